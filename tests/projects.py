@@ -55,6 +55,13 @@ class Project:
         }
         self.configure(**config)
 
+    @classmethod
+    def at(cls, path):
+        """A project that is there already."""
+        project = cls.__new__(cls)
+        project.path, project.config = path, yaml.safe_load((path / "arbor.yaml").read_text())
+        return project
+
     def write(self, files):
         for name, text in files.items():
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
