@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from arbor.api.records import Experiment, Outcome, Recipe, Result, Run
     from arbor.api.study import Study, open_study, reopen_study
     from arbor.api.work import Work
-    from arbor.config.schema import Config
+    from arbor.config.schema.config import Config
     from arbor.errors import ArborError, NeedsPerson, UsageError
 
 __all__ = [
@@ -29,7 +29,7 @@ _HOMES = {
     "arbor.api.records": ["Experiment", "Outcome", "Recipe", "Result", "Run"],
     "arbor.api.study": ["Study", "open_study", "reopen_study"],
     "arbor.api.work": ["Work"],
-    "arbor.config.schema": ["Config"],
+    "arbor.config.schema.config": ["Config"],
     "arbor.errors": ["ArborError", "NeedsPerson", "UsageError"],
 }
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from arbor.config.schema import Config
+from arbor.config.schema.config import Config
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.rules import make_rule
 from arbor.tree.records import Verdict

@@ -22,8 +22,8 @@ from arbor.tree import events as ev
 from arbor.tree.journal import Reader
 from benchmarks.figures import MACHINE, publish, table
 from benchmarks.workload import BY_MODEL, researcher, value
-from tests.model_server import ModelServer, Request
-from tests.projects import BIN, Project
+from tests.support.model_server import ModelServer, Request
+from tests.support.projects import BIN, Project
 
 _ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER: the CPU of a process whose parent has gone is counted too
 

@@ -16,7 +16,7 @@ import psutil
 from arbor.tree import events as ev
 from arbor.tree.journal import Reader
 from benchmarks.figures import MACHINE, publish
-from tests.projects import Project, outcomes, wait_until
+from tests.support.projects import Project, outcomes, wait_until
 
 
 def ideas(count: int) -> list[str]:

@@ -4,7 +4,7 @@ import random
 import re
 from itertools import count
 
-from tests.model_server import Reply, Request, Script, call
+from tests.support.model_server import Reply, Request, Script, call
 
 BY_MODEL = {"strategist": {"kind": "llm"}, "executor": {"kind": "llm", "command": None}, "gate": {"kind": "noise"}}
 _WORDS = ["batch", "cache", "depth", "feature", "gradient", "kernel", "layer", "loss", "noise", "rate", "token"]

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from arbor.agents.client import Client
-from arbor.agents.file_tools import read_tool, search_tool
-from arbor.agents.loop import Agent
+from arbor.agents.llm.client import Client
+from arbor.agents.llm.file_tools import read_tool, search_tool
+from arbor.agents.llm.loop import Agent
+from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import node_tools, overview, task_facts
 from arbor.agents.roles import Archive, Desk
 from arbor.agents.skills import load_skills, skill_tools
 from arbor.agents.templates import render
-from arbor.agents.transcript import Transcript
-from arbor.config.schema import Config
+from arbor.config.schema.config import Config
 
 
 class Companion:

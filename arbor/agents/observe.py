@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from arbor.agents.llm.tools import Tool
 from arbor.agents.roles import Archive, Desk
 from arbor.agents.templates import render
-from arbor.agents.tools import Tool
-from arbor.config.schema import Config
-from arbor.config.task import DvcStage
+from arbor.config.schema.config import Config
+from arbor.config.schema.task import DvcStage
 from arbor.errors import UsageError
-from arbor.gate.verdict import BAND
+from arbor.gate.rules.band import BAND
 from arbor.text import clip, plain
+from arbor.tree.agent_view import AgentView, NodeView
 from arbor.tree.records import ROOT
-from arbor.tree.view import AgentView, NodeView
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from arbor.tree.agent_view import AgentView
 from arbor.tree.records import Choices, Usage
-from arbor.tree.view import AgentView
 
 
 class Meter(Protocol):

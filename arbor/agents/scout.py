@@ -15,7 +15,7 @@ import httpx
 from filelock import AsyncFileLock
 from pydantic import AliasChoices, BaseModel, Field
 
-from arbor.config.scout import Backend, Scout
+from arbor.config.schema.scout import Backend, Scout
 from arbor.errors import UsageError
 from arbor.text import one_line
 from arbor.tree.records import Source

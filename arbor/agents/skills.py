@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from arbor.agents.tools import Tool
-from arbor.config.schema import Config
+from arbor.agents.llm.tools import Tool
+from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.text import plain
 

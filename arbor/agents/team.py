@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from arbor.agents.command import CommandExecutor
-from arbor.agents.command_preset import PresetExecutor
-from arbor.agents.executor import ModelExecutor
+from arbor.agents.executors.command import CommandExecutor
+from arbor.agents.executors.model import ModelExecutor
+from arbor.agents.executors.preset import PresetExecutor
 from arbor.agents.roles import Executor, Strategist
 from arbor.agents.skills import load_skills
-from arbor.agents.strategist import ModelStrategist
-from arbor.config.schema import Config
+from arbor.agents.strategists.model import ModelStrategist
+from arbor.config.schema.config import Config
 
 
 def make_strategist(config: Config, repo: Path) -> Strategist | None:
@@ -16,7 +16,7 @@ def make_strategist(config: Config, repo: Path) -> Strategist | None:
     if config.strategist.kind == "none":
         return None
     if config.strategist.kind == "search":
-        from arbor.agents.search import SearchStrategist
+        from arbor.agents.strategists.search import SearchStrategist
 
         return SearchStrategist(config)
     return ModelStrategist(config, load_skills(config, repo))

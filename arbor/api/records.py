@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from arbor.api.steps import last_dev_run
-from arbor.config.task import DvcStage, Guard
-from arbor.lab.jobs import LOG
+from arbor.config.schema.task import DvcStage, Guard
+from arbor.lab.compute.jobs import LOG
 from arbor.study.study import Study
 from arbor.tree.node import Node
 from arbor.tree.records import Status

@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable
 
-from arbor.agents.executor import whole_brief
+from arbor.agents.executors.model import whole_brief
 from arbor.agents.roles import Assignment, Output
-from arbor.config.schema import Config
+from arbor.config.schema.config import Config
 from arbor.errors import LabError, UsageError
-from arbor.lab.worktree import Worktree
+from arbor.lab.repo.worktree import Worktree
 from arbor.study import convergence
 from arbor.study.access import NodeWorkspace, desk
 from arbor.study.steering import Steering

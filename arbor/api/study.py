@@ -11,19 +11,20 @@ from arbor.api import steps
 from arbor.api.background import Background
 from arbor.api.records import OUTCOMES, Result, experiment_of, result_of
 from arbor.api.work import Work, open_work
-from arbor.config.compose import compose
-from arbor.config.precedence import project_file
-from arbor.config.schema import Config
+from arbor.config.loading.compose import compose
+from arbor.config.loading.precedence import project_file
+from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import NeedsPerson, UsageError
-from arbor.study import lifecycle, plans
-from arbor.study.resuming import stored_settings
+from arbor.study import plans
+from arbor.study.lifecycle import opening
+from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.steering import Steering
 from arbor.study.study import Study as Engine
+from arbor.tree.agent_view import AgentView
 from arbor.tree.records import ROOT, StopReason
 from arbor.tree.session import BUNDLED_WORK, find_session
-from arbor.tree.view import AgentView
-from arbor.views.report import write_report
+from arbor.views.report.report import write_report
 
 if TYPE_CHECKING:
     import pandas
@@ -39,14 +40,14 @@ def open_study(
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     if config and overrides:
         raise UsageError("Give either a config or key=value overrides, not both.")
-    return Study(lifecycle.start(_announced(_as_given(config, typed) if config else compose(typed)), name))
+    return Study(opening.start(_announced(_as_given(config, typed) if config else compose(typed)), name))
 
 
 def reopen_study(*overrides: str, cwd: str | Path = ".", name: str | None = None) -> "Study":
     """Goes on with a stored study, by default the latest. `overrides` may raise its budget."""
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     session = find_session(typed.cwd, name)
-    return Study(lifecycle.reopen(session, _announced(stored_settings(session.load(), typed))))
+    return Study(opening.reopen(session, _announced(stored_settings(session.load(), typed))))
 
 
 def _folder(cwd: str | Path) -> Path:
@@ -159,7 +160,7 @@ class Study:
             return
         try:
             reason = (self.stop_reason or "exhausted") if end else "interrupted"
-            self._call(lifecycle.conclude, reason)
+            self._call(opening.conclude, reason)
             write_report(self._engine.session)
         finally:
             self._is_open = False

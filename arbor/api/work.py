@@ -7,7 +7,7 @@ from arbor.agents.roles import Output
 from arbor.api import steps
 from arbor.api.records import Result, experiment_of, result_of
 from arbor.errors import UsageError
-from arbor.lab.worktree import Worktree
+from arbor.lab.repo.worktree import Worktree
 from arbor.study.study import Study
 from arbor.text import one_line
 from arbor.tree.node import Node

@@ -12,14 +12,14 @@ import typer
 
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import ArborError
-from arbor.study import running
-from arbor.study.resuming import stored_settings
+from arbor.study.lifecycle import running
+from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
 from arbor.tree import events as ev
 from arbor.tree.session import SESSIONS, Session, find_session
 from arbor.tree.tree import Tree
-from arbor.views.progress import closing, describe
-from arbor.views.report import write_report
+from arbor.views.data.progress import closing, describe
+from arbor.views.report.report import write_report
 
 INTERRUPTED = 130
 
@@ -107,7 +107,7 @@ class Terminal:
     async def _watch(self, study: Study, work: Awaitable[None]) -> None:
         with ExitStack() as stack:
             if (port := study.config.ui.web_port) is not None:
-                from arbor.views.web import serve
+                from arbor.views.web.server import serve
 
                 try:
                     self.say(f"Live page: {stack.enter_context(serve(study.session, port))}")
@@ -117,7 +117,7 @@ class Terminal:
 
     async def _beside_dashboard(self, study: Study, work: Awaitable[None]) -> None:
         from arbor.study.companion import companion
-        from arbor.views.dashboard import Dashboard
+        from arbor.views.terminal.dashboard import Dashboard
 
         app = Dashboard(study.session, ask=companion(study.session, study), attached=True)
         task = asyncio.ensure_future(work)

@@ -9,13 +9,13 @@ from functools import partial
 import typer
 
 from arbor.cli.launch import Terminal, exit_code
+from arbor.config.loading.sweep import sweep
 from arbor.config.settings import Invocation, Settings
-from arbor.config.sweep import sweep
 from arbor.errors import ArborError
-from arbor.lab.preflight import ignore_contents
+from arbor.lab.repo.preflight import ignore_contents
 from arbor.text import plain
 from arbor.tree.session import Session
-from arbor.views.comparison import compare
+from arbor.views.report.comparison import compare
 
 
 def run_sweep(invocation: Invocation, run_name: str | None) -> None:

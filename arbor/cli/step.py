@@ -11,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-from arbor.cli.holding import Holder, enclosing_study
 from arbor.cli.options import HERE, AsJson, Cwd, RunName
-from arbor.cli.verbs import Reply, Verb, Verbs
 from arbor.errors import ArborError
+from arbor.mcp.lease import Holder, enclosing_study
+from arbor.mcp.verbs import Reply, Verb, Verbs
 from arbor.text import plain
 
 _SHARED = [

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 
-from arbor.config.schema import Config
+from arbor.config.schema.config import Config
 
 Key = tuple[str, ...]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from arbor.config.schema import Config
+from arbor.config.schema.config import Config
 
 
 class Invocation(BaseModel, frozen=True):

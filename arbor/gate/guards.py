@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from arbor.config.task import Guard
+from arbor.config.schema.task import Guard
 from arbor.text import number
 
 

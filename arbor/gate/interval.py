@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arbor.gate.noise import ExampleNoise, RunNoise, gain, quantile, scores, varies
 from arbor.gate.rule import Sample
+from arbor.gate.statistics import ExampleNoise, RunNoise, gain, quantile, scores, varies
 
 CONFIDENCE = 0.95
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from arbor.config.task import Split
-from arbor.lab import checkout as checkouts
-from arbor.lab import scaffold
-from arbor.lab.jobs import Job, Outcome
-from arbor.lab.processes import in_thread, tail
-from arbor.lab.sandbox import Cell
-from arbor.lab.site import Site, remove_tree
+from arbor.config.schema.task import Split
+from arbor.lab.compute.jobs import Job, Outcome
+from arbor.lab.compute.processes import in_thread, tail
+from arbor.lab.dvc import scaffold
+from arbor.lab.lab import Site, remove_tree
+from arbor.lab.repo import checkout as checkouts
+from arbor.lab.sandbox.bubblewrap import Cell
 
 _LARGEST_RESULT = 64 * 1024 * 1024
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from arbor.agents.roles import Desk, Files, Output, Plan
 from arbor.gate.guards import violations
-from arbor.gate.noise import ExampleNoise
-from arbor.lab import checkout as checkouts
-from arbor.lab.files import CheckoutFiles
-from arbor.lab.jobs import LOG
-from arbor.lab.processes import excerpt, in_thread
-from arbor.lab.site import Site, remove_tree
-from arbor.lab.worktree import Worktree
+from arbor.gate.statistics import ExampleNoise
+from arbor.lab.compute.jobs import LOG
+from arbor.lab.compute.processes import excerpt, in_thread
+from arbor.lab.lab import Site, remove_tree
+from arbor.lab.repo import checkout as checkouts
+from arbor.lab.repo.files import CheckoutFiles
+from arbor.lab.repo.worktree import Worktree
 from arbor.study import convergence, plans
 from arbor.study.study import Study
 from arbor.text import clip, number, one_line

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 
-from arbor.config.schema import Config, Limits
+from arbor.config.schema.config import Config, Limits
 from arbor.errors import OverBudget
-from arbor.study.ledger import Ledger
 from arbor.tree import events as ev
+from arbor.tree.ledger import Ledger
 from arbor.tree.records import StopReason, Usage
 
 

@@ -3,16 +3,16 @@
 import uuid
 from collections.abc import Awaitable, Callable
 
-from arbor.agents.client import Unmetered
 from arbor.agents.companion import Companion
+from arbor.agents.llm.client import Unmetered
 from arbor.agents.roles import Desk, Meter
-from arbor.lab.site import Site, remove_tree
+from arbor.lab.lab import Site, remove_tree
 from arbor.study.access import StudyArchive
-from arbor.study.resuming import stored_settings
+from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
+from arbor.tree.agent_view import AgentView
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
-from arbor.tree.view import AgentView
 
 
 def companion(session: Session, study: Study | None = None) -> Callable[[str], Awaitable[str]] | None:

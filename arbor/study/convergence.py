@@ -1,6 +1,6 @@
 """What a run of experiments without a gain leads to: a warning, then another direction, then the end."""
 
-from arbor.config.schema import Convergence
+from arbor.config.schema.config import Convergence
 from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 

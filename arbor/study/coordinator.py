@@ -8,8 +8,8 @@ from arbor.agents.roles import Executor, Strategist
 from arbor.study import convergence
 from arbor.study.experiment import Experimenter
 from arbor.study.steering import Steering
+from arbor.study.strategy import Thinking
 from arbor.study.study import Study
-from arbor.study.thinking import Thinking
 from arbor.tree import events as ev
 from arbor.tree.node import Node
 from arbor.tree.records import StopReason

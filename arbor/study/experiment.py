@@ -3,10 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from arbor.agents.params_file import ParamsExecutor
+from arbor.agents.executors.params_file import ParamsExecutor
 from arbor.agents.roles import Assignment, Executor, ExecutorFailed
 from arbor.errors import LabError
-from arbor.lab.worktree import Worktree
+from arbor.lab.repo.worktree import Worktree
 from arbor.study.access import NodeWorkspace, desk
 from arbor.study.study import Study
 from arbor.tree.node import Node

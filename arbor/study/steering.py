@@ -1,7 +1,8 @@
 """The user's hand in a running study: their commands, and the questions that each mode asks."""
 
 from arbor.errors import UsageError
-from arbor.study import entering, plans
+from arbor.study import plans
+from arbor.study.steps import manual
 from arbor.study.study import Study
 from arbor.tree import events as ev
 from arbor.tree import inbox
@@ -36,7 +37,7 @@ class Steering:
             case "retry":
                 self._study.retry(self._study.node(command.node or command.text.strip()))
             case "record":
-                entering.enter(self._study.ledger, command.values)
+                manual.enter(self._study.ledger, command.values)
             case "steer":
                 self._add(ev.Steered(text=plans.check_text(command.text, "piece of advice")))
                 if question and question.node == ROOT:

@@ -11,23 +11,24 @@ from typing import Literal
 from arbor.agents.roles import Idea
 from arbor.errors import LabError, UsageError
 from arbor.gate.guards import violations
-from arbor.gate.verdict import KILLS_BEFORE_A_PAUSE
-from arbor.lab.experiments import Experiments, experiment_ref
-from arbor.lab.processes import in_thread
-from arbor.lab.site import Site
-from arbor.lab.worktree import Snapshot, Worktree
-from arbor.study import hooks, plans
+from arbor.gate.rules.band import KILLS_BEFORE_A_PAUSE
+from arbor.lab.compute.processes import in_thread
+from arbor.lab.dvc.experiments import Experiments, experiment_ref
+from arbor.lab.lab import Site
+from arbor.lab.repo.worktree import Snapshot, Worktree
+from arbor.study import plans
 from arbor.study.budget import Budget
-from arbor.study.gating import Gatekeeper
-from arbor.study.ledger import Ledger
-from arbor.study.measuring import Measurer
+from arbor.study.lifecycle import hooks
 from arbor.study.results import append_results
-from arbor.study.timing import Stopwatch
+from arbor.study.steps.evidence import Gatekeeper
+from arbor.study.steps.measuring import Measurer
+from arbor.study.steps.stopwatch import Stopwatch
 from arbor.text import clip, number, one_line
 from arbor.tree import events as ev
+from arbor.tree.agent_view import AgentView
+from arbor.tree.ledger import Ledger
 from arbor.tree.node import Node, Phase
 from arbor.tree.records import ROOT, Code, Measurement
-from arbor.tree.view import AgentView
 
 NOT_MERGED = "better on dev, but not merged by the gate"
 

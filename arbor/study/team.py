@@ -3,12 +3,12 @@
 import shutil
 from dataclasses import replace
 
-from arbor.agents.command_agents import AGENTS
-from arbor.config.agents import Executor
-from arbor.config.schema import Config
+from arbor.agents.executors.coding_agents import AGENTS
+from arbor.config.schema.agents import Executor
+from arbor.config.schema.config import Config
 from arbor.config.settings import Settings
 from arbor.errors import UsageError
-from arbor.lab.environment import trusted_environment
+from arbor.lab.sandbox.environment import trusted_environment
 
 
 def resolve(settings: Settings) -> Settings:
@@ -51,7 +51,7 @@ def check(config: Config) -> None:
     if kind == "search" and not config.task.space:
         raise UsageError("strategist=search needs choices to search. Declare them in task.space.")
     if kind == "llm" or needs_model:
-        from arbor.agents.models import check_models
+        from arbor.agents.llm.models import check_models
 
         check_models(config)
     if config.scout.enabled:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from arbor.views.summary import summary
-from tests.projects import Project, outcomes
+from arbor.views.data.summary import summary
 from tests.released.record import KILLED_AT, public_names
+from tests.support.projects import Project, outcomes
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.json"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)

@@ -20,23 +20,23 @@ def record(
     cwd: Cwd = HERE,
 ) -> None:
     """Enter measurements that you took yourself (task.eval.manual)."""
-    from arbor.study import entering
-    from arbor.study.ledger import Busy, Ledger
+    from arbor.study.steps import manual
     from arbor.tree import inbox
+    from arbor.tree.ledger import Busy, Ledger
     from arbor.tree.session import find_session
-    from arbor.views.result import resume_command
+    from arbor.views.data.result import resume_command
 
     session = find_session(cwd, run_name)
     try:
         with closing(Ledger(session, str)) as ledger:
-            entering.enter(ledger, values)
+            manual.enter(ledger, values)
     except Busy:
-        entering.check(session.load(), values)
+        manual.check(session.load(), values)
         inbox.send(session, inbox.Command(verb="record", values=values))
         print("Sent to the running study.")
         return
     tree = ledger.tree
-    print(plain(entering.request(tree, tree.awaited) if tree.awaited else f"All in. Go on: {resume_command(tree)}"))
+    print(plain(manual.request(tree, tree.awaited) if tree.awaited else f"All in. Go on: {resume_command(tree)}"))
 
 
 @app.command()
@@ -75,10 +75,10 @@ def merge(
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
-    from arbor.study import housekeeping
+    from arbor.handover import clean
     from arbor.tree.session import find_session
 
-    print(plain(housekeeping.merge(find_session(cwd, run), scaffold)))
+    print(plain(clean.merge(find_session(cwd, run), scaffold)))
 
 
 @app.command()
@@ -91,7 +91,7 @@ def clean(
     cwd: Cwd = HERE,
 ) -> None:
     """Remove a study's worktrees. Its journal, report and logs stay."""
-    from arbor.study import housekeeping
+    from arbor.handover import clean
     from arbor.tree.session import find_session
 
     session = find_session(cwd, run)
@@ -100,5 +100,5 @@ def clean(
         raise UsageError(f"Node {editing[0]} has edits that only its worktree holds. Resume the study, or add --yes.")
     if branches and not yes and sys.stdin.isatty():
         typer.confirm(f"Delete the branches of {session.name}, with any gain that you haven't merged?", abort=True)
-    for line in housekeeping.clean(session, branches, experiments, stub):
+    for line in clean.clean(session, branches, experiments, stub):
         print(line)

@@ -22,12 +22,12 @@ def install(
     cwd: Cwd = HERE,
 ) -> None:
     """Install the skills with which Claude Code and Codex run a study."""
-    from arbor.cli import suite
+    from arbor.mcp import skills
 
     if not project and cwd != Path.cwd():
         raise UsageError("--cwd names the repository for --project. Add --project, or leave --cwd out.")
-    hosts = [suite.CLAUDE] * (claude or not codex) + [suite.CODEX] * (codex or not claude)
-    for line in suite.install(hosts, cwd if project else Path.home(), force):
+    hosts = [skills.CLAUDE] * (claude or not codex) + [skills.CODEX] * (codex or not claude)
+    for line in skills.install(hosts, cwd if project else Path.home(), force):
         print(line)
 
 
@@ -42,7 +42,7 @@ def mcp(
     """Serve a study's verbs to a coding agent, over standard input and output."""
     import asyncio
 
-    from arbor.cli.mcp_server import serve
+    from arbor.mcp.server import serve
 
     asyncio.run(serve(cwd, run_name, patience))
 

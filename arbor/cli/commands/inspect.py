@@ -23,7 +23,7 @@ def show(
 ) -> None:
     """Show a study's tree and scores, or one node."""
     from arbor.tree.session import find_session, list_sessions
-    from arbor.views.summary import find_node, node_summary, summary
+    from arbor.views.data.summary import find_node, node_summary, summary
 
     names_a_node = run and not node and re.fullmatch(r"\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
     if names_a_node and run not in [session.name for session in list_sessions(cwd)]:
@@ -36,26 +36,26 @@ def show(
 
     from rich.text import Text
 
-    from arbor.views import terminal
+    from arbor.views.terminal import rich_text
 
-    console = terminal.console()
+    console = rich_text.console()
     if node:
         found = find_node(tree, node)
-        console.print(terminal.node_card(tree, found))
+        console.print(rich_text.node_card(tree, found))
         if (folder := session.node_dir(found.id)).is_dir():
-            console.print(terminal.text(f"\nIts diff, transcript and logs: {folder}", "dim"), soft_wrap=True)
+            console.print(rich_text.text(f"\nIts diff, transcript and logs: {folder}", "dim"), soft_wrap=True)
         return
-    console.print(terminal.status(session, tree))
+    console.print(rich_text.status(session, tree))
     if tree.root.children:
-        console.print(Text("\n").join([Text(), *terminal.tree_lines(tree, console.width)]), soft_wrap=True)
+        console.print(Text("\n").join([Text(), *rich_text.tree_lines(tree, console.width)]), soft_wrap=True)
 
 
 @app.command()
 def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
     """List the studies here, the latest last."""
     from arbor.tree.session import list_sessions
-    from arbor.views import terminal
-    from arbor.views.summary import overview
+    from arbor.views.data.summary import overview
+    from arbor.views.terminal import rich_text
 
     studies = []
     for session in list_sessions(cwd):
@@ -66,7 +66,7 @@ def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
     if as_json:
         print(json.dumps([overview(tree) for _, tree in studies], indent=2))
     elif studies:
-        terminal.console().print(terminal.studies(studies), soft_wrap=True)
+        rich_text.console().print(rich_text.studies(studies), soft_wrap=True)
     else:
         print(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")
 
@@ -80,14 +80,17 @@ def diff(
 ) -> None:
     """Compare two nodes: their scores and their code."""
     from arbor.tree.session import find_session
-    from arbor.views import changes, terminal
-    from arbor.views.summary import find_node
+    from arbor.views.data import changes
+    from arbor.views.data.summary import find_node
+    from arbor.views.terminal import rich_text
 
     tree = find_session(cwd, run).load()
     new = find_node(tree, second or first)
     old = find_node(tree, first) if second else changes.started_from(tree, new)
     patch = changes.between(tree, old, new) or "Their code is the same."
-    terminal.console().print(terminal.side_by_side(tree, old, new), "", terminal.patch(patch), sep="\n", soft_wrap=True)
+    rich_text.console().print(
+        rich_text.side_by_side(tree, old, new), "", rich_text.patch(patch), sep="\n", soft_wrap=True
+    )
 
 
 @app.command()
@@ -98,8 +101,8 @@ def report(
 ) -> None:
     """Write a study's REPORT.md again, and print it."""
     from arbor.tree.session import find_session
-    from arbor.views.legacy import find_old_tree, old_report
-    from arbor.views.report import copy_report, write_report
+    from arbor.views.report.legacy import find_old_tree, old_report
+    from arbor.views.report.report import copy_report, write_report
 
     if old := run and find_old_tree(cwd, run):
         text = old_report(old)
@@ -124,7 +127,7 @@ def export(
 ) -> None:
     """Save the web page as one HTML file, and the nodes as CSV. By default, in the study's folder."""
     from arbor.tree.session import find_session
-    from arbor.views.export import nodes_csv, standalone_page
+    from arbor.views.web.export import nodes_csv, standalone_page
 
     session = find_session(cwd, run)
     makers = {".html": lambda: standalone_page(session), ".csv": lambda: nodes_csv(session.load())}

@@ -27,12 +27,12 @@ def start(
     webui_port: Annotated[int | None, typer.Option(help="Serve the live page on this port.")] = None,
 ) -> None:
     """Turn a goal into a contract, and start a study. `arbor` alone does the same."""
-    from arbor.cli.ask import say
-    from arbor.cli.contract import Contract
-    from arbor.cli.intake import Conversation, is_setting
     from arbor.cli.launch import flag_overrides, launch, resume_study
+    from arbor.cli.onboarding.ask import say
+    from arbor.cli.onboarding.contract import Contract
+    from arbor.cli.onboarding.intake import Conversation, is_setting
     from arbor.config.settings import Invocation
-    from arbor.lab.preflight import check_run_name
+    from arbor.lab.repo.preflight import check_run_name
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
     goal = " ".join(filter(None, [goal, *(word for word in words or [] if not is_setting(word))])).strip() or None
@@ -54,12 +54,12 @@ def init(
     overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = None, goal: Goal = None, yes: Yes = False
 ) -> None:
     """Write a contract from a few questions, with no model."""
-    from arbor.cli import questions
-    from arbor.cli.ask import say
-    from arbor.cli.contract import Contract
-    from arbor.cli.screen import contract_screen
+    from arbor.cli.onboarding import questions
+    from arbor.cli.onboarding.ask import say
+    from arbor.cli.onboarding.contract import Contract
+    from arbor.cli.onboarding.screen import contract_screen
     from arbor.config.settings import Invocation
-    from arbor.study.trial import trial
+    from arbor.study.lifecycle.dry_run import trial
 
     contract = Contract(Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal))
     if contract.settings.config.task.example:
@@ -85,11 +85,11 @@ def check(
     repeats: Annotated[int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")] = 3,
 ) -> None:
     """Run the evaluations, and show the score that Arbor reads, its noise and its time."""
-    from arbor.cli.ask import say
-    from arbor.cli.screen import check_screen
-    from arbor.config.compose import compose
+    from arbor.cli.onboarding.ask import say
+    from arbor.cli.onboarding.screen import check_screen
+    from arbor.config.loading.compose import compose
     from arbor.config.settings import Invocation
-    from arbor.study.trial import trial
+    from arbor.study.lifecycle.dry_run import trial
 
     # Nothing is merged here, so any branch will do.
     typed = ["git.allow_non_base_branch=true", *(overrides or [])]
@@ -106,7 +106,7 @@ def setup(
     api_key: Annotated[str | None, typer.Option(help="Default: the provider's environment variable.")] = None,
 ) -> None:
     """Pick a model, try it, and save it for every repository."""
-    from arbor.cli.model_setup import set_up
+    from arbor.cli.onboarding.model_setup import set_up
 
     set_up(model, base_url, api_key)
     print('Next, in your repository: arbor "what should get better"')
@@ -115,7 +115,7 @@ def setup(
 @app.command()
 def doctor(overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = None) -> None:
     """Check git, DVC, the sandbox, the model and the repository."""
-    from arbor.cli.doctor import examine
+    from arbor.cli.onboarding.doctor import examine
     from arbor.config.settings import Invocation
 
     if not examine(Invocation(cwd=cwd, overrides=overrides or [], config_file=config)):

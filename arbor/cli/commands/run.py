@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """Run a study."""
     from arbor.cli.launch import flag_overrides, launch, resume_study
-    from arbor.config.compose import compose
+    from arbor.config.loading.compose import compose
     from arbor.config.settings import Invocation
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)

@@ -13,7 +13,7 @@ from arbor.errors import UsageError
 from arbor.text import one_line, plain
 
 if TYPE_CHECKING:
-    from arbor.config.groups import Option
+    from arbor.config.loading.groups import Option
 
 app = typer.Typer()
 
@@ -27,8 +27,8 @@ def config(
     as_json: AsJson = False,
 ) -> None:
     """Print the settings that `arbor run` would use, without the API key."""
-    from arbor.config.compose import compose
-    from arbor.config.files import to_yaml
+    from arbor.config.loading.compose import compose
+    from arbor.config.loading.files import to_yaml
     from arbor.config.settings import Invocation
 
     settings = compose(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal))
@@ -51,7 +51,7 @@ def tasks(cwd: Cwd = HERE) -> None:
 @app.command()
 def plugin(cwd: Cwd = HERE) -> None:
     """List the plugins that `plugin=NAME` can load, with their profiles."""
-    from arbor.config.groups import is_built_in
+    from arbor.config.loading.groups import is_built_in
 
     rows = []
     for name, option in _readable("plugin", cwd).items():
@@ -63,7 +63,7 @@ def plugin(cwd: Cwd = HERE) -> None:
 
 def _readable(group: str, cwd: Path) -> "dict[str, Option]":
     """One broken file does not hide the others."""
-    from arbor.config import groups
+    from arbor.config.loading import groups
 
     found = {}
     for name in groups.options(group, cwd):

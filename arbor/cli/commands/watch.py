@@ -24,15 +24,15 @@ def watch(
     session = find_session(cwd, run)
     if not lines and sys.stdin.isatty() and sys.stdout.isatty():
         from arbor.study.companion import companion
-        from arbor.views.dashboard import Dashboard
+        from arbor.views.terminal.dashboard import Dashboard
 
         dashboard = Dashboard(session, companion(session))
         dashboard.run()
         raise typer.Exit(dashboard.return_code or 0)
 
-    from arbor.views.follow import Follower
-    from arbor.views.progress import closing
-    from arbor.views.result import resume_command
+    from arbor.views.data.follow import Follower
+    from arbor.views.data.progress import closing
+    from arbor.views.data.result import resume_command
 
     follower = Follower(session)
     for line in follower.lines():
@@ -55,7 +55,7 @@ def web(
     from contextlib import suppress
 
     from arbor.tree.session import find_session
-    from arbor.views.web import serve
+    from arbor.views.web.server import serve
 
     with serve(find_session(cwd, run), port) as url, suppress(KeyboardInterrupt):
         print(f"{url}\nCtrl-C stops the page, not the study.", flush=True)
@@ -72,7 +72,8 @@ def send(
 ) -> None:
     """Give a study one slash command."""
     from arbor.tree.session import find_session
-    from arbor.views import slash, terminal, words
+    from arbor.views.data import wording
+    from arbor.views.terminal import rich_text, slash
 
     name, text = slash.parse(" ".join(command))
     session = find_session(cwd, run)
@@ -82,7 +83,7 @@ def send(
         from arbor.study.companion import companion
 
         if not (ask := companion(session)):
-            raise UsageError(words.NO_COMPANION)
+            raise UsageError(wording.NO_COMPANION)
 
         async def answer() -> str:
             return await ask(text)
@@ -91,5 +92,5 @@ def send(
     elif name in slash.VERBS:
         print(plain(slash.deliver(session, session.load(), name, text)))
     else:
-        console = terminal.console()
+        console = rich_text.console()
         console.print(slash.look(session, session.load(), name, text, console.width))

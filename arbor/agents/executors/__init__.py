@@ -1,0 +1,1 @@
+"""Those who implement an idea in a worktree."""

@@ -1,0 +1,1 @@
+"""The agent that drafts a contract from a repository."""

@@ -1,0 +1,114 @@
+"""A read-only agent that works out from a repository how a goal can be measured, and drafts the contract."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from arbor.agents.intake.files import IntakeFiles
+from arbor.agents.llm.client import Client
+from arbor.agents.llm.file_tools import outline, read_tool, search_tool
+from arbor.agents.llm.loop import Agent
+from arbor.agents.llm.tools import Tool
+from arbor.agents.templates import render
+from arbor.config.keys import Key, leaves
+from arbor.config.settings import Settings
+from arbor.errors import UsageError
+
+Terms = dict[Key, Any]
+Occasion = Literal["open", "answer", "amend", "failed"]
+Text = Annotated[str, Field(min_length=1)] | None
+Paths = list[str] | None
+_MAX_TURNS = 30
+_GUARDS = ("task", "guards")
+
+# All that the model may draft. It has no say over the sandbox, or over `task.prepare`, which runs outside it.
+_TERMS = {
+    "goal": "task.goal",
+    "metric": "task.metric.name",
+    "direction": "task.metric.direction",
+    "metric_regex": "task.metric.regex",
+    "dev_command": "task.eval.dev",
+    "test_command": "task.eval.test",
+    "produce_command": "task.eval.produce",
+    "eval_timeout": "task.eval.timeout",
+    "is_timing": "task.eval.exclusive",
+    "guards": "task.guards",
+    "protected": "task.protected",
+    "editable": "task.editable",
+    "hidden": "task.hidden",
+    "labels": "task.labels",
+    "experiments": "coordinator.max_cycles",
+    "at_once": "coordinator.parallel",
+    "seconds": "budget.time",
+    "dollars": "budget.cost",
+}
+
+
+class Intake:
+    def __init__(self, settings: Settings, accept: Callable[[Terms], None], act: Callable[[str], None]) -> None:
+        """`accept` takes the drafted terms, or raises `UsageError` with what the model must mend."""
+
+        @Tool
+        async def propose(
+            goal: Text = None,
+            metric: Text = None,
+            direction: Literal["maximize", "minimize"] | None = None,
+            metric_regex: Text = None,
+            dev_command: Text = None,
+            test_command: Text = None,
+            produce_command: Text = None,
+            eval_timeout: float | None = None,
+            is_timing: bool | None = None,
+            guards: dict[str, dict[Literal["min", "max"], float]] | None = None,
+            protected: Paths = None,
+            editable: Paths = None,
+            hidden: Paths = None,
+            labels: Paths = None,
+            experiments: int | None = None,
+            at_once: int | None = None,
+            seconds: float | None = None,
+            dollars: float | None = None,
+        ) -> None:
+            """Draft or change the contract. What you leave out stays as it is."""
+            given = {name: value for name, value in locals().items() if name in _TERMS and value is not None}
+            if test_command and test_command == dev_command:
+                raise UsageError("test_command repeats dev_command, so nothing is held out. Leave it out.")
+            terms = {tuple(_TERMS[name].split(".")): _command(name, value) for name, value in given.items()}
+            bounds = dict(leaves(terms.pop(_GUARDS), _GUARDS)) if guards else {}
+            accept(terms | bounds)
+
+        self._files = IntakeFiles(settings)
+        tools = [read_tool(self._files), search_tool(self._files)]
+        client = Client(settings.config, "coordinator", act=act)
+        self._agent = Agent(client, render("intake_system"), tools, propose)
+        self._is_new = True
+
+    async def turn(self, kind: Occasion, text: str, now: Settings) -> str | None:
+        """The model's question for the user, or None once its proposal was accepted."""
+        self._files.settings = now
+        listing = outline(self._files.paths(), most=150) if self._is_new else []
+        self._is_new = False
+        self._agent.say(render("intake", kind=kind, text=text, terms=_terms(now), listing=listing))
+        return await self._agent.talk(_MAX_TURNS)
+
+
+def _command(name: str, value: Any) -> Any:
+    if name in ("dev_command", "test_command") and value.startswith("dvc:"):
+        return {"stage": value.removeprefix("dvc:").strip()}
+    return value
+
+
+def _terms(settings: Settings) -> dict[str, Any]:
+    """What the user or an earlier proposal has set, under the tool's names."""
+    values = dict(leaves(settings.config.model_dump(mode="json", exclude_unset=True)))
+    terms: dict[str, Any] = {}
+    for name, dotted in _TERMS.items():
+        key = tuple(dotted.split("."))
+        if stage := values.get((*key, "stage")):
+            terms[name] = f"dvc:{stage}"
+        elif key == _GUARDS and (guards := settings.config.task.guards):
+            terms[name] = {metric: guard.model_dump(exclude_none=True) for metric, guard in guards.items()}
+        elif key in values:
+            terms[name] = values[key]
+    return terms

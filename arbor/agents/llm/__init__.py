@@ -1,0 +1,1 @@
+"""A model, and the one loop in which it calls tools."""

@@ -1,0 +1,1 @@
+"""Those who propose ideas, and say what a result taught."""

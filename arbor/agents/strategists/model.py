@@ -1,0 +1,181 @@
+"""The model strategist: short episodes that choose what to try next, and that say what a result taught."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from arbor.agents.llm.client import Client
+from arbor.agents.llm.file_tools import outline, read_tool, search_tool
+from arbor.agents.llm.loop import MAX_REPAIRS, Agent, Unusable
+from arbor.agents.llm.tools import Arguments, Tool
+from arbor.agents.llm.transcript import Transcript
+from arbor.agents.observe import node_tools, overview, task_facts, telling_children
+from arbor.agents.roles import Archive, Desk, Idea, Outlook, Plan, Reflection
+from arbor.agents.skills import Skill, skill_tools
+from arbor.agents.templates import render
+from arbor.config.schema.config import Config
+from arbor.errors import UsageError
+from arbor.tree.records import ROOT
+
+_MOST_IDEAS = 3
+_MOST_WORDS = 199
+_MOST_CHARACTERS = 1600  # some scripts have no spaces to count words by
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class Proposal(Arguments):
+    parent: str = Field(description="The id of an existing node, or ROOT")
+    hypothesis: Text
+    children: list[Text] = Field([], description="Only for a new direction: the hypotheses to run under it")
+    build_on: str | None = Field(None, description="A node whose code to start from, in place of trunk's")
+
+    def idea(self) -> Idea:
+        children = [Idea("", text, build_on=self.build_on) for text in self.children]
+        return Idea(self.parent, self.hypothesis, children, build_on=None if children else self.build_on)
+
+
+class Pruning(Arguments):
+    node: str
+    lesson: Text
+
+
+class Insight(Arguments):
+    node: str
+    insight: str
+
+
+class ModelStrategist:
+    def __init__(self, config: Config, skills: list[Skill]) -> None:
+        self._config, self._skills = config, skills
+        self._episodes: dict[Path, int] = {}
+
+    async def ideate(self, desk: Desk, archive: Archive, outlook: Outlook) -> Plan:
+        config, view = self._config, desk.view
+        most, insights = min(_MOST_IDEAS, outlook.experiments_left), config.coordinator.insights
+        trunk = await archive.trunk()
+        system = render(
+            "ideate_system",
+            task=task_facts(config, desk),
+            prompts=config.prompts,
+            skills=self._skills,
+            lessons=view.lessons,
+            max_depth=config.coordinator.max_depth,
+            insights=insights,
+        )
+        tools = [read_tool(trunk), search_tool(trunk), *node_tools(view, archive, insights), *skill_tools(self._skills)]
+        agent = Agent(self._client(desk), system, tools, _plan_tool(desk, archive, most), self._episode(desk, "ideate"))
+        observation = render(
+            "ideate",
+            files=outline(trunk.paths()),
+            overview=overview(view, insights),
+            steering=view.steering,
+            outlook=outlook,
+            most=most,
+            is_busy=bool(view.running or view.queue),
+            prompts=config.prompts,
+            is_first=all(node.by_user for node in view.values() if node.id != ROOT),
+        )
+        agent.say(observation)
+        try:
+            return await agent.run(config.strategist.max_turns)
+        except Unusable as error:
+            raise Unusable(f"The coordinator's model made no plan. {error}") from None
+
+    async def reflect(self, desk: Desk, archive: Archive, node: str) -> Reflection:
+        view = desk.view
+        lineage = view.lineage(node)
+        system = render("reflect_system", task=task_facts(self._config, desk), prompts=self._config.prompts)
+        finish = _reflect_tool(archive, [each.id for each in lineage])
+        agent = Agent(self._client(desk), system, [], finish, self._episode(desk, "reflect"))
+        levels = [
+            (parent, telling_children(view, parent, but=child.id, most=3 if child.id == node else 2))
+            for child, parent in pairwise(lineage)
+        ]
+        observation = render(
+            "reflect",
+            node=lineage[0],
+            diff=archive.diff(node),
+            levels=levels,
+            trunk=view.trunk,
+            queue=[view[id] for id in view.queue[:6]],
+            steering=view.steering,
+        )
+        agent.say(observation)
+        try:
+            return await agent.run(MAX_REPAIRS + 1)
+        except Unusable as error:
+            desk.act(f"no insight for {node}: {error}")
+            return Reflection()
+
+    def _client(self, desk: Desk) -> Client:
+        return Client(self._config, "coordinator", desk.meter, desk.act)
+
+    def _episode(self, desk: Desk, kind: str) -> Transcript:
+        folder = desk.folder / "episodes"
+        if folder not in self._episodes:
+            numbers = [path.name.split("-")[0] for path in folder.glob("*.jsonl")]
+            self._episodes[folder] = max((int(number) for number in numbers if number.isdecimal()), default=0)
+        self._episodes[folder] += 1
+        return Transcript(folder / f"{self._episodes[folder]:04}-{kind}.jsonl")
+
+
+def _plan_tool(desk: Desk, archive: Archive, most: int) -> Tool[Plan]:
+    was_busy = desk.view.running or desk.view.queue  # as the prompt says; work may end while the model thinks
+
+    @Tool
+    async def plan(
+        ideas: list[Proposal] = [],  # noqa: B006 - pydantic copies a default
+        prune: list[Pruning] = [],  # noqa: B006
+        run_first: Annotated[list[str], Field(description="Ids of queued nodes to put ahead")] = [],  # noqa: B006
+        stop: Annotated[str, Field(description="Only to end the study: why nothing is worth trying")] = "",
+    ) -> Plan:
+        """Submit your decisions, and end this episode."""
+        if (count := sum(len(idea.children) or 1 for idea in ideas)) > most:
+            raise UsageError(f"that is {count} experiments, and at most {most} fit. Keep the best.")
+        if ideas and stop.strip():
+            raise UsageError("`stop` ends the study, so these ideas would not run. Give ideas or `stop`, not both.")
+        if most and not (ideas or stop.strip() or was_busy):
+            raise UsageError("nothing is running or queued. Propose an idea, or give `stop` with the reason.")
+        made = Plan(
+            ideas=[proposal.idea() for proposal in ideas],
+            prune={each.node: each.lesson for each in prune},
+            run_first=run_first,
+            stop=stop.strip(),
+        )
+        archive.check(made)
+        return made
+
+    return plan
+
+
+def _reflect_tool(archive: Archive, lineage: list[str]) -> Tool[Reflection]:
+    """It objects once. After that it keeps whatever is usable, since a study goes on well enough without the rest."""
+    objected = False
+
+    @Tool
+    async def reflect(
+        insights: list[Insight],
+        prune: list[Pruning] = [],  # noqa: B006 - pydantic copies a default
+        run_first: Annotated[list[str], Field(description="Ids of queued nodes to put ahead")] = [],  # noqa: B006
+    ) -> Reflection:
+        """Record what was learned."""
+        nonlocal objected
+        texts = {each.node: " ".join(each.insight.split()) for each in insights if each.node in lineage}
+        kept = {id: " ".join(text.split()[:_MOST_WORDS])[:_MOST_CHARACTERS] for id, text in texts.items() if text}
+        faults = [f"{id} has no insight." for id in lineage if id not in kept]
+        faults += [f"The insight of {id} is too long." for id in kept if kept[id] != texts[id]]
+        decisions = Plan(prune={each.node: each.lesson for each in prune}, run_first=run_first)
+        try:
+            archive.check(decisions)
+        except UsageError as error:
+            faults.append(str(error))
+            decisions = Plan()
+        if faults and not objected:
+            objected = True
+            raise UsageError(f"{' '.join(faults)} Send the whole call again.")
+        return Reflection(kept, decisions.prune, decisions.run_first)
+
+    return reflect

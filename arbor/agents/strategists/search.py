@@ -1,0 +1,223 @@
+"""The strategist that needs no model: Optuna over the choices in `task.space`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, product, takewhile
+from random import Random
+
+from arbor.agents.executors.params_file import ParamsFile, describe, same, yaml_literal
+from arbor.agents.roles import Archive, Desk, Idea, Outlook, Plan, Reflection
+from arbor.config.schema.config import Config
+from arbor.config.schema.section import Scalar
+from arbor.text import number, one_line
+from arbor.tree.agent_view import AgentView, NodeView
+from arbor.tree.records import ROOT, Choices
+
+RANDOM_START = 4  # measured points of a group before Optuna models it
+DRAWS = 10  # from one sampler, before a simpler one is asked for an untried point
+TRIES_A_KEY = 3  # without one dev gain, after which a group is useless
+_REPLACES = " in place of "
+
+
+@dataclass(frozen=True)
+class Group:
+    """One direction of the search, as the tree and trunk show it now."""
+
+    name: str
+    space: dict[str, list[Scalar]]
+    trunk: Choices
+    nodes: list[NodeView]  # oldest first
+    direction: NodeView | None
+
+    @property
+    def busy(self) -> bool:
+        return any(node.status in ("pending", "running") for node in self.nodes)
+
+    @property
+    def misses(self) -> int:
+        """Tries since its last merge."""
+        return len(list(takewhile(lambda node: node.status != "merged", reversed(self.nodes))))
+
+    @property
+    def useless(self) -> bool:
+        gains = [node.gain for node in self.nodes if node.gain is not None]
+        return len(gains) >= TRIES_A_KEY * len(self.space) and max(gains) <= 0
+
+    @property
+    def open(self) -> bool:
+        pruned = self.direction and self.direction.lesson
+        return not pruned and next(self.untried(self.grid()), None) is not None
+
+    def grid(self) -> Iterator[Choices]:
+        return (dict(zip(self.space, values, strict=True)) for values in product(*self.space.values()))
+
+    def untried(self, points: Iterator[Choices]) -> Iterator[Choices]:
+        # What trunk once had was measured too, and only the hypothesis that replaced it remembers that.
+        seen = {node.hypothesis.rpartition(_REPLACES)[2] for node in self.nodes}
+        seen |= {self._values(choices) for choices in [self.trunk, *(node.choices for node in self.nodes)]}
+        return (point for point in points if self._values(point) not in seen)
+
+    def hypothesis(self, choices: Choices) -> str:
+        return f"Use {describe(choices)}{_REPLACES}{self._values(self.trunk)}"
+
+    def positions(self, choices: Choices) -> dict[str, int]:
+        """Where each value stands among its key's choices, for those that are there."""
+        return {
+            key: index
+            for key, options in self.space.items()
+            for index, option in enumerate(options)
+            if same(option, choices[key])
+        }
+
+    def effects(self, sign: int) -> list[tuple[Choices, float]]:
+        """Each measured point's dev gain over where the group began, with other groups' merges taken out."""
+        merges = [(sign * (node.dev or 0), node.gain or 0) for node in self.nodes if node.status == "merged"]
+        effects: list[tuple[Choices, float]] = []
+        for node in self.nodes:
+            if node.gain is not None and node.trunk_dev is not None:
+                before = sum(gain for dev, gain in merges if dev <= sign * node.trunk_dev)
+                # A dev gain that did not merge is no lead to follow.
+                effects.append((node.choices, before + (node.gain if node.status == "merged" else min(node.gain, 0))))
+        return effects if merges else [(self.trunk, 0), *effects]
+
+    def _values(self, choices: Choices) -> str:
+        declared = {key: self.space[key][index] for key, index in self.positions(choices).items()}
+        return ", ".join(yaml_literal(declared.get(key, choices[key])) for key in self.space)
+
+
+class SearchStrategist:
+    """Tries each group once, in the order given, then returns to those that paid. All it knows is in the view."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._learns = config.coordinator.insights
+
+    async def ideate(self, desk: Desk, archive: Archive, outlook: Outlook) -> Plan:
+        view = desk.view
+        groups = [group for group in await self._groups(view, archive) if group.open]
+        if not groups or outlook.experiments_left <= 0:
+            return Plan()
+        group = self._pick_group(groups, view, stuck=bool(outlook.advice))
+        choices = self._pick_choices(group, view, at_random=bool(outlook.advice) or not self._learns)
+        idea = Idea(group.direction.id if group.direction else ROOT, group.hypothesis(choices), choices=choices)
+        if group.direction or self._config.coordinator.max_depth == 1:
+            return Plan([idea])
+        return Plan([Idea(ROOT, f"Search the choices for {group.name}", children=[idea])])
+
+    async def reflect(self, desk: Desk, archive: Archive, node: str) -> Reflection:
+        if not self._learns:
+            return Reflection()
+        view = desk.view
+        finished = [view[id] for id in view.finished]
+        insights = {node: _effect(view[node], view.metric)}
+        for above in view.lineage(node)[1:]:
+            below = [each for each in finished if above.id == ROOT or f"{each.id}.".startswith(f"{above.id}.")]
+            insights[above.id] = _summary(below, view.metric)
+
+        groups = await self._groups(view, archive)
+        still_open = {group.name for group in groups if group.open}
+        prune = {}
+        for group in groups:
+            if not group.direction or group.direction.lesson or group.busy:
+                continue
+            if group.name not in still_open:
+                prune[group.direction.id] = f"No choice is left. {_summary(group.nodes, view.metric)}"
+            elif group.useless and len(still_open) > 1:
+                still_open.remove(group.name)
+                prune[group.direction.id] = f"No choice beat trunk on dev. {_summary(group.nodes, view.metric)}"
+        return Reflection(insights, prune)
+
+    async def _groups(self, view: AgentView, archive: Archive) -> list[Group]:
+        task = self._config.task
+        if not task.space:
+            return []
+        params = ParamsFile.read(task.params_file, (await archive.trunk()).resolve(task.params_file))
+        searched = [node for node in view.values() if node.choices]
+        groups = []
+        for name, space in task.space.items():
+            nodes = [node for node in searched if node.choices.keys() == space.keys()]
+            direction = next((view[node.parent] for node in nodes if node.parent and node.depth > 1), None)
+            groups.append(Group(name, space, params.values(space), nodes, direction))
+        return groups
+
+    def _pick_group(self, groups: list[Group], view: AgentView, stuck: bool) -> Group:
+        if not self._learns:
+            return min(groups, key=lambda group: len(group.nodes))
+        if stuck:
+            latest = view[view.finished[-1]].choices.keys() if view.finished else None
+            return min(groups, key=lambda group: (group.space.keys() == latest, len(group.nodes)))
+
+        def promise(group: Group) -> tuple[bool, bool, bool, int, float]:
+            gained = sum(node.gain or 0 for node in group.nodes if node.status == "merged")
+            # Two running nodes of one group would conflict, and neither could learn from the other.
+            return not group.busy, not group.nodes, not group.useless, -group.misses, gained
+
+        return max(groups, key=promise)
+
+    def _pick_choices(self, group: Group, view: AgentView, at_random: bool) -> Choices:
+        random = Random(f"{self._config.seed} {group.name} {len(group.nodes)}")
+        effects = [] if at_random else group.effects(1 if view.direction == "maximize" else -1)
+        modelled = _suggestions(group, effects, random.getrandbits(32)) if len(effects) >= RANDOM_START else []
+        drawn = ({key: random.choice(options) for key, options in group.space.items()} for _ in range(DRAWS))
+        return next(group.untried(chain(modelled, drawn, group.grid())))
+
+
+def _suggestions(group: Group, effects: list[tuple[Choices, float]], seed: int) -> Iterator[Choices]:
+    """Draws from Optuna's tree-structured Parzen estimator, fitted to the measured effects."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    # Positions stand in for values, which Optuna would mix up where 1 and true are both choices.
+    axes: dict[str, optuna.distributions.BaseDistribution] = {
+        key: optuna.distributions.IntDistribution(0, len(options) - 1)
+        if _is_ordered(options)
+        else optuna.distributions.CategoricalDistribution(range(len(options)))
+        for key, options in group.space.items()
+    }
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed))
+    for choices, effect in effects:
+        if len(positions := group.positions(choices)) == len(axes):
+            study.add_trial(optuna.trial.create_trial(params=positions, distributions=axes, value=effect))
+    for _ in range(DRAWS):
+        drawn = study.ask(axes).params
+        yield {key: options[drawn[key]] for key, options in group.space.items()}
+
+
+def _is_ordered(options: list[Scalar]) -> bool:
+    """Numbers listed in order: what holds for one says something of its neighbours."""
+    numbers = [option for option in options if isinstance(option, int | float)]
+    return len(options) > 2 and options in (sorted(numbers), sorted(numbers, reverse=True))
+
+
+def _label(node: NodeView) -> str:
+    return one_line(describe(node.choices) or node.hypothesis, 120)
+
+
+def _change(node: NodeView) -> str:
+    return f"{(node.dev or 0) - (node.trunk_dev or 0):+.3g}"
+
+
+def _effect(node: NodeView, metric: str) -> str:
+    if node.gain is None:
+        return f"{_label(node)} gave no score: {one_line(node.reason, 200)}"
+    moved = f"{_label(node)} moved dev {metric} by {_change(node)} ({number(node.trunk_dev)} to {number(node.dev)})"
+    if node.status == "merged":
+        return f"{moved}, and merged."
+    return f"{moved}, but did not merge." if node.gain > 0 else f"{moved}: no gain."
+
+
+def _summary(nodes: list[NodeView], metric: str) -> str:
+    """The largest effects of each kind, in well under 200 words."""
+    scored = sorted((node for node in nodes if node.gain is not None), key=lambda node: -abs(node.gain or 0))
+    unmerged = [node for node in scored if node.status != "merged"]
+    kinds = {
+        "Merged": [node for node in scored if node.status == "merged"][:4],
+        "Won on dev but did not merge": [node for node in unmerged if (node.gain or 0) > 0][:2],
+        "No gain": [node for node in unmerged if (node.gain or 0) <= 0][:2],
+    }
+    sentences = [
+        f"{kind}: {'; '.join(f'{_label(node)} ({_change(node)})' for node in some)}."
+        for kind, some in kinds.items()
+        if some
+    ]
+    return " ".join([f"{len(nodes)} tried, {len(scored)} scored on dev {metric}.", *sentences])

@@ -1,0 +1,1 @@
+"""From a plain repository to a contract."""

@@ -1,0 +1,216 @@
+"""The conversation that leads from a sentence to a confirmed contract."""
+
+import asyncio
+import re
+import shlex
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from arbor.cli.onboarding.ask import ask, confirm, insist, say
+from arbor.cli.onboarding.contract import GOAL, Contract, Terms
+from arbor.cli.onboarding.screen import contract_screen
+from arbor.config import keys
+from arbor.config.loading import groups
+from arbor.config.settings import Settings
+from arbor.errors import ArborError, UsageError
+from arbor.lab.repo import preflight
+from arbor.lab.sandbox import bubblewrap
+from arbor.study.lifecycle.dry_run import Trial, trial
+
+if TYPE_CHECKING:
+    from arbor.agents.intake.agent import Intake, Occasion
+
+_MAX_REPAIRS = 2
+_HELD_OUT_FAILED = "The dev command works. The held-out command gave no score, and its output is not shown to you."
+_PLUGIN_USAGE = "Type /plugin load NAME [PROFILE], /plugin unload or /plugin reset."
+
+
+def is_setting(text: str) -> bool:
+    """A sentence that happens to start like one, as in "lr=0.1 is too high", is not."""
+    start = re.match(r"[+~]*([A-Za-z_]\w*)[\w./-]*=|~([a-z_]+)(\.\S+)*$", text)
+    return bool(start and (" " not in text or start[1] in keys.children(())))
+
+
+class Conversation:
+    def __init__(self, contract: Contract, unattended: bool) -> None:
+        self._contract, self._unattended = contract, unattended
+        self._agent: Intake | None = None
+        self._loop = asyncio.Runner()  # litellm's connections belong to one event loop
+        self._occasion: Occasion = "open"
+        self._user_answered = False
+        self._unseen_commands = False  # a model wrote them, and the user has not seen them yet
+
+    @property
+    def _settings(self) -> Settings:
+        return self._contract.settings
+
+    def run(self) -> bool:
+        """Whether the contract was confirmed."""
+        preflight.install_example(self._settings.config.task, self._settings.repo)
+        preflight.check_repository(self._settings.repo, self._settings.config)
+        try:
+            self._learn_goal()
+            if not self._settings.config.task.eval.dev:
+                self._consult("open")
+            return self._review()
+        finally:
+            self._loop.close()
+
+    def _learn_goal(self) -> None:
+        if self._unattended and not (self._settings.config.task.goal or self._settings.config.task.eval.dev):
+            raise UsageError('--yes needs a goal, as in: arbor "Make it faster" --yes')
+        while not (self._unattended or self._settings.config.task.goal):
+            if not self._obey(answer := insist("What should get better")):
+                self._contract.set({GOAL: answer})
+
+    def _review(self) -> bool:
+        measured, basis = None, None
+        while True:
+            if basis != self._basis():
+                measured, basis = self._measure(), self._basis()
+            say(f"\n{contract_screen(self._settings.config, measured)}\n")
+            if self._unattended:
+                return True
+            offer = "Start? y, n" if measured else "Leave with n, measure again with y"
+            while not (answer := ask(f"{offer}, or amend it in words or as key=value")):
+                pass
+            if answer.lower() in ("n", "no", "q", "quit", "exit", "/quit", "/exit"):
+                return False
+            if answer.lower() in ("y", "yes", "ok", "go", "start"):
+                if measured:
+                    return True
+                basis = None
+            elif not self._obey(answer):
+                self._amend(answer)
+
+    def _basis(self) -> dict[str, Any]:
+        """The settings that the baselines depend on."""
+        return self._settings.config.model_dump(include={"task", "sandbox", "hooks"}, exclude={"task": {"goal"}})
+
+    def _measure(self) -> Trial | None:
+        for repairs_left in range(_MAX_REPAIRS, -1, -1):
+            if not self._may_run():
+                return None
+            say("Measuring the baselines ...")
+            try:
+                return trial(self._settings)
+            except UsageError as error:
+                if self._unattended and not (self._agent and repairs_left):
+                    raise
+                say(str(error))
+                before = self._basis()
+                if self._agent and repairs_left:
+                    self._consult("failed", self._what_the_model_may_know(error))
+                if self._basis() == before and self._unattended:
+                    raise
+                if self._basis() == before:
+                    break
+        return None
+
+    def _may_run(self) -> bool:
+        is_risky = self._unseen_commands and not self._unattended and not bubblewrap.is_sealed(self._settings.config)
+        if is_risky:
+            say(f"\n{contract_screen(self._settings.config, None)}\n")
+        self._unseen_commands = False
+        return not is_risky or confirm("There is no sandbox. Run these commands as yourself?")
+
+    def _what_the_model_may_know(self, error: UsageError) -> str:
+        """An error may quote held-out output, so the model gets that of a trial on dev alone."""
+        config = self._settings.config
+        if not config.task.eval.test:
+            return str(error)
+        dev_only = config.task.eval.model_copy(update={"test": None, "final": None})
+        task = config.task.model_copy(update={"eval": dev_only})
+        try:
+            trial(replace(self._settings, config=config.model_copy(update={"task": task})))
+        except UsageError as on_dev:
+            return str(on_dev)
+        return _HELD_OUT_FAILED
+
+    def _obey(self, text: str) -> bool:
+        """Carries out a /plugin command or settings, and says whether the text was one of those."""
+        if not (re.match(r"/[a-z]+(\s|$)", text) or is_setting(text)):
+            return False
+        try:
+            if text.startswith("/"):
+                self._plugin(text.split())
+            else:
+                self._contract.override(*_settings_in(text))
+        except UsageError as error:
+            say(str(error))
+        return True
+
+    def _plugin(self, words: list[str]) -> None:
+        match words:
+            case ["/plugin", "load", name, *profile] if len(profile) <= 1:
+                self._contract.use_plugin(name, *profile)
+            case ["/plugin", "unload"]:
+                self._contract.use_plugin("none")
+            case ["/plugin", "reset"]:
+                self._contract.reset_plugin()
+            case _:
+                raise UsageError(f"{_PLUGIN_USAGE} Plugins: {', '.join(groups.options('plugin', self._settings.repo))}")
+
+    def _amend(self, text: str) -> None:
+        """A model that fails here loses the user nothing."""
+        try:
+            self._consult("amend", text)
+        except ArborError as error:
+            say(str(error))
+
+    def _consult(self, occasion: "Occasion", text: str = "") -> None:
+        """Lets the model work, and passes its questions on, until it has proposed or has only answered."""
+        agent, self._occasion = self._agent or self._hire(), occasion
+        question = self._loop.run(agent.turn(occasion, text, self._settings))
+        if question and self._unattended and occasion == "open":
+            question = self._loop.run(agent.turn("answer", "", self._settings))
+        while question:
+            if self._unattended:
+                raise UsageError(f"Intake could not finish unattended. The model says: {question}")
+            say(f"\n{question}\n")
+            if occasion != "open":
+                return
+            if self._obey(answer := insist("You")):
+                if self._settings.config.task.eval.dev:
+                    return
+                continue
+            self._user_answered = True
+            question = self._loop.run(agent.turn("answer", answer, self._settings))
+
+    def _hire(self) -> "Intake":
+        llm = self._settings.config.llm
+        if not (llm.model or llm.coordinator_model):
+            if self._unattended or not sys.stdin.isatty() or not confirm("No model is set. Set one up now?"):
+                raise UsageError("Intake needs a model: run `arbor setup`. Or, without one, `arbor init`.")
+            from arbor.cli.onboarding.model_setup import set_up
+
+            set_up()
+            self._contract.override()
+        from arbor.agents.intake.agent import Intake
+        from arbor.agents.llm.models import check_models
+
+        say("Reading the repository ...")
+        check_models(self._settings.config)
+        self._agent = Intake(self._settings, self._accept, lambda action: say(f"  {action}"))
+        return self._agent
+
+    def _accept(self, terms: Terms) -> None:
+        if self._occasion == "amend":
+            self._contract.set(terms)
+        else:
+            if self._user_answered and GOAL in terms:
+                self._contract.set({GOAL: terms[GOAL]})
+            self._contract.draft(terms)
+        self._unseen_commands |= any(key[:2] == ("task", "eval") for key in terms)
+        if not self._settings.config.task.eval.dev:
+            raise UsageError("The contract needs dev_command.")
+
+
+def _settings_in(text: str) -> list[str]:
+    """Several settings as a shell would split them, or one whose value has spaces."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        return [text]
+    return words if len(words) > 1 and all(map(is_setting, words)) else [text]

@@ -1,0 +1,120 @@
+"""The contract on one screen, and what `arbor check` measured."""
+
+import shutil
+import statistics
+import textwrap
+from collections.abc import Iterator
+
+from arbor.config.schema.config import Config
+from arbor.config.schema.task import DvcStage
+from arbor.study.lifecycle.dry_run import Trial
+from arbor.text import number, one_line
+from arbor.tree.records import Measurement, Split
+from arbor.views.data.wording import count, dollars, duration
+
+_NAMES: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
+_LABEL_WIDTH = 11
+_NO_HELD_OUT = (
+    "none. Merges will rest on dev, which the agents tune against, so a gain may not hold on new data. To add one, "
+    "keep some data aside, and set task.eval.test to a command that scores on it and task.hidden to its files."
+)
+Row = tuple[str, str]
+
+
+def contract_screen(config: Config, trial: Trial | None) -> str:
+    return f"Research Contract\n{_table(_terms(config, trial))}"
+
+
+def check_screen(config: Config, trial: Trial) -> str:
+    rows = [_metric(config, trial)]
+    for split, runs in trial.runs.items():
+        scores = ", ".join(number(run.score) for run in runs)
+        rows += [(_NAMES[split], _command(config, split)), ("", _baseline(runs)), ("", f"each run: {scores}")]
+    if not config.task.eval.test:
+        rows.append(("Held-out", _NO_HELD_OUT))
+    return _table([*rows, ("Gate", trial.gate_cost), ("Sandbox", _sandbox(config, trial))])
+
+
+def _table(rows: list[Row]) -> str:
+    """Commands and paths are never cut short: the user is about to confirm them."""
+    width = max(shutil.get_terminal_size().columns, 60) - 1
+    return "\n".join(
+        textwrap.fill(
+            one_line(text, len(text)),
+            width,
+            initial_indent=f"  {label:<{_LABEL_WIDTH}}",
+            subsequent_indent=" " * (_LABEL_WIDTH + 2),
+            break_on_hyphens=False,
+        )
+        for label, text in rows
+        if text
+    )
+
+
+def _terms(config: Config, trial: Trial | None) -> list[Row]:
+    task = config.task
+    hidden = ", ".join([*task.hidden, *task.labels, *task.answers])
+    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
+    guards = [f"{name} {_bounds(guard.min, guard.max)}" for name, guard in task.guards.items()]
+    return [
+        ("Goal", one_line(task.goal, 400)),
+        _metric(config, trial),
+        ("Guards", ", ".join(guards)),
+        ("First step", task.eval.produce or ""),
+        *_splits(config, trial),
+        ("Protected", ", ".join(dict.fromkeys(trial.protected if trial else task.protected)) or "nothing"),
+        ("Editable", ", ".join(task.editable)),
+        ("Hidden", hidden or unhidden),
+        ("Sandbox", _sandbox(config, trial) if trial else ""),
+        ("Budget", _budget(config)),
+        ("Model", config.llm.model or config.llm.coordinator_model or ""),
+    ]
+
+
+def _splits(config: Config, trial: Trial | None) -> Iterator[Row]:
+    for split, name in _NAMES.items():
+        if command := _command(config, split):
+            yield name, command
+            yield "", f"baseline {_baseline(trial.runs[split])}" if trial and split in trial.runs else ""
+        elif split != "final":
+            yield name, _NO_HELD_OUT if split == "test" else "not set"
+
+
+def _command(config: Config, split: Split) -> str:
+    command = config.task.eval.command(split)
+    return f"the DVC stage {command.stage}" if isinstance(command, DvcStage) else (command or "").replace("\n", " ⏎ ")
+
+
+def _metric(config: Config, trial: Trial | None) -> Row:
+    metric = config.task.metric
+    read_by = f", read with {metric.regex}" if metric.regex else ""
+    return "Metric", f"{trial.direction if trial else metric.direction} {metric.name}{read_by}"
+
+
+def _baseline(runs: list[Measurement]) -> str:
+    scores = [run.score for run in runs if run.score is not None]
+    if len(scores) == 1:
+        noise = "one run"
+    elif len(set(scores)) == 1:
+        noise = f"the same in {len(scores)} runs"
+    else:
+        noise = f"noise (standard deviation) {statistics.stdev(scores):.3g} over {len(scores)} runs"
+    return f"{number(statistics.mean(scores))}, {noise}, {statistics.mean(run.seconds for run in runs):.1f} s a run"
+
+
+def _bounds(low: float | None, high: float | None) -> str:
+    bounds = [f"at {word} {number(bound)}" for word, bound in (("least", low), ("most", high)) if bound is not None]
+    return " and ".join(bounds)
+
+
+def _sandbox(config: Config, trial: Trial) -> str:
+    if trial.sealed:
+        return f"on, {'with' if config.sandbox.network else 'without'} network"
+    return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
+
+
+def _budget(config: Config) -> str:
+    budget, coordinator = config.budget, config.coordinator
+    parts = [f"{count(coordinator.max_cycles, 'experiment')}, {coordinator.parallel} at once", duration(budget.time)]
+    parts += [count(budget.tokens, "token")] if budget.tokens else []
+    return ", ".join([*parts, dollars(budget.cost) if budget.cost else "no limit in dollars"])

@@ -1,0 +1,1 @@
+"""Reads files and the command line into layers, which Hydra composes."""

@@ -1,0 +1,194 @@
+"""Composes the layers with Hydra, and checks the result against the schema."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from arbor.config import keys
+from arbor.config.keys import Key, dotted
+from arbor.config.loading import compat, groups, precedence
+from arbor.config.loading.layer import COMMAND_LINE, Layer, union
+from arbor.config.schema.config import Config
+from arbor.config.settings import Invocation, Settings
+from arbor.errors import UsageError
+from arbor.text import one_line
+
+_STORE = "arbor_layers"
+_STORE_LOCK = threading.Lock()
+SAFEGUARDS = ("protected", "hidden", "labels", "answers", "required_outputs")
+_OF_ONE_KIND = {
+    ("gate", "false_merge_rate"): "noise",
+    ("gate", "baseline_runs"): "verdict",
+    ("gate", "round_runs"): "verdict",
+    ("compute", "long_job_seconds"): "slurm",
+}
+
+
+def compose(invocation: Invocation) -> Settings:
+    layers = precedence.layers(invocation)
+    config = build(layers)
+    repo = invocation.cwd
+    if config.task.example:
+        task = next((layer.file for layer in layers if layer.file and precedence.EXAMPLE in layer.values), None)
+        repo = repo / "arbor-work" / (layers[-1].choices.get("task") or (task or Path(config.task.example)).stem)
+    files = {layer.file for layer in layers if layer.file and _tells_the_task(layer)}
+    if project := precedence.project_file(invocation):
+        files.add(project)
+    if invocation.config_file:  # so that it composes alike from any folder
+        invocation = invocation.model_copy(update={"config_file": project})
+    private = sorted(str(file.relative_to(repo)) for file in files if file.is_relative_to(repo))
+    notices = [notice for layer in layers for notice in layer.notices]
+    return Settings(config, repo, invocation, private, [*notices, *_without_effect(config)])
+
+
+def _without_effect(config: Config) -> Iterator[str]:
+    for (name, key), kind in _OF_ONE_KIND.items():
+        section = getattr(config, name)
+        if section.kind != kind and getattr(section, key) != type(section).model_fields[key].default:
+            yield f"{name}.{key} has no effect without {name}={kind}."
+
+
+def build(layers: list[Layer]) -> Config:
+    data = _merge(layers)
+    _keep_safeguards(data, layers)
+    _name_models(data, layers)
+    _keep_endpoint_to_its_provider(data, layers)
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        raise UsageError(_explain(error.errors(), layers)) from None
+
+
+def _tells_the_task(layer: Layer) -> bool:
+    return any(key[0] in ("task", "hooks") or keys.is_secret(key[-1]) for key in layer.values)
+
+
+def _each_string(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_string(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_string(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _encode(text: str) -> str:
+    """Strings pass through Hydra percent-encoded, so that `${` and `???` stay text."""
+    return quote(text, errors="surrogatepass")
+
+
+def _encode_unless_reference(text: str) -> str:
+    """Only a built-in file may stand for another key's value, as in `${task.vars.DATA}`."""
+    return text if re.fullmatch(r"\$\{\w+(\.\w+)+\}", text) else _encode(text)
+
+
+def _decode(text: str) -> str:
+    return unquote(text, errors="surrogatepass")
+
+
+def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
+    return {k: _without_nulls(v) if isinstance(v, dict) else v for k, v in data.items() if v is not None}
+
+
+def _merge(layers: list[Layer]) -> dict[str, Any]:
+    store = ConfigStore.instance()
+    with _STORE_LOCK:
+        try:
+            for index, layer in enumerate(layers):
+                built_in = layer.file and groups.is_built_in(layer.file)
+                node = _each_string(keys.nested(layer.values), _encode_unless_reference if built_in else _encode)
+                store.store(group=_STORE, name=f"layer{index}", node=node, package="_global_")
+            defaults = [f"layer{index}" for index in range(len(layers))]
+            store.store(group=_STORE, name="root", node={"defaults": [*defaults, "_self_"]}, package="_global_")
+            # Not `hydra.compose`: that needs the global Hydra, which a sweep or the caller's own app may hold.
+            loader = ConfigLoaderImpl(create_config_search_path(None))
+            composed = loader.load_configuration(f"{_STORE}/root", [], RunMode.RUN)
+        except HydraException:
+            raise UsageError(_clash(layers)) from None
+        finally:
+            store.repo.pop(_STORE, None)
+    sections = OmegaConf.masked_copy(composed, [str(name) for name in composed if name != "hydra"])
+    return _without_nulls(_each_string(OmegaConf.to_container(sections, resolve=True), _decode))
+
+
+def _clash(layers: list[Layer]) -> str:
+    """Hydra can't merge a list with keys."""
+    sections = {key[:length] for layer in layers for key in layer.values for length in range(len(key))}
+    lists = [(layer, key) for layer in layers for key, value in layer.values.items() if isinstance(value, list)]
+    layer, key = next((layer, key) for layer, key in lists if key in sections)
+    return f"{layer.source}: {dotted(key)}: is a list here, and holds keys elsewhere. Write both alike."
+
+
+def _keep_safeguards(data: dict[str, Any], layers: list[Layer]) -> None:
+    """Files add to each other's off-limits paths. Only the command line can take one away."""
+    for name in SAFEGUARDS:
+        givers = [layer for layer in layers if ("task", name) in layer.values]
+        if len(givers) > 1 and givers[-1].source != COMMAND_LINE and isinstance(data.get("task"), dict):
+            data["task"][name] = union(*(layer.values["task", name] for layer in givers))
+
+
+def _origin(key: Key, layers: list[Layer]) -> int:
+    """The strongest layer that sets the key, or something in or around it."""
+    touches = (any(other[: len(key)] == key[: len(other)] for other in layer.values) for layer in layers)
+    return max((index for index, touched in enumerate(touches) if touched), default=len(layers) - 1)
+
+
+def _name_models(data: dict[str, Any], layers: list[Layer]) -> None:
+    llm = data.get("llm", {})
+    if not (provider := llm.pop("provider", None)):
+        return
+    origin = _origin(compat.PROVIDER, layers)
+    for name in [name for name in llm if name.endswith("model")]:
+        names_its_own = "/" in str(llm[name]) and _origin(("llm", name), layers) > origin
+        if not names_its_own:
+            try:
+                llm[name] = compat.litellm_name(str(llm[name]), str(provider), llm.get("base_url"))
+            except UsageError as error:
+                raise UsageError(f"{layers[origin].source}: {error}") from None
+
+
+def _keep_endpoint_to_its_provider(data: dict[str, Any], layers: list[Layer]) -> None:
+    """A key or a URL that a file gives with one provider's model must not serve another provider's."""
+    llm = data.get("llm", {})
+    for name in [name for name in ("api_key", "base_url") if name in llm]:
+        layer = layers[_origin(("llm", name), layers)]
+        theirs = str(layer.values.get(("llm", "model")) or "")
+        if theirs and (provider := layer.values.get(compat.PROVIDER)):
+            theirs = compat.litellm_name(theirs, str(provider), layer.values.get(("llm", "base_url")))
+        models = [theirs, str(llm.get("model", ""))]
+        is_replaced = _origin(("llm", "model"), layers) > layers.index(layer)
+        if is_replaced and all("/" in model for model in models) and len({m.partition("/")[0] for m in models}) > 1:
+            del llm[name]
+            layer.notices.append(f"{layer.source}: llm.{name} belongs to {models[0]}, and is not used for {models[1]}.")
+
+
+def _explain(errors: list[ErrorDetails], layers: list[Layer]) -> str:
+    error = errors[0]
+    key: Key = ()
+    for part in error["loc"]:  # pydantic adds list positions and the members of unions
+        if keys.kinds((*key, str(part))):
+            key = (*key, str(part))
+    problem = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if error["type"] == "model_type":
+        problem = f"should hold keys ({', '.join(keys.children(key))})"
+    elif error["type"] == "missing":
+        problem = "is missing"
+    elif error["type"] == "string_type" and keys.children(key):
+        problem = f"should be text, or hold keys ({', '.join(keys.children(key))})"
+    elif error["type"] == "string_type" and isinstance(error["input"], dict):
+        problem = "should be text. Put quotes around text that holds ': '"
+    if isinstance(error["input"], str | int | float) and not keys.is_secret(dotted(key)):
+        problem += f" (found {one_line(repr(error['input']), 60)})"
+    where = ": ".join(filter(None, [layers[_origin(key, layers)].source, dotted(key)]))
+    return f"{where}: {problem.rstrip('.')}."

@@ -1,0 +1,152 @@
+"""`arbor run -m`: one job for each combination of values, started by a Hydra launcher."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice, product
+from math import ceil, prod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.override_parser.types import Glob
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+from pydantic import SecretStr
+
+from arbor.bundled import CONF
+from arbor.config import keys
+from arbor.config.loading import groups, overrides
+from arbor.config.loading.compose import compose
+from arbor.config.loading.files import to_yaml
+from arbor.config.settings import Invocation, Settings
+from arbor.errors import UsageError
+from arbor.text import one_line
+
+T = TypeVar("T")
+MAX_JOBS = 1000
+_SPARE_MINUTES = 10
+_KEYS_VARIABLE = "ARBOR_SWEEP_API_KEY"
+
+
+def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> list[T]:
+    """Every job's result, in order. A job gets its settings and the overrides that vary."""
+    plans = [
+        (compose(invocation.model_copy(update={"overrides": chosen})), varying)
+        for chosen, varying in _combinations(invocation)
+    ]
+    api_keys = [key and key.get_secret_value() for key in (settings.config.llm.api_key for settings, _ in plans)]
+    jobs = _Jobs(job, [(_with_key(settings, None), varying) for settings, varying in plans])
+    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
+    arguments = [f"job=range({len(plans)})"]
+    for_hydra = [*filter(overrides.is_for_hydra, invocation.overrides), *arguments]
+    longest = max(settings.config.budget.time for settings, _ in plans)
+    config = _hydra_config(loader, for_hydra, invocation.cwd, longest)
+    _write_settings(Path(config.hydra.sweep.dir), plans)
+    context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
+    with _exported(_KEYS_VARIABLE, json.dumps(api_keys)):
+        sweeper = Plugins.instance().instantiate_sweeper(config=config, hydra_context=context, task_function=jobs)
+        return [result.return_value for batch in sweeper.sweep(arguments) for result in batch]
+
+
+@dataclass(frozen=True)
+class _Jobs(Generic[T]):
+    """What the launcher calls. Submitit pickles it to disk, so API keys travel in the environment instead."""
+
+    job: Callable[[Settings, list[str]], T]
+    plans: list[tuple[Settings, list[str]]]
+
+    def __call__(self, config: DictConfig) -> T:
+        settings, varying = self.plans[config.job]
+        return self.job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
+
+
+def _with_key(settings: Settings, key: str | None) -> Settings:
+    llm = settings.config.llm.model_copy(update={"api_key": SecretStr(key) if key else None})
+    invocation = settings.invocation and Invocation(**settings.invocation.without_secrets())
+    return replace(settings, config=settings.config.model_copy(update={"llm": llm}), invocation=invocation)
+
+
+def _combinations(invocation: Invocation) -> Iterator[tuple[list[str], list[str]]]:
+    """Each job's overrides, and those of them that vary."""
+    ours = [override for override in invocation.overrides if not overrides.is_for_hydra(override)]
+    last = {override.partition("=")[0]: index for index, override in enumerate(ours)}
+    axes = [_values(ours[index], invocation.cwd) for index in sorted(last.values())]
+    if prod(map(len, axes)) > MAX_JOBS:
+        raise UsageError(f"This sweep has more than {MAX_JOBS} jobs, which is the limit. Sweep over fewer values.")
+    for chosen in product(*axes):
+        yield list(chosen), [value for value, axis in zip(chosen, axes, strict=True) if len(axis) > 1]
+
+
+def _values(override: str, cwd: Path) -> list[str]:
+    parsed = overrides.parse(override)
+    name = parsed.get_key_element()
+    if not parsed.is_sweep_override():
+        return [override]
+    if "api_key" in override:
+        raise UsageError("A sweep can't vary the API key, because what varies is printed. Give one key.")
+    if parsed.is_interval_sweep():
+        raise UsageError(f"{name}: an interval has no list of values. Write a,b,c or range(start,stop,step).")
+    if isinstance(pattern := parsed.value(), Glob):
+        values = pattern.filter(list(groups.options(name, cwd)))
+    else:
+        values = list(islice(parsed.sweep_string_iterator(), MAX_JOBS + 1))
+    if not values:
+        raise UsageError(f"{one_line(override)} gives no values to sweep over.")
+    return [f"{name}={value}" for value in values]
+
+
+def _hydra_config(loader: ConfigLoaderImpl, arguments: list[str], cwd: Path, seconds: float) -> DictConfig:
+    setup_globals()
+    try:
+        launcher = loader.load_configuration("sweep", arguments, RunMode.MULTIRUN).hydra.launcher
+    except MissingConfigException as error:
+        wanted = str(error.missing_cfg_file)
+        raise UsageError(
+            f"Hydra has no {wanted}. {keys.did_you_mean(wanted.rpartition('/')[2], error.options or [])} "
+            "The joblib and submitit launchers come with: pip install 'arbor-dvc[cluster]'"
+        ) from None
+    except HydraException as error:
+        raise UsageError(one_line(str(error), 300)) from None
+    defaults = []
+    by_submitit = "submitit_folder" in launcher
+    if by_submitit:  # its own limit of an hour would cut a study short
+        defaults.append(f"hydra.launcher.timeout_min={ceil(seconds / 60) + _SPARE_MINUTES}")
+    if not any(argument.startswith("hydra.sweep.dir=") for argument in arguments):
+        if by_submitit and re.search(r"\$\{|%[jtAa]", str(cwd)):
+            raise UsageError(f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER.")
+        defaults.append(overrides.quoted("hydra.sweep.dir", str(_new_folder(cwd)).replace("${", "\\${")))
+    return loader.load_configuration("sweep", [*defaults, *arguments], RunMode.MULTIRUN)
+
+
+def _new_folder(cwd: Path) -> Path:
+    sweeps = cwd / ".arbor" / "sweeps"
+    sweeps.mkdir(parents=True, exist_ok=True)
+    (sweeps / ".gitignore").write_text("*\n")
+    return Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=sweeps))
+
+
+def _write_settings(folder: Path, plans: list[tuple[Settings, list[str]]]) -> None:
+    for number, (settings, varying) in enumerate(plans):
+        (folder / str(number)).mkdir(parents=True, exist_ok=True)
+        for name, data in (("config.yaml", settings.config.without_secrets()), ("overrides.yaml", varying)):
+            (folder / str(number) / name).write_text(to_yaml(data), encoding="utf-8")
+
+
+@contextmanager
+def _exported(name: str, value: str) -> Iterator[None]:
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]

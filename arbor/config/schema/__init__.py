@@ -1,0 +1,1 @@
+"""The keys, as pydantic models."""

@@ -1,0 +1,72 @@
+"""The models, and the roles that they play."""
+
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field, SecretStr, model_validator
+
+from arbor.bundled import CONF
+from arbor.config.schema.section import Seconds, Section, Strings
+
+
+class Llm(Section):
+    model: str | None = None  # any litellm model name
+    coordinator_model: str | None = None
+    executor_model: str | None = None
+    base_url: str | None = None
+    coordinator_base_url: str | None = None  # for a role whose model is served elsewhere
+    executor_base_url: str | None = None
+    api_key: SecretStr | None = None
+    max_tokens: int | None = Field(None, gt=0)
+    temperature: float | None = None
+    top_p: float | None = None
+    reasoning_effort: str | None = None
+    thinking_budget_tokens: int | None = Field(None, gt=0)
+    timeout: Seconds = 600
+    max_retries: int = Field(6, ge=0)
+    input_price: float | None = Field(None, ge=0)  # dollars a million tokens, where litellm has no price
+    output_price: float | None = Field(None, ge=0)
+
+
+class Context(Section):
+    window: int | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
+    compact_threshold: float = Field(0.8, gt=0, le=1)
+
+
+class Strategist(Section):
+    kind: Literal["auto", "llm", "search", "none"] = "auto"
+    max_turns: int = Field(20, gt=0)
+
+
+class Executor(Section):
+    kind: Literal["llm", "command", "claude_code", "codex", "mini_swe_agent"] = "llm"
+    command: str | None = None
+    max_turns: int = Field(50, gt=0)
+    timeout: Seconds | None = None  # one node's time to implement
+    env: Strings = []  # variables that only the executor's command gets, such as its API key
+    logins: Strings = []  # its own files and folders, masked from every other command
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_brings_its_preset(cls, data: Any) -> Any:
+        """`kind: codex` beside other keys means what `executor=codex` does."""
+        if not isinstance(data, dict) or data.get("kind") not in ("claude_code", "codex", "mini_swe_agent"):
+            return data
+        preset = yaml.safe_load((CONF / "executor" / f"{data['kind']}.yaml").read_bytes())
+        return preset | {key: value for key, value in data.items() if value is not None}
+
+
+class Prompts(Section):
+    """A user's or a plugin's words, added to the prompts."""
+
+    coordinator: str = ""
+    first_ideation: str = ""
+    ideation: str = ""
+    decisions: str = ""
+    executor: str = ""
+    executor_workflow: str = ""
+
+
+class Skills(Section):
+    enabled: bool = True
+    disabled: Strings = []

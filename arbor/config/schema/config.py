@@ -1,0 +1,174 @@
+"""The whole config of a study."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from arbor.config.schema.agents import Context, Executor, Llm, Prompts, Skills, Strategist
+from arbor.config.schema.compute import Compute
+from arbor.config.schema.gate import Gate
+from arbor.config.schema.scout import Scout
+from arbor.config.schema.section import Scalar, Seconds, Section, Strings
+from arbor.config.schema.task import Task
+
+
+class Coordinator(Section):
+    kind: Literal["tree", "ratchet"] = "tree"
+    max_cycles: int = Field(20, ge=0)
+    max_depth: int = Field(2, ge=1)
+    parallel: int = Field(2, ge=1)
+    merge_threshold: float = Field(0, ge=0)
+    insights: bool = True
+    lessons: bool = True  # start from earlier studies of the same goal
+    max_failures: int = Field(3, ge=1)  # infrastructure failures in a row that stop the study
+    experiment_time: Seconds | None = None  # for one experiment's edits and dev evaluation together
+    on_crash: Literal["discard", "retry", "stop"] = "discard"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ratchets_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("kind") != "ratchet":
+            return data
+        given = {key: value for key, value in data.items() if value is not None}
+        return {"parallel": 1, "max_depth": 1, "experiment_time": 1800} | given
+
+    @model_validator(mode="after")
+    def _ratchet_has_no_tree(self) -> Self:
+        if self.kind == "ratchet" and (self.parallel, self.max_depth) != (1, 1):
+            raise ValueError("the ratchet has no tree and one slot; set parallel and max_depth to 1")
+        return self
+
+
+class Limits(Section):
+    cost: float | None = Field(None, gt=0)  # dollars
+    tokens: int | None = Field(None, gt=0)
+
+
+class Stage(Section):
+    """A short run that a node must survive before the full one."""
+
+    timeout: Seconds
+    params: dict[str, Scalar] = {}  # each reaches the evaluation as ARBOR_<NAME>
+    tolerance: float = Field(10, ge=0)  # percent behind trunk at which a node stops
+
+
+class Budget(Limits):
+    time: Seconds = 48 * 3600
+    reserve: float | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
+    target: float | None = None
+    node: Limits = Limits()
+    stages: dict[Literal["smoke", "pilot", "full"], Stage] = {}
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _seconds_alone(cls, stages: Any) -> Any:
+        if not isinstance(stages, dict):
+            return stages
+        return {
+            name: stage if isinstance(stage, dict | Stage) else {"timeout": stage} for name, stage in stages.items()
+        }
+
+
+class Convergence(Section):
+    enabled: bool = True
+    min_experiments: int = Field(0, ge=0)
+    warn_after: int = Field(3, ge=1)
+    force_after: int = Field(5, ge=1)
+    stop_after: int = Field(8, ge=1)
+    parent_exhaustion_count: int = Field(3, ge=1)
+
+
+class Sandbox(Section):
+    mode: Literal["auto", "required", "off"] = "auto"
+    network: bool = True
+    writable: Strings = []
+    readable: Strings = []  # let through although masked by default, such as a folder in /tmp
+    deny: Strings = []
+    deny_packages: Strings = []  # installed Python packages that hold answers
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_alone(cls, data: Any) -> Any:
+        return {"mode": data} if isinstance(data, str | bool) else data
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _yaml_reads_off_as_false(cls, mode: Any) -> Any:
+        return "off" if mode is False else mode
+
+
+class Git(Section):
+    base_branch: str | None = None  # default: the remote's default branch, main or master
+    allow_non_base_branch: bool = False
+    branch_prefix: str = "research"
+    trunk_branch: str | None = None  # default: <branch_prefix>/<run>/trunk
+    workspace_dir: str | None = None  # where worktrees go; default: the study's folder
+    dvc_stub: bool = True  # an empty .dvc/ in the checkout, so that plain `dvc exp show` works
+
+
+class Hooks(Section):
+    """Paths of the user's scripts."""
+
+    on_workspace_setup: str | None = None
+    after_executor: str | None = None
+    on_finalize: str | None = None
+
+
+class Ui(Section):
+    mode: Literal["auto", "direction", "review", "collaborative"] = "auto"
+    answer_timeout: Seconds = 1800
+    unanswered: Literal["stop", "approve", "skip", "wait"] = "stop"
+    web_port: int | None = Field(None, ge=0, le=65535)  # serve the live page during the study
+
+
+class Config(Section):
+    task: Task = Task()
+    ideas: Strings = []
+    seed: int = Field(0, ge=0)
+    coordinator: Coordinator = Coordinator()
+    strategist: Strategist = Strategist()
+    executor: Executor = Executor()
+    gate: Gate = Gate()
+    budget: Budget = Budget()
+    convergence: Convergence = Convergence()
+    llm: Llm = Llm()
+    context: Context = Context()
+    prompts: Prompts = Prompts()
+    skills: Skills = Skills()
+    scout: Scout = Scout()
+    sandbox: Sandbox = Sandbox()
+    compute: Compute = Compute()
+    git: Git = Git()
+    hooks: Hooks = Hooks()
+    ui: Ui = Ui()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _verdicts_come_one_at_a_time(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(gate := data.get("gate"), dict):
+            return data
+        if gate.get("kind") == "verdict" and isinstance(coordinator := data.get("coordinator") or {}, dict):
+            return data | {"coordinator": {"parallel": 1} | coordinator}
+        return data
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.gate.kind == "verdict" and self.coordinator.parallel != 1:
+            raise ValueError("gate=verdict judges one change at a time. Set coordinator.parallel=1")
+        if self.task.eval.manual and (self.gate.kind != "verdict" or self.budget.stages):
+            raise ValueError("task.eval.manual needs gate=verdict, and no budget.stages")
+        return self
+
+    @property
+    def is_timing(self) -> bool:
+        """Whether the gate runs a candidate and trunk in turns."""
+        return self.task.eval.exclusive and self.gate.kind == "noise"
+
+    @property
+    def is_sequential(self) -> bool:
+        """The ratchet and the verdict loop: one experiment at a time, and each a row of results.tsv."""
+        return self.coordinator.kind == "ratchet" or self.gate.kind == "verdict"
+
+    def without_secrets(self) -> dict[str, Any]:
+        """The settings as plain data that is safe to store and print."""
+        return self.model_dump(mode="json", exclude={"llm": {"api_key"}})

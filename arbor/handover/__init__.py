@@ -1,0 +1,1 @@
+"""What the user does with a study's result."""

@@ -1,0 +1,1 @@
+"""Processes and jobs, on this machine or on Slurm."""

@@ -1,0 +1,79 @@
+"""A job: one DVC operation, or one long command, in a process of its own, here or on a cluster."""
+
+import asyncio
+import errno
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+Ending = Literal["ok", "failed", "timeout", "stalled", "lost"]
+LOG = "eval.log"
+OUTCOME = "outcome.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    operation: str  # "shell", or a function of dvc/operations.py
+    arguments: dict[str, Any]
+    cwd: str
+    folder: str  # gets the log and the outcome
+    env: dict[str, str] = field(repr=False)  # may hold keys, so it is never written to disk
+    timeout: float  # from when it starts to run
+    stall_timeout: float | None = None
+    contained: bool = True  # nothing that it starts can detach
+
+    @property
+    def log(self) -> Path:
+        return Path(self.folder, LOG)
+
+    def outcome(self) -> "Outcome | None":
+        path = Path(self.folder, OUTCOME)
+        return Outcome(**json.loads(path.read_bytes())) if path.exists() else None
+
+    def reset(self) -> None:
+        Path(self.folder).mkdir(parents=True, exist_ok=True)
+        Path(self.folder, OUTCOME).unlink(missing_ok=True)
+        self.log.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    value: Any = None
+    error: str = ""
+    seconds: float = 0
+
+
+class Compute(Protocol):
+    def submit(self, job: Job) -> str:
+        """A handle that another process of the same study can still use."""
+
+    def is_active(self, handle: str) -> bool:
+        """Whether the job is waiting or running."""
+
+    def cancel(self, handle: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+async def wait(compute: Compute, handle: str, job: Job, queued: Callable[[float], None] | None = None) -> Outcome:
+    """`queued` hears of each pause before the job starts, which is when its log appears."""
+    waited = 0.0
+    try:
+        while not (outcome := job.outcome()):
+            if not compute.is_active(handle):
+                return job.outcome() or Outcome("lost", error="its process ended without a result")
+            pause = min(max(0.02, waited / 20), 1)
+            if queued and not job.log.exists():
+                queued(pause)
+            await asyncio.sleep(pause)
+            waited += pause
+    except asyncio.CancelledError:
+        compute.cancel(handle)
+        raise
+    if os.strerror(errno.ENOSPC) in outcome.error:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), job.cwd)
+    return outcome

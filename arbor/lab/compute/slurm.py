@@ -1,0 +1,105 @@
+"""Compute on a Slurm cluster that shares this machine's files, through submitit."""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import replace
+from typing import Any
+
+from arbor.config.schema.config import Config
+from arbor.errors import LabError, UsageError
+from arbor.lab.compute.jobs import Job
+from arbor.lab.compute.processes import STUDY_MARK
+
+_ENVIRONMENT = "ARBOR_JOB_ENVIRONMENT"  # may hold keys, so it stays out of the pickle that submitit writes
+_THE_MACHINES_OWN = ("SLURM", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HOSTNAME")
+_ASK_EVERY = 5  # seconds between calls of squeue
+_FILE_LAG = 10  # seconds that a shared file system may take to show a job's outcome
+_SPARE_MINUTES = 5  # so that the job's own time limit, which keeps partial metrics, comes before Slurm's
+
+
+class SlurmCompute:
+    def __init__(self, config: Config, study_id: str) -> None:
+        self._config, self._prefix = config, f"arbor-{study_id[:12]}-"
+        self._listed_at = -math.inf
+        self._asked_at = -math.inf
+        self._last_seen: dict[str, float] = {}
+        if missing := next((name for name in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(name)), None):
+            raise UsageError(f"compute=slurm needs {missing}, which is not on PATH. Run Arbor on a login machine.")
+        try:
+            import submitit
+        except ImportError:
+            raise UsageError("compute=slurm needs submitit: pip install 'arbor-dvc[cluster]'") from None
+        self._submitit = submitit
+
+    def submit(self, job: Job) -> str:
+        name = self._prefix + hashlib.sha256(job.folder.encode()).hexdigest()[:8]
+        _slurm("scancel", "--me", f"--name={name}")  # one that a killed process submitted and never journalled
+        executor = self._submitit.SlurmExecutor(f"{job.folder}/slurm")
+        executor.update_parameters(job_name=name, **self._resources(job))
+        # Under another mark, or the clean-up after a killed coordinator would end jobs that share its machine.
+        env = {name: value for name, value in job.env.items() if not name.startswith(_THE_MACHINES_OWN)}
+        env[STUDY_MARK] = self._prefix
+        settings = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SBATCH_"))}
+        try:
+            with self._submitit.helpers.clean_env():  # Arbor itself may run inside a job
+                os.environ.update(settings, **{_ENVIRONMENT: json.dumps(env)})
+                return str(executor.submit(_run_on_the_cluster, replace(job, env={})).job_id)
+        except self._submitit.core.utils.FailedJobError as error:
+            raise LabError(f"Slurm refused the job. Check compute.sbatch. {error}") from None
+        finally:
+            os.environ.pop(_ENVIRONMENT, None)
+
+    def _resources(self, job: Job) -> dict[str, Any]:
+        compute = self._config.compute
+        own = {"time": math.ceil(job.timeout / 60) + _SPARE_MINUTES, "no_requeue": True}
+        own |= {"gpus_per_node": compute.gpus_per_slot} if compute.gpus_per_slot else {}
+        own |= {"exclusive": True} if self._config.task.eval.exclusive else {}
+        options = own | {name.replace("-", "_"): value for name, value in compute.sbatch.items()}
+        chosen = {name: value for name, value in options.items() if value is not False}
+        return {"use_srun": False, "stderr_to_stdout": True, "additional_parameters": chosen}
+
+    def is_active(self, handle: str) -> bool:
+        now = time.monotonic()
+        self._last_seen.setdefault(handle, now)
+        if now - self._asked_at > _ASK_EVERY:
+            self._asked_at = now
+            if (jobs := self._jobs()) is not None:  # a controller that doesn't answer has lost no job
+                self._listed_at = now
+                self._last_seen |= dict.fromkeys(jobs, now)
+        return self._listed_at - self._last_seen[handle] < _ASK_EVERY + _FILE_LAG
+
+    def _jobs(self) -> list[str] | None:
+        if (listing := _slurm("squeue", "--me", "--noheader", "--format=%i %j")) is None:
+            return None
+        return [line.split()[0] for line in listing.splitlines() if f" {self._prefix}" in line]
+
+    def cancel(self, handle: str) -> None:
+        _slurm("scancel", handle)
+
+    def cancel_all(self) -> None:
+        if jobs := self._jobs():
+            _slurm("scancel", *jobs)
+
+    def close(self) -> None:
+        """Jobs outlive the process, and a resume finds them."""
+
+
+def _slurm(*command: str) -> str | None:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    except subprocess.SubprocessError:
+        return None
+
+
+def _run_on_the_cluster(job: Job) -> None:
+    from arbor.lab.compute.worker import work
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it, but a cancelled job must leave no outcome
+    machines = {name: value for name, value in os.environ.items() if name.startswith(_THE_MACHINES_OWN)}
+    work(replace(job, env=json.loads(os.environ[_ENVIRONMENT]) | machines), linger=1)

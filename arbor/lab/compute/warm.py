@@ -1,0 +1,55 @@
+"""A process that has imported DVC once, and forks a child for each job.
+
+DVC depends on the working directory, so jobs can't be threads, and a new interpreter costs seven times the job.
+It reads jobs as JSON lines and answers with process ids. When its input closes, its study is gone: it ends
+whatever the study left running. `multiprocessing` isn't used, since it would import the user's script again.
+"""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from arbor.lab.compute.jobs import Job
+from arbor.lab.compute.processes import STUDY_MARK, kill_descendants, kill_marked
+from arbor.lab.compute.worker import work
+
+# What DVC imports only once it is at work.
+_LATE_IMPORTS = """
+    configobj dulwich.porcelain dvc.cachemgr dvc.data_cloud dvc.dirs dvc.repo.artifacts dvc.repo.brancher
+    dvc.repo.datasets dvc.repo.experiments.apply dvc.repo.index dvc.repo.plots dvc.repo.stage dvc.utils.strictyaml
+    dvc_data.fs dvc_data.hashfile.db.local dvc_data.index.checkout flatten_dict pygit2 ruamel.yaml scmrepo.fs
+    scmrepo.git.backend.pygit2.filter dulwich.filters dulwich.stash dulwich.worktree fsspec.implementations.memory
+"""
+
+
+def _reap(*_: object) -> None:
+    """Ignoring the signal would do, but then `time` would not count the jobs' CPU."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def serve() -> None:
+    for module in _LATE_IMPORTS.split():
+        with suppress(ImportError):  # another release of DVC may lay them out differently
+            importlib.import_module(module)
+    gc.freeze()  # or each child's collector would copy all these pages
+    signal.signal(signal.SIGCHLD, _reap)
+    try:
+        for line in sys.stdin:
+            job = Job(**json.loads(line))
+            if not (pid := os.fork()):
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                work(job)
+            print(pid, flush=True)
+    finally:
+        kill_descendants()
+        kill_marked(STUDY_MARK, sys.argv[1])
+
+
+if __name__ == "__main__":
+    serve()

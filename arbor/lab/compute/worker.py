@@ -1,0 +1,73 @@
+"""Runs one job to its end in this process, which it takes over, and writes the outcome."""
+
+import asyncio
+import json
+import logging
+import os
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from arbor.lab.compute.jobs import OUTCOME, Job, Outcome
+from arbor.lab.compute.processes import kill_descendants, kill_marked, run_logged
+from arbor.lab.dvc import operations
+from arbor.secrets import blanking
+
+_MARK = "ARBOR_JOB"
+_ending = threading.Lock()
+
+
+def work(job: Job, linger: float = 0) -> NoReturn:
+    """`linger`: seconds before the outcome is written, in which a signal that ended the command can end this too."""
+    started = time.time()
+    os.environ.clear()
+    os.environ.update(job.env, **{_MARK: job.folder})
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    log = os.open(job.log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o644)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    logging.disable(logging.WARNING)  # the log is the evaluator's
+    threading.Thread(target=_watch, args=(job, started), daemon=True).start()
+    try:
+        os.chdir(job.cwd)
+        operation = shell if job.operation == "shell" else getattr(operations, job.operation)
+        outcome = Outcome("ok", operation(**job.arguments), seconds=time.time() - started)
+    except Exception as error:  # noqa: BLE001 - whatever DVC raises is this job's outcome
+        cause = error.__cause__ or error
+        outcome = Outcome("failed", error=str(cause) or repr(cause), seconds=time.time() - started)
+    time.sleep(linger)
+    _end(job, outcome)
+
+
+def shell(argv: list[str], log: str, stdin: str, timeout: float) -> int | None:
+    env = dict(os.environ)
+    redact = blanking([env[name] for name in env["ARBOR_REDACT"].split(",") if name])
+    run = run_logged(argv, cwd=Path.cwd(), env=env, log=Path(log), redact=redact, stdin=stdin, timeout=timeout)
+    return asyncio.run(run)
+
+
+def _watch(job: Job, started: float) -> None:
+    """DVC has no timeouts."""
+    while True:
+        time.sleep(0.2)
+        now = time.time()
+        if now - started > job.timeout:
+            _end(job, Outcome("timeout", error=f"timed out after {job.timeout:g} s", seconds=now - started))
+        if job.stall_timeout and now - max(started, os.fstat(1).st_mtime) > job.stall_timeout:
+            _end(job, Outcome("stalled", error=f"printed nothing for {job.stall_timeout:g} s", seconds=now - started))
+
+
+def _end(job: Job, outcome: Outcome) -> NoReturn:
+    try:
+        with _ending:
+            if outcome.ending != "ok" or not job.contained:
+                kill_descendants()
+                kill_marked(_MARK, job.folder)
+            draft = Path(job.folder, "outcome.draft")
+            draft.write_text(json.dumps(asdict(outcome)))
+            draft.rename(draft.with_name(OUTCOME))
+            os._exit(0)
+    finally:
+        os._exit(1)

@@ -1,0 +1,120 @@
+"""Nodes as git branches and DVC experiments, and their promotion to trunk."""
+
+import asyncio
+from pathlib import Path
+
+from arbor.errors import ArborError, LabError
+from arbor.lab.compute.processes import in_thread
+from arbor.lab.dvc import scaffold
+from arbor.lab.evaluation import kept_file
+from arbor.lab.lab import Site, remove_tree
+from arbor.lab.repo import checkout as checkouts
+from arbor.lab.repo.git import Git
+from arbor.tree.records import Code
+
+
+def experiment_ref(base: str, name: str) -> str:
+    """Every node hangs from the user's HEAD, so that plain `dvc exp show` lists them all."""
+    return f"refs/exps/{base[:2]}/{base[2:]}/{name}"
+
+
+def diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
+    excluded = [f":(exclude,literal){path}" for path in [scaffold.FOLDER, scaffold.LOCK, *leave_out]]
+    return git("diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", before, after, "--", *excluded)
+
+
+class Experiments:
+    def __init__(self, site: Site) -> None:
+        self._site, self._git = site, site.git
+        # A clone that shares the objects. `dvc exp apply` has one backup ref a repository, and would erase the user's.
+        self._clone = site.work / "trunk"
+        self._clone_in_use = asyncio.Lock()
+        self._cloned = False
+
+    async def commit_scaffold(self) -> Code:
+        site = self._site
+        with site.scratch() as folder, site.scratch() as store:
+            texts = scaffold.files(self._git, site.base, site.config.task, site.pipeline.stages.get("dev"))
+            files = {path: Path(folder, str(number)) for number, path in enumerate(texts)}
+            for path, file in files.items():
+                file.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
+            if pointer := await checkouts.store_artifacts(site, site.repo, Path(store)):
+                files[scaffold.ARTIFACTS] = pointer
+            blobs = dict.fromkeys(site.policy.results) | self._git.store(files)
+        return self._git.commit_on(site.base, blobs, "Add Arbor's evaluation stage")
+
+    def commit_result(self, code: Code, run_folder: Path | None, node: str, message: str) -> str:
+        """Adds the lock, params and metrics of a dev run. Without one, only params: never trunk's score."""
+        site = self._site
+        with site.scratch() as scratch:
+            if run_folder:
+                kept = {path: kept_file(run_folder, path) for path in [*site.policy.results, scaffold.LOCK]}
+                files = {path: file for path, file in kept.items() if file.exists()}
+            else:
+                files = {scaffold.PARAMS: Path(scratch, "params")}
+                files[scaffold.PARAMS].write_text(scaffold.params_file(node, site.config.seed, {}))
+            return self._git.commit_on(code.commit, self._git.store(files), message).commit
+
+    def diff(self, before: str, after: str) -> str:
+        return diff(self._git, before, after, [*self._site.policy.results, *self._site.policy.tracked_but_masked()])
+
+    async def table_row(self, commit: str) -> dict[str, float | bool]:
+        async with self._clone_in_use:
+            await self._ensure_clone()
+            kept = self._clone / ".dvc/tmp/site"  # making its databases anew would be a third of the cost
+            found = await self._site.dvc(
+                "row", self._clone, site_cache=kept, commit=commit, metrics_file=scaffold.METRICS, cache=self._cache
+            )
+        return dict(found or {})
+
+    @property
+    def _cache(self) -> str:
+        return str(self._clone / ".dvc" / "cache")
+
+    async def _ensure_clone(self) -> None:
+        if not self._cloned:
+            await in_thread(self._make_clone)
+            self._cloned = True
+
+    def _make_clone(self) -> None:
+        remove_tree(self._clone)
+        self._git("init", "--quiet", "--template=", "--initial-branch=trunk", self._clone)
+        meta = self._clone / ".git"
+        (meta / "objects/info/alternates").write_text(f"{self._site.git_dir / 'objects'}\n", encoding="utf-8")
+        if (shallow := self._site.git_dir / "shallow").exists():
+            (meta / "shallow").write_bytes(shallow.read_bytes())
+        (meta / "info").mkdir()
+        # DVC's checkout doesn't run filters such as LFS, so neither may git's.
+        (meta / "info/attributes").write_text("* -filter -text -ident -working-tree-encoding\n")
+        (meta / "info/exclude").write_text("\n".join(scaffold.STUB_EXCLUDES) + "\n")
+        with (meta / "config").open("a") as config:
+            config.write("[user]\nname = Arbor\nemail = arbor@localhost\n[core]\nautocrlf = false\n")
+        (self._clone / ".dvc").mkdir()
+
+    async def promote(self, ref: str, candidate: str, trunk_branch: str, previous: str) -> None:
+        """Moves trunk to the very commit that was gated, or raises and leaves it."""
+        trunk = f"refs/heads/{trunk_branch}"
+        if (now := self._git.resolve(trunk)) == candidate:
+            return  # an earlier process got this far
+        if now != previous:
+            raise ArborError(f"{trunk_branch} was moved by hand. Put it back: git branch -f {trunk_branch} {previous}")
+        if place := self._git.checked_out_at(trunk_branch):
+            raise ArborError(f"{trunk_branch} is checked out in {place}. Run `git switch --detach` there, and resume.")
+        async with self._clone_in_use:
+            await self._ensure_clone()
+            clone = Git(self._clone)
+            await in_thread(self._reset, clone, previous, ref, candidate)
+            await self._site.dvc("apply", self._clone, ref=ref, cache=self._cache)
+            if differing := await in_thread(self._differences, clone, candidate):
+                raise LabError(f"dvc exp apply gave other files than were gated: {', '.join(differing[:5])}")
+        self._git("update-ref", trunk, candidate, previous)
+
+    def _reset(self, clone: Git, previous: str, ref: str, candidate: str) -> None:
+        """`dvc exp apply` is a forced checkout, and a stray file makes it bring deleted ones back."""
+        clone("reset", "--quiet", "--hard", previous)
+        clone("clean", "--quiet", "-ffdx", "--exclude=/.dvc/tmp")
+        clone("update-ref", ref, candidate)
+
+    def _differences(self, clone: Git, candidate: str) -> list[str]:
+        clone("read-tree", "--reset", candidate)
+        return clone.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")

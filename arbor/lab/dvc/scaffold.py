@@ -1,0 +1,132 @@
+"""The files that Arbor adds to trunk, so that DVC alone can evaluate any node."""
+
+import io
+import json
+import shlex
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.util import load_yaml_guess_indent
+
+from arbor import bundled
+from arbor.config.schema.task import Split, Task
+from arbor.errors import UsageError
+from arbor.lab.dvc.pipeline import OwnStage
+from arbor.lab.repo.git import Git
+
+FOLDER = ".arbor-eval"
+SCRIPT = f"{FOLDER}/stage.py"
+SPEC = f"{FOLDER}/eval.json"
+PARAMS = f"{FOLDER}/params.json"
+METRICS = f"{FOLDER}/metrics.json"
+EXAMPLES = f"{FOLDER}/examples.json"
+PARTIAL = f"{FOLDER}/partial.json"
+ARTIFACTS = f"{FOLDER}/artifacts.dvc"
+LOCK = "dvc.lock"
+DEV_STAGE = "arbor_dev"
+
+# `*.dvc` too: a forged pointer could name any file in the cache.
+PROTECTED = [f"/{FOLDER}/", "/.dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
+STUB_EXCLUDES = ["/.dvc/tmp/", "/.dvc/cache/", "/.dvc/.gitignore"]
+_STUB_NOTE = "# Arbor: lets `dvc exp show` run here. Undo with `arbor clean --stub`."
+
+
+def step_command(step: str) -> str:
+    """Constant, because DVC expands `${...}` and quotes nothing: the user's command stays in eval.json."""
+    return f"python3 -I -S {SCRIPT} {step}"
+
+
+def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
+    score = f"cat {shlex.quote(own.metrics)}" if own else task.eval.command(split)
+    if task.eval.manual:
+        score = f"printf '{{%s: %s}}' {shlex.quote(json.dumps(task.metric.name))} $ARBOR_ENTERED"
+    steps = {"prepare": task.prepare, "setup": task.setup, "produce": task.eval.produce, "score": score}
+    return {step: str(command) for step, command in steps.items() if command}
+
+
+def stage_files(
+    dvc_yaml: str | None, task: Task, split: Split, stage: str, own: OwnStage | None, name: str = DEV_STAGE
+) -> dict[str, str]:
+    """`dvc.yaml` with Arbor's stage, and the description of what that stage runs."""
+    steps = commands(task, split, own)
+    spec = {
+        "split": split,
+        "stage": stage,
+        "metric": task.metric.name,
+        "regex": task.metric.regex,
+        "required_outputs": task.required_outputs,
+        "vars": task.vars,
+        "commands": steps,
+    }
+    definition = {
+        "cmd": [step_command(step) for step in steps],
+        **({"deps": [own.metrics]} if own else {}),
+        "params": [{PARAMS: None}],
+        "metrics": [{METRICS: {"cache": False}}],  # or DVC would copy scores into the shared cache
+        "always_changed": True,  # or it would replay an old score, and miss code that isn't a dependency
+    }
+    return {SPEC: json.dumps(spec, indent=2) + "\n", "dvc.yaml": _with_stage(dvc_yaml, name, definition)}
+
+
+def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
+    return json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"  # DVC would read "1.10" as 1.1
+
+
+def files(git: Git, base: str, task: Task, own: OwnStage | None) -> dict[str, str]:
+    added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own)
+    added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
+    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/partial.json\n"
+    if git.read(base, ".dvc/config") is None:
+        added[".dvc/config"] = "[core]\n    analytics = false\n    check_update = false\n"
+        added[".dvc/.gitignore"] = "/config.local\n/tmp\n/cache\n"
+    return added
+
+
+def _with_stage(text: str | None, name: str, definition: dict[str, Any]) -> str:
+    yaml = YAML()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    try:
+        document = yaml.load(text or "") or {}
+    except YAMLError as error:
+        raise UsageError(f"dvc.yaml is not valid YAML: {error}") from None
+    if text and load_yaml_guess_indent(text)[2]:
+        yaml.indent(mapping=2, sequence=4, offset=2)
+    stages = document["stages"] = document.get("stages") or {}
+    stages.pop(DEV_STAGE, None)
+    stages[name] = definition
+    yaml.dump(document, stream := io.StringIO())
+    return stream.getvalue()
+
+
+def _exclude_file(git: Git) -> Path:
+    return git.path / git("rev-parse", "--git-path", "info/exclude")
+
+
+def add_stub(git: Git) -> bool:
+    """`dvc exp show` needs a `.dvc` folder. An empty one is enough, and git doesn't see it."""
+    if (git.path / ".dvc").exists():
+        return False
+    exclude = _exclude_file(git)
+    exclude.parent.mkdir(exist_ok=True)
+    with exclude.open("a", encoding="utf-8") as file:
+        file.write("\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]))
+    (git.path / ".dvc").mkdir(exist_ok=True)
+    return True
+
+
+def remove_stub(git: Git) -> bool:
+    """Leaves a real DVC project, and a cache with artifacts in it, alone."""
+    stub, exclude = git.path / ".dvc", _exclude_file(git)
+    block = "\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]).encode()
+    if not exclude.exists() or block not in exclude.read_bytes():
+        return False
+    if (stub / "config").exists() or any(stub.glob("cache/*")):
+        return False
+    with suppress(FileNotFoundError):
+        shutil.rmtree(stub)
+    exclude.write_bytes(exclude.read_bytes().replace(block, b""))
+    return True

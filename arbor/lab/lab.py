@@ -1,0 +1,124 @@
+"""All that one study has on this machine: its repository, rules, sandbox, processes and scratch space."""
+
+import errno
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack, closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from arbor.config.schema.config import Config
+from arbor.errors import LabError
+from arbor.lab.compute import jobs
+from arbor.lab.compute.local import LocalCompute
+from arbor.lab.compute.slots import Slots, visible_gpus
+from arbor.lab.compute.slurm import SlurmCompute
+from arbor.lab.dvc.pipeline import read_pipeline
+from arbor.lab.repo.git import Git
+from arbor.lab.repo.policy import Policy
+from arbor.lab.sandbox.bubblewrap import Sandbox
+from arbor.lab.sandbox.environment import confined_environment
+from arbor.secrets import redactor
+from arbor.tree.session import SESSIONS, Session
+
+DVC_TIMEOUT = 3600  # for DVC's own work, which may copy large artifacts
+
+
+def work_dir(config: Config, repo: Path, session: Session, study_id: str) -> Path:
+    if not config.git.workspace_dir:
+        return session.path / "work"
+    return (repo / Path(config.git.workspace_dir).expanduser() / f"{session.name}-{study_id[:8]}").resolve()
+
+
+def repository_lock(repo: Path, purpose: str) -> FileLock:
+    """For what studies of one repository must not do at once."""
+    return FileLock(repo / SESSIONS / f".{purpose}.lock")
+
+
+def remove_tree(folder: Path) -> None:
+    """Also what a command made read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        folder.chmod(0o700)
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+        shutil.rmtree(folder)
+
+
+class Site:
+    def __init__(
+        self, config: Config, repo: Path, session: Session, study_id: str, base: str, private_files: list[str]
+    ) -> None:
+        self.config, self.repo, self.session, self.base = config, repo, session, base
+        self.git = Git(repo)
+        self.git_dir = (repo / self.git("rev-parse", "--git-common-dir")).resolve()
+        self.work = work_dir(config, repo, session, study_id)
+        self.own_lock = self.git.resolve(f"{base}:dvc.lock")  # every node's code keeps it, so that locks never differ
+        self.pipeline = read_pipeline(repo, base, config.task)
+        inside = [name for name in private_files if not Path(name).is_absolute()]
+        self.policy = Policy(self.git, base, config, self.pipeline, inside)
+        private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
+        self.sandbox = Sandbox(config, self.policy, [*private, *(repo / name for name in private_files)])
+        self.env = confined_environment(config, study_id)
+        self.redact = redactor(config)
+        self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
+        self.slots = (
+            Slots(config.coordinator.parallel, [])
+            if self.cluster
+            else Slots(config.coordinator.parallel, visible_gpus(), config.compute.gpus_per_slot)
+        )
+        self._study_id = study_id
+        self._processes = ExitStack()
+
+    @cached_property
+    def local(self) -> LocalCompute:
+        return self._processes.enter_context(closing(LocalCompute(self._study_id)))
+
+    @cached_property
+    def compute(self) -> jobs.Compute:
+        """Where evaluations run."""
+        return self.cluster or self.local
+
+    def _other_checkouts(self) -> list[Path]:
+        """They hold the hidden files too."""
+        listing = self.git("worktree", "list", "--porcelain").splitlines()
+        paths = [Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree ")]
+        return [path for path in paths if not path.is_relative_to(self.work)]
+
+    def env_for(self, checkout: Path) -> dict[str, str]:
+        env = self.env | self.slots.env() | {"PWD": str(checkout)}
+        if self.sandbox.sealed:
+            return env
+        # Without the mount, an editable install would import the user's checkout, and git would find it.
+        roots = [str(checkout), str(checkout / "src"), env.get("PYTHONPATH", "")]
+        return env | {"PYTHONPATH": os.pathsep.join(filter(None, roots)), "GIT_CEILING_DIRECTORIES": str(self.work)}
+
+    def scratch(self) -> "tempfile.TemporaryDirectory[str]":
+        (folder := self.work / "scratch").mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True)
+
+    async def dvc(self, operation: str, cwd: Path, site_cache: Path | None = None, **arguments: Any) -> Any:
+        """One short DVC operation, on this machine."""
+        with self.scratch() as folder:
+            # DVC's site cache would keep a folder for every checkout there ever was.
+            env = self.env | {"DVC_SITE_CACHE_DIR": str(site_cache or folder)}
+            job = jobs.Job(operation, arguments, str(cwd), folder, env, DVC_TIMEOUT)
+            outcome = await jobs.wait(self.local, self.local.submit(job), job)
+        if outcome.ending != "ok":
+            self.check_disk()
+            raise LabError(f"DVC could not {operation}: {outcome.error}")
+        return outcome.value
+
+    def check_disk(self) -> None:
+        """After a failure: on a full disk, it is nobody's result."""
+        if shutil.disk_usage(self.work).free < 1024 * 1024:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.work))
+
+    def close(self) -> None:
+        self._processes.close()

@@ -1,0 +1,1 @@
+"""Git, and the rules for a repository's files."""

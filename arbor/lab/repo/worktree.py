@@ -1,0 +1,211 @@
+"""A node's git worktree: where it is edited, merged with trunk, and turned into a commit."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from arbor.lab.compute import jobs, long_jobs
+from arbor.lab.compute.processes import excerpt, in_thread, run_logged
+from arbor.lab.dvc import scaffold
+from arbor.lab.lab import Site, remove_tree, repository_lock
+from arbor.lab.repo import checkout as checkouts
+from arbor.lab.repo.files import CheckoutFiles
+from arbor.lab.repo.git import Git
+from arbor.lab.repo.policy import is_within
+from arbor.lab.sandbox.bubblewrap import Cell
+from arbor.secrets import secret_values
+from arbor.text import clip
+from arbor.tree.records import Code
+
+_OUTPUT_LIMIT = 24_000
+_MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    code: Code
+    objections: list[str]  # any of them voids the node
+    left_out: list[str]  # files that are not in the commit, and why
+
+
+class Worktree(CheckoutFiles):
+    def __init__(self, site: Site, node: str) -> None:
+        self._home = site.work / "nodes" / node
+        self._node = node
+        super().__init__(site, self._home / f"{site.session.name}-n{node}")  # git names its record after the folder
+        self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
+        self._snapshots = asyncio.Lock()
+
+    def is_open_for(self, purpose: str) -> bool:
+        return self._state.exists() and self._read("purpose") == [purpose]
+
+    def _read(self, key: str) -> list[str]:
+        return list(json.loads(self._state.read_bytes())[key])
+
+    @property
+    def conflicts(self) -> list[str]:
+        return self._read("conflicts")
+
+    async def open(self, purpose: str, start: str, trunk: str) -> None:
+        """A fresh worktree at `start` merged with `trunk`. Conflicts are left in it, as markers."""
+        state = await in_thread(self._create, start, trunk)
+        await checkouts.restore_artifacts(self.site, self.root)
+        (draft := self._state.with_suffix(".draft")).write_text(json.dumps(state | {"purpose": [purpose]}))
+        draft.rename(self._state)
+
+    def _create(self, start: str, trunk: str) -> dict[str, list[str]]:
+        self.remove()
+        (self._home / "tmp").mkdir(parents=True)
+        with repository_lock(self.site.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
+            self.site.git("worktree", "add", "--quiet", "--force", "--force", "--detach", self.root, start)
+        record = (self.root / ".git").read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
+        conflicts = self._merge(trunk) if start != trunk else []
+        checkouts.furnish(self.site, self.root)
+        return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(self.root / record)]}
+
+    def _merge(self, trunk: str) -> list[str]:
+        git = Git(self.root)
+        merge = ["-c", "merge.conflictStyle=merge", "merge", "--no-commit", "--no-ff", "--no-verify-signatures", trunk]
+        status, _, _ = git.attempt(*merge)
+        unmerged = git.paths("diff", "--name-only", "--diff-filter=U") if status else []
+        if status and not unmerged:
+            git(*merge)  # fails again, with its message
+        if scaffold.ARTIFACTS in unmerged:  # artifacts can't be merged: the node's own are scored
+            (self.root / scaffold.ARTIFACTS).unlink(missing_ok=True)
+            git.attempt("checkout", "--ours", "--", scaffold.ARTIFACTS)
+        return [path for path in unmerged if path not in self._generated]
+
+    @property
+    def _generated(self) -> list[str]:
+        return [*self.site.policy.results, scaffold.LOCK, scaffold.ARTIFACTS]
+
+    def remove(self) -> None:
+        self._state.unlink(missing_ok=True)
+        if self.site.cluster:
+            long_jobs.cancel(self.site.cluster, self._home / "job")
+        remove_tree(self._home)
+        with repository_lock(self.site.repo, "worktrees"):
+            forget_worktrees(self.site.git_dir, self.root)
+
+    async def run(
+        self,
+        command: str,
+        *,
+        timeout: float | None = None,
+        stdin: str = "",
+        env: dict[str, str] | None = None,
+        login: bool = False,
+        queued: Callable[[float], None] | None = None,
+    ) -> tuple[int | None, str]:
+        """`login` lets the executor's own keys and files through. With `queued`, it may go to a cluster."""
+        site, shell = self.site, shutil.which("bash") or "/bin/sh"
+        names, logins = (site.config.executor.env, site.config.executor.logins) if login else ([], [])
+        keys = {name: os.environ[name] for name in names if name in os.environ}
+        prefix = site.sandbox.prefix(Cell(self.root, self._home / "tmp", measured=False, logins=tuple(logins)))
+        (script := self._home / "shell.sh").write_text(site.sandbox.script(f'exec {prefix}"$@"'), encoding="utf-8")
+        logs = site.session.node_dir(self._node) / "commands"
+        log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
+        given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(site.config.seed), "ARBOR_NODE": self._node}
+        given |= keys | (env or {})
+        argv = ["/bin/sh", str(script), shell, "-c", command.replace("\0", "")]
+        env = self._with_dependencies(site.env_for(self.root))
+        env |= {name: clip(value.replace("\0", ""), 30_000) for name, value in given.items()}
+        if site.cluster and queued and timeout:
+            arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout}
+            job = jobs.Job("shell", arguments, str(self.root), str(self._home / "job"), env, timeout + 60)
+            exit_code, log = await long_jobs.run(site.cluster, job, queued)
+            return exit_code, excerpt(log, _OUTPUT_LIMIT)
+        async with site.slots.command():
+            exit_code = await run_logged(
+                argv,
+                cwd=self.root,
+                env=env,
+                log=log,
+                redact=site.redact,
+                stdin=stdin,
+                timeout=timeout,
+                contained=site.sandbox.sealed,
+            )
+        return exit_code, excerpt(log, _OUTPUT_LIMIT)
+
+    @property
+    def seen_at(self) -> Path:
+        """The worktree's path, as its commands see it."""
+        return self.site.repo if self.site.sandbox.sealed else self.root
+
+    def _with_dependencies(self, env: dict[str, str]) -> dict[str, str]:
+        """pip installs beside the read-only environment, as in the stage script."""
+        found = [path.relative_to(self.root) for path in self.root.glob(".arbor-deps/**/lib/python*/*-packages")]
+        packages = [*(str(self.seen_at / path) for path in found), env.get("PYTHONPATH", "")]
+        return env | {
+            "PIP_PREFIX": str(self.seen_at / ".arbor-deps"),
+            "PYTHONPATH": os.pathsep.join(filter(None, packages)),
+            "PATH": f"{self.seen_at / '.arbor-deps/bin'}{os.pathsep}{env['PATH']}",
+        }
+
+    async def snapshot(self, message: str) -> Snapshot:
+        """Commits the worktree as it is, without touching it."""
+        async with self._snapshots:
+            with self.site.scratch() as scratch:
+                pointer = await checkouts.store_artifacts(self.site, self.root, Path(scratch))
+                return await in_thread(self._commit, message, pointer, Path(scratch, ".index"))
+
+    def _commit(self, message: str, pointer: Path | None, index: Path) -> Snapshot:
+        site, [record], parents = self.site, self._read("record"), self._read("parents")
+        shutil.copy2(Path(record, "index"), index)
+        git = Git(self.root, GIT_DIR=record, GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
+        listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
+        listed += [path for path in site.config.task.required_outputs if (self.root / path).is_file()]
+        changed, left_out = self._sort_out(listed)
+        git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=os.fsencode("\0".join(changed)))
+        blobs: dict[str, str | None] = dict.fromkeys(self._generated)
+        blobs[scaffold.LOCK] = site.own_lock
+        git.stage(blobs | (git.store({scaffold.ARTIFACTS: pointer}) if pointer else {}))
+        code = git.commit_index(parents, site.redact(message))
+        differences = [path for path in git.changed(parents[-1], code.commit) if path not in self._generated]
+        objections = [objection for path in differences if (objection := site.policy.objection(path))]
+        objections += [f"{path} still has conflict markers" for path in self.conflicts if self._has_markers(path)]
+        objections += [note for note in left_out if note.endswith("API key")]
+        return Snapshot(code, objections, left_out)
+
+    def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str]]:
+        policy, task = self.site.policy, self.site.config.task
+        not_the_nodes = [*policy.inputs(), *self._generated, *self.site.pipeline.outputs]
+        keys = [value.encode() for value in secret_values(self.site.config)]
+        changed, left_out = [], []
+        for path in dict.fromkeys(listed):
+            file, is_new = self.root / path, path not in policy.tracked
+            if is_within(path, not_the_nodes) or (is_new and (path in policy.caches or path in policy.artifacts)):
+                continue
+            if policy.is_masked(path) and not os.path.lexists(file):
+                continue  # Arbor removed it
+            is_plain = file.is_file() and not file.is_symlink() and checkouts.is_inside(self.root, path)
+            if path.endswith("/"):
+                left_out.append(f"{path} is a git repository of its own")
+            elif is_plain and file.stat().st_size > task.max_file_mb * 1e6 and not policy.is_protected(path):
+                left_out.append(f"{path} is over {task.max_file_mb:g} MB, and task.artifacts doesn't name it")
+            elif is_plain and keys and any(map(file.read_bytes().__contains__, keys)):
+                left_out.append(f"{path} holds an API key")
+            else:
+                changed.append(path)
+        return changed, left_out
+
+    def _has_markers(self, path: str) -> bool:
+        file = self.root / path
+        return file.is_file() and file.resolve() == file and bool(_MARKERS.search(file.read_bytes()))
+
+
+def forget_worktrees(git_dir: Path, below: Path) -> None:
+    """Drops git's records of Arbor's worktrees. `git worktree prune` would also drop the user's unmounted ones."""
+    for pointer in git_dir.glob("worktrees/*/gitdir"):
+        try:
+            target = (pointer.parent / pointer.read_text(encoding="utf-8").strip()).resolve()
+        except FileNotFoundError:
+            continue
+        if target.is_relative_to(below):
+            shutil.rmtree(pointer.parent, ignore_errors=True)

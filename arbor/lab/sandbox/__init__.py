@@ -1,0 +1,1 @@
+"""What a command may read, write and know."""

@@ -1,0 +1,260 @@
+"""The verbs with which a coding agent drives a study. The MCP server and `arbor step` are both made from them.
+
+Their docstrings are the tools' descriptions. Replies come from the agent view, and no verb takes a score.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from arbor.agents.observe import overview
+from arbor.agents.roles import Idea, Plan
+from arbor.agents.templates import render
+from arbor.api import steps
+from arbor.config.schema.config import Config
+from arbor.errors import UsageError
+from arbor.lab.compute.jobs import LOG
+from arbor.lab.compute.processes import tail
+from arbor.mcp.lease import Holder, has_ended
+from arbor.study import convergence, plans
+from arbor.study.access import StudyArchive
+from arbor.study.study import Study
+from arbor.text import clip, plain
+from arbor.tree.agent_view import AgentView
+from arbor.tree.node import Node
+from arbor.tree.records import ROOT
+from arbor.tree.tree import Tree
+from arbor.views.data import files
+from arbor.views.report.report import write_report
+
+Reply = dict[str, Any]
+Verb = Callable[..., Awaitable[Reply]]
+_LISTED = 20  # ids in one list of a reply
+_NEXT_BY_PHASE = {
+    "implement": "edit the files in its worktree, try them with `run` and `evaluate`, then `finish` with your report",
+    "measure": "`finish` again, since its scoring was interrupted",
+    "decide": "`gate`",
+    "promote": "`gate` again, since its merge was interrupted",
+    "resolve": "resolve the conflicts in its worktree, then `finish` and `gate` again",
+}
+
+
+class Verbs:
+    def __init__(self, holder: Holder) -> None:
+        self._holder = holder
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def all(self) -> list[Verb]:
+        return [
+            *(self.start, self.open, self.view, self.show_node, self.find_nodes, self.propose, self.begin, self.run),
+            *(self.evaluate, self.finish, self.gate, self.insight, self.prune, self.report, self.end),
+        ]
+
+    async def start(
+        self, settings: list[str] | None = None, *, goal: str | None = None, run_name: str | None = None
+    ) -> Reply:
+        """Start a study from the repository's arbor.yaml, and measure its baseline.
+
+        `settings` are key=value overrides, such as coordinator.max_cycles=5.
+        """
+        self._expect_quiet()
+        await self._holder.start(settings or [], goal, run_name)
+        return await self.view()
+
+    async def open(self, settings: list[str] | None = None, *, run_name: str | None = None) -> Reply:
+        """Take up a stored study, by default the latest, even one that has ended.
+
+        `settings` may raise its budget, if the user agrees: coordinator.max_cycles=10.
+        """
+        self._expect_quiet()
+        await self._holder.open(settings or [], run_name)
+        return await self.view()
+
+    async def view(self) -> Reply:
+        """The study at a glance: goal, budget, results, insights, pruned ideas, and what waits for you."""
+        await self._holder.listen()
+        tree = self._holder.tree
+        config, view = Config.model_validate(tree.config), AgentView(tree)
+        prompts = config.prompts
+        guidance = [prompts.coordinator, "" if tree.cycles else prompts.first_ideation, prompts.ideation]
+        guidance += [prompts.decisions, convergence.advice(tree, config.convergence)]
+        return {
+            **_summary(tree),
+            "experiments_left": max(0, config.coordinator.max_cycles - tree.cycles),
+            "max_depth": config.coordinator.max_depth,
+            "sandboxed": tree.sealed,
+            "notices": steps.unkept(config),
+            "running": {node.id: _next(node) for node in list(tree.running.values())[:_LISTED]},
+            "queue": view.queue[:_LISTED],
+            "without_insight": tree.unreflected[-_LISTED:],
+            "users_instructions": [clip(text, 3000) for text in view.steering[-12:]],
+            "earlier_lessons": view.lessons,
+            "guidance": "\n".join(filter(None, guidance)),
+            "tree": overview(view, config.coordinator.insights),
+        }
+
+    async def show_node(self, node: str) -> Reply:
+        """One node in full: hypothesis, report, insight, children, code change and the end of its dev log."""
+        tree, session = self._holder.tree, self._holder.session
+        found, view = plans.find(tree, node), AgentView(tree)
+        run = steps.last_dev_run(found)
+        return {
+            **_state(tree, found),
+            "details": render("node", node=view[node], children=[view[id] for id in found.children], insights=True),
+            "diff": clip(files.diff(session, node), 12_000),
+            "dev_log": tail(session.eval_dir(run.key) / LOG, 60, 6000) if run else "",
+        }
+
+    async def find_nodes(self, words: str) -> Reply:
+        """The nodes whose hypothesis or lesson holds all these words. Tells whether an idea was tried."""
+        nodes = [node for node in AgentView(self._holder.tree).values() if node.id != ROOT]
+        for word in words.lower().split():
+            nodes = [node for node in nodes if word in f"{node.hypothesis} {node.lesson}".lower()]
+        return {"nodes": render("nodes", nodes=nodes)}
+
+    async def propose(self, hypothesis: str, *, parent: str = ROOT, build_on_parent: bool = False) -> Reply:
+        """Add a hypothesis to the tree. A pending node that gets a child becomes a direction, and never runs.
+
+        With `build_on_parent`, the work starts from the parent's code merged with trunk.
+        """
+        study = await self._holder.study()
+        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent)
+        StudyArchive(study.site, study.tree).check(Plan([idea]))
+        return _state(study.tree, study.propose(idea))
+
+    async def begin(self, node: str) -> Reply:
+        """Spend one experiment on a node, and get its worktree and its brief. Edit files only in that worktree.
+
+        A node that ended without a merge is tried again from its earlier edits. For a running node it costs nothing.
+        """
+        async with self._turn(node, None, "implement", "resolve") as (study, found):
+            worktree = await steps.take_up(study, found)
+            where = {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
+            return _state(study.tree, found) | where | {"brief": steps.brief(study, found, worktree)}
+
+    async def run(self, node: str, command: str, *, timeout: float = 600) -> Reply:
+        """Run a shell command at the top of a node's worktree, in the sandbox, where the task's input data is.
+
+        `timeout` is in seconds; at it, the exit code is null. Nothing outlives the command, and there is no git.
+        """
+        async with self._turn(node, "implement", "resolve") as (study, found):
+            output = await steps.run(study, found, command, timeout)
+        return {"exit_code": output.exit_code, "output": clip(plain(output.text), 12_000)}
+
+    async def evaluate(self, node: str) -> Reply:
+        """Score a node's edits so far on dev, in a clean checkout. The node stays open; the same code runs once."""
+        async with self._turn(node, "implement", "resolve") as (study, found):
+            return {"node": node, "evaluation": await steps.evaluate(study, found)}
+
+    async def finish(self, node: str, report: str) -> Reply:
+        """Commit a node's edits, remove its worktree, and score it on dev. `report` says what you did and saw."""
+        async with self._turn(node, "implement", "resolve", "measure") as (study, found):
+            await steps.score(study, found, report)
+            return _state(study.tree, found)
+
+    async def gate(self, node: str) -> Reply:
+        """Send a node that beat trunk on dev to the held-out gate. You learn only whether it merged.
+
+        If it conflicts with a trunk that has moved, it comes back with a worktree in which to resolve that.
+        """
+        async with self._turn(node, "decide", "promote") as (study, found):
+            await steps.gate(study, found)
+            if found.phase != "resolve":
+                return _state(study.tree, found)
+            worktree = await study.worktree(found)
+            return _state(study.tree, found) | {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
+
+    async def insight(self, node: str, text: str) -> Reply:
+        """Replace a node's insight: why it came out so, and when that applies, in under 200 words.
+
+        After an experiment, write its own, then that of each ancestor up to ROOT.
+        """
+        study = await self._holder.study()
+        found = study.node(node)
+        study.reflect(found, {node: plans.check_text(text, "node's insight")})
+        parent = found.parent and study.view[found.parent]
+        if not parent:
+            return {"node": node, "next": "`view`"}
+        return {"node": node, "parents_insight": parent.insight, "next": f"`insight` for {parent.id}"}
+
+    async def prune(self, node: str, lesson: str) -> Reply:
+        """Close a node and all that is pending below it, with the lesson. A running node is given up unscored."""
+        async with self._turn(node) as (study, found):
+            plans.check_prune(study.tree, node, lesson)
+            if found.phase == "promote":  # it has won, and trunk may have moved already
+                await steps.gate(study, found)
+            if found.status == "running":
+                await study.abandon(found, "given up")
+            study.prune(found, lesson)
+            return _state(study.tree, found)
+
+    async def report(self) -> Reply:
+        """Write the full report for the user, and get a summary. The report holds held-out scores: don't open it."""
+        path = write_report(self._holder.session)
+        tree = self._holder.tree
+        merged = [{"node": node.id, "hypothesis": clip(node.hypothesis, 400), "dev": node.dev} for node in tree.merged]
+        return {
+            **_summary(tree),
+            "experiments": tree.cycles,
+            "merged": merged[-_LISTED:],
+            "insight": tree.root.insight,
+            "report_for_the_user": str(path),
+        }
+
+    async def end(self) -> Reply:
+        """End the study: score the final split if there is one, write the user's report, and get a summary."""
+        study = await self._holder.study()
+        self._expect_quiet()
+        if running := list(study.tree.running):
+            raise UsageError(f"Node {running[0]} is still running. Take it to its end or `prune` it first.")
+        await self._holder.end(steps.limit(study) or "exhausted")
+        return await self.report()
+
+    @asynccontextmanager
+    async def _turn(self, id: str, *phases: str | None) -> AsyncIterator[tuple[Study, Node]]:
+        """One verb at a time works on a node, and only in these phases, if any are given."""
+        async with self._turns[id]:
+            study = await self._holder.study()
+            node = study.node(id)
+            if phases and node.phase not in phases:
+                raise UsageError(f"Node {id} is {node.status}, and not at that step. Next: {_next(node)}.")
+            yield study, node
+
+    def _expect_quiet(self) -> None:
+        if busy := [id for id, turn in self._turns.items() if turn.locked()]:
+            raise UsageError(f"A call on node {busy[0]} is still at work. `wait` for it first.")
+
+
+def _summary(tree: Tree) -> Reply:
+    return {
+        "run": tree.run,
+        "goal": tree.goal,
+        "metric": tree.metric,
+        "direction": tree.direction,
+        "baseline_dev": tree.root.dev,
+        "trunk_dev": tree.trunk.dev,
+        "trunk": tree.started.trunk,
+        "ended": tree.stopped.reason if tree.stopped and has_ended(tree) else None,
+    }
+
+
+def _state(tree: Tree, node: Node) -> Reply:
+    seen = AgentView(tree)[node.id]
+    return {
+        "node": seen.id,
+        "status": seen.status,
+        "dev": seen.dev,
+        "gain": seen.gain,
+        "reason": "" if node.phase else seen.reason,
+        "next": _next(node),
+    }
+
+
+def _next(node: Node) -> str:
+    if node.phase:
+        return _NEXT_BY_PHASE[node.phase]
+    if node.status == "pending":
+        return "`propose` a method below this direction" if node.is_direction else "`begin`"
+    return "`view`" if node.insight or node.status == "pruned" else "`insight`"

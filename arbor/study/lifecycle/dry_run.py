@@ -1,0 +1,38 @@
+"""Runs a task's evaluators as a study would, and leaves no study behind."""
+
+import asyncio
+from dataclasses import dataclass
+
+from arbor.config.settings import Settings
+from arbor.errors import UsageError
+from arbor.study.lifecycle import opening
+from arbor.tree.records import Measurement, Split
+
+
+@dataclass(frozen=True)
+class Trial:
+    runs: dict[Split, list[Measurement]]  # each has a score and its seconds
+    direction: str
+    sealed: bool
+    protected: list[str]  # with the scripts that are protected by default
+    gate_cost: str
+
+
+def trial(settings: Settings, repeats: int = 1) -> Trial:
+    """At least `repeats` runs on dev and on test. Raises `UsageError` with the cause if one has no score."""
+    if settings.config.task.eval.manual:
+        raise UsageError("A person measures this task, so there is no evaluator to run. Start with `arbor run`.")
+    return asyncio.run(_trial(settings, repeats))
+
+
+async def _trial(settings: Settings, repeats: int) -> Trial:
+    async with opening.start(settings, keep=False) as study:
+        await opening.measure_baseline(study)
+        root = study.tree.root
+        splits: list[Split] = ["dev", "test"] if settings.config.task.eval.test else ["dev"]
+        for split in splits:
+            while len(root.runs(split)) < repeats:
+                if (run := await study.measurer.repeat(root, split, "trunk")).score is None:
+                    raise UsageError(f"On {split}, with ARBOR_SEED={run.seed}, {run.error}")
+        runs, site = {split: root.runs(split) for split in splits}, study.site
+        return Trial(runs, study.tree.direction, site.sandbox.sealed, site.policy.protected_patterns, study.gate.cost())

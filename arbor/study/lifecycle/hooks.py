@@ -1,0 +1,39 @@
+"""The user's own scripts that run in their checkout, outside the sandbox."""
+
+import shlex
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from arbor.config.schema.config import Config
+from arbor.errors import UsageError
+from arbor.lab.compute.processes import run_logged, tail
+from arbor.lab.sandbox.environment import trusted_environment
+from arbor.secrets import redactor
+
+
+def command_for(script: str, repo: Path) -> str:
+    """A hook needn't be executable."""
+    path = shlex.quote(script if Path(script).is_absolute() else f"./{script}")
+    if not (repo / script).is_file():
+        raise UsageError(f"The hook {script} is not a file in {repo}.")
+    return (
+        path if (repo / script).stat().st_mode & 0o100 else f"{'python3' if script.endswith('.py') else 'bash'} {path}"
+    )
+
+
+async def run_trusted(
+    name: str, command: str, config: Config, repo: Path, log: Path, env: dict[str, str], say: Callable[[str], None]
+) -> None:
+    limits = {"ARBOR_MAX_CYCLES": str(config.coordinator.max_cycles), "ARBOR_MAX_REPEATS": str(config.gate.max_repeats)}
+    exit_code = await run_logged(
+        [shutil.which("bash") or "/bin/sh", "-c", command],
+        cwd=repo,
+        env=trusted_environment(config) | limits | {"WORKSPACE_DIR": str(repo)} | env,
+        log=log,
+        redact=redactor(config),
+    )
+    if exit_code:
+        raise UsageError(f"{name} exited with code {exit_code}. Last lines:\n{tail(log)}")
+    if printed := tail(log):
+        say(printed)

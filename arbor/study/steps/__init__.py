@@ -1,0 +1,1 @@
+"""What is done to a node in each of its phases."""

@@ -1,0 +1,1 @@
+"""What every view says of a study, as data and as phrases."""

@@ -1,0 +1,30 @@
+"""How much of each budget a study has used."""
+
+from typing import NamedTuple
+
+from arbor.tree.tree import Tree
+from arbor.views.data import wording
+
+
+class Meter(NamedTuple):
+    label: str
+    used: str
+    limit: str  # empty where there is none
+    share: float | None
+
+
+def meters(tree: Tree, clock: float) -> list[Meter]:
+    budget, cycles, usage = tree.config["budget"], tree.config["coordinator"]["max_cycles"], tree.usage
+    found = [
+        Meter("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
+        Meter("time", wording.duration(clock), wording.duration(budget["time"]), _share(clock, budget["time"])),
+    ]
+    if usage.tokens or budget["tokens"]:
+        limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""
+        found.append(Meter("tokens", wording.rounded(usage.tokens), limit, _share(usage.tokens, budget["tokens"])))
+    limit = wording.dollars(budget["cost"]) if budget["cost"] else ""
+    return [*found, Meter("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"]))]
+
+
+def _share(used: float | None, limit: float | None) -> float | None:
+    return min(1, used / limit) if limit and used is not None else None

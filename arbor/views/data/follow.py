@@ -1,0 +1,45 @@
+"""Keeps up with a journal that another process, or another task, is writing."""
+
+import time
+from collections.abc import Iterator
+
+from arbor.tree import events as ev
+from arbor.tree.journal import Reader
+from arbor.tree.session import Session
+from arbor.tree.tree import Tree
+from arbor.views.data.progress import describe
+
+POLL_SECONDS = 0.25
+
+
+class Follower:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._reader = Reader(session.journal)
+        self._unread = self._reader.read()
+        self.tree = Tree.fold(self._unread[:1])
+        self._latest: ev.Event = self.tree.started
+
+    def news(self) -> Iterator[ev.Event]:
+        """The events not yet seen, `Started` included. `tree` is as each one left it."""
+        events, self._unread = [*self._unread, *self._reader.read()], []
+        for event in events:
+            self.tree.apply(event)
+            self._latest = event
+            yield event
+
+    def is_live(self) -> bool:
+        return not self.tree.stopped and self.session.is_live()
+
+    def clock(self, live: bool) -> float:
+        """The study's clock, which runs on between events."""
+        return self.tree.clock + (max(0, time.time() - self._latest.at) if live else 0)
+
+    def lines(self) -> Iterator[str]:
+        """The progress lines so far, and then the new ones until the study's process ends."""
+        while True:
+            live = self.session.is_live()  # asked first, so that the last events are not missed
+            yield from (line for event in self.news() if (line := describe(self.tree, event)))
+            if self.tree.stopped or not live:
+                return
+            time.sleep(POLL_SECONDS)

@@ -1,0 +1,89 @@
+"""All that there is to say about one node, in words that the terminal and the page share."""
+
+import json
+from statistics import stdev
+
+from arbor.text import clip, number, plain
+from arbor.tree.node import Node
+from arbor.tree.records import Split
+from arbor.tree.tree import Tree
+from arbor.views.data import wording
+from arbor.views.data.summary import dev_gain, gate_split, score
+
+PHASES = {
+    "implement": "implementing",
+    "measure": "measuring on dev",
+    "decide": "at the gate",
+    "resolve": "resolving a conflict",
+    "promote": "merging",
+}
+
+
+def doing(node: Node) -> str:
+    if not node.phase:
+        return ""
+    return node.activity if node.activity and node.phase == "implement" else PHASES[node.phase]
+
+
+def _measured(tree: Tree, node: Node, split: Split) -> str:
+    if (mean := score(tree, node, split)) is None:
+        return ""
+    runs = [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+    notes = []
+    if len(runs) > 1:
+        spread = stdev(runs)
+        notes.append(
+            f"mean of {len(runs)} runs, standard deviation {spread:.2g}" if spread else f"{len(runs)} runs agree"
+        )
+    if split == "dev" and (gain := dev_gain(tree, node)) is not None:
+        notes.append(f"gain {wording.signed(gain)} over trunk's {number(node.trunk_dev)}")
+    return f"{number(mean)} ({'; '.join(notes)})" if notes else number(mean)
+
+
+def gate_verdict(tree: Tree, node: Node) -> str:
+    if not (verdict := node.verdict):
+        return ""
+    basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
+    heading = f"{verdict.label or ('Passed' if verdict.merge else 'Refused')}, {basis}"
+    return ": ".join(filter(None, [heading, wording.verdict_gain(verdict)])) + f". {verdict.reason}"
+
+
+def _sources(node: Node) -> str:
+    if node.sources is None:
+        return ""
+    return "\n".join(f"{source.title} {source.url}" for source in node.sources) or "None found, so novelty is unknown."
+
+
+def facts(tree: Tree, node: Node) -> list[tuple[str, str]]:
+    """Labelled values, without the empty ones."""
+    effort = []
+    if node.began is not None and node.ended is not None:
+        effort = [wording.duration(node.ended - node.began), wording.count(node.attempts, "attempt")]
+        effort.append(wording.spending(node.usage))
+    said = (node.verdict and node.verdict.reason, node.lesson)
+    others = {name: value for name, value in node.metrics.items() if name != tree.metric}
+    rows = {
+        "Hypothesis" if node.parent else "Goal": node.hypothesis,
+        "Proposed by": "the user" * node.by_user,
+        "Choices": ", ".join(
+            f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in node.choices.items()
+        ),
+        "Now": doing(node),
+        "Dev": _measured(tree, node, "dev"),
+        "Test": _measured(tree, node, "test"),
+        "Final": _measured(tree, node, "final"),
+        "Gate": gate_verdict(tree, node),
+        "Reason": "" if node.reason in said else node.reason,
+        "Pruned": node.lesson,
+        "Insight": node.insight,
+        "Report": node.report,
+        "Metrics": ", ".join(
+            f"{key} {value if isinstance(value, bool) else number(value)}" for key, value in others.items()
+        ),
+        "Sources": _sources(node),
+        "Effort": ", ".join(effort),
+        "Branch": node.branch,
+        "Commit": node.commit,
+        "Experiment": node.experiment,
+    }
+    return [(label, plain(clip(value, 6000)).strip()) for label, value in rows.items() if value]

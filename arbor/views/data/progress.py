@@ -1,0 +1,122 @@
+"""A study in plain lines: one for each event that matters, and the closing words."""
+
+import shlex
+import shutil
+import sysconfig
+
+from arbor.text import number, one_line, plain
+from arbor.tree import events as ev
+from arbor.tree.node import Node
+from arbor.tree.records import ROOT
+from arbor.tree.session import Session
+from arbor.tree.tree import Tree
+from arbor.views.data import wording
+from arbor.views.data.result import commands, result, warnings
+from arbor.views.data.summary import dev_gain, gate_split
+
+
+def describe(tree: Tree, event: ev.Event) -> str | None:
+    """What to print for an event that has just been applied. It holds nothing that a terminal would act on."""
+    line = _line(tree, event)
+    return line and plain(line)
+
+
+def _line(tree: Tree, event: ev.Event) -> str | None:
+    match event:
+        case ev.Started():
+            return "\n".join([f"Study {tree.run}: {one_line(tree.goal or tree.metric, 200)}", *warnings(tree)])
+        case ev.Resumed():
+            return "\n".join([f"Resumed {tree.run} after {wording.count(tree.cycles, 'experiment')}.", *warnings(tree)])
+        case ev.Baselined():
+            return f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
+        case ev.Measured(measurement=run) if run.purpose != "screen":
+            who = "Baseline" if run.node == ROOT else f"[{run.node}]"
+            outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
+            runs = len(tree.nodes[run.node].runs(run.split))
+            return f"{who} {run.split} {outcome}" + (f" (run {runs})" if runs > 1 and run.score is not None else "")
+        case ev.Steered():
+            return f"Steering: {one_line(event.text, 200)}"
+        case ev.Paused():
+            paused = "Paused: running experiments finish, and no new one starts until /resume."
+            return paused if event.paused else "Unpaused."
+        case ev.Asked():
+            return _question(tree, event)
+        case ev.Answered(node="ROOT"):
+            return "The question about direction is settled."
+        case ev.Noted():
+            return event.text
+        case _ if (id := getattr(event, "node", None)) in tree.nodes:
+            news = _news(tree, tree.nodes[id], event)
+            return news and f"[{id}] {news}"
+    return None
+
+
+def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
+    match event:
+        case ev.Proposed():
+            return f"{'direction' if event.is_direction else 'idea'}: {one_line(event.hypothesis)}"
+        case ev.Began():
+            return f"experiment {tree.cycles} of {tree.config['coordinator']['max_cycles']} started"
+        case ev.Recorded() if event.dev is not None:
+            return f"dev {number(event.dev)} (gain over trunk {wording.signed(dev_gain(tree, node))})"
+        case ev.Conflicted():
+            return "conflicts with trunk, and goes back to an executor"
+        case ev.Merged():
+            basis = ", resting on dev" if gate_split(tree) == "dev" else ""
+            return f"MERGED{basis}: {one_line(node.reason, 300)}"
+        case ev.Closed():
+            return f"{'failed' if event.status == 'failed' else 'not merged'}: {one_line(event.reason, 300)}"
+        case ev.Pruned():
+            return f"pruned: {one_line(event.lesson, 200)}"
+        case ev.Retried():
+            return "will be tried again"
+        case ev.Answered():
+            return f"edited: {one_line(event.hypothesis)}" if event.hypothesis else "approved"
+    return None
+
+
+def answers(question: ev.Asked) -> list[str]:
+    return ["/steer ADVICE", "/skip"] if question.node == ROOT else ["/approve", "/edit NEW WORDING", "/skip"]
+
+
+def _question(tree: Tree, event: ev.Asked) -> str:
+    where = shlex.join(["--run", tree.run, "--cwd", tree.started.repo])
+    return "\n".join(
+        [
+            f"{'Question' if event.node == ROOT else f'[{event.node}] review'}: {one_line(event.text, 1000)}",
+            "  Answer from another terminal, with one of:",
+            *(f"    arbor send {shlex.quote(answer)} {where}" for answer in answers(event)),
+            f"  {wording.if_unanswered(tree)}",
+        ]
+    )
+
+
+def outcome(session: Session, tree: Tree) -> list[str]:
+    found = result(session, tree)
+    return [
+        found.headline,
+        *(
+            f"  {gain.split}: {number(gain.baseline)} -> {number(gain.best)}, gain {wording.signed(gain.gain)} "
+            f"({gain.role}; {gain.certainty})"
+            for gain in found.gains
+        ),
+        *found.caveats,
+    ]
+
+
+def closing(session: Session, tree: Tree) -> str:
+    merges = f" (trunk is {wording.name(tree.trunk)})" if tree.merged else ""
+    lines = [
+        wording.ending(tree),
+        f"{wording.count(tree.cycles, 'experiment')}, {len(tree.merged)} merged{merges}, "
+        f"in {wording.duration(tree.clock)}; {wording.spending(tree.usage)}.",
+        "",
+        *outcome(session, tree),
+        "",
+        f"Report: {session.path / 'REPORT.md'}",
+    ]
+    todo = commands(tree)
+    if todo and not (shutil.which("arbor") and shutil.which("dvc")):
+        todo = {"Put arbor and dvc on PATH": f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'} | todo
+    lines += [f"{purpose}:\n  {command}" for purpose, command in todo.items()]
+    return plain("\n".join(lines))

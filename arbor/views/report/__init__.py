@@ -1,0 +1,1 @@
+"""A study, or a sweep, as files to forward."""

@@ -1,0 +1,115 @@
+"""Scores over the course of a study, as one SVG picture that the report and the page share."""
+
+import math
+from dataclasses import dataclass
+from statistics import quantiles
+
+from arbor.tree.node import Node
+from arbor.tree.records import Split
+from arbor.tree.tree import Tree
+from arbor.views.data import wording
+from arbor.views.data.summary import gate_split, score
+from arbor.views.rendering import render
+
+WIDTH, HEIGHT = 880, 270
+LEFT, RIGHT, TOP, BOTTOM = 66, 18, 40, 38
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    start: float  # in pixels
+    end: float
+
+    @classmethod
+    def around(cls, values: list[float], start: float, end: float) -> "Axis":
+        low, high = min(values, default=0), max(values, default=1)
+        flat = math.isclose(low, high, abs_tol=1e-300)
+        margin = (abs(high) * 0.05 or 1) if flat else (high - low) * 0.08
+        return cls(low - margin, high + margin, start, end)
+
+    def __call__(self, value: float) -> float:
+        """A value off the scale sits at its edge."""
+        share = min(1, max(0, (value - self.low) / (self.high - self.low)))
+        return round(self.start + share * (self.end - self.start), 1)
+
+    def ticks(self, most: int = 6, least_step: float = 0) -> list[float]:
+        rough = max((self.high - self.low) / most, least_step)
+        if not math.isfinite(rough):
+            return []
+        unit = 10 ** math.floor(math.log10(rough))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+        return [step * index for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+
+
+@dataclass(frozen=True)
+class Point:
+    node: Node
+    position: int  # the baseline is 0, and the first experiment to end is 1
+    split: Split
+    score: float
+    low: float
+    high: float
+    on_trunk: bool
+
+
+def positions(tree: Tree) -> list[tuple[int, Node]]:
+    """The baseline, and each node where it last ended."""
+    last = {node.id: (position, node) for position, node in enumerate([tree.root, *tree.finished])}
+    return sorted(last.values(), key=lambda entry: entry[0])
+
+
+def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
+    """The gate's interval, moved from the gain to the score. Without one, the scores of the repeats."""
+    verdict = node.verdict
+    if split == gate_split(tree) and verdict and verdict.interval and verdict.gain is not None:
+        return [mean + tree.sign * (bound - verdict.gain) for bound in verdict.interval]
+    return [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+
+
+def points(tree: Tree) -> list[Point]:
+    found = []
+    splits: list[Split] = ["dev", "test", "final"]
+    for split in splits:
+        for position, node in positions(tree):
+            if (mean := score(tree, node, split)) is not None:
+                reach = [mean, *_noise(tree, node, split, mean)]
+                on_trunk = node is tree.root or node.status == "merged"
+                found.append(Point(node, position, split, mean, min(reach), max(reach), on_trunk))
+    return found
+
+
+def worth_showing(points: list[Point]) -> list[float]:
+    """One run that diverged must not flatten all the others."""
+    values = [value for point in points for value in (point.low, point.high)]
+    if len(points) < 5:
+        return values
+    trunk = [value for point in points if point.on_trunk for value in (point.low, point.high)]
+    first, _, third = quantiles(values, n=4)
+    low, high = min([first, *trunk]), max([third, *trunk])
+    reach = 3 * (high - low) or math.inf
+    return [value for value in values if low - reach <= value <= high + reach]
+
+
+def chart(tree: Tree) -> str:
+    scored, last = points(tree), max(len(tree.finished), 1)
+    x = Axis(-0.025 * last, 1.025 * last, LEFT, WIDTH - RIGHT)
+    steps = []  # of trunk's line: each one's point, its end, and the level that it came from
+    for split in ("dev", "test"):
+        line = [point for point in scored if point.split == split and point.on_trunk]
+        ends = [*(point.position for point in line[1:]), x.high]
+        steps += list(zip(line, ends, [point.score for point in [*line[:1], *line]], strict=False))
+    return render(
+        "chart.svg",
+        title=f"{tree.metric} ({wording.better(tree)})",
+        width=WIDTH,
+        height=HEIGHT,
+        x=x,
+        y=Axis.around(worth_showing(scored), HEIGHT - BOTTOM, TOP),
+        points=scored,
+        steps=steps,
+        splits=list(dict.fromkeys(point.split for point in scored)),
+        unscored=[(position, node) for position, node in positions(tree)[1:] if node.dev is None],
+        crowded=last > 80,
+    )

@@ -1,0 +1,64 @@
+"""`REPORT.md` and the files beside it: what a researcher would forward."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from arbor.tree.session import Session
+from arbor.tree.tree import Tree
+from arbor.views.data.result import Result, commands, result
+from arbor.views.data.summary import dev_gain, gate_split, overview, score, summary
+from arbor.views.rendering import render
+from arbor.views.report.chart import chart
+
+CHART = "scores.svg"
+LISTED = 25  # nodes of one kind; the rest are in tree.json
+
+
+def report_text(tree: Tree, found: Result) -> str:
+    lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned")]
+    lost.sort(key=lambda node: (not node.verdict, (gain := dev_gain(tree, node)) is None, -(gain or 0)))
+    return render(
+        "report.md",
+        tree=tree,
+        result=found,
+        gate=gate_split(tree),
+        lost=lost,
+        failed=[node for node in tree.walk() if node.status == "failed"],
+        pruned=[node for node in tree.walk() if node.lesson],
+        untried=[*tree.running.values(), *(tree.nodes[id] for id in tree.queue)],
+        commands=commands(tree),
+        evaluating=sum(run.seconds for run in tree.measurements.values()),
+        score=score,
+        dev_gain=dev_gain,
+        most=LISTED,
+    )
+
+
+def write_report(session: Session) -> Path:
+    tree = session.load()
+    found = result(session, tree)
+    files = {
+        "tree.json": _json(summary(tree)),
+        "run_stats.json": _json(overview(tree) | asdict(found)),
+        CHART: chart(tree),
+        "REPORT.md": report_text(tree, found),
+    }
+    for name, text in files.items():
+        (session.path / name).write_text(text, encoding="utf-8")
+    return session.path / "REPORT.md"
+
+
+def copy_report(report: Path, target: Path) -> None:
+    """The chart goes along, under the copy's name."""
+    picture = target.with_name(f"{target.stem}-{CHART}")
+    text = report.read_text(encoding="utf-8").replace(f"]({CHART})", f"]({quote(picture.name)})")
+    target.write_text(text, encoding="utf-8")
+    shutil.copyfile(report.with_name(CHART), picture)
+
+
+def _json(data: dict[str, Any]) -> str:
+    return json.dumps(data, indent=2) + "\n"

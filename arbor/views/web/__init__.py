@@ -1,0 +1,1 @@
+"""A study as a page, live or exported."""

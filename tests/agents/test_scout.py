@@ -1,0 +1,162 @@
+"""The scout, against a loopback service that answers in the formats of arXiv, Brave and SearXNG."""
+
+import asyncio
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from pydantic import ValidationError
+
+from arbor.agents import scout
+from arbor.config.schema.scout import Scout
+from arbor.errors import UsageError
+from arbor.tree.records import Source
+
+
+def feed(*entries):
+    body = "".join(
+        f"<entry><id>\n  {url}\n</id><title>{title}</title><summary>{summary}</summary></entry>"
+        for title, url, summary in entries
+    )
+    return f'<?xml version="1.0" encoding="utf-8"?><feed xmlns="http://www.w3.org/2005/Atom">{body}</feed>'
+
+
+def paper(number):
+    return f"Paper {number}", f"http://arxiv.org/abs/0000.0000{number}v1", "An abstract."
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        address = urlsplit(self.path)
+        self.server.asked.append((time.time(), dict(parse_qsl(address.query)), self.headers))
+        status, body = self.server.replies[address.path]
+        if status is None:
+            self.server.closing.wait()
+            return
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def service():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.replies, server.closing = [], {}, threading.Event()
+        urls = {
+            f"{name}_url": f"http://127.0.0.1:{server.server_port}/{name}" for name in ("arxiv", "brave", "searxng")
+        }
+        server.config = lambda **more: Scout(enabled=True, **urls | more)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def look_up(config, hypothesis="Orthogonalise the momentum"):
+    return asyncio.run(scout.look_up(hypothesis, "Fewer training steps", config))
+
+
+def test_arxiv_entries_become_sources_on_one_short_line(service):
+    service.replies["/arxiv"] = 200, feed(("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999))
+    [source] = look_up(service.config())
+    assert (source.title, source.url) == ("Two lines é", "http://arxiv.org/abs/0000.00001v2")
+    assert len(source.summary) == 500
+
+
+def test_a_hypothesis_cannot_write_query_syntax(service):
+    service.replies["/arxiv"] = 200, feed()
+    look_up(service.config(), 'Mechanism: use "warmup") AND (cosine&start=9')
+    words = ["warmup", "cosine", "start", "fewer", "training", "steps"]
+    query = " OR ".join(f"all:{word}" for word in words)
+    assert service.asked[0][1] == {"search_query": query, "sortBy": "relevance", "max_results": "5"}
+
+
+def test_a_hypothesis_without_words_asks_nothing(service):
+    assert look_up(service.config(), "lr = 0.1") == []
+    assert service.asked == []
+
+
+def test_back_ends_take_turns_and_a_page_counts_once(service, monkeypatch):
+    monkeypatch.setenv("BRAVE_API_KEY", "secret")
+    page = {"title": "Q&amp;A", "url": "https://blog.invalid/a"}
+    service.replies = {
+        "/arxiv": (200, feed(paper(1), paper(2), paper(3))),
+        "/brave": (200, json.dumps({"web": {"results": [page | {"description": "Text"}]}})),
+        "/searxng": (200, json.dumps({"results": [page | {"content": "Text"}, {"title": "x", "url": "javascript:x"}]})),
+    }
+    found = look_up(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
+    assert [source.title for source in found] == ["Paper 1", "Q&A", "Paper 2"]
+    assert found[1] == Source(title="Q&A", url="https://blog.invalid/a", summary="Text")
+    assert [params.get("count") for _, params, headers in service.asked if headers["X-Subscription-Token"]] == ["3"]
+
+
+def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
+    monkeypatch.setenv("BRAVE_API_KEY", "secret")
+    service.replies["/brave"] = 200, "{}"
+    text = [" ".join(f"{letter * 26}{number:03}" for number in range(500)) for letter in "ab"]
+    assert asyncio.run(scout.look_up(*text, service.config(backends="brave"))) == []
+    assert 300 < len(service.asked[0][1]["q"]) <= 400
+
+
+@pytest.mark.parametrize(
+    ("backend", "status", "body"),
+    [
+        ("arxiv", 200, feed()),
+        ("arxiv", 200, feed(("Error", "http://arxiv.org/api/errors#bad_query", "bad query"))),
+        ("arxiv", 503, feed(paper(1))),
+        ("arxiv", 200, feed(paper(1))[:-9]),
+        ("arxiv", 200, ""),
+        ("arxiv", 200, feed(paper(1)).replace("utf-8", "no-such-encoding")),
+        ("arxiv", 200, feed(paper(1)) + " " * scout.MAX_REPLY_BYTES),
+        ("brave", 429, "{}"),
+        ("brave", 200, '{"web": {"results": 3}}'),
+        ("searxng", 403, "Forbidden"),
+        ("searxng", 200, "<html>"),
+        ("searxng", 200, "[" * 100_000),
+    ],
+    ids=lambda value: str(value)[-20:].strip(),
+)
+def test_a_failed_or_empty_search_gives_no_sources(service, backend, status, body):
+    service.replies[f"/{backend}"] = status, body
+    assert look_up(service.config(backends=backend)) == []
+    assert len(service.asked) == 1
+
+
+def test_a_closed_port_gives_no_sources(service):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert look_up(service.config(arxiv_url=f"http://127.0.0.1:{closed.getsockname()[1]}")) == []
+
+
+def test_a_back_end_that_hangs_does_not_cost_the_others_sources(service):
+    service.replies = {"/arxiv": (200, feed(paper(1))), "/searxng": (None, "")}
+    found = look_up(service.config(backends=["searxng", "arxiv"], timeout=2))
+    assert [source.title for source in found] == ["Paper 1"]
+
+
+def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, monkeypatch):
+    monkeypatch.setattr(scout, "ARXIV_PAUSE", 0.4)
+    service.replies["/arxiv"] = 200, feed(paper(1))
+
+    async def three_at_once():
+        return await asyncio.gather(*(scout.look_up("momentum", "", service.config()) for _ in range(3)))
+
+    assert all(asyncio.run(three_at_once())) and look_up(service.config())
+    assert min(later[0] - earlier[0] for earlier, later in pairwise(service.asked)) > 0.38
+
+
+def test_a_back_end_that_could_never_answer_is_refused_at_the_start(service):
+    with pytest.raises(UsageError, match="BRAVE_API_KEY"):
+        scout.check(service.config(backends="brave"))
+    with pytest.raises(ValidationError, match="searxng_url"):
+        Scout(backends=["searxng"])
+    with pytest.raises(ValidationError, match="'arxiv', 'brave' or 'searxng'"):
+        Scout(backends=["arxive"])

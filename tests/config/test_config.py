@@ -1,0 +1,247 @@
+import json
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from typer.testing import CliRunner
+
+from arbor.bundled import CONF
+from arbor.cli.commands.settings import app
+from arbor.config.loading.compose import compose
+from arbor.config.loading.overrides import quoted
+from arbor.config.schema.config import Config
+from arbor.config.settings import Invocation
+from arbor.errors import UsageError
+
+AWKWARD = ["${HOME}", "${X:-1} ${#y} ${", "\\${x} \\", "???", "a, 'b' \"c\"", "提高 точность", "100%25 {cwd}", "null"]
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def config(cwd, *overrides, **more):
+    return compose(Invocation(cwd=cwd, overrides=list(overrides), **more)).config
+
+
+def refusal(cwd, *overrides):
+    with pytest.raises(UsageError) as caught:
+        config(cwd, *overrides)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def test_nothing_set_gives_the_defaults(tmp_path):
+    assert config(tmp_path) == Config()
+
+
+@pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: f"{file.parent.name}={file.stem}")
+def test_every_built_in_option_composes(tmp_path, file):
+    group = file.parent.name
+    composed = config(tmp_path, f"{group}={file.stem}", "executor.command=true")
+    if hasattr(section := getattr(composed, group, None), "kind"):
+        assert section.kind == file.stem
+    assert composed.executor.command == "true"
+
+
+def test_each_layer_beats_the_one_below(tmp_path, home):
+    write(home / ".arbor/config.yaml", "seed: 1")
+    assert config(tmp_path).seed == 1
+    write(tmp_path / "plugins/p.yaml", "config_overrides: {seed: 2}")
+    write(tmp_path / "arbor.yaml", "plugin: p")
+    assert config(tmp_path).seed == 2
+    write(tmp_path / "conf/profile/mine.yaml", "seed: 3")
+    write(tmp_path / "arbor.yaml", "plugin: p\nprofile: mine")
+    assert config(tmp_path).seed == 3
+    write(tmp_path / "arbor.yaml", "plugin: p\nprofile: mine\nseed: 4")
+    assert config(tmp_path).seed == 4
+    assert config(tmp_path, "profile=mine").seed == 3
+    assert config(tmp_path, "seed=5", "profile=mine").seed == 5
+    assert config(tmp_path, "seed=5", "seed=6").seed == 6
+
+
+def test_a_task_beats_the_users_file_and_loses_to_its_plugin_and_profile(tmp_path, home):
+    write(home / ".arbor/config.yaml", "seed: 1")
+    write(tmp_path / "conf/task/mine.yaml", "task: {goal: g}\nseed: 2\nplugin: p\nby_profile: {lite: {seed: 5}}")
+    write(tmp_path / "plugins/p.yaml", "config_overrides: {seed: 3}")
+    write(tmp_path / "conf/profile/other.yaml", "seed: 4")
+    assert config(tmp_path, "task=mine", "plugin=none").seed == 2
+    assert config(tmp_path, "task=mine").seed == 3
+    assert config(tmp_path, "profile=other", "task=mine").seed == 4
+    assert config(tmp_path, "task=mine", "profile=lite").seed == 5
+
+
+def test_a_group_can_be_named_in_a_file_and_the_command_line_beats_it(tmp_path):
+    write(tmp_path / "arbor.yaml", "strategist: none\nsandbox: off")
+    assert (config(tmp_path).strategist.kind, config(tmp_path).sandbox.mode) == ("none", "off")
+    assert config(tmp_path, "sandbox=required").sandbox.mode == "required"
+
+
+def test_profiles_grow_in_experiments_time_and_repeats(tmp_path):
+    configs = [config(tmp_path, f"profile={name}") for name in ("smoke", "lite", "standard", "full")]
+    assert [each.coordinator.max_cycles for each in configs] == [4, 10, 20, 40]
+    for values in ([each.budget.time for each in configs], [each.gate.max_repeats for each in configs]):
+        assert values == sorted(set(values))
+
+
+def test_a_bundled_task_ignores_the_project_file_and_has_its_own_repository(tmp_path):
+    write(tmp_path / "arbor.yaml", "not: [even, yaml")
+    assert compose(Invocation(cwd=tmp_path, overrides=["task=flights"])).repo == tmp_path / "arbor-work/flights"
+
+
+def test_keys_inside_maps_need_no_plus(tmp_path):
+    write(tmp_path / "arbor.yaml", "task: {guards: {old: {min: 0}}, eval: {test: t}}")
+    overrides = ["task.guards.x.max=1", "~task.guards.old", "+task.vars.V=3.10", "task.space.g.a.b=[1,2]"]
+    task = config(tmp_path, *overrides, "task.eval.test=null", "task.eval.dev={stage:score}").task
+    assert task.model_dump(exclude_defaults=True) == {
+        "eval": {"dev": {"stage": "score"}},
+        "guards": {"x": {"max": 1}},
+        "vars": {"V": "3.10"},
+        "space": {"g": {"a.b": [1, 2]}},
+    }
+
+
+def test_a_number_keeps_its_zeros_where_text_is_wanted(tmp_path):
+    write(tmp_path / "arbor.yaml", "task: {vars: {PYTHON: 3.10, ID: 007}}\nseed: 010\nbudget: {cost: 2.50}")
+    composed = config(tmp_path)
+    assert (composed.task.vars, composed.seed, composed.budget.cost) == ({"PYTHON": "3.10", "ID": "007"}, 10, 2.5)
+
+
+def test_text_stays_text_from_every_source(tmp_path):
+    cwd = tmp_path / "a b, 'c' ${d}"
+    write(cwd / "arbor.yaml", json.dumps({"ideas": AWKWARD, "task": {"vars": {"${k}": "${v}"}}}))
+    overrides = [quoted(f"task.vars.V{index}", text) for index, text in enumerate(AWKWARD)]
+    composed = config(cwd, *overrides, goal=" ".join(AWKWARD))
+    assert composed.ideas == AWKWARD
+    assert list(composed.task.vars.values()) == ["${v}", *AWKWARD]
+    assert composed.task.goal == " ".join(AWKWARD)
+
+
+def test_only_a_built_in_file_can_refer_to_another_key(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.config.loading.groups.CONF", tmp_path / "built-in")
+    write(tmp_path / "built-in/task/t.yaml", "task: {vars: {DATA: x}}\nsandbox: {deny: ['${task.vars.DATA}']}")
+    composed = config(tmp_path, "task=t", "task.vars.DATA='/a ${b}'", "ideas=['${task.vars.DATA}']")
+    assert (composed.sandbox.deny, composed.ideas) == (["/a ${b}"], ["${task.vars.DATA}"])
+
+
+def test_a_value_that_hydra_cannot_parse_is_shown_in_a_form_that_it_can(tmp_path):
+    command = """echo "it's" > ${F:-out}"""
+    (override,) = shlex.split(refusal(tmp_path, f"executor.command={command}").partition("Quote it: ")[2])
+    assert config(tmp_path, override).executor.command == command
+
+
+@pytest.mark.parametrize(
+    ("override", "advice"),
+    [
+        ("coordinator.max_cycle=1", "Did you mean coordinator.max_cycles?"),
+        ("cordinator.parallel=1", "Did you mean coordinator.parallel?"),
+        ("parallel=1", "Did you mean coordinator.parallel?"),
+        ("task.guards.x.mx=1", "Did you mean task.guards.x.max?"),
+        ("profle=lite", "Did you mean profile?"),
+        ("profile=smok", "Did you mean smoke?"),
+        ("task=flihgts", "Did you mean flights?"),
+        ("seed.x=1", "seed takes a value"),
+        ("seed=1,2", "Add -m"),
+        ("hydra/launcher=joblib", "Add -m"),
+        ("flights", "key=value"),
+    ],
+)
+def test_a_slip_on_the_command_line_gets_one_line_of_advice(tmp_path, override, advice):
+    assert advice in refusal(tmp_path, override)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("coordinator: {max_cycles: -1}", "coordinator.max_cycles: should be greater than or equal to 0"),
+        ("coordinator: {max_cycles: true}", "coordinator.max_cycles: should be a number"),
+        ("task: {metric: {direction: up}}", "task.metric.direction: should be 'maximize' or 'minimize'"),
+        ("task: {eval: sh eval.sh}", "task.eval: should hold keys (dev, test"),
+        ("task: {evl: {dev: x}}", "Did you mean task.eval.dev?"),
+        ("ideas:\n- Speed: cache it", "ideas: should be text"),
+        ("budget: {stages: {quick: 5}}", "'smoke', 'pilot' or 'full'"),
+        ("seed: 1\nseed: 2", 'line 2: found duplicate key "seed"'),
+        ("task:\n\tgoal: x", "line 2: a tab"),
+        ("task: {protected: [*.py]}", "starts with * needs quotes"),
+        ("- a list", "key: value"),
+        (b"task: caf\xe9", "UTF-8"),
+        ("a: " + "[" * 30 + "]" * 30, "limit"),
+        ("a: &a [*a]", "limit"),
+        ("a: " + "x" * 300_000, "limit"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_file_is_named_with_the_key_and_the_cause(tmp_path, text, cause):
+    write(tmp_path / "arbor.yaml", text)
+    message = refusal(tmp_path)
+    assert "arbor.yaml" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it_equals_a_clean_one(tmp_path, encoding):
+    write(tmp_path / "arbor.yaml", "task: {goal: 更快, metric: {direction: minimize}}\nseed: 3\nprofile: lite")
+    clean = config(tmp_path)
+    messy = (
+        "---\ntask:\n  goal: 更快\n  metric.direction: Min\n  eval:\nseed: '3'\ncoordinator:\ngate: {}\nprofile: lite"
+    )
+    write(tmp_path / "arbor.yaml", messy.replace("\n", "\r\n").encode(encoding))
+    assert config(tmp_path) == clean
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "llm: {api_key: sk-SECRET, api_key: sk-SECRET2}",
+        "llm: {api_key: sk-SECRET: x: y",
+        "llm: {apikey: sk-SECRET}",
+        "llm: {api_key:sk-SECRET}",
+        "llm: {api_key: [sk-SECRET]}",
+        "llm:\n  api_key:sk-SECRET",
+    ],
+)
+def test_no_error_shows_an_api_key(tmp_path, text):
+    assert "SECRET" not in refusal(tmp_path, "llm.api_key=sk-SECRET(") + refusal(tmp_path, "llm.api_key=SECRET,2")
+    write(tmp_path / "arbor.yaml", text)
+    assert "SECRET" not in refusal(tmp_path)
+
+
+def test_composing_leaves_nothing_behind_even_from_threads(tmp_path):
+    config(tmp_path)
+    before = (Path.cwd(), set(ConfigStore.instance().repo))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda seed: config(tmp_path, f"seed={seed}").seed, range(4))) == [0, 1, 2, 3]
+    assert (Path.cwd(), set(ConfigStore.instance().repo)) == before
+    assert not GlobalHydra.instance().is_initialized()
+    assert not list(tmp_path.iterdir())
+
+
+def test_arbor_config_prints_a_file_that_gives_the_same_settings_and_no_key(tmp_path):
+    arguments = ["plugin=mle_kaggle", "llm.api_key=sk-SECRET", "sandbox=off", "task.space.lr=[1e-5,0.1]"]
+    printed = CliRunner().invoke(app, ["config", "--cwd", str(tmp_path), *arguments, "--goal", "${x}: \x1b[2J"]).stdout
+    assert "SECRET" not in printed
+    assert "\x1b" not in printed
+    expected = config(tmp_path, *arguments, goal="${x}: \x1b[2J").without_secrets()
+    write(tmp_path / "arbor.yaml", printed)
+    assert config(tmp_path).without_secrets() == expected
+
+
+def test_arbor_tasks_lists_the_users_own_beside_the_bundled(tmp_path):
+    write(tmp_path / "conf/task/mine.yaml", "description: '[bold]Sort faster'\nneeds: a C compiler")
+    write(tmp_path / "conf/task/broken.yaml", "descripton: x")
+    result = CliRunner().invoke(app, ["tasks", "--cwd", str(tmp_path)])
+    assert "flights" in result.stdout
+    assert ["mine", "[bold]Sort", "faster", "a", "C", "compiler"] in map(str.split, result.stdout.splitlines())
+    assert "broken.yaml" in result.stderr
+
+
+def test_a_key_of_another_kind_gets_a_notice(tmp_path):
+    def notices(*overrides):
+        return compose(Invocation(cwd=tmp_path, overrides=list(overrides))).notices
+
+    assert notices("gate.round_runs=2") == ["gate.round_runs has no effect without gate=verdict."]
+    assert notices("gate.round_runs=2", "gate=verdict") == []

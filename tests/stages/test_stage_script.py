@@ -1,0 +1,281 @@
+"""The stand-alone script that DVC runs: its reader in process, and the whole of it as a command."""
+
+import json
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+SCRIPT = Path(__file__).parents[2] / "stages" / "stage.py"
+stage = runpy.run_path(str(SCRIPT))
+Failure = stage["Failure"]
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+
+
+def reader(output, metric="score", regex=None, piece=1 << 20):
+    data = output.encode() if isinstance(output, str) else output
+    found = stage["Reader"](metric, regex)
+    for start in range(0, len(data), piece):
+        found.feed(data[start : start + piece])
+        found.parse()
+    found.parse(final=True)
+    return found
+
+
+def read(*arguments, **options):
+    found = reader(*arguments, **options)
+    found.check("the output")
+    return found.metrics()
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.folder = root, root / ".arbor-eval"
+        self.folder.mkdir(parents=True)
+        shutil.copy(SCRIPT, self.folder)
+
+    def command(self, step, commands, params=None, **spec):
+        spec = {"split": "dev", "stage": "full", "metric": "score", "commands": commands, **spec}
+        (self.folder / "eval.json").write_text(json.dumps(spec))
+        (self.folder / "params.json").write_text(json.dumps({"node": "n1.2", "seed": 7, **(params or {})}))
+        return [sys.executable, "-I", "-S", ".arbor-eval/stage.py", step]
+
+    def run(self, step, commands, **spec):
+        return subprocess.run(self.command(step, commands, **spec), cwd=self.root, capture_output=True, text=True)
+
+    def score(self, command, **spec):
+        return self.run("score", {"score": command}, **spec)
+
+    def file(self, name):
+        path = self.folder / f"{name}.json"
+        return json.loads(path.read_text()) if path.exists() else None
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "repo")
+
+
+@pytest.mark.parametrize("piece", [1, 1 << 20])
+@pytest.mark.parametrize(
+    "output",
+    [
+        '{"score": 0.001}',
+        '{"score": "0.001"}',
+        "score: 1e-3",
+        "  score   :\t .001  \n",
+        "\ufeffscore: 0.001\r\n",
+        "\x1b[1;32mscore\x1b[0m: \x1b[1m0.001\x1b[m\n",
+        "score: 9\rscore: 5\rscore: 0.001\ndone\n",
+        'score: nan\n{\r\n  "score": 0.001,\r\n  "by_class": {\r\n    "score": 9\r\n  }\r\n}\r\n',
+        '{"score": 9}\nscore: 0.001\n{"note": "merge this"}\n',
+        'score: 9\nINFO result {"score": 0.001}\n',
+        'score: 0.001\n[\n{"score": 9},\n{"score": 8}]\n',
+        'score: 0.001\nbest score: 9\n{"train": {"score": 9}}\n',
+        'cut off {"abc\nscore: 0.001\nsaid "done"\n',
+        "score: 9\n{'lr': 0.1}\n\n  score: 0.001\n",
+        'score: 0.001\n{\n  "a": nan,\n  "b": 1\n}\n',
+        b"\xff\xfe caf\xe9\nscore: 0.001\n",
+    ],
+)
+def test_the_last_report_is_read_however_it_is_printed(output, piece):
+    assert next(iter(read(output, piece=piece).items())) == ("score", 0.001)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [f"score: {value}" for value in ("nan", "-inf", "1e999", "true", "", "0,83", "83%", "1_000", "3/4", "0.8 ± 0.1")]
+    + [f'{{"score": {value}}}' for value in ("NaN", "Infinity", "null", "true", "[1]", "0,83", "nan", "9" * 5000)]
+    + ["{'score': 0.8}", '{"score": 0.8, "more": {"score": 1}', '{"score": 1, "a": ' + "[" * 200_000],
+    ids=lambda text: text[:30],
+)
+def test_a_bad_last_report_fails_and_does_not_fall_back(last):
+    with pytest.raises(Failure, match=r'the last (report of )?"score"'):
+        read(f"score: 0.5\n{last}\n")
+
+
+@pytest.mark.parametrize("piece", [1, 1 << 20])
+def test_no_part_of_broken_json_passes_for_a_report(piece):
+    with pytest.raises(Failure, match="not valid JSON"):
+        read('score: 1\n{\n  "a": nan,\n  "train": {"score": 9},\n  "score": 2\n}\n', piece=piece)
+
+
+def test_a_missing_score_lists_what_was_reported():
+    with pytest.raises(Failure, match=r'no "score" \(it has "val.acc"\).*task.metric.name'):
+        read('{"val": {"acc": 0.9}}')
+
+
+def test_a_dotted_name_reaches_into_nesting_and_other_numbers_come_along():
+    metrics = read('{"ok": true, "name": "x", "bad": NaN, "val": {"acc": 0.9}, "per_example": {"a": 1}}', "val.acc")
+    assert list(metrics.items()) == [("val.acc", 0.9), ("ok", True)]
+
+
+def test_named_lines_keep_the_latest_value_of_each_name():
+    assert read("ms: 1\nmb: 2\nsome log\nscore: 3\nms: 4\nmb: nan\n", piece=1) == {"score": 3, "ms": 4}
+
+
+def test_at_most_fifty_metrics_are_kept_with_the_score_among_them():
+    metrics = read("score: 1\n" + "".join(f"step {n}: {n}\n" for n in range(500)))
+    assert (len(metrics), metrics["score"]) == (50, 1)
+
+
+def test_an_oversized_report_is_refused():
+    with pytest.raises(Failure, match="longer than 16 MB"):
+        read('score: 1\n{"text": "' + "x" * (18 << 20) + '", "score": 2}\n', piece=6 << 20)
+
+
+def test_a_regex_takes_its_last_match():
+    assert read("loss=3\nloss=2 loss=1.5\r\nms: 4\nscore: 9\n", regex=r"loss=(\S+)$") == {"score": 1.5, "ms": 4}
+
+
+@pytest.mark.parametrize("line", ["loss=0,83", "loss=1e-3", "other"])
+def test_a_regex_that_cuts_a_number_or_never_matches_fails(line):
+    with pytest.raises(Failure, match=r"task\.metric\.regex"):
+        read(line, regex=r"loss=([\d.]+)")
+
+
+@pytest.mark.parametrize("examples", ["[1, 0]", '{"a": null}', '{"a": NaN}'])
+def test_unusable_per_example_scores_are_refused(examples):
+    with pytest.raises(Failure, match="per_example"):
+        reader(f'{{"score": 1, "per_example": {examples}}}').examples()
+
+
+FORMS = [
+    "score: {!r}".format,
+    "\x1b[32mscore:   {!r}\x1b[0m".format,
+    lambda score: json.dumps({"score": score}),
+    lambda score: json.dumps({"inner": {"score": 1}, "score": score}, indent=2),
+]
+
+
+@seeded
+@given(
+    st.lists(
+        st.tuples(
+            st.floats(allow_nan=False, allow_infinity=False),
+            st.sampled_from(FORMS),
+            st.text("ab é}]:,%0\t"),
+            st.sampled_from(["\n", "\r\n", "\r"]),
+        ),
+        min_size=1,
+        max_size=5,
+    ),
+    st.integers(1, 60),
+)
+def test_the_last_of_any_reports_wins_wherever_the_stream_is_cut(reports, piece):
+    output = "".join(form(score) + end + chatter + end for score, form, chatter, end in reports)
+    assert read(output, piece=piece)["score"] == reports[-1][0]
+
+
+@seeded
+@given(st.lists(st.sampled_from([*"{}[]\":,'\n\r 1.e-\x1b", "score", '"score"', "score: ", "NaN"])), st.integers(1, 9))
+def test_any_output_gives_a_finite_score_or_a_message(tokens, piece):
+    try:
+        metrics = read("".join(tokens), piece=piece)
+    except Failure as failure:
+        assert "score" in str(failure) and "\n" not in str(failure)
+    else:
+        assert type(metrics["score"]) is float and json.dumps(metrics, allow_nan=False)
+
+
+def test_a_score_is_saved_and_both_streams_are_echoed(project):
+    result = project.score("cat; echo warning >&2; echo score: -1")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "score: -1\n", "warning\n")
+    assert project.file("metrics") == {"score": -1}
+
+
+def test_the_metrics_file_beats_standard_output(project):
+    project.score("""echo '{"score": 2, "per_example": {"a": true, "b": 0.5}}' > "$ARBOR_METRICS"; echo score: 1""")
+    assert (project.file("metrics"), project.file("examples")) == ({"score": 2}, {"a": 1, "b": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("echo score: 1; printf oops >&2; exit 3", "exited with code 3"),
+        ("echo score: 1; kill -9 $$", "killed by signal 9"),
+        ("""echo '{"score": 1}' > .arbor-eval/metrics.json""", 'has no "score"'),
+        ("echo score: 1", "left no 'out-dev.csv'"),
+    ],
+)
+def test_a_failure_leaves_no_score_and_ends_with_its_cause(project, command, cause):
+    for name in ("metrics", "examples", "partial"):
+        (project.folder / f"{name}.json").write_text('{"score": 99}')
+    result = project.score(command, required_outputs=["out-{split}.csv"])
+    last = result.stderr.splitlines()[-1]
+    assert result.returncode == 1 and last.startswith("arbor: ") and cause in last
+    assert project.file("metrics") is project.file("examples") is None
+    assert project.file("partial") != {"score": 99}
+
+
+def test_the_command_gets_its_variables(project):
+    command = (
+        "echo $ARBOR_SPLIT $ARBOR_STAGE $ARBOR_SEED $ARBOR_NODE $ARBOR_MAX_STEPS $MODE {node_id} ${N:-1} ${cwd} {x}"
+    )
+    result = project.run("produce", {"produce": command}, params={"max-steps": 5}, vars={"MODE": "fast", "cwd": "c"})
+    assert result.stdout == "dev full 7 1.2 5 fast 1.2 1 c {x}\n"
+
+
+def test_an_awkward_path_survives_any_quoting(tmp_path):
+    project = Project(tmp_path / 'it\'s "a" $HOME `x` \\ {split}')
+    forms = ["{cwd}", '"{cwd}"', "'{cwd}'", '"$(printf %s {cwd})"', "\"$(printf %s '{cwd}')\""]
+    command = "# don't\n: \\' \"it's\" ${#N}; printf '%s\\n' " + " ".join(forms)
+    assert project.run("produce", {"produce": command}).stdout.splitlines() == [str(project.root)] * len(forms)
+
+
+def test_prepare_runs_only_outside_a_study(project, monkeypatch):
+    assert project.run("prepare", {"prepare": "echo made"}).stdout == "made\n"
+    monkeypatch.setenv("ARBOR_STUDY", "x")
+    assert project.run("prepare", {"prepare": "echo made"}).stdout == ""
+
+
+def test_added_dependencies_reach_the_candidate_but_not_a_separate_scorer(project):
+    setup = 'mkdir -p "$PIP_PREFIX"/{bin,lib/python3.9/site-packages}'
+    commands = dict.fromkeys(("produce", "score"), 'echo "$PYTHONPATH $PATH"')
+    project.run("setup", {"setup": setup})
+    assert project.run("produce", commands).stdout.count(".arbor-deps") == 2
+    assert project.run("score", commands).stdout.count(".arbor-deps") == 0
+    assert project.score(commands["score"]).stdout.count(".arbor-deps") == 2
+
+
+def test_secrets_are_redacted_even_when_split_between_writes(project, monkeypatch):
+    monkeypatch.setenv("ARBOR_REDACT", "UNSET,TOKEN")
+    monkeypatch.setenv("TOKEN", "s3crets")
+    result = project.score('printf s3c; sleep 0.1; printf rets; sleep 0.1; printf "\\nscore: $TOKEN\\ns3"')
+    assert result.stdout == "[redacted]\nscore: [redacted]\ns3"
+    assert '"[redacted]"' in result.stderr
+
+
+def test_a_detached_child_that_holds_the_pipe_is_not_waited_for(project):
+    project.score("sleep 600 & echo pid: $!; echo score: 1")
+    metrics = project.file("metrics")
+    os.kill(int(metrics["pid"]), signal.SIGKILL)
+    assert metrics["score"] == 1
+
+
+def test_a_killed_run_leaves_its_last_report_as_partial_evidence(project):
+    command = project.command("score", {"score": "echo score: 1; sleep 0.05; echo score: 2; sleep 600"})
+    with subprocess.Popen(command, cwd=project.root, stdout=subprocess.DEVNULL, start_new_session=True) as process:
+        deadline = time.monotonic() + 60
+        while project.file("partial") != {"score": 2} and time.monotonic() < deadline:
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert (project.file("partial"), project.file("metrics")) == ({"score": 2}, None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_200_mb_of_progress_is_read_in_flat_memory(project):
+    progress = f"yes 'score: 0.1 [{'#' * 60}]' | head -c 200000000 | tr '\\n' '\\r'"
+    peak = "awk '/VmHWM/ {print \"peak_kb:\", $2}' /proc/$PPID/status"
+    command = project.command("score", {"score": f"{progress}; echo; echo score: 0.9; {peak}"})
+    subprocess.run(command, cwd=project.root, stdout=subprocess.DEVNULL, check=True)
+    assert project.file("metrics")["score"] == 0.9
+    assert project.file("metrics")["peak_kb"] < 60_000

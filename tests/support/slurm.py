@@ -1,0 +1,63 @@
+"""A real one-machine Slurm, in a network namespace of its own, so that it meets no other."""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from tests.support.projects import wait_until
+
+PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter")
+needs_slurm = pytest.mark.skipif(
+    os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)), reason=f"needs root and {', '.join(PROGRAMS)}"
+)
+
+
+def settings(folder):
+    host = socket.gethostname().partition(".")[0]
+    return [
+        *("ClusterName=test", "SlurmUser=root", f"SlurmctldHost={host}(127.0.0.1)", "ReturnToService=2"),
+        *(f"AuthInfo=socket={folder}/munge", f"StateSaveLocation={folder}", f"SlurmdSpoolDir={folder}"),
+        *(f"SlurmctldPidFile={folder}/controller.pid", f"SlurmdPidFile={folder}/machine.pid"),
+        *("ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none", "MpiDefault=none"),
+        *("SelectType=select/cons_tres", "SelectTypeParameters=CR_CPU", "SlurmdParameters=config_overrides"),
+        "SchedulerParameters=batch_sched_delay=0,sched_interval=1",
+        f"NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2",
+        "PartitionName=all Nodes=one Default=YES State=UP",
+    ]
+
+
+@contextmanager
+def cluster(folder):
+    """Yields the variables with which Slurm's commands reach it."""
+    (folder / "slurm.conf").write_text("\n".join(settings(folder)) + "\n")
+    (folder / "key").write_bytes(os.urandom(256))
+    (folder / "key").chmod(0o400)
+    (programs := folder / "bin").mkdir()
+    env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{programs}:{os.environ['PATH']}"}
+    with ExitStack() as stack:
+
+        def start(*command):
+            log = stack.enter_context((folder / "daemons.log").open("a"))
+            process = stack.enter_context(subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log))
+            stack.callback(process.terminate)
+            return process
+
+        # Slurm's name look-ups want an address besides 127.0.0.1.
+        set_up = f"ip link set lo up && ip addr add 127.0.0.2/8 dev lo && touch {folder}/up && exec sleep infinity"
+        inside = ["nsenter", f"--net=/proc/{start('unshare', '--net', 'sh', '-c', set_up).pid}/ns/net"]
+        wait_until((folder / "up").exists, 10)
+        for name in ("sbatch", "squeue", "scancel", "sinfo", "scontrol"):
+            (programs / name).write_text(f'#!/bin/sh\nexec {" ".join(inside)} {shutil.which(name)} "$@"\n')
+            (programs / name).chmod(0o755)
+        files = {"key-file": "key", "socket": "munge", "pid-file": "munge.pid", "seed-file": "seed"}
+        start("munged", "--foreground", "--force", *(f"--{flag}={folder / name}" for flag, name in files.items()))
+        wait_until((folder / "munge").exists, 10)
+        start(*inside, "slurmctld", "-D")
+        start(*inside, "slurmd", "-D", "-N", "one")
+        state = ["sinfo", "--noheader", "--format=%t"]
+        wait_until(lambda: subprocess.run(state, env=os.environ | env, capture_output=True).stdout == b"idle\n", 60)
+        yield env
