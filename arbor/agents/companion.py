@@ -7,7 +7,7 @@ from arbor.agents.llm.file_tools import read_tool, search_tool
 from arbor.agents.llm.loop import Agent
 from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import node_tools, overview, task_facts
-from arbor.agents.roles import Archive, Desk
+from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.skills import load_skills, skill_tools
 from arbor.agents.templates import render
 from arbor.config.schema.config import Config
@@ -19,18 +19,18 @@ class Companion:
         self._transcript = Transcript()
         self._last_seen = ""
 
-    async def ask(self, question: str, desk: Desk, archive: Archive) -> str:
+    async def ask(self, question: str, context: AgentContext, archive: Archive) -> str:
         """One question at a time. Raises `ArborError` if the model gives no answer; it can be asked again."""
         config, trunk = self._config, await archive.trunk()
         insights = config.coordinator.insights
-        tools = [read_tool(trunk), search_tool(trunk), *node_tools(desk.view, archive, insights)]
+        tools = [read_tool(trunk), search_tool(trunk), *node_tools(context.view, archive, insights)]
         agent: Agent[str] = Agent(
-            Client(config, "coordinator", desk.meter, desk.act),
-            render("companion_system", task=task_facts(config, desk), skills=self._skills),
+            Client(config, "coordinator", context.meter, context.act),
+            render("companion_system", task=task_facts(config, context), skills=self._skills),
             [*tools, *skill_tools(self._skills)],
             transcript=self._transcript,
         )
-        state = overview(desk.view, insights)
+        state = overview(context.view, insights)
         is_known = state == self._last_seen and not self._transcript.since("compacts")
         agent.say(render("companion", overview="" if is_known else state, question=question))
         self._last_seen = state

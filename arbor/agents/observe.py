@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from arbor.agents.llm.tools import Tool
-from arbor.agents.roles import Archive, Desk
+from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.templates import render
 from arbor.config.schema.config import Config
 from arbor.config.schema.task import DvcStage
@@ -27,18 +27,18 @@ class Direction:
     best_gain: float | None
 
 
-def task_facts(config: Config, desk: Desk) -> dict[str, Any]:
+def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
     """All that a prompt may say of the task. Templates get this and never the config, which names what is held out."""
     task = config.task
     held_out, public = f"{task.eval.test} {task.eval.final}", f"{task.eval.dev} {task.eval.produce}"
     secret = {*task.hidden, *task.labels}
-    secret |= {path for path in desk.protected if path in held_out and path not in public}
+    secret |= {path for path in context.protected if path in held_out and path not in public}
     dev = task.eval.dev
     return {
         **task.model_dump(include={"editable", "artifacts", "required_outputs", "sample_output", "guards", "setup"}),
-        "goal": desk.view.goal,
-        "metric": desk.view.metric,
-        "direction": desk.view.direction,
+        "goal": context.view.goal,
+        "metric": context.view.metric,
+        "direction": context.view.direction,
         "dev": f"dvc repro {dev.stage}" if isinstance(dev, DvcStage) else _as_typed(dev),
         "produce": _as_typed(task.eval.produce),
         "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,
@@ -47,7 +47,7 @@ def task_facts(config: Config, desk: Desk) -> dict[str, Any]:
         "parallel": config.coordinator.parallel > 1,
         "manual": task.eval.manual,
         "gated": task.eval.test is not None,
-        "protected": [path for path in dict.fromkeys(desk.protected) if path not in secret],
+        "protected": [path for path in dict.fromkeys(context.protected) if path not in secret],
         "max_file_mb": task.max_file_mb,
         "network": config.sandbox.network,
         "margin": max(config.coordinator.merge_threshold, BAND if config.gate.kind == "verdict" else 0),

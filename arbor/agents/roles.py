@@ -68,7 +68,7 @@ class Workspace(Files, Protocol):
 
 
 @dataclass(frozen=True)
-class Desk:
+class AgentContext:
     """What every episode works with."""
 
     view: AgentView
@@ -126,10 +126,10 @@ class Outlook:
 
 
 class Strategist(Protocol):
-    async def ideate(self, desk: Desk, archive: Archive, outlook: Outlook) -> Plan:
+    async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
         """An empty plan waits for running experiments; with none running, the study is exhausted."""
 
-    async def reflect(self, desk: Desk, archive: Archive, node: str) -> Reflection: ...
+    async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection: ...
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Assignment:
 
 
 class Executor(Protocol):
-    async def implement(self, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
         """Edits the worktree and returns a report. Called again after a crash, it goes on from where it was.
 
         `ExecutorFailed` fails the node; any other `ArborError` stops the study, which can then be resumed.

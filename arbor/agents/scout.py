@@ -15,7 +15,7 @@ import httpx
 from filelock import AsyncFileLock
 from pydantic import AliasChoices, BaseModel, Field
 
-from arbor.config.schema.scout import Backend, Scout
+from arbor.config.schema.scout import Backend, ScoutSettings
 from arbor.errors import UsageError
 from arbor.text import one_line
 from arbor.tree.records import Source
@@ -46,13 +46,13 @@ class _BraveReply(BaseModel):
     web: _Hits | None = None  # absent when nothing was found
 
 
-def check(config: Scout) -> None:
+def check(config: ScoutSettings) -> None:
     """Refuse, before a study starts, a back end that could never answer."""
     if config.enabled and "brave" in config.backends and not os.environ.get("BRAVE_API_KEY"):
         raise UsageError("scout.backends names brave, but BRAVE_API_KEY is not set. Export it, or remove brave.")
 
 
-async def look_up(hypothesis: str, goal: str, config: Scout) -> list[Source]:
+async def look_up(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
     """The best sources of each back end in turn. A back end that fails or runs out of time adds none."""
     words = _keywords(hypothesis)[:10]
     if not words:
@@ -69,7 +69,7 @@ def _keywords(text: str) -> list[str]:
     return [word for word in dict.fromkeys(words) if not _FILLER.fullmatch(word)]
 
 
-async def _search(backend: Backend, words: list[str], config: Scout) -> list[Source]:
+async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> list[Source]:
     ask = {"arxiv": _arxiv, "brave": _brave, "searxng": _searxng}[backend]
     try:
         async with asyncio.timeout(config.timeout):
@@ -98,7 +98,7 @@ async def _get(url: str, params: Mapping[str, str | int], headers: Mapping[str, 
     return bytes(body)
 
 
-async def _arxiv(words: list[str], config: Scout) -> list[Source]:
+async def _arxiv(words: list[str], config: ScoutSettings) -> list[Source]:
     query = " OR ".join(f"all:{word}" for word in words)
     # The limit is for all of a user's programs together, so studies take turns through a file.
     last = Path.home() / ".arbor" / "arxiv-last-request"
@@ -119,13 +119,13 @@ async def _arxiv(words: list[str], config: Scout) -> list[Source]:
     return [Source(title=title, url=url, summary=summary) for title, url, summary in entries if "/abs/" in url]
 
 
-async def _brave(words: list[str], config: Scout) -> list[Source]:
+async def _brave(words: list[str], config: ScoutSettings) -> list[Source]:
     headers = {"Accept": "application/json", "X-Subscription-Token": os.environ.get("BRAVE_API_KEY", "").strip()}
     params = {"q": " ".join(words), "count": str(config.max_sources), "text_decorations": "false"}
     return _sources(_BraveReply.model_validate_json(await _get(config.brave_url, params, headers)).web or _Hits())
 
 
-async def _searxng(words: list[str], config: Scout) -> list[Source]:
+async def _searxng(words: list[str], config: ScoutSettings) -> list[Source]:
     reply = await _get(config.searxng_url or "", {"q": " ".join(words), "format": "json"})
     return _sources(_Hits.model_validate_json(reply))
 

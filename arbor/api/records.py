@@ -68,7 +68,7 @@ def experiment_of(study: Study, node: Node) -> Experiment:
     assert node.base
     timeout = full.timeout if (full := study.config.budget.stages.get("full")) else task.eval.timeout
     recipe = Recipe(task.eval.dev, timeout, tree.metric, tree.direction, task.guards, task.eval.retries)
-    return Experiment(node.id, node.hypothesis, study.site.repo, tree.started.trunk, node.base, recipe)
+    return Experiment(node.id, node.hypothesis, study.lab.repo, tree.started.trunk, node.base, recipe)
 
 
 def result_of(study: Study, node: Node, experiment: Experiment) -> Result:

@@ -8,7 +8,7 @@ from arbor.config.schema.config import Config
 from arbor.errors import LabError, UsageError
 from arbor.lab.repo.worktree import Worktree
 from arbor.study import convergence
-from arbor.study.access import NodeWorkspace, desk
+from arbor.study.access import NodeWorkspace, context
 from arbor.study.steering import Steering
 from arbor.study.study import Study
 from arbor.tree.node import Node
@@ -65,7 +65,7 @@ def _begin(study: Study, node: Node) -> None:
 def brief(study: Study, node: Node, worktree: Worktree) -> str:
     assignment = Assignment(node.id, node.attempts, worktree.conflicts, resolving=node.phase == "resolve")
     workspace = NodeWorkspace(study, node, worktree)
-    return whole_brief(study.config, desk(study, "executor", node.id), workspace, assignment)
+    return whole_brief(study.config, context(study, "executor", node.id), workspace, assignment)
 
 
 async def run(
@@ -74,7 +74,7 @@ async def run(
     if timeout is not None and not timeout > 0:
         raise UsageError("A timeout is a number of seconds above 0.")
     workspace = NodeWorkspace(study, node, await study.worktree(node))
-    async with study.site.slots.hold():
+    async with study.lab.slots.hold():
         return await workspace.run(command, timeout=timeout, stdin=stdin, login=login)
 
 

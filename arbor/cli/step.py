@@ -13,7 +13,7 @@ import typer
 
 from arbor.cli.options import HERE, AsJson, Cwd, RunName
 from arbor.errors import ArborError
-from arbor.mcp.lease import Holder, enclosing_study
+from arbor.mcp.lease import Lease, enclosing_study
 from arbor.mcp.verbs import Reply, Verb, Verbs
 from arbor.text import plain
 
@@ -36,7 +36,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for verb in Verbs(Holder(HERE)).all():
+    for verb in Verbs(Lease(HERE)).all():
         app.command(verb.__name__, help=getdoc(verb))(_command(verb))
     return app
 
@@ -47,7 +47,7 @@ def _command(verb: Verb) -> Callable[..., None]:
             cwd, run_name = session.path.parents[2], run_name or session.name
         os.chdir(cwd)  # the folder that we came from may be a worktree, which `finish` removes
         try:
-            reply = asyncio.run(_call(Holder(cwd, run_name), verb.__name__, arguments))
+            reply = asyncio.run(_call(Lease(cwd, run_name), verb.__name__, arguments))
         except ArborError as error:
             if not as_json:
                 raise
@@ -67,11 +67,11 @@ def _for_typer(parameter: Parameter) -> Parameter:
     return parameter.replace(annotation=Annotated[parameter.annotation, kind])
 
 
-async def _call(holder: Holder, verb: str, arguments: dict[str, Any]) -> Reply:
+async def _call(lease: Lease, verb: str, arguments: dict[str, Any]) -> Reply:
     try:
-        reply: Reply = await getattr(Verbs(holder), verb)(**arguments)
+        reply: Reply = await getattr(Verbs(lease), verb)(**arguments)
     finally:
-        await holder.release()
+        await lease.release()
     return reply
 
 

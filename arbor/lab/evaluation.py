@@ -12,7 +12,7 @@ from arbor.config.schema.task import Split
 from arbor.lab.compute.jobs import Job, Outcome
 from arbor.lab.compute.processes import in_thread, tail
 from arbor.lab.dvc import scaffold
-from arbor.lab.lab import Site, remove_tree
+from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.sandbox.bubblewrap import Cell
 
@@ -20,7 +20,7 @@ _LARGEST_RESULT = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Result:
+class Reading:
     score: float | None
     metrics: dict[str, float | bool]
     error: str = ""
@@ -34,7 +34,7 @@ def kept_file(folder: Path, path: str) -> Path:
 class Evaluation:
     def __init__(
         self,
-        site: Site,
+        lab: Lab,
         key: str,
         node: str,
         commit: str,
@@ -44,21 +44,21 @@ class Evaluation:
         entered: float | None = None,
     ) -> None:
         """`entered`: a person's measurement, which the stage reports, so that DVC has it like any other."""
-        self._site, self._node, self._commit = site, node, commit
+        self._lab, self._node, self._commit = lab, node, commit
         self._split, self._seed, self._stage = split, seed, stage
-        self._folder = site.session.eval_dir(key)
-        self._home = site.work / "evals" / key
+        self._folder = lab.session.eval_dir(key)
+        self._home = lab.work / "evals" / key
         self._checkout = self._home / "checkout"
-        self._own = site.pipeline.stages.get(split)
+        self._own = lab.pipeline.stages.get(split)
         self._name = f"arbor_{split if stage == 'full' else stage}"
-        self._budget = next((limits for name, limits in site.config.budget.stages.items() if name == stage), None)
+        self._budget = next((limits for name, limits in lab.config.budget.stages.items() if name == stage), None)
         self._params = self._budget.params if self._budget else {} if entered is None else {"entered": entered}
 
     @property
     def job(self) -> Job:
-        site, settings = self._site, self._site.config.task.eval
+        lab, settings = self._lab, self._lab.config.task.eval
         seen = {"SPLIT": self._split, "SEED": self._seed, "STAGE": self._stage, "NODE": self._node, **self._params}
-        env = site.env_for(self._checkout) | {f"ARBOR_{name.upper()}": str(value) for name, value in seen.items()}
+        env = lab.env_for(self._checkout) | {f"ARBOR_{name.upper()}": str(value) for name, value in seen.items()}
         return Job(
             "reproduce",
             {"steps": self._steps()},
@@ -67,12 +67,12 @@ class Evaluation:
             env | {"DVC_SITE_CACHE_DIR": str(self._home / "site")},
             timeout=self._budget.timeout if self._budget else settings.timeout,
             stall_timeout=settings.stall_timeout,
-            contained=site.sandbox.sealed,
+            contained=lab.sandbox.sealed,
         )
 
     def _steps(self) -> list[dict[str, Any]]:
         """Stages that dev needs too share one cache, and see no more than dev does. The others are never cached."""
-        dev = self._site.pipeline.stages.get("dev")
+        dev = self._lab.pipeline.stages.get("dev")
         shared = dev.upstream if dev and self._stage == "full" else []
         stages = (
             [(name, "shared" if name in shared else "upstream") for name in self._own.upstream] if self._own else []
@@ -82,7 +82,7 @@ class Evaluation:
             {
                 "stage": name,
                 "shell": str(self._home / f"{kind}.sh"),
-                "cache": str(self._site.work / "dvc-cache" if kind == "shared" else self._home / "cache"),
+                "cache": str(self._lab.work / "dvc-cache" if kind == "shared" else self._home / "cache"),
                 "force": kind != "shared",
             }
             for name, kind in [*stages, (self._name, "arbor")]
@@ -95,28 +95,28 @@ class Evaluation:
     async def prepare(self) -> None:
         self.job.reset()
         await in_thread(self._write_checkout)
-        await checkouts.restore_artifacts(self._site, self._checkout)
+        await checkouts.restore_artifacts(self._lab, self._checkout)
         self._write_shells()
 
     def _write_checkout(self) -> None:
-        site, checkout = self._site, self._checkout
+        lab, checkout = self._lab, self._checkout
         self.discard()
-        site.git.export(self._commit, checkout)
+        lab.git.export(self._commit, checkout)
         (self._home / "tmp").mkdir()
-        if self._own and site.sandbox.sealed:
-            checkouts.remove_hidden(site, checkout, self._split, scoring=True)
-            checkouts.add_links(site, checkout, site.policy.inputs(self._split, scoring=True))
+        if self._own and lab.sandbox.sealed:
+            checkouts.remove_hidden(lab, checkout, self._split, scoring=True)
+            checkouts.add_links(lab, checkout, lab.policy.inputs(self._split, scoring=True))
         else:
-            checkouts.furnish(site, checkout, self._split, scoring=True)
+            checkouts.furnish(lab, checkout, self._split, scoring=True)
         files = {scaffold.PARAMS: scaffold.params_file(self._node, self._seed, self._params)}
         if self._name != scaffold.DEV_STAGE:  # held-out and short stages exist only in throw-away checkouts
             pipeline = (checkout / "dvc.yaml").read_text(encoding="utf-8")
-            files |= scaffold.stage_files(pipeline, site.config.task, self._split, self._stage, self._own, self._name)
+            files |= scaffold.stage_files(pipeline, lab.config.task, self._split, self._stage, self._own, self._name)
         for path, text in files.items():
             (checkout / path).write_text(text, encoding="utf-8")
 
     def _write_shells(self) -> None:
-        sandbox = self._site.sandbox
+        sandbox = self._lab.sandbox
         cell = Cell(self._checkout, self._home / "tmp", self._split)
         scoring = replace(cell, scoring=True)
 
@@ -124,7 +124,7 @@ class Evaluation:
             prefix = sandbox.prefix(replace(scoring, writes_result=True) if step == "score" else cell)
             return f"{prefix}{shlex.quote(sys.executable)} -I -S {scaffold.SCRIPT} {step}"
 
-        steps = scaffold.commands(self._site.config.task, self._split, self._own)
+        steps = scaffold.commands(self._lab.config.task, self._split, self._own)
         cases = [f"*\\ {step}) {':' if step == 'prepare' else run_step(step)} ;;" for step in steps]
         bodies = {"arbor": "\n".join(['case "$2" in', *cases, "esac"])}
         if self._own:
@@ -137,40 +137,40 @@ class Evaluation:
             script.chmod(0o700)
 
     def _root(self) -> str:
-        return shlex.quote(str(self._site.repo if self._site.sandbox.sealed else self._checkout))
+        return shlex.quote(str(self._lab.repo if self._lab.sandbox.sealed else self._checkout))
 
     def _around(self, body: str) -> str:
         """DVC hashes a stage's inputs through links, from outside. Inside, they are mounts at the same places."""
-        site = self._site
-        if not (self._own and site.sandbox.sealed):
+        lab = self._lab
+        if not (self._own and lab.sandbox.sealed):
             return f"export SHELL=/bin/sh\n{body}"
         before, after = [], []
-        for path in site.policy.inputs(self._split, scoring=True):
-            link, source = shlex.quote(str(self._checkout / path)), shlex.quote(str(site.repo / path))
-            make, unmake = ("mkdir", "rmdir") if (site.repo / path).is_dir() else ("touch", "rm")
+        for path in lab.policy.inputs(self._split, scoring=True):
+            link, source = shlex.quote(str(self._checkout / path)), shlex.quote(str(lab.repo / path))
+            make, unmake = ("mkdir", "rmdir") if (lab.repo / path).is_dir() else ("touch", "rm")
             before.append(f"rm {link} && {make} {link} || exit")
             after.append(f"{unmake} {link} && ln -s {source} {link} || exit")
         return "\n".join([*before, body, "status=$?", *after, "exit $status"])
 
-    def read(self, outcome: Outcome) -> Result:
+    def read(self, outcome: Outcome) -> Reading:
         """Keeps what the stage generated, and reads the score by file and key."""
-        site = self._site
-        for path in [*site.policy.results, scaffold.LOCK, scaffold.EXAMPLES, scaffold.PARTIAL]:
+        lab = self._lab
+        for path in [*lab.policy.results, scaffold.LOCK, scaffold.EXAMPLES, scaffold.PARTIAL]:
             source, kept = self._checkout / path, kept_file(self._folder, path)
             kept.unlink(missing_ok=True)
             if source.is_file() and source.resolve() == source and source.stat().st_size < _LARGEST_RESULT:
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, kept)
         metrics = _numbers(kept_file(self._folder, scaffold.METRICS))
-        score = metrics.get(site.config.task.metric.name)
+        score = metrics.get(lab.config.task.metric.name)
         if outcome.ending == "ok" and isinstance(score, float):
-            return Result(score, metrics)
-        site.check_disk()
-        last_lines = site.redact(tail(self.job.log))
+            return Reading(score, metrics)
+        lab.check_disk()
+        last_lines = lab.redact(tail(self.job.log))
         explained = outcome.ending == "failed" and "\narbor: " in f"\n{last_lines}"  # by the stage script
         error = "the evaluation failed" if explained else f"the evaluation failed ({outcome.error or 'no score'})"
         error += f". Last lines:\n{last_lines}" if last_lines else ""
-        return Result(None, _numbers(kept_file(self._folder, scaffold.PARTIAL)), error)
+        return Reading(None, _numbers(kept_file(self._folder, scaffold.PARTIAL)), error)
 
     def discard(self) -> None:
         remove_tree(self._home)

@@ -51,7 +51,7 @@ def remove_tree(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-class Site:
+class Lab:
     def __init__(
         self, config: Config, repo: Path, session: Session, study_id: str, base: str, private_files: list[str]
     ) -> None:

@@ -33,7 +33,7 @@ def enclosing_study(folder: Path) -> Session | None:
     return next((Session(above) for above in folder.parents if above.match(f"{SESSIONS}/*")), None)
 
 
-class Holder:
+class Lease:
     def __init__(self, cwd: Path, run_name: str | None = None) -> None:
         self._cwd, self._run_name = cwd, run_name
         self._session: Session | None = None

@@ -13,7 +13,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from arbor.errors import ArborError
-from arbor.mcp.lease import Holder
+from arbor.mcp.lease import Lease
 from arbor.mcp.verbs import Reply, Verb, Verbs
 
 _INSTRUCTIONS = (
@@ -70,13 +70,13 @@ class Server(MCPServer[None]):
 
 async def serve(cwd: Path, run_name: str | None, patience: float) -> None:
     """While it serves, the SDK points standard output at standard error, so no stray line reaches the client."""
-    holder, calls = Holder(cwd, run_name), Calls(patience)
+    lease, calls = Lease(cwd, run_name), Calls(patience)
     server = Server("arbor", instructions=_INSTRUCTIONS, version=version("arbor-dvc"), log_level="WARNING")
-    tools: list[Callable[..., Any]] = [*map(calls.tool, Verbs(holder).all()), calls.wait]
+    tools: list[Callable[..., Any]] = [*map(calls.tool, Verbs(lease).all()), calls.wait]
     for tool in tools:
         server.add_tool(tool, description=getdoc(tool))
     try:
         await server.run_stdio_async()
     finally:
         await calls.cancel()
-        await holder.release()
+        await lease.release()

@@ -17,7 +17,7 @@ from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.lab.compute.jobs import LOG
 from arbor.lab.compute.processes import tail
-from arbor.mcp.lease import Holder, has_ended
+from arbor.mcp.lease import Lease, has_ended
 from arbor.study import convergence, plans
 from arbor.study.access import StudyArchive
 from arbor.study.study import Study
@@ -42,8 +42,8 @@ _NEXT_BY_PHASE = {
 
 
 class Verbs:
-    def __init__(self, holder: Holder) -> None:
-        self._holder = holder
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def all(self) -> list[Verb]:
@@ -60,7 +60,7 @@ class Verbs:
         `settings` are key=value overrides, such as coordinator.max_cycles=5.
         """
         self._expect_quiet()
-        await self._holder.start(settings or [], goal, run_name)
+        await self._lease.start(settings or [], goal, run_name)
         return await self.view()
 
     async def open(self, settings: list[str] | None = None, *, run_name: str | None = None) -> Reply:
@@ -69,13 +69,13 @@ class Verbs:
         `settings` may raise its budget, if the user agrees: coordinator.max_cycles=10.
         """
         self._expect_quiet()
-        await self._holder.open(settings or [], run_name)
+        await self._lease.open(settings or [], run_name)
         return await self.view()
 
     async def view(self) -> Reply:
         """The study at a glance: goal, budget, results, insights, pruned ideas, and what waits for you."""
-        await self._holder.listen()
-        tree = self._holder.tree
+        await self._lease.listen()
+        tree = self._lease.tree
         config, view = Config.model_validate(tree.config), AgentView(tree)
         prompts = config.prompts
         guidance = [prompts.coordinator, "" if tree.cycles else prompts.first_ideation, prompts.ideation]
@@ -97,7 +97,7 @@ class Verbs:
 
     async def show_node(self, node: str) -> Reply:
         """One node in full: hypothesis, report, insight, children, code change and the end of its dev log."""
-        tree, session = self._holder.tree, self._holder.session
+        tree, session = self._lease.tree, self._lease.session
         found, view = plans.find(tree, node), AgentView(tree)
         run = steps.last_dev_run(found)
         return {
@@ -109,7 +109,7 @@ class Verbs:
 
     async def find_nodes(self, words: str) -> Reply:
         """The nodes whose hypothesis or lesson holds all these words. Tells whether an idea was tried."""
-        nodes = [node for node in AgentView(self._holder.tree).values() if node.id != ROOT]
+        nodes = [node for node in AgentView(self._lease.tree).values() if node.id != ROOT]
         for word in words.lower().split():
             nodes = [node for node in nodes if word in f"{node.hypothesis} {node.lesson}".lower()]
         return {"nodes": render("nodes", nodes=nodes)}
@@ -119,9 +119,9 @@ class Verbs:
 
         With `build_on_parent`, the work starts from the parent's code merged with trunk.
         """
-        study = await self._holder.study()
+        study = await self._lease.study()
         idea = Idea(parent, hypothesis, build_on_parent=build_on_parent)
-        StudyArchive(study.site, study.tree).check(Plan([idea]))
+        StudyArchive(study.lab, study.tree).check(Plan([idea]))
         return _state(study.tree, study.propose(idea))
 
     async def begin(self, node: str) -> Reply:
@@ -171,7 +171,7 @@ class Verbs:
 
         After an experiment, write its own, then that of each ancestor up to ROOT.
         """
-        study = await self._holder.study()
+        study = await self._lease.study()
         found = study.node(node)
         study.reflect(found, {node: plans.check_text(text, "node's insight")})
         parent = found.parent and study.view[found.parent]
@@ -192,8 +192,8 @@ class Verbs:
 
     async def report(self) -> Reply:
         """Write the full report for the user, and get a summary. The report holds held-out scores: don't open it."""
-        path = write_report(self._holder.session)
-        tree = self._holder.tree
+        path = write_report(self._lease.session)
+        tree = self._lease.tree
         merged = [{"node": node.id, "hypothesis": clip(node.hypothesis, 400), "dev": node.dev} for node in tree.merged]
         return {
             **_summary(tree),
@@ -205,18 +205,18 @@ class Verbs:
 
     async def end(self) -> Reply:
         """End the study: score the final split if there is one, write the user's report, and get a summary."""
-        study = await self._holder.study()
+        study = await self._lease.study()
         self._expect_quiet()
         if running := list(study.tree.running):
             raise UsageError(f"Node {running[0]} is still running. Take it to its end or `prune` it first.")
-        await self._holder.end(steps.limit(study) or "exhausted")
+        await self._lease.end(steps.limit(study) or "exhausted")
         return await self.report()
 
     @asynccontextmanager
     async def _turn(self, id: str, *phases: str | None) -> AsyncIterator[tuple[Study, Node]]:
         """One verb at a time works on a node, and only in these phases, if any are given."""
         async with self._turns[id]:
-            study = await self._holder.study()
+            study = await self._lease.study()
             node = study.node(id)
             if phases and node.phase not in phases:
                 raise UsageError(f"Node {id} is {node.status}, and not at that step. Next: {_next(node)}.")

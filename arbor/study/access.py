@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from arbor.agents.roles import Desk, Files, Output, Plan
+from arbor.agents.roles import AgentContext, Files, Output, Plan
 from arbor.gate.guards import violations
 from arbor.gate.statistics import ExampleNoise
 from arbor.lab.compute.jobs import LOG
 from arbor.lab.compute.processes import excerpt, in_thread
-from arbor.lab.lab import Site, remove_tree
+from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.files import CheckoutFiles
 from arbor.lab.repo.worktree import Worktree
@@ -23,13 +23,13 @@ from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 
 
-def desk(study: Study, role: str, node: str | None = None) -> Desk:
+def context(study: Study, role: str, node: str | None = None) -> AgentContext:
     (folder := study.session.node_dir(node or ROOT)).mkdir(parents=True, exist_ok=True)
-    return Desk(
+    return AgentContext(
         study.view,
         study.budget.meter(role, node),
         folder,
-        study.site.policy.protected_patterns,
+        study.lab.policy.protected_patterns,
         act=lambda text: study.ledger.add(ev.Acted(node=node or ROOT, text=one_line(text, 200))),
     )
 
@@ -65,7 +65,7 @@ class NodeWorkspace:
         return self._study.experiments.diff(str(self._node.base), snapshot.code.commit)
 
     def diff_of(self, node: str) -> str:
-        return StudyArchive(self._study.site, self._study.tree).diff(node)
+        return StudyArchive(self._study.lab, self._study.tree).diff(node)
 
     async def problems(self) -> list[str]:
         return (await self._study.snapshot(self._node, self._worktree)).objections
@@ -96,32 +96,32 @@ class NodeWorkspace:
 
 
 class StudyArchive:
-    def __init__(self, site: Site, tree: Tree, reader: str = "strategist") -> None:
-        self._site, self._tree = site, tree
-        self._checkout = site.work / "nodes" / reader
+    def __init__(self, lab: Lab, tree: Tree, reader: str = "strategist") -> None:
+        self._lab, self._tree = lab, tree
+        self._checkout = lab.work / "nodes" / reader
         self._shown: str | None = None
 
     async def trunk(self) -> Files:
         if (commit := self._tree.trunk.commit) != self._shown:
             await in_thread(self._export, str(commit))
             self._shown = commit
-        return CheckoutFiles(self._site, self._checkout)
+        return CheckoutFiles(self._lab, self._checkout)
 
     def _export(self, commit: str) -> None:
         remove_tree(self._checkout)
-        self._site.git.export(commit, self._checkout)
-        checkouts.remove_hidden(self._site, self._checkout)
+        self._lab.git.export(commit, self._checkout)
+        checkouts.remove_hidden(self._lab, self._checkout)
 
     def diff(self, node: str) -> str:
-        patch = self._site.session.node_dir(plans.find(self._tree, node).id) / "diff.patch"
+        patch = self._lab.session.node_dir(plans.find(self._tree, node).id) / "diff.patch"
         return excerpt(patch, 60_000) if patch.exists() else ""
 
     def dev_log(self, node: str) -> str:
         runs = [run for run in plans.find(self._tree, node).measurements if run.purpose == "screen"]
-        log = self._site.session.eval_dir(runs[-1].key) / LOG if runs else None
+        log = self._lab.session.eval_dir(runs[-1].key) / LOG if runs else None
         return clip(_shown(log), 12_000) if log and log.exists() else ""
 
     def check(self, plan: Plan) -> None:
-        config = self._site.config
+        config = self._lab.config
         closed = convergence.closed_parents(self._tree, config.convergence)
         plans.check_plan(self._tree, plan, config.coordinator.max_depth, closed)

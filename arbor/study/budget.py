@@ -37,7 +37,7 @@ class Account:
         )
 
 
-class Meter:
+class AccountMeter:
     def __init__(self, ledger: Ledger, accounts: list[Account], role: str, node: str | None) -> None:
         self._ledger, self._accounts, self._role, self._node = ledger, accounts, role, node
 
@@ -72,11 +72,11 @@ class Budget:
         self._config, self._ledger, self._tree = config, ledger, ledger.tree
         self._account = Account("study", config.budget, lambda: self._tree.usage)
 
-    def meter(self, role: str, node: str | None = None) -> Meter:
+    def meter(self, role: str, node: str | None = None) -> AccountMeter:
         accounts = [self._account]
         if node:
             accounts.append(Account("node", self._config.budget.node, lambda: self._tree.nodes[node].usage))
-        return Meter(self._ledger, accounts, role, node)
+        return AccountMeter(self._ledger, accounts, role, node)
 
     @property
     def experiments_left(self) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from arbor.agents.companion import Companion
 from arbor.agents.llm.client import Unmetered
-from arbor.agents.roles import Desk, Meter
-from arbor.lab.lab import Site, remove_tree
+from arbor.agents.roles import AgentContext, Meter
+from arbor.lab.lab import Lab, remove_tree
 from arbor.study.access import StudyArchive
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
@@ -23,19 +23,19 @@ def companion(session: Session, study: Study | None = None) -> Callable[[str], A
     repo, name = session.repo, f"companion-{uuid.uuid4().hex[:8]}"
     agent = Companion(config, repo)
 
-    async def answer(question: str, site: Site, tree: Tree, meter: Meter) -> str:
-        desk = Desk(AgentView(tree), meter, site.work, site.policy.protected_patterns, act=lambda _: None)
+    async def answer(question: str, lab: Lab, tree: Tree, meter: Meter) -> str:
+        context = AgentContext(AgentView(tree), meter, lab.work, lab.policy.protected_patterns, act=lambda _: None)
         try:
-            return await agent.ask(question, desk, StudyArchive(site, tree, name))
+            return await agent.ask(question, context, StudyArchive(lab, tree, name))
         finally:
-            remove_tree(site.work / "nodes" / name)
+            remove_tree(lab.work / "nodes" / name)
 
     async def ask(question: str) -> str:
         if study:
-            return await answer(question, study.site, study.tree, study.budget.meter("companion"))
+            return await answer(question, study.lab, study.tree, study.budget.meter("companion"))
         tree = session.load()
         started = tree.started
-        site = Site(config, repo, session, started.id, started.base, started.private_files)
-        return await answer(question, site, tree, Unmetered())
+        lab = Lab(config, repo, session, started.id, started.base, started.private_files)
+        return await answer(question, lab, tree, Unmetered())
 
     return ask

@@ -1,20 +1,20 @@
 """What a run of experiments without a gain leads to: a warning, then another direction, then the end."""
 
-from arbor.config.schema.config import Convergence
+from arbor.config.schema.config import ConvergenceSettings
 from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 
 
-def _misses(tree: Tree, rules: Convergence) -> int:
+def _misses(tree: Tree, rules: ConvergenceSettings) -> int:
     return tree.misses if rules.enabled and len(tree.finished) >= rules.min_experiments else 0
 
 
-def has_converged(tree: Tree, rules: Convergence) -> bool:
+def has_converged(tree: Tree, rules: ConvergenceSettings) -> bool:
     users_ideas_wait = any(tree.nodes[id].by_user for id in tree.queue)
     return _misses(tree, rules) >= rules.stop_after and not users_ideas_wait
 
 
-def closed_parents(tree: Tree, rules: Convergence) -> list[str]:
+def closed_parents(tree: Tree, rules: ConvergenceSettings) -> list[str]:
     """Nodes that get no new children until something merges."""
     if not (misses := _misses(tree, rules)):
         return []
@@ -26,7 +26,7 @@ def closed_parents(tree: Tree, rules: Convergence) -> list[str]:
     return sorted(closed - {ROOT})
 
 
-def advice(tree: Tree, rules: Convergence) -> str:
+def advice(tree: Tree, rules: ConvergenceSettings) -> str:
     misses, closed = _misses(tree, rules), closed_parents(tree, rules)
     sentences = []
     if misses >= min(rules.warn_after, rules.force_after):

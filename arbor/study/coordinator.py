@@ -20,7 +20,7 @@ _TICK_SECONDS = 30  # the most of the clock that a `kill -9` can lose
 
 class Coordinator:
     def __init__(self, study: Study, strategist: Strategist | None, executor: Executor | None) -> None:
-        self._study, self._tree, self._config, self._slots = study, study.tree, study.config, study.site.slots
+        self._study, self._tree, self._config, self._slots = study, study.tree, study.config, study.lab.slots
         self._steering = Steering(study)
         self._thinking = Thinking(study, strategist)
         self._experimenter = Experimenter(study, executor)

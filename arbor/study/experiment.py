@@ -7,7 +7,7 @@ from arbor.agents.executors.params_file import ParamsExecutor
 from arbor.agents.roles import Assignment, Executor, ExecutorFailed
 from arbor.errors import LabError
 from arbor.lab.repo.worktree import Worktree
-from arbor.study.access import NodeWorkspace, desk
+from arbor.study.access import NodeWorkspace, context
 from arbor.study.study import Study
 from arbor.tree.node import Node
 
@@ -20,11 +20,11 @@ class Experimenter:
     async def run(self, node: Node, slot: int) -> None:
         study = self._study
         try:
-            with study.site.slots.use(slot):
+            with study.lab.slots.use(slot):
                 await self._work(node)
             if node.status == "running":
                 # The gate stays shut while a conflict is resolved, or trunk could move and strand the node.
-                async with self._gate, study.site.slots.hold():
+                async with self._gate, study.lab.slots.hold():
                     while node.status == "running":
                         await (study.decide(node) if node.phase in ("decide", "promote") else self._work(node))
         except (LabError, ExecutorFailed) as error:
@@ -51,7 +51,7 @@ class Experimenter:
                 if not node.choices:
                     await self._install(worktree)
                 workspace = NodeWorkspace(study, node, worktree)
-                return await executor.implement(desk(study, "executor", node.id), workspace, assignment)
+                return await executor.implement(context(study, "executor", node.id), workspace, assignment)
         return "The executor ran out of time. Its edits were scored as they stood."
 
     async def _install(self, worktree: Worktree) -> None:

@@ -7,7 +7,7 @@ from arbor.agents.llm.loop import Unusable
 from arbor.agents.roles import Outlook, Strategist
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.study import convergence
-from arbor.study.access import StudyArchive, desk
+from arbor.study.access import StudyArchive, context
 from arbor.study.study import Study
 from arbor.tree import events as ev
 from arbor.tree.node import Node
@@ -16,7 +16,7 @@ from arbor.tree.node import Node
 class Thinking:
     def __init__(self, study: Study, strategist: Strategist | None) -> None:
         self._study, self._tree, self._strategist = study, study.tree, strategist
-        self._archive = StudyArchive(study.site, study.tree)
+        self._archive = StudyArchive(study.lab, study.tree)
         self._unusable = 0
         self._dry_at: tuple[int, int] | None = None
         self.last_word = ""  # why the strategist asked to stop
@@ -34,7 +34,7 @@ class Thinking:
         study = self._study
         if self._strategist and study.config.coordinator.insights:
             with suppress(OverBudget):
-                reflection = await self._strategist.reflect(desk(study, "coordinator"), self._archive, node.id)
+                reflection = await self._strategist.reflect(context(study, "coordinator"), self._archive, node.id)
                 study.reflect(node, reflection.insights)
                 return self._select(reflection.prune, reflection.run_first)
         return study.reflect(node, {})
@@ -46,7 +46,7 @@ class Thinking:
             study.ledger.note(advice)
         outlook = Outlook(study.budget.experiments_left - len(self._tree.queue), study.budget.in_words(), advice)
         try:
-            plan = await self._strategist.ideate(desk(study, "coordinator"), self._archive, outlook)
+            plan = await self._strategist.ideate(context(study, "coordinator"), self._archive, outlook)
         except OverBudget:
             return
         except Unusable as error:

@@ -14,7 +14,7 @@ from arbor.gate.guards import violations
 from arbor.gate.rules.band import KILLS_BEFORE_A_PAUSE
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc.experiments import Experiments, experiment_ref
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.lab.repo.worktree import Snapshot, Worktree
 from arbor.study import plans
 from arbor.study.budget import Budget
@@ -36,14 +36,14 @@ NOT_MERGED = "better on dev, but not merged by the gate"
 class Study:
     """Made by `arbor.study.lifecycle`. Each step leaves the node's next phase in the journal."""
 
-    def __init__(self, site: Site, ledger: Ledger) -> None:
-        self.site, self.ledger = site, ledger
-        self.config, self.session, self.tree = site.config, site.session, ledger.tree
-        self.budget = Budget(site.config, ledger)
+    def __init__(self, lab: Lab, ledger: Ledger) -> None:
+        self.lab, self.ledger = lab, ledger
+        self.config, self.session, self.tree = lab.config, lab.session, ledger.tree
+        self.budget = Budget(lab.config, ledger)
         self.stopwatch = Stopwatch(ledger)
-        self.measurer = Measurer(site, ledger, self.stopwatch)
-        self.gate = Gatekeeper(site, self.tree, self.measurer)
-        self.experiments = Experiments(site)
+        self.measurer = Measurer(lab, ledger, self.stopwatch)
+        self.gate = Gatekeeper(lab, self.tree, self.measurer)
+        self.experiments = Experiments(lab)
         self._one_at_the_gate = asyncio.Lock()
         if self.config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
@@ -116,7 +116,7 @@ class Study:
         """The node's worktree, with the edits so far."""
         self._expect(node, "implement", "resolve")
         assert node.base
-        worktree, purpose = Worktree(self.site, node.id), self._purpose(node, node.base, node.phase == "resolve")
+        worktree, purpose = Worktree(self.lab, node.id), self._purpose(node, node.base, node.phase == "resolve")
         if not worktree.is_open_for(purpose):
             sources = [node, self.tree.nodes[node.build_on or node.id]]
             start = next((source.commit for source in sources if source.commit and not source.void), node.base)
@@ -130,7 +130,7 @@ class Study:
         """Commits the edits. The report is kept as text: nothing in it is a score."""
         worktree = await self.worktree(node)
         if hook := self.config.hooks.after_executor:
-            command, env = hooks.command_for(hook, self.site.repo), {"WORKSPACE_DIR": str(worktree.seen_at)}
+            command, env = hooks.command_for(hook, self.lab.repo), {"WORKSPACE_DIR": str(worktree.seen_at)}
             exit_code, output = await worktree.run(command, env=env, timeout=self.config.task.eval.timeout)
             if exit_code != 0:
                 self.ledger.note(f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}")
@@ -154,7 +154,7 @@ class Study:
 
     async def decide(self, node: Node) -> None:
         """Gates the node merged with today's trunk. It ends here, unless a conflict leaves it to be resolved."""
-        async with self._one_at_the_gate, self.site.slots.hold():
+        async with self._one_at_the_gate, self.lab.slots.hold():
             self._expect(node, "decide", "promote")
             if node.phase == "decide" and self._passes_dev(node) and await self._catch_up(node):
                 await self._judge(node)
@@ -173,14 +173,12 @@ class Study:
         status: Literal["done", "failed"] = "done" if was_gated or node.phase == "resolve" else "failed"
         self._close(node, status, reason, self._not_merged if was_gated else reason, infrastructure)
         with suppress(LabError):
-            await in_thread(Worktree(self.site, node.id).remove)
+            await in_thread(Worktree(self.lab, node.id).remove)
 
     def refs(self, node: Node) -> dict[str, str | None]:
         if not node.experiment:
             return {}
-        return dict.fromkeys(
-            [experiment_ref(self.site.base, node.experiment), f"refs/heads/{node.branch}"], node.commit
-        )
+        return dict.fromkeys([experiment_ref(self.lab.base, node.experiment), f"refs/heads/{node.branch}"], node.commit)
 
     @property
     def _trunk(self) -> str:
@@ -225,7 +223,7 @@ class Study:
         result = f"{self.tree.metric} {number(run.score)} on dev" if run else "no score"
         commit = self.experiments.commit_result(code, folder, node.id, f"Node {node.id}: {result}")
         branch, name = f"{self.config.git.branch_prefix}/{self.tree.run}/n{node.id}", f"{self.tree.run}-n{node.id}"
-        self.site.git.set_refs({f"refs/heads/{branch}": commit, experiment_ref(self.site.base, name): commit})
+        self.lab.git.set_refs({f"refs/heads/{branch}": commit, experiment_ref(self.lab.base, name): commit})
         (node_dir := self.session.node_dir(node.id)).mkdir(parents=True, exist_ok=True)
         patch = self.experiments.diff(base, code.commit)
         (node_dir / "diff.patch").write_text(patch and patch + "\n", encoding="utf-8", errors="replace")
@@ -259,7 +257,7 @@ class Study:
         if node.base == trunk:
             return True
         assert node.commit
-        worktree = Worktree(self.site, node.id)
+        worktree = Worktree(self.lab, node.id)
         await worktree.open(self._purpose(node, trunk, merging=True), node.commit, trunk)
         if (conflicts := worktree.conflicts) and not node.conflicts:
             self.ledger.add(ev.Conflicted(node=node.id, base=trunk))
@@ -290,7 +288,7 @@ class Study:
 
     async def _promote(self, node: Node) -> None:
         assert node.commit and node.experiment and node.base == self._trunk
-        ref = experiment_ref(self.site.base, node.experiment)
+        ref = experiment_ref(self.lab.base, node.experiment)
         await self.experiments.promote(ref, node.commit, self.tree.started.trunk, self._trunk)
         self.ledger.add(ev.Merged(node=node.id))
         try:

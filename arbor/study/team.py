@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 
 from arbor.agents.executors.coding_agents import AGENTS
-from arbor.config.schema.agents import Executor
+from arbor.config.schema.agents import ExecutorSettings
 from arbor.config.schema.config import Config
 from arbor.config.settings import Settings
 from arbor.errors import UsageError
@@ -14,7 +14,7 @@ from arbor.lab.sandbox.environment import trusted_environment
 def resolve(settings: Settings) -> Settings:
     """The settings with `strategist=auto` decided, and a notice where that isn't the model."""
     config = settings.config
-    if config.executor.kind == "codex" and config.executor.max_turns != Executor().max_turns:
+    if config.executor.kind == "codex" and config.executor.max_turns != ExecutorSettings().max_turns:
         notice = "executor.max_turns has no effect: Codex takes no limit on turns. Use executor.timeout."
         settings = replace(settings, notices=[*settings.notices, notice])
     if config.strategist.kind != "auto":

@@ -12,7 +12,7 @@ from arbor.agents.companion import Companion
 from arbor.agents.llm.client import Unmetered
 from arbor.agents.llm.file_tools import outline
 from arbor.agents.llm.loop import Unusable
-from arbor.agents.roles import Assignment, Desk, ExecutorFailed, Idea, Outlook, Output, Plan, Reflection
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Idea, Outlook, Output, Plan, Reflection
 from arbor.agents.team import make_executor, make_strategist
 from arbor.config.schema.config import Config
 from arbor.errors import ArborError, OverBudget, UsageError
@@ -54,7 +54,7 @@ class Bench:
         self.tree = Tree(ev.Started(**started, code=CODE, config=self.config.without_secrets()))
         self.tree.apply(ev.Baselined(commit="c", dev=50, direction="maximize"))
         protected = ["eval.sh", "SECRET_gate.sh", "SECRET.csv"]
-        self.desk = Desk(AgentView(self.tree), Unmetered(), folder / "desk", protected, lambda text: None)
+        self.context = AgentContext(AgentView(self.tree), Unmetered(), folder / "context", protected, lambda text: None)
 
     def add(self, parent, hypothesis, **more):
         id = self.tree.next_id(self.tree.nodes[parent])
@@ -87,15 +87,15 @@ class Bench:
 
     def ideate(self, left=10, advice=""):
         strategist = make_strategist(self.config, self.repo)
-        return asyncio.run(strategist.ideate(self.desk, Archive(self), Outlook(left, "3 hours", advice)))
+        return asyncio.run(strategist.ideate(self.context, Archive(self), Outlook(left, "3 hours", advice)))
 
     def reflect(self, node):
-        return asyncio.run(make_strategist(self.config, self.repo).reflect(self.desk, Archive(self), node))
+        return asyncio.run(make_strategist(self.config, self.repo).reflect(self.context, Archive(self), node))
 
     def implement(self, node="1.3", attempt=1, **more):
-        desk = replace(self.desk, folder=self.desk.folder / node)
+        context = replace(self.context, folder=self.context.folder / node)
         executor = make_executor(self.config, self.repo)
-        return asyncio.run(executor.implement(desk, self, Assignment(node, attempt, **more)))
+        return asyncio.run(executor.implement(context, self, Assignment(node, attempt, **more)))
 
     def paths(self):
         return sorted(path.name for path in self.repo.iterdir() if "SECRET" not in path.name)
@@ -215,7 +215,10 @@ def test_a_model_that_only_talks_makes_no_plan_and_an_empty_reflection(tmp_path)
         with pytest.raises(Unusable, match="made no plan"):
             bench.ideate()
         assert bench.reflect("1.1") == Reflection()
-    assert sorted(path.name for path in tmp_path.glob("desk/episodes/*")) == ["0001-ideate.jsonl", "0002-reflect.jsonl"]
+    assert sorted(path.name for path in tmp_path.glob("context/episodes/*")) == [
+        "0001-ideate.jsonl",
+        "0002-reflect.jsonl",
+    ]
 
 
 def test_a_reflection_is_one_call_that_sees_the_result_its_siblings_and_its_ancestors(tmp_path):
@@ -357,7 +360,7 @@ def test_the_end_of_the_budget_ends_an_executor_with_a_report_and_stops_a_strate
 
     with ModelServer(by_role) as server:
         bench = Bench(tmp_path, server).grow()
-        bench.desk = replace(bench.desk, meter=Spent())
+        bench.context = replace(bench.context, meter=Spent())
         assert "cost budget is used up" in bench.implement()
         for episode in (bench.ideate, lambda: bench.reflect("1.1")):
             with pytest.raises(OverBudget):
@@ -413,7 +416,7 @@ def test_the_companion_reads_only_remembers_and_is_not_heard_by_the_strategist(t
     with ModelServer(in_turn(call("node_diff", node="1.1"), "The hour helped.", "Yes.", ONE_IDEA)) as server:
         bench = Bench(tmp_path, server).grow()
         companion = Companion(bench.config, bench.repo)
-        answers = [asyncio.run(companion.ask(text, bench.desk, Archive(bench))) for text in ("Why, pray?", "Sure?")]
+        answers = [asyncio.run(companion.ask(text, bench.context, Archive(bench))) for text in ("Why, pray?", "Sure?")]
         bench.ideate()
     assert answers == ["The hour helped.", "Yes."]
     second = server.requests[2]

@@ -13,7 +13,7 @@ import pytest
 from pydantic import ValidationError
 
 from arbor.agents import scout
-from arbor.config.schema.scout import Scout
+from arbor.config.schema.scout import ScoutSettings
 from arbor.errors import UsageError
 from arbor.tree.records import Source
 
@@ -53,7 +53,7 @@ def service():
         urls = {
             f"{name}_url": f"http://127.0.0.1:{server.server_port}/{name}" for name in ("arxiv", "brave", "searxng")
         }
-        server.config = lambda **more: Scout(enabled=True, **urls | more)
+        server.config = lambda **more: ScoutSettings(enabled=True, **urls | more)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.closing.set()
@@ -157,6 +157,6 @@ def test_a_back_end_that_could_never_answer_is_refused_at_the_start(service):
     with pytest.raises(UsageError, match="BRAVE_API_KEY"):
         scout.check(service.config(backends="brave"))
     with pytest.raises(ValidationError, match="searxng_url"):
-        Scout(backends=["searxng"])
+        ScoutSettings(backends=["searxng"])
     with pytest.raises(ValidationError, match="'arxiv', 'brave' or 'searxng'"):
-        Scout(backends=["arxive"])
+        ScoutSettings(backends=["arxive"])

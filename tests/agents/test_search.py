@@ -36,7 +36,7 @@ class Bench:
         self.tree = Tree(ev.Started(id="i", run="r", repo="", base="", trunk="", code=CODE, sealed=True, config=stored))
         self.tree.apply(ev.Baselined(commit="c", dev=score(self.params), direction=direction))
         self.view = AgentView(self.tree)
-        self.desk = SimpleNamespace(view=self.view)
+        self.context = SimpleNamespace(view=self.view)
 
     def set_trunk(self, params):
         self.params = params
@@ -47,7 +47,7 @@ class Bench:
 
     def propose(self, advice=""):
         # A new strategist for each call, as after a resume.
-        plan = asyncio.run(SearchStrategist(self.config).ideate(self.desk, self, Outlook(1000, "", advice)))
+        plan = asyncio.run(SearchStrategist(self.config).ideate(self.context, self, Outlook(1000, "", advice)))
         return self.add(plan.ideas[0], plan.ideas[0].parent) if plan.ideas else None
 
     def add(self, idea, parent):
@@ -69,7 +69,7 @@ class Bench:
         else:
             status, reason = ("failed", "it crashed") if dev is None else ("done", "not merged")
             self.tree.apply(ev.Closed(node=id, status=status, reason=reason, public_reason=reason))
-        reflection = asyncio.run(SearchStrategist(self.config).reflect(self.desk, self, id))
+        reflection = asyncio.run(SearchStrategist(self.config).reflect(self.context, self, id))
         self.tree.apply(ev.Reflected(node=id, insights=reflection.insights))
         for pruned, lesson in reflection.prune.items():
             self.tree.apply(ev.Pruned(node=pruned, lesson=lesson))
@@ -184,10 +184,10 @@ def test_one_and_true_are_different_choices_but_one_and_one_point_zero_are_not(t
 
 def implement(folder, text, choices, name="params.yaml", conflicts=()):
     (folder / name).write_bytes(text.encode())
-    desk = SimpleNamespace(view={"1": SimpleNamespace(choices=choices)})
+    context = SimpleNamespace(view={"1": SimpleNamespace(choices=choices)})
     executor = ParamsExecutor(Config.model_validate({"task": {"params_file": name}}))
     workspace = SimpleNamespace(resolve_for_writing=folder.joinpath)
-    asyncio.run(executor.implement(desk, workspace, Assignment("1", 1, list(conflicts))))
+    asyncio.run(executor.implement(context, workspace, Assignment("1", 1, list(conflicts))))
     return (folder / name).read_bytes().decode()
 
 

@@ -15,7 +15,7 @@ from arbor.gate.guards import violations
 from arbor.gate.interval import gain_interval
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
-from arbor.gate.rules.paired import TimingRule
+from arbor.gate.rules.paired import PairedRule
 from arbor.tree.records import Verdict
 from benchmarks import gate_simulation
 
@@ -203,7 +203,7 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
             load = 3 - load if chance.random() < 0.15 else load
             seconds = load * chance.lognormvariate(0, 0.05) / (speed_up if step == "candidate" else 1)
             runs[step].append(Sample(seconds))
-            step = TimingRule(0, 0.05, 8, 20).judge(Evidence(-1, **runs, judged=judged))
+            step = PairedRule(0, 0.05, 8, 20).judge(Evidence(-1, **runs, judged=judged))
         return step.merge
 
     assert sum(any(merges(1, judged) for judged in range(20)) for _ in range(300)) <= 15

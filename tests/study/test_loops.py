@@ -12,7 +12,7 @@ from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
 from arbor.errors import UsageError
 from arbor.gate.rule import Evidence, Sample
-from arbor.gate.rules.band import VerdictRule
+from arbor.gate.rules.band import BandRule
 from arbor.study.lifecycle import opening, running
 from tests.support.projects import Project, needs_sandbox, outcomes
 
@@ -95,13 +95,13 @@ def test_a_crash_can_be_retried_once_or_stop_the_study_for_a_person(project):
     ],
 )
 def test_a_verdict_follows_the_relative_change(sign, trunk, runs, answer):
-    step = VerdictRule(0, 10, 2).judge(Evidence(sign, [Sample(trunk)] * 10, candidate=list(map(Sample, runs))))
+    step = BandRule(0, 10, 2).judge(Evidence(sign, [Sample(trunk)] * 10, candidate=list(map(Sample, runs))))
     assert getattr(step, "label", step) == answer
     assert getattr(step, "merge", False) == answer.endswith("KEEP")
 
 
 def test_merge_threshold_holds_on_top_of_a_verdict():
-    assert not VerdictRule(30, 10, 1).judge(Evidence(1, [Sample(100)] * 10, candidate=[Sample(120)])).merge
+    assert not BandRule(30, 10, 1).judge(Evidence(1, [Sample(100)] * 10, candidate=[Sample(120)])).merge
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from arbor.errors import LabError, UsageError
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.views.data.result import result
 from arbor.views.data.summary import summary
 from tests.support.projects import EVAL, Project, needs_sandbox, outcomes
@@ -177,17 +177,17 @@ def test_without_a_test_split_merges_rest_on_dev(tmp_path):
 
 @pytest.mark.parametrize("fault", ["fails", "leaves other files"])
 def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault):
-    real = Site.dvc
+    real = Lab.dvc
 
-    async def faulty(site, operation, cwd, **arguments):
+    async def faulty(lab, operation, cwd, **arguments):
         if operation == "apply" and fault == "fails":
             raise LabError("DVC could not apply")
-        value = await real(site, operation, cwd, **arguments)
+        value = await real(lab, operation, cwd, **arguments)
         if operation == "apply":
             (cwd / "src/a.txt").write_text("6\n")
         return value
 
-    monkeypatch.setattr(Site, "dvc", faulty)
+    monkeypatch.setattr(Lab, "dvc", faulty)
     project = Project(tmp_path)
     tree = project.run("echo 5 > src/a.txt")
     assert outcomes(tree) == {"1": ("done", 55)}

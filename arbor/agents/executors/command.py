@@ -1,7 +1,7 @@
 """The executor that is a shell command."""
 
 from arbor.agents.executors.model import whole_brief
-from arbor.agents.roles import Assignment, Desk, ExecutorFailed, Output, Workspace
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Output, Workspace
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.text import clip, plain
@@ -15,18 +15,18 @@ class CommandExecutor:
             raise UsageError("executor=command needs a command. Add executor.command='...'.")
         self._config, self._command = config, str(config.executor.command).strip()
 
-    async def implement(self, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
-        output = await self._run(desk, workspace, assignment, self._command, {})
+    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+        output = await self._run(context, workspace, assignment, self._command, {})
         if output.exit_code != 0:
             raise failure(output)
         return clip(plain(output.text).strip(), LONGEST_REPORT)
 
     async def _run(
-        self, desk: Desk, workspace: Workspace, assignment: Assignment, command: str, env: dict[str, str]
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment, command: str, env: dict[str, str]
     ) -> Output:
-        brief = whole_brief(self._config, desk, workspace, assignment)
-        env = env | {"ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": desk.view[assignment.node].hypothesis}
-        desk.act("running the executor's command")
+        brief = whole_brief(self._config, context, workspace, assignment)
+        env = env | {"ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": context.view[assignment.node].hypothesis}
+        context.act("running the executor's command")
         return await workspace.run(command, stdin=brief, env=env, login=True)
 
 

@@ -10,7 +10,7 @@ from arbor.agents.llm.loop import Agent, OutOfTurns, Unusable
 from arbor.agents.llm.tools import Tool, json_object
 from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import lessons_near, task_facts
-from arbor.agents.roles import Assignment, Desk, ExecutorFailed, Workspace
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
 from arbor.config.schema.config import Config
@@ -25,9 +25,9 @@ class ModelExecutor:
     def __init__(self, config: Config, skills: list[Skill]) -> None:
         self._config, self._skills = config, skills
 
-    async def implement(self, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
         config = self._config
-        transcript = Transcript(desk.folder / "transcript.jsonl")
+        transcript = Transcript(context.folder / "transcript.jsonl")
         label = f"attempt {assignment.attempt}" + ", conflicts" * assignment.resolving
         task = transcript.since("opens")
         goes_on = bool(task) and task[0]["opens"] == label
@@ -36,12 +36,12 @@ class ModelExecutor:
             return finished
 
         tools = [*_work_tools(workspace), read_tool(workspace), *write_tools(workspace), *skill_tools(self._skills)]
-        client = Client(config, "executor", desk.meter, desk.act)
-        agent = Agent(client, _rules(config, desk, self._skills), tools, _finish_tool(workspace), transcript)
+        client = Client(config, "executor", context.meter, context.act)
+        agent = Agent(client, _rules(config, context, self._skills), tools, _finish_tool(workspace), transcript)
         if goes_on and finished is None:
             agent.remark("resumed")
         else:
-            agent.say(_brief(config, desk, workspace, assignment, known=bool(task)), label)
+            agent.say(_brief(config, context, workspace, assignment, known=bool(task)), label)
         try:
             return await agent.run(config.executor.max_turns)
         except OutOfTurns:
@@ -54,16 +54,16 @@ class ModelExecutor:
             return _unfinished(str(error), transcript)
 
 
-def whole_brief(config: Config, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
+def whole_brief(config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
     """The rules and the hypothesis in one text, for an executor that has none of our tools."""
-    return f"{_rules(config, desk, None)}\n\n{_brief(config, desk, workspace, assignment)}\n"
+    return f"{_rules(config, context, None)}\n\n{_brief(config, context, workspace, assignment)}\n"
 
 
-def _rules(config: Config, desk: Desk, skills: list[Skill] | None) -> str:
+def _rules(config: Config, context: AgentContext, skills: list[Skill] | None) -> str:
     """The same for every node of a study. `skills` is None for a command, which has none of our tools."""
     return render(
         "execute_system",
-        task=task_facts(config, desk),
+        task=task_facts(config, context),
         prompts=config.prompts,
         has_tools=skills is not None,
         skills=skills,
@@ -71,19 +71,21 @@ def _rules(config: Config, desk: Desk, skills: list[Skill] | None) -> str:
     )
 
 
-def _brief(config: Config, desk: Desk, workspace: Workspace, assignment: Assignment, known: bool = False) -> str:
+def _brief(
+    config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment, known: bool = False
+) -> str:
     """`known`: the executor has seen an earlier brief of this node, and needs only what is new."""
-    node, *ancestors = desk.view.lineage(assignment.node)
+    node, *ancestors = context.view.lineage(assignment.node)
     return render(
         "execute",
         known=known,
         files=outline(workspace.paths()),
         node=node,
-        built_on=node.build_on and desk.view[node.build_on],
+        built_on=node.build_on and context.view[node.build_on],
         ancestors=ancestors[::-1],
         insights=config.coordinator.insights,
-        lessons=lessons_near(desk.view, node.id),
-        trunk=desk.view.trunk,
+        lessons=lessons_near(context.view, node.id),
+        trunk=context.view.trunk,
         assignment=assignment,
     )
 

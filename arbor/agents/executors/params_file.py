@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from arbor.agents.roles import Assignment, Desk, ExecutorFailed, Workspace
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
 from arbor.config.schema.config import Config
 from arbor.config.schema.section import Scalar
 from arbor.errors import UsageError
@@ -89,10 +89,10 @@ class ParamsExecutor:
     def __init__(self, config: Config) -> None:
         self._name = Path(config.task.params_file).as_posix()
 
-    async def implement(self, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
         if others := [name for name in assignment.conflicts if name != self._name]:
             raise ExecutorFailed(f"it conflicts with trunk in {', '.join(others)}, which choices can't resolve")
-        choices = desk.view[assignment.node].choices
+        choices = context.view[assignment.node].choices
         try:
             path = workspace.resolve_for_writing(self._name)
             text = _read_text(self._name, path)

@@ -4,7 +4,7 @@ from math import inf
 
 from arbor.agents.executors.coding_agents import AGENTS, CodingAgent, Ending
 from arbor.agents.executors.command import LONGEST_REPORT, CommandExecutor, failure
-from arbor.agents.roles import Assignment, Desk, ExecutorFailed, Output, Workspace
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Output, Workspace
 from arbor.agents.templates import render
 from arbor.errors import OverBudget
 from arbor.text import clip, one_line, plain
@@ -14,17 +14,17 @@ _LEAST_ALLOWANCE = 0.01  # dollars
 
 
 class PresetExecutor(CommandExecutor):
-    async def implement(self, desk: Desk, workspace: Workspace, assignment: Assignment) -> str:
-        agent, allowance = AGENTS[self._config.executor.kind](self._config), self._allowance(desk)
+    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+        agent, allowance = AGENTS[self._config.executor.kind](self._config), self._allowance(context)
         command = f"{agent.prelude()}{self._command} {agent.arguments(allowance)}"
         output = Output(None, "")
         try:
-            with desk.meter.hold(0, allowance or 0):
+            with context.meter.hold(0, allowance or 0):
                 try:
-                    output = await self._run(desk, workspace, assignment, command, agent.env())
+                    output = await self._run(context, workspace, assignment, command, agent.env())
                 finally:  # a run that is cut short has spent money too
                     ending = await _read(agent, output, workspace)
-                    self._charge(desk, ending, allowance, was_cut_short=output.exit_code is None)
+                    self._charge(context, ending, allowance, was_cut_short=output.exit_code is None)
         except OverBudget as error:
             raise ExecutorFailed(f"{agent.name} was not started: {error}.") from None
         if not ending:
@@ -34,23 +34,25 @@ class PresetExecutor(CommandExecutor):
         report = clip(plain(ending.report).strip(), LONGEST_REPORT)
         return render("unfinished", why=f"it reached {ending.limit}", last_words=report) if ending.limit else report
 
-    def _allowance(self, desk: Desk) -> float | None:
+    def _allowance(self, context: AgentContext) -> float | None:
         """The dollars that one run may spend. What the study has left is shared with the work beside it."""
-        _, dollars = desk.meter.room()
+        _, dollars = context.meter.room()
         if dollars == inf:
             return None
         budget = self._config.budget
         is_shared = budget.cost and dollars < (budget.node.cost or inf)
         return max(_LEAST_ALLOWANCE, dollars / self._config.coordinator.parallel if is_shared else dollars)
 
-    def _charge(self, desk: Desk, ending: Ending | None, allowance: float | None, was_cut_short: bool) -> None:
+    def _charge(
+        self, context: AgentContext, ending: Ending | None, allowance: float | None, was_cut_short: bool
+    ) -> None:
         kind = self._config.executor.kind
         if ending:
             # One unknown cost would make the total unknown, and no limit could be kept after that.
             cost = allowance if ending.usage.cost is None else ending.usage.cost
-            desk.meter.charge(kind, ending.usage.model_copy(update={"cost": cost}))
+            context.meter.charge(kind, ending.usage.model_copy(update={"cost": cost}))
         elif was_cut_short:
-            desk.meter.charge(
+            context.meter.charge(
                 f"{kind} (cut short, so counted at its limit)" if allowance else kind, Usage(cost=allowance)
             )
 

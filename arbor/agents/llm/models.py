@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from arbor.config.schema.agents import Llm
+from arbor.config.schema.agents import LlmSettings
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.text import one_line
@@ -135,7 +135,7 @@ def _check_options(model: Model) -> None:
         raise UsageError(f"{model.name} refuses a setting: {one_line(cause, 300)} Change it under llm.") from None
 
 
-def _name(llm: Llm, role: Role) -> str | None:
+def _name(llm: LlmSettings, role: Role) -> str | None:
     return (llm.coordinator_model if role == "coordinator" else llm.executor_model) or llm.model
 
 
@@ -154,7 +154,7 @@ def _provider(name: str) -> tuple[str, str]:
     return provider, bare
 
 
-def _endpoint(llm: Llm, role: Role, provider: str) -> tuple[str | None, str | None]:
+def _endpoint(llm: LlmSettings, role: Role, provider: str) -> tuple[str | None, str | None]:
     """`base_url` and `api_key` belong to the main model: its key never goes to another provider or server."""
     own_url = llm.coordinator_base_url if role == "coordinator" else llm.executor_base_url
     main = llm.model or llm.coordinator_model or llm.executor_model or ""
@@ -174,7 +174,7 @@ def _listed_price(facts: dict[str, Any]) -> Price | None:
     return Price(highest("input_cost_per_token", "cache_creation_input_token_cost"), highest("output_cost_per_token"))
 
 
-def _own_price(llm: Llm, listed: Price | None) -> Price | None:
+def _own_price(llm: LlmSettings, listed: Price | None) -> Price | None:
     if llm.input_price is None and llm.output_price is None:
         return None
     if llm.input_price is None or llm.output_price is None:

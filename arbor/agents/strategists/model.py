@@ -12,7 +12,7 @@ from arbor.agents.llm.loop import MAX_REPAIRS, Agent, Unusable
 from arbor.agents.llm.tools import Arguments, Tool
 from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import node_tools, overview, task_facts, telling_children
-from arbor.agents.roles import Archive, Desk, Idea, Outlook, Plan, Reflection
+from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
 from arbor.config.schema.config import Config
@@ -52,13 +52,13 @@ class ModelStrategist:
         self._config, self._skills = config, skills
         self._episodes: dict[Path, int] = {}
 
-    async def ideate(self, desk: Desk, archive: Archive, outlook: Outlook) -> Plan:
-        config, view = self._config, desk.view
+    async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
+        config, view = self._config, context.view
         most, insights = min(_MOST_IDEAS, outlook.experiments_left), config.coordinator.insights
         trunk = await archive.trunk()
         system = render(
             "ideate_system",
-            task=task_facts(config, desk),
+            task=task_facts(config, context),
             prompts=config.prompts,
             skills=self._skills,
             lessons=view.lessons,
@@ -66,7 +66,9 @@ class ModelStrategist:
             insights=insights,
         )
         tools = [read_tool(trunk), search_tool(trunk), *node_tools(view, archive, insights), *skill_tools(self._skills)]
-        agent = Agent(self._client(desk), system, tools, _plan_tool(desk, archive, most), self._episode(desk, "ideate"))
+        agent = Agent(
+            self._client(context), system, tools, _plan_tool(context, archive, most), self._episode(context, "ideate")
+        )
         observation = render(
             "ideate",
             files=outline(trunk.paths()),
@@ -84,12 +86,12 @@ class ModelStrategist:
         except Unusable as error:
             raise Unusable(f"The coordinator's model made no plan. {error}") from None
 
-    async def reflect(self, desk: Desk, archive: Archive, node: str) -> Reflection:
-        view = desk.view
+    async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
+        view = context.view
         lineage = view.lineage(node)
-        system = render("reflect_system", task=task_facts(self._config, desk), prompts=self._config.prompts)
+        system = render("reflect_system", task=task_facts(self._config, context), prompts=self._config.prompts)
         finish = _reflect_tool(archive, [each.id for each in lineage])
-        agent = Agent(self._client(desk), system, [], finish, self._episode(desk, "reflect"))
+        agent = Agent(self._client(context), system, [], finish, self._episode(context, "reflect"))
         levels = [
             (parent, telling_children(view, parent, but=child.id, most=3 if child.id == node else 2))
             for child, parent in pairwise(lineage)
@@ -107,14 +109,14 @@ class ModelStrategist:
         try:
             return await agent.run(MAX_REPAIRS + 1)
         except Unusable as error:
-            desk.act(f"no insight for {node}: {error}")
+            context.act(f"no insight for {node}: {error}")
             return Reflection()
 
-    def _client(self, desk: Desk) -> Client:
-        return Client(self._config, "coordinator", desk.meter, desk.act)
+    def _client(self, context: AgentContext) -> Client:
+        return Client(self._config, "coordinator", context.meter, context.act)
 
-    def _episode(self, desk: Desk, kind: str) -> Transcript:
-        folder = desk.folder / "episodes"
+    def _episode(self, context: AgentContext, kind: str) -> Transcript:
+        folder = context.folder / "episodes"
         if folder not in self._episodes:
             numbers = [path.name.split("-")[0] for path in folder.glob("*.jsonl")]
             self._episodes[folder] = max((int(number) for number in numbers if number.isdecimal()), default=0)
@@ -122,8 +124,8 @@ class ModelStrategist:
         return Transcript(folder / f"{self._episodes[folder]:04}-{kind}.jsonl")
 
 
-def _plan_tool(desk: Desk, archive: Archive, most: int) -> Tool[Plan]:
-    was_busy = desk.view.running or desk.view.queue  # as the prompt says; work may end while the model thinks
+def _plan_tool(context: AgentContext, archive: Archive, most: int) -> Tool[Plan]:
+    was_busy = context.view.running or context.view.queue  # as the prompt says; work may end while the model thinks
 
     @Tool
     async def plan(

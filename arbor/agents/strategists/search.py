@@ -6,7 +6,7 @@ from itertools import chain, product, takewhile
 from random import Random
 
 from arbor.agents.executors.params_file import ParamsFile, describe, same, yaml_literal
-from arbor.agents.roles import Archive, Desk, Idea, Outlook, Plan, Reflection
+from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
 from arbor.config.schema.config import Config
 from arbor.config.schema.section import Scalar
 from arbor.text import number, one_line
@@ -92,8 +92,8 @@ class SearchStrategist:
         self._config = config
         self._learns = config.coordinator.insights
 
-    async def ideate(self, desk: Desk, archive: Archive, outlook: Outlook) -> Plan:
-        view = desk.view
+    async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
+        view = context.view
         groups = [group for group in await self._groups(view, archive) if group.open]
         if not groups or outlook.experiments_left <= 0:
             return Plan()
@@ -104,10 +104,10 @@ class SearchStrategist:
             return Plan([idea])
         return Plan([Idea(ROOT, f"Search the choices for {group.name}", children=[idea])])
 
-    async def reflect(self, desk: Desk, archive: Archive, node: str) -> Reflection:
+    async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
         if not self._learns:
             return Reflection()
-        view = desk.view
+        view = context.view
         finished = [view[id] for id in view.finished]
         insights = {node: _effect(view[node], view.metric)}
         for above in view.lineage(node)[1:]:

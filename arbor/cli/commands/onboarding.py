@@ -59,7 +59,7 @@ def init(
     from arbor.cli.onboarding.contract import Contract
     from arbor.cli.onboarding.screen import contract_screen
     from arbor.config.settings import Invocation
-    from arbor.study.lifecycle.dry_run import trial
+    from arbor.study.lifecycle.dry_run import dry_run
 
     contract = Contract(Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal))
     if contract.settings.config.task.example:
@@ -71,7 +71,7 @@ def init(
     path = contract.save()  # first, so that a failed evaluation loses no answer
     say(f"The contract is in {path}. Measuring the baselines ...")
     try:
-        measured = trial(contract.settings)
+        measured = dry_run(contract.settings)
     except UsageError as error:
         raise UsageError(f"{error}\nMend that, in {path} if need be, and then run `arbor check`.") from None
     say(f"\n{contract_screen(contract.settings.config, measured)}\n\nStart the study with: arbor run")
@@ -89,14 +89,14 @@ def check(
     from arbor.cli.onboarding.screen import check_screen
     from arbor.config.loading.compose import compose
     from arbor.config.settings import Invocation
-    from arbor.study.lifecycle.dry_run import trial
+    from arbor.study.lifecycle.dry_run import dry_run
 
     # Nothing is merged here, so any branch will do.
     typed = ["git.allow_non_base_branch=true", *(overrides or [])]
     settings = compose(Invocation(cwd=cwd, overrides=typed, config_file=config))
     for line in (*settings.notices, "Measuring the baselines ..."):
         say(line)
-    say(check_screen(settings.config, trial(settings, repeats)))
+    say(check_screen(settings.config, dry_run(settings, repeats)))
 
 
 @app.command()

@@ -16,7 +16,7 @@ from arbor.config.settings import Settings
 from arbor.errors import ArborError, UsageError
 from arbor.lab.repo import preflight
 from arbor.lab.sandbox import bubblewrap
-from arbor.study.lifecycle.dry_run import Trial, trial
+from arbor.study.lifecycle.dry_run import DryRun, dry_run
 
 if TYPE_CHECKING:
     from arbor.agents.intake.agent import Intake, Occasion
@@ -88,13 +88,13 @@ class Conversation:
         """The settings that the baselines depend on."""
         return self._settings.config.model_dump(include={"task", "sandbox", "hooks"}, exclude={"task": {"goal"}})
 
-    def _measure(self) -> Trial | None:
+    def _measure(self) -> DryRun | None:
         for repairs_left in range(_MAX_REPAIRS, -1, -1):
             if not self._may_run():
                 return None
             say("Measuring the baselines ...")
             try:
-                return trial(self._settings)
+                return dry_run(self._settings)
             except UsageError as error:
                 if self._unattended and not (self._agent and repairs_left):
                     raise
@@ -123,7 +123,7 @@ class Conversation:
         dev_only = config.task.eval.model_copy(update={"test": None, "final": None})
         task = config.task.model_copy(update={"eval": dev_only})
         try:
-            trial(replace(self._settings, config=config.model_copy(update={"task": task})))
+            dry_run(replace(self._settings, config=config.model_copy(update={"task": task})))
         except UsageError as on_dev:
             return str(on_dev)
         return _HELD_OUT_FAILED

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from arbor.config.schema.config import Config
 from arbor.config.schema.task import DvcStage
-from arbor.study.lifecycle.dry_run import Trial
+from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import number, one_line
 from arbor.tree.records import Measurement, Split
 from arbor.views.data.wording import count, dollars, duration
@@ -21,18 +21,18 @@ _NO_HELD_OUT = (
 Row = tuple[str, str]
 
 
-def contract_screen(config: Config, trial: Trial | None) -> str:
-    return f"Research Contract\n{_table(_terms(config, trial))}"
+def contract_screen(config: Config, measured: DryRun | None) -> str:
+    return f"Research Contract\n{_table(_terms(config, measured))}"
 
 
-def check_screen(config: Config, trial: Trial) -> str:
-    rows = [_metric(config, trial)]
-    for split, runs in trial.runs.items():
+def check_screen(config: Config, measured: DryRun) -> str:
+    rows = [_metric(config, measured)]
+    for split, runs in measured.runs.items():
         scores = ", ".join(number(run.score) for run in runs)
         rows += [(_NAMES[split], _command(config, split)), ("", _baseline(runs)), ("", f"each run: {scores}")]
     if not config.task.eval.test:
         rows.append(("Held-out", _NO_HELD_OUT))
-    return _table([*rows, ("Gate", trial.gate_cost), ("Sandbox", _sandbox(config, trial))])
+    return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
 
 
 def _table(rows: list[Row]) -> str:
@@ -51,31 +51,31 @@ def _table(rows: list[Row]) -> str:
     )
 
 
-def _terms(config: Config, trial: Trial | None) -> list[Row]:
+def _terms(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
     hidden = ", ".join([*task.hidden, *task.labels, *task.answers])
     unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
     guards = [f"{name} {_bounds(guard.min, guard.max)}" for name, guard in task.guards.items()]
     return [
         ("Goal", one_line(task.goal, 400)),
-        _metric(config, trial),
+        _metric(config, measured),
         ("Guards", ", ".join(guards)),
         ("First step", task.eval.produce or ""),
-        *_splits(config, trial),
-        ("Protected", ", ".join(dict.fromkeys(trial.protected if trial else task.protected)) or "nothing"),
+        *_splits(config, measured),
+        ("Protected", ", ".join(dict.fromkeys(measured.protected if measured else task.protected)) or "nothing"),
         ("Editable", ", ".join(task.editable)),
         ("Hidden", hidden or unhidden),
-        ("Sandbox", _sandbox(config, trial) if trial else ""),
+        ("Sandbox", _sandbox(config, measured) if measured else ""),
         ("Budget", _budget(config)),
         ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
 
 
-def _splits(config: Config, trial: Trial | None) -> Iterator[Row]:
+def _splits(config: Config, measured: DryRun | None) -> Iterator[Row]:
     for split, name in _NAMES.items():
         if command := _command(config, split):
             yield name, command
-            yield "", f"baseline {_baseline(trial.runs[split])}" if trial and split in trial.runs else ""
+            yield "", f"baseline {_baseline(measured.runs[split])}" if measured and split in measured.runs else ""
         elif split != "final":
             yield name, _NO_HELD_OUT if split == "test" else "not set"
 
@@ -85,10 +85,10 @@ def _command(config: Config, split: Split) -> str:
     return f"the DVC stage {command.stage}" if isinstance(command, DvcStage) else (command or "").replace("\n", " ⏎ ")
 
 
-def _metric(config: Config, trial: Trial | None) -> Row:
+def _metric(config: Config, measured: DryRun | None) -> Row:
     metric = config.task.metric
     read_by = f", read with {metric.regex}" if metric.regex else ""
-    return "Metric", f"{trial.direction if trial else metric.direction} {metric.name}{read_by}"
+    return "Metric", f"{measured.direction if measured else metric.direction} {metric.name}{read_by}"
 
 
 def _baseline(runs: list[Measurement]) -> str:
@@ -107,8 +107,8 @@ def _bounds(low: float | None, high: float | None) -> str:
     return " and ".join(bounds)
 
 
-def _sandbox(config: Config, trial: Trial) -> str:
-    if trial.sealed:
+def _sandbox(config: Config, measured: DryRun) -> str:
+    if measured.sealed:
         return f"on, {'with' if config.sandbox.network else 'without'} network"
     return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
 

@@ -9,7 +9,7 @@ from arbor.bundled import CONF
 from arbor.config.schema.section import Seconds, Section, Strings
 
 
-class Llm(Section):
+class LlmSettings(Section):
     model: str | None = None  # any litellm model name
     coordinator_model: str | None = None
     executor_model: str | None = None
@@ -28,17 +28,17 @@ class Llm(Section):
     output_price: float | None = Field(None, ge=0)
 
 
-class Context(Section):
+class ContextSettings(Section):
     window: int | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
     compact_threshold: float = Field(0.8, gt=0, le=1)
 
 
-class Strategist(Section):
+class StrategistSettings(Section):
     kind: Literal["auto", "llm", "search", "none"] = "auto"
     max_turns: int = Field(20, gt=0)
 
 
-class Executor(Section):
+class ExecutorSettings(Section):
     kind: Literal["llm", "command", "claude_code", "codex", "mini_swe_agent"] = "llm"
     command: str | None = None
     max_turns: int = Field(50, gt=0)
@@ -56,7 +56,7 @@ class Executor(Section):
         return preset | {key: value for key, value in data.items() if value is not None}
 
 
-class Prompts(Section):
+class PromptsSettings(Section):
     """A user's or a plugin's words, added to the prompts."""
 
     coordinator: str = ""
@@ -67,6 +67,6 @@ class Prompts(Section):
     executor_workflow: str = ""
 
 
-class Skills(Section):
+class SkillsSettings(Section):
     enabled: bool = True
     disabled: Strings = []

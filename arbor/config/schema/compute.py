@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from arbor.config.schema.section import Seconds, Section
 
 
-class Compute(Section):
+class ComputeSettings(Section):
     kind: Literal["local", "slurm"] = "local"
     gpus_per_slot: int | None = Field(None, ge=1)  # default: an equal share of the visible GPUs
     long_job_seconds: Seconds = 600  # an executor's command that asks for more goes to the cluster

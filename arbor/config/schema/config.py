@@ -4,15 +4,22 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from arbor.config.schema.agents import Context, Executor, Llm, Prompts, Skills, Strategist
-from arbor.config.schema.compute import Compute
-from arbor.config.schema.gate import Gate
-from arbor.config.schema.scout import Scout
+from arbor.config.schema.agents import (
+    ContextSettings,
+    ExecutorSettings,
+    LlmSettings,
+    PromptsSettings,
+    SkillsSettings,
+    StrategistSettings,
+)
+from arbor.config.schema.compute import ComputeSettings
+from arbor.config.schema.gate import GateSettings
+from arbor.config.schema.scout import ScoutSettings
 from arbor.config.schema.section import Scalar, Seconds, Section, Strings
 from arbor.config.schema.task import Task
 
 
-class Coordinator(Section):
+class CoordinatorSettings(Section):
     kind: Literal["tree", "ratchet"] = "tree"
     max_cycles: int = Field(20, ge=0)
     max_depth: int = Field(2, ge=1)
@@ -52,7 +59,7 @@ class Stage(Section):
     tolerance: float = Field(10, ge=0)  # percent behind trunk at which a node stops
 
 
-class Budget(Limits):
+class BudgetSettings(Limits):
     time: Seconds = 48 * 3600
     reserve: float | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
     target: float | None = None
@@ -69,7 +76,7 @@ class Budget(Limits):
         }
 
 
-class Convergence(Section):
+class ConvergenceSettings(Section):
     enabled: bool = True
     min_experiments: int = Field(0, ge=0)
     warn_after: int = Field(3, ge=1)
@@ -78,7 +85,7 @@ class Convergence(Section):
     parent_exhaustion_count: int = Field(3, ge=1)
 
 
-class Sandbox(Section):
+class SandboxSettings(Section):
     mode: Literal["auto", "required", "off"] = "auto"
     network: bool = True
     writable: Strings = []
@@ -97,7 +104,7 @@ class Sandbox(Section):
         return "off" if mode is False else mode
 
 
-class Git(Section):
+class GitSettings(Section):
     base_branch: str | None = None  # default: the remote's default branch, main or master
     allow_non_base_branch: bool = False
     branch_prefix: str = "research"
@@ -106,7 +113,7 @@ class Git(Section):
     dvc_stub: bool = True  # an empty .dvc/ in the checkout, so that plain `dvc exp show` works
 
 
-class Hooks(Section):
+class HooksSettings(Section):
     """Paths of the user's scripts."""
 
     on_workspace_setup: str | None = None
@@ -114,7 +121,7 @@ class Hooks(Section):
     on_finalize: str | None = None
 
 
-class Ui(Section):
+class UiSettings(Section):
     mode: Literal["auto", "direction", "review", "collaborative"] = "auto"
     answer_timeout: Seconds = 1800
     unanswered: Literal["stop", "approve", "skip", "wait"] = "stop"
@@ -125,22 +132,22 @@ class Config(Section):
     task: Task = Task()
     ideas: Strings = []
     seed: int = Field(0, ge=0)
-    coordinator: Coordinator = Coordinator()
-    strategist: Strategist = Strategist()
-    executor: Executor = Executor()
-    gate: Gate = Gate()
-    budget: Budget = Budget()
-    convergence: Convergence = Convergence()
-    llm: Llm = Llm()
-    context: Context = Context()
-    prompts: Prompts = Prompts()
-    skills: Skills = Skills()
-    scout: Scout = Scout()
-    sandbox: Sandbox = Sandbox()
-    compute: Compute = Compute()
-    git: Git = Git()
-    hooks: Hooks = Hooks()
-    ui: Ui = Ui()
+    coordinator: CoordinatorSettings = CoordinatorSettings()
+    strategist: StrategistSettings = StrategistSettings()
+    executor: ExecutorSettings = ExecutorSettings()
+    gate: GateSettings = GateSettings()
+    budget: BudgetSettings = BudgetSettings()
+    convergence: ConvergenceSettings = ConvergenceSettings()
+    llm: LlmSettings = LlmSettings()
+    context: ContextSettings = ContextSettings()
+    prompts: PromptsSettings = PromptsSettings()
+    skills: SkillsSettings = SkillsSettings()
+    scout: ScoutSettings = ScoutSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    compute: ComputeSettings = ComputeSettings()
+    git: GitSettings = GitSettings()
+    hooks: HooksSettings = HooksSettings()
+    ui: UiSettings = UiSettings()
 
     @model_validator(mode="before")
     @classmethod

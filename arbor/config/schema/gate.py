@@ -7,7 +7,7 @@ from pydantic import Field
 from arbor.config.schema.section import Section
 
 
-class Gate(Section):
+class GateSettings(Section):
     kind: Literal["noise", "margin", "verdict"] = "noise"
     false_merge_rate: float = Field(0.05, gt=0, lt=1)  # for the whole study
     max_repeats: int = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk

@@ -10,7 +10,7 @@ Backend = Literal["arxiv", "brave", "searxng"]
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 
-class Scout(Section):
+class ScoutSettings(Section):
     enabled: bool = False
     backends: Annotated[
         list[Backend], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)

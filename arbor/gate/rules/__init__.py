@@ -2,17 +2,17 @@
 
 from arbor.config.schema.config import Config
 from arbor.gate.rule import Rule
-from arbor.gate.rules.band import VerdictRule
+from arbor.gate.rules.band import BandRule
 from arbor.gate.rules.margin import MarginRule
 from arbor.gate.rules.noise import NoiseRule
-from arbor.gate.rules.paired import TimingRule
+from arbor.gate.rules.paired import PairedRule
 
 
 def make_rule(config: Config) -> Rule:
     gate, coordinator = config.gate, config.coordinator
     if gate.kind == "noise":
-        rule = TimingRule if config.is_timing else NoiseRule
+        rule = PairedRule if config.is_timing else NoiseRule
         return rule(coordinator.merge_threshold, gate.false_merge_rate, gate.max_repeats, coordinator.max_cycles)
     if gate.kind == "margin":
         return MarginRule(coordinator.merge_threshold)
-    return VerdictRule(coordinator.merge_threshold, gate.baseline_runs, gate.round_runs)
+    return BandRule(coordinator.merge_threshold, gate.baseline_runs, gate.round_runs)

@@ -14,7 +14,7 @@ KILLS_BEFORE_A_PAUSE = 3
 
 
 @dataclass
-class VerdictRule:
+class BandRule:
     threshold: float
     baseline_runs: int
     round_runs: int

@@ -13,7 +13,7 @@ from arbor.tree.records import Verdict
 
 
 @dataclass
-class TimingRule(NoiseRule):
+class PairedRule(NoiseRule):
     """In a contest, `evidence.trunk` must hold only the runs that were taken in turns with the candidate's."""
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:

@@ -7,7 +7,7 @@ from arbor.errors import ArborError, LabError
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc import scaffold
 from arbor.lab.evaluation import kept_file
-from arbor.lab.lab import Site, remove_tree
+from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.git import Git
 from arbor.tree.records import Code
@@ -24,45 +24,45 @@ def diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
 
 
 class Experiments:
-    def __init__(self, site: Site) -> None:
-        self._site, self._git = site, site.git
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self._git = lab, lab.git
         # A clone that shares the objects. `dvc exp apply` has one backup ref a repository, and would erase the user's.
-        self._clone = site.work / "trunk"
+        self._clone = lab.work / "trunk"
         self._clone_in_use = asyncio.Lock()
         self._cloned = False
 
     async def commit_scaffold(self) -> Code:
-        site = self._site
-        with site.scratch() as folder, site.scratch() as store:
-            texts = scaffold.files(self._git, site.base, site.config.task, site.pipeline.stages.get("dev"))
+        lab = self._lab
+        with lab.scratch() as folder, lab.scratch() as store:
+            texts = scaffold.files(self._git, lab.base, lab.config.task, lab.pipeline.stages.get("dev"))
             files = {path: Path(folder, str(number)) for number, path in enumerate(texts)}
             for path, file in files.items():
                 file.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
-            if pointer := await checkouts.store_artifacts(site, site.repo, Path(store)):
+            if pointer := await checkouts.store_artifacts(lab, lab.repo, Path(store)):
                 files[scaffold.ARTIFACTS] = pointer
-            blobs = dict.fromkeys(site.policy.results) | self._git.store(files)
-        return self._git.commit_on(site.base, blobs, "Add Arbor's evaluation stage")
+            blobs = dict.fromkeys(lab.policy.results) | self._git.store(files)
+        return self._git.commit_on(lab.base, blobs, "Add Arbor's evaluation stage")
 
     def commit_result(self, code: Code, run_folder: Path | None, node: str, message: str) -> str:
         """Adds the lock, params and metrics of a dev run. Without one, only params: never trunk's score."""
-        site = self._site
-        with site.scratch() as scratch:
+        lab = self._lab
+        with lab.scratch() as scratch:
             if run_folder:
-                kept = {path: kept_file(run_folder, path) for path in [*site.policy.results, scaffold.LOCK]}
+                kept = {path: kept_file(run_folder, path) for path in [*lab.policy.results, scaffold.LOCK]}
                 files = {path: file for path, file in kept.items() if file.exists()}
             else:
                 files = {scaffold.PARAMS: Path(scratch, "params")}
-                files[scaffold.PARAMS].write_text(scaffold.params_file(node, site.config.seed, {}))
+                files[scaffold.PARAMS].write_text(scaffold.params_file(node, lab.config.seed, {}))
             return self._git.commit_on(code.commit, self._git.store(files), message).commit
 
     def diff(self, before: str, after: str) -> str:
-        return diff(self._git, before, after, [*self._site.policy.results, *self._site.policy.tracked_but_masked()])
+        return diff(self._git, before, after, [*self._lab.policy.results, *self._lab.policy.tracked_but_masked()])
 
     async def table_row(self, commit: str) -> dict[str, float | bool]:
         async with self._clone_in_use:
             await self._ensure_clone()
             kept = self._clone / ".dvc/tmp/site"  # making its databases anew would be a third of the cost
-            found = await self._site.dvc(
+            found = await self._lab.dvc(
                 "row", self._clone, site_cache=kept, commit=commit, metrics_file=scaffold.METRICS, cache=self._cache
             )
         return dict(found or {})
@@ -80,8 +80,8 @@ class Experiments:
         remove_tree(self._clone)
         self._git("init", "--quiet", "--template=", "--initial-branch=trunk", self._clone)
         meta = self._clone / ".git"
-        (meta / "objects/info/alternates").write_text(f"{self._site.git_dir / 'objects'}\n", encoding="utf-8")
-        if (shallow := self._site.git_dir / "shallow").exists():
+        (meta / "objects/info/alternates").write_text(f"{self._lab.git_dir / 'objects'}\n", encoding="utf-8")
+        if (shallow := self._lab.git_dir / "shallow").exists():
             (meta / "shallow").write_bytes(shallow.read_bytes())
         (meta / "info").mkdir()
         # DVC's checkout doesn't run filters such as LFS, so neither may git's.
@@ -104,7 +104,7 @@ class Experiments:
             await self._ensure_clone()
             clone = Git(self._clone)
             await in_thread(self._reset, clone, previous, ref, candidate)
-            await self._site.dvc("apply", self._clone, ref=ref, cache=self._cache)
+            await self._lab.dvc("apply", self._clone, ref=ref, cache=self._cache)
             if differing := await in_thread(self._differences, clone, candidate):
                 raise LabError(f"dvc exp apply gave other files than were gated: {', '.join(differing[:5])}")
         self._git("update-ref", trunk, candidate, previous)

@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 
 from arbor.errors import UsageError
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.lab.repo.policy import is_within
 
 
 class CheckoutFiles:
-    def __init__(self, site: Site, root: Path) -> None:
-        self.site, self.root = site, root
+    def __init__(self, lab: Lab, root: Path) -> None:
+        self.lab, self.root = lab, root
 
     def paths(self) -> list[str]:
-        policy, inputs = self.site.policy, self.site.policy.inputs()
-        found = [path + "/" * (self.site.repo / path).is_dir() for path in inputs]
+        policy, inputs = self.lab.policy, self.lab.policy.inputs()
+        found = [path + "/" * (self.lab.repo / path).is_dir() for path in inputs]
         for parent, folders, files in os.walk(self.root):
             prefix = "" if parent == str(self.root) else f"{Path(parent).relative_to(self.root)}/"
             folders[:] = [name for name in folders if self._is_listed(f"{prefix}{name}/", inputs)]
@@ -23,13 +23,13 @@ class CheckoutFiles:
 
     def _is_listed(self, path: str, inputs: list[str]) -> bool:
         own = [".git", ".dvc", ".arbor-eval", "dvc.lock"]
-        return not is_within(path, [*own, *inputs]) and path not in self.site.policy.caches
+        return not is_within(path, [*own, *inputs]) and path not in self.lab.policy.caches
 
     def _relative(self, path: str) -> str:
         """Commands see the checkout at the repository's own path, so an agent may well use that."""
         if "\0" in path:
             raise UsageError("A path can't hold a null character.")
-        for top in (self.root, self.site.repo):
+        for top in (self.root, self.lab.repo):
             if Path(path).is_relative_to(top):
                 path = str(Path(path).relative_to(top))
         if (name := os.path.normpath(path)).startswith(("/", "../")) or name == "..":
@@ -37,18 +37,18 @@ class CheckoutFiles:
         return name
 
     def resolve(self, path: str) -> Path:
-        site, name = self.site, self._relative(path)
-        shared = [site.repo / entry for entry in site.policy.inputs()]
-        real = Path(os.path.realpath((site.repo if is_within(name, site.policy.inputs()) else self.root) / name))
+        lab, name = self.lab, self._relative(path)
+        shared = [lab.repo / entry for entry in lab.policy.inputs()]
+        real = Path(os.path.realpath((lab.repo if is_within(name, lab.policy.inputs()) else self.root) / name))
         if real.is_relative_to(self.root):
             inside = real.relative_to(self.root).as_posix()
-            allowed = not is_within(inside, [".git"]) and not site.policy.is_masked(inside)
+            allowed = not is_within(inside, [".git"]) and not lab.policy.is_masked(inside)
         else:
-            masked = [*site.policy.masked_for_real(), *site.sandbox.denied]
+            masked = [*lab.policy.masked_for_real(), *lab.sandbox.denied]
             allowed = any(real.is_relative_to(entry.resolve()) for entry in shared) and not any(
-                real.is_relative_to(entry) for entry in masked if not site.repo.is_relative_to(entry)
+                real.is_relative_to(entry) for entry in masked if not lab.repo.is_relative_to(entry)
             )
-        if not allowed or site.policy.is_masked(name):
+        if not allowed or lab.policy.is_masked(name):
             raise UsageError(f"{path} is off limits.")
         return real
 
@@ -57,6 +57,6 @@ class CheckoutFiles:
         if not real.is_relative_to(self.root):
             raise UsageError(f"{path} is a shared input, and read-only.")
         name = real.relative_to(self.root).as_posix()
-        if name not in self.site.policy.artifacts and (objection := self.site.policy.objection(name)):
+        if name not in self.lab.policy.artifacts and (objection := self.lab.policy.objection(name)):
             raise UsageError(f"{objection}: changing it would void this experiment.")
         return real

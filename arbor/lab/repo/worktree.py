@@ -12,7 +12,7 @@ from pathlib import Path
 from arbor.lab.compute import jobs, long_jobs
 from arbor.lab.compute.processes import excerpt, in_thread, run_logged
 from arbor.lab.dvc import scaffold
-from arbor.lab.lab import Site, remove_tree, repository_lock
+from arbor.lab.lab import Lab, remove_tree, repository_lock
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.files import CheckoutFiles
 from arbor.lab.repo.git import Git
@@ -34,10 +34,10 @@ class Snapshot:
 
 
 class Worktree(CheckoutFiles):
-    def __init__(self, site: Site, node: str) -> None:
-        self._home = site.work / "nodes" / node
+    def __init__(self, lab: Lab, node: str) -> None:
+        self._home = lab.work / "nodes" / node
         self._node = node
-        super().__init__(site, self._home / f"{site.session.name}-n{node}")  # git names its record after the folder
+        super().__init__(lab, self._home / f"{lab.session.name}-n{node}")  # git names its record after the folder
         self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
         self._snapshots = asyncio.Lock()
 
@@ -54,18 +54,18 @@ class Worktree(CheckoutFiles):
     async def open(self, purpose: str, start: str, trunk: str) -> None:
         """A fresh worktree at `start` merged with `trunk`. Conflicts are left in it, as markers."""
         state = await in_thread(self._create, start, trunk)
-        await checkouts.restore_artifacts(self.site, self.root)
+        await checkouts.restore_artifacts(self.lab, self.root)
         (draft := self._state.with_suffix(".draft")).write_text(json.dumps(state | {"purpose": [purpose]}))
         draft.rename(self._state)
 
     def _create(self, start: str, trunk: str) -> dict[str, list[str]]:
         self.remove()
         (self._home / "tmp").mkdir(parents=True)
-        with repository_lock(self.site.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
-            self.site.git("worktree", "add", "--quiet", "--force", "--force", "--detach", self.root, start)
+        with repository_lock(self.lab.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
+            self.lab.git("worktree", "add", "--quiet", "--force", "--force", "--detach", self.root, start)
         record = (self.root / ".git").read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
         conflicts = self._merge(trunk) if start != trunk else []
-        checkouts.furnish(self.site, self.root)
+        checkouts.furnish(self.lab, self.root)
         return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(self.root / record)]}
 
     def _merge(self, trunk: str) -> list[str]:
@@ -82,15 +82,15 @@ class Worktree(CheckoutFiles):
 
     @property
     def _generated(self) -> list[str]:
-        return [*self.site.policy.results, scaffold.LOCK, scaffold.ARTIFACTS]
+        return [*self.lab.policy.results, scaffold.LOCK, scaffold.ARTIFACTS]
 
     def remove(self) -> None:
         self._state.unlink(missing_ok=True)
-        if self.site.cluster:
-            long_jobs.cancel(self.site.cluster, self._home / "job")
+        if self.lab.cluster:
+            long_jobs.cancel(self.lab.cluster, self._home / "job")
         remove_tree(self._home)
-        with repository_lock(self.site.repo, "worktrees"):
-            forget_worktrees(self.site.git_dir, self.root)
+        with repository_lock(self.lab.repo, "worktrees"):
+            forget_worktrees(self.lab.git_dir, self.root)
 
     async def run(
         self,
@@ -103,40 +103,40 @@ class Worktree(CheckoutFiles):
         queued: Callable[[float], None] | None = None,
     ) -> tuple[int | None, str]:
         """`login` lets the executor's own keys and files through. With `queued`, it may go to a cluster."""
-        site, shell = self.site, shutil.which("bash") or "/bin/sh"
-        names, logins = (site.config.executor.env, site.config.executor.logins) if login else ([], [])
+        lab, shell = self.lab, shutil.which("bash") or "/bin/sh"
+        names, logins = (lab.config.executor.env, lab.config.executor.logins) if login else ([], [])
         keys = {name: os.environ[name] for name in names if name in os.environ}
-        prefix = site.sandbox.prefix(Cell(self.root, self._home / "tmp", measured=False, logins=tuple(logins)))
-        (script := self._home / "shell.sh").write_text(site.sandbox.script(f'exec {prefix}"$@"'), encoding="utf-8")
-        logs = site.session.node_dir(self._node) / "commands"
+        prefix = lab.sandbox.prefix(Cell(self.root, self._home / "tmp", measured=False, logins=tuple(logins)))
+        (script := self._home / "shell.sh").write_text(lab.sandbox.script(f'exec {prefix}"$@"'), encoding="utf-8")
+        logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
-        given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(site.config.seed), "ARBOR_NODE": self._node}
+        given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(lab.config.seed), "ARBOR_NODE": self._node}
         given |= keys | (env or {})
         argv = ["/bin/sh", str(script), shell, "-c", command.replace("\0", "")]
-        env = self._with_dependencies(site.env_for(self.root))
+        env = self._with_dependencies(lab.env_for(self.root))
         env |= {name: clip(value.replace("\0", ""), 30_000) for name, value in given.items()}
-        if site.cluster and queued and timeout:
+        if lab.cluster and queued and timeout:
             arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout}
             job = jobs.Job("shell", arguments, str(self.root), str(self._home / "job"), env, timeout + 60)
-            exit_code, log = await long_jobs.run(site.cluster, job, queued)
+            exit_code, log = await long_jobs.run(lab.cluster, job, queued)
             return exit_code, excerpt(log, _OUTPUT_LIMIT)
-        async with site.slots.command():
+        async with lab.slots.command():
             exit_code = await run_logged(
                 argv,
                 cwd=self.root,
                 env=env,
                 log=log,
-                redact=site.redact,
+                redact=lab.redact,
                 stdin=stdin,
                 timeout=timeout,
-                contained=site.sandbox.sealed,
+                contained=lab.sandbox.sealed,
             )
         return exit_code, excerpt(log, _OUTPUT_LIMIT)
 
     @property
     def seen_at(self) -> Path:
         """The worktree's path, as its commands see it."""
-        return self.site.repo if self.site.sandbox.sealed else self.root
+        return self.lab.repo if self.lab.sandbox.sealed else self.root
 
     def _with_dependencies(self, env: dict[str, str]) -> dict[str, str]:
         """pip installs beside the read-only environment, as in the stage script."""
@@ -151,32 +151,32 @@ class Worktree(CheckoutFiles):
     async def snapshot(self, message: str) -> Snapshot:
         """Commits the worktree as it is, without touching it."""
         async with self._snapshots:
-            with self.site.scratch() as scratch:
-                pointer = await checkouts.store_artifacts(self.site, self.root, Path(scratch))
+            with self.lab.scratch() as scratch:
+                pointer = await checkouts.store_artifacts(self.lab, self.root, Path(scratch))
                 return await in_thread(self._commit, message, pointer, Path(scratch, ".index"))
 
     def _commit(self, message: str, pointer: Path | None, index: Path) -> Snapshot:
-        site, [record], parents = self.site, self._read("record"), self._read("parents")
+        lab, [record], parents = self.lab, self._read("record"), self._read("parents")
         shutil.copy2(Path(record, "index"), index)
         git = Git(self.root, GIT_DIR=record, GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
         listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
-        listed += [path for path in site.config.task.required_outputs if (self.root / path).is_file()]
+        listed += [path for path in lab.config.task.required_outputs if (self.root / path).is_file()]
         changed, left_out = self._sort_out(listed)
         git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=os.fsencode("\0".join(changed)))
         blobs: dict[str, str | None] = dict.fromkeys(self._generated)
-        blobs[scaffold.LOCK] = site.own_lock
+        blobs[scaffold.LOCK] = lab.own_lock
         git.stage(blobs | (git.store({scaffold.ARTIFACTS: pointer}) if pointer else {}))
-        code = git.commit_index(parents, site.redact(message))
+        code = git.commit_index(parents, lab.redact(message))
         differences = [path for path in git.changed(parents[-1], code.commit) if path not in self._generated]
-        objections = [objection for path in differences if (objection := site.policy.objection(path))]
+        objections = [objection for path in differences if (objection := lab.policy.objection(path))]
         objections += [f"{path} still has conflict markers" for path in self.conflicts if self._has_markers(path)]
         objections += [note for note in left_out if note.endswith("API key")]
         return Snapshot(code, objections, left_out)
 
     def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str]]:
-        policy, task = self.site.policy, self.site.config.task
-        not_the_nodes = [*policy.inputs(), *self._generated, *self.site.pipeline.outputs]
-        keys = [value.encode() for value in secret_values(self.site.config)]
+        policy, task = self.lab.policy, self.lab.config.task
+        not_the_nodes = [*policy.inputs(), *self._generated, *self.lab.pipeline.outputs]
+        keys = [value.encode() for value in secret_values(self.lab.config)]
         changed, left_out = [], []
         for path in dict.fromkeys(listed):
             file, is_new = self.root / path, path not in policy.tracked

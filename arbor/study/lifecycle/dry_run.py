@@ -10,7 +10,7 @@ from arbor.tree.records import Measurement, Split
 
 
 @dataclass(frozen=True)
-class Trial:
+class DryRun:
     runs: dict[Split, list[Measurement]]  # each has a score and its seconds
     direction: str
     sealed: bool
@@ -18,14 +18,14 @@ class Trial:
     gate_cost: str
 
 
-def trial(settings: Settings, repeats: int = 1) -> Trial:
+def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
     """At least `repeats` runs on dev and on test. Raises `UsageError` with the cause if one has no score."""
     if settings.config.task.eval.manual:
         raise UsageError("A person measures this task, so there is no evaluator to run. Start with `arbor run`.")
-    return asyncio.run(_trial(settings, repeats))
+    return asyncio.run(_dry_run(settings, repeats))
 
 
-async def _trial(settings: Settings, repeats: int) -> Trial:
+async def _dry_run(settings: Settings, repeats: int) -> DryRun:
     async with opening.start(settings, keep=False) as study:
         await opening.measure_baseline(study)
         root = study.tree.root
@@ -34,5 +34,5 @@ async def _trial(settings: Settings, repeats: int) -> Trial:
             while len(root.runs(split)) < repeats:
                 if (run := await study.measurer.repeat(root, split, "trunk")).score is None:
                     raise UsageError(f"On {split}, with ARBOR_SEED={run.seed}, {run.error}")
-        runs, site = {split: root.runs(split) for split in splits}, study.site
-        return Trial(runs, study.tree.direction, site.sandbox.sealed, site.policy.protected_patterns, study.gate.cost())
+        runs, lab = {split: root.runs(split) for split in splits}, study.lab
+        return DryRun(runs, study.tree.direction, lab.sandbox.sealed, lab.policy.protected_patterns, study.gate.cost())

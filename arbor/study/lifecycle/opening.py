@@ -15,7 +15,7 @@ from arbor.errors import LabError, NeedsPerson, UsageError
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.experiments import Experiments
-from arbor.lab.lab import Site, remove_tree, repository_lock
+from arbor.lab.lab import Lab, remove_tree, repository_lock
 from arbor.lab.repo import preflight
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
@@ -64,7 +64,7 @@ async def start(
         finally:
             if not keep:
                 stack.close()
-                remove_tree(study.site.work)
+                remove_tree(study.lab.work)
                 remove_tree(session.path)
 
 
@@ -81,12 +81,12 @@ async def reopen(
         started, repo = ledger.tree.started, session.repo
         resuming.check_unchanged(ledger.tree, config)
         kill_marked(STUDY_MARK, started.id)
-        site = Site(config, repo, session, started.id, started.base, started.private_files)
-        stack.callback(site.close)
-        resuming.check_scripts(site)
+        lab = Lab(config, repo, session, started.id, started.base, started.private_files)
+        stack.callback(lab.close)
+        resuming.check_scripts(lab)
         invocation = settings.invocation and settings.invocation.without_secrets()
-        study = Study(site, ledger)
-        ledger.add(ev.Resumed(config=config.without_secrets(), invocation=invocation, sealed=site.sandbox.sealed))
+        study = Study(lab, ledger)
+        ledger.add(ev.Resumed(config=config.without_secrets(), invocation=invocation, sealed=lab.sandbox.sealed))
         await _ready(study)
         yield study
 
@@ -112,9 +112,9 @@ async def _found(settings: Settings, session: Session, ledger: Ledger, base: str
     said = await _prepare_inputs(settings, session)
     elsewhere = settings.invocation and settings.invocation.config_file
     private_files = settings.private_files + ([str(elsewhere)] if elsewhere and repo not in elsewhere.parents else [])
-    site = Site(config, repo, session, study_id, base, private_files)
-    stack.callback(site.close)
-    _check_held_out_exists(site)
+    lab = Lab(config, repo, session, study_id, base, private_files)
+    stack.callback(lab.close)
+    _check_held_out_exists(lab)
     ledger.add(
         ev.Started(
             id=study_id,
@@ -122,27 +122,27 @@ async def _found(settings: Settings, session: Session, ledger: Ledger, base: str
             repo=str(repo),
             base=base,
             trunk=trunk,
-            code=await Experiments(site).commit_scaffold(),
-            sealed=site.sandbox.sealed,
+            code=await Experiments(lab).commit_scaffold(),
+            sealed=lab.sandbox.sealed,
             config=config.without_secrets(),
             invocation=settings.invocation and settings.invocation.without_secrets(),
             private_files=private_files,
             lessons=earlier_lessons(session, config.task.goal) if config.coordinator.lessons else [],
         )
     )
-    if site.slots.share_gpus:
+    if lab.slots.share_gpus:
         said.append("There are fewer GPUs than slots, so slots share them. Lower coordinator.parallel to avoid that.")
     for text in [*settings.notices, *said]:
         ledger.note(text)
-    return Study(site, ledger)
+    return Study(lab, ledger)
 
 
-def _check_held_out_exists(site: Site) -> None:
+def _check_held_out_exists(lab: Lab) -> None:
     """A misspelt path would leave the real file open to every agent."""
-    task = site.config.task
+    task = lab.config.task
     for key, names in {"hidden": task.hidden, "labels": task.labels, "answers": task.answers}.items():
         for name in names:
-            if not (task.example or site.policy.finds(name) or is_within(name, site.pipeline.outputs)):
+            if not (task.example or lab.policy.finds(name) or is_within(name, lab.pipeline.outputs)):
                 raise UsageError(f"task.{key}: {name} matches no file, so it would hide nothing. Mend or remove it.")
 
 
@@ -170,16 +170,16 @@ async def _ready(study: Study) -> None:
 async def _catch_up(study: Study) -> None:
     """Every step can be done again, so a study killed anywhere comes back to the same state."""
     tree, config = study.tree, study.config
-    settings_text = study.site.redact(to_yaml(config.without_secrets()))
+    settings_text = study.lab.redact(to_yaml(config.without_secrets()))
     (study.session.path / "config.yaml").write_text(settings_text, encoding="utf-8")
     if not tree.cycles:
         await measure_baseline(study)
     elif config.task.eval.manual and not tree.running:
         await study.gate.settle_trunk()
     restore_refs(study)
-    if config.git.dvc_stub and scaffold.add_stub(study.site.git):
+    if config.git.dvc_stub and scaffold.add_stub(study.lab.git):
         study.ledger.note("Added an empty .dvc/, hidden from git, for `dvc exp show`. Undo: arbor clean --stub")
-    for idea in resuming.new_ideas(tree, config.ideas, study.site.redact):
+    for idea in resuming.new_ideas(tree, config.ideas, study.lab.redact):
         study.propose(Idea(ROOT, idea), by_user=True)
     for node in [node for node in tree.running.values() if node.phase == "promote"]:
         await study.decide(node)
@@ -234,7 +234,7 @@ def _hint(error: str) -> str:
 
 def restore_refs(study: Study) -> None:
     """The journal knows every branch and experiment, should someone remove one."""
-    tree, git = study.tree, study.site.git
+    tree, git = study.tree, study.lab.git
     wanted = {ref: commit for node in tree.nodes.values() for ref, commit in study.refs(node).items()}
     wanted[f"refs/heads/{tree.started.trunk}"] = tree.trunk.commit
     present = git.refs("refs/exps", "refs/heads")
@@ -244,7 +244,7 @@ def restore_refs(study: Study) -> None:
 
 async def conclude(study: Study, reason: StopReason, detail: str = "") -> None:
     """Stops the study. Unless it is to be resumed, it settles what was under way and scores the final split."""
-    site, tree = study.site, study.tree
+    lab, tree = study.lab, study.tree
     if reason not in _UNFINISHED:
         for node in sorted(tree.running.values(), key=lambda node: node.phase != "promote"):
             if node.phase == "promote":
@@ -256,13 +256,13 @@ async def conclude(study: Study, reason: StopReason, detail: str = "") -> None:
     restore_refs(study)
     if reason not in _UNFINISHED:
         await _finalize(study)
-        if site.cluster:
-            site.cluster.cancel_all()
+        if lab.cluster:
+            lab.cluster.cancel_all()
         if study.config.task.eval.manual:
-            site.git.set_refs({f"refs/heads/{manual.branch(tree)}": None})
-        forget_worktrees(site.git_dir, site.work)
+            lab.git.set_refs({f"refs/heads/{manual.branch(tree)}": None})
+        forget_worktrees(lab.git_dir, lab.work)
         for folder in ("nodes", "evals", "trunk", "scratch"):
-            remove_tree(site.work / folder)
+            remove_tree(lab.work / folder)
     study.ledger.add(ev.Stopped(reason=reason, detail=detail))
 
 
@@ -277,7 +277,7 @@ async def _confirm(study: Study) -> None:
 
 
 async def _finalize(study: Study) -> None:
-    config, repo, note = study.config, study.site.repo, study.ledger.note
+    config, repo, note = study.config, study.lab.repo, study.ledger.note
     if not (hook := config.hooks.on_finalize):
         return
     env = {"ARBOR_TRUNK": study.tree.started.trunk, "ARBOR_SESSION": str(study.session.path)}

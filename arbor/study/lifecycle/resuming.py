@@ -13,7 +13,7 @@ from arbor.config.loading.overrides import command_line
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import UsageError
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.tree.tree import Tree
 
 # Scores from before and after a change to one of these could not be compared, or held-out data would leak.
@@ -60,11 +60,11 @@ def _value(config: Config, key: str) -> Any:
     return reduce(lambda section, name: section[name], key.split("."), config.without_secrets())
 
 
-def check_scripts(site: Site) -> None:
-    scripts = [f":(literal){path}" for path in site.policy.scripts]
-    if scripts and (changed := site.git.paths("diff", "--name-only", site.base, "--", *scripts)):
+def check_scripts(lab: Lab) -> None:
+    scripts = [f":(literal){path}" for path in lab.policy.scripts]
+    if scripts and (changed := lab.git.paths("diff", "--name-only", lab.base, "--", *scripts)):
         raise UsageError(
-            f"The evaluator ({changed[0]}) has changed since study {site.session.name} began, and the study would "
+            f"The evaluator ({changed[0]}) has changed since study {lab.session.name} began, and the study would "
             "go on with the old one. Put it back, or start a new study."
         )
 

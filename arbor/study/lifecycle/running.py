@@ -45,7 +45,7 @@ async def run(
 
 
 async def _drive(study: Study) -> None:
-    config, repo = study.config, study.site.repo
+    config, repo = study.config, study.lab.repo
     metric = config.task.metric.model_copy(update={"direction": study.tree.direction})
     config = config.model_copy(update={"task": config.task.model_copy(update={"metric": metric})})
     has_executor = config.executor.kind != "llm" or config.llm.model or config.llm.executor_model

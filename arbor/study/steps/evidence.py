@@ -10,7 +10,7 @@ from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
 from arbor.lab.dvc import scaffold
 from arbor.lab.evaluation import kept_file
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.study.steps.measuring import Measurer, Purpose
 from arbor.tree.node import Node
 from arbor.tree.records import Measurement, Split, Verdict
@@ -20,16 +20,16 @@ _FINAL_REPEATS = 3
 
 
 class Gatekeeper:
-    def __init__(self, site: Site, tree: Tree, measurer: Measurer) -> None:
-        self._site, self._tree, self._measurer = site, tree, measurer
-        self._task, self._split = site.config.task, site.config.task.gate_split
-        self._rule = make_rule(site.config)
-        self._in_turns = site.config.is_timing
+    def __init__(self, lab: Lab, tree: Tree, measurer: Measurer) -> None:
+        self._lab, self._tree, self._measurer = lab, tree, measurer
+        self._task, self._split = lab.config.task, lab.config.task.gate_split
+        self._rule = make_rule(lab.config)
+        self._in_turns = lab.config.is_timing
 
     def _runs(self, node: Node, purpose: Purpose) -> list[Measurement]:
         # Where the gate's run would repeat the dev run exactly, that one stands in for it.
         # So it does for a verdict, which every node gets: the dev run chose nothing, and is a fair sample.
-        counts = self._rule.fixed_seed or self._site.config.gate.kind == "verdict"
+        counts = self._rule.fixed_seed or self._lab.config.gate.kind == "verdict"
         stands_in = counts and purpose == ("trunk" if node is self._tree.root else "contest")
         return [
             run for run in node.runs(self._split) if run.purpose == purpose or (stands_in and run.purpose == "screen")
@@ -37,7 +37,7 @@ class Gatekeeper:
 
     def sample(self, run: Measurement) -> Sample:
         assert run.score is not None
-        file = kept_file(self._site.session.eval_dir(run.key), scaffold.EXAMPLES)
+        file = kept_file(self._lab.session.eval_dir(run.key), scaffold.EXAMPLES)
         return Sample(run.score, json.loads(file.read_bytes()) if file.exists() else None)
 
     def _samples(self, node: Node, purpose: Purpose) -> list[Sample]:
@@ -105,7 +105,7 @@ class Gatekeeper:
             return
         split: Split = "final" if self._task.eval.final else self._split
         is_noisy = any(len({run.score for run in node.runs(self._split)}) > 1 for node in (root, trunk))
-        wanted = min(_FINAL_REPEATS, self._site.config.gate.max_repeats) if is_noisy and trunk is not root else 1
+        wanted = min(_FINAL_REPEATS, self._lab.config.gate.max_repeats) if is_noisy and trunk is not root else 1
         while (taken := len(trunk.confirming_runs(split))) < wanted:
             needs_baseline = trunk is not root and (self._in_turns or len(root.confirming_runs(split)) <= taken)
             for node in [root] * needs_baseline + [trunk]:

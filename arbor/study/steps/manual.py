@@ -4,7 +4,7 @@ import math
 import shlex
 
 from arbor.errors import NeedsPerson, UsageError
-from arbor.lab.lab import Site
+from arbor.lab.lab import Lab
 from arbor.tree import events as ev
 from arbor.tree.ledger import Ledger
 from arbor.tree.node import Node
@@ -17,13 +17,13 @@ def branch(tree: Tree) -> str:
     return f"{tree.config['git']['branch_prefix']}/{tree.run}/to-measure"
 
 
-def next_value(site: Site, ledger: Ledger, node: Node, code: Code) -> float:
+def next_value(lab: Lab, ledger: Ledger, node: Node, code: Code) -> float:
     """Raises `NeedsPerson` if there is none yet."""
     if node.entered:
         return node.entered[0]
-    tree, gate, taken = ledger.tree, site.config.gate, len(node.runs("dev"))
+    tree, gate, taken = ledger.tree, lab.config.gate, len(node.runs("dev"))
     count = gate.baseline_runs - taken if node is tree.trunk else gate.round_runs - taken % gate.round_runs
-    site.git.set_refs({f"refs/heads/{branch(tree)}": code.commit})
+    lab.git.set_refs({f"refs/heads/{branch(tree)}": code.commit})
     ledger.add(ev.Wanted(node=node.id, count=count))
     raise NeedsPerson(request(tree, node))
 

@@ -9,8 +9,8 @@ from typing import Literal
 from arbor.errors import LabError
 from arbor.lab.compute import jobs
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.evaluation import Evaluation, Result
-from arbor.lab.lab import Site
+from arbor.lab.evaluation import Evaluation, Reading
+from arbor.lab.lab import Lab
 from arbor.study.steps import manual
 from arbor.study.steps.stopwatch import Stopwatch
 from arbor.text import number
@@ -28,9 +28,9 @@ def _digest(*parts: object) -> str:
 
 
 class Measurer:
-    def __init__(self, site: Site, ledger: Ledger, stopwatch: Stopwatch) -> None:
+    def __init__(self, lab: Lab, ledger: Ledger, stopwatch: Stopwatch) -> None:
         self._stopwatch = stopwatch
-        self._site, self._ledger, self._tree, self._config = site, ledger, ledger.tree, site.config
+        self._lab, self._ledger, self._tree, self._config = lab, ledger, ledger.tree, lab.config
         self._in_flight: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def measure(
@@ -48,8 +48,8 @@ class Measurer:
         async with self._in_flight[key]:
             if key not in self._tree.measurements:
                 is_manual = self._config.task.eval.manual
-                entered = manual.next_value(self._site, self._ledger, node, code) if is_manual else None
-                evaluation = Evaluation(self._site, key, node.id, code.commit, split, seed, stage, entered)
+                entered = manual.next_value(self._lab, self._ledger, node, code) if is_manual else None
+                evaluation = Evaluation(self._lab, key, node.id, code.commit, split, seed, stage, entered)
                 for _ in range(self._config.task.eval.retries + 1):
                     result, seconds = await self._run(evaluation, key, node)
                     if result.score is not None:
@@ -60,22 +60,22 @@ class Measurer:
                 await in_thread(evaluation.discard)
         return self._tree.measurements[key]
 
-    async def _run(self, evaluation: Evaluation, key: str, node: Node) -> tuple[Result, float]:
-        site, queued = self._site, partial(self._stopwatch.forgive, node)
-        alone = self._config.task.eval.exclusive and not site.cluster  # there, a job gets a machine to itself
-        async with site.slots.hold(), site.slots.command(alone):
+    async def _run(self, evaluation: Evaluation, key: str, node: Node) -> tuple[Reading, float]:
+        lab, queued = self._lab, partial(self._stopwatch.forgive, node)
+        alone = self._config.task.eval.exclusive and not lab.cluster  # there, a job gets a machine to itself
+        async with lab.slots.hold(), lab.slots.command(alone):
             job = evaluation.job
             if key in self._tree.jobs and evaluation.is_prepared:  # submitted by an earlier process
-                outcome = await jobs.wait(site.compute, self._tree.jobs[key].handle, job, queued)
+                outcome = await jobs.wait(lab.compute, self._tree.jobs[key].handle, job, queued)
                 if outcome.ending == "ok":
                     return evaluation.read(outcome), outcome.seconds
             for _ in range(_TRIES_WHEN_LOST):
                 await evaluation.prepare()
-                handle = site.compute.submit(job)
+                handle = lab.compute.submit(job)
                 self._ledger.add(ev.Submitted(key=key, node=node.id, handle=handle))
-                if (outcome := await jobs.wait(site.compute, handle, job, queued)).ending != "lost":
+                if (outcome := await jobs.wait(lab.compute, handle, job, queued)).ending != "lost":
                     return evaluation.read(outcome), outcome.seconds
-                site.check_disk()
+                lab.check_disk()
         raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
 
     async def repeat(self, node: Node, split: Split, purpose: Purpose, fixed_seed: bool = False) -> Measurement:

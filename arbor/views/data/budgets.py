@@ -6,24 +6,24 @@ from arbor.tree.tree import Tree
 from arbor.views.data import wording
 
 
-class Meter(NamedTuple):
+class Gauge(NamedTuple):
     label: str
     used: str
     limit: str  # empty where there is none
     share: float | None
 
 
-def meters(tree: Tree, clock: float) -> list[Meter]:
+def gauges(tree: Tree, clock: float) -> list[Gauge]:
     budget, cycles, usage = tree.config["budget"], tree.config["coordinator"]["max_cycles"], tree.usage
     found = [
-        Meter("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
-        Meter("time", wording.duration(clock), wording.duration(budget["time"]), _share(clock, budget["time"])),
+        Gauge("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
+        Gauge("time", wording.duration(clock), wording.duration(budget["time"]), _share(clock, budget["time"])),
     ]
     if usage.tokens or budget["tokens"]:
         limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""
-        found.append(Meter("tokens", wording.rounded(usage.tokens), limit, _share(usage.tokens, budget["tokens"])))
+        found.append(Gauge("tokens", wording.rounded(usage.tokens), limit, _share(usage.tokens, budget["tokens"])))
     limit = wording.dollars(budget["cost"]) if budget["cost"] else ""
-    return [*found, Meter("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"]))]
+    return [*found, Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"]))]
 
 
 def _share(used: float | None, limit: float | None) -> float | None:

@@ -54,7 +54,7 @@ def _sources(node: Node) -> str:
     return "\n".join(f"{source.title} {source.url}" for source in node.sources) or "None found, so novelty is unknown."
 
 
-def facts(tree: Tree, node: Node) -> list[tuple[str, str]]:
+def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
     """Labelled values, without the empty ones."""
     effort = []
     if node.began is not None and node.ended is not None:

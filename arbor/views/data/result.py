@@ -32,17 +32,17 @@ class Gain:
 
 
 @dataclass(frozen=True)
-class Result:
+class Conclusion:
     headline: str
     gains: list[Gain]
     caveats: list[str]
 
 
-def result(session: Session, tree: Tree) -> Result:
+def result(session: Session, tree: Tree) -> Conclusion:
     gains = _gains(session, tree) if tree.merged else []
     by_split = {gain.split: gain for gain in gains}
     main = by_split.get("final") or by_split.get(gate_split(tree) + _IN_TURNS) or by_split.get(gate_split(tree))
-    return Result(_headline(tree, main), gains, _caveats(tree, main))
+    return Conclusion(_headline(tree, main), gains, _caveats(tree, main))
 
 
 def _gains(session: Session, tree: Tree) -> list[Gain]:

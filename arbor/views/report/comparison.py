@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Job:
+class SweptStudy:
     settings: dict[str, str]
     tree: Tree | None
 
@@ -39,10 +39,10 @@ class Job:
         return tree if tree and tree.stopped and self.ending not in UNFINISHED and tree.root.dev is not None else None
 
 
-def _job(overrides: list[str], session: Session | None) -> Job:
+def _job(overrides: list[str], session: Session | None) -> SweptStudy:
     settings = {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
     started = session and session.journal.is_file() and session.journal.stat().st_size
-    return Job(settings, session.load() if session and started else None)
+    return SweptStudy(settings, session.load() if session and started else None)
 
 
 def _figures(trees: list[Tree]) -> list[Row]:
@@ -107,7 +107,7 @@ def compare(jobs: list[tuple[list[str], Session | None]], folder: Path) -> str:
     every_key = dict.fromkeys(key for job in loaded for key in job.settings)
     varying = [key for key in every_key if len({job.settings.get(key) for job in loaded}) > 1]
     keys = [key for key in varying if key != "seed"]
-    grouped: dict[str, list[Job]] = defaultdict(list)
+    grouped: dict[str, list[SweptStudy]] = defaultdict(list)
     for job in loaded:
         grouped[_label(job.settings, keys)].append(job)
 

@@ -8,7 +8,7 @@ from arbor.text import number, one_line
 from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
-from arbor.views.data.budgets import meters
+from arbor.views.data.budgets import gauges
 from arbor.views.data.node_details import doing
 from arbor.views.data.progress import answers
 from arbor.views.data.summary import gate_split, score
@@ -41,16 +41,16 @@ def headline(tree: Tree, live: bool) -> Text:
 
 
 def budget_bars(tree: Tree, clock: float, width: int) -> Text:
-    shown = meters(tree, clock)
-    figures = ["/".join(filter(None, [meter.used, meter.limit])) for meter in shown]
-    spare = width - sum(len(meter.label) + len(figure) + 4 for meter, figure in zip(shown, figures, strict=True))
-    length = min(20, spare // sum(meter.share is not None for meter in shown))
+    shown = gauges(tree, clock)
+    figures = ["/".join(filter(None, [gauge.used, gauge.limit])) for gauge in shown]
+    spare = width - sum(len(gauge.label) + len(figure) + 4 for gauge, figure in zip(shown, figures, strict=True))
+    length = min(20, spare // sum(gauge.share is not None for gauge in shown))
     line = Text()
-    for meter, figure in zip(shown, figures, strict=True):
-        line.append(f"{meter.label} ", "dim")
-        if meter.share is not None and length > 1:
-            full = round(meter.share * length)
-            line.append("━" * full, "yellow" if meter.share > 0.85 else "green").append(
+    for gauge, figure in zip(shown, figures, strict=True):
+        line.append(f"{gauge.label} ", "dim")
+        if gauge.share is not None and length > 1:
+            full = round(gauge.share * length)
+            line.append("━" * full, "yellow" if gauge.share > 0.85 else "green").append(
                 "─" * (length - full) + " ", "dim"
             )
         line.append(f"{figure}  ")

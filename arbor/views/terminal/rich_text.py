@@ -12,7 +12,7 @@ from arbor.tree.node import Node
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
-from arbor.views.data.node_details import facts
+from arbor.views.data.node_details import details
 from arbor.views.data.result import warnings
 from arbor.views.data.summary import dev_gain, gate_split, kind, score, scores
 
@@ -112,7 +112,7 @@ def status(session: Session, tree: Tree) -> RenderableType:
 def node_card(tree: Tree, node: Node) -> RenderableType:
     mark, style = LOOKS[kind(node)]
     title = f"{mark} {node.id}  {kind(node)}" if node.parent else f"{node.id}  baseline"
-    return Group(Text(title, style), pairs(facts(tree, node)))
+    return Group(Text(title, style), pairs(details(tree, node)))
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> Text:

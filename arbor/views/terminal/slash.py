@@ -13,7 +13,7 @@ from arbor.tree.records import ROOT
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import files, wording
-from arbor.views.data.budgets import meters
+from arbor.views.data.budgets import gauges
 from arbor.views.data.node_details import gate_verdict
 from arbor.views.data.progress import outcome
 from arbor.views.data.result import resume_command
@@ -98,7 +98,7 @@ def _cost(tree: Tree) -> RenderableType:
         [role, f"{use.input_tokens:,}", f"{use.cached_tokens:,}", f"{use.output_tokens:,}", wording.dollars(use.cost)]
         for role, use in [*tree.usage_by_role.items(), ("all", tree.usage)]
     ]
-    used = [(meter.label, " of ".join(filter(None, [meter.used, meter.limit]))) for meter in meters(tree, tree.clock)]
+    used = [(gauge.label, " of ".join(filter(None, [gauge.used, gauge.limit]))) for gauge in gauges(tree, tree.clock)]
     titles = ["role", "input tokens", "cached", "output tokens", "cost"]
     return Group(rich_text.pairs(used), "", rich_text.table(titles, rows, right=range(1, 5)))
 

@@ -9,9 +9,9 @@ from arbor.tree.node import Node
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
-from arbor.views.data.budgets import meters
+from arbor.views.data.budgets import gauges
 from arbor.views.data.follow import Follower
-from arbor.views.data.node_details import doing, facts
+from arbor.views.data.node_details import details, doing
 from arbor.views.data.progress import describe
 from arbor.views.data.result import commands, result
 from arbor.views.data.summary import dev_gain, gate_split, kind, score
@@ -33,13 +33,13 @@ def _study_fields(tree: Tree) -> Fields:
         "gain": "" if gain is None else wording.signed(gain),
         "trunk": tree.trunk.id,
         "position": len(tree.finished),
-        "meters": meters(tree, tree.clock),
+        "meters": gauges(tree, tree.clock),
         "question": plain(f"{tree.question.text}\n{wording.if_unanswered(tree)}") if tree.question else "",
     }
 
 
 def _node_fields(tree: Tree, node: Node) -> Fields:
-    dev, gain, told = score(tree, node, "dev"), dev_gain(tree, node), dict(facts(tree, node))
+    dev, gain, told = score(tree, node, "dev"), dev_gain(tree, node), dict(details(tree, node))
     return {
         "parent": node.parent,
         "kind": kind(node) if node.parent else "baseline",
