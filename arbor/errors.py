@@ -1,10 +1,20 @@
 """Errors that a user can act on. Each message names the cause and the way out."""
 
+import errno
+import tempfile
+import traceback
+
+from arbor.text import one_line
+
 
 class ArborError(Exception):
-    """The study failed, and can be resumed."""
+    """The study failed, and can be resumed. `public` is what an agent may be told: it quotes nothing held out."""
 
     exit_code = 1
+
+    def __init__(self, message: str = "", *, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public or message
 
 
 class UsageError(ArborError):
@@ -13,8 +23,16 @@ class UsageError(ArborError):
     exit_code = 2
 
 
+class StudyEnded(UsageError):
+    """The study was aborted or closed, which cancels the work in flight and refuses any more."""
+
+
 class LabError(ArborError):
-    """Git, DVC or the machine failed, and not the idea under test."""
+    """Git, DVC or the machine failed, and not the idea under test. It stops the study, and is never a verdict."""
+
+
+class NoScore(LabError):
+    """Code that must score, such as the baseline or trunk, did not."""
 
 
 class NeedsPerson(ArborError):
@@ -26,7 +44,15 @@ class NeedsPerson(ArborError):
 class OverBudget(ArborError):
     """The next step would pass a limit."""
 
-    def __init__(self, limit: str, scope: str) -> None:
-        super().__init__(f"the {scope}'s {limit} budget is used up")
-        self.limit = limit  # time, cost or tokens
-        self.scope = scope  # study or node
+
+def explained(error: Exception) -> ArborError:
+    """Any exception as one line. The traceback of one that nobody foresaw goes to a log."""
+    if isinstance(error, ArborError):
+        return error
+    if isinstance(error, OSError):
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return LabError(f"The disk is full ({error}). Free some space, and resume." if is_full else str(error))
+    with tempfile.NamedTemporaryFile("w", prefix="arbor-", suffix=".log", delete=False, errors="replace") as log:
+        traceback.print_exception(error, file=log)
+    advice = f"This is a fault in Arbor; the details are in {log.name}"
+    return LabError(f"Unexpected {one_line(repr(error), 200)}. {advice}", public=advice)

@@ -1,6 +1,8 @@
 """Text from users, models and evaluators, made safe and short enough to show."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,6 +30,21 @@ def cell(text: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
     text = plain(text).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def did_you_mean(name: str, names: Iterable[str]) -> str:
+    """A suggestion, or else the list to choose from."""
+    names = list(names)
+    if close := difflib.get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m"), (0 if hours else rest, "s")]
+    return " ".join(f"{value}{unit}" for value, unit in parts if value) or "0s"
 
 
 def number(value: float | None) -> str:

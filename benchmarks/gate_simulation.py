@@ -16,6 +16,7 @@ from typing import Any
 from arbor.config.schema.config import Config
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.rules import make_rule
+from arbor.tree.objective import Objective
 from arbor.tree.records import Verdict
 from benchmarks.figures import publish, table
 
@@ -118,7 +119,7 @@ SCENARIOS = {
 def study(scenario: Scenario, effects: dict[float, float], rng: random.Random) -> Counter[str]:
     rule, counts = scenario.rule(), Counter[str]()
     trunk_score, evaluate = SCORE, {"trunk": scenario.world(rng, SCORE, True)}
-    evidence = Evidence(1, trunk=())
+    evidence = Evidence(Objective(), trunk=())
 
     def measure(side: str) -> Evidence:
         counts["runs"] += 1
@@ -137,7 +138,7 @@ def study(scenario: Scenario, effects: dict[float, float], rng: random.Random) -
         earlier = (*evidence.earlier, [run.score for run in loser])
         if step.merge:
             trunk_score, evaluate["trunk"] = trunk_score + effect, evaluate["candidate"]
-            evidence = Evidence(1, (), evidence.candidate, (), earlier, judged)
+            evidence = Evidence(Objective(), (), evidence.candidate, (), earlier, judged)
         else:
             evidence = replace(evidence, candidate=(), earlier=earlier, judged=judged)
     while rule.wants_trunk(evidence):

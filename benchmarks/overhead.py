@@ -19,7 +19,6 @@ from pathlib import Path
 import psutil
 
 from arbor.tree import events as ev
-from arbor.tree.journal import Reader
 from benchmarks.figures import MACHINE, publish, table
 from benchmarks.workload import BY_MODEL, researcher, value
 from tests.support.model_server import ModelServer, Request
@@ -116,7 +115,7 @@ def busy_slots(slots: int = 4, experiments: int = 40) -> dict[str, float]:
         coordinator = {"max_cycles": experiments, "parallel": slots}
         project.configure(llm=server.llm(), coordinator=coordinator, convergence={"enabled": False})
         assert project.arbor("run", "--run-name", "x")[0] == 0
-        events = Reader(project.session().journal).read()
+        events = project.events()
     began = {event.node: event.clock for event in events if isinstance(event, ev.Began)}
     scored = {event.node: event.clock for event in reversed(events) if isinstance(event, ev.Recorded)}
     first, last = min(began.values()), max(began.values())

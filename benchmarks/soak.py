@@ -13,8 +13,6 @@ from pathlib import Path
 
 import psutil
 
-from arbor.tree import events as ev
-from arbor.tree.journal import Reader
 from benchmarks.figures import MACHINE, publish
 from tests.support.projects import Project, outcomes, wait_until
 
@@ -39,24 +37,19 @@ def survivors(project: Project) -> list[psutil.Process]:
     return found
 
 
-def events(project: Project) -> list[ev.Event]:
-    journal = project.session().journal
-    return Reader(journal).read() if journal.exists() else []
-
-
 def kill_once(project: Project, chance: random.Random) -> str:
     """Timed from the journal, or most kills would land in Python's start-up. Returns the last event before it."""
-    known = len(events(project))
+    known = len(project.events())
     process = project.start("run", "--run-name", "x", *["--resume"] * bool(known), stdout=subprocess.DEVNULL)
     enough = known + chance.randint(1, 10)
-    while len(events(project)) < enough:
+    while len(project.events()) < enough:
         assert process.poll() is None, "the study ended before the last kill"
         time.sleep(0.005)
     time.sleep(chance.uniform(0, 0.1))
     process.kill()
     process.wait()
     wait_until(lambda: not survivors(project), 30)
-    return type(events(project)[-1]).__name__
+    return type(project.events()[-1]).__name__
 
 
 def soak(folder: Path, kills: int, experiments: int, seed: int = 0) -> dict[str, object]:

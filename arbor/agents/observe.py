@@ -130,6 +130,15 @@ def lessons_near(view: AgentView, id: str, most: int = 4) -> list[NodeView]:
     return sorted(pruned, key=lambda node: node.depth if node.parent in ancestors else 0)[-most:]
 
 
+def matching(view: AgentView, text: str, insights: bool) -> str:
+    """The nodes whose texts hold the most of these words."""
+    nodes, words = [node for node in view.values() if node.id != ROOT], text.lower().split()
+    texts = [f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower() for node in nodes]
+    hits = [sum(word in text for word in words) for text in texts]
+    enough = max([*hits, len(words) / 2])
+    return render("nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough])
+
+
 def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[str]]:
     def find(id: str) -> NodeView:
         if id not in view:
@@ -145,11 +154,7 @@ def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[s
     @Tool
     async def find_nodes(text: str) -> str:
         """The nodes whose texts hold the most of these words. Use it to see whether an idea was tried."""
-        nodes, words = [node for node in view.values() if node.id != ROOT], text.lower().split()
-        texts = [f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower() for node in nodes]
-        hits = [sum(word in text for word in words) for text in texts]
-        enough = max([*hits, len(words) / 2])
-        return render("nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough])
+        return matching(view, text, insights)
 
     @Tool
     async def node_diff(node: str) -> str:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from arbor.api.steps import last_dev_run
 from arbor.config.schema.task import DvcStage, Guard
 from arbor.lab.compute.jobs import LOG
 from arbor.study.study import Study
@@ -68,12 +67,12 @@ def experiment_of(study: Study, node: Node) -> Experiment:
     assert node.base
     timeout = full.timeout if (full := study.config.budget.stages.get("full")) else task.eval.timeout
     recipe = Recipe(task.eval.dev, timeout, tree.metric, tree.direction, task.guards, task.eval.retries)
-    return Experiment(node.id, node.hypothesis, study.lab.repo, tree.started.trunk, node.base, recipe)
+    return Experiment(node.id, node.hypothesis, study.session.repo, tree.started.trunk, node.base, recipe)
 
 
 def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
     run = None
-    if found := last_dev_run(node):
+    if found := node.last_dev_run:
         log = study.session.eval_dir(found.key) / LOG
         run = Run(found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log)
     return Result(

@@ -2,26 +2,26 @@
 
 import warnings
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from arbor.agents.roles import Idea
-from arbor.api import steps
 from arbor.api.background import Background
 from arbor.api.records import OUTCOMES, Result, experiment_of, result_of
-from arbor.api.work import Work, open_work
+from arbor.api.work import Work, settle
 from arbor.config.loading.compose import compose
 from arbor.config.loading.precedence import project_file
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
-from arbor.errors import NeedsPerson, UsageError
+from arbor.errors import LabError, NeedsPerson, StudyEnded, UsageError
 from arbor.study import plans
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import stored_settings
-from arbor.study.steering import Steering
 from arbor.study.study import Study as Engine
+from arbor.text import one_line
 from arbor.tree.agent_view import AgentView
+from arbor.tree.node import EDITING
 from arbor.tree.records import ROOT, StopReason
 from arbor.tree.session import BUNDLED_WORK, find_session
 from arbor.views.report.report import write_report
@@ -40,14 +40,14 @@ def open_study(
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     if config and overrides:
         raise UsageError("Give either a config or key=value overrides, not both.")
-    return Study(opening.start(_announced(_as_given(config, typed) if config else compose(typed)), name))
+    return Study(opening.start(_announced(_as_given(config, typed) if config else compose(typed)), "program", name))
 
 
 def reopen_study(*overrides: str, cwd: str | Path = ".", name: str | None = None) -> "Study":
     """Goes on with a stored study, by default the latest. `overrides` may raise its budget."""
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     session = find_session(typed.cwd, name)
-    return Study(opening.reopen(session, _announced(stored_settings(session.load(), typed))))
+    return Study(opening.reopen(session, _announced(stored_settings(session.load(), typed)), "program"))
 
 
 def _folder(cwd: str | Path) -> Path:
@@ -57,7 +57,7 @@ def _folder(cwd: str | Path) -> Path:
 
 
 def _announced(settings: Settings) -> Settings:
-    for notice in [*settings.notices, *steps.unkept(settings.config)]:
+    for notice in settings.notices_for("program"):
         warnings.warn(notice, stacklevel=3)
     return settings
 
@@ -67,16 +67,6 @@ def _as_given(config: Config, typed: Invocation) -> Settings:
         return Settings(config, typed.cwd / BUNDLED_WORK / config.task.example)
     unused = project_file(typed)  # it may still name held-out commands
     return Settings(config, typed.cwd, private_files=[unused.name] if unused else [])
-
-
-async def _finish(engine: Engine, id: str, report: str) -> Result:
-    node = engine.node(id)
-    if node.status in ("pending", "pruned"):
-        raise UsageError(f"Node {id} is {node.status}, so there is nothing to finish.")
-    experiment = experiment_of(engine, node)
-    if node.status == "running":
-        await steps.settle(engine, node, report)
-    return result_of(engine, node, experiment)
 
 
 class Study:
@@ -89,7 +79,6 @@ class Study:
         except BaseException:
             self._background.close()
             raise
-        self._steering = Steering(self._engine)
         self.name = self._engine.tree.run
         self.config = self._engine.config
         self.trunk = self._engine.tree.started.trunk  # the branch
@@ -98,15 +87,15 @@ class Study:
     @property
     def view(self) -> AgentView:
         """The nodes by id, without anything held out: what a model may be shown."""
-        return self._engine.view
+        return AgentView(self._engine.tree)
 
     @property
     def stop_reason(self) -> StopReason | None:
         """Why no further experiment may begin; None while one may."""
         if stopped := self._engine.tree.stopped:
             return stopped.reason
-        self._call(self._listen)
-        return self._limit()
+        limit = self._change(self._engine.limit)
+        return limit and limit[0]
 
     def propose(self, hypothesis: str, parent: str = ROOT, *, build_on_parent: bool = False) -> str:
         """Adds a node, and returns its id. `build_on_parent`: start from the parent's code merged with trunk."""
@@ -116,31 +105,38 @@ class Study:
     @contextmanager
     def work(self, node: str) -> Iterator[Work]:
         """The node's worktree. After the block its edits are scored and gated; an exception rolls them back."""
-        if self.stop_reason == "aborted":
-            raise UsageError(f"The user has aborted study {self.name}.")
-        work = self._call(open_work, self._call, node)
+        work = Work(self._call, self._engine, self._engine.tree.node(node))
         try:
             yield work
-            self._call(work._commit)
-        except NeedsPerson:
-            raise  # the node waits, and `finish` takes it up
+            self._call(settle(self._engine, work._node, work.report))
+        except StudyEnded:  # the user's abort is no failure of the caller's: `stop_reason` tells of it
+            self._call(self._engine.close("aborted"))
+        except (LabError, NeedsPerson):
+            raise  # no verdict on the node: it waits, and `finish` takes it up
         except BaseException as error:
-            self._call(work._roll_back, error)
+            with suppress(StudyEnded):
+                self._call(self._engine.give_up(work._node, f"rolled back after {one_line(repr(error), 500)}"))
             raise
+        finally:
+            work._conclude()
 
     def finish(self, node: str, report: str = "") -> Result:
         """Scores and gates a node that an earlier process left running. For one that has ended, it only tells."""
-        self._call(self._listen)
-        return self._call(_finish, node, report)
+        found = self._engine.tree.node(node)
+        if found.status in ("pending", "pruned"):
+            raise UsageError(f"Node {node} is {found.status}, so there is nothing to finish.")
+        experiment = experiment_of(self._engine, found)
+        self._call(settle(self._engine, found, report))
+        return result_of(self._engine, found, experiment)
 
     def note_insight(self, node: str, text: str) -> None:
         """Replaces what is known to have been learned at a node. Later briefs carry their ancestors' insights."""
         insights = {node: plans.check_text(text, "node's insight")}
-        self._change(lambda: self._engine.reflect(self._engine.node(node), insights))
+        self._change(lambda: self._engine.reflect(node, insights))
 
     def prune(self, node: str, lesson: str) -> None:
         """Closes a node and the pending ones below it. What merged stays merged."""
-        self._change(lambda: self._engine.prune(self._engine.node(node), lesson))
+        self._change(lambda: self._engine.prune(node, lesson))
 
     def nodes(self) -> "pandas.DataFrame":
         """A row for each node, by id, with its held-out score."""
@@ -156,38 +152,50 @@ class Study:
 
     def close(self, *, end: bool = True) -> None:
         """Ends the study and writes its report. With `end=False` the final split is left for a later end."""
-        if not self._is_open:
-            return
+        self._close(self._end() if end else self._engine.close("interrupted"))
+
+    async def _end(self) -> None:
+        """A node that was handed in, and that an error held up, is finished first."""
+        engine = self._engine
         try:
-            reason = (self.stop_reason or "exhausted") if end else "interrupted"
-            self._call(opening.conclude, reason)
-            write_report(self._engine.session)
+            for node in [node for node in engine.tree.running.values() if node.phase not in EDITING]:
+                with suppress(StudyEnded):
+                    await settle(engine, node, "")
+        except BaseException as error:
+            await engine.stop_for(error)
+            raise
+        await engine.close(*engine.limit() or ("exhausted", ""))
+
+    def _close(self, closing: Coroutine[Any, Any, None]) -> None:
+        if not self._is_open:
+            return closing.close()
+        try:
+            self._call(closing)
         finally:
             self._is_open = False
             self._background.call(self._held.aclose())
             self._background.close()
+            write_report(self._engine.session)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.close(end=kind is None)
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, LabError):
+            self._close(self._engine.stop_for(error))
+        self.close(end=error is None)
 
-    def _limit(self) -> StopReason | None:
-        return "aborted" if self._steering.aborted else steps.limit(self._engine)
-
-    async def _listen(self, _: Engine) -> None:
-        self._steering.listen()
-
-    def _call(self, step: Callable[..., Coroutine[Any, Any, T]], /, *args: Any) -> T:
+    def _call(self, step: Coroutine[Any, Any, T]) -> T:
+        """Obeys the user's commands, and runs a step in the study's own thread, which alone writes the journal."""
         if not self._is_open:
+            step.close()
             raise UsageError(f"Study {self.name} is closed. Go on with arbor.reopen_study(name={self.name!r}).")
-        return self._background.call(step(self._engine, *args))
+        self._background.call(_later(self._engine.steering.listen))
+        return self._background.call(step)
 
     def _change(self, change: Callable[[], T]) -> T:
-        """Only the study's own thread writes the journal."""
+        return self._call(_later(change))
 
-        async def step(_: Engine) -> T:
-            return change()
 
-        return self._call(step)
+async def _later(call: Callable[[], T]) -> T:
+    return call()

@@ -1,14 +1,13 @@
 """The `arbor` command: gathers the subcommands, and turns errors into exit codes."""
 
-import errno
 import gc
 import io
 import sys
 
 import typer
 
-from arbor.cli.commands import afterwards, agent, inspect, onboarding, run, settings, watch
-from arbor.errors import ArborError
+from arbor.cli.commands import afterwards, agent, inspect, run, settings, start, watch
+from arbor.errors import explained
 from arbor.text import plain
 
 
@@ -19,7 +18,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for module in (onboarding, run, watch, inspect, afterwards, settings, agent):  # in the order in which they are met
+    for module in (start, run, watch, inspect, afterwards, settings, agent):  # in the order in which they are met
         app.add_typer(module.app)
     return app
 
@@ -39,10 +38,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not end a study
     try:
         build()(_with_default_command(sys.argv[1:]), prog_name="arbor")
-    except ArborError as error:
-        print(f"arbor: {plain(str(error))}", file=sys.stderr)
-        sys.exit(error.exit_code)
-    except OSError as error:
-        cure = " Free some space, then add --resume." if error.errno == errno.ENOSPC else ""
-        print(f"arbor: {plain(str(error))}.{cure}", file=sys.stderr)
-        sys.exit(1)
+    except Exception as error:  # noqa: BLE001 - no traceback reaches the user
+        failure = explained(error)
+        print(f"arbor: {plain(str(failure))}", file=sys.stderr)
+        sys.exit(failure.exit_code)

@@ -100,7 +100,7 @@ class Terminal:
         await running.run(self._settings, run_name, resume, self._hear, self._watch)
 
     def _hear(self, tree: Tree, event: ev.Event) -> None:
-        self.tree, self.session = tree, self.session or Session(Path(tree.started.repo, SESSIONS, tree.run))
+        self.tree, self.session = tree, self.session or Session(Path(tree.repo, SESSIONS, tree.run))
         if not self._silent and (line := describe(tree, event)):
             self.say(line)
 

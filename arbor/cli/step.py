@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
 from inspect import Parameter, getdoc, signature
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from arbor.cli.options import HERE, AsJson, Cwd, RunName
-from arbor.errors import ArborError
+from arbor.errors import explained
 from arbor.mcp.lease import Lease, enclosing_study
 from arbor.mcp.verbs import Reply, Verb, Verbs
 from arbor.text import plain
@@ -44,15 +45,15 @@ def build() -> typer.Typer:
 def _command(verb: Verb) -> Callable[..., None]:
     def command(run_name: str | None, cwd: Path, as_json: bool, **arguments: Any) -> None:
         if session := enclosing_study(cwd):
-            cwd, run_name = session.path.parents[2], run_name or session.name
+            cwd, run_name = session.repo, run_name or session.name
         os.chdir(cwd)  # the folder that we came from may be a worktree, which `finish` removes
         try:
             reply = asyncio.run(_call(Lease(cwd, run_name), verb.__name__, arguments))
-        except ArborError as error:
-            if not as_json:
-                raise
-            print(json.dumps({"error": str(error)}))
-            raise typer.Exit(error.exit_code) from None
+        except Exception as error:  # noqa: BLE001 - an agent reads this, so only the public message is shown
+            told = explained(error)
+            message = json.dumps({"error": told.public}) if as_json else f"arbor: {plain(told.public)}"
+            print(message, file=sys.stdout if as_json else sys.stderr)
+            raise typer.Exit(told.exit_code) from None
         print(json.dumps(reply, indent=2, ensure_ascii=False) if as_json else _as_text(reply))
 
     own = [_for_typer(parameter) for name, parameter in signature(verb).parameters.items() if name != "run_name"]

@@ -4,11 +4,13 @@ import difflib
 import re
 import types
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 
 from arbor.config.schema.config import Config
+from arbor.config.schema.section import OnResume
 
 Key = tuple[str, ...]
 
@@ -71,6 +73,18 @@ def all_keys(key: Key = ()) -> Iterator[Key]:
             yield child
 
 
+def on_resume(key: Key) -> OnResume:
+    """The key's own mark, or that of the nearest section above it."""
+    fields = [kind.model_fields[key[-1]] for kind in kinds(key[:-1]) if _is_model(kind)]
+    return next((mark for mark in fields[0].metadata if isinstance(mark, OnResume)), None) or on_resume(key[:-1])
+
+
+def values(data: dict[str, Any]) -> dict[Key, Any]:
+    """A whole config by the schema's keys. One that it lacks, being older than the key, has its default."""
+    whole = Config.model_validate(data).model_dump(mode="json")
+    return {key: reduce(lambda section, name: section[name], key, whole) for key in all_keys()}
+
+
 def leaves(data: dict[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
     """Nested data, flat. `a.b: 1` means `a: {b: 1}`, except in a map, whose names may hold dots."""
     for name, value in data.items():
@@ -91,14 +105,6 @@ def nested(values: dict[Key, Any]) -> dict[str, Any]:
             section = section[name]
         section[key[-1]] = value
     return data
-
-
-def did_you_mean(name: str, names: Iterable[str]) -> str:
-    """A suggestion, or else the list to choose from."""
-    names = list(names)
-    if close := difflib.get_close_matches(name.lower(), names, n=1):
-        return f"Did you mean {close[0]}?"
-    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
 
 
 def suggest_key(key: Key, other_names: Iterable[str]) -> str:

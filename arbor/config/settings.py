@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from arbor.config import effects
+from arbor.config.keys import Key
 from arbor.config.schema.config import Config
 
 
@@ -29,3 +31,7 @@ class Settings:
     invocation: Invocation | None = None
     private_files: list[str] = field(default_factory=list)  # project, plugin and task files that lie in the repository
     notices: list[str] = field(default_factory=list)  # one line each, for the user
+    presets: frozenset[Key] = frozenset()  # the keys that only Arbor's own files set
+
+    def notices_for(self, driver: effects.Driver) -> list[str]:
+        return [*self.notices, *effects.notices(self.config, driver, self.presets)]

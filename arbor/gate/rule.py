@@ -1,9 +1,11 @@
 """What a merge rule is given, and what it may answer."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import ClassVar, Literal
 
+from arbor.tree.objective import Objective
 from arbor.tree.records import Verdict
 
 
@@ -17,25 +19,39 @@ class Sample:
 class Evidence:
     """Runs on the gate's split, in the metric's own units."""
 
-    sign: int  # 1 where higher is better, -1 where lower is
+    objective: Objective
     trunk: Sequence[Sample]  # taken since it became trunk
     trunk_won_with: Sequence[Sample] = ()  # the runs that got it merged, luck included; none for the baseline
     candidate: Sequence[Sample] = ()
     earlier: Sequence[Sequence[float]] = ()  # the scores of every other commit measured, a list for each
-    judged: int = 0  # candidates judged before this one
+    judged: int = 0  # contests before this one
 
 
 Repeat = Literal["candidate", "trunk"]
 
 
-class Rule(Protocol):
-    fixed_seed: bool  # every run gets the study's seed, instead of one of its own
+class Rule(ABC):
+    """A rule declares what it needs, so that nothing outside it asks which rule it is."""
 
+    fixed_seed: ClassVar[bool] = False  # every run gets the study's seed, instead of one of its own
+    screens_on_dev: ClassVar[bool] = True  # a node must beat trunk on dev to reach the gate
+    counts_dev_run: ClassVar[bool] = False  # where the gate's split is dev, a node's first run counts there too
+    in_turns: ClassVar[bool] = False  # `evidence.trunk` holds only the runs taken in turns with the candidate's
+    kills_before_a_pause: ClassVar[int | None] = None
+    refusal: ClassVar[str] = "better on dev, but not merged by the gate"  # all that agents are told
+
+    def allowance(self, judged: int) -> float | None:
+        """The part of the study's false merge rate that the next contest spends."""
+        return None
+
+    @abstractmethod
     def wants_trunk(self, evidence: Evidence) -> bool:
         """Whether to measure the baseline, or a trunk that has just moved, once more."""
 
+    @abstractmethod
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
         """A verdict, or the side to measure once more. The candidate has at least one run."""
 
+    @abstractmethod
     def cost(self, evidence: Evidence, seconds: float) -> str:
         """What the gate will cost, in a sentence, given the baseline's runs and how long one takes."""

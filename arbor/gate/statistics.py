@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from arbor.gate.rule import Sample
+from arbor.tree.objective import Objective
 
+CONFIDENCE = 0.95
 UNLIKE = 3  # a commit this many times noisier than the two being compared says nothing about them
 
 
@@ -23,9 +25,9 @@ def mean(samples: Sequence[Sample]) -> float:
     return sum(sample.score / len(samples) for sample in samples)
 
 
-def gain(sign: int, before: Sequence[Sample], after: Sequence[Sample]) -> float:
+def gain(objective: Objective, before: Sequence[Sample], after: Sequence[Sample]) -> float:
     old, new = mean(before), mean(after)
-    return 0.0 if same(old, new) else sign * (new - old)
+    return 0.0 if same(old, new) else objective.gain(old, new)
 
 
 def varies(runs: Sequence[float]) -> bool:
@@ -95,7 +97,9 @@ class ExampleNoise:
     agrees: bool  # the examples' mean moved the same way as the metric
 
     @classmethod
-    def of(cls, sign: int, before: Sequence[Sample], after: Sequence[Sample], noisy: bool) -> "ExampleNoise | None":
+    def of(
+        cls, objective: Objective, before: Sequence[Sample], after: Sequence[Sample], noisy: bool
+    ) -> "ExampleNoise | None":
         """None where the runs share too few examples, or none of them moved.
 
         The error is that of a sign-flip test, which for right-or-wrong scores is McNemar's. With `noisy`, the
@@ -111,7 +115,7 @@ class ExampleNoise:
 
         sides = [np.array([[run[name] for name in ids] for run in side], dtype=float) for side in (old, new)]
         old_means, new_means = (side.mean(axis=0) for side in sides)
-        moves = np.where(np.isclose(old_means, new_means, rtol=1e-12, atol=0), 0, sign * (new_means - old_means))
+        moves = np.where(np.isclose(old_means, new_means, rtol=1e-12, atol=0), 0, objective.gain(old_means, new_means))
         if not moves.any():
             return None
         squares = float(moves @ moves)
@@ -120,7 +124,7 @@ class ExampleNoise:
             squares = max(0, squares - repeated[0] / len(old) - repeated[-1] / len(new))
 
         # The metric may be a sum or a percentage of its examples, so find what one unit of theirs is worth.
-        total, moved = float(moves.sum()), gain(sign, before, after)
+        total, moved = float(moves.sum()), gain(objective, before, after)
         if moved and abs(total) > 1e-9 * float(abs(moves).sum()):
             unit = moved / total
         else:
@@ -131,3 +135,30 @@ class ExampleNoise:
 
 def _shared_ids(runs: Sequence[Mapping[str, float]]) -> list[str]:
     return sorted(set(runs[0]).intersection(*runs[1:]))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    gain: float  # positive is better in either direction
+    interval: tuple[float, float] | None = None  # None where noise could not be measured
+    confidence: float | None = None
+
+
+def gain_interval(
+    objective: Objective, before: Sequence[Sample], after: Sequence[Sample], earlier: Sequence[Sequence[float]] = ()
+) -> Estimate:
+    """Compare two commits, each with at least one run. `earlier` holds other commits' scores on the same split."""
+    old, new = scores(before), scores(after)
+    steady = min(len(old), len(new)) > 1 and not varies(old) and not varies(new)
+    runs = RunNoise.of(old, new, () if steady else earlier)
+    examples = ExampleNoise.of(objective, before, after, noisy=runs.degrees > 0)
+    moved, tail = gain(objective, before, after), (1 - CONFIDENCE) / 2
+    if not runs.degrees and not examples:
+        return Estimate(moved)
+    width = math.hypot(
+        quantile(tail, runs.degrees) * runs.error(len(old), len(new)) if runs.degrees else 0,
+        quantile(tail) * examples.error if examples else 0,
+    )
+    if not math.isfinite(abs(moved) + width):  # a diverged score can overflow
+        return Estimate(moved)
+    return Estimate(moved, (moved - width, moved + width), CONFIDENCE)

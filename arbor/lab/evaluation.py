@@ -4,26 +4,19 @@ import json
 import shlex
 import shutil
 import sys
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from arbor.config.schema.task import Split
 from arbor.lab.compute.jobs import Job, Outcome
 from arbor.lab.compute.processes import in_thread, tail
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
-from arbor.lab.sandbox.bubblewrap import Cell
+from arbor.tree.records import Measurement, Split
+from arbor.tree.session import digest
 
 _LARGEST_RESULT = 64 * 1024 * 1024
-
-
-@dataclass(frozen=True)
-class Reading:
-    score: float | None
-    metrics: dict[str, float | bool]
-    error: str = ""
+_LARGEST_NUMBER = 1e300  # so that sums and differences of scores stay finite
 
 
 def kept_file(folder: Path, path: str) -> Path:
@@ -32,22 +25,13 @@ def kept_file(folder: Path, path: str) -> Path:
 
 
 class Evaluation:
-    def __init__(
-        self,
-        lab: Lab,
-        key: str,
-        node: str,
-        commit: str,
-        split: Split,
-        seed: int,
-        stage: str,
-        entered: float | None = None,
-    ) -> None:
-        """`entered`: a person's measurement, which the stage reports, so that DVC has it like any other."""
-        self._lab, self._node, self._commit = lab, node, commit
-        self._split, self._seed, self._stage = split, seed, stage
-        self._folder = lab.session.eval_dir(key)
-        self._home = lab.work / "evals" / key
+    def __init__(self, lab: Lab, run: Measurement, commit: str, entered: float | None = None) -> None:
+        """`run` has no result yet. `entered` is a person's measurement, which the stage reports like any other."""
+        self._lab, self._run, self._commit = lab, run, commit
+        self._node, self._seed = run.node or "", run.seed
+        self._split, self._stage = split, stage = run.split, run.stage
+        self._folder = lab.session.eval_dir(run.key)
+        self._home = lab.work / "evals" / run.key
         self._checkout = self._home / "checkout"
         self._own = lab.pipeline.stages.get(split)
         self._name = f"arbor_{split if stage == 'full' else stage}"
@@ -103,7 +87,7 @@ class Evaluation:
         self.discard()
         lab.git.export(self._commit, checkout)
         (self._home / "tmp").mkdir()
-        if self._own and lab.sandbox.sealed:
+        if self._own and lab.sandbox.mounts:
             checkouts.remove_hidden(lab, checkout, self._split, scoring=True)
             checkouts.add_links(lab, checkout, lab.policy.inputs(self._split, scoring=True))
         else:
@@ -116,33 +100,31 @@ class Evaluation:
             (checkout / path).write_text(text, encoding="utf-8")
 
     def _write_shells(self) -> None:
-        sandbox = self._lab.sandbox
-        cell = Cell(self._checkout, self._home / "tmp", self._split)
-        scoring = replace(cell, scoring=True)
+        def wrap(command: str, split: Split = self._split, scoring: bool = False, result: bool = False) -> str:
+            access = self._lab.boundaries.for_evaluation(self._checkout, self._home / "tmp", split, scoring, result)
+            return self._lab.sandbox.wrap(access, command)
 
         def run_step(step: str) -> str:
-            prefix = sandbox.prefix(replace(scoring, writes_result=True) if step == "score" else cell)
-            return f"{prefix}{shlex.quote(sys.executable)} -I -S {scaffold.SCRIPT} {step}"
+            command = f"{shlex.quote(sys.executable)} -I -S {scaffold.SCRIPT} {step}"
+            return ":" if step == "prepare" else wrap(command, scoring=step == "score", result=step == "score")
 
         steps = scaffold.commands(self._lab.config.task, self._split, self._own)
-        cases = [f"*\\ {step}) {':' if step == 'prepare' else run_step(step)} ;;" for step in steps]
-        bodies = {"arbor": "\n".join(['case "$2" in', *cases, "esac"])}
+        bodies = {"arbor": "\n".join(['case "$2" in', *(f"*\\ {step}) {run_step(step)} ;;" for step in steps), "esac"])}
         if self._own:
             shell = shutil.which("bash") or "/bin/sh"
-            cells = {"shared": replace(cell, split="dev"), "upstream": cell, "last": scoring}
-            for kind, seen in cells.items():
-                bodies[kind] = f'{sandbox.prefix(seen)}env SHELL={shell} DVC_ROOT={self._root()} {shell} "$@"'
+            own = f'env SHELL={shell} DVC_ROOT={self._root()} {shell} "$@"'
+            bodies |= {"shared": wrap(own, "dev"), "upstream": wrap(own), "last": wrap(own, scoring=True)}
         for kind, body in bodies.items():
-            (script := self._home / f"{kind}.sh").write_text(sandbox.script(self._around(body)), encoding="utf-8")
+            (script := self._home / f"{kind}.sh").write_text(f"#!/bin/sh\n{self._around(body)}\n", encoding="utf-8")
             script.chmod(0o700)
 
     def _root(self) -> str:
-        return shlex.quote(str(self._lab.repo if self._lab.sandbox.sealed else self._checkout))
+        return shlex.quote(str(self._lab.repo if self._lab.sandbox.mounts else self._checkout))
 
     def _around(self, body: str) -> str:
         """DVC hashes a stage's inputs through links, from outside. Inside, they are mounts at the same places."""
         lab = self._lab
-        if not (self._own and lab.sandbox.sealed):
+        if not (self._own and lab.sandbox.mounts):
             return f"export SHELL=/bin/sh\n{body}"
         before, after = [], []
         for path in lab.policy.inputs(self._split, scoring=True):
@@ -152,25 +134,28 @@ class Evaluation:
             after.append(f"{unmake} {link} && ln -s {source} {link} || exit")
         return "\n".join([*before, body, "status=$?", *after, "exit $status"])
 
-    def read(self, outcome: Outcome) -> Reading:
+    def read(self, outcome: Outcome) -> Measurement:
         """Keeps what the stage generated, and reads the score by file and key."""
-        lab = self._lab
+        lab, files = self._lab, {}
         for path in [*lab.policy.results, scaffold.LOCK, scaffold.EXAMPLES, scaffold.PARTIAL]:
             source, kept = self._checkout / path, kept_file(self._folder, path)
             kept.unlink(missing_ok=True)
             if source.is_file() and source.resolve() == source and source.stat().st_size < _LARGEST_RESULT:
                 kept.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, kept)
+                kept.write_bytes(content := source.read_bytes())
+                files[kept.relative_to(self._folder).as_posix()] = digest(content)
+        run = self._run.model_copy(update={"seconds": outcome.seconds, "files": files})
         metrics = _numbers(kept_file(self._folder, scaffold.METRICS))
         score = metrics.get(lab.config.task.metric.name)
         if outcome.ending == "ok" and isinstance(score, float):
-            return Reading(score, metrics)
+            return run.model_copy(update={"score": score, "metrics": metrics})
         lab.check_disk()
         last_lines = lab.redact(tail(self.job.log))
-        explained = outcome.ending == "failed" and "\narbor: " in f"\n{last_lines}"  # by the stage script
-        error = "the evaluation failed" if explained else f"the evaluation failed ({outcome.error or 'no score'})"
+        diverged = f"the score has diverged beyond {_LARGEST_NUMBER:g}"  # the stage itself refuses all others
+        cause = {"ok": diverged, "failed": "" if last_lines else outcome.error}.get(outcome.ending, outcome.error)
+        error = f"the evaluation failed ({cause})" if cause else "the evaluation failed"
         error += f". Last lines:\n{last_lines}" if last_lines else ""
-        return Reading(None, _numbers(kept_file(self._folder, scaffold.PARTIAL)), error)
+        return run.model_copy(update={"metrics": _numbers(kept_file(self._folder, scaffold.PARTIAL)), "error": error})
 
     def discard(self) -> None:
         remove_tree(self._home)
@@ -182,4 +167,4 @@ def _numbers(path: Path) -> dict[str, float | bool]:
     except (FileNotFoundError, ValueError):
         return {}
     found = report.items() if isinstance(report, dict) else []
-    return {name: value for name, value in found if isinstance(value, float | bool) and abs(value) < float("inf")}
+    return {name: value for name, value in found if isinstance(value, float | bool) and abs(value) <= _LARGEST_NUMBER}

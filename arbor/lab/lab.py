@@ -7,7 +7,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -20,10 +20,13 @@ from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.dvc.pipeline import read_pipeline
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import Policy
-from arbor.lab.sandbox.bubblewrap import Sandbox
+from arbor.lab.sandbox.boundaries import Boundaries, choose_sandbox
 from arbor.lab.sandbox.environment import confined_environment
 from arbor.secrets import redactor
 from arbor.tree.session import SESSIONS, Session
+
+if TYPE_CHECKING:
+    from arbor.lab.dvc.experiments import Experiments
 
 DVC_TIMEOUT = 3600  # for DVC's own work, which may copy large artifacts
 
@@ -52,9 +55,8 @@ def remove_tree(folder: Path) -> None:
 
 
 class Lab:
-    def __init__(
-        self, config: Config, repo: Path, session: Session, study_id: str, base: str, private_files: list[str]
-    ) -> None:
+    def __init__(self, config: Config, session: Session, study_id: str, base: str, private_files: list[str]) -> None:
+        repo = session.repo
         self.config, self.repo, self.session, self.base = config, repo, session, base
         self.git = Git(repo)
         self.git_dir = (repo / self.git("rev-parse", "--git-common-dir")).resolve()
@@ -64,7 +66,8 @@ class Lab:
         inside = [name for name in private_files if not Path(name).is_absolute()]
         self.policy = Policy(self.git, base, config, self.pipeline, inside)
         private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
-        self.sandbox = Sandbox(config, self.policy, [*private, *(repo / name for name in private_files)])
+        self.sandbox = choose_sandbox(config)
+        self.boundaries = Boundaries(config, self.policy, [*private, *(repo / name for name in private_files)])
         self.env = confined_environment(config, study_id)
         self.redact = redactor(config)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
@@ -75,6 +78,12 @@ class Lab:
         )
         self._study_id = study_id
         self._processes = ExitStack()
+
+    @cached_property
+    def experiments(self) -> "Experiments":
+        from arbor.lab.dvc.experiments import Experiments  # it is built on this class
+
+        return Experiments(self)
 
     @cached_property
     def local(self) -> LocalCompute:
@@ -93,7 +102,7 @@ class Lab:
 
     def env_for(self, checkout: Path) -> dict[str, str]:
         env = self.env | self.slots.env() | {"PWD": str(checkout)}
-        if self.sandbox.sealed:
+        if self.sandbox.mounts:
             return env
         # Without the mount, an editable install would import the user's checkout, and git would find it.
         roots = [str(checkout), str(checkout / "src"), env.get("PYTHONPATH", "")]

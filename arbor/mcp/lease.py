@@ -1,31 +1,20 @@
 """Finds the study that a coding agent drives, and holds it from one verb to the next."""
 
 import asyncio
-import re
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
-from arbor.errors import ArborError, UsageError
+from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
 from arbor.study.lifecycle import opening
-from arbor.study.lifecycle.resuming import stored_settings
-from arbor.study.steering import Steering
+from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study
-from arbor.tree import events as ev
 from arbor.tree.records import StopReason
 from arbor.tree.session import SESSIONS, Session, find_session, list_sessions
 from arbor.tree.tree import Tree
 from arbor.views.report.report import write_report
-
-# After one of these, a message about a baseline or a setting goes on to quote a held-out log, command or path.
-_HELD_OUT = re.compile(
-    r"\bon (test|final)\b|task\.eval\.(test|final)\b|task\.(hidden|labels|answers) has changed|^The evaluator"
-)
-
-
-def has_ended(tree: Tree) -> bool:
-    return bool(tree.stopped and tree.stopped.reason not in ("interrupted", "error", "needs_review"))
 
 
 def enclosing_study(folder: Path) -> Session | None:
@@ -40,6 +29,7 @@ class Lease:
         self._study: Study | None = None
         self._held = AsyncExitStack()
         self._changing = asyncio.Lock()
+        self._calls = 0  # that are at work on the study
 
     @property
     def session(self) -> Session:
@@ -53,71 +43,69 @@ class Lease:
         return self._study.tree if self._study else self.session.load()
 
     async def start(self, overrides: list[str], goal: str | None, run_name: str | None) -> None:
+        self.expect_quiet()
         async with self._changing:
-            try:
-                settings = compose(Invocation(cwd=self._cwd, overrides=overrides, goal=goal))
-                await self._take(opening.start(settings, run_name or self._run_name))
-            except ArborError as error:
-                raise _public(error) from None
+            settings = compose(Invocation(cwd=self._cwd, overrides=overrides, goal=goal))
+            await self._take(opening.start(settings, "agent", run_name or self._run_name))
 
     async def open(self, overrides: list[str], run_name: str | None) -> None:
+        self.expect_quiet()
         async with self._changing:
             await self._reopen(find_session(self._cwd, run_name) if run_name else self.session, overrides)
 
-    async def study(self) -> Study:
-        """The study, once the commands that the user has sent to it are obeyed."""
+    @asynccontextmanager
+    async def study(self) -> AsyncIterator[Study]:
+        """The study, once the user's commands are obeyed. An abort or a failure in the block closes it."""
         async with self._changing:
-            if not self._study and not has_ended(self.tree):
+            if not self._study and not self.tree.has_ended:
                 await self._reopen(self.session, [])
-            if self._study:
-                (steering := Steering(self._study)).listen()
-                if not steering.aborted:
-                    return self._study
-                await self.end("aborted")
-            stopped = self.tree.stopped
-            assert stopped
-            raise UsageError(f"Study {self.session.name} has ended ({stopped.reason}). `open` takes it up again.")
+        if not (study := self._study):
+            reason = (stopped := self.tree.stopped) and stopped.reason
+            raise StudyEnded(f"Study {self.session.name} has ended ({reason}). `open` takes it up again.")
+        self._calls += 1
+        try:
+            study.steering.listen()
+            if study.steering.aborted:
+                raise StudyEnded(f"Study {self.session.name} has ended (aborted).")
+            yield study
+        except (UsageError, NeedsPerson):
+            raise
+        except Exception as error:  # noqa: BLE001 - the user reads the cause in the journal
+            await self.end(study, "error", str(failure := explained(error)))
+            raise failure from None
+        finally:
+            self._calls -= 1
+            if study.steering.aborted:
+                await self.end(study, "aborted")
 
     async def listen(self) -> None:
         """Obeys what the user has sent, unless the study has ended or another process holds it."""
         if any(self.session.inbox.glob("*.json")):
             with suppress(UsageError):
-                await self.study()
+                async with self.study():
+                    pass
 
-    async def end(self, reason: StopReason) -> None:
-        assert self._study
-        await opening.conclude(self._study, reason)
-        write_report(self._study.session)
-        await self.release()
+    def expect_quiet(self, own_calls: int = 0) -> None:
+        if self._calls > own_calls:
+            raise UsageError("Another call is still at work. `wait` for it first.")
+
+    async def end(self, study: Study, reason: StopReason, detail: str = "") -> None:
+        async with self._changing:
+            if study is self._study:  # else a call beside this one has ended it
+                try:
+                    await study.close(reason, detail)
+                finally:
+                    await self.release()
+                write_report(study.session)
 
     async def release(self) -> None:
         self._study = None
         await self._held.aclose()
 
     async def _reopen(self, session: Session, overrides: list[str]) -> None:
-        before = session.load()
-        try:
-            settings = stored_settings(before, Invocation(cwd=self._cwd, overrides=overrides))
-            study = await self._take(opening.reopen(session, settings))
-        except ArborError as error:
-            raise _public(error) from None
-        # A resume lifts a pause and drops a question, but to the user this is the same run going on.
-        if before.paused and not before.stopped:
-            study.ledger.add(ev.Paused(paused=True))
-        if before.question:
-            study.ledger.add(before.question)
+        await self._take(opening.reopen(session, settings_for_agent(session.load(), overrides), "agent"))
 
-    async def _take(self, opening: AbstractAsyncContextManager[Study]) -> Study:
+    async def _take(self, opened: AbstractAsyncContextManager[Study]) -> None:
         await self.release()
-        self._study = study = await self._held.enter_async_context(opening)
-        self._session = study.session
-        return study
-
-
-def _public(error: ArborError) -> ArborError:
-    if not (found := _HELD_OUT.search(message := str(error))):
-        return error
-    return UsageError(
-        f"{message[: found.end()]} [the rest may concern held-out data]. Ask the user to look: "
-        "`arbor check` shows an evaluation's failure, and `arbor run --resume` what has changed since a study began."
-    )
+        self._study = await self._held.enter_async_context(opened)
+        self._session = self._study.session

@@ -12,7 +12,7 @@ from typing import Any
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-from arbor.errors import ArborError
+from arbor.errors import explained
 from arbor.mcp.lease import Lease
 from arbor.mcp.verbs import Reply, Verb, Verbs
 
@@ -49,8 +49,8 @@ class Calls:
         self._tasks.pop(ticket, None)
         try:
             return task.result()
-        except (ArborError, OSError) as error:
-            raise ToolError(str(error)) from None
+        except Exception as error:  # noqa: BLE001 - the SDK would pass on its text, whatever that quotes
+            raise ToolError(explained(error).public) from None
 
     async def cancel(self) -> None:
         for task in self._tasks.values():

@@ -3,24 +3,22 @@
 Their docstrings are the tools' descriptions. Replies come from the agent view, and no verb takes a score.
 """
 
-import asyncio
-from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from arbor.agents.observe import overview
-from arbor.agents.roles import Idea, Plan
+from arbor.agents.observe import matching, overview
+from arbor.agents.roles import Idea
 from arbor.agents.templates import render
-from arbor.api import steps
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.lab.compute.jobs import LOG
 from arbor.lab.compute.processes import tail
-from arbor.mcp.lease import Lease, has_ended
+from arbor.lab.repo.worktree import Worktree
+from arbor.mcp.lease import Lease
 from arbor.study import convergence, plans
-from arbor.study.access import StudyArchive
-from arbor.study.study import Study
+from arbor.study.lifecycle.resuming import settings_for_agent
+from arbor.study.study import Study, WrongPhase
 from arbor.text import clip, plain
 from arbor.tree.agent_view import AgentView
 from arbor.tree.node import Node
@@ -44,7 +42,6 @@ _NEXT_BY_PHASE = {
 class Verbs:
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def all(self) -> list[Verb]:
         return [
@@ -59,7 +56,6 @@ class Verbs:
 
         `settings` are key=value overrides, such as coordinator.max_cycles=5.
         """
-        self._expect_quiet()
         await self._lease.start(settings or [], goal, run_name)
         return await self.view()
 
@@ -68,7 +64,6 @@ class Verbs:
 
         `settings` may raise its budget, if the user agrees: coordinator.max_cycles=10.
         """
-        self._expect_quiet()
         await self._lease.open(settings or [], run_name)
         return await self.view()
 
@@ -85,7 +80,7 @@ class Verbs:
             "experiments_left": max(0, config.coordinator.max_cycles - tree.cycles),
             "max_depth": config.coordinator.max_depth,
             "sandboxed": tree.sealed,
-            "notices": steps.unkept(config),
+            "notices": _notices(tree),
             "running": {node.id: _next(node) for node in list(tree.running.values())[:_LISTED]},
             "queue": view.queue[:_LISTED],
             "without_insight": tree.unreflected[-_LISTED:],
@@ -98,8 +93,8 @@ class Verbs:
     async def show_node(self, node: str) -> Reply:
         """One node in full: hypothesis, report, insight, children, code change and the end of its dev log."""
         tree, session = self._lease.tree, self._lease.session
-        found, view = plans.find(tree, node), AgentView(tree)
-        run = steps.last_dev_run(found)
+        found, view = tree.node(node), AgentView(tree)
+        run = found.last_dev_run
         return {
             **_state(tree, found),
             "details": render("node", node=view[node], children=[view[id] for id in found.children], insights=True),
@@ -108,50 +103,44 @@ class Verbs:
         }
 
     async def find_nodes(self, words: str) -> Reply:
-        """The nodes whose hypothesis or lesson holds all these words. Tells whether an idea was tried."""
-        nodes = [node for node in AgentView(self._lease.tree).values() if node.id != ROOT]
-        for word in words.lower().split():
-            nodes = [node for node in nodes if word in f"{node.hypothesis} {node.lesson}".lower()]
-        return {"nodes": render("nodes", nodes=nodes)}
+        """The nodes whose texts hold the most of these words. Tells whether an idea was tried."""
+        tree = self._lease.tree
+        return {"nodes": matching(AgentView(tree), words, tree.config["coordinator"]["insights"])}
 
     async def propose(self, hypothesis: str, *, parent: str = ROOT, build_on_parent: bool = False) -> Reply:
         """Add a hypothesis to the tree. A pending node that gets a child becomes a direction, and never runs.
 
         With `build_on_parent`, the work starts from the parent's code merged with trunk.
         """
-        study = await self._lease.study()
-        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent)
-        StudyArchive(study.lab, study.tree).check(Plan([idea]))
-        return _state(study.tree, study.propose(idea))
+        async with self._lease.study() as study:
+            return _state(study.tree, study.propose(Idea(parent, hypothesis, build_on_parent=build_on_parent)))
 
     async def begin(self, node: str) -> Reply:
         """Spend one experiment on a node, and get its worktree and its brief. Edit files only in that worktree.
 
         A node that ended without a merge is tried again from its earlier edits. For a running node it costs nothing.
         """
-        async with self._turn(node, None, "implement", "resolve") as (study, found):
-            worktree = await steps.take_up(study, found)
-            where = {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
-            return _state(study.tree, found) | where | {"brief": steps.brief(study, found, worktree)}
+        async with self._at(node) as (study, found), study.workspace(found, begin=True) as workspace:
+            return _state(study.tree, found) | _place(workspace.worktree) | {"brief": workspace.brief()}
 
     async def run(self, node: str, command: str, *, timeout: float = 600) -> Reply:
         """Run a shell command at the top of a node's worktree, in the sandbox, where the task's input data is.
 
         `timeout` is in seconds; at it, the exit code is null. Nothing outlives the command, and there is no git.
         """
-        async with self._turn(node, "implement", "resolve") as (study, found):
-            output = await steps.run(study, found, command, timeout)
+        async with self._at(node) as (study, found), study.workspace(found) as workspace:
+            output = await workspace.run(command, timeout=timeout)
         return {"exit_code": output.exit_code, "output": clip(plain(output.text), 12_000)}
 
     async def evaluate(self, node: str) -> Reply:
         """Score a node's edits so far on dev, in a clean checkout. The node stays open; the same code runs once."""
-        async with self._turn(node, "implement", "resolve") as (study, found):
-            return {"node": node, "evaluation": await steps.evaluate(study, found)}
+        async with self._at(node) as (study, found), study.workspace(found) as workspace:
+            return {"node": node, "evaluation": await workspace.evaluate()}
 
     async def finish(self, node: str, report: str) -> Reply:
         """Commit a node's edits, remove its worktree, and score it on dev. `report` says what you did and saw."""
-        async with self._turn(node, "implement", "resolve", "measure") as (study, found):
-            await steps.score(study, found, report)
+        async with self._at(node) as (study, found):
+            await study.advance(found, report, gate=False)
             return _state(study.tree, found)
 
     async def gate(self, node: str) -> Reply:
@@ -159,35 +148,31 @@ class Verbs:
 
         If it conflicts with a trunk that has moved, it comes back with a worktree in which to resolve that.
         """
-        async with self._turn(node, "decide", "promote") as (study, found):
-            await steps.gate(study, found)
+        async with self._at(node) as (study, found):
+            await study.advance(found)
             if found.phase != "resolve":
                 return _state(study.tree, found)
-            worktree = await study.worktree(found)
-            return _state(study.tree, found) | {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
+            async with study.workspace(found) as workspace:
+                return _state(study.tree, found) | _place(workspace.worktree)
 
     async def insight(self, node: str, text: str) -> Reply:
         """Replace a node's insight: why it came out so, and when that applies, in under 200 words.
 
         After an experiment, write its own, then that of each ancestor up to ROOT.
         """
-        study = await self._lease.study()
-        found = study.node(node)
-        study.reflect(found, {node: plans.check_text(text, "node's insight")})
-        parent = found.parent and study.view[found.parent]
-        if not parent:
+        async with self._at(node) as (study, found):
+            study.reflect(node, {node: plans.check_text(text, "node's insight")})
+        if not found.parent:
             return {"node": node, "next": "`view`"}
+        parent = study.tree.nodes[found.parent]
         return {"node": node, "parents_insight": parent.insight, "next": f"`insight` for {parent.id}"}
 
     async def prune(self, node: str, lesson: str) -> Reply:
         """Close a node and all that is pending below it, with the lesson. A running node is given up unscored."""
-        async with self._turn(node) as (study, found):
+        async with self._at(node) as (study, found):
             plans.check_prune(study.tree, node, lesson)
-            if found.phase == "promote":  # it has won, and trunk may have moved already
-                await steps.gate(study, found)
-            if found.status == "running":
-                await study.abandon(found, "given up")
-            study.prune(found, lesson)
+            await study.give_up(found, "given up")
+            study.prune(node, lesson)
             return _state(study.tree, found)
 
     async def report(self) -> Reply:
@@ -205,26 +190,32 @@ class Verbs:
 
     async def end(self) -> Reply:
         """End the study: score the final split if there is one, write the user's report, and get a summary."""
-        study = await self._lease.study()
-        self._expect_quiet()
-        if running := list(study.tree.running):
-            raise UsageError(f"Node {running[0]} is still running. Take it to its end or `prune` it first.")
-        await self._lease.end(steps.limit(study) or "exhausted")
+        async with self._lease.study() as study:
+            self._lease.expect_quiet(own_calls=1)
+            if running := list(study.tree.running):
+                raise UsageError(f"Node {running[0]} is still running. Take it to its end or `prune` it first.")
+            await self._lease.end(study, *study.limit() or ("exhausted", ""))
         return await self.report()
 
     @asynccontextmanager
-    async def _turn(self, id: str, *phases: str | None) -> AsyncIterator[tuple[Study, Node]]:
-        """One verb at a time works on a node, and only in these phases, if any are given."""
-        async with self._turns[id]:
-            study = await self._lease.study()
-            node = study.node(id)
-            if phases and node.phase not in phases:
-                raise UsageError(f"Node {id} is {node.status}, and not at that step. Next: {_next(node)}.")
-            yield study, node
+    async def _at(self, id: str) -> AsyncIterator[tuple[Study, Node]]:
+        async with self._lease.study() as study:
+            node = study.tree.node(id)
+            try:
+                yield study, node
+            except WrongPhase as error:
+                raise UsageError(f"{error} Next: {_next(node)}.") from None
 
-    def _expect_quiet(self) -> None:
-        if busy := [id for id, turn in self._turns.items() if turn.locked()]:
-            raise UsageError(f"A call on node {busy[0]} is still at work. `wait` for it first.")
+
+def _notices(tree: Tree) -> list[str]:
+    try:
+        return [*filter(None, [tree.damage]), *settings_for_agent(tree, []).notices_for("agent")]
+    except UsageError as error:
+        return [error.public]
+
+
+def _place(worktree: Worktree) -> Reply:
+    return {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
 
 
 def _summary(tree: Tree) -> Reply:
@@ -236,7 +227,7 @@ def _summary(tree: Tree) -> Reply:
         "baseline_dev": tree.root.dev,
         "trunk_dev": tree.trunk.dev,
         "trunk": tree.started.trunk,
-        "ended": tree.stopped.reason if tree.stopped and has_ended(tree) else None,
+        "ended": tree.stopped.reason if tree.stopped and tree.has_ended else None,
     }
 
 

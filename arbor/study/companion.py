@@ -35,7 +35,7 @@ def companion(session: Session, study: Study | None = None) -> Callable[[str], A
             return await answer(question, study.lab, study.tree, study.budget.meter("companion"))
         tree = session.load()
         started = tree.started
-        lab = Lab(config, repo, session, started.id, started.base, started.private_files)
+        lab = Lab(config, session, started.id, started.base, started.private_files)
         return await answer(question, lab, tree, Unmetered())
 
     return ask

@@ -1,17 +1,20 @@
-"""What may be added to the tree, and what may be pruned."""
+"""Changes to the tree that run nothing, and the rules for them: ideas, insights, pruning and retries."""
+
+from collections.abc import Mapping
+from dataclasses import replace
 
 from arbor.agents.roles import Idea, Plan
+from arbor.config.schema.config import Config
 from arbor.errors import UsageError
+from arbor.study.convergence import closed_parents
+from arbor.text import clip
+from arbor.tree import events as ev
+from arbor.tree.ledger import Ledger
 from arbor.tree.node import Node
+from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 
 LONGEST_TEXT = 20_000  # characters of a hypothesis, an insight or a lesson
-
-
-def find(tree: Tree, id: str) -> Node:
-    if id not in tree.nodes:
-        raise UsageError(f"There is no node {id!r} in study {tree.run}.")
-    return tree.nodes[id]
 
 
 def check_text(text: str, what: str) -> str:
@@ -20,15 +23,18 @@ def check_text(text: str, what: str) -> str:
     return text
 
 
-def check_idea(tree: Tree, idea: Idea, max_depth: int) -> None:
-    parent = find(tree, idea.parent)
+def _check_idea(tree: Tree, config: Config, idea: Idea) -> None:
+    parent, max_depth = tree.node(idea.parent), config.coordinator.max_depth
     if pruned := next((node for node in tree.lineage(parent) if node.lesson), None):
         raise UsageError(f"Node {pruned.id} is pruned, so nothing can be added below it: {pruned.lesson}")
-    for source in (find(tree, each.build_on) for each in [idea, *idea.children] if each.build_on):
+    for source in (tree.node(each.build_on) for each in [idea, *idea.children] if each.build_on):
         if source.void or source.lesson or not source.experiment:
             raise UsageError(f"build_on names a node that has run and isn't void or pruned, unlike {source.id}.")
     if parent.depth + _height(idea) > max_depth:
         raise UsageError(f"The tree may be {max_depth} deep, and this idea under {parent.id} would be deeper.")
+    # The model-free search has one direction for each group of choices, and so nowhere else to go.
+    if not idea.choices and parent.id in closed_parents(tree, config.convergence):
+        raise UsageError(f"Recent experiments under {idea.parent} all missed. Add ideas elsewhere.")
 
 
 def _height(idea: Idea) -> int:
@@ -38,23 +44,49 @@ def _height(idea: Idea) -> int:
 
 def check_prune(tree: Tree, id: str, lesson: str) -> None:
     check_text(lesson, "lesson")
-    if find(tree, id) is tree.root:
+    if tree.node(id) is tree.root:
         raise UsageError("The root can't be pruned.")
 
 
 def check_retry(tree: Tree, id: str) -> None:
-    if (status := find(tree, id).status) not in ("failed", "done"):
+    if (status := tree.node(id).status) not in ("failed", "done"):
         raise UsageError(f"Node {id} is {status}. Only one that ran and ended without a merge can be retried.")
 
 
-def check_plan(tree: Tree, plan: Plan, max_depth: int, closed_parents: list[str]) -> None:
+def check_plan(tree: Tree, config: Config, plan: Plan) -> None:
     for id, lesson in plan.prune.items():
         check_prune(tree, id, lesson)
     for id in plan.run_first:
-        find(tree, id)
+        tree.node(id)
     for idea in plan.ideas:
-        check_idea(tree, idea, max_depth)
+        _check_idea(tree, config, idea)
         if any(node.id in plan.prune for node in tree.lineage(tree.nodes[idea.parent])):
             raise UsageError(f"This plan both prunes {idea.parent}'s branch and adds to it.")
-        if idea.parent in closed_parents:
-            raise UsageError(f"Recent experiments under {idea.parent} all missed. Add ideas elsewhere.")
+
+
+def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
+    _check_idea(tree := ledger.tree, config, idea)
+    id = tree.next_id(tree.nodes[idea.parent])
+    build_on = idea.parent if idea.build_on_parent and idea.parent != ROOT else idea.build_on
+    how = {"by_user": by_user, "is_direction": bool(idea.children), "build_on": build_on, "choices": idea.choices}
+    ledger.add(ev.Proposed(node=id, parent=idea.parent, hypothesis=idea.hypothesis.strip(), **how))
+    for child in idea.children:
+        propose(ledger, config, replace(child, parent=id), by_user)
+    return tree.nodes[id]
+
+
+def reflect(ledger: Ledger, id: str, insights: Mapping[str, str]) -> None:
+    """Only the node's own line can learn from it."""
+    line = {above.id for above in ledger.tree.lineage(ledger.tree.node(id))}
+    kept = {above: clip(text.strip(), LONGEST_TEXT) for above, text in insights.items() if above in line}
+    ledger.add(ev.Reflected(node=id, insights=kept))
+
+
+def prune(ledger: Ledger, id: str, lesson: str) -> None:
+    check_prune(ledger.tree, id, lesson)
+    ledger.add(ev.Pruned(node=id, lesson=lesson.strip()))
+
+
+def retry(ledger: Ledger, id: str) -> None:
+    check_retry(ledger.tree, id)
+    ledger.add(ev.Retried(node=id))

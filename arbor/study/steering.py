@@ -1,31 +1,45 @@
 """The user's hand in a running study: their commands, and the questions that each mode asks."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+from arbor.config.schema.config import UiSettings
 from arbor.errors import UsageError
 from arbor.study import plans
 from arbor.study.steps import manual
-from arbor.study.study import Study
 from arbor.tree import events as ev
 from arbor.tree import inbox
+from arbor.tree.ledger import Ledger
 from arbor.tree.node import Node
 from arbor.tree.records import ROOT
 
+POLL_SECONDS = 0.2  # how soon a command in the inbox is noticed
+_TICK_SECONDS = 30  # the most of the clock that a `kill -9` can lose
 _DIRECTION_QUESTION = "Where should the next ideas go?"
 
 
 class Steering:
-    def __init__(self, study: Study) -> None:
-        self._study, self._tree, self._add, self._ui = study, study.tree, study.ledger.add, study.config.ui
+    def __init__(self, ui: UiSettings, ledger: Ledger, drop: Callable[[Node], None]) -> None:
+        self._ui, self._ledger, self._tree, self._add, self._drop = ui, ledger, ledger.tree, ledger.add, drop
         self.aborted = False
+        self.is_deaf = False  # once the study closes, commands wait for the next process
 
     def listen(self) -> None:
-        for command in inbox.drain(self._study.session):
+        if self.is_deaf:
+            return
+        for command in inbox.drain(self._ledger.session):
+            if isinstance(command, Path):
+                self._ledger.note(f"A command could not be read, and is skipped: {command}")
+                continue
             try:
                 self.obey(command)
             except UsageError as error:
-                self._study.ledger.note(f"/{command.verb} was refused: {error}")
+                self._ledger.note(f"/{command.verb} was refused: {error}")
         if self._is_overdue() and self._ui.unanswered in ("approve", "skip"):
-            self._study.ledger.note(f"Nobody answered, and ui.unanswered is {self._ui.unanswered}.")
+            self._ledger.note(f"Nobody answered, and ui.unanswered is {self._ui.unanswered}.")
             self.obey(inbox.Command.model_validate({"verb": self._ui.unanswered}))
+        if self._ledger.clock - self._tree.clock > _TICK_SECONDS:
+            self._add(ev.Ticked())
 
     def obey(self, command: inbox.Command) -> None:
         question = self._tree.question
@@ -35,15 +49,17 @@ class Steering:
             case "abort":
                 self.aborted = True
             case "retry":
-                self._study.retry(self._study.node(command.node or command.text.strip()))
+                plans.retry(self._ledger, command.node or command.text.strip())
+            case "drop":
+                self._drop(self._tree.node(str(command.node)))
             case "record":
-                manual.enter(self._study.ledger, command.values)
+                manual.enter(self._ledger, command.values)
             case "steer":
                 self._add(ev.Steered(text=plans.check_text(command.text, "piece of advice")))
                 if question and question.node == ROOT:
                     self._add(ev.Answered(node=ROOT))
             case _ if id := command.node or (question and question.node):
-                self._review(self._study.node(id), command)
+                self._review(self._tree.node(id), command)
             case _:
                 # Left while no process held the study: it answers the review that the study stopped at.
                 if not self._tree.queue or self._ui.mode not in ("review", "collaborative"):
@@ -58,7 +74,7 @@ class Steering:
         elif node.status != "pending":
             raise UsageError(f"node {node.id} is {node.status}, not pending.")
         elif command.verb == "skip":
-            self._study.prune(node, f"Skipped at review. {command.text}")
+            plans.prune(self._ledger, node.id, f"Skipped at review. {command.text}")
         elif command.verb == "edit" and node.choices:
             raise UsageError(f"node {node.id} sets values in the params file, which new wording would not change.")
         else:
@@ -80,7 +96,7 @@ class Steering:
 
     def _is_overdue(self) -> bool:
         question = self._tree.question
-        return question is not None and self._study.ledger.clock - question.clock >= self._ui.answer_timeout
+        return question is not None and self._ledger.clock - question.clock >= self._ui.answer_timeout
 
     @property
     def gave_up(self) -> bool:

@@ -1,297 +1,226 @@
-"""`Study`: the one door. Whoever drives it, a change reaches trunk only by being measured, gated and promoted."""
+"""`Study`: it alone decides whether an experiment may begin, and what a node does next. Every door only calls it."""
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import partial
-from math import inf
-from typing import Literal
 
-from arbor.agents.roles import Idea
-from arbor.errors import LabError, UsageError
-from arbor.gate.guards import violations
-from arbor.gate.rules.band import KILLS_BEFORE_A_PAUSE
-from arbor.lab.compute.processes import in_thread
-from arbor.lab.dvc.experiments import Experiments, experiment_ref
+from arbor.agents.roles import Executor, ExecutorFailed, Idea
+from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
+from arbor.gate.rules import make_rule
 from arbor.lab.lab import Lab
-from arbor.lab.repo.worktree import Snapshot, Worktree
-from arbor.study import plans
-from arbor.study.budget import Budget
-from arbor.study.lifecycle import hooks
+from arbor.study import convergence, plans
+from arbor.study.lifecycle import closing
+from arbor.study.limits import Budget
 from arbor.study.results import append_results
+from arbor.study.steering import POLL_SECONDS, Steering
+from arbor.study.steps.editing import Editing, NodeWorkspace
 from arbor.study.steps.evidence import Gatekeeper
 from arbor.study.steps.measuring import Measurer
-from arbor.study.steps.stopwatch import Stopwatch
-from arbor.text import clip, number, one_line
+from arbor.study.steps.merging import Merging
+from arbor.study.steps.scoring import Scoring
 from arbor.tree import events as ev
-from arbor.tree.agent_view import AgentView
 from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node, Phase
-from arbor.tree.records import ROOT, Code, Measurement
+from arbor.tree.node import AT_THE_GATE, EDITING, Node
+from arbor.tree.records import UNFINISHED, StopReason
 
-NOT_MERGED = "better on dev, but not merged by the gate"
+
+class WrongPhase(UsageError):
+    """The node is not at the step that was asked for."""
 
 
 class Study:
-    """Made by `arbor.study.lifecycle`. Each step leaves the node's next phase in the journal."""
+    """Made by `lifecycle.opening`. Each step leaves the node's next phase in the journal, and an error leaves it be."""
 
     def __init__(self, lab: Lab, ledger: Ledger) -> None:
-        self.lab, self.ledger = lab, ledger
-        self.config, self.session, self.tree = lab.config, lab.session, ledger.tree
+        self.lab, self.ledger, self.config, self.session, self.tree = lab, ledger, lab.config, lab.session, ledger.tree
+        self._rule = make_rule(lab.config)
         self.budget = Budget(lab.config, ledger)
-        self.stopwatch = Stopwatch(ledger)
-        self.measurer = Measurer(lab, ledger, self.stopwatch)
-        self.gate = Gatekeeper(lab, self.tree, self.measurer)
-        self.experiments = Experiments(lab)
+        self.measurer = Measurer(lab, ledger, self.budget)
+        self.gate = Gatekeeper(lab.config, ledger, self.measurer, self._rule)
+        self.steering = Steering(lab.config.ui, ledger, self._drop)
+        self._scoring = Scoring(lab, ledger, self.measurer, self.budget, self._rule)
+        self._editing = Editing(lab, ledger, self._scoring, self.budget)
+        self.merging = Merging(lab, ledger, self._scoring, self.gate, self._rule)
         self._one_at_the_gate = asyncio.Lock()
+        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # one piece of work at a time on each node
+        self._is_closing = False
         if self.config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
 
-    @property
-    def view(self) -> AgentView:
-        return AgentView(self.tree)
+    def propose(self, idea: Idea, by_user: bool = False) -> Node:
+        return plans.propose(self.ledger, self.config, idea, by_user)
 
-    @property
-    def needs_review(self) -> str:
-        """Why a person must look before another experiment begins, or nothing."""
-        if self.config.gate.kind == "verdict" and self.tree.discards >= KILLS_BEFORE_A_PAUSE:
-            return f"{self.tree.discards} changes in a row were killed."
-        if self.config.coordinator.on_crash == "stop" and (node := self.tree.crashed):
-            return f"Node {node.id} crashed, and coordinator.on_crash is stop."
+    def reflect(self, id: str, insights: Mapping[str, str]) -> None:
+        plans.reflect(self.ledger, id, insights)
+
+    def prune(self, id: str, lesson: str) -> None:
+        plans.prune(self.ledger, id, lesson)
+
+    def limit(self) -> tuple[StopReason, str] | None:
+        """Why no new experiment may start, with any details. Those under way still finish."""
+        tree, coordinator = self.tree, self.config.coordinator
+        if self.steering.aborted:
+            return "aborted", ""
+        if tree.failures >= coordinator.max_failures:
+            return (
+                "error",
+                f"{tree.failures} experiments in a row could not be run. The last: {tree.finished[-1].reason}",
+            )
+        if spent := self.budget.reached():
+            return spent, ""
+        if self._rule.kills_before_a_pause and tree.discards >= self._rule.kills_before_a_pause:
+            return "needs_review", f"{tree.discards} changes in a row were killed."
+        if coordinator.on_crash == "stop" and tree.crashed:
+            return "needs_review", f"Node {tree.crashed.id} crashed, and coordinator.on_crash is stop."
+        return ("converged", "") if convergence.has_converged(tree, self.config.convergence) else None
+
+    def why_not_begin(self, node: Node) -> str:
+        """Nothing, if it may begin. If it needs the user's review, that is asked for."""
+        tree, limit = self.tree, self.limit()
+        if self.config.is_sequential and tree.running:
+            return f"One experiment runs at a time. Finish node {next(iter(tree.running))} first."
+        if limit and limit[0] == "needs_review":
+            return f"{limit[1]} The user lets the study go on with: arbor send /resume"
+        if limit:
+            return f"The study has reached its limit ({limit[0]}). End it, or reopen it with a larger budget."
+        if tree.paused:
+            return "The user has paused the study. They let it go on with: arbor send /resume"
+        if node.id not in tree.queue and node.status not in ("failed", "done"):
+            return f"Node {node.id} is {'a direction' if node.is_direction else node.status}; it can't begin."
+        if node.status != "pending":
+            plans.retry(self.ledger, node.id)
+        if not self.steering.may_begin(node):
+            return f"Node {node.id} waits for the user's review. They answer with: arbor send /approve"
         return ""
 
-    def node(self, id: str) -> Node:
-        return plans.find(self.tree, id)
-
-    def propose(self, idea: Idea, by_user: bool = False) -> Node:
-        plans.check_idea(self.tree, idea, self.config.coordinator.max_depth)
-        id = self.tree.next_id(self.tree.nodes[idea.parent])
-        self.ledger.add(
-            ev.Proposed(
-                node=id,
-                parent=idea.parent,
-                hypothesis=idea.hypothesis.strip(),
-                by_user=by_user,
-                is_direction=bool(idea.children),
-                build_on=idea.parent if idea.build_on_parent and idea.parent != ROOT else idea.build_on,
-                choices=idea.choices,
-            )
-        )
-        for child in idea.children:
-            self.propose(replace(child, parent=id), by_user)
-        return self.tree.nodes[id]
-
-    def prune(self, node: Node, lesson: str) -> None:
-        plans.check_prune(self.tree, node.id, lesson)
-        self.ledger.add(ev.Pruned(node=node.id, lesson=lesson.strip()))
-
-    def reflect(self, node: Node, insights: Mapping[str, str]) -> None:
-        """Only the node's own line can learn from it."""
-        line = {above.id for above in self.tree.lineage(node)}
-        kept = {id: clip(text.strip(), plans.LONGEST_TEXT) for id, text in insights.items() if id in line}
-        self.ledger.add(ev.Reflected(node=node.id, insights=kept))
-
-    def retry(self, node: Node) -> None:
-        plans.check_retry(self.tree, node.id)
-        self.ledger.add(ev.Retried(node=node.id))
-
     def begin(self, node: Node) -> None:
-        if node.id not in self.tree.queue:
-            raise UsageError(
-                f"Node {node.id} is {'a direction' if node.is_direction else node.status}; it can't begin."
-            )
-        if limit := self.budget.reached():
-            raise UsageError(f"The study has reached its limit ({limit}). Resume it with a larger budget.")
-        self.check_may_begin()
-        self.ledger.add(ev.Began(node=node.id, base=self._trunk))
+        """Spends one experiment. A node that ended without a merge is tried again."""
+        if refusal := self.why_not_begin(node):
+            raise UsageError(refusal)
+        self.ledger.add(ev.Began(node=node.id, base=str(self.tree.trunk.commit)))
 
-    def check_may_begin(self) -> None:
-        if self.config.is_sequential and self.tree.running:
-            raise UsageError(f"One experiment runs at a time. Finish node {next(iter(self.tree.running))} first.")
-        if why := self.needs_review:
-            raise UsageError(f"{why} The user lets the study go on with: arbor send /resume")
+    @asynccontextmanager
+    async def workspace(self, node: Node, begin: bool = False) -> AsyncIterator[NodeWorkspace]:
+        """For a door whose edits are made outside. With `begin`, a node that isn't running is begun."""
+        async with self._working_on(node):
+            if begin and not node.phase:
+                self.begin(node)
+            _expect(node, node.phase in EDITING)
+            yield await self._editing.workspace(node)
 
-    async def worktree(self, node: Node) -> Worktree:
-        """The node's worktree, with the edits so far."""
-        self._expect(node, "implement", "resolve")
-        assert node.base
-        worktree, purpose = Worktree(self.lab, node.id), self._purpose(node, node.base, node.phase == "resolve")
-        if not worktree.is_open_for(purpose):
-            sources = [node, self.tree.nodes[node.build_on or node.id]]
-            start = next((source.commit for source in sources if source.commit and not source.void), node.base)
-            await worktree.open(purpose, start, node.base)
-        return worktree
-
-    async def snapshot(self, node: Node, worktree: Worktree) -> Snapshot:
-        return await worktree.snapshot(f"Node {node.id}: {one_line(node.hypothesis, 60)}\n\n{node.hypothesis}\n")
-
-    async def finish(self, node: Node, report: str) -> None:
-        """Commits the edits. The report is kept as text: nothing in it is a score."""
-        worktree = await self.worktree(node)
-        if hook := self.config.hooks.after_executor:
-            command, env = hooks.command_for(hook, self.lab.repo), {"WORKSPACE_DIR": str(worktree.seen_at)}
-            exit_code, output = await worktree.run(command, env=env, timeout=self.config.task.eval.timeout)
-            if exit_code != 0:
-                self.ledger.note(f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}")
-        snapshot = await self.snapshot(node, worktree)
-        if node.phase == "resolve":
-            report = f"{node.report}\n\nOn merging trunk: {report}"
-        report = "\n".join(
-            [clip(report, plans.LONGEST_TEXT), *(f"Left out: {note}." for note in snapshot.left_out[:9])]
-        )
-        void = f"void: {'; '.join(snapshot.objections[:5])}" if snapshot.objections else ""
-        self.ledger.add(ev.Implemented(node=node.id, code=snapshot.code, report=report, void=void))
-        await in_thread(worktree.remove)
-
-    async def measure(self, node: Node) -> None:
-        """Scores the node on dev, and makes it a branch and an experiment. It ends here unless it beat its trunk."""
-        self._expect(node, "measure")
-        assert node.code and node.base
-        run, problem = (None, node.problem) if node.void else await self._screen_in_time(node, node.code)
-        await self._record(node, node.code, node.base, None if problem else run, problem)
-        self._passes_dev(node)
-
-    async def decide(self, node: Node) -> None:
-        """Gates the node merged with today's trunk. It ends here, unless a conflict leaves it to be resolved."""
-        async with self._one_at_the_gate, self.lab.slots.hold():
-            self._expect(node, "decide", "promote")
-            if node.phase == "decide" and self._passes_dev(node) and await self._catch_up(node):
-                await self._judge(node)
-            if node.phase == "promote":
-                await self._promote(node)
-
-    async def abandon(self, node: Node, reason: str, infrastructure: bool = False) -> None:
-        """Ends a node in any phase. Its edits are kept on its branch, where that can be done."""
-        with suppress(LabError):
-            if node.phase == "implement":
-                await self.finish(node, "")
-            if node.phase == "measure":
-                assert node.code and node.base
-                await self._record(node, node.code, node.base, None, reason)
-        was_gated = node.phase in ("decide", "promote") and node.dev is not None
-        status: Literal["done", "failed"] = "done" if was_gated or node.phase == "resolve" else "failed"
-        self._close(node, status, reason, self._not_merged if was_gated else reason, infrastructure)
-        with suppress(LabError):
-            await in_thread(Worktree(self.lab, node.id).remove)
-
-    def refs(self, node: Node) -> dict[str, str | None]:
-        if not node.experiment:
-            return {}
-        return dict.fromkeys([experiment_ref(self.lab.base, node.experiment), f"refs/heads/{node.branch}"], node.commit)
-
-    @property
-    def _trunk(self) -> str:
-        assert self.tree.trunk.commit
-        return self.tree.trunk.commit
-
-    @property
-    def _not_merged(self) -> str:
-        return "the verdict is KILL" if self.config.gate.kind == "verdict" else NOT_MERGED
-
-    def _expect(self, node: Node, *phases: Phase) -> None:
-        if node.phase not in phases:
-            state = f"must {node.phase} next" if node.phase else f"is {node.status}"
-            raise UsageError(f"Node {node.id} {state}, so it can't {phases[0]} now.")
-
-    def _purpose(self, node: Node, trunk: str, merging: bool) -> str:
-        return f"attempt {node.attempts}, {'merging' if merging else 'on'} {trunk}"
-
-    def _close(
-        self,
-        node: Node,
-        status: Literal["done", "failed"],
-        reason: str,
-        public: str | None = None,
-        infrastructure: bool = False,
+    async def advance(
+        self, node: Node, edits: Executor | str | None = None, *, gate: bool = True, slot: int | None = None
     ) -> None:
-        told = public or reason
-        self.ledger.add(
-            ev.Closed(node=node.id, status=status, reason=reason, public_reason=told, infrastructure=infrastructure)
-        )
+        """Takes a running node as far as it can go: to its end, or to edits that there is nobody to make.
 
-    async def _screen_in_time(self, node: Node, code: Code) -> tuple[Measurement | None, str]:
-        allowed = self.config.coordinator.experiment_time or inf
-        with suppress(TimeoutError):
-            if (left := allowed - self.stopwatch.worked(node)) > 0:
-                async with self.stopwatch.limit(node, left):
-                    return await self.measurer.screen(node, code)
-        return None, f"it ran past its {allowed:g} s (coordinator.experiment_time)"
+        `edits` is the executor, or the report on edits that were made outside. `slot` is one that was taken for it.
+        """
+        executor = None if isinstance(edits, str) else edits
+        async with self._working_on(node):
+            async with self.lab.slots.hold(slot):
+                _expect(node, edits is not None if node.phase in EDITING else gate or node.phase == "measure")
+                await self._edit_and_score(node, edits)
+            if gate and node.phase in AT_THE_GATE:
+                # The gate stays shut while an executor resolves a conflict, or trunk could move and strand the node.
+                async with self._one_at_the_gate, self.lab.slots.hold():
+                    while node.phase in AT_THE_GATE:
+                        await self.merging.decide(node)
+                        await self._edit_and_score(node, executor)
+            if executor and (self.config.coordinator.on_crash, node.status, node.attempts) == ("retry", "failed", 1):
+                plans.retry(self.ledger, node.id)
 
-    async def _record(self, node: Node, code: Code, base: str, run: Measurement | None, problem: str = "") -> None:
-        folder = self.session.eval_dir(run.key) if run else None
-        result = f"{self.tree.metric} {number(run.score)} on dev" if run else "no score"
-        commit = self.experiments.commit_result(code, folder, node.id, f"Node {node.id}: {result}")
-        branch, name = f"{self.config.git.branch_prefix}/{self.tree.run}/n{node.id}", f"{self.tree.run}-n{node.id}"
-        self.lab.git.set_refs({f"refs/heads/{branch}": commit, experiment_ref(self.lab.base, name): commit})
-        (node_dir := self.session.node_dir(node.id)).mkdir(parents=True, exist_ok=True)
-        patch = self.experiments.diff(base, code.commit)
-        (node_dir / "diff.patch").write_text(patch and patch + "\n", encoding="utf-8", errors="replace")
-        row = await self.experiments.table_row(commit) if run else {}
-        if run and row.get(self.tree.metric) != run.score:
-            raise LabError(f"DVC's experiment table has {row} for {name}, not the score that was measured")
-        where = {"code": code, "base": base, "commit": commit, "branch": branch, "experiment": name}
-        self.ledger.add(ev.Recorded(node=node.id, dev=row.get(self.tree.metric), metrics=row, problem=problem, **where))
+    async def _edit_and_score(self, node: Node, edits: Executor | str | None) -> None:
+        if node.phase in EDITING and edits is not None:
+            try:
+                await self._editing.hand_in(node, edits)
+            except ExecutorFailed as error:
+                await self._abandon(node, str(error), infrastructure=True)
+        if node.phase == "measure":
+            await self._scoring.score(node)
 
-    def _shortfall(self, score: float, metrics: Mapping[str, float | bool], bar: float | None) -> str:
-        assert bar is not None
-        # A verdict rests on rounds of measurements, so one poor run ends nothing.
-        if self.tree.sign * (score - bar) <= 0 and self.config.gate.kind != "verdict":
-            return f"dev {number(score)} doesn't beat trunk's {number(bar)}"
-        return "; ".join(f"on dev, {broken}" for broken in violations(self.config.task.guards, metrics))
+    async def give_up(self, node: Node, reason: str) -> None:
+        """Ends a node in any phase, with its edits kept on its branch. One that has won is merged instead."""
+        async with self._working_on(node):
+            await self._abandon(node, reason)
 
-    def _passes_dev(self, node: Node) -> bool:
-        assert node.code
-        trunks = [trunk for trunk in (self.tree.root, *self.tree.merged) if trunk.commit == node.base]
-        if node.dev is None:
-            self._close(node, "failed", node.problem)
-        elif any(trunk.code and trunk.code.tree == node.code.tree for trunk in trunks):
-            self._close(node, "done", "it changes nothing on trunk")
-        elif shortfall := self._shortfall(node.dev, node.metrics, trunks[-1].dev):
-            self._close(node, "done", shortfall)
-        return node.status == "running"
+    async def _abandon(self, node: Node, reason: str, infrastructure: bool = False) -> None:
+        if node.phase == "promote":
+            async with self._one_at_the_gate:
+                await self.merging.promote_winner()
+        if node.phase == "implement":
+            await self._editing.hand_in(node, "")
+        if node.phase == "measure":
+            await self._scoring.record(node, None, reason)
+        if node.phase:
+            self._scoring.give_up(node, reason, infrastructure)
+            await self._editing.remove(node)
 
-    async def _catch_up(self, node: Node) -> bool:
-        """Merges a trunk that has moved into the node, and scores the result. False if the node can't go on."""
-        trunk = self._trunk
-        if node.base == trunk:
-            return True
-        assert node.commit
-        worktree = Worktree(self.lab, node.id)
-        await worktree.open(self._purpose(node, trunk, merging=True), node.commit, trunk)
-        if (conflicts := worktree.conflicts) and not node.conflicts:
-            self.ledger.add(ev.Conflicted(node=node.id, base=trunk))
-            return False
-        snapshot = await worktree.snapshot(f"Merge trunk into node {node.id}")
-        await in_thread(worktree.remove)
-        if conflicts or snapshot.objections:
-            self._close(
-                node, "done", f"it conflicts with trunk again, in {', '.join(conflicts or snapshot.objections)}"
-            )
-            return False
-        run = await self.measurer.on_dev(node, snapshot.code)
-        if (
-            shortfall := run.error
-            if run.score is None
-            else self._shortfall(run.score, run.metrics, self.tree.trunk.dev)
-        ):
-            self._close(node, "done", f"better alone, but once merged with trunk ({self.tree.trunk.id}), {shortfall}")
-            return False
-        await self._record(node, snapshot.code, trunk, run)
-        return self._passes_dev(node)
+    def _drop(self, node: Node) -> None:
+        """The user's way past a node that stops the study each time. It does nothing that could fail."""
+        if self._turns[node.id].locked() or self.lab.git.resolve(self.tree.started.trunk) == node.commit:
+            raise UsageError(f"node {node.id} is at work, or already on trunk.")
+        self._scoring.give_up(node, "dropped by the user")
 
-    async def _judge(self, node: Node) -> None:
-        verdict = node.verdict or await self.gate.judge(node)
-        self.ledger.add(ev.Judged(node=node.id, verdict=verdict))
-        if not verdict.merge:
-            self._close(node, "done", verdict.reason, self._not_merged)
+    @asynccontextmanager
+    async def _working_on(self, node: Node) -> AsyncIterator[None]:
+        """An abort, or the study's close, cancels the work inside."""
+        async with self._turns[node.id]:
+            if not self._has_ended:
+                try:
+                    async with asyncio.timeout(None) as scope:
+                        watcher = asyncio.create_task(self._cancel_at_the_end(scope))
+                        try:
+                            yield
+                        finally:
+                            watcher.cancel()
+                    return
+                except TimeoutError:
+                    if not scope.expired():
+                        raise
+            raise StudyEnded(f"Study {self.tree.run} has ended{' (aborted)' if self.steering.aborted else ''}.")
 
-    async def _promote(self, node: Node) -> None:
-        assert node.commit and node.experiment and node.base == self._trunk
-        ref = experiment_ref(self.lab.base, node.experiment)
-        await self.experiments.promote(ref, node.commit, self.tree.started.trunk, self._trunk)
-        self.ledger.add(ev.Merged(node=node.id))
+    @property
+    def _has_ended(self) -> bool:
+        return self._is_closing or self.steering.aborted
+
+    async def _cancel_at_the_end(self, scope: asyncio.Timeout) -> None:
+        while not self._has_ended:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(OSError):  # the work meets a full disk too, and says so
+                self.steering.listen()
+        scope.reschedule(0)
+
+    async def close(self, reason: StopReason, detail: str = "") -> None:
+        """Cancels the work in flight. Unless it is to be resumed, the study settles its nodes and scores `final`."""
+        self._is_closing = self.steering.is_deaf = True
+        for turn in list(self._turns.values()):
+            async with turn:
+                pass
+        if self.tree.stopped:
+            return
         try:
-            await self.gate.settle_trunk()
-        except LabError as error:
-            self.ledger.note(f"The new trunk could not be measured afresh: {error}")
+            if reason not in UNFINISHED:
+                for node in list(self.tree.running.values()):
+                    await self._abandon(node, f"the study ended ({reason}) before it could {node.phase}")
+                if reason != "aborted":
+                    await self.gate.confirm(self.budget.seconds_left)
+                await closing.tidy_up(self.lab, self.ledger)
+        except BaseException as error:
+            await self.stop_for(error)
+            raise
+        with suppress(OSError):  # with no room for this line, a resume still finds all that came before
+            self.ledger.add(ev.Stopped(reason=reason, detail=detail))
+
+    async def stop_for(self, error: BaseException) -> None:
+        """Closes the study with the cause, so that a resume finishes the work."""
+        if isinstance(error, Exception):
+            await self.close("needs_review" if isinstance(error, NeedsPerson) else "error", str(explained(error)))
+        else:
+            await self.close("interrupted")
+
+
+def _expect(node: Node, is_its_step: bool) -> None:
+    if not (node.phase and is_its_step):
+        raise WrongPhase(f"Node {node.id} is {node.status}, and not at that step.")

@@ -40,10 +40,10 @@ class AgentView(Mapping[str, NodeView]):
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self.goal, self.metric, self.direction = tree.goal, tree.metric, tree.direction
-        self.lessons = tree.started.lessons
+        self.objective, self.lessons = tree.objective, tree.started.lessons
 
     def __getitem__(self, id: str) -> NodeView:
-        node, sign = self._tree.nodes[id], self._tree.sign
+        node = self._tree.nodes[id]
         return NodeView(
             id=node.id,
             parent=node.parent,
@@ -60,7 +60,7 @@ class AgentView(Mapping[str, NodeView]):
             dev=node.dev,
             dev_alone=node.dev_alone,
             trunk_dev=node.trunk_dev,
-            gain=None if node.dev is None or node.trunk_dev is None else sign * (node.dev - node.trunk_dev),
+            gain=self._tree.dev_gain(node),
             metrics=node.metrics,
             report=node.report,
             reason=node.public_reason,

@@ -4,14 +4,31 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from arbor.tree.records import Choices, Code, Measurement, Record, Source, StopReason, Usage, Verdict
+from arbor.tree.records import Choices, Code, Contest, Measurement, Record, Source, StopReason, Usage, Verdict
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Event(Record):
     at: float = 0  # Unix time
     clock: float = 0  # seconds that the study has run, over all its processes
+
+    @property
+    def nodes(self) -> list[str]:
+        """The nodes that it concerns, and that must exist."""
+        match self:
+            case Proposed():
+                named = [self.parent, self.build_on]
+            case Measured():
+                named = [self.measurement.node]
+            case _:
+                named = [getattr(self, "node", None), *getattr(self, "insights", ())]
+        return [id for id in named if id is not None]
+
+    @property
+    def commits(self) -> list[str]:
+        """The commits that it is the first to name."""
+        return [found.commit for found in (getattr(self, "code", None), self) if found and hasattr(found, "commit")]
 
 
 class Started(Event):
@@ -85,7 +102,7 @@ class Implemented(Event):
 class Submitted(Event):
     type: Literal["submitted"] = "submitted"
     key: str
-    node: str
+    node: str | None
     handle: str
 
 
@@ -112,6 +129,8 @@ class Entered(Event):
 
 
 class Measured(Event):
+    """With the key of an earlier run, it is that run taken again, and replaces it."""
+
     type: Literal["measured"] = "measured"
     measurement: Measurement
 
@@ -141,6 +160,7 @@ class Judged(Event):
     type: Literal["judged"] = "judged"
     node: str
     verdict: Verdict
+    contest: Contest | None = None  # format 1 has none
 
 
 class Merged(Event):
@@ -223,6 +243,15 @@ class Ticked(Event):
     type: Literal["ticked"] = "ticked"
 
 
+class Repaired(Event):
+    """The journal was cut back to before a damaged line. What the lost lines had used up still counts."""
+
+    type: Literal["repaired"] = "repaired"
+    usage: Usage
+    contests: int
+    seconds: float
+
+
 class Stopped(Event):
     type: Literal["stopped"] = "stopped"
     reason: StopReason
@@ -259,6 +288,7 @@ AnyEvent = Annotated[
     | Answered
     | Noted
     | Ticked
+    | Repaired
     | Stopped,
     Field(discriminator="type"),
 ]

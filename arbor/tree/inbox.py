@@ -3,12 +3,13 @@
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from arbor.tree.records import Record
 from arbor.tree.session import Session
 
-Verb = Literal["pause", "resume", "abort", "steer", "approve", "skip", "edit", "retry", "record"]
+Verb = Literal["pause", "resume", "abort", "steer", "approve", "skip", "edit", "retry", "drop", "record"]
 
 
 class Command(Record):
@@ -25,8 +26,13 @@ def send(session: Session, command: Command) -> None:
     draft.rename(draft.with_suffix(".json"))
 
 
-def drain(session: Session) -> Iterator[Command]:
-    """Each command is removed only once it has been handled, so a crash loses none."""
+def drain(session: Session) -> Iterator[Command | Path]:
+    """Each command is removed only once it has been handled, so a crash loses none. A path is an unreadable one."""
     for path in sorted(session.inbox.glob("*.json")):
-        yield Command.model_validate_json(path.read_bytes())
-        path.unlink()
+        try:
+            command = Command.model_validate_json(path.read_bytes())
+        except (ValueError, OSError):
+            yield path.rename(path.with_suffix(".unreadable"))
+        else:
+            yield command
+            path.unlink()

@@ -2,14 +2,16 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree.events import FORMAT, Acted, AnyEvent, Event, Ticked
+from arbor.tree import transitions
+from arbor.tree.events import FORMAT, AnyEvent, Event, Started
+from arbor.tree.tree import Tree
 
 
 @cache
@@ -17,52 +19,57 @@ def _adapter() -> TypeAdapter[Event]:
     return TypeAdapter(AnyEvent)
 
 
+def parse(line: str | bytes) -> Event:
+    return _adapter().validate_json(line)
+
+
+def append_line(path: Path, length: int, line: bytes, durable: bool = False) -> int:
+    """`length` is where the last whole line ends: one torn by a crash or a full disk goes. Returns the new one."""
+    with path.open("ab") as file:
+        file.truncate(length)
+        file.write(line + b"\n")
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+    return length + len(line) + 1
+
+
 class Reader:
-    """Reads a journal, and then whatever has been added since."""
+    """Replays a journal into `tree`, as far as it is sound, and later whatever has been added since."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.offset = 0
-        self._lines = 0
+        self.path, self.offset, self._lines = path, 0, 0
+        with path.open("rb") as file:
+            first = file.readline()
+        try:
+            if (found := json.loads(first)["format"]) > FORMAT:
+                raise UsageError(f"{path} has format {found}, from a newer Arbor. Upgrade Arbor.")
+            self.tree = Tree(Started.model_validate_json(first))
+        except (ValueError, KeyError, TypeError):
+            raise ArborError(f"Line 1 of {path} is damaged, so the study can't be read. Restore that file.") from None
 
-    def read(self) -> list[Event]:
-        events = []
+    def read(self) -> Iterator[Event]:
+        """The events not yet seen, `Started` included. `tree` is as each one left it."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
                 if not line.endswith(b"\n"):  # torn by a crash, or still being written
-                    break
-                events.append(self._parse(line))
-                self.offset += len(line)
-                self._lines += 1
-        return events
+                    return
+                try:
+                    event = self._replay(parse(line)) if self._lines else self.tree.started
+                except (ValueError, LookupError, UsageError):
+                    self.tree.damaged_at = self._lines + 1
+                    return
+                self.offset, self._lines, self.tree.damaged_at = self.offset + len(line), self._lines + 1, None
+                yield event
 
-    def _parse(self, line: bytes) -> Event:
-        try:
-            if not self._lines and (found := json.loads(line)["format"]) > FORMAT:
-                raise UsageError(
-                    f"{self.path} has format {found}, from a newer Arbor; this one reads up to {FORMAT}. Upgrade Arbor."
-                )
-            return _adapter().validate_json(line)
-        except (ValidationError, ValueError, KeyError, TypeError):
-            raise ArborError(f"Line {self._lines + 1} of {self.path} is damaged. Restore or remove it.") from None
+    def _replay(self, event: Event) -> Event:
+        if self.tree.started.format > 1:  # format 1 was written unchecked, and opens wherever its events apply
+            transitions.check(self.tree, event)
+        self.tree.apply(event)
+        return event
 
-
-class Writer:
-    def __init__(self, path: Path, length: int, redact: Callable[[str], str]) -> None:
-        """`length` is where the last whole line ends."""
-        self._path, self._length, self._redact = path, length, redact
-
-    def append(self, event: Event) -> Event:
-        """Returns the event as it was stored, so that the live state equals a replay."""
-        text = json.dumps(event.model_dump(), ensure_ascii=False, separators=(",", ":"))
-        line = self._redact(text).encode(errors="replace") + b"\n"
-        stored = _adapter().validate_json(line)
-        with self._path.open("ab") as file:
-            file.truncate(self._length)  # drops a line torn by a crash or a full disk
-            file.write(line)
-            file.flush()
-            if not isinstance(event, Acted | Ticked):
-                os.fsync(file.fileno())
-        self._length += len(line)
-        return stored
+    def catch_up(self) -> Tree:
+        for _ in self.read():
+            pass
+        return self.tree

@@ -1,13 +1,14 @@
-"""The journal's one writer: it holds the study's lock, and keeps the tree in step with what it appends."""
+"""The journal's one writer: it holds the study's lock, checks each event, and keeps the tree in step."""
 
+import json
 import time
 from collections.abc import Callable
 
 from filelock import Timeout
 
-from arbor.errors import UsageError
+from arbor.errors import ArborError, StudyEnded, UsageError
 from arbor.tree import events as ev
-from arbor.tree.journal import Reader, Writer
+from arbor.tree import journal, transitions
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 
@@ -21,34 +22,42 @@ class Busy(UsageError):
 class Ledger:
     tree: Tree  # from the first event on
 
-    def __init__(self, session: Session, redact: Callable[[str], str], listener: Listener | None = None) -> None:
-        self.listeners = [listener] if listener else []
-        self._lock = session.lock()
+    def __init__(self, session: Session, redact: Callable[[str], str] = str, listener: Listener | None = None) -> None:
+        self.session, self._redact, self.listeners = session, redact, [listener] if listener else []
+        self.keep: Callable[[list[str]], None] = lambda commits: None  # gets an event's commits before it is written
+        self._lock, self.length, self._clock_origin = session.lock(), 0, time.monotonic()
         try:
             self._lock.acquire(timeout=1)  # a view that asks whether the study is live holds it for a moment
         except Timeout:
             raise Busy(f"Study {session.name} is running in another process. Follow it with `arbor watch`.") from None
         try:
-            session.journal.touch()
-            reader = Reader(session.journal)
-            events = reader.read()
+            if session.has_started:
+                reader = session.reader()
+                self.tree, self.length = reader.catch_up(), reader.offset
+                self._clock_origin -= self.tree.clock
         except BaseException:
             self.close()
             raise
-        self.is_empty = not events
-        if events:
-            self.tree = Tree.fold(events)
-        self._writer = Writer(session.journal, reader.offset, redact)
-        self._clock_origin = time.monotonic() - (self.tree.clock if events else 0)
 
     @property
     def clock(self) -> float:
         return time.monotonic() - self._clock_origin
 
     def add(self, event: ev.Event) -> None:
-        stored = self._writer.append(event.model_copy(update={"at": time.time(), "clock": round(self.clock, 3)}))
+        if not self._lock.is_locked:
+            raise StudyEnded(f"Study {self.session.name} is closed.")
+        stamped = event.model_dump() | {"at": time.time(), "clock": round(self.clock, 3)}
+        line = self._redact(json.dumps(stamped, ensure_ascii=False, separators=(",", ":"))).encode(errors="replace")
+        stored = journal.parse(line)  # so that the live state equals a replay
+        if self.length:
+            if self.tree.damage and not isinstance(event, ev.Repaired):
+                raise ArborError(self.tree.damage)
+            transitions.check(self.tree, stored)
+        self.keep(stored.commits)
+        durable = not isinstance(event, ev.Acted | ev.Ticked)
+        self.length = journal.append_line(self.session.journal, self.length, line, durable)
         if isinstance(stored, ev.Started):
-            self.tree, self.is_empty = Tree(stored), False
+            self.tree = Tree(stored)
         else:
             self.tree.apply(stored)
         for listener in self.listeners:

@@ -1,12 +1,14 @@
 """One hypothesis, and all that is known about it."""
 
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import mean
 from typing import Literal
 
 from arbor.tree.records import ROOT, Choices, Code, Measurement, Source, Split, Status, Usage, Verdict
 
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
+EDITING: tuple[Phase, ...] = ("implement", "resolve")
+AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
 
 
 @dataclass
@@ -69,13 +71,19 @@ class Node:
             if (run.split, run.stage, run.tree) == (split, "full", tree) and run.score is not None
         ]
 
+    @property
+    def last_dev_run(self) -> Measurement | None:
+        """Of its present code, and one that an agent may see."""
+        tree = self.code and self.code.tree
+        return next((run for run in reversed(self.measurements) if (run.purpose, run.tree) == ("screen", tree)), None)
+
     def confirming_runs(self, split: Split) -> list[Measurement]:
         """Those taken when the study ended."""
         return [run for run in self.runs(split) if run.purpose == "final"]
 
     def score(self, split: Split) -> float | None:
         scores = [run.score for run in self.runs(split) if run.score is not None]
-        return fmean(scores) if scores else None
+        return mean(scores) if scores else None
 
     @property
     def test(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 ROOT = "ROOT"
 
@@ -21,6 +21,9 @@ StopReason = Literal[
     "interrupted",
     "error",
 ]
+UNFINISHED: tuple[StopReason, ...] = ("interrupted", "error", "needs_review")  # such a study is to be resumed
+# What a run was for. "contest" scores chose a winner, so they flatter it.
+Purpose = Literal["screen", "contest", "trunk", "final"]
 Choices = dict[str, bool | int | float | str | None]
 
 
@@ -39,7 +42,7 @@ class Measurement(Record):
     """One run of one evaluation."""
 
     key: str  # also its folder under the study's evals/
-    node: str  # whose code ran: ROOT for the baseline
+    node: str | None  # whose code ran, if any node's: ROOT for the baseline
     tree: str
     split: Split
     seed: int
@@ -48,8 +51,15 @@ class Measurement(Record):
     metrics: dict[str, float | bool] = {}  # all that was reported; without a score, it is partial evidence
     error: str = ""
     seconds: float = 0
-    # What a score on the gate's split was for. "contest" scores chose a winner, so they flatter it.
-    purpose: Literal["screen", "contest", "trunk", "final"] = "screen"
+    purpose: Purpose = "screen"
+    files: dict[str, str] | None = None  # the digest of each file that it left in its folder; format 1 has none
+
+
+class Contest(Record):
+    """What one verdict rested on, and what it cost."""
+
+    runs: dict[str, str | None]  # the candidate's and trunk's, by key, with the digest of their per-example scores
+    allowance: float | None  # its part of the study's false merge rate, where the rule has one
 
 
 class Verdict(Record):
@@ -66,6 +76,11 @@ class Usage(Record):
     output_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = 0  # None: no known price
+    priced_part: float = Field(0, exclude=True)  # of a sum whose cost is unknown
+
+    @property
+    def known_cost(self) -> float:
+        return self.priced_part if self.cost is None else self.cost
 
     @property
     def tokens(self) -> int:
@@ -77,6 +92,7 @@ class Usage(Record):
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            priced_part=self.known_cost + other.known_cost,
         )
 
 

@@ -1,17 +1,30 @@
 """A study's folder, `.arbor/sessions/<run>/`: where each thing is kept, and how to find one."""
 
-import difflib
+import hashlib
+import json
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from arbor.errors import UsageError
+from arbor.errors import LabError, UsageError
+from arbor.text import did_you_mean
 from arbor.tree.journal import Reader
+from arbor.tree.records import Measurement
 from arbor.tree.tree import Tree
 
 SESSIONS = Path(".arbor/sessions")
 BUNDLED_WORK = Path("arbor-work")
+EXAMPLES = "examples.json"  # in a measurement's folder: its per-example scores
+
+
+class MissingEvidence(LabError):
+    """A file that the journal names by its digest is gone, or has changed."""
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,26 @@ class Session:
         """Holds a measurement's `eval.log` and the files that it generated."""
         return self.path / "evals" / key
 
+    def evidence(self, run: Measurement, name: str) -> bytes | None:
+        """A file that a run left, just as it was then. None if it left no such file."""
+        path = self.eval_dir(run.key) / name
+        content = path.read_bytes() if path.is_file() else None
+        if run.files is not None and name not in run.files:
+            return None
+        if self.eval_dir(run.key).is_dir() if run.files is None else content and digest(content) == run.files[name]:
+            return content
+        cure = "A resume takes that run again."
+        raise MissingEvidence(f"{path} is missing or has changed. {cure}", public=f"A run's files are missing. {cure}")
+
+    def examples(self, run: Measurement) -> dict[str, float] | None:
+        return json.loads(content) if (content := self.evidence(run, EXAMPLES)) else None
+
+    @property
+    def has_started(self) -> bool:
+        """Whether the journal has a whole line."""
+        with self.journal.open("rb") if self.journal.is_file() else BytesIO() as file:
+            return file.readline().endswith(b"\n")
+
     def lock(self) -> FileLock:
         return FileLock(self.path / "lock", thread_local=False)
 
@@ -52,8 +85,14 @@ class Session:
         except Timeout:
             return True
 
+    def reader(self) -> Reader:
+        reader = Reader(self.journal)
+        if self.path.parent.match(str(SESSIONS)):
+            reader.tree.repo = str(self.repo)
+        return reader
+
     def load(self) -> Tree:
-        return Tree.fold(Reader(self.journal).read())
+        return self.reader().catch_up()
 
 
 def list_sessions(cwd: Path) -> list[Session]:
@@ -61,8 +100,8 @@ def list_sessions(cwd: Path) -> list[Session]:
     home = next((folder for folder in [cwd, *cwd.parents] if (folder / ".git").exists()), cwd)
     pattern = f"{SESSIONS}/*/events.jsonl"
     journals = {*home.glob(pattern), *cwd.glob(pattern), *cwd.glob(f"{BUNDLED_WORK}/*/{pattern}")}
-    started = [path for path in journals if path.stat().st_size]
-    return [Session(path.parent) for path in sorted(started, key=lambda path: path.stat().st_mtime)]
+    sessions = [Session(path.parent) for path in sorted(journals, key=lambda path: path.stat().st_mtime)]
+    return [session for session in sessions if session.has_started]
 
 
 def find_session(cwd: Path, run: str | None = None) -> Session:
@@ -74,5 +113,4 @@ def find_session(cwd: Path, run: str | None = None) -> Session:
         return matches[-1]
     if not sessions:
         raise UsageError(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")
-    close = difflib.get_close_matches(str(run), [session.name for session in sessions], n=1)
-    raise UsageError(f"No study is named {run!r}. " + (f"Did you mean {close[0]}?" if close else "See `arbor runs`."))
+    raise UsageError(f"No study is named {run!r}. {did_you_mean(str(run), [session.name for session in sessions])}")

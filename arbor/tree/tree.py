@@ -1,17 +1,22 @@
 """The fold: a study's whole state, built one event at a time."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from arbor.errors import UsageError
 from arbor.tree import events as ev
 from arbor.tree.node import Node
-from arbor.tree.records import ROOT, Measurement, Usage
+from arbor.tree.objective import Objective
+from arbor.tree.records import ROOT, UNFINISHED, Measurement, Usage
 
 
 class Tree:
     def __init__(self, started: ev.Started) -> None:
         self.started = started
+        self.repo = started.repo  # whoever reads the journal knows if it has moved since
+        self.damaged_at: int | None = None  # the line of the journal at which the replay stopped
+        self.commits = set(started.commits)
         self.config: dict[str, Any] = started.config
         self.invocation = started.invocation
         self.sealed = started.sealed  # false if any part of the study ran without the sandbox
@@ -29,6 +34,7 @@ class Tree:
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
         self.cycles = 0
+        self.contests = 0  # each has spent a part of the gate's allowance
         self.misses = 0  # experiments since the last merge
         self.failures = 0  # infrastructure failures in a row
         self.discards = 0  # scored experiments since the last merge, or since a person last let the study go on
@@ -42,23 +48,26 @@ class Tree:
         self.stopped: ev.Stopped | None = None
         self.clock = 0.0
 
-    @classmethod
-    def fold(cls, events: Iterable[ev.Event]) -> "Tree":
-        rest = iter(events)
-        started = next(rest)
-        assert isinstance(started, ev.Started)
-        tree = cls(started)
-        for event in rest:
-            tree.apply(event)
-        return tree
-
     @property
     def run(self) -> str:
         return self.started.run
 
     @property
-    def sign(self) -> int:
-        return 1 if self.direction == "maximize" else -1
+    def objective(self) -> Objective:
+        return Objective(self.direction, self.metric)
+
+    @property
+    def damage(self) -> str:
+        if not self.damaged_at:
+            return ""
+        return (
+            f"The journal of study {self.run} is damaged at line {self.damaged_at}, and is read only up to there. "
+            f"Restore it, or go on from there with: arbor repair {self.run}"
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.stopped and self.stopped.reason not in UNFINISHED)
 
     @property
     def awaited(self) -> Node | None:
@@ -68,6 +77,19 @@ class Tree:
     @property
     def _was_measuring(self) -> bool:
         return any(node.wanted or node.entered for node in (*self.running.values(), self.trunk))
+
+    def node(self, id: str) -> Node:
+        if id not in self.nodes:
+            raise UsageError(f"There is no node {id!r} in study {self.run}.")
+        return self.nodes[id]
+
+    def started_from(self, node: Node) -> Node:
+        """The trunk that a node's code builds on."""
+        return next((trunk for trunk in self.merged if trunk.commit == node.base), self.root)
+
+    def dev_gain(self, node: Node) -> float | None:
+        """Over the trunk that it had to beat."""
+        return self.objective.gain_if_scored(node.trunk_dev, node.dev)
 
     def lineage(self, node: Node) -> list[Node]:
         """The node and its ancestors, up to the root."""
@@ -84,7 +106,8 @@ class Tree:
         return str(position) if parent is self.root else f"{parent.id}.{position}"
 
     def apply(self, event: ev.Event) -> None:
-        self.clock = event.clock
+        """An event that can't apply raises before it has changed anything."""
+        nodes = [self.node(id) for id in event.nodes]
         match event:
             case ev.Resumed():
                 self.config, self.sealed = event.config, self.sealed and event.sealed
@@ -104,9 +127,12 @@ class Tree:
                 self.jobs[event.key] = event
             case ev.Measured(measurement=run):
                 self.jobs.pop(run.key, None)
-                self.measurements[run.key] = run
-                self.nodes[run.node].measurements.append(run)
-                del self.nodes[run.node].entered[:1]
+                earlier, self.measurements[run.key] = self.measurements.get(run.key), run
+                if nodes and earlier:
+                    nodes[0].measurements[nodes[0].measurements.index(earlier)] = run
+                elif nodes:
+                    nodes[0].measurements.append(run)
+                    del nodes[0].entered[:1]
             case ev.Reflected():
                 self.unreflected = [id for id in self.unreflected if id != event.node]
                 for id, insight in event.insights.items():
@@ -126,8 +152,12 @@ class Tree:
                 self.question = event
             case ev.Stopped():
                 self.stopped, self.question = event, None
-            case _ if about := getattr(event, "node", None):
-                self._advance(self.nodes[about], event)
+            case ev.Repaired():
+                self.usage, self.contests = self.usage + event.usage, self.contests + event.contests
+            case _ if nodes:
+                self._advance(nodes[0], event)
+        self.clock = event.clock + (event.seconds if isinstance(event, ev.Repaired) else 0)
+        self.commits.update(event.commits)
 
     def _add(self, event: ev.Proposed) -> None:
         self.nodes[event.node] = Node(
@@ -139,7 +169,8 @@ class Tree:
             build_on=event.build_on,
             choices=event.choices,
         )
-        self.users_ideas += [event.hypothesis] * event.by_user
+        if event.by_user:
+            self.users_ideas.append(event.hypothesis)
         parent = self.nodes[event.parent]
         parent.children.append(event.node)
         self.root.approved = False  # the user's direction has been used
@@ -183,24 +214,26 @@ class Tree:
                 node.phase, node.base = "resolve", event.base
                 node.conflicts += 1
             case ev.Judged():
+                self.contests += not node.verdict  # format 1 could repeat a verdict after a crash
                 node.verdict = event.verdict
                 node.phase = "promote" if event.verdict.merge else "decide"
             case ev.Merged():
-                assert node.verdict
+                if not node.verdict:
+                    raise LookupError("it has no verdict")
+                self._end(node, event)
                 node.status, node.reason, node.public_reason = "merged", node.verdict.reason, "merged"
                 self.trunk, self.misses, self.failures, self.discards = node, 0, 0, 0
                 self.merged.append(node)
                 source = node
                 while source.build_on and (source := self.nodes[source.build_on]).status != "merged":
                     source.carried_by = node.id
-                self._end(node)
             case ev.Closed():
+                self._end(node, event)
                 node.status, node.reason, node.public_reason = event.status, event.reason, event.public_reason
                 self.failures = self.failures + 1 if event.infrastructure else 0
                 self.misses += not event.infrastructure
                 self.discards += event.status == "done"
                 self.crashed = node if event.status == "failed" else self.crashed
-                self._end(node)
             case ev.Pruned():
                 self._prune(node, event.lesson)
             case ev.Retried():
@@ -212,9 +245,9 @@ class Tree:
                 self.question, node.approved = None, True
                 node.hypothesis = event.hypothesis or node.hypothesis
 
-    def _end(self, node: Node) -> None:
-        node.phase, node.activity, node.ended = None, "", self.clock
+    def _end(self, node: Node, event: ev.Event) -> None:
         del self.running[node.id]
+        node.phase, node.activity, node.ended = None, "", event.clock
         self.finished.append(node)
         self.unreflected.append(node.id)
 

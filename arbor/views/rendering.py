@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from arbor.text import number, one_line, plain
+from arbor.text import duration, number, one_line, plain
 from arbor.views.data import wording
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -38,7 +38,7 @@ def _environment() -> Environment:
     )
     environment.filters.update(md=markdown_text, shell=markdown_block, number=number, signed=wording.signed)
     environment.filters.update(line=one_line)
-    environment.globals.update(wording=wording)
+    environment.globals.update(wording=wording, duration=duration)
     return environment
 
 

@@ -38,7 +38,7 @@ class Budget(Unmetered):
     @contextmanager
     def hold(self, tokens, cost):
         if tokens > self.room()[0] or cost > self.room()[1]:
-            raise OverBudget("tokens" if tokens > self.room()[0] else "cost", "study")
+            raise OverBudget(f"the study's {'tokens' if tokens > self.room()[0] else 'cost'} budget is used up")
         self.held.append((tokens, cost))
         try:
             yield

@@ -356,7 +356,7 @@ def test_an_executor_out_of_turns_reports_that_and_can_be_continued(tmp_path):
 def test_the_end_of_the_budget_ends_an_executor_with_a_report_and_stops_a_strategist(tmp_path):
     class Spent(Unmetered):
         def hold(self, tokens, cost):
-            raise OverBudget("cost", "study")
+            raise OverBudget("the study's cost budget is used up")
 
     with ModelServer(by_role) as server:
         bench = Bench(tmp_path, server).grow()

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import arbor
-from arbor.api import steps
 from arbor.bundled import EXAMPLES
 from tests.support.projects import Project, outcomes
 
@@ -93,11 +92,8 @@ def test_each_outcome_comes_with_its_records(project):
 
 def test_a_node_that_was_left_before_the_gate_is_finished_by_the_next_process(project):
     project.configure(ideas=["Add one"])
-    study = arbor.open_study(name="x")
-    node = study._engine.node("1")
-    (study._call(steps.take_up, node).root / "src/a.txt").write_text("1\n")
-    study._call(steps.score, node, "")
-    study.close(end=False)
+    for step in (["start"], ["begin", "1"], ["run", "1", "echo 1 > src/a.txt"], ["finish", "1", "Done."]):
+        assert project.arbor("step", *step, "--run-name", "x")[0] == 0
     with arbor.reopen_study() as study:
         assert study.view.running == ["1"] and study.finish("1").outcome == "kept"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from arbor.agents.intake.files import IntakeFiles
-from arbor.cli.commands.onboarding import app
+from arbor.cli.commands.start import app
 from arbor.cli.onboarding.contract import Contract
 from arbor.cli.onboarding.intake import is_setting
 from arbor.config.settings import Invocation

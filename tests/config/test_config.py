@@ -3,6 +3,7 @@ import shlex
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import hydra
 import pytest
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
@@ -121,13 +122,6 @@ def test_text_stays_text_from_every_source(tmp_path):
     assert composed.task.goal == " ".join(AWKWARD)
 
 
-def test_only_a_built_in_file_can_refer_to_another_key(tmp_path, monkeypatch):
-    monkeypatch.setattr("arbor.config.loading.groups.CONF", tmp_path / "built-in")
-    write(tmp_path / "built-in/task/t.yaml", "task: {vars: {DATA: x}}\nsandbox: {deny: ['${task.vars.DATA}']}")
-    composed = config(tmp_path, "task=t", "task.vars.DATA='/a ${b}'", "ideas=['${task.vars.DATA}']")
-    assert (composed.sandbox.deny, composed.ideas) == (["/a ${b}"], ["${task.vars.DATA}"])
-
-
 def test_a_value_that_hydra_cannot_parse_is_shown_in_a_form_that_it_can(tmp_path):
     command = """echo "it's" > ${F:-out}"""
     (override,) = shlex.split(refusal(tmp_path, f"executor.command={command}").partition("Quote it: ")[2])
@@ -171,6 +165,7 @@ def test_a_slip_on_the_command_line_gets_one_line_of_advice(tmp_path, override, 
         (b"task: caf\xe9", "UTF-8"),
         ("a: " + "[" * 30 + "]" * 30, "limit"),
         ("a: &a [*a]", "limit"),
+        ("a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(9)), "limit"),
         ("a: " + "x" * 300_000, "limit"),
     ],
     ids=lambda value: str(value)[:30],
@@ -239,9 +234,37 @@ def test_arbor_tasks_lists_the_users_own_beside_the_bundled(tmp_path):
     assert "broken.yaml" in result.stderr
 
 
-def test_a_key_of_another_kind_gets_a_notice(tmp_path):
+@pytest.mark.parametrize(
+    ("driver", "override", "idle_with", "acts_with"),
+    [
+        ("arbor", "gate.round_runs=2", "gate=noise", "gate=verdict"),
+        ("arbor", "gate.max_repeats=2", "gate=margin", "gate=noise"),
+        ("arbor", "executor.max_turns=2", "executor=command", "executor=claude_code"),
+        ("arbor", "executor.env=[KEY]", "executor=llm", "executor=command"),
+        ("arbor", "llm.temperature=1", "llm.model=null", "llm.model=m"),
+        ("arbor", "task.space.g.k=[1]", "strategist=none", "strategist=search"),
+        ("arbor", "scout.timeout=5", "scout.enabled=false", "scout.enabled=true"),
+        ("arbor", "convergence.stop_after=5", "convergence.enabled=false", "convergence.enabled=true"),
+        ("arbor", "sandbox.deny=[x]", "sandbox=off", "sandbox=auto"),
+        ("arbor", "ui.unanswered=skip", "ui.mode=auto", "ui.mode=review"),
+        ("agent", "coordinator.on_crash=retry", "seed=1", "coordinator.on_crash=stop"),
+    ],
+)
+def test_a_key_that_does_nothing_beside_another_gets_a_notice(tmp_path, driver, override, idle_with, acts_with):
     def notices(*overrides):
-        return compose(Invocation(cwd=tmp_path, overrides=list(overrides))).notices
+        return compose(Invocation(cwd=tmp_path, overrides=list(overrides))).notices_for(driver)
 
-    assert notices("gate.round_runs=2") == ["gate.round_runs has no effect without gate=verdict."]
-    assert notices("gate.round_runs=2", "gate=verdict") == []
+    [notice] = notices(override, idle_with)
+    assert notice.startswith(f"{override.partition('=')[0]} has no effect ")
+    assert notices(override, acts_with) == []
+
+
+def test_a_key_that_only_a_built_in_file_sets_gets_no_notice(tmp_path):
+    assert compose(Invocation(cwd=tmp_path, overrides=["profile=lite", "gate=margin"])).notices_for("arbor") == []
+
+
+def test_composing_inside_the_callers_own_hydra_app_leaves_that_as_it_was(tmp_path):
+    write(tmp_path / "theirs/app.yaml", "name: theirs")
+    with hydra.initialize_config_dir(str(tmp_path / "theirs"), version_base=None):
+        assert config(tmp_path, "seed=4").seed == 4
+        assert hydra.compose("app").name == "theirs"

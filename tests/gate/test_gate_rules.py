@@ -12,14 +12,16 @@ from scipy import stats
 from arbor.config.schema.config import Config
 from arbor.config.schema.task import Guard
 from arbor.gate.guards import violations
-from arbor.gate.interval import gain_interval
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.paired import PairedRule
+from arbor.gate.statistics import gain_interval
+from arbor.tree.objective import Objective
 from arbor.tree.records import Verdict
 from benchmarks import gate_simulation
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+UP, DOWN = Objective("maximize"), Objective("minimize")
 NOISY = [50, 51, 49, 50.5, 49.5]
 
 
@@ -35,7 +37,7 @@ def samples(values):
 def contest(gate, trunk, candidate, sign=1, won_with=(), **known):
     """The verdict and its evidence, where each side's runs go round its list."""
     runs = {"trunk": cycle(samples(trunk)), "candidate": cycle(samples(candidate))}
-    evidence = Evidence(sign, [], samples(won_with), [], **known)
+    evidence = Evidence(UP if sign > 0 else DOWN, [], samples(won_with), [], **known)
     while gate.wants_trunk(evidence):
         evidence.trunk.append(next(runs["trunk"]))
     step = "candidate"
@@ -127,7 +129,7 @@ def test_examples_that_differ_from_run_to_run_are_left_to_the_repeats():
 
 def test_the_interval_is_students_for_equally_noisy_runs():
     after = [score + 3 for score in NOISY]
-    estimate = gain_interval(1, samples(NOISY), samples(after))
+    estimate = gain_interval(UP, samples(NOISY), samples(after))
     assert estimate.interval == pytest.approx(tuple(stats.ttest_ind(after, NOISY).confidence_interval()))
     assert estimate.confidence == 0.95
 
@@ -135,13 +137,13 @@ def test_the_interval_is_students_for_equally_noisy_runs():
 def test_the_interval_covers_the_true_gain():
     rng = random.Random(0)
     runs = [samples(rng.gauss(score, 1) for _ in range(3)) for _ in range(500) for score in (10, 8)]
-    intervals = [gain_interval(-1, *runs[n : n + 2]).interval for n in range(0, 1000, 2)]
+    intervals = [gain_interval(DOWN, *runs[n : n + 2]).interval for n in range(0, 1000, 2)]
     assert 0.93 < sum(low < 2 < high for low, high in intervals) / 500 < 0.99
 
 
 def test_the_cost_is_stated_from_the_baseline():
-    assert "a winner once more" in rule().cost(Evidence(1, samples([1, 1, 1])), 600)
-    assert "up to 8 times, and trunk as often (about 2.7 h" in rule().cost(Evidence(1, samples(NOISY)), 600)
+    assert "a winner once more" in rule().cost(Evidence(UP, samples([1, 1, 1])), 600)
+    assert "up to 8 times, and trunk as often (about 2.7 h" in rule().cost(Evidence(UP, samples(NOISY)), 600)
 
 
 def test_guards_name_each_broken_or_missing_bound():
@@ -203,7 +205,7 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
             load = 3 - load if chance.random() < 0.15 else load
             seconds = load * chance.lognormvariate(0, 0.05) / (speed_up if step == "candidate" else 1)
             runs[step].append(Sample(seconds))
-            step = PairedRule(0, 0.05, 8, 20).judge(Evidence(-1, **runs, judged=judged))
+            step = PairedRule(0, 0.05, 8, 20).judge(Evidence(DOWN, **runs, judged=judged))
         return step.merge
 
     assert sum(any(merges(1, judged) for judged in range(20)) for _ in range(300)) <= 15

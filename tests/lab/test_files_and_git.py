@@ -95,7 +95,7 @@ def test_a_study_that_can_make_no_worktree_stops_and_names_the_cause(tmp_path):
     code, output = project.arbor("run", "--run-name", "x")
     assert code == 1
     assert "git worktree failed" in output
-    assert (project.session().load().stopped.reason, project.session().load().cycles) == ("error", 3)
+    assert (project.session().load().stopped.reason, project.session().load().cycles) == ("error", 1)
 
 
 PIPELINE = """# my pipeline

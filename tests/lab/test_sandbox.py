@@ -130,9 +130,9 @@ echo ./extra-1-py3-none-any.whl > requirements.txt; echo 'from extra import VALU
 @pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])
 def test_file_tools_keep_to_the_same_limits(project, mode):
     async def check():
-        async with opening.start(project.settings(f"sandbox={mode}"), "x") as study:
-            study.begin(node := study.propose(Idea("ROOT", "Look around")))
-            files = await study.worktree(node)
+        async with opening.start(project.settings(f"sandbox={mode}"), "arbor", "x") as study:
+            async with study.workspace(study.propose(Idea("ROOT", "Look around")), begin=True) as workspace:
+                files = workspace.worktree
             for name, target in {"out": project.path / "secret.csv", "in": "corpus/test.csv", "up": "../.."}.items():
                 (files.root / name).symlink_to(target)
             paths = ["secret.csv", "corpus/test.csv", "corpus/../.env", "arbor.yaml", ".git", "../x", "/etc/passwd"]

@@ -6,7 +6,6 @@ import pytest
 
 from arbor.errors import UsageError
 from arbor.tree import events as ev
-from arbor.tree.journal import Reader
 from tests.support.model_server import ModelServer, call, in_turn
 from tests.support.projects import EVAL, Project, needs_sandbox, outcomes, wait_until
 from tests.support.slurm import cluster, needs_slurm
@@ -38,7 +37,7 @@ def slurm(*command):
 
 
 def submitted(project):
-    events = Reader(project.session().journal).read() if project.session().journal.exists() else []
+    events = project.events()
     return [event for event in events if isinstance(event, ev.Submitted) and event.node == "1"]
 
 

@@ -133,9 +133,9 @@ def test_commands_run_a_study_that_the_user_steers_between_them(project):
     assert step(project, "end")["ended"] == "exhausted"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}
     assert step(project, "open", "coordinator.max_cycles=9")["experiments_left"] == 8
-    assert "task.eval.test [the rest may" in step(project, "open", 'task.eval.test="echo score: 1"')["error"]
+    assert "task.eval.test is for the user" in step(project, "open", 'task.eval.test="echo score: 1"')["error"]
 
 
 def test_a_held_out_baseline_that_fails_is_not_quoted(project):
     project.configure(task={"eval": {"test": "echo sesame; false"}})
-    assert "on test [the rest may concern held-out data]" in step(project, "start")["error"]
+    assert "on test, the evaluation failed. Its output is held out" in step(project, "start")["error"]

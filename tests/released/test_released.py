@@ -35,7 +35,6 @@ def test_every_public_name_is_still_there(release):
 
 @each_release
 @pytest.mark.parametrize("name", KILLED_AT)
-@pytest.mark.xfail(reason="a study does not resume in another folder yet")
 def test_a_stored_study_shows_the_same_and_resumes(release, name, tmp_path):
     project = unpack(release, name, tmp_path)
     then = json.loads((release / f"{name}.json").read_bytes())

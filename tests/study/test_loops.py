@@ -14,8 +14,10 @@ from arbor.errors import UsageError
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules.band import BandRule
 from arbor.study.lifecycle import opening, running
+from arbor.tree.objective import Objective
 from tests.support.projects import Project, needs_sandbox, outcomes
 
+UP, DOWN = Objective("maximize"), Objective("minimize")
 DEV_ONLY = {"eval": {"test": None}}
 
 
@@ -49,7 +51,7 @@ def test_the_ratchet_moves_its_head_only_on_a_gain_and_appends_every_result(proj
 
 def test_the_ratchet_has_no_tree_and_one_experiment_at_a_time(project):
     async def drive():
-        async with opening.start(project.settings("coordinator=ratchet"), "x") as study:
+        async with opening.start(project.settings("coordinator=ratchet"), "arbor", "x") as study:
             first, second = (study.propose(Idea("ROOT", text)) for text in "ab")
             with pytest.raises(UsageError, match="may be 1 deep"):
                 study.propose(Idea(first.id, "c"))
@@ -95,13 +97,15 @@ def test_a_crash_can_be_retried_once_or_stop_the_study_for_a_person(project):
     ],
 )
 def test_a_verdict_follows_the_relative_change(sign, trunk, runs, answer):
-    step = BandRule(0, 10, 2).judge(Evidence(sign, [Sample(trunk)] * 10, candidate=list(map(Sample, runs))))
+    step = BandRule(0, 10, 2).judge(
+        Evidence(UP if sign > 0 else DOWN, [Sample(trunk)] * 10, candidate=list(map(Sample, runs)))
+    )
     assert getattr(step, "label", step) == answer
     assert getattr(step, "merge", False) == answer.endswith("KEEP")
 
 
 def test_merge_threshold_holds_on_top_of_a_verdict():
-    assert not BandRule(30, 10, 1).judge(Evidence(1, [Sample(100)] * 10, candidate=[Sample(120)])).merge
+    assert not BandRule(30, 10, 1).judge(Evidence(UP, [Sample(100)] * 10, candidate=[Sample(120)])).merge
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,7 @@ def test_clean_removes_only_what_is_asked_for(tmp_path):
     assert project.arbor("clean", "x", "--branches", "--experiments", "--stub", "--yes")[0] == 0
     refs = project.git("for-each-ref", "--format=%(refname:short)").splitlines()
     assert [ref for ref in refs if "kept" not in ref] == ["main"]
-    assert len(refs) == 4
+    assert len([ref for ref in refs if not ref.startswith("arbor/")]) == 4
     assert not (tmp_path / ".dvc").exists()
     assert (tmp_path / ".git/info/exclude").read_bytes() == excludes
     assert json.loads(project.arbor("show", "x", "--json")[1])["best"]["dev"] == 51

@@ -190,9 +190,11 @@ def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault
     monkeypatch.setattr(Lab, "dvc", faulty)
     project = Project(tmp_path)
     tree = project.run("echo 5 > src/a.txt")
-    assert outcomes(tree) == {"1": ("done", 55)}
-    assert "apply" in tree.nodes["1"].reason
+    assert (outcomes(tree), tree.stopped.reason) == ({"1": ("running", 55)}, "error")
+    assert "apply" in tree.stopped.detail
     assert project.git("rev-parse", "research/x/trunk") == tree.root.commit
+    monkeypatch.setattr(Lab, "dvc", real)
+    assert outcomes(project.resume()) == {"1": ("merged", 55)}
 
 
 @pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])

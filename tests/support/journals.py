@@ -7,7 +7,7 @@ import time
 
 from arbor.config.schema.config import Config
 from arbor.tree import events as ev
-from arbor.tree.journal import Writer
+from arbor.tree.journal import append_line
 from arbor.tree.records import ROOT, Code, Measurement, Usage, Verdict
 from arbor.tree.session import SESSIONS, Session
 from arbor.tree.tree import Tree
@@ -25,7 +25,7 @@ class Journal:
         task = {"goal": "Raise accuracy", "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"}} | (task or {})
         self.session = Session(repo / SESSIONS / run)
         self.session.path.mkdir(parents=True)
-        self._writer, self._commits = Writer(self.session.journal, 0, str), 0
+        self._length = self._commits = 0
         started = ev.Started(
             at=time.time(),
             id="x",
@@ -37,7 +37,11 @@ class Journal:
             sealed=sealed,
             config=Config(task=task, **settings).without_secrets(),
         )
-        self.tree = Tree(self._writer.append(started))
+        self.tree = Tree(self._write(started))
+
+    def _write(self, event):
+        self._length = append_line(self.session.journal, self._length, event.model_dump_json().encode())
+        return event
 
     def _code(self):
         self._commits += 1
@@ -45,14 +49,22 @@ class Journal:
 
     def add(self, event):
         clock = self.tree.clock + 3
-        self.tree.apply(self._writer.append(event.model_copy(update={"clock": clock, "at": time.time()})))
+        self.tree.apply(self._write(event.model_copy(update={"clock": clock, "at": time.time()})))
         return event
 
     def measure(self, id, split, scores, purpose):
         for score in scores:
             seed, tree = len(self.tree.measurements), self.tree.nodes[id].code.tree
             run = Measurement(
-                key=f"run{seed}", node=id, tree=tree, split=split, seed=seed, score=score, seconds=2, purpose=purpose
+                key=f"run{seed}",
+                node=id,
+                tree=tree,
+                split=split,
+                seed=seed,
+                score=score,
+                seconds=2,
+                purpose=purpose,
+                files={},
             )
             self.add(ev.Measured(measurement=run))
 
@@ -86,7 +98,7 @@ class Journal:
         reason = f"The evaluation crashed: {said}" if dev is None else "It did not beat trunk on dev."
         if test or merge:
             reason = "It beat trunk." if merge else "The gain is within the noise."
-            gain = self.tree.sign * (self.tree.nodes[id].test - self.tree.trunk.test) if test else None
+            gain = self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test) if test else None
             interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
             verdict = Verdict(merge=merge, reason=reason, gain=gain, interval=interval, confidence=0.95)
             self.add(ev.Judged(node=id, verdict=verdict))

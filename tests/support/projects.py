@@ -77,6 +77,9 @@ class Project:
     def session(self, name="x"):
         return Session(self.path / ".arbor/sessions" / name)
 
+    def events(self, name="x"):
+        return list(self.session(name).reader().read()) if self.session(name).has_started else []
+
     def settings(self, *overrides):
         return compose(Invocation(cwd=self.path, overrides=list(overrides)))
 

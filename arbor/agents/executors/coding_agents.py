@@ -14,7 +14,7 @@ from arbor.agents.llm.tools import json_object
 from arbor.agents.roles import Workspace
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
-from arbor.lab.sandbox.bubblewrap import is_sealed
+from arbor.lab.sandbox.boundaries import choose_sandbox
 from arbor.tree.records import Usage
 
 
@@ -103,7 +103,7 @@ class Codex(CodingAgent):
 
     def arguments(self, dollars: float | None) -> str:
         # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its commands.
-        mode = "danger-full-access" if is_sealed(self._config) else "workspace-write"
+        mode = "danger-full-access" if choose_sandbox(self._config).sealed else "workspace-write"
         return shlex.join(["--json", "--sandbox", mode, *self._model_flag("openai"), "-"])
 
     async def ending(self, printed: str, workspace: Workspace) -> Ending | None:

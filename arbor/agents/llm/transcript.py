@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.errors import ArborError
+from arbor.tree.journal import append_line
 
 # Beside the chat format's keys: `model` on a reply; `name` on a tool's result, and `final` if it ended the work;
 # on a user turn, `opens` if it sets a new task, or `compacts` if it stands for all that came after the first one.
@@ -27,13 +28,10 @@ class Transcript:
 
     def append(self, message: Message, redact: Callable[[str], str]) -> None:
         """The model, too, sees only what is stored: it can't repeat a secret, and a resume changes no signed turn."""
-        line = redact(json.dumps(message, ensure_ascii=False)).encode(errors="replace") + b"\n"
+        line = redact(json.dumps(message, ensure_ascii=False)).encode(errors="replace")
         if self._path:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("ab") as file:
-                file.truncate(self._length)
-                file.write(line)
-            self._length += len(line)
+            self._length = append_line(self._path, self._length, line)
         self.messages.append(json.loads(line))
 
     def since(self, mark: str) -> list[Message]:

@@ -11,6 +11,7 @@ from arbor.config.schema.config import Config
 from arbor.config.schema.section import Scalar
 from arbor.text import number, one_line
 from arbor.tree.agent_view import AgentView, NodeView
+from arbor.tree.objective import Objective
 from arbor.tree.records import ROOT, Choices
 
 RANDOM_START = 4  # measured points of a group before Optuna models it
@@ -69,13 +70,13 @@ class Group:
             if same(option, choices[key])
         }
 
-    def effects(self, sign: int) -> list[tuple[Choices, float]]:
+    def effects(self, objective: Objective) -> list[tuple[Choices, float]]:
         """Each measured point's dev gain over where the group began, with other groups' merges taken out."""
-        merges = [(sign * (node.dev or 0), node.gain or 0) for node in self.nodes if node.status == "merged"]
+        merges = [(objective.oriented(node.dev or 0), node.gain or 0) for node in self.nodes if node.status == "merged"]
         effects: list[tuple[Choices, float]] = []
         for node in self.nodes:
             if node.gain is not None and node.trunk_dev is not None:
-                before = sum(gain for dev, gain in merges if dev <= sign * node.trunk_dev)
+                before = sum(gain for dev, gain in merges if dev <= objective.oriented(node.trunk_dev))
                 # A dev gain that did not merge is no lead to follow.
                 effects.append((node.choices, before + (node.gain if node.status == "merged" else min(node.gain, 0))))
         return effects if merges else [(self.trunk, 0), *effects]
@@ -156,7 +157,7 @@ class SearchStrategist:
 
     def _pick_choices(self, group: Group, view: AgentView, at_random: bool) -> Choices:
         random = Random(f"{self._config.seed} {group.name} {len(group.nodes)}")
-        effects = [] if at_random else group.effects(1 if view.direction == "maximize" else -1)
+        effects = [] if at_random else group.effects(view.objective)
         modelled = _suggestions(group, effects, random.getrandbits(32)) if len(effects) >= RANDOM_START else []
         drawn = ({key: random.choice(options) for key, options in group.space.items()} for _ in range(DRAWS))
         return next(group.untried(chain(modelled, drawn, group.grid())))

@@ -1,4 +1,4 @@
-"""`arbor record`, `arbor retry`, `arbor merge` and `arbor clean`."""
+"""`arbor record`, `arbor retry`, `arbor repair`, `arbor merge` and `arbor clean`."""
 
 import sys
 from contextlib import closing
@@ -28,7 +28,7 @@ def record(
 
     session = find_session(cwd, run_name)
     try:
-        with closing(Ledger(session, str)) as ledger:
+        with closing(Ledger(session)) as ledger:
             manual.enter(ledger, values)
     except Busy:
         manual.check(session.load(), values)
@@ -69,16 +69,27 @@ def retry(
 
 
 @app.command()
+def repair(run: Run = None, cwd: Cwd = HERE) -> None:
+    """Cut a damaged study back to where its journal replays, so that it can be resumed."""
+    from arbor.study.lifecycle import repair as repairing
+    from arbor.tree.session import find_session
+    from arbor.views.data.result import resume_command
+
+    session = find_session(cwd, run)
+    print(plain(f"{repairing.repair(session)}\nGo on with: {resume_command(session.load())}"))
+
+
+@app.command()
 def merge(
     run: Run = None,
     scaffold: Annotated[bool, typer.Option(help="Also bring Arbor's DVC stage, so that `dvc repro` works.")] = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
-    from arbor.handover import clean
+    from arbor.handover.merge import merge_trunk
     from arbor.tree.session import find_session
 
-    print(plain(clean.merge(find_session(cwd, run), scaffold)))
+    print(plain(merge_trunk(find_session(cwd, run), scaffold)))
 
 
 @app.command()
@@ -91,7 +102,7 @@ def clean(
     cwd: Cwd = HERE,
 ) -> None:
     """Remove a study's worktrees. Its journal, report and logs stay."""
-    from arbor.handover import clean
+    from arbor.handover import clean as cleaning
     from arbor.tree.session import find_session
 
     session = find_session(cwd, run)
@@ -100,5 +111,5 @@ def clean(
         raise UsageError(f"Node {editing[0]} has edits that only its worktree holds. Resume the study, or add --yes.")
     if branches and not yes and sys.stdin.isatty():
         typer.confirm(f"Delete the branches of {session.name}, with any gain that you haven't merged?", abort=True)
-    for line in clean.clean(session, branches, experiments, stub):
+    for line in cleaning.clean(session, branches, experiments, stub):
         print(line)

@@ -26,7 +26,7 @@ def install(
 
     if not project and cwd != Path.cwd():
         raise UsageError("--cwd names the repository for --project. Add --project, or leave --cwd out.")
-    hosts = [skills.CLAUDE] * (claude or not codex) + [skills.CODEX] * (codex or not claude)
+    hosts = [skills.CLAUDE, skills.CODEX] if claude == codex else [skills.CLAUDE if claude else skills.CODEX]
     for line in skills.install(hosts, cwd if project else Path.home(), force):
         print(line)
 

@@ -86,7 +86,7 @@ def diff(
 
     tree = find_session(cwd, run).load()
     new = find_node(tree, second or first)
-    old = find_node(tree, first) if second else changes.started_from(tree, new)
+    old = find_node(tree, first) if second else tree.started_from(new)
     patch = changes.between(tree, old, new) or "Their code is the same."
     rich_text.console().print(
         rich_text.side_by_side(tree, old, new), "", rich_text.patch(patch), sep="\n", soft_wrap=True

@@ -32,7 +32,7 @@ def config(
     from arbor.config.settings import Invocation
 
     settings = compose(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal))
-    for notice in settings.notices:
+    for notice in settings.notices_for("arbor"):
         print(plain(notice), file=sys.stderr)
     data = settings.config.without_secrets()
     print(json.dumps(data, indent=2) if as_json else plain(to_yaml(data)).rstrip("\n"))

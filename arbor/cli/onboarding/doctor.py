@@ -13,6 +13,7 @@ from arbor.config.settings import Invocation, Settings
 from arbor.errors import ArborError, UsageError
 from arbor.lab.repo import preflight
 from arbor.lab.sandbox import bubblewrap
+from arbor.lab.sandbox.boundaries import choose_sandbox
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
 
@@ -27,8 +28,8 @@ def examine(invocation: Invocation) -> bool:
 
     def read_config() -> str:
         settings.append(compose(invocation))
-        if settings[0].notices:
-            raise Caution(" ".join(settings[0].notices))
+        if notices := settings[0].notices_for("arbor"):
+            raise Caution(" ".join(notices))
         return "every key is known"
 
     has_git = _report("git", _git)
@@ -76,7 +77,7 @@ def _dvc() -> str:
 def _sandbox(settings: Settings | None) -> str:
     if settings and settings.config.sandbox.mode == "off":
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
-    if settings and bubblewrap.is_sealed(settings.config):
+    if settings and choose_sandbox(settings.config).sealed:
         return "bubblewrap works"
     if problem := bubblewrap.probe():
         raise Caution(f"Agents' commands would run unconfined: {problem}.")

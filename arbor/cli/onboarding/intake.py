@@ -15,7 +15,7 @@ from arbor.config.loading import groups
 from arbor.config.settings import Settings
 from arbor.errors import ArborError, UsageError
 from arbor.lab.repo import preflight
-from arbor.lab.sandbox import bubblewrap
+from arbor.lab.sandbox.boundaries import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun, dry_run
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Conversation:
         return None
 
     def _may_run(self) -> bool:
-        is_risky = self._unseen_commands and not self._unattended and not bubblewrap.is_sealed(self._settings.config)
+        is_risky = self._unseen_commands and not self._unattended and not choose_sandbox(self._settings.config).sealed
         if is_risky:
             say(f"\n{contract_screen(self._settings.config, None)}\n")
         self._unseen_commands = False

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from arbor.config.keys import Key, children, did_you_mean, dotted, kinds
+from arbor.config.keys import Key, children, dotted, kinds
 from arbor.errors import UsageError
+from arbor.text import did_you_mean
 
 RENAMED = {
     "max_cycles": "coordinator.max_cycles",

@@ -1,17 +1,12 @@
 """Composes the layers with Hydra, and checks the result against the schema."""
 
-import re
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
+import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -19,6 +14,7 @@ from pydantic_core import ErrorDetails
 from arbor.config import keys
 from arbor.config.keys import Key, dotted
 from arbor.config.loading import compat, groups, precedence
+from arbor.config.loading.hydra_session import hydra_session
 from arbor.config.loading.layer import COMMAND_LINE, Layer, union
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
@@ -26,14 +22,7 @@ from arbor.errors import UsageError
 from arbor.text import one_line
 
 _STORE = "arbor_layers"
-_STORE_LOCK = threading.Lock()
 SAFEGUARDS = ("protected", "hidden", "labels", "answers", "required_outputs")
-_OF_ONE_KIND = {
-    ("gate", "false_merge_rate"): "noise",
-    ("gate", "baseline_runs"): "verdict",
-    ("gate", "round_runs"): "verdict",
-    ("compute", "long_job_seconds"): "slurm",
-}
 
 
 def compose(invocation: Invocation) -> Settings:
@@ -50,14 +39,8 @@ def compose(invocation: Invocation) -> Settings:
         invocation = invocation.model_copy(update={"config_file": project})
     private = sorted(str(file.relative_to(repo)) for file in files if file.is_relative_to(repo))
     notices = [notice for layer in layers for notice in layer.notices]
-    return Settings(config, repo, invocation, private, [*notices, *_without_effect(config)])
-
-
-def _without_effect(config: Config) -> Iterator[str]:
-    for (name, key), kind in _OF_ONE_KIND.items():
-        section = getattr(config, name)
-        if section.kind != kind and getattr(section, key) != type(section).model_fields[key].default:
-            yield f"{name}.{key} has no effect without {name}={kind}."
+    is_preset = {key: layer.file and groups.is_built_in(layer.file) for layer in layers for key in layer.values}
+    return Settings(config, repo, invocation, private, notices, frozenset(filter(is_preset.get, is_preset)))
 
 
 def build(layers: list[Layer]) -> Config:
@@ -68,33 +51,19 @@ def build(layers: list[Layer]) -> Config:
     try:
         return Config.model_validate(data)
     except ValidationError as error:
-        raise UsageError(_explain(error.errors(), layers)) from None
+        raise _refusal(error.errors()[0], layers) from None
 
 
 def _tells_the_task(layer: Layer) -> bool:
     return any(key[0] in ("task", "hooks") or keys.is_secret(key[-1]) for key in layer.values)
 
 
-def _each_string(value: Any, change: Callable[[str], str]) -> Any:
+def _each(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _each_string(item, change) for key, item in value.items()}
+        return {key: _each(item, kind, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [_each_string(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
-
-
-def _encode(text: str) -> str:
-    """Strings pass through Hydra percent-encoded, so that `${` and `???` stay text."""
-    return quote(text, errors="surrogatepass")
-
-
-def _encode_unless_reference(text: str) -> str:
-    """Only a built-in file may stand for another key's value, as in `${task.vars.DATA}`."""
-    return text if re.fullmatch(r"\$\{\w+(\.\w+)+\}", text) else _encode(text)
-
-
-def _decode(text: str) -> str:
-    return unquote(text, errors="surrogatepass")
+        return [_each(item, kind, change) for item in value]
+    return change(value) if isinstance(value, kind) else value
 
 
 def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
@@ -102,24 +71,21 @@ def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _merge(layers: list[Layer]) -> dict[str, Any]:
-    store = ConfigStore.instance()
-    with _STORE_LOCK:
+    """Each layer is an entry of Hydra's defaults list. Text goes as bytes, in which `${` and `???` mean nothing."""
+    with hydra_session():
+        store = ConfigStore.instance()
         try:
             for index, layer in enumerate(layers):
-                built_in = layer.file and groups.is_built_in(layer.file)
-                node = _each_string(keys.nested(layer.values), _encode_unless_reference if built_in else _encode)
+                node = _each(keys.nested(layer.values), str, lambda text: text.encode(errors="surrogatepass"))
                 store.store(group=_STORE, name=f"layer{index}", node=node, package="_global_")
             defaults = [f"layer{index}" for index in range(len(layers))]
             store.store(group=_STORE, name="root", node={"defaults": [*defaults, "_self_"]}, package="_global_")
-            # Not `hydra.compose`: that needs the global Hydra, which a sweep or the caller's own app may hold.
-            loader = ConfigLoaderImpl(create_config_search_path(None))
-            composed = loader.load_configuration(f"{_STORE}/root", [], RunMode.RUN)
+            composed = OmegaConf.to_container(hydra.compose(f"{_STORE}/root"))
         except HydraException:
             raise UsageError(_clash(layers)) from None
         finally:
             store.repo.pop(_STORE, None)
-    sections = OmegaConf.masked_copy(composed, [str(name) for name in composed if name != "hydra"])
-    return _without_nulls(_each_string(OmegaConf.to_container(sections, resolve=True), _decode))
+    return _without_nulls(_each(composed, bytes, lambda data: data.decode(errors="surrogatepass")))
 
 
 def _clash(layers: list[Layer]) -> str:
@@ -173,8 +139,7 @@ def _keep_endpoint_to_its_provider(data: dict[str, Any], layers: list[Layer]) ->
             layer.notices.append(f"{layer.source}: llm.{name} belongs to {models[0]}, and is not used for {models[1]}.")
 
 
-def _explain(errors: list[ErrorDetails], layers: list[Layer]) -> str:
-    error = errors[0]
+def _refusal(error: ErrorDetails, layers: list[Layer]) -> UsageError:
     key: Key = ()
     for part in error["loc"]:  # pydantic adds list positions and the members of unions
         if keys.kinds((*key, str(part))):
@@ -188,7 +153,7 @@ def _explain(errors: list[ErrorDetails], layers: list[Layer]) -> str:
         problem = f"should be text, or hold keys ({', '.join(keys.children(key))})"
     elif error["type"] == "string_type" and isinstance(error["input"], dict):
         problem = "should be text. Put quotes around text that holds ': '"
-    if isinstance(error["input"], str | int | float) and not keys.is_secret(dotted(key)):
-        problem += f" (found {one_line(repr(error['input']), 60)})"
+    is_shown = isinstance(error["input"], str | int | float) and not keys.is_secret(dotted(key))
+    found = f" (found {one_line(repr(error['input']), 60)})" if is_shown else ""
     where = ": ".join(filter(None, [layers[_origin(key, layers)].source, dotted(key)]))
-    return f"{where}: {problem.rstrip('.')}."
+    return UsageError(f"{where}: {problem.rstrip('.')}{found}.", public=f"{where}: {problem.rstrip('.')}.")

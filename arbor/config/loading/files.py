@@ -8,13 +8,13 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.nodes import Node, ScalarNode
 
 from arbor.errors import UsageError
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
-MAX_VALUES = 20_000  # aliases let a small file stand for a huge one
+MAX_VALUES = 40_000  # keys included
 
 
 class _Constructor(SafeConstructor):
@@ -39,7 +39,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     yaml = YAML(typ="safe", pure=True)  # YAML 1.2: 1e-3 is a number, `no` is a word, and a key may stand only once
     yaml.Constructor = _Constructor
     try:
-        data = yaml.load(path.read_bytes())
+        _check_size(yaml.compose(content := path.read_bytes()), path)
+        data = yaml.load(content)
     except MarkedYAMLError as error:
         raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {_advice(str(error.problem))}") from None
     except YAMLError:
@@ -50,7 +51,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} holds a date, tag or key that YAML can't read. Put it in quotes.") from None
     if not isinstance(data, dict | None):
         raise UsageError(f"{path} must hold `key: value` lines, with a space after each colon.")
-    return dict(_plain(data or {}, path))
+    return dict(_plain(data or {}))
 
 
 def to_yaml(data: Any) -> str:
@@ -79,18 +80,20 @@ def _too_much(path: Path) -> UsageError:
     return UsageError(f"{path} passes the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Simplify it.")
 
 
-def _plain(data: Any, path: Path) -> Any:
-    seen = 0
-
-    def convert(value: Any, depth: int) -> Any:
-        nonlocal seen
-        seen += 1
-        if depth > MAX_DEPTH or seen > MAX_VALUES:
+def _check_size(document: Node | None, path: Path) -> None:
+    """Before anything is built: aliases and merge keys let a small file stand for a huge one."""
+    waiting: list[tuple[Any, int]] = [(document, 0)]
+    for node, depth in waiting:
+        if depth > MAX_DEPTH or len(waiting) > MAX_VALUES:
             raise _too_much(path)
-        if isinstance(value, dict):
-            return {str(key): convert(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list):
-            return [convert(item, depth + 1) for item in value]
-        return value if isinstance(value, str | int | float | None) else str(value)
+        if node and not isinstance(node, ScalarNode):
+            entries = [entry if isinstance(entry, tuple) else [entry] for entry in node.value]
+            waiting += [(part, depth + 1) for entry in entries for part in entry]
 
-    return convert(data, 0)
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return value if isinstance(value, str | int | float | None) else str(value)

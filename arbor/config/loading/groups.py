@@ -10,7 +10,7 @@ from arbor.config import keys
 from arbor.config.loading.files import read_yaml, user_file
 from arbor.config.loading.layer import SECTION_GROUPS, Layer
 from arbor.errors import UsageError
-from arbor.text import one_line
+from arbor.text import did_you_mean, one_line
 
 _PLUGIN_SCHEMA = "1"
 
@@ -39,7 +39,7 @@ def load(group: str, name: str, cwd: Path, also: tuple[str, ...] = ()) -> Option
     """`also` has names that the caller would have taken, for the suggestion."""
     files = options(group, cwd)
     if name not in files:
-        raise UsageError(f"There is no {group} {one_line(name, 40)}. {keys.did_you_mean(name, [*also, *files])}")
+        raise UsageError(f"There is no {group} {one_line(name, 40)}. {did_you_mean(name, [*also, *files])}")
     file = files[name]
     data = read_yaml(file)
     if group == "plugin":
@@ -74,7 +74,7 @@ def _plugin(data: dict[str, Any], file: Path, cwd: Path) -> Option:
     own_keys = ("name", "description", "schema_version", "profiles", "config_overrides")
     for key in data:
         if key not in own_keys and key != "profile" and _is_near(key, own_keys):
-            raise UsageError(f"{file}: unknown key {one_line(key)}. {keys.did_you_mean(key, own_keys)}")
+            raise UsageError(f"{file}: unknown key {one_line(key)}. {did_you_mean(key, own_keys)}")
     profiles, overrides = _profiles(data, "profiles", file), _section(data, "config_overrides", file)
     layer = Layer.of(data, str(file), file)
     layer.add(keys.leaves(overrides))

@@ -9,6 +9,7 @@ from arbor.config.loading.layer import SECTION_GROUPS, Layer
 from arbor.config.loading.overrides import command_line
 from arbor.config.settings import Invocation
 from arbor.errors import UsageError
+from arbor.text import did_you_mean
 
 PROJECT_FILES = ("research_config.yaml", "arbor.yaml", "autoresearch.yaml")
 CONTRACTS = Path(".arbor/contracts")
@@ -93,7 +94,7 @@ def _profile(group: str, name: str, plugin: groups.Option | None, cwd: Path) -> 
         return groups.load(group, name, cwd, also=tuple(own)).layer
     if not plugin:
         raise UsageError(f"plugin_profile {name} needs a plugin. Name one with `plugin`.")
-    raise UsageError(f"{plugin.layer.source} has no profile {name}. {keys.did_you_mean(name, own)}")
+    raise UsageError(f"{plugin.layer.source} has no profile {name}. {did_you_mean(name, own)}")
 
 
 def _chosen_sections(layer: Layer, cwd: Path) -> list[Layer]:

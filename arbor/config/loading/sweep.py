@@ -13,25 +13,19 @@ from math import ceil, prod
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
+import hydra
 from hydra.core.override_parser.types import Glob
-from hydra.core.plugins import Plugins
-from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig
 from pydantic import SecretStr
 
-from arbor.bundled import CONF
-from arbor.config import keys
 from arbor.config.loading import groups, overrides
 from arbor.config.loading.compose import compose
 from arbor.config.loading.files import to_yaml
+from arbor.config.loading.hydra_session import hydra_session
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import UsageError
-from arbor.text import one_line
+from arbor.text import did_you_mean, one_line
 
 T = TypeVar("T")
 MAX_JOBS = 1000
@@ -47,16 +41,17 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
     ]
     api_keys = [key and key.get_secret_value() for key in (settings.config.llm.api_key for settings, _ in plans)]
     jobs = _Jobs(job, [(_with_key(settings, None), varying) for settings, varying in plans])
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    arguments = [f"job=range({len(plans)})"]
-    for_hydra = [*filter(overrides.is_for_hydra, invocation.overrides), *arguments]
+    arguments = [*filter(overrides.is_for_hydra, invocation.overrides)]
     longest = max(settings.config.budget.time for settings, _ in plans)
-    config = _hydra_config(loader, for_hydra, invocation.cwd, longest)
-    _write_settings(Path(config.hydra.sweep.dir), plans)
-    context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
+    with hydra_session() as session:
+        arguments = [*_defaults(arguments, invocation.cwd, longest), *arguments]
+        folder = hydra.compose("sweep", arguments, return_hydra_config=True).hydra.sweep.dir
+        app = session.hydra
+    assert app
+    _write_settings(Path(folder), plans)
     with _exported(_KEYS_VARIABLE, json.dumps(api_keys)):
-        sweeper = Plugins.instance().instantiate_sweeper(config=config, hydra_context=context, task_function=jobs)
-        return [result.return_value for batch in sweeper.sweep(arguments) for result in batch]
+        batches = app.multirun("sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False)
+    return [result.return_value for batch in batches for result in batch]
 
 
 @dataclass(frozen=True)
@@ -106,14 +101,13 @@ def _values(override: str, cwd: Path) -> list[str]:
     return [f"{name}={value}" for value in values]
 
 
-def _hydra_config(loader: ConfigLoaderImpl, arguments: list[str], cwd: Path, seconds: float) -> DictConfig:
-    setup_globals()
+def _defaults(arguments: list[str], cwd: Path, seconds: float) -> list[str]:
     try:
-        launcher = loader.load_configuration("sweep", arguments, RunMode.MULTIRUN).hydra.launcher
+        launcher = hydra.compose("sweep", arguments, return_hydra_config=True).hydra.launcher
     except MissingConfigException as error:
         wanted = str(error.missing_cfg_file)
         raise UsageError(
-            f"Hydra has no {wanted}. {keys.did_you_mean(wanted.rpartition('/')[2], error.options or [])} "
+            f"Hydra has no {wanted}. {did_you_mean(wanted.rpartition('/')[2], error.options or [])} "
             "The joblib and submitit launchers come with: pip install 'arbor-dvc[cluster]'"
         ) from None
     except HydraException as error:
@@ -126,7 +120,7 @@ def _hydra_config(loader: ConfigLoaderImpl, arguments: list[str], cwd: Path, sec
         if by_submitit and re.search(r"\$\{|%[jtAa]", str(cwd)):
             raise UsageError(f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER.")
         defaults.append(overrides.quoted("hydra.sweep.dir", str(_new_folder(cwd)).replace("${", "\\${")))
-    return loader.load_configuration("sweep", [*defaults, *arguments], RunMode.MULTIRUN)
+    return defaults
 
 
 def _new_folder(cwd: Path) -> Path:

@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-import yaml
 from pydantic import Field, SecretStr, model_validator
 
 from arbor.bundled import CONF
+from arbor.config.loading.files import read_yaml
 from arbor.config.schema.section import Seconds, Section, Strings
 
 
@@ -52,7 +52,7 @@ class ExecutorSettings(Section):
         """`kind: codex` beside other keys means what `executor=codex` does."""
         if not isinstance(data, dict) or data.get("kind") not in ("claude_code", "codex", "mini_swe_agent"):
             return data
-        preset = yaml.safe_load((CONF / "executor" / f"{data['kind']}.yaml").read_bytes())
+        preset = read_yaml(CONF / "executor" / f"{data['kind']}.yaml")
         return preset | {key: value for key, value in data.items() if value is not None}
 
 

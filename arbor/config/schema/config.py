@@ -13,18 +13,17 @@ from arbor.config.schema.agents import (
     StrategistSettings,
 )
 from arbor.config.schema.compute import ComputeSettings
-from arbor.config.schema.gate import GateSettings
 from arbor.config.schema.scout import ScoutSettings
-from arbor.config.schema.section import Scalar, Seconds, Section, Strings
+from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Seconds, Section, Strings
 from arbor.config.schema.task import Task
 
 
 class CoordinatorSettings(Section):
-    kind: Literal["tree", "ratchet"] = "tree"
-    max_cycles: int = Field(20, ge=0)
+    kind: Fixed[Literal["tree", "ratchet"]] = "tree"
+    max_cycles: Raisable[int] = Field(20, ge=0)
     max_depth: int = Field(2, ge=1)
     parallel: int = Field(2, ge=1)
-    merge_threshold: float = Field(0, ge=0)
+    merge_threshold: Fixed[float] = Field(0, ge=0)
     insights: bool = True
     lessons: bool = True  # start from earlier studies of the same goal
     max_failures: int = Field(3, ge=1)  # infrastructure failures in a row that stop the study
@@ -46,9 +45,17 @@ class CoordinatorSettings(Section):
         return self
 
 
+class GateSettings(Section):
+    kind: Literal["noise", "margin", "verdict"] = "noise"
+    false_merge_rate: float = Field(0.05, gt=0, lt=1)  # for the whole study
+    max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
+    baseline_runs: int = Field(10, ge=10)  # for verdicts: measurements of the baseline, and of each trunk
+    round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
+
+
 class Limits(Section):
-    cost: float | None = Field(None, gt=0)  # dollars
-    tokens: int | None = Field(None, gt=0)
+    cost: Raisable[float | None] = Field(None, gt=0)  # dollars
+    tokens: Raisable[int | None] = Field(None, gt=0)
 
 
 class Stage(Section):
@@ -60,11 +67,11 @@ class Stage(Section):
 
 
 class BudgetSettings(Limits):
-    time: Seconds = 48 * 3600
+    time: Raisable[Seconds] = 48 * 3600
     reserve: float | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
     target: float | None = None
     node: Limits = Limits()
-    stages: dict[Literal["smoke", "pilot", "full"], Stage] = {}
+    stages: Fixed[dict[Literal["smoke", "pilot", "full"], Stage]] = {}
 
     @field_validator("stages", mode="before")
     @classmethod
@@ -107,9 +114,9 @@ class SandboxSettings(Section):
 class GitSettings(Section):
     base_branch: str | None = None  # default: the remote's default branch, main or master
     allow_non_base_branch: bool = False
-    branch_prefix: str = "research"
-    trunk_branch: str | None = None  # default: <branch_prefix>/<run>/trunk
-    workspace_dir: str | None = None  # where worktrees go; default: the study's folder
+    branch_prefix: Fixed[str] = "research"
+    trunk_branch: Fixed[str | None] = None  # default: <branch_prefix>/<run>/trunk
+    workspace_dir: Fixed[str | None] = None  # where worktrees go; default: the study's folder
     dvc_stub: bool = True  # an empty .dvc/ in the checkout, so that plain `dvc exp show` works
 
 
@@ -129,25 +136,25 @@ class UiSettings(Section):
 
 
 class Config(Section):
-    task: Task = Task()
-    ideas: Strings = []
-    seed: int = Field(0, ge=0)
-    coordinator: CoordinatorSettings = CoordinatorSettings()
-    strategist: StrategistSettings = StrategistSettings()
-    executor: ExecutorSettings = ExecutorSettings()
-    gate: GateSettings = GateSettings()
-    budget: BudgetSettings = BudgetSettings()
-    convergence: ConvergenceSettings = ConvergenceSettings()
-    llm: LlmSettings = LlmSettings()
-    context: ContextSettings = ContextSettings()
-    prompts: PromptsSettings = PromptsSettings()
-    skills: SkillsSettings = SkillsSettings()
-    scout: ScoutSettings = ScoutSettings()
-    sandbox: SandboxSettings = SandboxSettings()
-    compute: ComputeSettings = ComputeSettings()
-    git: GitSettings = GitSettings()
-    hooks: HooksSettings = HooksSettings()
-    ui: UiSettings = UiSettings()
+    task: Fixed[Task] = Task()
+    ideas: Free[Strings] = []
+    seed: Fixed[int] = Field(0, ge=0)
+    coordinator: Free[CoordinatorSettings] = CoordinatorSettings()
+    strategist: Free[StrategistSettings] = StrategistSettings()
+    executor: Free[ExecutorSettings] = ExecutorSettings()
+    gate: Fixed[GateSettings] = GateSettings()
+    budget: Free[BudgetSettings] = BudgetSettings()
+    convergence: Free[ConvergenceSettings] = ConvergenceSettings()
+    llm: Free[LlmSettings] = LlmSettings()
+    context: Free[ContextSettings] = ContextSettings()
+    prompts: Free[PromptsSettings] = PromptsSettings()
+    skills: Free[SkillsSettings] = SkillsSettings()
+    scout: Free[ScoutSettings] = ScoutSettings()
+    sandbox: Free[SandboxSettings] = SandboxSettings()
+    compute: Free[ComputeSettings] = ComputeSettings()
+    git: Free[GitSettings] = GitSettings()
+    hooks: Free[HooksSettings] = HooksSettings()
+    ui: Free[UiSettings] = UiSettings()
 
     @model_validator(mode="before")
     @classmethod

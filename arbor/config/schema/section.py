@@ -1,6 +1,7 @@
 """What every section of the config has in common."""
 
-from typing import Annotated, Any
+from enum import Enum
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -12,6 +13,20 @@ def _as_list(value: Any) -> Any:
 Strings = Annotated[list[str], BeforeValidator(_as_list)]
 Seconds = Annotated[float, Field(gt=0)]
 Scalar = bool | int | float | str | None
+
+
+class OnResume(Enum):
+    """Whether a setting may change when a study resumes. A key without a mark of its own has its section's."""
+
+    FIXED = "no"  # scores from before and after could not be compared, or held-out data would leak
+    FREE = "by the user"
+    BUDGET = "by the user, and an agent may raise it"
+
+
+T = TypeVar("T")
+Fixed = Annotated[T, OnResume.FIXED]
+Free = Annotated[T, OnResume.FREE]
+Raisable = Annotated[T, OnResume.BUDGET]
 
 
 class Section(BaseModel):

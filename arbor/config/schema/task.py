@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from arbor.config.schema.section import Scalar, Seconds, Section, Strings
+from arbor.config.schema.section import Free, Scalar, Seconds, Section, Strings
+from arbor.tree.records import Split
 
-Split = Literal["dev", "test", "final"]
 _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "minimise": "minimize"}
 
 
@@ -17,10 +17,6 @@ class Metric(Section):
     regex: str | None = None  # for log formats: its first group is the score
     lower_is_better_key: str | None = None  # the baseline's report may give the direction under this key
     stop_key: str | None = None  # the study ends when trunk's report has this key true
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.direction == "maximize" else -1
 
     @field_validator("direction", mode="before")
     @classmethod
@@ -52,10 +48,10 @@ class Eval(Section):
     test: str | DvcStage | None = None
     final: str | DvcStage | None = None
     produce: str | None = None
-    timeout: Seconds = 3600
-    stall_timeout: Seconds | None = None  # give up after this long without output
-    retries: int = Field(0, ge=0)
-    exclusive: bool = False  # measure alone, for metrics that are timings
+    timeout: Free[Seconds] = 3600
+    stall_timeout: Free[Seconds | None] = None  # give up after this long without output
+    retries: Free[int] = Field(0, ge=0)
+    exclusive: Free[bool] = False  # measure alone, for metrics that are timings
     manual: bool = False  # a person measures, and enters the values
 
     @model_validator(mode="after")
@@ -80,7 +76,7 @@ class Guard(Section):
 
 
 class Task(Section):
-    goal: str = ""
+    goal: Free[str] = ""
     metric: Metric = Metric()
     eval: Eval = Eval()
     protected: Strings = []
@@ -91,21 +87,21 @@ class Task(Section):
     labels: Strings = []
     answers: Strings = []  # readable by every split's scoring command, and by nothing else
     required_outputs: Strings = []
-    sample_output: str | None = None  # shown to the executor as the format of the required output
+    sample_output: Free[str | None] = None  # shown to the executor as the format of the required output
     guards: dict[str, Guard] = {}
-    env: Strings = []  # variables let through although they look like secrets
+    env: Free[Strings] = []  # variables let through although they look like secrets
     vars: dict[str, str] = {}  # variables set for every command
-    prepare: str | None = None  # makes the ignored inputs: in the user's checkout, outside the sandbox
+    prepare: Free[str | None] = None  # makes the ignored inputs: in the user's checkout, outside the sandbox
     setup: str | None = None  # installs dependencies: in every worktree, inside the sandbox
-    max_file_mb: float = Field(10, gt=0)  # larger files stay out of git
-    space: dict[str, dict[str, list[Scalar]]] = {}  # group, then dotted key of the params file, then its choices
-    params_file: str = "params.yaml"
+    max_file_mb: Free[float] = Field(10, gt=0)  # larger files stay out of git
+    space: Free[dict[str, dict[str, list[Scalar]]]] = {}  # group, then dotted key of the params file, then its choices
+    params_file: Free[str] = "params.yaml"
 
     # For tasks that ship with Arbor.
-    example: str | None = None  # the folder of examples/ to copy into arbor-work/
-    description: str = ""
-    needs: str = ""  # in words, for `arbor tasks`
-    requires: Strings = []  # Python modules of the `examples` extra
+    example: Free[str | None] = None  # the folder of examples/ to copy into arbor-work/
+    description: Free[str] = ""
+    needs: Free[str] = ""  # in words, for `arbor tasks`
+    requires: Free[Strings] = []  # Python modules of the `examples` extra
 
     @field_validator("space", mode="before")
     @classmethod

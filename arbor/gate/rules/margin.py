@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arbor.gate.rule import Evidence, Sample
+from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.statistics import gain, mean
-from arbor.text import number
+from arbor.text import duration, number
 from arbor.tree.records import Verdict
 
 
 @dataclass(frozen=True)
-class Contest:
+class Comparison:
     """The candidate's mean against trunk's, before any allowance for noise."""
 
     trunk: Sequence[Sample]
@@ -20,9 +20,9 @@ class Contest:
     threshold: float  # percent
 
     @classmethod
-    def of(cls, evidence: Evidence, threshold: float) -> "Contest":
+    def of(cls, evidence: Evidence, threshold: float) -> "Comparison":
         trunk = evidence.trunk or evidence.trunk_won_with
-        return cls(trunk, evidence.candidate, gain(evidence.sign, trunk, evidence.candidate), threshold)
+        return cls(trunk, evidence.candidate, gain(evidence.objective, trunk, evidence.candidate), threshold)
 
     @property
     def required(self) -> float:
@@ -48,24 +48,18 @@ def _described(runs: Sequence[Sample]) -> str:
 
 
 @dataclass
-class MarginRule:
+class MarginRule(Rule):
+    fixed_seed = counts_dev_run = True
     threshold: float
-    fixed_seed: bool = True
 
     def wants_trunk(self, evidence: Evidence) -> bool:
         return not evidence.trunk and not evidence.trunk_won_with
 
     def judge(self, evidence: Evidence) -> Verdict:
-        contest = Contest.of(evidence, self.threshold)
-        shortfall = contest.shortfall()
-        ending = shortfall or f"a gain of {number(contest.gain)} with no allowance for noise"
-        return Verdict(merge=not shortfall, reason=contest.sentence(ending), gain=contest.gain)
+        comparison = Comparison.of(evidence, self.threshold)
+        shortfall = comparison.shortfall()
+        ending = shortfall or f"a gain of {number(comparison.gain)} with no allowance for noise"
+        return Verdict(merge=not shortfall, reason=comparison.sentence(ending), gain=comparison.gain)
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        return f"The gate runs each candidate once ({duration(seconds)}), and makes no allowance for noise."
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"about {max(1, round(seconds))} s"
-    return f"about {seconds / 60:.0f} min" if seconds < 5400 else f"about {seconds / 3600:.1f} h"
+        return f"The gate runs each candidate once (about {duration(seconds)}), and makes no allowance for noise."

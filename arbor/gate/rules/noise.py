@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from arbor.gate.interval import gain_interval
-from arbor.gate.rule import Evidence, Repeat
-from arbor.gate.rules.margin import Contest, duration
-from arbor.gate.statistics import ExampleNoise, RunNoise, Spread, quantile, scores, varies
-from arbor.text import number
+from arbor.gate.rule import Evidence, Repeat, Rule
+from arbor.gate.rules.margin import Comparison
+from arbor.gate.statistics import ExampleNoise, RunNoise, Spread, gain_interval, quantile, scores, varies
+from arbor.text import duration, number
 from arbor.tree.records import Verdict
 
 BASELINE_RUNS = 3  # on a coarse grid, two runs tie by chance too often
@@ -27,12 +26,14 @@ def share(judged: int, planned: int) -> float:
 
 
 @dataclass
-class NoiseRule:
+class NoiseRule(Rule):
     threshold: float
     false_merge_rate: float
     max_repeats: int
     planned: int  # the most candidates that the study expects
-    fixed_seed: bool = False
+
+    def allowance(self, judged: int) -> float:
+        return self.false_merge_rate * share(judged, self.planned)
 
     def wants_trunk(self, evidence: Evidence) -> bool:
         if not evidence.trunk_won_with:
@@ -43,14 +44,14 @@ class NoiseRule:
         return len(evidence.trunk) < min(FRESH_RUNS, self.max_repeats)
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
-        contest = Contest.of(evidence, self.threshold)
-        risk = self.false_merge_rate * share(evidence.judged, self.planned)
+        comparison = Comparison.of(evidence, self.threshold)
+        risk = self.allowance(evidence.judged)
         if not varies(_trunk_scores(evidence)) and not varies(scores(evidence.candidate)):
-            return self._judge_steady(evidence, contest, risk)
-        return self._judge_noisy(evidence, contest, risk) if evidence.trunk else "trunk"
+            return self._judge_steady(evidence, comparison, risk)
+        return self._judge_noisy(evidence, comparison, risk) if evidence.trunk else "trunk"
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        each, most = duration(seconds), self.max_repeats
+        each, most = f"about {duration(max(1, seconds))}", self.max_repeats
         if most == 1:
             return f"The gate runs each candidate once ({each}); with gate.max_repeats=1 it can't see run-to-run noise."
         noise = Spread.of(scores(evidence.trunk))
@@ -59,7 +60,7 @@ class NoiseRule:
         return (
             f"The score varies by about {noise.deviation:.2g} between runs, so the gate runs a clear loser once "
             f"({each}) and a winner or a close call up to {most} times, and trunk as often "
-            f"({duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
+            f"(about {duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
         )
 
     def _ties(self, evidence: Evidence) -> int:
@@ -68,59 +69,59 @@ class NoiseRule:
         noisy = examples_vary or any(map(varies, evidence.earlier))
         return min(TIES_AMID_NOISE if noisy else TIES, self.max_repeats)
 
-    def _judge_steady(self, evidence: Evidence, contest: Contest, risk: float) -> Verdict | Repeat:
+    def _judge_steady(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
         """Neither side has varied so far."""
-        if shortfall := contest.shortfall():
-            return _verdict(False, shortfall, evidence, contest)
-        gained = f"a gain of {number(contest.gain)}"
-        examples = ExampleNoise.of(evidence.sign, contest.trunk, contest.candidate, noisy=False)
+        if shortfall := comparison.shortfall():
+            return _verdict(False, shortfall, evidence, comparison)
+        gained = f"a gain of {number(comparison.gain)}"
+        examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=False)
         if examples and not examples.agrees:
-            return _verdict(False, _disagreement(examples), evidence, contest)
-        if examples and contest.gain <= (bar := quantile(risk) * examples.error):
+            return _verdict(False, _disagreement(examples), evidence, comparison)
+        if examples and comparison.gain <= (bar := quantile(risk) * examples.error):
             ending = f"{gained} that is within noise: {_tally(examples)}, and it would take about {bar:.3g}"
-            return _verdict(False, ending, evidence, contest)
+            return _verdict(False, ending, evidence, comparison)
         ties = self._ties(evidence)
         if len(evidence.candidate) < ties:
             return "candidate"
         if len(_trunk_scores(evidence)) < ties:
             return "trunk"
         if examples:
-            return _verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, contest)
+            return _verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison)
         why = "repeats gave the same score" if ties > 1 else "gate.max_repeats is 1"
-        return _verdict(True, f"{gained}; {why}, so noise could not be measured", evidence, contest)
+        return _verdict(True, f"{gained}; {why}, so noise could not be measured", evidence, comparison)
 
-    def _judge_noisy(self, evidence: Evidence, contest: Contest, risk: float) -> Verdict | Repeat:
+    def _judge_noisy(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
         trunk_runs, runs, most = len(evidence.trunk), len(evidence.candidate), self.max_repeats
         noise = RunNoise.of(_trunk_scores(evidence), scores(evidence.candidate), evidence.earlier)
-        examples = ExampleNoise.of(evidence.sign, contest.trunk, contest.candidate, noisy=True)
+        examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=True)
         sampling = quantile(risk) * examples.error if examples else 0
         # Each look is another chance to be lucky, though less than a whole one, since looks share their runs.
         tail = risk / math.sqrt(max(1, most - WINNER_RUNS + 1))
         error = noise.error(trunk_runs, runs)
         bar = math.hypot(quantile(tail, noise.degrees) * error, sampling)
-        shortfall = contest.shortfall()
+        shortfall = comparison.shortfall()
         disagreement = _disagreement(examples) if examples and not examples.agrees else ""
-        gained = f"a gain of {number(contest.gain)}"
+        gained = f"a gain of {number(comparison.gain)}"
 
-        if contest.gain > bar and not shortfall and not disagreement:
-            if runs < most and not _own_runs_convince(contest, risk):
+        if comparison.gain > bar and not shortfall and not disagreement:
+            if runs < most and not _own_runs_convince(comparison, risk):
                 return "candidate"
-            return _verdict(True, f"{gained} where noise could explain {bar:.3g}", evidence, contest)
+            return _verdict(True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison)
 
         runs_left = max(0, most - trunk_runs) + max(0, most - runs)
         final_bar = math.hypot(quantile(tail, noise.degrees + runs_left) * noise.error(most, most), sampling)
-        if runs_left and contest.gain + OPTIMISM * error > max(final_bar, contest.required):
+        if runs_left and comparison.gain + OPTIMISM * error > max(final_bar, comparison.required):
             return "trunk" if trunk_runs < min(runs, most) or runs >= most else "candidate"
         within_noise = f"{gained} that is within noise: it would take about {min(bar, final_bar):.3g}"
-        return _verdict(False, shortfall or disagreement or within_noise, evidence, contest)
+        return _verdict(False, shortfall or disagreement or within_noise, evidence, comparison)
 
 
-def _own_runs_convince(contest: Contest, risk: float) -> bool:
+def _own_runs_convince(comparison: Comparison, risk: float) -> bool:
     """Whether to stop early. A candidate may be noisier than the study so far, which only its own runs can show."""
-    runs = scores(contest.candidate)
+    runs = scores(comparison.candidate)
     if len(runs) < WINNER_RUNS:
         return False
-    return contest.gain > quantile(risk, len(runs) - 1) * Spread.of(runs).deviation / math.sqrt(len(runs))
+    return comparison.gain > quantile(risk, len(runs) - 1) * Spread.of(runs).deviation / math.sqrt(len(runs))
 
 
 def _trunk_scores(evidence: Evidence) -> list[float]:
@@ -136,7 +137,7 @@ def _disagreement(examples: ExampleNoise) -> str:
     return f"but per_example, which must run in the metric's direction, shows no gain: {_tally(examples)}"
 
 
-def _verdict(merge: bool, ending: str, evidence: Evidence, contest: Contest) -> Verdict:
+def _verdict(merge: bool, ending: str, evidence: Evidence, comparison: Comparison) -> Verdict:
     others = [*evidence.earlier, scores(evidence.trunk_won_with)] if evidence.trunk else evidence.earlier
-    estimate = gain_interval(evidence.sign, contest.trunk, contest.candidate, others)
-    return Verdict(merge=merge, reason=contest.sentence(ending), **vars(estimate))
+    estimate = gain_interval(evidence.objective, comparison.trunk, comparison.candidate, others)
+    return Verdict(merge=merge, reason=comparison.sentence(ending), **vars(estimate))

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from arbor.gate.interval import CONFIDENCE
 from arbor.gate.rule import Evidence, Repeat
-from arbor.gate.rules.margin import Contest, duration
-from arbor.gate.rules.noise import OPTIMISM, WINNER_RUNS, NoiseRule, share
-from arbor.gate.statistics import Spread, quantile, scores, varies
+from arbor.gate.rules.margin import Comparison
+from arbor.gate.rules.noise import OPTIMISM, WINNER_RUNS, NoiseRule
+from arbor.gate.statistics import CONFIDENCE, Spread, quantile, scores, varies
+from arbor.text import duration
 from arbor.tree.records import Verdict
 
 
 @dataclass
 class PairedRule(NoiseRule):
-    """In a contest, `evidence.trunk` must hold only the runs that were taken in turns with the candidate's."""
+    in_turns = True
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
         if len(evidence.trunk) < len(evidence.candidate):
@@ -26,28 +26,28 @@ class PairedRule(NoiseRule):
         if count < min(WINNER_RUNS, most):
             return "candidate"
         # Ratios, because a slower machine multiplies both times.
-        if not varies(ratios := [evidence.sign * math.log(new / old) for old, new in pairs]):
+        if not varies(ratios := [evidence.objective.gain(math.log(old), math.log(new)) for old, new in pairs]):
             return super().judge(evidence)
 
-        contest = Contest.of(evidence, self.threshold)
-        tail = self.false_merge_rate * share(evidence.judged, self.planned) / math.sqrt(max(1, most - WINNER_RUNS + 1))
+        comparison = Comparison.of(evidence, self.threshold)
+        tail = self.allowance(evidence.judged) / math.sqrt(max(1, most - WINNER_RUNS + 1))
         gain, deviation = fmean(ratios), Spread.of(ratios).deviation
 
         def bar(count: int) -> float:
             return quantile(tail, count - 1) * deviation / math.sqrt(count)
 
-        merge = gain > bar(count) and not contest.shortfall()
+        merge = gain > bar(count) and not comparison.shortfall()
         if not merge and count < most and gain + OPTIMISM * deviation / math.sqrt(count) > bar(most):
             return "candidate"
         tally = f"better in {sum(ratio > 0 for ratio in ratios)} of {count} turns"
-        ending = contest.shortfall() or f"{tally}, which is {'beyond' if merge else 'within'} noise"
+        ending = comparison.shortfall() or f"{tally}, which is {'beyond' if merge else 'within'} noise"
         error = Spread.of([new - old for old, new in pairs]).deviation / math.sqrt(count)
         reach = quantile((1 - CONFIDENCE) / 2, count - 1) * error
         return Verdict(
             merge=merge,
-            reason=contest.sentence(ending),
-            gain=contest.gain,
-            interval=(contest.gain - reach, contest.gain + reach),
+            reason=comparison.sentence(ending),
+            gain=comparison.gain,
+            interval=(comparison.gain - reach, comparison.gain + reach),
             confidence=CONFIDENCE,
         )
 
@@ -55,5 +55,5 @@ class PairedRule(NoiseRule):
         fewest, most = min(WINNER_RUNS, self.max_repeats), self.max_repeats
         return (
             f"The metric is a timing, so the gate runs a candidate and trunk in turns, {fewest} to {most} times each "
-            f"({duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
+            f"(about {duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
         )

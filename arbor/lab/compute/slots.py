@@ -5,8 +5,8 @@ import os
 import shutil
 import subprocess
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 from arbor.errors import UsageError
@@ -44,17 +44,8 @@ class Slots:
         return len(self._free)
 
     def take(self) -> int:
-        """Reserves a free slot for a task that will `use` it."""
+        """Reserves a free slot for a task that will `hold` it."""
         return self._free.popleft()
-
-    @contextmanager
-    def use(self, slot: int) -> Iterator[None]:
-        token = _held.set(slot)
-        try:
-            yield
-        finally:
-            _held.reset(token)
-            self._release(slot)
 
     def _release(self, slot: int) -> None:
         """Work under way, such as the gate, gets the slot before any new node."""
@@ -64,18 +55,20 @@ class Slots:
         return self._free.append(slot)
 
     @asynccontextmanager
-    async def hold(self) -> AsyncIterator[None]:
-        """Waits for a slot, unless this task has one."""
+    async def hold(self, slot: int | None = None) -> AsyncIterator[None]:
+        """Waits for a slot, unless this task has one or brings one."""
         if _held.get() is not None:
             yield
             return
-        if self._free:
-            slot = self.take()
-        else:
+        if slot is None and not self._free:
             self._waiting.append(waiter := asyncio.get_running_loop().create_future())
             slot = await waiter
-        with self.use(slot):
+        token = _held.set(slot := self.take() if slot is None else slot)
+        try:
             yield
+        finally:
+            _held.reset(token)
+            self._release(slot)
 
     def env(self) -> dict[str, str]:
         if not self._gpus:

@@ -1,16 +1,17 @@
 """Nodes as git branches and DVC experiments, and their promotion to trunk."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
-from arbor.errors import ArborError, LabError
+from arbor.errors import LabError
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc import scaffold
 from arbor.lab.evaluation import kept_file
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.git import Git
-from arbor.tree.records import Code
+from arbor.tree.records import Code, Measurement
 
 
 def experiment_ref(base: str, name: str) -> str:
@@ -18,9 +19,9 @@ def experiment_ref(base: str, name: str) -> str:
     return f"refs/exps/{base[:2]}/{base[2:]}/{name}"
 
 
-def diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
-    excluded = [f":(exclude,literal){path}" for path in [scaffold.FOLDER, scaffold.LOCK, *leave_out]]
-    return git("diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", before, after, "--", *excluded)
+def keeping_ref(run: str, commit: str = "") -> str:
+    """It keeps a commit that the journal names from `git gc`."""
+    return f"refs/arbor/{run}/{commit}"
 
 
 class Experiments:
@@ -30,6 +31,10 @@ class Experiments:
         self._clone = lab.work / "trunk"
         self._clone_in_use = asyncio.Lock()
         self._cloned = False
+
+    def keep(self, commits: list[str]) -> None:
+        if commits:
+            self._git.set_refs({keeping_ref(self._lab.session.name, commit): commit for commit in commits})
 
     async def commit_scaffold(self) -> Code:
         lab = self._lab
@@ -43,20 +48,24 @@ class Experiments:
             blobs = dict.fromkeys(lab.policy.results) | self._git.store(files)
         return self._git.commit_on(lab.base, blobs, "Add Arbor's evaluation stage")
 
-    def commit_result(self, code: Code, run_folder: Path | None, node: str, message: str) -> str:
+    def commit_result(self, code: Code, run: Measurement | None, node: str, message: str) -> str:
         """Adds the lock, params and metrics of a dev run. Without one, only params: never trunk's score."""
         lab = self._lab
         with lab.scratch() as scratch:
-            if run_folder:
+            if run:
+                run_folder = lab.session.eval_dir(run.key)
                 kept = {path: kept_file(run_folder, path) for path in [*lab.policy.results, scaffold.LOCK]}
-                files = {path: file for path, file in kept.items() if file.exists()}
+                evidence = partial(lab.session.evidence, run)
+                files = {path: file for path, file in kept.items() if evidence(str(file.relative_to(run_folder)))}
             else:
                 files = {scaffold.PARAMS: Path(scratch, "params")}
                 files[scaffold.PARAMS].write_text(scaffold.params_file(node, lab.config.seed, {}))
             return self._git.commit_on(code.commit, self._git.store(files), message).commit
 
     def diff(self, before: str, after: str) -> str:
-        return diff(self._git, before, after, [*self._lab.policy.results, *self._lab.policy.tracked_but_masked()])
+        left_out = [scaffold.FOLDER, scaffold.LOCK, *self._lab.policy.results, *self._lab.policy.tracked_but_masked()]
+        excluded = [f":(exclude,literal){path}" for path in left_out]
+        return self._git("diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", before, after, "--", *excluded)
 
     async def table_row(self, commit: str) -> dict[str, float | bool]:
         async with self._clone_in_use:
@@ -97,9 +106,9 @@ class Experiments:
         if (now := self._git.resolve(trunk)) == candidate:
             return  # an earlier process got this far
         if now != previous:
-            raise ArborError(f"{trunk_branch} was moved by hand. Put it back: git branch -f {trunk_branch} {previous}")
+            raise LabError(f"{trunk_branch} was moved by hand. Put it back: git branch -f {trunk_branch} {previous}")
         if place := self._git.checked_out_at(trunk_branch):
-            raise ArborError(f"{trunk_branch} is checked out in {place}. Run `git switch --detach` there, and resume.")
+            raise LabError(f"{trunk_branch} is checked out in {place}. Run `git switch --detach` there, and resume.")
         async with self._clone_in_use:
             await self._ensure_clone()
             clone = Git(self._clone)

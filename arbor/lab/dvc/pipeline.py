@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arbor.config.keys import did_you_mean
-from arbor.config.schema.task import DvcStage, Split, Task
+from arbor.config.schema.task import DvcStage, Task
 from arbor.errors import UsageError
+from arbor.text import did_you_mean
+from arbor.tree.records import Split
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ def _own_stages(repo: Path, base: str, task: Task) -> tuple[dict[Split, OwnStage
                 continue
             if wanted.stage not in known:
                 raise UsageError(
-                    f"task.eval.{split}: dvc.yaml has no stage {wanted.stage}. {did_you_mean(wanted.stage, known)}"
+                    f"task.eval.{split}: dvc.yaml has no stage {wanted.stage}. {did_you_mean(wanted.stage, known)}",
+                    public=f"task.eval.{split} names no stage of dvc.yaml.",
                 )
             last = known[wanted.stage]
             steps = [step for step in plan_repro(get_active_graph(dvc.index.graph), [last]) if _runs(step)]

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
-from arbor.config.schema.task import Split
+from arbor.errors import LabError
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo.policy import is_within
+from arbor.tree.records import Split
 
 
 def is_inside(checkout: Path, path: str) -> bool:
@@ -38,7 +39,7 @@ def add_links(lab: Lab, checkout: Path, inputs: list[str]) -> None:
 def furnish(lab: Lab, checkout: Path, split: Split = "dev", scoring: bool = False) -> None:
     remove_hidden(lab, checkout, split, scoring)
     inputs = lab.policy.inputs(split, scoring)
-    if lab.sandbox.sealed:
+    if lab.sandbox.mounts:
         add_mount_points(lab, checkout, inputs)
     else:
         visible = lab.policy.carve(inputs, lab.policy.masked(split, scoring))
@@ -47,7 +48,13 @@ def furnish(lab: Lab, checkout: Path, split: Split = "dev", scoring: bool = Fals
 
 async def restore_artifacts(lab: Lab, checkout: Path) -> None:
     if (checkout / scaffold.ARTIFACTS).exists():
-        await lab.dvc("restore", checkout, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache))
+        try:
+            await lab.dvc("restore", checkout, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache))
+        except LabError as error:
+            raise LabError(
+                f"A node's task.artifacts are not all in the DVC cache, {lab.pipeline.cache}. `dvc gc` removes them "
+                f"unless it is given --all-branches. Put them back, and resume. {error}"
+            ) from None
 
 
 def find_artifacts(lab: Lab, checkout: Path) -> list[str]:

@@ -44,7 +44,7 @@ class CheckoutFiles:
             inside = real.relative_to(self.root).as_posix()
             allowed = not is_within(inside, [".git"]) and not lab.policy.is_masked(inside)
         else:
-            masked = [*lab.policy.masked_for_real(), *lab.sandbox.denied]
+            masked = [*lab.policy.masked_for_real(), *lab.boundaries.denied]
             allowed = any(real.is_relative_to(entry.resolve()) for entry in shared) and not any(
                 real.is_relative_to(entry) for entry in masked if not lab.repo.is_relative_to(entry)
             )

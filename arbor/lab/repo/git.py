@@ -87,6 +87,10 @@ class Git:
         lines = [f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in refs.items()]
         self("update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
 
+    def existing(self, commits: Iterable[str]) -> set[str]:
+        answers = self("cat-file", "--batch-check=%(objectname)", stdin="\n".join(commits).encode()).splitlines()
+        return {answer for answer in answers if " " not in answer}
+
     def checked_out_at(self, branch: str) -> str:
         return self("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 

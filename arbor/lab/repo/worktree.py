@@ -1,6 +1,5 @@
 """A node's git worktree: where it is edited, merged with trunk, and turned into a commit."""
 
-import asyncio
 import json
 import os
 import re
@@ -17,9 +16,8 @@ from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.files import CheckoutFiles
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
-from arbor.lab.sandbox.bubblewrap import Cell
 from arbor.secrets import secret_values
-from arbor.text import clip
+from arbor.text import clip, one_line
 from arbor.tree.records import Code
 
 _OUTPUT_LIMIT = 24_000
@@ -39,7 +37,7 @@ class Worktree(CheckoutFiles):
         self._node = node
         super().__init__(lab, self._home / f"{lab.session.name}-n{node}")  # git names its record after the folder
         self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
-        self._snapshots = asyncio.Lock()
+        self.setup_mark = self._home / "set-up"  # there once task.setup has run
 
     def is_open_for(self, purpose: str) -> bool:
         return self._state.exists() and self._read("purpose") == [purpose]
@@ -90,7 +88,7 @@ class Worktree(CheckoutFiles):
             long_jobs.cancel(self.lab.cluster, self._home / "job")
         remove_tree(self._home)
         with repository_lock(self.lab.repo, "worktrees"):
-            forget_worktrees(self.lab.git_dir, self.root)
+            forget_worktrees(self.lab.repo, self.lab.git_dir, self.root)
 
     async def run(
         self,
@@ -106,8 +104,8 @@ class Worktree(CheckoutFiles):
         lab, shell = self.lab, shutil.which("bash") or "/bin/sh"
         names, logins = (lab.config.executor.env, lab.config.executor.logins) if login else ([], [])
         keys = {name: os.environ[name] for name in names if name in os.environ}
-        prefix = lab.sandbox.prefix(Cell(self.root, self._home / "tmp", measured=False, logins=tuple(logins)))
-        (script := self._home / "shell.sh").write_text(lab.sandbox.script(f'exec {prefix}"$@"'), encoding="utf-8")
+        access = lab.boundaries.for_agent(self.root, self._home / "tmp", logins)
+        (script := self._home / "shell.sh").write_text(lab.sandbox.wrap(access, '"$@"'), encoding="utf-8")
         logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
         given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(lab.config.seed), "ARBOR_NODE": self._node}
@@ -136,7 +134,7 @@ class Worktree(CheckoutFiles):
     @property
     def seen_at(self) -> Path:
         """The worktree's path, as its commands see it."""
-        return self.lab.repo if self.lab.sandbox.sealed else self.root
+        return self.lab.repo if self.lab.sandbox.mounts else self.root
 
     def _with_dependencies(self, env: dict[str, str]) -> dict[str, str]:
         """pip installs beside the read-only environment, as in the stage script."""
@@ -150,34 +148,36 @@ class Worktree(CheckoutFiles):
 
     async def snapshot(self, message: str) -> Snapshot:
         """Commits the worktree as it is, without touching it."""
-        async with self._snapshots:
-            with self.lab.scratch() as scratch:
-                pointer = await checkouts.store_artifacts(self.lab, self.root, Path(scratch))
-                return await in_thread(self._commit, message, pointer, Path(scratch, ".index"))
+        with self.lab.scratch() as scratch:
+            pointer = await checkouts.store_artifacts(self.lab, self.root, Path(scratch))
+            return await in_thread(self._commit, message, pointer, Path(scratch, ".index"))
 
     def _commit(self, message: str, pointer: Path | None, index: Path) -> Snapshot:
-        lab, [record], parents = self.lab, self._read("record"), self._read("parents")
-        shutil.copy2(Path(record, "index"), index)
-        git = Git(self.root, GIT_DIR=record, GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
+        lab, parents = self.lab, self._read("parents")
+        record = lab.git_dir / "worktrees" / Path(self._read("record")[0]).name  # the repository may have moved
+        shutil.copy2(record / "index", index)
+        git = Git(self.root, GIT_DIR=str(record), GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
         listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
         listed += [path for path in lab.config.task.required_outputs if (self.root / path).is_file()]
-        changed, left_out = self._sort_out(listed)
-        git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=os.fsencode("\0".join(changed)))
+        changed, left_out, objections = self._sort_out(listed)
+        add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
+        if (added := git.attempt(*add, stdin=os.fsencode("\0".join(changed))))[0]:
+            objections.append(f"git can't store its files: {one_line(added[2], 300)}")
         blobs: dict[str, str | None] = dict.fromkeys(self._generated)
         blobs[scaffold.LOCK] = lab.own_lock
         git.stage(blobs | (git.store({scaffold.ARTIFACTS: pointer}) if pointer else {}))
         code = git.commit_index(parents, lab.redact(message))
         differences = [path for path in git.changed(parents[-1], code.commit) if path not in self._generated]
-        objections = [objection for path in differences if (objection := lab.policy.objection(path))]
+        objections += [objection for path in differences if (objection := lab.policy.objection(path))]
         objections += [f"{path} still has conflict markers" for path in self.conflicts if self._has_markers(path)]
-        objections += [note for note in left_out if note.endswith("API key")]
         return Snapshot(code, objections, left_out)
 
-    def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str]]:
+    def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str], list[str]]:
+        """The files to commit, notes on those that are left out, and objections."""
         policy, task = self.lab.policy, self.lab.config.task
         not_the_nodes = [*policy.inputs(), *self._generated, *self.lab.pipeline.outputs]
         keys = [value.encode() for value in secret_values(self.lab.config)]
-        changed, left_out = [], []
+        changed, left_out, objections = [], [], []
         for path in dict.fromkeys(listed):
             file, is_new = self.root / path, path not in policy.tracked
             if is_within(path, not_the_nodes) or (is_new and (path in policy.caches or path in policy.artifacts)):
@@ -190,22 +190,23 @@ class Worktree(CheckoutFiles):
             elif is_plain and file.stat().st_size > task.max_file_mb * 1e6 and not policy.is_protected(path):
                 left_out.append(f"{path} is over {task.max_file_mb:g} MB, and task.artifacts doesn't name it")
             elif is_plain and keys and any(map(file.read_bytes().__contains__, keys)):
-                left_out.append(f"{path} holds an API key")
+                objections.append(f"{path} holds an API key")
             else:
                 changed.append(path)
-        return changed, left_out
+        return changed, left_out, objections
 
     def _has_markers(self, path: str) -> bool:
         file = self.root / path
         return file.is_file() and file.resolve() == file and bool(_MARKERS.search(file.read_bytes()))
 
 
-def forget_worktrees(git_dir: Path, below: Path) -> None:
+def forget_worktrees(repo: Path, git_dir: Path, below: Path) -> None:
     """Drops git's records of Arbor's worktrees. `git worktree prune` would also drop the user's unmounted ones."""
     for pointer in git_dir.glob("worktrees/*/gitdir"):
         try:
             target = (pointer.parent / pointer.read_text(encoding="utf-8").strip()).resolve()
         except FileNotFoundError:
             continue
-        if target.is_relative_to(below):
+        has_moved = repo in below.parents and not target.exists() and f"/{below.relative_to(repo)}/" in str(target)
+        if target.is_relative_to(below) or has_moved:
             shutil.rmtree(pointer.parent, ignore_errors=True)

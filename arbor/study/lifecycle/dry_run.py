@@ -26,8 +26,7 @@ def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
 
 
 async def _dry_run(settings: Settings, repeats: int) -> DryRun:
-    async with opening.start(settings, keep=False) as study:
-        await opening.measure_baseline(study)
+    async with opening.start(settings, "arbor", keep=False) as study:
         root = study.tree.root
         splits: list[Split] = ["dev", "test"] if settings.config.task.eval.test else ["dev"]
         for split in splits:

@@ -10,6 +10,7 @@ from arbor.errors import UsageError
 from arbor.lab.compute.processes import run_logged, tail
 from arbor.lab.sandbox.environment import trusted_environment
 from arbor.secrets import redactor
+from arbor.tree.session import Session
 
 
 def command_for(script: str, repo: Path) -> str:
@@ -23,8 +24,9 @@ def command_for(script: str, repo: Path) -> str:
 
 
 async def run_trusted(
-    name: str, command: str, config: Config, repo: Path, log: Path, env: dict[str, str], say: Callable[[str], None]
+    name: str, command: str, config: Config, session: Session, env: dict[str, str], say: Callable[[str], None]
 ) -> None:
+    repo, log = session.repo, session.path / f"{name}.log"
     limits = {"ARBOR_MAX_CYCLES": str(config.coordinator.max_cycles), "ARBOR_MAX_REPEATS": str(config.gate.max_repeats)}
     exit_code = await run_logged(
         [shutil.which("bash") or "/bin/sh", "-c", command],
@@ -34,6 +36,7 @@ async def run_trusted(
         redact=redactor(config),
     )
     if exit_code:
-        raise UsageError(f"{name} exited with code {exit_code}. Last lines:\n{tail(log)}")
+        failure = f"{name} exited with code {exit_code}."
+        raise UsageError(f"{failure} Last lines:\n{tail(log)}", public=f"{failure} `arbor check` shows the user why.")
     if printed := tail(log):
         say(printed)

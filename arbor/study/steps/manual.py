@@ -13,7 +13,7 @@ from arbor.tree.tree import Tree
 
 
 def branch(tree: Tree) -> str:
-    """Always at the code that is to be measured."""
+    """The branch that points to the code which the person is asked to measure."""
     return f"{tree.config['git']['branch_prefix']}/{tree.run}/to-measure"
 
 
@@ -30,7 +30,7 @@ def next_value(lab: Lab, ledger: Ledger, node: Node, code: Code) -> float:
 
 def request(tree: Tree, node: Node) -> str:
     what = "the baseline" if node.id == ROOT else f"node {node.id}"
-    where = shlex.join(["--run-name", tree.run, "--cwd", tree.started.repo])
+    where = shlex.join(["--run-name", tree.run, "--cwd", tree.repo])
     return (
         f"Measure {tree.metric} {node.wanted} more {'time' if node.wanted == 1 else 'times'} for {what}, "
         f"whose code is at branch {branch(tree)}. Enter values as you get them: arbor record VALUE... {where}"

@@ -4,22 +4,19 @@ import asyncio
 import hashlib
 from collections import defaultdict
 from functools import partial
-from typing import Literal
 
-from arbor.errors import LabError
+from arbor.errors import LabError, NoScore
 from arbor.lab.compute import jobs
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.evaluation import Evaluation, Reading
+from arbor.lab.evaluation import Evaluation
 from arbor.lab.lab import Lab
+from arbor.study.limits import Budget
 from arbor.study.steps import manual
-from arbor.study.steps.stopwatch import Stopwatch
-from arbor.text import number
 from arbor.tree import events as ev
 from arbor.tree.ledger import Ledger
 from arbor.tree.node import Node
-from arbor.tree.records import Code, Measurement, Split
+from arbor.tree.records import Code, Measurement, Purpose, Split
 
-Purpose = Literal["screen", "contest", "trunk", "final"]
 _TRIES_WHEN_LOST = 3
 
 
@@ -28,55 +25,31 @@ def _digest(*parts: object) -> str:
 
 
 class Measurer:
-    def __init__(self, lab: Lab, ledger: Ledger, stopwatch: Stopwatch) -> None:
-        self._stopwatch = stopwatch
-        self._lab, self._ledger, self._tree, self._config = lab, ledger, ledger.tree, lab.config
+    def __init__(self, lab: Lab, ledger: Ledger, budget: Budget) -> None:
+        self._lab, self._ledger, self._tree, self._config, self._budget = lab, ledger, ledger.tree, lab.config, budget
         self._in_flight: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def measure(
         self,
-        node: Node,
         code: Code,
         split: Split,
         seed: int,
+        *,
+        node: Node | None = None,
         stage: str = "full",
         purpose: Purpose = "screen",
         take: int = 0,
     ) -> Measurement:
-        """The same arguments are never paid for twice: a repeat is another `take`."""
-        key = f"{node.id}-{split}-{stage}-{_digest(code.tree, seed, purpose, take)[:10]}"
+        """Any code, a node's or not. The same arguments are never paid for twice: a repeat is another `take`."""
+        key = f"{node.id if node else 'code'}-{split}-{stage}-{_digest(code.tree, seed, purpose, take)[:10]}"
         async with self._in_flight[key]:
             if key not in self._tree.measurements:
                 is_manual = self._config.task.eval.manual
-                entered = manual.next_value(self._lab, self._ledger, node, code) if is_manual else None
-                evaluation = Evaluation(self._lab, key, node.id, code.commit, split, seed, stage, entered)
-                for _ in range(self._config.task.eval.retries + 1):
-                    result, seconds = await self._run(evaluation, key, node)
-                    if result.score is not None:
-                        break
-                known = {"key": key, "node": node.id, "tree": code.tree, "split": split, "seed": seed, "stage": stage}
-                run = Measurement(**known, **vars(result), seconds=seconds, purpose=purpose)
+                entered = manual.next_value(self._lab, self._ledger, node, code) if is_manual and node else None
+                what = {"tree": code.tree, "split": split, "seed": seed, "stage": stage, "purpose": purpose}
+                run = await self._take(Measurement(key=key, node=node and node.id, **what), code, entered)
                 self._ledger.add(ev.Measured(measurement=run))
-                await in_thread(evaluation.discard)
         return self._tree.measurements[key]
-
-    async def _run(self, evaluation: Evaluation, key: str, node: Node) -> tuple[Reading, float]:
-        lab, queued = self._lab, partial(self._stopwatch.forgive, node)
-        alone = self._config.task.eval.exclusive and not lab.cluster  # there, a job gets a machine to itself
-        async with lab.slots.hold(), lab.slots.command(alone):
-            job = evaluation.job
-            if key in self._tree.jobs and evaluation.is_prepared:  # submitted by an earlier process
-                outcome = await jobs.wait(lab.compute, self._tree.jobs[key].handle, job, queued)
-                if outcome.ending == "ok":
-                    return evaluation.read(outcome), outcome.seconds
-            for _ in range(_TRIES_WHEN_LOST):
-                await evaluation.prepare()
-                handle = lab.compute.submit(job)
-                self._ledger.add(ev.Submitted(key=key, node=node.id, handle=handle))
-                if (outcome := await jobs.wait(lab.compute, handle, job, queued)).ending != "lost":
-                    return evaluation.read(outcome), outcome.seconds
-                lab.check_disk()
-        raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
 
     async def repeat(self, node: Node, split: Split, purpose: Purpose, fixed_seed: bool = False) -> Measurement:
         """One more run of a node's code, with a seed of its own."""
@@ -85,28 +58,43 @@ class Measurer:
         seed = self._config.seed
         if not fixed_seed:
             seed = int(_digest(seed, node.code.tree, split, take), 16) % 2**31
-        return await self.measure(node, node.code, split, seed, purpose=purpose, take=take)
+        return await self.measure(node.code, split, seed, node=node, purpose=purpose, take=take)
 
-    async def on_dev(self, node: Node, code: Code, stage: str = "full") -> Measurement:
-        return await self.measure(node, code, "dev", self._config.seed, stage, take=node.attempts)
+    async def retake(self, run: Measurement, code: Code) -> None:
+        """The same code and seed again, in place of a run whose files are lost."""
+        blank = run.model_copy(update={"score": None})
+        if (again := await self._take(blank, code, run.score if self._config.task.eval.manual else None)).score is None:
+            raise no_score(again)
+        self._ledger.add(ev.Measured(measurement=again))
 
-    async def screen(self, node: Node, code: Code) -> tuple[Measurement, str]:
-        """Dev, after the short stages. Returns the last run, and why it gives no score, if it doesn't."""
-        for stage in ("smoke", "pilot"):
-            if not (limits := self._config.budget.stages.get(stage)):
-                continue
-            run, trunk = await self.on_dev(node, code, stage), self._tree.trunk
-            if run.score is None:
-                return run, f"stopped at the {stage} stage: {_failure(run)}"
-            assert trunk.code
-            bar = (await self.on_dev(trunk, trunk.code, stage)).score
-            if bar is not None and self._tree.sign * (bar - run.score) > abs(bar) * limits.tolerance / 100:
-                scores = f"{number(run.score)} against trunk's {number(bar)}"
-                return run, f"stopped at the {stage} stage: {scores}, more than {limits.tolerance:g}% behind"
-        run = await self.on_dev(node, code)
-        return run, _failure(run) if run.score is None else ""
+    async def _take(self, blank: Measurement, code: Code, entered: float | None) -> Measurement:
+        """Past dev, one failure gives up nothing. The seed stays, or crashing on bad seeds would raise the mean."""
+        evaluation = Evaluation(self._lab, blank, code.commit, entered)
+        for _ in range(1 + max(self._config.task.eval.retries, blank.purpose != "screen")):
+            if (run := evaluation.read(await self._run(evaluation, blank))).score is not None:
+                break
+        await in_thread(evaluation.discard)
+        return run
+
+    async def _run(self, evaluation: Evaluation, run: Measurement) -> jobs.Outcome:
+        lab, queued = self._lab, partial(self._budget.forgive, self._tree.nodes[run.node]) if run.node else None
+        alone = self._config.task.eval.exclusive and not lab.cluster  # there, a job gets a machine to itself
+        async with lab.slots.hold(), lab.slots.command(alone):
+            job = evaluation.job
+            if (earlier := self._tree.jobs.get(run.key)) and evaluation.is_prepared:  # submitted by an earlier process
+                outcome = await jobs.wait(lab.compute, earlier.handle, job, queued)
+                if outcome.ending == "ok":
+                    return outcome
+            for _ in range(_TRIES_WHEN_LOST):
+                await evaluation.prepare()
+                handle = lab.compute.submit(job)
+                self._ledger.add(ev.Submitted(key=run.key, node=run.node, handle=handle))
+                if (outcome := await jobs.wait(lab.compute, handle, job, queued)).ending != "lost":
+                    return outcome
+                lab.check_disk()
+        raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
 
 
-def _failure(run: Measurement) -> str:
-    so_far = ", ".join(f"{name} {number(value)}" for name, value in list(run.metrics.items())[:10])
-    return run.error + (f"\nPartial metrics, never gated: {so_far}" if so_far else "")
+def no_score(run: Measurement) -> NoScore:
+    told = f"on {run.split}, the evaluation failed. Its output is held out: ask the user to run `arbor check`."
+    return NoScore(f"on {run.split}, {run.error}", public=None if run.split == "dev" else told)

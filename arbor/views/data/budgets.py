@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from arbor.text import duration
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
 
@@ -17,7 +18,7 @@ def gauges(tree: Tree, clock: float) -> list[Gauge]:
     budget, cycles, usage = tree.config["budget"], tree.config["coordinator"]["max_cycles"], tree.usage
     found = [
         Gauge("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
-        Gauge("time", wording.duration(clock), wording.duration(budget["time"]), _share(clock, budget["time"])),
+        Gauge("time", duration(clock), duration(budget["time"]), _share(clock, budget["time"])),
     ]
     if usage.tokens or budget["tokens"]:
         limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""

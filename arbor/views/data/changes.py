@@ -19,13 +19,8 @@ def _commit(node: Node) -> str:
     raise UsageError(f"Node {node.id} has no code: it has not run. `arbor show` lists the nodes that have.")
 
 
-def started_from(tree: Tree, node: Node) -> Node:
-    """The trunk that a node's code builds on."""
-    return next((trunk for trunk in tree.merged if trunk.commit == node.base), tree.root)
-
-
 def between(tree: Tree, old: Node, new: Node) -> str:
-    command = ["git", "-C", tree.started.repo, "--literal-pathspecs", "diff", "--no-color", "--no-ext-diff"]
+    command = ["git", "-C", tree.repo, "--literal-pathspecs", "diff", "--no-color", "--no-ext-diff"]
     command += ["--no-renames", _commit(old), _commit(new)]
 
     def git_diff(*args: str) -> bytes:
@@ -33,7 +28,7 @@ def between(tree: Tree, old: Node, new: Node) -> str:
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise UsageError(
-                f"git can't compare {wording.name(old)} with {wording.name(new)} in {tree.started.repo}: {cause}. "
+                f"git can't compare {wording.name(old)} with {wording.name(new)} in {tree.repo}: {cause}. "
                 "Each node's diff.patch is in the study's folder."
             )
         return done.stdout

@@ -4,9 +4,7 @@ import time
 from collections.abc import Iterator
 
 from arbor.tree import events as ev
-from arbor.tree.journal import Reader
 from arbor.tree.session import Session
-from arbor.tree.tree import Tree
 from arbor.views.data.progress import describe
 
 POLL_SECONDS = 0.25
@@ -15,16 +13,13 @@ POLL_SECONDS = 0.25
 class Follower:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._reader = Reader(session.journal)
-        self._unread = self._reader.read()
-        self.tree = Tree.fold(self._unread[:1])
+        self._reader = session.reader()
+        self.tree = self._reader.tree
         self._latest: ev.Event = self.tree.started
 
     def news(self) -> Iterator[ev.Event]:
         """The events not yet seen, `Started` included. `tree` is as each one left it."""
-        events, self._unread = [*self._unread, *self._reader.read()], []
-        for event in events:
-            self.tree.apply(event)
+        for event in self._reader.read():
             self._latest = event
             yield event
 

@@ -3,12 +3,12 @@
 import json
 from statistics import stdev
 
-from arbor.text import clip, number, plain
+from arbor.text import clip, duration, number, plain
 from arbor.tree.node import Node
 from arbor.tree.records import Split
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
-from arbor.views.data.summary import dev_gain, gate_split, score
+from arbor.views.data.summary import gate_split, score
 
 PHASES = {
     "implement": "implementing",
@@ -35,7 +35,7 @@ def _measured(tree: Tree, node: Node, split: Split) -> str:
         notes.append(
             f"mean of {len(runs)} runs, standard deviation {spread:.2g}" if spread else f"{len(runs)} runs agree"
         )
-    if split == "dev" and (gain := dev_gain(tree, node)) is not None:
+    if split == "dev" and (gain := tree.dev_gain(node)) is not None:
         notes.append(f"gain {wording.signed(gain)} over trunk's {number(node.trunk_dev)}")
     return f"{number(mean)} ({'; '.join(notes)})" if notes else number(mean)
 
@@ -58,7 +58,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
     """Labelled values, without the empty ones."""
     effort = []
     if node.began is not None and node.ended is not None:
-        effort = [wording.duration(node.ended - node.began), wording.count(node.attempts, "attempt")]
+        effort = [duration(node.ended - node.began), wording.count(node.attempts, "attempt")]
         effort.append(wording.spending(node.usage))
     said = (node.verdict and node.verdict.reason, node.lesson)
     others = {name: value for name, value in node.metrics.items() if name != tree.metric}

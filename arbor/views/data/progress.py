@@ -4,7 +4,7 @@ import shlex
 import shutil
 import sysconfig
 
-from arbor.text import number, one_line, plain
+from arbor.text import duration, number, one_line, plain
 from arbor.tree import events as ev
 from arbor.tree.node import Node
 from arbor.tree.records import ROOT
@@ -12,7 +12,7 @@ from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
 from arbor.views.data.result import commands, result, warnings
-from arbor.views.data.summary import dev_gain, gate_split
+from arbor.views.data.summary import gate_split
 
 
 def describe(tree: Tree, event: ev.Event) -> str | None:
@@ -29,7 +29,7 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
             return "\n".join([f"Resumed {tree.run} after {wording.count(tree.cycles, 'experiment')}.", *warnings(tree)])
         case ev.Baselined():
             return f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
-        case ev.Measured(measurement=run) if run.purpose != "screen":
+        case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
             who = "Baseline" if run.node == ROOT else f"[{run.node}]"
             outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
             runs = len(tree.nodes[run.node].runs(run.split))
@@ -58,7 +58,7 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Began():
             return f"experiment {tree.cycles} of {tree.config['coordinator']['max_cycles']} started"
         case ev.Recorded() if event.dev is not None:
-            return f"dev {number(event.dev)} (gain over trunk {wording.signed(dev_gain(tree, node))})"
+            return f"dev {number(event.dev)} (gain over trunk {wording.signed(tree.dev_gain(node))})"
         case ev.Conflicted():
             return "conflicts with trunk, and goes back to an executor"
         case ev.Merged():
@@ -80,7 +80,7 @@ def answers(question: ev.Asked) -> list[str]:
 
 
 def _question(tree: Tree, event: ev.Asked) -> str:
-    where = shlex.join(["--run", tree.run, "--cwd", tree.started.repo])
+    where = shlex.join(["--run", tree.run, "--cwd", tree.repo])
     return "\n".join(
         [
             f"{'Question' if event.node == ROOT else f'[{event.node}] review'}: {one_line(event.text, 1000)}",
@@ -109,7 +109,7 @@ def closing(session: Session, tree: Tree) -> str:
     lines = [
         wording.ending(tree),
         f"{wording.count(tree.cycles, 'experiment')}, {len(tree.merged)} merged{merges}, "
-        f"in {wording.duration(tree.clock)}; {wording.spending(tree.usage)}.",
+        f"in {duration(tree.clock)}; {wording.spending(tree.usage)}.",
         "",
         *outcome(session, tree),
         "",

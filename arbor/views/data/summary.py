@@ -27,11 +27,6 @@ def score(tree: Tree, node: Node, split: Split) -> float | None:
     return node.score(split)
 
 
-def dev_gain(tree: Tree, node: Node) -> float | None:
-    """Over the trunk that it had to beat. Positive is better in either direction."""
-    return None if node.dev is None or node.trunk_dev is None else tree.sign * (node.dev - node.trunk_dev)
-
-
 def kind(node: Node) -> str:
     """Its status, except that a direction, which never runs, is not waiting for anything."""
     return "direction" if node.is_direction and node.status == "pending" else node.status
@@ -60,7 +55,7 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "insight": node.insight,
         "reason": node.reason,
         "final": node.final,
-        "dev_gain": dev_gain(tree, node),
+        "dev_gain": tree.dev_gain(node),
         "verdict": node.verdict and node.verdict.model_dump(mode="json"),
         "is_direction": node.is_direction,
         "by_user": node.by_user,
@@ -80,7 +75,7 @@ def overview(tree: Tree) -> dict[str, Any]:
     return {
         "run": tree.run,
         "stop_reason": tree.stopped and tree.stopped.reason,
-        "repo": tree.started.repo,
+        "repo": tree.repo,
         "base": tree.started.base,
         "trunk": tree.started.trunk,
         "baseline": scores(tree, tree.root),
@@ -91,6 +86,7 @@ def overview(tree: Tree) -> dict[str, Any]:
         "metric": tree.metric,
         "direction": tree.direction,
         "gate_split": gate_split(tree),
+        "damage": tree.damage,
         "sealed": tree.sealed,
         "paused": tree.paused,
         "question": tree.question and {"node": tree.question.node, "text": tree.question.text},

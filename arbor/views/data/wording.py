@@ -1,6 +1,6 @@
 """The phrases and figures that all views share, so that they say each thing one way."""
 
-from arbor.text import number
+from arbor.text import duration, number
 from arbor.tree.node import Node
 from arbor.tree.records import ROOT, StopReason, Usage, Verdict
 from arbor.tree.tree import Tree
@@ -52,13 +52,6 @@ def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
 
 
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    parts = [(hours, "h"), (minutes, "m"), (0 if hours else rest, "s")]
-    return " ".join(f"{value}{unit}" for value, unit in parts if value) or "0s"
-
-
 def rounded(value: int) -> str:
     return f"{value / 1e6:.1f}M" if value >= 1e6 else f"{value / 1e3:.0f}k" if value >= 1e4 else str(value)
 
@@ -80,7 +73,7 @@ def name(node: Node) -> str:
 
 
 def better(tree: Tree) -> str:
-    return f"{'higher' if tree.sign > 0 else 'lower'} is better"
+    return f"{'higher' if tree.direction == 'maximize' else 'lower'} is better"
 
 
 def listed(scores: dict[str, float | None]) -> str:
@@ -89,6 +82,8 @@ def listed(scores: dict[str, float | None]) -> str:
 
 def state(tree: Tree, live: bool = True) -> str:
     """`live` is whether a process holds the study."""
+    if tree.damage:
+        return "damaged"
     if tree.stopped:
         return f"stopped: {tree.stopped.reason}"
     if not live:

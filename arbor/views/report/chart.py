@@ -64,7 +64,7 @@ def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
     """The gate's interval, moved from the gain to the score. Without one, the scores of the repeats."""
     verdict = node.verdict
     if split == gate_split(tree) and verdict and verdict.interval and verdict.gain is not None:
-        return [mean + tree.sign * (bound - verdict.gain) for bound in verdict.interval]
+        return [mean + tree.objective.oriented(bound - verdict.gain) for bound in verdict.interval]
     return [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
 
 

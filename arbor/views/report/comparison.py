@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from arbor.text import number, one_line
-from arbor.tree.records import Split
+from arbor.text import duration, number, one_line
+from arbor.tree.records import UNFINISHED, Split
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
@@ -17,7 +17,6 @@ from arbor.views.report.chart import Axis
 from arbor.views.terminal.rich_text import table
 from arbor.views.web.export import csv_text
 
-UNFINISHED = ("error", "interrupted", "aborted", "needs_review")
 SPLITS: list[Split] = ["final", "test", "dev"]
 FIGURES = ["split", "baseline", "best", "gain", "merged", "experiments", "seconds", "tokens", "cost"]
 Row = dict[str, Any]
@@ -36,13 +35,16 @@ class SweptStudy:
     def finished(self) -> Tree | None:
         """A study that was cut short would drag its group down, so it is listed and not averaged."""
         tree = self.tree
-        return tree if tree and tree.stopped and self.ending not in UNFINISHED and tree.root.dev is not None else None
+        return (
+            tree
+            if tree and tree.stopped and self.ending not in (*UNFINISHED, "aborted") and tree.root.dev is not None
+            else None
+        )
 
 
 def _job(overrides: list[str], session: Session | None) -> SweptStudy:
     settings = {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
-    started = session and session.journal.is_file() and session.journal.stat().st_size
-    return SweptStudy(settings, session.load() if session and started else None)
+    return SweptStudy(settings, session.load() if session and session.has_started else None)
 
 
 def _figures(trees: list[Tree]) -> list[Row]:
@@ -54,7 +56,7 @@ def _figures(trees: list[Tree]) -> list[Row]:
                 "split": split,
                 "baseline": baseline,
                 "best": best,
-                "gain": tree.sign * (best - baseline) or 0.0,
+                "gain": tree.objective.gain(baseline, best),
                 "merged": len(tree.merged),
                 "experiments": tree.cycles,
                 "seconds": tree.clock,
@@ -91,7 +93,7 @@ def _cells(group: Row) -> list[str]:
         wording.signed(group["gain"]) + spread,
         f"{group['merged']:.3g}",
         f"{group['experiments']:.3g}",
-        wording.duration(group["seconds"]),
+        duration(group["seconds"]),
         wording.rounded(round(group["tokens"])),
         wording.dollars(group["cost"]),
     ]

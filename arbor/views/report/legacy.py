@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from arbor.errors import UsageError
+from arbor.tree.objective import Objective
 from arbor.tree.session import SESSIONS
 from arbor.views.rendering import render
 
@@ -70,5 +71,10 @@ def old_report(path: Path) -> str:
         raise UsageError(f"{path} can't be read as JSON ({error}). Pass a study, or an old {TREE_FILE}.") from None
     root = tree.nodes.pop(tree.root_id, OldNode(id=tree.root_id))
     nodes = sorted(tree.nodes.values(), key=lambda node: [(len(part), part) for part in node.id.split(".")])
-    sign = -1 if tree.meta.metric_direction == "minimize" else 1
-    return render("legacy.md", meta=tree.meta, root=root, nodes=nodes, sign=sign)
+    return render(
+        "legacy.md",
+        meta=tree.meta,
+        root=root,
+        nodes=nodes,
+        objective=Objective(tree.meta.metric_direction or "maximize"),
+    )

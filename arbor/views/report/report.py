@@ -10,7 +10,7 @@ from urllib.parse import quote
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data.result import Conclusion, commands, result
-from arbor.views.data.summary import dev_gain, gate_split, overview, score, summary
+from arbor.views.data.summary import gate_split, overview, score, summary
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart
 
@@ -20,7 +20,7 @@ LISTED = 25  # nodes of one kind; the rest are in tree.json
 
 def report_text(tree: Tree, found: Conclusion) -> str:
     lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned")]
-    lost.sort(key=lambda node: (not node.verdict, (gain := dev_gain(tree, node)) is None, -(gain or 0)))
+    lost.sort(key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0)))
     return render(
         "report.md",
         tree=tree,
@@ -33,7 +33,6 @@ def report_text(tree: Tree, found: Conclusion) -> str:
         commands=commands(tree),
         evaluating=sum(run.seconds for run in tree.measurements.values()),
         score=score,
-        dev_gain=dev_gain,
         most=LISTED,
     )
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from arbor.text import number, one_line
+from arbor.text import duration, number, one_line
 from arbor.tree.records import ROOT
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
@@ -33,7 +33,7 @@ def headline(tree: Tree, live: bool) -> Text:
     line.append(number(baseline))
     if tree.merged and baseline is not None and best is not None:
         line.append(" → ").append(number(best), "bold").append(
-            f" {wording.signed(tree.sign * (best - baseline))}", "green"
+            f" {wording.signed(tree.objective.gain(baseline, best))}", "green"
         )
     if not tree.sealed:
         line.append("  not sealed", "yellow")
@@ -91,7 +91,7 @@ def legend(tree: Tree) -> Text:
     return Text(" ").join(
         [
             *(Text(f"● {split}", SPLIT_COLOURS[split]) for split in splits),
-            Text(f"{'↑' if tree.sign > 0 else '↓'} is better"),
+            Text(f"{'↑' if tree.direction == 'maximize' else '↓'} is better"),
         ]
     )
 
@@ -100,7 +100,7 @@ def executors(tree: Tree, clock: float, live: bool, width: int) -> Text:
     rows = [
         [
             Text(node.id, "bold yellow"),
-            Text(wording.duration(clock - (node.began or 0)), "dim"),
+            Text(duration(clock - (node.began or 0)), "dim"),
             Text(one_line(doing(node), 300)),
         ]
         for node in tree.running.values()

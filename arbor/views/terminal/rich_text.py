@@ -7,14 +7,14 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from arbor.text import number, one_line, plain
+from arbor.text import duration, number, one_line, plain
 from arbor.tree.node import Node
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 from arbor.views.data import wording
 from arbor.views.data.node_details import details
 from arbor.views.data.result import warnings
-from arbor.views.data.summary import dev_gain, gate_split, kind, score, scores
+from arbor.views.data.summary import gate_split, kind, score, scores
 
 LOOKS = {
     "merged": ("✔", "bold green"),
@@ -74,7 +74,7 @@ def tree_lines(tree: Tree, width: int, brief: bool = False) -> list[Text]:
                 Text.assemble((stem, "dim"), (f"{mark} {node.id}", style)),
                 Text(kind(node), style),
                 Text("" if dev is None else number(dev)),
-                gain_text(dev_gain(tree, node)),
+                gain_text(tree.dev_gain(node)),
                 Text("" if node.test is None else number(node.test)),
                 Text(one_line(node.hypothesis, 300), "dim" if node.status == "pruned" else "bold" * node.is_direction),
             ]
@@ -102,7 +102,7 @@ def status(session: Session, tree: Tree) -> RenderableType:
         "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
         "Best": best,
         "Spent": f"{tree.cycles} of {wording.count(tree.config['coordinator']['max_cycles'], 'experiment')}, "
-        f"{wording.duration(tree.clock)}, {wording.spending(tree.usage)}",
+        f"{duration(tree.clock)}, {wording.spending(tree.usage)}",
         "Stopped": tree.stopped.detail if tree.stopped else "",
         "Question": tree.question.text if tree.question else "",
     }

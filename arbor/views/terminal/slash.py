@@ -35,6 +35,7 @@ HELP = {
     "resume": ("", "go on after a pause"),
     "abort": ("", "stop the study now"),
     "retry": ("NODE", "run a failed node again"),
+    "drop": ("NODE", "give up a node that an error has held up"),
     "approve": ("[NODE]", "run the idea under review"),
     "edit": ("WORDING", "run the idea under review, in your words"),
     "skip": ("[REASON]", "drop the idea under review"),
@@ -60,7 +61,7 @@ def parse(line: str) -> tuple[str, str]:
 
 
 def _command(tree: Tree, verb: Verb, text: str, live: bool) -> Command:
-    if verb in ("retry", "approve") and text:
+    if verb in ("retry", "drop", "approve") and text:
         return Command(verb=verb, node=find_node(tree, text).id)
     awaits_resume = not live and not tree.question  # it will answer the review that the study stopped at
     if verb not in ("approve", "edit", "skip") or awaits_resume:

@@ -14,7 +14,7 @@ from arbor.views.data.follow import Follower
 from arbor.views.data.node_details import details, doing
 from arbor.views.data.progress import describe
 from arbor.views.data.result import commands, result
-from arbor.views.data.summary import dev_gain, gate_split, kind, score
+from arbor.views.data.summary import gate_split, kind, score
 from arbor.views.report.chart import chart
 
 Fields = dict[str, Any]
@@ -24,7 +24,7 @@ STUDY = "study"  # the key of the study's own fields, beside the nodes' ids
 def _study_fields(tree: Tree) -> Fields:
     split = gate_split(tree)
     baseline, best = score(tree, tree.root, split), score(tree, tree.trunk, split)
-    gain = None if baseline is None or best is None or not tree.merged else tree.sign * (best - baseline)
+    gain = tree.objective.gain_if_scored(baseline, best) if tree.merged else None
     return {
         "state": wording.state(tree),
         "basis": "Trunk on held-out test" if split == "test" else "Trunk on dev (nothing is held out)",
@@ -39,7 +39,7 @@ def _study_fields(tree: Tree) -> Fields:
 
 
 def _node_fields(tree: Tree, node: Node) -> Fields:
-    dev, gain, told = score(tree, node, "dev"), dev_gain(tree, node), dict(details(tree, node))
+    dev, gain, told = score(tree, node, "dev"), tree.dev_gain(node), dict(details(tree, node))
     return {
         "parent": node.parent,
         "kind": kind(node) if node.parent else "baseline",
@@ -89,16 +89,9 @@ class Replay:
                 self._shown.setdefault(key, {}).update(fields)
 
     def _concerns(self, event: ev.Event) -> list[str]:
-        match event:
-            case ev.Proposed():
-                return [event.parent, event.node]
-            case ev.Measured():
-                return [event.measurement.node]
-            case ev.Reflected():
-                return list(event.insights)
-            case ev.Pruned():
-                return [event.node, *(node.id for node in self.tree.walk(self.tree.nodes[event.node]))]
-        return [getattr(event, "node", None) or self.tree.root.id]
+        below = self.tree.walk(self.tree.nodes[event.node]) if isinstance(event, ev.Pruned) else []
+        added = [event.node] if isinstance(event, ev.Proposed) else []
+        return [*event.nodes, *added, *(node.id for node in below)] or [self.tree.root.id]
 
     def _changes(self) -> dict[str, Fields]:
         current = {id: _node_fields(self.tree, self.tree.nodes[id]) for id in self._touched}

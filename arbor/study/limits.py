@@ -1,7 +1,9 @@
 """Limits on time, tokens and dollars, for the study and for each node."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from math import inf
 
@@ -9,7 +11,10 @@ from arbor.config.schema.config import Config, Limits
 from arbor.errors import OverBudget
 from arbor.tree import events as ev
 from arbor.tree.ledger import Ledger
+from arbor.tree.node import Node
 from arbor.tree.records import StopReason, Usage
+
+_JOURNAL_EVERY = 30  # seconds in a queue, which is the most that a resume can forget
 
 
 @dataclass
@@ -27,7 +32,7 @@ class Account:
         spent = self.spent()
         return (
             (self.limits.tokens or inf) - spent.tokens - self.held_tokens,
-            (self.limits.cost or inf) - (spent.cost or 0) - self.held_cost,
+            (self.limits.cost or inf) - spent.known_cost - self.held_cost,
         )
 
     def reached(self) -> StopReason | None:
@@ -51,7 +56,7 @@ class AccountMeter:
             free_tokens, free_cost = account.room()
             if tokens > free_tokens or cost > free_cost:
                 account.refused = "tokens" if tokens > free_tokens else "cost"
-                raise OverBudget(account.refused, account.scope)
+                raise OverBudget(f"the {account.scope}'s {account.refused} budget is used up")
         self._set_aside(tokens, cost)
         try:
             yield
@@ -71,6 +76,8 @@ class Budget:
     def __init__(self, config: Config, ledger: Ledger) -> None:
         self._config, self._ledger, self._tree = config, ledger, ledger.tree
         self._account = Account("study", config.budget, lambda: self._tree.usage)
+        self._unjournalled: dict[str, float] = defaultdict(float)
+        self._deadlines: dict[str, asyncio.Timeout] = {}
 
     def meter(self, role: str, node: str | None = None) -> AccountMeter:
         accounts = [self._account]
@@ -115,10 +122,30 @@ class Budget:
         runs, score = trunk.runs(task.gate_split), trunk.score(task.gate_split)
         if task.metric.stop_key and runs and all(run.metrics.get(task.metric.stop_key) for run in runs):
             return True
-        return target is not None and score is not None and self._tree.sign * (score - target) >= 0
+        return target is not None and score is not None and self._tree.objective.gain(target, score) >= 0
 
     def in_words(self) -> str:
         tokens, cost = self._account.room()
         parts = [f"{max(0, self.seconds_for_work) / 60:.0f} minutes"]
-        parts += [f"{tokens:,.0f} tokens"] * (tokens < inf) + [f"${cost:.2f}"] * (cost < inf)
+        parts += [text for left, text in [(tokens, f"{tokens:,.0f} tokens"), (cost, f"${cost:.2f}")] if left < inf]
         return ", ".join(parts)
+
+    def worked(self, node: Node) -> float:
+        """Seconds since it began, less those in a cluster's queue."""
+        return self._ledger.clock - (node.began or 0) - node.queued - self._unjournalled[node.id]
+
+    @asynccontextmanager
+    async def time_limit(self, node: Node, seconds: float) -> AsyncIterator[None]:
+        """Raises `TimeoutError` after this much more work."""
+        async with asyncio.timeout(seconds) as self._deadlines[node.id]:
+            try:
+                yield
+            finally:
+                del self._deadlines[node.id]
+
+    def forgive(self, node: Node, seconds: float) -> None:
+        if (deadline := self._deadlines.get(node.id)) and (when := deadline.when()) and not deadline.expired():
+            deadline.reschedule(when + seconds)
+        self._unjournalled[node.id] += seconds
+        if self._unjournalled[node.id] >= _JOURNAL_EVERY:
+            self._ledger.add(ev.Queued(node=node.id, seconds=self._unjournalled.pop(node.id)))

@@ -94,7 +94,7 @@ def check(
     # Nothing is merged here, so any branch will do.
     typed = ["git.allow_non_base_branch=true", *(overrides or [])]
     settings = compose(Invocation(cwd=cwd, overrides=typed, config_file=config))
-    for line in (*settings.notices, "Measuring the baselines ..."):
+    for line in (*settings.notices_for("arbor"), "Measuring the baselines ..."):
         say(line)
     say(check_screen(settings.config, dry_run(settings, repeats)))
 

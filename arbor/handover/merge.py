@@ -1,0 +1,45 @@
+"""`arbor merge`: trunk in the user's own branch."""
+
+import subprocess
+
+from arbor.errors import ArborError, UsageError
+from arbor.lab.dvc import scaffold
+from arbor.lab.repo import preflight
+from arbor.lab.repo.git import Git
+from arbor.tree.session import Session
+from arbor.tree.tree import Tree
+
+_REMOVAL = "Remove Arbor's evaluation stage"
+
+
+def merge_trunk(session: Session, with_scaffold: bool) -> str:
+    """The one place where Arbor changes the user's checkout. It is their merge: their name, hooks and config."""
+    tree, git = session.load(), Git(session.repo)
+    if tree.damage:
+        raise ArborError(tree.damage)
+    if not tree.merged:
+        raise UsageError(f"Study {tree.run} merged nothing, so its trunk has no gain to bring in.")
+    preflight.check_committed(git)
+    if not git.attempt("merge-base", "--is-ancestor", str(tree.trunk.commit), "HEAD")[0]:
+        removal = git("log", "-1", "--format=%h", f"--grep=^{_REMOVAL}$", f"{tree.trunk.commit}..HEAD")
+        if with_scaffold and removal and not git.resolve(f"HEAD:{scaffold.SCRIPT}"):
+            raise UsageError(f"Trunk is already merged, without Arbor's stage. Add that with: git revert {removal}")
+        return f"The trunk of {tree.run} is already in this branch."
+    commit = str(tree.trunk.commit) if with_scaffold else _without_scaffold(git, tree)
+    message = f"Merge Arbor study {tree.run}"
+    done = subprocess.run(["git", "merge", "--no-edit", "-m", message, commit], cwd=git.path, capture_output=True)
+    output = (done.stdout + done.stderr).decode(errors="replace").strip()
+    if done.returncode:
+        raise ArborError(f"git could not finish the merge:\n{output}\nSettle it with git, or `git merge --abort`.")
+    has_artifacts = git.resolve(f"HEAD:{scaffold.ARTIFACTS}")
+    return output + ("\nTo put the artifacts in place: dvc checkout" if has_artifacts else "")
+
+
+def _without_scaffold(git: Git, tree: Tree) -> str:
+    """Trunk with each of Arbor's own files as it was before the study. Artifacts stay: they are the node's work."""
+    base, trunk = tree.started.base, str(tree.trunk.commit)
+    own = {*git.changed(base, str(tree.root.commit)), scaffold.LOCK} - {scaffold.ARTIFACTS}
+    if git.resolve(f"{trunk}:{scaffold.ARTIFACTS}"):
+        own = {path for path in own if not path.startswith(".dvc/")}
+    before = {path: git.resolve(f"{base}:{path}") for path in own}
+    return git.commit_on(trunk, before, _REMOVAL).commit

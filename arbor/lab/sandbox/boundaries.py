@@ -1,0 +1,94 @@
+"""Picks the sandbox, and works out what each kind of command may read and write."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from arbor import bundled
+from arbor.config.schema.config import Config
+from arbor.errors import UsageError
+from arbor.lab.dvc import scaffold
+from arbor.lab.repo.policy import Policy
+from arbor.lab.repo.scripts import words
+from arbor.lab.sandbox import bubblewrap
+from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
+from arbor.tree.records import Split
+
+HOME_SECRETS = [
+    *(".ssh", ".gnupg", ".arbor", ".env", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
+    *(".aws", ".azure", ".kube", ".docker", ".kaggle", ".config/gcloud", ".config/gh", ".config/dvc"),
+    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
+    *(".claude", ".claude.json", ".codex", ".config/mini-swe-agent"),
+    # Keys are usually exported in these.
+    *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history"),
+]
+# Sockets through which a command could start another one outside.
+SOCKETS = ["/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/munge"]
+
+
+def choose_sandbox(config: Config) -> Sandbox:
+    problem = "it is turned off" if config.sandbox.mode == "off" else bubblewrap.probe()
+    if problem and config.sandbox.mode == "required":
+        raise UsageError(f"sandbox=required, but {problem}.")
+    if problem and not config.sandbox.network:
+        raise UsageError(f"sandbox.network=false needs the sandbox, but {problem}.")
+    return Unsealed() if problem else bubblewrap.Bubblewrap()
+
+
+class Boundaries:
+    def __init__(self, config: Config, policy: Policy, private: Iterable[Path]) -> None:
+        """`private`: git's and DVC's stores, and Arbor's own folders."""
+        self._policy, self._repo, self._network = policy, policy.repo, config.sandbox.network
+        self._writable = [self._path(name) for name in config.sandbox.writable]
+        for path in self._writable:
+            if self._repo.is_relative_to(path) or path.is_relative_to(self._repo / ".git"):
+                raise UsageError(f"sandbox.writable: {path} would open the repository itself. Name a smaller folder.")
+            if not path.exists():
+                path.mkdir(parents=True)
+        readable = [self._path(name) for name in config.sandbox.readable]
+        secrets = [Path.home() / name for name in HOME_SECRETS] + [folder / ".env" for folder in self._repo.parents]
+        denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self._writable}
+        denied |= {*map(self._path, config.sandbox.deny), *_packages(config.sandbox.deny_packages)}
+        self.denied = sorted(denied | {path.resolve() for path in private})
+        self._reopened = sorted({*readable, *self._tools_in_tmp(config)})
+        self._read_only = policy.read_only()
+
+    def _path(self, name: str) -> Path:
+        return (self._repo / Path(name).expanduser()).resolve()
+
+    def _tools_in_tmp(self, config: Config) -> Iterator[Path]:
+        """Commands get a fresh /tmp, but still need a Python, a program or a script that lives in the real one."""
+        folders = [Path(entry) for name in ("PATH", "PYTHONPATH") for entry in os.environ.get(name, "").split(":")]
+        folders += [folder.parent for folder in folders if (folder.parent / "pyvenv.cfg").exists()]
+        commands = [config.executor.command, config.task.setup, config.task.eval.produce, config.task.eval.dev]
+        named = [Path(word) for command in commands if isinstance(command, str) for word in words(command)]
+        for path in [*folders, *named, Path(sys.prefix), Path(sys.base_prefix), bundled.EXAMPLES]:
+            apart = not path.is_relative_to(self._repo) and not self._repo.is_relative_to(path)
+            if path.is_relative_to("/tmp") and apart and os.path.exists(path):  # noqa: PTH110 - a word may be too long
+                yield path
+
+    def for_agent(self, worktree: Path, tmp: Path, logins: list[str]) -> Access:
+        """`logins` are a coding agent's own files, which no other command sees. Nothing here is read-only."""
+        own = [path for name in logins if (path := self._path(name)).exists()]
+        denied = [*(path for path in self.denied if path not in own), *self._policy.masked_for_real()]
+        shared, writable = self._policy.inputs(), [*self._writable, *own]
+        return Access(worktree, self._repo, tmp, shared, [], self._reopened, writable, True, denied, self._network)
+
+    def for_evaluation(self, checkout: Path, tmp: Path, split: Split, scoring: bool, writes_result: bool) -> Access:
+        """`scoring`: it may read the answers."""
+        own = [scaffold.SCRIPT, scaffold.SPEC, scaffold.PARAMS] if writes_result else [scaffold.FOLDER]
+        return replace(
+            self.for_agent(checkout, tmp, []),
+            inputs=self._policy.inputs(split, scoring),
+            read_only=[*self._read_only, *own, "dvc.yaml", ".dvc"],
+            keeps_writes=split == "dev",
+            denied=[*self.denied, *self._policy.masked_for_real(split, scoring)],
+        )
+
+
+def _packages(names: Iterable[str]) -> Iterator[Path]:
+    for spec in filter(None, map(importlib.util.find_spec, names)):
+        yield from (Path(place).resolve() for place in spec.submodule_search_locations or [str(spec.origin)])

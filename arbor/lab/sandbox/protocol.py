@@ -1,0 +1,36 @@
+"""What a sandbox is asked to enforce, in terms that belong to none of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one command may read and write. The rest of the machine is read-only, but for the user's checkout."""
+
+    checkout: Path  # writable, and stands in for `repo`
+    repo: Path
+    tmp: Path
+    inputs: list[str]  # paths of `repo` that are shared, read-only
+    read_only: list[str]  # paths of the checkout
+    readable: list[Path]  # although they lie in /tmp
+    writable: list[Path]
+    keeps_writes: bool  # if not, what the command adds to `writable` reaches nobody
+    denied: list[Path]  # with links followed; they may lie inside any of the above
+    network: bool
+
+
+class Sandbox(Protocol):
+    sealed: bool  # it enforces `Access`
+    mounts: bool  # commands see the checkout at the path of `repo`, with the inputs in place. If not, those are links
+
+    def wrap(self, access: Access, command: str) -> str:
+        """Shell text that runs the command, which is shell text too, from a working folder in the checkout."""
+
+
+class Unsealed:
+    sealed = mounts = False
+
+    def wrap(self, access: Access, command: str) -> str:
+        return command

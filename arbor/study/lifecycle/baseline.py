@@ -1,0 +1,58 @@
+"""Measures the user's own commit, before anything is spent."""
+
+from arbor.errors import NoScore, UsageError
+from arbor.lab.repo import preflight
+from arbor.study.steps.measuring import no_score
+from arbor.study.study import Study
+from arbor.tree import events as ev
+from arbor.tree.records import ROOT
+
+
+async def measure_baseline(study: Study) -> None:
+    tree, task, root = study.tree, study.config.task, study.tree.root
+    assert root.code
+    is_new = not root.commit
+    try:
+        if is_new:
+            take = len([run for run in root.measurements if run.score is None])
+            run = await study.measurer.measure(root.code, "dev", study.config.seed, node=root, take=take)
+            if run.score is None:
+                raise no_score(run)
+            direction = task.metric.direction
+            if task.metric.lower_is_better_key in run.metrics:
+                direction = "minimize" if run.metrics[str(task.metric.lower_is_better_key)] else "maximize"
+            commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
+            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction))
+        await study.gate.settle_trunk()
+    except NoScore as error:
+        whole, public = (
+            f"The baseline has no score, so nothing was spent: {text}{_hint(text)}"
+            for text in (str(error), error.public)
+        )
+        raise UsageError(whole, public=public) from None
+    if is_new:
+        preflight.check_guards(task, tree.root.measurements)
+        _check_experiment_time(study)
+        if not task.eval.manual:
+            study.ledger.note(study.gate.cost())
+
+
+def _check_experiment_time(study: Study) -> None:
+    allowed, seconds = study.config.coordinator.experiment_time, study.tree.root.runs("dev")[0].seconds
+    if allowed and seconds > allowed / 2:
+        raise UsageError(
+            f"The baseline took {seconds:.0f} s on dev, over half of an experiment's {allowed:g} s. "
+            "Raise coordinator.experiment_time."
+        )
+
+
+def _hint(error: str) -> str:
+    if "Read-only file system" in error:
+        return (
+            "\nEvaluations can't write to ignored inputs, protected files or outside the repository. "
+            "Unless task.data is set, every ignored file counts as an input: delete an output that your own run "
+            "left, or list the real inputs in task.data. A folder elsewhere goes in sandbox.writable."
+        )
+    if "No such file" in error or "not found" in error or "Permission denied" in error:
+        return "\nEvaluations see committed files and task.data. Only test and final runs see task.hidden."
+    return ""

@@ -1,0 +1,132 @@
+"""The `implement` and `resolve` phases: a node's worktree, what may be done in it, and the commit that ends them."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from arbor.agents.executors.model import whole_brief
+from arbor.agents.roles import Assignment, Executor, Output
+from arbor.errors import UsageError
+from arbor.gate.guards import violations
+from arbor.lab.compute.processes import in_thread
+from arbor.lab.lab import Lab
+from arbor.lab.repo.worktree import Snapshot, Worktree
+from arbor.study.access import StudyArchive, agent_context
+from arbor.study.lifecycle import hooks
+from arbor.study.limits import Budget
+from arbor.study.plans import LONGEST_TEXT
+from arbor.study.steps.scoring import Scoring
+from arbor.text import clip, number, one_line
+from arbor.tree import events as ev
+from arbor.tree.ledger import Ledger
+from arbor.tree.node import Node
+
+
+def purpose(node: Node, trunk: str, merging: bool) -> str:
+    """What a worktree was opened for. One that was opened for the same is taken up with its edits."""
+    return f"attempt {node.attempts}, {'merging' if merging else 'on'} {trunk}"
+
+
+class NodeWorkspace:
+    """A node's worktree as an executor, or a door, may use it."""
+
+    def __init__(self, lab: Lab, ledger: Ledger, scoring: Scoring, budget: Budget, node: Node, worktree: Worktree):
+        self._lab, self._tree, self._scoring, self._budget, self._node = lab, ledger.tree, scoring, budget, node
+        self.worktree, self._archive = worktree, StudyArchive(lab, ledger.tree)
+        self.paths, self.resolve, self.diff_of = worktree.paths, worktree.resolve, self._archive.diff
+        self.resolve_for_writing = worktree.resolve_for_writing
+        self.context = agent_context(lab, ledger, budget, "executor", node.id)
+        self.assignment = Assignment(node.id, node.attempts, worktree.conflicts, resolving=node.phase == "resolve")
+
+    def brief(self) -> str:
+        return whole_brief(self._lab.config, self.context, self, self.assignment)
+
+    async def run(self, command: str, *, timeout: float | None = None, **options: Any) -> Output:
+        if timeout is not None and not timeout > 0:
+            raise UsageError("A timeout is a number of seconds above 0.")
+        is_long = timeout is not None and timeout > self._lab.config.compute.long_job_seconds
+        queued = partial(self._budget.forgive, self._node) if is_long else None
+        async with self._lab.slots.hold():
+            return Output(*await self.worktree.run(command, timeout=timeout, queued=queued, **options))
+
+    async def snapshot(self) -> Snapshot:
+        node = self._node
+        return await self.worktree.snapshot(f"Node {node.id}: {one_line(node.hypothesis, 60)}\n\n{node.hypothesis}\n")
+
+    async def diff(self) -> str:
+        return self._lab.experiments.diff(str(self._node.base), (await self.snapshot()).code.commit)
+
+    async def problems(self) -> list[str]:
+        return (await self.snapshot()).objections
+
+    async def evaluate(self) -> str:
+        task, snapshot = self._lab.config.task, await self.snapshot()
+        if snapshot.objections:
+            return f"Not scored, because these edits would void the experiment: {'; '.join(snapshot.objections[:10])}."
+        if task.eval.manual:
+            return "A person measures this task once you finish, so there is no score now."
+        run, problem = await self._scoring.screen(self._node, snapshot.code)
+        lines = [f"Left out of the commit: {note}." for note in snapshot.left_out[:10]]
+        if problem:
+            return "\n".join([f"No score: {problem}", *lines])
+        base = self._tree.started_from(self._node)
+        lines.append(
+            f"{task.metric.name} on dev: {number(run.score)}. Trunk, when it was measured: {number(base.dev)}."
+        )
+        if examples := self._archive.moved_examples(base.runs("dev")[0], run):
+            lines.append(f"Of its examples, {examples.better} got better and {examples.worse} worse.")
+        lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
+        return "\n".join([*lines, f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}"])
+
+
+class Editing:
+    def __init__(self, lab: Lab, ledger: Ledger, scoring: Scoring, budget: Budget) -> None:
+        self._lab, self._ledger, self._scoring, self._budget = lab, ledger, scoring, budget
+
+    async def _open(self, node: Node) -> NodeWorkspace:
+        assert node.base
+        worktree, wanted = Worktree(self._lab, node.id), purpose(node, node.base, node.phase == "resolve")
+        if not worktree.is_open_for(wanted):
+            sources = [node, self._ledger.tree.nodes[node.build_on or node.id]]
+            start = next((source.commit for source in sources if source.commit and not source.void), node.base)
+            await worktree.open(wanted, start, node.base)
+        return NodeWorkspace(self._lab, self._ledger, self._scoring, self._budget, node, worktree)
+
+    async def workspace(self, node: Node) -> NodeWorkspace:
+        """With the edits so far. A failure of task.setup is left to be met and mended: the evaluation runs it too."""
+        workspace, task = await self._open(node), self._lab.config.task
+        if task.setup and not node.choices and not workspace.worktree.setup_mark.exists():
+            await workspace.worktree.run(task.setup, timeout=task.eval.timeout)
+            workspace.worktree.setup_mark.touch()
+        return workspace
+
+    async def _implement(self, node: Node, executor: Executor) -> str:
+        budget = self._budget
+        await self._open(node)  # Arbor's own work is never cut short
+        allowed = budget.seconds_to_implement - (0 if node.phase == "resolve" else budget.worked(node))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(budget.seconds_for_work), budget.time_limit(node, allowed):
+                workspace = await self.workspace(node)
+                return await executor.implement(workspace.context, workspace, workspace.assignment)
+        return "The executor ran out of time. Its edits were scored as they stood."
+
+    async def hand_in(self, node: Node, edits: Executor | str) -> None:
+        """Commits the executor's edits, or those that the report tells of. Nothing in a report is a score."""
+        report = edits if isinstance(edits, str) else await self._implement(node, edits)
+        lab, workspace = self._lab, await self._open(node)
+        if hook := lab.config.hooks.after_executor:
+            command, env = hooks.command_for(hook, lab.repo), {"WORKSPACE_DIR": str(workspace.worktree.seen_at)}
+            exit_code, output = await workspace.worktree.run(command, env=env, timeout=lab.config.task.eval.timeout)
+            if exit_code != 0:
+                self._ledger.note(f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}")
+        snapshot = await workspace.snapshot()
+        if node.phase == "resolve":
+            report = f"{node.report}\n\nOn merging trunk: {report}"
+        report = "\n".join([clip(report, LONGEST_TEXT), *(f"Left out: {note}." for note in snapshot.left_out[:9])])
+        void = f"void: {'; '.join(snapshot.objections[:5])}" if snapshot.objections else ""
+        self._ledger.add(ev.Implemented(node=node.id, code=snapshot.code, report=report, void=void))
+        await self.remove(node)
+
+    async def remove(self, node: Node) -> None:
+        await in_thread(Worktree(self._lab, node.id).remove)

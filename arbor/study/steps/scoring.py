@@ -1,0 +1,113 @@
+"""The `measure` phase: a node's code is scored on dev, and becomes a branch and a DVC experiment."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from math import inf
+from typing import Literal
+
+from arbor.errors import LabError
+from arbor.gate.guards import violations
+from arbor.gate.rule import Rule
+from arbor.lab.dvc.experiments import experiment_ref
+from arbor.lab.lab import Lab
+from arbor.study.limits import Budget
+from arbor.study.steps.measuring import Measurer
+from arbor.text import number
+from arbor.tree import events as ev
+from arbor.tree.ledger import Ledger
+from arbor.tree.node import AT_THE_GATE, Node
+from arbor.tree.records import Code, Measurement
+
+
+class Scoring:
+    def __init__(self, lab: Lab, ledger: Ledger, measurer: Measurer, budget: Budget, rule: Rule) -> None:
+        self._lab, self._ledger, self._tree, self._config = lab, ledger, ledger.tree, lab.config
+        self._measurer, self._budget, self._rule = measurer, budget, rule
+
+    async def score(self, node: Node) -> None:
+        """The node ends here unless it beat its trunk."""
+        run, problem = (None, node.problem) if node.void else await self._screen_in_time(node)
+        await self.record(node, None if problem else run, problem)
+        self.passes_dev(node)
+
+    async def _screen_in_time(self, node: Node) -> tuple[Measurement | None, str]:
+        assert node.code
+        allowed = self._config.coordinator.experiment_time or inf
+        with suppress(TimeoutError):
+            if (left := allowed - self._budget.worked(node)) > 0:
+                async with self._budget.time_limit(node, left):
+                    return await self.screen(node, node.code)
+        return None, f"it ran past its {allowed:g} s (coordinator.experiment_time)"
+
+    async def on_dev(self, node: Node, code: Code, stage: str = "full") -> Measurement:
+        return await self._measurer.measure(code, "dev", self._config.seed, node=node, stage=stage, take=node.attempts)
+
+    async def screen(self, node: Node, code: Code) -> tuple[Measurement, str]:
+        """Dev, after the short stages. Returns the last run, and why it gives no score, if it doesn't."""
+        for stage in ("smoke", "pilot"):
+            if not (limits := self._config.budget.stages.get(stage)):
+                continue
+            run, trunk = await self.on_dev(node, code, stage), self._tree.trunk
+            if run.score is None:
+                return run, f"stopped at the {stage} stage: {_failure(run)}"
+            assert trunk.code
+            bar = (await self.on_dev(trunk, trunk.code, stage)).score
+            if bar is not None and self._tree.objective.gain(run.score, bar) > abs(bar) * limits.tolerance / 100:
+                scores = f"{number(run.score)} against trunk's {number(bar)}"
+                return run, f"stopped at the {stage} stage: {scores}, more than {limits.tolerance:g}% behind"
+        run = await self.on_dev(node, code)
+        return run, _failure(run) if run.score is None else ""
+
+    async def record(self, node: Node, run: Measurement | None, problem: str = "", merged: Code | None = None) -> None:
+        """`merged` is the node's code with today's trunk merged in."""
+        lab, tree, experiments = self._lab, self._tree, self._lab.experiments
+        code, base, metric = merged or node.code, tree.trunk.commit if merged else node.base, tree.metric
+        assert code and base
+        result = f"{metric} {number(run.score)} on dev" if run else "no score"
+        commit = experiments.commit_result(code, run, node.id, f"Node {node.id}: {result}")
+        branch, name = f"{self._config.git.branch_prefix}/{tree.run}/n{node.id}", f"{tree.run}-n{node.id}"
+        lab.git.set_refs({f"refs/heads/{branch}": commit, experiment_ref(lab.base, name): commit})
+        (node_dir := lab.session.node_dir(node.id)).mkdir(parents=True, exist_ok=True)
+        patch = experiments.diff(base, code.commit)
+        (node_dir / "diff.patch").write_text(patch and patch + "\n", encoding="utf-8", errors="replace")
+        row = await experiments.table_row(commit) if run else {}
+        if run and row.get(metric) != run.score:
+            raise LabError(f"DVC's experiment table has {row} for {name}, not the score that was measured")
+        where = {"code": code, "base": base, "commit": commit, "branch": branch, "experiment": name}
+        self._ledger.add(ev.Recorded(node=node.id, dev=row.get(metric), metrics=row, problem=problem, **where))
+
+    def shortfall(self, score: float, metrics: Mapping[str, float | bool], trunk: Node) -> str:
+        """Why this dev result doesn't reach the gate, or nothing."""
+        assert trunk.dev is not None
+        if self._rule.screens_on_dev and self._tree.objective.gain(trunk.dev, score) <= 0:
+            return f"dev {number(score)} doesn't beat trunk's {number(trunk.dev)}"
+        return "; ".join(f"on dev, {broken}" for broken in violations(self._config.task.guards, metrics))
+
+    def passes_dev(self, node: Node) -> bool:
+        """If it doesn't, it ends."""
+        trunk = self._tree.started_from(node)
+        assert node.code and trunk.code
+        if node.dev is None:
+            self.end(node, "failed", node.problem)
+        elif trunk.code.tree == node.code.tree:
+            self.end(node, "done", "it changes nothing on trunk")
+        elif shortfall := self.shortfall(node.dev, node.metrics, trunk):
+            self.end(node, "done", shortfall)
+        return node.status == "running"
+
+    def give_up(self, node: Node, reason: str, infrastructure: bool = False) -> None:
+        was_gated = node.phase in AT_THE_GATE and node.dev is not None
+        status: Literal["done", "failed"] = "done" if was_gated or node.phase == "resolve" else "failed"
+        self.end(node, status, reason, self._rule.refusal if was_gated else reason, infrastructure)
+
+    def end(
+        self, node: Node, status: Literal["done", "failed"], reason: str, told: str = "", infrastructure: bool = False
+    ) -> None:
+        """`told` is the reason for agents, where they may not have the real one."""
+        texts = {"reason": reason, "public_reason": told or reason}
+        self._ledger.add(ev.Closed(node=node.id, status=status, infrastructure=infrastructure, **texts))
+
+
+def _failure(run: Measurement) -> str:
+    so_far = ", ".join(f"{name} {number(value)}" for name, value in list(run.metrics.items())[:10])
+    return run.error + (f"\nPartial metrics, never gated: {so_far}" if so_far else "")

@@ -1,0 +1,45 @@
+"""Which events may come next. One that may not is never written, so a journal always replays."""
+
+from arbor.errors import StudyEnded, UsageError
+from arbor.tree import events as ev
+from arbor.tree.node import AT_THE_GATE, EDITING
+from arbor.tree.tree import Tree
+
+# The phase, or else the status, that a node must be in. Other events may concern a node in any.
+_FROM: dict[type[ev.Event], tuple[str, ...]] = {
+    ev.Began: ("pending",),
+    ev.Implemented: EDITING,
+    ev.Recorded: ("measure", "decide"),  # at the gate, once it is merged with a trunk that has moved
+    ev.Conflicted: ("decide",),
+    ev.Judged: ("decide",),
+    ev.Merged: ("promote",),
+    ev.Closed: (*EDITING, "measure", *AT_THE_GATE),
+    ev.Retried: ("done", "failed"),
+}
+
+
+def check(tree: Tree, event: ev.Event) -> None:
+    if tree.stopped and not isinstance(event, ev.Resumed | ev.Entered | ev.Repaired):
+        raise StudyEnded(f"Study {tree.run} has ended ({tree.stopped.reason}).")
+    nodes = [tree.node(id) for id in event.nodes]
+    if (states := _FROM.get(type(event))) and (state := nodes[0].phase or nodes[0].status) not in states:
+        raise UsageError(f"Node {nodes[0].id} is at {state}, and must be at {' or '.join(states)} for that.")
+    if not _fits(tree, event):
+        raise UsageError(f"Study {tree.run} can't take this {type(event).__name__} event now.")
+
+
+def _fits(tree: Tree, event: ev.Event) -> bool:
+    match event:
+        case ev.Started():
+            return False
+        case ev.Baselined():
+            return not tree.root.commit
+        case ev.Proposed():
+            return event.node == tree.next_id(tree.nodes[event.parent])
+        case ev.Began():
+            return event.node in tree.queue and event.base == tree.trunk.commit
+        case ev.Judged():
+            return not (node := tree.nodes[event.node]).verdict and node.base == tree.trunk.commit
+        case ev.Merged():
+            return tree.nodes[event.node].base == tree.trunk.commit
+    return True
