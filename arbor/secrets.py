@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEYS?|TOKEN|SECRETS?|AUTH|CREDENTIALS?|PASS|PAT)(_|$)|PASSWORD|PASSWD", re.I)
 _SHORTEST = 8  # a shorter value, such as a local server's "none", would match ordinary text

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from arbor.agents.llm.client import Client
-from arbor.agents.llm.file_tools import read_tool, search_tool
-from arbor.agents.llm.loop import Agent
-from arbor.agents.llm.transcript import Transcript
+from arbor.agents.llm import Agent, Client, Transcript, read_tool, search_tool
 from arbor.agents.observe import node_tools, overview, task_facts
 from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.skills import load_skills, skill_tools
 from arbor.agents.templates import render
-from arbor.config.schema.config import Config
+from arbor.config import Config
 
 
 class Companion:

@@ -5,16 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from arbor.agents.llm.tools import Tool
+from arbor.agents.llm import Tool
 from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.templates import render
-from arbor.config.schema.config import Config
-from arbor.config.schema.task import DvcStage
+from arbor.config import Config, DvcStage
 from arbor.errors import UsageError
 from arbor.gate.rules.band import BAND
 from arbor.text import clip, plain
-from arbor.tree.agent_view import AgentView, NodeView
-from arbor.tree.records import ROOT
+from arbor.tree import ROOT, AgentView, NodeView
 
 
 @dataclass(frozen=True)

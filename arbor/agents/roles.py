@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from arbor.tree.agent_view import AgentView
-from arbor.tree.records import Choices, Usage
+from arbor.tree import AgentView, Choices, Usage
 
 
 class Meter(Protocol):

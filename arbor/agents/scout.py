@@ -11,14 +11,13 @@ from itertools import zip_longest
 from pathlib import Path
 from xml.etree import ElementTree
 
-import httpx
 from filelock import AsyncFileLock
 from pydantic import AliasChoices, BaseModel, Field
 
-from arbor.config.schema.scout import Backend, ScoutSettings
+from arbor.config import Backend, ScoutSettings
 from arbor.errors import UsageError
 from arbor.text import one_line
-from arbor.tree.records import Source
+from arbor.tree import Source
 
 ARXIV_PAUSE = 3.0  # seconds between requests, from arXiv's terms of use
 MAX_REPLY_BYTES = 2_000_000
@@ -70,6 +69,8 @@ def _keywords(text: str) -> list[str]:
 
 
 async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> list[Source]:
+    import httpx  # slow to import, and most studies have no scout
+
     ask = {"arxiv": _arxiv, "brave": _brave, "searxng": _searxng}[backend]
     try:
         async with asyncio.timeout(config.timeout):
@@ -86,6 +87,8 @@ async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> 
 
 
 async def _get(url: str, params: Mapping[str, str | int], headers: Mapping[str, str] | None = None) -> bytes:
+    import httpx
+
     body = bytearray()
     # A redirect would carry a key in the headers to another host.
     client = httpx.AsyncClient(timeout=None, follow_redirects=not headers)

@@ -1,17 +1,15 @@
 """Skills: Markdown playbooks that an agent sees listed, and loads when it needs one."""
 
-import difflib
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from arbor.agents.llm.tools import Tool
-from arbor.config.schema.config import Config
+from arbor.agents.llm import Tool
+from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.text import plain
+from arbor.text import did_you_mean, plain
 
 _BUILT_IN = Path(__file__).parent / "playbooks"
 _LARGEST = 30_000  # bytes
@@ -33,7 +31,7 @@ def load_skills(config: Config, repo: Path) -> list[Skill]:
     skills = _read_folder(_BUILT_IN) | _read_folder(repo / ".arbor/skills")
     disabled = {_key(name) for name in config.skills.disabled}
     if unknown := sorted(disabled - set(skills)):
-        raise UsageError(f"skills.disabled: {_no_such_skill(unknown[0], skills)}")
+        raise UsageError(f"skills.disabled: no skill is named {unknown[0]!r}. {did_you_mean(unknown[0], skills)}")
     return [skill for name, skill in skills.items() if name not in disabled]
 
 
@@ -44,7 +42,7 @@ def skill_tools(skills: list[Skill]) -> list[Tool[str]]:
     async def load_skill(name: str) -> str:
         """Read one of the listed skills."""
         if _key(name) not in by_name:
-            raise UsageError(_no_such_skill(name, by_name))
+            raise UsageError(f"no skill is named {name!r}. {did_you_mean(name, by_name)}")
         return by_name[_key(name)].body
 
     return [load_skill] if skills else []
@@ -52,13 +50,6 @@ def skill_tools(skills: list[Skill]) -> list[Tool[str]]:
 
 def _key(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
-def _no_such_skill(name: str, names: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(names), n=1)
-    return f"no skill is named {name!r}. " + (
-        f"Did you mean {close[0]}?" if close else f"There are: {', '.join(names)}."
-    )
 
 
 def _read_folder(folder: Path) -> dict[str, Skill]:

@@ -4,20 +4,19 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from arbor.agents import scout
 from arbor.agents.executors.coding_agents import AGENTS
-from arbor.agents.executors.command import CommandExecutor
+from arbor.agents.executors.command import CommandExecutor, PresetExecutor
 from arbor.agents.executors.model import ModelExecutor
 from arbor.agents.executors.params_file import ParamsExecutor, check_space
-from arbor.agents.executors.preset import PresetExecutor
-from arbor.agents.llm.models import check_models
+from arbor.agents.llm import check_models
 from arbor.agents.roles import AgentContext, Assignment, Executor, ExecutorFailed, Strategist, Workspace
 from arbor.agents.skills import load_skills
 from arbor.agents.strategists.model import ModelStrategist
 from arbor.agents.strategists.search import SearchStrategist
-from arbor.config.schema.config import Config
-from arbor.config.settings import Settings
+from arbor.config import Config, Settings
 from arbor.errors import UsageError
-from arbor.lab.sandbox.environment import trusted_environment
+from arbor.lab import trusted_environment
 
 
 def make_strategist(config: Config, repo: Path) -> Strategist | None:
@@ -76,7 +75,7 @@ def check(config: Config, repo: Path) -> None:
         raise UsageError("Ideas need an executor. Run `arbor setup` for a model, or use executor=command.")
     if config.executor.command and config.executor.kind == "llm":
         raise UsageError("executor.command is set, but the executor is the model. Add executor=command.")
-    if config.executor.kind == "command" and not config.executor.command:
+    if config.executor.kind == "command" and not (config.executor.command or "").strip():
         raise UsageError("executor=command needs a command. Add executor.command='...'.")
     if config.executor.kind != "llm" and needs_executor:
         _check_command(config)
@@ -86,10 +85,7 @@ def check(config: Config, repo: Path) -> None:
         check_space(config, repo)
     if kind == "llm" or needs_model:
         check_models(config)
-    if config.scout.enabled:
-        from arbor.agents import scout
-
-        scout.check(config.scout)
+    scout.check(config.scout)
 
 
 def _check_command(config: Config) -> None:

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from arbor.config.schema.task import DvcStage, Guard
-from arbor.lab.compute.jobs import LOG
+from arbor.config import DvcStage, Guard
+from arbor.lab import LOG
 from arbor.study.study import Study
-from arbor.tree.node import Node
-from arbor.tree.records import Status
+from arbor.tree import Node, Status
 
 Outcome = Literal["kept", "discarded", "crashed"]
 OUTCOMES: dict[Status, Outcome] = {"merged": "kept", "done": "discarded", "failed": "crashed"}

@@ -10,20 +10,17 @@ from arbor.agents.roles import Idea
 from arbor.api.background import Background
 from arbor.api.records import OUTCOMES, Result, experiment_of, result_of
 from arbor.api.work import Work, settle
+from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.precedence import project_file
-from arbor.config.schema.config import Config
-from arbor.config.settings import Invocation, Settings
 from arbor.errors import LabError, NeedsPerson, StudyEnded, UsageError
 from arbor.study import plans
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study as Engine
 from arbor.text import one_line
-from arbor.tree.agent_view import AgentView
-from arbor.tree.node import EDITING
-from arbor.tree.records import ROOT, StopReason
-from arbor.tree.session import BUNDLED_WORK, find_session
+from arbor.tree import EDITING, ROOT, AgentView, StopReason, find_session
+from arbor.tree.session import BUNDLED_WORK
 from arbor.views.report.report import write_report
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from arbor.api.records import OUTCOMES, Result, experiment_of, result_of
 from arbor.errors import UsageError
 from arbor.study.steps.editing import NodeWorkspace
 from arbor.study.study import Study
-from arbor.tree.node import Node
+from arbor.tree import Node
 
 T = TypeVar("T")
 

@@ -1,24 +1,32 @@
-"""Runs a study from a terminal: signals, the view, the report and the exit code."""
+"""Runs a study, or a sweep of them, from a terminal: signals, the view, the report and the exit code."""
 
 import asyncio
+import hashlib
 import os
+import re
 import signal
 import sys
 from collections.abc import Awaitable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import typer
 
-from arbor.config.settings import Invocation, Settings
+from arbor.config import Invocation, Settings
+from arbor.config.loading.sweep import sweep
 from arbor.errors import ArborError
+from arbor.lab.repo.preflight import ignore_contents
+from arbor.study.companion import companion
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
-from arbor.tree import events as ev
-from arbor.tree.session import SESSIONS, Session, find_session
-from arbor.tree.tree import Tree
-from arbor.views.data.progress import closing, describe
+from arbor.text import plain
+from arbor.tree import SESSIONS, Session, Tree, events as ev, find_session
+from arbor.views.data import closing, describe
+from arbor.views.report.comparison import compare
 from arbor.views.report.report import write_report
 
 INTERRUPTED = 130
@@ -116,7 +124,6 @@ class Terminal:
             await (self._beside_dashboard(study, work) if self._dashboard else work)
 
     async def _beside_dashboard(self, study: Study, work: Awaitable[None]) -> None:
-        from arbor.study.companion import companion
         from arbor.views.terminal.dashboard import Dashboard
 
         app = Dashboard(study.session, ask=companion(study.session, study), attached=True)
@@ -130,3 +137,30 @@ class Terminal:
             if not study.tree.stopped and not app.return_code:  # the user quit; a broken view stops nothing
                 task.cancel()
             await task
+
+
+def run_sweep(invocation: Invocation, run_name: str | None) -> None:
+    """One study for each combination of settings, and a comparison of them."""
+    name = run_name or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
+    jobs = sweep(invocation, partial(_sweep_job, name))
+    ignore_contents(sweeps := invocation.cwd / ".arbor" / "sweeps")
+    (sweeps / name).mkdir(exist_ok=True)
+    print("\n" + compare(jobs, sweeps / name))
+    raise typer.Exit(int(any(not session or exit_code(session.load()) for _, session in jobs)))
+
+
+def _sweep_job(sweep_name: str, settings: Settings, varying: list[str]) -> tuple[list[str], Session | None]:
+    """An independent study: it learns nothing from the others."""
+    config = settings.config
+    config = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"lessons": False})})
+    label = " ".join(varying)
+    words = "-".join(re.findall(r"[A-Za-z0-9]+", " ".join(override.partition("=")[2] for override in varying)))
+    name = "-".join(filter(None, [sweep_name, words[:30], hashlib.sha256(label.encode()).hexdigest()[:4]]))
+    terminal = Terminal(replace(settings, config=config), prefix=plain(f"{label} | "))
+    try:
+        if terminal.run(name):
+            raise KeyboardInterrupt
+    except ArborError as error:
+        terminal.say(plain(f"arbor: {error}"))
+        return varying, None
+    return varying, terminal.session

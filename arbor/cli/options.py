@@ -17,4 +17,6 @@ Run = Annotated[str | None, typer.Argument(help="A study's name or folder. Defau
 RunName = Annotated[str | None, typer.Option("--run-name", "--run", help="The study's name.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask.")]
+Goal = Annotated[str | None, typer.Option(help="The goal, as free text.")]
+Mode = Annotated[str | None, typer.Option("--mode", "--interaction-mode", help="When the study asks you: ui.mode.")]
 HERE = Path()

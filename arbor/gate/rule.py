@@ -1,12 +1,12 @@
-"""What a merge rule is given, and what it may answer."""
+"""What a merge rule is given, what it may answer, and the guards that hold under every rule."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Protocol
 
-from arbor.tree.objective import Objective
-from arbor.tree.records import Verdict
+from arbor.config import Guard
+from arbor.text import number
+from arbor.tree import Objective, Verdict
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Evidence:
 Repeat = Literal["candidate", "trunk"]
 
 
-class Rule(ABC):
+class Rule(Protocol):
     """A rule declares what it needs, so that nothing outside it asks which rule it is."""
 
     fixed_seed: ClassVar[bool] = False  # every run gets the study's seed, instead of one of its own
@@ -44,14 +44,24 @@ class Rule(ABC):
         """The part of the study's false merge rate that the next contest spends."""
         return None
 
-    @abstractmethod
     def wants_trunk(self, evidence: Evidence) -> bool:
         """Whether to measure the baseline, or a trunk that has just moved, once more."""
 
-    @abstractmethod
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
         """A verdict, or the side to measure once more. The candidate has at least one run."""
 
-    @abstractmethod
     def cost(self, evidence: Evidence, seconds: float) -> str:
         """What the gate will cost, in a sentence, given the baseline's runs and how long one takes."""
+
+
+def violations(guards: Mapping[str, Guard], metrics: Mapping[str, float | bool]) -> list[str]:
+    """A phrase for each guard that is broken, or that can't be checked. Booleans count as 0 and 1."""
+    found = []
+    for name, guard in guards.items():
+        if name not in metrics:
+            found.append(f"{name} is guarded, but the evaluation reported no number for it")
+        elif guard.min is not None and metrics[name] < guard.min:
+            found.append(f"{name} is {number(metrics[name])}, below its minimum of {number(guard.min)}")
+        elif guard.max is not None and metrics[name] > guard.max:
+            found.append(f"{name} is {number(metrics[name])}, above its maximum of {number(guard.max)}")
+    return found

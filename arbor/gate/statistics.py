@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from arbor.gate.rule import Sample
-from arbor.tree.objective import Objective
+from arbor.tree import Objective
 
 CONFIDENCE = 0.95
 UNLIKE = 3  # a commit this many times noisier than the two being compared says nothing about them

@@ -4,18 +4,13 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold, work_dir
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.compute.slurm import SlurmCompute
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.experiments import experiment_ref, keeping_ref
-from arbor.lab.lab import remove_tree, work_dir
-from arbor.lab.repo.git import Git
-from arbor.lab.repo.worktree import forget_worktrees
 from arbor.study.steps import manual
-from arbor.tree.ledger import Ledger
-from arbor.tree.session import Session
+from arbor.tree import Ledger, Session
 
 
 def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> Iterator[str]:

@@ -3,11 +3,8 @@
 import subprocess
 
 from arbor.errors import ArborError, UsageError
-from arbor.lab.dvc import scaffold
-from arbor.lab.repo import preflight
-from arbor.lab.repo.git import Git
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
+from arbor.lab import Git, preflight, scaffold
+from arbor.tree import Session, Tree
 
 _REMOVAL = "Remove Arbor's evaluation stage"
 

@@ -12,7 +12,7 @@ from arbor.lab.compute.processes import in_thread, tail
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
-from arbor.tree.records import Measurement, Split
+from arbor.tree import Measurement, Split
 from arbor.tree.session import digest
 
 _LARGEST_RESULT = 64 * 1024 * 1024
@@ -112,14 +112,12 @@ class Evaluation:
         bodies = {"arbor": "\n".join(['case "$2" in', *(f"*\\ {step}) {run_step(step)} ;;" for step in steps), "esac"])}
         if self._own:
             shell = shutil.which("bash") or "/bin/sh"
-            own = f'env SHELL={shell} DVC_ROOT={self._root()} {shell} "$@"'
+            root = shlex.quote(str(self._lab.repo if self._lab.sandbox.mounts else self._checkout))
+            own = f'env SHELL={shell} DVC_ROOT={root} {shell} "$@"'
             bodies |= {"shared": wrap(own, "dev"), "upstream": wrap(own), "last": wrap(own, scoring=True)}
         for kind, body in bodies.items():
             (script := self._home / f"{kind}.sh").write_text(f"#!/bin/sh\n{self._around(body)}\n", encoding="utf-8")
             script.chmod(0o700)
-
-    def _root(self) -> str:
-        return shlex.quote(str(self._lab.repo if self._lab.sandbox.mounts else self._checkout))
 
     def _around(self, body: str) -> str:
         """DVC hashes a stage's inputs through links, from outside. Inside, they are mounts at the same places."""

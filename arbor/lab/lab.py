@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import LabError
 from arbor.lab.compute import jobs
 from arbor.lab.compute.local import LocalCompute
@@ -23,7 +23,7 @@ from arbor.lab.repo.policy import Policy
 from arbor.lab.sandbox.boundaries import Boundaries, choose_sandbox
 from arbor.lab.sandbox.environment import confined_environment
 from arbor.secrets import redactor
-from arbor.tree.session import SESSIONS, Session
+from arbor.tree import SESSIONS, Session
 
 if TYPE_CHECKING:
     from arbor.lab.dvc.experiments import Experiments

@@ -5,15 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+from arbor.config import Invocation
 from arbor.config.loading.compose import compose
-from arbor.config.settings import Invocation
 from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study
-from arbor.tree.records import StopReason
-from arbor.tree.session import SESSIONS, Session, find_session, list_sessions
-from arbor.tree.tree import Tree
+from arbor.tree import SESSIONS, Session, StopReason, Tree, find_session, list_sessions
 from arbor.views.report.report import write_report
 
 

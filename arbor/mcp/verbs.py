@@ -10,20 +10,15 @@ from typing import Any
 from arbor.agents.observe import matching, overview
 from arbor.agents.roles import Idea
 from arbor.agents.templates import render
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.compute.jobs import LOG
-from arbor.lab.compute.processes import tail
-from arbor.lab.repo.worktree import Worktree
+from arbor.lab import LOG, Worktree, tail
 from arbor.mcp.lease import Lease
 from arbor.study import convergence, plans
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study, WrongPhase
 from arbor.text import clip, plain
-from arbor.tree.agent_view import AgentView
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT
-from arbor.tree.tree import Tree
+from arbor.tree import ROOT, AgentView, Node, Tree
 from arbor.views.data import files
 from arbor.views.report.report import write_report
 

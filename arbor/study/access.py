@@ -6,20 +6,13 @@ from contextlib import suppress
 from arbor.agents.roles import AgentContext, Files, Plan
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import ExampleNoise
-from arbor.lab.compute.jobs import LOG
-from arbor.lab.compute.processes import excerpt, in_thread
-from arbor.lab.lab import Lab, remove_tree
+from arbor.lab import LOG, Lab, excerpt, in_thread, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.files import CheckoutFiles
 from arbor.study import plans
 from arbor.study.limits import Budget
 from arbor.text import clip, one_line
-from arbor.tree import events as ev
-from arbor.tree.agent_view import AgentView
-from arbor.tree.ledger import Ledger
-from arbor.tree.records import ROOT, Measurement
-from arbor.tree.session import MissingEvidence
-from arbor.tree.tree import Tree
+from arbor.tree import ROOT, AgentView, Ledger, Measurement, MissingEvidence, Tree, events as ev
 
 
 def agent_context(lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str | None = None) -> AgentContext:

@@ -4,15 +4,13 @@ import uuid
 from collections.abc import Awaitable, Callable
 
 from arbor.agents.companion import Companion
-from arbor.agents.llm.client import Unmetered
-from arbor.agents.roles import AgentContext, Meter
-from arbor.lab.lab import Lab, remove_tree
+from arbor.agents.llm import Unmetered
+from arbor.agents.roles import AgentContext
+from arbor.lab import Lab, remove_tree
 from arbor.study.access import StudyArchive
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
-from arbor.tree.agent_view import AgentView
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
+from arbor.tree import AgentView, Session
 
 
 def companion(session: Session, study: Study | None = None) -> Callable[[str], Awaitable[str]] | None:
@@ -23,19 +21,14 @@ def companion(session: Session, study: Study | None = None) -> Callable[[str], A
     repo, name = session.repo, f"companion-{uuid.uuid4().hex[:8]}"
     agent = Companion(config, repo)
 
-    async def answer(question: str, lab: Lab, tree: Tree, meter: Meter) -> str:
+    async def ask(question: str) -> str:
+        started = (tree := study.tree if study else session.load()).started
+        lab = study.lab if study else Lab(config, session, started.id, started.base, started.private_files)
+        meter = study.budget.meter("companion") if study else Unmetered()
         context = AgentContext(AgentView(tree), meter, lab.work, lab.policy.protected_patterns, act=lambda _: None)
         try:
             return await agent.ask(question, context, StudyArchive(lab, tree, name))
         finally:
             remove_tree(lab.work / "nodes" / name)
-
-    async def ask(question: str) -> str:
-        if study:
-            return await answer(question, study.lab, study.tree, study.budget.meter("companion"))
-        tree = session.load()
-        started = tree.started
-        lab = Lab(config, session, started.id, started.base, started.private_files)
-        return await answer(question, lab, tree, Unmetered())
 
     return ask

@@ -1,8 +1,7 @@
 """What a run of experiments without a gain leads to: a warning, then another direction, then the end."""
 
-from arbor.config.schema.config import ConvergenceSettings
-from arbor.tree.records import ROOT
-from arbor.tree.tree import Tree
+from arbor.config import ConvergenceSettings
+from arbor.tree import ROOT, Tree
 
 
 def _misses(tree: Tree, rules: ConvergenceSettings) -> int:

@@ -4,7 +4,7 @@ from arbor.agents.roles import Executor
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
-from arbor.tree.records import StopReason
+from arbor.tree import StopReason
 
 
 class Coordinator:
@@ -13,12 +13,14 @@ class Coordinator:
         self._tasks = Tasks()
 
     async def run(self) -> tuple[StopReason, str]:
-        async with self._tasks:
+        try:
             while not (stop := self._stop_reason()):
                 self._fill_free_slots()  # select, dispatch; then `Study.advance` implements, measures and decides
                 self._strategy.think(self._tasks)  # backpropagate what has finished; observe and ideate
                 await self._tasks.next_finished()
                 self._study.steering.listen()
+        finally:
+            await self._tasks.cancel()
         return stop
 
     def _fill_free_slots(self) -> None:

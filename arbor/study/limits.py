@@ -7,12 +7,9 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from math import inf
 
-from arbor.config.schema.config import Config, Limits
+from arbor.config import Config, Limits
 from arbor.errors import OverBudget
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import StopReason, Usage
+from arbor.tree import Ledger, Node, StopReason, Usage, events as ev
 
 _JOURNAL_EVERY = 30  # seconds in a queue, which is the most that a resume can forget
 

@@ -4,15 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from arbor.agents.roles import Idea, Plan
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.study.convergence import closed_parents
 from arbor.text import clip
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT
-from arbor.tree.tree import Tree
+from arbor.tree import ROOT, Ledger, Node, Tree, events as ev
 
 LONGEST_TEXT = 20_000  # characters of a hypothesis, an insight or a lesson
 

@@ -4,9 +4,7 @@ import csv
 from pathlib import Path
 
 from arbor.text import cell, one_line
-from arbor.tree import events as ev
-from arbor.tree.node import Node
-from arbor.tree.tree import Tree
+from arbor.tree import Node, Tree, events as ev
 
 _COLUMNS = ["node", "commit", "dev", "test", "outcome", "hypothesis", "reason"]
 

@@ -3,15 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from arbor.config.schema.config import UiSettings
+from arbor.config import UiSettings
 from arbor.errors import UsageError
 from arbor.study import plans
 from arbor.study.steps import manual
-from arbor.tree import events as ev
-from arbor.tree import inbox
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT
+from arbor.tree import ROOT, Ledger, Node, events as ev, inbox
 
 POLL_SECONDS = 0.2  # how soon a command in the inbox is noticed
 _TICK_SECONDS = 30  # the most of the clock that a `kill -9` can lose
@@ -22,10 +18,10 @@ class Steering:
     def __init__(self, ui: UiSettings, ledger: Ledger, drop: Callable[[Node], None]) -> None:
         self._ui, self._ledger, self._tree, self._add, self._drop = ui, ledger, ledger.tree, ledger.add, drop
         self.aborted = False
-        self.is_deaf = False  # once the study closes, commands wait for the next process
+        self.is_closing = False  # from then on, commands wait for the next process
 
     def listen(self) -> None:
-        if self.is_deaf:
+        if self.is_closing:
             return
         for command in inbox.drain(self._ledger.session):
             if isinstance(command, Path):

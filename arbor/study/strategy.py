@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from arbor.agents.llm.loop import Unusable
+from arbor.agents.llm import Unusable
 from arbor.agents.roles import Outlook, Strategist
+from arbor.agents.scout import look_up
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.study import convergence
 from arbor.study.access import StudyArchive, agent_context
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
-from arbor.tree import events as ev
-from arbor.tree.node import Node
+from arbor.tree import Node, events as ev
 
 
 class Strategy:
@@ -47,8 +47,6 @@ class Strategy:
             tasks.start("strategist", self._ideate())
 
     async def _scout(self, node: Node) -> None:
-        from arbor.agents.scout import look_up
-
         sources = await look_up(node.hypothesis, self._tree.goal, self._config.scout)
         self._study.ledger.add(ev.Scouted(node=node.id, sources=sources))
 

@@ -9,7 +9,7 @@ from functools import partial
 from arbor.agents.roles import Executor, ExecutorFailed, Idea
 from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
 from arbor.gate.rules import make_rule
-from arbor.lab.lab import Lab
+from arbor.lab import Lab
 from arbor.study import convergence, plans
 from arbor.study.lifecycle import closing
 from arbor.study.limits import Budget
@@ -20,10 +20,7 @@ from arbor.study.steps.evidence import Gatekeeper
 from arbor.study.steps.measuring import Measurer
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.scoring import Scoring
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import AT_THE_GATE, EDITING, Node
-from arbor.tree.records import UNFINISHED, StopReason
+from arbor.tree import AT_THE_GATE, EDITING, UNFINISHED, Ledger, Node, StopReason, events as ev
 
 
 class WrongPhase(UsageError):
@@ -45,7 +42,6 @@ class Study:
         self.merging = Merging(lab, ledger, self._scoring, self.gate, self._rule)
         self._one_at_the_gate = asyncio.Lock()
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # one piece of work at a time on each node
-        self._is_closing = False
         if self.config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
 
@@ -167,7 +163,7 @@ class Study:
     async def _working_on(self, node: Node) -> AsyncIterator[None]:
         """An abort, or the study's close, cancels the work inside."""
         async with self._turns[node.id]:
-            if not self._has_ended:
+            if not (self.steering.aborted or self.steering.is_closing):
                 try:
                     async with asyncio.timeout(None) as scope:
                         watcher = asyncio.create_task(self._cancel_at_the_end(scope))
@@ -181,12 +177,8 @@ class Study:
                         raise
             raise StudyEnded(f"Study {self.tree.run} has ended{' (aborted)' if self.steering.aborted else ''}.")
 
-    @property
-    def _has_ended(self) -> bool:
-        return self._is_closing or self.steering.aborted
-
     async def _cancel_at_the_end(self, scope: asyncio.Timeout) -> None:
-        while not self._has_ended:
+        while not (self.steering.aborted or self.steering.is_closing):
             await asyncio.sleep(POLL_SECONDS)
             with suppress(OSError):  # the work meets a full disk too, and says so
                 self.steering.listen()
@@ -194,7 +186,7 @@ class Study:
 
     async def close(self, reason: StopReason, detail: str = "") -> None:
         """Cancels the work in flight. Unless it is to be resumed, the study settles its nodes and scores `final`."""
-        self._is_closing = self.steering.is_deaf = True
+        self.steering.is_closing = True
         for turn in list(self._turns.values()):
             async with turn:
                 pass

@@ -10,8 +10,6 @@ from arbor.study.steering import POLL_SECONDS
 
 
 class Tasks(dict[str, "asyncio.Task[None]"]):
-    """Leaving its `async with` block cancels what is left."""
-
     def __init__(self) -> None:
         self.aside: dict[str, asyncio.Task[None]] = {}  # started once each, and nothing waits for them
 
@@ -28,10 +26,7 @@ class Tasks(dict[str, "asyncio.Task[None]"]):
             with suppress(StudyEnded):
                 self.pop(name).result()
 
-    async def __aenter__(self) -> None:
-        pass
-
-    async def __aexit__(self, *_: object) -> None:
+    async def cancel(self) -> None:
         for task in (left := [*self.values(), *self.aside.values()]):
             task.cancel()
         await asyncio.gather(*left, return_exceptions=True)

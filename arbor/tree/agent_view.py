@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from arbor.tree.node import Node
 from arbor.tree.records import Choices, Source, Status
 from arbor.tree.tree import Tree
 
@@ -44,30 +44,12 @@ class AgentView(Mapping[str, NodeView]):
 
     def __getitem__(self, id: str) -> NodeView:
         node = self._tree.nodes[id]
-        return NodeView(
-            id=node.id,
-            parent=node.parent,
-            depth=node.depth,
-            children=list(node.children),
-            hypothesis=node.hypothesis,
-            by_user=node.by_user,
-            is_direction=node.is_direction,
-            choices=node.choices,
-            build_on=node.build_on,
-            status=node.status,
-            carried_by=node.carried_by,
-            attempts=node.attempts,
-            dev=node.dev,
-            dev_alone=node.dev_alone,
-            trunk_dev=node.trunk_dev,
-            gain=self._tree.dev_gain(node),
-            metrics=node.metrics,
-            report=node.report,
-            reason=node.public_reason,
-            insight=node.insight,
-            lesson=node.lesson,
-            sources=node.sources,
-        )
+        own: dict[str, Any] = {
+            "reason": node.public_reason,
+            "gain": self._tree.dev_gain(node),
+            "children": list(node.children),
+        }
+        return NodeView(**{name: getattr(node, name) for name in NodeView.__annotations__.keys() - own}, **own)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tree.nodes)
@@ -93,11 +75,11 @@ class AgentView(Mapping[str, NodeView]):
 
     @property
     def finished(self) -> list[str]:
-        return _ids(self._tree.finished)
+        return list(dict.fromkeys(node.id for node in self._tree.finished))
 
     @property
     def merged(self) -> list[str]:
-        return _ids(self._tree.merged)
+        return [node.id for node in self._tree.merged]
 
     @property
     def pruned(self) -> list[str]:
@@ -106,7 +88,3 @@ class AgentView(Mapping[str, NodeView]):
     @property
     def steering(self) -> list[str]:
         return list(self._tree.steering)
-
-
-def _ids(nodes: list[Node]) -> list[str]:
-    return list(dict.fromkeys(node.id for node in nodes))

@@ -1,8 +1,8 @@
 """Every change that a study can undergo. This is the stored format: add to it, and never rename."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import computed_field
 
 from arbor.tree.records import Choices, Code, Contest, Measurement, Record, Source, StopReason, Usage, Verdict
 
@@ -12,6 +12,11 @@ FORMAT = 2
 class Event(Record):
     at: float = 0  # Unix time
     clock: float = 0  # seconds that the study has run, over all its processes
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def type(self) -> str:
+        return self.__class__.__name__.lower()
 
     @property
     def nodes(self) -> list[str]:
@@ -32,7 +37,6 @@ class Event(Record):
 
 
 class Started(Event):
-    type: Literal["started"] = "started"
     format: int = FORMAT
     id: str  # marks this study's processes
     run: str
@@ -48,21 +52,18 @@ class Started(Event):
 
 
 class Resumed(Event):
-    type: Literal["resumed"] = "resumed"
     config: dict[str, Any]
     invocation: dict[str, Any] | None = None
     sealed: bool
 
 
 class Baselined(Event):
-    type: Literal["baselined"] = "baselined"
     commit: str
     dev: float
     direction: Literal["maximize", "minimize"]
 
 
 class Proposed(Event):
-    type: Literal["proposed"] = "proposed"
     node: str
     parent: str
     hypothesis: str
@@ -73,26 +74,22 @@ class Proposed(Event):
 
 
 class Ranked(Event):
-    type: Literal["ranked"] = "ranked"
     first: list[str]
 
 
 class Began(Event):
     """One experiment was dispatched."""
 
-    type: Literal["began"] = "began"
     node: str
     base: str  # trunk's commit
 
 
 class Acted(Event):
-    type: Literal["acted"] = "acted"
     node: str  # ROOT for the strategist
     text: str
 
 
 class Implemented(Event):
-    type: Literal["implemented"] = "implemented"
     node: str
     code: Code
     report: str
@@ -100,7 +97,6 @@ class Implemented(Event):
 
 
 class Submitted(Event):
-    type: Literal["submitted"] = "submitted"
     key: str
     node: str | None
     handle: str
@@ -109,7 +105,6 @@ class Submitted(Event):
 class Queued(Event):
     """A node's job waited on a cluster, which doesn't count against the node's time."""
 
-    type: Literal["queued"] = "queued"
     node: str
     seconds: float
 
@@ -117,13 +112,11 @@ class Queued(Event):
 class Wanted(Event):
     """A person is asked to measure a node's code."""
 
-    type: Literal["wanted"] = "wanted"
     node: str
     count: int
 
 
 class Entered(Event):
-    type: Literal["entered"] = "entered"
     node: str
     values: list[float]
 
@@ -131,14 +124,12 @@ class Entered(Event):
 class Measured(Event):
     """With the key of an earlier run, it is that run taken again, and replaces it."""
 
-    type: Literal["measured"] = "measured"
     measurement: Measurement
 
 
 class Recorded(Event):
     """A node's code and dev result became a branch and a DVC experiment."""
 
-    type: Literal["recorded"] = "recorded"
     node: str
     code: Code
     base: str  # the commit of trunk that the code contains
@@ -151,27 +142,23 @@ class Recorded(Event):
 
 
 class Conflicted(Event):
-    type: Literal["conflicted"] = "conflicted"
     node: str
     base: str  # the commit of trunk that it conflicts with
 
 
 class Judged(Event):
-    type: Literal["judged"] = "judged"
     node: str
     verdict: Verdict
     contest: Contest | None = None  # format 1 has none
 
 
 class Merged(Event):
-    type: Literal["merged"] = "merged"
     node: str
 
 
 class Closed(Event):
     """A node ended without a merge."""
 
-    type: Literal["closed"] = "closed"
     node: str
     status: Literal["done", "failed"]
     reason: str
@@ -180,30 +167,25 @@ class Closed(Event):
 
 
 class Reflected(Event):
-    type: Literal["reflected"] = "reflected"
     node: str
     insights: dict[str, str]  # of the node and its ancestors
 
 
 class Pruned(Event):
-    type: Literal["pruned"] = "pruned"
     node: str
     lesson: str
 
 
 class Retried(Event):
-    type: Literal["retried"] = "retried"
     node: str
 
 
 class Scouted(Event):
-    type: Literal["scouted"] = "scouted"
     node: str
     sources: list[Source]  # none means unknown, never novel
 
 
 class Spent(Event):
-    type: Literal["spent"] = "spent"
     role: str
     node: str | None
     model: str
@@ -211,84 +193,42 @@ class Spent(Event):
 
 
 class Steered(Event):
-    type: Literal["steered"] = "steered"
     text: str
 
 
 class Paused(Event):
-    type: Literal["paused"] = "paused"
     paused: bool
 
 
 class Asked(Event):
-    type: Literal["asked"] = "asked"
     node: str  # a node to review, or ROOT: where should the next ideas go?
     text: str
 
 
 class Answered(Event):
-    type: Literal["answered"] = "answered"
     node: str
     hypothesis: str | None = None  # the reviewer's own wording
 
 
 class Noted(Event):
-    type: Literal["noted"] = "noted"
     text: str
 
 
 class Ticked(Event):
     """Keeps the clock through long silences."""
 
-    type: Literal["ticked"] = "ticked"
-
 
 class Repaired(Event):
     """The journal was cut back to before a damaged line. What the lost lines had used up still counts."""
 
-    type: Literal["repaired"] = "repaired"
     usage: Usage
     contests: int
     seconds: float
 
 
 class Stopped(Event):
-    type: Literal["stopped"] = "stopped"
     reason: StopReason
     detail: str = ""
 
 
-AnyEvent = Annotated[
-    Started
-    | Resumed
-    | Baselined
-    | Proposed
-    | Ranked
-    | Began
-    | Acted
-    | Implemented
-    | Submitted
-    | Queued
-    | Wanted
-    | Entered
-    | Measured
-    | Recorded
-    | Conflicted
-    | Judged
-    | Merged
-    | Closed
-    | Reflected
-    | Pruned
-    | Retried
-    | Scouted
-    | Spent
-    | Steered
-    | Paused
-    | Asked
-    | Answered
-    | Noted
-    | Ticked
-    | Repaired
-    | Stopped,
-    Field(discriminator="type"),
-]
+TYPES = {kind.__name__.lower(): kind for kind in Event.__subclasses__()}

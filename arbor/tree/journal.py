@@ -3,24 +3,22 @@
 import json
 import os
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic_core import from_json
 
 from arbor.errors import ArborError, UsageError
 from arbor.tree import transitions
-from arbor.tree.events import FORMAT, AnyEvent, Event, Started
+from arbor.tree.events import FORMAT, TYPES, Event, Started
 from arbor.tree.tree import Tree
 
 
-@cache
-def _adapter() -> TypeAdapter[Event]:
-    return TypeAdapter(AnyEvent)
-
-
-def parse(line: str | bytes) -> Event:
-    return _adapter().validate_json(line)
+def parse(line: bytes) -> Event:
+    """Raises `ValueError` if the line holds no event."""
+    match data := from_json(line):
+        case {"type": str(kind)} if kind in TYPES:
+            return TYPES[kind].model_validate(data)
+    raise ValueError("not an event")
 
 
 def append_line(path: Path, length: int, line: bytes, durable: bool = False) -> int:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from filelock import Timeout
 
 from arbor.errors import ArborError, StudyEnded, UsageError
-from arbor.tree import events as ev
-from arbor.tree import journal, transitions
+from arbor.tree import events as ev, journal, transitions
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -72,8 +72,9 @@ class Session:
     @property
     def has_started(self) -> bool:
         """Whether the journal has a whole line."""
-        with self.journal.open("rb") if self.journal.is_file() else BytesIO() as file:
+        with suppress(FileNotFoundError), self.journal.open("rb") as file:
             return file.readline().endswith(b"\n")
+        return False
 
     def lock(self) -> FileLock:
         return FileLock(self.path / "lock", thread_local=False)

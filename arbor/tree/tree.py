@@ -13,7 +13,7 @@ from arbor.tree.records import ROOT, UNFINISHED, Measurement, Usage
 
 class Tree:
     def __init__(self, started: ev.Started) -> None:
-        self.started = started
+        self.started, self.run = started, started.run
         self.repo = started.repo  # whoever reads the journal knows if it has moved since
         self.damaged_at: int | None = None  # the line of the journal at which the replay stopped
         self.commits = set(started.commits)
@@ -46,11 +46,7 @@ class Tree:
         self.paused = False
         self.question: ev.Asked | None = None
         self.stopped: ev.Stopped | None = None
-        self.clock = 0.0
-
-    @property
-    def run(self) -> str:
-        return self.started.run
+        self.clock, self.at = 0.0, started.at  # of the latest event
 
     @property
     def objective(self) -> Objective:
@@ -157,6 +153,7 @@ class Tree:
             case _ if nodes:
                 self._advance(nodes[0], event)
         self.clock = event.clock + (event.seconds if isinstance(event, ev.Repaired) else 0)
+        self.at = event.at
         self.commits.update(event.commits)
 
     def _add(self, event: ev.Proposed) -> None:

@@ -12,8 +12,9 @@ from time import time
 
 import pytest
 
-from arbor.agents.llm.client import Client, Overflow, Unmetered, check_models
+from arbor.agents.llm.client import Client, Overflow, Unmetered
 from arbor.agents.llm.loop import Agent
+from arbor.agents.llm.models import check_models
 from arbor.agents.llm.tools import Tool
 from arbor.agents.llm.transcript import Transcript
 from arbor.config.schema.config import Config

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
+from arbor.agents import team
 from arbor.errors import UsageError
-from arbor.study import team
 from tests.support.model_server import KEY, ModelServer, Reply, call
 from tests.support.projects import Project, needs_sandbox, outcomes
 
@@ -119,11 +119,14 @@ def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):
 )
 def test_a_setting_that_an_agent_cannot_honour_is_refused(project, overrides, advice):
     with pytest.raises(UsageError, match=advice):
-        team.check(project.settings("ideas=[one]", *overrides.split()).config)
+        team.check(project.settings("ideas=[one]", *overrides.split()).config, project.path)
 
 
 def test_one_executor_takes_the_place_of_another(project):
     project.configure(executor="claude_code")
     assert project.settings("executor=llm").config.executor.command is None
     settings = team.resolve(project.settings("executor=codex", "executor.max_turns=5"))
-    assert settings.config.executor.logins == ["~/.codex"] and "max_turns has no effect" in settings.notices[-1]
+    assert (
+        settings.config.executor.logins == ["~/.codex"]
+        and "max_turns has no effect" in settings.notices_for("arbor")[-1]
+    )

@@ -13,7 +13,7 @@ from arbor.agents.llm.client import Unmetered
 from arbor.agents.llm.file_tools import outline
 from arbor.agents.llm.loop import Unusable
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Idea, Outlook, Output, Plan, Reflection
-from arbor.agents.team import make_executor, make_strategist
+from arbor.agents.team import Executors, check, make_strategist
 from arbor.config.schema.config import Config
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.tree import events as ev
@@ -94,7 +94,7 @@ class Bench:
 
     def implement(self, node="1.3", attempt=1, **more):
         context = replace(self.context, folder=self.context.folder / node)
-        executor = make_executor(self.config, self.repo)
+        executor = Executors(self.config, self.repo)
         return asyncio.run(executor.implement(context, self, Assignment(node, attempt, **more)))
 
     def paths(self):
@@ -409,7 +409,7 @@ def test_a_command_that_fails_or_is_missing_says_so(tmp_path):
     with pytest.raises(ExecutorFailed, match=r"(?s)code 4.*\n100$"):
         Bench(tmp_path, executor={"kind": "command", "command": "seq 100; exit 4"}).grow().implement()
     with pytest.raises(UsageError, match=r"executor\.command="):
-        make_executor(Config(executor={"kind": "command"}), tmp_path)
+        check(Config(executor={"kind": "command"}), tmp_path)
 
 
 def test_the_companion_reads_only_remembers_and_is_not_heard_by_the_strategist(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from pydantic import ValidationError
 
 from arbor.agents import scout
-from arbor.config.schema.scout import ScoutSettings
+from arbor.config.schema.agents import ScoutSettings
 from arbor.errors import UsageError
 from arbor.tree.records import Source
 

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from ruamel.yaml import YAML
 
 from arbor.agents.executors.params_file import ParamsExecutor, ParamsFile, check_space, same

@@ -1,9 +1,10 @@
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import yaml
 
-from arbor.config import keys
+from arbor.config import OnResume, keys
 from arbor.config.loading import compat
 from arbor.config.loading.compose import compose
 from arbor.config.schema.config import Config
@@ -28,6 +29,14 @@ def test_the_reference_gives_the_real_defaults():
     real = {name: value for name, value in real.items() if value not in (None, "", [])}
     stated = {name: default.strip("`") for names, default in rows() for name in names if name in real}
     assert {name: yaml.safe_load(default) for name, default in stated.items()} == {name: real[name] for name in stated}
+
+
+def test_the_reference_says_which_keys_may_change_on_resume():
+    table = (DOCS / "configuration.md").read_text(encoding="utf-8").partition("## On resume")[2].split("\n")[4:7]
+    rules = [(name, mark) for row, mark in zip(table, OnResume, strict=True) for name in re.findall(r"`(.+?)`", row)]
+    for key in keys.all_keys():
+        stated = [mark for name, mark in rules if fnmatchcase(keys.dotted(key), name)]
+        assert keys.on_resume(key) is [OnResume.FREE, *stated][-1], key
 
 
 def test_every_older_name_is_explained():

@@ -13,7 +13,7 @@ import pytest
 from arbor.bundled import EXAMPLES, STAGES
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
-from arbor.gate.guards import violations
+from arbor.gate.rule import violations
 
 
 class Checkout:

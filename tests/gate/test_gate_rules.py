@@ -5,14 +5,12 @@ from dataclasses import replace
 from itertools import cycle
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 
 from arbor.config.schema.config import Config
 from arbor.config.schema.task import Guard
-from arbor.gate.guards import violations
-from arbor.gate.rule import Evidence, Sample
+from arbor.gate.rule import Evidence, Sample, violations
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.paired import PairedRule
 from arbor.gate.statistics import gain_interval
@@ -143,7 +141,7 @@ def test_the_interval_covers_the_true_gain():
 
 def test_the_cost_is_stated_from_the_baseline():
     assert "a winner once more" in rule().cost(Evidence(UP, samples([1, 1, 1])), 600)
-    assert "up to 8 times, and trunk as often (about 2.7 h" in rule().cost(Evidence(UP, samples(NOISY)), 600)
+    assert "up to 8 times, and trunk as often (about 2h 40m" in rule().cost(Evidence(UP, samples(NOISY)), 600)
 
 
 def test_guards_name_each_broken_or_missing_bound():

@@ -11,8 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 SCRIPT = Path(__file__).parents[2] / "stages" / "stage.py"
 stage = runpy.run_path(str(SCRIPT))

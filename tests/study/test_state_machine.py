@@ -9,8 +9,7 @@ import pytest
 from arbor.agents.roles import Idea
 from arbor.errors import UsageError
 from arbor.study.lifecycle import opening
-from arbor.tree import events as ev
-from arbor.tree import inbox
+from arbor.tree import events as ev, inbox
 from arbor.tree.records import Code, Verdict
 from tests.support.projects import Project
 

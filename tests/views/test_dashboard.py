@@ -133,10 +133,10 @@ async def test_attached_it_ends_with_the_study(journal):
 
 
 async def test_alone_it_outlasts_the_study_and_leaving_sends_nothing(journal):
-    dashboard = Dashboard(journal.session, url="http://127.0.0.1:1/page/")
+    dashboard = Dashboard(journal.session)
     async with dashboard.run_test(size=(80, 24)) as pilot:
         journal.stop()
-        await Driver(pilot).sees("stopped: max_cycles", "http://127.0.0.1:1/page/")
+        await Driver(pilot).sees("stopped: max_cycles")
         assert dashboard.return_code is None
         await pilot.press("ctrl+c")
         assert dashboard.return_code == 0

@@ -7,13 +7,13 @@ from html import unescape
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from markdown_it import MarkdownIt
 
 from arbor.text import one_line, plain
 from arbor.tree import events as ev
 from arbor.tree.records import ROOT
+from arbor.tree.session import digest
 from arbor.views.data import files
 from arbor.views.data.follow import Follower
 from arbor.views.data.progress import closing, describe
@@ -104,6 +104,7 @@ def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
         journal.session.eval_dir(run.key).mkdir(parents=True)
         examples = {str(index): float(index < 200 * run.score) for index in range(200)}
         (journal.session.eval_dir(run.key) / "examples.json").write_text(json.dumps(examples))
+        run.files["examples.json"] = digest(json.dumps(examples).encode())
     assert "95% interval +0.1" in result(journal.session, journal.tree).headline
 
 

@@ -106,6 +106,7 @@ def test_diff_shows_the_code_without_generated_or_hidden_files(tmp_path, arbor):
         git("commit", "-qm", id)
         code = Code(commit=git("rev-parse", "HEAD"), tree=id)
         journal.begin(journal.propose(f"Idea {id}"))
+        journal.add(ev.Implemented(node=id, code=code, report=""))
         journal.add(ev.Recorded(node=id, code=code, base="b", commit=code.commit, branch=id, experiment=id, dev=2))
     output = arbor("diff", "1", "2")
     assert "-model [a].py of 1\n+model [a].py of 2" in output
@@ -113,7 +114,7 @@ def test_diff_shows_the_code_without_generated_or_hidden_files(tmp_path, arbor):
     assert "Their code is the same." in arbor("diff", "1", "1")
     with pytest.raises(UsageError, match="has not run"):
         arbor("diff", "1", journal.propose("Not yet"))
-    with pytest.raises(UsageError, match="git can't compare the baseline"):
+    with pytest.raises(UsageError, match="git has lost the commit of node ROOT"):
         arbor("diff", "1")
 
 

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arbor.agents.llm.models import Model, load_litellm, model_for
-from arbor.agents.llm.tools import json_object
+from arbor.agents.llm import json_object, model_for
 from arbor.agents.roles import Workspace
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.sandbox.boundaries import choose_sandbox
-from arbor.tree.records import Usage
+from arbor.lab import choose_sandbox
+from arbor.tree import Usage
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ class MiniSweAgent(CodingAgent):
         steps += ['export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$own"']
         if (model := self._model) and model.own_price and model.price:
             entry = {"input_cost_per_token": model.price.input, "output_cost_per_token": model.price.output}
-            prices = json.dumps({model.name: entry | {"litellm_provider": _provider(model), "mode": "chat"}})
+            prices = json.dumps({model.name: entry | {"litellm_provider": model.provider, "mode": "chat"}})
             steps += [f'printf %s {shlex.quote(prices)} > "$own/prices.json"']
             steps += ['export LITELLM_MODEL_REGISTRY_PATH="$own/prices.json"']
         return super().prelude() + "".join(f"{step}; " for step in steps)
@@ -173,7 +172,7 @@ class MiniSweAgent(CodingAgent):
         env = {"MSWEA_CONFIGURED": "true"}  # or it asks its first-time questions
         env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
         if self._model:
-            variable = f"{_provider(self._model).upper()}_API_KEY"
+            variable = f"{self._model.provider.upper()}_API_KEY"
             if key := self._model.options.get("api_key") or os.environ.get(variable):
                 env[variable] = key
         return env
@@ -206,10 +205,6 @@ class MiniSweAgent(CodingAgent):
 
 
 AGENTS: dict[str, type[CodingAgent]] = {"claude_code": ClaudeCode, "codex": Codex, "mini_swe_agent": MiniSweAgent}
-
-
-def _provider(model: Model) -> str:
-    return str(load_litellm().get_llm_provider(model.name)[1])
 
 
 def _events(printed: str) -> list[dict[str, Any]]:

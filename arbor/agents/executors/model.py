@@ -4,21 +4,18 @@ from typing import Annotated
 
 from pydantic import Field
 
-from arbor.agents.llm.client import Client
+from arbor.agents.llm import Agent, Client, OutOfTurns, Tool, Transcript, Unusable, json_object
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
-from arbor.agents.llm.loop import Agent, OutOfTurns, Unusable
-from arbor.agents.llm.tools import Tool, json_object
-from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import lessons_near, task_facts
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import OverBudget, UsageError
 from arbor.text import clip, plain
 
 _MOST_REFUSALS = 2
-_LONGEST_REPORT = 8000  # characters
+LONGEST_REPORT = 8000  # characters
 
 
 class ModelExecutor:
@@ -125,7 +122,7 @@ def _finish_tool(workspace: Workspace) -> Tool[str]:
         if refusals < _MOST_REFUSALS and (problems := await workspace.problems()):
             refusals += 1
             raise UsageError(render("remark", kind="void", problems=problems))
-        return clip(report.strip(), _LONGEST_REPORT)
+        return clip(report.strip(), LONGEST_REPORT)
 
     return finish
 
@@ -137,7 +134,7 @@ def _accepted_report(transcript: Transcript) -> str | None:
         return None
     for call, result in zip(reply.get("tool_calls", []), results, strict=False):
         if result.get("final"):
-            return clip((json_object(call["function"]["arguments"]) or {})["report"].strip(), _LONGEST_REPORT)
+            return clip((json_object(call["function"]["arguments"]) or {})["report"].strip(), LONGEST_REPORT)
     return None
 
 

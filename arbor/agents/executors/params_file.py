@@ -8,11 +8,10 @@ from pathlib import Path
 import yaml
 
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
-from arbor.config.schema.config import Config
-from arbor.config.schema.section import Scalar
+from arbor.config import Config, Scalar
 from arbor.errors import UsageError
 from arbor.text import one_line
-from arbor.tree.records import Choices
+from arbor.tree import Choices
 
 MAX_BYTES = 200_000
 _CONFLICT = re.compile(r"^<{7} .*?^={7}\r?\n(.*?)^>{7} [^\n]*\n?", re.MULTILINE | re.DOTALL)
@@ -106,8 +105,6 @@ class ParamsExecutor:
 
 def check_space(config: Config, repo: Path) -> None:
     """Raises `UsageError` unless every choice of `task.space` can be written to the params file."""
-    if not config.task.space:
-        return
     params = ParamsFile.read(config.task.params_file, repo / config.task.params_file)
     for name, group in config.task.space.items():
         if not group or not all(group.values()):

@@ -6,13 +6,10 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from arbor.agents.intake.files import IntakeFiles
-from arbor.agents.llm.client import Client
-from arbor.agents.llm.file_tools import outline, read_tool, search_tool
-from arbor.agents.llm.loop import Agent
-from arbor.agents.llm.tools import Tool
+from arbor.agents.llm import Agent, Client, Tool, outline, read_tool, search_tool
 from arbor.agents.templates import render
+from arbor.config import Settings
 from arbor.config.keys import Key, leaves
-from arbor.config.settings import Settings
 from arbor.errors import UsageError
 
 Terms = dict[Key, Any]

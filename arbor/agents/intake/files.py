@@ -3,9 +3,9 @@
 import os
 from pathlib import Path, PurePosixPath
 
-from arbor.config.settings import Settings
+from arbor.config import Settings
 from arbor.errors import UsageError
-from arbor.lab.repo.git import Git
+from arbor.lab import Git
 from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES, Patterns, exactly
 
 _CODE = "py sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"

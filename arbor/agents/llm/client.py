@@ -14,17 +14,15 @@ from typing import Any, ClassVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
-from arbor.agents.llm.models import Price, Role, check_models, load_litellm, model_for
+from arbor.agents.llm.models import Price, Role, load_litellm, model_for
 from arbor.agents.llm.tools import json_object
 from arbor.agents.llm.transcript import Message
 from arbor.agents.roles import Meter
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import ArborError
 from arbor.secrets import redactor
 from arbor.text import one_line
-from arbor.tree.records import Usage
-
-__all__ = ["Client", "Overflow", "Reply", "Unmetered", "check_models"]
+from arbor.tree import Usage
 
 _AMPLE_OUTPUT = 16_000  # tokens
 _LONGEST_WAIT = 3600  # seconds; a provider that asks for more stops the study, which can be resumed
@@ -56,8 +54,7 @@ class Reply:
 class Unmetered:
     """The meter of a conversation outside any study: no limit, and a running total."""
 
-    def __init__(self) -> None:
-        self.usage = Usage()
+    usage = Usage()
 
     def room(self) -> tuple[float, float]:
         return math.inf, math.inf

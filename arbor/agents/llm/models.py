@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from arbor.config.schema.agents import LlmSettings
-from arbor.config.schema.config import Config
+from arbor.config import Config, LlmSettings
 from arbor.errors import UsageError
 from arbor.text import one_line
 
@@ -48,6 +47,7 @@ class Price:
 @dataclass(frozen=True)
 class Model:
     name: str
+    provider: str
     window: int
     most_output: int
     least_output: int  # with fewer tokens than this, a reply isn't worth paying for
@@ -92,6 +92,7 @@ def model_for(config: Config, role: Role) -> Model:
     own_price = _own_price(llm, listed_price := _listed_price(facts))
     return Model(
         name=name,
+        provider=provider,
         window=window,
         most_output=most_output,
         least_output=min(most_output, thinking + 512),

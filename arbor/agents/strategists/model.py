@@ -6,18 +6,15 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from arbor.agents.llm.client import Client
+from arbor.agents.llm import MAX_REPAIRS, Agent, Arguments, Client, Tool, Transcript, Unusable
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
-from arbor.agents.llm.loop import MAX_REPAIRS, Agent, Unusable
-from arbor.agents.llm.tools import Arguments, Tool
-from arbor.agents.llm.transcript import Transcript
 from arbor.agents.observe import node_tools, overview, task_facts, telling_children
 from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.tree.records import ROOT
+from arbor.tree import ROOT
 
 _MOST_IDEAS = 3
 _MOST_WORDS = 199

@@ -7,12 +7,9 @@ from random import Random
 
 from arbor.agents.executors.params_file import ParamsFile, describe, same, yaml_literal
 from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
-from arbor.config.schema.config import Config
-from arbor.config.schema.section import Scalar
+from arbor.config import Config, Scalar
 from arbor.text import number, one_line
-from arbor.tree.agent_view import AgentView, NodeView
-from arbor.tree.objective import Objective
-from arbor.tree.records import ROOT, Choices
+from arbor.tree import ROOT, AgentView, Choices, NodeView, Objective
 
 RANDOM_START = 4  # measured points of a group before Optuna models it
 DRAWS = 10  # from one sampler, before a simpler one is asked for an untried point
@@ -130,8 +127,6 @@ class SearchStrategist:
 
     async def _groups(self, view: AgentView, archive: Archive) -> list[Group]:
         task = self._config.task
-        if not task.space:
-            return []
         params = ParamsFile.read(task.params_file, (await archive.trunk()).resolve(task.params_file))
         searched = [node for node in view.values() if node.choices]
         groups = []

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from arbor.cli.options import HERE, Cwd, Overrides, Run, RunName, Yes
+from arbor.config import Invocation
 from arbor.errors import UsageError
 from arbor.text import plain
+from arbor.tree import Busy, Ledger, find_session, inbox
 
 app = typer.Typer()
 
@@ -21,9 +23,6 @@ def record(
 ) -> None:
     """Enter measurements that you took yourself (task.eval.manual)."""
     from arbor.study.steps import manual
-    from arbor.tree import inbox
-    from arbor.tree.ledger import Busy, Ledger
-    from arbor.tree.session import find_session
     from arbor.views.data.result import resume_command
 
     session = find_session(cwd, run_name)
@@ -50,10 +49,7 @@ def retry(
 ) -> None:
     """Try a node again, from its earlier edits. It counts as one more experiment."""
     from arbor.cli.launch import resume_study
-    from arbor.config.settings import Invocation
     from arbor.study.plans import check_retry
-    from arbor.tree import inbox
-    from arbor.tree.session import find_session
 
     session = find_session(cwd, run_name)
     check_retry(tree := session.load(), node)
@@ -72,7 +68,6 @@ def retry(
 def repair(run: Run = None, cwd: Cwd = HERE) -> None:
     """Cut a damaged study back to where its journal replays, so that it can be resumed."""
     from arbor.study.lifecycle import repair as repairing
-    from arbor.tree.session import find_session
     from arbor.views.data.result import resume_command
 
     session = find_session(cwd, run)
@@ -87,7 +82,6 @@ def merge(
 ) -> None:
     """Bring a study's trunk into your current branch."""
     from arbor.handover.merge import merge_trunk
-    from arbor.tree.session import find_session
 
     print(plain(merge_trunk(find_session(cwd, run), scaffold)))
 
@@ -103,7 +97,6 @@ def clean(
 ) -> None:
     """Remove a study's worktrees. Its journal, report and logs stay."""
     from arbor.handover import clean as cleaning
-    from arbor.tree.session import find_session
 
     session = find_session(cwd, run)
     editing = [node.id for node in session.load().running.values() if node.phase in ("implement", "resolve")]

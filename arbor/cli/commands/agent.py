@@ -1,5 +1,6 @@
 """`arbor install`, `arbor mcp` and `arbor step`: a coding agent as the coordinator."""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +41,6 @@ def mcp(
     ] = 45,
 ) -> None:
     """Serve a study's verbs to a coding agent, over standard input and output."""
-    import asyncio
 
     from arbor.mcp.server import serve
 

@@ -10,6 +10,7 @@ import typer
 
 from arbor.cli.options import HERE, AsJson, Cwd, Run, RunName
 from arbor.errors import ArborError, UsageError
+from arbor.tree import find_session, list_sessions
 
 app = typer.Typer()
 
@@ -22,8 +23,7 @@ def show(
     cwd: Cwd = HERE,
 ) -> None:
     """Show a study's tree and scores, or one node."""
-    from arbor.tree.session import find_session, list_sessions
-    from arbor.views.data.summary import find_node, node_summary, summary
+    from arbor.views.data import find_node, node_summary, summary
 
     names_a_node = run and not node and re.fullmatch(r"\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
     if names_a_node and run not in [session.name for session in list_sessions(cwd)]:
@@ -53,8 +53,7 @@ def show(
 @app.command()
 def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
     """List the studies here, the latest last."""
-    from arbor.tree.session import list_sessions
-    from arbor.views.data.summary import overview
+    from arbor.views.data import overview
     from arbor.views.terminal import rich_text
 
     studies = []
@@ -79,9 +78,7 @@ def diff(
     cwd: Cwd = HERE,
 ) -> None:
     """Compare two nodes: their scores and their code."""
-    from arbor.tree.session import find_session
-    from arbor.views.data import changes
-    from arbor.views.data.summary import find_node
+    from arbor.views.data import changes, find_node
     from arbor.views.terminal import rich_text
 
     tree = find_session(cwd, run).load()
@@ -100,7 +97,6 @@ def report(
     cwd: Cwd = HERE,
 ) -> None:
     """Write a study's REPORT.md again, and print it."""
-    from arbor.tree.session import find_session
     from arbor.views.report.legacy import find_old_tree, old_report
     from arbor.views.report.report import copy_report, write_report
 
@@ -126,7 +122,6 @@ def export(
     cwd: Cwd = HERE,
 ) -> None:
     """Save the web page as one HTML file, and the nodes as CSV. By default, in the study's folder."""
-    from arbor.tree.session import find_session
     from arbor.views.web.export import nodes_csv, standalone_page
 
     session = find_session(cwd, run)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.options import HERE, ConfigFile, Cwd, Overrides, RunName, Yes
+from arbor.cli.options import HERE, ConfigFile, Cwd, Goal, Mode, Overrides, RunName, Yes
+from arbor.config import Invocation
 from arbor.errors import UsageError
 
 app = typer.Typer()
@@ -15,23 +16,20 @@ def run(
     overrides: Overrides = None,
     run_name: RunName = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a study; by default the latest.")] = False,
-    goal: Annotated[str | None, typer.Option(help="The goal, as free text.")] = None,
+    goal: Goal = None,
     multirun: Annotated[bool, typer.Option("--multirun", "-m", help="A study for each of KEY=A,B,...")] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
     max_cycles: Annotated[int | None, typer.Option(help="How many experiments to run.")] = None,
-    mode: Annotated[
-        str | None, typer.Option("--mode", "--interaction-mode", help="auto, direction, review or collaborative.")
-    ] = None,
+    mode: Mode = None,
     allow_non_base_branch: Annotated[bool, typer.Option("--allow-non-base-branch", help="Start from here.")] = False,
     webui_port: Annotated[int | None, typer.Option(help="Serve the live page on this port.")] = None,
     no_webui: Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")] = False,
 ) -> None:
     """Run a study."""
-    from arbor.cli.launch import flag_overrides, launch, resume_study
+    from arbor.cli.launch import flag_overrides, launch, resume_study, run_sweep
     from arbor.config.loading.compose import compose
-    from arbor.config.settings import Invocation
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
     typed = Invocation(
@@ -40,8 +38,6 @@ def run(
     if multirun and resume:
         raise UsageError("A sweep is resumed one study at a time: arbor run --resume --run-name NAME.")
     if multirun:
-        from arbor.cli.multirun import run_sweep
-
         run_sweep(typed, run_name)
     elif resume:
         resume_study(typed, run_name, yes)

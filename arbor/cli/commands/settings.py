@@ -4,11 +4,12 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Overrides
+from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Goal, Overrides
+from arbor.config import Invocation
 from arbor.errors import UsageError
 from arbor.text import one_line, plain
 
@@ -23,13 +24,12 @@ def config(
     overrides: Overrides = None,
     cwd: Cwd = HERE,
     config_file: ConfigFile = None,
-    goal: Annotated[str | None, typer.Option(help="The goal, as free text.")] = None,
+    goal: Goal = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the settings that `arbor run` would use, without the API key."""
     from arbor.config.loading.compose import compose
     from arbor.config.loading.files import to_yaml
-    from arbor.config.settings import Invocation
 
     settings = compose(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal))
     for notice in settings.notices_for("arbor"):

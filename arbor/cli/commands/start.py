@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.options import HERE, ConfigFile, Cwd, Overrides, RunName, Yes
+from arbor.cli.onboarding.ask import say
+from arbor.cli.options import HERE, ConfigFile, Cwd, Goal, Mode, Overrides, RunName, Yes
+from arbor.config import Invocation
 from arbor.errors import UsageError
 
 app = typer.Typer()
-Goal = Annotated[str | None, typer.Option(help="The goal, as free text.")]
 
 
 @app.command()
@@ -22,16 +23,14 @@ def start(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a study instead.")] = False,
     max_cycles: Annotated[int | None, typer.Option(help="How many experiments to run.")] = None,
     allow_non_base_branch: Annotated[bool, typer.Option("--allow-non-base-branch", help="Start from here.")] = False,
-    mode: Annotated[str | None, typer.Option("--mode", "--interaction-mode", help="When the study asks you.")] = None,
+    mode: Mode = None,
     no_webui: Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")] = False,
     webui_port: Annotated[int | None, typer.Option(help="Serve the live page on this port.")] = None,
 ) -> None:
     """Turn a goal into a contract, and start a study. `arbor` alone does the same."""
     from arbor.cli.launch import flag_overrides, launch, resume_study
-    from arbor.cli.onboarding.ask import say
     from arbor.cli.onboarding.contract import Contract
     from arbor.cli.onboarding.intake import Conversation, is_setting
-    from arbor.config.settings import Invocation
     from arbor.lab.repo.preflight import check_run_name
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
@@ -55,10 +54,8 @@ def init(
 ) -> None:
     """Write a contract from a few questions, with no model."""
     from arbor.cli.onboarding import questions
-    from arbor.cli.onboarding.ask import say
     from arbor.cli.onboarding.contract import Contract
     from arbor.cli.onboarding.screen import contract_screen
-    from arbor.config.settings import Invocation
     from arbor.study.lifecycle.dry_run import dry_run
 
     contract = Contract(Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal))
@@ -85,10 +82,8 @@ def check(
     repeats: Annotated[int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")] = 3,
 ) -> None:
     """Run the evaluations, and show the score that Arbor reads, its noise and its time."""
-    from arbor.cli.onboarding.ask import say
     from arbor.cli.onboarding.screen import check_screen
     from arbor.config.loading.compose import compose
-    from arbor.config.settings import Invocation
     from arbor.study.lifecycle.dry_run import dry_run
 
     # Nothing is merged here, so any branch will do.
@@ -116,7 +111,6 @@ def setup(
 def doctor(overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = None) -> None:
     """Check git, DVC, the sandbox, the model and the repository."""
     from arbor.cli.onboarding.doctor import examine
-    from arbor.config.settings import Invocation
 
     if not examine(Invocation(cwd=cwd, overrides=overrides or [], config_file=config)):
         raise typer.Exit(UsageError.exit_code)

@@ -1,6 +1,9 @@
 """Commands that follow and steer a study from another terminal: watch, web and send."""
 
+import asyncio
 import sys
+import threading
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -8,6 +11,7 @@ import typer
 from arbor.cli.options import HERE, Cwd, Run, RunName
 from arbor.errors import UsageError
 from arbor.text import plain
+from arbor.tree import find_session
 
 app = typer.Typer()
 
@@ -19,7 +23,6 @@ def watch(
     cwd: Cwd = HERE,
 ) -> None:
     """Follow a study and steer it. Leaving does not stop it."""
-    from arbor.tree.session import find_session
 
     session = find_session(cwd, run)
     if not lines and sys.stdin.isatty() and sys.stdout.isatty():
@@ -30,8 +33,7 @@ def watch(
         dashboard.run()
         raise typer.Exit(dashboard.return_code or 0)
 
-    from arbor.views.data.follow import Follower
-    from arbor.views.data.progress import closing
+    from arbor.views.data import Follower, closing
     from arbor.views.data.result import resume_command
 
     follower = Follower(session)
@@ -51,10 +53,7 @@ def web(
     cwd: Cwd = HERE,
 ) -> None:
     """Serve a study's live page on this machine, read-only, until Ctrl-C."""
-    import threading
-    from contextlib import suppress
 
-    from arbor.tree.session import find_session
     from arbor.views.web.server import serve
 
     with serve(find_session(cwd, run), port) as url, suppress(KeyboardInterrupt):
@@ -71,15 +70,12 @@ def send(
     cwd: Cwd = HERE,
 ) -> None:
     """Give a study one slash command."""
-    from arbor.tree.session import find_session
     from arbor.views.data import wording
     from arbor.views.terminal import rich_text, slash
 
     name, text = slash.parse(" ".join(command))
     session = find_session(cwd, run)
     if name == "ask":
-        import asyncio
-
         from arbor.study.companion import companion
 
         if not (ask := companion(session)):

@@ -3,14 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from arbor.config import keys
+from arbor.config import Config, Invocation, Settings, keys
 from arbor.config.keys import Key
 from arbor.config.loading import overrides, precedence
 from arbor.config.loading.compose import SAFEGUARDS, compose
 from arbor.config.loading.files import read_yaml, to_yaml
 from arbor.config.loading.layer import union
-from arbor.config.schema.config import Config
-from arbor.config.settings import Invocation, Settings
 from arbor.lab.repo.preflight import ignore_contents
 
 Terms = dict[Key, Any]

@@ -7,13 +7,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 
+from arbor.agents.llm import Role, check_models
 from arbor.cli.onboarding.ask import say
+from arbor.cli.onboarding.model_setup import try_model
+from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
-from arbor.config.settings import Invocation, Settings
 from arbor.errors import ArborError, UsageError
-from arbor.lab.repo import preflight
+from arbor.lab import choose_sandbox, preflight
 from arbor.lab.sandbox import bubblewrap
-from arbor.lab.sandbox.boundaries import choose_sandbox
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
 
@@ -77,10 +78,8 @@ def _dvc() -> str:
 def _sandbox(settings: Settings | None) -> str:
     if settings and settings.config.sandbox.mode == "off":
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
-    if settings and choose_sandbox(settings.config).sealed:
-        return "bubblewrap works"
-    if problem := bubblewrap.probe():
-        raise Caution(f"Agents' commands would run unconfined: {problem}.")
+    if not choose_sandbox(settings.config if settings else Config()).sealed:
+        raise Caution(f"Agents' commands would run unconfined: {bubblewrap.probe()}.")
     return "bubblewrap works"
 
 
@@ -89,9 +88,6 @@ def _model(settings: Settings) -> str:
     coordinator, executor = llm.coordinator_model or llm.model, llm.executor_model or llm.model
     if not (coordinator or executor):
         raise Caution("None is set, so only task.space and your own ideas can be tried. Run `arbor setup`.")
-    from arbor.agents.llm.models import Role, check_models
-    from arbor.cli.onboarding.model_setup import try_model
-
     check_models(settings.config)
     roles: dict[str | None, Role] = {executor: "executor", coordinator: "coordinator"}
     if silent := [str(name) for name, role in roles.items() if name and not try_model(settings.config, role)]:

@@ -4,25 +4,21 @@ import asyncio
 import re
 import shlex
 import sys
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from arbor.agents.intake.agent import Intake, Occasion
+from arbor.agents.llm import check_models
 from arbor.cli.onboarding.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
+from arbor.cli.onboarding.model_setup import set_up
 from arbor.cli.onboarding.screen import contract_screen
-from arbor.config import keys
+from arbor.config import Settings, keys
 from arbor.config.loading import groups
-from arbor.config.settings import Settings
 from arbor.errors import ArborError, UsageError
-from arbor.lab.repo import preflight
-from arbor.lab.sandbox.boundaries import choose_sandbox
+from arbor.lab import choose_sandbox, preflight
 from arbor.study.lifecycle.dry_run import DryRun, dry_run
 
-if TYPE_CHECKING:
-    from arbor.agents.intake.agent import Intake, Occasion
-
 _MAX_REPAIRS = 2
-_HELD_OUT_FAILED = "The dev command works. The held-out command gave no score, and its output is not shown to you."
 _PLUGIN_USAGE = "Type /plugin load NAME [PROFILE], /plugin unload or /plugin reset."
 
 
@@ -101,7 +97,7 @@ class Conversation:
                 say(str(error))
                 before = self._basis()
                 if self._agent and repairs_left:
-                    self._consult("failed", self._what_the_model_may_know(error))
+                    self._consult("failed", error.public)
                 if self._basis() == before and self._unattended:
                     raise
                 if self._basis() == before:
@@ -114,19 +110,6 @@ class Conversation:
             say(f"\n{contract_screen(self._settings.config, None)}\n")
         self._unseen_commands = False
         return not is_risky or confirm("There is no sandbox. Run these commands as yourself?")
-
-    def _what_the_model_may_know(self, error: UsageError) -> str:
-        """An error may quote held-out output, so the model gets that of a trial on dev alone."""
-        config = self._settings.config
-        if not config.task.eval.test:
-            return str(error)
-        dev_only = config.task.eval.model_copy(update={"test": None, "final": None})
-        task = config.task.model_copy(update={"eval": dev_only})
-        try:
-            dry_run(replace(self._settings, config=config.model_copy(update={"task": task})))
-        except UsageError as on_dev:
-            return str(on_dev)
-        return _HELD_OUT_FAILED
 
     def _obey(self, text: str) -> bool:
         """Carries out a /plugin command or settings, and says whether the text was one of those."""
@@ -159,7 +142,7 @@ class Conversation:
         except ArborError as error:
             say(str(error))
 
-    def _consult(self, occasion: "Occasion", text: str = "") -> None:
+    def _consult(self, occasion: Occasion, text: str = "") -> None:
         """Lets the model work, and passes its questions on, until it has proposed or has only answered."""
         agent, self._occasion = self._agent or self._hire(), occasion
         question = self._loop.run(agent.turn(occasion, text, self._settings))
@@ -178,18 +161,13 @@ class Conversation:
             self._user_answered = True
             question = self._loop.run(agent.turn("answer", answer, self._settings))
 
-    def _hire(self) -> "Intake":
+    def _hire(self) -> Intake:
         llm = self._settings.config.llm
         if not (llm.model or llm.coordinator_model):
             if self._unattended or not sys.stdin.isatty() or not confirm("No model is set. Set one up now?"):
                 raise UsageError("Intake needs a model: run `arbor setup`. Or, without one, `arbor init`.")
-            from arbor.cli.onboarding.model_setup import set_up
-
             set_up()
             self._contract.override()
-        from arbor.agents.intake.agent import Intake
-        from arbor.agents.llm.models import check_models
-
         say("Reading the repository ...")
         check_models(self._settings.config)
         self._agent = Intake(self._settings, self._accept, lambda action: say(f"  {action}"))

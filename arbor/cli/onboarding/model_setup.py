@@ -7,13 +7,11 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from arbor.agents.llm.client import Client
-from arbor.agents.llm.models import Role, model_for
-from arbor.agents.llm.tools import Tool
+from arbor.agents.llm import Client, Role, Tool, model_for
 from arbor.agents.templates import render
 from arbor.cli.onboarding.ask import ask, insist, say
+from arbor.config import Config
 from arbor.config.loading.files import read_yaml, user_file
-from arbor.config.schema.config import Config
 from arbor.errors import ArborError, UsageError
 
 _EXAMPLES = """\

@@ -7,7 +7,7 @@ from typing import Any
 
 from arbor.cli.onboarding.ask import insist, say
 from arbor.cli.onboarding.contract import Contract
-from arbor.config.schema.task import DvcStage
+from arbor.config import DvcStage
 from arbor.errors import UsageError
 
 _USUAL_SCRIPTS = {"eval.sh": "bash eval.sh {}", "run_eval.py": "python run_eval.py --split {}"}

@@ -5,11 +5,10 @@ import statistics
 import textwrap
 from collections.abc import Iterator
 
-from arbor.config.schema.config import Config
-from arbor.config.schema.task import DvcStage
+from arbor.config import Config, DvcStage
 from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import duration, number, one_line
-from arbor.tree.records import Measurement, Split
+from arbor.tree import Measurement, Split
 from arbor.views.data.wording import count, dollars
 
 _NAMES: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}

@@ -1,20 +1,23 @@
 """Composes the layers with Hydra, and checks the result against the schema."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from arbor.bundled import CONF
 from arbor.config import keys
 from arbor.config.keys import Key, dotted
 from arbor.config.loading import compat, groups, precedence
-from arbor.config.loading.hydra_session import hydra_session
 from arbor.config.loading.layer import COMMAND_LINE, Layer, union
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
@@ -22,6 +25,7 @@ from arbor.errors import UsageError
 from arbor.text import one_line
 
 _STORE = "arbor_layers"
+_lock = threading.RLock()
 SAFEGUARDS = ("protected", "hidden", "labels", "answers", "required_outputs")
 
 
@@ -157,3 +161,16 @@ def _refusal(error: ErrorDetails, layers: list[Layer]) -> UsageError:
     found = f" (found {one_line(repr(error['input']), 60)})" if is_shown else ""
     where = ": ".join(filter(None, [layers[_origin(key, layers)].source, dotted(key)]))
     return UsageError(f"{where}: {problem.rstrip('.')}{found}.", public=f"{where}: {problem.rstrip('.')}.")
+
+
+@contextmanager
+def hydra_session() -> Iterator[GlobalHydra]:
+    """Hydra's one global instance, borrowed from a sweep or from the caller's own app, and given back."""
+    with _lock:
+        theirs = GlobalHydra.instance().hydra
+        GlobalHydra.instance().clear()
+        try:
+            with hydra.initialize_config_dir(str(CONF), version_base=None):
+                yield GlobalHydra.instance()
+        finally:
+            GlobalHydra.instance().hydra = theirs

@@ -5,24 +5,22 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from itertools import islice, product
 from math import ceil, prod
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, TypeVar
 
 import hydra
 from hydra.core.override_parser.types import Glob
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig
 from pydantic import SecretStr
 
 from arbor.config.loading import groups, overrides
-from arbor.config.loading.compose import compose
+from arbor.config.loading.compose import compose, hydra_session
 from arbor.config.loading.files import to_yaml
-from arbor.config.loading.hydra_session import hydra_session
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import UsageError
 from arbor.text import did_you_mean, one_line
@@ -40,7 +38,7 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
         for chosen, varying in _combinations(invocation)
     ]
     api_keys = [key and key.get_secret_value() for key in (settings.config.llm.api_key for settings, _ in plans)]
-    jobs = _Jobs(job, [(_with_key(settings, None), varying) for settings, varying in plans])
+    jobs = partial(_launched, job, [(_with_key(settings, None), varying) for settings, varying in plans])
     arguments = [*filter(overrides.is_for_hydra, invocation.overrides)]
     longest = max(settings.config.budget.time for settings, _ in plans)
     with hydra_session() as session:
@@ -49,21 +47,18 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
         app = session.hydra
     assert app
     _write_settings(Path(folder), plans)
-    with _exported(_KEYS_VARIABLE, json.dumps(api_keys)):
+    os.environ[_KEYS_VARIABLE] = json.dumps(api_keys)
+    try:
         batches = app.multirun("sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False)
+    finally:
+        del os.environ[_KEYS_VARIABLE]
     return [result.return_value for batch in batches for result in batch]
 
 
-@dataclass(frozen=True)
-class _Jobs(Generic[T]):
+def _launched(job: Callable[[Settings, list[str]], T], plans: list[tuple[Settings, list[str]]], config: Any) -> T:
     """What the launcher calls. Submitit pickles it to disk, so API keys travel in the environment instead."""
-
-    job: Callable[[Settings, list[str]], T]
-    plans: list[tuple[Settings, list[str]]]
-
-    def __call__(self, config: DictConfig) -> T:
-        settings, varying = self.plans[config.job]
-        return self.job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
+    settings, varying = plans[config.job]
+    return job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
 
 
 def _with_key(settings: Settings, key: str | None) -> Settings:
@@ -135,12 +130,3 @@ def _write_settings(folder: Path, plans: list[tuple[Settings, list[str]]]) -> No
         (folder / str(number)).mkdir(parents=True, exist_ok=True)
         for name, data in (("config.yaml", settings.config.without_secrets()), ("overrides.yaml", varying)):
             (folder / str(number) / name).write_text(to_yaml(data), encoding="utf-8")
-
-
-@contextmanager
-def _exported(name: str, value: str) -> Iterator[None]:
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        del os.environ[name]

@@ -1,8 +1,8 @@
 """The models, and the roles that they play."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from arbor.bundled import CONF
 from arbor.config.loading.files import read_yaml
@@ -70,3 +70,25 @@ class PromptsSettings(Section):
 class SkillsSettings(Section):
     enabled: bool = True
     disabled: Strings = []
+
+
+Backend = Literal["arxiv", "brave", "searxng"]
+Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
+
+
+class ScoutSettings(Section):
+    enabled: bool = False
+    backends: Annotated[
+        list[Backend], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
+    ] = ["arxiv"]
+    max_sources: int = Field(5, ge=1, le=20)  # for one node; Brave gives no more than 20
+    timeout: Seconds = 60  # for one node, the wait for arXiv's rate limit included
+    arxiv_url: Address = "https://export.arxiv.org/api/query"
+    brave_url: Address = "https://api.search.brave.com/res/v1/web/search"
+    searxng_url: Address | None = None
+
+    @model_validator(mode="after")
+    def _searxng_has_an_address(self) -> Self:
+        if "searxng" in self.backends and not self.searxng_url:
+            raise ValueError("the searxng back end needs scout.searxng_url, as in http://localhost:8080/search")
+        return self

@@ -4,16 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from arbor.config.schema.agents import (
-    ContextSettings,
-    ExecutorSettings,
-    LlmSettings,
-    PromptsSettings,
-    SkillsSettings,
-    StrategistSettings,
-)
-from arbor.config.schema.compute import ComputeSettings
-from arbor.config.schema.scout import ScoutSettings
+from arbor.config.schema import agents
 from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Seconds, Section, Strings
 from arbor.config.schema.task import Task
 
@@ -111,6 +102,23 @@ class SandboxSettings(Section):
         return "off" if mode is False else mode
 
 
+class ComputeSettings(Section):
+    kind: Literal["local", "slurm"] = "local"
+    gpus_per_slot: int | None = Field(None, ge=1)  # default: an equal share of the visible GPUs
+    long_job_seconds: Seconds = 600  # an executor's command that asks for more goes to the cluster
+    sbatch: dict[str, bool | int | str] = {}  # options for every job, without their dashes
+
+    @model_validator(mode="after")
+    def _options_are_for_slurm(self) -> Self:
+        if self.sbatch and self.kind != "slurm":
+            raise ValueError("sbatch options need compute=slurm")
+        if taken := {name.replace("_", "-") for name in self.sbatch} & {"job-name", "output", "error", "export"}:
+            raise ValueError(f"Arbor sets sbatch's {min(taken)} itself")
+        if any("\n" in f"{name}{value}" for name, value in self.sbatch.items()):
+            raise ValueError("an sbatch option is one line")
+        return self
+
+
 class GitSettings(Section):
     base_branch: str | None = None  # default: the remote's default branch, main or master
     allow_non_base_branch: bool = False
@@ -140,16 +148,16 @@ class Config(Section):
     ideas: Free[Strings] = []
     seed: Fixed[int] = Field(0, ge=0)
     coordinator: Free[CoordinatorSettings] = CoordinatorSettings()
-    strategist: Free[StrategistSettings] = StrategistSettings()
-    executor: Free[ExecutorSettings] = ExecutorSettings()
+    strategist: Free[agents.StrategistSettings] = agents.StrategistSettings()
+    executor: Free[agents.ExecutorSettings] = agents.ExecutorSettings()
     gate: Fixed[GateSettings] = GateSettings()
     budget: Free[BudgetSettings] = BudgetSettings()
     convergence: Free[ConvergenceSettings] = ConvergenceSettings()
-    llm: Free[LlmSettings] = LlmSettings()
-    context: Free[ContextSettings] = ContextSettings()
-    prompts: Free[PromptsSettings] = PromptsSettings()
-    skills: Free[SkillsSettings] = SkillsSettings()
-    scout: Free[ScoutSettings] = ScoutSettings()
+    llm: Free[agents.LlmSettings] = agents.LlmSettings()
+    context: Free[agents.ContextSettings] = agents.ContextSettings()
+    prompts: Free[agents.PromptsSettings] = agents.PromptsSettings()
+    skills: Free[agents.SkillsSettings] = agents.SkillsSettings()
+    scout: Free[agents.ScoutSettings] = agents.ScoutSettings()
     sandbox: Free[SandboxSettings] = SandboxSettings()
     compute: Free[ComputeSettings] = ComputeSettings()
     git: Free[GitSettings] = GitSettings()

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from arbor.config.schema.section import Free, Scalar, Seconds, Section, Strings
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "minimise": "minimize"}
 

@@ -1,6 +1,6 @@
 """Picks the rule that the config names."""
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.gate.rule import Rule
 from arbor.gate.rules.band import BandRule
 from arbor.gate.rules.margin import MarginRule

@@ -7,7 +7,7 @@ from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.margin import Comparison
 from arbor.gate.statistics import gain, mean
 from arbor.text import duration, number
-from arbor.tree.records import Verdict
+from arbor.tree import Verdict
 
 BAND = 10  # percent
 

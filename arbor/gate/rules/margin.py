@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.statistics import gain, mean
 from arbor.text import duration, number
-from arbor.tree.records import Verdict
+from arbor.tree import Verdict
 
 
 @dataclass(frozen=True)

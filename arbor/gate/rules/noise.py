@@ -8,7 +8,7 @@ from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.margin import Comparison
 from arbor.gate.statistics import ExampleNoise, RunNoise, Spread, gain_interval, quantile, scores, varies
 from arbor.text import duration, number
-from arbor.tree.records import Verdict
+from arbor.tree import Verdict
 
 BASELINE_RUNS = 3  # on a coarse grid, two runs tie by chance too often
 FRESH_RUNS = 2  # of a noisy trunk that has just moved

@@ -9,7 +9,7 @@ from arbor.gate.rules.margin import Comparison
 from arbor.gate.rules.noise import OPTIMISM, WINNER_RUNS, NoiseRule
 from arbor.gate.statistics import CONFIDENCE, Spread, quantile, scores, varies
 from arbor.text import duration
-from arbor.tree.records import Verdict
+from arbor.tree import Verdict
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -9,9 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from arbor.lab.compute.processes import tail
+
 Ending = Literal["ok", "failed", "timeout", "stalled", "lost"]
 LOG = "eval.log"
 OUTCOME = "outcome.json"
+_RECORD = "job.json"
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,6 @@ class Compute(Protocol):
 
     def cancel(self, handle: str) -> None: ...
 
-    def close(self) -> None: ...
-
 
 async def wait(compute: Compute, handle: str, job: Job, queued: Callable[[float], None] | None = None) -> Outcome:
     """`queued` hears of each pause before the job starts, which is when its log appears."""
@@ -77,3 +79,31 @@ async def wait(compute: Compute, handle: str, job: Job, queued: Callable[[float]
     if os.strerror(errno.ENOSPC) in outcome.error:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), job.cwd)
     return outcome
+
+
+async def run_long(compute: Compute, job: Job, queued: Callable[[float], None]) -> tuple[int | None, Path]:
+    """An executor's long command, which it finds again after a resume: the exit code, and the log."""
+    record, log = Path(job.folder, _RECORD), Path(job.arguments["log"])
+    command = hashlib.sha256(repr((job.arguments["argv"], job.arguments["stdin"])).encode()).hexdigest()
+    if record.exists() and (earlier := json.loads(record.read_bytes()))["command"] == command:
+        handle, log = earlier["handle"], Path(earlier["log"])
+    else:
+        job.reset()
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.touch()
+        handle = compute.submit(job)
+        record.write_text(json.dumps({"command": command, "handle": handle, "log": str(log)}))
+    try:
+        outcome = await wait(compute, handle, job, queued)
+    finally:
+        record.unlink()
+    if outcome.ending == "ok":
+        return outcome.value, log
+    with log.open("a", encoding="utf-8") as file:
+        file.write(f"\nThe cluster job was cancelled or lost: {outcome.error}. {tail(job.log)}\n")
+    return 1, log
+
+
+def cancel_long(compute: Compute, folder: Path) -> None:
+    if (record := folder / _RECORD).exists():
+        compute.cancel(json.loads(record.read_bytes())["handle"])

@@ -33,26 +33,22 @@ class Slots:
             )
         self.share_gpus = 0 < len(gpus) < count
         self._gpus, self._each = gpus, gpus_per_slot or max(1, len(gpus) // count)
-        self._free = deque(range(count))
+        self.free = deque(range(count))
         self._waiting: deque[asyncio.Future[int]] = deque()
         self._commands = 0
         self._alone = asyncio.Lock()
         self._quiet = asyncio.Event()
 
-    @property
-    def free(self) -> int:
-        return len(self._free)
-
     def take(self) -> int:
         """Reserves a free slot for a task that will `hold` it."""
-        return self._free.popleft()
+        return self.free.popleft()
 
     def _release(self, slot: int) -> None:
         """Work under way, such as the gate, gets the slot before any new node."""
         while self._waiting:
             if not (waiter := self._waiting.popleft()).done():
                 return waiter.set_result(slot)
-        return self._free.append(slot)
+        return self.free.append(slot)
 
     @asynccontextmanager
     async def hold(self, slot: int | None = None) -> AsyncIterator[None]:
@@ -60,7 +56,7 @@ class Slots:
         if _held.get() is not None:
             yield
             return
-        if slot is None and not self._free:
+        if slot is None and not self.free:
             self._waiting.append(waiter := asyncio.get_running_loop().create_future())
             slot = await waiter
         token = _held.set(slot := self.take() if slot is None else slot)

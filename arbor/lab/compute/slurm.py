@@ -11,7 +11,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import LabError, UsageError
 from arbor.lab.compute.jobs import Job
 from arbor.lab.compute.processes import STUDY_MARK
@@ -24,6 +24,8 @@ _SPARE_MINUTES = 5  # so that the job's own time limit, which keeps partial metr
 
 
 class SlurmCompute:
+    """Its jobs outlive the process, and a resume finds them."""
+
     def __init__(self, config: Config, study_id: str) -> None:
         self._config, self._prefix = config, f"arbor-{study_id[:12]}-"
         self._listed_at = -math.inf
@@ -85,9 +87,6 @@ class SlurmCompute:
     def cancel_all(self) -> None:
         if jobs := self._jobs():
             _slurm("scancel", *jobs)
-
-    def close(self) -> None:
-        """Jobs outlive the process, and a resume finds them."""
 
 
 def _slurm(*command: str) -> str | None:

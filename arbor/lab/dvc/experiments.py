@@ -11,7 +11,7 @@ from arbor.lab.evaluation import kept_file
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.git import Git
-from arbor.tree.records import Code, Measurement
+from arbor.tree import Code, Measurement
 
 
 def experiment_ref(base: str, name: str) -> str:
@@ -24,13 +24,19 @@ def keeping_ref(run: str, commit: str = "") -> str:
     return f"refs/arbor/{run}/{commit}"
 
 
+def code_diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
+    """Without the files that Arbor generates."""
+    excluded = [f":(exclude,literal){path}" for path in [scaffold.FOLDER, scaffold.LOCK, *leave_out]]
+    return git("diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", before, after, "--", *excluded)
+
+
 class Experiments:
     def __init__(self, lab: Lab) -> None:
         self._lab, self._git = lab, lab.git
         # A clone that shares the objects. `dvc exp apply` has one backup ref a repository, and would erase the user's.
         self._clone = lab.work / "trunk"
         self._clone_in_use = asyncio.Lock()
-        self._cloned = False
+        self._cache, self._cloned = str(self._clone / ".dvc" / "cache"), False
 
     def keep(self, commits: list[str]) -> None:
         if commits:
@@ -63,29 +69,21 @@ class Experiments:
             return self._git.commit_on(code.commit, self._git.store(files), message).commit
 
     def diff(self, before: str, after: str) -> str:
-        left_out = [scaffold.FOLDER, scaffold.LOCK, *self._lab.policy.results, *self._lab.policy.tracked_but_masked()]
-        excluded = [f":(exclude,literal){path}" for path in left_out]
-        return self._git("diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", before, after, "--", *excluded)
+        policy = self._lab.policy
+        return code_diff(self._git, before, after, [*policy.results, *policy.tracked_but_masked()])
 
     async def table_row(self, commit: str) -> dict[str, float | bool]:
         async with self._clone_in_use:
-            await self._ensure_clone()
+            await in_thread(self._make_clone)
             kept = self._clone / ".dvc/tmp/site"  # making its databases anew would be a third of the cost
             found = await self._lab.dvc(
                 "row", self._clone, site_cache=kept, commit=commit, metrics_file=scaffold.METRICS, cache=self._cache
             )
         return dict(found or {})
 
-    @property
-    def _cache(self) -> str:
-        return str(self._clone / ".dvc" / "cache")
-
-    async def _ensure_clone(self) -> None:
-        if not self._cloned:
-            await in_thread(self._make_clone)
-            self._cloned = True
-
     def _make_clone(self) -> None:
+        if self._cloned:
+            return
         remove_tree(self._clone)
         self._git("init", "--quiet", "--template=", "--initial-branch=trunk", self._clone)
         meta = self._clone / ".git"
@@ -99,6 +97,7 @@ class Experiments:
         with (meta / "config").open("a") as config:
             config.write("[user]\nname = Arbor\nemail = arbor@localhost\n[core]\nautocrlf = false\n")
         (self._clone / ".dvc").mkdir()
+        self._cloned = True
 
     async def promote(self, ref: str, candidate: str, trunk_branch: str, previous: str) -> None:
         """Moves trunk to the very commit that was gated, or raises and leaves it."""
@@ -110,7 +109,7 @@ class Experiments:
         if place := self._git.checked_out_at(trunk_branch):
             raise LabError(f"{trunk_branch} is checked out in {place}. Run `git switch --detach` there, and resume.")
         async with self._clone_in_use:
-            await self._ensure_clone()
+            await in_thread(self._make_clone)
             clone = Git(self._clone)
             await in_thread(self._reset, clone, previous, ref, candidate)
             await self._lab.dvc("apply", self._clone, ref=ref, cache=self._cache)

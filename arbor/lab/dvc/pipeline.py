@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arbor.config.schema.task import DvcStage, Task
+from arbor.config import DvcStage, Task
 from arbor.errors import UsageError
 from arbor.text import did_you_mean
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from arbor import bundled
-from arbor.config.schema.task import Task
+from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.dvc.pipeline import OwnStage
 from arbor.lab.repo.git import Git
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 FOLDER = ".arbor-eval"
 SCRIPT = f"{FOLDER}/stage.py"

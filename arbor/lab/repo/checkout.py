@@ -7,7 +7,7 @@ from arbor.errors import LabError
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab, remove_tree
 from arbor.lab.repo.policy import is_within
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 
 def is_inside(checkout: Path, path: str) -> bool:

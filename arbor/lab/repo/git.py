@@ -3,12 +3,13 @@
 import errno
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from arbor.errors import LabError, UsageError
-from arbor.tree.records import Code
+from arbor.tree import Code
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",
@@ -22,6 +23,7 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 _ENVIRONMENT = {
+    "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the user's index
     "GIT_AUTHOR_NAME": "Arbor",
     "GIT_AUTHOR_EMAIL": "arbor@localhost",
@@ -34,29 +36,17 @@ class Git:
     def __init__(self, path: Path, **env: str) -> None:
         if not shutil.which("git"):
             raise UsageError("git is not installed. Install it, and try again.")
-        from git import Git as Runner  # it fails on import without git
-
-        self.path = path
-        self._runner = Runner(path)
-        self._env = env
+        self.path, self._env = path, env
 
     def using(self, **env: str) -> "Git":
         return Git(self.path, **self._env | env)
 
     def attempt(self, *args: str | Path, stdin: bytes = b"") -> tuple[int, str, str]:
         command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *map(str, args)]
-        with tempfile.TemporaryFile() as stream:
-            stream.write(stdin)
-            stream.seek(0)
-            status, output, errors = self._runner.execute(
-                command,
-                istream=stream,
-                env=_ENVIRONMENT | self._env,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                start_new_session=True,  # Ctrl-C must not stop git half-way
-            )
+        env = os.environ | _ENVIRONMENT | self._env
+        # In a session of its own, because Ctrl-C must not stop git half-way.
+        done = subprocess.run(command, cwd=self.path, input=stdin, env=env, capture_output=True, start_new_session=True)
+        status, output, errors = done.returncode, done.stdout.removesuffix(b"\n"), os.fsdecode(done.stderr).strip()
         if status and os.strerror(errno.ENOSPC) in errors:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
         return status, os.fsdecode(output), errors

@@ -7,12 +7,12 @@ from pathlib import Path, PurePosixPath
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.scripts import scripts
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 SECRETS = [".env", ".env.*", "!.env.example", "!.env.sample", "*.pem", "id_rsa*", "id_ed25519*", ".netrc", ".envrc"]
 SECRET_INPUTS = ["*.key", "*secret*", "*credential*", "*.token", "kaggle.json", ".pypirc", ".npmrc"]

@@ -8,12 +8,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from arbor import bundled
-from arbor.config.schema.config import Config
-from arbor.config.schema.task import Task
+from arbor.config import Config, Task
 from arbor.errors import UsageError
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
-from arbor.tree.records import Measurement
+from arbor.tree import Measurement
 
 
 def check_repository(repo: Path, config: Config) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from arbor.lab.compute import jobs, long_jobs
+from arbor.lab.compute import jobs
 from arbor.lab.compute.processes import excerpt, in_thread, run_logged
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab, remove_tree, repository_lock
@@ -18,7 +18,7 @@ from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
 from arbor.secrets import secret_values
 from arbor.text import clip, one_line
-from arbor.tree.records import Code
+from arbor.tree import Code
 
 _OUTPUT_LIMIT = 24_000
 _MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
@@ -85,7 +85,7 @@ class Worktree(CheckoutFiles):
     def remove(self) -> None:
         self._state.unlink(missing_ok=True)
         if self.lab.cluster:
-            long_jobs.cancel(self.lab.cluster, self._home / "job")
+            jobs.cancel_long(self.lab.cluster, self._home / "job")
         remove_tree(self._home)
         with repository_lock(self.lab.repo, "worktrees"):
             forget_worktrees(self.lab.repo, self.lab.git_dir, self.root)
@@ -116,7 +116,7 @@ class Worktree(CheckoutFiles):
         if lab.cluster and queued and timeout:
             arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout}
             job = jobs.Job("shell", arguments, str(self.root), str(self._home / "job"), env, timeout + 60)
-            exit_code, log = await long_jobs.run(lab.cluster, job, queued)
+            exit_code, log = await jobs.run_long(lab.cluster, job, queued)
             return exit_code, excerpt(log, _OUTPUT_LIMIT)
         async with lab.slots.command():
             exit_code = await run_logged(

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from arbor import bundled
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab.dvc import scaffold
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.scripts import words
 from arbor.lab.sandbox import bubblewrap
 from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
-from arbor.tree.records import Split
+from arbor.tree import Split
 
 HOME_SECRETS = [
     *(".ssh", ".gnupg", ".arbor", ".env", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),

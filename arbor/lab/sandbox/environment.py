@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from arbor import bundled
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.lab.compute.processes import STUDY_MARK
 from arbor.secrets import looks_secret, secret_values
 

@@ -1,11 +1,10 @@
 """Measures the user's own commit, before anything is spent."""
 
-from arbor.errors import NoScore, UsageError
-from arbor.lab.repo import preflight
+from arbor.errors import LabError, UsageError
+from arbor.lab import preflight
 from arbor.study.steps.measuring import no_score
 from arbor.study.study import Study
-from arbor.tree import events as ev
-from arbor.tree.records import ROOT
+from arbor.tree import ROOT, events as ev
 
 
 async def measure_baseline(study: Study) -> None:
@@ -24,7 +23,7 @@ async def measure_baseline(study: Study) -> None:
             commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
             study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction))
         await study.gate.settle_trunk()
-    except NoScore as error:
+    except LabError as error:
         whole, public = (
             f"The baseline has no score, so nothing was spent: {text}{_hint(text)}"
             for text in (str(error), error.public)

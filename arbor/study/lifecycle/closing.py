@@ -1,29 +1,21 @@
 """What is left to do when a study has ended for good, and the refs that it keeps."""
 
 from arbor.errors import UsageError
-from arbor.lab.dvc.experiments import experiment_ref, keeping_ref
-from arbor.lab.lab import Lab, remove_tree
-from arbor.lab.repo.git import Git
-from arbor.lab.repo.worktree import forget_worktrees
+from arbor.lab import Git, Lab, experiment_ref, forget_worktrees, keeping_ref, remove_tree
 from arbor.study.lifecycle import hooks
 from arbor.study.steps import manual
-from arbor.tree.ledger import Ledger
-from arbor.tree.tree import Tree
+from arbor.tree import Ledger, Tree
 
 
-def refs(tree: Tree) -> dict[str, str]:
-    """Every ref that the journal knows of, with its commit."""
-    found = {keeping_ref(tree.run, commit): commit for commit in tree.commits}
-    for node in tree.walk():
-        if node.experiment and node.commit:
-            found[f"refs/heads/{node.branch}"] = found[experiment_ref(tree.started.base, node.experiment)] = node.commit
-    return found | ({f"refs/heads/{tree.started.trunk}": tree.trunk.commit} if tree.trunk.commit else {})
-
-
-def restore_refs(git: Git, tree: Tree) -> None:
-    """Should someone have removed one."""
-    present = git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
-    if missing := {ref: commit for ref, commit in refs(tree).items() if ref not in present}:
+def restore_refs(git: Git, tree: Tree, moved_too: bool = False) -> None:
+    """The journal knows every ref, should someone remove one."""
+    wanted = {keeping_ref(tree.run, commit): commit for commit in tree.commits}
+    for node in (node for node in tree.walk() if node.experiment and node.commit):
+        refs = [f"refs/heads/{node.branch}", experiment_ref(tree.started.base, str(node.experiment))]
+        wanted |= dict.fromkeys(refs, str(node.commit))
+    wanted[f"refs/heads/{tree.started.trunk}"] = str(tree.trunk.commit)
+    present = {} if moved_too else git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
+    if missing := {ref: commit for ref, commit in wanted.items() if ref not in present}:
         existing = git.existing(missing.values())
         git.set_refs({ref: commit for ref, commit in missing.items() if commit in existing})
 

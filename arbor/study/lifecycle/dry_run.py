@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from arbor.config.settings import Settings
+from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.study.lifecycle import opening
-from arbor.tree.records import Measurement, Split
+from arbor.tree import Measurement, Split
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.compute.processes import run_logged, tail
-from arbor.lab.sandbox.environment import trusted_environment
+from arbor.lab import run_logged, tail, trusted_environment
 from arbor.secrets import redactor
-from arbor.tree.session import Session
+from arbor.tree import Session
 
 
 def command_for(script: str, repo: Path) -> str:

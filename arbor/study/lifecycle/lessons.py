@@ -2,9 +2,7 @@
 
 from arbor.errors import ArborError
 from arbor.text import one_line
-from arbor.tree.agent_view import AgentView
-from arbor.tree.records import ROOT
-from arbor.tree.session import Session, list_sessions
+from arbor.tree import ROOT, AgentView, Session, list_sessions
 
 _STUDIES = 3
 _PRUNED_EACH = 8

@@ -8,28 +8,20 @@ from itertools import count
 from pathlib import Path
 
 from arbor.agents.roles import Idea
+from arbor.config import Settings
 from arbor.config.effects import Driver
 from arbor.config.loading.files import to_yaml
-from arbor.config.settings import Settings
 from arbor.errors import LabError, UsageError
+from arbor.lab import Git, Lab, choose_sandbox, keeping_ref, preflight, remove_tree, repository_lock, scaffold
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.experiments import keeping_ref
-from arbor.lab.lab import Lab, remove_tree, repository_lock
-from arbor.lab.repo import preflight
-from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
-from arbor.lab.sandbox.boundaries import choose_sandbox
 from arbor.secrets import redactor
 from arbor.study.lifecycle import hooks, resuming
 from arbor.study.lifecycle.baseline import measure_baseline
 from arbor.study.lifecycle.closing import restore_refs
 from arbor.study.lifecycle.lessons import earlier_lessons
 from arbor.study.study import Study
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger, Listener
-from arbor.tree.records import ROOT
-from arbor.tree.session import SESSIONS, Session
+from arbor.tree import ROOT, SESSIONS, Ledger, Listener, Session, events as ev
 
 
 @asynccontextmanager
@@ -42,7 +34,7 @@ async def start(
     base = preflight.check_repository(repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
         raise UsageError("No evaluation is set. Run `arbor init`, or set task.eval.dev; `arbor tasks` lists examples.")
-    choose_sandbox(config)
+    choose_sandbox(config)  # a refusal comes before task.prepare has run
     session = _new_session(repo, name)
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(session, redactor(config), listener)))
@@ -166,13 +158,12 @@ async def _ready(study: Study) -> None:
     tree, config, lab = study.tree, study.config, study.lab
     try:
         (study.session.path / "config.yaml").write_text(lab.redact(to_yaml(config.without_secrets())), encoding="utf-8")
-        restore_refs(lab.git, tree)
         await study.gate.retake_lost_runs()
         if not tree.cycles:
             await measure_baseline(study)
-            restore_refs(lab.git, tree)
         elif config.task.eval.manual and not tree.running:
             await study.gate.settle_trunk()
+        restore_refs(lab.git, tree)
         if config.git.dvc_stub and scaffold.add_stub(lab.git):
             study.ledger.note("Added an empty .dvc/, hidden from git, for `dvc exp show`. Undo: arbor clean --stub")
         for idea in resuming.new_ideas(tree, config.ideas, lab.redact):

@@ -4,16 +4,10 @@ import shutil
 from contextlib import closing, suppress
 from datetime import datetime
 
-from arbor.config.schema.config import Config
-from arbor.lab.dvc.experiments import keeping_ref
-from arbor.lab.lab import work_dir
-from arbor.lab.repo.git import Git
-from arbor.study.lifecycle.closing import refs
-from arbor.tree import events as ev
-from arbor.tree import journal
-from arbor.tree.ledger import Ledger
-from arbor.tree.records import Usage
-from arbor.tree.session import Session
+from arbor.config import Config
+from arbor.lab import Git, keeping_ref, work_dir
+from arbor.study.lifecycle.closing import restore_refs
+from arbor.tree import Ledger, Session, Usage, events as ev, journal
 
 
 def repair(session: Session) -> str:
@@ -32,10 +26,9 @@ def repair(session: Session) -> str:
             for folder in home.glob("nodes/[0-9]*"):
                 if not (node := tree.nodes.get(folder.name)) or node.status in ("pending", "running"):
                     shutil.move(folder, aside / f"{kind}-{folder.name}")
-        later = {commit for event in lost for commit in event.commits} | {git.resolve(tree.started.trunk) or ""}
-        wanted = refs(tree) | {keeping_ref(tree.run, commit): commit for commit in later}
-        existing = git.existing(wanted.values())
-        git.set_refs({ref: commit for ref, commit in wanted.items() if commit in existing})
+        trunk = f"refs/heads/{tree.started.trunk}"
+        tree.commits |= {commit for event in lost for commit in event.commits} | {*git.refs(trunk).values()}
+        restore_refs(git, tree, moved_too=True)
         usage = sum((event.usage for event in lost if isinstance(event, ev.Spent)), Usage())
         contests = sum(isinstance(event, ev.Judged) for event in lost) + len(lines) - len(lost)  # any may have been one
         seconds = max([tree.clock, *(event.clock for event in lost)]) - tree.clock

@@ -7,16 +7,13 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from arbor.config import keys
+from arbor.config import Config, Invocation, OnResume, Settings, keys
 from arbor.config.loading.compose import build, compose
 from arbor.config.loading.layer import Layer
 from arbor.config.loading.overrides import command_line
-from arbor.config.schema.config import Config
-from arbor.config.schema.section import OnResume
-from arbor.config.settings import Invocation, Settings
 from arbor.errors import UsageError
-from arbor.lab.lab import Lab
-from arbor.tree.tree import Tree
+from arbor.lab import Lab
+from arbor.tree import Tree
 
 
 def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:

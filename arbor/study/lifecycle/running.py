@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from arbor.agents import team
-from arbor.config.settings import Settings
-from arbor.lab.repo import preflight
+from arbor.config import Settings
+from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.opening import reopen, start
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
-from arbor.tree.ledger import Listener
-from arbor.tree.session import Session
+from arbor.tree import Listener, Session
 
 # Runs the study's work with a view around it.
 Watcher = Callable[[Study, Awaitable[None]], Awaitable[None]]

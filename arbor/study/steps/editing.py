@@ -8,19 +8,15 @@ from typing import Any
 from arbor.agents.executors.model import whole_brief
 from arbor.agents.roles import Assignment, Executor, Output
 from arbor.errors import UsageError
-from arbor.gate.guards import violations
-from arbor.lab.compute.processes import in_thread
-from arbor.lab.lab import Lab
-from arbor.lab.repo.worktree import Snapshot, Worktree
+from arbor.gate.rule import violations
+from arbor.lab import Lab, Snapshot, Worktree, in_thread
 from arbor.study.access import StudyArchive, agent_context
 from arbor.study.lifecycle import hooks
 from arbor.study.limits import Budget
 from arbor.study.plans import LONGEST_TEXT
 from arbor.study.steps.scoring import Scoring
 from arbor.text import clip, number, one_line
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
+from arbor.tree import Ledger, Node, events as ev
 
 
 def purpose(node: Node, trunk: str, merging: bool) -> str:

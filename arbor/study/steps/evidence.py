@@ -4,15 +4,12 @@ import asyncio
 from itertools import takewhile
 from statistics import fmean
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.errors import NoScore
-from arbor.gate.guards import violations
-from arbor.gate.rule import Evidence, Rule, Sample
+from arbor.gate.rule import Evidence, Rule, Sample, violations
 from arbor.study.steps.measuring import Measurer, no_score
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import Contest, Measurement, Purpose, Split, Verdict
-from arbor.tree.session import EXAMPLES, MissingEvidence
+from arbor.tree import Contest, Ledger, Measurement, MissingEvidence, Node, Purpose, Split, Verdict
+from arbor.tree.session import EXAMPLES
 
 _FINAL_REPEATS = 3
 

@@ -4,12 +4,8 @@ import math
 import shlex
 
 from arbor.errors import NeedsPerson, UsageError
-from arbor.lab.lab import Lab
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT, Code
-from arbor.tree.tree import Tree
+from arbor.lab import Lab
+from arbor.tree import ROOT, Code, Ledger, Node, Tree, events as ev
 
 
 def branch(tree: Tree) -> str:

@@ -6,16 +6,11 @@ from collections import defaultdict
 from functools import partial
 
 from arbor.errors import LabError, NoScore
-from arbor.lab.compute import jobs
-from arbor.lab.compute.processes import in_thread
+from arbor.lab import Lab, in_thread, jobs
 from arbor.lab.evaluation import Evaluation
-from arbor.lab.lab import Lab
 from arbor.study.limits import Budget
 from arbor.study.steps import manual
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
-from arbor.tree.records import Code, Measurement, Purpose, Split
+from arbor.tree import Code, Ledger, Measurement, Node, Purpose, Split, events as ev
 
 _TRIES_WHEN_LOST = 3
 

@@ -2,16 +2,11 @@
 
 from arbor.errors import NoScore
 from arbor.gate.rule import Rule
-from arbor.lab.compute.processes import in_thread
-from arbor.lab.dvc.experiments import experiment_ref
-from arbor.lab.lab import Lab
-from arbor.lab.repo.worktree import Worktree
+from arbor.lab import Lab, Worktree, experiment_ref, in_thread
 from arbor.study.steps.editing import purpose
 from arbor.study.steps.evidence import Gatekeeper
 from arbor.study.steps.scoring import Scoring
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import Node
+from arbor.tree import Ledger, Node, events as ev
 
 
 class Merging:

@@ -6,17 +6,12 @@ from math import inf
 from typing import Literal
 
 from arbor.errors import LabError
-from arbor.gate.guards import violations
-from arbor.gate.rule import Rule
-from arbor.lab.dvc.experiments import experiment_ref
-from arbor.lab.lab import Lab
+from arbor.gate.rule import Rule, violations
+from arbor.lab import Lab, experiment_ref
 from arbor.study.limits import Budget
 from arbor.study.steps.measuring import Measurer
 from arbor.text import number
-from arbor.tree import events as ev
-from arbor.tree.ledger import Ledger
-from arbor.tree.node import AT_THE_GATE, Node
-from arbor.tree.records import Code, Measurement
+from arbor.tree import AT_THE_GATE, Code, Ledger, Measurement, Node, events as ev
 
 
 class Scoring:

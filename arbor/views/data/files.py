@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.text import clip, plain
-from arbor.tree.session import Session
+from arbor.tree import Session
 
 NODE_LIMIT = 400_000  # characters of a diff, and of a transcript
 MESSAGE_LIMIT = 12_000

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from arbor.tree import events as ev
-from arbor.tree.session import Session
+from arbor.tree import Session
 from arbor.views.data.progress import describe
 
 POLL_SECONDS = 0.25
@@ -15,20 +14,14 @@ class Follower:
         self.session = session
         self._reader = session.reader()
         self.tree = self._reader.tree
-        self._latest: ev.Event = self.tree.started
-
-    def news(self) -> Iterator[ev.Event]:
-        """The events not yet seen, `Started` included. `tree` is as each one left it."""
-        for event in self._reader.read():
-            self._latest = event
-            yield event
+        self.news = self._reader.read  # the events not yet seen; `tree` is as each one left it
 
     def is_live(self) -> bool:
         return not self.tree.stopped and self.session.is_live()
 
     def clock(self, live: bool) -> float:
         """The study's clock, which runs on between events."""
-        return self.tree.clock + (max(0, time.time() - self._latest.at) if live else 0)
+        return self.tree.clock + (max(0, time.time() - self.tree.at) if live else 0)
 
     def lines(self) -> Iterator[str]:
         """The progress lines so far, and then the new ones until the study's process ends."""

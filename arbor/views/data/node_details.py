@@ -4,9 +4,7 @@ import json
 from statistics import stdev
 
 from arbor.text import clip, duration, number, plain
-from arbor.tree.node import Node
-from arbor.tree.records import Split
-from arbor.tree.tree import Tree
+from arbor.tree import Node, Split, Tree
 from arbor.views.data import wording
 from arbor.views.data.summary import gate_split, score
 

@@ -1,15 +1,12 @@
-"""A study in plain lines: one for each event that matters, and the closing words."""
+"""A study in plain lines: one for each event that matters, how much of each budget is used, and the closing words."""
 
 import shlex
 import shutil
 import sysconfig
+from typing import NamedTuple
 
 from arbor.text import duration, number, one_line, plain
-from arbor.tree import events as ev
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
+from arbor.tree import ROOT, Node, Session, Tree, events as ev
 from arbor.views.data import wording
 from arbor.views.data.result import commands, result, warnings
 from arbor.views.data.summary import gate_split
@@ -120,3 +117,27 @@ def closing(session: Session, tree: Tree) -> str:
         todo = {"Put arbor and dvc on PATH": f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'} | todo
     lines += [f"{purpose}:\n  {command}" for purpose, command in todo.items()]
     return plain("\n".join(lines))
+
+
+class Gauge(NamedTuple):
+    label: str
+    used: str
+    limit: str  # empty where there is none
+    share: float | None
+
+
+def gauges(tree: Tree, clock: float) -> list[Gauge]:
+    budget, cycles, usage = tree.config["budget"], tree.config["coordinator"]["max_cycles"], tree.usage
+    found = [
+        Gauge("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
+        Gauge("time", duration(clock), duration(budget["time"]), _share(clock, budget["time"])),
+    ]
+    if usage.tokens or budget["tokens"]:
+        limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""
+        found.append(Gauge("tokens", wording.rounded(usage.tokens), limit, _share(usage.tokens, budget["tokens"])))
+    limit = wording.dollars(budget["cost"]) if budget["cost"] else ""
+    return [*found, Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"]))]
+
+
+def _share(used: float | None, limit: float | None) -> float | None:
+    return min(1, used / limit) if limit and used is not None else None

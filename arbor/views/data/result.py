@@ -7,9 +7,7 @@ from statistics import mean
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import gain_interval
 from arbor.text import number
-from arbor.tree.records import Measurement, Split
-from arbor.tree.session import MissingEvidence, Session
-from arbor.tree.tree import Tree
+from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
 from arbor.views.data import wording
 from arbor.views.data.summary import gate_split, score
 

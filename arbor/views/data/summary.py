@@ -4,9 +4,7 @@ from collections import Counter
 from typing import Any
 
 from arbor.errors import UsageError
-from arbor.tree.node import Node
-from arbor.tree.records import Split, Usage
-from arbor.tree.tree import Tree
+from arbor.tree import Node, Split, Tree, Usage
 
 
 def find_node(tree: Tree, id: str) -> Node:
@@ -42,28 +40,12 @@ def spend(usage: Usage) -> dict[str, Any]:
 
 
 def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
+    names = "id parent hypothesis status test branch commit experiment insight reason final is_direction by_user"
     return {
-        "id": node.id,
-        "parent": node.parent,
-        "hypothesis": node.hypothesis,
-        "status": node.status,
+        **{name: getattr(node, name) for name in f"{names} attempts choices metrics report lesson".split()},
         "dev": score(tree, node, "dev"),
-        "test": node.test,
-        "branch": node.branch,
-        "commit": node.commit,
-        "experiment": node.experiment,
-        "insight": node.insight,
-        "reason": node.reason,
-        "final": node.final,
         "dev_gain": tree.dev_gain(node),
         "verdict": node.verdict and node.verdict.model_dump(mode="json"),
-        "is_direction": node.is_direction,
-        "by_user": node.by_user,
-        "attempts": node.attempts,
-        "choices": node.choices,
-        "metrics": node.metrics,
-        "report": node.report,
-        "lesson": node.lesson,
         "seconds": None if node.began is None or node.ended is None else node.ended - node.began,
         "tokens": node.usage.tokens,
         "cost": node.usage.cost,

@@ -1,9 +1,7 @@
 """The phrases and figures that all views share, so that they say each thing one way."""
 
 from arbor.text import duration, number
-from arbor.tree.node import Node
-from arbor.tree.records import ROOT, StopReason, Usage, Verdict
-from arbor.tree.tree import Tree
+from arbor.tree import ROOT, Node, StopReason, Tree, Usage, Verdict
 
 STOP_REASONS: dict[StopReason, str] = {
     "max_cycles": "it ran all the experiments that it was allowed",

@@ -4,11 +4,8 @@ import math
 from dataclasses import dataclass
 from statistics import quantiles
 
-from arbor.tree.node import Node
-from arbor.tree.records import Split
-from arbor.tree.tree import Tree
-from arbor.views.data import wording
-from arbor.views.data.summary import gate_split, score
+from arbor.tree import Node, Split, Tree
+from arbor.views.data import gate_split, score, wording
 from arbor.views.rendering import render
 
 WIDTH, HEIGHT = 880, 270

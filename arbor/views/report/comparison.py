@@ -7,11 +7,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from arbor.text import duration, number, one_line
-from arbor.tree.records import UNFINISHED, Split
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
-from arbor.views.data import wording
-from arbor.views.data.summary import score
+from arbor.tree import UNFINISHED, Session, Split, Tree
+from arbor.views.data import score, wording
 from arbor.views.rendering import render
 from arbor.views.report.chart import Axis
 from arbor.views.terminal.rich_text import table

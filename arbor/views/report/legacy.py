@@ -7,8 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from arbor.errors import UsageError
-from arbor.tree.objective import Objective
-from arbor.tree.session import SESSIONS
+from arbor.tree import SESSIONS, Objective
 from arbor.views.rendering import render
 
 MAX_BYTES = 50_000_000

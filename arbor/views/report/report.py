@@ -4,13 +4,11 @@ import json
 import shutil
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
+from arbor.tree import Session, Tree
+from arbor.views.data import gate_split, overview, score, summary
 from arbor.views.data.result import Conclusion, commands, result
-from arbor.views.data.summary import gate_split, overview, score, summary
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart
 
@@ -41,8 +39,8 @@ def write_report(session: Session) -> Path:
     tree = session.load()
     found = result(session, tree)
     files = {
-        "tree.json": _json(summary(tree)),
-        "run_stats.json": _json(overview(tree) | asdict(found)),
+        "tree.json": json.dumps(summary(tree), indent=2) + "\n",
+        "run_stats.json": json.dumps(overview(tree) | asdict(found), indent=2) + "\n",
         CHART: chart(tree),
         "REPORT.md": report_text(tree, found),
     }
@@ -57,7 +55,3 @@ def copy_report(report: Path, target: Path) -> None:
     text = report.read_text(encoding="utf-8").replace(f"]({CHART})", f"]({quote(picture.name)})")
     target.write_text(text, encoding="utf-8")
     shutil.copyfile(report.with_name(CHART), picture)
-
-
-def _json(data: dict[str, Any]) -> str:
-    return json.dumps(data, indent=2) + "\n"

@@ -14,11 +14,8 @@ from textual.widgets import ContentSwitcher, Input, OptionList, RichLog, Static
 from textual.widgets.option_list import Option
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree import events as ev
-from arbor.tree.session import Session
-from arbor.views.data import wording
-from arbor.views.data.follow import POLL_SECONDS, Follower
-from arbor.views.data.progress import describe
+from arbor.tree import Session, events as ev
+from arbor.views.data import POLL_SECONDS, Follower, describe, wording
 from arbor.views.terminal import panels, slash
 from arbor.views.terminal.rich_text import text, tree_lines
 
@@ -28,7 +25,7 @@ QUIET = (ev.Acted, ev.Spent, ev.Ticked, ev.Submitted, ev.Reflected)  # these cha
 
 
 class Dashboard(App[None]):
-    """`attached`: the study runs in this process, and the dashboard ends with it. `url`: its web page."""
+    """`attached`: the study runs in this process, and the dashboard ends with it."""
 
     CSS_PATH = "../templates/dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -38,10 +35,9 @@ class Dashboard(App[None]):
         *(Binding(key, f"move({by})") for key, by in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()),
     ]
 
-    def __init__(self, session: Session, ask: Ask | None = None, attached: bool = False, url: str = "") -> None:
+    def __init__(self, session: Session, ask: Ask | None = None, attached: bool = False) -> None:
         super().__init__()
         self._session, self._ask, self._attached = session, ask, attached
-        self._url = url
         self._follower = Follower(session)
         self._conversation, self._turn = Text(), asyncio.Lock()  # the companion takes one question at a time
         self._stale = True
@@ -65,7 +61,6 @@ class Dashboard(App[None]):
             self.query_one(f"#{id}").border_title = title
         self.query_one("#tree").border_subtitle = "↑↓ choose, enter opens"
         self.query_one("#answer").border_subtitle = "↑↓ scroll, esc goes back"
-        self.query_one("#log").border_subtitle = text(self._url)
         for widget in self.query("#nodes, #log, #answer"):
             widget.can_focus = False  # typing always reaches the command line
         self.query_one(Input).focus()

@@ -5,13 +5,8 @@ from dataclasses import replace
 from rich.text import Text
 
 from arbor.text import duration, number, one_line
-from arbor.tree.records import ROOT
-from arbor.tree.tree import Tree
-from arbor.views.data import wording
-from arbor.views.data.budgets import gauges
-from arbor.views.data.node_details import doing
-from arbor.views.data.progress import answers
-from arbor.views.data.summary import gate_split, score
+from arbor.tree import ROOT, Tree
+from arbor.views.data import answers, doing, gate_split, gauges, score, wording
 from arbor.views.report.chart import Axis, points, worth_showing
 from arbor.views.terminal.rich_text import columns, text
 

@@ -8,13 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from arbor.text import duration, number, one_line, plain
-from arbor.tree.node import Node
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
-from arbor.views.data import wording
-from arbor.views.data.node_details import details
+from arbor.tree import Node, Session, Tree
+from arbor.views.data import details, gate_split, kind, score, scores, wording
 from arbor.views.data.result import warnings
-from arbor.views.data.summary import gate_split, kind, score, scores
 
 LOOKS = {
     "merged": ("✔", "bold green"),

@@ -1,23 +1,16 @@
 """The slash commands, for the dashboard and `arbor send`. Some show the study, and some leave it a command."""
 
-import difflib
 from collections.abc import Callable
 from typing import cast, get_args
 
 from rich.console import Group, RenderableType
 
 from arbor.errors import UsageError
-from arbor.text import number
+from arbor.text import did_you_mean, number
+from arbor.tree import ROOT, Session, Tree
 from arbor.tree.inbox import Command, Verb, send
-from arbor.tree.records import ROOT
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
-from arbor.views.data import files, wording
-from arbor.views.data.budgets import gauges
-from arbor.views.data.node_details import gate_verdict
-from arbor.views.data.progress import outcome
+from arbor.views.data import files, find_node, gate_verdict, gauges, outcome, wording
 from arbor.views.data.result import resume_command
-from arbor.views.data.summary import find_node
 from arbor.views.report.report import write_report
 from arbor.views.terminal import rich_text
 
@@ -49,9 +42,7 @@ def parse(line: str) -> tuple[str, str]:
     word, *rest = line.split(maxsplit=1) or [""]
     name, text = word.removeprefix("/").lower(), "".join(rest).strip()
     if name not in HELP:
-        close = difflib.get_close_matches(name, HELP, n=1)
-        hint = f"Did you mean /{close[0]}?" if close else "/help lists them."
-        raise UsageError(f"There is no command /{name}. {hint}")
+        raise UsageError(f"There is no command /{name}. {did_you_mean(f'/{name}', [f'/{each}' for each in HELP])}")
     argument, _ = HELP[name]
     if text and not argument:
         raise UsageError(f"/{name} takes nothing after it.")

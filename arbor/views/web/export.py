@@ -8,10 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from arbor.text import cell
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
+from arbor.tree import Session, Tree
+from arbor.views.data import node_summary
 from arbor.views.data.files import NODE_LIMIT, node_files
-from arbor.views.data.summary import node_summary
 from arbor.views.rendering import TEMPLATES, render
 from arbor.views.web.replay import Replay
 
@@ -37,13 +36,11 @@ def standalone_page(session: Session) -> str:
     return page(replay, {id: node_files(session, id, limit) for id in nodes})
 
 
-def _cell(value: Any) -> Any:
-    return cell(value) if isinstance(value, str) else value
-
-
 def csv_text(columns: list[str], rows: Iterable[Mapping[str, Any]]) -> str:
     out = io.StringIO()
-    csv.writer(out).writerows([map(_cell, columns), *([_cell(row.get(name)) for name in columns] for row in rows)])
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+    for line in lines:
+        csv.writer(out).writerow(cell(value) if isinstance(value, str) else value for value in line)
     return out.getvalue()
 
 

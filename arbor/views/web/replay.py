@@ -4,17 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 from arbor.text import number, one_line, plain
-from arbor.tree import events as ev
-from arbor.tree.node import Node
-from arbor.tree.session import Session
-from arbor.tree.tree import Tree
-from arbor.views.data import wording
-from arbor.views.data.budgets import gauges
-from arbor.views.data.follow import Follower
-from arbor.views.data.node_details import details, doing
-from arbor.views.data.progress import describe
+from arbor.tree import Node, Session, Tree, events as ev
+from arbor.views.data import Follower, describe, details, doing, gate_split, gauges, kind, score, wording
 from arbor.views.data.result import commands, result
-from arbor.views.data.summary import gate_split, kind, score
 from arbor.views.report.chart import chart
 
 Fields = dict[str, Any]

@@ -16,7 +16,7 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree.session import Session
+from arbor.tree import Session
 from arbor.views.data.files import node_files
 from arbor.views.web.export import page
 from arbor.views.web.replay import Replay
