@@ -2,8 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
+REDACTED = "[redacted]"
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -11,6 +13,15 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 def plain(text: str) -> str:
     """The text without anything that a terminal would act on."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def each_text(data: Any, change: Callable[[str], str]) -> Any:
+    """Plain data with every text in it changed, names too."""
+    if isinstance(data, dict):
+        return {change(name): each_text(value, change) for name, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [each_text(value, change) for value in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def one_line(text: str, width: int = 100) -> str:

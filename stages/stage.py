@@ -6,6 +6,7 @@ commands in eval.json and the parameters in params.json beside it. It needs Pyth
 
 from __future__ import annotations
 
+import ast
 import codecs
 import json
 import math
@@ -19,7 +20,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
 
 HERE = Path(__file__).parent
 STEPS = ("prepare", "setup", "produce", "score")
@@ -33,9 +34,26 @@ GRACE = 0.5  # seconds to wait for output that is still on its way, as through `
 
 COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+DIGIT, VALUE = re.compile("[0-9]"), re.compile(r"[:=] *[0-9][0-9.]*")
 REST_OF_A_NUMBER = re.compile(r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9])")
-NAMED_VALUE = re.compile(r"\n[ \t]*([^\s:][^:\n]{0,199}):(.*)")
-JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:"|\Z)|\Z)""")
+START_OF_A_NUMBER = re.compile(r"(?:[0-9]|[0-9][eE][-+]?|(?<![A-Za-z.])\.|(?<![\w-])-)$")
+WRAPPED = re.compile(r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)")  # np.float64(0.8)
+PROGRESS_BAR = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]")
+LOG_PREFIX = re.compile(  # a level with its logger, a time, or another kind of bar
+    r".{0,120}?\b(?:DEBUG|INFO|WARNING)\b[] |-]*(?::[\w.]+:|\[?[\w.]+(?::\w+)?:\d+[] |:-]+|[\w.]+ [-|] |:)?"
+    r"|(?:[^A-Za-z]|(?<=\d)[TZ])*\d\d:\d\d[^A-Za-z]*(?: |(?<=]))|.*(?:\d%|[█━#]{3})[^A-Za-z]*|[.>*-]+(?=[ A-Za-z])"
+)
+PAIR = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*")
+NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
+HEADING = re.compile(r"([^:=]{1,200}):|\[([\w.-]+)]")  # of what is indented below it, or of a TOML table
+JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
+UNIT = re.compile(r" ?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)")
+UNITS: list[dict[str, float]] = [
+    {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}
+    | {"nsec": 1e-9, "usec": 1e-6, "msec": 1e-3, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "minutes": 60},
+    {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
+    {"": 1, "%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9},
+]
 SHELL_TOKEN = re.compile(r"""\{(?:split|cwd|node_id)\}|\$[{(]|\\[\\$"]|.""", re.DOTALL)
 
 
@@ -50,36 +68,79 @@ class Unreadable(str):
 def as_number(value: object) -> float | bool | None:
     """A finite number or a boolean, written in a way that has one meaning."""
     if isinstance(value, str):
-        text = value.strip()
+        text = WRAPPED.sub(r"\1", value.strip())
         value = float(text) if NUMBER.fullmatch(text) else {"true": True, "false": False}.get(text.lower())
+    if type(value) is int:
+        value = float(value) if abs(value) < 1e308 else None
     return value if isinstance(value, (bool, float)) and math.isfinite(value) else None
 
 
-def flatten(report: dict[str, Any], prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """Values by dotted name, outer ones first."""
-    flat = {prefix + name: value for name, value in report.items()}
+def flatten(report: Any, wanted: str, prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Values by dotted name, outer ones first. A list's entries go by index, if they are objects or the one wanted."""
+    if isinstance(report, list):
+        entries = enumerate(report)
+        report = {
+            n: it for n, it in entries if (isinstance(it, dict) and n < 50) or f"{wanted}.".startswith(f"{prefix}{n}.")
+        }
+    flat = {f"{prefix}{name}": value for name, value in report.items()}
     for name, value in report.items():
-        if isinstance(value, dict) and name != "per_example" and depth < MAX_DEPTH:
-            for inner, found in flatten(value, f"{prefix}{name}.", depth + 1).items():
+        if isinstance(value, (dict, list)) and name != "per_example" and depth < MAX_DEPTH:
+            for inner, found in flatten(value, wanted, f"{prefix}{name}.", depth + 1).items():
                 flat.setdefault(inner, found)
     return flat
 
 
-class Reader:
-    """Finds the last report in a stream of any length, in bounded memory."""
+def python_literal(text: str) -> Any:
+    """A dict or a list as Python prints it, or None."""
+    text = re.sub(
+        r"(?<=[ \[-])(nan|inf)\b", "1e999", WRAPPED.sub(r"\1", text[: max(text.rfind("}"), text.rfind("]")) + 1])
+    )
+    try:
+        return ast.literal_eval(text) if len(text) < 1 << 20 else None
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
 
-    def __init__(self, metric: str, regex: str | None = None) -> None:
-        self.metric = metric
-        self.regex = re.compile(regex) if regex else None
-        self.mention = re.compile(rf"""["'](?:{re.escape(metric)}|{re.escape(metric.split(".")[-1])})["']\s*:""")
+
+def unit_of(match: re.Match[str]) -> str:
+    """What follows the number, if that is a unit and not just a word."""
+    found = UNIT.match(match.string, match.end(1))
+    return found[1] + found[2] if found and (found[2] or "/" in found[1] or any(found[1] in it for it in UNITS)) else ""
+
+
+def converted(number: float, unit: str, wanted: str) -> float | None:
+    (unit, _, per), (wanted, _, wanted_per) = unit.partition("/"), wanted.partition("/")
+    factors = [it[unit] / it[wanted] for it in UNITS if unit in it and wanted in it and per == wanted_per]
+    return float(f"{number * factors[0]:.15g}") if factors else None
+
+
+class Report(NamedTuple):
+    value: object
+    beside: dict[str, Any] | None = None  # the whole object, if it came in one
+    unit: str | None = None  # if a regex read it
+
+
+class Reader:
+    """Finds the last report in a stream of any length, in bounded memory.
+
+    A sure report is the metric's own name, alone but for a log's prefix. One under another word, heading or letter case
+    counts only where there is no sure one, and no other that disagrees.
+    """
+
+    def __init__(self, metric: str, regex: str | None = None, unit: str | None = None) -> None:
+        self.name, self.metric = metric, re.sub(r"\[(\d+)]", r".\1", metric).lstrip(".")
+        self.regex, self.unit = re.compile(regex) if regex else None, unit
+        self.leaf = self.metric.split(".")[-1]
+        self.mention = re.compile(rf"""["'](?:{re.escape(self.metric)}|{re.escape(self.leaf)})["']\s*:""")
         self.decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         self.json = json.JSONDecoder(parse_int=float)
         self.unparsed = bytearray()
         self.unfinished = ""  # the start of a line or of a JSON object
-        self.lines: dict[str, Any] = {}  # the latest value of each name, newest first
+        self.headings: list[tuple[int, str]] = []  # with their indentation
+        self.lines: dict[str, Any] = {}  # the latest value of each name, newest last
         self.other: dict[str, Any] = {}  # the last JSON object without the metric
-        self.report: dict[str, Any] | None = None  # the last report, if it was JSON
-        self.last: list[object] = []  # the score as it was last reported
+        self.sure: list[Report] = []  # the last one
+        self.unsure: dict[str, Report] = {}  # the last one under each label
+        self.nearly = ""  # the last line that seemed to hold the score
 
     def feed(self, data: bytes) -> None:
         for start in range(0, len(data), BATCH):
@@ -95,7 +156,7 @@ class Reader:
         self.unfinished = self.read(COLOURS.sub("", text[:cut]), final) + text[cut:]
         if len(self.unfinished) > MAX_REPORT:
             if JSON_START.search(self.unfinished, 0, 1000) and not self.regex:  # the score may be in the part to come
-                self.last, self.report = [Unreadable(TOO_LONG)], {}
+                self.sure = [Report(Unreadable(TOO_LONG), {})]
             self.unfinished = ""
 
     def read(self, text: str, final: bool) -> str:
@@ -111,12 +172,17 @@ class Reader:
                 if at == len(text) and not final:
                     return text[start:]
                 why = "nested too deeply" if isinstance(error, RecursionError) else "not valid JSON"
-                self.give_up(text[start:at], "a Python dict, not JSON" if match[0].endswith("'") else why)
+                if match[0].endswith("'") and isinstance(value := python_literal(text[start:at]), (dict, list)):
+                    self.read_object(value)
+                else:
+                    self.give_up(
+                        text[start:at], "a Python dict with more than plain values" if "'" in match[0] else why
+                    )
             else:
                 if at - start > MAX_REPORT:
                     self.give_up(text[start:at], TOO_LONG)
-                elif isinstance(value, dict):
-                    self.read_object(flatten(value))
+                else:
+                    self.read_object(value)
         self.read_lines(text[at:])
         return ""
 
@@ -126,74 +192,151 @@ class Reader:
         if error == len(text) or (error > start and text[error - 1] == "\n"):
             return error
         end = text.find("\n", error)
-        if text.count("{", start, end) > text.count("}", start, end):
+        if sum(text.count(a, start, end) - text.count(b, start, end) for a, b in ("{}", "[]")) > 0:
             while end >= 0 and not text[end + 1 : end + 2].strip():
                 end = text.find("\n", end + 1)
         return len(text) if end < 0 else end
 
     def give_up(self, text: str, why: str) -> None:
         if not self.regex and self.mention.search(text):
-            self.last, self.report = [Unreadable(why)], {}
+            self.sure = [Report(Unreadable(why), {})]
 
-    def read_object(self, flat: dict[str, Any]) -> None:
+    def read_object(self, value: Any) -> None:
+        flat = flatten(value, self.metric)
+        alike = [name for name in flat if name.lower() == self.metric.lower()]
         if self.metric in flat:
-            self.last, self.report = [flat[self.metric]], flat
+            self.sure = [Report(flat[self.metric], flat)]
+        elif alike:
+            self.unsure[alike[0]] = Report(flat[alike[0]], flat)
         else:
             self.other = flat
 
     def read_lines(self, text: str) -> None:
-        if ":" in text:
-            found: dict[str, Any] = {}
-            for name, value in reversed(NAMED_VALUE.findall("\n" + text)):
-                found.setdefault(name.rstrip(), value)
-            if self.metric in found and not self.regex:
-                self.last, self.report = [found[self.metric]], None
-            for name, value in self.lines.items():
-                found.setdefault(name, value)
-            self.lines = dict([pair for pair in found.items() if as_number(pair[1]) is not None][:MAX_METRICS])
-        if self.regex:
-            for line in filter(None, reversed(text.split("\n"))):
-                if matches := [match for match in self.regex.finditer(line) if match[1] is not None]:
-                    self.last = [self.whole_number(matches[-1])]
-                    break
+        latest: dict[tuple[str, str], str] = {}  # of lines that differ in their values alone, the last is enough
+        for line in filter(str.strip, text.split("\n")):
+            if self.regex:
+                self.search(line, self.regex)
+            if (self.leaf.lower() in line.lower() or (self.regex and not self.nearly)) and DIGIT.search(line):
+                self.nearly = line[-200:].strip()
+            indent, line, above = len(line) - len(line.lstrip()), line.strip()[-2000:], ""
+            if self.headings:
+                self.headings = [heading for heading in self.headings[-MAX_DEPTH:] if heading[0] < indent]
+                above = "".join(f"{name}." for _, name in self.headings)
+            if line[-1] in ":]" and (heading := HEADING.fullmatch(line)):
+                self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
+            if ":" in line or "=" in line:
+                latest.pop(shape := (VALUE.sub(":0", line), above), None)
+                latest[shape] = line
+        for (_, above), line in latest.items():
+            self.read_pairs(line, above)
+
+    def read_pairs(self, line: str, above: str) -> None:
+        name, _, value = line.partition(":")
+        if name.rstrip() != self.metric:
+            line = line[bar.end() :].strip() if (bar := PROGRESS_BAR.match(line)) else line
+            line = line[prefix.end() :].strip() if (prefix := LOG_PREFIX.match(line)) else line
+            name, _, value = re.sub(r"^([^:=]*)=", r"\1:", line).partition(":")
+        self.take(above + name.strip(), name.strip(), value, above)
+        line = WRAPPED.sub(r"\1", line)
+        for pair in list(PAIR.finditer(line, 1))[:MAX_METRICS]:
+            before = line[: pair.start()]
+            if re.search(r"[A-Za-z] +$", before):  # "best score" is another name
+                continue
+            label = re.split(r"[-,;|:=]|[0-9]", before)[0].strip()
+            self.take(pair[1], pair[1], line[pair.end() :], above + (label or "+"), is_alone=False)
+
+    def take(self, name: str, own_name: str, value: str, label: str, is_alone: bool = True) -> None:
+        """`name` has its headings before it. `label` is what else stands before the name."""
+        value = WRAPPED.sub(r"\1", value) if "(" in value else value
+        value = value[: following.start()] if (following := NEXT_PAIR.search(value, 1)) else value
+        for each in dict.fromkeys([name, own_name]):
+            self.lines.pop(each, None)
+            if as_number(value) is not None:
+                self.lines[each] = value
+                if len(self.lines) > MAX_METRICS:
+                    del self.lines[next(iter(self.lines))]
+        if self.regex or (not value.strip() and name != self.metric):
+            return
+        if name == self.metric and is_alone:
+            self.sure = [Report(value)]
+        elif self.metric.lower() in (name.lower(), own_name.lower()):
+            if self.sure and is_alone and re.search("[A-Z ]", label):  # a heading in prose, such as "Final results"
+                self.unsure["nothing"], self.sure = self.sure[0], []
+            if len(self.unsure) < MAX_METRICS:
+                self.unsure[re.sub("[0-9]", "", label).strip(" .") or own_name] = Report(value)
+
+    def search(self, line: str, regex: re.Pattern[str]) -> None:
+        for match in (match for match in regex.finditer(line) if match[1] is not None):
+            report = Report(self.whole_number(match), unit=unit_of(match))
+            if match[0][:1].isalpha() and (word := re.search(r"[\w/.]*[A-Za-z_/]$", line[: match.start()][-50:])):
+                self.unsure[word[0]] = report  # `accuracy` inside `val_accuracy`
+            else:
+                self.sure = [report]
 
     @staticmethod
     def whole_number(match: re.Match[str]) -> str:
-        """The first group, unless the pattern stopped in the middle of a number such as 0,83 or 1e-3."""
-        rest = match.string[match.end(1) :]
-        decimal_comma = "." not in match[1] and re.match(r",[0-9]", rest)
-        if match.end() == match.end(1) and (decimal_comma or REST_OF_A_NUMBER.match(match.string, match.end())):
-            return Unreadable(f"only a part of {(match[1] + rest)[:40]!r}; widen task.metric.regex")
+        """The first group, unless it starts or stops in the middle of a number such as 0,83, -5 or 1e-3."""
+        before, rest, start = match.string[: match.start(1)], match.string[match.end(1) :], match.start(1)
+        commas = "." not in match[1] and re.match(r",[0-9]", rest) and match.end() == match.end(1)
+        commas = commas or (re.search(r"[0-9],$", before) and ",(" not in match.re.pattern)
+        is_tail = match[1][:1].isdigit() and START_OF_A_NUMBER.search(before[-4:]) and "-(" not in match.re.pattern
+        if commas or is_tail or REST_OF_A_NUMBER.match(match.string, match.end(1)):
+            return Unreadable(
+                f"only a part of {match.string[max(0, start - 10) : start + 30]!r}; mend task.metric.regex"
+            )
         return match[1]
+
+    def last(self) -> Report | None:
+        """In the unit of the baseline, where that is known."""
+        reports = self.sure or list(self.unsure.values())
+        if len({str(report.value).strip() for report in reports}) > 1:
+            return Report(Unreadable(f"not one value: it differs under {', '.join(map(repr, list(self.unsure)[:4]))}"))
+        if not reports or self.unit is None or (report := reports[-1]).unit in (None, self.unit):
+            return reports[-1] if reports else None
+        if isinstance(number := as_number(report.value), float):
+            why = f"in the unit {report.unit!r}, and the baseline's was in {self.unit!r}"
+            value = converted(number, report.unit or "", self.unit)
+            return Report(Unreadable(why) if value is None else value, unit=self.unit)
+        return report
 
     def metrics(self) -> dict[str, float | bool]:
         """The finite numbers and booleans of the last report, the metric first."""
-        others = self.lines if self.report is None else self.report
-        pairs = [(self.metric, value) for value in self.last]
-        pairs += [pair for pair in others.items() if pair[0] != self.metric]
+        last = self.last()
+        others = dict(reversed(self.lines.items())) if not last or last.beside is None else last.beside
+        pairs = [
+            *([(self.name, last.value)] if last else []),
+            *(pair for pair in others.items() if pair[0] != self.name),
+        ]
         numbers = [(name, number) for name, value in pairs if (number := as_number(value)) is not None]
         return dict(numbers[:MAX_METRICS])
 
+    def advice(self) -> str:
+        """The line that was nearly read, and the setting that would read it."""
+        seen = [key for key, value in {**self.lines, **self.other}.items() if as_number(value) is not None]
+        alike = [key for key in seen if self.leaf.lower() in key.lower()]
+        line = f" The nearest line is {self.nearly!r}." if self.nearly else ""
+        number = re.search(rf"(?i)({re.escape(self.leaf)}[^0-9]{{0,30}}?){NUMBER.pattern}", self.nearly)
+        if alike and (self.unsure or not self.sure) and alike != [self.metric]:
+            return f"{line} Set task.metric.name to the one that you mean: {', '.join(alike[:8])}."
+        if number:
+            regex = re.escape(number[1]).replace("\\ ", " ") + r"([-+]?[\d.]+(?:e[-+]?\d+)?)"
+            return f"{line} Its number is read by task.metric.regex: '{regex}'"
+        known = f" It has {json.dumps([key[:60] for key in seen[:8]])[1:-1]}." if seen else ""
+        return f"{line}{known} Print {{{json.dumps(self.name)}: 0.91}}, or set task.metric.name or task.metric.regex."
+
     def check(self, source: str) -> None:
-        name = json.dumps(self.metric)
-        if not self.last and self.regex:
-            raise Failure(f"no line of {source} matches task.metric.regex. Print the score there, or mend the regex.")
-        if not self.last:
-            seen = [key[:60] for key, value in {**self.lines, **self.other}.items() if as_number(value) is not None]
-            hint = f" (it has {json.dumps(seen[:8])[1:-1]})" if seen else ""
-            raise Failure(f"{source} has no {name}{hint}. Print {{{name}: 0.91}}, or set task.metric.name.")
-        value = self.last[0]
-        if isinstance(value, Unreadable):
-            raise Failure(f"the last report of {name} is {value}. Print one such as {{{name}: 0.91}}.")
-        if not isinstance(as_number(value), float):
-            shown = "not one value" if isinstance(value, (dict, list)) else json.dumps(value)[:60].replace('" ', '"', 1)
-            raise Failure(
-                f"the last {name} reported is {shown}. Report a finite number alone, such as 0.91 or 1e-3, "
-                "or pick it out with task.metric.regex."
-            )
+        name = json.dumps(self.name)
+        if not (last := self.last()):
+            missing = f"no line of {source} matches task.metric.regex" if self.regex else f"{source} has no {name}"
+            raise Failure(f"{missing}.{self.advice()}")
+        if isinstance(last.value, Unreadable):
+            raise Failure(f"the last report of {name} is {last.value}.{self.advice()}")
+        if not isinstance(as_number(value := last.value), float):
+            shown = "not one value" if isinstance(value, (dict, list)) else repr(str(value).strip()[:60])
+            raise Failure(f"the last {name} reported is {shown}, and not a finite number alone.{self.advice()}")
 
     def examples(self) -> dict[str, float] | None:
-        given = (self.report or {}).get("per_example")
+        given = (((last := self.last()) and last.beside) or {}).get("per_example")
         if given is None:
             return None
         if not isinstance(given, dict):
@@ -202,38 +345,10 @@ class Reader:
         for name, value in given.items():
             if (number := as_number(value)) is None:
                 raise Failure(
-                    f"per_example has no score for {json.dumps(name[:60])}. Give a finite number for each id."
+                    f"per_example has no score for {json.dumps(str(name)[:60])}. Give a finite number for each id."
                 )
-            scores[name] = float(number)
+            scores[str(name)] = float(number)
         return scores
-
-
-class Echo:
-    """Copies a stream, without the secrets in it, even where one is split between two reads."""
-
-    line_open = False  # shared, because both streams may go to one log
-
-    def __init__(self, sink: BinaryIO) -> None:
-        values = {os.environ.get(name.strip(), "") for name in os.environ.get("ARBOR_REDACT", "").split(",")}
-        self.secrets = sorted((os.fsencode(value) for value in values if value), key=len, reverse=True)
-        self.sink = sink
-        self.held = b""
-
-    def write(self, data: bytes) -> None:
-        """Empty data ends the stream."""
-        text = self.held + data
-        keep = max((n for s in self.secrets for n in range(1, len(s)) if data and text.endswith(s[:n])), default=0)
-        cut = len(text) - keep
-        for secret in self.secrets:  # never cut through a whole secret
-            found = text.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
-            cut = cut if found < 0 else found
-        text, self.held = text[:cut], text[cut:]
-        for secret in self.secrets:
-            text = text.replace(secret, b"[redacted]")
-        if text:
-            Echo.line_open = not text.endswith(b"\n")
-            self.sink.write(text)
-            self.sink.flush()
 
 
 def fill(command: str, values: dict[str, str]) -> str:
@@ -285,37 +400,36 @@ def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict
     return env
 
 
-def output_of(process: subprocess.Popen[bytes]) -> Iterator[bytes]:
-    """Echo both streams, and yield standard output: nothing, once a tick, while the command is quiet."""
+def output_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Echo both streams, and yield what came on each: nothing, once a tick, while the command is quiet."""
     assert process.stdout and process.stderr
-    out = process.stdout.fileno()
-    echoes = {out: Echo(sys.stdout.buffer), process.stderr.fileno(): Echo(sys.stderr.buffer)}
-    streams, deadline, last_round = list(echoes), math.inf, False
+    sinks = {process.stdout.fileno(): sys.stdout.buffer, process.stderr.fileno(): sys.stderr.buffer}
+    streams, deadline, last_round = list(sinks), math.inf, False
     while streams and not last_round:
         if deadline == math.inf and process.poll() is not None:
             deadline = time.monotonic() + GRACE  # a detached child may hold the pipes for ever
         last_round = time.monotonic() > deadline
         data = {stream: os.read(stream, 1 << 20) for stream in select.select(streams, [], [], TICK)[0]}
         for stream, chunk in data.items():
-            echoes[stream].write(chunk)
+            sinks[stream].write(chunk)
+            sinks[stream].flush()
             if not chunk:
                 streams.remove(stream)
-        yield data.get(out, b"")
-    for echo in echoes.values():
-        echo.write(b"")
+        out, err = (data.get(stream, b"") for stream in sinks)
+        yield out, err
     while process.returncode is None:
         try:
             process.wait(TICK)
         except subprocess.TimeoutExpired:
-            yield b""
+            yield b"", b""
 
 
-def run(step: str, command: str, env: dict[str, str], watch: Callable[[bytes], object] = len) -> None:
+def run(step: str, command: str, env: dict[str, str], watch: Callable[[bytes, bytes], object] = max) -> None:
     shell = shutil.which("bash") or "/bin/sh"
     pipe = subprocess.PIPE
     with subprocess.Popen([shell, "-c", command], env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as child:
-        for data in output_of(child):
-            watch(data)
+        for out, err in output_of(child):
+            watch(out, err)
     if code := child.returncode:
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         raise Failure(
@@ -331,25 +445,28 @@ def save(name: str, content: object) -> None:
 
 
 class Scoring:
-    """The reports of one running evaluation: on standard output, or in the file that $ARBOR_METRICS names."""
+    """The reports of a running evaluation: in $ARBOR_METRICS, or else on its output, or else among its errors."""
 
-    def __init__(self, spec: dict[str, Any], file: Path) -> None:
-        self.printed = Reader(spec["metric"], spec.get("regex"))
+    def __init__(self, spec: dict[str, Any], unit: str | None, file: Path) -> None:
+        self.printed, self.logged = (Reader(spec["metric"], spec.get("regex"), unit) for _ in range(2))
         self.file = file
         self.partial: dict[str, float | bool] = {}
         self.next_look = 0.0
 
-    def watch(self, data: bytes) -> None:
-        self.printed.feed(data)
+    def watch(self, out: bytes, err: bytes) -> None:
+        self.printed.feed(out)
+        self.logged.feed(err)
         if (started := time.monotonic()) >= self.next_look:
             self.keep_partial(final=False)
             self.next_look = started + max(TICK, 10 * (time.monotonic() - started))
 
     def keep_partial(self, final: bool) -> Reader:
         self.printed.parse(final)
-        reader = self.printed
+        self.logged.parse(final)
+        is_logged = not self.printed.last() and (self.logged.last() or (self.logged.nearly and not self.printed.nearly))
+        reader = self.logged if is_logged else self.printed
         if self.file.is_file() and self.file.stat().st_size:
-            reader = Reader(self.printed.metric)
+            reader = Reader(self.printed.name)
             with self.file.open("rb") as file:
                 while data := file.read(BATCH):
                     reader.feed(data)
@@ -365,16 +482,18 @@ def remove(*names: str) -> None:
         (HERE / name).unlink(missing_ok=True)
 
 
-def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[str, str]) -> None:
-    remove("metrics.json", "examples.json", "partial.json")
+def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[str, str], unit: str | None) -> None:
+    remove("metrics.json", "examples.json", "unit.json", "partial.json")
     with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
-        scoring = Scoring(spec, Path(folder, "metrics.json"))
+        scoring = Scoring(spec, unit, Path(folder, "metrics.json"))
         try:
             run("score", command, {**env, "ARBOR_METRICS": str(scoring.file)}, scoring.watch)
         finally:
-            remove("metrics.json", "examples.json")  # the command may have written its own
+            remove("metrics.json", "examples.json", "unit.json")  # the command may have written its own
             reader = scoring.keep_partial(final=True)
-    reader.check("the evaluation's standard output" if reader is scoring.printed else "the file in $ARBOR_METRICS")
+    reader.check(
+        "the evaluation's output" if reader in (scoring.printed, scoring.logged) else "the file in $ARBOR_METRICS"
+    )
     for path in spec.get("required_outputs", []):
         for placeholder, value in values.items():
             path = path.replace(placeholder, value)
@@ -382,6 +501,8 @@ def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[
             raise Failure(f"the evaluation left no {path!r}. Write that file, or change task.required_outputs.")
     if examples := reader.examples():
         save("examples.json", examples)
+    if (last := reader.last()) and last.unit is not None:
+        save("unit.json", last.unit)
     save("metrics.json", reader.metrics())
 
 
@@ -399,7 +520,7 @@ def main(arguments: list[str]) -> None:
     values = {"{split}": spec["split"], "{cwd}": str(Path.cwd()), "{node_id}": env["ARBOR_NODE"]}
     command = fill(spec["commands"][step], values)
     if step == "score":
-        score(command, env, spec, values)
+        score(command, env, spec, values, params.get("unit"))
     else:
         run(step, command, env)
 
@@ -408,6 +529,5 @@ if __name__ == "__main__":
     try:
         main(sys.argv[1:])
     except (Failure, OSError) as failure:
-        stderr = Echo(sys.stderr.buffer)
-        stderr.write(b"\n" * Echo.line_open + f"arbor: {failure}\n".encode(errors="replace"))
+        sys.stderr.buffer.write(f"\narbor: {failure}\n".encode(errors="replace"))
         sys.exit(1)

@@ -22,7 +22,7 @@ class Companion:
         insights = config.coordinator.insights
         tools = [read_tool(trunk), search_tool(trunk), *node_tools(context.view, archive, insights)]
         agent: Agent[str] = Agent(
-            Client(config, "coordinator", context.meter, context.act),
+            Client(config, "coordinator", context.meter, context.act, context.redact),
             render("companion_system", task=task_facts(config, context), skills=self._skills),
             [*tools, *skill_tools(self._skills)],
             transcript=self._transcript,

@@ -39,6 +39,7 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "direction": context.view.direction,
         "dev": f"dvc repro {dev.stage}" if isinstance(dev, DvcStage) else _as_typed(dev),
         "produce": _as_typed(task.eval.produce),
+        "outputs": task.outputs("dev"),
         "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,
         "allows_for_noise": config.gate.kind == "noise",
         "is_timing": config.is_timing,

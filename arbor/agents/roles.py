@@ -75,6 +75,7 @@ class AgentContext:
     folder: Path  # for its transcript
     protected: list[str]  # the task's patterns, and the scripts that are protected by default
     act: Callable[[str], None]  # tells those who watch what the agent is doing
+    redact: Callable[[str], str] | None = None  # blanks the study's secrets
 
 
 @dataclass(frozen=True)

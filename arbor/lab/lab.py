@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +18,14 @@ from arbor.lab.compute.local import LocalCompute
 from arbor.lab.compute.slots import Slots, visible_gpus
 from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.dvc.pipeline import read_pipeline
+from arbor.lab.repo.fingerprint import fingerprint
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.policy import Policy
+from arbor.lab.repo.policy import Policy, is_within
+from arbor.lab.repo.protection import Protection
+from arbor.lab.repo.python import Python
 from arbor.lab.sandbox.boundaries import Boundaries, choose_sandbox
-from arbor.lab.sandbox.environment import confined_environment
-from arbor.secrets import redactor
+from arbor.lab.sandbox.environment import confined_environment, trusted_environment
+from arbor.secrets import Secrets
 from arbor.tree import SESSIONS, Session
 
 if TYPE_CHECKING:
@@ -42,18 +45,6 @@ def repository_lock(repo: Path, purpose: str) -> FileLock:
     return FileLock(repo / SESSIONS / f".{purpose}.lock")
 
 
-def remove_tree(folder: Path) -> None:
-    """Also what a command made read-only."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        folder.chmod(0o700)
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-        shutil.rmtree(folder)
-
-
 class Lab:
     def __init__(self, config: Config, session: Session, study_id: str, base: str, private_files: list[str]) -> None:
         repo = session.repo
@@ -65,11 +56,14 @@ class Lab:
         self.pipeline = read_pipeline(repo, base, config.task)
         inside = [name for name in private_files if not Path(name).is_absolute()]
         self.policy = Policy(self.git, base, config, self.pipeline, inside)
+        self.python = Python.find(repo, trusted_environment(config), self.policy.environments)
+        self.protection = Protection(config, self.policy, self.pipeline, self.python, partial(self.git.content, base))
         private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
         self.sandbox = choose_sandbox(config)
-        self.boundaries = Boundaries(config, self.policy, [*private, *(repo / name for name in private_files)])
-        self.env = confined_environment(config, study_id)
-        self.redact = redactor(config)
+        private += [session.path, *(repo / name for name in private_files)]
+        self.boundaries = Boundaries(config, self.policy, self.protection.read_only(), private)
+        self.redact = Secrets.of(config, repo)
+        self.env = confined_environment(config, self.redact, study_id)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
         self.slots = (
             Slots(config.coordinator.parallel, [])
@@ -100,13 +94,26 @@ class Lab:
         paths = [Path(line.removeprefix("worktree ")) for line in listing if line.startswith("worktree ")]
         return [path for path in paths if not path.is_relative_to(self.work)]
 
-    def env_for(self, checkout: Path) -> dict[str, str]:
-        env = self.env | self.slots.env() | {"PWD": str(checkout)}
+    def paths_for(self, checkout: Path) -> dict[str, str]:
+        """Without mounts, an editable install would import the user's checkout, and git would find it."""
         if self.sandbox.mounts:
-            return env
-        # Without the mount, an editable install would import the user's checkout, and git would find it.
-        roots = [str(checkout), str(checkout / "src"), env.get("PYTHONPATH", "")]
-        return env | {"PYTHONPATH": os.pathsep.join(filter(None, roots)), "GIT_CEILING_DIRECTORIES": str(self.work)}
+            return {}
+
+        def moved(entry: str) -> str:
+            inside = Path(entry).is_relative_to(self.repo) and not Path(entry).is_relative_to(self.work)
+            name = Path(entry).relative_to(self.repo).as_posix() if inside else ""
+            return str(checkout / name) if name and not is_within(name, self.policy.environments) else entry
+
+        roots = [
+            *(str(checkout / root) for root in self.python.roots),
+            *self.env.get("PYTHONPATH", "").split(os.pathsep),
+        ]
+        lists = {"PYTHONPATH": filter(None, roots), "PATH": self.env["PATH"].split(os.pathsep)}
+        paths = {name: os.pathsep.join(dict.fromkeys(map(moved, entries))) for name, entries in lists.items()}
+        return paths | {"GIT_CEILING_DIRECTORIES": str(self.work)}
+
+    def fingerprint(self) -> dict[str, object]:
+        return fingerprint(self.policy, self.python, self.boundaries.writable, self.config.task.data is not None)
 
     def scratch(self) -> "tempfile.TemporaryDirectory[str]":
         (folder := self.work / "scratch").mkdir(parents=True, exist_ok=True)

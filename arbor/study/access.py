@@ -7,8 +7,8 @@ from arbor.agents.roles import AgentContext, Files, Plan
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import ExampleNoise
 from arbor.lab import LOG, Lab, excerpt, in_thread, remove_tree
-from arbor.lab.repo import checkout as checkouts
 from arbor.lab.repo.files import CheckoutFiles
+from arbor.lab.repo.furnishing import remove_hidden
 from arbor.study import plans
 from arbor.study.limits import Budget
 from arbor.text import clip, one_line
@@ -21,8 +21,9 @@ def agent_context(lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str
         AgentView(ledger.tree),
         budget.meter(role, node),
         folder,
-        lab.policy.protected_patterns,
+        lab.protection.patterns,
         act=lambda text: ledger.add(ev.Acted(node=node or ROOT, text=one_line(text, 200))),
+        redact=lab.redact,
     )
 
 
@@ -41,7 +42,7 @@ class StudyArchive:
     def _export(self, commit: str) -> None:
         remove_tree(self._checkout)
         self._lab.git.export(commit, self._checkout)
-        checkouts.remove_hidden(self._lab, self._checkout)
+        remove_hidden(self._lab.policy, self._checkout)
 
     def diff(self, node: str) -> str:
         patch = self._lab.session.node_dir(self._tree.node(node).id) / "diff.patch"

@@ -25,7 +25,7 @@ def companion(session: Session, study: Study | None = None) -> Callable[[str], A
         started = (tree := study.tree if study else session.load()).started
         lab = study.lab if study else Lab(config, session, started.id, started.base, started.private_files)
         meter = study.budget.meter("companion") if study else Unmetered()
-        context = AgentContext(AgentView(tree), meter, lab.work, lab.policy.protected_patterns, act=lambda _: None)
+        context = AgentContext(AgentView(tree), meter, lab.work, lab.protection.patterns, act=lambda _: None)
         try:
             return await agent.ask(question, context, StudyArchive(lab, tree, name))
         finally:

@@ -121,6 +121,13 @@ class Entered(Event):
     values: list[float]
 
 
+class Surveyed(Event):
+    """What scores depend on beside their commits was first seen, or has changed."""
+
+    inputs: str
+    changed: list[str] = []  # some of the files and packages, where they are known
+
+
 class Measured(Event):
     """With the key of an earlier run, it is that run taken again, and replaces it."""
 

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from filelock import Timeout
 
 from arbor.errors import ArborError, StudyEnded, UsageError
+from arbor.text import each_text
 from arbor.tree import events as ev, journal, transitions
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 
+_IDS = {"type", "id", "run", "repo", "base", "trunk", "code", "commit", "branch", "experiment"}  # never blanked
 Listener = Callable[[Tree, ev.Event], None]
 
 
@@ -22,7 +24,7 @@ class Ledger:
     tree: Tree  # from the first event on
 
     def __init__(self, session: Session, redact: Callable[[str], str] = str, listener: Listener | None = None) -> None:
-        self.session, self._redact, self.listeners = session, redact, [listener] if listener else []
+        self.session, self.redact, self.listeners = session, redact, [listener] if listener else []
         self.keep: Callable[[list[str]], None] = lambda commits: None  # gets an event's commits before it is written
         self._lock, self.length, self._clock_origin = session.lock(), 0, time.monotonic()
         try:
@@ -45,8 +47,10 @@ class Ledger:
     def add(self, event: ev.Event) -> None:
         if not self._lock.is_locked:
             raise StudyEnded(f"Study {self.session.name} is closed.")
-        stamped = event.model_dump() | {"at": time.time(), "clock": round(self.clock, 3)}
-        line = self._redact(json.dumps(stamped, ensure_ascii=False, separators=(",", ":"))).encode(errors="replace")
+        stamped = {"at": time.time(), "clock": round(self.clock, 3), "type": event.type}
+        stamped |= event.model_dump(exclude=set(stamped))
+        blanked = {name: value if name in _IDS else each_text(value, self.redact) for name, value in stamped.items()}
+        line = json.dumps(blanked, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         stored = journal.parse(line)  # so that the live state equals a replay
         if self.length:
             if self.tree.damage and not isinstance(event, ev.Repaired):

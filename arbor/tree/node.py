@@ -77,6 +77,12 @@ class Node:
         tree = self.code and self.code.tree
         return next((run for run in reversed(self.measurements) if (run.purpose, run.tree) == ("screen", tree)), None)
 
+    def replace_run(self, earlier: Measurement, run: Measurement) -> None:
+        """After a change of inputs, the dev score that others must beat is the new one."""
+        self.measurements[self.measurements.index(earlier)] = run
+        if run.inputs != earlier.inputs and run is self.last_dev_run and run.stage == "full" and self.dev is not None:
+            self.dev, self.metrics = run.score, run.metrics
+
     def confirming_runs(self, split: Split) -> list[Measurement]:
         """Those taken when the study ended."""
         return [run for run in self.runs(split) if run.purpose == "final"]

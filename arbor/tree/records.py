@@ -53,6 +53,8 @@ class Measurement(Record):
     seconds: float = 0
     purpose: Purpose = "screen"
     files: dict[str, str] | None = None  # the digest of each file that it left in its folder; format 1 has none
+    inputs: str | None = None  # the digest of what it depended on beside its commit
+    unit: str | None = None  # of a score that a regex read
 
 
 class Contest(Record):

@@ -33,6 +33,7 @@ class Tree:
         self.unreflected: list[str] = []
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
+        self.inputs: list[str] = []  # the digest of each state of the inputs, the present one last
         self.cycles = 0
         self.contests = 0  # each has spent a part of the gate's allowance
         self.misses = 0  # experiments since the last merge
@@ -79,6 +80,10 @@ class Tree:
             raise UsageError(f"There is no node {id!r} in study {self.run}.")
         return self.nodes[id]
 
+    def is_stale(self, run: Measurement) -> bool:
+        """Whether it was taken on other inputs than today's. One from before any survey goes by the first."""
+        return bool(self.inputs) and (run.inputs or self.inputs[0]) != self.inputs[-1]
+
     def started_from(self, node: Node) -> Node:
         """The trunk that a node's code builds on."""
         return next((trunk for trunk in self.merged if trunk.commit == node.base), self.root)
@@ -121,11 +126,14 @@ class Tree:
                 self.queue = [*dict.fromkeys(id for id in [*event.first, *self.queue] if id in self.queue)]
             case ev.Submitted():
                 self.jobs[event.key] = event
+            case ev.Surveyed():
+                self.jobs = {} if self.inputs else self.jobs
+                self.inputs.append(event.inputs)
             case ev.Measured(measurement=run):
                 self.jobs.pop(run.key, None)
                 earlier, self.measurements[run.key] = self.measurements.get(run.key), run
                 if nodes and earlier:
-                    nodes[0].measurements[nodes[0].measurements.index(earlier)] = run
+                    nodes[0].replace_run(earlier, run)
                 elif nodes:
                     nodes[0].measurements.append(run)
                     del nodes[0].entered[:1]

@@ -11,6 +11,7 @@ task:
   prepare: python bench/prepare.py
   eval:
     produce: python bench/run.py {split}
+    outputs: ["out/{split}"]
     dev: python bench/score.py dev
     test: python bench/score.py test
     timeout: 21600

@@ -11,6 +11,7 @@ task:
   prepare: python evaluation/prepare.py
   eval:
     produce: python predict.py {split}
+    outputs: [submission.csv]
     dev: sh eval.sh dev
     test: sh eval.sh test
     final: sh eval.sh final

@@ -12,6 +12,7 @@ task:
   prepare: python evaluation/prepare.py
   eval:
     produce: python predict.py {split}
+    outputs: [submission.csv]
     test: sh eval.sh test     # the public leaderboard
     final: sh eval.sh final   # the private one
     timeout: 120

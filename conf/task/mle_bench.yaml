@@ -10,6 +10,7 @@ task:
   prepare: python3 "$ARBOR_EXAMPLES/adapters/mle_bench.py" prepare
   eval:
     produce: rm -f submission.csv && python3 solution.py arbor-data/{split}
+    outputs: [submission.csv]
     dev: python3 "$ARBOR_EXAMPLES/adapters/mle_bench.py" dev
     test: python3 "$ARBOR_EXAMPLES/adapters/mle_bench.py" test
     final: python3 "$ARBOR_EXAMPLES/adapters/mle_bench.py" final

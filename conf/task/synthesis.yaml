@@ -9,6 +9,7 @@ task:
   metric: {name: score, direction: maximize}
   eval:
     produce: python generate.py {split}
+    outputs: [problems.json]
     dev: python evaluation/score.py dev
     test: python evaluation/score.py test
     final: python evaluation/score.py final

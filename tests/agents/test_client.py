@@ -329,7 +329,8 @@ def test_a_key_in_the_environment_is_enough(monkeypatch):
 QUIET = """
 import asyncio, json, sys
 import arbor.agents.team
-from arbor.agents.llm.client import Client, check_models
+from arbor.agents.llm.client import Client
+from arbor.agents.llm.models import check_models
 from arbor.config.schema.config import Config
 check_models(Config())
 assert "litellm" not in sys.modules

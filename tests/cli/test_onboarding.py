@@ -65,7 +65,7 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
         assert line in output
     told = server.requests[-1].text
     assert "Run eval.sh." in told
-    assert "The held-out command gave no score" in told
+    assert "on test, the evaluation failed. Its output is held out" in told
     assert not [word for word in ("ROWS", "LEAKED", "87654") if word in told]
     tree = project.session().load()
     assert tree.nodes["1"].status == "merged"

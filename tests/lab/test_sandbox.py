@@ -8,7 +8,8 @@ import pytest
 
 from arbor.agents.roles import Idea
 from arbor.errors import UsageError
-from arbor.lab.sandbox import bubblewrap
+from arbor.lab.sandbox.bubblewrap import Bubblewrap
+from arbor.lab.sandbox.landlock import Landlock
 from arbor.study.lifecycle import opening
 from arbor.views.report.report import write_report
 from tests.support.model_server import ModelServer
@@ -149,8 +150,9 @@ def test_file_tools_keep_to_the_same_limits(project, mode):
     asyncio.run(check())
 
 
-def test_without_bubblewrap_hidden_files_are_left_out_and_the_study_says_so(project, monkeypatch):
-    monkeypatch.setattr(bubblewrap, "probe", lambda: "bubblewrap is not installed")
+def test_without_a_sandbox_hidden_files_are_left_out_and_the_study_says_so(project, monkeypatch):
+    monkeypatch.setattr(Bubblewrap, "probe", staticmethod(lambda: "bubblewrap is not installed"))
+    monkeypatch.setattr(Landlock, "probe", staticmethod(lambda: "this kernel has no Landlock"))
     with pytest.raises(UsageError, match="sandbox=required, but bubblewrap is not installed"):
         project.run("true", sandbox={"mode": "required"})
     tree = project.run("cat secret.csv corpus/*; echo 1 > src/a.txt", "echo > secret.csv", sandbox={"mode": "auto"})

@@ -19,9 +19,9 @@ Failure = stage["Failure"]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
-def reader(output, metric="score", regex=None, piece=1 << 20):
+def reader(output, metric="score", regex=None, piece=1 << 20, unit=None):
     data = output.encode() if isinstance(output, str) else output
-    found = stage["Reader"](metric, regex)
+    found = stage["Reader"](metric, regex, unit)
     for start in range(0, len(data), piece):
         found.feed(data[start : start + piece])
         found.parse()
@@ -82,6 +82,29 @@ def project(tmp_path):
         'cut off {"abc\nscore: 0.001\nsaid "done"\n',
         "score: 9\n{'lr': 0.1}\n\n  score: 0.001\n",
         'score: 0.001\n{\n  "a": nan,\n  "b": 1\n}\n',
+        "score = 0.001",
+        "score: 9\nscore=0.001",
+        "SCORE: 0.001",
+        '{"Score": 0.001}',
+        "score: 0.001\nScore: 9",
+        "score: 0.001, loss: 3",
+        "score: np.float64(0.001)",
+        "score: tensor(0.0010, device='cuda:0')",
+        "score: 9\nINFO:root:score: 0.001",
+        "score: 9\n2026-01-02 10:11:12,345 - pkg.eval - INFO - score: 0.001",
+        "score: 9\n[2026-01-02 10:11:12,345][__main__][INFO] - score = 0.001",
+        "score: 9\n2026-01-02 10:11:12.345 | INFO     | __main__:main:12 - score: 0.001",
+        "score: 9\n[10:11:12] score: 0.001",
+        "score: 9\n 67%|█▋ | 2/3 [00:00<00:00,  4.99it/s]score: 0.001\n100%|███| 3/3 [00:00<00:00, 5it/s, score=7]",
+        "score: 9\nEval [=====>  ] 70%score: 0.001",
+        "score: 9\n....score: 0.001",
+        "epoch 1 loss=2 score=9\nepoch 2 loss=1 score=0.001 val_score=5",
+        "10/10 - 1s - loss: 0.3 - score: 0.0010 - val_score: 0.5",
+        "score: 0.001\nepoch 3, score: 9\n[train] score: 8\nval_score: 7",
+        "score: 0.001\nby_class:\n  score: 9",
+        "Results:\n  score: 0.001",
+        "score: 9\n{'loss': nan, 'score': np.float64(0.001), 'ok': True, 'n': 3}",
+        "{'by_class': {'score': 9},\n 'score': 0.001}\n",
         b"\xff\xfe caf\xe9\nscore: 0.001\n",
     ],
 )
@@ -93,7 +116,12 @@ def test_the_last_report_is_read_however_it_is_printed(output, piece):
     "last",
     [f"score: {value}" for value in ("nan", "-inf", "1e999", "true", "", "0,83", "83%", "1_000", "3/4", "0.8 ± 0.1")]
     + [f'{{"score": {value}}}' for value in ("NaN", "Infinity", "null", "true", "[1]", "0,83", "nan", "9" * 5000)]
-    + ["{'score': 0.8}", '{"score": 0.8, "more": {"score": 1}', '{"score": 1, "a": ' + "[" * 200_000],
+    + [
+        "{'score': nan}",
+        "{'score': f(x)}",
+        '{"score": 0.8, "more": {"score": 1}',
+        '{"score": 1, "a": ' + "[" * 200_000,
+    ],
     ids=lambda text: text[:30],
 )
 def test_a_bad_last_report_fails_and_does_not_fall_back(last):
@@ -108,8 +136,91 @@ def test_no_part_of_broken_json_passes_for_a_report(piece):
 
 
 def test_a_missing_score_lists_what_was_reported():
-    with pytest.raises(Failure, match=r'no "score" \(it has "val.acc"\).*task.metric.name'):
+    with pytest.raises(Failure, match=r'no "score". It has "val.acc".*task.metric.name'):
         read('{"val": {"acc": 0.9}}')
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["val:\n  acc: 0.4\ntrain:\n  acc: 0.99\n", "[val]\nacc = 0.4\n\n[train]\nacc = 0.99\n"],
+    ids=["yaml", "toml"],
+)
+def test_a_nested_key_is_read_by_its_dotted_name_and_is_ambiguous_without_it(output):
+    assert read(output, "val.acc")["val.acc"] == 0.4 and read(output, "val.acc")["train.acc"] == 0.99
+    with pytest.raises(Failure, match=r"differs under 'val', 'train'.*task.metric.name.*val.acc"):
+        read(output, "acc")
+
+
+@pytest.mark.parametrize("output", ["[train] score: 1\n[val] score: 2", "score: 1\nFinal results:\n  score: 2"])
+def test_reports_that_disagree_under_different_labels_are_refused(output):
+    with pytest.raises(Failure, match="not one value"):
+        read(output)
+
+
+@pytest.mark.parametrize(
+    ("output", "name"),
+    [
+        ('{"results": [{"mean": 9}, {"mean": 0.3, "times": [1, 2]}]}', "results.1.mean"),
+        ('{"benchmarks": [{"stats": {"min": 0.3}}]}', "benchmarks[0].stats.min"),
+        ('[{"mean": 0.3}]', "0.mean"),
+        ('{"losses": [2, 0.3]}', "losses.1"),
+        ("Test accuracy: 0.3", "test accuracy"),
+    ],
+)
+def test_a_name_reaches_into_lists_and_may_have_spaces(output, name):
+    assert next(iter(read(output, name).items())) == (name, 0.3)
+
+
+@pytest.mark.parametrize("line", ["The final score is 0.83 on 300 rows", "score: 83%", "score -> 0.83"])
+def test_a_refusal_shows_the_line_and_a_regex_that_reads_it(line):
+    with pytest.raises(Failure) as refusal:
+        read(f"loading\n{line}\ndone\n")
+    assert repr(line) in str(refusal.value)
+    assert read(line, regex=str(refusal.value).partition("task.metric.regex: ")[2].strip("'"))["score"] in (0.83, 83)
+
+
+def test_a_name_is_not_found_inside_a_longer_one():
+    with pytest.raises(Failure, match=r"'val_accuracy: 0.9'.*task.metric.name.*val_accuracy"):
+        read("val_accuracy: 0.9", "accuracy")
+    assert read("accuracy: 0.5 - val_accuracy: 0.9", regex=r"accuracy: (\S+)")["score"] == 0.5
+    with pytest.raises(Failure, match="differs under"):
+        read("train_acc=0.9 val_acc=0.5", regex=r"acc=(\S+)")
+
+
+@pytest.mark.parametrize(
+    ("line", "regex"),
+    [
+        ("t 0.83", r".*(\d+)"),
+        ("t -0.5", r"(\d\.\d)"),
+        ("t 1,234.5", r"([\d.]+)$"),
+        ("t 1e-3", r"(\d+)$"),
+        ("t 0.83 s", r"t (\d).*"),
+    ],
+)
+def test_a_regex_that_takes_the_head_or_the_tail_of_a_number_fails(line, regex):
+    with pytest.raises(Failure, match="only a part"):
+        read(line, regex=regex)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "score"),
+    [("1.2 s ± 1", "ms", 1200), ("300ms", "s", 0.3), ("2 GB/s", "MB/s", 2000), ("1.5K", "", 1500), ("7 on dev", "", 7)],
+)
+def test_a_score_is_given_in_the_baselines_unit(text, unit, score):
+    assert read(f"took {text}", regex=r"took ([\d.]+)", unit=unit)["score"] == score
+
+
+@pytest.mark.parametrize(("text", "unit"), [("2 s/it", "it/s"), ("1m30s", "s"), ("5", "ms")])
+def test_a_unit_that_cannot_be_converted_is_refused(text, unit):
+    with pytest.raises(Failure, match="in the unit"):
+        read(f"took {text}", regex=r"took ([\d.]+)", unit=unit)
+
+
+def test_standard_error_is_read_only_where_standard_output_has_no_score(project):
+    project.score("echo score: 1 >&2")
+    assert project.file("metrics") == {"score": 1}
+    project.score("echo score: 2; echo score: 1 >&2")
+    assert project.file("metrics") == {"score": 2}
 
 
 def test_a_dotted_name_reaches_into_nesting_and_other_numbers_come_along():
@@ -132,7 +243,11 @@ def test_an_oversized_report_is_refused():
 
 
 def test_a_regex_takes_its_last_match():
-    assert read("loss=3\nloss=2 loss=1.5\r\nms: 4\nscore: 9\n", regex=r"loss=(\S+)$") == {"score": 1.5, "ms": 4}
+    assert read("loss=3\nloss=2 loss=1.5\r\nms: 4\nscore: 9\n", regex=r"loss=(\S+)$") == {
+        "score": 1.5,
+        "loss": 1.5,
+        "ms": 4,
+    }
 
 
 @pytest.mark.parametrize("line", ["loss=0,83", "loss=1e-3", "other"])
@@ -243,14 +358,6 @@ def test_added_dependencies_reach_the_candidate_but_not_a_separate_scorer(projec
     assert project.run("produce", commands).stdout.count(".arbor-deps") == 2
     assert project.run("score", commands).stdout.count(".arbor-deps") == 0
     assert project.score(commands["score"]).stdout.count(".arbor-deps") == 2
-
-
-def test_secrets_are_redacted_even_when_split_between_writes(project, monkeypatch):
-    monkeypatch.setenv("ARBOR_REDACT", "UNSET,TOKEN")
-    monkeypatch.setenv("TOKEN", "s3crets")
-    result = project.score('printf s3c; sleep 0.1; printf rets; sleep 0.1; printf "\\nscore: $TOKEN\\ns3"')
-    assert result.stdout == "[redacted]\nscore: [redacted]\ns3"
-    assert '"[redacted]"' in result.stderr
 
 
 def test_a_detached_child_that_holds_the_pipe_is_not_waited_for(project):

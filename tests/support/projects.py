@@ -13,13 +13,13 @@ import yaml
 
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
-from arbor.lab.sandbox.bubblewrap import probe
+from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.tree.session import Session
 
 BIN = Path(sys.executable).parent
-needs_sandbox = pytest.mark.skipif(bool(probe()), reason=f"needs the sandbox: {probe()}")
+needs_sandbox = pytest.mark.skipif(bool(Bubblewrap.probe()), reason=f"needs the sandbox: {Bubblewrap.probe()}")
 
 # Each split scores 50 plus the numbers in src/*.txt and in src/*.<split>.
 EVAL = """cat src/*.txt src/*.$1 2>/dev/null | awk '{sum += $1} END {print "score: " 50 + sum}'\n"""

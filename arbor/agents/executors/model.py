@@ -33,7 +33,7 @@ class ModelExecutor:
             return finished
 
         tools = [*_work_tools(workspace), read_tool(workspace), *write_tools(workspace), *skill_tools(self._skills)]
-        client = Client(config, "executor", context.meter, context.act)
+        client = Client(config, "executor", context.meter, context.act, context.redact)
         agent = Agent(client, _rules(config, context, self._skills), tools, _finish_tool(workspace), transcript)
         if goes_on and finished is None:
             agent.remark("resumed")

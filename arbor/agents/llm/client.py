@@ -20,7 +20,7 @@ from arbor.agents.llm.transcript import Message
 from arbor.agents.roles import Meter
 from arbor.config import Config
 from arbor.errors import ArborError
-from arbor.secrets import redactor
+from arbor.secrets import Secrets
 from arbor.text import one_line
 from arbor.tree import Usage
 
@@ -72,11 +72,16 @@ class Client:
     _in_flight: ClassVar[int] = 0
 
     def __init__(
-        self, config: Config, role: Role, meter: Meter | None = None, act: Callable[[str], None] | None = None
+        self,
+        config: Config,
+        role: Role,
+        meter: Meter | None = None,
+        act: Callable[[str], None] | None = None,
+        redact: Callable[[str], str] | None = None,
     ) -> None:
         self.config = config
         self.model = model_for(config, role)
-        self.redact = redactor(config)
+        self.redact = redact or Secrets.of(config)
         self.act = act or (lambda text: None)
         self._meter = meter or Unmetered()
         self._counted = (0, 0)  # the bytes of the last request, and the provider's count of its tokens

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.errors import ArborError
+from arbor.text import each_text
 from arbor.tree.journal import append_line
 
 # Beside the chat format's keys: `model` on a reply; `name` on a tool's result, and `final` if it ended the work;
@@ -28,7 +29,7 @@ class Transcript:
 
     def append(self, message: Message, redact: Callable[[str], str]) -> None:
         """The model, too, sees only what is stored: it can't repeat a secret, and a resume changes no signed turn."""
-        line = redact(json.dumps(message, ensure_ascii=False)).encode(errors="replace")
+        line = json.dumps(each_text(message, redact), ensure_ascii=False).encode(errors="replace")
         if self._path:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._length = append_line(self._path, self._length, line)

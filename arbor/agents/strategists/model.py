@@ -110,7 +110,7 @@ class ModelStrategist:
             return Reflection()
 
     def _client(self, context: AgentContext) -> Client:
-        return Client(self._config, "coordinator", context.meter, context.act)
+        return Client(self._config, "coordinator", context.meter, context.act, context.redact)
 
     def _episode(self, context: AgentContext, kind: str) -> Transcript:
         folder = context.folder / "episodes"

@@ -13,8 +13,7 @@ from arbor.cli.onboarding.model_setup import try_model
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError
-from arbor.lab import choose_sandbox, preflight
-from arbor.lab.sandbox import bubblewrap
+from arbor.lab import choose_sandbox, preflight, unavailable
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
 
@@ -78,9 +77,12 @@ def _dvc() -> str:
 def _sandbox(settings: Settings | None) -> str:
     if settings and settings.config.sandbox.mode == "off":
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
-    if not choose_sandbox(settings.config if settings else Config()).sealed:
-        raise Caution(f"Agents' commands would run unconfined: {bubblewrap.probe()}.")
-    return "bubblewrap works"
+    config = settings.config if settings else Config()
+    if not (sandbox := choose_sandbox(config)).sealed:
+        raise Caution(f"Agents' commands would run unconfined: {unavailable(config)}.")
+    if limits := sandbox.limits(config.sandbox.network):
+        raise Caution(" ".join(limits))
+    return f"{sandbox.name} works"
 
 
 def _model(settings: Settings) -> str:

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from arbor.config import Config, DvcStage
+from arbor.lab import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Split
@@ -60,6 +61,7 @@ def _terms(config: Config, measured: DryRun | None) -> list[Row]:
         _metric(config, measured),
         ("Guards", ", ".join(guards)),
         ("First step", task.eval.produce or ""),
+        ("Outputs", ", ".join(task.eval.outputs)),
         *_splits(config, measured),
         ("Protected", ", ".join(dict.fromkeys(measured.protected if measured else task.protected)) or "nothing"),
         ("Editable", ", ".join(task.editable)),
@@ -108,7 +110,7 @@ def _bounds(low: float | None, high: float | None) -> str:
 
 def _sandbox(config: Config, measured: DryRun) -> str:
     if measured.sealed:
-        return f"on, {'with' if config.sandbox.network else 'without'} network"
+        return f"{choose_sandbox(config).name}, {'with' if config.sandbox.network else 'without'} network"
     return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
 
 

@@ -85,6 +85,7 @@ class ConvergenceSettings(Section):
 
 class SandboxSettings(Section):
     mode: Literal["auto", "required", "off"] = "auto"
+    backend: Literal["auto", "bubblewrap", "landlock"] = "auto"
     network: bool = True
     writable: Strings = []
     readable: Strings = []  # let through although masked by default, such as a folder in /tmp

@@ -1,6 +1,7 @@
 """The task: what to improve, how to measure it, and which files are off limits."""
 
 import re
+from pathlib import PurePosixPath
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -17,6 +18,10 @@ class Metric(Section):
     regex: str | None = None  # for log formats: its first group is the score
     lower_is_better_key: str | None = None  # the baseline's report may give the direction under this key
     stop_key: str | None = None  # the study ends when trunk's report has this key true
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "maximize" else -1
 
     @field_validator("direction", mode="before")
     @classmethod
@@ -48,6 +53,7 @@ class Eval(Section):
     test: str | DvcStage | None = None
     final: str | DvcStage | None = None
     produce: str | None = None
+    outputs: Strings = []  # all that reaches the scorer, which then runs in a checkout of the user's own commit
     timeout: Free[Seconds] = 3600
     stall_timeout: Free[Seconds | None] = None  # give up after this long without output
     retries: Free[int] = Field(0, ge=0)
@@ -58,6 +64,14 @@ class Eval(Section):
     def _a_person_or_commands(self) -> Self:
         if self.manual and (self.dev or self.test or self.final or self.produce):
             raise ValueError("with manual, a person measures; remove dev, test, final and produce")
+        if self.outputs and (
+            self.manual or any(isinstance(each, DvcStage) for each in (self.dev, self.test, self.final))
+        ):
+            raise ValueError("outputs go to a scorer that is a command, not to a person or a DVC stage")
+        if any(
+            not (path := PurePosixPath(name)).parts or path.is_absolute() or ".." in path.parts for name in self.outputs
+        ):
+            raise ValueError("outputs are files or folders inside the repository")
         return self
 
     def command(self, split: Split) -> str | DvcStage | None:
@@ -113,6 +127,9 @@ class Task(Section):
     @property
     def uses_dvc_stages(self) -> bool:
         return any(isinstance(command, DvcStage) for command in (self.eval.dev, self.eval.test, self.eval.final))
+
+    def outputs(self, split: Split) -> list[str]:
+        return [str(PurePosixPath(name.replace("{split}", split))) for name in self.eval.outputs]
 
     @property
     def gate_split(self) -> Split:

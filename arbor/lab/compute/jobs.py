@@ -20,14 +20,13 @@ _RECORD = "job.json"
 
 @dataclass(frozen=True)
 class Job:
-    operation: str  # "shell", or a function of dvc/operations.py
+    operation: str  # "shell", "evaluate", or a function of dvc/operations.py
     arguments: dict[str, Any]
     cwd: str
     folder: str  # gets the log and the outcome
     env: dict[str, str] = field(repr=False)  # may hold keys, so it is never written to disk
     timeout: float  # from when it starts to run
     stall_timeout: float | None = None
-    contained: bool = True  # nothing that it starts can detach
 
     @property
     def log(self) -> Path:

@@ -11,6 +11,7 @@ import psutil
 
 from arbor.errors import LabError
 from arbor.lab.compute.jobs import Job
+from arbor.lab.compute.processes import kill_tree
 
 
 class LocalCompute:
@@ -54,13 +55,8 @@ class LocalCompute:
         return self._process(handle) is not None
 
     def cancel(self, handle: str) -> None:
-        if not (worker := self._process(handle)):
-            return
-        with suppress(psutil.Error):
-            worker.suspend()  # or it would record the death of its stage as the stage's own failure
-            for process in [*worker.children(recursive=True), worker]:
-                with suppress(psutil.Error):
-                    process.kill()
+        if worker := self._process(handle):
+            kill_tree(worker.pid)
 
     def close(self) -> None:
         with suppress(BrokenPipeError):

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,8 +26,7 @@ def kill_marked(name: str, value: str) -> None:
     """Ends every process with this variable, which even one that has detached still carries."""
     while marked := [process for process in psutil.process_iter() if _carries(process, name, value)]:
         for process in marked:
-            with suppress(psutil.Error):
-                process.kill()
+            kill_tree(process.pid)
         psutil.wait_procs([process for process in marked if _carries(process, name, value)], timeout=0.05)
 
 
@@ -37,10 +37,28 @@ def _carries(process: psutil.Process, name: str, value: str) -> bool:
         return False
 
 
-def kill_descendants() -> None:
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
+def kill_descendants(pid: int | None = None) -> None:
+    """Until none is left, since they may be forking."""
+    with suppress(psutil.Error):
+        while alive := [child for child in psutil.Process(pid).children(recursive=True) if _kill(child)]:
+            time.sleep(0.001 * min(len(alive), 10))
+
+
+def _kill(process: psutil.Process) -> bool:
+    """Whether it was still running. One that waits in the kernel runs nothing more, and may wait for long."""
+    with suppress(psutil.Error):
+        status = process.status()
+        process.kill()
+        return status not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DISK_SLEEP)
+    return False
+
+
+def kill_tree(pid: int) -> None:
+    """The top is stopped first and ended last: it may be what keeps its orphans in sight, or would report their end."""
+    with suppress(psutil.Error):
+        (top := psutil.Process(pid)).suspend()
+        kill_descendants(pid)
+        top.kill()
 
 
 def tail(log: Path, lines: int = 20, limit: int = 3000) -> str:
@@ -68,7 +86,7 @@ class _Logger(asyncio.SubprocessProtocol):
     def __init__(self, log: Path, redact: Callable[[str], str]) -> None:
         self.exited, self.drained = asyncio.Event(), asyncio.Event()
         self.error: OSError | None = None
-        self._file, self._redact = log.open("wb", buffering=0), redact
+        self._file, self._redact = log.open("ab", buffering=0), redact
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -116,6 +134,8 @@ async def run_logged(
             await asyncio.wait_for(logger.exited.wait(), timeout)
         exit_code = transport.get_returncode()
     finally:
+        if not logger.exited.is_set():
+            kill_tree(transport.get_pid())
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(transport.get_pid(), signal.SIGKILL)
         if not contained:

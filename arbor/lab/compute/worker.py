@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
@@ -13,7 +14,8 @@ from typing import NoReturn
 from arbor.lab.compute.jobs import OUTCOME, Job, Outcome
 from arbor.lab.compute.processes import kill_descendants, kill_marked, run_logged
 from arbor.lab.dvc import operations
-from arbor.secrets import blanking
+from arbor.lab.evaluation.runner import evaluate
+from arbor.secrets import Secrets
 
 _MARK = "ARBOR_JOB"
 _ending = threading.Lock()
@@ -32,7 +34,8 @@ def work(job: Job, linger: float = 0) -> NoReturn:
     threading.Thread(target=_watch, args=(job, started), daemon=True).start()
     try:
         os.chdir(job.cwd)
-        operation = shell if job.operation == "shell" else getattr(operations, job.operation)
+        own: dict[str, Callable[..., object]] = {"shell": shell, "evaluate": evaluate}
+        operation = own.get(job.operation) or getattr(operations, job.operation)
         outcome = Outcome("ok", operation(**job.arguments), seconds=time.time() - started)
     except Exception as error:  # noqa: BLE001 - whatever DVC raises is this job's outcome
         cause = error.__cause__ or error
@@ -42,8 +45,7 @@ def work(job: Job, linger: float = 0) -> NoReturn:
 
 
 def shell(argv: list[str], log: str, stdin: str, timeout: float) -> int | None:
-    env = dict(os.environ)
-    redact = blanking([env[name] for name in env["ARBOR_REDACT"].split(",") if name])
+    env, redact = dict(os.environ), Secrets.inherited()
     run = run_logged(argv, cwd=Path.cwd(), env=env, log=Path(log), redact=redact, stdin=stdin, timeout=timeout)
     return asyncio.run(run)
 
@@ -62,7 +64,7 @@ def _watch(job: Job, started: float) -> None:
 def _end(job: Job, outcome: Outcome) -> NoReturn:
     try:
         with _ending:
-            if outcome.ending != "ok" or not job.contained:
+            if outcome.ending in ("timeout", "stalled"):
                 kill_descendants()
                 kill_marked(_MARK, job.folder)
             draft = Path(job.folder, "outcome.draft")

@@ -1,16 +1,14 @@
 """Nodes as git branches and DVC experiments, and their promotion to trunk."""
 
 import asyncio
-from functools import partial
 from pathlib import Path
 
 from arbor.errors import LabError
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.dvc import scaffold
-from arbor.lab.evaluation import kept_file
-from arbor.lab.lab import Lab, remove_tree
-from arbor.lab.repo import checkout as checkouts
+from arbor.lab.dvc import artifacts, scaffold
+from arbor.lab.lab import Lab
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.untrusted import remove_tree
 from arbor.tree import Code, Measurement
 
 
@@ -45,11 +43,11 @@ class Experiments:
     async def commit_scaffold(self) -> Code:
         lab = self._lab
         with lab.scratch() as folder, lab.scratch() as store:
-            texts = scaffold.files(self._git, lab.base, lab.config.task, lab.pipeline.stages.get("dev"))
+            texts = scaffold.files(self._git, lab.base, lab.config.task, lab.pipeline.stages.get("dev"), lab.redact)
             files = {path: Path(folder, str(number)) for number, path in enumerate(texts)}
             for path, file in files.items():
                 file.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
-            if pointer := await checkouts.store_artifacts(lab, lab.repo, Path(store)):
+            if pointer := await artifacts.store(lab, lab.repo, Path(store)):
                 files[scaffold.ARTIFACTS] = pointer
             blobs = dict.fromkeys(lab.policy.results) | self._git.store(files)
         return self._git.commit_on(lab.base, blobs, "Add Arbor's evaluation stage")
@@ -59,10 +57,9 @@ class Experiments:
         lab = self._lab
         with lab.scratch() as scratch:
             if run:
-                run_folder = lab.session.eval_dir(run.key)
-                kept = {path: kept_file(run_folder, path) for path in [*lab.policy.results, scaffold.LOCK]}
-                evidence = partial(lab.session.evidence, run)
-                files = {path: file for path, file in kept.items() if evidence(str(file.relative_to(run_folder)))}
+                names = {path: scaffold.kept_name(path) for path in [*lab.policy.results, scaffold.LOCK]}
+                folder = lab.session.eval_dir(run.key)
+                files = {path: folder / name for path, name in names.items() if lab.session.evidence(run, name)}
             else:
                 files = {scaffold.PARAMS: Path(scratch, "params")}
                 files[scaffold.PARAMS].write_text(scaffold.params_file(node, lab.config.seed, {}))
@@ -72,14 +69,15 @@ class Experiments:
         policy = self._lab.policy
         return code_diff(self._git, before, after, [*policy.results, *policy.tracked_but_masked()])
 
-    async def table_row(self, commit: str) -> dict[str, float | bool]:
+    async def table_row(self, commit: str) -> dict[str, float | bool] | str:
+        """Or why DVC can't read the commit."""
         async with self._clone_in_use:
             await in_thread(self._make_clone)
             kept = self._clone / ".dvc/tmp/site"  # making its databases anew would be a third of the cost
             found = await self._lab.dvc(
                 "row", self._clone, site_cache=kept, commit=commit, metrics_file=scaffold.METRICS, cache=self._cache
             )
-        return dict(found or {})
+        return found if isinstance(found, str) else dict(found or {})
 
     def _make_clone(self) -> None:
         if self._cloned:
@@ -94,8 +92,8 @@ class Experiments:
         # DVC's checkout doesn't run filters such as LFS, so neither may git's.
         (meta / "info/attributes").write_text("* -filter -text -ident -working-tree-encoding\n")
         (meta / "info/exclude").write_text("\n".join(scaffold.STUB_EXCLUDES) + "\n")
-        with (meta / "config").open("a") as config:
-            config.write("[user]\nname = Arbor\nemail = arbor@localhost\n[core]\nautocrlf = false\n")
+        with (meta / "config").open("a") as config:  # a candidate's links become plain files, which DVC can't follow
+            config.write("[user]\nname = Arbor\nemail = arbor@localhost\n[core]\nautocrlf = false\nsymlinks = false\n")
         (self._clone / ".dvc").mkdir()
         self._cloned = True
 

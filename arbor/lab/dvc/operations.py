@@ -1,10 +1,10 @@
 """What Arbor asks of DVC. Each function runs in a process of its own, in the folder that it works on."""
 
-import os
 from typing import Any
 
 from dvc.repo import Repo
 from dvc.repo.experiments.collect import collect_rev
+from dvc.utils.serialize import modify_yaml
 
 # `dvc exp run` and `dvc exp save` are never used: concurrent worktrees share their refs, and lose each other's edits.
 
@@ -15,12 +15,14 @@ def _open(cache: str, *, git: bool = False) -> Any:
     return Repo(".", config={"core": core, "cache": {"dir": cache, "type": "reflink,copy"}})
 
 
-def reproduce(steps: list[dict[str, Any]]) -> None:
-    """A forced step always runs, and leaves nothing in the cache."""
-    for step in steps:
-        os.environ["SHELL"] = step["shell"]  # DVC starts stages with it: they are sandboxed, and DVC is not
-        with _open(step["cache"]) as repo:
-            repo.reproduce(step["stage"], single_item=True, force=step["force"], no_commit=step["force"])
+def record(stage: str, entries: dict[str, Any]) -> None:
+    """Writes the lock file of a stage whose commands have run, with the entries of the stages before it."""
+    if entries:
+        with modify_yaml("dvc.lock") as lock:
+            lock["schema"] = "2.0"
+            lock.setdefault("stages", {}).update(entries)
+    with _open(".dvc/cache") as repo:
+        repo.commit(stage, force=True)
 
 
 def store(pointer: str, cache: str) -> None:
@@ -34,11 +36,14 @@ def restore(pointer: str, cache: str) -> None:
 
 
 def row(commit: str, metrics_file: str, cache: str) -> Any:
-    """A commit's metrics in the table of `dvc exp show`. The whole table would cost more with every node."""
+    """A commit's metrics in the table of `dvc exp show`. The whole table would cost more with every node.
+
+    Or the text of why DVC can't read the commit. It reads git's objects, so it follows no link.
+    """
     with _open(cache, git=True) as repo:
         state = collect_rev(repo, commit)
     if state.error:
-        raise RuntimeError(state.error.msg)
+        return str(state.error.msg)
     return state.data.metrics.get(metrics_file, {}).get("data")
 
 

@@ -22,11 +22,21 @@ class OwnStage:
 
 
 @dataclass(frozen=True)
+class Declared:
+    """What any stage says that it depends on."""
+
+    command: str
+    deps: list[str]
+    params: dict[str, list[str]]  # each file's keys; "" stands for all
+
+
+@dataclass(frozen=True)
 class Pipeline:
     cache: Path  # the user's own: only artifacts go there
     stores: list[Path] = field(default_factory=list)  # the cache and the local remotes, which hold every data file
     stages: dict[Split, OwnStage] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)  # what those stages write
+    all: dict[str, Declared] = field(default_factory=dict)
 
 
 def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
@@ -46,9 +56,9 @@ def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
         raise UsageError(f"DVC can't read this repository: {error}") from None
 
 
-def _own_stages(repo: Path, base: str, task: Task) -> tuple[dict[Split, OwnStage], list[str]]:
+def _own_stages(repo: Path, base: str, task: Task) -> tuple[dict[Split, OwnStage], list[str], dict[str, Declared]]:
     if not task.uses_dvc_stages:
-        return {}, []
+        return {}, [], {}
     from dvc.repo import Repo
     from dvc.repo.reproduce import get_active_graph, plan_repro
 
@@ -68,7 +78,14 @@ def _own_stages(repo: Path, base: str, task: Task) -> tuple[dict[Split, OwnStage
             steps = [step for step in plan_repro(get_active_graph(dvc.index.graph), [last]) if _runs(step)]
             outputs |= {_path(out) for step in steps for out in step.outs}
             stages[split] = _describe(wanted, last, [_address(step) for step in steps if step is not last])
-    return stages, sorted(outputs)
+        return stages, sorted(outputs), {name: _declared(stage) for name, stage in known.items()}
+
+
+def _declared(stage: Any) -> Declared:
+    keys = {_path(dep): list(dep.params) or [""] for dep in stage.params}
+    for file, used in stage.tracked_vars.items():  # in ${...}
+        keys.setdefault(str(file).lstrip("/"), []).extend(used)
+    return Declared(str(stage.cmd), [_path(dep) for dep in stage.deps if dep not in stage.params], keys)
 
 
 def _address(stage: Any) -> str:

@@ -17,6 +17,7 @@ from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.dvc.pipeline import OwnStage
 from arbor.lab.repo.git import Git
+from arbor.secrets import Secrets
 from arbor.tree import Split
 
 FOLDER = ".arbor-eval"
@@ -26,6 +27,7 @@ PARAMS = f"{FOLDER}/params.json"
 METRICS = f"{FOLDER}/metrics.json"
 EXAMPLES = f"{FOLDER}/examples.json"
 PARTIAL = f"{FOLDER}/partial.json"
+UNIT = f"{FOLDER}/unit.json"
 ARTIFACTS = f"{FOLDER}/artifacts.dvc"
 LOCK = "dvc.lock"
 DEV_STAGE = "arbor_dev"
@@ -34,6 +36,11 @@ DEV_STAGE = "arbor_dev"
 PROTECTED = [f"/{FOLDER}/", "/.dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
 STUB_EXCLUDES = ["/.dvc/tmp/", "/.dvc/cache/", "/.dvc/.gitignore"]
 _STUB_NOTE = "# Arbor: lets `dvc exp show` run here. Undo with `arbor clean --stub`."
+
+
+def kept_name(path: str) -> str:
+    """Where a measurement's folder keeps a file that the evaluation generated."""
+    return path.removeprefix(f"{FOLDER}/") if path.startswith(FOLDER) else f"files/{path}"
 
 
 def step_command(step: str) -> str:
@@ -50,7 +57,13 @@ def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
 
 
 def stage_files(
-    dvc_yaml: str | None, task: Task, split: Split, stage: str, own: OwnStage | None, name: str = DEV_STAGE
+    dvc_yaml: str | None,
+    task: Task,
+    split: Split,
+    stage: str,
+    own: OwnStage | None,
+    redact: Secrets,
+    name: str = DEV_STAGE,
 ) -> dict[str, str]:
     """`dvc.yaml` with Arbor's stage, and the description of what that stage runs."""
     steps = commands(task, split, own)
@@ -60,8 +73,8 @@ def stage_files(
         "metric": task.metric.name,
         "regex": task.metric.regex,
         "required_outputs": task.required_outputs,
-        "vars": task.vars,
-        "commands": steps,
+        "vars": {name: value for name, value in task.vars.items() if redact(value) == value},  # the rest are exported
+        "commands": {step: redact(command) for step, command in steps.items()},
     }
     definition = {
         "cmd": [step_command(step) for step in steps],
@@ -77,10 +90,10 @@ def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
     return json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"  # DVC would read "1.10" as 1.1
 
 
-def files(git: Git, base: str, task: Task, own: OwnStage | None) -> dict[str, str]:
-    added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own)
+def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets) -> dict[str, str]:
+    added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own, redact)
     added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
-    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/partial.json\n"
+    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/partial.json\n/unit.json\n"
     if git.read(base, ".dvc/config") is None:
         added[".dvc/config"] = "[core]\n    analytics = false\n    check_update = false\n"
         added[".dvc/.gitignore"] = "/config.local\n/tmp\n/cache\n"

@@ -44,6 +44,7 @@ class CheckoutFiles:
             inside = real.relative_to(self.root).as_posix()
             allowed = not is_within(inside, [".git"]) and not lab.policy.is_masked(inside)
         else:
+            lab.policy.look_again()
             masked = [*lab.policy.masked_for_real(), *lab.boundaries.denied]
             allowed = any(real.is_relative_to(entry.resolve()) for entry in shared) and not any(
                 real.is_relative_to(entry) for entry in masked if not lab.repo.is_relative_to(entry)
@@ -57,6 +58,6 @@ class CheckoutFiles:
         if not real.is_relative_to(self.root):
             raise UsageError(f"{path} is a shared input, and read-only.")
         name = real.relative_to(self.root).as_posix()
-        if name not in self.lab.policy.artifacts and (objection := self.lab.policy.objection(name)):
+        if name not in self.lab.policy.artifacts and (objection := self.lab.protection.objection(name)):
             raise UsageError(f"{objection}: changing it would void this experiment.")
         return real

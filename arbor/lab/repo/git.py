@@ -32,6 +32,12 @@ _ENVIRONMENT = {
 }
 
 
+def _without_relative_entries() -> dict[str, str]:
+    """Git also runs in a node's worktree, where an entry such as "." would find the node's own programs."""
+    lists = {name: os.environ[name].split(os.pathsep) for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    return {name: os.pathsep.join(filter(os.path.isabs, entries)) for name, entries in lists.items()}
+
+
 class Git:
     def __init__(self, path: Path, **env: str) -> None:
         if not shutil.which("git"):
@@ -43,7 +49,7 @@ class Git:
 
     def attempt(self, *args: str | Path, stdin: bytes = b"") -> tuple[int, str, str]:
         command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *map(str, args)]
-        env = os.environ | _ENVIRONMENT | self._env
+        env = os.environ | _without_relative_entries() | _ENVIRONMENT | self._env
         # In a session of its own, because Ctrl-C must not stop git half-way.
         done = subprocess.run(command, cwd=self.path, input=stdin, env=env, capture_output=True, start_new_session=True)
         status, output, errors = done.returncode, done.stdout.removesuffix(b"\n"), os.fsdecode(done.stderr).strip()
@@ -68,6 +74,9 @@ class Git:
         status, output, _ = self.attempt("cat-file", "blob", f"{commit}:{path}")
         return None if status else output + "\n"
 
+    def content(self, commit: str, path: str) -> bytes | None:
+        return None if (text := self.read(commit, path)) is None else os.fsencode(text)
+
     def refs(self, *prefixes: str) -> dict[str, str]:
         listing = self("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split() for line in listing.splitlines())
@@ -85,7 +94,12 @@ class Git:
         return self("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 
     def changed(self, before: str, after: str) -> list[str]:
-        return self.paths("diff-tree", "-r", "--name-only", "--no-renames", before, after)
+        return list(self.changes(before, after))
+
+    def changes(self, before: str, after: str) -> dict[str, str]:
+        """For each path that differs, git's record of how: the modes, the blobs and a letter."""
+        fields = self.paths("diff-tree", "-r", "--no-renames", before, after)
+        return dict(zip(fields[1::2], fields[::2], strict=True))
 
     def export(self, commit: str, folder: Path) -> None:
         """Writes a commit's files into an empty folder that is no repository."""

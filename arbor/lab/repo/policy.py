@@ -1,8 +1,9 @@
-"""Which files may change, which are shared, and who may read which."""
+"""Which of the user's files are shared, and who may read which."""
 
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import get_args
 
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
@@ -11,7 +12,6 @@ from arbor.config import Config
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.scripts import scripts
 from arbor.tree import Split
 
 SECRETS = [".env", ".env.*", "!.env.example", "!.env.sample", "*.pem", "id_rsa*", "id_ed25519*", ".netrc", ".envrc"]
@@ -53,19 +53,9 @@ class Policy:
         self.tracked = {path for _, path in entries}
         self.submodules = [path for kind, path in entries if kind.startswith("160000")]
 
-        self._editable = Patterns(task.editable)
-        commands = [command for command in (task.eval.dev, task.eval.test, task.eval.final) if isinstance(command, str)]
-        commands += [command for stage in pipeline.stages.values() for command in stage.commands]
-        named = {script for command in [*commands, task.prepare or ""] for script in scripts(command, self.tracked)}
-        hooks = {os.path.normpath(hook) for hook in config.hooks.model_dump().values() if hook}
-        self.scripts = sorted({script for script in named if script not in self._editable} | hooks)
-        self.protected_patterns = [*task.protected, *self.scripts]
-        self._protected = Patterns([*task.protected, *exactly(self.scripts)])
-        self._scaffold = Patterns(scaffold.PROTECTED)
-
+        self.links = [path for kind, path in entries if kind.startswith("120000")]  # every checkout has these
         self.caches = Patterns(TOOL_CACHES)
         self.artifacts = Patterns(task.artifacts)
-        self.required = Patterns(exactly(task.required_outputs))
         own = pipeline.stages.get("dev")
         self.results = [scaffold.METRICS, scaffold.PARAMS, *([own.metrics] if own and own.metrics_in_git else [])]
 
@@ -74,13 +64,34 @@ class Policy:
         hidden = [*task.hidden, *exactly(sorted(scores))]
         self._hidden, self._labels, self._answers = map(self._in_repo, (hidden, task.labels, task.answers))
         self._outside = {
-            id(patterns): [path for name in names if (path := self._elsewhere(name))]
-            for patterns, names in [(self._hidden, task.hidden), (self._labels, task.labels)]
+            patterns: [path for name in names if (path := self._elsewhere(name))]
+            for patterns, names in [
+                (self._hidden, task.hidden),
+                (self._labels, task.labels),
+                (self._answers, task.answers),
+            ]
         }
-        self._environments: list[str] = []
+        self.elsewhere = [path for paths in self._outside.values() for path in paths]
+        self.environments: list[str] = []
+        self._listed: dict[str, int] = {}  # each folder that was searched, and when it had last changed
         self._restricted = list(self._find_restricted("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
-        self._inputs = self._find_inputs(git, task.data, [*pipeline.outputs, *task.required_outputs])
+        outputs = [name for split in get_args(Split) for name in task.outputs(split)]
+        writable = [(self.repo / Path(name).expanduser()).resolve() for name in config.sandbox.writable]
+        caches = [f"{path.relative_to(self.repo)}/" for path in writable if self.repo in path.parents]
+        self._inputs = self._find_inputs(git, task.data, caches, [*pipeline.outputs, *task.required_outputs, *outputs])
+
+    def look_again(self) -> None:
+        """A file that has appeared since may be one to hide."""
+        if any(self._changed_at(folder) != then for folder, then in self._listed.items()):
+            self._listed = {}
+            self._restricted = list(self._find_restricted("", set()))
+
+    def _changed_at(self, folder: str) -> int:
+        try:
+            return (self.repo / folder).stat().st_ctime_ns
+        except OSError:
+            return 0
 
     def finds(self, name: str) -> bool:
         """Whether an entry of task.hidden, labels or answers names anything."""
@@ -111,7 +122,7 @@ class Policy:
 
     def is_masked(self, path: str, split: Split = "dev", scoring: bool = False) -> bool:
         """By default, for an agent."""
-        return any(path in mask for mask in self._masks(split, scoring)) and not is_within(path, self._environments)
+        return any(path in mask for mask in self._masks(split, scoring)) and not is_within(path, self.environments)
 
     def masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         """The files and folders of the user's checkout that such a command may not read."""
@@ -122,31 +133,12 @@ class Policy:
 
     def masked_for_real(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
         """What is masked, with links followed, also outside the repository."""
-        outside = [path for mask in self._masks(split, scoring) for path in self._outside.get(id(mask), [])]
+        outside = [path for mask in self._masks(split, scoring) for path in self._outside.get(mask, [])]
         return [path.resolve() for path in [*outside, *(self.repo / name for name in self.masked(split, scoring))]]
 
     def inputs(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         """What is shared, read-only, from the user's checkout. Masked files may lie inside."""
         return [path.rstrip("/") for path in self._inputs if not self.is_masked(path, split, scoring)]
-
-    def is_protected(self, path: str) -> bool:
-        return path in self._protected or path in self._scaffold
-
-    def objection(self, path: str) -> str | None:
-        """Why a node may not change this file."""
-        if self.is_protected(path) or self.is_masked(path):
-            return f"{path} is protected"
-        if self._editable.patterns and path not in self._editable and path not in self.required:
-            return f"{path} is outside task.editable"
-        return None
-
-    def read_only(self) -> list[str]:
-        """The protected files, with a wholly protected folder as one entry."""
-        found = set()
-        for path in filter(self.is_protected, self.tracked):
-            folders = (str(parent) for parent in reversed(PurePosixPath(path).parents[:-1]))
-            found.add(next((folder for folder in folders if self.is_protected(folder + "/")), path))
-        return sorted(path for path in found if not is_within(path, [scaffold.FOLDER, ".dvc"]))
 
     def carve(self, paths: Iterable[str], holes: list[str]) -> Iterator[str]:
         """The paths without the holes: a folder with one inside is replaced by its other entries."""
@@ -167,10 +159,11 @@ class Policy:
     def _find_restricted(self, folder: str, above: set[Path]) -> Iterator[str]:
         if (real := (self.repo / folder).resolve()) in above:  # a loop of links
             return
+        self._listed[folder] = self._changed_at(folder)
         for path in self._entries(folder):
             is_folder = path.endswith("/")
             if is_folder and any((self.repo / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
-                self._environments.append(path)
+                self.environments += [] if path in self.environments else [path]
             elif is_folder and path in _NOT_SEARCHED:
                 continue
             elif is_folder and any(path in mask for mask in (self._always, self._labels)):
@@ -185,7 +178,7 @@ class Policy:
     def _adds_nothing(self, path: str, folder: str) -> bool:
         return all(folder in mask or path not in mask for mask in self._masks("dev", False))
 
-    def _find_inputs(self, git: Git, data: list[str] | None, outputs: list[str]) -> list[str]:
+    def _find_inputs(self, git: Git, data: list[str] | None, caches: list[str], outputs: list[str]) -> list[str]:
         status = git.paths("status", "--porcelain", "--ignored=matching", "--no-renames", "--untracked-files=normal")
         ignored = [entry[3:] for entry in status if entry.startswith("!!")]
         if data is None:
@@ -195,8 +188,7 @@ class Policy:
         else:
             chosen = list(self._matches(data))
         needed = [path for path in self._restricted if path not in self._always]
-        links = [path for path in self.tracked if (self.repo / path).is_symlink()]  # every checkout has these
-        found = [path for path in [*chosen, *self._environments, *needed] if not is_within(path, links)]
+        found = [path for path in [*chosen, *self.environments, *needed, *caches] if not is_within(path, self.links)]
         shared = sorted({*self._untracked(self.carve(found, outputs)), *(path + "/" for path in self.submodules)})
         folders = [path for path in shared if path.endswith("/")]
         return [path for path in shared if not is_within(str(PurePosixPath(path).parent), folders)]

@@ -1,12 +1,32 @@
-"""Finds the scripts that a shell command runs."""
+"""Finds what an evaluation's commands rely on: the scripts that they run, and the tests."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 
 _SUFFIXES = (".py", ".sh", ".bash", ".r", ".R", ".jl", ".js", ".mjs", ".ts", ".rb", ".pl", ".lua", ".ipynb")
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|bash|sh|zsh|node|perl|ruby|Rscript|julia|source|\.)")
+# What a scorer calls or imports is mostly the code to be improved. Only these names tell that it is more of the scorer.
+_SCORER = re.compile(
+    r"(.*[/_])?(eval(uate|uation)?|scor(e|er|ing)|metrics?|grade|grader|bench(mark)?)(\.\w+|/__main__.py)"
+)
+_SCORING_MODULE = re.compile(r"^\s*(?:from|import)\s+\.?((?:\w+\.)*(?:metrics?|scorer|scoring|grader))\b", re.M)
+_PYTHON_TESTS = ["test_*.py", "*_test.py", "conftest.py", "pytest.ini", "tox.ini", "noxfile.py", "tests/", "test/"]
+_TESTS = {
+    r"pytest|py\.test|unittest|tox|nox": _PYTHON_TESTS,
+    r"jest|vitest|mocha|(npm|pnpm|yarn|bun)( run)? test|node --test": [
+        "*.test.*",
+        "*.spec.*",
+        "__tests__/",
+        "test/",
+        "tests/",
+    ],
+    r"go test": ["*_test.go", "testdata/"],
+    r"cargo (test|bench|nextest)": ["tests/", "benches/"],
+    r"ctest|mvn test|gradlew? test": ["test/", "tests/"],
+}
+_TEST_SETTINGS = {"pyproject.toml": "tool.pytest", "package.json": "scripts.test"}
 
 
 def words(command: str) -> list[str]:
@@ -18,7 +38,7 @@ def words(command: str) -> list[str]:
         return command.split()
 
 
-def scripts(command: str, files: Container[str]) -> Iterator[str]:
+def scripts(command: str, files: Container[str], roots: Sequence[str] = (".",)) -> Iterator[str]:
     """The first script of each part of the command. Later files are its arguments, such as a solution to score."""
     folder, previous, found = "", "", False
     for word in words(command):
@@ -26,15 +46,18 @@ def scripts(command: str, files: Container[str]) -> Iterator[str]:
         if set(word) <= set(";&|()"):
             previous, found = "", False
             continue
-        if previous == "cd":
+        if word.startswith("PYTHONPATH="):
+            roots = [*word.removeprefix("PYTHONPATH=").split(":"), *roots]
+        elif previous == "cd":
             folder = path
         elif previous == "-c":
-            yield from scripts(word, files)
+            yield from scripts(word, files, roots)
         elif not found:
             if word == "make":
                 candidates = [posixpath.normpath(posixpath.join(folder, "Makefile"))]
             elif previous == "-m":
-                candidates = [word.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+                modules = [posixpath.join(folder, root, word.replace(".", "/")) for root in roots]
+                candidates = [posixpath.normpath(module + end) for module in modules for end in (".py", "/__main__.py")]
             else:
                 runs = not previous or _INTERPRETER.fullmatch(previous) or path.endswith(_SUFFIXES)
                 candidates = [path] if runs else []
@@ -42,3 +65,26 @@ def scripts(command: str, files: Container[str]) -> Iterator[str]:
                 found = True
                 yield script
         previous = word
+
+
+class Reliance:
+    def __init__(
+        self, commands: list[str], files: set[str], roots: list[str], read: Callable[[str], bytes | None]
+    ) -> None:
+        self.scripts = list(dict.fromkeys(script for command in commands for script in scripts(command, files, roots)))
+        lines = list(commands)
+        for script in self.scripts:  # it grows on the way
+            text, folder = (read(script) or b"").decode(errors="replace"), posixpath.dirname(script)
+            if script.endswith(".py"):
+                imports = [f"python -m {module}" for module in _SCORING_MODULE.findall(text)]
+                found = [module for line in imports for module in scripts(line, files, [folder, *roots])]
+            elif script.endswith((".sh", ".bash", "Makefile")) or re.match(r"#!.*sh\b", text):
+                lines += (own := [line for line in text.splitlines() if not line.lstrip().startswith("#")])
+                found = [inner for line in own for inner in scripts(line, files, roots) if _SCORER.fullmatch(inner)]
+            else:
+                continue
+            self.scripts += [inner for inner in dict.fromkeys(found) if inner not in self.scripts]
+        whole = "\n".join(line for line in lines if not re.search(r"\b(install|add)\b[^;&|]*$", line))
+        runs = [names for runner, names in _TESTS.items() if re.search(rf"(?<![\w.-])({runner})(?![\w./-])", whole)]
+        self.tests = list(dict.fromkeys(name for names in runs for name in names))
+        self.keys = [(file, key) for file, key in _TEST_SETTINGS.items() if runs and file in files]

@@ -10,10 +10,10 @@ from pathlib import Path
 from arbor import bundled
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.dvc import scaffold
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.scripts import words
-from arbor.lab.sandbox import bubblewrap
+from arbor.lab.sandbox.bubblewrap import Bubblewrap
+from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
 from arbor.tree import Split
 
@@ -27,34 +27,49 @@ HOME_SECRETS = [
 ]
 # Sockets through which a command could start another one outside.
 SOCKETS = ["/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/munge"]
+_BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}  # best first
+
+
+def unavailable(config: Config) -> str:
+    """Why commands would run unconfined, and the cure; or nothing."""
+    if config.sandbox.mode == "off":
+        return "it is turned off"
+    problems = [kind.probe() for name, kind in _BACKENDS.items() if config.sandbox.backend in ("auto", name)]
+    return "; and ".join(problems) if all(problems) else ""
 
 
 def choose_sandbox(config: Config) -> Sandbox:
-    problem = "it is turned off" if config.sandbox.mode == "off" else bubblewrap.probe()
-    if problem and config.sandbox.mode == "required":
-        raise UsageError(f"sandbox=required, but {problem}.")
-    if problem and not config.sandbox.network:
+    settings = config.sandbox
+    if not (problem := unavailable(config)):
+        return next(
+            kind() for name, kind in _BACKENDS.items() if settings.backend in ("auto", name) and not kind.probe()
+        )
+    if settings.mode == "required" or (settings.mode == "auto" and settings.backend != "auto"):
+        raise UsageError(
+            f"{'sandbox=required' if settings.mode == 'required' else 'sandbox.backend is set'}, but {problem}."
+        )
+    if not settings.network:
         raise UsageError(f"sandbox.network=false needs the sandbox, but {problem}.")
-    return Unsealed() if problem else bubblewrap.Bubblewrap()
+    return Unsealed()
 
 
 class Boundaries:
-    def __init__(self, config: Config, policy: Policy, private: Iterable[Path]) -> None:
+    def __init__(self, config: Config, policy: Policy, read_only: list[str], private: Iterable[Path]) -> None:
         """`private`: git's and DVC's stores, and Arbor's own folders."""
         self._policy, self._repo, self._network = policy, policy.repo, config.sandbox.network
-        self._writable = [self._path(name) for name in config.sandbox.writable]
-        for path in self._writable:
+        self.writable = [self._path(name) for name in config.sandbox.writable]
+        for path in self.writable:
             if self._repo.is_relative_to(path) or path.is_relative_to(self._repo / ".git"):
                 raise UsageError(f"sandbox.writable: {path} would open the repository itself. Name a smaller folder.")
             if not path.exists():
                 path.mkdir(parents=True)
         readable = [self._path(name) for name in config.sandbox.readable]
         secrets = [Path.home() / name for name in HOME_SECRETS] + [folder / ".env" for folder in self._repo.parents]
-        denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self._writable}
+        denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self.writable}
         denied |= {*map(self._path, config.sandbox.deny), *_packages(config.sandbox.deny_packages)}
         self.denied = sorted(denied | {path.resolve() for path in private})
         self._reopened = sorted({*readable, *self._tools_in_tmp(config)})
-        self._read_only = policy.read_only()
+        self._read_only = read_only
 
     def _path(self, name: str) -> Path:
         return (self._repo / Path(name).expanduser()).resolve()
@@ -72,18 +87,18 @@ class Boundaries:
 
     def for_agent(self, worktree: Path, tmp: Path, logins: list[str]) -> Access:
         """`logins` are a coding agent's own files, which no other command sees. Nothing here is read-only."""
+        self._policy.look_again()
         own = [path for name in logins if (path := self._path(name)).exists()]
         denied = [*(path for path in self.denied if path not in own), *self._policy.masked_for_real()]
-        shared, writable = self._policy.inputs(), [*self._writable, *own]
+        shared, writable = self._policy.inputs(), [*self.writable, *own]
         return Access(worktree, self._repo, tmp, shared, [], self._reopened, writable, True, denied, self._network)
 
-    def for_evaluation(self, checkout: Path, tmp: Path, split: Split, scoring: bool, writes_result: bool) -> Access:
+    def for_evaluation(self, checkout: Path, tmp: Path, split: Split, scoring: bool) -> Access:
         """`scoring`: it may read the answers."""
-        own = [scaffold.SCRIPT, scaffold.SPEC, scaffold.PARAMS] if writes_result else [scaffold.FOLDER]
         return replace(
             self.for_agent(checkout, tmp, []),
             inputs=self._policy.inputs(split, scoring),
-            read_only=[*self._read_only, *own, "dvc.yaml", ".dvc"],
+            read_only=self._read_only,
             keeps_writes=split == "dev",
             denied=[*self.denied, *self._policy.masked_for_real(split, scoring)],
         )

@@ -1,45 +1,103 @@
-"""The bubblewrap layout in which every command of an agent, and every evaluation, runs."""
+"""The sandbox that gives each command a view of the machine of its own, made of mounts."""
 
+import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from arbor.lab.sandbox.protocol import Access
+from arbor.lab.repo import untrusted
+from arbor.lab.sandbox.protocol import DEVICES, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
 _SYSTEM = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+# The kernel ends every process of the sandbox before it reports the end of the first.
+_FIRST_PROCESS = ["--as-pid-1", "/bin/sh", "-c", '"$@"; exit $?', "sh"]
 # Looked up where the command runs, which on a cluster is another machine.
-_FIND_GPUS = """gpus=
-for device in /dev/nvidia* /dev/dri /dev/kfd /dev/dxg /dev/infiniband; do
+_FIND_GPUS = f"""gpus=
+for device in {" ".join(f"/dev/{name}" for name in DEVICES)}; do
   if [ -e "$device" ]; then gpus="$gpus --dev-bind $device $device"; fi
 done
 """
-
-
-@cache
-def probe() -> str | None:
-    """Why bubblewrap can't be used here, and the cure; None if it can."""
-    if not shutil.which("bwrap"):
-        return "bubblewrap is not installed (on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
-    trial = subprocess.run(["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False)
-    if trial.returncode:
-        return f"bubblewrap can't run here ({trial.stderr.strip()}); allow unprivileged user namespaces"
-    return None
+_APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_CURE = (
+    "AppArmor forbids its user namespaces, as on Ubuntu 24.04. Run: sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+)
+_MOST_LISTED = 500  # entries of a folder that are mounted one by one
+Arguments = Iterator[str | Path]
 
 
 class Bubblewrap:
-    sealed = mounts = True
+    name, sealed, mounts = "bubblewrap", True, True
+
+    @staticmethod
+    @cache
+    def probe() -> str:
+        """Why it can't be used here, and the cure; or nothing."""
+        if not shutil.which("bwrap"):
+            return "bubblewrap is not installed (on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
+        trial = subprocess.run(["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False)
+        is_apparmor = _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1"
+        cure = _APPARMOR_CURE if is_apparmor else "allow unprivileged user namespaces"
+        return f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}" if trial.returncode else ""
+
+    def limits(self, network: bool) -> list[str]:
+        return []
 
     def wrap(self, access: Access, command: str) -> str:
-        start = shlex.join(["bwrap", *_SYSTEM, *_ISOLATE, *([] if access.network else ["--unshare-net"])])
-        folder = f'{shlex.quote(str(access.repo))}"${{PWD#{shlex.quote(str(access.checkout))}}}"'
-        return f"{_FIND_GPUS}{start} $gpus {shlex.join(map(str, _mounts(access)))} --chdir {folder} {command}"
+        _clear_the_way(access)
+        shared = [] if access.keeps_writes else [path for path in access.writable if _can_overlay(path)]
+        start = [*_overlays(shared, access.tmp), *_bwrap(bool(shared)), *([] if access.network else ["--unshare-net"])]
+        layout = [*map(str, _mounts(access, shared)), "--chdir", str(access.repo), *_FIRST_PROCESS]
+        return f"{_FIND_GPUS}exec {shlex.join(start)} $gpus {shlex.join(layout)} {command}\n"
 
 
-def _mounts(access: Access) -> Iterator[str | Path]:
+def _clear_the_way(access: Access) -> None:
+    """A command's /tmp is its own, and bubblewrap would follow a link in it while it makes a mount point there."""
+    for path in [access.repo, *access.readable, *access.writable, *access.denied]:
+        if Path("/tmp") in path.parents and path.exists() and access.repo not in path.parents:
+            place = untrusted.make_folder(access.tmp, path.parent.relative_to("/tmp")) / path.name
+            if place.is_symlink():
+                place.unlink()
+
+
+def _program(name: str) -> str:
+    """By its full path, since a command's PATH may lead to the candidate's files."""
+    return os.path.abspath(shutil.which(name) or f"/usr/bin/{name}")  # noqa: PTH100
+
+
+def _bwrap(in_namespace: bool) -> list[str]:
+    own_ids = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+    return [_program("bwrap"), *(own_ids if in_namespace else []), *_SYSTEM, *_ISOLATE]
+
+
+def _overlays(folders: list[Path], tmp: Path) -> list[str]:
+    """Covers each folder with a layer in memory. Files, pipes and locks in it are then this command's alone."""
+    if not folders:
+        return []
+    mount, layers = _program("mount"), shlex.quote(f"{tmp}.layers")
+    steps = [f"{_program('mkdir')} -p {layers}", f"{mount} -t tmpfs tmpfs {layers}", f"cd {layers}"]
+    for number, folder in enumerate(map(shlex.quote, map(str, folders))):
+        options = f"lowerdir=lower{number},upperdir=upper{number},workdir=work{number},userxattr"
+        steps += [f"{_program('mkdir')} lower{number} upper{number} work{number}"]
+        steps += [f"{mount} --rbind {folder} lower{number}", f"{mount} -t overlay -o {options} overlay {folder}"]
+    unshare = [_program("unshare"), "--user", "--map-root-user", "--mount"]
+    return [*unshare, "/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
+
+
+@cache
+def _can_overlay(folder: Path) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = [*_overlays([folder], Path(scratch, "tmp")), *_bwrap(True), "true"]
+        return folder.is_dir() and Path(trial[0]).exists() and not subprocess.run(trial, capture_output=True).returncode
+
+
+def _mounts(access: Access, overlaid: list[Path]) -> Arguments:
     repo, checkout = access.repo, access.checkout
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
     for path in access.readable:
@@ -47,37 +105,67 @@ def _mounts(access: Access) -> Iterator[str | Path]:
     # At the checkout's own path, editable installs and absolute paths reach the candidate.
     # This also covers .git, the DVC cache, the study's folder and the other nodes.
     yield from ("--bind", checkout, repo)
-    names = [name for name in access.read_only if (checkout / name).exists() and not (checkout / name).is_symlink()]
-    # A mount point can't be renamed, so nothing can be put in a protected file's place.
-    for folder in sorted({parent for name in names for parent in PurePosixPath(name).parents[:-1]}):
+    names = [
+        name for name in access.read_only if untrusted.status(checkout, name) and not (checkout / name).is_symlink()
+    ]
+    # A mount point can't be renamed, so nothing can be put in the place of a protected file or an input.
+    fixed = [*names, *access.inputs]
+    for folder in sorted({parent for name in fixed for parent in PurePosixPath(name).parents[:-1]}):
         yield from ("--bind", checkout / folder, repo / folder)
     for name in names:
         yield from ("--ro-bind", checkout / name, repo / name)
     inputs = {repo / name: (repo / name).resolve() for name in access.inputs}
     for path, real in inputs.items():
         yield from ("--ro-bind-try", real, path)
-    for path in access.writable:
-        yield from ("--bind", path, path) if access.keeps_writes else _throw_away(path)
-    for real in sorted(filter(Path.exists, set(access.denied)), reverse=True):
-        places = [path / real.relative_to(source) for path, source in inputs.items() if real.is_relative_to(source)]
-        if not real.is_relative_to(repo):
-            places += [] if repo.is_relative_to(real) else [real]
-        for place in places:
-            yield from _mask(place, real.is_dir())
-        if not places and repo in real.parents and (twin := checkout / real.relative_to(repo)).exists():
-            yield from _mask(real, twin.is_dir())
-    if (checkout / ".git").is_file():
-        yield from _mask(repo / ".git", is_folder=False)
+    for path in (path for path in access.writable if not path.is_relative_to("/dev")):
+        yield from ("--bind", path, path) if access.keeps_writes or path in overlaid else _throw_away(path)
+    yield from _hide(access, inputs)
 
 
-def _mask(path: Path, is_folder: bool) -> tuple[str | Path, ...]:
-    return ("--tmpfs", path) if is_folder else ("--ro-bind", "/dev/null", path)
+def _hide(access: Access, inputs: dict[Path, Path]) -> Arguments:
+    repo, denied = access.repo, {path for path in access.denied if path.exists()}
+    places = {
+        path / real.relative_to(source): real
+        for real in denied
+        for path, source in inputs.items()
+        if real.is_relative_to(source)
+    }
+    # A shared folder that holds hidden files shows only what it holds now, so one added meanwhile stays out of sight.
+    frozen = {place.parent: real.parent for place, real in places.items() if place not in inputs}
+    for folder, real in sorted(frozen.items()):
+        is_shown = not any(folder.is_relative_to(place) for place in places)
+        if is_shown and not any(real.is_relative_to(path) for path in access.writable):
+            yield from _freeze(folder, real, denied)
+    places |= {real: real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)}
+    for place, real in sorted(places.items(), reverse=True):
+        yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", "/dev/null", place)
+    if untrusted.is_file(access.checkout, ".git"):
+        yield from ("--ro-bind", "/dev/null", repo / ".git")
 
 
-def _throw_away(path: Path) -> Iterator[str | Path]:
-    """A held-out run reads what is there and may add to it, but no executor ever sees what it added."""
-    if path.is_dir():
-        yield from ("--tmpfs", path)
-    for entry in sorted(path.iterdir()) if path.is_dir() else [path]:
-        if not entry.is_symlink():  # an executor may have made it, and it would be followed outside the sandbox
-            yield from ("--ro-bind-try", entry, entry)
+def _freeze(folder: Path, real: Path, denied: set[Path]) -> Arguments:
+    if len(entries := sorted(real.iterdir())) <= _MOST_LISTED:
+        yield from ("--tmpfs", folder)
+        for entry in entries:
+            if entry.is_symlink():
+                yield from ("--symlink", entry.readlink(), folder / entry.name)
+            elif entry in denied and not entry.is_dir():
+                yield from ("--ro-bind", "/dev/null", folder / entry.name)
+            else:
+                yield from ("--ro-bind-try", entry, folder / entry.name)
+        yield from ("--remount-ro", folder)
+
+
+def _throw_away(path: Path) -> Arguments:
+    """Without overlays: what is there is read-only, without its pipes, and what is added at the top is lost."""
+    if not path.is_dir():
+        yield from ("--ro-bind", path, path)
+        return
+    yield from ("--tmpfs", path)
+    for parent, folders, files in os.walk(path):
+        for entry in (Path(parent, name) for name in [*folders, *files]):
+            is_plain = entry.is_file() or entry.is_dir()
+            if entry.is_symlink():  # an executor may have made it, and it would be followed outside the sandbox
+                continue
+            if entry.parent == path or not is_plain:
+                yield from ("--ro-bind-try", entry if is_plain else "/dev/null", entry)

@@ -7,7 +7,7 @@ from pathlib import Path
 from arbor import bundled
 from arbor.config import Config
 from arbor.lab.compute.processes import STUDY_MARK
-from arbor.secrets import looks_secret, secret_values
+from arbor.secrets import Secrets, looks_secret
 
 
 def trusted_environment(config: Config) -> dict[str, str]:
@@ -30,11 +30,9 @@ def trusted_environment(config: Config) -> dict[str, str]:
     }
 
 
-def confined_environment(config: Config, study_id: str) -> dict[str, str]:
+def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dict[str, str]:
     """For agents' commands and evaluations: no secret, unless the task names it."""
-    secrets, named = set(secret_values(config)), {*config.task.env, *config.task.vars}
-    everything = trusted_environment(config)
-    secret_names = {name for name, value in everything.items() if looks_secret(name) or value in secrets}
-    kept = {name: value for name, value in everything.items() if name not in secret_names - named}
-    to_redact = sorted(name for name in secret_names & named if everything[name] in secrets)
-    return kept | {STUDY_MARK: study_id, "ARBOR_REDACT": ",".join(to_redact), "PYTHONUNBUFFERED": "1"}
+    everything, named = trusted_environment(config), {*config.task.env, *config.task.vars}
+    withheld = {name for name, value in everything.items() if looks_secret(name) or value in secrets.values} - named
+    kept = {name: value for name, value in everything.items() if name not in withheld}
+    return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}

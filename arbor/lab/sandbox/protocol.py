@@ -1,8 +1,11 @@
 """What a sandbox is asked to enforce, in terms that belong to none of them."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,25 @@ class Access:
 
 
 class Sandbox(Protocol):
+    name: str
     sealed: bool  # it enforces `Access`
     mounts: bool  # commands see the checkout at the path of `repo`, with the inputs in place. If not, those are links
 
     def wrap(self, access: Access, command: str) -> str:
-        """Shell text that runs the command, which is shell text too, from a working folder in the checkout."""
+        """A shell script that runs the command, which is shell text too, at the top of the checkout.
+
+        It must be started from another folder, and ends only when all that the command started has ended.
+        """
+
+    def limits(self, network: bool) -> list[str]:
+        """What it can't enforce on this machine, in a sentence each."""
 
 
 class Unsealed:
-    sealed = mounts = False
+    name, sealed, mounts = "none", False, False
 
     def wrap(self, access: Access, command: str) -> str:
-        return command
+        return f"cd {shlex.quote(str(access.checkout))} && exec {command}\n"
+
+    def limits(self, network: bool) -> list[str]:
+        return []  # every view of such a study says that it is not sealed

@@ -24,8 +24,9 @@ async def measure_baseline(study: Study) -> None:
             study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction))
         await study.gate.settle_trunk()
     except LabError as error:
+        landlocked = study.lab.sandbox.sealed and not study.lab.sandbox.mounts
         whole, public = (
-            f"The baseline has no score, so nothing was spent: {text}{_hint(text)}"
+            f"The baseline has no score, so nothing was spent: {text}{_hint(text, landlocked)}"
             for text in (str(error), error.public)
         )
         raise UsageError(whole, public=public) from None
@@ -45,12 +46,18 @@ def _check_experiment_time(study: Study) -> None:
         )
 
 
-def _hint(error: str) -> str:
+def _hint(error: str, landlocked: bool) -> str:
     if "Read-only file system" in error:
         return (
             "\nEvaluations can't write to ignored inputs, protected files or outside the repository. "
             "Unless task.data is set, every ignored file counts as an input: delete an output that your own run "
             "left, or list the real inputs in task.data. A folder elsewhere goes in sandbox.writable."
+        )
+    if "Permission denied" in error and landlocked:
+        return (
+            "\nUnder Landlock, commands write only to their checkout, $TMPDIR and sandbox.writable, and held-out runs "
+            "not even to the last. Multiprocessing needs sandbox.writable=[/dev/shm]. Your own checkout can't be read, "
+            "so use relative paths, and give an editable install that isn't found its folder in task.vars.PYTHONPATH."
         )
     if "No such file" in error or "not found" in error or "Permission denied" in error:
         return "\nEvaluations see committed files and task.data. Only test and final runs see task.hidden."

@@ -34,4 +34,4 @@ async def _dry_run(settings: Settings, repeats: int) -> DryRun:
                 if (run := await study.measurer.repeat(root, split, "trunk")).score is None:
                     raise UsageError(f"On {split}, with ARBOR_SEED={run.seed}, {run.error}")
         runs, lab = {split: root.runs(split) for split in splits}, study.lab
-        return DryRun(runs, study.tree.direction, lab.sandbox.sealed, lab.policy.protected_patterns, study.gate.cost())
+        return DryRun(runs, study.tree.direction, lab.sandbox.sealed, lab.protection.patterns, study.gate.cost())

@@ -8,7 +8,7 @@ from pathlib import Path
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import run_logged, tail, trusted_environment
-from arbor.secrets import redactor
+from arbor.secrets import Secrets
 from arbor.tree import Session
 
 
@@ -26,13 +26,14 @@ async def run_trusted(
     name: str, command: str, config: Config, session: Session, env: dict[str, str], say: Callable[[str], None]
 ) -> None:
     repo, log = session.repo, session.path / f"{name}.log"
+    log.unlink(missing_ok=True)
     limits = {"ARBOR_MAX_CYCLES": str(config.coordinator.max_cycles), "ARBOR_MAX_REPEATS": str(config.gate.max_repeats)}
     exit_code = await run_logged(
         [shutil.which("bash") or "/bin/sh", "-c", command],
         cwd=repo,
         env=trusted_environment(config) | limits | {"WORKSPACE_DIR": str(repo)} | env,
         log=log,
-        redact=redactor(config),
+        redact=Secrets.of(config, repo),
     )
     if exit_code:
         failure = f"{name} exited with code {exit_code}."

@@ -6,6 +6,7 @@ from contextlib import ExitStack, asynccontextmanager, closing
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import get_args
 
 from arbor.agents.roles import Idea
 from arbor.config import Settings
@@ -15,13 +16,13 @@ from arbor.errors import LabError, UsageError
 from arbor.lab import Git, Lab, choose_sandbox, keeping_ref, preflight, remove_tree, repository_lock, scaffold
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.repo.policy import is_within
-from arbor.secrets import redactor
+from arbor.secrets import Secrets
 from arbor.study.lifecycle import hooks, resuming
 from arbor.study.lifecycle.baseline import measure_baseline
 from arbor.study.lifecycle.closing import restore_refs
 from arbor.study.lifecycle.lessons import earlier_lessons
 from arbor.study.study import Study
-from arbor.tree import ROOT, SESSIONS, Ledger, Listener, Session, events as ev
+from arbor.tree import ROOT, SESSIONS, Ledger, Listener, Session, Split, events as ev
 
 
 @asynccontextmanager
@@ -37,7 +38,7 @@ async def start(
     choose_sandbox(config)  # a refusal comes before task.prepare has run
     session = _new_session(repo, name)
     with ExitStack() as stack:
-        ledger = stack.enter_context(closing(Ledger(session, redactor(config), listener)))
+        ledger = stack.enter_context(closing(Ledger(session, Secrets.of(config, session.repo), listener)))
         if ledger.length:
             raise UsageError(f"Study {session.name} exists. Add --resume, or choose another --run-name.")
         stack.enter_context(traces := ExitStack())
@@ -63,9 +64,9 @@ async def reopen(
 ) -> AsyncIterator[Study]:
     config = settings.config
     with ExitStack() as stack:
-        ledger = stack.enter_context(closing(Ledger(session, redactor(config), listener)))
+        ledger = stack.enter_context(closing(Ledger(session, Secrets.of(config, session.repo), listener)))
         tree, started = ledger.tree, ledger.tree.started
-        resuming.check_unchanged(tree, config)
+        resuming.check_unchanged(tree, config, ledger.redact)
         kill_marked(STUDY_MARK, started.id)
         lab = stack.enter_context(closing(Lab(config, session, started.id, started.base, started.private_files)))
         resuming.check_scripts(lab)
@@ -106,7 +107,8 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
     elsewhere = settings.invocation and settings.invocation.config_file
     private_files = settings.private_files + ([str(elsewhere)] if elsewhere and repo not in elsewhere.parents else [])
     lab = stack.enter_context(closing(Lab(config, session, study_id, base, private_files)))
-    ledger.keep = lab.experiments.keep
+    ledger.keep, ledger.redact = lab.experiments.keep, lab.redact  # task.prepare may have written a .env
+    _check_outputs(lab)
     _check_held_out_exists(lab)
     ledger.add(
         ev.Started(
@@ -125,9 +127,18 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
     )
     if lab.slots.share_gpus:
         said.append("There are fewer GPUs than slots, so slots share them. Lower coordinator.parallel to avoid that.")
-    for text in [*settings.notices_for(driver), *said]:
+    for text in [*settings.notices_for(driver), *lab.sandbox.limits(config.sandbox.network), *said]:
         ledger.note(text)
     return Study(lab, ledger)
+
+
+def _check_outputs(lab: Lab) -> None:
+    """An output that covers a file of the scorer's would put the candidate's in its place."""
+    task, policy = lab.config.task, lab.policy
+    scorers = [*filter(lab.protection.is_protected, policy.tracked), *policy.masked(), *lab.protection.scripts]
+    for name in {name for split in get_args(Split) for name in task.outputs(split)}:
+        if any(is_within(path, [name]) or is_within(name, [path]) for path in scorers):
+            raise UsageError(f"task.eval.outputs: {name} covers protected or held-out files. Name only what is made.")
 
 
 def _check_held_out_exists(lab: Lab) -> None:
@@ -157,7 +168,7 @@ async def _ready(study: Study) -> None:
     """Every step can be done again, so a study killed anywhere comes back to the same state."""
     tree, config, lab = study.tree, study.config, study.lab
     try:
-        (study.session.path / "config.yaml").write_text(lab.redact(to_yaml(config.without_secrets())), encoding="utf-8")
+        (study.session.path / "config.yaml").write_text(to_yaml(tree.config), encoding="utf-8")
         await study.gate.retake_lost_runs()
         if not tree.cycles:
             await measure_baseline(study)

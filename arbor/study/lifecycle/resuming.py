@@ -1,5 +1,6 @@
 """What a stored study resumes with, and what may not change."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,6 +14,8 @@ from arbor.config.loading.layer import Layer
 from arbor.config.loading.overrides import command_line
 from arbor.errors import UsageError
 from arbor.lab import Lab
+from arbor.secrets import Secrets
+from arbor.text import REDACTED, each_text
 from arbor.tree import Tree
 
 
@@ -20,7 +23,8 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     """The first command's settings, from today's files, with what was typed this time on top."""
     repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())
     if not tree.invocation:  # made through the API, from a config object
-        return Settings(build([Layer.of(tree.config, "the stored study"), command_line(typed.overrides)]), repo)
+        layers = [Layer.of(tree.config, "the stored study"), command_line(typed.overrides)]
+        return _with_secrets(Settings(build(layers), repo))
     before = Invocation(**tree.invocation)
     cwd = repo.parents[1] if tree.config["task"]["example"] else repo  # the repository may have moved
     if (file := before.config_file) and file.is_relative_to(before.cwd):
@@ -29,29 +33,46 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     now = Invocation(
         cwd=cwd, overrides=overrides, config_file=typed.config_file or file, goal=typed.goal or before.goal
     )
-    return replace(compose(now), repo=repo)
+    return _with_secrets(replace(compose(now), repo=repo))
+
+
+def _with_secrets(settings: Settings) -> Settings:
+    """A secret that was typed is not stored. One of task.vars may come from the environment instead."""
+    config = settings.config
+    exported = {name: os.environ.get(name, value) for name, value in config.task.vars.items() if REDACTED in value}
+    config = config.model_copy(update={"task": config.task.model_copy(update={"vars": config.task.vars | exported})})
+    for key, value in keys.leaves(config.without_secrets()):
+        if REDACTED in str(value) and key[0] != "ideas" and key != ("task", "goal"):
+            cure = f"Export {key[-1]}, or give" if key[:2] == ("task", "vars") else "Give"
+            raise UsageError(f"{keys.dotted(key)} held a secret, which is never stored. {cure} it again as key=value.")
+    return replace(settings, config=config)
 
 
 def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
     """An agent may raise a budget, and nothing else. It can edit files too, so only their budgets are taken."""
     plain, wanted = stored_settings(tree), stored_settings(tree, Invocation(cwd=Path(), overrides=overrides))
-    for key, was, now in _changes(plain.config.without_secrets(), wanted.config):
+    for key, was, now in _changes(plain.config.without_secrets(), wanted.config, str):
         if keys.on_resume(key) is not OnResume.BUDGET or (now or inf) < (was or inf) or now == 0:
             raise UsageError(f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget.")
-    kept = {key: was for key, was, _ in _changes(tree.config, wanted.config) if keys.on_resume(key) is OnResume.FREE}
+    changes = _changes(tree.config, wanted.config, Secrets.of(wanted.config, wanted.repo))
+    kept = {key: was for key, was, _ in changes if keys.on_resume(key) is OnResume.FREE}
     data = keys.values(wanted.config.without_secrets()) | kept | {("llm", "api_key"): wanted.config.llm.api_key}
     news = [keys.dotted(key) for key in kept if key[0] not in ("llm", "strategist")]
     notices = [f"{name} has changed in a file, and has no effect until the user resumes the study." for name in news]
     return replace(wanted, config=Config.model_validate(keys.nested(data)), notices=notices)
 
 
-def _changes(stored: dict[str, Any], config: Config) -> Iterator[tuple[keys.Key, Any, Any]]:
-    now = keys.values(config.without_secrets())
-    return ((key, was, now[key]) for key, was in keys.values(stored).items() if was != now[key])
+def _changes(
+    stored: dict[str, Any], config: Config, redact: Callable[[str], str]
+) -> Iterator[tuple[keys.Key, Any, Any]]:
+    """A secret may change. A study from before task.eval.outputs may take it up, as the bundled tasks' do."""
+    before, now = (keys.values(each_text(data, redact)) for data in (stored, config.without_secrets()))
+    older = [] if "outputs" in stored["task"]["eval"] else [("task", "eval", "outputs")]
+    return ((key, was, now[key]) for key, was in before.items() if was != now[key] and key not in older)
 
 
-def check_unchanged(tree: Tree, config: Config) -> None:
-    for key, was, now in _changes(tree.config, config):
+def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) -> None:
+    for key, was, now in _changes(tree.config, config, redact):
         if keys.on_resume(key) is OnResume.FIXED:
             change = f"{keys.dotted(key)} has changed since study {tree.run} began"
             cure = "so its scores could not be compared. Put it back, or start a new study."
@@ -59,7 +80,7 @@ def check_unchanged(tree: Tree, config: Config) -> None:
 
 
 def check_scripts(lab: Lab) -> None:
-    scripts = [f":(literal){path}" for path in lab.policy.scripts]
+    scripts = [f":(literal){path}" for path in lab.protection.scripts]
     if scripts and (changed := lab.git.paths("diff", "--name-only", lab.base, "--", *scripts)):
         raise UsageError(
             f"The evaluator ({changed[0]}) has changed since study {lab.session.name} began, and the study would "

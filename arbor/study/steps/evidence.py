@@ -3,6 +3,7 @@
 import asyncio
 from itertools import takewhile
 from statistics import fmean
+from typing import get_args
 
 from arbor.config import Config
 from arbor.errors import NoScore
@@ -83,9 +84,12 @@ class Gatekeeper:
 
     async def _contest(self, node: Node) -> Verdict:
         while True:
+            await self._measurer.refresh(self._split, self._tree.trunk, node)
             runs = self._runs(node, "contest")
             if broken := [found for run in runs for found in violations(self._task.guards, run.metrics)]:
                 return Verdict(merge=False, reason=f"on {self._split}, {broken[0]}")
+            if runs and await self._has_other_examples(node):
+                return Verdict(merge=False, reason=f"on {self._split}, it was not scored on the same examples as trunk")
             step = self._rule.judge(self._evidence(node)) if runs else "candidate"
             if isinstance(step, Verdict):
                 return step
@@ -95,6 +99,17 @@ class Gatekeeper:
                 await self._run_again(self._tree.trunk, "trunk")  # if trunk fails too, the fault is not the node's
                 return Verdict(merge=False, reason=f"on {self._split}, {run.error}")
 
+    async def _has_other_examples(self, node: Node) -> bool:
+        """Where trunk is always scored on the same examples, a candidate must be too."""
+        trunk, examples = self._tree.trunk, self._ledger.session.examples
+        theirs = [frozenset(examples(run) or ()) for run in self._runs(node, "contest")]
+        for run in trunk.runs(self._split):  # format 1 can't tell a lost file from one that there never was
+            if trunk.code and run.files is None and theirs[0] and not examples(run):
+                await self._measurer.retake(run, trunk.code)
+        ours = [frozenset(examples(run) or ()) for run in [*self._runs(trunk, "contest"), *self._runs(trunk, "trunk")]]
+        is_fixed = len(set(ours)) == 1 and ours[0] and (len(ours) > 1 or self._rule.fixed_seed)
+        return bool(is_fixed) and set(theirs) != set(ours)
+
     def cost(self) -> str:
         seconds = fmean(run.seconds for run in self._tree.root.runs(self._split))
         return self._rule.cost(self._evidence(), seconds)
@@ -103,6 +118,8 @@ class Gatekeeper:
         try:
             async with asyncio.timeout(seconds):
                 await self._confirm()
+                for split in get_args(Split):  # the result compares these two
+                    await self._measurer.refresh(split, self._tree.root, self._tree.trunk)
         except TimeoutError:
             self._ledger.note("No time was left to score the final split. Resume with a larger budget.time.")
         except NoScore as error:

@@ -20,7 +20,7 @@ class Merging:
         if (
             node.phase == "decide"
             and not node.verdict
-            and self._scoring.passes_dev(node)
+            and await self._scoring.passes_dev(node)
             and await self._catch_up(node)
         ):
             verdict, contest = await self._gate.judge(node)
@@ -45,12 +45,12 @@ class Merging:
         if troubles := conflicts or snapshot.objections:
             scoring.end(node, "done", f"it conflicts with trunk again, in {', '.join(troubles)}")
             return False
-        run = await scoring.on_dev(node, snapshot.code)
-        if shortfall := run.error if run.score is None else scoring.shortfall(run.score, run.metrics, trunk):
+        run, shortfall = await scoring.with_trunk(node, snapshot.code)
+        if shortfall:
             scoring.end(node, "done", f"better alone, but once merged with trunk ({trunk.id}), {shortfall}")
             return False
         await scoring.record(node, run, merged=snapshot.code)
-        return scoring.passes_dev(node)
+        return await scoring.passes_dev(node)
 
     async def promote_winner(self) -> None:
         """There is at most one, since no node is judged while another waits to be merged."""

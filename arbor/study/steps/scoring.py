@@ -23,7 +23,7 @@ class Scoring:
         """The node ends here unless it beat its trunk."""
         run, problem = (None, node.problem) if node.void else await self._screen_in_time(node)
         await self.record(node, None if problem else run, problem)
-        self.passes_dev(node)
+        await self.passes_dev(node)
 
     async def _screen_in_time(self, node: Node) -> tuple[Measurement | None, str]:
         assert node.code
@@ -51,6 +51,7 @@ class Scoring:
                 scores = f"{number(run.score)} against trunk's {number(bar)}"
                 return run, f"stopped at the {stage} stage: {scores}, more than {limits.tolerance:g}% behind"
         run = await self.on_dev(node, code)
+        await self._measurer.refresh("dev", self._tree.started_from(node))
         return run, _failure(run) if run.score is None else ""
 
     async def record(self, node: Node, run: Measurement | None, problem: str = "", merged: Code | None = None) -> None:
@@ -66,27 +67,36 @@ class Scoring:
         patch = experiments.diff(base, code.commit)
         (node_dir / "diff.patch").write_text(patch and patch + "\n", encoding="utf-8", errors="replace")
         row = await experiments.table_row(commit) if run else {}
-        if run and row.get(metric) != run.score:
+        if isinstance(row, str):
+            row, problem = {}, f"DVC can't read its commit: {row}"
+        elif run and row.get(metric) != run.score:
             raise LabError(f"DVC's experiment table has {row} for {name}, not the score that was measured")
         where = {"code": code, "base": base, "commit": commit, "branch": branch, "experiment": name}
         self._ledger.add(ev.Recorded(node=node.id, dev=row.get(metric), metrics=row, problem=problem, **where))
 
-    def shortfall(self, score: float, metrics: Mapping[str, float | bool], trunk: Node) -> str:
+    async def with_trunk(self, node: Node, merged: Code) -> tuple[Measurement, str]:
+        """The dev run of a node's code merged with today's trunk, and why it doesn't reach the gate, if it doesn't."""
+        run, trunk = await self.on_dev(node, merged), self._tree.trunk
+        await self._measurer.refresh("dev", trunk)
+        return run, run.error if run.score is None else self._shortfall(run.score, run.metrics, trunk)
+
+    def _shortfall(self, score: float, metrics: Mapping[str, float | bool], trunk: Node) -> str:
         """Why this dev result doesn't reach the gate, or nothing."""
         assert trunk.dev is not None
         if self._rule.screens_on_dev and self._tree.objective.gain(trunk.dev, score) <= 0:
             return f"dev {number(score)} doesn't beat trunk's {number(trunk.dev)}"
         return "; ".join(f"on dev, {broken}" for broken in violations(self._config.task.guards, metrics))
 
-    def passes_dev(self, node: Node) -> bool:
+    async def passes_dev(self, node: Node) -> bool:
         """If it doesn't, it ends."""
         trunk = self._tree.started_from(node)
+        await self._measurer.refresh("dev", *([] if node.dev is None else [trunk, node]))
         assert node.code and trunk.code
         if node.dev is None:
             self.end(node, "failed", node.problem)
         elif trunk.code.tree == node.code.tree:
             self.end(node, "done", "it changes nothing on trunk")
-        elif shortfall := self.shortfall(node.dev, node.metrics, trunk):
+        elif shortfall := self._shortfall(node.dev, node.metrics, trunk):
             self.end(node, "done", shortfall)
         return node.status == "running"
 

@@ -31,6 +31,9 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
             outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
             runs = len(tree.nodes[run.node].runs(run.split))
             return f"{who} {run.split} {outcome}" + (f" (run {runs})" if runs > 1 and run.score is not None else "")
+        case ev.Surveyed() if len(tree.inputs) > 1:
+            names = f" ({one_line(', '.join(event.changed), 300)})" if event.changed else ""
+            return f"The data or the installed packages have changed{names}, so trunk is measured afresh."
         case ev.Steered():
             return f"Steering: {one_line(event.text, 200)}"
         case ev.Paused():

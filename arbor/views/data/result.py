@@ -113,10 +113,15 @@ def _headline(tree: Tree, found: tuple[Split, Gain] | None) -> str:
 
 def warnings(tree: Tree) -> list[str]:
     """What weakens every score of the study."""
+    scorer = tree.config["task"]["eval"]
     found = {
         tree.damage: tree.damage,
         wording.NOT_SEALED: not tree.sealed,
         wording.RESTS_ON_DEV: gate_split(tree) == "dev",
+    }
+    found |= {
+        wording.SHARED_CHECKOUT: scorer["produce"] and not scorer.get("outputs"),
+        wording.INPUTS_CHANGED: tree.inputs[1:],
     }
     return [text for text, holds in found.items() if holds]
 

@@ -20,6 +20,14 @@ NOT_SEALED = (
     "Held-out data was not sealed: commands ran without the sandbox, so an agent could have read it. "
     "To seal it, install bubblewrap, leave `sandbox` on, and check with `arbor doctor`."
 )
+SHARED_CHECKOUT = (
+    "The scorer runs among the candidate's files, so code of the candidate's that it imports or runs could read the "
+    "labels. Name what `produce` makes in `task.eval.outputs`, and the scorer gets nothing else."
+)
+INPUTS_CHANGED = (
+    "The data or the installed packages changed during the study. Each comparison had the same on both sides, but "
+    "earlier nodes' scores, and those in DVC's experiments, are from before."
+)
 NO_COMPANION = "The companion needs a model. Set one with `arbor setup`."
 RESTS_ON_DEV = (
     "Merges rest on dev, the split that the search could see, so gains may not carry over to new data. "
