@@ -18,7 +18,7 @@ STOP_REASONS: dict[StopReason, str] = {
 }
 NOT_SEALED = (
     "Held-out data was not sealed: commands ran without the sandbox, so an agent could have read it. "
-    "To seal it, install bubblewrap, leave `sandbox` on, and check with `arbor doctor`."
+    "To seal it, leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock."
 )
 SHARED_CHECKOUT = (
     "The scorer runs among the candidate's files, so code of the candidate's that it imports or runs could read the "
