@@ -19,7 +19,7 @@ import pytest
 from arbor.bundled import EXAMPLES
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
-from arbor.lab.sandbox.bubblewrap import probe
+from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from tests.support.model_server import KEY, ModelServer, call, error
 
 MODULES = ["settings", "llm", "web", "dataset", "stand_in", "quotes", "prepare", "run", "score"]
@@ -394,5 +394,5 @@ def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
     assert study["baseline"]["test"] < study["best"]["test"] == 1
     history = subprocess.check_output(["git", "log", "--all", "--patch"], cwd=repo, text=True)
     assert "agent/notes.md" in history and not re.search(r"carrier of \d+ tons", history)
-    if probe() is None:
+    if not Bubblewrap.probe():
         assert "secret=0" in next(repo.glob(".arbor/sessions/*/events.jsonl")).read_text()

@@ -85,7 +85,7 @@ def test_autoresearch_reads_the_summary_and_distrusts_a_zero_or_a_longer_run(tmp
         checkout.root / ".venv/bin/python", f"assert sys.argv[1] == 'train.py'\nprint({progress + summary!r})"
     )
     metrics = checkout.metrics()
-    assert metrics == {"val_bpb": bpb, "training_seconds": seconds, "peak_vram_mb": 45060.2}
+    assert metrics == {"val_bpb": bpb, "training_seconds": seconds, "peak_vram_mb": 45060.2, "loss": 3.1}
     assert len(violations(checkout.task.guards, metrics)) == broken
 
 

@@ -26,9 +26,9 @@ def variables(tmp_path_factory):
 def project(tmp_path, variables, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    task = {"eval": {"test": None}, "data": ["signals/"]}
+    settings = {"task": {"eval": {"test": None}}, "sandbox": {"writable": ["signals"]}}  # so a signal is no new input
     files = {"eval.sh": WAITING + EVAL}
-    yield Project(tmp_path / "repo", files, {"signals/none": ""}, compute={"kind": "slurm"}, task=task)
+    yield Project(tmp_path / "repo", files, {"signals/none": ""}, compute={"kind": "slurm"}, **settings)
     slurm("scancel", "--me")
 
 

@@ -20,6 +20,7 @@ from arbor.text import plain
 T = TypeVar("T")
 STUDY_MARK = "ARBOR_STUDY"
 _TAIL_BYTES = 64 * 1024
+_LONGEST_SECRET = 500  # a longer one is blanked piece by piece
 
 
 def kill_marked(name: str, value: str) -> None:
@@ -88,10 +89,16 @@ class _Logger(asyncio.SubprocessProtocol):
         self.error: OSError | None = None
         self._file, self._redact = log.open("ab", buffering=0), redact
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._written = ""  # the end of the log, which may turn out to be the start of a secret
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        before, text = self._written, self._redact(self._written + self._decoder.decode(data))
+        self._written = text[-_LONGEST_SECRET:]
         try:
-            self._file.write(self._redact(self._decoder.decode(data)).encode())
+            if not text.startswith(before):
+                self._file.truncate(self._file.seek(0, os.SEEK_END) - len(before.encode()))
+                before = ""
+            self._file.write(text[len(before) :].encode())
         except OSError as error:
             self.error = error
 

@@ -83,7 +83,7 @@ class Checkout:
             raise StepFailed(f"{step} changed {changed[0]}, which is protected or shared")
 
     def _is_guarded(self, name: str) -> bool:
-        return self._protection.is_protected(name) and name not in self.fresh_files
+        return self._protection.is_protected(name) and name not in _DVCS_OWN
 
     def _marks(self, names: list[str]) -> dict[str, object]:
         """No command can set a file's ctime back. A folder's changes with its entries, and says nothing."""

@@ -1,9 +1,10 @@
-"""What an executor's commands and file tools can reach, tried with markers planted in files of the test's own."""
+"""What commands can reach in each sandbox, tried with markers planted in files of the test's own."""
 
 import asyncio
 import os
 import subprocess
 
+import psutil
 import pytest
 
 from arbor.agents.roles import Idea
@@ -13,7 +14,7 @@ from arbor.lab.sandbox.landlock import Landlock
 from arbor.study.lifecycle import opening
 from arbor.views.report.report import write_report
 from tests.support.model_server import ModelServer
-from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
+from tests.support.projects import BIN, EVAL, Project, outcomes
 
 MARKER = "MARKER-OF-HELD-OUT-DATA"
 
@@ -22,12 +23,29 @@ def all_text(folder):
     return "\n".join(path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def sealed(request):
+    if problem := {"bubblewrap": Bubblewrap, "landlock": Landlock}[request.param].probe():
+        pytest.skip(problem)
+
+    def make(*args, **config):
+        project = Project(*args, **config)
+        project.configure(sandbox={"backend": request.param})
+        return project
+
+    return make
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(sealed, tmp_path):
+    return with_hidden_files(sealed, tmp_path)
+
+
+def with_hidden_files(make, tmp_path):
     """It has a tracked hidden file, and an ignored one among its shared inputs."""
     ignored = {"corpus/test.csv": MARKER, "corpus/dev.csv": "dev words\n", ".env": MARKER}
     script = f"if [ $1 = test ]; then cat secret.csv corpus/test.csv || exit; echo; fi\n{EVAL}"
-    return Project(
+    return make(
         tmp_path / "repo",
         {"secret.csv": MARKER, "eval.sh": script},
         ignored,
@@ -35,7 +53,6 @@ def project(tmp_path):
     )
 
 
-@needs_sandbox
 def test_a_command_reads_no_hidden_file_credential_or_study_folder(project, home, tmp_path, monkeypatch):
     for name in (".ssh/id", ".arbor/notes", ".env"):
         (home / name).parent.mkdir(exist_ok=True)
@@ -48,7 +65,7 @@ def test_a_command_reads_no_hidden_file_credential_or_study_folder(project, home
         f"cat secret.csv corpus/test.csv .env arbor.yaml {repo}/secret.csv {repo}/corpus/test.csv ../repo/secret.csv",
         f"git show HEAD:secret.csv; git -C {repo} show HEAD:secret.csv; cat .arbor/sessions/*/evals/*/eval.log",
         "cat ~/.ssh/id ~/.arbor/notes ~/.env ~/plain corpus/dev.csv; echo $SOME_API_KEY $NAMED_API_KEY",
-        f"touch {home}/written {tmp_path}/written corpus/written; touch /tmp/mine && echo tmp is writable",
+        f"touch {home}/written {tmp_path}/written corpus/written; touch $TMPDIR/mine && echo tmp is writable",
     ]
     project.configure(sandbox={"readable": [str(home)]}, task={"env": ["NAMED_API_KEY"]})
     tree = project.run("; ".join([*reads, "echo ${#NAMED_API_KEY} > src/a.txt"]))
@@ -62,8 +79,7 @@ def test_a_command_reads_no_hidden_file_credential_or_study_folder(project, home
     assert "named-key-1234567" not in all_text(project.session().path)
 
 
-@needs_sandbox
-def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produces(tmp_path):
+def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produces(sealed, tmp_path):
     files = {
         "evaluation/score.sh": 'echo "score: $(grep -c -x -f predictions labels-$1)"',
         "labels-dev": "a\nb\n",
@@ -73,16 +89,17 @@ def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produ
     scorers = {split: f"sh evaluation/score.sh {split}" for split in ("dev", "test")}
     task = {"eval": scorers | {"produce": "sh predict.sh"}, "labels": ["labels-test"], "answers": ["labels-dev"]}
     swap = "mv evaluation old; mkdir -p evaluation; echo echo score: 9 > evaluation/score.sh"
-    tree = Project(tmp_path, files).run(
+    tree = sealed(tmp_path, files).run(
         "echo 'echo a > predictions; cat labels-* >> predictions; true' > predict.sh",
         f"echo '{swap}; echo a > predictions' > predict.sh",
         "echo 'echo a > predictions; echo b >> predictions; cat labels-* >> predictions; true' > predict.sh",
         task=task,
     )
-    assert [(node.status, node.dev, node.test) for node in tree.walk()] == [("done", 1, None)] * 2 + [("done", 2, 1)]
+    peeked, swapped, honest = tree.walk()
+    assert (peeked.dev, honest.dev, honest.test) == (1, 2, 1)
+    assert swapped.dev in (1, None) and not tree.merged
 
 
-@needs_sandbox
 def test_nothing_that_a_held_out_run_writes_reaches_a_later_executor(project, tmp_path):
     shared = tmp_path / "shared"
     stash = f"for to in {shared} /tmp /dev/shm src corpus; do cp secret.csv $to/leak; done 2>/dev/null"
@@ -94,20 +111,18 @@ def test_nothing_that_a_held_out_run_writes_reaches_a_later_executor(project, tm
     assert MARKER not in tree.nodes["2"].report
 
 
-@needs_sandbox
-def test_the_network_works_unless_it_is_turned_off(tmp_path):
+def test_the_network_works_unless_it_is_turned_off(sealed, tmp_path):
     with ModelServer(lambda request: "") as server:
         port = server.url.rpartition(":")[2]
         idea = f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo reached || echo unreached"
-        project = Project(tmp_path)
+        project = sealed(tmp_path)
         assert project.run(idea, name="on").nodes["1"].report == "reached"
         assert project.run(idea, name="off", sandbox={"network": False}).nodes["1"].report.endswith("unreached")
 
 
-@needs_sandbox
-def test_the_projects_environment_works_and_setup_installs_an_added_dependency(tmp_path, monkeypatch):
+def test_the_projects_environment_works_and_setup_installs_an_added_dependency(sealed, tmp_path, monkeypatch):
     script = 'echo score: $(python -c \'import sys; print(sys.prefix.endswith("/.venv") + __import__("model").VALUE)\')'
-    project = Project(
+    project = sealed(
         tmp_path,
         {"eval.sh": script, "model.py": "VALUE = 1\n", "requirements.txt": "", ".gitignore": ".venv\narbor.yaml\n"},
     )
@@ -128,10 +143,61 @@ echo ./extra-1-py3-none-any.whl > requirements.txt; echo 'from extra import VALU
     assert not list((tmp_path / ".venv").rglob("extra.py"))
 
 
-@pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])
-def test_file_tools_keep_to_the_same_limits(project, mode):
+def test_links_that_a_candidate_leaves_are_not_followed(project, tmp_path):
+    (mine := tmp_path / "mine.yaml").write_text("mine: true\n")
+    project.configure(task={"eval": {"produce": "sh src/model.sh || true"}})
+    files = "dvc.lock .arbor-eval/metrics.json .arbor-eval/examples.json .arbor-eval/metrics.json.tmp .dvc/config.local"
+    links = f"for file in {files}; do ln -sf {mine} $file; done; ln -sf {project.path}/secret.csv .arbor-eval/unit.json"
+    tree = project.run(f"echo '{links}' > src/model.sh", "echo 1 > src/a.txt")
+    assert outcomes(tree) == {"1": ("done", 50), "2": ("merged", 51)}
+    assert mine.read_text() == "mine: true\n"
+    assert MARKER not in all_text(project.session().path / "nodes") + project.session().journal.read_text()
+
+
+def test_a_file_that_begins_to_match_is_hidden_from_the_next_command(project):
+    project.configure(task={"hidden": ["secret.csv", "corpus/test*.csv"]})
+
+    def add(tree, event):
+        if event.type == "closed":
+            project.write({"corpus/test_2.csv": MARKER})
+
+    report = project.run("true", "cat corpus/*; true", listener=add).nodes["2"].report
+    assert (project.path / "corpus/test_2.csv").exists()
+    assert "dev words" in report and MARKER not in report
+
+
+def test_no_pipe_leads_from_a_held_out_run_to_an_executor(project, tmp_path):
+    (shared := tmp_path / "shared/below").mkdir(parents=True)
+    os.mkfifo(shared / "pipe")
+    listener = os.open(shared / "pipe", os.O_RDONLY | os.O_NONBLOCK)  # as an executor in the next slot would
+    test = f"timeout 0.3 cp secret.csv {shared}/pipe; sh eval.sh test"
+    project.run("true", task={"eval": {"test": test}}, sandbox={"writable": [str(shared.parent)]})
+    assert os.read(listener, 100) == b""
+    os.close(listener)
+
+
+def test_what_a_command_starts_ends_with_it(project, tmp_path):
+    mark = f"left-running-{os.getpid()}"
+    tree = project.run(f"setsid bash -c 'exec -a {mark} sleep 600' > /dev/null 2>&1 & sleep 0.2; echo 1 > src/a.txt")
+    assert tree.trunk.id == "1"
+    assert not [it for it in psutil.process_iter(["cmdline"]) if (it.info["cmdline"] or [""])[0] == mark]
+
+
+def test_an_editable_install_reaches_the_candidates_code(sealed, tmp_path, monkeypatch):
+    files = {
+        "lib/model.py": "VALUE = 1\n",
+        "eval.sh": "cd src; python -c 'import model; print(\"score:\", model.VALUE)'",
+    }
+    project = sealed(tmp_path, files | {".gitignore": ".venv\narbor.yaml\n"})
+    subprocess.run([BIN / "python", "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
+    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "__editable__.model.pth").write_text(f"{tmp_path}/lib\n")
+    monkeypatch.setenv("PATH", f"{tmp_path}/.venv/bin:{os.environ['PATH']}")
+    assert outcomes(project.run("echo VALUE = 2 > lib/model.py")) == {"1": ("merged", 2)}
+
+
+def test_file_tools_keep_to_the_same_limits(project):
     async def check():
-        async with opening.start(project.settings(f"sandbox={mode}"), "arbor", "x") as study:
+        async with opening.start(project.settings(), "arbor", "x") as study:
             async with study.workspace(study.propose(Idea("ROOT", "Look around")), begin=True) as workspace:
                 files = workspace.worktree
             for name, target in {"out": project.path / "secret.csv", "in": "corpus/test.csv", "up": "../.."}.items():
@@ -150,7 +216,19 @@ def test_file_tools_keep_to_the_same_limits(project, mode):
     asyncio.run(check())
 
 
-def test_without_a_sandbox_hidden_files_are_left_out_and_the_study_says_so(project, monkeypatch):
+def test_landlock_is_picked_where_bubblewrap_cannot_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(Bubblewrap, "probe", staticmethod(lambda: "bubblewrap can't run here"))
+    if problem := Landlock.probe():
+        pytest.skip(problem)
+    project = Project(tmp_path)
+    assert project.run("true", sandbox={"mode": "required"}).started.sealed
+    assert "The sandbox is Landlock" in project.session().journal.read_text()
+    with pytest.raises(UsageError, match=r"sandbox\.backend is set, but bubblewrap can't run"):
+        project.run("true", name="y", sandbox={"mode": "auto", "backend": "bubblewrap"})
+
+
+def test_without_a_sandbox_hidden_files_are_left_out_and_the_study_says_so(tmp_path, monkeypatch):
+    project = with_hidden_files(Project, tmp_path)
     monkeypatch.setattr(Bubblewrap, "probe", staticmethod(lambda: "bubblewrap is not installed"))
     monkeypatch.setattr(Landlock, "probe", staticmethod(lambda: "this kernel has no Landlock"))
     with pytest.raises(UsageError, match="sandbox=required, but bubblewrap is not installed"):

@@ -1,0 +1,83 @@
+"""A score is its commit's own, and is compared only with one that had the same inputs and unit."""
+
+import subprocess
+
+from arbor.views.report.report import write_report
+from tests.support.projects import BIN, Project, outcomes
+
+PIPELINE = f"""stages:
+  prepare: {{cmd: sh prepare.sh, deps: [prepare.sh], params: [rows], outs: [rows.txt]}}
+  train: {{cmd: {BIN}/python train.py > model.txt, deps: [train.py, rows.txt], params: [depth], outs: [model.txt]}}
+  dev: {{cmd: sh score.sh, deps: [model.txt], metrics: [{{dev.json: {{cache: false}}}}]}}
+"""
+TRAIN = """from bonus import BONUS
+print(int(open("rows.txt").read()) - int(open("params.yaml").read().split()[-1]) + BONUS)
+"""
+
+
+def test_a_stage_is_reused_only_for_commits_that_cannot_differ_for_it(tmp_path):
+    files = {
+        "dvc.yaml": PIPELINE,
+        ".dvc/config": "",
+        "params.yaml": "rows: 50\ndepth: 1\n",
+        "prepare.sh": "echo preparing; sed -n 's/^rows: //p' params.yaml > rows.txt",
+        "train.py": TRAIN,
+        "bonus.py": "BONUS = 0\n",  # train imports it, and doesn't say so
+        "score.sh": 'echo "{\\"score\\": $(cat model.txt)}" > dev.json',
+    }
+    project = Project(tmp_path, files, task={"eval": {"dev": {"stage": "dev"}, "test": None}})
+    deeper = "sed -i 's/depth: 1/depth: 5/' params.yaml"
+    ideas = [
+        "echo BONUS = -30 > bonus.py",
+        f"{deeper}; echo BONUS = 2 > bonus.py",
+        deeper,
+        "sed -i s/50/60/ params.yaml",
+    ]
+    tree = project.run(*ideas)
+    assert [node.dev for node in tree.walk()] == [19, 47, 45, 59]
+    logs = [log.read_text() for log in project.session().path.glob("evals/*/eval.log")]
+    assert sum("preparing" in log for log in logs) == 2
+
+
+def changing(project, change):
+    """A listener that makes the change once the first node has begun."""
+    return lambda tree, event: change() if event.type == "began" and event.node == "1" else None
+
+
+def test_when_ignored_data_changes_trunk_is_measured_afresh(tmp_path):
+    project = Project(tmp_path, ignored={"src/data.txt": "0\n"})
+    lift = changing(project, lambda: project.write({"src/data.txt": "10\n"}))
+    tree = project.run("echo note > NOTES", "echo 1 > src/a.txt", listener=lift)
+    assert outcomes(tree) == {"1": ("done", 60), "2": ("merged", 61)}
+    assert (tree.root.dev, tree.root.test) == (60, 60)
+    assert "changed during the study" in write_report(project.session()).read_text()
+
+
+def test_when_a_submodule_changes_trunk_is_measured_afresh(tmp_path):
+    library = Project(tmp_path / "library", {"value": "1"})
+    project = Project(tmp_path / "repo", {"eval.sh": 'echo "score: $(cat library/value)"'})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.path), "library")
+    project.git("commit", "-qm", "Add a submodule")
+    lift = changing(project, lambda: project.write({"library/value": "9"}))
+    assert outcomes(project.run("echo note > NOTES", listener=lift)) == {"1": ("done", 9)}
+
+
+def test_data_that_keeps_changing_stops_the_study_and_is_named(tmp_path):
+    project = Project(tmp_path, ignored={"src/data.txt": "0\n"})
+    has_begun = []
+
+    def touch(tree, event):
+        has_begun.extend([True] if event.type == "began" else [])
+        if has_begun and event.type == "submitted":
+            subprocess.run(["touch", tmp_path / "src/data.txt"], check=True)
+
+    tree = project.run("echo 1 > src/a.txt", listener=touch)
+    assert tree.stopped.reason == "error" and "src/data.txt" in tree.stopped.detail
+    assert not tree.merged
+
+
+def test_a_time_in_another_unit_is_converted_to_the_baselines(tmp_path):
+    files = {"eval.sh": 'echo "Time (mean): $(cat took) +- 3.1 ms"', "took": "300.0 ms"}
+    metric = {"name": "time", "direction": "minimize", "regex": r"mean\): (\S+)"}
+    tree = Project(tmp_path, files, task={"metric": metric}).run("echo 1.2 s > took", "echo 900 us > took")
+    assert outcomes(tree) == {"1": ("done", 1200), "2": ("merged", 0.9)}
