@@ -1,5 +1,7 @@
 """Every side effect on code: git, DVC, the sandbox, processes and compute slots."""
 
+from arbor.lab.checkouts.untrusted import remove_tree
+from arbor.lab.checkouts.worktree import Snapshot, Worktree, forget_worktrees
 from arbor.lab.compute import jobs
 from arbor.lab.compute.jobs import LOG
 from arbor.lab.compute.processes import STUDY_MARK, excerpt, in_thread, kill_marked, run_logged, tail
@@ -8,7 +10,5 @@ from arbor.lab.dvc.experiments import code_diff, experiment_ref, keeping_ref
 from arbor.lab.lab import Lab, repository_lock, work_dir
 from arbor.lab.repo import preflight
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.untrusted import remove_tree
-from arbor.lab.repo.worktree import Snapshot, Worktree, forget_worktrees
 from arbor.lab.sandbox.boundaries import choose_sandbox, unavailable
 from arbor.lab.sandbox.environment import trusted_environment

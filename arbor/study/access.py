@@ -7,8 +7,8 @@ from arbor.agents.roles import AgentContext, Files, Plan
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import ExampleNoise
 from arbor.lab import LOG, Lab, excerpt, in_thread, remove_tree
-from arbor.lab.repo.files import CheckoutFiles
-from arbor.lab.repo.furnishing import remove_hidden
+from arbor.lab.checkouts.files import CheckoutFiles
+from arbor.lab.checkouts.furnishing import remove_hidden
 from arbor.study import plans
 from arbor.study.limits import Budget
 from arbor.text import clip, one_line

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from arbor.errors import LabError
+from arbor.lab.checkouts import untrusted
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab
-from arbor.lab.repo import untrusted
 from arbor.lab.repo.policy import is_within
 
 

@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 
 from arbor.errors import LabError
+from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.lab import Lab
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.untrusted import remove_tree
 from arbor.tree import Code, Measurement
 
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from arbor.lab.checkouts import untrusted
+from arbor.lab.checkouts.furnishing import share_inputs
 from arbor.lab.compute.processes import run_logged
 from arbor.lab.dvc import scaffold
-from arbor.lab.repo import untrusted
-from arbor.lab.repo.furnishing import share_inputs
 from arbor.lab.repo.policy import Patterns, Policy, is_within
 from arbor.lab.repo.protection import Protection
 from arbor.lab.sandbox.boundaries import Boundaries

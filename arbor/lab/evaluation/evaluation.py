@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+from arbor.lab.checkouts import untrusted
 from arbor.lab.compute.jobs import Job, Outcome
 from arbor.lab.compute.processes import in_thread, tail
 from arbor.lab.dvc import artifacts, scaffold
@@ -11,7 +12,6 @@ from arbor.lab.evaluation.checkout import Checkout
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
 from arbor.lab.lab import Lab
-from arbor.lab.repo import untrusted
 from arbor.tree import Measurement
 from arbor.tree.session import digest
 

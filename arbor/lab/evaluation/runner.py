@@ -13,11 +13,12 @@ from pathlib import Path
 
 from arbor import bundled
 from arbor.config import Task
+from arbor.lab.checkouts import untrusted
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import OwnStage
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import StageCache
-from arbor.lab.repo import params, untrusted
+from arbor.lab.repo import params
 from arbor.tree import Split
 
 # The cache is the command's own, and is thrown away with it.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from arbor.lab.repo import untrusted
+from arbor.lab.checkouts import untrusted
 from arbor.lab.sandbox.protocol import DEVICES, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from arbor.lab.checkouts import furnishing, untrusted
+from arbor.lab.checkouts.files import CheckoutFiles
+from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute import jobs
 from arbor.lab.compute.processes import excerpt, in_thread, run_logged
 from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.lab import Lab, repository_lock
-from arbor.lab.repo import furnishing, untrusted
-from arbor.lab.repo.files import CheckoutFiles
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.policy import is_within
-from arbor.lab.repo.untrusted import remove_tree
 from arbor.text import clip, one_line
 from arbor.tree import Code
 

@@ -3,7 +3,7 @@
 import stat
 from pathlib import Path
 
-from arbor.lab.repo import untrusted
+from arbor.lab.checkouts import untrusted
 from arbor.lab.repo.policy import Policy
 from arbor.tree import Split
 
