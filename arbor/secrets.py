@@ -16,11 +16,17 @@ from arbor.text import REDACTED
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEYS?|TOKEN|SECRETS?|AUTH|CREDENTIALS?|PASS|PAT)(_|$)|PASSWORD|PASSWD", re.I)
 _URL_PASSWORD = re.compile(r"""://[^\s/:@"]*:([^\s/"]+)@""")
+# A token in place of a URL's user, or a password in a query or a connection string.
+_IN_ADDRESS = re.compile(
+    r"""://([\w-]{20,})@|[?&;](?:\w*password|pwd|\w*token|api_?key|\w*secret)=([^\s&;"'$]+)""", re.I
+)
 _RANDOM = re.compile(r"(?<![^\W_])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I)  # tells a token from a setting
 # A plain word, number or path is a setting, as in SORT_KEY=accuracy, and blanking it would damage text.
-_SETTING = re.compile(r".{,7}|[a-z_]{,19}|[\d.]+|[/~].*|https?://[\w.:-]+(/v\d+)?/?", re.S)
+_SETTING = re.compile(r".{,7}|[a-z_]{,19}|[a-z]+_[a-z_]{,16}\d\d?|[\d.]+|[/~].*|https?://[\w.:-]+(/v\d+)?/?", re.S)
 # What escaping or wrapping can put between a secret's letters and digits.
-_BETWEEN = r"(?:\x1b\[[\d;]*m|%(?:25)?[\dA-Fa-f]{2}|\\+(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|[nrt])|&#?\w{2,6};|[^A-Za-z\d])"
+_BETWEEN = (
+    r"(?:\x1b\[[\d;]*[mK]|%(?:25)?[\dA-Fa-f]{2}|\\+(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|[nrt])|&#?\w{2,6};|[^A-Za-z\d])"
+)
 _PIECE = 16  # letters and digits of a long secret that are blanked by themselves, since text gets cut short
 
 
@@ -44,7 +50,8 @@ class Secrets:
 
     @classmethod
     def of(cls, config: Config, repo: Path | None = None) -> "Secrets":
-        files = [*repo.glob(".env*"), *(folder / ".env" for folder in repo.parents)] if repo else []
+        near = [path for start in {repo, repo / config.task.folder} for path in _dotenvs(start)] if repo else []
+        files = [*near, *(folder / ".env" for folder in repo.parents)] if repo else []
         in_files = [pair for file in files for pair in _read_dotenv(file)]
         variables = [*os.environ.items(), *config.task.vars.items(), *in_files]
         values = [value for name, value in variables if looks_secret(name) or name in config.executor.env]
@@ -52,6 +59,8 @@ class Secrets:
         values += [value for _, value in in_files if _RANDOM.search(value)]
         values += [config.llm.api_key.get_secret_value()] if config.llm.api_key else []
         texts = [*(value for _, value in variables), json.dumps(config.without_secrets(), ensure_ascii=False)]
+        texts += [file.read_text(errors="replace") for file in repo.glob(".git/config")] if repo else []  # its remotes
+        values += ["".join(found) for text in texts for found in _IN_ADDRESS.findall(text) if REDACTED not in found]
         passwords = {found for text in texts for found in _URL_PASSWORD.findall(text)}
         return cls(values, (found for found in passwords if found != REDACTED and not found.startswith(("$", "{"))))
 
@@ -73,6 +82,10 @@ class Secrets:
     @classmethod
     def inherited(cls) -> "Secrets":
         return cls(json.loads(os.environ["ARBOR_REDACT"]))
+
+
+def _dotenvs(folder: Path) -> list[Path]:
+    return [*folder.glob(".env*"), *folder.glob("*/.env*")]
 
 
 def _read_dotenv(file: Path) -> Iterator[tuple[str, Any]]:

@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 STEPS = ("prepare", "setup", "produce", "score")
 MAX_REPORT = 16 << 20  # characters in one JSON object or one line
 TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
@@ -35,7 +35,7 @@ GRACE = 0.5  # seconds to wait for output that is still on its way, as through `
 COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
 NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 DIGIT, VALUE = re.compile("[0-9]"), re.compile(r"[:=] *[0-9][0-9.]*")
-REST_OF_A_NUMBER = re.compile(r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9])")
+REST_OF_A_NUMBER = re.compile(r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9]|[dD][-+][0-9]|['_:][0-9])")
 START_OF_A_NUMBER = re.compile(r"(?:[0-9]|[0-9][eE][-+]?|(?<![A-Za-z.])\.|(?<![\w-])-)$")
 WRAPPED = re.compile(r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)")  # np.float64(0.8)
 PROGRESS_BAR = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]")
@@ -47,10 +47,13 @@ PAIR = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \
 NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
 HEADING = re.compile(r"([^:=]{1,200}):|\[([\w.-]+)]")  # of what is indented below it, or of a TOML table
 JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
-UNIT = re.compile(r" ?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)")
+UNIT = re.compile(r"(?: ?(?:±|\+/?-) ?[0-9.]+)? *[(\[]?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)( [0-9.]+ ?[a-z]+\b)?")
+SCALED = re.compile(r"[kKMGT](?:[A-Z]+|ops|bps|Hz|flops)\w*")  # a unit that is not in UNITS, such as GFLOPS
+TRAINING_BANNER = re.compile(r"[*=#-]{3,} *([^*=#]*\b[Tt]rain[^*=#]*?) *[*=#-]{3,}")
 UNITS: list[dict[str, float]] = [
     {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}
-    | {"nsec": 1e-9, "usec": 1e-6, "msec": 1e-3, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "minutes": 60},
+    | {"nsec": 1e-9, "usec": 1e-6, "msec": 1e-3, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "minutes": 60}
+    | {"milliseconds": 1e-3, "microseconds": 1e-6, "minute": 60, "hour": 3600, "hours": 3600, "days": 86400},
     {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
     {"": 1, "%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9},
 ]
@@ -103,8 +106,11 @@ def python_literal(text: str) -> Any:
 
 def unit_of(match: re.Match[str]) -> str:
     """What follows the number, if that is a unit and not just a word."""
-    found = UNIT.match(match.string, match.end(1))
-    return found[1] + found[2] if found and (found[2] or "/" in found[1] or any(found[1] in it for it in UNITS)) else ""
+    if not (found := UNIT.match(match.string, match.end(1))):
+        return ""
+    is_unit = found[2] or "/" in found[1] or SCALED.fullmatch(found[1]) or any(found[1] in it for it in UNITS)
+    in_parts = found[1] in UNITS[0] and found[3] and found[3].lstrip(" 0123456789.") in UNITS[0]  # 1 min 50 s
+    return found[1] + found[2] + (found[3] if in_parts else "") if is_unit else ""
 
 
 def converted(number: float, unit: str, wanted: str) -> float | None:
@@ -116,7 +122,7 @@ def converted(number: float, unit: str, wanted: str) -> float | None:
 class Report(NamedTuple):
     value: object
     beside: dict[str, Any] | None = None  # the whole object, if it came in one
-    unit: str | None = None  # if a regex read it
+    unit: str | None = None  # if a regex read it, or its object names one
 
 
 class Reader:
@@ -151,7 +157,7 @@ class Reader:
     def parse(self, final: bool = False) -> None:
         fresh = self.decoder.decode(bytes(self.unparsed), final)
         self.unparsed.clear()
-        text = self.unfinished + fresh.replace("\r", "\n").replace("\ufeff", "")
+        text = self.unfinished + fresh.replace("\r", "\n").replace("\ufeff", "").replace("\u2212", "-")
         cut = len(text) if final else text.rfind("\n") + 1
         self.unfinished = self.read(COLOURS.sub("", text[:cut]), final) + text[cut:]
         if len(self.unfinished) > MAX_REPORT:
@@ -204,8 +210,10 @@ class Reader:
     def read_object(self, value: Any) -> None:
         flat = flatten(value, self.metric)
         alike = [name for name in flat if name.lower() == self.metric.lower()]
-        if self.metric in flat:
-            self.sure = [Report(flat[self.metric], flat)]
+        if self.metric in flat and any(str(flat.get(key)).startswith("train") for key in ("split", "phase", "mode")):
+            self.unsure["train"] = Report(flat[self.metric], flat)
+        elif self.metric in flat:
+            self.sure = [Report(flat[self.metric], flat, unit if isinstance(unit := flat.get("unit"), str) else None)]
         elif alike:
             self.unsure[alike[0]] = Report(flat[alike[0]], flat)
         else:
@@ -219,11 +227,14 @@ class Reader:
             if (self.leaf.lower() in line.lower() or (self.regex and not self.nearly)) and DIGIT.search(line):
                 self.nearly = line[-200:].strip()
             indent, line, above = len(line) - len(line.lstrip()), line.strip()[-2000:], ""
+            indent += line.startswith("- ")  # an entry of a YAML list may stand right below its key
             if self.headings:
                 self.headings = [heading for heading in self.headings[-MAX_DEPTH:] if heading[0] < indent]
                 above = "".join(f"{name}." for _, name in self.headings)
             if line[-1] in ":]" and (heading := HEADING.fullmatch(line)):
                 self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
+            elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
+                self.headings = [(indent, banner[1])]
             if ":" in line or "=" in line:
                 latest.pop(shape := (VALUE.sub(":0", line), above), None)
                 latest[shape] = line
@@ -240,7 +251,7 @@ class Reader:
         line = WRAPPED.sub(r"\1", line)
         for pair in list(PAIR.finditer(line, 1))[:MAX_METRICS]:
             before = line[: pair.start()]
-            if re.search(r"[A-Za-z] +$", before):  # "best score" is another name
+            if re.search(r"[A-Za-z]([-@][0-9]+)? +$", before):  # "best score" and "top-5 score" are other names
                 continue
             label = re.split(r"[-,;|:=]|[0-9]", before)[0].strip()
             self.take(pair[1], pair[1], line[pair.end() :], above + (label or "+"), is_alone=False)
@@ -278,6 +289,7 @@ class Reader:
         """The first group, unless it starts or stops in the middle of a number such as 0,83, -5 or 1e-3."""
         before, rest, start = match.string[: match.start(1)], match.string[match.end(1) :], match.start(1)
         commas = "." not in match[1] and re.match(r",[0-9]", rest) and match.end() == match.end(1)
+        commas = commas or (match[1].isdigit() and re.match(r"\s[0-9]{3}\b", rest) and match.end() == match.end(1))
         commas = commas or (re.search(r"[0-9],$", before) and ",(" not in match.re.pattern)
         is_tail = match[1][:1].isdigit() and START_OF_A_NUMBER.search(before[-4:]) and "-(" not in match.re.pattern
         if commas or is_tail or REST_OF_A_NUMBER.match(match.string, match.end(1)):
@@ -319,8 +331,9 @@ class Reader:
         if alike and (self.unsure or not self.sure) and alike != [self.metric]:
             return f"{line} Set task.metric.name to the one that you mean: {', '.join(alike[:8])}."
         if number:
-            regex = re.escape(number[1]).replace("\\ ", " ") + r"([-+]?[\d.]+(?:e[-+]?\d+)?)"
-            return f"{line} Its number is read by task.metric.regex: '{regex}'"
+            after = self.nearly[number.end() :][:1].strip()  # the group takes any word, so that a last "nan" fails
+            regex = re.escape(number[1]).replace("\\ ", " ") + (rf"([^\s{re.escape(after)}]+)" if after else r"(\S+)")
+            return f"{line} If {number[0][len(number[1]) :]} is the score, set task.metric.regex: '{regex}'"
         known = f" It has {json.dumps([key[:60] for key in seen[:8]])[1:-1]}." if seen else ""
         return f"{line}{known} Print {{{json.dumps(self.name)}: 0.91}}, or set task.metric.name or task.metric.regex."
 
@@ -497,7 +510,7 @@ def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[
     for path in spec.get("required_outputs", []):
         for placeholder, value in values.items():
             path = path.replace(placeholder, value)
-        if not Path(path).exists():
+        if not (HERE.parent / path).exists():
             raise Failure(f"the evaluation left no {path!r}. Write that file, or change task.required_outputs.")
     if examples := reader.examples():
         save("examples.json", examples)
@@ -517,6 +530,7 @@ def main(arguments: list[str]) -> None:
     if step not in spec["commands"] or (step == "prepare" and os.environ.get("ARBOR_STUDY")):
         return
     env = environment(step, spec, params)
+    os.chdir(spec.get("folder") or ".")
     values = {"{split}": spec["split"], "{cwd}": str(Path.cwd()), "{node_id}": env["ARBOR_NODE"]}
     command = fill(spec["commands"][step], values)
     if step == "score":

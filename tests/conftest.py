@@ -1,6 +1,7 @@
 """Every test runs in an empty home, with no keys, and reaches loopback only."""
 
 import os
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -18,6 +19,13 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips") and not item.get_closest_marker("opt_in"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def no_rehearsal(request, monkeypatch):
+    """It would add a second to each of some hundred studies. Those in a process of their own still have one."""
+    if not request.node.get_closest_marker("rehearsed"):
+        monkeypatch.setattr("arbor.study.lifecycle.rehearsal.rehearse", AsyncMock())
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ from arbor.agents.templates import render
 from arbor.config import Config, DvcStage
 from arbor.errors import UsageError
 from arbor.gate.rules.band import BAND
+from arbor.lab.dvc.pipeline import address_in
 from arbor.text import clip, plain
 from arbor.tree import ROOT, AgentView, NodeView
 
@@ -33,11 +34,14 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
     secret |= {path for path in context.protected if path in held_out and path not in public}
     dev = task.eval.dev
     return {
-        **task.model_dump(include={"editable", "artifacts", "required_outputs", "sample_output", "guards", "setup"}),
+        **task.model_dump(
+            include={"folder", "editable", "artifacts", "required_outputs", "sample_output", "guards", "setup"}
+        ),
         "goal": context.view.goal,
         "metric": context.view.metric,
         "direction": context.view.direction,
-        "dev": f"dvc repro {dev.stage}" if isinstance(dev, DvcStage) else _as_typed(dev),
+        "dev": f"dvc repro {address_in(task.folder, dev.stage)}" if isinstance(dev, DvcStage) else _as_typed(dev),
+        "is_staged": isinstance(dev, DvcStage),
         "produce": _as_typed(task.eval.produce),
         "outputs": task.outputs("dev"),
         "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,

@@ -25,7 +25,7 @@ class Work:
     async def _take_up(self) -> None:
         async with self._study.workspace(self._node, begin=True) as workspace:
             self.experiment = experiment_of(self._study, self._node)
-            self.path = workspace.worktree.root
+            self.path = workspace.worktree.folder
             self.conflicts = workspace.worktree.conflicts  # files that a merge with trunk left markers in
             self.brief = workspace.brief()  # the rules and the hypothesis, for a model
 

@@ -15,9 +15,12 @@ from pathlib import Path
 
 import typer
 
+from arbor.cli.onboarding.scripts import may_agents_edit, opened_for_agents
 from arbor.config import Invocation, Settings
+from arbor.config.loading.compose import compose
 from arbor.config.loading.sweep import sweep
 from arbor.errors import ArborError
+from arbor.lab.repo.editable import NothingToEdit
 from arbor.lab.repo.preflight import ignore_contents
 from arbor.study.companion import companion
 from arbor.study.lifecycle import running
@@ -52,7 +55,14 @@ def flag_overrides(
 def launch(settings: Settings, run_name: str | None = None, yes: bool = False, resume: Session | None = None) -> None:
     """Runs the study, prints its result, and exits with its code. `yes`: plain lines, and never a question."""
     terminal = Terminal(settings, dashboard=not yes and sys.stdin.isatty() and sys.stdout.isatty())
-    interrupted = terminal.run(run_name, resume)
+    try:
+        interrupted = terminal.run(run_name, resume)
+    except NothingToEdit as error:
+        typed = settings.invocation
+        if yes or not sys.stdin.isatty() or not typed or not (opened := list(filter(may_agents_edit, error.scripts))):
+            raise
+        overrides = [*typed.overrides, opened_for_agents(settings, opened)]
+        return launch(compose(typed.model_copy(update={"overrides": overrides})), run_name)
     if not (terminal.session and terminal.tree):
         raise typer.Exit(INTERRUPTED)
     terminal.say("\n" + closing(terminal.session, terminal.tree))

@@ -1,5 +1,6 @@
 """`arbor merge`: trunk in the user's own branch."""
 
+import os
 import subprocess
 
 from arbor.errors import ArborError, UsageError
@@ -24,7 +25,9 @@ def merge_trunk(session: Session, with_scaffold: bool) -> str:
         return f"The trunk of {tree.run} is already in this branch."
     commit = str(tree.trunk.commit) if with_scaffold else _without_scaffold(git, tree)
     message = f"Merge Arbor study {tree.run}"
-    done = subprocess.run(["git", "merge", "--no-edit", "-m", message, commit], cwd=git.path, capture_output=True)
+    done = subprocess.run(
+        ["git", "merge", "--no-ff", "--no-edit", "-m", message, commit], cwd=git.path, capture_output=True
+    )
     output = (done.stdout + done.stderr).decode(errors="replace").strip()
     if done.returncode:
         raise ArborError(f"git could not finish the merge:\n{output}\nSettle it with git, or `git merge --abort`.")
@@ -35,8 +38,15 @@ def merge_trunk(session: Session, with_scaffold: bool) -> str:
 def _without_scaffold(git: Git, tree: Tree) -> str:
     """Trunk with each of Arbor's own files as it was before the study. Artifacts stay: they are the node's work."""
     base, trunk = tree.started.base, str(tree.trunk.commit)
-    own = {*git.changed(base, str(tree.root.commit)), scaffold.LOCK} - {scaffold.ARTIFACTS}
+    assert tree.trunk.code
+    own = {*git.changed(base, str(tree.root.commit)), *git.changed(tree.trunk.code.commit, trunk), scaffold.LOCK}
+    own -= {scaffold.ARTIFACTS}
     if git.resolve(f"{trunk}:{scaffold.ARTIFACTS}"):
         own = {path for path in own if not path.startswith(".dvc/")}
-    before = {path: git.resolve(f"{base}:{path}") for path in own}
-    return git.commit_on(trunk, before, _REMOVAL).commit
+    blobs = {path: git.resolve(f"{base}:{path}") for path in own}
+    for path in (
+        own & {"dvc.yaml", ".gitignore"} & set(git.changed(tree.started.code.commit, trunk))
+    ):  # a node's edits stay
+        text = git.read(trunk, path)
+        blobs[path] = text and git("hash-object", "-w", "--stdin", stdin=os.fsencode(scaffold.removed_from(path, text)))
+    return git.commit_on(trunk, blobs, _REMOVAL).commit

@@ -1,7 +1,8 @@
 """Every side effect on code: git, DVC, the sandbox, processes and compute slots."""
 
+from arbor.lab.checkouts.snapshot import Snapshot
 from arbor.lab.checkouts.untrusted import remove_tree
-from arbor.lab.checkouts.worktree import Snapshot, Worktree, forget_worktrees
+from arbor.lab.checkouts.worktree import Worktree, forget_worktrees
 from arbor.lab.compute import jobs
 from arbor.lab.compute.jobs import LOG
 from arbor.lab.compute.processes import STUDY_MARK, excerpt, in_thread, kill_marked, run_logged, tail

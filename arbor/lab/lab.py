@@ -13,20 +13,26 @@ from filelock import FileLock
 
 from arbor.config import Config
 from arbor.errors import LabError
+from arbor.lab.checkouts.history import History
+from arbor.lab.checkouts.spares import Spares
 from arbor.lab.compute import jobs
 from arbor.lab.compute.local import LocalCompute
 from arbor.lab.compute.slots import Slots, visible_gpus
 from arbor.lab.compute.slurm import SlurmCompute
-from arbor.lab.dvc.pipeline import read_pipeline
+from arbor.lab.dvc import scaffold
+from arbor.lab.dvc.pipeline import lock_of, read_pipeline
 from arbor.lab.repo.fingerprint import fingerprint
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.policy import Policy, is_within
+from arbor.lab.repo.inputs import Inputs
+from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.protection import Protection
 from arbor.lab.repo.python import Python
 from arbor.lab.sandbox.boundaries import Boundaries, choose_sandbox
 from arbor.lab.sandbox.environment import confined_environment, trusted_environment
+from arbor.lab.sandbox.protocol import SHARED_HISTORY
 from arbor.secrets import Secrets
-from arbor.tree import SESSIONS, Session
+from arbor.tree import SESSIONS, Session, Split
 
 if TYPE_CHECKING:
     from arbor.lab.dvc.experiments import Experiments
@@ -52,16 +58,17 @@ class Lab:
         self.git = Git(repo)
         self.git_dir = (repo / self.git("rev-parse", "--git-common-dir")).resolve()
         self.work = work_dir(config, repo, session, study_id)
-        self.own_lock = self.git.resolve(f"{base}:dvc.lock")  # every node's code keeps it, so that locks never differ
         self.pipeline = read_pipeline(repo, base, config.task)
+        self.sandbox = choose_sandbox(config)
         inside = [name for name in private_files if not Path(name).is_absolute()]
         self.policy = Policy(self.git, base, config, self.pipeline, inside)
-        self.python = Python.find(repo, trusted_environment(config), self.policy.environments)
+        self.inputs = Inputs(self.git, config, self.policy, self.pipeline, self.sandbox.mounts)
+        self.python = Python.find(repo, config.task.folder, trusted_environment(config), self.policy.environments)
         self.protection = Protection(config, self.policy, self.pipeline, self.python, partial(self.git.content, base))
         private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
-        self.sandbox = choose_sandbox(config)
         private += [session.path, *(repo / name for name in private_files)]
-        self.boundaries = Boundaries(config, self.policy, self.protection.read_only(), private)
+        self.boundaries = Boundaries(config, self.inputs, self.protection.read_only(), private, self.work)
+        self.history = History(self.git, self.git_dir, base, self.policy.tracked_but_masked(), self.boundaries.history)
         self.redact = Secrets.of(config, repo)
         self.env = confined_environment(config, self.redact, study_id)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
@@ -72,6 +79,26 @@ class Lab:
         )
         self._study_id = study_id
         self._processes = ExitStack()
+        # NFS may tell of a file's change only a minute later.
+        self.spares = self._processes.enter_context(closing(Spares(self.git, self.work / "spares", not self.cluster)))
+
+    @property
+    def reports(self) -> list[str]:
+        """What a dev run writes for git. A node's commit has its own, and its code has the user's."""
+        pipeline, written = self.pipeline, self.inputs.sharing.written
+        rewritten = [
+            it for it in pipeline.reports if is_within(it, written) or any(is_within(w, [it]) for w in written)
+        ]
+        locks = [lock_of(stage)[0] for own in pipeline.stages.values() for stage in [*own.upstream, own.name]]
+        others = [] if self.config.task.answers else [*pipeline.uncached, *rewritten]  # a plot may hold the answers
+        return list(dict.fromkeys([*self.policy.results, scaffold.LOCK, scaffold.KEPT, *locks, *others]))
+
+    def check_out(self, kind: str, commit: str, root: Path, split: Split = "dev", scoring: bool = False) -> Path:
+        """With the files that such a command may read, by default an agent's. Returns git's index of them."""
+        return self.spares.check_out(kind, commit, root, set(self.policy.tracked_but_masked(split, scoring)))
+
+    def stand_in_for_git(self, commit: str, index: Path, target: Path) -> None:
+        self.history.make(commit, index, target, SHARED_HISTORY if self.sandbox.mounts else self.history.folder)
 
     @cached_property
     def experiments(self) -> "Experiments":
@@ -95,7 +122,7 @@ class Lab:
         return [path for path in paths if not path.is_relative_to(self.work)]
 
     def paths_for(self, checkout: Path) -> dict[str, str]:
-        """Without mounts, an editable install would import the user's checkout, and git would find it."""
+        """Without mounts, an editable install would import the user's checkout."""
         if self.sandbox.mounts:
             return {}
 
@@ -113,7 +140,7 @@ class Lab:
         return paths | {"GIT_CEILING_DIRECTORIES": str(self.work)}
 
     def fingerprint(self) -> dict[str, object]:
-        return fingerprint(self.policy, self.python, self.boundaries.writable, self.config.task.data is not None)
+        return fingerprint(self.inputs, self.python, self.boundaries.writable, self.pipeline.external)
 
     def scratch(self) -> "tempfile.TemporaryDirectory[str]":
         (folder := self.work / "scratch").mkdir(parents=True, exist_ok=True)

@@ -210,7 +210,7 @@ def _notices(tree: Tree) -> list[str]:
 
 
 def _place(worktree: Worktree) -> Reply:
-    return {"worktree": str(worktree.root), "conflicts": worktree.conflicts}
+    return {"worktree": str(worktree.folder), "conflicts": worktree.conflicts}
 
 
 def _summary(tree: Tree) -> Reply:

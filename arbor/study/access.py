@@ -6,9 +6,8 @@ from contextlib import suppress
 from arbor.agents.roles import AgentContext, Files, Plan
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import ExampleNoise
-from arbor.lab import LOG, Lab, excerpt, in_thread, remove_tree
+from arbor.lab import LOG, Lab, excerpt, in_thread
 from arbor.lab.checkouts.files import CheckoutFiles
-from arbor.lab.checkouts.furnishing import remove_hidden
 from arbor.study import plans
 from arbor.study.limits import Budget
 from arbor.text import clip, one_line
@@ -40,9 +39,8 @@ class StudyArchive:
         return CheckoutFiles(self._lab, self._checkout)
 
     def _export(self, commit: str) -> None:
-        remove_tree(self._checkout)
-        self._lab.git.export(commit, self._checkout)
-        remove_hidden(self._lab.policy, self._checkout)
+        self._lab.spares.give_back(self._checkout)
+        self._lab.check_out("agent", commit, self._checkout)
 
     def diff(self, node: str) -> str:
         patch = self._lab.session.node_dir(self._tree.node(node).id) / "diff.patch"

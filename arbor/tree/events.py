@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
-from arbor.tree.records import Choices, Code, Contest, Measurement, Record, Source, StopReason, Usage, Verdict
+from arbor.tree.records import Choices, Code, Contest, Measurement, Record, Sharing, Source, StopReason, Usage, Verdict
 
 FORMAT = 2
 
@@ -61,6 +61,12 @@ class Baselined(Event):
     commit: str
     dev: float
     direction: Literal["maximize", "minimize"]
+    recipe: list[str] = []  # shell lines that evaluate a clone, given the user's checkout in $REPO
+
+
+class Shared(Event):
+    sharing: Sharing
+    afresh: bool = False  # the baseline's runs so far had other files, and count for nothing
 
 
 class Proposed(Event):

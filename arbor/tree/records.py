@@ -55,6 +55,17 @@ class Measurement(Record):
     files: dict[str, str] | None = None  # the digest of each file that it left in its folder; format 1 has none
     inputs: str | None = None  # the digest of what it depended on beside its commit
     unit: str | None = None  # of a score that a regex read
+    kept: list[str] = []  # what it made that is in the DVC cache
+
+
+class Sharing(Record):
+    """What the baseline's first runs showed of the user's files outside git. The defaults share every ignored one."""
+
+    settled: bool = True
+    leftovers: bool = True  # it needs those that are named like results
+    untracked: bool = False  # it needs files that are neither committed nor ignored
+    written: list[str] = []  # what an evaluation writes, which is no input
+    copied: list[str] = []  # those of them that it needs all the same
 
 
 class Contest(Record):

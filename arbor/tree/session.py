@@ -105,13 +105,21 @@ def list_sessions(cwd: Path) -> list[Session]:
     return [session for session in sessions if session.has_started]
 
 
+def _began_above(session: Session, cwd: Path) -> bool:
+    """One repository may hold several projects, each with studies of its own."""
+    with suppress(ValueError, LookupError, TypeError), session.journal.open("rb") as file:
+        folder = json.loads(file.readline())["config"]["task"]["folder"]
+        return cwd == session.repo or not folder or cwd.is_relative_to(session.repo / folder)
+    return True
+
+
 def find_session(cwd: Path, run: str | None = None) -> Session:
     """A study by name or path; the latest by default."""
     if run and (cwd / run / "events.jsonl").is_file():
         return Session((cwd / run).resolve())
-    sessions = list_sessions(cwd.resolve())
+    sessions = list_sessions(cwd := cwd.resolve())
     if matches := [session for session in sessions if run in (None, session.name)]:
-        return matches[-1]
+        return next((session for session in reversed(matches) if _began_above(session, cwd)), matches[-1])
     if not sessions:
         raise UsageError(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")
     raise UsageError(f"No study is named {run!r}. {did_you_mean(str(run), [session.name for session in sessions])}")

@@ -8,7 +8,7 @@ from arbor.errors import UsageError
 from arbor.tree import events as ev
 from arbor.tree.node import Node
 from arbor.tree.objective import Objective
-from arbor.tree.records import ROOT, UNFINISHED, Measurement, Usage
+from arbor.tree.records import ROOT, UNFINISHED, Measurement, Sharing, Usage
 
 
 class Tree:
@@ -34,6 +34,8 @@ class Tree:
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
         self.inputs: list[str] = []  # the digest of each state of the inputs, the present one last
+        self.sharing = Sharing()
+        self.recipe: list[str] = []
         self.cycles = 0
         self.contests = 0  # each has spent a part of the gate's allowance
         self.misses = 0  # experiments since the last merge
@@ -120,6 +122,11 @@ class Tree:
                 self.stopped, self.question, self.paused, self.failures = None, None, False, 0
             case ev.Baselined():
                 self.root.commit, self.root.dev, self.direction = event.commit, event.dev, event.direction
+                self.recipe = event.recipe
+            case ev.Shared():
+                self.sharing = event.sharing
+                if event.afresh:
+                    self.root.measurements, self.measurements, self.jobs, self.inputs = [], {}, {}, []
             case ev.Proposed():
                 self._add(event)
             case ev.Ranked():

@@ -103,6 +103,9 @@ def project(tmp_path):
         "score: 0.001\nepoch 3, score: 9\n[train] score: 8\nval_score: 7",
         "score: 0.001\nby_class:\n  score: 9",
         "Results:\n  score: 0.001",
+        '{"split": "val", "score": 0.001}\n{"split": "train", "score": 9}',
+        "score: 0.001\nfolds:\n- score: 8\n- score: 9",
+        "score: 0.001\ntop-5 score: 9",
         "score: 9\n{'loss': nan, 'score': np.float64(0.001), 'ok': True, 'n': 3}",
         "{'by_class': {'score': 9},\n 'score': 0.001}\n",
         b"\xff\xfe caf\xe9\nscore: 0.001\n",
@@ -179,6 +182,18 @@ def test_a_refusal_shows_the_line_and_a_regex_that_reads_it(line):
     assert read(line, regex=str(refusal.value).partition("task.metric.regex: ")[2].strip("'"))["score"] in (0.83, 83)
 
 
+def test_an_advised_regex_does_not_skip_a_last_report_that_is_no_number():
+    with pytest.raises(Failure) as refusal:
+        read("the score is 0.83")
+    with pytest.raises(Failure, match="N/A"):
+        read("the score is 0.83\nthe score is N/A", regex=str(refusal.value).partition("regex: ")[2].strip("'"))
+
+
+def test_a_section_about_training_does_not_pass_for_the_result():
+    with pytest.raises(Failure, match="not one value"):
+        read("***** eval metrics *****\n  score = 0.5\n***** train metrics *****\n  score = 0.9")
+
+
 def test_a_name_is_not_found_inside_a_longer_one():
     with pytest.raises(Failure, match=r"'val_accuracy: 0.9'.*task.metric.name.*val_accuracy"):
         read("val_accuracy: 0.9", "accuracy")
@@ -194,6 +209,9 @@ def test_a_name_is_not_found_inside_a_longer_one():
         ("t -0.5", r"(\d\.\d)"),
         ("t 1,234.5", r"([\d.]+)$"),
         ("t 1e-3", r"(\d+)$"),
+        ("t 1 234.5", r"t (\S+)"),
+        ("t 0:01:02", r"t (\d+)"),
+        ("t \u22120.5", r"(\d\.\d)"),
         ("t 0.83 s", r"t (\d).*"),
     ],
 )
@@ -204,13 +222,24 @@ def test_a_regex_that_takes_the_head_or_the_tail_of_a_number_fails(line, regex):
 
 @pytest.mark.parametrize(
     ("text", "unit", "score"),
-    [("1.2 s ± 1", "ms", 1200), ("300ms", "s", 0.3), ("2 GB/s", "MB/s", 2000), ("1.5K", "", 1500), ("7 on dev", "", 7)],
+    [
+        ("1.2 ± 0.1 s", "ms", 1200),
+        ("2 (s)", "ms", 2000),
+        ("1.5 days", "hours", 36),
+        ("1.2 s ± 1", "ms", 1200),
+        ("300ms", "s", 0.3),
+        ("2 GB/s", "MB/s", 2000),
+        ("1.5K", "", 1500),
+        ("7 on dev", "", 7),
+    ],
 )
 def test_a_score_is_given_in_the_baselines_unit(text, unit, score):
     assert read(f"took {text}", regex=r"took ([\d.]+)", unit=unit)["score"] == score
 
 
-@pytest.mark.parametrize(("text", "unit"), [("2 s/it", "it/s"), ("1m30s", "s"), ("5", "ms")])
+@pytest.mark.parametrize(
+    ("text", "unit"), [("2 s/it", "it/s"), ("1m30s", "s"), ("1 min 50 s", "min"), ("2 GFLOPS", "MFLOPS"), ("5", "ms")]
+)
 def test_a_unit_that_cannot_be_converted_is_refused(text, unit):
     with pytest.raises(Failure, match="in the unit"):
         read(f"took {text}", regex=r"took ([\d.]+)", unit=unit)

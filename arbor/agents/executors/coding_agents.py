@@ -44,7 +44,7 @@ class CodingAgent(ABC):
         """Shell text for before `executor.command`."""
         if self.home_variable in os.environ or (Path.home() / self.home).exists():
             return ""
-        # An agent that has never run makes its folder first, which the sandbox's read-only home would refuse.
+        # An agent that has never run makes its folder first, which not every sandbox allows in the home folder.
         return f'export {self.home_variable}="$(mktemp -d)"; '
 
     @abstractmethod

@@ -91,7 +91,7 @@ def _work_tools(workspace: Workspace) -> list[Tool[str]]:
     @Tool
     async def bash(command: str, timeout: Annotated[float, Field(gt=0, le=7 * 86400)] = 600) -> str:
         """Run a command in a new shell at the top of the worktree, and wait for it. For a long job, raise `timeout`
-        (seconds) and wait in this one call: background processes end with the command. There is no git.
+        (seconds) and wait in this one call: background processes end with the command. `git diff` shows your edits.
         """
         output = await workspace.run(command, timeout=timeout)
         text = clip(plain(output.text).strip(), 12_000)

@@ -9,8 +9,9 @@ from arbor.agents.intake.files import IntakeFiles
 from arbor.agents.llm import Agent, Client, Tool, outline, read_tool, search_tool
 from arbor.agents.templates import render
 from arbor.config import Settings
-from arbor.config.keys import Key, leaves
+from arbor.config.keys import Key, is_secret, leaves
 from arbor.errors import UsageError
+from arbor.secrets import Secrets
 
 Terms = dict[Key, Any]
 Occasion = Literal["open", "answer", "amend", "failed"]
@@ -25,6 +26,9 @@ _TERMS = {
     "metric": "task.metric.name",
     "direction": "task.metric.direction",
     "metric_regex": "task.metric.regex",
+    "data": "task.data",
+    "keep": "task.eval.keep",
+    "answers": "task.answers",
     "dev_command": "task.eval.dev",
     "test_command": "task.eval.test",
     "produce_command": "task.eval.produce",
@@ -64,6 +68,9 @@ class Intake:
             editable: Paths = None,
             hidden: Paths = None,
             labels: Paths = None,
+            answers: Paths = None,
+            data: Paths = None,
+            keep: Paths = None,
             experiments: int | None = None,
             at_once: int | None = None,
             seconds: float | None = None,
@@ -83,19 +90,26 @@ class Intake:
         self._agent = Agent(client, render("intake_system"), tools, propose)
         self._is_new = True
 
-    async def turn(self, kind: Occasion, text: str, now: Settings) -> str | None:
-        """The model's question for the user, or None once its proposal was accepted."""
+    async def turn(self, kind: Occasion, text: str, now: Settings, typed: list[str]) -> str | None:
+        """The model's question, or None once its proposal was accepted. `typed`: the user's settings since last time."""
         self._files.settings = now
         listing = outline(self._files.paths(), most=150) if self._is_new else []
         self._is_new = False
-        self._agent.say(render("intake", kind=kind, text=text, terms=_terms(now), listing=listing))
+        typed = [Secrets.of(now.config, now.repo)(setting) for setting in typed if not is_secret(setting)]
+        self._agent.say(render("intake", kind=kind, text=text, terms=_terms(now), listing=listing, typed=typed))
         return await self._agent.talk(_MAX_TURNS)
 
 
 def _command(name: str, value: Any) -> Any:
-    if name in ("dev_command", "test_command") and value.startswith("dvc:"):
-        return {"stage": value.removeprefix("dvc:").strip()}
-    return value
+    return read_command(value) if name in ("dev_command", "test_command") else value
+
+
+def read_command(text: str) -> str | dict[str, str]:
+    """A shell command, or `dvc:STAGE`, which its metrics file may follow."""
+    if not text.startswith("dvc:"):
+        return text
+    stage, _, metrics = text.removeprefix("dvc:").strip().partition(" ")
+    return {"stage": stage} | ({"metrics": metrics.strip()} if metrics else {})
 
 
 def _terms(settings: Settings) -> dict[str, Any]:
@@ -105,7 +119,7 @@ def _terms(settings: Settings) -> dict[str, Any]:
     for name, dotted in _TERMS.items():
         key = tuple(dotted.split("."))
         if stage := values.get((*key, "stage")):
-            terms[name] = f"dvc:{stage}"
+            terms[name] = f"dvc:{stage} {values.get((*key, 'metrics')) or ''}".strip()
         elif key == _GUARDS and (guards := settings.config.task.guards):
             terms[name] = {metric: guard.model_dump(exclude_none=True) for metric, guard in guards.items()}
         elif key in values:

@@ -6,15 +6,14 @@ from pathlib import Path, PurePosixPath
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.lab import Git
-from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES, Patterns, exactly
+from arbor.lab.repo.paths import CODE, Patterns, exactly
+from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES
 
-_CODE = "py sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"
 _PROSE_AND_SETTINGS = ["*.md", "*.rst", "*.toml", "*.yaml", "*.yml", "*.cfg", "*.ini"]
 _BY_NAME = ["readme", "readme.txt", "makefile", "justfile", "dockerfile", "requirements*.txt", "package.json"]
 _DATA_FOLDERS = "data dataset datasets corpus splits fixtures results outputs logs"
 _HELD_OUT_WORDS = "holdout heldout hold?out held?out hidden private label answer gold truth"
 
-_IS_CODE = Patterns(f"*.{suffix}" for suffix in _CODE.split())
 _IS_TEXT = Patterns([*_PROSE_AND_SETTINGS, *_BY_NAME, ".gitignore"])
 _IS_SECRET = Patterns([*SECRETS, *SECRET_INPUTS])
 _MAY_BE_HELD_OUT = Patterns(
@@ -63,4 +62,4 @@ class IntakeFiles:
         declared = Patterns([*task.hidden, *task.labels, *task.answers, *exactly(self.settings.private_files)])
         if path not in self._tracked or path in declared or lower in _IS_SECRET or lower in _MAY_BE_HELD_OUT:
             return False
-        return lower in _IS_CODE or (lower in _IS_TEXT and lower not in _MAY_BE_CASES)
+        return (lower in CODE and not lower.endswith(".ipynb")) or (lower in _IS_TEXT and lower not in _MAY_BE_CASES)

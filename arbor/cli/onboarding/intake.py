@@ -12,6 +12,7 @@ from arbor.cli.onboarding.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
 from arbor.cli.onboarding.model_setup import set_up
 from arbor.cli.onboarding.screen import contract_screen
+from arbor.cli.onboarding.scripts import may_agents_edit, opened_for_agents
 from arbor.config import Settings, keys
 from arbor.config.loading import groups
 from arbor.errors import ArborError, UsageError
@@ -35,6 +36,8 @@ class Conversation:
         self._loop = asyncio.Runner()  # litellm's connections belong to one event loop
         self._occasion: Occasion = "open"
         self._user_answered = False
+        self._typed: list[str] = []  # the user's settings that the model has not heard of
+        self._asked_about: set[str] = set()
         self._unseen_commands = False  # a model wrote them, and the user has not seen them yet
 
     @property
@@ -65,6 +68,10 @@ class Conversation:
         while True:
             if basis != self._basis():
                 measured, basis = self._measure(), self._basis()
+            if measured and not self._unattended and (opened := self._ask_about(measured.training)):
+                self._contract.override(setting := opened_for_agents(self._settings, opened))
+                self._typed.append(setting)
+                continue
             say(f"\n{contract_screen(self._settings.config, measured)}\n")
             if self._unattended:
                 return True
@@ -79,6 +86,11 @@ class Conversation:
                 basis = None
             elif not self._obey(answer):
                 self._amend(answer)
+
+    def _ask_about(self, scripts: list[str]) -> list[str]:
+        new = [script for script in scripts if script not in self._asked_about]
+        self._asked_about.update(new)
+        return list(filter(may_agents_edit, new))
 
     def _basis(self) -> dict[str, Any]:
         """The settings that the baselines depend on."""
@@ -120,6 +132,7 @@ class Conversation:
                 self._plugin(text.split())
             else:
                 self._contract.override(*_settings_in(text))
+            self._typed += _settings_in(text)
         except UsageError as error:
             say(str(error))
         return True
@@ -145,9 +158,9 @@ class Conversation:
     def _consult(self, occasion: Occasion, text: str = "") -> None:
         """Lets the model work, and passes its questions on, until it has proposed or has only answered."""
         agent, self._occasion = self._agent or self._hire(), occasion
-        question = self._loop.run(agent.turn(occasion, text, self._settings))
+        question = self._turn(agent, occasion, text)
         if question and self._unattended and occasion == "open":
-            question = self._loop.run(agent.turn("answer", "", self._settings))
+            question = self._turn(agent, "answer", "")
         while question:
             if self._unattended:
                 raise UsageError(f"Intake could not finish unattended. The model says: {question}")
@@ -159,7 +172,11 @@ class Conversation:
                     return
                 continue
             self._user_answered = True
-            question = self._loop.run(agent.turn("answer", answer, self._settings))
+            question = self._turn(agent, "answer", answer)
+
+    def _turn(self, agent: Intake, occasion: Occasion, text: str) -> str | None:
+        typed, self._typed = self._typed, []
+        return self._loop.run(agent.turn(occasion, text, self._settings, typed))
 
     def _hire(self) -> Intake:
         llm = self._settings.config.llm

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from arbor.agents.intake.agent import read_command
 from arbor.cli.onboarding.ask import insist, say
 from arbor.cli.onboarding.contract import Contract
 from arbor.config import DvcStage
@@ -30,7 +31,8 @@ def interview(contract: Contract) -> None:
                 say(str(error))
 
     put("goal", "What should get better", task.goal)
-    say("A command prints its score as JSON, or as a line such as `score: 0.83`. dvc:STAGE names a DVC stage.")
+    say("A command prints its score as JSON, or as a line such as `score: 0.83`.")
+    say("dvc:STAGE names a DVC stage, and its metrics file may follow after a space.")
     put("eval.dev", "Command that scores it on development data", task.eval.dev or _guess(repo, "dev"), _command)
     test = task.eval.test or _guess(repo, "test") or _NONE
     put("eval.test", "Command that scores it on held-out data, or none", test, _command)
@@ -61,9 +63,7 @@ def _guess(repo: Path, split: str) -> str:
 
 
 def _command(answer: str) -> str | dict[str, str] | None:
-    if answer.startswith("dvc:"):
-        return {"stage": answer.removeprefix("dvc:").strip()}
-    return None if answer.lower() in (_NONE, "no", "n", "-") else answer
+    return None if answer.lower() in (_NONE, "no", "n", "-") else read_command(answer)
 
 
 def _listed(paths: list[str]) -> str:

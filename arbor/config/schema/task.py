@@ -12,6 +12,10 @@ from arbor.tree import Split
 _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "minimise": "minimize"}
 
 
+def _is_inside(name: str) -> bool:
+    return bool((path := PurePosixPath(name)).parts) and not path.is_absolute() and ".." not in path.parts
+
+
 class Metric(Section):
     name: str = "score"
     direction: Literal["maximize", "minimize"] = "maximize"
@@ -54,6 +58,7 @@ class Eval(Section):
     final: str | DvcStage | None = None
     produce: str | None = None
     outputs: Strings = []  # all that reaches the scorer, which then runs in a checkout of the user's own commit
+    keep: Free[Strings] = []  # what dev runs leave that is worth keeping with the node
     timeout: Free[Seconds] = 3600
     stall_timeout: Free[Seconds | None] = None  # give up after this long without output
     retries: Free[int] = Field(0, ge=0)
@@ -68,10 +73,8 @@ class Eval(Section):
             self.manual or any(isinstance(each, DvcStage) for each in (self.dev, self.test, self.final))
         ):
             raise ValueError("outputs go to a scorer that is a command, not to a person or a DVC stage")
-        if any(
-            not (path := PurePosixPath(name)).parts or path.is_absolute() or ".." in path.parts for name in self.outputs
-        ):
-            raise ValueError("outputs are files or folders inside the repository")
+        if not all(map(_is_inside, [*self.outputs, *self.keep])):
+            raise ValueError("outputs and keep name files or folders inside the repository")
         return self
 
     def command(self, split: Split) -> str | DvcStage | None:
@@ -91,6 +94,7 @@ class Guard(Section):
 
 class Task(Section):
     goal: Free[str] = ""
+    folder: str = ""  # where commands start, from the top of the repository
     metric: Metric = Metric()
     eval: Eval = Eval()
     protected: Strings = []
@@ -116,6 +120,13 @@ class Task(Section):
     description: Free[str] = ""
     needs: Free[str] = ""  # in words, for `arbor tasks`
     requires: Free[Strings] = []  # Python modules of the `examples` extra
+
+    @field_validator("folder")
+    @classmethod
+    def _is_a_subfolder(cls, name: str) -> str:
+        if PurePosixPath(name).parts and not _is_inside(name):
+            raise ValueError("should be a folder inside the repository")
+        return "/".join(PurePosixPath(name).parts)
 
     @field_validator("space", mode="before")
     @classmethod

@@ -1,30 +1,54 @@
-"""Readies a checkout for a command: hidden files go, and the shared inputs come."""
+"""Readies a checkout for a command: the shared inputs come, and so does git."""
 
+import os
+import shutil
 import stat
+from contextlib import suppress
 from pathlib import Path
+from posixpath import dirname
 
 from arbor.lab.checkouts import untrusted
-from arbor.lab.repo.policy import Policy
-from arbor.tree import Split
+from arbor.lab.repo.inputs import Inputs, Placement
+from arbor.lab.sandbox.protocol import SHARED_REPO, Access
+
+_GIT = ".arbor-git"
 
 
-def remove_hidden(policy: Policy, checkout: Path) -> None:
-    for name in policy.tracked_but_masked():
-        if untrusted.status(checkout, name):
-            untrusted.remove_tree(checkout / name)
-
-
-def share_inputs(policy: Policy, mounts: bool, checkout: Path, split: Split = "dev", scoring: bool = False) -> None:
-    """Mount points, or else links. It comes before every command, since the last one may have put others there."""
-    inputs = policy.inputs(split, scoring)
-    for name in (
-        inputs if mounts else (path.rstrip("/") for path in policy.carve(inputs, policy.masked(split, scoring)))
-    ):
-        source, mode = policy.repo / name, found.st_mode if (found := untrusted.status(checkout, name)) else 0
-        if not mounts:
-            if not stat.S_ISLNK(mode) or (checkout / name).readlink() != source:
-                untrusted.make_way(checkout, name).symlink_to(source)
-        elif source.is_dir():
+def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
+    """Once: the folders that an evaluation counts on, and private copies of the inputs that it writes to."""
+    for name in inputs.folders:
+        if not untrusted.status(checkout, name):
             untrusted.make_folder(checkout, name)
-        elif not stat.S_ISREG(mode):
+    for name in inputs.copies:
+        if (source := inputs.policy.repo / name).is_dir():
+            untrusted.make_folder(checkout, name)
+        elif source.is_file():
+            shutil.copy2(source, untrusted.make_way(checkout, name))
+
+
+def share_inputs(placement: Placement, repo: Path, checkout: Path) -> None:
+    """Mount points and links. It comes before every command, since the last one may have put others there."""
+    for name in placement.mounted:
+        if (repo / name).is_dir():
+            untrusted.make_folder(checkout, name)
+        elif not ((found := untrusted.status(checkout, name)) and stat.S_ISREG(found.st_mode)):
             untrusted.write(checkout, name, b"")
+    for folder in set(map(dirname, placement.linked)):
+        untrusted.make_folder(checkout, folder)
+    source = SHARED_REPO if placement.crowds else repo
+    for name in placement.linked:
+        link, target = f"{checkout}/{name}", f"{source}/{name}"
+        with suppress(OSError):
+            os.symlink(target, link)  # noqa: PTH211 - there may be many thousands
+            continue
+        if not os.path.islink(link) or os.readlink(link) != target:  # noqa: PTH114, PTH115
+            untrusted.make_way(checkout, name).symlink_to(target)
+
+
+def add_git(stand_in: Path, tmp: Path) -> None:
+    """A copy that the command may spoil."""
+    shutil.copytree(stand_in, untrusted.make_way(tmp, _GIT))
+
+
+def point_to_git(access: Access, mounts: bool) -> None:
+    untrusted.write(access.checkout, ".git", os.fsencode(f"gitdir: {'/tmp' if mounts else access.tmp}/{_GIT}\n"))

@@ -27,10 +27,11 @@ def remove_tree(path: Path) -> None:
 def status(root: Path, name: str) -> os.stat_result | None:
     """Of the entry itself. None if it is missing, or lies behind a link."""
     try:
-        for parent in reversed(PurePosixPath(name).parents[:-1]):
-            if not stat.S_ISDIR((root / parent).lstat().st_mode):
+        path, parts = str(root), [part for part in name.split("/") if part not in ("", ".")]
+        for part in parts[:-1]:
+            if not stat.S_ISDIR(os.lstat(path := f"{path}/{part}").st_mode):
                 return None
-        return (root / name).lstat()
+        return os.lstat("/".join([path, *parts[-1:]]))
     except OSError:
         return None
 
@@ -46,7 +47,7 @@ def read(root: Path, name: str) -> bytes | None:
 
 
 def walk(root: Path, skip: Callable[[str], bool] = lambda name: False, below: str = "") -> Iterator[tuple[str, int]]:
-    """Each entry with its mode, a folder before what it holds. The caller may remove an entry that it is given."""
+    """Each entry with its type, a folder before what it holds. The caller may remove an entry that it is given."""
     waiting = [below]
     while waiting:
         if not (folder := root / (name := waiting.pop())).is_dir():
@@ -55,7 +56,8 @@ def walk(root: Path, skip: Callable[[str], bool] = lambda name: False, below: st
             folder.chmod(0o700)
         for entry in list(os.scandir(folder)):
             if not skip(path := f"{name}/{entry.name}".lstrip("/")):
-                yield path, (mode := entry.stat(follow_symlinks=False).st_mode)
+                is_plain = entry.is_file(follow_symlinks=False)  # which the listing tells, at no cost
+                yield path, (mode := stat.S_IFREG if is_plain else entry.stat(follow_symlinks=False).st_mode)
                 waiting += [path] if stat.S_ISDIR(mode) else []
 
 

@@ -2,35 +2,34 @@
 
 import json
 import os
-import re
+import posixpath
+import shlex
 import shutil
-import stat
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from pathlib import Path
 
 from arbor.lab.checkouts import furnishing, untrusted
 from arbor.lab.checkouts.files import CheckoutFiles
+from arbor.lab.checkouts.snapshot import Committer, Snapshot, generated
 from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute import jobs
 from arbor.lab.compute.processes import excerpt, in_thread, run_logged
-from arbor.lab.dvc import artifacts, scaffold
+from arbor.lab.dvc import artifacts
 from arbor.lab.lab import Lab, repository_lock
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.policy import is_within
+from arbor.lab.repo.paths import is_within
 from arbor.text import clip, one_line
-from arbor.tree import Code
 
 _OUTPUT_LIMIT = 24_000
-_MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    code: Code
-    objections: list[str]  # any of them voids the node
-    left_out: list[str]  # files that are not in the commit, and why
+# What `dvc exp run` does first, where DVC's Hydra composition is on.
+_COMPOSE = """import json, os, sys
+from dvc.utils.hydra import compose_and_dump
+os.chdir(sys.argv[1]); given = json.loads(sys.argv[2]); module = given.get("config_module")
+folder = None if module else os.path.abspath(given.get("config_dir", "conf"))
+plugins = os.path.abspath(given.get("plugins_path", ""))
+compose_and_dump("params.yaml", folder, module, given.get("config_name", "config"), plugins, [])"""
 
 
 class Worktree(CheckoutFiles):
@@ -59,15 +58,33 @@ class Worktree(CheckoutFiles):
         draft.rename(self._state)
 
     def _create(self, start: str, trunk: str) -> dict[str, list[str]]:
+        lab, pointer = self.lab, self.root / ".git"
         self.remove()
         (self._home / "tmp").mkdir(parents=True)
-        with repository_lock(self.lab.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
-            self.lab.git("worktree", "add", "--quiet", "--force", "--force", "--detach", self.root, start)
-        record = (self.root / ".git").read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
+        with repository_lock(lab.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
+            lab.git("worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", self.root, start)
+            record = self.root / pointer.read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
+            remove_tree(self.root)
+        index = lab.check_out("agent", start, self.root)
+        self._point_to(record)
+        shutil.copy2(index, record / "index")
+        if hidden := lab.policy.tracked_but_masked():  # or git would take them for deleted
+            Git(self.root).attempt(
+                "update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode("\0".join(hidden))
+            )
+        lab.stand_in_for_git(start, index, self._home / "git")
+        furnishing.add_git(self._home / "git", self._home / "tmp")
         conflicts = self._merge(trunk) if start != trunk else []
-        furnishing.remove_hidden(self.lab.policy, self.root)
-        furnishing.share_inputs(self.lab.policy, self.lab.sandbox.mounts, self.root)
-        return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(self.root / record)]}
+        furnishing.add_own_inputs(lab.inputs, self.root)
+        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
+        return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(record)]}
+
+    @property
+    def _record(self) -> Path:
+        return self.lab.git_dir / "worktrees" / Path(self._read("record")[0]).name  # the repository may have moved
+
+    def _point_to(self, record: Path) -> None:
+        untrusted.write(self.root, ".git", os.fsencode(f"gitdir: {record}\n"))
 
     def _merge(self, trunk: str) -> list[str]:
         git = Git(self.root)
@@ -76,19 +93,19 @@ class Worktree(CheckoutFiles):
         unmerged = git.paths("diff", "--name-only", "--diff-filter=U") if status else []
         if status and not unmerged:
             git(*merge)  # fails again, with its message
-        if scaffold.ARTIFACTS in unmerged:  # artifacts can't be merged: the node's own are scored
-            untrusted.make_way(self.root, scaffold.ARTIFACTS)
-            git.attempt("checkout", "--ours", "--", scaffold.ARTIFACTS)
-        return [path for path in unmerged if path not in self._generated]
-
-    @property
-    def _generated(self) -> list[str]:
-        return [*self.lab.policy.results, scaffold.LOCK, scaffold.ARTIFACTS]
+        # Artifacts and reports can't be merged: the node's own stay.
+        for path in (ours := [path for path in unmerged if is_within(path, generated(self.lab))]):
+            untrusted.make_way(self.root, path)
+            git.attempt("checkout", "--ours", "--", f":(literal){path}")
+        for path in (path for path in self.lab.policy.tracked_but_masked() if untrusted.status(self.root, path)):
+            remove_tree(self.root / path)
+        return [path for path in unmerged if path not in ours]
 
     def remove(self) -> None:
         self._state.unlink(missing_ok=True)
         if self.lab.cluster:
             jobs.cancel_long(self.lab.cluster, self._home / "job")
+        self.lab.spares.give_back(self.root)
         remove_tree(self._home)
         with repository_lock(self.lab.repo, "worktrees"):
             forget_worktrees(self.lab.repo, self.lab.git_dir, self.root)
@@ -107,8 +124,8 @@ class Worktree(CheckoutFiles):
         lab, shell = self.lab, shutil.which("bash") or "/bin/sh"
         names, logins = (lab.config.executor.env, lab.config.executor.logins) if login else ([], [])
         keys = {name: os.environ[name] for name in names if name in os.environ}
-        access = lab.boundaries.for_agent(self.root, self._home / "tmp", logins)
-        furnishing.share_inputs(lab.policy, lab.sandbox.mounts, self.root)
+        access = lab.boundaries.for_agent(self.root, self._home / "tmp", self._home / "layers", logins)
+        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
         (script := self._home / "shell.sh").write_text(lab.sandbox.wrap(access, '"$@"'), encoding="utf-8")
         logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
@@ -117,11 +134,28 @@ class Worktree(CheckoutFiles):
         argv = ["/bin/sh", str(script), shell, "-c", command.replace("\0", "")]
         env = self._with_dependencies(lab.env | lab.slots.env() | lab.paths_for(self.root))
         env |= {name: clip(value.replace("\0", ""), 30_000) for name, value in given.items()}
+        env |= {"DVC_SITE_CACHE_DIR": f"{'/tmp' if lab.sandbox.mounts else access.tmp}/.arbor-dvc"}
+        furnishing.point_to_git(access, lab.sandbox.mounts)
+        try:
+            exit_code, log = await self._run(argv, env, log, stdin, timeout, queued)
+        finally:
+            self._point_to(self._record)
+        return exit_code, excerpt(log, _OUTPUT_LIMIT)
+
+    async def _run(
+        self,
+        argv: list[str],
+        env: dict[str, str],
+        log: Path,
+        stdin: str,
+        timeout: float | None,
+        queued: Callable[[float], None] | None,
+    ) -> tuple[int | None, Path]:
+        lab = self.lab
         if lab.cluster and queued and timeout:
             arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout}
             job = jobs.Job("shell", arguments, str(self._home), str(self._home / "job"), env, timeout + 60)
-            exit_code, log = await jobs.run_long(lab.cluster, job, queued)
-            return exit_code, excerpt(log, _OUTPUT_LIMIT)
+            return await jobs.run_long(lab.cluster, job, queued)
         async with lab.slots.command():
             exit_code = await run_logged(
                 argv,
@@ -133,7 +167,12 @@ class Worktree(CheckoutFiles):
                 timeout=timeout,
                 contained=lab.sandbox.sealed,
             )
-        return exit_code, excerpt(log, _OUTPUT_LIMIT)
+        return exit_code, log
+
+    @property
+    def folder(self) -> Path:
+        """Where commands start."""
+        return self.root / self.lab.config.task.folder
 
     @property
     def seen_at(self) -> Path:
@@ -151,77 +190,34 @@ class Worktree(CheckoutFiles):
         }
 
     async def snapshot(self, message: str) -> Snapshot:
-        """Commits the worktree as it is, without touching it."""
+        """Commits the worktree as it is. It changes only where DVC composes its params from files that were edited."""
+        snapshot, pipeline = await self._commit(message), self.lab.pipeline
+        sources = posixpath.normpath(posixpath.join(pipeline.project, pipeline.hydra.get("config_dir", "conf")))
+        changed = self.lab.git.changed(self._read("parents")[-1], snapshot.code.commit) if pipeline.hydra else []
+        if snapshot.objections or not any(
+            is_within(path, [sources]) or "config_module" in pipeline.hydra for path in changed
+        ):
+            return snapshot
+        compose = [
+            sys.executable,
+            "-I",
+            "-c",
+            _COMPOSE,
+            str(self.seen_at / pipeline.project),
+            json.dumps(pipeline.hydra),
+        ]
+        exit_code, output = await self.run(shlex.join(compose), timeout=600)
+        if exit_code != 0:
+            return replace(snapshot, objections=[f"Hydra can't compose params.yaml: {one_line(output[-400:], 400)}"])
+        return await self._commit(message)
+
+    async def _commit(self, message: str) -> Snapshot:
         with self.lab.scratch() as scratch:
             pointer = await artifacts.store(self.lab, self.root, Path(scratch))
-            return await in_thread(self._commit, message, pointer, Path(scratch, ".index"))
-
-    def _commit(self, message: str, pointer: Path | None, index: Path) -> Snapshot:
-        lab, parents = self.lab, self._read("parents")
-        record = lab.git_dir / "worktrees" / Path(self._read("record")[0]).name  # the repository may have moved
-        shutil.copy2(record / "index", index)
-        git = Git(self.root, GIT_DIR=str(record), GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
-        self._remove_pipes()
-        listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
-        listed += [path for path in lab.config.task.required_outputs if untrusted.is_file(self.root, path)]
-        changed, left_out, objections = self._sort_out(listed)
-        add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-        if (added := git.attempt(*add, stdin=os.fsencode("\0".join(changed))))[0]:
-            objections.append(f"git can't store its files: {one_line(added[2], 300)}")
-        blobs: dict[str, str | None] = dict.fromkeys(self._generated)
-        blobs[scaffold.LOCK] = lab.own_lock
-        git.stage(blobs | (git.store({scaffold.ARTIFACTS: pointer}) if pointer else {}))
-        code = git.commit_index(parents, lab.redact(message))
-        differences = [path for path in git.changed(parents[-1], code.commit) if path not in self._generated]
-        objections += [objection for path in differences if (objection := lab.protection.objection(path))]
-        then, now = (lab.protection.key_values(partial(git.content, commit)) for commit in (parents[-1], code.commit))
-        objections += [f"{key} is protected" for key in now if now[key] != then[key]]
-        objections += [f"{path} still has conflict markers" for path in self.conflicts if self._has_markers(path)]
-        return Snapshot(code, objections, left_out)
-
-    def _remove_pipes(self) -> None:
-        """Git would wait for ever on one that is named .gitignore."""
-        for name, mode in untrusted.walk(self.root, set(self.lab.policy.inputs()).__contains__):
-            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
-                (self.root / name).unlink()
-
-    def _sort_out(self, listed: list[str]) -> tuple[list[str], list[str], list[str]]:
-        """The files to commit, notes on those that are left out, and objections."""
-        policy, task = self.lab.policy, self.lab.config.task
-        not_the_nodes = [*policy.inputs(), *self._generated, *self.lab.pipeline.outputs]
-        changed, left_out, objections = [], [], []
-        for path in dict.fromkeys(listed):
-            is_new, found = path not in policy.tracked, untrusted.status(self.root, path)
-            if is_within(path, not_the_nodes) or (is_new and (path in policy.caches or path in policy.artifacts)):
-                continue
-            if policy.is_masked(path) and not found:
-                continue  # Arbor removed it
-            if path.endswith("/"):
-                left_out.append(f"{path} is a git repository of its own")
-            elif found and found.st_size > task.max_file_mb * 1e6 and not self.lab.protection.is_protected(path):
-                left_out.append(f"{path} is over {task.max_file_mb:g} MB, and task.artifacts doesn't name it")
-            elif found and self._adds_a_secret(path, found.st_mode):
-                objections.append(f"{path} holds an API key or another secret")
-            else:
-                changed.append(path)
-        # Git would act on these while it stores the files, even where one is ignored.
-        settings = {str(folder / ".gitattributes") for path in changed for folder in PurePosixPath(path).parents}
-        own = [name for name in settings if name in listed or name not in policy.tracked]
-        if planted := [name for name in own if untrusted.status(self.root, name)]:
-            return [], left_out, [f"{planted[0]} is protected"]
-        return changed, left_out, objections
-
-    def _adds_a_secret(self, path: str, mode: int) -> bool:
-        if not (secrets := self.lab.redact).values:
-            return False
-        file = self.root / path
-        content = os.fsencode(file.readlink()) if stat.S_ISLNK(mode) else b""
-        content = file.read_bytes() if stat.S_ISREG(mode) and os.access(file, os.R_OK) else content
-        held = secrets.found_in(os.fsencode(f"{path}\0") + content)
-        return bool(held and held - secrets.found_in(self.lab.git.content(self.lab.base, path) or b""))
-
-    def _has_markers(self, path: str) -> bool:
-        return bool(_MARKERS.search(untrusted.read(self.root, path) or b""))
+            index = shutil.copy2(self._record / "index", Path(scratch, ".index"))
+            git = Git(self.root, GIT_DIR=str(self._record), GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
+            committer = Committer(self.lab, self.root, git, self._read("parents"))
+            return await in_thread(committer.commit, message, pointer, self.conflicts)
 
 
 def forget_worktrees(repo: Path, git_dir: Path, below: Path) -> None:

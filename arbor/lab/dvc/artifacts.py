@@ -7,7 +7,7 @@ from arbor.errors import LabError
 from arbor.lab.checkouts import untrusted
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab
-from arbor.lab.repo.policy import is_within
+from arbor.lab.repo.paths import is_within
 
 
 def _find(lab: Lab, checkout: Path) -> list[str]:
@@ -18,29 +18,49 @@ def _find(lab: Lab, checkout: Path) -> list[str]:
         path
         for path in found
         if not any(is_within(tracked, [path]) for tracked in lab.policy.tracked)
-        and not is_within(path, [*lab.policy.inputs(), *(other for other in found if other != path)])
+        and not is_within(path, [*lab.inputs.shared, *(other for other in found if other != path)])
         and not lab.policy.is_masked(path)
-        and untrusted.files(checkout, path) is not None
+        and can_be_cached(checkout, path)
     ]
+
+
+def files(lab: Lab, checkout: Path) -> list[str]:
+    return [file for path in _find(lab, checkout) for file in untrusted.files(checkout, path) or []]
 
 
 async def store(lab: Lab, checkout: Path, scratch: Path) -> Path | None:
     """Puts the checkout's artifacts in the DVC cache, and returns the file that points to them."""
     if not (artifacts := _find(lab, checkout)):
         return None
-    for path in artifacts:
-        untrusted.make_way(scratch, path).symlink_to(checkout / path)
-    pointer = {"wdir": "..", "outs": [{"path": path, "hash": "md5"} for path in artifacts]}
-    await _with_pointer(lab, "store", scratch, json.dumps(pointer).encode())
+    await put_in_cache(lab, scratch, {scaffold.ARTIFACTS: {path: checkout / path for path in artifacts}})
     return scratch / scaffold.ARTIFACTS
+
+
+async def put_in_cache(lab: Lab, scratch: Path, pointers: dict[str, dict[str, Path]]) -> None:
+    """Writes each pointer file in `scratch`. It gives the paths of files, or folders of files, that lie elsewhere."""
+    (scratch / ".dvc").mkdir()
+    for pointer, sources in pointers.items():
+        for path, source in sources.items():
+            untrusted.make_way(scratch, path).symlink_to(source)
+        outs = [{"path": path, "hash": "md5"} for path in sources]
+        untrusted.write(scratch, pointer, json.dumps({"wdir": "..", "outs": outs}).encode())
+    await lab.dvc("store", scratch, pointers=list(pointers), cache=str(lab.pipeline.cache))
+
+
+def can_be_cached(checkout: Path, name: str) -> bool:
+    """DVC would follow a link, and stop at a `.dvcignore`."""
+    files = untrusted.files(checkout, name)
+    return files is not None and not any(file.endswith("/.dvcignore") for file in files)
 
 
 async def restore(lab: Lab, checkout: Path) -> None:
     if not (pointer := untrusted.read(checkout, scaffold.ARTIFACTS)):
         return
     with lab.scratch() as folder:
+        ((scratch := Path(folder)) / ".dvc").mkdir()
+        untrusted.write(scratch, scaffold.ARTIFACTS, pointer)
         try:
-            await _with_pointer(lab, "restore", scratch := Path(folder), pointer)
+            await lab.dvc("restore", scratch, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache))
         except LabError as error:
             raise LabError(
                 f"A node's task.artifacts are not all in the DVC cache, {lab.pipeline.cache}. `dvc gc` removes them "
@@ -49,9 +69,3 @@ async def restore(lab: Lab, checkout: Path) -> None:
         for name, _ in untrusted.walk(scratch, {".dvc", scaffold.FOLDER}.__contains__):
             if untrusted.is_file(scratch, name):
                 (scratch / name).rename(untrusted.make_way(checkout, name))
-
-
-async def _with_pointer(lab: Lab, operation: str, scratch: Path, pointer: bytes) -> None:
-    (scratch / ".dvc").mkdir()
-    untrusted.write(scratch, scaffold.ARTIFACTS, pointer)
-    await lab.dvc(operation, scratch, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache))

@@ -9,6 +9,7 @@ from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.lab import Lab
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.paths import is_within
 from arbor.tree import Code, Measurement
 
 
@@ -49,7 +50,7 @@ class Experiments:
                 file.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
             if pointer := await artifacts.store(lab, lab.repo, Path(store)):
                 files[scaffold.ARTIFACTS] = pointer
-            blobs = dict.fromkeys(lab.policy.results) | self._git.store(files)
+            blobs = dict.fromkeys([*lab.policy.results, scaffold.KEPT]) | self._git.store(files)
         return self._git.commit_on(lab.base, blobs, "Add Arbor's evaluation stage")
 
     def commit_result(self, code: Code, run: Measurement | None, node: str, message: str) -> str:
@@ -57,7 +58,8 @@ class Experiments:
         lab = self._lab
         with lab.scratch() as scratch:
             if run:
-                names = {path: scaffold.kept_name(path) for path in [*lab.policy.results, scaffold.LOCK]}
+                left = run.files or map(scaffold.kept_name, lab.reports)
+                names = {path: name for name in left if is_within(path := scaffold.kept_path(name), lab.reports)}
                 folder = lab.session.eval_dir(run.key)
                 files = {path: folder / name for path, name in names.items() if lab.session.evidence(run, name)}
             else:
@@ -66,8 +68,7 @@ class Experiments:
             return self._git.commit_on(code.commit, self._git.store(files), message).commit
 
     def diff(self, before: str, after: str) -> str:
-        policy = self._lab.policy
-        return code_diff(self._git, before, after, [*policy.results, *policy.tracked_but_masked()])
+        return code_diff(self._git, before, after, [*self._lab.reports, *self._lab.policy.tracked_but_masked()])
 
     async def table_row(self, commit: str) -> dict[str, float | bool] | str:
         """Or why DVC can't read the commit."""

@@ -1,10 +1,13 @@
 """What Arbor asks of DVC. Each function runs in a process of its own, in the folder that it works on."""
 
+from pathlib import Path
 from typing import Any
 
 from dvc.repo import Repo
 from dvc.repo.experiments.collect import collect_rev
 from dvc.utils.serialize import modify_yaml
+
+from arbor.lab.dvc.pipeline import lock_of
 
 # `dvc exp run` and `dvc exp save` are never used: concurrent worktrees share their refs, and lose each other's edits.
 
@@ -17,17 +20,19 @@ def _open(cache: str, *, git: bool = False) -> Any:
 
 def record(stage: str, entries: dict[str, Any]) -> None:
     """Writes the lock file of a stage whose commands have run, with the entries of the stages before it."""
-    if entries:
-        with modify_yaml("dvc.lock") as lock:
+    for (file, name), entry in zip(map(lock_of, entries), entries.values(), strict=True):
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with modify_yaml(file) as lock:
             lock["schema"] = "2.0"
-            lock.setdefault("stages", {}).update(entries)
+            lock.setdefault("stages", {})[name] = entry
     with _open(".dvc/cache") as repo:
         repo.commit(stage, force=True)
 
 
-def store(pointer: str, cache: str) -> None:
+def store(pointers: list[str], cache: str) -> None:
     with _open(cache) as repo:
-        repo.commit(pointer, force=True, relink=False)
+        for pointer in pointers:
+            repo.commit(pointer, force=True, relink=False)
 
 
 def restore(pointer: str, cache: str) -> None:

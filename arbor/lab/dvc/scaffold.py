@@ -6,6 +6,7 @@ import shlex
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from posixpath import relpath
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -15,7 +16,7 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from arbor import bundled
 from arbor.config import Task
 from arbor.errors import UsageError
-from arbor.lab.dvc.pipeline import OwnStage
+from arbor.lab.dvc.pipeline import OwnStage, address_in
 from arbor.lab.repo.git import Git
 from arbor.secrets import Secrets
 from arbor.tree import Split
@@ -29,11 +30,13 @@ EXAMPLES = f"{FOLDER}/examples.json"
 PARTIAL = f"{FOLDER}/partial.json"
 UNIT = f"{FOLDER}/unit.json"
 ARTIFACTS = f"{FOLDER}/artifacts.dvc"
+KEPT = f"{FOLDER}/kept.dvc"
+WRITTEN = f"{FOLDER}/written.json"
 LOCK = "dvc.lock"
 DEV_STAGE = "arbor_dev"
 
 # `*.dvc` too: a forged pointer could name any file in the cache.
-PROTECTED = [f"/{FOLDER}/", "/.dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
+PROTECTED = [f"/{FOLDER}/", ".dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
 STUB_EXCLUDES = ["/.dvc/tmp/", "/.dvc/cache/", "/.dvc/.gitignore"]
 _STUB_NOTE = "# Arbor: lets `dvc exp show` run here. Undo with `arbor clean --stub`."
 
@@ -43,13 +46,18 @@ def kept_name(path: str) -> str:
     return path.removeprefix(f"{FOLDER}/") if path.startswith(FOLDER) else f"files/{path}"
 
 
+def kept_path(name: str) -> str:
+    """The other way round."""
+    return name.removeprefix("files/") if name.startswith("files/") else f"{FOLDER}/{name}"
+
+
 def step_command(step: str) -> str:
     """Constant, because DVC expands `${...}` and quotes nothing: the user's command stays in eval.json."""
     return f"python3 -I -S {SCRIPT} {step}"
 
 
 def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
-    score = f"cat {shlex.quote(own.metrics)}" if own else task.eval.command(split)
+    score = f"cat {shlex.quote(relpath(f'/{own.metrics}', f'/{task.folder}'))}" if own else task.eval.command(split)
     if task.eval.manual:
         score = f"printf '{{%s: %s}}' {shlex.quote(json.dumps(task.metric.name))} $ARBOR_ENTERED"
     steps = {"prepare": task.prepare, "setup": task.setup, "produce": task.eval.produce, "score": score}
@@ -70,15 +78,22 @@ def stage_files(
     spec = {
         "split": split,
         "stage": stage,
+        "folder": task.folder,
         "metric": task.metric.name,
         "regex": task.metric.regex,
         "required_outputs": task.required_outputs,
         "vars": {name: value for name, value in task.vars.items() if redact(value) == value},  # the rest are exported
         "commands": {step: redact(command) for step, command in steps.items()},
     }
+    # A stage can't depend on one of another DVC project, so it calls that one.
+    inner = (
+        [f"cd {shlex.quote(own.project)} && dvc repro -f {shlex.quote(address_in(own.project, own.name))}"]
+        if own and own.project
+        else []
+    )
     definition = {
-        "cmd": [step_command(step) for step in steps],
-        **({"deps": [own.metrics]} if own else {}),
+        "cmd": [*inner, *map(step_command, steps)],
+        **({"deps": [own.metrics]} if own and not inner else {}),
         "params": [{PARAMS: None}],
         "metrics": [{METRICS: {"cache": False}}],  # or DVC would copy scores into the shared cache
         "always_changed": True,  # or it would replay an old score, and miss code that isn't a dependency
@@ -94,13 +109,20 @@ def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets
     added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own, redact)
     added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
     added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/partial.json\n/unit.json\n"
+    if not git.attempt("check-ignore", "--no-index", "--quiet", LOCK)[0]:  # DVC refuses to write an ignored one
+        added[".gitignore"] = f"{git.read(base, '.gitignore') or ''}!/{LOCK}\n"
     if git.read(base, ".dvc/config") is None:
         added[".dvc/config"] = "[core]\n    analytics = false\n    check_update = false\n"
         added[".dvc/.gitignore"] = "/config.local\n/tmp\n/cache\n"
     return added
 
 
-def _with_stage(text: str | None, name: str, definition: dict[str, Any]) -> str:
+def removed_from(path: str, text: str) -> str:
+    """`dvc.yaml` or `.gitignore`, without what Arbor added."""
+    return _with_stage(text, DEV_STAGE, None) if path == "dvc.yaml" else text.replace(f"!/{LOCK}\n", "")
+
+
+def _with_stage(text: str | None, name: str, definition: dict[str, Any] | None) -> str:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096
     try:
@@ -111,7 +133,8 @@ def _with_stage(text: str | None, name: str, definition: dict[str, Any]) -> str:
         yaml.indent(mapping=2, sequence=4, offset=2)
     stages = document["stages"] = document.get("stages") or {}
     stages.pop(DEV_STAGE, None)
-    stages[name] = definition
+    if definition:
+        stages[name] = definition
     yaml.dump(document, stream := io.StringIO())
     return stream.getvalue()
 

@@ -9,18 +9,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
-from arbor.lab.checkouts.furnishing import share_inputs
+from arbor.lab.checkouts import furnishing, untrusted
 from arbor.lab.compute.processes import run_logged
-from arbor.lab.dvc import scaffold
-from arbor.lab.repo.policy import Patterns, Policy, is_within
-from arbor.lab.repo.protection import Protection
-from arbor.lab.sandbox.boundaries import Boundaries
-from arbor.lab.sandbox.protocol import Sandbox
+from arbor.lab.lab import Lab
+from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.sandbox.protocol import Access
 from arbor.secrets import Secrets
 from arbor.tree import Split
-
-_DVCS_OWN = Patterns(scaffold.PROTECTED)
 
 
 class StepFailed(Exception):
@@ -28,47 +23,54 @@ class StepFailed(Exception):
 
 
 class Checkout:
-    def __init__(
-        self,
-        root: Path,
-        policy: Policy,
-        protection: Protection,
-        boundaries: Boundaries,
-        sandbox: Sandbox,
-        paths: dict[str, str],
-    ) -> None:
-        """`root` is a fresh export. Its hidden files are put aside, until a step may see them."""
-        self.root, self._policy, self._protection = root, policy, protection
-        self._boundaries, self._sandbox, self._paths = boundaries, sandbox, paths
-        self._tmp, self._aside = root.with_suffix(".tmp"), root.with_suffix(".hidden")
+    """It is made in the study's process, and then sent to the job's."""
+
+    def __init__(self, lab: Lab, commit: str, root: Path, split: Split) -> None:
+        """Its hidden files are put aside, until a step may see them."""
+        self.root, self._inputs, self._policy, self._protection = root, lab.inputs, lab.policy, lab.protection
+        self._boundaries, self._sandbox, self._paths = lab.boundaries, lab.sandbox, lab.paths_for(root)
+        self._tmp, self._aside, self._git = (root.with_suffix(suffix) for suffix in (".tmp", ".hidden", ".git"))
+        self._shares_layers = not lab.config.task.eval.produce
+        index = lab.check_out(f"{root.name} for {'dev' if split == 'dev' else 'test'}", commit, root, split, True)
+        lab.stand_in_for_git(commit, index, self._git)
         self._tmp.mkdir()
         self._aside.mkdir()
-        for name in policy.tracked_but_masked():
+        for name in self._policy.tracked_but_masked():
             if untrusted.status(root, name):
                 (root / name).rename(untrusted.make_way(self._aside, name))
+        furnishing.add_own_inputs(lab.inputs, root)
         # DVCLive and its like rewrite these as they run, so they are written afresh for each step.
-        own = filter(_DVCS_OWN.__contains__, policy.tracked)
+        own = self._protection.dvcs_files
         self.fresh_files = {name: content for name in own if (content := untrusted.read(root, name)) is not None}
-        self._keys = protection.key_values(partial(untrusted.read, root))
+        self._keys = self._protection.key_values(partial(untrusted.read, root))
         self._has_run = False
 
     def entries(self) -> Iterator[tuple[str, int]]:
-        """Each one with its mode, but for the shared inputs."""
-        return untrusted.walk(self.root, set(self._policy.inputs("test", scoring=True)).__contains__)
+        """Each one with its type, but for the shared inputs."""
+        shared = self._inputs.placement("test", scoring=True).all | self._inputs.placement().all | {".git"}
+        return untrusted.walk(self.root, shared.__contains__)
+
+    def furnished(self) -> set[str]:
+        """What Arbor itself may put there between the steps."""
+        names = [*self.fresh_files, *self._policy.tracked_but_masked(), *self._inputs.placement("test", True).all]
+        return {*names, *folders_of(names)}
+
+    def marks(self) -> dict[str, tuple[int, int]]:
+        """For each file, what changes when it is written."""
+        files = [name for name, mode in self.entries() if not stat.S_ISDIR(mode)]
+        return {name: ((found := os.lstat(f"{self.root}/{name}")).st_ino, found.st_ctime_ns) for name in files}
 
     def run(self, step: str, command: str, log: Path, split: Split, sees: Split, scoring: bool = False) -> None:
         """`sees` is the split whose files it may read. On a held-out `split`, whatever else it writes is lost."""
-        access = replace(
-            self._boundaries.for_evaluation(self.root, self._tmp, sees, scoring), keeps_writes=split == "dev"
-        )
-        self._furnish(sees, scoring)
+        layers = self.root.with_suffix(".scoring" if scoring and not self._shares_layers else ".layers")
+        access = self._boundaries.for_evaluation(self.root, self._tmp, layers, sees, scoring)
+        access = replace(access, keeps_writes=split == "dev")
+        self._furnish(access, sees, scoring)
         if scoring:
             self._disarm(sees)
-        guarded = [name for name in self._policy.tracked if self._is_guarded(name)] + access.inputs
-        before = self._marks(guarded) if self._sandbox.sealed else {}
-        (script := self.root.with_suffix(".sh")).write_text(
-            self._sandbox.wrap(access, command), errors="surrogateescape"
-        )
+        before = self._marks([*self._protection.guarded, *access.inputs]) if self._sandbox.sealed else {}
+        script = self.root.with_suffix(".sh")
+        script.write_text(self._sandbox.wrap(access, command), errors="surrogateescape")
         env = {name: value for name, value in os.environ.items() if name != "ARBOR_REDACT"} | self._paths
         shell, redact = ["/bin/sh", str(script)], Secrets.inherited()
         code = asyncio.run(
@@ -82,33 +84,33 @@ class Checkout:
         if changed := changed + [key for key in now if now[key] != self._keys[key]]:
             raise StepFailed(f"{step} changed {changed[0]}, which is protected or shared")
 
-    def _is_guarded(self, name: str) -> bool:
-        return self._protection.is_protected(name) and name not in _DVCS_OWN
-
     def _marks(self, names: list[str]) -> dict[str, object]:
         """No command can set a file's ctime back. A folder's changes with its entries, and says nothing."""
         found = {name: untrusted.status(self.root, name) for name in names}
         return {name: it and (it.st_ino, stat.S_ISDIR(it.st_mode) or it.st_ctime_ns) for name, it in found.items()}
 
-    def _furnish(self, sees: Split, scoring: bool) -> None:
+    def _furnish(self, access: Access, sees: Split, scoring: bool) -> None:
         for name, content in self.fresh_files.items():
             untrusted.write(self.root, name, content)
-        untrusted.make_way(self.root, ".dvc/config.local")
+            if name.endswith(".dvc/config"):
+                untrusted.make_way(self.root, f"{name}.local")
         for name in self._policy.tracked_but_masked():
             if not self._policy.is_masked(name, sees, scoring) and untrusted.status(self._aside, name):
                 (self._aside / name).rename(untrusted.make_way(self.root, name))
-        share_inputs(self._policy, self._sandbox.mounts, self.root, sees, scoring)
+        furnishing.share_inputs(self._inputs.placement(sees, scoring), access.repo, self.root)
+        furnishing.add_git(self._git, self._tmp)
+        furnishing.point_to_git(access, self._sandbox.mounts)
 
     def _disarm(self, split: Split) -> None:
         """The scorer may read more than the steps before it, and runs among whatever they and the commit have left."""
-        policy, protection, wholly_protected = self._policy, self._protection, self._protection.read_only()
-        shared = policy.inputs(split, scoring=True)
+        policy, protection, inputs = self._policy, self._protection, self._inputs
+        closed = frozenset([*protection.read_only(), *(inputs.shared if inputs.sharing.settled else [])])
         for name, mode in self.entries():
             if name in policy.tracked and name not in policy.links and not stat.S_ISLNK(mode):
                 continue
             is_planted = self._has_run and name not in policy.tracked and not stat.S_ISDIR(mode)
-            is_planted = is_planted and (protection.shadows(name) or is_within(name, wholly_protected))
-            is_misleading = stat.S_ISLNK(mode) and not is_within(name, shared) and not self._is_safe_link(name, split)
+            is_planted = is_planted and (protection.shadows(name) or is_within(name, closed))
+            is_misleading = stat.S_ISLNK(mode) and not self._is_safe_link(name, split)
             if is_planted or is_misleading or name.endswith("__pycache__"):
                 untrusted.remove_tree(self.root / name)
 
@@ -122,7 +124,7 @@ class Checkout:
             if real.is_relative_to(self.root):
                 if policy.is_masked(inside := real.relative_to(self.root).as_posix(), split):
                     return False
-                is_shared = is_within(inside, policy.inputs(split, scoring=True))
+                is_shared = is_within(inside, self._inputs.shared)
                 real, twin = (policy.repo / inside).resolve() if is_shared else real, policy.repo / inside
             else:
                 twin = real

@@ -9,10 +9,11 @@ from arbor.lab.compute.jobs import Job, Outcome
 from arbor.lab.compute.processes import in_thread, tail
 from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.evaluation.checkout import Checkout
+from arbor.lab.evaluation.keeping import keep
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
 from arbor.lab.lab import Lab
-from arbor.tree import Measurement
+from arbor.tree import ROOT, Measurement
 from arbor.tree.session import digest
 
 _LARGEST_NUMBER = 1e300  # so that sums and differences of scores stay finite
@@ -52,16 +53,13 @@ class Evaluation:
         lab = self._lab
         self.job.reset()
         await in_thread(self.discard)
-        candidate = await in_thread(self._check_out, "checkout", self._commit)
+        split = self._run.split
+        candidate = scorer = await in_thread(Checkout, lab, self._commit, self._home / "checkout", split)
         await artifacts.restore(lab, candidate.root)
-        scorer = await in_thread(self._check_out, "scorer", lab.base) if lab.config.task.eval.outputs else candidate
+        if lab.config.task.eval.outputs:
+            scorer = await in_thread(Checkout, lab, lab.base, self._scored_in, split)
         (draft := self._plan.with_suffix(".draft")).write_bytes(pickle.dumps(self._runner(candidate, scorer, inputs)))
         draft.rename(self._plan)
-
-    def _check_out(self, name: str, commit: str) -> Checkout:
-        lab, root = self._lab, self._home / name
-        lab.git.export(commit, root)
-        return Checkout(root, lab.policy, lab.protection, lab.boundaries, lab.sandbox, lab.paths_for(root))
 
     def _runner(self, candidate: Checkout, scorer: Checkout, inputs: str | None) -> Runner:
         lab, run, task = self._lab, self._run, self._lab.config.task
@@ -70,7 +68,8 @@ class Evaluation:
         files = scaffold.stage_files(None, task, run.split, run.stage, own, lab.redact, name)
         files[scaffold.PARAMS] = scaffold.params_file(run.node or "", run.seed, self._params)
         (self._stage_folder / ".dvc").mkdir(parents=True)
-        for path, text in (files | {scaffold.LOCK: lab.git.read(lab.base, scaffold.LOCK) or ""}).items():
+        locks = [name for name in lab.reports if name.endswith(scaffold.LOCK) and name in lab.policy.tracked]
+        for path, text in (files | {name: lab.git.read(lab.base, name) or "" for name in locks}).items():
             if text:
                 untrusted.write(self._stage_folder, path, text.encode(errors="surrogateescape"))
         # Stages that dev needs too see no more than dev does, so their results can be kept for any split.
@@ -80,19 +79,23 @@ class Evaluation:
         changes = lab.git.changes(lab.base, self._commit) if reusable else {}
         variables: dict[str, object] = {"ARBOR_SEED": run.seed, "ARBOR_SPLIT": run.split, "ARBOR_NODE": run.node}
         cache = StageCache(lab.work / "stages", candidate, lab.pipeline.all, changes, inputs, variables)
-        return Runner(task, run.split, name, own, reusable, cache, candidate, scorer)
+        return Runner(task, run.split, name, own, reusable, cache, candidate, scorer, not lab.inputs.sharing.settled)
 
-    def read(self, outcome: Outcome) -> Measurement:
+    async def read(self, outcome: Outcome) -> Measurement:
         """Keeps what the stage generated, and reads the score by file and key."""
-        lab, files = self._lab, {}
-        for path in [*lab.policy.results, scaffold.LOCK, scaffold.EXAMPLES, scaffold.UNIT, scaffold.PARTIAL]:
-            kept = self._folder / scaffold.kept_name(path)
-            kept.unlink(missing_ok=True)
+        lab, run, files, kept = self._lab, self._run, {}, []
+        if outcome.ending == "ok" and (run.split, run.stage, run.purpose) == ("dev", "full", "screen"):
+            checkouts = list(dict.fromkeys([self._home / "checkout", self._scored_in]))
+            kept = await keep(lab, checkouts, self._stage_folder)
+            self._keep_caches_warm()
+        reports = [file for name in lab.reports for file in untrusted.files(self._stage_folder, name) or [name]]
+        for path in [*reports, scaffold.EXAMPLES, scaffold.UNIT, scaffold.WRITTEN, scaffold.PARTIAL]:
+            untrusted.remove_tree(self._folder / scaffold.kept_name(path))
             if content := untrusted.read(self._scored_in if path == scaffold.PARTIAL else self._stage_folder, path):
                 content = lab.redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
                 untrusted.write(self._folder, scaffold.kept_name(path), content)
                 files[scaffold.kept_name(path)] = digest(content)
-        result: dict[str, object] = {"seconds": outcome.seconds, "files": files}
+        result: dict[str, object] = {"seconds": outcome.seconds, "files": files, "kept": kept}
         metrics = _numbers(self._kept(scaffold.METRICS))
         if outcome.ending == "ok" and isinstance(score := metrics.get(lab.config.task.metric.name), float):
             unit = self._kept(scaffold.UNIT)
@@ -104,10 +107,20 @@ class Evaluation:
         error += f". Last lines:\n{last_lines}" if (last_lines := lab.redact(tail(self.job.log))) else ""
         return self._run.model_copy(update=result | {"metrics": _numbers(self._kept(scaffold.PARTIAL)), "error": error})
 
+    def _keep_caches_warm(self) -> None:
+        """What the user's own code has downloaded or compiled serves every later command, unless it saw the answers."""
+        task, warm, layers = self._lab.config.task, self._lab.boundaries.warm, self._home / "checkout.layers"
+        if self._run.node == ROOT and not self._lab.inputs.sharing.settled and (task.eval.produce or not task.answers):
+            untrusted.remove_tree(warm)
+            if layers.exists():
+                layers.rename(warm)
+
     def _kept(self, path: str) -> object:
         return _json(self._folder / scaffold.kept_name(path))
 
     def discard(self) -> None:
+        for name in ("checkout", "scorer"):
+            self._lab.spares.give_back(self._home / name)
         untrusted.remove_tree(self._home)
 
 

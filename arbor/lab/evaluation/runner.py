@@ -8,16 +8,18 @@ import json
 import pickle
 import shlex
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import dirname
 
 from arbor import bundled
 from arbor.config import Task
 from arbor.lab.checkouts import untrusted
 from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import OwnStage
+from arbor.lab.dvc.pipeline import OwnStage, address_in, lock_of
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
-from arbor.lab.evaluation.stage_cache import StageCache
+from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
 from arbor.lab.repo import params
 from arbor.tree import Split
 
@@ -28,6 +30,7 @@ from dvc.repo import Repo
 logging.disable(logging.WARNING)
 core = {"no_scm": True, "analytics": False, "check_update": False, "autostage": False, "interactive": False}
 try:
+    os.chdir(sys.argv[2] or ".")
     with Repo(".", config={"core": core, "cache": {"dir": folder + "/cache", "type": "reflink,copy"}}) as repo:
         repo.reproduce(sys.argv[1], single_item=True, force=True, no_commit=True)
 except Exception as error:
@@ -44,12 +47,16 @@ class Runner:
     cache: StageCache
     candidate: Checkout
     scorer: Checkout  # the same, unless task.eval.outputs is set
+    is_trial: bool  # it tells what it has written
     log: Path = Path()
 
     def run(self, folder: Path) -> None:
         """`folder` is the DVC project that holds Arbor's stage."""
         task, candidate, scorer, entries = self.task, self.candidate, self.scorer, {}
         self._install_stage(folder)
+        before = {
+            checkout: (checkout.marks(), dict(checkout.entries())) for checkout in {candidate, scorer} if self.is_trial
+        }
         if task.setup:
             with self.cache.watching_setup(bool(self.reusable)):
                 self._step(candidate, "setup", "dev")
@@ -67,6 +74,9 @@ class Runner:
             self._hand_over()
         self._step(scorer, "score", self.split, scoring=True)
         self._record(folder, entries)
+        if self.is_trial:
+            written = {name for checkout, (marks, there) in before.items() for name in _written(checkout, marks, there)}
+            untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
 
     def _install_stage(self, folder: Path) -> None:
         """The committed description of the stage has dev's commands, with any secret in them blanked."""
@@ -84,12 +94,13 @@ class Runner:
 
     def _reproduce(self, stage: str, sees: Split, scoring: bool = False) -> object:
         """Returns the stage's entry in the lock file."""
-        untrusted.make_folder(self.candidate.root, ".dvc")
-        command = shlex.join([sys.executable, "-I", "-c", _REPRODUCE, stage])
+        project, (lock, name) = self.own.project if self.own else "", lock_of(stage)
+        untrusted.make_folder(self.candidate.root, Path(project, ".dvc"))
+        command = shlex.join([sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project])
         self.candidate.run(f"stage {stage}", command, self.log, self.split, sees, scoring)
-        match params.load("lock.yaml", untrusted.read(self.candidate.root, scaffold.LOCK)):
+        match params.load("lock.yaml", untrusted.read(self.candidate.root, lock)):
             case {"stages": dict(entries)}:
-                return entries.get(stage)
+                return entries.get(name)
         return None
 
     def _hand_over(self) -> None:
@@ -112,6 +123,15 @@ class Runner:
             if (content := untrusted.read(self.scorer.root, path)) is not None:
                 untrusted.write(folder, path, content)
         operations.record(self.name, {stage: entry for stage, entry in entries.items() if entry})
+
+
+def _written(checkout: Checkout, marks: dict[str, tuple[int, int]], there: Iterable[str]) -> Iterator[str]:
+    """The files that have changed since `marks`, and the outermost of what is new."""
+    now, furnished = checkout.marks(), checkout.furnished()
+    changed = [name for name, mark in marks.items() if now.get(name) != mark]
+    known = {"", *there, *furnished}
+    new = [name for name, _ in checkout.entries() if name not in known and dirname(name) in known]
+    return (it for it in [*changed, *new] if it not in furnished and it not in NO_RESULT and f"{it}/" not in NO_RESULT)
 
 
 def evaluate(plan: str, log: str) -> None:

@@ -8,7 +8,6 @@ result valid only if it is declared by other stages alone, and the stage's own c
 import json
 import os
 import re
-import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,12 +20,13 @@ from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Declared
 from arbor.lab.evaluation.checkout import Checkout
 from arbor.lab.repo import params
-from arbor.lab.repo.policy import TOOL_CACHES, Patterns, is_within
+from arbor.lab.repo.paths import PROSE, Patterns, is_within
+from arbor.lab.repo.policy import TOOL_CACHES
 from arbor.tree.session import digest
 
-_NO_RESULT = Patterns([*TOOL_CACHES, "/.dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"])
-_DVC_READS = Patterns(["dvc.yaml", "dvc.lock", "*.dvc", ".dvcignore", "/.dvc/", f"/{scaffold.FOLDER}/"])
-_PROSE = Patterns(["*.md", "*.rst", "README*", "NOTES*", "CHANGELOG*"])
+NO_RESULT = Patterns([*TOOL_CACHES, ".dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"])
+_DVC_READS = Patterns(["dvc.yaml", "dvc.lock", "*.dvc", ".dvcignore", ".dvc/", f"/{scaffold.FOLDER}/"])
+_MEASURES_FILES = re.compile(r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b")
 
 
 @dataclass
@@ -70,8 +70,8 @@ class StageCache:
                 return result.lock_entry
         before = self._forget_reads()
         entry = run(stage)
-        read, after = self._read_since(before) | self._read_by_setup, self._marks()
-        written = [name for name, mark in after.items() if before.get(name) != mark and name not in _NO_RESULT]
+        read, after = self._read_since(before) | self._read_by_setup, self.checkout.marks()
+        written = [name for name, mark in after.items() if before.get(name) != mark and name not in NO_RESULT]
         written = [name for name in written if name not in self.checkout.fresh_files]
         upstream = {name: result.id for name, result in self._results.items() if read & set(result.written)}
         code = self._code(stage, read)
@@ -80,17 +80,13 @@ class StageCache:
             uuid.uuid4().hex, self.inputs, self.changes, sorted(read), values, upstream, variables, written, entry
         )
         self._results[stage] = result
-        removed = [name for name in before.keys() - after.keys() if name not in _NO_RESULT]
+        removed = [name for name in before.keys() - after.keys() if name not in NO_RESULT]
         if not removed and all(untrusted.files(root, name) for name in written):
             (kept := home / result.id / "files").mkdir(parents=True)
             untrusted.copy(root, kept, written)
             (draft := kept.with_name("result.draft")).write_text(json.dumps(asdict(result)))
             draft.rename(draft.with_suffix(".json"))
         return entry
-
-    def _marks(self) -> dict[str, tuple[int, int]]:
-        files = [name for name, mode in self.checkout.entries() if not stat.S_ISDIR(mode)]
-        return {name: ((found := (self.checkout.root / name).lstat()).st_ino, found.st_ctime_ns) for name in files}
 
     def _forget_reads(self) -> dict[str, tuple[int, int]]:
         """Even a `relatime` mount notes the next read of a file whose access time is this old."""
@@ -100,7 +96,7 @@ class StageCache:
             else:
                 path = self.checkout.root / name
                 os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
-        return self._marks()
+        return self.checkout.marks()
 
     def _read_since(self, before: dict[str, tuple[int, int]]) -> set[str]:
         """All of them, on a file system that keeps no access times."""
@@ -136,6 +132,9 @@ class StageCache:
         if scaffold.ARTIFACTS in differing or any(name in read and name not in values for name in differing):
             return False
         code = self._code(stage, read)
+        edited = [name for name in differing if name not in values and name not in PROSE]
+        if any(_MEASURES_FILES.search(code) or PurePosixPath(name).name in code for name in edited):
+            return False  # a look at a file's size is no read
         keys = [
             (file, key)
             for file, now in values.items()
@@ -161,7 +160,7 @@ class StageCache:
         is_named = any(
             word and word in code for word in (path.stem, path.parent.name, path.suffix and f"*{path.suffix}")
         )
-        return not (owners or name in _PROSE) or stage in owners or is_named
+        return not (owners or name in PROSE) or stage in owners or is_named
 
 
 def _mode(name: str, changes: dict[str, str], other: dict[str, str]) -> str:

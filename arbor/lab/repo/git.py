@@ -101,12 +101,6 @@ class Git:
         fields = self.paths("diff-tree", "-r", "--no-renames", before, after)
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
-    def export(self, commit: str, folder: Path) -> None:
-        """Writes a commit's files into an empty folder that is no repository."""
-        folder.mkdir(parents=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            self.using(GIT_INDEX_FILE=f"{scratch}/index")(f"--work-tree={folder}", "read-tree", "--reset", "-u", commit)
-
     def stage(self, blobs: Mapping[str, str | None]) -> None:
         """Sets entries of the index, whatever git ignores. None removes one."""
         entries = [f"100644 {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0" for path, blob in blobs.items()]

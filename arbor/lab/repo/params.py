@@ -1,7 +1,9 @@
 """The values of a params file by dotted key, as DVC names them. A candidate may have written the file."""
 
+import ast
 import json
 import tomllib
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
@@ -52,4 +54,20 @@ def under(key: str, prefix: str) -> bool:
 
 
 def values(name: str, content: bytes | None, prefix: str = "") -> dict[str, str]:
-    return {key: value for key, value in flatten(load(name, content)) if under(key, prefix)}
+    found = {key: value for key, value in flatten(load(name, content)) if under(key, prefix)}
+    if not (name.endswith(".py") and content and prefix):
+        return found
+    # DVC reads only plain assignments, and Python has many other ways to give a name a value.
+    bound = Counter(_bindings(content)) if found.keys() - {""} else Counter()
+    return {key: f"{value}, set {bound[key.split('.')[-1]] + bound['*']} times" for key, value in found.items()}
+
+
+def _bindings(content: bytes) -> Iterator[object]:
+    for node in ast.walk(ast.parse(content)):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.Attribute(attr=name, ctx=ast.Store() | ast.Del()):
+                yield name
+            case ast.Subscript(slice=ast.Constant(value=key), ctx=ast.Store()):
+                yield key
+            case ast.alias():
+                yield node.asname or node.name

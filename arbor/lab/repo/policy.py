@@ -1,17 +1,14 @@
-"""Which of the user's files are shared, and who may read which."""
+"""Who may read which of the user's files."""
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
-from typing import get_args
-
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+from pathlib import Path
 
 from arbor.config import Config
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
 from arbor.tree import Split
 
 SECRETS = [".env", ".env.*", "!.env.example", "!.env.sample", "*.pem", "id_rsa*", "id_ed25519*", ".netrc", ".envrc"]
@@ -20,30 +17,10 @@ TOOL_CACHES = [
     *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".hypothesis"),
     *(".tox", ".nox", ".coverage", ".DS_Store", ".idea", ".vscode", ".claude", "/nohup.out", "/.arbor-deps"),
 ]
-ARBORS_OWN = ["/.git", "/.arbor", "/.dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
-
-
-class Patterns:
-    """Patterns as in `.gitignore`."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
-        self._spec = GitIgnoreSpec.from_lines(self.patterns, backend="simple")
-
-    def __contains__(self, path: str) -> bool:
-        """A folder's path ends in a slash. It matches if everything in it would."""
-        return self._spec.match_file(path + "\x01" if path.endswith("/") else path)
+ARBORS_OWN = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
 
 
 _NOT_SEARCHED = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules"])
-
-
-def exactly(paths: Iterable[str]) -> list[str]:
-    return ["/" + GitIgnoreSpecPattern.escape(path) for path in paths]
-
-
-def is_within(path: str, folders: Iterable[str]) -> bool:
-    return any(f"{path}/".startswith(folder.rstrip("/") + "/") for folder in folders)
 
 
 class Policy:
@@ -76,16 +53,14 @@ class Policy:
         self._listed: dict[str, int] = {}  # each folder that was searched, and when it had last changed
         self._restricted = list(self._find_restricted("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
-        outputs = [name for split in get_args(Split) for name in task.outputs(split)]
-        writable = [(self.repo / Path(name).expanduser()).resolve() for name in config.sandbox.writable]
-        caches = [f"{path.relative_to(self.repo)}/" for path in writable if self.repo in path.parents]
-        self._inputs = self._find_inputs(git, task.data, caches, [*pipeline.outputs, *task.required_outputs, *outputs])
+        self.looks = 0  # how often it has changed
 
     def look_again(self) -> None:
         """A file that has appeared since may be one to hide."""
         if any(self._changed_at(folder) != then for folder, then in self._listed.items()):
             self._listed = {}
             self._restricted = list(self._find_restricted("", set()))
+            self.looks += 1
 
     def _changed_at(self, folder: str) -> int:
         try:
@@ -136,21 +111,22 @@ class Policy:
         outside = [path for mask in self._masks(split, scoring) for path in self._outside.get(mask, [])]
         return [path.resolve() for path in [*outside, *(self.repo / name for name in self.masked(split, scoring))]]
 
-    def inputs(self, split: Split = "dev", scoring: bool = False) -> list[str]:
-        """What is shared, read-only, from the user's checkout. Masked files may lie inside."""
-        return [path.rstrip("/") for path in self._inputs if not self.is_masked(path, split, scoring)]
+    def held_out(self) -> list[str]:
+        """What some evaluation may read, though an agent may not."""
+        return [path for path in self._restricted if path not in self._always]
 
     def carve(self, paths: Iterable[str], holes: list[str]) -> Iterator[str]:
         """The paths without the holes: a folder with one inside is replaced by its other entries."""
-        for path in paths:
-            if is_within(path, holes):
+        gone, broken, waiting = frozenset(hole.rstrip("/") for hole in holes), folders_of(holes), list(paths)
+        while waiting:
+            if is_within(path := waiting.pop(), gone):
                 continue
-            if any(is_within(hole, [path]) for hole in holes):
-                yield from self.carve(self._entries(path.rstrip("/") + "/"), holes)
+            if path.rstrip("/") in broken:
+                waiting += self.entries(path.rstrip("/") + "/")
             else:
                 yield path
 
-    def _entries(self, folder: str) -> list[str]:
+    def entries(self, folder: str) -> list[str]:
         if not os.access(self.repo / folder, os.R_OK | os.X_OK) or not (self.repo / folder).is_dir():
             return []
         with os.scandir(self.repo / folder) as entries:
@@ -160,7 +136,7 @@ class Policy:
         if (real := (self.repo / folder).resolve()) in above:  # a loop of links
             return
         self._listed[folder] = self._changed_at(folder)
-        for path in self._entries(folder):
+        for path in self.entries(folder):
             is_folder = path.endswith("/")
             if is_folder and any((self.repo / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
                 self.environments += [] if path in self.environments else [path]
@@ -177,33 +153,3 @@ class Policy:
 
     def _adds_nothing(self, path: str, folder: str) -> bool:
         return all(folder in mask or path not in mask for mask in self._masks("dev", False))
-
-    def _find_inputs(self, git: Git, data: list[str] | None, caches: list[str], outputs: list[str]) -> list[str]:
-        status = git.paths("status", "--porcelain", "--ignored=matching", "--no-renames", "--untracked-files=normal")
-        ignored = [entry[3:] for entry in status if entry.startswith("!!")]
-        if data is None:
-            unwanted = Patterns([*ARBORS_OWN, *TOOL_CACHES, *SECRET_INPUTS, *self.artifacts.patterns])
-            chosen = [path for path in ignored if path not in unwanted]
-            outputs = [*outputs, *self._matches(self.artifacts.patterns)]
-        else:
-            chosen = list(self._matches(data))
-        needed = [path for path in self._restricted if path not in self._always]
-        found = [path for path in [*chosen, *self.environments, *needed, *caches] if not is_within(path, self.links)]
-        shared = sorted({*self._untracked(self.carve(found, outputs)), *(path + "/" for path in self.submodules)})
-        folders = [path for path in shared if path.endswith("/")]
-        return [path for path in shared if not is_within(str(PurePosixPath(path).parent), folders)]
-
-    def _matches(self, globs: list[str]) -> Iterator[str]:
-        for glob in globs:
-            for path in self.repo.glob(glob.removeprefix(f"{self.repo}/").removesuffix("/**").strip("/")):
-                yield path.relative_to(self.repo).as_posix() + "/" * path.is_dir()
-
-    def _untracked(self, paths: Iterable[str]) -> Iterator[str]:
-        """A folder that holds tracked files is replaced by its other entries."""
-        mixed = {f"{parent}/" for path in self.tracked for parent in PurePosixPath(path).parents}
-        waiting = list(paths)
-        while waiting:
-            if (path := waiting.pop()) in mixed:
-                waiting += self._entries(path)
-            elif path.rstrip("/") not in self.tracked:
-                yield path

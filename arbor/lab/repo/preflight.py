@@ -11,7 +11,7 @@ from arbor import bundled
 from arbor.config import Config, Task
 from arbor.errors import UsageError
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.policy import is_within
+from arbor.lab.repo.paths import is_within
 from arbor.tree import Measurement
 
 
@@ -23,8 +23,14 @@ def check_repository(repo: Path, config: Config) -> str:
         raise UsageError(f"{repo} is not a git repository. Run `git init`, add your files and commit them.")
     if status:
         raise UsageError(f"git can't use {repo}: {errors}")
-    if Path(top).resolve() != repo.resolve():
-        raise UsageError(f"{repo} is inside the repository {top}. Run Arbor there, or pass it as --cwd.")
+    if (
+        (folder := (repo / config.task.folder).resolve()) != Path(top).resolve()
+        and git.resolve("HEAD")
+        and not (folder.is_dir() and Git(folder).paths("ls-files"))
+    ):
+        raise UsageError(
+            f"{folder} has no committed file in the repository {top}. Commit its files, or run `git init` there."
+        )
     if not (head := git.resolve("HEAD")):
         raise UsageError("The repository has no commit. Add your files and commit them.")
     if len(head) != 40:

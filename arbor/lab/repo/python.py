@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from arbor.lab.repo.policy import is_within
+from arbor.lab.repo.paths import is_within
 
 # setuptools may install a finder in place of a path.
 _ASK = """import json, os, sys
@@ -21,24 +21,26 @@ print(json.dumps(sys.path[1:] + [os.path.dirname(path) for finder in finders for
 @dataclass(frozen=True)
 class Python:
     roots: list[str]  # folders of the repository; "." is its top
+    installed_roots: list[str]  # those of them that it finds from anywhere
     libraries: list[Path]
 
     @classmethod
-    def find(cls, repo: Path, env: dict[str, str], environments: list[str]) -> "Python":
+    def find(cls, repo: Path, folder: str, env: dict[str, str], environments: list[str]) -> "Python":
         """Asks the `python` on PATH, and that of each virtual environment in the repository."""
         on_path = shutil.which("python", path=env["PATH"]) or shutil.which("python3", path=env["PATH"])
         entries = [entry for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        for program in dict.fromkeys([on_path, *(str(repo / folder / "bin/python") for folder in environments)]):
+        for program in dict.fromkeys([on_path, *(str(repo / name / "bin/python") for name in environments)]):
             with suppress(OSError, ValueError, subprocess.SubprocessError):
                 asking = [str(program), "-c", _ASK]
                 answer = subprocess.check_output(
                     asking, cwd="/", env=env | {"PYTHONPATH": ""}, timeout=60, stderr=subprocess.DEVNULL
                 )
                 entries += json.loads(answer)
-        paths = list(dict.fromkeys((repo / entry).resolve() for entry in entries))
+        paths = list(dict.fromkeys((repo / folder / entry).resolve() for entry in entries))
         inside = {path: path.relative_to(repo).as_posix() for path in paths if path.is_relative_to(repo)}
         own = {path: name for path, name in inside.items() if not is_within(name, environments)}
-        return cls(list(dict.fromkeys([*own.values(), ".", "src"])), [path for path in paths if path not in own])
+        roots = list(dict.fromkeys([*own.values(), folder or ".", str(Path(folder, "src"))]))
+        return cls(roots, list(own.values()), [path for path in paths if path not in own])
 
     def installed(self) -> set[str]:
         """The names of the modules that come from outside the repository."""

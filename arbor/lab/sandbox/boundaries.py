@@ -10,9 +10,11 @@ from pathlib import Path
 from arbor import bundled
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.repo.policy import Policy
+from arbor.lab.repo.inputs import Inputs
 from arbor.lab.repo.scripts import words
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
+from arbor.lab.sandbox.caches import named_caches
+from arbor.lab.sandbox.environment import trusted_environment
 from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
 from arbor.tree import Split
@@ -20,13 +22,14 @@ from arbor.tree import Split
 HOME_SECRETS = [
     *(".ssh", ".gnupg", ".arbor", ".env", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
     *(".aws", ".azure", ".kube", ".docker", ".kaggle", ".config/gcloud", ".config/gh", ".config/dvc"),
-    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
+    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".cargo/credentials.toml"),
     *(".claude", ".claude.json", ".codex", ".config/mini-swe-agent"),
     # Keys are usually exported in these.
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history"),
 ]
 # Sockets through which a command could start another one outside.
 SOCKETS = ["/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/munge"]
+_MOST_READ_ONLY = 64  # mounts are dear. A change to any further protected file is found after the command
 _BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}  # best first
 
 
@@ -54,9 +57,11 @@ def choose_sandbox(config: Config) -> Sandbox:
 
 
 class Boundaries:
-    def __init__(self, config: Config, policy: Policy, read_only: list[str], private: Iterable[Path]) -> None:
+    def __init__(self, config: Config, inputs: Inputs, read_only: list[str], private: list[Path], work: Path) -> None:
         """`private`: git's and DVC's stores, and Arbor's own folders."""
-        self._policy, self._repo, self._network = policy, policy.repo, config.sandbox.network
+        self._inputs, self._policy, self._repo, self._config = inputs, inputs.policy, inputs.policy.repo, config
+        self.history, self.warm = work / "history", work / "warm"
+        self._caches = named_caches(trusted_environment(config), self._repo)
         self.writable = [self._path(name) for name in config.sandbox.writable]
         for path in self.writable:
             if self._repo.is_relative_to(path) or path.is_relative_to(self._repo / ".git"):
@@ -65,11 +70,12 @@ class Boundaries:
                 path.mkdir(parents=True)
         readable = [self._path(name) for name in config.sandbox.readable]
         secrets = [Path.home() / name for name in HOME_SECRETS] + [folder / ".env" for folder in self._repo.parents]
+        secrets += [self._caches["HF_HOME"] / name for name in ("token", "stored_tokens") if "HF_HOME" in self._caches]
         denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self.writable}
         denied |= {*map(self._path, config.sandbox.deny), *_packages(config.sandbox.deny_packages)}
         self.denied = sorted(denied | {path.resolve() for path in private})
         self._reopened = sorted({*readable, *self._tools_in_tmp(config)})
-        self._read_only = read_only
+        self._read_only = read_only[:_MOST_READ_ONLY]
 
     def _path(self, name: str) -> Path:
         return (self._repo / Path(name).expanduser()).resolve()
@@ -77,31 +83,48 @@ class Boundaries:
     def _tools_in_tmp(self, config: Config) -> Iterator[Path]:
         """Commands get a fresh /tmp, but still need a Python, a program or a script that lives in the real one."""
         folders = [Path(entry) for name in ("PATH", "PYTHONPATH") for entry in os.environ.get(name, "").split(":")]
-        folders += [folder.parent for folder in folders if (folder.parent / "pyvenv.cfg").exists()]
         commands = [config.executor.command, config.task.setup, config.task.eval.produce, config.task.eval.dev]
         named = [Path(word) for command in commands if isinstance(command, str) for word in words(command)]
         for path in [*folders, *named, Path(sys.prefix), Path(sys.base_prefix), bundled.EXAMPLES]:
             apart = not path.is_relative_to(self._repo) and not self._repo.is_relative_to(path)
             if path.is_relative_to("/tmp") and apart and os.path.exists(path):  # noqa: PTH110 - a word may be too long
-                yield path
+                yield next((it for it in path.parents[:2] if (it / "pyvenv.cfg").exists()), path)
 
-    def for_agent(self, worktree: Path, tmp: Path, logins: list[str]) -> Access:
+    def for_agent(self, checkout: Path, tmp: Path, layers: Path, logins: list[str]) -> Access:
         """`logins` are a coding agent's own files, which no other command sees. Nothing here is read-only."""
-        self._policy.look_again()
         own = [path for name in logins if (path := self._path(name)).exists()]
-        denied = [*(path for path in self.denied if path not in own), *self._policy.masked_for_real()]
-        shared, writable = self._policy.inputs(), [*self.writable, *own]
-        return Access(worktree, self._repo, tmp, shared, [], self._reopened, writable, True, denied, self._network)
+        access = self.for_evaluation(checkout, tmp, layers, "dev", scoring=False)
+        denied = [path for path in access.denied if path not in own]
+        folder = self._config.task.folder
+        return replace(access, folder=folder, read_only=[], writable=[*self.writable, *own], denied=denied)
 
-    def for_evaluation(self, checkout: Path, tmp: Path, split: Split, scoring: bool) -> Access:
+    def for_evaluation(self, checkout: Path, tmp: Path, layers: Path, split: Split, scoring: bool) -> Access:
         """`scoring`: it may read the answers."""
-        return replace(
-            self.for_agent(checkout, tmp, []),
-            inputs=self._policy.inputs(split, scoring),
+        self._policy.look_again()
+        repo, placement = self._repo, self._inputs.placement(split, scoring)
+        withheld = [repo / name for name in self._inputs.withheld(placement.crowds)] if placement.crowds else []
+        return Access(
+            checkout=checkout,
+            repo=repo,
+            folder="",
+            tmp=tmp,
+            history=self.history,
+            inputs=sorted(placement.mounted if placement.crowds else placement.all),
+            crowds=placement.crowds,
             read_only=self._read_only,
+            readable=self._reopened,
+            writable=self.writable,
             keeps_writes=split == "dev",
-            denied=[*self.denied, *self._policy.masked_for_real(split, scoring)],
+            caches=self._caches,
+            environments=[(repo / name).resolve() for name in placement.all if self._is_environment(name)],
+            layers=layers,
+            warm=self.warm,
+            denied=[*self.denied, *self._policy.masked_for_real(split, scoring), *withheld],
+            network=self._config.sandbox.network,
         )
+
+    def _is_environment(self, name: str) -> bool:
+        return f"{name}/" in self._policy.environments or name.endswith("node_modules")
 
 
 def _packages(names: Iterable[str]) -> Iterator[Path]:

@@ -4,13 +4,15 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
-from arbor.lab.sandbox.protocol import DEVICES, Access
+from arbor.lab.repo.paths import folders_of
+from arbor.lab.sandbox import caches
+from arbor.lab.sandbox.overlays import Overlay, needs_memory, program, with_overlays
+from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
 _SYSTEM = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
@@ -50,58 +52,46 @@ class Bubblewrap:
         return []
 
     def wrap(self, access: Access, command: str) -> str:
-        _clear_the_way(access)
-        shared = [] if access.keeps_writes else [path for path in access.writable if _can_overlay(path)]
-        start = [*_overlays(shared, access.tmp), *_bwrap(bool(shared)), *([] if access.network else ["--unshare-net"])]
-        layout = [*map(str, _mounts(access, shared)), "--chdir", str(access.repo), *_FIRST_PROCESS]
-        return f"{_FIND_GPUS}exec {shlex.join(start)} $gpus {shlex.join(layout)} {command}\n"
+        overlays = list(_overlays(access))
+        sources = {overlay.folder: overlay.merged for overlay in overlays}
+        _clear_the_way(access, list(sources))
+        start = [*with_overlays(overlays), *_bwrap(True)] if overlays else _bwrap(False)
+        start += [] if access.network else ["--unshare-net"]
+        variables = caches.stand_ins(access, list(sources), Path("/tmp"))
+        layout = [*map(str, _mounts(access, sources)), "--chdir", str(access.repo / access.folder), *_FIRST_PROCESS]
+        return f"{variables}{_FIND_GPUS}exec {shlex.join(start)} $gpus {shlex.join(layout)} {command}\n"
 
 
-def _clear_the_way(access: Access) -> None:
+def _overlays(access: Access) -> Iterator[Overlay]:
+    shared = caches.cache_folders(access.caches)
+    thrown_away = [] if access.keeps_writes else [path for path in access.writable if not path.is_relative_to("/dev")]
+    for folder in dict.fromkeys([*shared, *access.environments, *thrown_away]):
+        if (in_memory := needs_memory(folder, access.history.parent, (*_bwrap(True), "true"))) is not None:
+            yield Overlay(folder, access.layers, access.warm if folder in shared else None, in_memory)
+
+
+def _clear_the_way(access: Access, overlaid: list[Path]) -> None:
     """A command's /tmp is its own, and bubblewrap would follow a link in it while it makes a mount point there."""
-    for path in [access.repo, *access.readable, *access.writable, *access.denied]:
+    for path in [access.repo, *access.readable, *access.writable, *access.denied, *overlaid]:
         if Path("/tmp") in path.parents and path.exists() and access.repo not in path.parents:
             place = untrusted.make_folder(access.tmp, path.parent.relative_to("/tmp")) / path.name
             if place.is_symlink():
                 place.unlink()
 
 
-def _program(name: str) -> str:
-    """By its full path, since a command's PATH may lead to the candidate's files."""
-    return os.path.abspath(shutil.which(name) or f"/usr/bin/{name}")  # noqa: PTH100
-
-
 def _bwrap(in_namespace: bool) -> list[str]:
     own_ids = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
-    return [_program("bwrap"), *(own_ids if in_namespace else []), *_SYSTEM, *_ISOLATE]
+    return [program("bwrap"), *(own_ids if in_namespace else []), *_SYSTEM, *_ISOLATE]
 
 
-def _overlays(folders: list[Path], tmp: Path) -> list[str]:
-    """Covers each folder with a layer in memory. Files, pipes and locks in it are then this command's alone."""
-    if not folders:
-        return []
-    mount, layers = _program("mount"), shlex.quote(f"{tmp}.layers")
-    steps = [f"{_program('mkdir')} -p {layers}", f"{mount} -t tmpfs tmpfs {layers}", f"cd {layers}"]
-    for number, folder in enumerate(map(shlex.quote, map(str, folders))):
-        options = f"lowerdir=lower{number},upperdir=upper{number},workdir=work{number},userxattr"
-        steps += [f"{_program('mkdir')} lower{number} upper{number} work{number}"]
-        steps += [f"{mount} --rbind {folder} lower{number}", f"{mount} -t overlay -o {options} overlay {folder}"]
-    unshare = [_program("unshare"), "--user", "--map-root-user", "--mount"]
-    return [*unshare, "/bin/sh", "-c", " && ".join([*steps, 'exec "$@"']), "sh"]
-
-
-@cache
-def _can_overlay(folder: Path) -> bool:
-    with tempfile.TemporaryDirectory() as scratch:
-        trial = [*_overlays([folder], Path(scratch, "tmp")), *_bwrap(True), "true"]
-        return folder.is_dir() and Path(trial[0]).exists() and not subprocess.run(trial, capture_output=True).returncode
-
-
-def _mounts(access: Access, overlaid: list[Path]) -> Arguments:
+def _mounts(access: Access, overlaid: dict[Path, Path]) -> Arguments:
     repo, checkout = access.repo, access.checkout
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
     for path in access.readable:
         yield from ("--ro-bind-try", path, path)
+    for path in (path for path in caches.cache_folders(access.caches) if path in overlaid):
+        yield from ("--bind", overlaid[path], path)
+    yield from ("--ro-bind", access.history, SHARED_HISTORY)
     # At the checkout's own path, editable installs and absolute paths reach the candidate.
     # This also covers .git, the DVC cache, the study's folder and the other nodes.
     yield from ("--bind", checkout, repo)
@@ -109,21 +99,24 @@ def _mounts(access: Access, overlaid: list[Path]) -> Arguments:
         name for name in access.read_only if untrusted.status(checkout, name) and not (checkout / name).is_symlink()
     ]
     # A mount point can't be renamed, so nothing can be put in the place of a protected file or an input.
-    fixed = [*names, *access.inputs]
-    for folder in sorted({parent for name in fixed for parent in PurePosixPath(name).parents[:-1]}):
+    for folder in sorted(folders_of([*names, *access.inputs])):
         yield from ("--bind", checkout / folder, repo / folder)
     for name in names:
         yield from ("--ro-bind", checkout / name, repo / name)
     inputs = {repo / name: (repo / name).resolve() for name in access.inputs}
+    inputs |= {SHARED_REPO / name: (repo / name).resolve() for name in access.crowds}
     for path, real in inputs.items():
-        yield from ("--ro-bind-try", real, path)
+        is_open = real in overlaid and real in access.environments
+        yield from ("--bind", overlaid[real], path) if is_open else ("--ro-bind-try", real, path)
     for path in (path for path in access.writable if not path.is_relative_to("/dev")):
-        yield from ("--bind", path, path) if access.keeps_writes or path in overlaid else _throw_away(path)
+        is_open = access.keeps_writes or path in overlaid
+        yield from ("--bind", path if access.keeps_writes else overlaid[path], path) if is_open else _throw_away(path)
     yield from _hide(access, inputs)
 
 
 def _hide(access: Access, inputs: dict[Path, Path]) -> Arguments:
     repo, denied = access.repo, {path for path in access.denied if path.exists()}
+    (empty := access.layers / "empty").touch()  # /dev/null would refuse to be read, which tools don't expect of a login
     places = {
         path / real.relative_to(source): real
         for real in denied
@@ -132,15 +125,14 @@ def _hide(access: Access, inputs: dict[Path, Path]) -> Arguments:
     }
     # A shared folder that holds hidden files shows only what it holds now, so one added meanwhile stays out of sight.
     frozen = {place.parent: real.parent for place, real in places.items() if place not in inputs}
+    frozen = {folder: real for folder, real in frozen.items() if not folder.is_relative_to(SHARED_REPO)}
     for folder, real in sorted(frozen.items()):
         is_shown = not any(folder.is_relative_to(place) for place in places)
         if is_shown and not any(real.is_relative_to(path) for path in access.writable):
             yield from _freeze(folder, real, denied)
     places |= {real: real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)}
     for place, real in sorted(places.items(), reverse=True):
-        yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", "/dev/null", place)
-    if untrusted.is_file(access.checkout, ".git"):
-        yield from ("--ro-bind", "/dev/null", repo / ".git")
+        yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", empty, place)
 
 
 def _freeze(folder: Path, real: Path, denied: set[Path]) -> Arguments:

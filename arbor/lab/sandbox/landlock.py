@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+from arbor.lab.sandbox import caches
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.protocol import DEVICES, Access
 
@@ -48,4 +49,4 @@ class Landlock:
     def wrap(self, access: Access, command: str) -> str:
         rules = json.dumps(asdict(access) | {"devices": DEVICES}, default=str)
         start = shlex.join([sys.executable, "-I", str(_PROGRAM)])
-        return f"exec {start} {command} 3<<'END'\n{rules}\nEND\n"
+        return f"{caches.stand_ins(access, [], access.tmp)}exec {start} {command} 3<<'END'\n{rules}\nEND\n"

@@ -49,8 +49,9 @@ def rules(access: dict[str, Any]) -> Iterator[tuple[Path, int]]:
     inputs = [(repo / name).resolve() for name in access["inputs"]]
     above = [path for name in _LOOKED_UP.split() if (path := repo / name).is_file() and not path.is_symlink()]
     yield from ((path, _READ) for path in carve(Path("/"), {*holes, repo, dev, Path("/tmp")}))
-    for top in [*map(Path, access["readable"]), *inputs, *above]:
-        yield from ((path, _READ) for path in carve(top.resolve(), holes | {repo}))
+    broken = {parent for hole in (holes | {repo}) for parent in (hole, *hole.parents)}
+    for top in [*(Path(name).resolve() for name in access["readable"]), *inputs, *above, Path(access["history"])]:
+        yield from ((path, _READ) for path in (carve(top, holes | {repo}) if top in broken else [top]))
     for top in map(Path, access["writable"]):
         is_open = access["keeps_writes"] or top == dev / "shm"  # multiprocessing needs it, and the user has agreed
         yield from ((path, _SHARED if is_open else _READ) for path in carve(top, holes))
@@ -104,9 +105,9 @@ def main(command: list[str]) -> NoReturn:
         if not (child := os.fork()):
             try:
                 restrict(access)
-                os.chdir(access["checkout"])
+                os.chdir(start := Path(access["checkout"], access["folder"]))
                 signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
-                os.execvpe(command[0], command, os.environ | {"TMPDIR": str(tmp), "PWD": access["checkout"]})
+                os.execvpe(command[0], command, os.environ | {"TMPDIR": str(tmp), "PWD": str(start)})
             finally:
                 print(f"arbor: Landlock could not start the command: {sys.exception()}", file=sys.stderr, flush=True)
                 os._exit(126)

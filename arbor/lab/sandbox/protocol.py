@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Protocol
 
 DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
+# With mounts, where a command sees `history` and `crowds`. Only /dev is sure to take a new folder.
+SHARED_HISTORY, SHARED_REPO = Path("/dev/arbor/history"), Path("/dev/arbor/repo")
 
 
 @dataclass(frozen=True)
@@ -14,12 +16,19 @@ class Access:
 
     checkout: Path  # writable, and stands in for `repo`
     repo: Path
+    folder: str  # of the checkout, where the command starts
     tmp: Path
+    history: Path  # git's objects, without those of hidden files
     inputs: list[str]  # paths of `repo` that are shared, read-only
+    crowds: list[str]  # folders of `repo` with too many inputs to mount, to which the checkout has links
     read_only: list[str]  # paths of the checkout
     readable: list[Path]  # although they lie in /tmp
     writable: list[Path]
     keeps_writes: bool  # if not, what the command adds to `writable` reaches nobody
+    caches: dict[str, Path]  # by the variable that names each. They take writes, which only go to `layers`
+    environments: list[Path]  # inputs that take such writes too, where the sandbox can do that
+    layers: Path  # commands with the same folder here see each other's writes
+    warm: Path  # the baseline's `layers`, if they exist
     denied: list[Path]  # with links followed; they may lie inside any of the above
     network: bool
 
@@ -30,7 +39,7 @@ class Sandbox(Protocol):
     mounts: bool  # commands see the checkout at the path of `repo`, with the inputs in place. If not, those are links
 
     def wrap(self, access: Access, command: str) -> str:
-        """A shell script that runs the command, which is shell text too, at the top of the checkout.
+        """A shell script that runs the command, which is shell text too, in the checkout.
 
         It must be started from another folder, and ends only when all that the command started has ended.
         """
@@ -43,7 +52,7 @@ class Unsealed:
     name, sealed, mounts = "none", False, False
 
     def wrap(self, access: Access, command: str) -> str:
-        return f"cd {shlex.quote(str(access.checkout))} && exec {command}\n"
+        return f"cd {shlex.quote(str(access.checkout / access.folder))} && exec {command}\n"
 
     def limits(self, network: bool) -> list[str]:
         return []  # every view of such a study says that it is not sealed

@@ -2,7 +2,9 @@
 
 from arbor.errors import LabError, UsageError
 from arbor.lab import preflight
-from arbor.study.steps.measuring import no_score
+from arbor.lab.dvc.recipe import recipe
+from arbor.study.lifecycle import rehearsal
+from arbor.study.lifecycle.first_runs import settle_inputs
 from arbor.study.study import Study
 from arbor.tree import ROOT, events as ev
 
@@ -13,15 +15,12 @@ async def measure_baseline(study: Study) -> None:
     is_new = not root.commit
     try:
         if is_new:
-            take = len([run for run in root.measurements if run.score is None])
-            run = await study.measurer.measure(root.code, "dev", study.config.seed, node=root, take=take)
-            if run.score is None:
-                raise no_score(run)
+            run = await settle_inputs(study)
             direction = task.metric.direction
             if task.metric.lower_is_better_key in run.metrics:
                 direction = "minimize" if run.metrics[str(task.metric.lower_is_better_key)] else "maximize"
             commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
-            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction))
+            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction, recipe=recipe(study.lab)))
         await study.gate.settle_trunk()
     except LabError as error:
         landlocked = study.lab.sandbox.sealed and not study.lab.sandbox.mounts
@@ -33,6 +32,7 @@ async def measure_baseline(study: Study) -> None:
     if is_new:
         preflight.check_guards(task, tree.root.measurements)
         _check_experiment_time(study)
+        await rehearsal.rehearse(study, run, commit)
         if not task.eval.manual:
             study.ledger.note(study.gate.cost())
 
@@ -49,9 +49,9 @@ def _check_experiment_time(study: Study) -> None:
 def _hint(error: str, landlocked: bool) -> str:
     if "Read-only file system" in error:
         return (
-            "\nEvaluations can't write to ignored inputs, protected files or outside the repository. "
-            "Unless task.data is set, every ignored file counts as an input: delete an output that your own run "
-            "left, or list the real inputs in task.data. A folder elsewhere goes in sandbox.writable."
+            "\nEvaluations can't write to protected files, large inputs, or outside the repository and your home. "
+            "Delete a large output that your own run left, or list the real inputs in task.data. "
+            "A folder elsewhere goes in sandbox.writable."
         )
     if "Permission denied" in error and landlocked:
         return (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from arbor.config import Settings
 from arbor.errors import UsageError
+from arbor.lab.repo.editable import training_scripts
 from arbor.study.lifecycle import opening
 from arbor.tree import Measurement, Split
 
@@ -16,6 +17,7 @@ class DryRun:
     sealed: bool
     protected: list[str]  # with the scripts that are protected by default
     gate_cost: str
+    training: list[str]  # those scripts that seem to train as well as score
 
 
 def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
@@ -34,4 +36,7 @@ async def _dry_run(settings: Settings, repeats: int) -> DryRun:
                 if (run := await study.measurer.repeat(root, split, "trunk")).score is None:
                     raise UsageError(f"On {split}, with ARBOR_SEED={run.seed}, {run.error}")
         runs, lab = {split: root.runs(split) for split in splits}, study.lab
-        return DryRun(runs, study.tree.direction, lab.sandbox.sealed, lab.protection.patterns, study.gate.cost())
+        training = [script.removeprefix(f"{lab.config.task.folder}/") for script in training_scripts(lab)]
+        return DryRun(
+            runs, study.tree.direction, lab.sandbox.sealed, lab.protection.patterns, study.gate.cost(), training
+        )

@@ -25,7 +25,7 @@ def command_for(script: str, repo: Path) -> str:
 async def run_trusted(
     name: str, command: str, config: Config, session: Session, env: dict[str, str], say: Callable[[str], None]
 ) -> None:
-    repo, log = session.repo, session.path / f"{name}.log"
+    repo, log = session.repo / config.task.folder, session.path / f"{name}.log"
     log.unlink(missing_ok=True)
     limits = {"ARBOR_MAX_CYCLES": str(config.coordinator.max_cycles), "ARBOR_MAX_REPEATS": str(config.gate.max_repeats)}
     exit_code = await run_logged(
@@ -33,7 +33,7 @@ async def run_trusted(
         cwd=repo,
         env=trusted_environment(config) | limits | {"WORKSPACE_DIR": str(repo)} | env,
         log=log,
-        redact=Secrets.of(config, repo),
+        redact=Secrets.of(config, session.repo),
     )
     if exit_code:
         failure = f"{name} exited with code {exit_code}."

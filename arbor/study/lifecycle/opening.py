@@ -12,14 +12,17 @@ from arbor.agents.roles import Idea
 from arbor.config import Settings
 from arbor.config.effects import Driver
 from arbor.config.loading.files import to_yaml
+from arbor.config.subfolder import from_the_top
 from arbor.errors import LabError, UsageError
 from arbor.lab import Git, Lab, choose_sandbox, keeping_ref, preflight, remove_tree, repository_lock, scaffold
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
-from arbor.lab.repo.policy import is_within
+from arbor.lab.repo.editable import check_editable
+from arbor.lab.repo.paths import is_within
 from arbor.secrets import Secrets
 from arbor.study.lifecycle import hooks, resuming
 from arbor.study.lifecycle.baseline import measure_baseline
 from arbor.study.lifecycle.closing import restore_refs
+from arbor.study.lifecycle.first_runs import LEAN
 from arbor.study.lifecycle.lessons import earlier_lessons
 from arbor.study.study import Study
 from arbor.tree import ROOT, SESSIONS, Ledger, Listener, Session, Split, events as ev
@@ -30,8 +33,9 @@ async def start(
     settings: Settings, driver: Driver, name: str | None = None, listener: Listener | None = None, *, keep: bool = True
 ) -> AsyncIterator[Study]:
     """A new study, with its baselines measured. One that is refused, or isn't to be kept, leaves nothing behind."""
+    preflight.install_example(settings.config.task, settings.repo)
+    settings = from_the_top(settings)
     config, repo = settings.config, settings.repo
-    preflight.install_example(config.task, repo)
     base = preflight.check_repository(repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
         raise UsageError("No evaluation is set. Run `arbor init`, or set task.eval.dev; `arbor tasks` lists examples.")
@@ -45,6 +49,8 @@ async def start(
         traces.callback(remove_tree, session.path)
         try:
             study = await _found(settings, driver, ledger, base, stack)
+            for notice in check_editable(study.lab) if keep else []:
+                ledger.note(notice)
             kept = keeping_ref(session.name)
             traces.callback(lambda: study.lab.git.set_refs(dict.fromkeys(study.lab.git.refs(kept))))
             traces.callback(remove_tree, study.lab.work)
@@ -69,6 +75,7 @@ async def reopen(
         resuming.check_unchanged(tree, config, ledger.redact)
         kill_marked(STUDY_MARK, started.id)
         lab = stack.enter_context(closing(Lab(config, session, started.id, started.base, started.private_files)))
+        lab.inputs.share(tree.sharing)
         resuming.check_scripts(lab)
         if tree.repo != started.repo:  # it has moved, and an absolute path would have stayed behind
             _check_held_out_exists(lab)
@@ -125,6 +132,8 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
             lessons=earlier_lessons(session, config.task.goal) if config.coordinator.lessons else [],
         )
     )
+    ledger.add(ev.Shared(sharing=LEAN))
+    lab.inputs.share(LEAN)
     if lab.slots.share_gpus:
         said.append("There are fewer GPUs than slots, so slots share them. Lower coordinator.parallel to avoid that.")
     for text in [*settings.notices_for(driver), *lab.sandbox.limits(config.sandbox.network), *said]:
@@ -135,7 +144,7 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
 def _check_outputs(lab: Lab) -> None:
     """An output that covers a file of the scorer's would put the candidate's in its place."""
     task, policy = lab.config.task, lab.policy
-    scorers = [*filter(lab.protection.is_protected, policy.tracked), *policy.masked(), *lab.protection.scripts]
+    scorers = [*lab.protection.guarded, *lab.protection.dvcs_files, *policy.masked(), *lab.protection.scripts]
     for name in {name for split in get_args(Split) for name in task.outputs(split)}:
         if any(is_within(path, [name]) or is_within(name, [path]) for path in scorers):
             raise UsageError(f"task.eval.outputs: {name} covers protected or held-out files. Name only what is made.")
@@ -154,7 +163,11 @@ def _check_held_out_exists(lab: Lab) -> None:
 async def _prepare_inputs(settings: Settings, session: Session) -> list[str]:
     """Returns what the user's scripts printed."""
     config, repo = settings.config, settings.repo
-    commands = {name: hooks.command_for(script, repo) for name, script in config.hooks.model_dump().items() if script}
+    commands = {
+        name: hooks.command_for(script, repo / config.task.folder)
+        for name, script in config.hooks.model_dump().items()
+        if script
+    }
     steps = {"on_workspace_setup": commands.get("on_workspace_setup"), "task.prepare": config.task.prepare}
     said: list[str] = []
     with repository_lock(repo, "prepare"):

@@ -12,6 +12,7 @@ from arbor.config import Config, Invocation, OnResume, Settings, keys
 from arbor.config.loading.compose import build, compose
 from arbor.config.loading.layer import Layer
 from arbor.config.loading.overrides import command_line
+from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
 from arbor.lab import Lab
 from arbor.secrets import Secrets
@@ -26,14 +27,16 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
         layers = [Layer.of(tree.config, "the stored study"), command_line(typed.overrides)]
         return _with_secrets(Settings(build(layers), repo))
     before = Invocation(**tree.invocation)
-    cwd = repo.parents[1] if tree.config["task"]["example"] else repo  # the repository may have moved
+    was_below = before.cwd.is_relative_to(tree.started.repo)  # the repository may have moved
+    cwd = repo / before.cwd.relative_to(tree.started.repo) if was_below else repo
+    cwd = repo.parents[1] if tree.config["task"]["example"] else cwd
     if (file := before.config_file) and file.is_relative_to(before.cwd):
         file = cwd / file.relative_to(before.cwd)
     overrides = [*(override for override in before.overrides if override not in typed.overrides), *typed.overrides]
     now = Invocation(
         cwd=cwd, overrides=overrides, config_file=typed.config_file or file, goal=typed.goal or before.goal
     )
-    return _with_secrets(replace(compose(now), repo=repo))
+    return _with_secrets(replace(from_the_top(compose(now)), repo=repo))
 
 
 def _with_secrets(settings: Settings) -> Settings:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from arbor.agents import team
 from arbor.config import Settings
+from arbor.config.subfolder import from_the_top
 from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.opening import reopen, start
@@ -26,9 +27,10 @@ async def run(
     """Cancelling it interrupts the study. A failure after the baselines is a stop reason, not an exception."""
     if not resume:
         preflight.install_example(settings.config.task, settings.repo)
+        settings = from_the_top(settings)
         preflight.check_repository(settings.repo, settings.config)
     settings = team.resolve(settings)
-    team.check(settings.config, settings.repo)
+    team.check(settings.config, settings.repo / settings.config.task.folder)
     opened = reopen(resume, settings, "arbor", listener) if resume else start(settings, "arbor", run_name, listener)
     async with opened as study:
         await (watcher(study, _drive(study)) if watcher else _drive(study))
@@ -36,7 +38,7 @@ async def run(
 
 
 async def _drive(study: Study) -> None:
-    config, repo = study.config, study.lab.repo
+    config, repo = study.config, study.lab.repo / study.config.task.folder
     metric = config.task.metric.model_copy(update={"direction": study.tree.direction})
     config = config.model_copy(update={"task": config.task.model_copy(update={"metric": metric})})
     try:

@@ -112,7 +112,11 @@ class Editing:
         report = edits if isinstance(edits, str) else await self._implement(node, edits)
         lab, workspace = self._lab, await self._open(node)
         if hook := lab.config.hooks.after_executor:
-            command, env = hooks.command_for(hook, lab.repo), {"WORKSPACE_DIR": str(workspace.worktree.seen_at)}
+            folder = lab.config.task.folder
+            command, env = (
+                hooks.command_for(hook, lab.repo / folder),
+                {"WORKSPACE_DIR": str(workspace.worktree.seen_at / folder)},
+            )
             exit_code, output = await workspace.worktree.run(command, env=env, timeout=lab.config.task.eval.timeout)
             if exit_code != 0:
                 self._ledger.note(f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}")

@@ -58,6 +58,10 @@ class Gatekeeper:
             raise no_score(run)
         return run
 
+    async def first_run(self) -> Measurement:
+        """Of the baseline on the gate's split. It may have no score."""
+        return await self._measurer.repeat(self._tree.root, self._split, "trunk", self._rule.fixed_seed)
+
     async def settle_trunk(self) -> None:
         """Measures the baseline, or a new trunk, as often as the rule wants."""
         while self._rule.wants_trunk(self._evidence()):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.lab import Git, code_diff
-from arbor.lab.repo.policy import Patterns
+from arbor.lab.repo.paths import Patterns
 from arbor.tree import Node, Tree
 
 

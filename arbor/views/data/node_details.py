@@ -78,6 +78,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Metrics": ", ".join(
             f"{key} {value if isinstance(value, bool) else number(value)}" for key, value in others.items()
         ),
+        "Kept": ", ".join(run.kept) if (run := node.last_dev_run) else "",
         "Sources": _sources(node),
         "Effort": ", ".join(effort),
         "Branch": node.branch,

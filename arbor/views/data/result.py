@@ -155,9 +155,14 @@ def commands(tree: Tree) -> dict[str, str]:
     if any(node.experiment for node in tree.nodes.values()):
         lines["Compare the nodes"] = f"{there} && dvc exp show --rev {started.base}"
     if tree.merged:
-        steps = ['cd "$(mktemp -d)"', f"git clone -q --branch {quote(started.trunk)} {quote(tree.repo)} ."]
-        inputs = " (the clone needs a copy of task.data)" if task["data"] and not task["prepare"] else ""
-        lines[f"Reproduce the best{inputs}"] = " && ".join([*steps, "dvc repro arbor_dev"])
+        clone = [
+            f"REPO={quote(tree.repo)}",
+            'cd "$(mktemp -d)"',
+            f'git clone -q --branch {quote(started.trunk)} "$REPO" .',
+        ]
+        needs_data = task["data"] and not task["prepare"] and not tree.recipe
+        title = f"Reproduce the best{' (the clone needs a copy of task.data)' if needs_data else ''}"
+        lines[title] = f"({' && '.join([*clone, *(tree.recipe or ['dvc repro arbor_dev'])])})"
         lines["Merge it"] = f"{there} && arbor merge {quote(tree.run)}"
         lines["Or merge with git alone"] = f"{there} && git merge {quote(started.trunk)}"
     if tree.stopped and not tree.has_ended:

@@ -1,0 +1,18 @@
+"""Asks the user about a script that both trains and scores."""
+
+from arbor.cli.onboarding.ask import confirm, say
+from arbor.config import Settings
+from arbor.config.loading.overrides import quoted
+
+
+def may_agents_edit(script: str) -> bool:
+    say(
+        f"\n{script} is run by the evaluation, so it is protected, but it seems to be the code to improve as well. "
+        "If agents may edit it, they could change how it is scored, and you should read each winner's diff."
+    )
+    return confirm(f"May agents edit {script}?")
+
+
+def opened_for_agents(settings: Settings, scripts: list[str]) -> str:
+    """The setting that does it."""
+    return quoted("task.protected", [*settings.config.task.protected, *(f"!/{script}" for script in scripts)])

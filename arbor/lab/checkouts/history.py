@@ -1,0 +1,60 @@
+"""A stand-in for git's own folder, so that a command can ask git about its checkout.
+
+It has every earlier commit and tag, but the files of one commit alone, and none that are hidden or large.
+"""
+
+import os
+import shutil
+import threading
+from pathlib import Path
+
+from arbor.lab.checkouts import untrusted
+from arbor.lab.repo.git import Git
+
+_SMALL = "--filter=blob:limit=256k"
+_CONFIG = "[core]\nrepositoryformatversion = 0\n[diff]\nignoreSubmodules = all\n[gc]\nauto = 0\n"
+_BRANCH = "refs/heads/arbor"
+
+
+class History:
+    def __init__(self, git: Git, git_dir: Path, base: str, hidden: list[str], folder: Path) -> None:
+        """`folder` gets what all checkouts have in common, and every command may read it."""
+        self._git, self._git_dir, self._base, self._hidden, self.folder = git, git_dir, base, hidden, folder
+        self._lock, self._tree, self._tags = threading.Lock(), "", ""
+
+    def make(self, commit: str, index: Path, target: Path, seen_at: Path) -> None:
+        """`index` is that of a checkout of the commit. `seen_at` is where commands see `folder`."""
+        with self._lock:
+            if not self._tree:
+                self._pack_base()
+        for name in ("refs/heads", "objects/info"):
+            (target / name).mkdir(parents=True)
+        shutil.copy2(index, target / "index")
+        if self._hidden:  # even its hash would give a small file away
+            git = self._git.using(GIT_INDEX_FILE=str(target / "index"))
+            git.stage(dict.fromkeys(self._hidden))
+            commit = git.commit_index([commit], "Leave out the hidden files").commit
+        own = self._git("rev-list", "--objects", _SMALL, f"{commit}^{{tree}}", f"^{self._tree}")
+        self._pack([self._git("rev-list", commit, f"^{self._base}"), own], target / "objects")
+        files = {"HEAD": f"ref: {_BRANCH}\n", _BRANCH: f"{commit}\n", "config": _CONFIG, "packed-refs": self._tags}
+        for name, text in (files | {"objects/info/alternates": f"{seen_at}\n"}).items():
+            (target / name).write_bytes(os.fsencode(text))
+        if (self._git_dir / "shallow").exists():
+            shutil.copy(self._git_dir / "shallow", target)
+
+    def _pack_base(self) -> None:
+        git, base = self._git, self._base
+        tree = git.commit_on(base, dict.fromkeys(self._hidden), "").tree
+        tags = git("for-each-ref", f"--merged={base}", "--format=%(objectname) %(refname)", "refs/tags")
+        if not (self.folder / "whole").exists():
+            untrusted.remove_tree(self.folder)
+            self._pack([git("rev-list", base), tags, git("rev-list", "--objects", _SMALL, tree)], self.folder)
+            (self.folder / "whole").touch()
+        self._tree, self._tags = tree, "\n".join(filter(None, ["# pack-refs with: sorted", tags])) + "\n"
+
+    def _pack(self, listings: list[str], objects: Path) -> None:
+        names = [line[:40] for listing in listings for line in listing.split("\n") if line]
+        (objects / "pack").mkdir(parents=True)
+        self._git(
+            "pack-objects", "--quiet", "--window=0", objects / "pack/pack", stdin="\n".join([*names, ""]).encode()
+        )

@@ -1,0 +1,60 @@
+"""Whether agents have anything to change, once the evaluation's own scripts are protected."""
+
+import re
+
+from arbor.errors import UsageError
+from arbor.lab.checkouts import untrusted
+from arbor.lab.lab import Lab
+from arbor.lab.repo.paths import PROSE, Patterns, is_within
+
+_TRAINS = re.compile(
+    r"\.(fit|fit_transform|partial_fit|backward)\(|\b(trainer|xgb|lgb|lightgbm|xgboost)\.train\(", re.I
+)
+_NAMED_FOR_TRAINING = re.compile(r"(.*/)?(train|finetune|fit)[\w-]*\.\w+")
+_HOUSEKEEPING = Patterns([*PROSE.patterns, ".*", "requirements*.txt", "*.lock", "pyproject.toml", "setup.py"])
+
+
+_DATA = Patterns(
+    ["data/", *(f"*.{suffix}" for suffix in ("csv", "tsv", "jsonl", "parquet", "np[yz]", "gz", "png", "jpg"))]
+)
+
+
+class NothingToEdit(UsageError):
+    def __init__(self, scripts: list[str]) -> None:
+        """`scripts` are those that the user might open."""
+        cure = "Commit the code that is to be improved, or name the files that agents may add in task.editable."
+        if scripts:
+            cure = (
+                f"The evaluation runs {' and '.join(scripts)}, and what it runs is protected. If that is also the code "
+                f"to improve, set task.editable=[{scripts[0]}]: a node could then change how it is scored, so read "
+                "each winner's diff. Or move the scoring into a script of its own."
+            )
+        problem = "No file is left that a node may change, so every experiment would be void."
+        super().__init__(f"{problem} {cure}")
+        self.scripts = scripts
+
+
+def training_scripts(lab: Lab) -> list[str]:
+    """The scripts that are protected only because dev runs them, and that seem to train as well as score."""
+    if lab.config.task.editable:
+        return []
+    texts = {script: lab.git.read(lab.base, script) or "" for script in lab.protection.by_default}
+    return [script for script, text in texts.items() if _NAMED_FOR_TRAINING.fullmatch(script) or _TRAINS.search(text)]
+
+
+def check_editable(lab: Lab) -> list[str]:
+    """Raises `NothingToEdit`, or returns notices."""
+    task, training = lab.config.task, training_scripts(lab)
+    if task.editable or task.artifacts or task.required_outputs or task.eval.manual:
+        return []
+    near = (path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder]))
+    free = (path for path in near if path not in _HOUSEKEEPING and not lab.protection.objection(path))
+    files = (untrusted.status(lab.repo, path) for path in free if not (training and path in _DATA))
+    if not any(file and file.st_size for file in files):
+        scripts = training or lab.protection.by_default
+        raise NothingToEdit([script.removeprefix(f"{task.folder}/") for script in scripts])
+    return [
+        f"{script} seems to train as well as score, and is protected as the evaluation's script. "
+        f"To let agents change it, add '!{script.removeprefix(f'{task.folder}/')}' to task.protected."
+        for script in training
+    ]

@@ -1,0 +1,64 @@
+"""Covers a folder with a layer that takes whatever is written to it. Pipes and locks in it are private too."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+
+def program(name: str) -> str:
+    """By its full path, since a command's PATH may lead to the candidate's files."""
+    return os.path.abspath(shutil.which(name) or f"/usr/bin/{name}")  # noqa: PTH100
+
+
+@dataclass(frozen=True)
+class Overlay:
+    folder: Path
+    layers: Path
+    warm: Path | None = None  # the `layers` of an earlier command, whose writes lie below this one's
+    in_memory: bool = False
+
+    @property
+    def _name(self) -> str:
+        return hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:12]
+
+    @property
+    def merged(self) -> Path:
+        return self.layers / self._name / "merged"
+
+    def steps(self) -> list[str]:
+        """The options name links, since they can't hold every character that a path can."""
+        (home := self.merged.parent).mkdir(parents=True, exist_ok=True)
+        earlier = self.warm / self._name / "upper" if self.warm else None
+        lower = {"warm": earlier if earlier and earlier.is_dir() else None, "lower": self.folder}
+        for name, path in lower.items():
+            if path and not (home / name).is_symlink():
+                (home / name).symlink_to(path)
+        for name in ("merged", "upper", "work"):
+            (home / name).mkdir(exist_ok=True)
+        mount, where = program("mount"), "work/" if self.in_memory else ""
+        options = f"lowerdir={':'.join(filter(lower.get, lower))},upperdir={where}upper,workdir={where}work,userxattr"
+        memory = [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"] if self.in_memory else []
+        return [f"cd {shlex.quote(str(home))}", *memory, f"{mount} -t overlay -o {options} overlay merged"]
+
+
+def with_overlays(overlays: list[Overlay]) -> list[str]:
+    """The start of a command that sees each one at its `merged`."""
+    script = " && ".join([*(step for overlay in overlays for step in overlay.steps()), 'exec "$@"'])
+    return [program("unshare"), "--user", "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"]
+
+
+@cache
+def needs_memory(folder: Path, work: Path, trial: tuple[str, ...]) -> bool | None:
+    """Whether its layer must be in memory, as it must where `work` is on NFS. None if it can't have one at all."""
+    for in_memory in (False, True) if folder.is_dir() and shutil.which("unshare") else ():
+        with tempfile.TemporaryDirectory(dir=work) as layers:
+            command = [*with_overlays([Overlay(folder, Path(layers), in_memory=in_memory)]), *trial]
+            if not subprocess.run(command, capture_output=True, check=False).returncode:
+                return in_memory
+    return None
