@@ -91,7 +91,7 @@ class Intake:
         self._is_new = True
 
     async def turn(self, kind: Occasion, text: str, now: Settings, typed: list[str]) -> str | None:
-        """The model's question, or None once its proposal was accepted. `typed`: the user's settings since last time."""
+        """The model's question, or None once its proposal was accepted. `typed`: the user's new settings."""
         self._files.settings = now
         listing = outline(self._files.paths(), most=150) if self._is_new else []
         self._is_new = False
