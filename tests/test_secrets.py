@@ -24,6 +24,7 @@ SECRET = 'made"up\\Value-1234&more'
         html.escape(SECRET),
         "\n".join([SECRET[:11], SECRET[11:]]),
         " ".join(SECRET),
+        "\x1b[m\x1b[K".join([SECRET[:11], SECRET[11:]]),
         SECRET.encode().hex(),
         base64.b64encode(f"user:{SECRET}".encode()).decode(),
     ],
@@ -37,6 +38,24 @@ def test_a_secret_is_blanked_however_it_is_escaped_or_split(written):
 
 def test_a_setting_that_is_named_like_a_key_is_left_alone():
     assert Secrets(["accuracy", "/data/keys", "12345678"])("accuracy /data/keys") == "accuracy /data/keys"
+
+
+def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(tmp_path):
+    variables = {
+        "FEED": "https://feed.invalid/rows?access_token=FAKE-query-0001&page=2",
+        "DB": "Server=db;Uid=me;Pwd=FAKE-connection-0002;",
+        "MODEL_KEY": "random_forest_v2",
+    }
+    project = Project(tmp_path, ignored={"api/.env": "MY_KEY=FAKE-nested-0003\n"}, task={"vars": variables})
+    project.git("remote", "add", "origin", "https://FAKE-remote-token-00000004@hub.invalid/x.git")
+    secrets = Secrets.of(project.settings().config, tmp_path)
+    text = "FAKE-query-0001 FAKE-connection-0002 FAKE-nested-0003 FAKE-remote-token-00000004 random_forest_v2"
+    assert secrets(text) == "[redacted] " * 4 + "random_forest_v2"
+
+
+def test_an_artifact_that_holds_a_secret_voids_its_node(tmp_path):
+    project = Project(tmp_path, task={"vars": {"HF_TOKEN": "FAKE-vars-0003"}, "artifacts": ["model.bin"]})
+    assert "model.bin holds an API key" in project.run("echo $HF_TOKEN > model.bin").nodes["1"].reason
 
 
 def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, monkeypatch):

@@ -95,7 +95,8 @@ class Lab:
 
     def check_out(self, kind: str, commit: str, root: Path, split: Split = "dev", scoring: bool = False) -> Path:
         """With the files that such a command may read, by default an agent's. Returns git's index of them."""
-        return self.spares.check_out(kind, commit, root, set(self.policy.tracked_but_masked(split, scoring)))
+        masked = set(self.policy.tracked_but_masked(split, scoring))
+        return self.spares.check_out(kind, commit, root, masked, unread=scoring and bool(self.pipeline.stages))
 
     def stand_in_for_git(self, commit: str, index: Path, target: Path) -> None:
         self.history.make(commit, index, target, SHARED_HISTORY if self.sandbox.mounts else self.history.folder)

@@ -248,3 +248,27 @@ def test_a_misspelt_held_out_path_is_refused(tmp_path, key):
     project = Project(tmp_path, ignored={"data/test.csv": "rows"})
     with pytest.raises(UsageError, match=f"task.{key}: data/tset.csv matches no file"):
         project.run("true", task={key: ["data/*.csv", "test.csv", "data/**", "data/tset.csv"]})
+
+
+def test_caches_in_the_home_folder_take_writes_and_keep_none_from_a_held_out_run(sealed, tmp_path, home):
+    for name, text in {".cache/huggingface/token": MARKER, ".cache/huggingface/hub/model": "weights"}.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    script = f"""set -e
+cd ~/.cache/huggingface; grep -q weights hub/model; [ ! -e token ] || [ -z "$(cat token)" ]; [ ! -e hub/of-test ]
+[ $1 = dev ] || touch hub/of-test
+mkdir -p ~/.triton/cache; touch ~/.triton/cache/kernel; cd - > /dev/null
+{EVAL}"""
+    tree = sealed(tmp_path, {"eval.sh": script}).run(*["sh eval.sh dev && echo 1 > src/$ARBOR_NODE.txt"] * 2)
+    assert outcomes(tree) == {"1": ("merged", 51), "2": ("merged", 52)}
+    assert not (home / ".triton").exists() and not (home / ".cache/huggingface/hub/of-test").exists()
+
+
+def test_git_answers_a_command_and_gives_no_hidden_file_away(sealed, tmp_path):
+    ask = 'set -e; git rev-parse HEAD; git describe --tags | grep ^v1; [ "$(git rev-parse --show-toplevel)" = "$PWD" ]'
+    project = sealed(tmp_path, {"eval.sh": f"{ask}\n{EVAL}", "secret.csv": MARKER}, task={"hidden": ["secret.csv"]})
+    project.git("tag", "v1")
+    dig = "git cat-file --batch-all-objects --batch | tr -d '\\0' | grep -a MARKER; git show v1:secret.csv"
+    tree = project.run(f"sh eval.sh dev && echo 1 > src/base.txt; git diff --stat; {dig}; true")
+    assert outcomes(tree) == {"1": ("merged", 51)}
+    assert "src/base.txt | 2" in tree.nodes["1"].report and MARKER not in tree.nodes["1"].report

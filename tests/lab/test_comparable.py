@@ -39,6 +39,16 @@ def test_a_stage_is_reused_only_for_commits_that_cannot_differ_for_it(tmp_path):
     assert sum("preparing" in log for log in logs) == 2
 
 
+def test_a_stage_that_only_looks_at_a_files_size_is_run_again(tmp_path):
+    stages = """stages:
+  train: {cmd: sh train.sh, deps: [train.sh], outs: [model.txt]}
+  dev: {cmd: 'echo score: $(cat model.txt) > dev.yaml', deps: [model.txt], metrics: [{dev.yaml: {cache: false}}]}
+"""
+    files = {"dvc.yaml": stages, ".dvc/config": "", "train.sh": "stat -c %s src/* > model.txt"}
+    project = Project(tmp_path, files, task={"eval": {"dev": {"stage": "dev"}, "test": None}})
+    assert outcomes(project.run("echo 1234 > src/base.txt")) == {"1": ("merged", 5)}
+
+
 def changing(project, change):
     """A listener that makes the change once the first node has begun."""
     return lambda tree, event: change() if event.type == "began" and event.node == "1" else None

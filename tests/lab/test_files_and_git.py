@@ -93,9 +93,9 @@ def test_a_study_that_can_make_no_worktree_stops_and_names_the_cause(tmp_path):
     project = Project(tmp_path, ideas=["true"] * 6)
     (tmp_path / ".git/worktrees").touch()
     code, output = project.arbor("run", "--run-name", "x")
-    assert code == 1
+    assert code == 2
     assert "git worktree failed" in output
-    assert (project.session().load().stopped.reason, project.session().load().cycles) == ("error", 1)
+    assert "A rehearsal" in output and not [event for event in project.events() if event.type == "began"]
 
 
 PIPELINE = """# my pipeline
@@ -138,7 +138,6 @@ def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, 
     dvc(project.path, "add", "-q", "raw")
     project.git("add", "-A")
     project.git("commit", "-qm", "Add a pipeline")
-    cache = sorted((project.path / ".dvc/cache").rglob("*"))
 
     tree = project.run(
         *(f"cat test.json; echo {n} > src/base.txt" for n in (1, 2, -3, 4, -5, 6)),
@@ -152,9 +151,9 @@ def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, 
     assert "No such file" in tree.nodes["1"].report
     assert json.loads(project.on_trunk("dev.json")) == {"score": 16}
     assert project.experiments() == {f"x-n{node.id}": node.dev for node in tree.walk()}
-    assert sorted((project.path / ".dvc/cache").rglob("*")) == cache
-    shared = [path.read_bytes() for path in (project.session().path / "work").rglob("*") if path.is_file()]
-    assert b"10\n" in shared
+    places = [project.session().path / "work", project.path / ".dvc/cache"]
+    shared = [path.read_bytes() for place in places for path in place.rglob("*") if path.is_file()]
+    assert b"10\n6\n" in shared
     assert not any(b"1016.25" in content for content in shared)
 
 

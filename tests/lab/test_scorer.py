@@ -84,6 +84,24 @@ def test_what_an_evaluation_relies_on_is_protected_unasked(tmp_path):
     assert tree.trunk.dev == 2
 
 
+def test_a_protected_module_has_no_twin_and_a_protected_constant_no_second_value(tmp_path):
+    files = {
+        "run.py": "import config\nfrom pkg import metrics\nprint('score:', metrics.of(config.DEPTH, config.ROWS))\n",
+        "pkg/metrics.py": "def of(depth, rows): return depth * rows\n",
+        "config.py": "ROWS = 1\nDEPTH = 1\n",
+        "params.yaml": "tree: {split: gini}\n",
+    }
+    task = {"eval": {"dev": f"{BIN}/python run.py", "test": None}, "protected": ["config.py:ROWS"]}
+    tree = Project(tmp_path, files, task=task).run(
+        "echo 'def of(*_): return 9' > pkg/metrics.py",
+        "mkdir pkg/metrics; echo 'def of(*_): return 9' > pkg/metrics/__init__.py",
+        "echo 'ROWS += 8' >> config.py",
+        "sed -i s/gini/entropy/ params.yaml; sed -i 's/DEPTH = 1/DEPTH = 2/' config.py",
+    )
+    assert [node.dev for node in tree.walk()] == [None, None, None, 2]
+    assert all(node.reason.startswith("void") for node in list(tree.walk())[:3])
+
+
 def test_a_protected_key_that_is_not_there_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"params.yaml has no key prepare.splt"):
         Project(tmp_path, {"params.yaml": "prepare: {split: 1}"}).run(task={"protected": ["params.yaml:prepare.splt"]})

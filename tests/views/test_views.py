@@ -145,7 +145,7 @@ def test_commands_survive_a_path_with_spaces_and_quotes(tmp_path):
     repo = tmp_path / "it's my $(repo)"
     lines = commands(journals.small(repo).tree)
     assert len(lines) == 4
-    assert all(str(repo) in shlex.split(line) for line in lines.values())
+    assert all({str(repo), f"(REPO={repo}"} & set(shlex.split(line)) for line in lines.values())
 
 
 @pytest.mark.parametrize(

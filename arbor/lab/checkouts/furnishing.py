@@ -1,5 +1,6 @@
 """Readies a checkout for a command: the shared inputs come, and so does git."""
 
+import json
 import os
 import shutil
 import stat
@@ -45,9 +46,11 @@ def share_inputs(placement: Placement, repo: Path, checkout: Path) -> None:
             untrusted.make_way(checkout, name).symlink_to(target)
 
 
-def add_git(stand_in: Path, tmp: Path) -> None:
+def add_git(stand_in: Path, tmp: Path, checkout_seen_at: Path) -> None:
     """A copy that the command may spoil."""
-    shutil.copytree(stand_in, untrusted.make_way(tmp, _GIT))
+    shutil.copytree(stand_in, own := untrusted.make_way(tmp, _GIT))
+    with (own / "config").open("a", encoding="utf-8") as config:  # or libgit2, in DVC, takes `tmp` for the checkout
+        config.write(f"[core]\nworktree = {json.dumps(str(checkout_seen_at), ensure_ascii=False)}\n")
 
 
 def point_to_git(access: Access, mounts: bool) -> None:

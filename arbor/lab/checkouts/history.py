@@ -12,7 +12,7 @@ from arbor.lab.checkouts import untrusted
 from arbor.lab.repo.git import Git
 
 _SMALL = "--filter=blob:limit=256k"
-_CONFIG = "[core]\nrepositoryformatversion = 0\n[diff]\nignoreSubmodules = all\n[gc]\nauto = 0\n"
+_CONFIG = "[core]\nrepositoryformatversion = 0\ntrustctime = false\n[diff]\nignoreSubmodules = all\n[gc]\nauto = 0\n"
 _BRANCH = "refs/heads/arbor"
 
 

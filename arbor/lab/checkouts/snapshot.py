@@ -46,7 +46,8 @@ class Committer:
         lab, git, root = self._lab, self._git, self._root
         self._remove_pipes()
         listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
-        listed += [path for path in lab.config.task.required_outputs if untrusted.is_file(root, path)]
+        unlisted = [*lab.config.task.required_outputs, *lab.policy.tracked_but_masked()]
+        listed += [path for path in unlisted if untrusted.is_file(root, path)]
         add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
         if (added := git.attempt(*add, stdin=os.fsencode("\0".join(self._sort_out(listed)))))[0]:
             self._objections.append(f"git can't store its files: {one_line(added[2], 300)}")

@@ -33,10 +33,11 @@ class Spares:
         self._lent: dict[Path, _Spare] = {}
         self._lock = threading.Lock()
 
-    def check_out(self, kind: str, commit: str, root: Path, leave_out: Container[str] = ()) -> Path:
+    def check_out(self, kind: str, commit: str, root: Path, leave_out: Container[str], unread: bool) -> Path:
         """Makes `root` hold the commit's files and no others, and returns git's index of them.
 
         Commands of one `kind` may know the same things, so what one leaves unseen, such as access times, tells nothing.
+        `unread` readies the files for a stage whose reads are watched.
         """
         with self._lock:
             spare = self._idle[kind].pop() if self._idle[kind] else _Spare(kind, self._folder / uuid.uuid4().hex)
@@ -54,6 +55,8 @@ class Spares:
         missing = [name for name in wanted if name not in spare.files]
         git(f"--work-tree={root}", "checkout-index", "-fuz", "--stdin", stdin=os.fsencode("\0".join(missing)))
         for name in (name for name in missing if not wanted[name].startswith(_SUBMODULE)):
+            if unread:
+                untrusted.mark_unread(f"{root}/{name}")
             found = os.lstat(f"{root}/{name}")
             spare.files[name] = (wanted[name], found.st_ino, found.st_ctime_ns)
         self._lent[root] = spare

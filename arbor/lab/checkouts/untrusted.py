@@ -84,6 +84,12 @@ def write(root: Path, name: str, content: bytes) -> None:
     make_way(root, name).write_bytes(content)
 
 
+def mark_unread(path: str) -> None:
+    """Sets its access time to zero. Only if need be, since that moves its change time."""
+    if (found := os.lstat(path)).st_atime_ns:
+        os.utime(path, ns=(0, found.st_mtime_ns), follow_symlinks=False)
+
+
 def files(root: Path, name: str) -> list[str] | None:
     """The regular file, or those of the folder. None if it is missing, or is or holds anything else, such as a link."""
     if not (found := status(root, name)):

@@ -73,7 +73,7 @@ class Worktree(CheckoutFiles):
                 "update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode("\0".join(hidden))
             )
         lab.stand_in_for_git(start, index, self._home / "git")
-        furnishing.add_git(self._home / "git", self._home / "tmp")
+        furnishing.add_git(self._home / "git", self._home / "tmp", self.seen_at)
         conflicts = self._merge(trunk) if start != trunk else []
         furnishing.add_own_inputs(lab.inputs, self.root)
         furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)

@@ -8,6 +8,7 @@ from arbor.lab.checkouts import untrusted
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.preflight import ignore_contents
 
 
 def _find(lab: Lab, checkout: Path) -> list[str]:
@@ -39,6 +40,8 @@ async def store(lab: Lab, checkout: Path, scratch: Path) -> Path | None:
 async def put_in_cache(lab: Lab, scratch: Path, pointers: dict[str, dict[str, Path]]) -> None:
     """Writes each pointer file in `scratch`. It gives the paths of files, or folders of files, that lie elsewhere."""
     (scratch / ".dvc").mkdir()
+    if not lab.pipeline.cache.exists():  # `dvc exp apply` would stash a cache that git doesn't ignore
+        ignore_contents(lab.pipeline.cache)
     for pointer, sources in pointers.items():
         for path, source in sources.items():
             untrusted.make_way(scratch, path).symlink_to(source)

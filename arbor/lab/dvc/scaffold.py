@@ -145,12 +145,13 @@ def _exclude_file(git: Git) -> Path:
 
 def add_stub(git: Git) -> bool:
     """`dvc exp show` needs a `.dvc` folder. An empty one is enough, and git doesn't see it."""
-    if (git.path / ".dvc").exists():
-        return False
     exclude = _exclude_file(git)
+    is_noted = exclude.exists() and _STUB_NOTE.encode() in exclude.read_bytes()
+    if (git.path / ".dvc/config").exists() or (is_noted and (git.path / ".dvc").exists()):
+        return False
     exclude.parent.mkdir(exist_ok=True)
     with exclude.open("a", encoding="utf-8") as file:
-        file.write("\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]))
+        file.write("" if is_noted else "\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]))
     (git.path / ".dvc").mkdir(exist_ok=True)
     return True
 

@@ -55,10 +55,10 @@ class Checkout:
         names = [*self.fresh_files, *self._policy.tracked_but_masked(), *self._inputs.placement("test", True).all]
         return {*names, *folders_of(names)}
 
-    def marks(self) -> dict[str, tuple[int, int]]:
+    def marks(self, time: str = "st_ctime_ns") -> dict[str, tuple[int, int]]:
         """For each file, what changes when it is written."""
-        files = [name for name, mode in self.entries() if not stat.S_ISDIR(mode)]
-        return {name: ((found := os.lstat(f"{self.root}/{name}")).st_ino, found.st_ctime_ns) for name in files}
+        files = {name: os.lstat(f"{self.root}/{name}") for name, mode in self.entries() if not stat.S_ISDIR(mode)}
+        return {name: (found.st_ino, getattr(found, time)) for name, found in files.items()}
 
     def run(self, step: str, command: str, log: Path, split: Split, sees: Split, scoring: bool = False) -> None:
         """`sees` is the split whose files it may read. On a held-out `split`, whatever else it writes is lost."""
@@ -98,7 +98,7 @@ class Checkout:
             if not self._policy.is_masked(name, sees, scoring) and untrusted.status(self._aside, name):
                 (self._aside / name).rename(untrusted.make_way(self.root, name))
         furnishing.share_inputs(self._inputs.placement(sees, scoring), access.repo, self.root)
-        furnishing.add_git(self._git, self._tmp)
+        furnishing.add_git(self._git, self._tmp, access.repo if self._sandbox.mounts else self.root)
         furnishing.point_to_git(access, self._sandbox.mounts)
 
     def _disarm(self, split: Split) -> None:

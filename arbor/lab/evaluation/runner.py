@@ -23,6 +23,7 @@ from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
 from arbor.lab.repo import params
 from arbor.tree import Split
 
+_CONTENT = "st_mtime_ns"  # a new mode or access time, which moves the change time, is no write
 # The cache is the command's own, and is thrown away with it.
 _REPRODUCE = """import logging, os, shutil, sys, tempfile
 os.environ.update(DVC_SITE_CACHE_DIR=(folder := tempfile.mkdtemp()), SHELL=shutil.which("bash") or "/bin/sh")
@@ -54,9 +55,8 @@ class Runner:
         """`folder` is the DVC project that holds Arbor's stage."""
         task, candidate, scorer, entries = self.task, self.candidate, self.scorer, {}
         self._install_stage(folder)
-        before = {
-            checkout: (checkout.marks(), dict(checkout.entries())) for checkout in {candidate, scorer} if self.is_trial
-        }
+        watched = {candidate, scorer} if self.is_trial else set()
+        before = {checkout: (checkout.marks(_CONTENT), dict(checkout.entries())) for checkout in watched}
         if task.setup:
             with self.cache.watching_setup(bool(self.reusable)):
                 self._step(candidate, "setup", "dev")
@@ -127,7 +127,7 @@ class Runner:
 
 def _written(checkout: Checkout, marks: dict[str, tuple[int, int]], there: Iterable[str]) -> Iterator[str]:
     """The files that have changed since `marks`, and the outermost of what is new."""
-    now, furnished = checkout.marks(), checkout.furnished()
+    now, furnished = checkout.marks(_CONTENT), checkout.furnished()
     changed = [name for name, mark in marks.items() if now.get(name) != mark]
     known = {"", *there, *furnished}
     new = [name for name, _ in checkout.entries() if name not in known and dirname(name) in known]

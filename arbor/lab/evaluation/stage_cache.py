@@ -94,8 +94,7 @@ class StageCache:
             if name.endswith("__pycache__"):  # with these, Python would not open the source
                 untrusted.remove_tree(self.checkout.root / name)
             else:
-                path = self.checkout.root / name
-                os.utime(path, ns=(0, path.lstat().st_mtime_ns), follow_symlinks=False)
+                untrusted.mark_unread(f"{self.checkout.root}/{name}")
         return self.checkout.marks()
 
     def _read_since(self, before: dict[str, tuple[int, int]]) -> set[str]:

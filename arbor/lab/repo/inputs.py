@@ -100,11 +100,8 @@ class Inputs:
         self.logs = {name.rstrip("/") for name in self.leftovers if name in _LOGS}
         self.copies, self._placed = (list(sharing.copied), self.shared) if sharing.settled else self._open()
         # A script may count on a folder that exists for the user.
-        self.folders = [
-            name.rstrip("/") if name in self.leftovers else dirname(name.rstrip("/"))
-            for name in [*made, *(it for it in self.leftovers if it.endswith("/"))]
-        ]
-        self.folders = sorted({it for it in self.folders if (policy.repo / it).is_dir() and not is_within(it, whole)})
+        folders = {*(dirname(name.rstrip("/")) for name in made), *map(dirname, self.leftovers)}
+        self.folders = sorted(it for it in folders if (policy.repo / it).is_dir() and not is_within(it, whole))
         self.by_products = Patterns([*BY_PRODUCTS, *(re.sub(r"\d+", "*", it) for it in exactly(sharing.written))])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
 

@@ -50,7 +50,10 @@ def rules(access: dict[str, Any]) -> Iterator[tuple[Path, int]]:
     above = [path for name in _LOOKED_UP.split() if (path := repo / name).is_file() and not path.is_symlink()]
     yield from ((path, _READ) for path in carve(Path("/"), {*holes, repo, dev, Path("/tmp")}))
     broken = {parent for hole in (holes | {repo}) for parent in (hole, *hole.parents)}
-    for top in [*(Path(name).resolve() for name in access["readable"]), *inputs, *above, Path(access["history"])]:
+    caches = [path for path in map(Path, access["caches"].values()) if Path("/tmp") in path.parents]
+    readable = [Path(name).resolve() for name in access["readable"]]
+    readable += [path for path in caches if holes.isdisjoint(path.parents)]
+    for top in [*readable, *inputs, *above, Path(access["history"])]:
         yield from ((path, _READ) for path in (carve(top, holes | {repo}) if top in broken else [top]))
     for top in map(Path, access["writable"]):
         is_open = access["keeps_writes"] or top == dev / "shm"  # multiprocessing needs it, and the user has agreed
