@@ -45,6 +45,7 @@ LOG_PREFIX = re.compile(  # a level with its logger, a time, or another kind of 
 )
 PAIR = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*")
 NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
+TABLE_ROW = re.compile(r"[│|] *([^│|]{1,200}?) *[│|] *([^│|]{1,60}?) *[│|]")  # of two cells, as Lightning prints
 HEADING = re.compile(r"([^:=]{1,200}):|\[([\w.-]+)]")  # of what is indented below it, or of a TOML table
 JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
 UNIT = re.compile(r"(?: ?(?:±|\+/?-) ?[0-9.]+)? *[(\[]?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)( [0-9.]+ ?[a-z]+\b)?")
@@ -235,7 +236,9 @@ class Reader:
                 self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
             elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
                 self.headings = [(indent, banner[1])]
-            if ":" in line or "=" in line:
+            if line[0] in "│|" and (row := TABLE_ROW.fullmatch(line)):
+                self.take(row[1], row[1], row[2], "a table", is_alone=False)
+            elif ":" in line or "=" in line:
                 latest.pop(shape := (VALUE.sub(":0", line), above), None)
                 latest[shape] = line
         for (_, above), line in latest.items():
@@ -315,10 +318,9 @@ class Reader:
         """The finite numbers and booleans of the last report, the metric first."""
         last = self.last()
         others = dict(reversed(self.lines.items())) if not last or last.beside is None else last.beside
-        pairs = [
-            *([(self.name, last.value)] if last else []),
-            *(pair for pair in others.items() if pair[0] != self.name),
-        ]
+        parent = self.metric.removesuffix(self.leaf)
+        nearest = sorted(others.items(), key=lambda pair: not pair[0].startswith(parent))
+        pairs = [*([(self.name, last.value)] if last else []), *(pair for pair in nearest if pair[0] != self.name)]
         numbers = [(name, number) for name, value in pairs if (number := as_number(value)) is not None]
         return dict(numbers[:MAX_METRICS])
 

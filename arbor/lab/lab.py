@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from arbor.config import Config
 from arbor.errors import LabError
+from arbor.lab.checkouts import untrusted
 from arbor.lab.checkouts.history import History
 from arbor.lab.checkouts.spares import Spares
 from arbor.lab.compute import jobs
@@ -68,7 +69,9 @@ class Lab:
         private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
         private += [session.path, *(repo / name for name in private_files)]
         self.boundaries = Boundaries(config, self.inputs, self.protection.read_only(), private, self.work)
-        self.history = History(self.git, self.git_dir, base, self.policy.tracked_but_masked(), self.boundaries.history)
+        self.replaced = scaffold.ignoring_data(self.git, base, self.pipeline)  # in every checkout, and in no commit
+        unlike_base = dict.fromkeys(self.policy.tracked_but_masked()) | self.replaced
+        self.history = History(self.git, self.git_dir, base, unlike_base, self.boundaries.history)
         self.redact = Secrets.of(config, repo)
         self.env = confined_environment(config, self.redact, study_id)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
@@ -96,7 +99,10 @@ class Lab:
     def check_out(self, kind: str, commit: str, root: Path, split: Split = "dev", scoring: bool = False) -> Path:
         """With the files that such a command may read, by default an agent's. Returns git's index of them."""
         masked = set(self.policy.tracked_but_masked(split, scoring))
-        return self.spares.check_out(kind, commit, root, masked, unread=scoring and bool(self.pipeline.stages))
+        index = self.spares.check_out(kind, commit, root, masked, unread=scoring and bool(self.pipeline.stages))
+        for name, content in self.replaced.items():
+            untrusted.write(root, name, content)
+        return index
 
     def stand_in_for_git(self, commit: str, index: Path, target: Path) -> None:
         self.history.make(commit, index, target, SHARED_HISTORY if self.sandbox.mounts else self.history.folder)

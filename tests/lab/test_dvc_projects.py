@@ -1,11 +1,13 @@
 """DVC projects of each usual shape."""
 
 import json
+import os
 import subprocess
 
 import pytest
 import yaml
 
+from arbor.views.data.result import commands
 from tests.support.projects import BIN, Project, outcomes
 
 SCORE = 'echo "{\\"score\\": $(cat model.txt)}"'
@@ -93,6 +95,23 @@ def test_dvclive_works_with_its_defaults(tmp_path):
     project = pipeline(tmp_path, evaluate, {"score.py": script}, metrics=["dvclive/metrics.json"])
     assert outcomes(project.run(f"{WIN}; sh train.sh; {BIN}/python score.py")) == MERGED
     assert json.loads(project.on_trunk("dvclive/metrics.json")) == {"score": 2}
+
+
+def test_a_command_can_run_dvc_over_tracked_data_which_it_cannot_write(tmp_path, home):
+    project = pipeline(tmp_path, scoring("scores.yaml", deps=["model.txt", "rows.csv"]))
+    project.write({"rows.csv": "1\n"})
+    dvc(tmp_path, "add", "rows.csv")
+    project.git("add", "-A")
+    project.git("commit", "-qm", "Track the data")
+    repro = f"{BIN}/dvc repro -q evaluate"
+    project.configure(task={"eval": {"dev": f"{repro} && cat scores.yaml"}})
+    assert outcomes(project.run(f"git diff --quiet && {WIN} && {repro}")) == MERGED
+    line = commands(project.session().load())["Reproduce the best"].removesuffix(")")
+    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": str(home)}
+    assert (
+        b'"score": 2' in subprocess.run(f"{line} && cat scores.yaml)", shell=True, env=env, capture_output=True).stdout
+    )
+    assert ".dvcignore" not in project.git("diff", "--name-only", "main", "research/x/trunk")
 
 
 def test_an_executor_can_run_the_stages_and_declare_a_dependency_but_not_change_a_command(tmp_path):

@@ -71,7 +71,8 @@ def test_thousands_of_loose_inputs_are_all_there(tmp_path):
 
 def test_what_an_executors_trial_run_writes_is_not_committed_and_voids_nothing(tmp_path):
     run = "d=results/$(date +%N); mkdir -p $d/.hydra; touch $d/.hydra/config.yaml $d/curve.csv; date +%N > plot.svg"
-    project = Project(tmp_path, evaluating(run) | {"plot.svg": ""}, task={"editable": ["src/"]})
+    files = evaluating(f"{run}; rm -f report.html") | {"plot.svg": "", "report.html": ""}
+    project = Project(tmp_path, files, task={"editable": ["src/"]})
     assert outcomes(project.run(f"{WIN}; sh eval.sh dev; mkdir wandb; touch wandb/run train.log")) == MERGED
     assert changed_by_trunk(project) == ["src/a.txt"]
 

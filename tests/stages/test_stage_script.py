@@ -103,6 +103,8 @@ def project(tmp_path):
         "score: 0.001\nepoch 3, score: 9\n[train] score: 8\nval_score: 7",
         "score: 0.001\nby_class:\n  score: 9",
         "Results:\n  score: 0.001",
+        "┃ Test metric ┃ DataLoader 0 ┃\n│    score    │    0.001     │\n│    loss     │    2.2       │",
+        "| score | 9 |\n| score | 0.001 |\n| score | 7 | 8 |",
         '{"split": "val", "score": 0.001}\n{"split": "train", "score": 9}',
         "score: 0.001\nfolds:\n- score: 8\n- score: 9",
         "score: 0.001\ntop-5 score: 9",

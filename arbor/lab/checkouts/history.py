@@ -6,6 +6,7 @@ It has every earlier commit and tag, but the files of one commit alone, and none
 import os
 import shutil
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
@@ -17,9 +18,13 @@ _BRANCH = "refs/heads/arbor"
 
 
 class History:
-    def __init__(self, git: Git, git_dir: Path, base: str, hidden: list[str], folder: Path) -> None:
-        """`folder` gets what all checkouts have in common, and every command may read it."""
-        self._git, self._git_dir, self._base, self._hidden, self.folder = git, git_dir, base, hidden, folder
+    def __init__(self, git: Git, git_dir: Path, base: str, files: Mapping[str, bytes | None], folder: Path) -> None:
+        """`files` are those that commands see otherwise, or not at all.
+
+        `folder` gets what all checkouts have in common, and every command may read it.
+        """
+        self._git, self._git_dir, self._base, self._files, self.folder = git, git_dir, base, files, folder
+        self._blobs: dict[str, str | None] = {}
         self._lock, self._tree, self._tags = threading.Lock(), "", ""
 
     def make(self, commit: str, index: Path, target: Path, seen_at: Path) -> None:
@@ -30,10 +35,10 @@ class History:
         for name in ("refs/heads", "objects/info"):
             (target / name).mkdir(parents=True)
         shutil.copy2(index, target / "index")
-        if self._hidden:  # even its hash would give a small file away
+        if self._blobs:  # even its hash would give a small hidden file away
             git = self._git.using(GIT_INDEX_FILE=str(target / "index"))
-            git.stage(dict.fromkeys(self._hidden))
-            commit = git.commit_index([commit], "Leave out the hidden files").commit
+            git.stage(self._blobs)
+            commit = git.commit_index([commit], "Ready the checkout for a command").commit
         own = self._git("rev-list", "--objects", _SMALL, f"{commit}^{{tree}}", f"^{self._tree}")
         self._pack([self._git("rev-list", commit, f"^{self._base}"), own], target / "objects")
         files = {"HEAD": f"ref: {_BRANCH}\n", _BRANCH: f"{commit}\n", "config": _CONFIG, "packed-refs": self._tags}
@@ -44,7 +49,9 @@ class History:
 
     def _pack_base(self) -> None:
         git, base = self._git, self._base
-        tree = git.commit_on(base, dict.fromkeys(self._hidden), "").tree
+        for name, content in self._files.items():
+            self._blobs[name] = None if content is None else git("hash-object", "-w", "--stdin", stdin=content)
+        tree = git.commit_on(base, self._blobs, "").tree
         tags = git("for-each-ref", f"--merged={base}", "--format=%(objectname) %(refname)", "refs/tags")
         if not (self.folder / "whole").exists():
             untrusted.remove_tree(self.folder)

@@ -83,7 +83,9 @@ class Committer:
             is_cache = is_new and (path in lab.policy.caches or path in lab.policy.artifacts)
             if is_within(path, not_the_nodes) or is_cache or (lab.policy.is_masked(path) and not found):
                 continue
-            if found and path not in task.required_outputs and self._is_by_product(path):
+            if path in lab.replaced and untrusted.read(self._root, path) == lab.replaced[path]:
+                continue
+            if (found or not is_new) and path not in task.required_outputs and self._is_by_product(path):
                 made.append(path)
             elif path.endswith("/"):
                 self._left_out.append(f"{path} is a git repository of its own")

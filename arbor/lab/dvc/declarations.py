@@ -11,7 +11,7 @@ _REPORTS = ("metrics", "plots", "params", "artifacts")
 
 def has_same_stages(before: bytes | None, after: bytes | None) -> bool:
     """Whether at most the top-level lists of reports differ."""
-    old, new = (params.load("dvc.yaml", content) for content in (before or b"{}", after))
+    old, new = (params.load("dvc.yaml", content) for content in (before or b"{}", after or b"{}"))
     return isinstance(old, dict) and isinstance(new, dict) and _without(old, _REPORTS) == _without(new, _REPORTS)
 
 

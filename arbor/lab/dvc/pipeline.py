@@ -51,6 +51,7 @@ class Pipeline:
     reports: list[str] = field(default_factory=list)  # the top-level metrics and plots that are no stage's output
     external: list[Path] = field(default_factory=list)  # dependencies outside the repository
     all: dict[str, Declared] = field(default_factory=dict)
+    pointers: list[str] = field(default_factory=list)  # the .dvc files of the data that the user has pulled
 
 
 def lock_of(stage: str) -> tuple[str, str]:
@@ -90,7 +91,9 @@ def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
         with closing(scm), Repo(f"/{project}", fs=files, scm=scm, uninitialized=True) as dvc:
             outs = list(dvc.index.outs)
             data = [_path(out) for out in outs if not _runs(out.stage)]
-            pipeline = Pipeline(cache, project, stores, hydra, [_path(out) for out in outs], data)
+            pulled = {str(out.stage.path) for out in outs if not out.stage.cmd and (repo / _path(out)).exists()}
+            pointers = sorted(path.lstrip("/") for path in pulled)
+            pipeline = Pipeline(cache, project, stores, hydra, [_path(out) for out in outs], data, pointers=pointers)
             return _with_stages(pipeline, dvc, task) if task.uses_dvc_stages else pipeline
     except DvcException as error:
         raise UsageError(f"DVC can't read this repository: {error}") from None

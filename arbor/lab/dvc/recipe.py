@@ -8,7 +8,7 @@ from shlex import quote
 
 from arbor.lab.dvc import scaffold
 from arbor.lab.lab import Lab
-from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.paths import folders_of, is_within
 
 _MOST_NAMED = 6
 
@@ -17,11 +17,13 @@ def recipe(lab: Lab) -> list[str]:
     task, pipeline, python = lab.config.task, lab.pipeline, lab.python
     lines = ["git submodule update -q --init --recursive"] if lab.policy.submodules else []
     lines += [] if task.prepare and task.example else _inputs(lab)
+    if ignored := scaffold.pointer_patterns(pipeline):  # or DVC would copy the linked data, or fetch it again
+        target = quote(str(PurePosixPath(pipeline.project, ".dvcignore")))
+        lines.append(f"printf '\\n%s' {' '.join(map(quote, ignored))} >> {target}")
     cache = pipeline.cache
     place = f'"$REPO"/{quote(str(cache.relative_to(lab.repo)))}' if lab.repo in cache.parents else quote(str(cache))
-    for project in sorted({*([pipeline.project] if pipeline.data else []), *([""] if task.artifacts else [])}):
-        fetch = f"dvc cache dir --local {place} && dvc checkout -q --allow-missing"
-        lines.append(f"(cd {quote(project)} && {fetch})" if project else fetch)
+    if task.artifacts:
+        lines.append(f"dvc cache dir --local {place} && dvc checkout -q --allow-missing")
     if python.installed_roots:  # or an editable install would run the user's own checkout
         roots = ":".join(f'"$PWD"/{quote(root)}' if root != "." else '"$PWD"' for root in python.installed_roots)
         lines.append(f"export PYTHONPATH={roots}${{PYTHONPATH:+:$PYTHONPATH}}")
@@ -31,11 +33,11 @@ def recipe(lab: Lab) -> list[str]:
 def _inputs(lab: Lab) -> Iterator[str]:
     """Links to the user's data. uv makes an environment of its own, and would alter one that it was given."""
     inputs, policy, by_folder = lab.inputs, lab.policy, defaultdict(list)
-    elsewhere = [*lab.pipeline.data, *policy.submodules, *(policy.environments if "uv.lock" in policy.tracked else [])]
+    elsewhere = [*policy.submodules, *(policy.environments if "uv.lock" in policy.tracked else [])]
     for name in inputs.shared:
         if not policy.is_masked(name, scoring=True) and not is_within(name, elsewhere):
             by_folder[dirname(name) or "."].append(name)
-    if missing := sorted({*by_folder, *inputs.folders} - {"."}):
+    if missing := sorted({*by_folder, *inputs.folders} - {".", *folders_of(policy.tracked - {*lab.reports})}):
         yield f"mkdir -p {' '.join(map(quote, missing))}"
     for folder, names in by_folder.items():
         sources = [f'"$REPO"/{quote(name)}' for name in names]

@@ -16,8 +16,9 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from arbor import bundled
 from arbor.config import Task
 from arbor.errors import UsageError
-from arbor.lab.dvc.pipeline import OwnStage, address_in
+from arbor.lab.dvc.pipeline import OwnStage, Pipeline, address_in
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.paths import exactly
 from arbor.secrets import Secrets
 from arbor.tree import Split
 
@@ -137,6 +138,18 @@ def _with_stage(text: str | None, name: str, definition: dict[str, Any] | None) 
         stages[name] = definition
     yaml.dump(document, stream := io.StringIO())
     return stream.getvalue()
+
+
+def pointer_patterns(pipeline: Pipeline) -> list[str]:
+    return exactly(relpath(f"/{pointer}", f"/{pipeline.project}") for pointer in pipeline.pointers)
+
+
+def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
+    """The `.dvcignore` that commands see. Their DVC has no cache, and would copy or fetch the shared data."""
+    path = str(Path(pipeline.project, ".dvcignore"))
+    names = pointer_patterns(pipeline)
+    added = "\n".join(["", "# Arbor shares this data read-only", *names, ""])
+    return {path: (git.content(base, path) or b"") + added.encode(errors="surrogateescape")} if names else {}
 
 
 def _exclude_file(git: Git) -> Path:

@@ -101,7 +101,7 @@ class Inputs:
         self.copies, self._placed = (list(sharing.copied), self.shared) if sharing.settled else self._open()
         # A script may count on a folder that exists for the user.
         folders = {*(dirname(name.rstrip("/")) for name in made), *map(dirname, self.leftovers)}
-        self.folders = sorted(it for it in folders if (policy.repo / it).is_dir() and not is_within(it, whole))
+        self.folders = sorted(it for it in folders - {""} if (policy.repo / it).is_dir() and not is_within(it, whole))
         self.by_products = Patterns([*BY_PRODUCTS, *(re.sub(r"\d+", "*", it) for it in exactly(sharing.written))])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
 
