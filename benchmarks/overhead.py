@@ -146,6 +146,28 @@ def disk_beside_data(tracked_by_dvc: bool) -> float:
         return most - before
 
 
+def losing_experiment(files: int = 0, megabytes: int = 0, lfs: bool = False) -> dict[str, float]:
+    """What one more costs in a repository that tracks so much besides: a study of 22 less one of 2, by 20."""
+    with scratch_project(convergence={"enabled": False}) as project:
+        if lfs:
+            project.git("lfs", "install", "--local")
+            project.git("lfs", "track", "*.bin")
+        project.write({f"assets/{number // 100}/{number}.txt": f"{number}\n" * 50 for number in range(files)})
+        for number in range(megabytes // 10):
+            (project.path / f"{number}.bin").write_bytes(os.urandom(10**7))
+        project.git("add", "-A")
+        project.git("-c", "gc.autoDetach=false", "commit", "--allow-empty", "-qm", "Add the assets")
+        totals = []
+        for experiments in (0, 2, 22):
+            if experiments:
+                ideas = [f"echo -{number + 1} > src/a.txt" for number in range(experiments)]
+                project.configure(ideas=ideas, coordinator={"max_cycles": experiments})
+                assert project.start("run", "--run-name", f"of-{experiments}", stdout=subprocess.DEVNULL).wait() == 0
+            totals.append((childrens_cpu(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock * 512 / 1e6))
+    cpu, written = ((last - 2 * middle + first) / 20 for first, middle, last in zip(*totals, strict=True))
+    return {"cpu_seconds": cpu, "written_mb": written}
+
+
 def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["DVC_NO_ANALYTICS"] = "1"
@@ -153,6 +175,12 @@ def main() -> None:
     study(3)  # fills the bytecode and file caches
     small, obvious, large, slots = study(50), obvious_loop(50), study(500), busy_slots()
     disk = {"ignored": disk_beside_data(False), "dvc": disk_beside_data(True)}
+    tiny = losing_experiment()
+    sizes = {
+        "20,000 tracked files": losing_experiment(files=20_000),
+        "300 MB in git": losing_experiment(megabytes=300),
+        "300 MB in LFS": losing_experiment(megabytes=300, lfs=True),
+    }
     cpu = small["cpu_seconds"]
     rows = [
         ["Prompt bytes an experiment, at 50", f"{small['prompt_kb']:.0f} kB", "75 kB"],
@@ -166,7 +194,12 @@ def main() -> None:
         ["Disk for four worktrees beside 1 GB, ignored", f"{disk['ignored']:.1f} MB", "no copy"],
         ["The same, tracked by DVC", f"{disk['dvc']:.1f} MB", "no copy"],
     ]
+    for name, cost in sizes.items():
+        ratio = cost["cpu_seconds"] / tiny["cpu_seconds"]
+        measured = f"{ratio:.1f} times the CPU; {cost['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
+        rows.append([f"A losing experiment beside {name}, against a tiny repository", measured, "2"])
     figures = {"at_50": small, "at_500": large, "obvious_loop_cpu_seconds": obvious, "slots": slots, "disk_mb": disk}
+    figures["losing_experiment"] = {"tiny": tiny, **sizes}
     publish("overhead", figures, f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}")
 
 
