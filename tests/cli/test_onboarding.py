@@ -76,6 +76,31 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     assert "arbor.yaml" in tree.started.private_files
 
 
+def test_intake_can_name_a_stages_metrics_file_dotted_metrics_and_data_and_hears_of_typed_settings(tmp_path, home):
+    stage = {"cmd": "cp data/given.yaml b.yaml; touch a.yaml", "deps": ["src"], "metrics": ["a.yaml", "b.yaml"]}
+    files = {"dvc.yaml": json.dumps({"stages": {"score": stage}}), ".dvc/config": ""}
+    project = plain_project(tmp_path, files, ignored={"data/given.yaml": "val:\n  acc: 0.5\n  top.5: 0.9\nval/f1: 1"})
+    guards = {"val.top.5": {"min": 0.8}, "val/f1": {"min": 0.5}}
+    terms = {"dev_command": "dvc:score b.yaml", "metric": "val.acc", "guards": guards, "data": ["data/"]}
+    with ModelServer(in_turn(call("propose", **terms), "Noted.")) as server:
+        use(server, home)
+        _, output = arbor(project, "start", "Raise it", typing="task.guards.val.top.5.max=2\nWhat is guarded?\nn\n")
+    assert "baseline 0.5" in output
+    told = server.requests[-1].last
+    assert "task.guards.val.top.5.max=2" in told
+    assert "dvc:score b.yaml" in told and "val/f1" in told and "data/" in told
+
+
+def test_the_user_is_asked_about_a_script_that_both_trains_and_scores(tmp_path, monkeypatch):
+    launched = []
+    monkeypatch.setattr("arbor.cli.launch.launch", lambda settings, *_: launched.append(settings))
+    script = "class Model:\n    def fit(self): pass\nModel().fit()\nprint('score: 1')\n"
+    project = plain_project(tmp_path, {"train.py": script})
+    _, output = arbor(project, "start", "Raise it", "task.eval.dev=python3 train.py", typing="y\ny\n")
+    assert "May agents edit train.py?" in output
+    assert launched[0].config.task.protected == ["!/train.py"]
+
+
 def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_chat(tmp_path, home, monkeypatch):
     launched = []
     monkeypatch.setattr("arbor.cli.launch.launch", lambda settings, *_: launched.append(settings))

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -34,11 +35,14 @@ def is_for_hydra(override: str) -> bool:
 
 
 def parse(override: str) -> Override:
-    name, equals, _ = override.partition("=")
+    name, equals, value = override.partition("=")
     if not equals and not name.startswith("~"):
         raise UsageError(f"{one_line(name, 40)} is not a setting. Write key=value, or give a goal with --goal.")
     try:
-        return OverridesParser.create().parse_overrides([override])[0]
+        if not name.startswith("task."):
+            return OverridesParser.create().parse_overrides([override])[0]
+        # Hydra's keys can't hold a metric's name such as val/acc.
+        return replace(OverridesParser.create().parse_overrides([f"task={value}"])[0], key_or_group=name.strip())
     except (HydraException, RecursionError):
         raise UsageError(f"Hydra can't read the value of {one_line(name)}. Quote it: {_as_text(override)}") from None
 
@@ -67,12 +71,14 @@ def _as_text(override: str) -> str:
 
 
 def _key(name: str) -> Key:
-    """In a map of plain values, such as a group of `task.space`, the rest of the name is one key, dots and all."""
+    """A name in a map may hold dots, as in `task.space.train.lr` and `task.guards.val.acc.min`."""
     parts = tuple(name.split("."))
     for length in range(1, len(parts)):
-        entry = parts[: length + 1]
-        if keys.is_map(parts[:length]) and not keys.is_map(entry) and not keys.children(entry):
-            return (*parts[:length], keys.dotted(parts[length:]))
+        if keys.is_map(above := parts[:length]) and not keys.is_map(entry := parts[: length + 1]):
+            fields = keys.children(entry)
+            end = next((at for at in range(length + 1, len(parts)) if parts[at] in fields), None)
+            if end or not fields:
+                return (*above, keys.dotted(parts[length:end]), *(parts[end:] if end else ()))
     return parts
 
 
