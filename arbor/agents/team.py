@@ -65,7 +65,8 @@ def resolve(settings: Settings) -> Settings:
     return replace(settings, config=config, notices=[*settings.notices, *notices])
 
 
-def check(config: Config, repo: Path) -> None:
+def check(config: Config, repo: Path) -> list[str]:
+    """Returns warnings."""
     kind, llm = config.strategist.kind, config.llm
     needs_executor = config.ideas or kind == "llm"
     needs_model = needs_executor and config.executor.kind == "llm"
@@ -83,9 +84,8 @@ def check(config: Config, repo: Path) -> None:
         raise UsageError("strategist=search needs choices to search. Declare them in task.space.")
     if kind == "search":
         check_space(config, repo)
-    if kind == "llm" or needs_model:
-        check_models(config)
     scout.check(config.scout)
+    return check_models(config) if kind == "llm" or needs_model else []
 
 
 def _check_command(config: Config) -> None:

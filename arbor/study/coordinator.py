@@ -1,6 +1,7 @@
 """The loop: observe, ideate, dispatch, measure, decide, backpropagate. Code owns it, so no model can stall it."""
 
 from arbor.agents.roles import Executor
+from arbor.errors import OverBudget
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
@@ -19,6 +20,8 @@ class Coordinator:
                 self._strategy.think(self._tasks)  # backpropagate what has finished; observe and ideate
                 await self._tasks.next_finished()
                 self._study.steering.listen()
+        except OverBudget:  # an evaluation that can't be paid for
+            return "cost", ""
         finally:
             await self._tasks.cancel()
         return stop

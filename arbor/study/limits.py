@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from math import inf
 
 from arbor.config import Config, Limits
-from arbor.errors import OverBudget
-from arbor.tree import Ledger, Node, StopReason, Usage, events as ev
+from arbor.errors import OverBudget, UsageError
+from arbor.tree import ROOT, Ledger, Measurement, Node, Split, StopReason, Usage, events as ev
 
 _JOURNAL_EVERY = 30  # seconds in a queue, which is the most that a resume can forget
 
@@ -82,6 +82,30 @@ class Budget:
             accounts.append(Account("node", self._config.budget.node, lambda: self._tree.nodes[node].usage))
         return AccountMeter(self._ledger, accounts, role, node)
 
+    def _evaluation_cost(self, split: Split) -> float:
+        """What a run has cost the baseline at most."""
+        return max(map(self._cost_of, self._tree.root.runs(split) or self._tree.root.runs("dev")), default=0)
+
+    def _cost_of(self, run: Measurement) -> float:
+        return max(0.0, float(run.metrics.get(self._config.task.eval.cost or "", 0)))
+
+    @property
+    def _dollars_left(self) -> float:
+        return (self._config.budget.cost or inf) - self._tree.usage.known_cost
+
+    def admit(self, split: Split) -> None:
+        """Raises `OverBudget` before an evaluation that is likely to cost more than is left."""
+        if (cost := self._evaluation_cost(split)) and cost > self._dollars_left:
+            self._account.refused = "cost"
+            raise OverBudget("What is left of budget.cost would not pay for another evaluation. Raise it, and resume.")
+
+    def charge(self, run: Measurement) -> None:
+        name = self._config.task.eval.cost
+        if name and run.score is not None and run.node == ROOT and name not in run.metrics:
+            raise UsageError(f"task.eval.cost names {name}, which the evaluation doesn't report on {run.split}.")
+        if cost := self._cost_of(run):
+            self.meter("evaluation").charge("evaluation", Usage(cost=cost))
+
     @property
     def experiments_left(self) -> int:
         return self._config.coordinator.max_cycles - self._tree.cycles
@@ -112,7 +136,11 @@ class Budget:
             return "target"
         if self.experiments_left <= 0 and not self._account.refused:
             return "max_cycles"
-        return "time" if self.seconds_for_work <= 0 else self._account.reached()
+        if self.seconds_for_work <= 0:
+            return "time"
+        # An experiment is worth beginning only if it can be scored on dev, and twice at the gate.
+        scoring = self._evaluation_cost("dev") + 2 * self._evaluation_cost(self._config.task.gate_split)
+        return "cost" if scoring > self._dollars_left else self._account.reached()
 
     def _is_on_target(self) -> bool:
         task, target, trunk = self._config.task, self._config.budget.target, self._tree.trunk

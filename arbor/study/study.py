@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from arbor.agents.roles import Executor, ExecutorFailed, Idea
-from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
+from arbor.errors import NeedsPerson, OverBudget, StudyEnded, UsageError, explained
 from arbor.gate.rules import make_rule
 from arbor.lab import Lab
 from arbor.study import convergence, plans
@@ -197,7 +197,8 @@ class Study:
                 for node in list(self.tree.running.values()):
                     await self._abandon(node, f"the study ended ({reason}) before it could {node.phase}")
                 if reason != "aborted":
-                    await self.gate.confirm(self.budget.seconds_left)
+                    with suppress(OverBudget):
+                        await self.gate.confirm(self.budget.seconds_left)
                 await closing.tidy_up(self.lab, self.ledger)
         except BaseException as error:
             await self.stop_for(error)

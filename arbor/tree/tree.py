@@ -44,6 +44,7 @@ class Tree:
         self.crashed: Node | None = None  # the last one without a score, since a person let the study go on
         self.usage = Usage()
         self.usage_by_role: dict[str, Usage] = defaultdict(Usage)
+        self.usage_by_model: dict[str, Usage] = defaultdict(Usage)
         self.users_ideas: list[str] = []  # as they were given, before any review
         self.steering: list[str] = []
         self.paused = False
@@ -151,6 +152,7 @@ class Tree:
             case ev.Spent():
                 self.usage += event.usage
                 self.usage_by_role[event.role] += event.usage
+                self.usage_by_model[event.model] += event.usage
                 if event.node:
                     self.nodes[event.node].usage += event.usage
             case ev.Steered():

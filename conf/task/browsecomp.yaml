@@ -14,6 +14,7 @@ task:
     outputs: ["out/{split}"]
     dev: python bench/score.py dev
     test: python bench/score.py test
+    cost: cost
     timeout: 21600
   editable: ["agent/**", params.yaml]
   protected: ["bench/**"]
@@ -22,7 +23,7 @@ task:
   answers: [data/dev/answers.json]
   # The downloaded file holds every answer, and the stand-in's answers follow from its source.
   labels: [data/test/answers.json, data/source/, bench/stand_in.py]
-  env: [ARBOR_LLM_MODEL, ARBOR_LLM_BASE_URL, ARBOR_LLM_API_KEY, BRAVE_API_KEY]
+  env: [ARBOR_LLM_MODEL, ARBOR_LLM_BASE_URL, ARBOR_LLM_API_KEY, ARBOR_LLM_INPUT_PRICE, ARBOR_LLM_OUTPUT_PRICE, BRAVE_API_KEY]
   vars:
     BROWSECOMP_DATA: https://openaipublic.blob.core.windows.net/simple-evals/browse_comp_test_set.csv
     BROWSECOMP_DEV_SIZE: 50

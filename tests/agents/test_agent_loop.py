@@ -48,7 +48,7 @@ BAD_REPLIES = {
     "prose": (Reply('I will call echo({"text": "a"}).'), "called no tool"),
     "null content": (Reply(), "called no tool"),
     "unknown tool": (call("shell", command="ls"), "no tool named 'shell'. The tools are: echo, finish"),
-    "odd tool name": (call("functions.echo<|x|>"), "no tool named"),
+    "odd tool name": (call("tools.echo<|x|>"), "no tool named"),
     "missing argument": (call("echo"), "text: Field required"),
     "unknown argument": (call("echo", text="a", count=2), "count: Extra inputs"),
     "wrong type": (call("echo", text="a", times="many"), "times: Input should be a valid integer"),

@@ -12,7 +12,8 @@ from time import time
 
 import pytest
 
-from arbor.agents.llm.client import Client, Overflow, Unmetered
+from arbor.agents.llm.client import Client, Unmetered
+from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.loop import Agent
 from arbor.agents.llm.models import check_models
 from arbor.agents.llm.tools import Tool
@@ -51,19 +52,6 @@ def ask(llm, meter=None, act=None, role="executor"):
     return asyncio.run(Client(Config(llm=llm), role, meter, act).complete(HELLO, [])).message["content"]
 
 
-@pytest.fixture
-def waits(monkeypatch):
-    """The seconds that were asked for, without waiting them."""
-    asked, sleep = [], asyncio.sleep
-
-    async def skip(seconds):
-        asked.append(seconds)
-        await sleep(0)
-
-    monkeypatch.setattr(asyncio, "sleep", skip)
-    return asked
-
-
 @Tool
 async def add(a: int, b: int) -> str:
     """Add two numbers."""
@@ -96,7 +84,7 @@ def round_trip(format, tmp_path, resumed_as=None, **llm):
 
 def test_chat_gets_back_its_call_with_the_result_and_no_option_that_the_user_did_not_set(tmp_path):
     body = round_trip("chat", tmp_path)
-    assert set(body) == {"model", "messages", "tools"}
+    assert set(body) == {"model", "messages", "tools", "stream", "stream_options"}
     made = {"id": "call_1_0", "type": "function", "function": {"name": "add", "arguments": '{"a": 2, "b": 3}'}}
     assert body["messages"][1:] == [
         {"role": "user", "content": "2 + 3?"},

@@ -79,7 +79,8 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
 def test_intake_can_name_a_stages_metrics_file_dotted_metrics_and_data_and_hears_of_typed_settings(tmp_path, home):
     stage = {"cmd": "cp data/given.yaml b.yaml; touch a.yaml", "deps": ["src"], "metrics": ["a.yaml", "b.yaml"]}
     files = {"dvc.yaml": json.dumps({"stages": {"score": stage}}), ".dvc/config": ""}
-    project = plain_project(tmp_path, files, ignored={"data/given.yaml": "val:\n  acc: 0.5\n  top.5: 0.9\nval/f1: 1"})
+    project = Project(tmp_path, files, ignored={"data/given.yaml": "val:\n  acc: 0.5\n  top.5: 0.9\nval/f1: 1"})
+    (tmp_path / "arbor.yaml").unlink()
     guards = {"val.top.5": {"min": 0.8}, "val/f1": {"min": 0.5}}
     terms = {"dev_command": "dvc:score b.yaml", "metric": "val.acc", "guards": guards, "data": ["data/"]}
     with ModelServer(in_turn(call("propose", **terms), "Noted.")) as server:
@@ -238,7 +239,7 @@ def test_setup_saves_nothing_when_the_call_fails(home):
 
 def test_doctor_names_each_problem_with_its_cure(tmp_path, home):
     project = Project(tmp_path)
-    with ModelServer(in_turn(call("ready"), error(401, "Bad key"))) as server:
+    with ModelServer(in_turn(call("look", names=["first"]), call("ready"), error(401, "Bad key"))) as server:
         use(server, home)
         assert arbor(project, "doctor")[0] == 0
         project.write({"eval.sh": "changed"})

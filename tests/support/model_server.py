@@ -15,6 +15,8 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from tests.support import streams
+
 MODELS = {"chat": "openai/scripted", "responses": "openai/responses/gpt-5", "anthropic": "anthropic/claude-sonnet-4-5"}
 KEY = "sk-scripted-0123456789abcdef"
 
@@ -31,12 +33,14 @@ class Request:
 
     @property
     def format(self) -> str:
-        return {"messages": "anthropic", "responses": "responses"}.get(self.path.rsplit("/", 1)[-1], "chat")
+        return {"messages": "anthropic", "responses": "responses"}.get(
+            self.path.partition("?")[0].rsplit("/", 1)[-1], "chat"
+        )
 
     @property
     def tools(self) -> list[str]:
         """Their names tell the role: `plan` ideates, `reflect` reflects, `finish` is the executor's."""
-        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
+        return [tool.get("function", tool).get("name", "") for tool in self.body.get("tools", [])]
 
     @cached_property
     def turns(self) -> list[tuple[str, str]]:
@@ -78,18 +82,31 @@ class Reply:
     thinking: str = ""  # sent as a signed block, or as an encrypted reasoning item
     cut_off: bool = False
     tokens: tuple[int, int] | None = None  # input and output; default: a quarter of the bytes
-    status: int = 200
+    status: int = 200  # with any other, `text` is the error's message
+    code: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     raw: bytes | None = None  # the whole body
+    more: dict[str, Any] = field(default_factory=dict)  # further keys of a chat message, or of another format's body
+    pause: float = 0  # seconds between the events of a stream
+    breaks_after: int | None = None  # so many events
 
 
 def call(tool: str, /, **arguments: Any) -> Reply:
     return Reply(calls=[(tool, arguments)])
 
 
-def error(status: int, message: str, code: str = "error", headers: dict[str, str] | None = None) -> Reply:
-    body = {"type": "error", "error": {"type": code, "code": code, "message": message}}
-    return Reply(status=status, headers=headers or {}, raw=json.dumps(body).encode())
+def error(status: int, message: str, code: str | None = None, headers: dict[str, str] | None = None) -> Reply:
+    return Reply(message, status=status, headers=headers or {}, code=code)
+
+
+def _error(format: str, reply: Reply) -> dict[str, Any]:
+    if format == "anthropic":
+        kinds = {401: "authentication_error", 429: "rate_limit_error", 500: "api_error", 529: "overloaded_error"}
+        kind = reply.code or kinds.get(reply.status, "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": reply.text}, "request_id": "req_011"}
+    kind = "server_error" if reply.status >= 500 else "invalid_request_error"
+    kind = reply.code if reply.code == "insufficient_quota" else kind
+    return {"error": {"message": reply.text, "type": kind, "param": None, "code": reply.code}}
 
 
 Script = Callable[[Request], Reply | str]
@@ -104,8 +121,8 @@ def in_turn(*replies: Reply | str) -> Script:
 class ModelServer:
     """An exception in the script is answered with a 400, and raised again when the `with` block ends."""
 
-    def __init__(self, script: Script) -> None:
-        self.script = script
+    def __init__(self, script: Script, streams: bool = True) -> None:
+        self.script, self._streams = script, streams
         self.requests: list[Request] = []
         self._failures: list[Exception] = []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -127,7 +144,7 @@ class ModelServer:
         if self._failures:
             raise self._failures[0]
 
-    def _answer(self, request: Request) -> tuple[Reply, bytes]:
+    def _answer(self, request: Request) -> tuple[Reply, bytes | list[bytes]]:
         self.requests.append(request)
         serial = len(self.requests)
         try:
@@ -138,13 +155,19 @@ class ModelServer:
         reply = Reply(reply) if isinstance(reply, str) else reply
         if reply.raw is not None:
             return reply, reply.raw
+        if reply.status != 200:
+            return reply, json.dumps(_error(request.format, reply)).encode()
         calls = [
             (f"call_{serial}_{index}", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
             for index, (name, arguments) in enumerate(reply.calls)
         ]
         tokens = reply.tokens or (len(request.raw) // 4, len(f"{reply.text}{calls}") // 4)
         body = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[request.format](reply, calls, *tokens)
-        return reply, json.dumps({"id": f"reply_{serial}", "model": request.body["model"]} | body).encode()
+        (body["choices"][0]["message"] if request.format == "chat" else body).update(reply.more)
+        body |= {"id": f"reply_{serial}", "model": request.body["model"]}
+        if self._streams and request.body.get("stream"):
+            return reply, streams.events(request.format, body)[: reply.breaks_after]
+        return reply, json.dumps(body).encode()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -153,11 +176,13 @@ class _Handler(BaseHTTPRequestHandler):
         reply, body = self.server.answer(Request(self.path, {k.lower(): v for k, v in self.headers.items()}, raw))
         try:
             self.send_response(reply.status)
-            for name, value in ({"content-type": "application/json"} | reply.headers).items():
+            kind = "application/json" if isinstance(body, bytes) else "text/event-stream"
+            for name, value in ({"content-type": kind} | reply.headers).items():
                 self.send_header(name, value)
-            self.send_header("content-length", str(len(body)))
             self.end_headers()
-            self.wfile.write(body)
+            for part in [body] if isinstance(body, bytes) else body:
+                self.wfile.write(part)
+                threading.Event().wait(reply.pause)
         except ConnectionError:
             pass  # the client was cancelled or killed
 

@@ -4,9 +4,12 @@ import errno
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar, cast
 
-from arbor.agents.llm.client import Client, Overflow, Reply
+from arbor.agents.llm import slips
+from arbor.agents.llm.client import Client
+from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.tools import BadCall, Tool, json_object
 from arbor.agents.llm.transcript import Message, Transcript
+from arbor.agents.llm.wire import Reply
 from arbor.agents.templates import render
 from arbor.errors import ArborError, UsageError
 from arbor.text import clip, one_line
@@ -68,9 +71,16 @@ class Agent(Generic[T]):
             if left in (1, 5) and max_turns > 2 * left:
                 self.remark("turns", left=left, may_talk=may_talk)
             reply = await self._ask()
-            text, calls = reply.message["content"].strip(), reply.message.get("tool_calls", [])
-            self._add(_repeatable(reply.message))
-            if calls and not reply.cut_off:
+            message = self._usable(reply, may_talk)
+            text, calls = message["content"].strip(), message.get("tool_calls", [])
+            self._add(_repeatable(message))
+            if reply.refusal:
+                if bad_replies:
+                    raise Unusable(f"{self._client.model.name} refused to answer: {one_line(reply.refusal, 300)}")
+                fault = "it was refused"
+                self._client.act(f"a reply was refused: {one_line(reply.refusal, 160)}")
+                self.remark("refused")
+            elif calls and not reply.cut_off:
                 results, fault = await self._run_calls(calls)
                 if results:
                     return results[0]
@@ -87,6 +97,12 @@ class Agent(Generic[T]):
                     f"{one_line(fault, 300).rstrip('.')}. Use a model that is better at calling tools."
                 )
         raise OutOfTurns(f"{self._client.model.name} did not finish in {max_turns} turns. Raise max_turns.")
+
+    def _usable(self, reply: Reply, may_talk: bool) -> Message:
+        if reply.refusal:  # sent back, what was stopped half-way could be refused again
+            return {"role": "assistant", "content": "", "model": reply.message["model"]}
+        schemas = {name: tool.spec["function"]["parameters"] for name, tool in self._tools.items()}
+        return reply.message if reply.cut_off else slips.mended(reply.message, schemas, may_talk)
 
     async def _run_calls(self, calls: list[Message]) -> tuple[list[T], str]:
         """The finishing tool's result if it accepted a call, and what was wrong if no call was usable."""
@@ -124,6 +140,7 @@ class Agent(Generic[T]):
 
     async def _ask(self) -> Reply:
         size = self._client.estimate(self.transcript.context(), self._specs)
+        self._window = min(self._window, self._client.model.window)  # another model may have taken over
         is_full = size > self._window * self._client.config.context.compact_threshold
         # Where the standing instructions nearly fill the window, compacting at each turn would gain nothing.
         if is_full and len(render("steps", steps=self._steps(), limit=LONGEST_RESULT)) > self._window // 2:

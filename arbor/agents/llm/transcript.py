@@ -9,8 +9,8 @@ from arbor.errors import ArborError
 from arbor.text import each_text
 from arbor.tree.journal import append_line
 
-# Beside the chat format's keys: `model` on a reply; `name` on a tool's result, and `final` if it ended the work;
-# on a user turn, `opens` if it sets a new task, or `compacts` if it stands for all that came after the first one.
+# Beside the chat format's keys: `model` and `breaks` on a reply; `name` on a tool's result, and `final` if it ended the
+# work; on a user turn, `opens` if it sets a new task, or `compacts` if it stands for all that came after the first one.
 Message = dict[str, Any]
 
 

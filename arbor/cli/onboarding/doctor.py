@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 
 from arbor.agents.llm import Role, check_models
+from arbor.agents.llm.trial import try_model
 from arbor.cli.onboarding.ask import say
-from arbor.cli.onboarding.model_setup import try_model
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError
@@ -90,11 +90,21 @@ def _model(settings: Settings) -> str:
     coordinator, executor = llm.coordinator_model or llm.model, llm.executor_model or llm.model
     if not (coordinator or executor):
         raise Caution("None is set, so only task.space and your own ideas can be tried. Run `arbor setup`.")
-    check_models(settings.config)
+    config, cautions = settings.config, check_models(settings.config)
     roles: dict[str | None, Role] = {executor: "executor", coordinator: "coordinator"}
-    if silent := [str(name) for name, role in roles.items() if name and not try_model(settings.config, role)]:
-        raise Caution(f"{' and '.join(silent)} answered, but called no tool. Pick a model that does: `arbor setup`.")
-    return f"{' and '.join(filter(None, roles))} answered and called a tool"
+    trials = {name: (config, role) for name, role in roles.items() if name}
+    for name in (name for name in llm.fallback_models if name not in trials):
+        in_its_place = {
+            "model": llm.model or coordinator or executor,
+            "executor_model": name,
+            "executor_base_url": None,
+        }
+        trials[name] = (config.model_copy(update={"llm": llm.model_copy(update=in_its_place)}), "executor")
+    if silent := [name for name, trial in trials.items() if not try_model(*trial)]:
+        cautions.append(f"{' and '.join(silent)} answered, but called no tool. Pick a model that does: `arbor setup`.")
+    if cautions:
+        raise Caution(" ".join(cautions))
+    return f"{' and '.join(trials)} called tools for two turns"
 
 
 def _repository(settings: Settings) -> str:

@@ -186,7 +186,8 @@ class Conversation:
             set_up()
             self._contract.override()
         say("Reading the repository ...")
-        check_models(self._settings.config)
+        for warning in check_models(self._settings.config):
+            say(warning)
         self._agent = Intake(self._settings, self._accept, lambda action: say(f"  {action}"))
         return self._agent
 

@@ -13,6 +13,7 @@ class LlmSettings(Section):
     model: str | None = None  # any litellm model name
     coordinator_model: str | None = None
     executor_model: str | None = None
+    fallback_models: Strings = []  # each takes over when the provider of the one before it stays down
     base_url: str | None = None
     coordinator_base_url: str | None = None  # for a role whose model is served elsewhere
     executor_base_url: str | None = None
@@ -22,7 +23,7 @@ class LlmSettings(Section):
     top_p: float | None = None
     reasoning_effort: str | None = None
     thinking_budget_tokens: int | None = Field(None, gt=0)
-    timeout: Seconds = 600
+    timeout: Seconds = 600  # of silence
     max_retries: int = Field(6, ge=0)
     input_price: float | None = Field(None, ge=0)  # dollars a million tokens, where litellm has no price
     output_price: float | None = Field(None, ge=0)

@@ -59,6 +59,7 @@ class Eval(Section):
     produce: str | None = None
     outputs: Strings = []  # all that reaches the scorer, which then runs in a checkout of the user's own commit
     keep: Free[Strings] = []  # what dev runs leave that is worth keeping with the node
+    cost: Free[str | None] = None  # the metric that gives a run's own cost in dollars, which counts against the budget
     timeout: Free[Seconds] = 3600
     stall_timeout: Free[Seconds | None] = None  # give up after this long without output
     retries: Free[int] = Field(0, ge=0)

@@ -1,13 +1,23 @@
 """The variables that a command gets."""
 
 import os
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from arbor import bundled
 from arbor.config import Config
 from arbor.lab.compute.processes import STUDY_MARK
 from arbor.secrets import Secrets, looks_secret
+
+_KEYS = {
+    "claude": "ANTHROPIC",
+    r"gpt|o\d": "OPENAI",
+    "gemini": "GEMINI|GOOGLE_API",
+    "vertex": "VERTEXAI|GOOGLE_APPLICATION",
+    "bedrock": "AWS",
+}
 
 
 def trusted_environment(config: Config) -> dict[str, str]:
@@ -17,6 +27,8 @@ def trusted_environment(config: Config) -> dict[str, str]:
         "ARBOR_LLM_MODEL": llm.model,
         "ARBOR_LLM_BASE_URL": llm.base_url,
         "ARBOR_LLM_API_KEY": llm.api_key and llm.api_key.get_secret_value(),
+        "ARBOR_LLM_INPUT_PRICE": None if llm.input_price is None else str(llm.input_price),
+        "ARBOR_LLM_OUTPUT_PRICE": None if llm.output_price is None else str(llm.output_price),
     }
     # A bundled task's packages are Arbor's; any other task's own Python comes first.
     path = [os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]
@@ -30,9 +42,19 @@ def trusted_environment(config: Config) -> dict[str, str]:
     }
 
 
+def _providers_variables(model: str, names: Iterable[str]) -> set[str]:
+    """Those in which litellm finds a model's key. They start with the provider's name, but for a few."""
+    provider = model.partition("/")[0]
+    start = next((start for pattern, start in _KEYS.items() if re.match(pattern, provider)), re.escape(provider))
+    wanted = rf"(?i)({start.replace('_', '_?')})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
+    return {name for name in names if re.fullmatch(wanted, name) and "ADMIN" not in name}
+
+
 def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dict[str, str]:
     """For agents' commands and evaluations: no secret, unless the task names it."""
     everything, named = trusted_environment(config), {*config.task.env, *config.task.vars}
+    if "ARBOR_LLM_API_KEY" in named and not config.llm.api_key:
+        named |= _providers_variables(config.llm.model or "", everything)
     withheld = {name for name, value in everything.items() if looks_secret(name) or value in secrets.values} - named
     kept = {name: value for name, value in everything.items() if name not in withheld}
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}

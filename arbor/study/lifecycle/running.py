@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from arbor.agents import team
 from arbor.config import Settings
@@ -30,7 +31,8 @@ async def run(
         settings = from_the_top(settings)
         preflight.check_repository(settings.repo, settings.config)
     settings = team.resolve(settings)
-    team.check(settings.config, settings.repo / settings.config.task.folder)
+    warnings = team.check(settings.config, settings.repo / settings.config.task.folder)
+    settings = replace(settings, notices=[*settings.notices, *warnings])
     opened = reopen(resume, settings, "arbor", listener) if resume else start(settings, "arbor", run_name, listener)
     async with opened as study:
         await (watcher(study, _drive(study)) if watcher else _drive(study))

@@ -110,7 +110,9 @@ class Measurer:
     async def _try(self, evaluation: Evaluation, blank: Measurement) -> Measurement:
         """Past dev, one failure gives up nothing. The seed stays, or crashing on bad seeds would raise the mean."""
         for _ in range(1 + max(self._config.task.eval.retries, blank.purpose != "screen")):
-            if (run := await evaluation.read(await self._run(evaluation, blank))).score is not None:
+            self._budget.admit(blank.split)
+            self._budget.charge(run := await evaluation.read(await self._run(evaluation, blank)))
+            if run.score is not None:
                 break
         await in_thread(evaluation.discard)
         return run

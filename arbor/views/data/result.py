@@ -126,8 +126,18 @@ def warnings(tree: Tree) -> list[str]:
     return [text for text, holds in found.items() if holds]
 
 
+def _fallbacks(tree: Tree) -> list[str]:
+    llm = tree.config["llm"]
+    own = [llm["coordinator_model"] or llm["model"], llm["executor_model"] or llm["model"]]
+    return [
+        f"The fallback model {name} took over while a provider was down: {wording.spending(usage)}."
+        for name, usage in tree.usage_by_model.items()
+        if name in llm.get("fallback_models", []) and name not in own
+    ]
+
+
 def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
-    caveats = warnings(tree)
+    caveats = [*warnings(tree), *_fallbacks(tree)]
     if not found:
         return caveats
     split, main = found

@@ -42,6 +42,13 @@ def may_pass(error: BaseException) -> bool:
     return (status in (408, 429) or status >= 500) and "insufficient_quota" not in str(error)
 
 
+def cost_of(response: Any) -> float:
+    """By the study's own prices, or else by litellm's table."""
+    if (read := study_setting("INPUT_PRICE")) and (written := study_setting("OUTPUT_PRICE")):
+        return (float(read) * response.usage.prompt_tokens + float(written) * response.usage.completion_tokens) / 1e6
+    return response._hidden_params.get("response_cost") or 0.0
+
+
 class Model:
     """The calls made for one question."""
 
@@ -50,6 +57,7 @@ class Model:
         self.max_calls = max_calls
         self.calls = 0
         self.tokens = 0
+        self.dollars = 0.0
         self.transcript: list[Message] = []  # the last call's messages, and its reply
 
     def chat(self, messages: list[Message], **options: Any) -> Message:
@@ -75,6 +83,7 @@ class Model:
             **options,
         )
         self.tokens += response.usage.total_tokens
+        self.dollars += cost_of(response)
         reply: Message = response.choices[0].message.model_dump(exclude_none=True)
         self.transcript = [*messages, reply]
         return reply

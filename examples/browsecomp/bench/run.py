@@ -14,7 +14,7 @@ from importlib import import_module
 
 import settings
 import yaml
-from llm import Model, OutOfCalls, load_litellm
+from llm import Model, OutOfCalls, load_litellm, missing_keys, study_setting
 from quotes import quoted_words, read_questions
 from web import Web
 
@@ -33,6 +33,9 @@ def run(split: str, questions: dict[str, str]) -> None:
     folder.mkdir(parents=True)
     web = Web()
     models = {id: Model(settings.text("MODEL"), settings.number("MAX_CALLS")) for id in questions}
+    for name in (settings.text("MODEL"), settings.text("JUDGE_MODEL")):
+        if not study_setting("BASE_URL") and (missing := missing_keys(name or study_setting("MODEL"))):
+            sys.exit(f"{name or 'The model'} has no key here. Export {' and '.join(missing)}, and add it to task.env.")
     load_litellm()
 
     errors = 0
@@ -42,7 +45,8 @@ def run(split: str, questions: dict[str, str]) -> None:
             id, error = jobs[job], job.exception()
             model = models[id]
             record = {"reply": "" if error else str(job.result()), "calls": model.calls, "tokens": model.tokens}
-            (folder / f"{id}.json").write_text(json.dumps(record | {"transcript": model.transcript}, default=str))
+            record |= {"dollars": model.dollars, "transcript": model.transcript}
+            (folder / f"{id}.json").write_text(json.dumps(record, default=str))
             print(
                 f"{id} took {model.calls} calls" + (f" and raised {type(error).__name__}" if error else ""), flush=True
             )

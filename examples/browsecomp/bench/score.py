@@ -26,8 +26,7 @@ def verdict(judgement: str) -> bool | None:
     return found[-1] == "yes" if found else None
 
 
-def judge(question: str, reference: str, given: str) -> bool | None:
-    model = Model(settings.text("JUDGE_MODEL"), max_calls=2)
+def judge(model: Model, question: str, reference: str, given: str) -> bool | None:
     case = json.dumps({"question": question, "reference": reference, "given": given}, ensure_ascii=False)
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": case}]
     right = None
@@ -49,9 +48,9 @@ def main(split: str) -> None:
     in_doubt = [id for id in questions if given[id] and not right[id]]
     if in_doubt:
         load_litellm()
-    unjudged = 0
+    unjudged, judges = 0, {id: Model(settings.text("JUDGE_MODEL"), max_calls=2) for id in in_doubt}
     with ThreadPoolExecutor(settings.number("CONCURRENCY")) as pool:
-        jobs = {id: pool.submit(judge, questions[id], answers[id], given[id]) for id in in_doubt}
+        jobs = {id: pool.submit(judge, judges[id], questions[id], answers[id], given[id]) for id in in_doubt}
         for id, job in jobs.items():
             error = job.exception()
             if not error and job.result() is not None:
@@ -69,6 +68,7 @@ def main(split: str) -> None:
         "unjudged": unjudged,
         "calls_per_question": fmean(record["calls"] for record in records.values()),
         "tokens_per_question": fmean(record["tokens"] for record in records.values()),
+        "cost": sum(record["dollars"] for record in records.values()) + sum(each.dollars for each in judges.values()),
         "per_example": {id: int(is_right) for id, is_right in right.items()},
     }
     print(json.dumps(report))
