@@ -147,6 +147,8 @@ class Reader:
         self.other: dict[str, Any] = {}  # the last JSON object without the metric
         self.sure: list[Report] = []  # the last one
         self.unsure: dict[str, Report] = {}  # the last one under each label
+        self.bare: dict[str, Report] = {}  # as in "step 9: val loss 3.3", the last resort
+        self.without_colon = re.compile(rf"(?:^|[,;:|] +){re.escape(self.metric)} +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )")
         self.nearly = ""  # the last line that seemed to hold the score
 
     def feed(self, data: bytes) -> None:
@@ -236,6 +238,9 @@ class Reader:
                 self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
             elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
                 self.headings = [(indent, banner[1])]
+            if self.leaf in line and not self.regex and (bare := self.without_colon.search(line)):
+                if len(self.bare) < MAX_METRICS:
+                    self.bare[above + re.sub(r"[^A-Za-z]", "", line[: bare.start()])] = Report(bare[1])
             if line[0] in "│|" and (row := TABLE_ROW.fullmatch(line)):
                 self.take(row[1], row[1], row[2], "a table", is_alone=False)
             elif ":" in line or "=" in line:
@@ -303,9 +308,13 @@ class Reader:
 
     def last(self) -> Report | None:
         """In the unit of the baseline, where that is known."""
-        reports = self.sure or list(self.unsure.values())
+        reports = self.sure or list((self.unsure or self.bare).values())
         if len({str(report.value).strip() for report in reports}) > 1:
-            return Report(Unreadable(f"not one value: it differs under {', '.join(map(repr, list(self.unsure)[:4]))}"))
+            return Report(
+                Unreadable(
+                    f"not one value: it differs under {', '.join(map(repr, list(self.unsure or self.bare)[:4]))}"
+                )
+            )
         if not reports or self.unit is None or (report := reports[-1]).unit in (None, self.unit):
             return reports[-1] if reports else None
         if isinstance(number := as_number(report.value), float):

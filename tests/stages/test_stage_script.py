@@ -103,6 +103,8 @@ def project(tmp_path):
         "score: 0.001\nepoch 3, score: 9\n[train] score: 8\nval_score: 7",
         "score: 0.001\nby_class:\n  score: 9",
         "Results:\n  score: 0.001",
+        "step 0: train score 4.4, score 9.5\nstep 60: train score 3.3, score 0.001\nbest score 7.5",
+        "| End of training | score  0.001 | ppl 8.00",
         "┃ Test metric ┃ DataLoader 0 ┃\n│    score    │    0.001     │\n│    loss     │    2.2       │",
         "| score | 9 |\n| score | 0.001 |\n| score | 7 | 8 |",
         '{"split": "val", "score": 0.001}\n{"split": "train", "score": 9}',
