@@ -1,16 +1,17 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
+AGENTS := $(CURDIR)/$(VENV)/agents
 
 export DVC_NO_ANALYTICS := 1
 unexport PYTHONDONTWRITEBYTECODE  # DVC starts three times slower without cached bytecode
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test lint install agents constraints
 
 demo: $(VENV)/examples.installed
 	$(BIN)/arbor run task=flights profile=smoke strategist=search
 
-test: export PATH := $(BIN):$(PATH)
+test: export PATH := $(BIN):$(AGENTS)/node_modules/.bin:$(PATH)
 test: install
 	$(BIN)/pytest --numprocesses auto --quiet $(TESTS)
 
@@ -21,6 +22,11 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 install: $(VENV)/dev.installed
+
+# The real Claude Code and Codex, for the tests. It needs npm.
+agents: install
+	npm install --silent --no-audit --no-fund --no-update-notifier --no-package-lock --prefix $(AGENTS) \
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
 
 constraints: $(BIN)/uv
 	echo '# The versions that the tests run with. Made by `make constraints`.' > constraints.txt

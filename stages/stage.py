@@ -238,9 +238,9 @@ class Reader:
                 self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
             elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
                 self.headings = [(indent, banner[1])]
-            if self.leaf in line and not self.regex and (bare := self.without_colon.search(line)):
-                if len(self.bare) < MAX_METRICS:
-                    self.bare[above + re.sub(r"[^A-Za-z]", "", line[: bare.start()])] = Report(bare[1])
+            may_be_bare = self.leaf in line and not self.regex and len(self.bare) < MAX_METRICS
+            if may_be_bare and (bare := self.without_colon.search(line)):
+                self.bare[above + re.sub(r"[^A-Za-z]", "", line[: bare.start()])] = Report(bare[1])
             if line[0] in "│|" and (row := TABLE_ROW.fullmatch(line)):
                 self.take(row[1], row[1], row[2], "a table", is_alone=False)
             elif ":" in line or "=" in line:

@@ -1,6 +1,8 @@
 """Every test runs in an empty home, with no keys, and reaches loopback only."""
 
 import os
+import subprocess
+import sys
 from unittest.mock import AsyncMock
 
 import pytest
@@ -19,6 +21,21 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips") and not item.get_closest_marker("opt_in"):
         report.outcome = "failed"
     return report
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    """A test of a program that may call home is run again, by itself, where it can't."""
+    if not pyfuncitem.get_closest_marker("offline") or os.environ.get("ARBOR_TEST_OFFLINE"):
+        return None
+    namespace = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    command = [*namespace, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-m", "pytest"]
+    env = os.environ | {"ARBOR_TEST_OFFLINE": "1"}
+    arguments = ["--no-skips", "-q", "--tb=short", pyfuncitem.nodeid]
+    done = subprocess.run(
+        [*command, *arguments], cwd=pyfuncitem.config.rootpath, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return True
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+import time
 from collections.abc import Awaitable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from arbor.cli.onboarding.scripts import may_agents_edit, opened_for_agents
 from arbor.config import Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.sweep import sweep
+from arbor.config.subfolder import from_the_top
 from arbor.errors import ArborError
 from arbor.lab.repo.editable import NothingToEdit
 from arbor.lab.repo.preflight import ignore_contents
@@ -27,7 +29,7 @@ from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.study.study import Study
 from arbor.text import plain
-from arbor.tree import SESSIONS, Session, Tree, events as ev, find_session
+from arbor.tree import SESSIONS, Session, Tree, events as ev, find_session, list_sessions
 from arbor.views.data import closing, describe
 from arbor.views.report.comparison import compare
 from arbor.views.report.report import write_report
@@ -152,23 +154,30 @@ class Terminal:
 def run_sweep(invocation: Invocation, run_name: str | None) -> None:
     """One study for each combination of settings, and a comparison of them."""
     name = run_name or f"sweep-{datetime.now():%Y%m%d-%H%M%S}"
-    jobs = sweep(invocation, partial(_sweep_job, name))
+    jobs = sweep(invocation, partial(_sweep_job, name, time.time()))
     ignore_contents(sweeps := invocation.cwd / ".arbor" / "sweeps")
     (sweeps / name).mkdir(exist_ok=True)
     print("\n" + compare(jobs, sweeps / name))
     raise typer.Exit(int(any(not session or exit_code(session.load()) for _, session in jobs)))
 
 
-def _sweep_job(sweep_name: str, settings: Settings, varying: list[str]) -> tuple[list[str], Session | None]:
-    """An independent study: it learns nothing from the others."""
+def _sweep_job(
+    sweep_name: str, began: float, settings: Settings, varying: list[str]
+) -> tuple[list[str], Session | None]:
+    """An independent study: it learns nothing from the others. A job that the cluster has queued again resumes it."""
     config = settings.config
     config = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"lessons": False})})
     label = " ".join(varying)
     words = "-".join(re.findall(r"[A-Za-z0-9]+", " ".join(override.partition("=")[2] for override in varying)))
     name = "-".join(filter(None, [sweep_name, words[:30], hashlib.sha256(label.encode()).hexdigest()[:4]]))
-    terminal = Terminal(replace(settings, config=config), prefix=plain(f"{label} | "))
+    settings = replace(settings, config=config)
+    found = [session for session in list_sessions(settings.repo) if session.name == name]
+    earlier = next((session for session in found if session.load().started.at > began), None)
+    if earlier and earlier.load().has_ended:
+        return varying, earlier
+    terminal = Terminal(from_the_top(settings) if earlier else settings, prefix=plain(f"{label} | "))
     try:
-        if terminal.run(name):
+        if terminal.run(name, earlier):
             raise KeyboardInterrupt
     except ArborError as error:
         terminal.say(plain(f"arbor: {error}"))

@@ -10,6 +10,8 @@ from arbor.config import effects
 from arbor.config.keys import Key
 from arbor.config.schema.config import Config
 
+LANE = "ARBOR_SWEEP_LANE"  # as in 1/4: which of a sweep's jobs on one machine this process runs
+
 
 class Invocation(BaseModel, frozen=True):
     """What the user typed."""

@@ -11,5 +11,5 @@ from arbor.lab.dvc.experiments import code_diff, experiment_ref, keeping_ref
 from arbor.lab.lab import Lab, repository_lock, work_dir
 from arbor.lab.repo import preflight
 from arbor.lab.repo.git import Git
-from arbor.lab.sandbox.boundaries import choose_sandbox, unavailable
+from arbor.lab.sandbox.boundaries import AGENT_HOMES, choose_sandbox, unavailable
 from arbor.lab.sandbox.environment import trusted_environment

@@ -17,8 +17,9 @@ from arbor.lab.checkouts import untrusted
 from arbor.lab.checkouts.history import History
 from arbor.lab.checkouts.spares import Spares
 from arbor.lab.compute import jobs
+from arbor.lab.compute.gpus import Gpus, visible_gpus
 from arbor.lab.compute.local import LocalCompute
-from arbor.lab.compute.slots import Slots, visible_gpus
+from arbor.lab.compute.slots import Slots
 from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import lock_of, read_pipeline
@@ -76,7 +77,7 @@ class Lab:
         self.env = confined_environment(config, self.redact, study_id)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
         self.slots = (
-            Slots(config.coordinator.parallel, [])
+            Slots(config.coordinator.parallel, Gpus())
             if self.cluster
             else Slots(config.coordinator.parallel, visible_gpus(), config.compute.gpus_per_slot)
         )
@@ -153,11 +154,14 @@ class Lab:
         (folder := self.work / "scratch").mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True)
 
-    async def dvc(self, operation: str, cwd: Path, site_cache: Path | None = None, **arguments: Any) -> Any:
+    @cached_property
+    def _site_cache(self) -> str:
+        return self._processes.enter_context(tempfile.TemporaryDirectory(prefix="arbor-dvc-"))
+
+    async def dvc(self, operation: str, cwd: Path, keeps_site_cache: bool = False, **arguments: Any) -> Any:
         """One short DVC operation, on this machine."""
         with self.scratch() as folder:
-            # DVC's site cache would keep a folder for every checkout there ever was.
-            env = self.env | {"DVC_SITE_CACHE_DIR": str(site_cache or folder)}
+            env = self.env | ({jobs.SITE_CACHE: self._site_cache} if keeps_site_cache else {})
             job = jobs.Job(operation, arguments, str(cwd), folder, env, DVC_TIMEOUT)
             outcome = await jobs.wait(self.local, self.local.submit(job), job)
         if outcome.ending != "ok":

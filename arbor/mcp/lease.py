@@ -8,6 +8,7 @@ from pathlib import Path
 from arbor.config import Invocation
 from arbor.config.loading.compose import compose
 from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
+from arbor.mcp.host import check_variables
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study
@@ -44,6 +45,7 @@ class Lease:
         self.expect_quiet()
         async with self._changing:
             settings = compose(Invocation(cwd=self._cwd, overrides=overrides, goal=goal))
+            check_variables(settings.config)
             await self._take(opening.start(settings, "agent", run_name or self._run_name))
 
     async def open(self, overrides: list[str], run_name: str | None) -> None:
@@ -101,7 +103,8 @@ class Lease:
         await self._held.aclose()
 
     async def _reopen(self, session: Session, overrides: list[str]) -> None:
-        await self._take(opening.reopen(session, settings_for_agent(session.load(), overrides), "agent"))
+        check_variables((settings := settings_for_agent(session.load(), overrides)).config)
+        await self._take(opening.reopen(session, settings, "agent"))
 
     async def _take(self, opened: AbstractAsyncContextManager[Study]) -> None:
         await self.release()

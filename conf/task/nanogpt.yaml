@@ -16,6 +16,5 @@ task:
   vars:
     NANOGPT_SCRIPT: records/track_3_optimization/train_gpt_simple.py
     NANOGPT_TARGET: "3.28"
-    TRITON_CACHE_DIR: /tmp/triton     # the home folder is read-only in the sandbox
 
 coordinator: {parallel: 1}

@@ -1,4 +1,4 @@
-"""Coding agents as executors. mini-swe-agent is the real one; Claude Code and Codex are stand-in scripts."""
+"""Coding agents as executors. mini-swe-agent is the real one; scripts play the rare endings of the other two."""
 
 import json
 import os
@@ -85,7 +85,7 @@ def test_codex_reports_its_last_message_and_its_tokens(project):
     assert tree.nodes["1"].report == "Done." and (tree.usage.tokens, tree.usage.cost) == (100, None)
     assert "Out of quota" in tree.nodes["2"].reason and "Some other format" in tree.nodes["3"].reason
     assert project.on_trunk("src/logins") == "codex's login\n/codex"
-    assert project.on_trunk("src/flags-1").endswith("--ephemeral --json --sandbox danger-full-access -")
+    assert project.on_trunk("src/flags-1").endswith("allow_login_shell=false --json --sandbox danger-full-access -")
 
 
 def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):

@@ -20,7 +20,7 @@ from arbor.bundled import EXAMPLES
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
-from tests.support.model_server import KEY, ModelServer, call, error
+from tests.support.model_server import KEY, MODELS, ModelServer, Reply, call, error
 
 MODULES = ["settings", "llm", "web", "dataset", "stand_in", "quotes", "prepare", "run", "score"]
 
@@ -396,3 +396,21 @@ def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
     assert "agent/notes.md" in history and not re.search(r"carrier of \d+ tons", history)
     if not Bubblewrap.probe():
         assert "secret=0" in next(repo.glob(".arbor/sessions/*/events.jsonl")).read_text()
+
+
+def test_an_exported_key_reaches_the_evaluations_and_their_calls_are_counted(tmp_path):
+    sizes = [f"task.vars.BROWSECOMP_{setting}" for setting in ("DATA=stand-in", "DEV_SIZE=2", "TEST_SIZE=2")]
+    rest = [
+        "gate=margin",
+        "strategist=none",
+        "ideas=[a]",
+        "executor=command",
+        "executor.command='[ -z $OPENAI_API_KEY ]'",
+    ]
+    with ModelServer(lambda _: Reply("Exact Answer: x\ncorrect: no", tokens=(1000, 100))) as server:
+        env = {"ANTHROPIC_API_BASE": server.url, "ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": "sk-another-0123456789"}
+        done = arbor(tmp_path, "run", "task=browsecomp", f"llm.model={MODELS['anthropic']}", *sizes, *rest, **env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert {request.headers["x-api-key"] for request in server.requests} == {KEY}
+    study = json.loads(arbor(tmp_path / "arbor-work/browsecomp", "show", "--json").stdout)
+    assert study["usage"]["cost"] == pytest.approx(0.0045 * len(server.requests))

@@ -110,6 +110,7 @@ def nanogpt(tmp_path):
 def test_nanogpt_scores_the_first_step_at_or_below_the_target(nanogpt):
     checkout = nanogpt({0: "10.82584", 3125: "3.28001", 3250: "3.28000", 3375: "3.27000"})
     assert checkout.metrics() == {"steps": 3250, "val_loss": 3.28}
+    assert nanogpt({3250: "3.29", 3375: "3.28100"}).metrics() == {"steps": 3425, "val_loss": 3.281}
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -163,3 +164,18 @@ def test_nothing_of_one_run_is_left_for_the_next_in_a_checkout_that_is_used_agai
     spoil = "[ ! -e left ]; touch left; [ $(cat table) = 1 ]; touch -r table old; echo 2 > table; touch -r old table"
     project = Project(tmp_path, evaluating(spoil) | {"table": "1\n"})
     assert [node.dev for node in project.run("echo -1 > src/b.txt", WIN, "rm src/a.txt").walk()] == [49, 51, 50]
+
+
+@pytest.mark.parametrize(("reads", "is_refused"), [("true", True), ("cat conf/*", False)])
+def test_beside_a_lone_training_script_only_files_that_it_names_count_as_editable(tmp_path, reads, is_refused):
+    files = {
+        "train.sh": f"{reads}; echo score: 1",
+        "conda.yaml": "name: x",
+        "MLproject": "name: x",
+        "conf/a.yaml": "{}",
+    }
+    project = Project(tmp_path, files, task={"eval": {"dev": "sh train.sh", "test": None}})
+    project.git("rm", "-rq", "src", "eval.sh")
+    project.git("commit", "-qm", "Keep one script")
+    with pytest.raises(UsageError, match=r"task.editable=\[train.sh]") if is_refused else nullcontext():
+        assert project.run("true").cycles == 1

@@ -1,9 +1,19 @@
 import csv
+import os
+import time
+from contextlib import closing
+from functools import partial
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
+from arbor.cli import launch
 from arbor.errors import UsageError
-from tests.support.projects import EVAL, Project
+from arbor.lab.compute import gpus
+from arbor.lab.compute.jobs import Job
+from arbor.lab.compute.local import LocalCompute
+from tests.support.projects import EVAL, Project, outcomes, wait_until
 
 
 def test_each_slot_gets_its_own_share_of_the_exported_gpus(tmp_path, monkeypatch):
@@ -44,3 +54,59 @@ def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path,
     trees = [project.session(path.parent.name).load() for path in tmp_path.glob(".arbor/sessions/*/events.jsonl")]
     assert len(trees) == 2 * len(axes) and not any(tree.config["coordinator"]["lessons"] for tree in trees)
     assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("program", "listing", "shown"),
+    [
+        ("nvidia-smi", "0\n1", {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}),
+        ("amd-smi", '[{"gpu": 0, "bdf": "0000:05:00.0"}, {"gpu": 1}]', {"HIP_VISIBLE_DEVICES": "1"}),
+        ("rocm-smi", '{"card1": {"Device ID": "0x74a1"}, "card2": {}}', {"HIP_VISIBLE_DEVICES": "1"}),
+    ],
+)
+def test_gpus_are_found_and_named_by_number(tmp_path, monkeypatch, program, listing, shown):
+    (tmp_path / program).write_text(f"#!/bin/sh\necho '{listing}'\n")
+    (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in gpus.VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    found = gpus.visible_gpus()
+    assert shown.items() <= found.showing(found.names[1:]).items()
+
+
+def test_studies_of_a_sweep_that_run_side_by_side_get_gpus_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7")
+    (met := tmp_path / "met").mkdir()
+    meet = f"touch {met}/$CUDA_VISIBLE_DEVICES; until [ $(ls {met} | wc -l) = 2 ]; do sleep 0.1; done"
+    project = Project(tmp_path / "repo", ideas=[meet], sandbox={"writable": [str(met)]}, executor={"timeout": 60})
+    code, output = project.arbor("run", "-m", "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    assert code == 0, output
+    assert sorted(path.name for path in met.iterdir()) == ["3,4", "6,7"]
+
+
+def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_does_not(tmp_path, monkeypatch):
+    project = Project(tmp_path, ideas=["echo 5 > src/a.txt"])
+    job = partial(launch._sweep_job, "s", time.time(), project.settings(), ["seed=0"])
+    with monkeypatch.context() as preempted:
+        preempted.setattr("arbor.study.study.Study.begin", Mock(side_effect=OSError("preempted")))
+        assert job()[1].load().stopped.reason == "error"
+    assert outcomes(job()[1].load()) == outcomes(job()[1].load()) == {"1": ("merged", 55)}
+    assert launch._sweep_job("s", time.time(), project.settings(), ["seed=0"])[1] is None
+
+
+def test_a_job_stays_alive_when_the_clock_is_set(tmp_path, monkeypatch):
+    arguments = {"argv": ["sleep", "60"], "log": str(tmp_path / "log"), "stdin": "", "timeout": 60}
+    job = Job("shell", arguments, str(tmp_path), str(tmp_path), {"ARBOR_REDACT": "[]", "PATH": os.defpath}, 60)
+    with closing(LocalCompute("x")) as compute:
+        handle, boot = compute.submit(job), psutil.boot_time()
+        monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot + 1)
+        assert compute.is_active(handle)
+        compute.cancel(handle)
+        wait_until(lambda: not compute.is_active(handle), 20)
+
+
+def test_dvcs_databases_are_kept_off_the_repositorys_disk(tmp_path):
+    found = []
+    project = Project(tmp_path)
+    project.run("echo 5 > src/a.txt", listener=lambda *_: found.extend(os.walk(tmp_path)))
+    assert not [name for _, _, names in found for name in names if name.endswith(".db")]

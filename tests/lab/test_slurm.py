@@ -1,10 +1,13 @@
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.lab.compute import slurm as compute
 from arbor.tree import events as ev
 from tests.support.model_server import ModelServer, call, in_turn
 from tests.support.projects import EVAL, Project, needs_sandbox, outcomes, wait_until
@@ -91,6 +94,46 @@ def test_a_long_command_is_a_sandboxed_job_and_its_wait_in_the_queue_is_free(pro
     assert outcomes(tree) == {"1": ("merged", 55)} and tree.nodes["1"].report == "Done."
     first, *rest = server.requests[-1].last.splitlines()
     assert first.removeprefix("job ").isdigit() and "No such file" in rest[0] and "Read-only" in rest[1]
+
+
+def test_a_long_command_masks_the_files_of_the_machine_that_runs_it(project, tmp_path, home):
+    (only_here := home / "docker.sock").touch()
+    only_there = home / "token"
+
+    def move_while_it_is_queued(tree, event):
+        close_the_queue_for_a_while(tree, event)
+        if isinstance(event, ev.Acted) and "bash" in event.text:
+            threading.Timer(5, lambda: (only_here.unlink(), only_there.write_text("SECRET"))).start()
+
+    script = in_turn(call("bash", command=f"cat {only_there}; ls {home}", timeout=601), call("finish", report="Done."))
+    sandbox = {"deny": [str(only_here), str(only_there)], "readable": [str(home)]}
+    with ModelServer(script) as server:
+        executor = {"kind": "llm", "command": None}
+        project.run("Look", executor=executor, llm=server.llm(), sandbox=sandbox, listener=move_while_it_is_queued)
+    assert server.requests[-1].last == "token\n[exit code 0]"
+
+
+@pytest.mark.parametrize(("state", "seconds"), [("COMPLETED", 95), (None, 95), ("NODE_FAIL", 5)])
+def test_a_job_that_may_have_ended_well_is_waited_for_longer_than_nfs_hides_a_file(
+    project, monkeypatch, state, seconds
+):
+    asked, now, answer = [], [0.0], threading.Event()
+
+    def squeue(*command):
+        asked.append(command)
+        answer.wait()
+        return "CLUSTER: far\n" + (f"7 {state} arbor-x-1\n" if state else "")
+
+    monkeypatch.setattr(compute, "_slurm", squeue)
+    monkeypatch.setattr(compute, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    cluster = compute.SlurmCompute(Config(compute={"kind": "slurm", "sbatch": {"clusters": "far"}}), "x")
+    assert cluster.is_active("7")  # although Slurm has not answered
+    answer.set()
+    while cluster.is_active("7"):
+        cluster._asking.join()
+        now[0] += 1
+    assert seconds <= now[0] <= seconds + 8
+    assert {"--all", "--clusters=far"} <= set(asked[0])
 
 
 def test_an_option_that_slurm_refuses_is_named_before_anything_is_spent(project):

@@ -228,3 +228,38 @@ def test_an_executor_sees_how_its_examples_moved_and_another_nodes_edits(tmp_pat
         project.run("One", "Two", llm=server.llm())
     earlier, _, evaluated = server.requests[-1].results
     assert "+-7" in earlier and "0 got better and 2 worse" in evaluated
+
+
+def test_a_refused_executor_costs_its_node_and_the_study_goes_on(tmp_path):
+    script = researcher(ideas("echo FORBIDDEN", "echo 5 > src/a.txt"))
+
+    def filtered(request):
+        is_refused = "finish" in request.tools and "`echo FORBIDDEN`" in request.text.partition("# Your hypothesis")[2]
+        return error(400, "Output blocked by content filtering policy") if is_refused else script(request)
+
+    with ModelServer(filtered) as server:
+        tree = Project(tmp_path, **BY_MODEL).run(llm=server.llm("anthropic"))
+    assert outcomes(tree) == {"1": ("failed", None), "2": ("merged", 55)}
+    assert "refused to answer: Output blocked" in tree.nodes["1"].reason
+
+
+def test_the_report_says_that_a_fallback_took_over(tmp_path):
+    script = researcher(ideas("echo 5 > src/a.txt"))
+    project = Project(tmp_path, **BY_MODEL)
+    with ModelServer(lambda it: script(it) if it.body["model"] == "spare" else error(503, "Down")) as server:
+        tree = project.run(llm=server.llm(fallback_models=["openai/spare"], max_retries=0))
+    assert outcomes(tree) == {"1": ("merged", 55)}
+    assert project.arbor("report")[0] == 0
+    assert "fallback model openai/spare took over" in (project.session().path / "REPORT.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("price", "spent", "status"), [("1", 5, "merged"), ("$(($(cat src/*.txt | wc -l) * 4 - 3))", 7, "done")]
+)
+def test_what_evaluations_cost_counts_against_the_budget(tmp_path, price, spent, status):
+    project = Project(tmp_path, {"eval.sh": f"echo dollars: {price}\n{EVAL}"}, task={"eval": {"cost": "dollars"}})
+    tree = project.run("echo 5 > src/a.txt", "echo 5 > src/b.txt", budget={"cost": 6})
+    assert (tree.stopped.reason, tree.cycles, tree.nodes["1"].status) == ("cost", 1, status)
+    assert tree.usage.cost == sum(run.metrics["dollars"] for run in tree.measurements.values()) == spent
+    with pytest.raises(UsageError, match="doesn't report"):
+        project.run(name="y", task={"eval": {"cost": "dolars"}})

@@ -87,6 +87,7 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     raw: bytes | None = None  # the whole body
     more: dict[str, Any] = field(default_factory=dict)  # further keys of a chat message, or of another format's body
+    namespace: str = ""  # of its calls, in the Responses format
     pause: float = 0  # seconds between the events of a stream
     breaks_after: int | None = None  # so many events
 
@@ -219,6 +220,7 @@ def _responses(reply: Reply, calls: list[tuple[str, str, str]], read: int, writt
         )
     for id, name, arguments in calls:
         output.append({"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments})
+        output[-1] |= {"namespace": reply.namespace} if reply.namespace else {}
     return {
         "object": "response",
         "created_at": 0,

@@ -13,7 +13,7 @@ from arbor.agents.llm import json_object, model_for
 from arbor.agents.roles import Workspace
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab import choose_sandbox
+from arbor.lab import AGENT_HOMES, choose_sandbox
 from arbor.tree import Usage
 
 
@@ -30,7 +30,6 @@ class CodingAgent(ABC):
 
     name: str
     home: str  # its own folder, below the user's
-    home_variable: str  # moves that folder
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -40,12 +39,16 @@ class CodingAgent(ABC):
         if self._config.llm.executor_base_url:
             raise UsageError(f"{self.name} has its own server setting. Use that, and remove llm.executor_base_url.")
 
+    @property
+    def _home(self) -> Path:
+        return Path(os.environ.get(AGENT_HOMES[self.home]) or Path.home() / self.home)
+
     def prelude(self) -> str:
         """Shell text for before `executor.command`."""
-        if self.home_variable in os.environ or (Path.home() / self.home).exists():
+        if self._home.exists():
             return ""
         # An agent that has never run makes its folder first, which not every sandbox allows in the home folder.
-        return f'export {self.home_variable}="$(mktemp -d)"; '
+        return f'export {AGENT_HOMES[self.home]}="$(mktemp -d)"; '
 
     @abstractmethod
     def arguments(self, dollars: float | None) -> str:
@@ -64,12 +67,20 @@ class CodingAgent(ABC):
 
 
 class ClaudeCode(CodingAgent):
-    name, home, home_variable = "Claude Code", ".claude", "CLAUDE_CONFIG_DIR"
+    name, home = "Claude Code", ".claude"
 
     def arguments(self, dollars: float | None) -> str:
-        flags = ["--output-format", "json", "--max-turns", str(self._config.executor.max_turns)]
+        # `json` would be one endless line for a user whose settings say verbose.
+        flags = ["--verbose", "--output-format", "stream-json", "--max-turns", str(self._config.executor.max_turns)]
         flags += ["--max-budget-usd", f"{dollars:.4f}"] if dollars else []
         return shlex.join([*flags, *self._model_flag("anthropic")])
+
+    def env(self) -> dict[str, str]:
+        """Its shell would give a command two minutes, and ten at most."""
+        config = self._config
+        longest = max(600, config.task.eval.timeout, config.executor.timeout or 0)
+        limits = {"BASH_DEFAULT_TIMEOUT_MS": 600, "BASH_MAX_TIMEOUT_MS": min(longest, 20 * 86400)}
+        return {name: os.environ.get(name, f"{seconds * 1000:.0f}") for name, seconds in limits.items()}
 
     async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
         if not (result := _last(_events(printed), "result")):
@@ -90,7 +101,7 @@ class ClaudeCode(CodingAgent):
 
 
 class Codex(CodingAgent):
-    name, home, home_variable = "Codex", ".codex", "CODEX_HOME"
+    name, home = "Codex", ".codex"
 
     def check(self) -> None:
         super().check()
@@ -103,7 +114,13 @@ class Codex(CodingAgent):
     def arguments(self, dollars: float | None) -> str:
         # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its commands.
         mode = "danger-full-access" if choose_sandbox(self._config).sealed else "workspace-write"
-        return shlex.join(["--json", "--sandbox", mode, *self._model_flag("openai"), "-"])
+        own_path = ["-c", "allow_login_shell=false"]  # a login shell resets PATH, and the user's Python is gone
+        return shlex.join([*own_path, "--json", "--sandbox", mode, *self._model_flag("openai"), "-"])
+
+    def env(self) -> dict[str, str]:
+        """It takes no key from OPENAI_API_KEY. A login goes first, since a key is billed otherwise."""
+        has_login = "CODEX_API_KEY" in os.environ or (self._home / "auth.json").exists()
+        return {"CODEX_API_KEY": key} if not has_login and (key := os.environ.get("OPENAI_API_KEY")) else {}
 
     async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
         events = _events(printed)
@@ -125,7 +142,7 @@ class Codex(CodingAgent):
 class MiniSweAgent(CodingAgent):
     """It calls litellm too, so it takes the executor's model as it is set here. With none, it uses its own."""
 
-    name, home, home_variable = "mini-swe-agent", ".config/mini-swe-agent", "MSWEA_GLOBAL_CONFIG_DIR"
+    name, home = "mini-swe-agent", ".config/mini-swe-agent"
     # Version 2.4.6 prices a reply with a module that it never imports, and litellm 1.114 no longer does that for it.
     # It would count every cost as 0, so its own agent class is loaded by way of this text.
     _SHIM = "import litellm.cost_calculator; from minisweagent.agents.interactive import InteractiveAgent"

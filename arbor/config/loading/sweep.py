@@ -5,15 +5,17 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import islice, product
+from itertools import cycle, islice, product
 from math import ceil, prod
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
+from filelock import FileLock, Timeout
 from hydra.core.override_parser.types import Glob
 from hydra.errors import HydraException, MissingConfigException
 from pydantic import SecretStr
@@ -21,7 +23,7 @@ from pydantic import SecretStr
 from arbor.config.loading import groups, overrides
 from arbor.config.loading.compose import compose, hydra_session
 from arbor.config.loading.files import to_yaml
-from arbor.config.settings import Invocation, Settings
+from arbor.config.settings import LANE, Invocation, Settings
 from arbor.errors import UsageError
 from arbor.text import did_you_mean, one_line
 
@@ -38,15 +40,17 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
         for chosen, varying in _combinations(invocation)
     ]
     api_keys = [key and key.get_secret_value() for key in (settings.config.llm.api_key for settings, _ in plans)]
-    jobs = partial(_launched, job, [(_with_key(settings, None), varying) for settings, varying in plans])
     arguments = [*filter(overrides.is_for_hydra, invocation.overrides)]
     longest = max(settings.config.budget.time for settings, _ in plans)
     with hydra_session() as session:
         arguments = [*_defaults(arguments, invocation.cwd, longest), *arguments]
-        folder = hydra.compose("sweep", arguments, return_hydra_config=True).hydra.sweep.dir
+        own = hydra.compose("sweep", arguments, return_hydra_config=True).hydra
+        folder, lanes = Path(own.sweep.dir).absolute(), _side_by_side(own.launcher, len(plans))
         app = session.hydra
     assert app
-    _write_settings(Path(folder), plans)
+    _write_settings(folder, plans)
+    keyless = [(_with_key(settings, None), varying) for settings, varying in plans]
+    jobs = partial(_launched, job, keyless, [folder / f"lane-{lane}.lock" for lane in range(lanes)])
     os.environ[_KEYS_VARIABLE] = json.dumps(api_keys)
     try:
         batches = app.multirun("sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False)
@@ -55,10 +59,36 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
     return [result.return_value for batch in batches for result in batch]
 
 
-def _launched(job: Callable[[Settings, list[str]], T], plans: list[tuple[Settings, list[str]]], config: Any) -> T:
+def _side_by_side(launcher: Any, jobs: int) -> int:
+    """How many run at once on this machine. A cluster gives each job GPUs of its own."""
+    if "n_jobs" in launcher:
+        from joblib import effective_n_jobs
+
+        return min(jobs, int(effective_n_jobs(launcher.n_jobs)))
+    return jobs if launcher["_target_"].endswith("LocalLauncher") else 1
+
+
+def _launched(
+    job: Callable[[Settings, list[str]], T], plans: list[tuple[Settings, list[str]]], lanes: list[Path], config: Any
+) -> T:
     """What the launcher calls. Submitit pickles it to disk, so API keys travel in the environment instead."""
     settings, varying = plans[config.job]
-    return job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
+    with _free_lane(lanes) if len(lanes) > 1 else nullcontext():
+        return job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
+
+
+@contextmanager
+def _free_lane(lanes: list[Path]) -> Iterator[None]:
+    for number, lock in cycle(enumerate(map(FileLock, lanes))):
+        with suppress(Timeout):
+            lock.acquire(timeout=0.01)
+            os.environ[LANE] = f"{number}/{len(lanes)}"
+            break
+    try:
+        yield
+    finally:
+        del os.environ[LANE]
+        lock.release()
 
 
 def _with_key(settings: Settings, key: str | None) -> Settings:

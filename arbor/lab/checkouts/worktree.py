@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from arbor.lab.checkouts import furnishing, untrusted
@@ -126,7 +127,7 @@ class Worktree(CheckoutFiles):
         keys = {name: os.environ[name] for name in names if name in os.environ}
         access = lab.boundaries.for_agent(self.root, self._home / "tmp", self._home / "layers", logins)
         furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
-        (script := self._home / "shell.sh").write_text(lab.sandbox.wrap(access, '"$@"'), encoding="utf-8")
+        script = self._home / "shell.sh"
         logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
         given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(lab.config.seed), "ARBOR_NODE": self._node}
@@ -134,16 +135,19 @@ class Worktree(CheckoutFiles):
         argv = ["/bin/sh", str(script), shell, "-c", command.replace("\0", "")]
         env = self._with_dependencies(lab.env | lab.slots.env() | lab.paths_for(self.root))
         env |= {name: clip(value.replace("\0", ""), 30_000) for name, value in given.items()}
-        env |= {"DVC_SITE_CACHE_DIR": f"{'/tmp' if lab.sandbox.mounts else access.tmp}/.arbor-dvc"}
+        env |= {"DVC_SITE_CACHE_DIR": f"{access.tmp}/.arbor-dvc"}
         furnishing.point_to_git(access, lab.sandbox.mounts)
         try:
-            exit_code, log = await self._run(argv, env, log, stdin, timeout, queued)
+            exit_code, log = await self._run(
+                partial(lab.sandbox.wrap, access, '"$@"'), argv, env, log, stdin, timeout, queued
+            )
         finally:
             self._point_to(self._record)
         return exit_code, excerpt(log, _OUTPUT_LIMIT)
 
     async def _run(
         self,
+        wrap: Callable[[], str],
         argv: list[str],
         env: dict[str, str],
         log: Path,
@@ -151,11 +155,13 @@ class Worktree(CheckoutFiles):
         timeout: float | None,
         queued: Callable[[float], None] | None,
     ) -> tuple[int | None, Path]:
+        """`wrap` gives the script that `argv` starts. It is made on the machine that runs it, whose files it masks."""
         lab = self.lab
         if lab.cluster and queued and timeout:
-            arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout}
+            arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout, "wrap": wrap}
             job = jobs.Job("shell", arguments, str(self._home), str(self._home / "job"), env, timeout + 60)
             return await jobs.run_long(lab.cluster, job, queued)
+        Path(argv[1]).write_text(wrap(), encoding="utf-8")
         async with lab.slots.command():
             exit_code = await run_logged(
                 argv,

@@ -15,6 +15,7 @@ from arbor.lab.compute.processes import tail
 Ending = Literal["ok", "failed", "timeout", "stalled", "lost"]
 LOG = "eval.log"
 OUTCOME = "outcome.json"
+SITE_CACHE = "ARBOR_SITE_CACHE"  # names a folder for DVC's databases that outlasts the job
 _RECORD = "job.json"
 
 

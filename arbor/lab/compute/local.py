@@ -14,6 +14,14 @@ from arbor.lab.compute.jobs import Job
 from arbor.lab.compute.processes import kill_tree
 
 
+def _started(process: psutil.Process) -> float:
+    """In seconds since the boot, which no setting of the clock changes."""
+    while True:
+        boot, created = psutil.boot_time(), psutil.Process(process.pid).create_time()
+        if psutil.boot_time() == boot:
+            return float(created - boot if psutil.LINUX else created)
+
+
 class LocalCompute:
     def __init__(self, study_id: str) -> None:
         self._study_id = study_id
@@ -39,7 +47,7 @@ class LocalCompute:
         if not (pid := self._server.stdout.readline().strip()):
             raise LabError("DVC's process could not start. Check that `dvc version` works in Arbor's environment.")
         try:
-            return f"{pid}@{psutil.Process(int(pid)).create_time()}"  # a process id alone may be reused
+            return f"{pid}@{_started(psutil.Process(int(pid)))}"  # a process id alone may be reused
         except psutil.NoSuchProcess:
             return f"{pid}@0"
 
@@ -47,7 +55,7 @@ class LocalCompute:
         pid, _, created = handle.partition("@")
         with suppress(psutil.Error, ValueError):
             process = psutil.Process(int(pid))
-            if str(process.create_time()) == created and process.status() != psutil.STATUS_ZOMBIE:
+            if abs(_started(process) - float(created)) < 0.005 and process.status() != psutil.STATUS_ZOMBIE:
                 return process
         return None
 

@@ -1,37 +1,26 @@
 """Compute slots: how many nodes work at once, and on which GPUs."""
 
 import asyncio
-import os
-import shutil
-import subprocess
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 from arbor.errors import UsageError
+from arbor.lab.compute.gpus import Gpus
 
 _held: ContextVar[int | None] = ContextVar("slot", default=None)
 
 
-def visible_gpus() -> list[str]:
-    if (exported := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [name for entry in exported.split(",") if (name := entry.strip()) not in ("", "-1")]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    listing = subprocess.run(query, capture_output=True, text=True, check=False)
-    return [] if listing.returncode else listing.stdout.split()
-
-
 class Slots:
-    def __init__(self, count: int, gpus: list[str], gpus_per_slot: int | None = None) -> None:
+    def __init__(self, count: int, visible: Gpus, gpus_per_slot: int | None = None) -> None:
+        self._visible, gpus = visible, visible.names
         if gpus_per_slot and gpus_per_slot * count > len(gpus):
             raise UsageError(
                 f"{count} slots of {gpus_per_slot} GPUs need {count * gpus_per_slot}, and {len(gpus)} are visible. "
                 "Lower coordinator.parallel or compute.gpus_per_slot."
             )
-        self.share_gpus = 0 < len(gpus) < count
+        self.share_gpus = 0 < len(gpus) < count or visible.is_shared
         self._gpus, self._each = gpus, gpus_per_slot or max(1, len(gpus) // count)
         self.free = deque(range(count))
         self._waiting: deque[asyncio.Future[int]] = deque()
@@ -70,7 +59,7 @@ class Slots:
         if not self._gpus:
             return {}
         first = (_held.get() or 0) * self._each % len(self._gpus)
-        return {"CUDA_VISIBLE_DEVICES": ",".join(self._gpus[first : first + self._each])}
+        return self._visible.showing(self._gpus[first : first + self._each])
 
     @asynccontextmanager
     async def command(self, alone: bool = False) -> AsyncIterator[None]:

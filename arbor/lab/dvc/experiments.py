@@ -74,9 +74,14 @@ class Experiments:
         """Or why DVC can't read the commit."""
         async with self._clone_in_use:
             await in_thread(self._make_clone)
-            kept = self._clone / ".dvc/tmp/site"  # making its databases anew would be a third of the cost
+            # Making its databases anew would be a third of the cost.
             found = await self._lab.dvc(
-                "row", self._clone, site_cache=kept, commit=commit, metrics_file=scaffold.METRICS, cache=self._cache
+                "row",
+                self._clone,
+                keeps_site_cache=True,
+                commit=commit,
+                metrics_file=scaffold.METRICS,
+                cache=self._cache,
             )
         return found if isinstance(found, str) else dict(found or {})
 

@@ -39,7 +39,7 @@ class Evaluation:
             {"plan": str(self._plan), "log": str(self._folder / "eval.log")},
             str(self._stage_folder),
             str(self._folder),
-            env | {"DVC_SITE_CACHE_DIR": str(self._home / "site")},
+            env,
             timeout=self._budget.timeout if self._budget else settings.timeout,
             stall_timeout=settings.stall_timeout,
         )

@@ -26,7 +26,8 @@ from arbor.tree import Split
 _CONTENT = "st_mtime_ns"  # a new mode or access time, which moves the change time, is no write
 # The cache is the command's own, and is thrown away with it.
 _REPRODUCE = """import logging, os, shutil, sys, tempfile
-os.environ.update(DVC_SITE_CACHE_DIR=(folder := tempfile.mkdtemp()), SHELL=shutil.which("bash") or "/bin/sh")
+folder = tempfile.mkdtemp(dir="/dev/shm" if os.environ.get("DVC_SITE_CACHE_DIR") == "/dev/shm" else None)
+os.environ.update(DVC_SITE_CACHE_DIR=folder, SHELL=shutil.which("bash") or "/bin/sh")
 from dvc.repo import Repo
 logging.disable(logging.WARNING)
 core = {"no_scm": True, "analytics": False, "check_update": False, "autostage": False, "interactive": False}

@@ -5,7 +5,7 @@ import re
 from arbor.errors import UsageError
 from arbor.lab.checkouts import untrusted
 from arbor.lab.lab import Lab
-from arbor.lab.repo.paths import PROSE, Patterns, is_within
+from arbor.lab.repo.paths import CODE, PROSE, Patterns, is_within
 
 _TRAINS = re.compile(
     r"\.(fit|fit_transform|partial_fit|backward)\(|\b(trainer|xgb|lgb|lightgbm|xgboost)\.train\(", re.I
@@ -42,6 +42,12 @@ def training_scripts(lab: Lab) -> list[str]:
     return [script for script, text in texts.items() if _NAMED_FOR_TRAINING.fullmatch(script) or _TRAINS.search(text)]
 
 
+def _matters(path: str, words: set[str]) -> bool:
+    """Beside a script that does it all: other code, or settings that it names by their file or folder."""
+    names = {part.partition(".")[0] for part in path.split("/")}
+    return path in CODE or (path not in _DATA and (path.endswith("params.yaml") or not names.isdisjoint(words)))
+
+
 def check_editable(lab: Lab) -> list[str]:
     """Raises `NothingToEdit`, or returns notices."""
     task, training = lab.config.task, training_scripts(lab)
@@ -49,7 +55,9 @@ def check_editable(lab: Lab) -> list[str]:
         return []
     near = (path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder]))
     free = (path for path in near if path not in _HOUSEKEEPING and not lab.protection.objection(path))
-    files = (untrusted.status(lab.repo, path) for path in free if not (training and path in _DATA))
+    texts = [str(task.eval.dev), task.eval.produce, *(lab.git.read(lab.base, script) for script in training)]
+    words = set(re.findall(r"[\w-]+", " ".join(filter(None, texts))))
+    files = (untrusted.status(lab.repo, path) for path in free if not training or task.space or _matters(path, words))
     if not any(file and file.st_size for file in files):
         scripts = training or lab.protection.by_default
         raise NothingToEdit([script.removeprefix(f"{task.folder}/") for script in scripts])

@@ -1,6 +1,7 @@
 """Checks on the repository, made before anything is spent."""
 
 import importlib.util
+import os
 import re
 import shutil
 from pathlib import Path
@@ -39,6 +40,11 @@ def check_repository(repo: Path, config: Config) -> str:
         raise UsageError(
             "`dvc exp show` hangs on a split index. Run `git config core.splitIndex false` "
             "and `git update-index --no-split-index`."
+        )
+    if not os.access(own := repo / git("rev-parse", "--git-common-dir"), os.W_OK):
+        raise UsageError(
+            f"{own} is read-only, and a study keeps its branches there. In Codex's sandbox, use the tools of "
+            "`arbor mcp` (`arbor install` says how), or ask for this command to run outside the sandbox."
         )
     check_committed(git)
     if not config.git.allow_non_base_branch:

@@ -19,11 +19,17 @@ from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
 from arbor.tree import Split
 
+# Coding agents' own folders in the user's, and the variables that move them.
+AGENT_HOMES = {
+    ".claude": "CLAUDE_CONFIG_DIR",
+    ".codex": "CODEX_HOME",
+    ".config/mini-swe-agent": "MSWEA_GLOBAL_CONFIG_DIR",
+}
 HOME_SECRETS = [
     *(".ssh", ".gnupg", ".arbor", ".env", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
     *(".aws", ".azure", ".kube", ".docker", ".kaggle", ".config/gcloud", ".config/gh", ".config/dvc"),
     *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".cargo/credentials.toml"),
-    *(".claude", ".claude.json", ".codex", ".config/mini-swe-agent"),
+    *(".claude.json", *AGENT_HOMES),
     # Keys are usually exported in these.
     *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history"),
 ]
@@ -71,6 +77,9 @@ class Boundaries:
         readable = [self._path(name) for name in config.sandbox.readable]
         secrets = [Path.home() / name for name in HOME_SECRETS] + [folder / ".env" for folder in self._repo.parents]
         secrets += [self._caches["HF_HOME"] / name for name in ("token", "stored_tokens") if "HF_HOME" in self._caches]
+        moved = {name: os.environ.get(variable) for name, variable in AGENT_HOMES.items()}
+        self._moved = {f"~/{name}": place for name, place in moved.items() if place}
+        secrets += map(Path, self._moved.values())
         denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self.writable}
         denied |= {*map(self._path, config.sandbox.deny), *_packages(config.sandbox.deny_packages)}
         self.denied = sorted(denied | {path.resolve() for path in private})
@@ -92,7 +101,7 @@ class Boundaries:
 
     def for_agent(self, checkout: Path, tmp: Path, layers: Path, logins: list[str]) -> Access:
         """`logins` are a coding agent's own files, which no other command sees. Nothing here is read-only."""
-        own = [path for name in logins if (path := self._path(name)).exists()]
+        own = [path for name in logins if (path := self._path(self._moved.get(name, name))).exists()]
         access = self.for_evaluation(checkout, tmp, layers, "dev", scoring=False)
         denied = [path for path in access.denied if path not in own]
         folder = self._config.task.folder

@@ -87,6 +87,7 @@ def _bwrap(in_namespace: bool) -> list[str]:
 def _mounts(access: Access, overlaid: dict[Path, Path]) -> Arguments:
     repo, checkout = access.repo, access.checkout
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
+    yield from ("--setenv", "DVC_SITE_CACHE_DIR", "/dev/shm")  # its SQLite can't be trusted on a shared disk
     for path in access.readable:
         yield from ("--ro-bind-try", path, path)
     for path in (path for path in caches.cache_folders(access.caches) if path in overlaid):

@@ -105,12 +105,13 @@ def main(command: list[str]) -> NoReturn:
     # A socket's path may be 108 bytes long, which the real folder's often is already.
     with tempfile.TemporaryDirectory(prefix="arbor-", dir="/tmp") as short:
         (tmp := Path(short, "tmp")).symlink_to(access["tmp"])
+        own = {"TMPDIR": str(tmp), "DVC_SITE_CACHE_DIR": str(tmp / ".arbor-dvc")}
         if not (child := os.fork()):
             try:
                 restrict(access)
                 os.chdir(start := Path(access["checkout"], access["folder"]))
                 signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
-                os.execvpe(command[0], command, os.environ | {"TMPDIR": str(tmp), "PWD": str(start)})
+                os.execvpe(command[0], command, os.environ | own | {"PWD": str(start)})
             finally:
                 print(f"arbor: Landlock could not start the command: {sys.exception()}", file=sys.stderr, flush=True)
                 os._exit(126)

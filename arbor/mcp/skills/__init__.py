@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from textwrap import indent
 
 from arbor.errors import UsageError
+from arbor.mcp.host import codex_settings
 
 SKILLS = sorted(Path(__file__).parent.glob("*/SKILL.md"))
 _RECEIPT = ".installed"  # the digest of what we wrote: a skill that still has it is ours to update
@@ -19,6 +21,11 @@ class Host:
 
 CLAUDE = Host("Claude Code", "claude", ".claude/skills")
 CODEX = Host("Codex", "codex", ".agents/skills")
+_FOR_CODEX = [
+    "Codex needs the tools, since its sandbox keeps `arbor step` from writing to git. So that they get your GPUs and",
+    "Python, make their entry in ~/.codex/config.toml read:",
+    indent(codex_settings(), "  "),
+]
 
 
 def install(hosts: list[Host], root: Path, force: bool) -> list[str]:
@@ -35,6 +42,7 @@ def install(hosts: list[Host], root: Path, force: bool) -> list[str]:
         *(f"{host.name}: {len(SKILLS)} skills are in {root / host.folder}" for host in hosts),
         "They work through `arbor step`. To give the agent the same verbs as tools:",
         *(f"  {host.program} mcp add arbor -- arbor mcp" for host in hosts),
+        *(_FOR_CODEX if CODEX in hosts else []),
         "Then, in your repository, ask it to use arbor-research-agent.",
     ]
 
