@@ -179,3 +179,9 @@ def test_beside_a_lone_training_script_only_files_that_it_names_count_as_editabl
     project.git("commit", "-qm", "Keep one script")
     with pytest.raises(UsageError, match=r"task.editable=\[train.sh]") if is_refused else nullcontext():
         assert project.run("true").cycles == 1
+
+
+def test_a_pickle_in_a_data_folder_is_an_input_even_if_the_script_can_do_without(tmp_path):
+    files = {"eval.sh": "echo score: $(cat data/chars/meta.pkl data/model.pkl | wc -l)", "data/chars/prepare.py": ""}
+    project = Project(tmp_path, files, {"data/chars/meta.pkl": "vocabulary\n", "data/model.pkl": "stale\n"})
+    assert project.run("true").root.dev == 1

@@ -254,7 +254,7 @@ def test_the_report_says_that_a_fallback_took_over(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("price", "spent", "status"), [("1", 5, "merged"), ("$(($(cat src/*.txt | wc -l) * 4 - 3))", 7, "done")]
+    ("price", "spent", "status"), [("1", 4, "merged"), ("$(($(cat src/*.txt | wc -l) * 4 - 3))", 7, "done")]
 )
 def test_what_evaluations_cost_counts_against_the_budget(tmp_path, price, spent, status):
     project = Project(tmp_path, {"eval.sh": f"echo dollars: {price}\n{EVAL}"}, task={"eval": {"cost": "dollars"}})

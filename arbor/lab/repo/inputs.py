@@ -39,6 +39,7 @@ _LEFTOVERS = Patterns(
             "cache/",
         ],
         *["*.ckpt", "*.pt", "*.pth", "*.pkl", "*.joblib", "*.safetensors", "*.keras", "*.onnx", "*.o"],
+        *["!**/data*/**/*.pkl", "!**/data*/**/*.pt"],  # there, these are vocabularies and tensors
         *["models/", "model/", "model.*", "pred*.*", "submission*.*", "metrics.*", "results.*", "scores.*"],
     ]
 )

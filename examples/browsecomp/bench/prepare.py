@@ -68,7 +68,7 @@ def estimate(dev: int, test: int) -> str:
     total = f"{on_dev + on_test:,}" + (f" to {on_dev + on_test * repeats:,}" if repeats > 1 else "")
     return (
         f"Expect roughly {total} model calls for {cycles} experiments, at {calls} a question. "
-        "The evaluations make them, so budget.cost and budget.tokens don't count them."
+        "They count against budget.cost if the model has a price, and not against budget.tokens."
     )
 
 
