@@ -185,3 +185,13 @@ def test_a_pickle_in_a_data_folder_is_an_input_even_if_the_script_can_do_without
     files = {"eval.sh": "echo score: $(cat data/chars/meta.pkl data/model.pkl | wc -l)", "data/chars/prepare.py": ""}
     project = Project(tmp_path, files, {"data/chars/meta.pkl": "vocabulary\n", "data/model.pkl": "stale\n"})
     assert project.run("true").root.dev == 1
+
+
+@pytest.mark.rehearsed
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+def test_a_repository_in_the_home_folder_runs_and_keeps_its_caches_warm(home, backend):
+    (home / ".cache").mkdir()
+    project = Project(home / "code/repo", evaluating("touch ~/.cache/weights"), sandbox={"backend": backend})
+    tree = project.run(f"ls ~/.cache; cat {project.path}/arbor.yaml 2> /dev/null; {WIN}")
+    assert outcomes(tree) == MERGED and not (home / ".cache/weights").exists()
+    assert tree.nodes["1"].report == ("weights" if backend == "bubblewrap" else "")

@@ -39,12 +39,17 @@ class Overlay:
         for name, path in lower.items():
             if path and not (home / name).is_symlink():
                 (home / name).symlink_to(path)
-        for name in ("merged", "upper", "work"):
+        for name in ("merged", "upper", "work", "view", "empty"):
             (home / name).mkdir(exist_ok=True)
         mount, where = program("mount"), "work/" if self.in_memory else ""
-        options = f"lowerdir={':'.join(filter(lower.get, lower))},upperdir={where}upper,workdir={where}work,userxattr"
-        memory = [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"] if self.in_memory else []
-        return [f"cd {shlex.quote(str(home))}", *memory, f"{mount} -t overlay -o {options} overlay merged"]
+        steps, below = [f"cd {shlex.quote(str(home))}"], "warm:lower" if lower["warm"] else "lower"
+        if earlier and lower["warm"] and earlier.resolve().is_relative_to(self.folder):
+            # No layer may lie inside another, as it does for a repository in the home folder. A view of it may.
+            steps += [f"{mount} -t overlay -o lowerdir=warm:empty,userxattr overlay view"]
+            below = "view:lower"
+        steps += [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"] if self.in_memory else []
+        options = f"lowerdir={below},upperdir={where}upper,workdir={where}work,userxattr"
+        return [*steps, f"{mount} -t overlay -o {options} overlay merged"]
 
 
 def with_overlays(overlays: list[Overlay]) -> list[str]:
