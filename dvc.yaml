@@ -6,6 +6,7 @@ stages:
   benchmark:
     foreach:
       gate: {module: gate_simulation}
+      small_gains: {module: small_gains}
       tasks: {module: task_suite}
       overhead: {module: overhead}
       soak: {module: soak}

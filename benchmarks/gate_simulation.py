@@ -10,19 +10,19 @@ import math
 import random
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from arbor.config.schema.config import Config
-from arbor.gate.rule import Evidence, Rule, Sample
-from arbor.gate.rules import make_rule
-from arbor.tree.objective import Objective
-from arbor.tree.records import Verdict
+from arbor.gate.rule import Sample
 from benchmarks.figures import publish, table
+from benchmarks.simulated_study import Commit, SimulatedStudy
 
 SCORE, NOISE, EXAMPLES = 0.45, 0.02, 300
 MIXED = {3 * NOISE: 0.15, 0.0: 0.45, -NOISE: 0.40}  # a candidate's true effect, and its chance
 NO_OPS = {0.0: 1.0}
+
+_DRIFT: dict[random.Random, float] = {}
 
 Evaluator = Callable[[], Sample]
 World = Callable[[random.Random, float, bool], Evaluator]  # given a commit's true score, and whether it is the baseline
@@ -61,6 +61,16 @@ def deterministic(rng: random.Random, score: float, baseline: bool) -> Evaluator
     return lambda: Sample(score)
 
 
+def drifting(rng: random.Random, score: float, baseline: bool) -> Evaluator:
+    """A speed that all commits share wanders by 1.5% with each run, and is drawn slowly back."""
+
+    def run() -> Sample:
+        _DRIFT[rng] = 0.98 * _DRIFT.get(rng, 0) + rng.gauss(0, 0.015)
+        return Sample(score * math.exp(_DRIFT[rng] + rng.gauss(0, NOISE / SCORE)))
+
+    return run
+
+
 def _answers(rng: random.Random, score: float, unsettled: float) -> dict[str, float]:
     """Examples stand in order of difficulty, and a share of them is answered by chance."""
     return {
@@ -93,13 +103,15 @@ class Scenario:
     candidates: int = 20
     size: float = 0.25  # its share of --studies
 
-    def rule(self) -> Rule:
+    def config(self) -> Config:
         coordinator = {"max_cycles": self.candidates, "merge_threshold": self.threshold}
-        return make_rule(Config.model_validate({"gate": self.gate, "coordinator": coordinator}))
+        task = {"eval": {"test": "simulated", "exclusive": self.world is drifting}}
+        return Config.model_validate({"gate": self.gate, "coordinator": coordinator, "task": task})
 
 
 SCENARIOS = {
     "noise gate": Scenario(size=1),
+    "carry off": Scenario(gate={"carry": False}, size=1),
     "any gain": Scenario(gate={"kind": "margin"}, size=1),
     "5% margin": Scenario(gate={"kind": "margin"}, threshold=5, size=1),
     "heavy tails": Scenario(heavy_tails, size=1),
@@ -108,6 +120,7 @@ SCENARIOS = {
     "deterministic baseline, noisy candidates": Scenario(steady_baseline),
     "uneven noise": Scenario(uneven_noise),
     "deterministic": Scenario(deterministic),
+    "timings on a drifting machine": Scenario(drifting, size=0.5),
     "300 examples": Scenario(examples, size=0.1),
     "300 examples, noisy runs": Scenario(noisy_examples, size=0.05),
     "3 repeats, 4 candidates": Scenario(gate={"max_repeats": 3}, candidates=4, size=1),
@@ -117,33 +130,17 @@ SCENARIOS = {
 
 
 def study(scenario: Scenario, effects: dict[float, float], rng: random.Random) -> Counter[str]:
-    rule, counts = scenario.rule(), Counter[str]()
-    trunk_score, evaluate = SCORE, {"trunk": scenario.world(rng, SCORE, True)}
-    evidence = Evidence(Objective(), trunk=())
+    def commit(score: float, is_baseline: bool = False) -> Commit:
+        evaluators = {split: scenario.world(rng, score, is_baseline) for split in ("dev", "test")}
+        return Commit(score, lambda split: evaluators[split]())
 
-    def measure(side: str) -> Evidence:
-        counts["runs"] += 1
-        return replace(evidence, **{side: (*getattr(evidence, side), evaluate[side]())})
-
-    for judged, effect in enumerate(rng.choices(list(effects), list(effects.values()), k=scenario.candidates), 1):
-        while rule.wants_trunk(evidence):
-            evidence = measure("trunk")
-        evaluate["candidate"] = scenario.world(rng, trunk_score + effect, False)
-        step: Verdict | str = "candidate"
-        while not isinstance(step, Verdict):
-            evidence = measure(step)
-            step = rule.judge(evidence)
-        counts.update(gains=effect > 0, kept=step.merge and effect > 0, false=step.merge and effect <= 0)
-        loser = (*evidence.trunk_won_with, *evidence.trunk) if step.merge else evidence.candidate
-        earlier = (*evidence.earlier, [run.score for run in loser])
-        if step.merge:
-            trunk_score, evaluate["trunk"] = trunk_score + effect, evaluate["candidate"]
-            evidence = Evidence(Objective(), (), evidence.candidate, (), earlier, judged)
-        else:
-            evidence = replace(evidence, candidate=(), earlier=earlier, judged=judged)
-    while rule.wants_trunk(evidence):
-        evidence = measure("trunk")
-    return counts
+    simulated, gains = SimulatedStudy(scenario.config(), commit(SCORE, True)), []
+    for effect in rng.choices(list(effects), list(effects.values()), k=scenario.candidates):
+        simulated.experiment(candidate := commit(simulated.tip.true + effect), screens=False)
+        gains += [candidate] if effect > 0 else []
+    simulated.try_pile()
+    kept = sum(gain in simulated.merged for gain in gains)
+    return Counter(runs=simulated.runs, gains=len(gains), kept=kept, merged=len(simulated.merged))
 
 
 def simulate(scenario: Scenario, studies: int, seed: int = 0) -> dict[str, float]:
@@ -153,7 +150,7 @@ def simulate(scenario: Scenario, studies: int, seed: int = 0) -> dict[str, float
     candidates = studies * scenario.candidates
     return {
         "studies": studies,
-        "no_op_studies_that_merge": round(sum(counts["false"] > 0 for counts in no_ops) / studies, 4),
+        "no_op_studies_that_merge": round(sum(counts["merged"] > 0 for counts in no_ops) / studies, 4),
         "gains_kept": round(mixed["kept"] / max(1, mixed["gains"]), 4),
         "runs_per_candidate": round(mixed["runs"] / candidates, 2),
         "runs_per_no_op": round(sum(counts["runs"] for counts in no_ops) / candidates, 2),

@@ -1,6 +1,6 @@
 """Run one step of an evaluation, and turn what it reports into a metrics file.
 
-DVC runs this from the repository's root as `python3 -I -S stage.py prepare|setup|produce|score`, with the
+DVC runs this from the repository's root as `python3 -I -S stage.py prepare|setup|train|produce|score`, with the
 commands in eval.json and the parameters in params.json beside it. It needs Python 3.9 and nothing else.
 """
 
@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).absolute().parent
-STEPS = ("prepare", "setup", "produce", "score")
+STEPS = ("prepare", "setup", "train", "produce", "score")
 MAX_REPORT = 16 << 20  # characters in one JSON object or one line
 TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
 MAX_DEPTH = 16  # levels of nesting searched for numbers
@@ -410,11 +410,13 @@ def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict
         env["ARBOR_" + re.sub(r"\W", "_", name).upper()] = value if isinstance(value, str) else json.dumps(value)
     env["ARBOR_NODE"] = params["node"].removeprefix("n")
     env.pop("ARBOR_METRICS", None)
+    if step == "train":  # it serves every split
+        env.pop("ARBOR_SPLIT")
     deps = Path.cwd() / ".arbor-deps"
     if step == "setup":
         env["PIP_PREFIX"] = str(deps)
     # A scorer that follows `produce` can read the labels, so nothing that a candidate installed may run in it.
-    elif step == ("produce" if "produce" in spec["commands"] else "score"):
+    elif step in ("train", "produce" if "produce" in spec["commands"] else "score"):
         for name, patterns in {
             "PYTHONPATH": ("lib*/python*/site-packages", "local/lib/python*/dist-packages"),
             "PATH": ("bin", "local/bin"),

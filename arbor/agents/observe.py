@@ -29,7 +29,7 @@ class Direction:
 def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
     """All that a prompt may say of the task. Templates get this and never the config, which names what is held out."""
     task = config.task
-    held_out, public = f"{task.eval.test} {task.eval.final}", f"{task.eval.dev} {task.eval.produce}"
+    held_out, public = f"{task.eval.test} {task.eval.final}", f"{task.eval.dev} {task.eval.produce} {task.eval.train}"
     secret = {*task.hidden, *task.labels}
     secret |= {path for path in context.protected if path in held_out and path not in public}
     dev = task.eval.dev
@@ -43,6 +43,10 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "dev": f"dvc repro {address_in(task.folder, dev.stage)}" if isinstance(dev, DvcStage) else _as_typed(dev),
         "is_staged": isinstance(dev, DvcStage),
         "produce": _as_typed(task.eval.produce),
+        "train": _as_typed(task.eval.train),
+        "objectives": task.objectives,
+        "tolerance": task.metric.tolerance,
+        "carries": config.carries,
         "outputs": task.outputs("dev"),
         "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,
         "allows_for_noise": config.gate.kind == "noise",
@@ -72,14 +76,17 @@ def overview(view: AgentView, insights: bool) -> str:
     merged = [nodes[id] for id in view.merged]
     shown = {node.id for node in [*recent, *merged[-4:]]}
     unmerged = (
-        node for node in nodes.values() if node.status == "done" and not node.carried_by and node.id not in shown
+        node
+        for node in nodes.values()
+        if node.status == "done" and not (node.carried or node.carried_by) and node.id not in shown
     )
     directions = _directions(nodes, view.finished)
     return render(
         "overview",
         insights=insights,
         root=nodes[ROOT],
-        trunk=view.trunk,
+        trunk=view.tip,
+        carried=[nodes[id] for id in view.carried],
         finished=len(view.finished),
         merged=merged,
         directions=directions,
@@ -102,7 +109,7 @@ def _directions(nodes: dict[str, NodeView], finished: list[str]) -> list[Directi
         id: Direction(
             nodes[id],
             ran=len(below[id]),
-            merged=sum(node.status == "merged" for node in below[id]),
+            merged=sum(node.is_kept for node in below[id]),
             best_gain=max((node.gain for node in below[id] if node.gain is not None), default=None),
         )
         for id in nodes[ROOT].children

@@ -31,7 +31,7 @@ class Experiment:
     hypothesis: str
     repository: Path
     branch: str  # trunk, which moves only when the outcome is "kept"
-    base: str  # trunk's commit when the work began
+    base: str  # the tip's commit when the work began
     recipe: Recipe
 
 
@@ -59,6 +59,7 @@ class Result:
     public_reason: str  # what a model may be told
     commit: str | None
     dvc_experiment: str | None  # its name in `dvc exp show`
+    carried: bool = False  # it is "kept" on the tip, and trunk takes it once the pile is proven
 
 
 def experiment_of(study: Study, node: Node) -> Experiment:
@@ -75,7 +76,7 @@ def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
         log = study.session.eval_dir(found.key) / LOG
         run = Run(found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log)
     return Result(
-        outcome=OUTCOMES[node.status],
+        outcome="kept" if node.carried else OUTCOMES[node.status],
         experiment=experiment,
         run=run,
         dev=node.dev,
@@ -84,4 +85,5 @@ def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
         public_reason=node.public_reason,
         commit=node.commit,
         dvc_experiment=node.experiment,
+        carried=node.carried,
     )

@@ -140,8 +140,12 @@ class Study:
         import pandas
 
         nodes = list(self._engine.tree.walk())
+        outcomes = ["kept" if node.carried else OUTCOMES.get(node.status) for node in nodes]
         frame = pandas.DataFrame(
-            [[OUTCOMES.get(node.status), *(getattr(node, column) for column in _COLUMNS)] for node in nodes],
+            [
+                [outcome, *(getattr(node, name) for name in _COLUMNS)]
+                for outcome, node in zip(outcomes, nodes, strict=True)
+            ],
             index=pandas.Index([node.id for node in nodes], name="id"),
             columns=["outcome", *_COLUMNS],
         )

@@ -24,6 +24,8 @@ def _needs(config: Config, driver: Driver) -> dict[str, tuple[object, str]]:
         "coordinator.on_crash": (driver == "arbor" or config.coordinator.on_crash != "retry", outside),
         "ui.mode": (driver == "arbor" or not asks_direction, f"on new ideas {outside}"),
         "gate.false_merge_rate": (gate == "noise", "without gate=noise"),
+        "gate.carry task.eval.examples": (gate == "noise", "without gate=noise"),
+        "task.metric.tolerance": (task.objectives, "without task.objectives"),
         "gate.max_repeats": (gate == "noise" or task.eval.final, "without gate=noise or task.eval.final"),
         "gate.baseline_runs gate.round_runs": (gate == "verdict", "without gate=verdict"),
         "budget.stages.full.tolerance": (False, "on the full stage, after which the gate decides"),

@@ -1,7 +1,7 @@
 """What a merge rule is given, what it may answer, and the guards that hold under every rule."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
 from arbor.config import Guard
@@ -13,11 +13,13 @@ from arbor.tree import Objective, Verdict
 class Sample:
     score: float
     examples: Mapping[str, float] | None = None
+    size: int | None = None  # the score is a share of so many examples
+    metrics: Mapping[str, float | bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Runs on the gate's split, in the metric's own units."""
+    """Runs on the gate's split, in the metric's own units. `trunk` is whatever the candidate must beat."""
 
     objective: Objective
     trunk: Sequence[Sample]  # taken since it became trunk
@@ -25,6 +27,9 @@ class Evidence:
     candidate: Sequence[Sample] = ()
     earlier: Sequence[Sequence[float]] = ()  # the scores of every other commit measured, a list for each
     judged: int = 0  # contests before this one
+    risk: float | None = None  # the chance of a false merge that this one may take, if not the rule's usual
+    flattery: float = 0  # what selection on these very examples is expected to have added to the gain
+    against: str = "trunk"  # or the tip
 
 
 Repeat = Literal["candidate", "trunk"]

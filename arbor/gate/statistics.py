@@ -9,6 +9,7 @@ from arbor.gate.rule import Sample
 from arbor.tree import Objective
 
 CONFIDENCE = 0.95
+_FEW = 30
 UNLIKE = 3  # a commit this many times noisier than the two being compared says nothing about them
 
 
@@ -95,6 +96,7 @@ class ExampleNoise:
     better: int
     worse: int
     agrees: bool  # the examples' mean moved the same way as the metric
+    step: float = 0  # the size of one move, where they are too few or too alike to be taken for a smooth curve
 
     @classmethod
     def of(
@@ -107,7 +109,7 @@ class ExampleNoise:
         """
         old, new = ([sample.examples for sample in side if sample.examples] for side in (before, after))
         if not old or not new:
-            return None
+            return cls._of_shares(before, after)
         ids = _shared_ids(old + new)
         if 2 * len(ids) < len(old[0]):
             return None
@@ -130,7 +132,27 @@ class ExampleNoise:
         else:
             unit = mean(before) / float(old_means.sum()) if old_means.sum() else 1 / len(ids)
         better, worse = int((moves > 0).sum()), int((moves < 0).sum())
-        return cls(abs(unit) * math.sqrt(squares), better, worse, agrees=moved * total > 0)
+        sizes = abs(moves[moves != 0])
+        step = abs(unit) * float(sizes.mean()) if len(sizes) < _FEW or np.allclose(sizes, sizes[0], atol=0) else 0
+        return cls(abs(unit) * math.sqrt(squares), better, worse, agrees=moved * total > 0, step=step)
+
+    @classmethod
+    def _of_shares(cls, before: Sequence[Sample], after: Sequence[Sample]) -> "ExampleNoise | None":
+        """Nothing pairs the examples, so the two scores count as independent shares, which errs on the safe side."""
+        if not (size := before[0].size):
+            return None
+        whole = 100 if max(mean(before), mean(after)) > 1 else 1
+        share = min(max((mean(before) + mean(after)) / 2 / whole, 0.5 / size), 1 - 0.5 / size)
+        return cls(whole * math.sqrt(2 * share * (1 - share) / size), 0, 0, agrees=True)
+
+
+def standard_error(
+    objective: Objective, before: Sequence[Sample], after: Sequence[Sample], earlier: Sequence[Sequence[float]] = ()
+) -> float:
+    """Of a gain, from both sources of noise. It is 0 where neither could be measured."""
+    runs = RunNoise.of(scores(before), scores(after), earlier)
+    examples = ExampleNoise.of(objective, before, after, noisy=runs.degrees > 0)
+    return math.hypot(runs.error(len(before), len(after)), examples.error if examples else 0)
 
 
 def _shared_ids(runs: Sequence[Mapping[str, float]]) -> list[str]:

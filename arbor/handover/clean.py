@@ -28,6 +28,7 @@ def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> It
         nodes = [node for node in tree.walk() if node.experiment]
         if branches:
             names = [tree.started.trunk, *(str(node.branch) for node in nodes)]
+            names += [tree.tip_branch] if tree.pile else []
             names += [manual.branch(tree)] if config.task.eval.manual else []
             if in_use := next((name for name in names if git.checked_out_at(name)), None):
                 raise UsageError(f"{in_use} is checked out. Switch to another branch first.")

@@ -16,7 +16,8 @@ def merge_trunk(session: Session, with_scaffold: bool) -> str:
     if tree.damage:
         raise ArborError(tree.damage)
     if not tree.merged:
-        raise UsageError(f"Study {tree.run} merged nothing, so its trunk has no gain to bring in.")
+        offer = f" To take what it carried, which is unproven: git merge {tree.tip_branch}" if tree.pile else ""
+        raise UsageError(f"Study {tree.run} merged nothing, so its trunk has no gain to bring in.{offer}")
     preflight.check_committed(git)
     if not git.attempt("merge-base", "--is-ancestor", str(tree.trunk.commit), "HEAD")[0]:
         removal = git("log", "-1", "--format=%h", f"--grep=^{_REMOVAL}$", f"{tree.trunk.commit}..HEAD")

@@ -150,6 +150,11 @@ class Lab:
     def fingerprint(self) -> dict[str, object]:
         return fingerprint(self.inputs, self.python, self.boundaries.writable, self.pipeline.external)
 
+    def forget_trainings(self, but_of: set[str]) -> None:
+        """Only those nodes can be measured again."""
+        for folder in (folder for folder in self.work.glob("trained/*") if folder.name not in but_of):
+            untrusted.remove_tree(folder)
+
     def scratch(self) -> "tempfile.TemporaryDirectory[str]":
         (folder := self.work / "scratch").mkdir(parents=True, exist_ok=True)
         return tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True)

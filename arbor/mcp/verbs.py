@@ -139,7 +139,9 @@ class Verbs:
             return _state(study.tree, found)
 
     async def gate(self, node: str) -> Reply:
-        """Send a node that beat trunk on dev to the held-out gate. You learn only whether it merged.
+        """Send a node that beat trunk on dev to the held-out gate. You learn only: merged, carried or not merged.
+
+        New experiments start from a carried node, and it merges once the carried ones are proven together.
 
         If it conflicts with a trunk that has moved, it comes back with a worktree in which to resolve that.
         """
@@ -221,6 +223,8 @@ def _summary(tree: Tree) -> Reply:
         "direction": tree.direction,
         "baseline_dev": tree.root.dev,
         "trunk_dev": tree.trunk.dev,
+        "tip_dev": tree.tip.dev,
+        "carried": [node.id for node in tree.pile],
         "trunk": tree.started.trunk,
         "ended": tree.stopped.reason if tree.stopped and tree.has_ended else None,
     }
@@ -231,6 +235,7 @@ def _state(tree: Tree, node: Node) -> Reply:
     return {
         "node": seen.id,
         "status": seen.status,
+        "carried": seen.carried,
         "dev": seen.dev,
         "gain": seen.gain,
         "reason": "" if node.phase else seen.reason,

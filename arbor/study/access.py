@@ -33,7 +33,7 @@ class StudyArchive:
         self._shown: str | None = None
 
     async def trunk(self) -> Files:
-        if (commit := self._tree.trunk.commit) != self._shown:
+        if (commit := self._tree.tip.commit) != self._shown:
             await in_thread(self._export, str(commit))
             self._shown = commit
         return CheckoutFiles(self._lab, self._checkout)

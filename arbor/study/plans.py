@@ -45,7 +45,7 @@ def check_prune(tree: Tree, id: str, lesson: str) -> None:
 
 
 def check_retry(tree: Tree, id: str) -> None:
-    if (status := tree.node(id).status) not in ("failed", "done"):
+    if (status := "carried" if tree.node(id).carried else tree.node(id).status) not in ("failed", "done"):
         raise UsageError(f"Node {id} is {status}. Only one that ran and ended without a merge can be retried.")
 
 

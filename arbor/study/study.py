@@ -16,11 +16,13 @@ from arbor.study.limits import Budget
 from arbor.study.results import append_results
 from arbor.study.steering import POLL_SECONDS, Steering
 from arbor.study.steps.editing import Editing, NodeWorkspace
-from arbor.study.steps.evidence import Gatekeeper
+from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.measuring import Measurer
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.scoring import Scoring
-from arbor.tree import AT_THE_GATE, EDITING, UNFINISHED, Ledger, Node, StopReason, events as ev
+from arbor.tree import AT_THE_GATE, EDITING, ROOT, UNFINISHED, Ledger, Node, StopReason, events as ev
+
+_LAST_MOMENT = 30  # seconds; a proof that needs no further run takes less
 
 
 class WrongPhase(UsageError):
@@ -37,7 +39,7 @@ class Study:
         self.measurer = Measurer(lab, ledger, self.budget)
         self.gate = Gatekeeper(lab.config, ledger, self.measurer, self._rule)
         self.steering = Steering(lab.config.ui, ledger, self._drop)
-        self._scoring = Scoring(lab, ledger, self.measurer, self.budget, self._rule)
+        self._scoring = Scoring(lab, ledger, self.measurer, self.budget, self.gate, self._rule)
         self._editing = Editing(lab, ledger, self._scoring, self.budget)
         self.merging = Merging(lab, ledger, self._scoring, self.gate, self._rule)
         self._one_at_the_gate = asyncio.Lock()
@@ -83,8 +85,9 @@ class Study:
             return f"The study has reached its limit ({limit[0]}). End it, or reopen it with a larger budget."
         if tree.paused:
             return "The user has paused the study. They let it go on with: arbor send /resume"
-        if node.id not in tree.queue and node.status not in ("failed", "done"):
-            return f"Node {node.id} is {'a direction' if node.is_direction else node.status}; it can't begin."
+        if node.carried or (node.id not in tree.queue and node.status not in ("failed", "done")):
+            state = "a direction" if node.is_direction else "carried" if node.carried else node.status
+            return f"Node {node.id} is {state}; it can't begin."
         if node.status != "pending":
             plans.retry(self.ledger, node.id)
         if not self.steering.may_begin(node):
@@ -95,7 +98,7 @@ class Study:
         """Spends one experiment. A node that ended without a merge is tried again."""
         if refusal := self.why_not_begin(node):
             raise UsageError(refusal)
-        self.ledger.add(ev.Began(node=node.id, base=str(self.tree.trunk.commit)))
+        self.ledger.add(ev.Began(node=node.id, base=str(self.tree.tip.commit)))
 
     @asynccontextmanager
     async def workspace(self, node: Node, begin: bool = False) -> AsyncIterator[NodeWorkspace]:
@@ -126,6 +129,7 @@ class Study:
                         await self._edit_and_score(node, executor)
             if executor and (self.config.coordinator.on_crash, node.status, node.attempts) == ("retry", "failed", 1):
                 plans.retry(self.ledger, node.id)
+            self.lab.forget_trainings({ROOT, self.tree.trunk.id, self.tree.tip.id, *self.tree.running})
 
     async def _edit_and_score(self, node: Node, edits: Executor | str | None) -> None:
         if node.phase in EDITING and edits is not None:
@@ -197,6 +201,7 @@ class Study:
                 for node in list(self.tree.running.values()):
                     await self._abandon(node, f"the study ended ({reason}) before it could {node.phase}")
                 if reason != "aborted":
+                    await self._last_try()
                     with suppress(OverBudget):
                         await self.gate.confirm(self.budget.seconds_left)
                 await closing.tidy_up(self.lab, self.ledger)
@@ -205,6 +210,13 @@ class Study:
             raise
         with suppress(OSError):  # with no room for this line, a resume still finds all that came before
             self.ledger.add(ev.Stopped(reason=reason, detail=detail))
+
+    async def _last_try(self) -> None:
+        try:
+            async with asyncio.timeout(max(self.budget.seconds_left, _LAST_MOMENT)):
+                await self.merging.settle_pile(is_last=True)
+        except (TimeoutError, OverBudget):
+            self.ledger.note("Too little time or money was left to prove what is carried. Resume with a larger budget.")
 
     async def stop_for(self, error: BaseException) -> None:
         """Closes the study with the cause, so that a resume finishes the work."""

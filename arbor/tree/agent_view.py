@@ -1,6 +1,6 @@
 """The agent view: all that a model may know of a study. Nothing held out has a field here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,12 @@ class NodeView:
     insight: str
     lesson: str  # why it was pruned; nothing may be added below a node that has one
     sources: list[Source] | None
+    carried: bool = False  # new experiments start from it, though it is not yet proven
+    gate_runs: Sequence[float] = ()  # only where nothing is held out
+
+    @property
+    def is_kept(self) -> bool:
+        return self.carried or self.status == "merged"
 
 
 class AgentView(Mapping[str, NodeView]):
@@ -44,8 +50,10 @@ class AgentView(Mapping[str, NodeView]):
 
     def __getitem__(self, id: str) -> NodeView:
         node = self._tree.nodes[id]
+        is_open = not self._tree.config["task"]["eval"]["test"]  # the gate's runs are on dev too
         own: dict[str, Any] = {
-            "reason": node.public_reason,
+            "reason": node.reason if is_open and node.verdict and not node.is_kept else node.public_reason,
+            "gate_runs": [run.score for run in node.runs("dev") if run.purpose != "screen"] if is_open else [],
             "gain": self._tree.dev_gain(node),
             "children": list(node.children),
         }
@@ -64,6 +72,15 @@ class AgentView(Mapping[str, NodeView]):
     @property
     def trunk(self) -> NodeView:
         return self[self._tree.trunk.id]
+
+    @property
+    def tip(self) -> NodeView:
+        """What new experiments start from and must beat: trunk, with whatever is carried."""
+        return self[self._tree.tip.id]
+
+    @property
+    def carried(self) -> list[str]:
+        return [node.id for node in self._tree.pile]
 
     @property
     def queue(self) -> list[str]:

@@ -62,6 +62,7 @@ class Baselined(Event):
     dev: float
     direction: Literal["maximize", "minimize"]
     recipe: list[str] = []  # shell lines that evaluate a clone, given the user's checkout in $REPO
+    unseeded: list[str] = []  # the user's stages that repeats reuse, since they don't read the seed
 
 
 class Shared(Event):
@@ -166,6 +167,26 @@ class Judged(Event):
 
 
 class Merged(Event):
+    node: str
+
+
+class Carried(Event):
+    """A node became the tip, from which new experiments start. Trunk stays."""
+
+    node: str
+
+
+class Tried(Event):
+    """The tip was measured against trunk. If the verdict is to merge, `PileMerged` follows."""
+
+    node: str
+    verdict: Verdict
+    contest: Contest
+    is_last: bool  # the study is ending
+    sheds: bool  # the pile is given up
+
+
+class PileMerged(Event):
     node: str
 
 

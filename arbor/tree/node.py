@@ -1,9 +1,11 @@
 """One hypothesis, and all that is known about it."""
 
+import re
 from dataclasses import dataclass, field
 from statistics import mean
 from typing import Literal
 
+from arbor.text import one_line
 from arbor.tree.records import ROOT, Choices, Code, Measurement, Source, Split, Status, Usage, Verdict
 
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
@@ -49,6 +51,8 @@ class Node:
     wanted: int = 0  # measurements that a person has yet to enter
     entered: list[float] = field(default_factory=list)  # by a person, and not yet run through the stage
     verdict: Verdict | None = None
+    carried: bool = False  # it is in the pile on the tip
+    merged_with: Verdict | None = None  # that of its pile
     carried_by: str | None = None  # a merged node that was built on this one
     reason: str = ""
     public_reason: str = ""
@@ -61,6 +65,15 @@ class Node:
     @property
     def depth(self) -> int:
         return 0 if self.id == ROOT else self.id.count(".") + 1
+
+    @property
+    def title(self) -> str:
+        """The first sentence of its hypothesis."""
+        return one_line(re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", self.hypothesis.strip(), maxsplit=1)[0].rstrip("."), 72)
+
+    @property
+    def is_kept(self) -> bool:
+        return self.carried or self.status == "merged"
 
     def runs(self, split: Split) -> list[Measurement]:
         """The full runs of its present code that scored."""

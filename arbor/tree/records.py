@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 ROOT = "ROOT"
 
 Split = Literal["dev", "test", "final"]
+Proof = Literal["proven", "unproven", "none"]
 Status = Literal["pending", "running", "merged", "done", "failed", "pruned"]
 StopReason = Literal[
     "max_cycles",
@@ -23,7 +24,7 @@ StopReason = Literal[
 ]
 UNFINISHED: tuple[StopReason, ...] = ("interrupted", "error", "needs_review")  # such a study is to be resumed
 # What a run was for. "contest" scores chose a winner, so they flatter it.
-Purpose = Literal["screen", "contest", "trunk", "final"]
+Purpose = Literal["screen", "contest", "trunk", "proof", "final"]
 Choices = dict[str, bool | int | float | str | None]
 
 
@@ -82,6 +83,9 @@ class Verdict(Record):
     interval: tuple[float, float] | None = None  # None where noise could not be measured
     confidence: float | None = None
     label: str = ""  # a rule's own word for the outcome, such as KEEP
+    carry: bool = False  # it goes on the tip. With `merge` too, it is clear alone, and the pile below it is not yet
+    flattery: float = 0  # what its admission is expected to have added to the pile's gain on the gate's examples
+    objective: str | None = None  # the further objective that it won in, which `gain` is then about
 
 
 class Usage(Record):

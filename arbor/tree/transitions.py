@@ -13,6 +13,7 @@ _FROM: dict[type[ev.Event], tuple[str, ...]] = {
     ev.Conflicted: ("decide",),
     ev.Judged: ("decide",),
     ev.Merged: ("promote",),
+    ev.Carried: ("promote",),
     ev.Closed: (*EDITING, "measure", *AT_THE_GATE),
     ev.Retried: ("done", "failed"),
 }
@@ -37,9 +38,17 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
         case ev.Proposed():
             return event.node == tree.next_id(tree.nodes[event.parent])
         case ev.Began():
-            return event.node in tree.queue and event.base == tree.trunk.commit
+            return event.node in tree.queue and event.base == tree.tip.commit
         case ev.Judged():
-            return not (node := tree.nodes[event.node]).verdict and node.base == tree.trunk.commit
+            return not (node := tree.nodes[event.node]).verdict and node.base == tree.tip.commit
         case ev.Merged():
-            return tree.nodes[event.node].base == tree.trunk.commit
+            return tree.nodes[event.node].base == tree.trunk.commit and not tree.pile
+        case ev.Carried():
+            return tree.nodes[event.node].base == tree.tip.commit and not tree.is_pile_proven
+        case ev.Tried():
+            return bool(tree.pile) and event.node == tree.tip.id and not tree.is_pile_proven
+        case ev.PileMerged():
+            return event.node == tree.tip.id and tree.is_pile_proven
+        case ev.Retried():
+            return not tree.nodes[event.node].carried
     return True

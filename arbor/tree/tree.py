@@ -1,6 +1,6 @@
 """The fold: a study's whole state, built one event at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +8,12 @@ from arbor.errors import UsageError
 from arbor.tree import events as ev
 from arbor.tree.node import Node
 from arbor.tree.objective import Objective
-from arbor.tree.records import ROOT, UNFINISHED, Measurement, Sharing, Usage
+from arbor.tree.records import ROOT, UNFINISHED, Measurement, Proof, Sharing, Usage, Verdict
+
+
+def _with_its_rule(config: dict[str, Any]) -> dict[str, Any]:
+    """A study from before gate.carry carried nothing."""
+    return config | {"gate": {"carry": False} | config["gate"]}
 
 
 class Tree:
@@ -17,7 +22,7 @@ class Tree:
         self.repo = started.repo  # whoever reads the journal knows if it has moved since
         self.damaged_at: int | None = None  # the line of the journal at which the replay stopped
         self.commits = set(started.commits)
-        self.config: dict[str, Any] = started.config
+        self.config: dict[str, Any] = _with_its_rule(started.config)
         self.invocation = started.invocation
         self.sealed = started.sealed  # false if any part of the study ran without the sandbox
         self.goal: str = started.config["task"]["goal"]
@@ -27,6 +32,13 @@ class Tree:
         self.nodes = {ROOT: self.root}
         self.trunk = self.root  # the node whose commit trunk is at
         self.merged: list[Node] = []
+        self.moves: list[tuple[Node, Verdict]] = []  # each node that trunk has been at, and why
+        self.pile: list[Node] = []  # carried, and not yet on trunk
+        self.tried: ev.Tried | None = None  # the latest try at proving the present tip
+        self.proof_runs: list[str] = []  # the keys of those taken for the next try
+        self.since_move = Counter[str]()  # the contests, and the early tries, since trunk last moved
+        self._tips: dict[str | None, Node] = {}  # by commit
+        self.unseeded: list[str] = []
         self.finished: list[Node] = []  # in the order in which they ended
         self.queue: list[str] = []  # pending leaves, next first
         self.running: dict[str, Node] = {}
@@ -55,6 +67,27 @@ class Tree:
     @property
     def objective(self) -> Objective:
         return Objective(self.direction, self.metric)
+
+    @property
+    def tip(self) -> Node:
+        """The node whose code new experiments start from: trunk, with whatever is carried."""
+        return self.pile[-1] if self.pile else self.trunk
+
+    @property
+    def tip_branch(self) -> str:
+        return f"{self.config['git']['branch_prefix']}/{self.run}/tip"
+
+    @property
+    def is_pile_proven(self) -> bool:
+        return bool(self.tried and self.tried.verdict.merge)
+
+    @property
+    def proof(self) -> Proof:
+        """Whether each move of trunk was beyond measured noise."""
+        if not self.moves:
+            return "none"
+        is_exact = self.config["task"]["metric"].get("exact")
+        return "proven" if is_exact or all(verdict.interval for _, verdict in self.moves) else "unproven"
 
     @property
     def damage(self) -> str:
@@ -88,8 +121,8 @@ class Tree:
         return bool(self.inputs) and (run.inputs or self.inputs[0]) != self.inputs[-1]
 
     def started_from(self, node: Node) -> Node:
-        """The trunk that a node's code builds on."""
-        return next((trunk for trunk in self.merged if trunk.commit == node.base), self.root)
+        """The tip that a node's code builds on."""
+        return self._tips.get(node.base, self.root)
 
     def dev_gain(self, node: Node) -> float | None:
         """Over the trunk that it had to beat."""
@@ -114,7 +147,7 @@ class Tree:
         nodes = [self.node(id) for id in event.nodes]
         match event:
             case ev.Resumed():
-                self.config, self.sealed = event.config, self.sealed and event.sealed
+                self.config, self.sealed = _with_its_rule(event.config), self.sealed and event.sealed
                 self.invocation = event.invocation or self.invocation
                 if self.stopped and self.stopped.reason == "converged":
                     self.misses = 0
@@ -123,7 +156,7 @@ class Tree:
                 self.stopped, self.question, self.paused, self.failures = None, None, False, 0
             case ev.Baselined():
                 self.root.commit, self.root.dev, self.direction = event.commit, event.dev, event.direction
-                self.recipe = event.recipe
+                self.recipe, self.unseeded = event.recipe, event.unseeded
             case ev.Shared():
                 self.sharing = event.sharing
                 if event.afresh:
@@ -145,6 +178,7 @@ class Tree:
                 elif nodes:
                     nodes[0].measurements.append(run)
                     del nodes[0].entered[:1]
+                    self.proof_runs += [run.key] if run.purpose == "proof" else []
             case ev.Reflected():
                 self.unreflected = [id for id in self.unreflected if id != event.node]
                 for id, insight in event.insights.items():
@@ -167,6 +201,7 @@ class Tree:
                 self.stopped, self.question = event, None
             case ev.Repaired():
                 self.usage, self.contests = self.usage + event.usage, self.contests + event.contests
+                self.since_move["contests"] += event.contests
             case _ if nodes:
                 self._advance(nodes[0], event)
         self.clock = event.clock + (event.seconds if isinstance(event, ev.Repaired) else 0)
@@ -202,7 +237,7 @@ class Tree:
                 self.cycles += 1
                 node.attempts += 1
                 node.status, node.phase, node.base, node.began = "running", "implement", event.base, event.clock
-                node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, self.trunk.dev
+                node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, self.tip.dev
                 node.queued, node.wanted, node.entered, node.dev_alone = 0, 0, [], None
             case ev.Queued():
                 node.queued += event.seconds
@@ -219,8 +254,8 @@ class Tree:
             case ev.Recorded():
                 if node.phase == "decide" or node.conflicts:
                     node.dev_alone = node.dev
-                if event.base == self.trunk.commit:
-                    node.trunk_dev = self.trunk.dev
+                if event.base == self.tip.commit:
+                    node.trunk_dev = self.tip.dev
                 node.phase, node.code, node.base, node.commit = "decide", event.code, event.base, event.commit
                 node.branch, node.experiment = event.branch, event.experiment
                 node.dev, node.metrics, node.problem = event.dev, event.metrics, event.problem
@@ -229,18 +264,31 @@ class Tree:
                 node.conflicts += 1
             case ev.Judged():
                 self.contests += not node.verdict  # format 1 could repeat a verdict after a crash
+                self.since_move["contests"] += 1
                 node.verdict = event.verdict
-                node.phase = "promote" if event.verdict.merge else "decide"
-            case ev.Merged():
+                node.phase = "promote" if event.verdict.merge or event.verdict.carry else "decide"
+            case ev.Merged() | ev.Carried():
                 if not node.verdict:
                     raise LookupError("it has no verdict")
                 self._end(node, event)
-                node.status, node.reason, node.public_reason = "merged", node.verdict.reason, "merged"
-                self.trunk, self.misses, self.failures, self.discards = node, 0, 0, 0
-                self.merged.append(node)
-                source = node
-                while source.build_on and (source := self.nodes[source.build_on]).status != "merged":
-                    source.carried_by = node.id
+                node.status, node.carried = "done", True
+                node.reason, node.public_reason = node.verdict.reason, "carried"
+                self.pile.append(node)
+                self._tips[node.commit], self.tried, self.proof_runs = node, None, []
+                self.misses, self.failures, self.discards = 0, 0, 0
+                if isinstance(event, ev.Merged):
+                    self._move_trunk(node.verdict)
+            case ev.Tried():
+                self.tried, self.proof_runs = event, []
+                self.since_move["tries"] += not (node.verdict and node.verdict.merge)
+                if event.sheds:
+                    self._shed(event.verdict)
+            case ev.PileMerged():
+                if not self.tried:
+                    raise LookupError("its pile has no verdict")
+                for each in self.pile:
+                    each.merged_with = self.tried.verdict
+                self._move_trunk(self.tried.verdict)
             case ev.Closed():
                 self._end(node, event)
                 node.status, node.reason, node.public_reason = event.status, event.reason, event.public_reason
@@ -259,6 +307,23 @@ class Tree:
                 self.question, node.approved = None, True
                 node.hypothesis = event.hypothesis or node.hypothesis
 
+    def _move_trunk(self, verdict: Verdict) -> None:
+        for node in self.pile:
+            node.status, node.carried, node.public_reason = "merged", False, "merged"
+            source = node
+            while source.build_on and not (source := self.nodes[source.build_on]).is_kept:
+                source.carried_by = node.id
+        self.trunk = self.tip
+        self.merged += self.pile
+        self.moves.append((self.trunk, verdict))
+        self.pile, self.tried, self.since_move = [], None, Counter()
+
+    def _shed(self, verdict: Verdict) -> None:
+        for node in self.pile:
+            node.carried, node.public_reason = False, "carried for a while, and then not merged"
+            node.reason = f"It was carried, and then shed with its pile. {verdict.reason}"
+        self.pile, self.tried = [], None
+
     def _end(self, node: Node, event: ev.Event) -> None:
         del self.running[node.id]
         node.phase, node.activity, node.ended = None, "", event.clock
@@ -266,10 +331,10 @@ class Tree:
         self.unreflected.append(node.id)
 
     def _prune(self, node: Node, lesson: str) -> None:
-        """What merged stays merged, and descendants that ran keep their outcome."""
+        """What merged or is carried stays so, and descendants that ran keep their outcome."""
         node.lesson = lesson
         for closed in [node, *(below for below in self.walk(node) if below.status == "pending")]:
-            if closed.status not in ("merged", "running"):
+            if not closed.is_kept and closed.status != "running":
                 closed.status = "pruned"
                 closed.reason = closed.reason or lesson
                 closed.public_reason = closed.public_reason or lesson

@@ -82,7 +82,7 @@ def _brief(
         ancestors=ancestors[::-1],
         insights=config.coordinator.insights,
         lessons=lessons_near(context.view, node.id),
-        trunk=context.view.trunk,
+        trunk=context.view.tip,
         assignment=assignment,
     )
 

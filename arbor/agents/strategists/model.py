@@ -98,7 +98,7 @@ class ModelStrategist:
             node=lineage[0],
             diff=archive.diff(node),
             levels=levels,
-            trunk=view.trunk,
+            trunk=view.tip,
             queue=[view[id] for id in view.queue[:6]],
             steering=view.steering,
         )

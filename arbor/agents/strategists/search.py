@@ -34,7 +34,7 @@ class Group:
     @property
     def misses(self) -> int:
         """Tries since its last merge."""
-        return len(list(takewhile(lambda node: node.status != "merged", reversed(self.nodes))))
+        return len(list(takewhile(lambda node: not node.is_kept, reversed(self.nodes))))
 
     @property
     def useless(self) -> bool:
@@ -69,13 +69,13 @@ class Group:
 
     def effects(self, objective: Objective) -> list[tuple[Choices, float]]:
         """Each measured point's dev gain over where the group began, with other groups' merges taken out."""
-        merges = [(objective.oriented(node.dev or 0), node.gain or 0) for node in self.nodes if node.status == "merged"]
+        merges = [(objective.oriented(node.dev or 0), node.gain or 0) for node in self.nodes if node.is_kept]
         effects: list[tuple[Choices, float]] = []
         for node in self.nodes:
             if node.gain is not None and node.trunk_dev is not None:
                 before = sum(gain for dev, gain in merges if dev <= objective.oriented(node.trunk_dev))
                 # A dev gain that did not merge is no lead to follow.
-                effects.append((node.choices, before + (node.gain if node.status == "merged" else min(node.gain, 0))))
+                effects.append((node.choices, before + (node.gain if node.is_kept else min(node.gain, 0))))
         return effects if merges else [(self.trunk, 0), *effects]
 
     def _values(self, choices: Choices) -> str:
@@ -144,7 +144,7 @@ class SearchStrategist:
             return min(groups, key=lambda group: (group.space.keys() == latest, len(group.nodes)))
 
         def promise(group: Group) -> tuple[bool, bool, bool, int, float]:
-            gained = sum(node.gain or 0 for node in group.nodes if node.status == "merged")
+            gained = sum(node.gain or 0 for node in group.nodes if node.is_kept)
             # Two running nodes of one group would conflict, and neither could learn from the other.
             return not group.busy, not group.nodes, not group.useless, -group.misses, gained
 
@@ -197,17 +197,17 @@ def _effect(node: NodeView, metric: str) -> str:
     if node.gain is None:
         return f"{_label(node)} gave no score: {one_line(node.reason, 200)}"
     moved = f"{_label(node)} moved dev {metric} by {_change(node)} ({number(node.trunk_dev)} to {number(node.dev)})"
-    if node.status == "merged":
-        return f"{moved}, and merged."
+    if node.is_kept:
+        return f"{moved}, and {'was carried' if node.carried else 'merged'}."
     return f"{moved}, but did not merge." if node.gain > 0 else f"{moved}: no gain."
 
 
 def _summary(nodes: list[NodeView], metric: str) -> str:
     """The largest effects of each kind, in well under 200 words."""
     scored = sorted((node for node in nodes if node.gain is not None), key=lambda node: -abs(node.gain or 0))
-    unmerged = [node for node in scored if node.status != "merged"]
+    unmerged = [node for node in scored if not node.is_kept]
     kinds = {
-        "Merged": [node for node in scored if node.status == "merged"][:4],
+        "Merged": [node for node in scored if node.is_kept][:4],
         "Won on dev but did not merge": [node for node in unmerged if (node.gain or 0) > 0][:2],
         "No gain": [node for node in unmerged if (node.gain or 0) <= 0][:2],
     }

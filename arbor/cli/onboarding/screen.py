@@ -10,7 +10,7 @@ from arbor.lab import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Split
-from arbor.views.data.wording import count, dollars
+from arbor.views.data.wording import bounds, count, dollars
 
 _NAMES: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
 _LABEL_WIDTH = 11
@@ -55,11 +55,13 @@ def _terms(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
     hidden = ", ".join([*task.hidden, *task.labels, *task.answers])
     unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
-    guards = [f"{name} {_bounds(guard.min, guard.max)}" for name, guard in task.guards.items()]
+    guards = [f"{name} {bounds(guard)}" for name, guard in task.guards.items()]
     return [
         ("Goal", one_line(task.goal, 400)),
         _metric(config, measured),
         ("Guards", ", ".join(guards)),
+        ("Objectives", ", ".join(f"{direction} {name}" for name, direction in task.objectives.items())),
+        ("Training", task.eval.train or ""),
         ("First step", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
         *_splits(config, measured),
@@ -101,11 +103,6 @@ def _baseline(runs: list[Measurement]) -> str:
     else:
         noise = f"noise (standard deviation) {statistics.stdev(scores):.3g} over {len(scores)} runs"
     return f"{number(statistics.mean(scores))}, {noise}, {statistics.mean(run.seconds for run in runs):.1f} s a run"
-
-
-def _bounds(low: float | None, high: float | None) -> str:
-    bounds = [f"at {word} {number(bound)}" for word, bound in (("least", low), ("most", high)) if bound is not None]
-    return " and ".join(bounds)
 
 
 def _sandbox(config: Config, measured: DryRun) -> str:

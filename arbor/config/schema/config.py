@@ -39,6 +39,7 @@ class CoordinatorSettings(Section):
 class GateSettings(Section):
     kind: Literal["noise", "margin", "verdict"] = "noise"
     false_merge_rate: float = Field(0.05, gt=0, lt=1)  # for the whole study
+    carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
     max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
     baseline_runs: int = Field(10, ge=10)  # for verdicts: measurements of the baseline, and of each trunk
     round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
@@ -186,6 +187,10 @@ class Config(Section):
     def is_timing(self) -> bool:
         """Whether the gate runs a candidate and trunk in turns."""
         return self.task.eval.exclusive and self.gate.kind == "noise"
+
+    @property
+    def carries(self) -> bool:
+        return self.gate.carry and self.gate.kind == "noise"
 
     @property
     def is_sequential(self) -> bool:

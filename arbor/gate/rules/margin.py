@@ -18,11 +18,14 @@ class Comparison:
     candidate: Sequence[Sample]
     gain: float
     threshold: float  # percent
+    against: str = "trunk"
 
     @classmethod
     def of(cls, evidence: Evidence, threshold: float) -> "Comparison":
         trunk = evidence.trunk or evidence.trunk_won_with
-        return cls(trunk, evidence.candidate, gain(evidence.objective, trunk, evidence.candidate), threshold)
+        return cls(
+            trunk, evidence.candidate, gain(evidence.objective, trunk, evidence.candidate), threshold, evidence.against
+        )
 
     @property
     def required(self) -> float:
@@ -40,7 +43,7 @@ class Comparison:
         return ""
 
     def sentence(self, ending: str) -> str:
-        return f"Scored {_described(self.candidate)} against trunk's {_described(self.trunk)}, {ending}."
+        return f"Scored {_described(self.candidate)} against {self.against}'s {_described(self.trunk)}, {ending}."
 
 
 def _described(runs: Sequence[Sample]) -> str:

@@ -35,6 +35,9 @@ class NoiseRule(Rule):
     def allowance(self, judged: int) -> float:
         return self.false_merge_rate * share(judged, self.planned)
 
+    def risk(self, evidence: Evidence) -> float:
+        return evidence.risk or self.allowance(evidence.judged)
+
     def wants_trunk(self, evidence: Evidence) -> bool:
         if not evidence.trunk_won_with:
             return len(evidence.trunk) < min(BASELINE_RUNS, self.max_repeats)
@@ -45,7 +48,7 @@ class NoiseRule(Rule):
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
         comparison = Comparison.of(evidence, self.threshold)
-        risk = self.allowance(evidence.judged)
+        risk = self.risk(evidence)
         if not varies(_trunk_scores(evidence)) and not varies(scores(evidence.candidate)):
             return self._judge_steady(evidence, comparison, risk)
         return self._judge_noisy(evidence, comparison, risk) if evidence.trunk else "trunk"
@@ -72,23 +75,23 @@ class NoiseRule(Rule):
     def _judge_steady(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
         """Neither side has varied so far."""
         if shortfall := comparison.shortfall():
-            return _verdict(False, shortfall, evidence, comparison)
+            return verdict(False, shortfall, evidence, comparison)
         gained = f"a gain of {number(comparison.gain)}"
         examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=False)
         if examples and not examples.agrees:
-            return _verdict(False, _disagreement(examples), evidence, comparison)
-        if examples and comparison.gain <= (bar := quantile(risk) * examples.error):
+            return verdict(False, _disagreement(examples), evidence, comparison)
+        if examples and comparison.gain <= (bar := quantile(risk) * examples.error + evidence.flattery):
             ending = f"{gained} that is within noise: {_tally(examples)}, and it would take about {bar:.3g}"
-            return _verdict(False, ending, evidence, comparison)
+            return verdict(False, ending, evidence, comparison)
         ties = self._ties(evidence)
         if len(evidence.candidate) < ties:
             return "candidate"
         if len(_trunk_scores(evidence)) < ties:
             return "trunk"
         if examples:
-            return _verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison)
+            return verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison)
         why = "repeats gave the same score" if ties > 1 else "gate.max_repeats is 1"
-        return _verdict(True, f"{gained}; {why}, so noise could not be measured", evidence, comparison)
+        return verdict(True, f"{gained}; {why}, so noise could not be measured", evidence, comparison)
 
     def _judge_noisy(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
         trunk_runs, runs, most = len(evidence.trunk), len(evidence.candidate), self.max_repeats
@@ -98,7 +101,7 @@ class NoiseRule(Rule):
         # Each look is another chance to be lucky, though less than a whole one, since looks share their runs.
         tail = risk / math.sqrt(max(1, most - WINNER_RUNS + 1))
         error = noise.error(trunk_runs, runs)
-        bar = math.hypot(quantile(tail, noise.degrees) * error, sampling)
+        bar = math.hypot(quantile(tail, noise.degrees) * error, sampling) + evidence.flattery
         shortfall = comparison.shortfall()
         disagreement = _disagreement(examples) if examples and not examples.agrees else ""
         gained = f"a gain of {number(comparison.gain)}"
@@ -106,14 +109,15 @@ class NoiseRule(Rule):
         if comparison.gain > bar and not shortfall and not disagreement:
             if runs < most and not _own_runs_convince(comparison, risk):
                 return "candidate"
-            return _verdict(True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison)
+            return verdict(True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison)
 
         runs_left = max(0, most - trunk_runs) + max(0, most - runs)
         final_bar = math.hypot(quantile(tail, noise.degrees + runs_left) * noise.error(most, most), sampling)
+        final_bar += evidence.flattery
         if runs_left and comparison.gain + OPTIMISM * error > max(final_bar, comparison.required):
             return "trunk" if trunk_runs < min(runs, most) or runs >= most else "candidate"
         within_noise = f"{gained} that is within noise: it would take about {min(bar, final_bar):.3g}"
-        return _verdict(False, shortfall or disagreement or within_noise, evidence, comparison)
+        return verdict(False, shortfall or disagreement or within_noise, evidence, comparison)
 
 
 def _own_runs_convince(comparison: Comparison, risk: float) -> bool:
@@ -130,6 +134,8 @@ def _trunk_scores(evidence: Evidence) -> list[float]:
 
 
 def _tally(examples: ExampleNoise) -> str:
+    if not (examples.better or examples.worse):
+        return f"a share of so few examples moves by about {examples.error:.2g}"
     return f"examples went {examples.better} better to {examples.worse} worse"
 
 
@@ -137,7 +143,7 @@ def _disagreement(examples: ExampleNoise) -> str:
     return f"but per_example, which must run in the metric's direction, shows no gain: {_tally(examples)}"
 
 
-def _verdict(merge: bool, ending: str, evidence: Evidence, comparison: Comparison) -> Verdict:
+def verdict(merge: bool, ending: str, evidence: Evidence, comparison: Comparison) -> Verdict:
     others = [*evidence.earlier, scores(evidence.trunk_won_with)] if evidence.trunk else evidence.earlier
     estimate = gain_interval(evidence.objective, comparison.trunk, comparison.candidate, others)
     return Verdict(merge=merge, reason=comparison.sentence(ending), **vars(estimate))

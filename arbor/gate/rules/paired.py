@@ -20,7 +20,7 @@ class PairedRule(NoiseRule):
         if len(evidence.trunk) < len(evidence.candidate):
             return "trunk"
         pairs = list(zip(scores(evidence.trunk), scores(evidence.candidate), strict=False))
-        if min(map(min, pairs)) <= 0 or evidence.candidate[0].examples:
+        if min(map(min, pairs)) <= 0 or evidence.candidate[0].examples or evidence.candidate[0].size:
             return super().judge(evidence)
         count, most = len(pairs), self.max_repeats
         if count < min(WINNER_RUNS, most):
@@ -30,7 +30,7 @@ class PairedRule(NoiseRule):
             return super().judge(evidence)
 
         comparison = Comparison.of(evidence, self.threshold)
-        tail = self.allowance(evidence.judged) / math.sqrt(max(1, most - WINNER_RUNS + 1))
+        tail = self.risk(evidence) / math.sqrt(max(1, most - WINNER_RUNS + 1))
         gain, deviation = fmean(ratios), Spread.of(ratios).deviation
 
         def bar(count: int) -> float:

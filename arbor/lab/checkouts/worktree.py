@@ -51,14 +51,17 @@ class Worktree(CheckoutFiles):
     def conflicts(self) -> list[str]:
         return self._read("conflicts")
 
-    async def open(self, purpose: str, start: str, trunk: str) -> None:
-        """A fresh worktree at `start` merged with `trunk`. Conflicts are left in it, as markers."""
-        state = await in_thread(self._create, start, trunk)
+    async def open(self, purpose: str, start: str, trunk: str, since: str | None = None) -> None:
+        """A fresh worktree at `start` merged with `trunk`. Conflicts are left in it, as markers.
+
+        `since` is the commit that `start` was built on. Whatever that has and `trunk` has shed, goes.
+        """
+        state = await in_thread(self._create, start, trunk, since)
         await artifacts.restore(self.lab, self.root)
         (draft := self._state.with_suffix(".draft")).write_text(json.dumps(state | {"purpose": [purpose]}))
         draft.rename(self._state)
 
-    def _create(self, start: str, trunk: str) -> dict[str, list[str]]:
+    def _create(self, start: str, trunk: str, since: str | None) -> dict[str, list[str]]:
         lab, pointer = self.lab, self.root / ".git"
         self.remove()
         (self._home / "tmp").mkdir(parents=True)
@@ -75,7 +78,8 @@ class Worktree(CheckoutFiles):
             )
         lab.stand_in_for_git(start, index, self._home / "git")
         furnishing.add_git(self._home / "git", self._home / "tmp", self.seen_at)
-        conflicts = self._merge(trunk) if start != trunk else []
+        theirs = lab.git("commit-tree", "--no-gpg-sign", "-p", since, f"{trunk}^{{tree}}") if since else trunk
+        conflicts = self._merge(theirs) if start != trunk else []
         furnishing.add_own_inputs(lab.inputs, self.root)
         furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
         return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(record)]}

@@ -61,8 +61,9 @@ def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
     score = f"cat {shlex.quote(relpath(f'/{own.metrics}', f'/{task.folder}'))}" if own else task.eval.command(split)
     if task.eval.manual:
         score = f"printf '{{%s: %s}}' {shlex.quote(json.dumps(task.metric.name))} $ARBOR_ENTERED"
-    steps = {"prepare": task.prepare, "setup": task.setup, "produce": task.eval.produce, "score": score}
-    return {step: str(command) for step, command in steps.items() if command}
+    steps = {"prepare": task.prepare, "setup": task.setup, "train": task.eval.train}
+    last = {"produce": task.eval.produce, "score": score}
+    return {step: str(command) for step, command in (steps | last).items() if command}
 
 
 def stage_files(

@@ -30,7 +30,7 @@ class Checkout:
         self.root, self._inputs, self._policy, self._protection = root, lab.inputs, lab.policy, lab.protection
         self._boundaries, self._sandbox, self._paths = lab.boundaries, lab.sandbox, lab.paths_for(root)
         self._tmp, self._aside, self._git = (root.with_suffix(suffix) for suffix in (".tmp", ".hidden", ".git"))
-        self._shares_layers = not lab.config.task.eval.produce
+        self._shares_layers = not (lab.config.task.eval.produce or lab.config.task.eval.train)
         index = lab.check_out(f"{root.name} for {'dev' if split == 'dev' else 'test'}", commit, root, split, True)
         lab.stand_in_for_git(commit, index, self._git)
         self._tmp.mkdir()

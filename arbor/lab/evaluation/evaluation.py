@@ -79,7 +79,12 @@ class Evaluation:
         changes = lab.git.changes(lab.base, self._commit) if reusable else {}
         variables: dict[str, object] = {"ARBOR_SEED": run.seed, "ARBOR_SPLIT": run.split, "ARBOR_NODE": run.node}
         cache = StageCache(lab.work / "stages", candidate, lab.pipeline.all, changes, inputs, variables)
-        return Runner(task, run.split, name, own, reusable, cache, candidate, scorer, not lab.inputs.sharing.settled)
+        is_trial, training = (
+            not lab.inputs.sharing.settled,
+            digest(repr((run.tree, run.seed, run.stage, inputs)).encode()),
+        )
+        trained = lab.work / "trained" / (run.node or ROOT) / training
+        return Runner(task, run.split, name, own, reusable, cache, candidate, scorer, is_trial, trained)
 
     async def read(self, outcome: Outcome) -> Measurement:
         """Keeps what the stage generated, and reads the score by file and key."""

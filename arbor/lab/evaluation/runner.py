@@ -7,8 +7,11 @@ links and take settings, so a stage of the user's own pipeline is reproduced by 
 import json
 import pickle
 import shlex
+import stat
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import dirname
@@ -50,6 +53,7 @@ class Runner:
     candidate: Checkout
     scorer: Checkout  # the same, unless task.eval.outputs is set
     is_trial: bool  # it tells what it has written
+    trained: Path  # where the files of its training are kept, for the other splits
     log: Path = Path()
 
     def run(self, folder: Path) -> None:
@@ -63,6 +67,8 @@ class Runner:
                 self._step(candidate, "setup", "dev")
         for stage in self.reusable:
             entries[stage] = self.cache.restore_or_run(stage, lambda stage: self._reproduce(stage, "dev"))
+        if task.eval.train:
+            self._train()
         if task.eval.produce:
             self._step(candidate, "produce", self.split)
         if self.own:
@@ -78,6 +84,24 @@ class Runner:
         if self.is_trial:
             written = {name for checkout, (marks, there) in before.items() for name in _written(checkout, marks, there)}
             untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
+
+    def _train(self) -> None:
+        """What it writes is kept if that is only regular files. Otherwise each split trains for itself."""
+        root = self.candidate.root
+        if self.trained.is_dir():
+            files = [name for name, mode in untrusted.walk(self.trained) if not stat.S_ISDIR(mode)]
+            return untrusted.copy(self.trained, root, files)
+        before = self.candidate.marks()
+        self._step(self.candidate, "train", "dev")
+        after, furnished = self.candidate.marks(), self.candidate.furnished()
+        changed = [name for name in {*before, *after} if before.get(name) != after.get(name)]
+        written = [name for name in changed if name not in furnished and name not in NO_RESULT]
+        if all(untrusted.files(root, name) for name in written):
+            (draft := self.trained.with_name(uuid.uuid4().hex)).mkdir(parents=True)
+            untrusted.copy(root, draft, written)
+            with suppress(OSError):  # another split got there first
+                draft.rename(self.trained)
+        return None
 
     def _install_stage(self, folder: Path) -> None:
         """The committed description of the stage has dev's commands, with any secret in them blanked."""

@@ -40,6 +40,7 @@ class Result:
     variables: dict[str, object]  # those of Arbor's that its code names
     written: list[str]
     lock_entry: Any
+    stage: str = ""
 
 
 @dataclass
@@ -77,7 +78,16 @@ class StageCache:
         code = self._code(stage, read)
         variables = {name: value for name, value in self.variables.items() if name in code}
         result = Result(
-            uuid.uuid4().hex, self.inputs, self.changes, sorted(read), values, upstream, variables, written, entry
+            uuid.uuid4().hex,
+            self.inputs,
+            self.changes,
+            sorted(read),
+            values,
+            upstream,
+            variables,
+            written,
+            entry,
+            stage,
         )
         self._results[stage] = result
         removed = [name for name in before.keys() - after.keys() if name not in NO_RESULT]
@@ -160,6 +170,12 @@ class StageCache:
             word and word in code for word in (path.stem, path.parent.name, path.suffix and f"*{path.suffix}")
         )
         return not (owners or name in PROSE) or stage in owners or is_named
+
+
+def unseeded(folder: Path) -> list[str]:
+    """The stages whose results serve every seed, if all do."""
+    results = [Result(**json.loads(file.read_bytes())) for file in folder.glob("*/*/result.json")]
+    return [] if any("ARBOR_SEED" in it.variables for it in results) else sorted({it.stage for it in results} - {""})
 
 
 def _mode(name: str, changes: dict[str, str], other: dict[str, str]) -> str:

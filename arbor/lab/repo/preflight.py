@@ -91,11 +91,14 @@ def check_branches_are_free(git: Git, trunk: str, folder: str) -> None:
 
 def check_guards(task: Task, baseline: list[Measurement]) -> None:
     for run in (run for run in baseline if run.score is not None):
-        if unreported := [name for name in task.guards if name not in run.metrics]:
-            raise UsageError(
-                f"task.guards names {unreported[0]}, but on {run.split} the evaluation reports only "
-                f"{', '.join(run.metrics)}. Nothing could merge."
-            )
+        for key, names in (("guards", [*task.guards]), ("objectives", [*task.objectives])):
+            if unreported := [name for name in names if name not in run.metrics]:
+                raise UsageError(
+                    f"task.{key} names {unreported[0]}, but on {run.split} the evaluation reports only "
+                    f"{', '.join(run.metrics)}. Nothing could merge."
+                )
+        if task.eval.examples and not 0 <= (run.score or 0) <= 100:
+            raise UsageError(f"task.eval.examples is for a share or a percentage, and the score is {run.score:g}.")
 
 
 def install_example(task: Task, repo: Path) -> None:

@@ -92,7 +92,8 @@ class Boundaries:
     def _tools_in_tmp(self, config: Config) -> Iterator[Path]:
         """Commands get a fresh /tmp, but still need a Python, a program or a script that lives in the real one."""
         folders = [Path(entry) for name in ("PATH", "PYTHONPATH") for entry in os.environ.get(name, "").split(":")]
-        commands = [config.executor.command, config.task.setup, config.task.eval.produce, config.task.eval.dev]
+        steps = config.task.eval
+        commands = [config.executor.command, config.task.setup, steps.train, steps.produce, steps.dev]
         named = [Path(word) for command in commands if isinstance(command, str) for word in words(command)]
         for path in [*folders, *named, Path(sys.prefix), Path(sys.base_prefix), bundled.EXAMPLES]:
             apart = not path.is_relative_to(self._repo) and not self._repo.is_relative_to(path)

@@ -3,6 +3,7 @@
 from arbor.errors import LabError, UsageError
 from arbor.lab import preflight
 from arbor.lab.dvc.recipe import recipe
+from arbor.lab.evaluation.stage_cache import unseeded
 from arbor.study.lifecycle import rehearsal
 from arbor.study.lifecycle.first_runs import settle_inputs
 from arbor.study.study import Study
@@ -20,8 +21,9 @@ async def measure_baseline(study: Study) -> None:
             if task.metric.lower_is_better_key in run.metrics:
                 direction = "minimize" if run.metrics[str(task.metric.lower_is_better_key)] else "maximize"
             commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
-            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction, recipe=recipe(study.lab)))
-        await study.gate.settle_trunk()
+            facts = {"recipe": recipe(study.lab), "unseeded": unseeded(study.lab.work / "stages")}
+            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction, **facts))
+        await study.gate.settle_tip()
     except LabError as error:
         landlocked = study.lab.sandbox.sealed and not study.lab.sandbox.mounts
         whole, public = (
@@ -35,6 +37,9 @@ async def measure_baseline(study: Study) -> None:
         await rehearsal.rehearse(study, run, commit)
         if not task.eval.manual:
             study.ledger.note(study.gate.cost())
+        for name in (name for name, guard in task.guards.items() if guard.worse_by is not None and not guard.direction):
+            better = "higher" if task.direction_of(name) == "maximize" else "lower"
+            study.ledger.note(f"A {better} {name} counts as better. If it isn't, set task.guards.{name}.direction.")
 
 
 def _check_experiment_time(study: Study) -> None:

@@ -14,6 +14,7 @@ def restore_refs(git: Git, tree: Tree, moved_too: bool = False) -> None:
         refs = [f"refs/heads/{node.branch}", experiment_ref(tree.started.base, str(node.experiment))]
         wanted |= dict.fromkeys(refs, str(node.commit))
     wanted[f"refs/heads/{tree.started.trunk}"] = str(tree.trunk.commit)
+    wanted |= {f"refs/heads/{tree.tip_branch}": str(tree.tip.commit)} if tree.pile else {}
     present = {} if moved_too else git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
     if missing := {ref: commit for ref, commit in wanted.items() if ref not in present}:
         existing = git.existing(missing.values())
@@ -35,5 +36,5 @@ async def tidy_up(lab: Lab, ledger: Ledger) -> None:
     if config.task.eval.manual:
         lab.git.set_refs({f"refs/heads/{manual.branch(tree)}": None})
     forget_worktrees(lab.repo, lab.git_dir, lab.work)
-    for folder in ("nodes", "evals", "trunk", "scratch"):
+    for folder in ("nodes", "evals", "trunk", "scratch", "trained"):
         remove_tree(lab.work / folder)

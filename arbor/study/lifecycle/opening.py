@@ -186,7 +186,7 @@ async def _ready(study: Study) -> None:
         if not tree.cycles:
             await measure_baseline(study)
         elif config.task.eval.manual and not tree.running:
-            await study.gate.settle_trunk()
+            await study.gate.settle_tip()
         restore_refs(lab.git, tree)
         if config.git.dvc_stub and scaffold.add_stub(lab.git):
             study.ledger.note("Added an empty .dvc/, hidden from git, for `dvc exp show`. Undo: arbor clean --stub")
@@ -194,6 +194,7 @@ async def _ready(study: Study) -> None:
             study.propose(Idea(ROOT, idea), by_user=True)
         study.steering.listen()
         await study.merging.promote_winner()
+        await study.merging.settle_pile()
     except Exception as error:
         await study.stop_for(error)
         raise

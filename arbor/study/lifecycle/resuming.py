@@ -36,7 +36,11 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     now = Invocation(
         cwd=cwd, overrides=overrides, config_file=typed.config_file or file, goal=typed.goal or before.goal
     )
-    return _with_secrets(replace(from_the_top(compose(now)), repo=repo))
+    settings = from_the_top(compose(now))
+    gate = settings.config.gate
+    if "carry" not in {*tree.started.config["gate"], *gate.model_fields_set}:  # it keeps the rule that it began with
+        gate = gate.model_copy(update={"carry": False})
+    return _with_secrets(replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate})))
 
 
 def _with_secrets(settings: Settings) -> Settings:

@@ -55,9 +55,20 @@ class Measurer:
         assert node.code
         take = sum((run.split, run.tree) == (split, node.code.tree) for run in node.measurements)
         seed = self._config.seed
-        if not fixed_seed:
+        if not fixed_seed and (trained := self._trained_seeds(node, split, purpose)):
+            seed = trained[-1]
+        elif not fixed_seed:
             seed = int(_digest(seed, node.code.tree, split, take), 16) % 2**31
         return await self.measure(node.code, split, seed, node=node, purpose=purpose, take=take)
+
+    def _trained_seeds(self, node: Node, split: Split, purpose: Purpose) -> list[int]:
+        """Those with which it has been trained for another split. One that helped it win would flatter it later."""
+        if not self._config.task.eval.train or purpose == "proof":
+            return []
+        used, gated = {run.seed for run in node.runs(split)}, node.runs(self._config.task.gate_split)
+        others = [run for run in [*node.runs("dev"), *node.runs("test")] if run.seed not in used]
+        takes_any = purpose == "contest" or node is self._tree.root or len({run.score for run in gated}) == 1
+        return [run.seed for run in others if takes_any or run.purpose not in ("screen", "contest")]
 
     async def retake(self, run: Measurement, code: Code) -> None:
         """The same code and seed again, in place of a run whose files are lost or whose inputs have changed."""

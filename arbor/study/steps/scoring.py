@@ -1,23 +1,25 @@
 """The `measure` phase: a node's code is scored on dev, and becomes a branch and a DVC experiment."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from math import inf
 from typing import Literal
 
 from arbor.errors import LabError
-from arbor.gate.rule import Rule, violations
+from arbor.gate.rule import Rule
 from arbor.lab import Lab, experiment_ref
 from arbor.study.limits import Budget
+from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.measuring import Measurer
 from arbor.text import number
 from arbor.tree import AT_THE_GATE, Code, Ledger, Measurement, Node, events as ev
 
 
 class Scoring:
-    def __init__(self, lab: Lab, ledger: Ledger, measurer: Measurer, budget: Budget, rule: Rule) -> None:
+    def __init__(
+        self, lab: Lab, ledger: Ledger, measurer: Measurer, budget: Budget, gate: Gatekeeper, rule: Rule
+    ) -> None:
         self._lab, self._ledger, self._tree, self._config = lab, ledger, ledger.tree, lab.config
-        self._measurer, self._budget, self._rule = measurer, budget, rule
+        self._measurer, self._budget, self._gate, self._rule = measurer, budget, gate, rule
 
     async def score(self, node: Node) -> None:
         """The node ends here unless it beat its trunk."""
@@ -42,7 +44,7 @@ class Scoring:
         for stage in ("smoke", "pilot"):
             if not (limits := self._config.budget.stages.get(stage)):
                 continue
-            run, trunk = await self.on_dev(node, code, stage), self._tree.trunk
+            run, trunk = await self.on_dev(node, code, stage), self._tree.tip
             if run.score is None:
                 return run, f"stopped at the {stage} stage: {_failure(run)}"
             assert trunk.code
@@ -55,9 +57,9 @@ class Scoring:
         return run, _failure(run) if run.score is None else ""
 
     async def record(self, node: Node, run: Measurement | None, problem: str = "", merged: Code | None = None) -> None:
-        """`merged` is the node's code with today's trunk merged in."""
+        """`merged` is the node's code with today's tip merged in."""
         lab, tree, experiments = self._lab, self._tree, self._lab.experiments
-        code, base, metric = merged or node.code, tree.trunk.commit if merged else node.base, tree.metric
+        code, base, metric = merged or node.code, tree.tip.commit if merged else node.base, tree.metric
         assert code and base
         result = f"{metric} {number(run.score)} on dev" if run else "no score"
         commit = experiments.commit_result(code, run, node.id, f"Node {node.id}: {result}")
@@ -74,29 +76,21 @@ class Scoring:
         where = {"code": code, "base": base, "commit": commit, "branch": branch, "experiment": name}
         self._ledger.add(ev.Recorded(node=node.id, dev=row.get(metric), metrics=row, problem=problem, **where))
 
-    async def with_trunk(self, node: Node, merged: Code) -> tuple[Measurement, str]:
-        """The dev run of a node's code merged with today's trunk, and why it doesn't reach the gate, if it doesn't."""
-        run, trunk = await self.on_dev(node, merged), self._tree.trunk
-        await self._measurer.refresh("dev", trunk)
-        return run, run.error if run.score is None else self._shortfall(run.score, run.metrics, trunk)
-
-    def _shortfall(self, score: float, metrics: Mapping[str, float | bool], trunk: Node) -> str:
-        """Why this dev result doesn't reach the gate, or nothing."""
-        assert trunk.dev is not None
-        if self._rule.screens_on_dev and self._tree.objective.gain(trunk.dev, score) <= 0:
-            return f"dev {number(score)} doesn't beat trunk's {number(trunk.dev)}"
-        return "; ".join(f"on dev, {broken}" for broken in violations(self._config.task.guards, metrics))
+    async def with_tip(self, node: Node, merged: Code) -> tuple[Measurement, str]:
+        """The dev run of a node's code merged with today's tip, and why it doesn't reach the gate, if it doesn't."""
+        run = await self.on_dev(node, merged)
+        return run, run.error if run.score is None else await self._gate.shortfall(self._tree.tip, run)
 
     async def passes_dev(self, node: Node) -> bool:
         """If it doesn't, it ends."""
-        trunk = self._tree.started_from(node)
-        await self._measurer.refresh("dev", *([] if node.dev is None else [trunk, node]))
-        assert node.code and trunk.code
-        if node.dev is None:
+        base = self._tree.started_from(node)
+        await self._measurer.refresh("dev", *([] if node.dev is None else [base, node]))
+        assert node.code and base.code
+        if node.dev is None or not node.last_dev_run:
             self.end(node, "failed", node.problem)
-        elif trunk.code.tree == node.code.tree:
+        elif base.code.tree == node.code.tree:
             self.end(node, "done", "it changes nothing on trunk")
-        elif shortfall := self._shortfall(node.dev, node.metrics, trunk):
+        elif shortfall := await self._gate.shortfall(base, node.last_dev_run):
             self.end(node, "done", shortfall)
         return node.status == "running"
 

@@ -42,7 +42,7 @@ def gate_verdict(tree: Tree, node: Node) -> str:
     if not (verdict := node.verdict):
         return ""
     basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
-    heading = f"{verdict.label or ('Passed' if verdict.merge else 'Refused')}, {basis}"
+    heading = f"{verdict.label or ('Passed' if verdict.merge else 'Carried' if verdict.carry else 'Refused')}, {basis}"
     return ": ".join(filter(None, [heading, wording.verdict_gain(verdict)])) + f". {verdict.reason}"
 
 
@@ -71,6 +71,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Test": _measured(tree, node, "test"),
         "Final": _measured(tree, node, "final"),
         "Gate": gate_verdict(tree, node),
+        "Its pile": node.merged_with.reason if node.merged_with else "",
         "Reason": "" if node.reason in said else node.reason,
         "Pruned": node.lesson,
         "Insight": node.insight,

@@ -25,7 +25,14 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
         case ev.Resumed():
             return "\n".join([f"Resumed {tree.run} after {wording.count(tree.cycles, 'experiment')}.", *warnings(tree)])
         case ev.Baselined():
-            return f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
+            line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
+            return f"{line}\n{wording.unseeded(event.unseeded)}" if event.unseeded else line
+        case ev.Tried():
+            outcome = "is proven" if event.verdict.merge else "is shed" if event.sheds else "is not proven"
+            return f"The pile on node {event.node} {outcome}: {one_line(event.verdict.reason, 300)}"
+        case ev.PileMerged():
+            nodes = [node.id for node in tree.merged if node.merged_with is tree.trunk.merged_with]
+            return f"[{event.node}] MERGED, with its pile: {one_line(', '.join(nodes), 200)}"
         case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
             who = "Baseline" if run.node == ROOT else f"[{run.node}]"
             outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
@@ -58,12 +65,15 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Began():
             return f"experiment {tree.cycles} of {tree.config['coordinator']['max_cycles']} started"
         case ev.Recorded() if event.dev is not None:
-            return f"dev {number(event.dev)} (gain over trunk {wording.signed(tree.dev_gain(node))})"
+            bar = "the tip" if tree.pile else "trunk"
+            return f"dev {number(event.dev)} (gain over {bar} {wording.signed(tree.dev_gain(node))})"
         case ev.Conflicted():
             return "conflicts with trunk, and goes back to an executor"
         case ev.Merged():
             basis = ", resting on dev" if gate_split(tree) == "dev" else ""
             return f"MERGED{basis}: {one_line(node.reason, 300)}"
+        case ev.Carried():
+            return f"carried: {one_line(node.reason, 300)}"
         case ev.Closed():
             return f"{'failed' if event.status == 'failed' else 'not merged'}: {one_line(event.reason, 300)}"
         case ev.Pruned():
@@ -100,12 +110,15 @@ def outcome(session: Session, tree: Tree) -> list[str]:
             f"({gain.role}; {gain.certainty})"
             for gain in found.gains
         ),
+        *(f"  {figure}" for figure in found.figures),
+        *filter(None, [found.carried]),
         *found.caveats,
     ]
 
 
 def closing(session: Session, tree: Tree) -> str:
     merges = f" (trunk is {wording.name(tree.trunk)})" if tree.merged else ""
+    merges += f", {len(tree.pile)} carried" if tree.pile else ""
     lines = [
         wording.ending(tree),
         f"{wording.count(tree.cycles, 'experiment')}, {len(tree.merged)} merged{merges}, "

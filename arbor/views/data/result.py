@@ -6,9 +6,10 @@ from statistics import mean
 
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import gain_interval
-from arbor.text import number
+from arbor.text import number, one_line
 from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
 from arbor.views.data import wording
+from arbor.views.data.objectives import Figure, figures
 from arbor.views.data.summary import gate_split, score
 
 
@@ -32,11 +33,26 @@ class Conclusion:
     headline: str
     gains: list[Gain]
     caveats: list[str]
+    figures: list[Figure]
+    carried: str  # what is on the tip, with its estimate
 
 
 def result(session: Session, tree: Tree) -> Conclusion:
     gains, main = _gains(session, tree) if tree.merged else ([], None)
-    return Conclusion(_headline(tree, main), gains, _caveats(tree, main))
+    return Conclusion(_headline(tree, main), gains, _caveats(tree, main), figures(tree), carried(session, tree))
+
+
+def carried(session: Session, tree: Tree) -> str:
+    if not tree.pile:
+        return ""
+    split, tried = gate_split(tree), tree.tried
+    estimate = wording.verdict_gain(tried.verdict) if tried else ""
+    if not estimate and (before := tree.trunk.runs(split)) and (runs := tree.tip.runs(split)):
+        change = tree.objective.gain(_mean(before), _mean(runs))
+        estimate = f"gain {wording.signed(change)} ({_certainty(session, tree, before, runs)[1]})"
+    nodes = one_line(", ".join(node.id for node in tree.pile), 200)
+    changes = f"{wording.count(len(tree.pile), 'carried change')} ({nodes})"
+    return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}, a {estimate}."
 
 
 def _gains(session: Session, tree: Tree) -> tuple[list[Gain], tuple[Split, Gain] | None]:
@@ -86,8 +102,11 @@ def _certainty(
     if not before or not runs or (split := runs[0].split) not in (gate_split(tree), "final"):
         return None, "not tested"
     others = [[run.score or 0 for run in node.runs(split)] for node in tree.walk() if node is not tree.trunk]
+    if _is_exact(tree) and all(len({run.score for run in side}) == 1 for side in (before, runs)):
+        return None, "exact"
+    size = tree.config["task"]["eval"].get("examples")
     try:
-        old, new = ([Sample(run.score or 0, session.examples(run)) for run in side] for side in (before, runs))
+        old, new = ([Sample(run.score or 0, session.examples(run), size) for run in side] for side in (before, runs))
     except MissingEvidence:
         return None, "the files of its runs are missing, and a resume takes them again"
     found = gain_interval(tree.objective, old, new, [*filter(None, others)])
@@ -107,8 +126,14 @@ def _headline(tree: Tree, found: tuple[Split, Gain] | None) -> str:
     percent = "" if main.percent is None else f" ({main.percent:+.1f}%)"
     return (
         f"{tree.metric} went from {number(main.baseline)} to {number(main.best)} {where}: "
-        f"a gain of {wording.signed(main.gain)}{percent}; {main.certainty}."
+        f"a gain of {wording.signed(main.gain)}{percent}; {main.certainty}. {_proof(tree)}"
     )
+
+
+def _proof(tree: Tree) -> str:
+    won_in = dict.fromkeys(verdict.objective for _, verdict in tree.moves if verdict.objective)
+    also = "".join(f"It gained in {figure}. " for figure in figures(tree) if figure.name in won_in)
+    return f"{also}What merged is {'proven' if tree.proof == 'proven' else 'unproven'}."
 
 
 def warnings(tree: Tree) -> list[str]:
@@ -117,13 +142,18 @@ def warnings(tree: Tree) -> list[str]:
     found = {
         tree.damage: tree.damage,
         wording.NOT_SEALED: not tree.sealed,
-        wording.RESTS_ON_DEV: gate_split(tree) == "dev",
+        wording.RESTS_ON_DEV: gate_split(tree) == "dev" and not _is_exact(tree),
+        wording.unseeded(tree.unseeded): tree.unseeded and not _is_exact(tree),
     }
     found |= {
         wording.SHARED_CHECKOUT: scorer["produce"] and not scorer.get("outputs"),
         wording.INPUTS_CHANGED: tree.inputs[1:],
     }
     return [text for text, holds in found.items() if holds]
+
+
+def _is_exact(tree: Tree) -> bool:
+    return bool(tree.config["task"]["metric"].get("exact"))
 
 
 def _fallbacks(tree: Tree) -> list[str]:
@@ -141,12 +171,16 @@ def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
     if not found:
         return caveats
     split, main = found
+    if _is_exact(tree) and main.interval is None:
+        return caveats
     if main.interval is None:
         caveats.append(
             "Noise could not be measured, so there is no interval: that takes repeated runs whose scores vary, "
             "or `per_example` scores. A lucky seed would look the same as a real gain."
         )
-    elif main.interval[0] <= 0:
+    elif main.interval[0] <= 0 < main.gain and split != "final" and tree.trunk.merged_with:
+        caveats.append("The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero.")
+    elif main.interval[0] <= 0 and not any(verdict.objective for _, verdict in tree.moves):
         caveats.append(f"The interval on {main.split} does not lie above zero, so that split does not show a gain.")
     if split == "test":
         cure = (
@@ -175,6 +209,8 @@ def commands(tree: Tree) -> dict[str, str]:
         lines[title] = f"({' && '.join([*clone, *(tree.recipe or ['dvc repro arbor_dev'])])})"
         lines["Merge it"] = f"{there} && arbor merge {quote(tree.run)}"
         lines["Or merge with git alone"] = f"{there} && git merge {quote(started.trunk)}"
+    if tree.pile and tree.stopped:
+        lines["Take the unproven changes too, at your own risk"] = f"{there} && git merge {quote(tree.tip_branch)}"
     if tree.stopped and not tree.has_ended:
         lines["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:

@@ -1,14 +1,16 @@
 """A study as plain data: what `arbor show --json`, `tree.json` and `run_stats.json` hold."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from arbor.errors import UsageError
 from arbor.tree import Node, Split, Tree, Usage
+from arbor.views.data.objectives import figures
 
 
 def find_node(tree: Tree, id: str) -> Node:
-    names = {"root": tree.root, "baseline": tree.root, "trunk": tree.trunk, "best": tree.trunk}
+    names = {"root": tree.root, "baseline": tree.root, "trunk": tree.trunk, "best": tree.trunk, "tip": tree.tip}
     if node := tree.nodes.get(id) or names.get(id.lower()):
         return node
     raise UsageError(f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes.")
@@ -26,8 +28,8 @@ def score(tree: Tree, node: Node, split: Split) -> float | None:
 
 
 def kind(node: Node) -> str:
-    """Its status, except that a direction, which never runs, is not waiting for anything."""
-    return "direction" if node.is_direction and node.status == "pending" else node.status
+    """Its status, unless it is carried, or a direction, which never runs and so is not waiting for anything."""
+    return "carried" if node.carried else "direction" if node.is_direction and node.status == "pending" else node.status
 
 
 def scores(tree: Tree, node: Node) -> dict[str, float | None]:
@@ -42,7 +44,10 @@ def spend(usage: Usage) -> dict[str, Any]:
 def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
     names = "id parent hypothesis status test branch commit experiment insight reason final is_direction by_user"
     return {
-        **{name: getattr(node, name) for name in f"{names} attempts choices metrics report lesson".split()},
+        **{
+            name: getattr(node, name)
+            for name in f"{names} attempts choices metrics report lesson title carried".split()
+        },
         "dev": score(tree, node, "dev"),
         "dev_gain": tree.dev_gain(node),
         "verdict": node.verdict and node.verdict.model_dump(mode="json"),
@@ -63,6 +68,9 @@ def overview(tree: Tree) -> dict[str, Any]:
         "baseline": scores(tree, tree.root),
         "best": scores(tree, tree.trunk),
         "best_node": tree.trunk.id,
+        "proof": tree.proof,
+        "tip": tree.tip_branch if tree.pile else None,
+        "objectives": [asdict(figure) for figure in figures(tree)],
         "stop_detail": tree.stopped.detail if tree.stopped else "",
         "goal": tree.goal,
         "metric": tree.metric,

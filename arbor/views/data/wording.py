@@ -1,7 +1,8 @@
 """The phrases and figures that all views share, so that they say each thing one way."""
 
-from arbor.text import duration, number
-from arbor.tree import ROOT, Node, StopReason, Tree, Usage, Verdict
+from arbor.config import Guard
+from arbor.text import duration, number, one_line
+from arbor.tree import ROOT, Node, Objective, StopReason, Tree, Usage, Verdict
 
 STOP_REASONS: dict[StopReason, str] = {
     "max_cycles": "it ran all the experiments that it was allowed",
@@ -35,6 +36,24 @@ RESTS_ON_DEV = (
 )
 
 
+PROOFS = {"proven": "proven beyond noise", "unproven": "unproven: noise was not measured", "none": "nothing merged"}
+
+
+def bounds(guard: Guard) -> str:
+    limits = [f"at {word} {number(it)}" for word, it in (("least", guard.min), ("most", guard.max)) if it is not None]
+    if (worse := guard.worse_by) is not None:
+        limits.append(f"at most {worse if isinstance(worse, str) else number(worse)} worse than the baseline")
+    return " and ".join(limits)
+
+
+def unseeded(stages: list[str]) -> str:
+    return (
+        f"Repeats don't vary the training: they reuse what your stages made ({one_line(', '.join(stages), 200)}), "
+        "since none of those reads $ARBOR_SEED. A lucky training can then pass for a gain. To have each repeat train "
+        "afresh, seed it from that variable."
+    )
+
+
 def signed(value: float | None) -> str:
     if value is None:
         return "-"
@@ -51,7 +70,8 @@ def interval(bounds: tuple[float, float] | None, confidence: float | None) -> st
 def verdict_gain(verdict: Verdict) -> str:
     if verdict.gain is None:
         return ""
-    return f"gain {signed(verdict.gain)} ({interval(verdict.interval, verdict.confidence)})"
+    where = f" in {verdict.objective}" if verdict.objective else ""
+    return f"gain {signed(verdict.gain)}{where} ({interval(verdict.interval, verdict.confidence)})"
 
 
 def count(how_many: int, noun: str) -> str:
@@ -78,8 +98,8 @@ def name(node: Node) -> str:
     return "the baseline" if node.id == ROOT else f"node {node.id}"
 
 
-def better(tree: Tree) -> str:
-    return f"{'higher' if tree.direction == 'maximize' else 'lower'} is better"
+def better(metric: Tree | Objective) -> str:
+    return f"{'higher' if metric.direction == 'maximize' else 'lower'} is better"
 
 
 def listed(scores: dict[str, float | None]) -> str:

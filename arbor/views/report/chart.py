@@ -6,9 +6,10 @@ from statistics import quantiles
 
 from arbor.tree import Node, Split, Tree
 from arbor.views.data import gate_split, score, wording
+from arbor.views.data.objectives import front, objectives, on_dev
 from arbor.views.rendering import render
 
-WIDTH, HEIGHT = 880, 270
+WIDTH, FRONT_WIDTH, HEIGHT = 880, 440, 270
 LEFT, RIGHT, TOP, BOTTOM = 66, 18, 40, 38
 
 
@@ -60,7 +61,13 @@ def positions(tree: Tree) -> list[tuple[int, Node]]:
 def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
     """The gate's interval, moved from the gain to the score. Without one, the scores of the repeats."""
     verdict = node.verdict
-    if split == gate_split(tree) and verdict and verdict.interval and verdict.gain is not None:
+    if (
+        split == gate_split(tree)
+        and verdict
+        and verdict.interval
+        and verdict.gain is not None
+        and not verdict.objective
+    ):
         return [mean + tree.objective.oriented(bound - verdict.gain) for bound in verdict.interval]
     return [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
 
@@ -72,7 +79,7 @@ def points(tree: Tree) -> list[Point]:
         for position, node in positions(tree):
             if (mean := score(tree, node, split)) is not None:
                 reach = [mean, *_noise(tree, node, split, mean)]
-                on_trunk = node is tree.root or node.status == "merged"
+                on_trunk = node is tree.root or node.is_kept
                 found.append(Point(node, position, split, mean, min(reach), max(reach), on_trunk))
     return found
 
@@ -110,3 +117,17 @@ def chart(tree: Tree) -> str:
         unscored=[(position, node) for position, node in positions(tree)[1:] if node.dev is None],
         crowded=last > 80,
     )
+
+
+def fronts(tree: Tree) -> list[str]:
+    """A picture of each further objective against the main metric."""
+    pictures = []
+    for objective in objectives(tree):
+        found = on_dev(tree, objective)
+        x = Axis.around([value for _, value, _ in found], LEFT, FRONT_WIDTH - RIGHT)
+        y = Axis.around([value for _, _, value in found], HEIGHT - BOTTOM, TOP)
+        frame = {"width": FRONT_WIDTH, "height": HEIGHT, "x": x, "y": y}
+        pictures.append(
+            render("front.svg", tree=tree, objective=objective, points=found, front=front(tree, objective), **frame)
+        )
+    return pictures

@@ -8,16 +8,21 @@ from urllib.parse import quote
 
 from arbor.tree import Session, Tree
 from arbor.views.data import gate_split, overview, score, summary
+from arbor.views.data.objectives import objectives
 from arbor.views.data.result import Conclusion, commands, result
 from arbor.views.rendering import render
-from arbor.views.report.chart import chart
+from arbor.views.report.chart import chart, fronts
 
 CHART = "scores.svg"
 LISTED = 25  # nodes of one kind; the rest are in tree.json
 
 
+def _front_names(tree: Tree) -> list[str]:
+    return [f"front-{number}.svg" for number in range(1, len(objectives(tree)) + 1)]
+
+
 def report_text(tree: Tree, found: Conclusion) -> str:
-    lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned")]
+    lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned") and not node.carried]
     lost.sort(key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0)))
     return render(
         "report.md",
@@ -31,6 +36,7 @@ def report_text(tree: Tree, found: Conclusion) -> str:
         commands=commands(tree),
         evaluating=sum(run.seconds for run in tree.measurements.values()),
         score=score,
+        fronts=_front_names(tree),
         most=LISTED,
     )
 
@@ -42,6 +48,7 @@ def write_report(session: Session) -> Path:
         "tree.json": json.dumps(summary(tree), indent=2) + "\n",
         "run_stats.json": json.dumps(overview(tree) | asdict(found), indent=2) + "\n",
         CHART: chart(tree),
+        **dict(zip(_front_names(tree), fronts(tree), strict=True)),
         "REPORT.md": report_text(tree, found),
     }
     for name, text in files.items():
@@ -50,8 +57,10 @@ def write_report(session: Session) -> Path:
 
 
 def copy_report(report: Path, target: Path) -> None:
-    """The chart goes along, under the copy's name."""
-    picture = target.with_name(f"{target.stem}-{CHART}")
-    text = report.read_text(encoding="utf-8").replace(f"]({CHART})", f"]({quote(picture.name)})")
+    """The pictures go along, under the copy's name."""
+    text = report.read_text(encoding="utf-8")
+    for source in [report.with_name(CHART), *report.parent.glob("front-*.svg")]:
+        picture = target.with_name(f"{target.stem}-{source.name}")
+        text = text.replace(f"]({source.name})", f"]({quote(picture.name)})")
+        shutil.copyfile(source, picture)
     target.write_text(text, encoding="utf-8")
-    shutil.copyfile(report.with_name(CHART), picture)

@@ -3,7 +3,7 @@
 
 const $ = (id) => document.getElementById(id);
 const { first, files } = JSON.parse($("data").textContent);
-const KINDS = { merged: "merged", running: "running", pending: "pending", done: "not merged", failed: "failed", pruned: "pruned" };
+const KINDS = { merged: "merged", carried: "carried", running: "running", pending: "pending", done: "not merged", failed: "failed", pruned: "pruned" };
 const DIFF_LINES = [[/^(diff|\+\+\+|---) /, "file"], [/^@@/, "hunk"], [/^\+/, "added"], [/^-/, "removed"]];
 
 const study = { frames: [], lost: "" };
@@ -20,6 +20,7 @@ function el(tag, attributes, ...children) {
   return element;
 }
 const span = (className, ...children) => el("span", { class: className }, ...children);
+const picture = (svg) => new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
 const pill = (kind, text = KINDS[kind] ?? kind) => el("span", { class: "pill", "data-kind": kind }, text);
 
 // Builds again only when the content differs, so that polling leaves selections and scrolling alone.
@@ -49,7 +50,7 @@ function drawHeader(head) {
   const figure = (label, ...value) => el("div", { class: "figure" }, el("div", { class: "label" }, label), ...value);
   fill($("figures"), head, () => [
     head.best
-      ? figure(head.basis, span("faint", `${head.baseline} → `), el("b", {}, head.best), " ", pill("merged", head.gain))
+      ? figure(head.basis, span("faint", `${head.baseline} → `), el("b", {}, head.best), " ", pill("merged", head.gain), " ", pill(head.proof))
       : figure(head.basis, el("b", {}, head.baseline)),
     head.meters.map(([label, used, limit, share]) =>
       figure(label, el("b", {}, used), limit && span("faint", ` / ${limit}`),
@@ -96,7 +97,7 @@ function drawRow([node, lines], head) {
   row.setAttribute("aria-current", id === view.node);
   fill(row, [kind, title, doing, dev, gain, test, lines, isTrunk], () => [
     el("span", { title }, lines.map((line) => span(line)), span("id", node.parent && id), span("title", title),
-      isTrunk ? pill("merged", "trunk") : ["failed", "pruned", "merged"].includes(kind) && pill(kind),
+      isTrunk ? pill("merged", "trunk") : ["failed", "pruned", "merged", "carried"].includes(kind) && pill(kind),
       kind === "done" && refused && pill(kind, "refused at the gate"),
       kind === "running" && span("pill doing", doing)),
     span("", dev), span(gain.startsWith("+") ? "good" : "faint", gain), span("", test),
@@ -113,13 +114,16 @@ function drawTree(head) {
       `${count} ${KINDS[kind]}`)));
 }
 
-const resultPanel = ({ headline, ending, gains, caveats, commands }) => [
+const resultPanel = ({ headline, ending, gains, figures, carried, caveats, commands }) => [
   view.step !== null && el("p", { class: "faint" }, "As of the study's latest step:"),
   el("h2", {}, headline),
   el("p", { class: "faint" }, ending),
   gains.map((gain) => el("div", { class: "split" },
     span("", el("b", {}, gain.split), ` ${gain.scores}`), el("b", { class: gain.gain.startsWith("+") ? "good" : "" }, gain.gain),
     el("small", { class: "faint" }, gain.role), el("small", { class: "faint" }, gain.certainty))),
+  figures.map((figure) => el("p", {}, figure)),
+  (study.fronts ?? []).map(picture),
+  carried && el("p", { class: "caveat" }, carried),
   caveats.map((caveat) => el("p", { class: "caveat" }, caveat.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part)))),
   commands.map(([purpose, command]) => el("div", {}, el("div", { class: "label" }, purpose), el("pre", { class: "command" }, command))),
 ];
@@ -139,7 +143,7 @@ async function drawDetail() {
   const tabs = node ? ["Result", "Node", "Diff", "Transcript"] : ["Result"];
   const tab = node ? view.tab : "Result";
   fill($("tabs"), [tabs, tab], () => tabs.map((name) => el("button", { "aria-pressed": name === tab, onclick: () => show({ tab: name }) }, name)));
-  if (tab === "Result") return fill($("panel"), [study.result, view.step === null], () => resultPanel(study.result));
+  if (tab === "Result") return fill($("panel"), [study.result, study.fronts, view.step === null], () => resultPanel(study.result));
   const heading = el("h2", {}, node.parent ? `Node ${node.id} ` : "Root ", pill(node.kind));
   if (tab === "Node") return fill($("panel"), node, () => [heading, nodePanel(node)]);
   const found = files ? files[node.id] : await get(`files/${node.id}`);
@@ -175,7 +179,7 @@ function seek(step) {
 
 function receive({ frames, chart, ...rest }) {
   Object.assign(study, rest, { frames: study.frames.concat(frames) });
-  if (chart) $("chart").replaceChildren(new DOMParser().parseFromString(chart, "image/svg+xml").documentElement);
+  if (chart) $("chart").replaceChildren(picture(chart));
 }
 
 async function get(path) {

@@ -7,6 +7,7 @@ from rich.text import Text
 from arbor.text import duration, number, one_line
 from arbor.tree import ROOT, Tree
 from arbor.views.data import answers, doing, gate_split, gauges, score, wording
+from arbor.views.data.objectives import figures
 from arbor.views.report.chart import Axis, points, worth_showing
 from arbor.views.terminal.rich_text import columns, text
 
@@ -30,6 +31,12 @@ def headline(tree: Tree, live: bool) -> Text:
         line.append(" → ").append(number(best), "bold").append(
             f" {wording.signed(tree.objective.gain(baseline, best))}", "green"
         )
+    if tree.merged:
+        line.append(f" {tree.proof}", "green" if tree.proof == "proven" else "yellow")
+    if tree.pile:
+        line.append(f"  {len(tree.pile)} carried", "green")
+    for figure in figures(tree):
+        line.append(f"  {one_line(figure.name, 16)} {number(figure.best)}")
     if not tree.sealed:
         line.append("  not sealed", "yellow")
     return line.append(f"  {one_line(tree.goal, 200)}", "dim")

@@ -10,10 +10,12 @@ from rich.text import Text
 from arbor.text import duration, number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import details, gate_split, kind, score, scores, wording
-from arbor.views.data.result import warnings
+from arbor.views.data.objectives import figures
+from arbor.views.data.result import carried, warnings
 
 LOOKS = {
     "merged": ("✔", "bold green"),
+    "carried": ("↑", "green"),
     "running": ("●", "bold yellow"),
     "pending": ("○", "cyan"),
     "done": ("·", ""),
@@ -97,6 +99,9 @@ def status(session: Session, tree: Tree) -> RenderableType:
         "Metric": f"{one_line(tree.metric)}, {wording.better(tree)}",
         "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
         "Best": best,
+        "Proof": wording.PROOFS[tree.proof],
+        "Also": "\n".join(map(str, figures(tree))),
+        "Tip": carried(session, tree),
         "Spent": f"{tree.cycles} of {wording.count(tree.config['coordinator']['max_cycles'], 'experiment')}, "
         f"{duration(tree.clock)}, {wording.spending(tree.usage)}",
         "Stopped": tree.stopped.detail if tree.stopped else "",

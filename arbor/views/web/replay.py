@@ -7,7 +7,7 @@ from arbor.text import number, one_line, plain
 from arbor.tree import Node, Session, Tree, events as ev
 from arbor.views.data import Follower, describe, details, doing, gate_split, gauges, kind, score, wording
 from arbor.views.data.result import commands, result
-from arbor.views.report.chart import chart
+from arbor.views.report.chart import chart, fronts
 
 Fields = dict[str, Any]
 STUDY = "study"  # the key of the study's own fields, beside the nodes' ids
@@ -23,6 +23,7 @@ def _study_fields(tree: Tree) -> Fields:
         "baseline": number(baseline),
         "best": number(best) if tree.merged else "",
         "gain": "" if gain is None else wording.signed(gain),
+        "proof": tree.proof if tree.merged else "",
         "trunk": tree.trunk.id,
         "position": len(tree.finished),
         "meters": gauges(tree, tree.clock),
@@ -40,7 +41,7 @@ def _node_fields(tree: Tree, node: Node) -> Fields:
         "dev": "" if dev is None else number(dev),
         "gain": "" if gain is None else wording.signed(gain),
         "test": "" if node.test is None else number(node.test),
-        "refused": bool(node.verdict and not node.verdict.merge),
+        "refused": bool(node.verdict and not (node.verdict.merge or node.verdict.carry)),
         "labels": list(told),
         **told,
     }
@@ -82,6 +83,7 @@ class Replay:
 
     def _concerns(self, event: ev.Event) -> list[str]:
         below = self.tree.walk(self.tree.nodes[event.node]) if isinstance(event, ev.Pruned) else []
+        below = self.tree.finished if isinstance(event, ev.Tried | ev.PileMerged) else below
         added = [event.node] if isinstance(event, ev.Proposed) else []
         return [*event.nodes, *added, *(node.id for node in below)] or [self.tree.root.id]
 
@@ -102,10 +104,13 @@ class Replay:
         ]
         return {
             "chart": chart(self.tree),
+            "fronts": fronts(self.tree),
             "result": {
                 "headline": plain(found.headline),
                 "ending": plain(wording.ending(self.tree)),
                 "gains": gains,
+                "figures": [plain(str(figure)) for figure in found.figures],
+                "carried": plain(found.carried),
                 "caveats": found.caveats,
                 "commands": list(commands(self.tree).items()),
             },
