@@ -7,6 +7,7 @@ stages:
     foreach:
       gate: {module: gate_simulation}
       small_gains: {module: small_gains}
+      carrying: {module: carrying}
       tasks: {module: task_suite}
       overhead: {module: overhead}
       soak: {module: soak}

@@ -16,7 +16,7 @@ from arbor.gate.rules.paired import PairedRule
 from arbor.gate.statistics import gain_interval
 from arbor.tree.objective import Objective
 from arbor.tree.records import Verdict
-from benchmarks import gate_simulation
+from benchmarks import gate_simulation, small_gains
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 UP, DOWN = Objective("maximize"), Objective("minimize")
@@ -208,3 +208,9 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
 
     assert sum(any(merges(1, judged) for judged in range(20)) for _ in range(300)) <= 15
     assert sum(merges(2, 0) for _ in range(200)) >= 170
+
+
+@pytest.mark.parametrize("world", small_gains.TARGETS)
+def test_carrying_ends_with_more_of_the_small_gains_and_seldom_moves_trunk_for_nothing(world):
+    on, off = (small_gains.simulate(world, {"carry": carry}, 20, 60) for carry in (True, False))
+    assert on["trunk"] > off["trunk"] + 0.1 and on["no_op_studies_that_merge"] <= 0.1 and on["runs"] <= 3.5

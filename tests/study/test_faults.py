@@ -50,7 +50,7 @@ def test_lost_per_example_scores_stop_the_study_and_a_resume_takes_the_runs_agai
     tree = examples.run("echo 151 | tee src/dev > src/test", listener=at("began", spoil))
     assert (tree.stopped.reason, tree.contests) == ("error", 0) and "examples.json is missing" in tree.stopped.detail
     after = examples.resume()
-    assert "within noise" in after.nodes["1"].reason and len(after.root.runs("test")) == 3
+    assert "not proven" in after.nodes["1"].reason and len(after.root.runs("test")) == 3
 
 
 def test_a_study_goes_on_after_all_its_runs_files_are_deleted(examples):
@@ -65,7 +65,7 @@ def test_a_study_goes_on_after_all_its_runs_files_are_deleted(examples):
 
 
 def test_each_try_of_a_node_is_a_contest_that_spends_allowance(examples):
-    with arbor.open_study(cwd=examples.path, name="x") as study:
+    with arbor.open_study("gate.carry=false", cwd=examples.path, name="x") as study:
         node = study.propose("Tune")
         for turn, right in enumerate([149, 148, 147, 146, 157]):  # at the first try, 157 would merge
             with study.work(node) as work:

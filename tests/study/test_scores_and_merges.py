@@ -88,7 +88,7 @@ def test_a_new_seed_is_not_progress_and_a_real_gain_is(tmp_path):
     project = Project(tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": NOISY, "src/seed": "0"})
     ideas = [f"echo {seed} > src/seed" for seed in range(1, 6)]
     tree = project.run(*ideas, "echo 20 > src/base.txt", gate={"kind": "noise"})
-    assert [node.id for node in tree.merged] == ["6"]
+    assert [node.id for node, _ in tree.moves] == ["6"]
     assert any(tree.nodes[id].verdict for id in "12345")
     runs = [run for run in tree.measurements.values() if run.split == "test"]
     assert len({run.seed for run in runs}) == len(runs)
@@ -103,7 +103,7 @@ print(json.dumps({"score": right / 300, "per_example": {str(n): int(n < right) f
 """
     project = Project(tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": script})
     tree = project.run("echo 3 > src/base.txt", "echo 40 > src/base.txt", gate={"kind": "noise"})
-    assert [status for status, _ in outcomes(tree).values()] == ["done", "merged"]
+    assert [node.id for node, _ in tree.moves] == ["2"] and not tree.nodes["1"].verdict.merge
 
 
 def test_with_no_noise_to_measure_the_report_says_so_and_a_winner_costs_one_more_run(tmp_path):

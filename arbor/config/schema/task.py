@@ -43,7 +43,7 @@ class Metric(Section):
     name: str = "score"
     direction: Direction = "maximize"
     exact: bool = False  # the score is no sample, so any gain is proven
-    tolerance: Amount = 0  # how far below its best it may fall, for a gain in another objective
+    tolerance: Amount = 0.0  # how far below its best it may fall, for a gain in another objective
     regex: str | None = None  # for log formats: its first group is the score
     lower_is_better_key: str | None = None  # the baseline's report may give the direction under this key
     stop_key: str | None = None  # the study ends when trunk's report has this key true
