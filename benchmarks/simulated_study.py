@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from arbor.config.schema.config import Config
-from arbor.gate.carry import OnDev, make_carrying
+from arbor.gate.carry import OnDev, Spent, make_carrying
 from arbor.gate.rule import Evidence, Repeat, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.statistics import Estimate, gain_interval, scores, varies
@@ -101,7 +101,7 @@ class SimulatedStudy:
         if not (self.pile and (carrying := self._carrying)):
             return
         tip, trunk, verdicts = self.tip, self.trunk, [commit.verdict for commit in self.pile if commit.verdict]
-        risk = carrying.allowance_for_pile(verdicts, self._judged, self._tries, is_last)
+        risk = carrying.allowance_for_pile(verdicts, Spent(self._judged, self._tries, bool(self.merged)), is_last)
         is_noisy = bool(self._noisy)
         sides = {"trunk": [] if is_noisy else trunk.held_out, "candidate": [] if is_noisy else tip.held_out}
         flattery = sum(verdict.flattery for verdict in verdicts)

@@ -22,7 +22,7 @@ TRY_EVERY = 5  # carried changes
 NEAR_TIE = 0.8  # this far behind on dev, a candidate still reaches the gate
 LIKELY = 0.4  # this far ahead, it probably helps
 MISMATCH = 2.4  # its held-out gain may fall this far short of its gain on dev
-ITS_OWN = 1.5  # a held-out gain of this size stands whatever dev says
+ITS_OWN = 1  # a held-out gain of this size stands whatever dev says
 HARM = 2  # a loss of this size is taken for real
 MOST_RUNS = 4  # of a candidate: a closer call is carried or dropped, and not fought out
 
@@ -36,6 +36,15 @@ class OnDev:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """Since trunk last moved, if it has."""
+
+    contests: int
+    tries: int
+    has_moved: bool
+
+
+@dataclass(frozen=True)
 class Carrying:
     rule: NoiseRule
     has_held_out: bool
@@ -44,14 +53,16 @@ class Carrying:
         """For a gain that is clear alone. `judged` counts from trunk's last move, which renews the rate."""
         return ALONE * self.rule.allowance(judged)
 
-    def allowance_for_pile(self, pile: Sequence[Verdict], judged: int, tries: int, is_last: bool) -> float:
+    def allowance_for_pile(self, pile: Sequence[Verdict], spent: Spent, is_last: bool) -> float:
+        judged, tries = spent.contests, spent.tries
         rate = self.rule.false_merge_rate
         if pile[-1].merge and not is_last:  # its last change has been proven, at a price. This guards against the rest
             return rate
         if not is_last:
             return rate * EARLY_TRIES * 0.5 ** (tries + 1)
-        spent = sum(map(self.allowance, range(judged))) + rate * EARLY_TRIES * (1 - 0.5**tries)
-        return max(rate - spent, rate * EARLY_TRIES)
+        used = sum(map(self.allowance, range(judged))) + rate * EARLY_TRIES * (1 - 0.5**tries)
+        # As in alpha-investing, a proven gain earns the rate once more: this is then no study of idle changes.
+        return min(max(rate - used, rate * EARLY_TRIES) + (rate if spent.has_moved else 0), 0.5)
 
     def wants_dev(self, evidence: Evidence) -> bool:
         """Whether a new tip is run on dev again, so that its lucky run doesn't become the bar."""

@@ -8,7 +8,7 @@ from typing import get_args
 
 from arbor.config import Config
 from arbor.errors import NoScore
-from arbor.gate.carry import make_carrying
+from arbor.gate.carry import Spent, make_carrying
 from arbor.gate.reach import reach
 from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.statistics import mean
@@ -124,7 +124,9 @@ class Gatekeeper:
             return
         if (tree.tried and tree.tried.is_last) if is_last else (tree.tried or not carrying.is_due(pile)):
             return
-        risk = carrying.allowance_for_pile(pile, records.judged, tree.since_move["tries"], is_last)
+        risk = carrying.allowance_for_pile(
+            pile, Spent(records.judged, tree.since_move["tries"], bool(tree.moves)), is_last
+        )
         flattery = sum(verdict.flattery for verdict in pile)
         while True:
             await self._measurer.refresh(self._split, tree.trunk, tree.tip, *records.references)

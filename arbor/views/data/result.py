@@ -52,7 +52,7 @@ def carried(session: Session, tree: Tree) -> str:
         estimate = f"gain {wording.signed(change)} ({_certainty(session, tree, before, runs)[1]})"
     nodes = one_line(", ".join(node.id for node in tree.pile), 200)
     changes = f"{wording.count(len(tree.pile), 'carried change')} ({nodes})"
-    return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}, a {estimate}."
+    return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}: {estimate}."
 
 
 def _gains(session: Session, tree: Tree) -> tuple[list[Gain], tuple[Split, Gain] | None]:
