@@ -19,6 +19,7 @@ from arbor.tree.session import find_session
 from benchmarks.figures import MACHINE, publish, table
 
 DIGITS = {"flights": 3, "flights_kaggle": 3, "optimizer": 0, "synthesis": 3}
+OUTCOMES = {"merged": "Merged", "left_on_the_tip": "Left on the tip", "refused": "Refused by the gate"}
 
 
 def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
@@ -40,7 +41,10 @@ def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
         **{name: {"dev": node.dev, "test": node.test, "final": node.final} for name, node in ends.items()},
         "experiments": tree.cycles,
         "merged": [node.choices for node in tree.merged],
-        "refused": [node.choices for node in tree.finished if node.verdict and not node.verdict.merge],
+        "left_on_the_tip": [node.choices for node in tree.pile],
+        "refused": [
+            node.choices for node in tree.finished if node.verdict and not (node.verdict.merge or node.verdict.carry)
+        ],
         "stop_reason": tree.stopped and tree.stopped.reason,
         "sealed": tree.sealed,
         "seconds": round(seconds),
@@ -55,8 +59,8 @@ def row(task: str, studies: list[dict[str, Any]]) -> list[str]:
         return " → ".join(figure(fmean(study[end][split] for study in studies)) for end in ("baseline", "best"))
 
     finals = ", ".join(figure(study["best"]["final"]) for study in studies)
-    merged, refused = (", ".join(str(len(study[outcome])) for study in studies) for outcome in ("merged", "refused"))
-    return [f"`{task}`", change("dev"), change("test"), change("final"), finals, merged, refused]
+    counts = (", ".join(str(len(study[outcome])) for study in studies) for outcome in OUTCOMES)
+    return [f"`{task}`", change("dev"), change("test"), change("final"), finals, *counts]
 
 
 def main() -> None:
@@ -71,7 +75,7 @@ def main() -> None:
         for seed in range(arguments.seeds):
             studies.append(run_study(task, arguments.profile, seed))
             print(json.dumps(studies[-1]), flush=True)
-    header = ["Task", "Dev", "Test", "Final", "Final, by seed", "Merged", "Refused by the gate"]
+    header = ["Task", "Dev", "Test", "Final", "Final, by seed", *OUTCOMES.values()]
     rows = [row(task, [study for study in studies if study["task"] == task]) for task in DIGITS]
     text = f"With `profile={arguments.profile}` and {arguments.seeds} seeds, on {MACHINE}:\n\n{table(header, rows)}"
     publish("tasks", {"profile": arguments.profile, "studies": studies}, text, "tasks.md")
