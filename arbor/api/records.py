@@ -59,7 +59,7 @@ class Result:
     public_reason: str  # what a model may be told
     commit: str | None
     dvc_experiment: str | None  # its name in `dvc exp show`
-    carried: bool = False  # it is "kept" on the tip, and trunk takes it once the pile is proven
+    carried: bool = False  # trunk didn't take it, but the tip did: it merges if its pile is proven
 
 
 def experiment_of(study: Study, node: Node) -> Experiment:
@@ -76,7 +76,7 @@ def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
         log = study.session.eval_dir(found.key) / LOG
         run = Run(found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log)
     return Result(
-        outcome="kept" if node.carried else OUTCOMES[node.status],
+        outcome=OUTCOMES[node.status],
         experiment=experiment,
         run=run,
         dev=node.dev,

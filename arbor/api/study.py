@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     import pandas
 
 T = TypeVar("T")
-_COLUMNS = ["parent", "hypothesis", "status", "dev", "test", "reason", "insight", "branch", "commit", "experiment"]
+_COLUMNS = [
+    "parent", "hypothesis", "status", "dev", "test", "reason", "insight", "branch", "commit", "experiment", "carried"
+]  # fmt: skip
 
 
 def open_study(
@@ -140,12 +142,8 @@ class Study:
         import pandas
 
         nodes = list(self._engine.tree.walk())
-        outcomes = ["kept" if node.carried else OUTCOMES.get(node.status) for node in nodes]
         frame = pandas.DataFrame(
-            [
-                [outcome, *(getattr(node, name) for name in _COLUMNS)]
-                for outcome, node in zip(outcomes, nodes, strict=True)
-            ],
+            [[OUTCOMES.get(node.status), *(getattr(node, name) for name in _COLUMNS)] for node in nodes],
             index=pandas.Index([node.id for node in nodes], name="id"),
             columns=["outcome", *_COLUMNS],
         )

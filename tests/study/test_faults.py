@@ -77,6 +77,15 @@ def test_each_try_of_a_node_is_a_contest_that_spends_allowance(examples):
     assert contests[4].runs and contests[4].runs == {key: runs[key].files["examples.json"] for key in contests[4].runs}
 
 
+def test_the_api_says_kept_only_when_trunk_has_moved(examples):
+    with arbor.open_study(cwd=examples.path, name="x") as study:
+        with study.work(study.propose("Tune")) as work:
+            work.run("echo 164 > src/dev; echo 155 > src/test")
+        assert (work.result.outcome, work.result.carried) == ("discarded", True)
+        assert list(study.nodes().loc["1", ["outcome", "carried"]]) == ["discarded", True]
+        assert examples.session().load().trunk.id != "1"
+
+
 @pytest.mark.parametrize(("failures", "status"), [(1, "merged"), (2, "done")])
 def test_a_held_out_run_that_fails_is_tried_again_with_the_same_seed(tmp_path, failures, status):
     log = tmp_path / "seeds"
