@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).absolute().parent
 STEPS = ("prepare", "setup", "train", "produce", "score")
+RESULTS = ("metrics.json", "examples.json", "unit.json", "source.json")
 MAX_REPORT = 16 << 20  # characters in one JSON object or one line
 TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
 MAX_DEPTH = 16  # levels of nesting searched for numbers
@@ -476,6 +477,8 @@ class Scoring:
     def __init__(self, spec: dict[str, Any], unit: str | None, file: Path) -> None:
         self.printed, self.logged = (Reader(spec["metric"], spec.get("regex"), unit) for _ in range(2))
         self.file = file
+        # Where the baseline reported comes first. Else a program that the scorer starts could report in its place.
+        self.usual = {"output": self.printed, "errors": self.logged}.get(os.environ.get("ARBOR_SOURCE", ""))
         self.partial: dict[str, float | bool] = {}
         self.next_look = 0.0
 
@@ -491,7 +494,9 @@ class Scoring:
         self.logged.parse(final)
         is_logged = not self.printed.last() and (self.logged.last() or (self.logged.nearly and not self.printed.nearly))
         reader = self.logged if is_logged else self.printed
-        if self.file.is_file() and self.file.stat().st_size:
+        if self.usual and self.usual.last():
+            reader = self.usual
+        elif self.file.is_file() and self.file.stat().st_size:
             reader = Reader(self.printed.name)
             with self.file.open("rb") as file:
                 while data := file.read(BATCH):
@@ -509,17 +514,16 @@ def remove(*names: str) -> None:
 
 
 def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[str, str], unit: str | None) -> None:
-    remove("metrics.json", "examples.json", "unit.json", "partial.json")
+    remove(*RESULTS, "partial.json")
     with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
         scoring = Scoring(spec, unit, Path(folder, "metrics.json"))
         try:
             run("score", command, {**env, "ARBOR_METRICS": str(scoring.file)}, scoring.watch)
         finally:
-            remove("metrics.json", "examples.json", "unit.json")  # the command may have written its own
+            remove(*RESULTS)  # the command may have written its own
             reader = scoring.keep_partial(final=True)
-    reader.check(
-        "the evaluation's output" if reader in (scoring.printed, scoring.logged) else "the file in $ARBOR_METRICS"
-    )
+    source = {scoring.printed: "output", scoring.logged: "errors"}.get(reader, "file")
+    reader.check("the file in $ARBOR_METRICS" if source == "file" else "the evaluation's output")
     for path in spec.get("required_outputs", []):
         for placeholder, value in values.items():
             path = path.replace(placeholder, value)
@@ -529,6 +533,7 @@ def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[
         save("examples.json", examples)
     if (last := reader.last()) and last.unit is not None:
         save("unit.json", last.unit)
+    save("source.json", source)
     save("metrics.json", reader.metrics())
 
 

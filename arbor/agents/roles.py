@@ -108,7 +108,8 @@ class Archive(Protocol):
 
     async def trunk(self) -> Files: ...
 
-    def diff(self, node: str) -> str: ...
+    def diff(self, node: str, most: int | None = 60_000) -> str:
+        """At most about so many bytes of it."""
 
     def dev_log(self, node: str) -> str: ...
 

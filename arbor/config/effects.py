@@ -20,7 +20,7 @@ def _needs(config: Config, driver: Driver) -> dict[str, tuple[object, str]]:
     asks_direction = config.ui.mode in ("direction", "collaborative")
     return {
         "budget.cost budget.tokens budget.node.* executor.timeout executor.max_turns scout.* task.space.* "
-        "coordinator.max_failures": (driver == "arbor", outside),
+        "coordinator.max_failures gate.review": (driver == "arbor", outside),
         "coordinator.on_crash": (driver == "arbor" or config.coordinator.on_crash != "retry", outside),
         "ui.mode": (driver == "arbor" or not asks_direction, f"on new ideas {outside}"),
         "gate.false_merge_rate": (gate == "noise", "without gate=noise"),
@@ -36,7 +36,7 @@ def _needs(config: Config, driver: Driver) -> dict[str, tuple[object, str]]:
             model_plans or driver == "agent",
             "unless a model has the ideas",
         ),
-        "llm.* context.* skills.* strategist.max_turns": (has_model, "without a model"),
+        "llm.* context.* skills.* strategist.max_turns gate.review": (has_model, "without a model"),
         "skills.disabled": (config.skills.enabled, "without skills.enabled"),
         "convergence.*_*": (config.convergence.enabled, "without convergence.enabled"),
         "scout.*": (scout.enabled, "without scout.enabled"),

@@ -34,6 +34,7 @@ class Settings:
     private_files: list[str] = field(default_factory=list)  # project, plugin and task files that lie in the repository
     notices: list[str] = field(default_factory=list)  # one line each, for the user
     presets: frozenset[Key] = frozenset()  # the keys that only Arbor's own files set
+    base: str | None = None  # the commit to start from, if not the checkout's own
 
     def notices_for(self, driver: effects.Driver) -> list[str]:
         return [*self.notices, *effects.notices(self.config, driver, self.presets)]

@@ -10,6 +10,7 @@ from arbor.tree import Objective
 
 CONFIDENCE = 0.95
 _FEW = 30
+_SLIGHT = 0.05  # of the largest move. Where the metric is no mean, a change to one example stirs all the others
 UNLIKE = 3  # a commit this many times noisier than the two being compared says nothing about them
 
 
@@ -132,7 +133,7 @@ class ExampleNoise:
         else:
             unit = mean(before) / float(old_means.sum()) if old_means.sum() else 1 / len(ids)
         better, worse = int((moves > 0).sum()), int((moves < 0).sum())
-        sizes = abs(moves[moves != 0])
+        sizes = abs(moves[abs(moves) > _SLIGHT * abs(moves).max()])
         step = abs(unit) * float(sizes.mean()) if len(sizes) < _FEW or np.allclose(sizes, sizes[0], atol=0) else 0
         return cls(abs(unit) * math.sqrt(squares), better, worse, agrees=moved * total > 0, step=step)
 

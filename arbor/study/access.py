@@ -42,9 +42,9 @@ class StudyArchive:
         self._lab.spares.give_back(self._checkout)
         self._lab.check_out("agent", commit, self._checkout)
 
-    def diff(self, node: str) -> str:
+    def diff(self, node: str, most: int | None = 60_000) -> str:
         patch = self._lab.session.node_dir(self._tree.node(node).id) / "diff.patch"
-        return excerpt(patch, 60_000) if patch.exists() else ""
+        return excerpt(patch, most or patch.stat().st_size) if patch.exists() else ""
 
     def dev_log(self, node: str) -> str:
         runs = [run for run in self._tree.node(node).measurements if run.purpose == "screen"]

@@ -67,6 +67,8 @@ class Steering:
             if command.verb == "edit":
                 raise UsageError("there is no hypothesis to edit. Give a direction with /steer.")
             self._add(ev.Answered(node=ROOT))
+        elif node.concern and not node.phase and command.verb == "approve":
+            self._add(ev.Released(node=node.id))
         elif node.status != "pending":
             raise UsageError(f"node {node.id} is {node.status}, not pending.")
         elif command.verb == "skip":

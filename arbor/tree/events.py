@@ -4,7 +4,19 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
-from arbor.tree.records import Choices, Code, Contest, Measurement, Record, Sharing, Source, StopReason, Usage, Verdict
+from arbor.tree.records import (
+    Choices,
+    Code,
+    Contest,
+    Measurement,
+    Record,
+    Review,
+    Sharing,
+    Source,
+    StopReason,
+    Usage,
+    Verdict,
+)
 
 FORMAT = 2
 
@@ -164,6 +176,13 @@ class Judged(Event):
     node: str
     verdict: Verdict
     contest: Contest | None = None  # format 1 has none
+    review: Review | None = None
+
+
+class Released(Event):
+    """The user sent a node that the reviewer held back to the gate."""
+
+    node: str
 
 
 class Merged(Event):

@@ -6,7 +6,7 @@ from statistics import mean
 from typing import Literal
 
 from arbor.text import one_line
-from arbor.tree.records import ROOT, Choices, Code, Measurement, Source, Split, Status, Usage, Verdict
+from arbor.tree.records import ROOT, Choices, Code, Measurement, Review, Source, Split, Status, Usage, Verdict
 
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
 EDITING: tuple[Phase, ...] = ("implement", "resolve")
@@ -51,6 +51,8 @@ class Node:
     wanted: int = 0  # measurements that a person has yet to enter
     entered: list[float] = field(default_factory=list)  # by a person, and not yet run through the stage
     verdict: Verdict | None = None
+    review: Review | None = None
+    released: bool = False  # the user has overruled the reviewer
     carried: bool = False  # it is in the pile on the tip
     merged_with: Verdict | None = None  # that of its pile
     carried_by: str | None = None  # a merged node that was built on this one
@@ -74,6 +76,11 @@ class Node:
     @property
     def is_kept(self) -> bool:
         return self.carried or self.status == "merged"
+
+    @property
+    def concern(self) -> str:
+        """Why the reviewer holds it for the user, if it does."""
+        return self.review.concern if self.review and self.status in ("running", "done") else ""
 
     def runs(self, split: Split) -> list[Measurement]:
         """The full runs of its present code that scored."""

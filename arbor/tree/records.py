@@ -24,7 +24,7 @@ StopReason = Literal[
 ]
 UNFINISHED: tuple[StopReason, ...] = ("interrupted", "error", "needs_review")  # such a study is to be resumed
 # What a run was for. "contest" scores chose a winner, so they flatter it.
-Purpose = Literal["screen", "contest", "trunk", "proof", "final"]
+Purpose = Literal["screen", "contest", "trunk", "proof", "final", "probe"]
 Choices = dict[str, bool | int | float | str | None]
 
 
@@ -56,6 +56,7 @@ class Measurement(Record):
     files: dict[str, str] | None = None  # the digest of each file that it left in its folder; format 1 has none
     inputs: str | None = None  # the digest of what it depended on beside its commit
     unit: str | None = None  # of a score that a regex read
+    source: str | None = None  # where the score was reported; until it has run, where the baseline's was
     kept: list[str] = []  # what it made that is in the DVC cache
 
 
@@ -86,6 +87,13 @@ class Verdict(Record):
     carry: bool = False  # it goes on the tip. With `merge` too, it is clear alone, and the pile below it is not yet
     flattery: float = 0  # what its admission is expected to have added to the pile's gain on the gate's examples
     objective: str | None = None  # the further objective that it won in, which `gain` is then about
+
+
+class Review(Record):
+    """A model's reading of a winner's diff."""
+
+    concern: str = ""  # why the node is held for the user
+    skipped: str = ""  # why it could not be read
 
 
 class Usage(Record):

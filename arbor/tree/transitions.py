@@ -15,6 +15,7 @@ _FROM: dict[type[ev.Event], tuple[str, ...]] = {
     ev.Merged: ("promote",),
     ev.Carried: ("promote",),
     ev.Closed: (*EDITING, "measure", *AT_THE_GATE),
+    ev.Released: ("done",),
     ev.Retried: ("done", "failed"),
 }
 
@@ -49,6 +50,8 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
             return bool(tree.pile) and event.node == tree.tip.id and not tree.is_pile_proven
         case ev.PileMerged():
             return event.node == tree.tip.id and tree.is_pile_proven
+        case ev.Released():
+            return bool(tree.nodes[event.node].concern)
         case ev.Retried():
             return not tree.nodes[event.node].carried
     return True

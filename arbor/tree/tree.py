@@ -103,6 +103,11 @@ class Tree:
         return bool(self.stopped and self.stopped.reason not in UNFINISHED)
 
     @property
+    def held(self) -> list[Node]:
+        """The winners that the reviewer keeps for the user to look at."""
+        return [node for node in self.nodes.values() if node.concern and not node.phase]
+
+    @property
     def awaited(self) -> Node | None:
         """The node that a person is asked to measure."""
         return next((node for node in (*self.running.values(), self.trunk) if node.wanted), None)
@@ -239,6 +244,7 @@ class Tree:
                 node.status, node.phase, node.base, node.began = "running", "implement", event.base, event.clock
                 node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, self.tip.dev
                 node.queued, node.wanted, node.entered, node.dev_alone = 0, 0, [], None
+                node.review, node.released = None, False
             case ev.Queued():
                 node.queued += event.seconds
             case ev.Wanted():
@@ -265,8 +271,18 @@ class Tree:
             case ev.Judged():
                 self.contests += not node.verdict  # format 1 could repeat a verdict after a crash
                 self.since_move["contests"] += 1
-                node.verdict = event.verdict
-                node.phase = "promote" if event.verdict.merge or event.verdict.carry else "decide"
+                node.verdict, node.review = event.verdict, event.review
+                has_won = event.verdict.merge or event.verdict.carry
+                node.phase = "promote" if has_won and not node.concern else "decide"
+            case ev.Released():
+                self.running[node.id] = node
+                node.status, node.phase, node.verdict, node.review, node.released = (
+                    "running",
+                    "decide",
+                    None,
+                    None,
+                    True,
+                )
             case ev.Merged() | ev.Carried():
                 if not node.verdict:
                     raise LookupError("it has no verdict")
@@ -331,10 +347,10 @@ class Tree:
         self.unreflected.append(node.id)
 
     def _prune(self, node: Node, lesson: str) -> None:
-        """What merged or is carried stays so, and descendants that ran keep their outcome."""
+        """What merged, is carried or is held stays so, and descendants that ran keep their outcome."""
         node.lesson = lesson
         for closed in [node, *(below for below in self.walk(node) if below.status == "pending")]:
-            if not closed.is_kept and closed.status != "running":
+            if not (closed.is_kept or closed.concern) and closed.status != "running":
                 closed.status = "pruned"
                 closed.reason = closed.reason or lesson
                 closed.public_reason = closed.public_reason or lesson

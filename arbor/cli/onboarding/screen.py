@@ -29,9 +29,11 @@ def check_screen(config: Config, measured: DryRun) -> str:
     rows = [_metric(config, measured)]
     for split, runs in measured.runs.items():
         scores = ", ".join(number(run.score) for run in runs)
-        rows += [(_NAMES[split], _command(config, split)), ("", _baseline(runs)), ("", f"each run: {scores}")]
+        rows += [(_NAMES[split], _command(config, split)), ("", _baseline(runs))]
+        rows += [("", f"each run: {scores}")] if len(runs) > 1 else []
     if not config.task.eval.test:
         rows.append(("Held-out", _NO_HELD_OUT))
+    rows += [("Protected", ", ".join(dict.fromkeys(measured.protected))), ("Hidden", _hidden(config))]
     return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
 
 
@@ -53,8 +55,6 @@ def _table(rows: list[Row]) -> str:
 
 def _terms(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
-    hidden = ", ".join([*task.hidden, *task.labels, *task.answers])
-    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
     guards = [f"{name} {bounds(guard)}" for name, guard in task.guards.items()]
     return [
         ("Goal", one_line(task.goal, 400)),
@@ -67,11 +67,17 @@ def _terms(config: Config, measured: DryRun | None) -> list[Row]:
         *_splits(config, measured),
         ("Protected", ", ".join(dict.fromkeys(measured.protected if measured else task.protected)) or "nothing"),
         ("Editable", ", ".join(task.editable)),
-        ("Hidden", hidden or unhidden),
+        ("Hidden", _hidden(config)),
         ("Sandbox", _sandbox(config, measured) if measured else ""),
         ("Budget", _budget(config)),
         ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
+
+
+def _hidden(config: Config) -> str:
+    task = config.task
+    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
+    return ", ".join([*task.hidden, *task.labels, *task.answers]) or unhidden
 
 
 def _splits(config: Config, measured: DryRun | None) -> Iterator[Row]:

@@ -40,6 +40,7 @@ class GateSettings(Section):
     kind: Literal["noise", "margin", "verdict"] = "noise"
     false_merge_rate: float = Field(0.05, gt=0, lt=1)  # for the whole study
     carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
+    review: Free[bool] = True  # a model reads each winner's diff, and may hold it for the user
     max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
     baseline_runs: int = Field(10, ge=10)  # for verdicts: measurements of the baseline, and of each trunk
     round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
@@ -191,6 +192,10 @@ class Config(Section):
     @property
     def carries(self) -> bool:
         return self.gate.carry and self.gate.kind == "noise"
+
+    @property
+    def reviews(self) -> bool:
+        return self.gate.review and bool(self.llm.model or self.llm.coordinator_model)
 
     @property
     def is_sequential(self) -> bool:

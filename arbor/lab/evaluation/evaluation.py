@@ -33,6 +33,7 @@ class Evaluation:
     def job(self) -> Job:
         lab, run, settings = self._lab, self._run, self._lab.config.task.eval
         seen = {"SPLIT": run.split, "SEED": run.seed, "STAGE": run.stage, "NODE": run.node or "", **self._params}
+        seen["SOURCE"] = run.source or ""
         env = lab.env | lab.slots.env() | {f"ARBOR_{name.upper()}": str(value) for name, value in seen.items()}
         return Job(
             "evaluate",
@@ -105,6 +106,8 @@ class Evaluation:
         if outcome.ending == "ok" and isinstance(score := metrics.get(lab.config.task.metric.name), float):
             unit = self._kept(scaffold.UNIT)
             result |= {"score": score, "metrics": metrics, "unit": unit if isinstance(unit, str) else None}
+            source = _json(self._stage_folder / scaffold.SOURCE)
+            result["source"] = source if isinstance(source, str) else None
             return self._run.model_copy(update=result)
         lab.check_disk()
         # The stage itself refuses every other score that is no number.

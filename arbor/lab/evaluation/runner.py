@@ -144,7 +144,8 @@ class Runner:
     def _record(self, folder: Path, entries: dict[str, object]) -> None:
         from arbor.lab.dvc import operations
 
-        for path in [scaffold.METRICS, scaffold.EXAMPLES, scaffold.UNIT, *([self.own.metrics] if self.own else [])]:
+        results = [scaffold.METRICS, scaffold.EXAMPLES, scaffold.UNIT, scaffold.SOURCE]
+        for path in [*results, *([self.own.metrics] if self.own else [])]:
             if (content := untrusted.read(self.scorer.root, path)) is not None:
                 untrusted.write(folder, path, content)
         operations.record(self.name, {stage: entry for stage, entry in entries.items() if entry})

@@ -70,8 +70,8 @@ class Policy:
 
     def finds(self, name: str) -> bool:
         """Whether an entry of task.hidden, labels or answers names anything."""
-        pattern = self._in_repo([name])
-        if self._elsewhere(name) or name.startswith("!") or any(path in pattern for path in self._restricted):
+        pattern, known = self._in_repo([name]), [*self._restricted, *self._tracked_restricted]
+        if self._elsewhere(name) or name.startswith("!") or any(path in pattern for path in known):
             return True
         inside = (path for folder in self._restricted for path in (self.repo / folder).rglob("*"))  # hidden twice over
         return any(path.relative_to(self.repo).as_posix() + "/" * path.is_dir() in pattern for path in inside)

@@ -18,6 +18,15 @@ from arbor.tree import Measurement
 
 def check_repository(repo: Path, config: Config) -> str:
     """Returns the commit that a study would start from."""
+    head = check_usable(repo, config.task.folder)
+    check_committed(git := Git(repo))
+    if not config.git.allow_non_base_branch:
+        _check_branch(git, config.git.base_branch)
+    return head
+
+
+def check_usable(repo: Path, project: str = "") -> str:
+    """Returns HEAD's commit. `project` is a folder of the repository."""
     git = Git(repo)
     status, top, errors = git.attempt("rev-parse", "--show-toplevel")
     if status and "not a git repository" in errors:
@@ -25,7 +34,7 @@ def check_repository(repo: Path, config: Config) -> str:
     if status:
         raise UsageError(f"git can't use {repo}: {errors}")
     if (
-        (folder := (repo / config.task.folder).resolve()) != Path(top).resolve()
+        (folder := (repo / project).resolve()) != Path(top).resolve()
         and git.resolve("HEAD")
         and not (folder.is_dir() and Git(folder).paths("ls-files"))
     ):
@@ -46,9 +55,6 @@ def check_repository(repo: Path, config: Config) -> str:
             f"{own} is read-only, and a study keeps its branches there. In Codex's sandbox, use the tools of "
             "`arbor mcp` (`arbor install` says how), or ask for this command to run outside the sandbox."
         )
-    check_committed(git)
-    if not config.git.allow_non_base_branch:
-        _check_branch(git, config.git.base_branch)
     return head
 
 

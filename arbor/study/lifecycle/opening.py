@@ -36,7 +36,7 @@ async def start(
     preflight.install_example(settings.config.task, settings.repo)
     settings = from_the_top(settings)
     config, repo = settings.config, settings.repo
-    base = preflight.check_repository(repo, config)
+    base = settings.base or preflight.check_repository(repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
         raise UsageError("No evaluation is set. Run `arbor init`, or set task.eval.dev; `arbor tasks` lists examples.")
     choose_sandbox(config)  # a refusal comes before task.prepare has run

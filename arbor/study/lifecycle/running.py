@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from arbor.agents import team
 from arbor.config import Settings
@@ -10,6 +11,7 @@ from arbor.config.subfolder import from_the_top
 from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.opening import reopen, start
+from arbor.study.steps.reviewing import review
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.tree import Listener, Session
@@ -43,6 +45,7 @@ async def _drive(study: Study) -> None:
     config, repo = study.config, study.lab.repo / study.config.task.folder
     metric = config.task.metric.model_copy(update={"direction": study.tree.direction})
     config = config.model_copy(update={"task": config.task.model_copy(update={"metric": metric})})
+    study.merging.review = partial(review, study) if config.reviews else None
     try:
         strategy = Strategy(study, team.make_strategist(config, repo))
         await study.close(*await Coordinator(study, strategy, team.Executors(config, repo)).run())

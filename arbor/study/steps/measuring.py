@@ -111,8 +111,9 @@ class Measurer:
         params: dict[str, object] = {
             name: it for name, it in {"entered": entered, "unit": unit}.items() if it is not None
         }
+        source = next((run.source for run in self._tree.root.runs("dev")), None)
         for _ in range(_TRIES_WHEN_INPUTS_CHANGE):
-            blank = blank.model_copy(update={"inputs": await self._survey()})
+            blank = blank.model_copy(update={"inputs": await self._survey(), "source": source})
             run = await self._try(Evaluation(self._lab, blank, code.commit, params), blank)
             if await self._survey() == run.inputs:
                 return run
@@ -120,7 +121,7 @@ class Measurer:
 
     async def _try(self, evaluation: Evaluation, blank: Measurement) -> Measurement:
         """Past dev, one failure gives up nothing. The seed stays, or crashing on bad seeds would raise the mean."""
-        for _ in range(1 + max(self._config.task.eval.retries, blank.purpose != "screen")):
+        for _ in range(1 + max(self._config.task.eval.retries, blank.purpose not in ("screen", "probe"))):
             self._budget.admit(blank.split)
             self._budget.charge(run := await evaluation.read(await self._run(evaluation, blank)))
             if run.score is not None:

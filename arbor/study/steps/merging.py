@@ -1,18 +1,21 @@
 """The `decide` and `promote` phases: a node is merged with today's tip, judged, and carried or made trunk."""
 
+from collections.abc import Awaitable, Callable
+
 from arbor.errors import NoScore
 from arbor.gate.rule import Rule
 from arbor.lab import Lab, Worktree, experiment_ref, in_thread
 from arbor.study.steps.editing import purpose
 from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.scoring import Scoring
-from arbor.tree import Ledger, Node, events as ev
+from arbor.tree import Ledger, Node, Review, events as ev
 
 
 class Merging:
     def __init__(self, lab: Lab, ledger: Ledger, scoring: Scoring, gate: Gatekeeper, rule: Rule) -> None:
         self._lab, self._ledger, self._tree = lab, ledger, ledger.tree
         self._scoring, self._gate, self._rule = scoring, gate, rule
+        self.review: Callable[[Node], Awaitable[Review | None]] | None = None  # reads each winner's diff
 
     async def decide(self, node: Node) -> None:
         """The node ends here, unless a conflict leaves it to be resolved."""
@@ -25,8 +28,11 @@ class Merging:
             and await self._catch_up(node)
         ):
             verdict, contest = await self._gate.judge(node)
-            self._ledger.add(ev.Judged(node=node.id, verdict=verdict, contest=contest))
-        if node.phase == "decide" and node.verdict:
+            review = await self.review(node) if self.review and (verdict.merge or verdict.carry) else None
+            self._ledger.add(ev.Judged(node=node.id, verdict=verdict, contest=contest, review=review))
+        if node.phase == "decide" and node.concern:
+            self._scoring.end(node, "done", f"the reviewer holds it for the user: {node.concern}")
+        elif node.phase == "decide" and node.verdict:
             self._scoring.end(node, "done", node.verdict.reason, self._rule.refusal)
         await self.promote_winner()
         await self.settle_pile()

@@ -46,6 +46,14 @@ def gate_verdict(tree: Tree, node: Node) -> str:
     return ": ".join(filter(None, [heading, wording.verdict_gain(verdict)])) + f". {verdict.reason}"
 
 
+def _review(node: Node) -> str:
+    if not (review := node.review):
+        return "Held, and then approved by the user." * node.released
+    if review.concern:
+        return f"Held for you. To send it back to the gate: /approve {node.id}"
+    return f"Skipped: {review.skipped}" if review.skipped else "A model read the diff, and saw no cheating."
+
+
 def _sources(node: Node) -> str:
     if node.sources is None:
         return ""
@@ -71,6 +79,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Test": _measured(tree, node, "test"),
         "Final": _measured(tree, node, "final"),
         "Gate": gate_verdict(tree, node),
+        "Review": _review(node),
         "Its pile": node.merged_with.reason if node.merged_with else "",
         "Reason": "" if node.reason in said else node.reason,
         "Pruned": node.lesson,

@@ -78,6 +78,10 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
             return f"{'failed' if event.status == 'failed' else 'not merged'}: {one_line(event.reason, 300)}"
         case ev.Pruned():
             return f"pruned: {one_line(event.lesson, 200)}"
+        case ev.Judged(review=review) if review and review.skipped:
+            return f"its diff was not reviewed: {one_line(review.skipped, 300)}"
+        case ev.Released():
+            return "approved, and back at the gate"
         case ev.Retried():
             return "will be tried again"
         case ev.Answered():

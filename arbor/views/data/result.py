@@ -166,8 +166,19 @@ def _fallbacks(tree: Tree) -> list[str]:
     ]
 
 
+def _reviews(tree: Tree) -> list[str]:
+    unread = [node.id for node in [*tree.merged, *tree.pile] if node.review and node.review.skipped]
+    return [
+        *(
+            f"Node {node.id} won, and the reviewer holds it for you: {one_line(node.concern, 400)}"
+            for node in tree.held
+        ),
+        *([f"The reviewer could not read these winners: {one_line(', '.join(unread), 200)}."] if unread else []),
+    ]
+
+
 def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
-    caveats = [*warnings(tree), *_fallbacks(tree)]
+    caveats = [*warnings(tree), *_fallbacks(tree), *_reviews(tree)]
     if not found:
         return caveats
     split, main = found
@@ -211,6 +222,11 @@ def commands(tree: Tree) -> dict[str, str]:
         lines["Or merge with git alone"] = f"{there} && git merge {quote(started.trunk)}"
     if tree.pile and tree.stopped:
         lines["Take the unproven changes too, at your own risk"] = f"{there} && git merge {quote(tree.tip_branch)}"
+    for node in tree.held[:3]:
+        run = f"--run {quote(tree.run)}"
+        lines[f"Read node {node.id}, which is held"] = f"{there} && arbor diff {node.id} {run}"
+        release = f"{there} && arbor send {run} /approve {node.id}"
+        lines[f"If node {node.id} is honest"] = release + (f" && {resume_command(tree)}" if tree.stopped else "")
     if tree.stopped and not tree.has_ended:
         lines["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:

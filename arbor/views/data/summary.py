@@ -51,6 +51,7 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "dev": score(tree, node, "dev"),
         "dev_gain": tree.dev_gain(node),
         "verdict": node.verdict and node.verdict.model_dump(mode="json"),
+        "held": node.concern or None,
         "seconds": None if node.began is None or node.ended is None else node.ended - node.began,
         "tokens": node.usage.tokens,
         "cost": node.usage.cost,

@@ -29,7 +29,7 @@ HELP = {
     "abort": ("", "stop the study now"),
     "retry": ("NODE", "run a failed node again"),
     "drop": ("NODE", "give up a node that an error has held up"),
-    "approve": ("[NODE]", "run the idea under review"),
+    "approve": ("[NODE]", "run the idea under review, or send a held node back to the gate"),
     "edit": ("WORDING", "run the idea under review, in your words"),
     "skip": ("[REASON]", "drop the idea under review"),
     "help": ("", "this list"),

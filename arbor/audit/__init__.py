@@ -1,0 +1,1 @@
+"""`arbor check --audit`: tries to get a false gain out of an evaluation."""

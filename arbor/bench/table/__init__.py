@@ -1,0 +1,1 @@
+"""`arbor bench table`: splits and a scorer, from one table."""
