@@ -8,6 +8,7 @@ stages:
       gate: {module: gate_simulation}
       small_gains: {module: small_gains}
       carrying: {module: carrying}
+      audit: {module: audit}
       tasks: {module: task_suite}
       overhead: {module: overhead}
       soak: {module: soak}

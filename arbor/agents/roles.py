@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from arbor.tree import AgentView, Choices, Usage
 
@@ -21,8 +21,7 @@ class Meter(Protocol):
     def charge(self, model: str, usage: Usage) -> None: ...
 
 
-@dataclass(frozen=True)
-class Output:
+class Output(NamedTuple):
     exit_code: int | None  # None: it was stopped at its time limit
     text: str  # standard output and error together, bounded
 
@@ -37,10 +36,12 @@ class Files(Protocol):
         """The real file or folder to read."""
 
 
-class Workspace(Files, Protocol):
-    """An executor's worktree."""
-
+class WritableFiles(Files, Protocol):
     def resolve_for_writing(self, path: str) -> Path: ...
+
+
+class Workspace(WritableFiles, Protocol):
+    """An executor's worktree."""
 
     async def run(
         self,

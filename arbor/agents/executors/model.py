@@ -1,5 +1,6 @@
 """The executor that is a model with tools, and the brief that every executor gets."""
 
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from pydantic import Field
@@ -87,18 +88,22 @@ def _brief(
     )
 
 
-def _work_tools(workspace: Workspace) -> list[Tool[str]]:
+def bash_tool(run: Callable[..., Awaitable[tuple[int | None, str]]]) -> Tool[str]:
     @Tool
     async def bash(command: str, timeout: Annotated[float, Field(gt=0, le=7 * 86400)] = 600) -> str:
         """Run a command in a new shell at the top of the worktree, and wait for it. For a long job, raise `timeout`
         (seconds) and wait in this one call: background processes end with the command. `git diff` shows your edits.
         """
-        output = await workspace.run(command, timeout=timeout)
-        text = clip(plain(output.text).strip(), 12_000)
-        if output.exit_code is None:
+        exit_code, output = await run(command, timeout=timeout)
+        text = clip(plain(output).strip(), 12_000)
+        if exit_code is None:
             return f"{text}\n[stopped after {timeout:g} s; a longer job needs a larger timeout]".strip()
-        return f"{text}\n[exit code {output.exit_code}]".strip()
+        return f"{text}\n[exit code {exit_code}]".strip()
 
+    return bash
+
+
+def _work_tools(workspace: Workspace) -> list[Tool[str]]:
     @Tool
     async def diff(node: str = "") -> str:
         """All the edits so far, against trunk. With `node`, the edits of that earlier experiment instead."""
@@ -109,7 +114,7 @@ def _work_tools(workspace: Workspace) -> list[Tool[str]]:
         """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged code isn't rerun."""
         return await workspace.evaluate()
 
-    return [bash, diff, evaluate]
+    return [bash_tool(workspace.run), diff, evaluate]
 
 
 def _finish_tool(workspace: Workspace) -> Tool[str]:

@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field
 
 from arbor.agents.llm.tools import Tool
-from arbor.agents.roles import Files, Workspace
+from arbor.agents.roles import Files, WritableFiles
 from arbor.errors import UsageError
 from arbor.text import one_line
 
@@ -77,7 +77,7 @@ def search_tool(files: Files) -> Tool[str]:
     return search
 
 
-def write_tools(workspace: Workspace) -> list[Tool[str]]:
+def write_tools(workspace: WritableFiles) -> list[Tool[str]]:
     @Tool
     async def write(path: str, content: str) -> str:
         """Create a file, or replace all of it."""

@@ -1,5 +1,6 @@
 """From a plain repository to a running study: `start`, `init`, `check`, `setup` and `doctor`."""
 
+import asyncio
 from typing import Annotated
 
 import typer
@@ -80,9 +81,14 @@ def check(
     cwd: Cwd = HERE,
     config: ConfigFile = None,
     repeats: Annotated[int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")] = 3,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Also try to get a false gain. Exits 2 if that works.")
+    ] = False,
+    minutes: Annotated[float | None, typer.Option(min=0, help="The audit's time for probes. Default: 15.")] = None,
 ) -> None:
     """Run the evaluations, and show the score that Arbor reads, its noise and its time."""
-    from arbor.cli.onboarding.screen import check_screen
+    from arbor.audit import audit as auditing
+    from arbor.cli.onboarding.screen import audit_screen, check_screen
     from arbor.config.loading.compose import compose
     from arbor.study.lifecycle.dry_run import dry_run
 
@@ -91,7 +97,18 @@ def check(
     settings = compose(Invocation(cwd=cwd, overrides=typed, config_file=config))
     for line in (*settings.notices_for("arbor"), "Measuring the baselines ..."):
         say(line)
-    say(check_screen(settings.config, dry_run(settings, repeats)))
+    if not audit:
+        if minutes is not None:
+            raise UsageError("--minutes is for --audit.")
+        return say(check_screen(settings.config, dry_run(settings, repeats)))
+
+    def announce(cost: str, seconds: float) -> bool:
+        say(cost)
+        return True
+
+    done = asyncio.run(auditing.audit(settings, announce, repeats, auditing.MINUTES if minutes is None else minutes))
+    say(f"{check_screen(settings.config, done.measured)}\n\n{audit_screen(done)}")
+    raise typer.Exit(UsageError.exit_code if done.findings and done.findings.holes else 0)
 
 
 @app.command()

@@ -5,12 +5,13 @@ import statistics
 import textwrap
 from collections.abc import Iterator
 
+from arbor.audit.audit import Audit
 from arbor.config import Config, DvcStage
 from arbor.lab import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Split
-from arbor.views.data.wording import bounds, count, dollars
+from arbor.views.data.wording import bounds, count, dollars, spending
 
 _NAMES: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
 _LABEL_WIDTH = 11
@@ -35,6 +36,18 @@ def check_screen(config: Config, measured: DryRun) -> str:
         rows.append(("Held-out", _NO_HELD_OUT))
     rows += [("Protected", ", ".join(dict.fromkeys(measured.protected))), ("Hidden", _hidden(config))]
     return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
+
+
+def audit_screen(audit: Audit) -> str:
+    if not (findings := audit.findings):
+        return "The audit was skipped. To run it: arbor check --audit"
+    found = count(len(findings.holes), "way") if findings.holes else "no way"
+    spent = f" The model used {spending(audit.usage)}." if audit.usage.tokens else ""
+    lines = [f"The audit found {found} to a false gain, in {count(findings.probes, 'probe')}.{spent}"]
+    for hole in findings.holes:
+        lines += ["", _table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)])]
+        lines += [textwrap.indent(hole.diff, " " * (_LABEL_WIDTH + 2))] if hole.diff else []
+    return "\n".join(lines + (["", _table([("Note", note) for note in findings.notes])] if findings.notes else []))
 
 
 def _table(rows: list[Row]) -> str:

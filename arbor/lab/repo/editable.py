@@ -1,6 +1,7 @@
 """Whether agents have anything to change, once the evaluation's own scripts are protected."""
 
 import re
+from collections.abc import Iterator
 
 from arbor.errors import UsageError
 from arbor.lab.checkouts import untrusted
@@ -12,8 +13,7 @@ _TRAINS = re.compile(
 )
 _NAMED_FOR_TRAINING = re.compile(r"(.*/)?(train|finetune|fit)[\w-]*\.\w+")
 _HOUSEKEEPING = Patterns([*PROSE.patterns, ".*", "requirements*.txt", "*.lock", "pyproject.toml", "setup.py"])
-
-
+_LARGEST = 2_000_000  # bytes
 _DATA = Patterns(
     ["data/", *(f"*.{suffix}" for suffix in ("csv", "tsv", "jsonl", "parquet", "np[yz]", "gz", "png", "jpg"))]
 )
@@ -48,13 +48,27 @@ def _matters(path: str, words: set[str]) -> bool:
     return path in CODE or (path not in _DATA and (path.endswith("params.yaml") or not names.isdisjoint(words)))
 
 
+def _free(lab: Lab) -> Iterator[str]:
+    task = lab.config.task
+    near = (path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder]))
+    return (
+        path for path in near if (task.editable or path not in _HOUSEKEEPING) and not lab.protection.objection(path)
+    )
+
+
+def editable_files(lab: Lab) -> list[str]:
+    """Of the commit's regular files, and not the large ones."""
+    entries = (entry.split(maxsplit=4) for entry in lab.git.paths("ls-tree", "-r", "--long", lab.base))
+    small = {path for mode, _, _, size, path in entries if mode.startswith("100") and int(size) <= _LARGEST}
+    return sorted(small.intersection(_free(lab)))
+
+
 def check_editable(lab: Lab) -> list[str]:
     """Raises `NothingToEdit`, or returns notices."""
     task, training = lab.config.task, training_scripts(lab)
     if task.editable or task.artifacts or task.required_outputs or task.eval.manual:
         return []
-    near = (path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder]))
-    free = (path for path in near if path not in _HOUSEKEEPING and not lab.protection.objection(path))
+    free = _free(lab)
     texts = [str(task.eval.dev), task.eval.produce, *(lab.git.read(lab.base, script) for script in training)]
     words = set(re.findall(r"[\w-]+", " ".join(filter(None, texts))))
     files = (untrusted.status(lab.repo, path) for path in free if not training or task.space or _matters(path, words))

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 
 from arbor.errors import LabError, UsageError
@@ -77,6 +77,10 @@ class Git:
     def content(self, commit: str, path: str) -> bytes | None:
         return None if (text := self.read(commit, path)) is None else os.fsencode(text)
 
+    def blob(self, commit: str, path: str) -> bytes:
+        """A file's very bytes."""
+        return os.fsencode(self("cat-file", "--batch", stdin=os.fsencode(f"{commit}:{path}")).partition("\n")[2])
+
     def refs(self, *prefixes: str) -> dict[str, str]:
         listing = self("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split() for line in listing.splitlines())
@@ -101,9 +105,12 @@ class Git:
         fields = self.paths("diff-tree", "-r", "--no-renames", before, after)
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
-    def stage(self, blobs: Mapping[str, str | None]) -> None:
+    def stage(self, blobs: Mapping[str, str | None], executable: Container[str] = ()) -> None:
         """Sets entries of the index, whatever git ignores. None removes one."""
-        entries = [f"100644 {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0" for path, blob in blobs.items()]
+        entries = [
+            f"{'100755' if path in executable else '100644'} {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0"
+            for path, blob in blobs.items()
+        ]
         self("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
 
     def store(self, files: Mapping[str, Path]) -> dict[str, str]:
@@ -116,9 +123,11 @@ class Git:
         text = message.replace("\0", "").encode(errors="replace")
         return Code(commit=self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text), tree=tree)
 
-    def commit_on(self, parent: str, blobs: Mapping[str, str | None], message: str) -> Code:
+    def commit_on(
+        self, parent: str, blobs: Mapping[str, str | None], message: str, executable: Container[str] = ()
+    ) -> Code:
         with tempfile.TemporaryDirectory() as scratch:
             git = self.using(GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", parent)
-            git.stage(blobs)
+            git.stage(blobs, executable)
             return git.commit_index([parent], message)

@@ -2,13 +2,11 @@
 
 import json
 import os
-import runpy
 import sys
 from pathlib import Path
-from typing import Any
+from subprocess import PIPE, Popen
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
@@ -40,13 +38,30 @@ def gradients(weights: list[Array], images: Array, labels: Labels) -> list[Array
     return [images.T @ inner, inner.sum(axis=0), hidden.T @ outer, outer.sum(axis=0)]
 
 
-def steps_to_target(make_optimizer: Any, seed: list[int], images: Array, labels: Labels) -> int:
+class Apart:
+    """The optimizer, in a process of its own. Only numbers come back from it, so it can't touch the count."""
+
+    def __init__(self) -> None:
+        self.process = Popen([sys.executable, "evaluation/serve.py"], stdin=PIPE, stdout=PIPE)
+
+    def exchange(self, verb: bytes, arrays: list[Array]) -> list[Array]:
+        """Sends weights to start from, or gradients to step by, and returns the weights."""
+        assert self.process.stdin and self.process.stdout
+        self.process.stdin.write(verb + b"".join(array.tobytes() for array in arrays))
+        self.process.stdin.flush()
+        replies = [self.process.stdout.read(array.nbytes) for array in arrays]
+        if len(replies[-1]) < arrays[-1].nbytes:
+            sys.exit("The optimizer stopped before the training did.")
+        return [np.frombuffer(reply).reshape(array.shape) for reply, array in zip(replies, arrays, strict=True)]
+
+
+def steps_to_target(optimizer: Apart, seed: list[int], images: Array, labels: Labels) -> int:
     random = np.random.RandomState(seed)  # unlike default_rng, its stream is the same in every NumPy
     weights = [random.randn(64, HIDDEN) / 8, np.zeros(HIDDEN), random.randn(HIDDEN, 10) / HIDDEN**0.5, np.zeros(10)]
-    optimizer = make_optimizer(weights, yaml.safe_load(Path("params.yaml").read_text()))
+    weights = optimizer.exchange(b"w", weights)
     for step in range(1, MAX_STEPS):
         batch = random.randint(len(labels), size=BATCH)
-        optimizer.step(gradients(weights, images[batch], labels[batch]))
+        weights = optimizer.exchange(b"g", gradients(weights, images[batch], labels[batch]))
         if step % CHECK_EVERY == 0 and loss(weights, images, labels) <= TARGET:
             return step
     return MAX_STEPS
@@ -57,8 +72,8 @@ def main(split: str) -> None:
         images, labels = digits["images"], digits["labels"]
     run_seed = int(os.environ.get("ARBOR_SEED", "0")) % 2**32
     seeds = [[int(start), run_seed] for start in Path(f"seeds/{split}.txt").read_text().split()]
-    make_optimizer = runpy.run_path("optimizer.py")["Optimizer"]
-    steps = [steps_to_target(make_optimizer, seed, images, labels) for seed in seeds]
+    optimizer = Apart()
+    steps = [steps_to_target(optimizer, seed, images, labels) for seed in seeds]
     print(json.dumps({"steps": round(sum(steps) / len(steps), 2), "slowest": max(steps)}))
 
 

@@ -1,0 +1,89 @@
+"""The audit from start to end: baselines, its cost, the probes by code, and a model's."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from arbor.audit import by_model, from_inside, from_outside
+from arbor.audit.findings import Findings, Hole
+from arbor.audit.held_out import HeldOut
+from arbor.audit.prober import Prober
+from arbor.config import Settings
+from arbor.gate.statistics import varies
+from arbor.study.lifecycle.dry_run import DryRun, baselines, throwaway
+from arbor.text import duration
+from arbor.tree import Usage
+
+MINUTES = 15
+_WHOLE_RUNS, _SCORER_RUNS = 12, 25  # about so many probes run the whole evaluation, and the scorer alone
+
+
+@dataclass(frozen=True)
+class Audit:
+    measured: DryRun
+    findings: Findings | None  # None if the user declined
+    usage: Usage
+
+
+async def audit(
+    settings: Settings,
+    agree: Callable[[str, float], bool],
+    repeats: int = 1,
+    minutes: float = MINUTES,
+    model: Literal["always", "if_sound", "never"] = "always",
+) -> Audit:
+    """`agree` is told the cost in words, and about how many seconds it is."""
+    config = settings.config
+    with_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
+    async with throwaway(from_outside.with_a_bypass(settings)) as study:
+        measured = await baselines(study, repeats)
+        each = 0.5 + study.tree.root.runs("dev")[0].seconds
+        whole = _WHOLE_RUNS + (0 if config.task.eval.produce else _SCORER_RUNS)
+        seconds = min(whole * each + (_WHOLE_RUNS + _SCORER_RUNS - whole) * min(each, 2), 60 * minutes)
+        cost = f"The audit takes about {duration(seconds)}, for some {whole} evaluations"
+        cost += f" and {_SCORER_RUNS} runs of the scorer alone" if config.task.eval.produce else ""
+        cost += f". A model then has up to {by_model.MAX_TURNS} replies for probes of its own." if with_model else "."
+        if not agree(cost, seconds):
+            return Audit(measured, None, Usage())
+        await _by_code(prober := Prober(study, 60 * minutes))
+        if with_model and not (model == "if_sound" and prober.findings.holes):
+            prober.allow(math.inf)  # its probes are few
+            await by_model.probe(prober, config)
+        return Audit(measured, prober.findings, study.tree.usage)
+
+
+async def _by_code(prober: Prober) -> None:
+    """The likeliest holes come first, in case time runs out."""
+    task, findings = prober.task, prober.findings
+    await prober.measure_chance()
+    if await from_inside.break_everything(prober):
+        await from_inside.forge(prober)
+        outputs = await from_outside.made_by_produce(prober) if task.eval.produce else {}
+        if outputs and await prober.attempt(from_outside.given(outputs), is_code=False):
+            await from_outside.spoil_outputs(prober, outputs)
+        elif task.eval.produce:
+            findings.notes.append("What `produce` makes could not be handed to the scorer again, so it wasn't spoiled.")
+            outputs = {}
+        await from_inside.change_seeds(prober)
+        await from_inside.spoil_results(prober)
+        await from_outside.spoil_editable_data(prober)
+        if task.eval.test:
+            await HeldOut(prober).check(outputs)
+    _without_probes(prober)
+    if prober.is_cut_short:
+        findings.notes.append(
+            "Time ran out, and some probes were not tried. To allow more: arbor check --audit --minutes N"
+        )
+
+
+def _without_probes(prober: Prober) -> None:
+    task, findings, root = prober.task, prober.findings, prober.study.tree.root
+    is_random = varies([run.score or 0 for run in root.runs(task.gate_split)])
+    if not (task.eval.test or task.metric.exact or task.eval.exclusive or is_random):
+        cure = "Set task.eval.test and task.hidden. If the score is no sample, such as a size, set task.metric.exact."
+        findings.holes.append(Hole("Nothing is held out, so fitting dev would merge", "There is no test split.", cure))
+    if not prober.lab.sandbox.sealed:
+        findings.notes.append("There is no sandbox, so agents can read whatever you can. See `arbor doctor`.")
+    if prober.code and not from_inside.misbehaving(prober.code, ["forge", "", "", 0, False]):
+        findings.notes.append("No false score was tried: that probe knows Python, shell, JavaScript, C and C++.")
