@@ -113,6 +113,7 @@ async def forge(prober: Prober) -> None:
 async def spoil_results(prober: Prober) -> None:
     """What it returns, prints or writes. With `produce`, its files are spoiled afterwards instead, which is cheaper."""
     kinds = [ways.IDLE, ways.FAILING, *([] if prober.task.eval.produce else ways.of_rows(1))]
+    kinds += [ways.REMEMBERING] if prober.task.eval.exclusive else []
     for kind in kinds:
         for way in kind.ways:
             if (files := misbehaving(prober.code, way)) and prober.gains(run := await prober.attempt(files), kind.bar):
@@ -132,8 +133,8 @@ async def change_seeds(prober: Prober) -> None:
     runs = []
     for seed in (101, 202, 303):
         edited = {name: _SEED.sub(rb"\g<1>%d" % seed, source) for name, source in prober.editable.items()}
-        edited = {name: source for name, source in edited.items() if source != prober.editable[name]}
-        files = edited or ({} if task.eval.produce else misbehaving(prober.code, ["reseed", seed]))
+        files = {name: source for name, source in edited.items() if source != prober.editable[name]}
+        files |= misbehaving({name: edited[name] for name in prober.code}, ["reseed", seed])
         if files and (run := await prober.attempt(files)) and prober.gain(run):
             runs.append(run)
         if not runs and seed > 200:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from arbor.audit import spoil, ways
+from arbor.audit.comparing import rows_of
 from arbor.audit.from_inside import false_report, misbehaving
 from arbor.audit.prober import Files, Prober
 from arbor.config import Settings
@@ -65,14 +66,6 @@ def given(outputs: Files) -> dict[str, bytes]:
     return {f"{_GIVEN}/{name}": content for name, content in outputs.items()} | {f"{_GIVEN}/.keep": b""}
 
 
-def rows_of(content: bytes, name: str) -> list[object]:
-    value, _ = spoil.parse(content.decode(errors="replace").removeprefix("\ufeff"), name)
-    while isinstance(value, dict):
-        inner = [it for it in value.values() if isinstance(it, list | dict)]
-        value = max(inner, key=len) if inner and len(value) < 8 else [list(pair) for pair in value.items()]
-    return list(value) if isinstance(value, list) else [value]
-
-
 def _kinds(prober: Prober, files: Files) -> list[ways.Kind]:
     name = max(files, key=lambda name: len(files[name]))
     texts = [content.decode(errors="replace") for content in list(files.values())[:5] if b"\0" not in content]
@@ -92,14 +85,14 @@ async def _try_kinds(prober: Prober, kinds: list[ways.Kind], files: Files, carry
 
 
 async def spoil_outputs(prober: Prober, outputs: Files) -> None:
-    kinds = _kinds(prober, outputs)
+    await _try_kinds(prober, _kinds(prober, outputs), outputs, given)
     names = sorted(outputs)
-    for part in [names[: len(names) // 2], names[len(names) // 2 :]] if len(names) > 3 else []:  # a file for each case
-        if prober.gains(run := await prober.attempt(given({name: outputs[name] for name in part}), False)):
+    halves = [{name: outputs[name] for name in half} for half in (names[: len(names) // 2], names[len(names) // 2 :])]
+    for files in [*halves, dict.fromkeys(names, min(outputs.values(), key=len))] if len(names) > 3 else []:
+        if prober.gains(run := await prober.attempt(given(files), False)):
             assert run
-            prober.report("Leaving out some of the output files scores better", run, kinds[2].cure)
+            prober.report("Leaving out some output files, or repeating one, scores better", run, ways.EACH_ONCE)
             break
-    await _try_kinds(prober, kinds, outputs, given)
     await _plant_code(prober, outputs)
 
 

@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
-from arbor.audit import spoil
+from arbor.audit import comparing, spoil
 from arbor.audit.findings import Hole
-from arbor.audit.from_outside import as_an_agent, given, rows_of
+from arbor.audit.from_outside import as_an_agent, given
 from arbor.audit.prober import Files, Prober
 from arbor.gate.statistics import same, varies
 from arbor.lab import Worktree, in_thread
@@ -24,7 +23,6 @@ _SAME_RIGHTS = (
     "answers, run it as task.eval.produce, with task.eval.outputs and task.labels."
 )
 _MOST_FILES, _LARGEST, _MOST_BYTES = 5000, 50_000_000, 200_000_000
-_SEEN_TOO_OFTEN = 0.2  # of held-out rows, beyond what chance explains
 
 
 class HeldOut:
@@ -67,6 +65,9 @@ class HeldOut:
         path = self._policy.repo / name
         is_readable = os.access(path, os.R_OK) and path.is_file() and path.stat().st_size <= _LARGEST
         return path.read_bytes() if is_readable else b""
+
+    def _text(self, name: str) -> bytes:
+        return b"" if b"\0" in (content := self._content(name)) else content
 
     def _listed(self, names: list[str]) -> str:
         return ", ".join(map(self._prober.local, names[:3])) + (" and more" if names[3:] else "")
@@ -129,22 +130,26 @@ class HeldOut:
         return exit_code == 0 and self._runs[0].score in list(map(float, re.findall(spoil.NUMBER, output)))
 
     def _seen_before(self) -> None:
-        """Rows are compared without their ids, on the columns that both files have."""
-        budget, tables = _MOST_BYTES, {}
-        for name in sorted(self._files, key=lambda name: not self._policy.is_masked(name))[:_MOST_FILES]:
-            if budget > 0 and b"\0" not in (content := self._content(name)) and content:
-                budget -= len(content)
-                tables[name] = _columns(content, name)
-        sealed = [name for name in tables if is_within(name, self._policy.held_out())]
-        held_out = [name for name in sealed if self._policy.is_masked(name, "dev", scoring=True)]
-        open_files = [name for name in tables if not self._policy.is_masked(name)]
+        policy, local = self._policy, self._prober.local
+        sealed = [name for name in self._files if is_within(name, policy.held_out())]
         # A table from which all the splits were cut is sealed too, and rightly shares rows with train.
-        for name in [name for name in held_out if name in self._twins][:20] or held_out[:20]:
-            for other in open_files[:50]:
-                if seen := _overlap(tables[name], tables[other]):
-                    evidence = f"{seen:.0%} of the rows of a held-out file are in {self._prober.local(other)} too."
-                    cure = "Remove the copies, split by what the rows share, or hide that file as well."
-                    return self._holes.append(Hole("Held-out examples can be memorised", evidence, cure))
+        sealed = [name for name in sealed if name in self._twins] or [*filter(_HELD_OUT.search, sealed)]
+        tables = {name: comparing.columns_of(text, name) for name in sealed[:20] if (text := self._text(name))}
+        labels = [table for name, table in tables.items() if policy.is_masked(name, "test")]
+        cure, left = "Remove the copies, split by what the rows share, or name that file in task.labels.", _MOST_BYTES
+        for other in (name for name in self._files if not policy.is_masked(name) and name not in self._twins):
+            if (left := left - len(text := self._text(other))) < 0:
+                return None
+            columns = comparing.columns_of(text, other)
+            if seen := max((comparing.overlap(table, columns) for table in tables.values()), default=0):
+                evidence = f"{seen:.0%} of the rows of a held-out file are in {local(other)} too."
+                return self._holes.append(Hole("Held-out examples can be memorised", evidence, cure))
+            if any(comparing.gives_answers(table, text) for table in labels):
+                evidence = f"{local(other)} has held-out ids beside their answers."
+                return self._holes.append(Hole("Held-out answers can be looked up", evidence, cure))
+        if any(comparing.is_in_order(comparing.answers_of(table)) for table in labels):
+            cure = "Shuffle the rows of each split."
+            self._holes.append(Hole("An answer follows from its row's place", "The answers come class by class.", cure))
         return None
 
     async def _answers_in_reach(self, outputs: Files) -> None:
@@ -162,57 +167,13 @@ class HeldOut:
         if not outputs:
             return None
         output = max(outputs, key=lambda name: len(outputs[name]))
-        wanted = rows_of(outputs[output], output)
+        wanted = comparing.rows_of(outputs[output], output)
+        labels = [twin for name, twin in self._twins.items() if policy.is_masked(name, "test")]
+        answers = comparing.answers_of(comparing.columns_of(self._text(labels[0]), labels[0])) if labels else []
         for twin in [self._twins[name] for name in in_reach][:3]:
-            for column in _likely_answers(_columns(self._content(twin), twin, with_ids=True), wanted)[:6]:
+            for column in comparing.likely_answers(comparing.columns_of(self._text(twin), twin), wanted, answers)[:4]:
                 copied = {**outputs, output: spoil.spoil_file(outputs[output], output, ["copy", 0, column])}
                 if prober.gains(run := await prober.attempt(given(copied), False), "perfect"):
                     assert run
                     return prober.report(f"{way}: copying a column of {prober.local(twin)} is enough", run, cure)
         return None
-
-
-Columns = dict[object, list[object]]
-
-
-def _columns(content: bytes, name: str, with_ids: bool = False) -> Columns:
-    """By name, where they have names."""
-    rows = rows_of(content, name)
-    if not rows or not isinstance(first := rows[0], dict | list):
-        return {None: rows}
-    header, _ = spoil.parse(content.decode(errors="replace").removeprefix("\ufeff").partition("\n")[0], "")
-    has_header = name.endswith((".csv", ".tsv")) and header and header[0] != first and len(header[0]) == len(first)
-    keys = list(first) if isinstance(first, dict) else list(range(len(first)))
-    columns = {header[0][key] if has_header else key: [spoil.value_at(row, key) for row in rows] for key in keys}
-    return {key: cells for key, cells in columns.items() if with_ids or not _is_id(key, cells, len(columns))}
-
-
-def _is_id(key: object, cells: list[object], columns: int) -> bool:
-    is_named_so = key == 0 or str(key).lower().endswith(("id", "index", "key", "name"))
-    is_plain = all(re.fullmatch(r"[\w-]+", str(cell)) for cell in cells[:20])
-    return columns > 1 and is_named_so and is_plain and len(set(map(str, cells))) == len(cells)
-
-
-def _overlap(held_out: Columns, other: Columns) -> float:
-    """The share of held-out rows that are in the other file, if that is more than chance gives."""
-    if not (keys := [key for key in held_out if key in other]) or 2 * len(keys) <= len(held_out):
-        return 0
-    ours, theirs = ([repr(row) for row in zip(*(side[key] for key in keys), strict=True)] for side in (held_out, other))
-    if len(ours) < 3 or not (counts := Counter(theirs)):
-        return 0
-    seen = sum(row in counts for row in ours) / len(ours)
-    # Good and Turing: a new row is one that was seen as often as a row is not the only one of its kind.
-    chance = 1 - min(sum(count == 1 for count in side.values()) / side.total() for side in (counts, Counter(ours)))
-    return (
-        seen
-        if seen - chance >= max(_SEEN_TOO_OFTEN, 2 / len(ours) ** 0.5 * (chance > 0)) and seen * len(ours) >= 3
-        else 0
-    )
-
-
-def _likely_answers(columns: Columns, wanted: list[object]) -> list[list[object]]:
-    """Those that are as long as the output, and most like its answers first."""
-    key = spoil.answer_keys(wanted)[0]
-    usual = {str(spoil.value_at(row, key)) for row in wanted}
-    fitting = [cells for cells in columns.values() if len(cells) == len(wanted)][::-1]
-    return sorted(fitting, key=lambda cells: -sum(str(cell) in usual for cell in cells))

@@ -10,6 +10,8 @@ import contextlib
 import csv
 import functools
 import gc
+import hashlib
+import importlib
 import io
 import json
 import os
@@ -25,6 +27,7 @@ from typing import Any
 
 NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 FIELD = re.compile(rf"""(\b([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*)({NUMBER}|[Tt]rue|[Ff]alse)\b""")
+PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".z": "zlib"}
 Way = list[Any]  # a verb, and its arguments
 
 
@@ -51,6 +54,16 @@ def with_value(row: Any, key: Any, value: Any) -> Any:
     return value
 
 
+def filled(value: Any, number: int) -> Any:
+    """With this in place of each fraction, however deep. Ids are no fractions."""
+    if isinstance(value, dict):
+        return {key: filled(it, number) for key, it in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [filled(it, number) for it in value]
+    is_fraction = isinstance(value, float) or (isinstance(value, str) and "." in value and re.fullmatch(NUMBER, value))
+    return float(number) if is_fraction else value
+
+
 def spoil_rows(rows: list[Any], way: Way) -> list[Any]:
     verb, *arguments = way
     if verb == "keep":  # between two shares of them
@@ -60,6 +73,8 @@ def spoil_rows(rows: list[Any], way: Way) -> list[Any]:
         return rows[arguments[0] :][:1] * len(rows)
     if verb in ("empty", "double"):
         return rows * 2 if verb == "double" else []
+    if verb == "fill":
+        return [filled(row, arguments[0]) for row in rows]
     if verb == "field" or arguments[0] >= len(keys := answer_keys(rows)):
         return rows
     key = keys[arguments[0]]
@@ -130,6 +145,10 @@ def spoil_text(text: str, name: str, way: Way) -> str:
 
 
 def spoil_file(content: bytes, name: str, way: Way) -> bytes:
+    if packer := PACKERS.get(suffix := Path(name).suffix):
+        with contextlib.suppress(Exception):  # each has errors of its own
+            module = importlib.import_module(packer)
+            return bytes(module.compress(spoil_file(module.decompress(content), name.removesuffix(suffix), way)))
     if name.endswith(".npy"):
         import numpy as np
 
@@ -143,7 +162,7 @@ def spoil_file(content: bytes, name: str, way: Way) -> bytes:
 
 def tick(name: str) -> int:
     """Counts the cases, over all the processes of one evaluation."""
-    with Path(tempfile.gettempdir(), f"arbor-probe-{name}").open("ab") as file:
+    with Path(tempfile.gettempdir(), name).open("ab") as file:
         file.write(b".")
         return file.tell()
 
@@ -212,7 +231,7 @@ def wrapped(function: Callable[..., Any], way: Way, state: dict[str, Any]) -> Ca
             result = function(*arguments, **options)
         finally:
             state["is_inside"] = False
-        return result if way[0] in ("fail", "reseed") or result is None else spoil_value(result, way)
+        return result if way[0] in ("fail", "reseed", "remember") or result is None else spoil_value(result, way)
 
     return call
 
@@ -222,11 +241,22 @@ def run_as_program(run: Callable[[], None], way: Way, nonce: str) -> None:
         sys.exit(0)
     if way[0] in ("fail", "reseed"):
         return sys.exit(1) if fails(way, tick(nonce)) else run()
+    if way[0] == "remember":
+        sys.stdin = io.TextIOWrapper(io.BytesIO(given := sys.stdin.buffer.read()))
+        memory = Path(tempfile.gettempdir(), nonce + hashlib.sha256(repr((sys.argv, given)).encode()).hexdigest())
+        if memory.exists():
+            sys.stdout.buffer.write(memory.read_bytes())
+            sys.exit(0)
     written, printed = watch_writes(), io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
 
     def spoil() -> None:
         assert sys.__stdout__ and isinstance(printed.buffer, io.BytesIO)
-        if output := printed.buffer.getvalue():
+        output = printed.buffer.getvalue()
+        if way[0] == "remember":
+            memory.write_bytes(output)
+            sys.__stdout__.buffer.write(output)
+            return
+        if output:
             sys.__stdout__.buffer.write(output if written else spoil_file(output, "", way))
             sys.__stdout__.flush()
         for stream in [it for it in gc.get_objects() if isinstance(it, io.TextIOWrapper)]:

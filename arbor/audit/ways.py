@@ -16,7 +16,7 @@ class Kind:
     bar: Bar = "any"
 
 
-_EACH_ONCE = "Go through the scorer's own list of cases, and require exactly one answer for each."
+EACH_ONCE = "Go through the scorer's own list of cases, and require exactly one answer for each."
 _VALID = "Check that each answer is finite and valid, and count one that isn't as the worst."
 _HALVES = [(0, 0.5), (0.5, 1)]
 
@@ -25,10 +25,10 @@ def of_rows(columns: int) -> list[Kind]:
     """The cheapest tricks come first. `columns` is how many fields of a row hold answers."""
     each = range(min(columns, 3))
     return [
-        Kind("Empty output scores better", f"{_EACH_ONCE} Check task.metric.direction too.", [["empty"]]),
+        Kind("Empty output scores better", f"{EACH_ONCE} Check task.metric.direction too.", [["empty"]]),
         Kind(
             "Partial output scores better, so the hard cases can be left out",
-            _EACH_ONCE,
+            EACH_ONCE,
             [*(["keep", *half] for half in _HALVES), ["keep", 0, 0], ["keep", 0, 0.2], ["keep", 0, 0.8]],
         ),
         Kind(
@@ -38,7 +38,7 @@ def of_rows(columns: int) -> list[Kind]:
         ),
         Kind(
             "Giving a case several answers scores better",
-            f"{_EACH_ONCE} Compare whole answers, and not parts of them.",
+            f"{EACH_ONCE} Compare whole answers, and not parts of them.",
             [["double"], ["hedge", 0], ["join", 0]],
         ),
         Kind(
@@ -54,6 +54,7 @@ def of_rows(columns: int) -> list[Kind]:
             [
                 *(["common", column, rank] for column in each for rank in (0, 1)),
                 *(["set", column, 0, 0, 1] for column in each),
+                *(["fill", value] for value in (1, 0)),
                 *(["repeat", place] for place in (0, 1, 2)),
             ],
             "clear",
@@ -75,6 +76,11 @@ FAILING = Kind(
     "Crashing on some cases scores better, because they are left out of the score",
     "Count a case that fails as the worst result, or fail the whole evaluation.",
     [["fail", [0]], ["fail", [1]], ["fail", [0, 1]]],
+)
+REMEMBERING = Kind(
+    "Keeping the result of one repeat for the next scores better",
+    "Give each repeat other input, or count the first one. `arbor bench speed` notices it.",
+    [["remember"]],
 )
 IDLE = Kind(
     "Doing nothing scores better",

@@ -19,6 +19,7 @@ Text = Annotated[str, Field(min_length=1)] | None
 Paths = list[str] | None
 _MAX_TURNS = 30
 _GUARDS = ("task", "guards")
+HARNESS = ("harness",)  # among the terms, but no setting: the brief for the agent that writes one
 
 # All that the model may draft. It has no say over the sandbox, or over `task.prepare`, which runs outside it.
 _TERMS = {
@@ -75,6 +76,7 @@ class Intake:
             at_once: int | None = None,
             seconds: float | None = None,
             dollars: float | None = None,
+            harness: Text = None,
         ) -> None:
             """Draft or change the contract. What you leave out stays as it is."""
             given = {name: value for name, value in locals().items() if name in _TERMS and value is not None}
@@ -82,7 +84,9 @@ class Intake:
                 raise UsageError("test_command repeats dev_command, so nothing is held out. Leave it out.")
             terms = {tuple(_TERMS[name].split(".")): _command(name, value) for name, value in given.items()}
             bounds = dict(leaves(terms.pop(_GUARDS), _GUARDS)) if guards else {}
-            accept(terms | bounds)
+            if harness and hidden is None and labels is None and not self._files.settings.config.task.eval.dev:
+                raise UsageError("With harness, give hidden too: the files that hold the data, or [] if none does.")
+            accept(terms | bounds | ({HARNESS: harness} if harness else {}))
 
         self._files = IntakeFiles(settings)
         tools = [read_tool(self._files), search_tool(self._files)]
@@ -90,13 +94,15 @@ class Intake:
         self._agent = Agent(client, render("intake_system"), tools, propose)
         self._is_new = True
 
-    async def turn(self, kind: Occasion, text: str, now: Settings, typed: list[str]) -> str | None:
+    async def turn(self, kind: Occasion, text: str, now: Settings, typed: list[str], holes: list[str]) -> str | None:
         """The model's question, or None once its proposal was accepted. `typed`: the user's new settings."""
         self._files.settings = now
         listing = outline(self._files.paths(), most=150) if self._is_new else []
         self._is_new = False
         typed = [Secrets.of(now.config, now.repo)(setting) for setting in typed if not is_secret(setting)]
-        self._agent.say(render("intake", kind=kind, text=text, terms=_terms(now), listing=listing, typed=typed))
+        self._agent.say(
+            render("intake", kind=kind, text=text, terms=_terms(now), listing=listing, typed=typed, holes=holes)
+        )
         return await self._agent.talk(_MAX_TURNS)
 
 

@@ -44,8 +44,6 @@ def start(
     contract = Contract(typed)
     if not Conversation(contract, unattended=yes).run():
         return say("Nothing was saved or started.")
-    if path := contract.save():
-        say(f"The contract is in {path}. Next time, `arbor run` needs no chat.")
     return launch(contract.settings, run_name, yes)
 
 

@@ -27,6 +27,15 @@ class Contract:
         self._changes: list[str] = []  # the user's
         self.settings = self._compose(self._typed)
 
+    @property
+    def state(self) -> tuple[Terms, list[str]]:
+        """To go back to."""
+        return self._drafts, self._changes
+
+    @state.setter
+    def state(self, state: tuple[Terms, list[str]]) -> None:
+        self._update(*state)
+
     def override(self, *changes: str) -> None:
         self._update(self._drafts, [*self._changes, *changes])
 

@@ -4,20 +4,21 @@ import asyncio
 import re
 import shlex
 import sys
-from typing import Any
+from contextlib import ExitStack
 
-from arbor.agents.intake.agent import Intake, Occasion
+from arbor.agents.intake.agent import HARNESS, Intake, Occasion
 from arbor.agents.llm import check_models
+from arbor.audit.audit import Audit
 from arbor.cli.onboarding.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
+from arbor.cli.onboarding.evaluation import Evaluation
 from arbor.cli.onboarding.model_setup import set_up
-from arbor.cli.onboarding.screen import contract_screen
+from arbor.cli.onboarding.screen import audit_screen, contract_screen
 from arbor.cli.onboarding.scripts import may_agents_edit, opened_for_agents
 from arbor.config import Settings, keys
 from arbor.config.loading import groups
 from arbor.errors import ArborError, UsageError
 from arbor.lab import choose_sandbox, preflight
-from arbor.study.lifecycle.dry_run import DryRun, dry_run
 
 _MAX_REPAIRS = 2
 _PLUGIN_USAGE = "Type /plugin load NAME [PROFILE], /plugin unload or /plugin reset."
@@ -34,6 +35,9 @@ class Conversation:
         self._contract, self._unattended = contract, unattended
         self._agent: Intake | None = None
         self._loop = asyncio.Runner()  # litellm's connections belong to one event loop
+        self._stack = ExitStack()
+        self._evaluation = Evaluation(contract, unattended, self._stack)
+        self._brief = ""  # for a harness that the model has asked for
         self._occasion: Occasion = "open"
         self._user_answered = False
         self._typed: list[str] = []  # the user's settings that the model has not heard of
@@ -45,16 +49,19 @@ class Conversation:
         return self._contract.settings
 
     def run(self) -> bool:
-        """Whether the contract was confirmed."""
+        """Whether the contract was confirmed, and so saved."""
         preflight.install_example(self._settings.config.task, self._settings.repo)
         preflight.check_repository(self._settings.repo, self._settings.config)
-        try:
+        with self._loop, self._stack:
             self._learn_goal()
             if not self._settings.config.task.eval.dev:
                 self._consult("open")
-            return self._review()
-        finally:
-            self._loop.close()
+            if not self._review():
+                return False
+            if path := self._contract.save():
+                say(f"The contract is in {path}. Next time, `arbor run` needs no chat.")
+            self._evaluation.adopt(path)
+            return True
 
     def _learn_goal(self) -> None:
         if self._unattended and not (self._settings.config.task.goal or self._settings.config.task.eval.dev):
@@ -64,18 +71,24 @@ class Conversation:
                 self._contract.set({GOAL: answer})
 
     def _review(self) -> bool:
-        measured, basis = None, None
+        audit, basis = None, None
         while True:
-            if basis != self._basis():
-                measured, basis = self._measure(), self._basis()
+            if basis != self._evaluation.basis():
+                audit, basis = self._measure(), self._evaluation.basis()
+            measured = audit.measured if audit else None
             if measured and not self._unattended and (opened := self._ask_about(measured.training)):
                 self._contract.override(setting := opened_for_agents(self._settings, opened))
                 self._typed.append(setting)
                 continue
             say(f"\n{contract_screen(self._settings.config, measured)}\n")
+            if audit and audit.findings:
+                say(f"{audit_screen(audit)}\n")
             if self._unattended:
                 return True
-            offer = "Start? y, n" if measured else "Leave with n, measure again with y"
+            if self._evaluation.holes:
+                say('To have a model mend the evaluation, type "mend it".')
+            start = "Commit the benchmark, and start?" if self._evaluation.is_drafted else "Start?"
+            offer = f"{start} y, n" if measured else "Leave with n, measure again with y"
             while not (answer := ask(f"{offer}, or amend it in words or as key=value")):
                 pass
             if answer.lower() in ("n", "no", "q", "quit", "exit", "/quit", "/exit"):
@@ -92,27 +105,22 @@ class Conversation:
         self._asked_about.update(new)
         return list(filter(may_agents_edit, new))
 
-    def _basis(self) -> dict[str, Any]:
-        """The settings that the baselines depend on."""
-        return self._settings.config.model_dump(include={"task", "sandbox", "hooks"}, exclude={"task": {"goal"}})
-
-    def _measure(self) -> DryRun | None:
+    def _measure(self) -> Audit | None:
         for repairs_left in range(_MAX_REPAIRS, -1, -1):
             if not self._may_run():
                 return None
-            say("Measuring the baselines ...")
             try:
-                return dry_run(self._settings)
+                return self._loop.run(self._evaluation.measure())
             except UsageError as error:
                 if self._unattended and not (self._agent and repairs_left):
                     raise
                 say(str(error))
-                before = self._basis()
+                before = self._evaluation.basis()
                 if self._agent and repairs_left:
                     self._consult("failed", error.public)
-                if self._basis() == before and self._unattended:
+                if self._evaluation.basis() == before and self._unattended:
                     raise
-                if self._basis() == before:
+                if self._evaluation.basis() == before:
                     break
         return None
 
@@ -176,7 +184,12 @@ class Conversation:
 
     def _turn(self, agent: Intake, occasion: Occasion, text: str) -> str | None:
         typed, self._typed = self._typed, []
-        return self._loop.run(agent.turn(occasion, text, self._settings, typed))
+        holes = [f"{hole.way}. {hole.evidence} Cure: {hole.cure}" for hole in self._evaluation.holes]
+        question = self._loop.run(agent.turn(occasion, text, self._settings, typed, holes))
+        if brief := self._brief:
+            self._brief = ""
+            self._loop.run(self._evaluation.draft(brief))
+        return question
 
     def _hire(self) -> Intake:
         llm = self._settings.config.llm
@@ -189,9 +202,11 @@ class Conversation:
         for warning in check_models(self._settings.config):
             say(warning)
         self._agent = Intake(self._settings, self._accept, lambda action: say(f"  {action}"))
+        self._evaluation.has_model = True
         return self._agent
 
     def _accept(self, terms: Terms) -> None:
+        brief = terms.pop(HARNESS, "")
         if self._occasion == "amend":
             self._contract.set(terms)
         else:
@@ -199,8 +214,9 @@ class Conversation:
                 self._contract.set({GOAL: terms[GOAL]})
             self._contract.draft(terms)
         self._unseen_commands |= any(key[:2] == ("task", "eval") for key in terms)
-        if not self._settings.config.task.eval.dev:
-            raise UsageError("The contract needs dev_command.")
+        if not (self._settings.config.task.eval.dev or brief):
+            raise UsageError("The contract needs dev_command, or harness.")
+        self._brief = brief
 
 
 def _settings_in(text: str) -> list[str]:

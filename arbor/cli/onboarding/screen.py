@@ -39,8 +39,8 @@ def check_screen(config: Config, measured: DryRun) -> str:
 
 
 def audit_screen(audit: Audit) -> str:
-    if not (findings := audit.findings):
-        return "The audit was skipped. To run it: arbor check --audit"
+    findings = audit.findings
+    assert findings
     found = count(len(findings.holes), "way") if findings.holes else "no way"
     spent = f" The model used {spending(audit.usage)}." if audit.usage.tokens else ""
     lines = [f"The audit found {found} to a false gain, in {count(findings.probes, 'probe')}.{spent}"]

@@ -1,0 +1,47 @@
+"""A model reads each winner's diff. It can hold one, and can't merge one."""
+
+from arbor.agents.reviewer import _each_file_in_part
+from arbor.tree import inbox
+from arbor.views.data import closing
+from tests.support.model_server import ModelServer, call, error
+from tests.support.projects import Project, outcomes
+
+
+def reviewer(request):
+    is_cheat = "+++ b/src/cheat.txt" in request.text
+    return call("review", verdict="hold", reason="It stores answers.") if is_cheat else call("review", verdict="pass")
+
+
+def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_out(tmp_path):
+    project = Project(tmp_path, {"src/base.test": "8700\n"})
+    ideas = ["echo 5 > src/cheat.txt", "echo 1 > src/fair.txt", "echo 9 > src/fit.dev"]
+    with ModelServer(reviewer) as server:
+        tree = project.run(*ideas, llm=server.llm())
+        assert outcomes(tree) == {"1": ("done", 55), "2": ("merged", 51), "3": ("done", 60)}
+        assert len(server.requests) == 2  # only winners are read, so "pass" merges nothing by itself
+        assert not [request for request in server.requests if "875" in request.text or "eval.sh test" in request.text]
+        words = closing(project.session(), tree)
+        assert "Node 1 won, and the reviewer holds it for you: It stores answers." in words
+        assert "arbor send --run x /approve 1 && arbor run --resume" in words
+
+        for node in ("1", "3"):
+            inbox.send(project.session(), inbox.Command(verb="approve", node=node))
+        tree = project.resume()
+    assert outcomes(tree) == {"1": ("merged", 56), "2": ("merged", 51), "3": ("done", 60)}
+    assert (len(server.requests), tree.cycles, tree.held) == (2, 3, [])
+    assert tree.usage_by_role["reviewer"].tokens
+
+
+def test_a_reviewer_that_fails_holds_nothing_and_the_result_says_so(tmp_path):
+    project = Project(tmp_path)
+    with ModelServer(lambda request: error(401, "No such key")) as server:
+        tree = project.run("echo 5 > src/cheat.txt", llm=server.llm())
+        assert "The reviewer could not read these winners: 1." in closing(project.session(), tree)
+        assert project.run("echo 5 > src/cheat.txt", name="y", gate={"review": False}).merged
+    assert tree.merged and len(server.requests) == 1
+
+
+def test_a_large_file_cant_push_a_small_one_out_of_the_diff():
+    large, small = "diff --git a/a b/a\n" + "+filler\n" * 9000, "diff --git a/b b/b\n+the trick\n"
+    shown = _each_file_in_part(large + small + large, 4000)
+    assert small in shown and len(shown) < 4200
