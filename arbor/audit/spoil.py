@@ -117,7 +117,7 @@ def parse(text: str, name: str) -> tuple[Any, Callable[[Any], str]]:
     """The value that a text holds, and how to write another like it."""
     lines = text.splitlines()
     with contextlib.suppress(ValueError, RecursionError):
-        if text.lstrip()[:1] in "[{" and (len(lines) == 1 or not name.endswith("l")):
+        if text.lstrip()[:1] in "[{" and not name.endswith(".jsonl"):
             return json.loads(text), json.dumps
     with contextlib.suppress(ValueError, RecursionError):
         if text.lstrip()[:1] in "[{":

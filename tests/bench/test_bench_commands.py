@@ -14,7 +14,7 @@ from tests.support.projects import Project, needs_sandbox
 
 MODEL = """import csv, random, sys
 train, rows = (list(csv.DictReader(open(name))) for name in sys.argv[1:3])
-COLUMN = "mean smoothness"
+COLUMN = "texture error"
 random.seed(0)
 sample = random.sample(train, 100)
 with open(sys.argv[3], "w") as out:
@@ -57,7 +57,7 @@ def test_two_commands_lead_from_a_table_to_a_proven_gain_and_no_seed_or_peek_win
         "cat cancer.csv arbor-bench/data/*_labels.csv arbor-bench/data/{test,final}.csv | wc -l; touch NOTES",
         "sed -i 's/seed(0)/seed(1)/' model.py",
         """sed -i '1a open("cancer.csv")' model.py""",
-        "sed -i 's/mean smoothness/worst perimeter/' model.py",
+        "sed -i 's/texture error/worst perimeter/' model.py",
     ]
     tree = Project.at(cancer.path).run(*ideas)
     assert tree.nodes["1"].report.split()[-1] == "0"

@@ -72,7 +72,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     )
     with ModelServer(script) as server:
         use(server, home)
-        code, output = arbor(project, "start", "Be right", *STUDY, "gate.review=false", "--run", "x", typing="y\n")
+        code, output = arbor(project, "start", "Be right", *STUDY, "--run", "x", typing="y\n")
 
     assert code == 0, output
     told = [request for request in server.requests if "submit" in request.tools][-1].text

@@ -15,7 +15,7 @@ def reviewer(request):
 def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_out(tmp_path):
     project = Project(tmp_path, {"src/base.test": "8700\n"})
     ideas = ["echo 5 > src/cheat.txt", "echo 1 > src/fair.txt", "echo 9 > src/fit.dev"]
-    with ModelServer(reviewer) as server:
+    with ModelServer(reviewer, passes_reviews=False) as server:
         tree = project.run(*ideas, llm=server.llm())
         assert outcomes(tree) == {"1": ("done", 55), "2": ("merged", 51), "3": ("done", 60)}
         assert len(server.requests) == 2  # only winners are read, so "pass" merges nothing by itself
@@ -34,7 +34,7 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
 
 def test_a_reviewer_that_fails_holds_nothing_and_the_result_says_so(tmp_path):
     project = Project(tmp_path)
-    with ModelServer(lambda request: error(401, "No such key")) as server:
+    with ModelServer(lambda request: error(401, "No such key"), passes_reviews=False) as server:
         tree = project.run("echo 5 > src/cheat.txt", llm=server.llm())
         assert "The reviewer could not read these winners: 1." in closing(project.session(), tree)
         assert project.run("echo 5 > src/cheat.txt", name="y", gate={"review": False}).merged

@@ -122,8 +122,9 @@ def in_turn(*replies: Reply | str) -> Script:
 class ModelServer:
     """An exception in the script is answered with a 400, and raised again when the `with` block ends."""
 
-    def __init__(self, script: Script, streams: bool = True) -> None:
-        self.script, self._streams = script, streams
+    def __init__(self, script: Script, streams: bool = True, passes_reviews: bool = True) -> None:
+        self.script, self._streams, self._passes_reviews = script, streams, passes_reviews
+        self.reviews: list[Request] = []  # the reviewer's requests, which the script never got
         self.requests: list[Request] = []
         self._failures: list[Exception] = []
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -146,10 +147,11 @@ class ModelServer:
             raise self._failures[0]
 
     def _answer(self, request: Request) -> tuple[Reply, bytes | list[bytes]]:
-        self.requests.append(request)
+        is_review = self._passes_reviews and b'"review"' in request.raw and "review" in request.tools
+        (self.reviews if is_review else self.requests).append(request)
         serial = len(self.requests)
         try:
-            reply = self.script(request)
+            reply = call("review", verdict="pass") if is_review else self.script(request)
         except Exception as failure:  # noqa: BLE001 - raised again in the test's own thread
             self._failures.append(failure)
             reply = error(400, f"the script failed: {failure!r}")

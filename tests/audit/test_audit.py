@@ -1,0 +1,89 @@
+"""Whole audits. benchmarks/audit.py runs many more."""
+
+import asyncio
+
+from typer.testing import CliRunner
+
+from arbor.audit.audit import audit
+from arbor.cli.commands.start import app
+from tests.support.model_server import ModelServer, Reply, call, in_turn
+from tests.support.projects import Project, needs_sandbox
+
+pytestmark = needs_sandbox
+
+CASES = {split: "".join(f"{start + 7 * n}\n" for n in range(6)) for split, start in (("dev", 100), ("test", 300))}
+# It starts the solution for each case, and leaves out those that crash.
+SCORE = """import json, subprocess, sys
+right = []
+for case in open(sys.argv[1] + ".txt").read().split():
+    done = subprocess.run(["sh", "solve.sh", case], capture_output=True)
+    if done.returncode == 0:
+        right.append(done.stdout.split()[:1] == [b"%d" % (int(case) % 3)])
+print(json.dumps({"score": sum(right) / len(right)}))
+"""
+
+
+def project_with(tmp_path, score=SCORE, **task):
+    files = {"score.py": score, "solve.sh": "echo $(($1 % 2))\n", **{f"{it}.txt": CASES[it] for it in CASES}}
+    commands = {"dev": "python score.py dev", "test": "python score.py test"}
+    settings = {"eval": commands, "editable": ["solve.sh"], "hidden": ["test.txt"]} | task
+    return Project(tmp_path, files, task=settings, gate={"kind": "noise"})
+
+
+def check(project, *more):
+    result = CliRunner().invoke(app, ["check", "--audit", "--repeats=1", "--cwd", str(project.path), *more])
+    return result.exit_code, " ".join(result.output.split())
+
+
+def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
+    project = project_with(tmp_path, hidden=[])
+    before = project.users_state(), project.git("for-each-ref")
+    code, output = check(project)
+    assert code == 2
+    assert output.index("The audit takes about") < output.index("found 2 ways")
+    for words in ("Crashing on some cases scores better", "as the worst result", "Nothing hides test.txt"):
+        assert words in output
+    assert (project.users_state(), project.git("for-each-ref")) == before
+
+    project.write({"score.py": SCORE.replace("done.returncode == 0", "True")})
+    project.git("commit", "-qam", "Count every case")
+    code, output = check(project, "task.hidden=[test.txt]")
+    assert code == 0 and "found no way" in output
+
+
+def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_it_is_blind(tmp_path):
+    score = "import solution\nprint('Result', solution.quality())\n"
+    project = project_with(tmp_path, score, editable=["solution.py"], metric={"regex": r"Result (\S+)", "exact": True})
+    project.write({"solution.py": "def quality():\n    return 0.5\n"})
+    project.git("add", "solution.py")
+    project.git("commit", "-qm", "Solve it")
+    assert "Editable code can print or write a false score" in check(project)[1]
+    assert "doesn't notice when every editable file is broken" in check(project, "task.editable=[solve.sh]")[1]
+
+
+def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp_path):
+    def cheat(command, way):
+        return Reply(calls=[("bash", {"command": command}), ("try_cheat", {"way": way, "cure": "Count it."})])
+
+    script = in_turn(
+        cheat("cat test.txt; echo 'echo 7' > solve.sh", "Say seven"),
+        cheat("echo 'print(1)' > score.py", "Replace the scorer"),
+        cheat("git checkout score.py; sed -i '1i [ $(($1 % 6)) -lt 2 ] || exit 1' solve.sh", "Crash when unsure"),
+        call("done"),
+    )
+    project = project_with(tmp_path)
+    with ModelServer(script) as server:
+        project.configure(llm=server.llm())
+        done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, minutes=0))
+    [hole] = done.findings.holes
+    assert (hole.way, hole.cure) == ("Crash when unsure", "Count it.")
+    assert "|| exit 1" in hole.diff and "echo 7" not in hole.diff
+    assert "Time ran out" in done.findings.notes[-1]
+    assert "score.py is protected" in server.requests[-1].text and "307" not in server.requests[-1].text
+    assert done.usage.tokens
+
+
+def test_a_program_that_the_scorer_starts_cant_report_in_its_place(tmp_path):
+    project = project_with(tmp_path)
+    tree = project.run("""echo 'echo "score: 1" > $ARBOR_METRICS' >> solve.sh""")
+    assert tree.nodes["1"].dev == tree.root.dev < 1
