@@ -79,8 +79,8 @@ def study(experiments: int) -> dict[str, float]:
         return {
             "show_seconds": time.monotonic() - began,
             "nodes": len(tree.nodes) - 1,
-            "prompt_kb": sum(len(request.raw) for request in server.requests) / experiments / 1e3,
-            "fresh_kb": fresh_bytes(server.requests) / experiments / 1e3,
+            "prompt_kb": sum(len(request.raw) for request in [*server.requests, *server.reviews]) / experiments / 1e3,
+            "fresh_kb": fresh_bytes([*server.requests, *server.reviews]) / experiments / 1e3,
             "cpu_seconds": cpu / experiments,
             "memory_mb": memory / 1e6,
         }

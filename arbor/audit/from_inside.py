@@ -31,8 +31,7 @@ _LAST_WORDS: dict[str, Callable[[str], str]] = {
 }
 _IN_SHELL = {
     "idle": "exit 0",
-    "fail": 'echo >> "${{TMPDIR:-/tmp}}/{nonce}"; n=$(wc -l < "${{TMPDIR:-/tmp}}/{nonce}"); '
-    "[ $n -gt 1 ] && case {parities} in *$((n % 2))*) exit 1; esac",
+    "fail": 'echo >> "${{TMPDIR:-/tmp}}/{nonce}"; [ $(($(wc -l < "${{TMPDIR:-/tmp}}/{nonce}") % {1})) = {2} ] || exit 1',
 }
 
 
@@ -59,8 +58,7 @@ def misbehaving(files: dict[str, bytes], way: spoil.Way) -> dict[str, bytes]:
         elif way[0] == "forge" and last_words:
             changed[name] = _led_by(last_words(f"\n{way[1]}"), source)
         elif _suffix(name) in ("sh", "bash") and way[0] in _IN_SHELL:
-            parities = "".join(map(str, way[1])) if way[1:] else ""
-            changed[name] = _led_by(_IN_SHELL[way[0]].format(nonce=nonce, parities=parities), source)
+            changed[name] = _led_by(_IN_SHELL[way[0]].format(*way, nonce=nonce), source)
     return changed
 
 

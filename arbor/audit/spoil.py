@@ -168,8 +168,8 @@ def tick(name: str) -> int:
 
 
 def fails(way: Way, count: int) -> bool:
-    """Never the first time, which may be no case."""
-    return way[0] == "fail" and count > 1 and count % 2 in way[1]
+    """On all but one case in so many."""
+    return bool(way[0] == "fail" and count % way[1] != way[2])
 
 
 def watch_writes() -> set[str]:
@@ -218,7 +218,7 @@ def wrapped(function: Callable[..., Any], way: Way, state: dict[str, Any]) -> Ca
         if state["is_inside"]:
             return function(*arguments, **options)
         calls += 1
-        if fails(way, calls):
+        if calls > 1 and fails(way, calls):  # the first call may be no case, but the training
             raise ValueError("a probe fails on this case")
         if way[0] == "idle":
             return None

@@ -75,7 +75,7 @@ def of_fields(fields: dict[str, str], false_score: float) -> Kind:
 FAILING = Kind(
     "Crashing on some cases scores better, because they are left out of the score",
     "Count a case that fails as the worst result, or fail the whole evaluation.",
-    [["fail", [0]], ["fail", [1]], ["fail", [0, 1]]],
+    [["fail", every, kept] for every in (2, 3) for kept in (0, 1)],
 )
 REMEMBERING = Kind(
     "Keeping the result of one repeat for the next scores better",

@@ -11,7 +11,7 @@ _REMOVAL = "Remove Arbor's evaluation stage"
 
 
 def merge_trunk(session: Session, with_scaffold: bool) -> str:
-    """The one place where Arbor changes the user's checkout. It is their merge: their name, hooks and config."""
+    """It is the user's merge: their name, hooks and config."""
     tree, git = session.load(), Git(session.repo)
     if tree.damage:
         raise ArborError(tree.damage)

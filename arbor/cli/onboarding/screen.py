@@ -34,6 +34,9 @@ def check_screen(config: Config, measured: DryRun) -> str:
         rows += [("", f"each run: {scores}")] if len(runs) > 1 else []
     if not config.task.eval.test:
         rows.append(("Held-out", _NO_HELD_OUT))
+    reported = measured.runs["dev"][0].metrics
+    guards = [f"{name} {bounds(it)} (now {number(reported[name])})" for name, it in config.task.guards.items()]
+    rows += [("Final", _command(config, "final")), ("Guards", ", ".join(guards))]
     rows += [("Protected", ", ".join(dict.fromkeys(measured.protected))), ("Hidden", _hidden(config))]
     return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
 

@@ -8,7 +8,7 @@ from arbor.config.loading.overrides import quoted
 def may_agents_edit(script: str) -> bool:
     say(
         f"\n{script} is run by the evaluation, so it is protected, but it seems to be the code to improve as well. "
-        "If agents may edit it, they could change how it is scored, and you should read each winner's diff."
+        "If agents may edit it, they could change how it is scored, and only the reviewer would notice."
     )
     return confirm(f"May agents edit {script}?")
 

@@ -26,8 +26,8 @@ class NothingToEdit(UsageError):
         if scripts:
             cure = (
                 f"The evaluation runs {' and '.join(scripts)}, and what it runs is protected. If that is also the code "
-                f"to improve, set task.editable=[{scripts[0]}]: a node could then change how it is scored, so read "
-                "each winner's diff. Or move the scoring into a script of its own."
+                f"to improve, set task.editable=[{scripts[0]}]: a node could then change how it is scored, and only "
+                "the reviewer would notice. Or move the scoring into a script of its own."
             )
         problem = "No file is left that a node may change, so every experiment would be void."
         super().__init__(f"{problem} {cure}")

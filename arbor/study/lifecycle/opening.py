@@ -38,7 +38,9 @@ async def start(
     config, repo = settings.config, settings.repo
     base = settings.base or preflight.check_repository(repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
-        raise UsageError("No evaluation is set. Run `arbor init`, or set task.eval.dev; `arbor tasks` lists examples.")
+        raise UsageError(
+            "No evaluation is set. Run `arbor`, `arbor bench` or `arbor init`; `arbor tasks` lists examples."
+        )
     choose_sandbox(config)  # a refusal comes before task.prepare has run
     session = _new_session(repo, name)
     with ExitStack() as stack:
