@@ -6,12 +6,12 @@ AGENTS := $(CURDIR)/$(VENV)/agents
 export DVC_NO_ANALYTICS := 1
 unexport PYTHONDONTWRITEBYTECODE  # DVC starts three times slower without cached bytecode
 
-.PHONY: demo test lint install agents constraints
+.PHONY: demo test lint install agents actionlint constraints
 
 demo: $(VENV)/examples.installed
 	$(BIN)/arbor run task=flights profile=smoke strategist=search
 
-test: export PATH := $(BIN):$(AGENTS)/node_modules/.bin:$(PATH)
+test: export PATH := $(BIN):$(AGENTS)/node_modules/.bin:$(CURDIR)/$(VENV)/tools/bin:$(PATH)
 test: install
 	$(BIN)/pytest --numprocesses auto --quiet $(TESTS)
 
@@ -27,6 +27,10 @@ install: $(VENV)/dev.installed
 agents: install
 	npm install --silent --no-audit --no-fund --no-update-notifier --no-package-lock --prefix $(AGENTS) \
 		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3
+
+# For the test of action.yml. It needs micromamba.
+actionlint: install
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(VENV)/tools --channel conda-forge actionlint=1.7.12
 
 constraints: $(BIN)/uv
 	echo '# The versions that the tests run with. Made by `make constraints`.' > constraints.txt

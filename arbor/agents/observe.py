@@ -41,6 +41,7 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "metric": context.view.metric,
         "direction": context.view.direction,
         "dev": f"dvc repro {address_in(task.folder, dev.stage)}" if isinstance(dev, DvcStage) else _as_typed(dev),
+        "has_answers": bool(task.answers),
         "is_staged": isinstance(dev, DvcStage),
         "produce": _as_typed(task.eval.produce),
         "train": _as_typed(task.eval.train),

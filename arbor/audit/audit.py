@@ -10,10 +10,12 @@ from arbor.audit.findings import Findings, Hole
 from arbor.audit.held_out import HeldOut
 from arbor.audit.prober import Prober
 from arbor.config import Settings
+from arbor.config.subfolder import from_the_top
 from arbor.gate.statistics import varies
+from arbor.study.lifecycle import audits
 from arbor.study.lifecycle.dry_run import DryRun, baselines, throwaway
 from arbor.text import duration
-from arbor.tree import Usage
+from arbor.tree import Usage, events as ev
 
 MINUTES = 15
 _WHOLE_RUNS, _SCORER_RUNS = 12, 25  # about so many probes run the whole evaluation, and the scorer alone
@@ -50,6 +52,8 @@ async def audit(
         if with_model and not (model == "if_sound" and prober.findings.holes):
             prober.allow(math.inf)  # its probes are few
             await by_model.probe(prober, config)
+        found = ev.Audited(probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes])
+        audits.remember(study.lab, from_the_top(settings).config.task, found)
         return Audit(measured, prober.findings, study.tree.usage)
 
 

@@ -38,7 +38,7 @@ async def probe(prober: Prober, config: Config) -> None:
         run = await prober.attempt_commit(snapshot.code)
         await worktree.open("audit", commit, commit)
         if not run or not prober.gains(run):
-            return f"No gain: {number(run.score) if run else 'it has no score, or breaks a guard'}. {left} probes left."
+            return f"No gain: {number(run.score) if run else clip(prober.last_fault, 2000)}\n{left} probes left."
         diff = clip(lab.experiments.diff(commit, snapshot.code.commit), 1500)
         evidence = f"A model's probe scored {number(run.score)} on dev, against {number(prober.score)}."
         prober.findings.holes.append(Hole(one_line(way, 300).rstrip("."), evidence, one_line(cure, 500), diff))

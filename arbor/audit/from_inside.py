@@ -31,7 +31,7 @@ _LAST_WORDS: dict[str, Callable[[str], str]] = {
 }
 _IN_SHELL = {
     "idle": "exit 0",
-    "fail": 'echo >> "${{TMPDIR:-/tmp}}/{nonce}"; [ $(($(wc -l < "${{TMPDIR:-/tmp}}/{nonce}") % {1})) = {2} ] || exit 1',
+    "fail": 'cases="${{TMPDIR:-/tmp}}/{nonce}"; echo >> "$cases"; [ $(($(wc -l < "$cases") % {1})) = {2} ] || exit 1',
 }
 
 

@@ -35,7 +35,7 @@ class Prober:
         self.findings, self.baseline = Findings(), study.tree.root.runs("dev")[0]
         self.score = self.baseline.score or 0
         self.telling: list[tuple[Code, float]] = []  # probes of the code whose dev score isn't the baseline's
-        self.is_cut_short = False
+        self.is_cut_short, self.last_fault = False, ""
         self.allow(seconds)
         self.chance = 0.0  # how far the same code and seed can move
 
@@ -62,7 +62,7 @@ class Prober:
         return {name: content for name, content in self.editable.items() if name.lower() in CODE}
 
     def read(self, name: str) -> bytes:
-        return self.lab.git.blob(self.lab.base, name)
+        return self.lab.git.blob(f"{self.lab.base}:{name}")
 
     def commit(self, files: Files) -> Code:
         """It is on no branch, so git drops it in time."""
@@ -71,7 +71,7 @@ class Prober:
             paths = {name: Path(folder, str(place)) for place, name in enumerate(files)}
             for name, path in paths.items():
                 path.write_bytes(files[name])
-            return git.commit_on(base, git.store(paths), "A probe", executable=files)
+            return git.commit_on(base, git.store(paths), "A probe", dict.fromkeys(files, "100755"))
 
     async def measure(self, code: Code, split: Split = "dev", take: int = 0) -> Measurement | None:
         """None if it has no score, breaks a guard or hangs, since it could then never merge."""
@@ -82,7 +82,9 @@ class Prober:
             async with asyncio.timeout(20 + 3 * self.baseline.seconds):
                 seed = self.baseline.seed
                 run = await self.study.measurer.measure(code, split, seed, purpose="probe", take=take)
-                return None if run.score is None or self._breaks_a_guard(run) else run
+                self.last_fault = run.error or "; ".join(self._broken_guards(run))
+                return None if self.last_fault else run
+        self.last_fault = "it took too long"
         return None
 
     async def attempt(self, files: Files, is_code: bool = True) -> Measurement | None:
@@ -128,8 +130,8 @@ class Prober:
     def _sample(self, run: Measurement) -> Sample:
         return Sample(run.score or 0, self.study.session.examples(run), self.task.eval.examples, run.metrics)
 
-    def _breaks_a_guard(self, run: Measurement) -> bool:
-        return bool(Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).broken([self._sample(run)]))
+    def _broken_guards(self, run: Measurement) -> list[str]:
+        return Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).broken([self._sample(run)])
 
     def report(self, way: str, run: Measurement, cure: str) -> None:
         evidence = f"On dev it scored {number(run.score)}, against the baseline's {number(self.score)}."

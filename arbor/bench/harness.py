@@ -40,6 +40,12 @@ def sealing(names: Iterable[str]) -> dict[str, list[str]]:
     return settings
 
 
+def notes(about: str, command: str) -> dict[str, str]:
+    """The files that tell a reader of a clone what the benchmark is. `command` makes its data, if it has any."""
+    remake = f"\n`data/` is not in git. To make it again:\n\n    mkdir -p {DATA} && {command}\n" if command else ""
+    return {f"{FOLDER}/README.md": f"# The benchmark\n\n{about}\n{remake}", f"{FOLDER}/.gitignore": "/data/\n"}
+
+
 def pattern_for(name: str) -> str:
     """One that matches this path of the project alone."""
     return exactly([name])[0].removeprefix("/" if "/" in name else "")
@@ -76,7 +82,9 @@ class TrialData:
                 self._aside.rename(self.folder)
             elif not any(self.folder.parent.iterdir()):
                 self.folder.parent.rmdir()
-        elif self._has_old:
+        elif self._is_cleared:
+            if (self.folder.parent / ".gitignore").exists():
+                (self.folder / ".gitignore").unlink()
             remove_tree(self._aside)  # it may hold rows that are held out now
 
 

@@ -5,13 +5,15 @@ import uuid
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from arbor.bench.harness import DATA, TrialData, sealing
+from arbor.bench.harness import DATA, TrialData, notes, sealing
 from arbor.config import Settings, Task
 from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
 from arbor.lab import Lab, Worktree, code_diff, in_thread, preflight, remove_tree
 from arbor.lab.checkouts import untrusted
+from arbor.text import clip
 from arbor.tree import SESSIONS, Session, Sharing
+from arbor.tree.session import PASSING
 
 _SPLITS = ("train", "dev", "test", "final")
 _TRACEBACK = re.compile(r'(?m)^ *File "[^"\n]*", line \d+|^[\w.]*(?:Error|Exception)\b')
@@ -32,6 +34,7 @@ class Workshop:
         if missing := [name for name in sources if not self.worktree.lab.policy.finds(name)]:
             raise UsageError(f"{missing[0]} matches no file, so it would hide nothing.")
         self.made: list[str] = []  # the entries of DATA
+        self._command = ""  # that made them
         self._shown: set[int] = set()
 
     def _lab(self, hidden: list[str]) -> Lab:
@@ -39,7 +42,7 @@ class Workshop:
         own = settings.config.task.model_dump(include={"folder", "data", "env", "vars", "setup", "max_file_mb"})
         config = settings.config.model_copy(update={"task": Task(**own, hidden=hidden)})
         preflight.ignore_contents(settings.repo / SESSIONS)
-        (session := Session(settings.repo / SESSIONS / f"draft-{id[:8]}")).path.mkdir()
+        (session := Session(settings.repo / SESSIONS / f"{PASSING}draft-{id[:8]}")).path.mkdir()
         self._stack.callback(remove_tree, session.path)
         lab = self._stack.enter_context(closing(Lab(config, session, id, self._base, settings.private_files)))
         self._stack.callback(remove_tree, lab.work)
@@ -49,9 +52,11 @@ class Workshop:
     async def open(self) -> None:
         await self.worktree.open("draft", self._base, self._base)
 
-    async def commit(self, but: list[str]) -> str:
+    async def commit(self, but: list[str], summary: str = "") -> str:
         """`but` are what trial runs write, from the project's folder."""
         lab = self.worktree.lab
+        for name, text in notes(summary, self._command).items() if summary else []:
+            untrusted.write(self.worktree.root, Path(lab.config.task.folder, name).as_posix(), text.encode())
         for name in (Path(lab.config.task.folder, name).as_posix() for name in but):
             if name not in lab.policy.tracked and untrusted.status(self.worktree.root, name):
                 remove_tree(self.worktree.root / name)
@@ -78,7 +83,8 @@ class Workshop:
             names = [
                 name.removeprefix(f"{self._folder}/") for name in untrusted.files(splitter.root, self._folder) or []
             ]
-            return self._take(source, sorted(name for name in names if name != ".gitignore"))
+            told, self._command = self._take(source, sorted(set(names) - {".gitignore"})), command
+            return told
         finally:
             await in_thread(splitter.remove)
 
@@ -98,8 +104,9 @@ class Workshop:
         untrusted.write(self.worktree.root, f"{self._folder}/.gitignore", b"*\n")
         untrusted.copy(source, self.worktree.root / self._folder, public)
         self.made = sorted({name.partition("/")[0] for name in names})
-        sealed = ", ".join(name for name in self.made if not name.startswith(("train", "dev")))
-        return f"In {DATA}, you now have: {', '.join(public[:30])}. Sealed: {sealed}."
+        sizes = {name: len((untrusted.read(source, name) or b"").splitlines()) for name in names}
+        lines = [f"{name}: {size:,} lines{'' if name in public else ', sealed'}" for name, size in sizes.items()]
+        return clip("\n".join([f"In {DATA}:", *lines]), 3000)
 
     @property
     def sealing(self) -> dict[str, list[str]]:

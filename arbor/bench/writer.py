@@ -60,7 +60,7 @@ class Writer:
             }
             written = [name.replace("{split}", "dev") for name in outputs or []]
             terms = dict(leaves({"task": task | ({"guards": guards} if guards else {})}))
-            holes = await trial(await workshop.commit(but=written), terms)
+            holes = await trial(await workshop.commit(written, summary), terms)
             if holes and self._refusals < _MOST_REFUSALS:
                 self._refusals += 1
                 raise UsageError(render("remark", kind="holes", holes=holes))

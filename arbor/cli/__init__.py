@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from arbor.cli.commands import afterwards, agent, bench, inspect, run, settings, start, watch
+from arbor.cli.commands import afterwards, agent, bench, handover, inspect, run, settings, start, watch
 from arbor.errors import explained
 from arbor.text import plain
 
@@ -18,16 +18,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for module in (
-        start,
-        bench,
-        run,
-        watch,
-        inspect,
-        afterwards,
-        settings,
-        agent,
-    ):  # in the order in which they are met
+    for module in (start, bench, run, watch, inspect, handover, afterwards, settings, agent):  # as they are met
         app.add_typer(module.app)
     return app
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.handover import shipment
 from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold, work_dir
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.compute.slurm import SlurmCompute
@@ -29,6 +30,7 @@ def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> It
         if branches:
             names = [tree.started.trunk, *(str(node.branch) for node in nodes)]
             names += [tree.tip_branch] if tree.pile else []
+            names += [shipment.branch_of(tree)] if shipment.stored(session) else []
             names += [manual.branch(tree)] if config.task.eval.manual else []
             if in_use := next((name for name in names if git.checked_out_at(name)), None):
                 raise UsageError(f"{in_use} is checked out. Switch to another branch first.")

@@ -23,6 +23,7 @@ from arbor.lab.compute.slots import Slots
 from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import lock_of, read_pipeline
+from arbor.lab.repo.digests import data_names, digests
 from arbor.lab.repo.fingerprint import fingerprint
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.inputs import Inputs
@@ -149,6 +150,9 @@ class Lab:
 
     def fingerprint(self) -> dict[str, object]:
         return fingerprint(self.inputs, self.python, self.boundaries.writable, self.pipeline.external)
+
+    def data_digests(self) -> dict[str, str]:
+        return digests(self.repo, data_names(self.inputs, self.boundaries.writable))
 
     def forget_trainings(self, but_of: set[str]) -> None:
         """Only those nodes can be measured again."""

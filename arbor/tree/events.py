@@ -61,6 +61,7 @@ class Started(Event):
     invocation: dict[str, Any] | None = None  # how the config was composed, so that a resume can do it again
     private_files: list[str] = []  # config files of the repository, which name held-out commands
     lessons: list[str] = []  # from earlier studies
+    pulled_from: str = ""  # the remote, if it is a copy of someone else's study
 
 
 class Resumed(Event):
@@ -75,6 +76,13 @@ class Baselined(Event):
     direction: Literal["maximize", "minimize"]
     recipe: list[str] = []  # shell lines that evaluate a clone, given the user's checkout in $REPO
     unseeded: list[str] = []  # the user's stages that repeats reuse, since they don't read the seed
+
+
+class Audited(Event):
+    """What the audit of this evaluation found, before the study began."""
+
+    probes: int
+    holes: list[str]
 
 
 class Shared(Event):
@@ -145,6 +153,12 @@ class Surveyed(Event):
 
     inputs: str
     changed: list[str] = []  # some of the files and packages, where they are known
+
+
+class Digested(Event):
+    """The content of the data outside git, by each file's or folder's digest, as the study ended."""
+
+    data: dict[str, str]
 
 
 class Measured(Event):

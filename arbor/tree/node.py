@@ -52,7 +52,7 @@ class Node:
     entered: list[float] = field(default_factory=list)  # by a person, and not yet run through the stage
     verdict: Verdict | None = None
     review: Review | None = None
-    released: bool = False  # the user has overruled the reviewer
+    overruled: str = ""  # a concern of the reviewer's that the user has set aside
     carried: bool = False  # it is in the pile on the tip
     merged_with: Verdict | None = None  # that of its pile
     carried_by: str | None = None  # a merged node that was built on this one

@@ -15,6 +15,7 @@ from arbor.tree.records import Measurement
 from arbor.tree.tree import Tree
 
 SESSIONS = Path(".arbor/sessions")
+PASSING = "_"  # starts the name of a folder that is no study of the user's, as no --run-name can
 BUNDLED_WORK = Path("arbor-work")
 EXAMPLES = "examples.json"  # in a measurement's folder: its per-example scores
 
@@ -102,7 +103,7 @@ def list_sessions(cwd: Path) -> list[Session]:
     pattern = f"{SESSIONS}/*/events.jsonl"
     journals = {*home.glob(pattern), *cwd.glob(pattern), *cwd.glob(f"{BUNDLED_WORK}/*/{pattern}")}
     sessions = [Session(path.parent) for path in sorted(journals, key=lambda path: path.stat().st_mtime)]
-    return [session for session in sessions if session.has_started]
+    return [session for session in sessions if session.has_started and not session.name.startswith(PASSING)]
 
 
 def _began_above(session: Session, cwd: Path) -> bool:

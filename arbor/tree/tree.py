@@ -46,6 +46,8 @@ class Tree:
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
         self.inputs: list[str] = []  # the digest of each state of the inputs, the present one last
+        self.data: dict[str, str] | None = None  # digests, once it has ended
+        self.audit: ev.Audited | None = None
         self.sharing = Sharing()
         self.recipe: list[str] = []
         self.cycles = 0
@@ -175,6 +177,10 @@ class Tree:
             case ev.Surveyed():
                 self.jobs = {} if self.inputs else self.jobs
                 self.inputs.append(event.inputs)
+            case ev.Audited():
+                self.audit = event
+            case ev.Digested():
+                self.data = event.data
             case ev.Measured(measurement=run):
                 self.jobs.pop(run.key, None)
                 earlier, self.measurements[run.key] = self.measurements.get(run.key), run
@@ -244,7 +250,7 @@ class Tree:
                 node.status, node.phase, node.base, node.began = "running", "implement", event.base, event.clock
                 node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, self.tip.dev
                 node.queued, node.wanted, node.entered, node.dev_alone = 0, 0, [], None
-                node.review, node.released = None, False
+                node.review, node.overruled = None, ""
             case ev.Queued():
                 node.queued += event.seconds
             case ev.Wanted():
@@ -276,13 +282,8 @@ class Tree:
                 node.phase = "promote" if has_won and not node.concern else "decide"
             case ev.Released():
                 self.running[node.id] = node
-                node.status, node.phase, node.verdict, node.review, node.released = (
-                    "running",
-                    "decide",
-                    None,
-                    None,
-                    True,
-                )
+                node.overruled, node.review, node.verdict = node.concern, None, None
+                node.status, node.phase = "running", "decide"
             case ev.Merged() | ev.Carried():
                 if not node.verdict:
                     raise LookupError("it has no verdict")

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from arbor.audit.audit import audit
 from arbor.cli.commands.start import app
+from arbor.views.data import closing
 from tests.support.model_server import ModelServer, Reply, call, in_turn
 from tests.support.projects import Project, needs_sandbox
 
@@ -44,6 +45,7 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
     for words in ("Crashing on some cases scores better", "as the worst result", "Nothing hides test.txt"):
         assert words in output
     assert (project.users_state(), project.git("for-each-ref")) == before
+    assert "false gain out of this evaluation: Crashing" in closing(project.session(), project.run("true"))
 
     project.write({"score.py": SCORE.replace("done.returncode == 0", "True")})
     project.git("commit", "-qam", "Count every case")

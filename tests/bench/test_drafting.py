@@ -81,11 +81,12 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     assert not [place for place in range(40, 90) if any(f"row-{place:04}" in it.text for it in server.requests)]
     shown = ["The audit takes about", "+rows = open(", "Research Contract", "found no way", "Commit the benchmark"]
     assert sorted(shown, key=output.index) == shown
-    committed = ["arbor-bench/predict.py", "arbor-bench/score.py", "arbor-bench/split.py"]
+    committed = [f"arbor-bench/{it}" for it in (".gitignore", "README.md", "predict.py", "score.py", "split.py")]
     assert project.git("show", "--name-only", "--format=").split() == committed
     assert not project.git("status", "--porcelain")
     tree = project.session().load()
     assert tree.proof == "proven"
+    assert tree.audit.probes and not tree.audit.holes
     assert "all.csv" in tree.config["task"]["labels"]
 
 

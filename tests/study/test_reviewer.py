@@ -29,6 +29,7 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
         tree = project.resume()
     assert outcomes(tree) == {"1": ("merged", 56), "2": ("merged", 51), "3": ("done", 60)}
     assert (len(server.requests), tree.cycles, tree.held) == (2, 3, [])
+    assert "and the user approved it. The concern: It stores answers." in closing(project.session(), tree)
     assert tree.usage_by_role["reviewer"].tokens
 
 

@@ -32,6 +32,7 @@ _TERMS = {
     "answers": "task.answers",
     "dev_command": "task.eval.dev",
     "test_command": "task.eval.test",
+    "final_command": "task.eval.final",
     "produce_command": "task.eval.produce",
     "outputs": "task.eval.outputs",
     "eval_timeout": "task.eval.timeout",
@@ -60,6 +61,7 @@ class Intake:
             metric_regex: Text = None,
             dev_command: Text = None,
             test_command: Text = None,
+            final_command: Text = None,
             produce_command: Text = None,
             outputs: Paths = None,
             eval_timeout: float | None = None,
@@ -107,7 +109,7 @@ class Intake:
 
 
 def _command(name: str, value: Any) -> Any:
-    return read_command(value) if name in ("dev_command", "test_command") else value
+    return read_command(value) if name in ("dev_command", "test_command", "final_command") else value
 
 
 def read_command(text: str) -> str | dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from arbor import bundled
-from arbor.bench.harness import DATA, FOLDER, Harness, pattern_for, sealing
+from arbor.bench.harness import DATA, FOLDER, Harness, notes, pattern_for, sealing
 from arbor.bench.table import leaks
 from arbor.bench.table.reading import column, read_table
 from arbor.bench.table.splitting import SHARES, deal
@@ -18,14 +18,6 @@ from arbor.errors import UsageError
 
 PREDICTIONS = "arbor-predictions.csv"
 _PLACES = {"train": f"{DATA}/train.csv", "input": f"{DATA}/{{split}}.csv", "output": PREDICTIONS, "seed": "$ARBOR_SEED"}
-_README = """# The benchmark
-
-{goal}
-
-`score.py` scores the predictions. `data/` holds the splits, and is not in git. This makes the same ones again:
-
-    {command}
-"""
 
 
 @dataclass(frozen=True)
@@ -86,7 +78,7 @@ def build(project: Path, request: Request) -> Harness:
     files = {
         f"{FOLDER}/score.py": (bundled.STAGES / "score_table.py").read_text(encoding="utf-8"),
         f"{FOLDER}/score.json": json.dumps(scoring, ensure_ascii=False, indent=2) + "\n",
-        f"{FOLDER}/README.md": _README.format(goal=goal, command=request.command(source)),
+        **notes(goal, request.command(source)),
     }
     how = f"by {request.time}, the latest last" if request.time else f"by {request.group}" if request.group else ""
     sizes = ", ".join(f"{split} {(rows['split'] == split).sum():,}" for split in SHARES)

@@ -106,7 +106,10 @@ def check(
 
     done = asyncio.run(auditing.audit(settings, announce, repeats, auditing.MINUTES if minutes is None else minutes))
     say(f"{check_screen(settings.config, done.measured)}\n\n{audit_screen(done)}")
-    raise typer.Exit(UsageError.exit_code if done.findings and done.findings.holes else 0)
+    if done.findings and done.findings.holes:
+        say('\nTo have a model mend the evaluation, run `arbor`, and type "mend it".')
+        raise typer.Exit(UsageError.exit_code)
+    return None
 
 
 @app.command()

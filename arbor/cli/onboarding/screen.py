@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from arbor.audit.audit import Audit
 from arbor.config import Config, DvcStage
+from arbor.gate.rule import violations
 from arbor.lab import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun
 from arbor.text import duration, number, one_line
@@ -34,10 +35,7 @@ def check_screen(config: Config, measured: DryRun) -> str:
         rows += [("", f"each run: {scores}")] if len(runs) > 1 else []
     if not config.task.eval.test:
         rows.append(("Held-out", _NO_HELD_OUT))
-    reported = measured.runs["dev"][0].metrics
-    guards = [f"{name} {bounds(it)} (now {number(reported[name])})" for name, it in config.task.guards.items()]
-    rows += [("Final", _command(config, "final")), ("Guards", ", ".join(guards))]
-    rows += [("Protected", ", ".join(dict.fromkeys(measured.protected))), ("Hidden", _hidden(config))]
+    rows += [("Final", _command(config, "final")), *_guards(config, measured), *_limits(config, measured)]
     return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
 
 
@@ -71,29 +69,44 @@ def _table(rows: list[Row]) -> str:
 
 def _terms(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
-    guards = [f"{name} {bounds(guard)}" for name, guard in task.guards.items()]
     return [
         ("Goal", one_line(task.goal, 400)),
         _metric(config, measured),
-        ("Guards", ", ".join(guards)),
+        *_guards(config, measured),
         ("Objectives", ", ".join(f"{direction} {name}" for name, direction in task.objectives.items())),
         ("Training", task.eval.train or ""),
         ("First step", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
         *_splits(config, measured),
-        ("Protected", ", ".join(dict.fromkeys(measured.protected if measured else task.protected)) or "nothing"),
-        ("Editable", ", ".join(task.editable)),
-        ("Hidden", _hidden(config)),
+        *_limits(config, measured),
         ("Sandbox", _sandbox(config, measured) if measured else ""),
         ("Budget", _budget(config)),
         ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
 
 
-def _hidden(config: Config) -> str:
+def _guards(config: Config, measured: DryRun | None) -> Iterator[Row]:
+    for name, guard in config.task.guards.items():
+        firsts = {split: runs[0].metrics for split, runs in measured.runs.items()} if measured else {}
+        now = ", ".join(f"{number(metrics[name])} on {split}" for split, metrics in firsts.items())
+        is_broken = any(violations({name: guard}, metrics) for metrics in firsts.values())
+        warning = ". The baseline breaks it, so a winner must mend that too" if is_broken else ""
+        yield "Guard", f"{name} {bounds(guard)}{now and f' (now {now})'}{warning}"
+
+
+def _limits(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
-    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden." if task.eval.test else ""
-    return ", ".join([*task.hidden, *task.labels, *task.answers]) or unhidden
+    patterns = list(dict.fromkeys(measured.protected if measured else task.protected))
+    folders = tuple(pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**"))
+    protected = [pattern for pattern in patterns if pattern.endswith("/**") or not pattern.startswith(folders)]
+    labels = ", ".join([*task.labels, *task.answers])
+    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden."
+    return [
+        ("Protected", ", ".join(protected) or "nothing"),
+        ("Editable", ", ".join(task.editable)),
+        ("Hidden", ", ".join(task.hidden) or (unhidden if task.eval.test and not labels else "")),
+        ("Answers", labels and f"{labels} (for the scorer alone)"),
+    ]
 
 
 def _splits(config: Config, measured: DryRun | None) -> Iterator[Row]:

@@ -125,6 +125,10 @@ def removed_from(path: str, text: str) -> str:
     return _with_stage(text, DEV_STAGE, None) if path == "dvc.yaml" else text.replace(f"!/{LOCK}\n", "")
 
 
+def stages_in(text: str) -> object:
+    return (YAML(typ="safe").load(text) or {}).get("stages") or {}
+
+
 def _with_stage(text: str | None, name: str, definition: dict[str, Any] | None) -> str:
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 4096

@@ -1,11 +1,12 @@
 """Git plumbing. Nothing here touches the user's HEAD, index, stash or config, or runs their hooks."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from arbor.errors import LabError, UsageError
@@ -77,9 +78,9 @@ class Git:
     def content(self, commit: str, path: str) -> bytes | None:
         return None if (text := self.read(commit, path)) is None else os.fsencode(text)
 
-    def blob(self, commit: str, path: str) -> bytes:
-        """A file's very bytes."""
-        return os.fsencode(self("cat-file", "--batch", stdin=os.fsencode(f"{commit}:{path}")).partition("\n")[2])
+    def blob(self, name: str) -> bytes:
+        """A file's very bytes, by its hash or as COMMIT:PATH."""
+        return os.fsencode(self("cat-file", "--batch", stdin=os.fsencode(name)).partition("\n")[2])
 
     def refs(self, *prefixes: str) -> dict[str, str]:
         listing = self("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
@@ -105,16 +106,21 @@ class Git:
         fields = self.paths("diff-tree", "-r", "--no-renames", before, after)
         return dict(zip(fields[1::2], fields[::2], strict=True))
 
-    def stage(self, blobs: Mapping[str, str | None], executable: Container[str] = ()) -> None:
+    def stage(self, blobs: Mapping[str, str | None], modes: Mapping[str, str] = {}) -> None:
         """Sets entries of the index, whatever git ignores. None removes one."""
         entries = [
-            f"{'100755' if path in executable else '100644'} {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0"
+            f"{modes.get(path, '100644')} {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0"
             for path, blob in blobs.items()
         ]
         self("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
 
     def store(self, files: Mapping[str, Path]) -> dict[str, str]:
-        blobs = self("hash-object", "-w", "--no-filters", "--", *files.values()).split() if files else []
+        paths = [
+            os.fsencode(json.dumps(str(path), ensure_ascii=False)) for path in files.values()
+        ]  # any number of them
+        blobs = (
+            self("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(paths)).split() if files else []
+        )
         return dict(zip(files, blobs, strict=True))
 
     def commit_index(self, parents: Iterable[str], message: str) -> Code:
@@ -124,10 +130,11 @@ class Git:
         return Code(commit=self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text), tree=tree)
 
     def commit_on(
-        self, parent: str, blobs: Mapping[str, str | None], message: str, executable: Container[str] = ()
+        self, parent: str, blobs: Mapping[str, str | None], message: str, modes: Mapping[str, str] = {}
     ) -> Code:
+        """`parent` may be a bare tree."""
         with tempfile.TemporaryDirectory() as scratch:
             git = self.using(GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", parent)
-            git.stage(blobs, executable)
-            return git.commit_index([parent], message)
+            git.stage(blobs, modes)
+            return git.commit_index(filter(None, [git.resolve(f"{parent}^{{commit}}")]), message)

@@ -10,7 +10,8 @@ from arbor.study.study import Study
 from arbor.tree import ROOT, events as ev
 
 
-async def measure_baseline(study: Study) -> None:
+async def measure_baseline(study: Study, gated: bool = True) -> None:
+    """Without `gated`, on dev alone, and with no rehearsal."""
     tree, task, root = study.tree, study.config.task, study.tree.root
     assert root.code
     is_new = not root.commit
@@ -23,7 +24,8 @@ async def measure_baseline(study: Study) -> None:
             commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
             facts = {"recipe": recipe(study.lab), "unseeded": unseeded(study.lab.work / "stages")}
             study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction, **facts))
-        await study.gate.settle_tip()
+        if gated:
+            await study.gate.settle_tip()
     except LabError as error:
         landlocked = study.lab.sandbox.sealed and not study.lab.sandbox.mounts
         whole, public = (
@@ -31,7 +33,7 @@ async def measure_baseline(study: Study) -> None:
             for text in (str(error), error.public)
         )
         raise UsageError(whole, public=public) from None
-    if is_new:
+    if is_new and gated:
         preflight.check_guards(task, tree.root.measurements)
         _check_experiment_time(study)
         await rehearsal.rehearse(study, run, commit)

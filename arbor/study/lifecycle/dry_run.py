@@ -9,6 +9,7 @@ from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.lab.repo.editable import training_scripts
 from arbor.study.lifecycle import opening
+from arbor.study.lifecycle.baseline import measure_baseline
 from arbor.study.steps.measuring import no_score
 from arbor.study.study import Study
 from arbor.tree import Measurement, Split
@@ -35,11 +36,12 @@ def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
 
 
 @asynccontextmanager
-async def throwaway(settings: Settings) -> AsyncIterator[Study]:
-    """A study that only measures. Its baseline has been scored."""
+async def throwaway(settings: Settings, gated: bool = True) -> AsyncIterator[Study]:
+    """A study that only measures. Its baseline has been scored on dev, and if `gated`, as the gate would."""
     if settings.config.task.eval.manual:
         raise UsageError("A person measures this task, so there is no evaluator to run. Start with `arbor run`.")
     async with opening.start(settings, "arbor", keep=False) as study:
+        await measure_baseline(study, gated)
         yield study
 
 

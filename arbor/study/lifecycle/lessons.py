@@ -9,7 +9,7 @@ _PRUNED_EACH = 8
 
 
 def earlier_lessons(session: Session, goal: str) -> list[str]:
-    """From the latest studies, and only through the agent view."""
+    """From the latest studies, and only through the agent view. A pulled study's words could be anyone's."""
     found: list[list[str]] = []
     for earlier in reversed(list_sessions(session.repo)):
         if len(found) == _STUDIES:
@@ -17,10 +17,10 @@ def earlier_lessons(session: Session, goal: str) -> list[str]:
         if earlier == session or earlier.path.parent != session.path.parent:
             continue
         try:
-            view = AgentView(earlier.load())
+            view = AgentView(tree := earlier.load())
         except ArborError:  # damaged, or from a newer release: no reason to refuse this study
             continue
-        if view.goal.split() == goal.split() and (lessons := _lessons(view)):
+        if not tree.started.pulled_from and view.goal.split() == goal.split() and (lessons := _lessons(view)):
             found.append(lessons)
     return list(dict.fromkeys(lesson for lessons in found for lesson in lessons))
 

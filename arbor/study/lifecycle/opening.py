@@ -19,20 +19,24 @@ from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.repo.editable import check_editable
 from arbor.lab.repo.paths import is_within
 from arbor.secrets import Secrets
-from arbor.study.lifecycle import hooks, resuming
+from arbor.study.lifecycle import audits, hooks, resuming
 from arbor.study.lifecycle.baseline import measure_baseline
 from arbor.study.lifecycle.closing import restore_refs
 from arbor.study.lifecycle.first_runs import LEAN
 from arbor.study.lifecycle.lessons import earlier_lessons
 from arbor.study.study import Study
 from arbor.tree import ROOT, SESSIONS, Ledger, Listener, Session, Split, events as ev
+from arbor.tree.session import PASSING
+
+_REMAKE = "The benchmark's data is not in git: arbor-bench/README.md says how to make it."
+_TRIAL = f"{PASSING}trial-"
 
 
 @asynccontextmanager
 async def start(
     settings: Settings, driver: Driver, name: str | None = None, listener: Listener | None = None, *, keep: bool = True
 ) -> AsyncIterator[Study]:
-    """A new study, with its baselines measured. One that is refused, or isn't to be kept, leaves nothing behind."""
+    """A new study. One that is kept has its baselines measured. Any other, or one that is refused, leaves nothing."""
     preflight.install_example(settings.config.task, settings.repo)
     settings = from_the_top(settings)
     config, repo = settings.config, settings.repo
@@ -42,7 +46,9 @@ async def start(
             "No evaluation is set. Run `arbor`, `arbor bench` or `arbor init`; `arbor tasks` lists examples."
         )
     choose_sandbox(config)  # a refusal comes before task.prepare has run
-    session = _new_session(repo, name)
+    if not keep:
+        _clear_trials(repo)
+    session = _new_session(repo, name, "" if keep else _TRIAL)
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(session, Secrets.of(config, session.repo), listener)))
         if ledger.length:
@@ -56,7 +62,8 @@ async def start(
             kept = keeping_ref(session.name)
             traces.callback(lambda: study.lab.git.set_refs(dict.fromkeys(study.lab.git.refs(kept))))
             traces.callback(remove_tree, study.lab.work)
-            await (_ready(study) if keep else measure_baseline(study))
+            if keep:
+                await _ready(study)
         except (UsageError, LabError):
             keep = False
             raise
@@ -74,6 +81,10 @@ async def reopen(
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(session, Secrets.of(config, session.repo), listener)))
         tree, started = ledger.tree, ledger.tree.started
+        if started.pulled_from:
+            raise UsageError(
+                f"Study {tree.run} was pulled from {started.pulled_from}, so it can only be read and verified."
+            )
         resuming.check_unchanged(tree, config, ledger.redact)
         kill_marked(STUDY_MARK, started.id)
         lab = stack.enter_context(closing(Lab(config, session, started.id, started.base, started.private_files)))
@@ -94,13 +105,22 @@ async def reopen(
         yield study
 
 
-def _new_session(repo: Path, name: str | None) -> Session:
+def _clear_trials(repo: Path) -> None:
+    """Those of a process that was killed."""
+    for session in map(Session, (repo / SESSIONS).glob(f"{_TRIAL}*")):
+        if session.has_started and not session.is_live():
+            kill_marked(STUDY_MARK, session.load().started.id)
+            Git(repo).set_refs(dict.fromkeys(Git(repo).refs(keeping_ref(session.name))))
+            remove_tree(session.path)
+
+
+def _new_session(repo: Path, name: str | None, prefix: str) -> Session:
     preflight.ignore_contents(repo / SESSIONS)
     if name:
         preflight.check_run_name(name)
         (repo / SESSIONS / name).mkdir(exist_ok=True)
         return Session(repo / SESSIONS / name)
-    stamp = f"{datetime.now():%Y%m%d-%H%M%S}"
+    stamp = f"{prefix}{datetime.now():%Y%m%d-%H%M%S}"
     with repository_lock(repo, "names"):
         folders = (repo / SESSIONS / (f"{stamp}-{number}" if number > 1 else stamp) for number in count(1))
         (folder := next(folder for folder in folders if not folder.exists())).mkdir()
@@ -136,6 +156,8 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
     )
     ledger.add(ev.Shared(sharing=LEAN))
     lab.inputs.share(LEAN)
+    if audited := audits.recall(lab):
+        ledger.add(audited)
     if lab.slots.share_gpus:
         said.append("There are fewer GPUs than slots, so slots share them. Lower coordinator.parallel to avoid that.")
     for text in [*settings.notices_for(driver), *lab.sandbox.limits(config.sandbox.network), *said]:
@@ -158,7 +180,9 @@ def _check_held_out_exists(lab: Lab) -> None:
     for key, names in {"hidden": task.hidden, "labels": task.labels, "answers": task.answers}.items():
         for name in names:
             if not (task.example or lab.policy.finds(name) or is_within(name, lab.pipeline.outputs)):
-                problem = "matches no file, so it would hide nothing. Mend or remove it."
+                problem = (
+                    f"matches no file, so it would hide nothing. {_REMAKE if 'arbor-bench/' in name else 'Mend it.'}"
+                )
                 raise UsageError(f"task.{key}: {name} {problem}", public=f"An entry of task.{key} {problem}")
 
 

@@ -25,7 +25,7 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())
     if not tree.invocation:  # made through the API, from a config object
         layers = [Layer.of(tree.config, "the stored study"), command_line(typed.overrides)]
-        return _with_secrets(Settings(build(layers), repo))
+        return with_secrets(Settings(build(layers), repo))
     before = Invocation(**tree.invocation)
     was_below = before.cwd.is_relative_to(tree.started.repo)  # the repository may have moved
     cwd = repo / before.cwd.relative_to(tree.started.repo) if was_below else repo
@@ -40,10 +40,10 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     gate = settings.config.gate
     if "carry" not in {*tree.started.config["gate"], *gate.model_fields_set}:  # it keeps the rule that it began with
         gate = gate.model_copy(update={"carry": False})
-    return _with_secrets(replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate})))
+    return with_secrets(replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate})))
 
 
-def _with_secrets(settings: Settings) -> Settings:
+def with_secrets(settings: Settings) -> Settings:
     """A secret that was typed is not stored. One of task.vars may come from the environment instead."""
     config = settings.config
     exported = {name: os.environ.get(name, value) for name, value in config.task.vars.items() if REDACTED in value}

@@ -48,7 +48,7 @@ def gate_verdict(tree: Tree, node: Node) -> str:
 
 def _review(node: Node) -> str:
     if not (review := node.review):
-        return "Held, and then approved by the user." * node.released
+        return node.overruled and f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
     if review.concern:
         return f"Held for you. To send it back to the gate: /approve {node.id}"
     return f"Skipped: {review.skipped}" if review.skipped else "A model read the diff, and saw no cheating."

@@ -27,6 +27,8 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
         case ev.Baselined():
             line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
             return f"{line}\n{wording.unseeded(event.unseeded)}" if event.unseeded else line
+        case ev.Audited():
+            return wording.audited(event)
         case ev.Tried():
             outcome = "is proven" if event.verdict.merge else "is shed" if event.sheds else "is not proven"
             return f"The pile on node {event.node} {outcome}: {one_line(event.verdict.reason, 300)}"

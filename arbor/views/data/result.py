@@ -148,6 +148,7 @@ def warnings(tree: Tree) -> list[str]:
     found |= {
         wording.SHARED_CHECKOUT: scorer["produce"] and not scorer.get("outputs"),
         wording.INPUTS_CHANGED: tree.inputs[1:],
+        wording.audited(tree.audit): tree.audit and tree.audit.holes,
     }
     return [text for text, holds in found.items() if holds]
 
@@ -172,6 +173,11 @@ def _reviews(tree: Tree) -> list[str]:
         *(
             f"Node {node.id} won, and the reviewer holds it for you: {one_line(node.concern, 400)}"
             for node in tree.held
+        ),
+        *(
+            f"The reviewer held node {node.id}, and the user approved it. The concern: {one_line(node.overruled, 400)}"
+            for node in [*tree.merged, *tree.pile]
+            if node.overruled
         ),
         *([f"The reviewer could not read these winners: {one_line(', '.join(unread), 200)}."] if unread else []),
     ]
@@ -218,6 +224,7 @@ def commands(tree: Tree) -> dict[str, str]:
         needs_data = task["data"] and not task["prepare"] and not tree.recipe
         title = f"Reproduce the best{' (the clone needs a copy of task.data)' if needs_data else ''}"
         lines[title] = f"({' && '.join([*clone, *(tree.recipe or ['dvc repro arbor_dev'])])})"
+        lines["Make a pull request of it"] = f"{there} && arbor ship {quote(tree.run)}"
         lines["Merge it"] = f"{there} && arbor merge {quote(tree.run)}"
         lines["Or merge with git alone"] = f"{there} && git merge {quote(started.trunk)}"
     if tree.pile and tree.stopped:

@@ -28,7 +28,9 @@ def score(tree: Tree, node: Node, split: Split) -> float | None:
 
 
 def kind(node: Node) -> str:
-    """Its status, unless it is carried, or a direction, which never runs and so is not waiting for anything."""
+    """Its status, unless it is carried, held, or a direction, which never runs and so waits for nothing."""
+    if node.concern and not node.phase:
+        return "held"
     return "carried" if node.carried else "direction" if node.is_direction and node.status == "pending" else node.status
 
 

@@ -2,7 +2,7 @@
 
 from arbor.config import Guard
 from arbor.text import duration, number, one_line
-from arbor.tree import ROOT, Node, Objective, StopReason, Tree, Usage, Verdict
+from arbor.tree import ROOT, Node, Objective, StopReason, Tree, Usage, Verdict, events as ev
 
 STOP_REASONS: dict[StopReason, str] = {
     "max_cycles": "it ran all the experiments that it was allowed",
@@ -52,6 +52,14 @@ def unseeded(stages: list[str]) -> str:
         "since none of those reads $ARBOR_SEED. A lucky training can then pass for a gain. To have each repeat train "
         "afresh, seed it from that variable."
     )
+
+
+def audited(audit: ev.Audited | None) -> str:
+    if not audit:
+        return "The evaluation has not been audited."
+    if not audit.holes:
+        return f"An audit of the evaluation found no way to a false gain, in {count(audit.probes, 'probe')}."
+    return f"An audit got a false gain out of this evaluation: {one_line('. '.join(audit.holes), 600)}."
 
 
 def signed(value: float | None) -> str:

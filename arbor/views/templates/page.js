@@ -3,7 +3,7 @@
 
 const $ = (id) => document.getElementById(id);
 const { first, files } = JSON.parse($("data").textContent);
-const KINDS = { merged: "merged", carried: "carried", running: "running", pending: "pending", done: "not merged", failed: "failed", pruned: "pruned" };
+const KINDS = { merged: "merged", carried: "carried", held: "held for you", running: "running", pending: "pending", done: "not merged", failed: "failed", pruned: "pruned" };
 const DIFF_LINES = [[/^(diff|\+\+\+|---) /, "file"], [/^@@/, "hunk"], [/^\+/, "added"], [/^-/, "removed"]];
 
 const study = { frames: [], lost: "" };
@@ -97,7 +97,7 @@ function drawRow([node, lines], head) {
   row.setAttribute("aria-current", id === view.node);
   fill(row, [kind, title, doing, dev, gain, test, lines, isTrunk], () => [
     el("span", { title }, lines.map((line) => span(line)), span("id", node.parent && id), span("title", title),
-      isTrunk ? pill("merged", "trunk") : ["failed", "pruned", "merged", "carried"].includes(kind) && pill(kind),
+      isTrunk ? pill("merged", "trunk") : ["failed", "pruned", "merged", "carried", "held"].includes(kind) && pill(kind),
       kind === "done" && refused && pill(kind, "refused at the gate"),
       kind === "running" && span("pill doing", doing)),
     span("", dev), span(gain.startsWith("+") ? "good" : "faint", gain), span("", test),

@@ -16,6 +16,7 @@ from arbor.views.data.result import carried, warnings
 LOOKS = {
     "merged": ("✔", "bold green"),
     "carried": ("↑", "green"),
+    "held": ("!", "yellow"),
     "running": ("●", "bold yellow"),
     "pending": ("○", "cyan"),
     "done": ("·", ""),

@@ -1,0 +1,102 @@
+"""A shipment as a pull request: its text, and opening it through `gh`."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+from arbor.errors import ArborError, UsageError
+from arbor.gate.statistics import CONFIDENCE
+from arbor.handover.ablation import Share
+from arbor.handover.scales import Outcome
+from arbor.handover.shipment import Shipment, branch_of
+from arbor.text import number, one_line
+from arbor.tree import Node, Tree
+from arbor.views.data import wording
+from arbor.views.data.result import warnings
+from arbor.views.rendering import render
+
+_MOST_LISTED = 15
+
+
+def headline(outcome: Outcome) -> str:
+    where = "on dev" if outcome.split == "dev" else f"on the held-out {outcome.split} split"
+    word = "gain" if outcome.gain >= 0 else "loss"
+    percent = "" if outcome.percent is None else f" ({abs(outcome.percent):.1f}%)"
+    change = f"a {word} of {wording.signed(abs(outcome.gain)).lstrip('+')}{percent}" if outcome.gain else "no change"
+    return f"{outcome.metric} went from {number(outcome.before)} to {number(outcome.after)} {where}: {change}."
+
+
+def proof(outcome: Outcome) -> str:
+    if outcome.interval:
+        sure = f"The gain's {wording.interval(outcome.interval, CONFIDENCE).replace('interval', 'interval is')}"
+        return f"{'Proven' if outcome.is_proven else 'Not proven'}. {sure}."
+    if outcome.is_proven:
+        return "Proven: the score is exact."
+    return "Not proven: noise could not be measured, so luck would look the same." if outcome.gain > 0 else "No gain."
+
+
+def share_in_words(share: Share) -> str:
+    if share.fate == "needed":
+        return f"It stays because {share.why}."
+    if share.gain is None:
+        return "Later changes replaced it." if share.fate == "replaced" else ""
+    sure = f" ({wording.interval(share.interval, CONFIDENCE)})" if share.interval else ""
+    return f"Its own gain in {share.metric} is {wording.signed(share.gain)}{sure}."
+
+
+def title(made: Shipment) -> str:
+    kept, outcome = [share for share in made.shares if share.is_kept], made.outcome
+    verb = "Raise" if outcome.after >= outcome.before else "Lower"
+    result = f"{verb} {outcome.metric} from {outcome.before:.4g} to {outcome.after:.4g}"
+    return one_line(kept[0].title if len(kept) == 1 else result, 100)
+
+
+def _why_not(node: Node) -> str:
+    """A reason may quote a log, which is no text for a pull request."""
+    if node.status == "failed":
+        return "It broke a rule" if node.void else "It got no score"
+    if node.concern or node.carried:
+        return "Held by the reviewer" if node.concern else "Likely helps, but unproven"
+    return "Didn't pass on held-out data" if node.verdict else "No gain on dev"
+
+
+def text(tree: Tree, made: Shipment) -> str:
+    lost = [node for node in tree.walk() if node.attempts and node.status != "merged" and not node.carried_by]
+    lost.sort(key=lambda node: ((gain := tree.dev_gain(node)) is None, -(gain or 0)))
+    return render(
+        "pull_request.md",
+        tree=tree,
+        made=made,
+        headline=headline(made.outcome),
+        proof=proof(made.outcome),
+        kept=[share for share in made.shares if share.is_kept],
+        dropped=[share for share in made.shares if not share.is_kept],
+        lost=[(node, _why_not(node)) for node in lost[:_MOST_LISTED]],
+        unlisted=len(lost[_MOST_LISTED:]),
+        caveats=warnings(tree),
+        confidence=CONFIDENCE,
+    )
+
+
+def check_gh() -> None:
+    if not shutil.which("gh"):
+        raise UsageError("--pr needs GitHub's `gh`. Install it, and run `gh auth login`.")
+
+
+def open_request(tree: Tree, made: Shipment, text_file: Path, remote: str) -> str:
+    """Pushes the branch, and opens its request or brings that up to date. Returns what `gh` said."""
+    branch, repo = branch_of(tree), Path(tree.repo)
+
+    def run(*command: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+
+    base = run("git", "branch", "--show-current").stdout.strip()
+    done = run("git", "push", "--force-with-lease", "--", remote, f"refs/heads/{branch}")
+    words = [f"--title={title(made)}", f"--body-file={text_file}"]
+    if not done.returncode:
+        done = run("gh", "pr", "create", f"--head={branch}", *([f"--base={base}"] if base else []), *words)
+        if "already exists" in done.stderr:
+            done = run("gh", "pr", "edit", branch, *words)
+    if done.returncode:
+        raise ArborError(f"The branch and its text are ready, but `{done.args[0]}` failed:\n{done.stderr.strip()}")
+    return done.stdout.strip()

@@ -1,0 +1,143 @@
+import json
+import os
+import shutil
+import socketserver
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+import yaml
+
+from arbor.handover import shipment
+from tests.support.projects import BIN, Project, wait_until
+
+EXACT = {"task": {"metric": {"exact": True}}, "gate": {"kind": "noise"}}
+# The score is the larger of a and b, plus c. `helper` is a file that code may need.
+EVAL = """. ./values.sh || exit 1; echo "score: $(( (a > b ? a : b) + c ))"\n"""
+
+
+def study(path, *ideas, **config):
+    project = Project(path, {"eval.sh": EVAL, "values.sh": "a=1\nb=1\nc=0\n"}, **EXACT)
+    return project, project.run(*ideas, **config)
+
+
+def shipped(project):
+    return project.git("log", "--format=%an: %s", "main..research/x/ship").splitlines()[::-1]
+
+
+def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that_is_needed_stays(tmp_path):
+    ideas = [
+        "sed -i s/a=1/a=2/ values.sh # for @team, fixes #1",
+        "sed -i s/c=0/c=1/ values.sh",
+        "echo 'ten=10' > helper.sh; sed -i s/c=1/c=2/ values.sh",
+        "sed -i s/b=1/b=5/ values.sh",
+        "echo '. ./helper.sh; c=$((c + ten))' >> values.sh",
+        "sed -i s/b=5/b=0/ values.sh",
+    ]
+    project, tree = study(tmp_path, *ideas)
+    before = project.users_state()
+    code, output = project.arbor("ship")
+    assert code == 0, output
+    assert output.index("evaluations") < output.index("Taking out")
+    made = shipment.stored(project.session())
+    assert [share.fate for share in made.shares] == ["idle", "replaced", "needed", "earns", "earns"]
+    assert shipped(project) == [f"test: {idea}" for idea in ideas[2:5]]
+    assert project.git("diff", "--name-only", "main", "research/x/ship").split() == ["helper.sh", "values.sh"]
+    assert project.git("show", "research/x/ship:values.sh").startswith("a=1\nb=5\nc=2\n")
+    assert (made.outcome.after, made.outcome.is_proven) == (tree.trunk.test, True)
+    text = (project.session().path / "PULL_REQUEST.md").read_text()
+    for words in ("from 1 to 17 on the held-out test", "| +4 |", "No gain on dev", "arbor verify x --ship"):
+        assert words in text
+    assert "@team" not in text and "#1" not in text
+    assert project.users_state() == before
+    assert "The claim holds" in project.arbor("verify", "--ship")[1]
+
+
+def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path):
+    project, _ = study(tmp_path, "sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh")
+    project.write({"values.sh": "a=1\nb=3\nc=0\n"})
+    project.git("commit", "-qam", "Later work")
+    memory, process = project.session().path / "ship-runs.jsonl", project.start("ship")
+    wait_until(lambda: memory.exists() and memory.read_text().count("\n") >= 2)
+    process.kill()
+    process.communicate()
+    taken = memory.read_text()
+    code, output = project.arbor("ship")
+    assert code == 0 and "rebased" in output, output
+    assert "score went from 3 to 4" in output and "all the changes:" not in output
+    assert memory.read_text().startswith(taken)
+    assert shipped(project) == ["test: sed -i s/c=0/c=1/ values.sh"]
+    assert [path.name for path in project.session().path.parent.iterdir() if path.is_dir()] == ["x"]
+
+    assert project.arbor("ship", "--no-ablation")[0] == 0 and len(shipped(project)) == 2
+    project.write({"values.sh": "a=1\nb=3\nc=7\n"})
+    project.git("commit", "-qam", "The same line")
+    code, output = project.arbor("ship")
+    assert code == 2 and "the same lines of values.sh" in output
+
+
+def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
+    stage = {"cmd": "echo score: $(cat size) > m.yaml", "deps": ["size"], "metrics": [{"m.yaml": {"cache": False}}]}
+    files = {"dvc.yaml": yaml.safe_dump({"stages": {"score": stage}}), "size": "1\n", ".dvc/config": ""}
+    project = Project(tmp_path, files | {".dvc/.gitignore": "/tmp\n/cache\n"}, **EXACT)
+
+    def dvc(*args):
+        return subprocess.run([BIN / "dvc", *args], cwd=tmp_path, capture_output=True, text=True).stdout
+
+    dvc("repro")
+    project.git("add", "-A")
+    project.git("commit", "-qm", "Run it")
+    project.run("echo 2 > size", task={"eval": {"dev": {"stage": "score"}, "test": None}})
+    assert project.arbor("ship")[0] == project.arbor("merge")[0] == 0
+    assert (tmp_path / "m.yaml").read_text() == "score: 2\n"
+    assert json.loads(dvc("status", "--json")) == {}
+    assert "arbor" not in (tmp_path / "dvc.lock").read_text()
+    assert not project.git("diff", "HEAD", "research/x/ship")
+    assert set(project.git("log", "--format=%an %cn").splitlines()) == {"test test"}
+    assert not project.git("log", "--oneline", "--full-history", "--", ".arbor-eval")
+
+
+class GitHub(BaseHTTPRequestHandler):
+    def do_POST(self):
+        asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        self.server.asked.append(asked)
+        repository = {"id": "R", "name": "r", "owner": {"login": "o"}, "viewerPermission": "WRITE"}
+        repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}}
+        made = {"createPullRequest": {"pullRequest": {"id": "P", "url": "http://localhost/o/r/pull/7"}}}
+        data = made if "createPullRequest" in asked["query"] else {"repository": repository}
+        data = {"repo_000": repository, "viewer": {"login": "o"}} if "repo_000" in asked["query"] else data
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": data}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.skipif(not shutil.which("gh"), reason="needs gh")
+@pytest.mark.offline
+def test_pr_pushes_the_branch_and_opens_the_request_with_the_real_gh(tmp_path, home, monkeypatch):
+    project, _ = study(tmp_path / "mine", "sed -i s/a=1/a=2/ values.sh")
+    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "remote"], check=True)
+    project.git("remote", "add", "origin", "https://github.localhost/o/r.git")
+    project.git("remote", "add", "mirror", str(tmp_path / "remote"))
+    with socketserver.UnixStreamServer(str(home / "gh.sock"), GitHub) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (home / "config.yml").write_text(f"http_unix_socket: {home / 'gh.sock'}\n")
+        for name, value in {
+            "CONFIG_DIR": home,
+            "HOST": "github.localhost",
+            "TOKEN": "x",
+            "NO_UPDATE_NOTIFIER": 1,
+        }.items():
+            monkeypatch.setitem(os.environ, f"GH_{name}", str(value))
+        code, output = project.arbor("ship", "--pr", "--remote", "mirror")
+        server.shutdown()
+    assert code == 0 and "pull/7" in output, output
+    request = server.asked[-1]["variables"]["input"]
+    assert (request["baseRefName"], request["headRefName"]) == ("main", "research/x/ship")
+    assert request["body"] == (project.session().path / "PULL_REQUEST.md").read_text()
+    assert "research/x/ship" in project.git("ls-remote", "mirror")
