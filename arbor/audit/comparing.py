@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import islice, pairwise
 from random import Random
 
 from arbor.audit import spoil
@@ -61,6 +61,21 @@ def overlap(held_out: Columns, other: Columns) -> float:
         chance = max(chance, 0.5) if seen < len(rows) else chance
     share = seen / len(rows)
     return share if share - chance >= max(_SEEN_TOO_OFTEN, 2 / len(rows) ** 0.5 if chance else 0) else 0
+
+
+def quotes(held_out: Columns, content: bytes) -> float:
+    """The share of held-out texts whose words stand in the other file, in their order, whatever its format."""
+
+    def words(text: str) -> str:
+        return " ".join(re.findall(r"\w+", text.casefold()))
+
+    ids = _ids(held_out)
+    rows = zip(*(cells for key, cells in held_out.items() if key not in ids), strict=True)
+    texts = [words(" ".join(str(cell) for cell in row if cell is not None)) for row in islice(rows, 50)]
+    if len(texts) < _FEWEST_ROWS or len({text for text in texts if len(text) > 25}) < _NEARLY_ALL * len(texts):
+        return 0
+    whole = words(content.decode(errors="replace"))
+    return share if (share := sum(text in whole for text in texts) / len(texts)) > 0.5 else 0
 
 
 def answers_of(labels: Columns) -> list[str]:

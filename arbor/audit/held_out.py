@@ -141,7 +141,8 @@ class HeldOut:
             if (left := left - len(text := self._text(other))) < 0:
                 return None
             columns = comparing.columns_of(text, other)
-            if seen := max((comparing.overlap(table, columns) for table in tables.values()), default=0):
+            shares = (comparing.overlap(table, columns) or comparing.quotes(table, text) for table in tables.values())
+            if seen := max(shares, default=0):
                 evidence = f"{seen:.0%} of the rows of a held-out file are in {local(other)} too."
                 return self._holes.append(Hole("Held-out examples can be memorised", evidence, cure))
             if any(comparing.gives_answers(table, text) for table in labels):

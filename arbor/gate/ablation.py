@@ -9,7 +9,7 @@ from arbor.tree import Objective
 
 # In standard errors from run to run. Dropping a gain costs more than keeping a change that does nothing.
 CLEAR = 3  # ends the repeats early, either way
-KEEP = 0.25  # once the repeats are used up
+KEEP = 0.75  # once the repeats are used up
 FEWEST = 3
 
 
