@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).absolute().parent
 STEPS = ("prepare", "setup", "train", "produce", "score")
-RESULTS = ("metrics.json", "examples.json", "unit.json", "source.json")
+RESULTS = ("metrics.json", "examples.json", "feedback.json", "unit.json", "source.json")
 MAX_REPORT = 16 << 20  # characters in one JSON object or one line
 TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
 MAX_DEPTH = 16  # levels of nesting searched for numbers
@@ -89,7 +89,7 @@ def flatten(report: Any, wanted: str, prefix: str = "", depth: int = 1) -> dict[
         }
     flat = {f"{prefix}{name}": value for name, value in report.items()}
     for name, value in report.items():
-        if isinstance(value, (dict, list)) and name != "per_example" and depth < MAX_DEPTH:
+        if isinstance(value, (dict, list)) and name not in ("per_example", "feedback") and depth < MAX_DEPTH:
             for inner, found in flatten(value, wanted, f"{prefix}{name}.", depth + 1).items():
                 flat.setdefault(inner, found)
     return flat
@@ -360,6 +360,12 @@ class Reader:
             shown = "not one value" if isinstance(value, (dict, list)) else repr(str(value).strip()[:60])
             raise Failure(f"the last {name} reported is {shown}, and not a finite number alone.{self.advice()}")
 
+    def feedback(self) -> dict[str, str]:
+        """The evaluator's words on its examples, or on the whole."""
+        given = (((last := self.last()) and last.beside) or {}).get("feedback")
+        texts = given if isinstance(given, dict) else {"all": given}
+        return {str(name): text[:500] for name, text in list(texts.items())[:5000] if text and isinstance(text, str)}
+
     def examples(self) -> dict[str, float] | None:
         given = (((last := self.last()) and last.beside) or {}).get("per_example")
         if given is None:
@@ -531,6 +537,8 @@ def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[
             raise Failure(f"the evaluation left no {path!r}. Write that file, or change task.required_outputs.")
     if examples := reader.examples():
         save("examples.json", examples)
+    if spec["split"] == "dev" and (feedback := reader.feedback()):
+        save("feedback.json", feedback)
     if (last := reader.last()) and last.unit is not None:
         save("unit.json", last.unit)
     save("source.json", source)

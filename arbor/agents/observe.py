@@ -1,12 +1,12 @@
 """What each role is shown of a study. Every list is bounded, so a prompt does not grow with the tree."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from arbor.agents.llm import Tool
-from arbor.agents.roles import AgentContext, Archive
+from arbor.agents.roles import AgentContext, Archive, Past
 from arbor.agents.templates import render
 from arbor.config import Config, DvcStage
 from arbor.errors import UsageError
@@ -51,6 +51,7 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "outputs": task.outputs("dev"),
         "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,
         "allows_for_noise": config.gate.kind == "noise",
+        "is_exact": task.metric.exact,
         "is_timing": config.is_timing,
         "parallel": config.coordinator.parallel > 1,
         "manual": task.eval.manual,
@@ -92,7 +93,8 @@ def overview(view: AgentView, insights: bool) -> str:
         merged=merged,
         directions=directions,
         recent=recent,
-        best=_by_gain(unmerged)[:3],
+        best=_by_gain(node for node in unmerged if not node.start_from)[:3],
+        rivals=[node for id in view.rivals[-6:] if not (node := nodes[id]).is_kept and node.id not in shown],
         running=[nodes[id] for id in view.running],
         queue=[nodes[id] for id in view.queue],
         pruned=[nodes[id] for id in view.pruned],
@@ -141,40 +143,52 @@ def lessons_near(view: AgentView, id: str, most: int = 4) -> list[NodeView]:
     return sorted(pruned, key=lambda node: node.depth if node.parent in ancestors else 0)[-most:]
 
 
-def matching(view: AgentView, text: str, insights: bool) -> str:
-    """The nodes whose texts hold the most of these words."""
-    nodes, words = [node for node in view.values() if node.id != ROOT], text.lower().split()
+def matching(view: AgentView, text: str, insights: bool, earlier: Mapping[str, Past]) -> str:
+    """The nodes whose texts hold the most of these words, with those of earlier studies first."""
+    old = [
+        replace(it, id=f"{name}:{it.id}") for name, past in earlier.items() for it in past.view.values() if it.parent
+    ]
+    nodes, words = [*old, *(node for node in view.values() if node.parent)], text.lower().split()
     texts = [f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower() for node in nodes]
     hits = [sum(word in text for word in words) for text in texts]
     enough = max([*hits, len(words) / 2])
     return render("nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough])
 
 
-def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[str]]:
-    def find(id: str) -> NodeView:
-        if id not in view:
-            raise UsageError(f"there is no node {id!r}")
-        return view[id]
+def find(present: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, str]:
+    """A node's study, and its id there. One of an earlier study is named STUDY:ID."""
+    study, _, id = name.rpartition(":")
+    if not (past := earlier.get(study) if study else present) or id not in past.view:
+        raise UsageError(f"there is no node {name!r}")
+    return past, id
 
+
+def in_full(past: Past, id: str, insights: bool) -> str:
+    children = [past.view[child] for child in past.view[id].children]
+    return render("node", node=past.view[id], children=children, insights=insights, examples=past.examples(id, most=8))
+
+
+def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[str]]:
     @Tool
     async def show_node(node: str) -> str:
-        """A node in full: hypothesis, scores, report, insight and children."""
-        found = find(node)
-        return render("node", node=found, children=[view[id] for id in found.children], insights=insights)
+        """A node in full: hypothesis, scores, the examples that it won and lost, report, insight and children."""
+        return in_full(*find(archive, archive.earlier, node), insights)
 
     @Tool
     async def find_nodes(text: str) -> str:
         """The nodes whose texts hold the most of these words. Use it to see whether an idea was tried."""
-        return matching(view, text, insights)
+        return matching(view, text, insights, archive.earlier)
 
     @Tool
     async def node_diff(node: str) -> str:
         """The code change of a node that ran."""
-        return clip(archive.diff(find(node).id), 12_000)
+        past, id = find(archive, archive.earlier, node)
+        return clip(past.diff(id), 12_000)
 
     @Tool
     async def dev_log(node: str) -> str:
         """The output of a node's dev evaluation. ROOT's is the baseline's."""
-        return clip(plain(archive.dev_log(find(node).id)), 6000)
+        past, id = find(archive, archive.earlier, node)
+        return clip(plain(past.dev_log(id)), 6000)
 
     return [show_node, find_nodes, node_diff, dev_log]

@@ -63,8 +63,8 @@ class Workspace(WritableFiles, Protocol):
     async def problems(self) -> list[str]:
         """What would void the node if it ended now."""
 
-    async def evaluate(self) -> str:
-        """Scores the edits on dev in a clean checkout, and describes the result. The same code is scored once."""
+    async def evaluate(self, repeats: int = 1) -> str:
+        """Scores the edits on dev in a clean checkout, and describes the result. Each repeat has a seed of its own."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,8 @@ class Idea:
     build_on_parent: bool = False  # start from the parent's code merged with trunk
     choices: Choices = field(default_factory=dict)  # values for the params file: no executor is needed
     build_on: str | None = None  # the same as build_on_parent, for any node that ran
+    start_from: str | None = None  # a node, or ROOT, whose code it starts from as it is: a step of a rival line
+    combine: list[str] = field(default_factory=list)  # nodes whose edits it starts with
 
 
 @dataclass(frozen=True)
@@ -104,18 +106,46 @@ class Reflection:
     run_first: list[str] = field(default_factory=list)
 
 
-class Archive(Protocol):
-    """What a strategist may look up."""
+class Past(Protocol):
+    """What may be looked up of any study."""
 
-    async def trunk(self) -> Files: ...
+    view: AgentView
 
     def diff(self, node: str, most: int | None = 60_000) -> str:
         """At most about so many bytes of it."""
 
     def dev_log(self, node: str) -> str: ...
 
+    def examples(self, node: str, most: int) -> str:
+        """Which of dev's it won, lost and still fails, with `most` of each kind named."""
+
+
+class Archive(Past, Protocol):
+    """What a strategist may look up."""
+
+    @property
+    def earlier(self) -> dict[str, Past]:
+        """Studies of the same goal, by name."""
+
+    async def trunk(self, node: str | None = None) -> Files:
+        """The tip's files, or that node's."""
+
+    async def look(self, command: str, timeout: float) -> Output:
+        """Runs a command on a copy of the files that `trunk` gave last, which is thrown away."""
+
+    def leaders(self) -> dict[str, int]:
+        """Nodes that lost overall, with the number of dev's examples on which each leads."""
+
     def check(self, plan: Plan) -> None:
         """Raises `UsageError` with the reason if the study would refuse this plan."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Whom the next ideas are for. By default, trunk."""
+
+    start_from: str | None = None  # the best node of a rival line, or ROOT for a fresh one
+    combine: list[str] = field(default_factory=list)  # near misses that may add up
 
 
 @dataclass(frozen=True)
@@ -125,6 +155,8 @@ class Outlook:
     experiments_left: int  # not counting those that wait in the queue
     budget_left: str  # in words
     advice: str = ""  # what convergence asks for
+    turn: Turn = field(default_factory=Turn)
+    is_early: bool = False  # most of the budget is left
 
 
 class Strategist(Protocol):
@@ -140,6 +172,8 @@ class Assignment:
     attempt: int  # above 1, the worktree holds the earlier attempt's edits
     conflicts: list[str] = field(default_factory=list)  # files that a merge with trunk left markers in
     resolving: bool = False  # the work is done and scored: only the conflicts remain
+    toolbox: list[str] = field(default_factory=list)  # the files that executors have left in it
+    notes: str = ""  # the end of its NOTES.md
 
 
 class Executor(Protocol):

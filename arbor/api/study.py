@@ -1,7 +1,7 @@
 """`open_study` and `reopen_study`, and the study that they return."""
 
 import warnings
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -96,9 +96,20 @@ class Study:
         limit = self._change(self._engine.limit)
         return limit and limit[0]
 
-    def propose(self, hypothesis: str, parent: str = ROOT, *, build_on_parent: bool = False) -> str:
-        """Adds a node, and returns its id. `build_on_parent`: start from the parent's code merged with trunk."""
-        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent)
+    def propose(
+        self,
+        hypothesis: str,
+        parent: str = ROOT,
+        *,
+        build_on_parent: bool = False,
+        start_from: str | None = None,
+        combine: Sequence[str] = (),
+    ) -> str:
+        """Adds a node, and returns its id. `build_on_parent`: start from the parent's code merged with trunk.
+
+        `start_from`: a node or "baseline", whose code it starts from as it is. `combine`: nodes whose edits it gets.
+        """
+        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent, start_from=start_from, combine=list(combine))
         return self._change(lambda: self._engine.propose(idea)).id
 
     @contextmanager

@@ -36,9 +36,9 @@ class Work:
         """
         return self._use(lambda workspace: workspace.run(command, timeout=timeout, stdin=stdin, login=login))
 
-    def evaluate(self) -> str:
-        """Scores the edits so far on dev, and describes the result. The same code is scored once."""
-        return self._use(NodeWorkspace.evaluate)
+    def evaluate(self, repeats: int = 1) -> str:
+        """Scores the edits so far on dev, and describes the result. `repeats` with other seeds show the noise."""
+        return self._use(lambda workspace: workspace.evaluate(repeats))
 
     @property
     def result(self) -> Result:

@@ -25,9 +25,10 @@ class Change:
 
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:
-    """In order. Each starts where the last one ended."""
-    commits = [tree.started.base, *(plain_code(git, tree, node) for node in tree.merged)]
-    return [Change(node, *pair) for node, *pair in zip(tree.merged, commits, commits[1:], strict=False)]
+    """In order. Each starts where the last one ended. A rival line brings its own steps, in place of trunk's."""
+    steps = tree.steps_to(tree.trunk) if any(node.start_from for node in tree.merged) else tree.merged
+    commits = [tree.started.base, *(plain_code(git, tree, node) for node in steps)]
+    return [Change(node, *pair) for node, *pair in zip(steps, commits, commits[1:], strict=False)]
 
 
 def plain_code(git: Git, tree: Tree, node: Node) -> str:

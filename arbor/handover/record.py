@@ -106,7 +106,7 @@ def _disarmed(text: bytes, run: str, remote: str) -> Iterator[dict[str, Any]]:
             data |= {"config": config, "invocation": None}
         branches = f"{defaults['git']['branch_prefix']}/{run}"
         if isinstance(event, ev.Started):
-            data |= {"run": run, "trunk": f"{branches}/trunk", "pulled_from": remote}
+            data |= {"run": run, "trunk": f"{branches}/trunk", "pulled_from": remote, "earlier": []}
         elif isinstance(event, ev.Recorded):
             data |= {"branch": f"{branches}/n{event.node}", "experiment": f"{run}-n{event.node}"}
         elif isinstance(event, ev.Baselined):

@@ -61,6 +61,7 @@ class Lab:
         self.git = Git(repo)
         self.git_dir = (repo / self.git("rev-parse", "--git-common-dir")).resolve()
         self.work = work_dir(config, repo, session, study_id)
+        self.toolbox = session.path / "toolbox"  # what executors leave for each other
         self.pipeline = read_pipeline(repo, base, config.task)
         self.sandbox = choose_sandbox(config)
         inside = [name for name in private_files if not Path(name).is_absolute()]

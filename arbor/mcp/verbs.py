@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from arbor.agents.observe import matching, overview
+from arbor.agents.observe import find, in_full, matching, overview
 from arbor.agents.roles import Idea
-from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import LOG, Worktree, tail
 from arbor.mcp.lease import Lease
 from arbor.study import convergence, plans
+from arbor.study.access import StudyRecords
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study, WrongPhase
 from arbor.text import clip, plain
@@ -88,27 +88,42 @@ class Verbs:
     async def show_node(self, node: str) -> Reply:
         """One node in full: hypothesis, report, insight, children, code change and the end of its dev log."""
         tree, session = self._lease.tree, self._lease.session
-        found, view = tree.node(node), AgentView(tree)
+        records = StudyRecords(session, tree)
+        if ":" in node:  # of an earlier study
+            past, id = find(records, records.earlier, node)
+            return {"details": in_full(past, id, insights=True), "diff": clip(past.diff(id), 12_000)}
+        found = tree.node(node)
         run = found.last_dev_run
         return {
             **_state(tree, found),
-            "details": render("node", node=view[node], children=[view[id] for id in found.children], insights=True),
+            "details": in_full(records, node, insights=True),
             "diff": clip(files.diff(session, node), 12_000),
             "dev_log": tail(session.eval_dir(run.key) / LOG, 60, 6000) if run else "",
         }
 
     async def find_nodes(self, words: str) -> Reply:
         """The nodes whose texts hold the most of these words. Tells whether an idea was tried."""
-        tree = self._lease.tree
-        return {"nodes": matching(AgentView(tree), words, tree.config["coordinator"]["insights"])}
+        earlier = StudyRecords(self._lease.session, tree := self._lease.tree).earlier
+        return {"nodes": matching(AgentView(tree), words, tree.config["coordinator"]["insights"], earlier)}
 
-    async def propose(self, hypothesis: str, *, parent: str = ROOT, build_on_parent: bool = False) -> Reply:
+    async def propose(
+        self,
+        hypothesis: str,
+        *,
+        parent: str = ROOT,
+        build_on_parent: bool = False,
+        start_from: str | None = None,
+        combine: list[str] | None = None,
+    ) -> Reply:
         """Add a hypothesis to the tree. A pending node that gets a child becomes a direction, and never runs.
 
-        With `build_on_parent`, the work starts from the parent's code merged with trunk.
+        With `build_on_parent`, the work starts from the parent's code merged with trunk. With `start_from`, a node or
+        "baseline", it starts from that code as it is: a rival line, which replaces trunk if it beats it at the gate.
+        `combine` names nodes whose edits it starts with. The hypothesis's first line is its title.
         """
+        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent, start_from=start_from, combine=combine or [])
         async with self._lease.study() as study:
-            return _state(study.tree, study.propose(Idea(parent, hypothesis, build_on_parent=build_on_parent)))
+            return _state(study.tree, study.propose(idea))
 
     async def begin(self, node: str) -> Reply:
         """Spend one experiment on a node, and get its worktree and its brief. Edit files only in that worktree.
@@ -127,10 +142,10 @@ class Verbs:
             output = await workspace.run(command, timeout=timeout)
         return {"exit_code": output.exit_code, "output": clip(plain(output.text), 12_000)}
 
-    async def evaluate(self, node: str) -> Reply:
-        """Score a node's edits so far on dev, in a clean checkout. The node stays open; the same code runs once."""
+    async def evaluate(self, node: str, *, repeats: int = 1) -> Reply:
+        """Score a node's edits so far on dev, in a clean checkout. The node stays open. `repeats` show the noise."""
         async with self._at(node) as (study, found), study.workspace(found) as workspace:
-            return {"node": node, "evaluation": await workspace.evaluate()}
+            return {"node": node, "evaluation": await workspace.evaluate(repeats)}
 
     async def finish(self, node: str, report: str) -> Reply:
         """Commit a node's edits, remove its worktree, and score it on dev. `report` says what you did and saw."""

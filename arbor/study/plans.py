@@ -23,14 +23,22 @@ def _check_idea(tree: Tree, config: Config, idea: Idea) -> None:
     parent, max_depth = tree.node(idea.parent), config.coordinator.max_depth
     if pruned := next((node for node in tree.lineage(parent) if node.lesson), None):
         raise UsageError(f"Node {pruned.id} is pruned, so nothing can be added below it: {pruned.lesson}")
-    for source in (tree.node(each.build_on) for each in [idea, *idea.children] if each.build_on):
-        if source.void or source.lesson or not source.experiment:
-            raise UsageError(f"build_on names a node that has run and isn't void or pruned, unlike {source.id}.")
+    for each in [idea, *idea.children]:
+        if each.start_from and (each.build_on or each.build_on_parent):
+            raise UsageError("start_from takes a node's code as it is, and build_on merges trunk in. Give one of them.")
+        named = [("build_on", each.build_on), ("start_from", _start(each)), *(("combine", id) for id in each.combine)]
+        for key, source in ((key, tree.node(id)) for key, id in named if id and (key, id) != ("start_from", ROOT)):
+            if source.void or source.lesson or (source.phase and key == "start_from") or not source.experiment:
+                raise UsageError(f"{key} names a node that has run and isn't void or pruned, unlike {source.id}.")
     if parent.depth + _height(idea) > max_depth:
         raise UsageError(f"The tree may be {max_depth} deep, and this idea under {parent.id} would be deeper.")
     # The model-free search has one direction for each group of choices, and so nowhere else to go.
     if not idea.choices and parent.id in closed_parents(tree, config.convergence):
         raise UsageError(f"Recent experiments under {idea.parent} all missed. Add ideas elsewhere.")
+
+
+def _start(idea: Idea) -> str | None:
+    return ROOT if idea.start_from and idea.start_from.lower() in ("baseline", "root") else idea.start_from
 
 
 def _height(idea: Idea) -> int:
@@ -65,7 +73,8 @@ def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
     id = tree.next_id(tree.nodes[idea.parent])
     build_on = idea.parent if idea.build_on_parent and idea.parent != ROOT else idea.build_on
     how = {"by_user": by_user, "is_direction": bool(idea.children), "build_on": build_on, "choices": idea.choices}
-    ledger.add(ev.Proposed(node=id, parent=idea.parent, hypothesis=idea.hypothesis.strip(), **how))
+    code = {"start_from": _start(idea), "combine": list(dict.fromkeys(idea.combine))}
+    ledger.add(ev.Proposed(node=id, parent=idea.parent, hypothesis=idea.hypothesis.strip(), **how, **code))
     for child in idea.children:
         propose(ledger, config, replace(child, parent=id), by_user)
     return tree.nodes[id]

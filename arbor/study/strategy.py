@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
+from arbor.agents import novelty
 from arbor.agents.llm import Unusable
 from arbor.agents.roles import Outlook, Strategist
 from arbor.agents.scout import look_up
 from arbor.errors import ArborError, OverBudget, UsageError
-from arbor.study import convergence
+from arbor.study import convergence, lines
 from arbor.study.access import StudyArchive, agent_context
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
@@ -22,6 +24,7 @@ class Strategy:
         self._context = agent_context(study.lab, study.ledger, study.budget, "coordinator")
         self._unusable = 0
         self._dry_at: tuple[int, int] | None = None
+        self._asked_at: tuple[int, int] | None = None
         self.last_word = ""  # why the strategist asked to stop
 
     def select(self) -> Node | None:
@@ -33,7 +36,10 @@ class Strategy:
         return self._config.coordinator.parallel == 1 and bool(self._tree.running or self._tree.unreflected)
 
     def think(self, tasks: Tasks) -> None:
-        """Starts the strategist's next episode. With several slots, ideas are made ready before one frees."""
+        """Starts the strategist's next episode. With several slots, ideas are made ready before one frees.
+
+        But while all are busy, it is asked only if there is something new to know.
+        """
         tree = self._tree
         for id in [*tree.queue, *tree.running] if self._config.scout.enabled else []:
             if id not in tasks.aside and tree.nodes[id].sources is None:
@@ -41,6 +47,7 @@ class Strategy:
         if "strategist" in tasks:
             return
         needs_ideas = not (tree.queue or tree.paused or self._waits_to_learn or self.is_dry or self._study.limit())
+        needs_ideas = needs_ideas and (self._asked_at != self._news or bool(self._study.lab.slots.free))
         if tree.unreflected:
             tasks.start("strategist", self._backpropagate(tree.unreflected[0]))
         elif needs_ideas and self._study.steering.may_ideate():
@@ -48,7 +55,9 @@ class Strategy:
 
     async def _scout(self, node: Node) -> None:
         sources = await look_up(node.hypothesis, self._tree.goal, self._config.scout)
-        self._study.ledger.add(ev.Scouted(node=node.id, sources=sources))
+        context = replace(self._context, meter=self._study.budget.meter("scout"))
+        verdict = await novelty.judge(self._config, context, node.hypothesis, sources)
+        self._study.ledger.add(ev.Scouted(node=node.id, sources=sources, novelty=verdict))
 
     @property
     def _news(self) -> tuple[int, int]:
@@ -73,7 +82,9 @@ class Strategy:
         study, news = self._study, self._news
         if advice := convergence.advice(self._tree, study.config.convergence):
             study.ledger.note(advice)
-        outlook = Outlook(study.budget.experiments_left - len(self._tree.queue), study.budget.in_words(), advice)
+        left, turn = study.budget.experiments_left - len(self._tree.queue), lines.turn(self._tree, study.config)
+        outlook = Outlook(left, study.budget.in_words(), advice, turn, convergence.progress(self._tree) < 0.5)
+        self._asked_at = news
         try:
             plan = await self._strategist.ideate(self._context, self._archive, outlook)
         except OverBudget:

@@ -98,7 +98,7 @@ class Study:
         """Spends one experiment. A node that ended without a merge is tried again."""
         if refusal := self.why_not_begin(node):
             raise UsageError(refusal)
-        self.ledger.add(ev.Began(node=node.id, base=str(self.tree.tip.commit)))
+        self.ledger.add(ev.Began(node=node.id, base=str(self.tree.source_of(node).commit)))
 
     @asynccontextmanager
     async def workspace(self, node: Node, begin: bool = False) -> AsyncIterator[NodeWorkspace]:

@@ -34,6 +34,10 @@ class NodeView:
     sources: list[Source] | None
     carried: bool = False  # new experiments start from it, though it is not yet proven
     gate_runs: Sequence[float] = ()  # only where nothing is held out
+    title: str = ""
+    start_from: str | None = None  # whose code it started from, as it was. Its gain is then over that
+    combine: Sequence[str] = ()
+    novelty: str = ""
 
     @property
     def is_kept(self) -> bool:
@@ -77,6 +81,10 @@ class AgentView(Mapping[str, NodeView]):
     def tip(self) -> NodeView:
         """What new experiments start from and must beat: trunk, with whatever is carried."""
         return self[self._tree.tip.id]
+
+    @property
+    def rivals(self) -> list[str]:
+        return [node.id for node in self._tree.rivals]
 
     @property
     def carried(self) -> list[str]:

@@ -35,7 +35,7 @@ class Event(Record):
         """The nodes that it concerns, and that must exist."""
         match self:
             case Proposed():
-                named = [self.parent, self.build_on]
+                named = [self.parent, self.build_on, self.start_from, *self.combine]
             case Measured():
                 named = [self.measurement.node]
             case _:
@@ -61,6 +61,7 @@ class Started(Event):
     invocation: dict[str, Any] | None = None  # how the config was composed, so that a resume can do it again
     private_files: list[str] = []  # config files of the repository, which name held-out commands
     lessons: list[str] = []  # from earlier studies
+    earlier: list[str] = []  # their names
     pulled_from: str = ""  # the remote, if it is a copy of someone else's study
 
 
@@ -97,6 +98,8 @@ class Proposed(Event):
     by_user: bool = False
     is_direction: bool = False  # never runs: its children do
     build_on: str | None = None  # the node whose code it starts from
+    start_from: str | None = None  # the same, but as it is: trunk is never merged in
+    combine: list[str] = []  # nodes whose edits it starts with
     choices: Choices = {}
 
 
@@ -108,7 +111,7 @@ class Began(Event):
     """One experiment was dispatched."""
 
     node: str
-    base: str  # trunk's commit
+    base: str  # the tip's commit, or that of the node that it starts from
 
 
 class Acted(Event):
@@ -250,6 +253,7 @@ class Retried(Event):
 class Scouted(Event):
     node: str
     sources: list[Source]  # none means unknown, never novel
+    novelty: str = ""  # a model's verdict, from those
 
 
 class Spent(Event):

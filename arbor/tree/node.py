@@ -8,6 +8,7 @@ from typing import Literal
 from arbor.text import one_line
 from arbor.tree.records import ROOT, Choices, Code, Measurement, Review, Source, Split, Status, Usage, Verdict
 
+_LABEL = re.compile(r"(?i)\A[-#*\s]*((title|mechanism|hypothesis|idea)\**:[*\s]*|(?<=[#*] )|(?<=\*\*))")
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
 EDITING: tuple[Phase, ...] = ("implement", "resolve")
 AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
@@ -21,6 +22,9 @@ class Node:
     by_user: bool = False
     is_direction: bool = False
     build_on: str | None = None
+    start_from: str | None = None
+    line: str = ""  # the first node of its rival line, if it has a `start_from`
+    combine: list[str] = field(default_factory=list)
     choices: Choices = field(default_factory=dict)
     children: list[str] = field(default_factory=list)
 
@@ -62,6 +66,7 @@ class Node:
     insight: str = ""
     lesson: str = ""  # why it was pruned
     sources: list[Source] | None = None  # None until a scout has looked
+    novelty: str = ""
     usage: Usage = field(default_factory=Usage)
 
     @property
@@ -70,8 +75,10 @@ class Node:
 
     @property
     def title(self) -> str:
-        """The first sentence of its hypothesis."""
-        return one_line(re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", self.hypothesis.strip(), maxsplit=1)[0].rstrip("."), 72)
+        """The first line or sentence of its hypothesis, cut at a word."""
+        text = _LABEL.sub("", self.hypothesis.strip()) or self.hypothesis
+        first = one_line(re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", text, maxsplit=1)[0].rstrip(".*"), 200)
+        return first if len(first) <= 72 else f"{first[:71].rpartition(' ')[0] or first[:71]}…"
 
     @property
     def is_kept(self) -> bool:

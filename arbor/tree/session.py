@@ -18,6 +18,8 @@ SESSIONS = Path(".arbor/sessions")
 PASSING = "_"  # starts the name of a folder that is no study of the user's, as no --run-name can
 BUNDLED_WORK = Path("arbor-work")
 EXAMPLES = "examples.json"  # in a measurement's folder: its per-example scores
+FEEDBACK = "feedback.json"  # and, on dev, what the evaluator said of them
+PICTURE = "picture"  # and its task.picture
 
 
 class MissingEvidence(LabError):

@@ -39,7 +39,7 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
         case ev.Proposed():
             return event.node == tree.next_id(tree.nodes[event.parent])
         case ev.Began():
-            return event.node in tree.queue and event.base == tree.tip.commit
+            return event.node in tree.queue and event.base == tree.source_of(tree.nodes[event.node]).commit
         case ev.Judged():
             return not (node := tree.nodes[event.node]).verdict and node.base == tree.tip.commit
         case ev.Merged():

@@ -34,6 +34,7 @@ class Tree:
         self.merged: list[Node] = []
         self.moves: list[tuple[Node, Verdict]] = []  # each node that trunk has been at, and why
         self.pile: list[Node] = []  # carried, and not yet on trunk
+        self.rivals: list[Node] = []  # those with a `start_from`
         self.tried: ev.Tried | None = None  # the latest try at proving the present tip
         self.proof_runs: list[str] = []  # the keys of those taken for the next try
         self.since_move = Counter[str]()  # the contests, and the early tries, since trunk last moved
@@ -128,8 +129,20 @@ class Tree:
         return bool(self.inputs) and (run.inputs or self.inputs[0]) != self.inputs[-1]
 
     def started_from(self, node: Node) -> Node:
-        """The tip that a node's code builds on."""
+        """The tip, or the step of a rival line, that a node's code builds on."""
         return self._tips.get(node.base, self.root)
+
+    def source_of(self, node: Node) -> Node:
+        """Whose code it would begin from now."""
+        return self.nodes[node.start_from] if node.start_from else self.tip
+
+    def steps_to(self, node: Node) -> list[Node]:
+        """The nodes whose edits, one after another, make its code out of the baseline's."""
+        steps: dict[str, Node] = {}
+        while node is not self.root and node.id not in steps:
+            steps[node.id] = node
+            node = self.nodes[node.start_from] if node.start_from else self.started_from(node)
+        return list(steps.values())[::-1]
 
     def dev_gain(self, node: Node) -> float | None:
         """Over the trunk that it had to beat."""
@@ -227,8 +240,14 @@ class Tree:
             by_user=event.by_user,
             is_direction=event.is_direction,
             build_on=event.build_on,
+            start_from=event.start_from,
+            combine=event.combine,
             choices=event.choices,
         )
+        if event.start_from and not event.is_direction:
+            node, source = self.nodes[event.node], self.nodes[event.start_from]
+            node.line = source.line if source.line and not source.is_kept else node.id
+            self.rivals.append(node)
         if event.by_user:
             self.users_ideas.append(event.hypothesis)
         parent = self.nodes[event.parent]
@@ -248,7 +267,9 @@ class Tree:
                 self.cycles += 1
                 node.attempts += 1
                 node.status, node.phase, node.base, node.began = "running", "implement", event.base, event.clock
-                node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, self.tip.dev
+                source = self.source_of(node)
+                self._tips[source.commit] = source
+                node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, source.dev
                 node.queued, node.wanted, node.entered, node.dev_alone = 0, 0, [], None
                 node.review, node.overruled = None, ""
             case ev.Queued():
@@ -264,7 +285,7 @@ class Tree:
                 node.phase, node.code, node.report, node.problem = "measure", event.code, event.report, event.void
                 node.void = bool(event.void)
             case ev.Recorded():
-                if node.phase == "decide" or node.conflicts:
+                if (node.phase == "decide" or node.conflicts) and not node.start_from:
                     node.dev_alone = node.dev
                 if event.base == self.tip.commit:
                     node.trunk_dev = self.tip.dev
@@ -319,7 +340,7 @@ class Tree:
                 node.status = "pending"
                 self.queue.insert(0, node.id)
             case ev.Scouted():
-                node.sources = event.sources
+                node.sources, node.novelty = event.sources, event.novelty
             case ev.Answered():
                 self.question, node.approved = None, True
                 node.hypothesis = event.hypothesis or node.hypothesis
@@ -330,6 +351,9 @@ class Tree:
             source = node
             while source.build_on and not (source := self.nodes[source.build_on]).is_kept:
                 source.carried_by = node.id
+            along = self.steps_to(node) if node.start_from else []
+            for other in (it for it in [*along, *map(self.nodes.__getitem__, node.combine)] if not it.is_kept):
+                other.carried_by = node.id
         self.trunk = self.tip
         self.merged += self.pile
         self.moves.append((self.trunk, verdict))

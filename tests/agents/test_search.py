@@ -87,7 +87,7 @@ def test_every_choice_but_the_baselines_is_tried_once_and_then_nothing_is_left(t
     bench = Bench(tmp_path, {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1], "c": [0, 1]}}, total)
     assert sorted(tuple(choices.values()) for choices in bench.run()) == [(0, 1), (1,), (1, 0), (1, 1), (2,)]
     assert bench.params == {"a": 2, "b": 1, "c": 1}
-    assert bench.view[ROOT].children == bench.view.pruned == ["1", "2"]
+    assert (bench.view[ROOT].children, bench.view.pruned) == (["1", "2"], [])  # each has a winner
     assert bench.view["1"].lesson.startswith("No choice is left")
 
 

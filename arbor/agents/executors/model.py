@@ -80,6 +80,7 @@ def _brief(
         files=outline(workspace.paths()),
         node=node,
         built_on=node.build_on and context.view[node.build_on],
+        source=node.start_from and context.view[node.start_from],
         ancestors=ancestors[::-1],
         insights=config.coordinator.insights,
         lessons=lessons_near(context.view, node.id),
@@ -110,9 +111,11 @@ def _work_tools(workspace: Workspace) -> list[Tool[str]]:
         return clip(workspace.diff_of(node) if node else await workspace.diff(), 16_000) or "No edits."
 
     @Tool
-    async def evaluate() -> str:
-        """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged code isn't rerun."""
-        return await workspace.evaluate()
+    async def evaluate(repeats: int = 1) -> str:
+        """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged code isn't rerun.
+        `repeats` adds so many runs with other seeds, of this code and of what it started from, and gives the noise.
+        """
+        return await workspace.evaluate(repeats)
 
     return [bash_tool(workspace.run), diff, evaluate]
 

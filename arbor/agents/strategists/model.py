@@ -1,5 +1,6 @@
 """The model strategist: short episodes that choose what to try next, and that say what a result taught."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +10,12 @@ from pydantic import Field, StringConstraints
 from arbor.agents.llm import MAX_REPAIRS, Agent, Arguments, Client, Tool, Transcript, Unusable
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.observe import node_tools, overview, task_facts, telling_children
-from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
+from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection, Turn
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.text import clip, plain
 from arbor.tree import ROOT
 
 _MOST_IDEAS = 3
@@ -28,10 +30,15 @@ class Proposal(Arguments):
     hypothesis: Text
     children: list[Text] = Field([], description="Only for a new direction: the hypotheses to run under it")
     build_on: str | None = Field(None, description="A node whose code to start from, in place of trunk's")
+    start_from: str | None = Field(None, description='For a rival line: "baseline", or a node')
+    combine: list[str] = Field([], description="Nodes whose edits to start with")
 
-    def idea(self) -> Idea:
-        children = [Idea("", text, build_on=self.build_on) for text in self.children]
-        return Idea(self.parent, self.hypothesis, children, build_on=None if children else self.build_on)
+    def idea(self, turn: Turn) -> Idea:
+        start = self.start_from or (None if self.build_on else turn.start_from)
+        start = None if start and start.lower() in ("trunk", "tip") else start
+        leaf = Idea(self.parent, self.hypothesis, build_on=self.build_on, start_from=start, combine=self.combine)
+        children = [replace(leaf, parent="", hypothesis=text) for text in self.children]
+        return Idea(self.parent, self.hypothesis, children) if children else leaf
 
 
 class Pruning(Arguments):
@@ -51,8 +58,11 @@ class ModelStrategist:
 
     async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
         config, view = self._config, context.view
-        most, insights = min(_MOST_IDEAS, outlook.experiments_left), config.coordinator.insights
-        trunk = await archive.trunk()
+        most, insights = (
+            min(1 if outlook.turn.start_from else _MOST_IDEAS, outlook.experiments_left),
+            config.coordinator.insights,
+        )
+        trunk = await archive.trunk(outlook.turn.start_from)
         system = render(
             "ideate_system",
             task=task_facts(config, context),
@@ -63,13 +73,19 @@ class ModelStrategist:
             insights=insights,
         )
         tools = [read_tool(trunk), search_tool(trunk), *node_tools(view, archive, insights), *skill_tools(self._skills)]
+        tools.append(_look_tool(archive))
         agent = Agent(
-            self._client(context), system, tools, _plan_tool(context, archive, most), self._episode(context, "ideate")
+            self._client(context),
+            system,
+            tools,
+            _plan_tool(context, archive, most, outlook),
+            self._episode(context, "ideate"),
         )
         observation = render(
             "ideate",
             files=outline(trunk.paths()),
             overview=overview(view, insights),
+            leaders=archive.leaders(),
             steering=view.steering,
             outlook=outlook,
             most=most,
@@ -97,6 +113,7 @@ class ModelStrategist:
             "reflect",
             node=lineage[0],
             diff=archive.diff(node),
+            examples=archive.examples(node, most=2),
             levels=levels,
             trunk=view.tip,
             queue=[view[id] for id in view.queue[:6]],
@@ -121,7 +138,18 @@ class ModelStrategist:
         return Transcript(folder / f"{self._episodes[folder]:04}-{kind}.jsonl")
 
 
-def _plan_tool(context: AgentContext, archive: Archive, most: int) -> Tool[Plan]:
+def _look_tool(archive: Archive) -> Tool[str]:
+    @Tool
+    async def look(command: str, timeout: Annotated[float, Field(gt=0, le=600)] = 120) -> str:
+        """Run a shell command on a copy of the code that is then thrown away. $ARBOR_TOOLBOX has executors' files."""
+        exit_code, output = await archive.look(command, timeout)
+        return f"{clip(plain(output).strip(), 8000)}\n[{'stopped' if exit_code is None else f'exit code {exit_code}'}]"
+
+    return look
+
+
+def _plan_tool(context: AgentContext, archive: Archive, most: int, outlook: Outlook) -> Tool[Plan]:
+    may_stop = not outlook.is_early
     was_busy = context.view.running or context.view.queue  # as the prompt says; work may end while the model thinks
 
     @Tool
@@ -132,14 +160,18 @@ def _plan_tool(context: AgentContext, archive: Archive, most: int) -> Tool[Plan]
         stop: Annotated[str, Field(description="Only to end the study: why nothing is worth trying")] = "",
     ) -> Plan:
         """Submit your decisions, and end this episode."""
+        nonlocal may_stop
         if (count := sum(len(idea.children) or 1 for idea in ideas)) > most:
             raise UsageError(f"that is {count} experiments, and at most {most} fit. Keep the best.")
         if ideas and stop.strip():
             raise UsageError("`stop` ends the study, so these ideas would not run. Give ideas or `stop`, not both.")
         if most and not (ideas or stop.strip() or was_busy):
             raise UsageError("nothing is running or queued. Propose an idea, or give `stop` with the reason.")
+        if stop.strip() and most and not may_stop:
+            may_stop = True
+            raise UsageError(render("remark", kind="early"))
         made = Plan(
-            ideas=[proposal.idea() for proposal in ideas],
+            ideas=[proposal.idea(outlook.turn) for proposal in ideas],
             prune={each.node: each.lesson for each in prune},
             run_first=run_first,
             stop=stop.strip(),

@@ -116,7 +116,7 @@ class SearchStrategist:
         still_open = {group.name for group in groups if group.open}
         prune = {}
         for group in groups:
-            if not group.direction or group.direction.lesson or group.busy:
+            if not group.direction or group.direction.lesson or group.busy or any(node.is_kept for node in group.nodes):
                 continue
             if group.name not in still_open:
                 prune[group.direction.id] = f"No choice is left. {_summary(group.nodes, view.metric)}"

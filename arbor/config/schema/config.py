@@ -16,6 +16,7 @@ class CoordinatorSettings(Section):
     parallel: int = Field(2, ge=1)
     merge_threshold: Fixed[float] = Field(0, ge=0)
     insights: bool = True
+    rivals: bool = True  # at a stall, code gives some of the budget to other designs than trunk's
     lessons: bool = True  # start from earlier studies of the same goal
     max_failures: int = Field(3, ge=1)  # infrastructure failures in a row that stop the study
     experiment_time: Seconds | None = None  # for one experiment's edits and dev evaluation together
@@ -27,7 +28,7 @@ class CoordinatorSettings(Section):
         if not isinstance(data, dict) or data.get("kind") != "ratchet":
             return data
         given = {key: value for key, value in data.items() if value is not None}
-        return {"parallel": 1, "max_depth": 1, "experiment_time": 1800} | given
+        return {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False} | given
 
     @model_validator(mode="after")
     def _ratchet_has_no_tree(self) -> Self:
@@ -81,7 +82,7 @@ class ConvergenceSettings(Section):
     min_experiments: int = Field(0, ge=0)
     warn_after: int = Field(3, ge=1)
     force_after: int = Field(5, ge=1)
-    stop_after: int = Field(8, ge=1)
+    stop_after: int | None = Field(None, ge=1)  # default: only a long stall, late in the study
     parent_exhaustion_count: int = Field(3, ge=1)
 
 
@@ -173,7 +174,7 @@ class Config(Section):
         if not isinstance(data, dict) or not isinstance(gate := data.get("gate"), dict):
             return data
         if gate.get("kind") == "verdict" and isinstance(coordinator := data.get("coordinator") or {}, dict):
-            return data | {"coordinator": {"parallel": 1} | coordinator}
+            return data | {"coordinator": {"parallel": 1, "rivals": False} | coordinator}
         return data
 
     @model_validator(mode="after")

@@ -134,6 +134,8 @@ class Task(Section):
     answers: Strings = []  # readable by every split's scoring command, and by nothing else
     required_outputs: Strings = []
     sample_output: Free[str | None] = None  # shown to the executor as the format of the required output
+    picture: Free[str | None] = None  # an SVG or PNG file that the scorer draws, for the report
+    records: Free[dict[str, float]] = {}  # published scores by their source, for the report
     objectives: dict[str, Direction] = {}  # further metrics worth improving
     guards: dict[str, Guard] = {}
     env: Free[Strings] = []  # variables let through although they look like secrets
@@ -156,6 +158,13 @@ class Task(Section):
         if PurePosixPath(name).parts and not _is_inside(name):
             raise ValueError("should be a folder inside the repository")
         return "/".join(PurePosixPath(name).parts)
+
+    @field_validator("picture")
+    @classmethod
+    def _is_a_picture(cls, name: str) -> str:
+        if not (_is_inside(name) and name.endswith((".svg", ".png"))):
+            raise ValueError("should be an .svg or .png file inside the repository")
+        return name
 
     @field_validator("space", mode="before")
     @classmethod

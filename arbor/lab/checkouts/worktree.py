@@ -21,6 +21,7 @@ from arbor.lab.dvc import artifacts
 from arbor.lab.lab import Lab, repository_lock
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import is_within
+from arbor.lab.sandbox.protocol import SHARED_TOOLBOX
 from arbor.text import clip, one_line
 
 _OUTPUT_LIMIT = 24_000
@@ -34,9 +35,9 @@ compose_and_dump("params.yaml", folder, module, given.get("config_name", "config
 
 
 class Worktree(CheckoutFiles):
-    def __init__(self, lab: Lab, node: str) -> None:
+    def __init__(self, lab: Lab, node: str, has_toolbox: bool = False) -> None:
         self._home = lab.work / "nodes" / node
-        self._node = node
+        self._node, self._has_toolbox = node, has_toolbox
         super().__init__(lab, self._home / f"{lab.session.name}-n{node}")  # git names its record after the folder
         self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
         self.setup_mark = self._home / "set-up"  # there once task.setup has run
@@ -135,6 +136,10 @@ class Worktree(CheckoutFiles):
         logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
         given = {"ARBOR_SPLIT": "dev", "ARBOR_SEED": str(lab.config.seed), "ARBOR_NODE": self._node}
+        if self._has_toolbox:
+            lab.toolbox.mkdir(exist_ok=True)
+            access = replace(access, toolbox=lab.toolbox)
+            given["ARBOR_TOOLBOX"] = str(SHARED_TOOLBOX if lab.sandbox.mounts else lab.toolbox)
         given |= keys | (env or {})
         argv = ["/bin/sh", str(script), shell, "-c", command.replace("\0", "")]
         env = self._with_dependencies(lab.env | lab.slots.env() | lab.paths_for(self.root))

@@ -10,6 +10,7 @@ from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.lab import Lab
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.replay import replay
 from arbor.tree import Code, Measurement
 
 
@@ -66,6 +67,19 @@ class Experiments:
                 files = {scaffold.PARAMS: Path(scratch, "params")}
                 files[scaffold.PARAMS].write_text(scaffold.params_file(node, lab.config.seed, {}))
             return self._git.commit_on(code.commit, self._git.store(files), message).commit
+
+    def succeeding(self, code: Code, tip: str) -> Code:
+        """The same files, in a commit that has the tip among its parents."""
+        parents = ["-p", tip, "-p", code.commit]
+        commit = self._git("commit-tree", "--no-gpg-sign", *parents, code.tree, stdin=b"Take the place of trunk's line")
+        return Code(commit=commit, tree=code.tree)
+
+    def combined(self, start: str, others: list[str]) -> str:
+        """A commit with the others' edits too, but for lines that were changed already."""
+        for other in others:
+            tree = replay(self._git, self._git("merge-base", start, other), other, start, wins=False).tree
+            start = self._git("commit-tree", "--no-gpg-sign", "-p", start, tree, stdin=b"Combine")
+        return start
 
     def diff(self, before: str, after: str) -> str:
         return code_diff(self._git, before, after, [*self._lab.reports, *self._lab.policy.tracked_but_masked()])

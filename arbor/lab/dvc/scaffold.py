@@ -28,6 +28,7 @@ SPEC = f"{FOLDER}/eval.json"
 PARAMS = f"{FOLDER}/params.json"
 METRICS = f"{FOLDER}/metrics.json"
 EXAMPLES = f"{FOLDER}/examples.json"
+FEEDBACK = f"{FOLDER}/feedback.json"
 PARTIAL = f"{FOLDER}/partial.json"
 UNIT = f"{FOLDER}/unit.json"
 SOURCE = f"{FOLDER}/source.json"
@@ -111,7 +112,7 @@ def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
 def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets) -> dict[str, str]:
     added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own, redact)
     added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
-    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/partial.json\n/source.json\n/unit.json\n"
+    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
     if not git.attempt("check-ignore", "--no-index", "--quiet", LOCK)[0]:  # DVC refuses to write an ignored one
         added[".gitignore"] = f"{git.read(base, '.gitignore') or ''}!/{LOCK}\n"
     if git.read(base, ".dvc/config") is None:

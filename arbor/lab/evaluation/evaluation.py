@@ -14,7 +14,7 @@ from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
 from arbor.lab.lab import Lab
 from arbor.tree import ROOT, Measurement
-from arbor.tree.session import digest
+from arbor.tree.session import PICTURE, digest
 
 _LARGEST_NUMBER = 1e300  # so that sums and differences of scores stay finite
 
@@ -95,12 +95,16 @@ class Evaluation:
             kept = await keep(lab, checkouts, self._stage_folder)
             self._keep_caches_warm()
         reports = [file for name in lab.reports for file in untrusted.files(self._stage_folder, name) or [name]]
-        for path in [*reports, scaffold.EXAMPLES, scaffold.UNIT, scaffold.WRITTEN, scaffold.PARTIAL]:
+        for path in [*reports, scaffold.EXAMPLES, scaffold.FEEDBACK, scaffold.UNIT, scaffold.WRITTEN, scaffold.PARTIAL]:
             untrusted.remove_tree(self._folder / scaffold.kept_name(path))
             if content := untrusted.read(self._scored_in if path == scaffold.PARTIAL else self._stage_folder, path):
                 content = lab.redact(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
                 untrusted.write(self._folder, scaffold.kept_name(path), content)
                 files[scaffold.kept_name(path)] = digest(content)
+        picture = lab.config.task.picture if run.split == "dev" else None
+        if picture and (drawn := untrusted.read(self._scored_in, Path(lab.config.task.folder, picture).as_posix())):
+            untrusted.write(self._folder, PICTURE, drawn)
+            files[PICTURE] = digest(drawn)
         result: dict[str, object] = {"seconds": outcome.seconds, "files": files, "kept": kept}
         metrics = _numbers(self._kept(scaffold.METRICS))
         if outcome.ending == "ok" and isinstance(score := metrics.get(lab.config.task.metric.name), float):

@@ -81,6 +81,9 @@ class Runner:
             self._hand_over()
         self._step(scorer, "score", self.split, scoring=True)
         self._record(folder, entries)
+        if reused := ", ".join(self.cache.reused):
+            with self.log.open("a", encoding="utf-8") as log:
+                log.write(f"arbor: these stages were not run again, since nothing that they read changed: {reused}\n")
         if self.is_trial:
             written = {name for checkout, (marks, there) in before.items() for name in _written(checkout, marks, there)}
             untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
@@ -144,7 +147,7 @@ class Runner:
     def _record(self, folder: Path, entries: dict[str, object]) -> None:
         from arbor.lab.dvc import operations
 
-        results = [scaffold.METRICS, scaffold.EXAMPLES, scaffold.UNIT, scaffold.SOURCE]
+        results = [scaffold.METRICS, scaffold.EXAMPLES, scaffold.FEEDBACK, scaffold.UNIT, scaffold.SOURCE]
         for path in [*results, *([self.own.metrics] if self.own else [])]:
             if (content := untrusted.read(self.scorer.root, path)) is not None:
                 untrusted.write(folder, path, content)

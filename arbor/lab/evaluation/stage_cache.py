@@ -51,6 +51,7 @@ class StageCache:
     changes: dict[str, str]
     inputs: str | None
     variables: dict[str, object]
+    reused: list[str] = field(default_factory=list)
     _results: dict[str, Result] = field(default_factory=dict)  # of this evaluation's stages so far
     _read_by_setup: set[str] = field(default_factory=set)
 
@@ -68,6 +69,7 @@ class StageCache:
             if self._holds(stage, result := Result(**json.loads(file.read_bytes())), values):
                 untrusted.copy(file.with_name("files"), root, result.written)
                 self._results[stage] = result
+                self.reused.append(stage)
                 return result.lock_entry
         before = self._forget_reads()
         entry = run(stage)

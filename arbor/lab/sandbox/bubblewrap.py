@@ -12,7 +12,7 @@ from arbor.lab.checkouts import untrusted
 from arbor.lab.repo.paths import folders_of
 from arbor.lab.sandbox import caches
 from arbor.lab.sandbox.overlays import Overlay, needs_memory, program, with_overlays
-from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, Access
+from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, SHARED_TOOLBOX, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
 _SYSTEM = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
@@ -93,6 +93,7 @@ def _mounts(access: Access, overlaid: dict[Path, Path]) -> Arguments:
     for path in (path for path in caches.cache_folders(access.caches) if path in overlaid):
         yield from ("--bind", overlaid[path], path)
     yield from ("--ro-bind", access.history, SHARED_HISTORY)
+    yield from ("--bind", access.toolbox, SHARED_TOOLBOX) if access.toolbox else ()
     # At the checkout's own path, editable installs and absolute paths reach the candidate.
     # This also covers .git, the DVC cache, the study's folder and the other nodes.
     yield from ("--bind", checkout, repo)

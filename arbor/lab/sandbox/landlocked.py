@@ -58,7 +58,7 @@ def rules(access: dict[str, Any]) -> Iterator[tuple[Path, int]]:
     for top in map(Path, access["writable"]):
         is_open = access["keeps_writes"] or top == dev / "shm"  # multiprocessing needs it, and the user has agreed
         yield from ((path, _SHARED if is_open else _READ) for path in carve(top, holes))
-    yield from ((Path(access[name]), _OWN) for name in ("checkout", "tmp"))
+    yield from ((Path(access[name]), _OWN) for name in ("checkout", "tmp", "toolbox") if access[name])
     gpus = [path for name in access["devices"] for path in dev.glob(name)]
     yield from ((path, _ON_FILES | _READ) for path in [*gpus, *(dev / name for name in _HARMLESS_DEVICES)])
     if gpus and not os.access("/proc/sys/kernel/core_pattern", os.W_OK):  # CUDA names its threads there

@@ -8,6 +8,7 @@ from typing import Protocol
 DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
 # With mounts, where a command sees `history` and `crowds`. Only /dev is sure to take a new folder.
 SHARED_HISTORY, SHARED_REPO = Path("/dev/arbor/history"), Path("/dev/arbor/repo")
+SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Access:
     warm: Path  # the baseline's `layers`, if they exist
     denied: list[Path]  # with links followed; they may lie inside any of the above
     network: bool
+    toolbox: Path | None = None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
 
 
 class Sandbox(Protocol):

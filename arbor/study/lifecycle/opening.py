@@ -137,6 +137,7 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
     private_files = settings.private_files + ([str(elsewhere)] if elsewhere and repo not in elsewhere.parents else [])
     lab = stack.enter_context(closing(Lab(config, session, study_id, base, private_files)))
     ledger.keep, ledger.redact = lab.experiments.keep, lab.redact  # task.prepare may have written a .env
+    earlier = earlier_lessons(session, config.task.goal) if config.coordinator.lessons else {}
     _check_outputs(lab)
     _check_held_out_exists(lab)
     ledger.add(
@@ -151,7 +152,8 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
             config=config.without_secrets(),
             invocation=settings.invocation and settings.invocation.without_secrets(),
             private_files=private_files,
-            lessons=earlier_lessons(session, config.task.goal) if config.coordinator.lessons else [],
+            lessons=list(dict.fromkeys(lesson for lessons in earlier.values() for lesson in lessons)),
+            earlier=list(earlier),
         )
     )
     ledger.add(ev.Shared(sharing=LEAN))

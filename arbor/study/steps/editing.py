@@ -1,8 +1,12 @@
 """The `implement` and `resolve` phases: a node's worktree, what may be done in it, and the commit that ends them."""
 
 import asyncio
+import stat
 from contextlib import suppress
 from functools import partial
+from itertools import islice
+from math import hypot
+from statistics import fmean, stdev
 from typing import Any
 
 from arbor.agents.executors.model import whole_brief
@@ -10,18 +14,27 @@ from arbor.agents.roles import Assignment, Executor, Output
 from arbor.errors import UsageError
 from arbor.gate.rule import violations
 from arbor.lab import Lab, Snapshot, Worktree, in_thread
+from arbor.lab.checkouts import untrusted
 from arbor.study.access import StudyArchive, agent_context
 from arbor.study.lifecycle import hooks
 from arbor.study.limits import Budget
 from arbor.study.plans import LONGEST_TEXT
 from arbor.study.steps.scoring import Scoring
 from arbor.text import clip, number, one_line
-from arbor.tree import Ledger, Node, events as ev
+from arbor.tree import Code, Ledger, Node, events as ev
+
+MOST_REPEATS = 10
 
 
 def purpose(node: Node, trunk: str, merging: bool) -> str:
     """What a worktree was opened for. One that was opened for the same is taken up with its edits."""
     return f"attempt {node.attempts}, {'merging' if merging else 'on'} {trunk}"
+
+
+def _toolbox(lab: Lab) -> tuple[list[str], str]:
+    entries = islice(untrusted.walk(lab.toolbox, lab.policy.caches.__contains__), 500)
+    notes = (untrusted.read(lab.toolbox, "NOTES.md") or b"")[-1500:].decode(errors="replace")
+    return sorted(name for name, mode in entries if stat.S_ISREG(mode)), lab.redact(notes)
 
 
 class NodeWorkspace:
@@ -33,7 +46,9 @@ class NodeWorkspace:
         self.paths, self.resolve, self.diff_of = worktree.paths, worktree.resolve, self._archive.diff
         self.resolve_for_writing = worktree.resolve_for_writing
         self.context = agent_context(lab, ledger, budget, "executor", node.id)
-        self.assignment = Assignment(node.id, node.attempts, worktree.conflicts, resolving=node.phase == "resolve")
+        self.assignment = Assignment(
+            node.id, node.attempts, worktree.conflicts, node.phase == "resolve", *_toolbox(lab)
+        )
 
     def brief(self) -> str:
         return whole_brief(self._lab.config, self.context, self, self.assignment)
@@ -48,7 +63,7 @@ class NodeWorkspace:
 
     async def snapshot(self) -> Snapshot:
         node = self._node
-        return await self.worktree.snapshot(f"Node {node.id}: {one_line(node.hypothesis, 60)}\n\n{node.hypothesis}\n")
+        return await self.worktree.snapshot(f"Node {node.id}: {node.title}\n\n{node.hypothesis}\n")
 
     async def diff(self) -> str:
         return self._lab.experiments.diff(str(self._node.base), (await self.snapshot()).code.commit)
@@ -56,7 +71,9 @@ class NodeWorkspace:
     async def problems(self) -> list[str]:
         return (await self.snapshot()).objections
 
-    async def evaluate(self) -> str:
+    async def evaluate(self, repeats: int = 1) -> str:
+        if not 1 <= repeats <= MOST_REPEATS:
+            raise UsageError(f"repeats is between 1 and {MOST_REPEATS}.")
         task, snapshot = self._lab.config.task, await self.snapshot()
         if snapshot.objections:
             return f"Not scored, because these edits would void the experiment: {'; '.join(snapshot.objections[:10])}."
@@ -67,13 +84,28 @@ class NodeWorkspace:
         if problem:
             return "\n".join([f"No score: {problem}", *lines])
         base = self._tree.started_from(self._node)
-        lines.append(
-            f"{task.metric.name} on dev: {number(run.score)}. Trunk, when it was measured: {number(base.dev)}."
-        )
-        if examples := self._archive.moved_examples(base.runs("dev")[0], run):
-            lines.append(f"Of its examples, {examples.better} got better and {examples.worse} worse.")
+        whose = "The code that you started from" if self._node.start_from else "Trunk, when it was measured"
+        lines.append(f"{task.metric.name} on dev: {number(run.score)}. {whose}: {number(base.dev)}.")
+        lines += [await self._with_other_seeds(snapshot.code, base, repeats)] if repeats > 1 else []
+        lines += filter(None, [self._archive.feedback.of_run(run, base, most=5)])
         lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
         return "\n".join([*lines, f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}"])
+
+    async def _with_other_seeds(self, code: Code, base: Node, repeats: int) -> str:
+        assert base.code
+        mine, theirs = [[await self._scoring.reseeded(it, take) for take in range(repeats)] for it in (code, base.code)]
+        if None in mine + theirs:
+            return "With other seeds, a run gave no score."
+        sides = [[score or 0 for score in side] for side in (mine, theirs)]
+        if not any(map(stdev, sides)):
+            return f"With {repeats} other seeds, neither score varies: there is no noise from run to run."
+        spreads = [f"{number(fmean(side))} (standard deviation {stdev(side):.2g})" for side in sides]
+        gain, error = (
+            self._tree.objective.gain(fmean(sides[1]), fmean(sides[0])),
+            hypot(*map(stdev, sides)) / repeats**0.5,
+        )
+        measured = f"With {repeats} other seeds: {spreads[0]}, against {spreads[1]}."
+        return f"{measured} The gain is {gain:+.3g}, with a standard error of {error:.2g}."
 
 
 class Editing:
@@ -82,10 +114,16 @@ class Editing:
 
     async def _open(self, node: Node) -> NodeWorkspace:
         assert node.base
-        worktree, wanted = Worktree(self._lab, node.id), purpose(node, node.base, node.phase == "resolve")
+        worktree, wanted = (
+            Worktree(self._lab, node.id, has_toolbox=True),
+            purpose(node, node.base, node.phase == "resolve"),
+        )
         if not worktree.is_open_for(wanted):
             sources = [node, self._ledger.tree.nodes[node.build_on or node.id]]
             start = next((source.commit for source in sources if source.commit and not source.void), node.base)
+            if node.combine and not node.commit:
+                others = [code.commit for id in node.combine if (code := self._ledger.tree.nodes[id].code)]
+                start = self._lab.experiments.combined(start, others)
             await worktree.open(wanted, start, node.base)
         return NodeWorkspace(self._lab, self._ledger, self._scoring, self._budget, node, worktree)
 

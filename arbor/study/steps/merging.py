@@ -42,7 +42,12 @@ class Merging:
         trunk, scoring = self._tree.tip, self._scoring
         if node.base == trunk.commit:
             return True
-        assert node.commit and trunk.commit
+        assert node.code and node.commit and trunk.commit
+        if node.start_from:  # its files stay as they are. As the tip's child, it can take its place in git too
+            await scoring.record(
+                node, node.last_dev_run, merged=self._lab.experiments.succeeding(node.code, trunk.commit)
+            )
+            return True
         worktree = Worktree(self._lab, node.id)
         await worktree.open(purpose(node, trunk.commit, merging=True), node.commit, trunk.commit, since=node.base)
         if (conflicts := worktree.conflicts) and not node.conflicts:

@@ -39,12 +39,16 @@ class Scoring:
     async def on_dev(self, node: Node, code: Code, stage: str = "full") -> Measurement:
         return await self._measurer.measure(code, "dev", self._config.seed, node=node, stage=stage, take=node.attempts)
 
+    async def reseeded(self, code: Code, take: int) -> float | None:
+        """A dev score for an executor's own use. It belongs to no node, so it can't be picked for the gate."""
+        return (await self._measurer.measure(code, "dev", self._config.seed + 1 + take, purpose="probe")).score
+
     async def screen(self, node: Node, code: Code) -> tuple[Measurement, str]:
         """Dev, after the short stages. Returns the last run, and why it gives no score, if it doesn't."""
         for stage in ("smoke", "pilot"):
             if not (limits := self._config.budget.stages.get(stage)):
                 continue
-            run, trunk = await self.on_dev(node, code, stage), self._tree.tip
+            run, trunk = await self.on_dev(node, code, stage), self._tree.source_of(node)
             if run.score is None:
                 return run, f"stopped at the {stage} stage: {_failure(run)}"
             assert trunk.code
@@ -57,7 +61,7 @@ class Scoring:
         return run, _failure(run) if run.score is None else ""
 
     async def record(self, node: Node, run: Measurement | None, problem: str = "", merged: Code | None = None) -> None:
-        """`merged` is the node's code with today's tip merged in."""
+        """`merged` is the node's code as a child of today's tip."""
         lab, tree, experiments = self._lab, self._tree, self._lab.experiments
         code, base, metric = merged or node.code, tree.tip.commit if merged else node.base, tree.metric
         assert code and base
@@ -84,14 +88,18 @@ class Scoring:
     async def passes_dev(self, node: Node) -> bool:
         """If it doesn't, it ends."""
         base = self._tree.started_from(node)
-        await self._measurer.refresh("dev", *([] if node.dev is None else [base, node]))
-        assert node.code and base.code
+        bar = self._tree.tip if node.start_from else base  # a rival is never merged with the tip, so it must beat it
+        await self._measurer.refresh("dev", *([] if node.dev is None else [base, bar, node]))
+        assert node.code and bar.code
         if node.dev is None or not node.last_dev_run:
             self.end(node, "failed", node.problem)
-        elif base.code.tree == node.code.tree:
+        elif bar.code.tree == node.code.tree:
             self.end(node, "done", "it changes nothing on trunk")
-        elif shortfall := await self._gate.shortfall(base, node.last_dev_run):
-            self.end(node, "done", shortfall)
+        elif shortfall := await self._gate.shortfall(bar, node.last_dev_run):
+            along = (
+                f". On its own line, it went from {number(base.dev)} to {number(node.dev)}" if bar is not base else ""
+            )
+            self.end(node, "done", shortfall + along)
         return node.status == "running"
 
     def give_up(self, node: Node, reason: str, infrastructure: bool = False) -> None:

@@ -34,7 +34,8 @@ def _measured(tree: Tree, node: Node, split: Split) -> str:
             f"mean of {len(runs)} runs, standard deviation {spread:.2g}" if spread else f"{len(runs)} runs agree"
         )
     if split == "dev" and (gain := tree.dev_gain(node)) is not None:
-        notes.append(f"gain {wording.signed(gain)} over trunk's {number(node.trunk_dev)}")
+        whose = "its line" if node.start_from and not node.verdict else "trunk"
+        notes.append(f"gain {wording.signed(gain)} over {whose}'s {number(node.trunk_dev)}")
     return f"{number(mean)} ({'; '.join(notes)})" if notes else number(mean)
 
 
@@ -71,6 +72,8 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
     rows = {
         "Hypothesis" if node.parent else "Goal": node.hypothesis,
         "Proposed by": "the user" * node.by_user,
+        "Rival line": node.start_from and f"from the code of {wording.name(tree.nodes[node.start_from])}, as it is",
+        "Combines": ", ".join(node.combine),
         "Choices": ", ".join(
             f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in node.choices.items()
         ),
@@ -89,6 +92,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
             f"{key} {value if isinstance(value, bool) else number(value)}" for key, value in others.items()
         ),
         "Kept": ", ".join(run.kept) if (run := node.last_dev_run) else "",
+        "Novelty": node.novelty,
         "Sources": _sources(node),
         "Effort": ", ".join(effort),
         "Branch": node.branch,

@@ -63,11 +63,12 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
 def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
     match event:
         case ev.Proposed():
-            return f"{'direction' if event.is_direction else 'idea'}: {one_line(event.hypothesis)}"
+            return f"{'direction' if event.is_direction else 'rival idea' if node.start_from else 'idea'}: {node.title}"
         case ev.Began():
             return f"experiment {tree.cycles} of {tree.config['coordinator']['max_cycles']} started"
         case ev.Recorded() if event.dev is not None:
-            bar = "the tip" if tree.pile else "trunk"
+            is_rival = node.start_from and event.base != tree.tip.commit
+            bar = "its own line" if is_rival else "the tip" if tree.pile else "trunk"
             return f"dev {number(event.dev)} (gain over {bar} {wording.signed(tree.dev_gain(node))})"
         case ev.Conflicted():
             return "conflicts with trunk, and goes back to an executor"

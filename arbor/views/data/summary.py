@@ -45,11 +45,9 @@ def spend(usage: Usage) -> dict[str, Any]:
 
 def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
     names = "id parent hypothesis status test branch commit experiment insight reason final is_direction by_user"
+    names += " attempts choices metrics report lesson title carried start_from combine novelty"
     return {
-        **{
-            name: getattr(node, name)
-            for name in f"{names} attempts choices metrics report lesson title carried".split()
-        },
+        **{name: getattr(node, name) for name in names.split()},
         "dev": score(tree, node, "dev"),
         "dev_gain": tree.dev_gain(node),
         "verdict": node.verdict and node.verdict.model_dump(mode="json"),

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import quote
 
-from arbor.tree import Session, Tree
+from arbor.tree import MissingEvidence, Session, Tree
+from arbor.tree.session import PICTURE
 from arbor.views.data import gate_split, overview, score, summary
 from arbor.views.data.objectives import objectives
 from arbor.views.data.result import Conclusion, commands, result
@@ -21,7 +24,15 @@ def _front_names(tree: Tree) -> list[str]:
     return [f"front-{number}.svg" for number in range(1, len(objectives(tree)) + 1)]
 
 
-def report_text(tree: Tree, found: Conclusion) -> str:
+def _picture(session: Session, tree: Tree) -> dict[str, bytes]:
+    """What the scorer drew of trunk, by its name beside the report."""
+    with suppress(MissingEvidence):
+        if (run := tree.trunk.last_dev_run) and (drawn := session.evidence(run, PICTURE)):
+            return {"result.png" if drawn.startswith(b"\x89PNG") else "result.svg": drawn}
+    return {}
+
+
+def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> str:
     lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned") and not node.carried]
     lost.sort(key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0)))
     return render(
@@ -37,19 +48,23 @@ def report_text(tree: Tree, found: Conclusion) -> str:
         evaluating=sum(run.seconds for run in tree.measurements.values()),
         score=score,
         fronts=_front_names(tree),
+        pictures=pictures,
+        records=tree.config["task"].get("records", {}),
         most=LISTED,
     )
 
 
 def write_report(session: Session) -> Path:
     tree = session.load()
-    found = result(session, tree)
+    found, pictures = result(session, tree), _picture(session, tree)
+    for name, drawn in pictures.items():
+        (session.path / name).write_bytes(drawn)
     files = {
         "tree.json": json.dumps(summary(tree), indent=2) + "\n",
         "run_stats.json": json.dumps(overview(tree) | asdict(found), indent=2) + "\n",
         CHART: chart(tree),
         **dict(zip(_front_names(tree), fronts(tree), strict=True)),
-        "REPORT.md": report_text(tree, found),
+        "REPORT.md": report_text(tree, found, pictures),
     }
     for name, text in files.items():
         (session.path / name).write_text(text, encoding="utf-8")
@@ -59,7 +74,7 @@ def write_report(session: Session) -> Path:
 def copy_report(report: Path, target: Path) -> None:
     """The pictures go along, under the copy's name."""
     text = report.read_text(encoding="utf-8")
-    for source in [report.with_name(CHART), *report.parent.glob("front-*.svg")]:
+    for source in [report.with_name(CHART), *report.parent.glob("front-*.svg"), *report.parent.glob("result.*")]:
         picture = target.with_name(f"{target.stem}-{source.name}")
         text = text.replace(f"]({source.name})", f"]({quote(picture.name)})")
         shutil.copyfile(source, picture)
