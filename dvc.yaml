@@ -9,6 +9,7 @@ stages:
       small_gains: {module: small_gains}
       carrying: {module: carrying}
       audit: {module: audit}
+      landscapes: {module: landscapes}
       ablation: {module: ablation}
       tasks: {module: task_suite}
       overhead: {module: overhead}

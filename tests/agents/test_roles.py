@@ -119,16 +119,22 @@ class Bench:
     async def problems(self):
         return self.void
 
-    async def evaluate(self):
+    async def evaluate(self, repeats):
         return "score: 62"
 
 
 class Archive:
     def __init__(self, bench):
-        self.bench = bench
+        self.bench, self.view, self.earlier = bench, bench.context.view, {}
 
-    async def trunk(self):
+    async def trunk(self, node=None):
         return self.bench
+
+    def examples(self, node, most):
+        return ""
+
+    def leaders(self):
+        return {}
 
     def diff(self, node):
         return f"diff of {node}"
