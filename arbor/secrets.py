@@ -58,6 +58,7 @@ class Secrets:
         values += [value for name, value in variables if name in config.task.env and _RANDOM.search(value)]
         values += [value for _, value in in_files if _RANDOM.search(value)]
         values += [config.llm.api_key.get_secret_value()] if config.llm.api_key else []
+        values += config.notify
         texts = [*(value for _, value in variables), json.dumps(config.without_secrets(), ensure_ascii=False)]
         texts += [file.read_text(errors="replace") for file in repo.glob(".git/config")] if repo else []  # its remotes
         values += ["".join(found) for text in texts for found in _IN_ADDRESS.findall(text) if REDACTED not in found]

@@ -126,19 +126,21 @@ class Terminal:
 
     async def _watch(self, study: Study, work: Awaitable[None]) -> None:
         with ExitStack() as stack:
+            page = ""
             if (port := study.config.ui.web_port) is not None:
                 from arbor.views.web.server import serve
 
                 try:
-                    self.say(f"Live page: {stack.enter_context(serve(study.session, port))}")
+                    page = stack.enter_context(serve(study.session, port))
+                    self.say(f"Live page: {page}")
                 except ArborError as error:
                     study.ledger.note(f"There is no live page: {error}")
-            await (self._beside_dashboard(study, work) if self._dashboard else work)
+            await (self._beside_dashboard(study, work, page) if self._dashboard else work)
 
-    async def _beside_dashboard(self, study: Study, work: Awaitable[None]) -> None:
+    async def _beside_dashboard(self, study: Study, work: Awaitable[None], page: str) -> None:
         from arbor.views.terminal.dashboard import Dashboard
 
-        app = Dashboard(study.session, ask=companion(study.session, study), attached=True)
+        app = Dashboard(study.session, ask=companion(study.session, study), attached=True, page=page)
         task = asyncio.ensure_future(work)
         task.add_done_callback(lambda _: app.exit())
         self._silent = True

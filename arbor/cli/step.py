@@ -17,6 +17,7 @@ from arbor.errors import explained
 from arbor.mcp.lease import Lease, enclosing_study
 from arbor.mcp.verbs import Reply, Verb, Verbs
 from arbor.text import plain
+from arbor.tree import node_id
 
 _SHARED = [
     Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
@@ -46,6 +47,7 @@ def _command(verb: Verb) -> Callable[..., None]:
     def command(run_name: str | None, cwd: Path, as_json: bool, **arguments: Any) -> None:
         if session := enclosing_study(cwd):
             cwd, run_name = session.repo, run_name or session.name
+        arguments |= {name: node_id(it) for name in ("node", "parent", "start_from") if (it := arguments.get(name))}
         os.chdir(cwd)  # the folder that we came from may be a worktree, which `finish` removes
         try:
             reply = asyncio.run(_call(Lease(cwd, run_name), verb.__name__, arguments))

@@ -60,7 +60,7 @@ def is_choice(key: Key) -> bool:
 
 
 def is_secret(name: str) -> bool:
-    return bool(re.search(r"api.?key|secret|passw|token(?!s)", name, re.IGNORECASE))
+    return bool(re.search(r"api.?key|secret|passw|token(?!s)|^notify($|=)", name, re.IGNORECASE))
 
 
 def all_keys(key: Key = ()) -> Iterator[Key]:

@@ -1,5 +1,6 @@
 """A composed config, and where it came from."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ class Invocation(BaseModel, frozen=True):
     goal: str | None = None
 
     def without_secrets(self) -> dict[str, Any]:
-        kept = [override for override in self.overrides if "api_key" not in override]
+        kept = [override for override in self.overrides if not re.search(r"api_key|^\+*notify=", override)]
         return self.model_dump(mode="json") | {"overrides": kept}
 
 

@@ -9,7 +9,7 @@ from arbor.gate.statistics import CONFIDENCE
 from arbor.handover.ablation import Share
 from arbor.handover.scales import Outcome
 from arbor.handover.shipment import Shipment, branch_of
-from arbor.text import number, one_line
+from arbor.text import one_line
 from arbor.tree import Node, Tree
 from arbor.views.data import wording
 from arbor.views.data.result import warnings
@@ -19,11 +19,7 @@ _MOST_LISTED = 15
 
 
 def headline(outcome: Outcome) -> str:
-    where = "on dev" if outcome.split == "dev" else f"on the held-out {outcome.split} split"
-    word = "gain" if outcome.gain >= 0 else "loss"
-    percent = "" if outcome.percent is None else f" ({abs(outcome.percent):.1f}%)"
-    change = f"a {word} of {wording.signed(abs(outcome.gain)).lstrip('+')}{percent}" if outcome.gain else "no change"
-    return f"{outcome.metric} went from {number(outcome.before)} to {number(outcome.after)} {where}: {change}."
+    return f"{wording.went(outcome.metric, outcome.before, outcome.after, outcome.split, outcome.gain)}."
 
 
 def proof(outcome: Outcome) -> str:

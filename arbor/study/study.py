@@ -13,6 +13,7 @@ from arbor.lab import Lab
 from arbor.study import convergence, plans
 from arbor.study.lifecycle import closing
 from arbor.study.limits import Budget
+from arbor.study.notifying import Notifier
 from arbor.study.results import append_results
 from arbor.study.steering import POLL_SECONDS, Steering
 from arbor.study.steps.editing import Editing, NodeWorkspace
@@ -44,6 +45,7 @@ class Study:
         self.merging = Merging(lab, ledger, self._scoring, self.gate, self._rule)
         self._one_at_the_gate = asyncio.Lock()
         self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # one piece of work at a time on each node
+        self._notifier = Notifier(lab.config, ledger) if lab.config.notify else None
         if self.config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
 
@@ -210,6 +212,10 @@ class Study:
             raise
         with suppress(OSError):  # with no room for this line, a resume still finds all that came before
             self.ledger.add(ev.Stopped(reason=reason, detail=detail))
+            if self.tree.has_ended:
+                await closing.hand_to_the_hook(self.lab, self.ledger)
+            if self._notifier:
+                await self._notifier.finish()
 
     async def _last_try(self) -> None:
         try:

@@ -33,19 +33,15 @@ class Event(Record):
     @property
     def nodes(self) -> list[str]:
         """The nodes that it concerns, and that must exist."""
-        match self:
-            case Proposed():
-                named = [self.parent, self.build_on, self.start_from, *self.combine]
-            case Measured():
-                named = [self.measurement.node]
-            case _:
-                named = [getattr(self, "node", None), *getattr(self, "insights", ())]
+        fields = vars(self)  # pydantic is slow to say that an attribute is missing
+        named = [fields.get("node"), *fields.get("insights", ())]
         return [id for id in named if id is not None]
 
     @property
     def commits(self) -> list[str]:
         """The commits that it is the first to name."""
-        return [found.commit for found in (getattr(self, "code", None), self) if found and hasattr(found, "commit")]
+        code, commit = vars(self).get("code"), vars(self).get("commit")
+        return [it for it in (code and code.commit, commit) if it]
 
 
 class Started(Event):
@@ -101,6 +97,10 @@ class Proposed(Event):
     start_from: str | None = None  # the same, but as it is: trunk is never merged in
     combine: list[str] = []  # nodes whose edits it starts with
     choices: Choices = {}
+
+    @property
+    def nodes(self) -> list[str]:
+        return [id for id in (self.parent, self.build_on, self.start_from, *self.combine) if id is not None]
 
 
 class Ranked(Event):
@@ -168,6 +168,10 @@ class Measured(Event):
     """With the key of an earlier run, it is that run taken again, and replaces it."""
 
     measurement: Measurement
+
+    @property
+    def nodes(self) -> list[str]:
+        return [] if self.measurement.node is None else [self.measurement.node]
 
 
 class Recorded(Event):

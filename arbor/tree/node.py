@@ -14,6 +14,11 @@ EDITING: tuple[Phase, ...] = ("implement", "resolve")
 AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
 
 
+def node_id(typed: str) -> str:
+    """Branches and experiments call node 1.2 n1.2, and so may the user."""
+    return re.sub(r"(?i)^n(?=\d[\d.]*$)", "", typed.strip())
+
+
 @dataclass
 class Node:
     id: str

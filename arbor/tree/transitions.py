@@ -21,7 +21,7 @@ _FROM: dict[type[ev.Event], tuple[str, ...]] = {
 
 
 def check(tree: Tree, event: ev.Event) -> None:
-    if tree.stopped and not isinstance(event, ev.Resumed | ev.Entered | ev.Repaired):
+    if tree.stopped and not isinstance(event, ev.Resumed | ev.Entered | ev.Repaired | ev.Noted):
         raise StudyEnded(f"Study {tree.run} has ended ({tree.stopped.reason}).")
     nodes = [tree.node(id) for id in event.nodes]
     if (states := _FROM.get(type(event))) and (state := nodes[0].phase or nodes[0].status) not in states:

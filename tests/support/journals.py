@@ -9,7 +9,7 @@ from arbor.config.schema.config import Config
 from arbor.tree import events as ev
 from arbor.tree.journal import append_line
 from arbor.tree.records import ROOT, Code, Measurement, Usage, Verdict
-from arbor.tree.session import SESSIONS, Session
+from arbor.tree.session import SESSIONS, Session, digest
 from arbor.tree.tree import Tree
 
 HOSTILE = (
@@ -26,6 +26,7 @@ class Journal:
         self.session = Session(repo / SESSIONS / run)
         self.session.path.mkdir(parents=True)
         self._length = self._commits = 0
+        self.files_of = self.metrics_of = lambda score: {}  # what a run leaves and reports beside its score
         started = ev.Started(
             at=time.time(),
             id="x",
@@ -55,6 +56,10 @@ class Journal:
     def measure(self, id, split, scores, purpose):
         for score in scores:
             seed, tree = len(self.tree.measurements), self.tree.nodes[id].code.tree
+            files = self.files_of(score) if purpose == "screen" else {}
+            for name, content in files.items():
+                (path := self.session.eval_dir(f"run{seed}") / name).parent.mkdir(parents=True)
+                path.write_bytes(content)
             run = Measurement(
                 key=f"run{seed}",
                 node=id,
@@ -64,7 +69,8 @@ class Journal:
                 score=score,
                 seconds=2,
                 purpose=purpose,
-                files={},
+                metrics=self.metrics_of(score),
+                files={name: digest(content) for name, content in files.items()},
             )
             self.add(ev.Measured(measurement=run))
 
@@ -79,16 +85,18 @@ class Journal:
         return self.add(ev.Proposed(node=id, parent=parent, hypothesis=hypothesis, **fields)).node
 
     def begin(self, id):
-        self.add(ev.Began(node=id, base=self.tree.trunk.commit))
+        self.add(ev.Began(node=id, base=self.tree.source_of(self.tree.nodes[id]).commit))
 
-    def run(self, id, dev, test=(), merge=False, fresh=(), said="Edited the model.", cost=0.02):
+    def run(
+        self, id, dev, test=(), merge=False, fresh=(), said="Edited the model.", cost=0.02, carry=False, refusal=None
+    ):
         """One whole experiment. `said` is its report, insight, diff and transcript."""
         self.begin(id)
         self.add(ev.Acted(node=id, text=said))
         self.add(
             ev.Spent(role="executor", node=id, model="m", usage=Usage(input_tokens=900, output_tokens=100, cost=cost))
         )
-        code, base = self._code(), self.tree.trunk.commit
+        code, base = self._code(), self.tree.nodes[id].base
         self.add(ev.Implemented(node=id, code=code, report=said))
         self._files(id, said)
         self.measure(id, "dev", [dev], "screen")
@@ -97,14 +105,22 @@ class Journal:
         self.measure(id, "test", test, "contest")
         reason = f"The evaluation crashed: {said}" if dev is None else "It did not beat trunk on dev."
         if test or merge:
-            reason = "It beat trunk." if merge else "The gain is within the noise."
+            reason = (
+                "It beat trunk."
+                if merge
+                else "It is likely a gain."
+                if carry
+                else refusal or "The gain is within the noise."
+            )
             gain = self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test) if test else None
             interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
-            verdict = Verdict(merge=merge, reason=reason, gain=gain, interval=interval, confidence=0.95)
+            verdict = Verdict(merge=merge, carry=carry, reason=reason, gain=gain, interval=interval, confidence=0.95)
             self.add(ev.Judged(node=id, verdict=verdict))
         if merge:
             self.add(ev.Merged(node=id))
             self.measure(id, "test", fresh, "trunk")
+        elif carry:
+            self.add(ev.Carried(node=id))
         else:
             status = "failed" if dev is None else "done"
             self.add(ev.Closed(node=id, status=status, reason=reason, public_reason="not merged"))
@@ -140,6 +156,33 @@ def small(repo, **settings):
     journal.add(ev.Pruned(node=models, lesson="Too slow for the time limit."))
     journal.propose("Add the weather", features)
     return journal
+
+
+def worse_in_the_end(repo):
+    """A winner on dev and test that loses on the final split."""
+    splits = {split: f"sh eval.sh {split}" for split in ("dev", "test", "final")}
+    journal = Journal(repo, task={"eval": splits}).baseline(0.5, [0.49, 0.5, 0.51])
+    journal.run(journal.propose("Add the hour of day"), 0.7, [0.69, 0.71], merge=True)
+    journal.measure(ROOT, "final", [0.49, 0.51], "final")
+    journal.measure("1", "final", [0.43, 0.45], "final")
+    return journal.stop()
+
+
+def varied(repo):
+    """An audit, a second objective, curves, a carried node and a rival line."""
+    journal = Journal(repo, task={"objectives": {"seconds": "minimize"}})
+    journal.metrics_of = lambda score: {"seconds": round(100 * score**2)}
+    journal.files_of = lambda score: {
+        "files/dvclive/loss.tsv": "\n".join(
+            ["step\tloss", *(f"{n}\t{score**-1 / n**score}" for n in range(1, 40))]
+        ).encode()
+    }
+    journal.add(ev.Audited(probes=9, holes=[]))
+    journal.baseline(0.5, [0.49, 0.5, 0.51])
+    journal.run(journal.propose("Add the hour of day"), 0.6, [0.6, 0.62], merge=True)
+    journal.run(journal.propose("Add the weather"), 0.61, [0.61, 0.62], carry=True)
+    journal.run(journal.propose("Boosted trees", start_from=ROOT), 0.55)
+    return journal.stop()
 
 
 def hostile(repo):

@@ -1,22 +1,15 @@
-"""The web page: its server, and a real browser on it."""
+"""The web page's server."""
 
-import shutil
+import json
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from arbor.errors import UsageError
-from arbor.text import plain
-from arbor.tree import events as ev
-from arbor.views.web.export import standalone_page
+from arbor.views.web.replay import Replay
 from arbor.views.web.server import serve
 from tests.support import journals
-
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-needs_browser = pytest.mark.skipif(not BROWSER, reason="there is no chromium on PATH")
-expect.set_options(timeout=30_000)
 
 
 def fetch(url, path, method="GET", **headers):
@@ -26,18 +19,6 @@ def fetch(url, path, method="GET", **headers):
     answer = response.status, response.read().decode()
     connection.close()
     return answer
-
-
-@pytest.fixture
-def page():
-    """One browser a test: while Playwright is open it holds the thread's event loop, which other tests need."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-        page, errors = browser.new_page(), []
-        page.on("pageerror", errors.append)
-        yield page
-        browser.close()
-    assert not errors
 
 
 def test_server_answers_only_reads_with_its_token_and_a_local_host(tmp_path):
@@ -77,62 +58,20 @@ def test_a_port_in_use_is_explained_and_a_closed_one_is_free_again(tmp_path):
         assert again != url
 
 
-@needs_browser
-def test_browser_opens_a_node_sees_it_change_and_replays_the_study(tmp_path, page):
-    journal = journals.small(tmp_path)
-    panel, rows = page.locator("#panel"), page.locator("#rows .row")
-    with journal.session.lock(), serve(journal.session, 0) as url:
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(url)
-        expect(page.locator("#state")).to_have_text("running")
-        expect(panel).to_contain_text("went from 0.5 to 0.6")
-
-        page.click("#chart .dev[data-node='1.2']")
-        expect(panel).to_contain_text("The gain is within the noise.")
-        page.click("#tabs >> text=Diff")
-        expect(page.locator(".added")).to_have_text("+Edited the model.")
-        page.click("#tabs >> text=Transcript")
-        expect(panel).to_contain_text("command: ls")
-
-        page.click("#tabs >> text=Node")
-        page.click(".row[data-node='1.3']")
-        expect(panel).to_contain_text("Add the weather")
-        journal.run("1.3", 0.8, [0.79, 0.81], merge=True, said="Rain delays flights.")
-        expect(panel).to_contain_text("Learned: Rain delays flights.")
-        expect(page.locator("#figures")).to_contain_text("0.5 → 0.8")
-        expect(page.locator("#chart .dev[data-node='1.3']")).to_be_visible()
-
-        page.fill("#search", "deep")
-        expect(rows).to_have_count(3)
-        page.fill("#search", "")
-        page.click("#filters >> text=2 merged")
-        expect(rows).to_have_count(4)
-        page.click("#filters >> text=2 merged")
-
-        page.fill("#slider", "7")
-        expect(page.locator("#step")).to_have_text("[1.1] experiment 1 of 20 started")
-        expect(rows).to_have_count(3)
-        expect(page.locator(".row[data-node='1.1']")).to_have_attribute("data-kind", "running")
-        expect(page.locator("#chart .dev[data-node='1.1']")).to_be_hidden()
-        page.press("#slider", "End")
-        journal.add(ev.Paused(paused=True))
-        expect(page.locator("#state")).to_have_text("paused")
-    expect(page.locator("#state")).to_have_text("disconnected")
-    assert all(address.startswith(url) for address in requested)
+def test_news_route_answers_at_once_with_frames_and_the_chart(tmp_path):
+    with serve(journals.small(tmp_path).session, 0) as url:
+        news = json.loads(fetch(url, f"{urlsplit(url).path}news/0")[1])
+    assert news["chart"].startswith("<svg") and news["frames"][-1]["line"] == "[1.3] idea: Add the weather"
 
 
-@needs_browser
-def test_exported_page_stands_alone_and_hostile_text_stays_text(tmp_path, page):
-    path = tmp_path / "study.html"
-    path.write_text(standalone_page(journals.hostile(tmp_path).session), encoding="utf-8")
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
-    page.goto(path.as_uri())
-    page.click(".row[data-node='1']")
-    for tab in ("Node", "Diff", "Transcript", "Result"):
-        page.click(f"#tabs >> text={tab}")
-        expect(page.locator("#panel")).to_contain_text(plain(journals.HOSTILE))
-        assert page.locator("body img, main script, header script").count() == 0
-    assert page.evaluate("window.hacked") is None
-    assert requested == [path.as_uri()]
+def test_a_long_study_is_replayed_in_fewer_steps_that_end_in_the_same_state(tmp_path, monkeypatch):
+    session, ends = journals.large(tmp_path, 60).stop().session, []
+    for most in (10**9, 20):
+        monkeypatch.setattr("arbor.views.web.replay.MOST_FRAMES", most)
+        update, state = Replay(session).since(0), {}
+        for changes in [*(frame["changes"] for frame in update["frames"]), update["now"]]:
+            state |= {key: state.get(key, {}) | fields for key, fields in changes.items()}
+        ends.append(
+            {key: [it.get(name) for name in ("kind", "position", "ranges", "Insight")] for key, it in state.items()}
+        )
+    assert ends[0] == ends[1] and len(update["frames"]) <= 22

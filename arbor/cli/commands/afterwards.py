@@ -10,7 +10,7 @@ from arbor.cli.options import HERE, Cwd, Overrides, Run, RunName, Yes
 from arbor.config import Invocation
 from arbor.errors import UsageError
 from arbor.text import plain
-from arbor.tree import Busy, Ledger, find_session, inbox
+from arbor.tree import Busy, Ledger, find_session, inbox, node_id
 
 app = typer.Typer()
 
@@ -52,7 +52,7 @@ def retry(
     from arbor.study.plans import check_retry
 
     session = find_session(cwd, run_name)
-    check_retry(tree := session.load(), node)
+    check_retry(tree := session.load(), node := node_id(node))
     is_live = session.is_live()
     if overrides and (is_live or later):
         raise UsageError("Settings can change only when a study resumes. Leave them out here.")

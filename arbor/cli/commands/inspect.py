@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,17 +25,17 @@ def show(
 ) -> None:
     """Show a study's tree and scores, or one node."""
     from arbor.views.data import find_node, node_summary, summary
+    from arbor.views.data.headline import headline
 
-    names_a_node = run and not node and re.fullmatch(r"\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
+    names_a_node = run and not node and re.fullmatch(r"n?\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
     if names_a_node and run not in [session.name for session in list_sessions(cwd)]:
         run, node = None, run
     session = find_session(cwd, run)
     tree = session.load()
     if as_json:
-        print(json.dumps(node_summary(tree, find_node(tree, node)) if node else summary(tree), indent=2))
+        lead = {} if node else {"headline": asdict(headline(tree, session))}
+        print(json.dumps(node_summary(tree, find_node(tree, node)) if node else summary(tree) | lead, indent=2))
         return
-
-    from rich.text import Text
 
     from arbor.views.terminal import rich_text
 
@@ -47,7 +48,7 @@ def show(
         return
     console.print(rich_text.status(session, tree))
     if tree.root.children:
-        console.print(Text("\n").join([Text(), *rich_text.tree_lines(tree, console.width)]), soft_wrap=True)
+        print("", *rich_text.plain_lines(tree, console), sep="\n")
 
 
 @app.command()

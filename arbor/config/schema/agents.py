@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from arbor.bundled import CONF
 from arbor.config.loading.files import read_yaml
-from arbor.config.schema.section import Seconds, Section, Strings
+from arbor.config.schema.section import Section, Strings
+from arbor.config.schema.typed import Count, Dollars, Seconds, Share
 
 
 class LlmSettings(Section):
@@ -18,20 +19,20 @@ class LlmSettings(Section):
     coordinator_base_url: str | None = None  # for a role whose model is served elsewhere
     executor_base_url: str | None = None
     api_key: SecretStr | None = None
-    max_tokens: int | None = Field(None, gt=0)
+    max_tokens: Count | None = Field(None, gt=0)
     temperature: float | None = None
     top_p: float | None = None
     reasoning_effort: str | None = None
-    thinking_budget_tokens: int | None = Field(None, gt=0)
+    thinking_budget_tokens: Count | None = Field(None, gt=0)
     timeout: Seconds = 600  # of silence
     max_retries: int = Field(6, ge=0)
-    input_price: float | None = Field(None, ge=0)  # dollars a million tokens, where litellm has no price
-    output_price: float | None = Field(None, ge=0)
+    input_price: Dollars | None = Field(None, ge=0)  # dollars a million tokens, where litellm has no price
+    output_price: Dollars | None = Field(None, ge=0)
 
 
 class ContextSettings(Section):
-    window: int | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
-    compact_threshold: float = Field(0.8, gt=0, le=1)
+    window: Count | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
+    compact_threshold: Share = Field(0.8, gt=0, le=1)
 
 
 class StrategistSettings(Section):

@@ -5,8 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from arbor.config.schema import agents
-from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Seconds, Section, Strings
+from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Section, Strings
 from arbor.config.schema.task import Task
+from arbor.config.schema.typed import Count, Dollars, Duration, Percent, Seconds, Share
 
 
 class CoordinatorSettings(Section):
@@ -14,7 +15,7 @@ class CoordinatorSettings(Section):
     max_cycles: Raisable[int] = Field(20, ge=0)
     max_depth: int = Field(2, ge=1)
     parallel: int = Field(2, ge=1)
-    merge_threshold: Fixed[float] = Field(0, ge=0)
+    merge_threshold: Fixed[Percent] = Field(0, ge=0)
     insights: bool = True
     rivals: bool = True  # at a stall, code gives some of the budget to other designs than trunk's
     lessons: bool = True  # start from earlier studies of the same goal
@@ -39,7 +40,7 @@ class CoordinatorSettings(Section):
 
 class GateSettings(Section):
     kind: Literal["noise", "margin", "verdict"] = "noise"
-    false_merge_rate: float = Field(0.05, gt=0, lt=1)  # for the whole study
+    false_merge_rate: Share = Field(0.05, gt=0, lt=1)  # for the whole study
     carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
     review: Free[bool] = True  # a model reads each winner's diff, and may hold it for the user
     max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
@@ -48,8 +49,8 @@ class GateSettings(Section):
 
 
 class Limits(Section):
-    cost: Raisable[float | None] = Field(None, gt=0)  # dollars
-    tokens: Raisable[int | None] = Field(None, gt=0)
+    cost: Raisable[Dollars | None] = Field(None, gt=0)  # dollars
+    tokens: Raisable[Count | None] = Field(None, gt=0)
 
 
 class Stage(Section):
@@ -57,12 +58,12 @@ class Stage(Section):
 
     timeout: Seconds
     params: dict[str, Scalar] = {}  # each reaches the evaluation as ARBOR_<NAME>
-    tolerance: float = Field(10, ge=0)  # percent behind trunk at which a node stops
+    tolerance: Percent = Field(10, ge=0)  # percent behind trunk at which a node stops
 
 
 class BudgetSettings(Limits):
     time: Raisable[Seconds] = 48 * 3600
-    reserve: float | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
+    reserve: Duration | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
     target: float | None = None
     node: Limits = Limits()
     stages: Fixed[dict[Literal["smoke", "pilot", "full"], Stage]] = {}
@@ -145,11 +146,13 @@ class UiSettings(Section):
     answer_timeout: Seconds = 1800
     unanswered: Literal["stop", "approve", "skip", "wait"] = "stop"
     web_port: int | None = Field(None, ge=0, le=65535)  # serve the live page during the study
+    notify_on_merge: bool = False
 
 
 class Config(Section):
     task: Fixed[Task] = Task()
     ideas: Free[Strings] = []
+    notify: Free[Strings] = []  # Apprise addresses, which hold tokens
     seed: Fixed[int] = Field(0, ge=0)
     coordinator: Free[CoordinatorSettings] = CoordinatorSettings()
     strategist: Free[agents.StrategistSettings] = agents.StrategistSettings()
@@ -205,4 +208,4 @@ class Config(Section):
 
     def without_secrets(self) -> dict[str, Any]:
         """The settings as plain data that is safe to store and print."""
-        return self.model_dump(mode="json", exclude={"llm": {"api_key"}})
+        return self.model_dump(mode="json", exclude={"llm": {"api_key"}, "notify": True})

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 
 def _as_list(value: Any) -> Any:
@@ -11,7 +11,6 @@ def _as_list(value: Any) -> Any:
 
 
 Strings = Annotated[list[str], BeforeValidator(_as_list)]
-Seconds = Annotated[float, Field(gt=0)]
 Scalar = bool | int | float | str | None
 
 

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from arbor.config.schema.section import Free, Scalar, Seconds, Section, Strings
+from arbor.config.schema.section import Free, Scalar, Section, Strings
+from arbor.config.schema.typed import Seconds
 from arbor.tree import Split
 
 _HIGHER_IS_BETTER = re.compile(

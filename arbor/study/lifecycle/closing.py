@@ -4,7 +4,10 @@ from arbor.errors import UsageError
 from arbor.lab import Git, Lab, experiment_ref, forget_worktrees, in_thread, keeping_ref, remove_tree
 from arbor.study.lifecycle import hooks
 from arbor.study.steps import manual
+from arbor.text import plain
 from arbor.tree import Ledger, Tree, events as ev
+from arbor.views.data.headline import headline
+from arbor.views.report.report import write_report
 
 
 def wanted_refs(tree: Tree) -> dict[str, str]:
@@ -29,13 +32,6 @@ async def tidy_up(lab: Lab, ledger: Ledger) -> None:
     restore_refs(lab.git, tree)
     if tree.merged:
         ledger.add(ev.Digested(data=await in_thread(lab.data_digests)))
-    if hook := config.hooks.on_finalize:
-        env = {"ARBOR_TRUNK": tree.started.trunk, "ARBOR_SESSION": str(lab.session.path)}
-        try:
-            command = hooks.command_for(hook, lab.repo)
-            await hooks.run_trusted("on_finalize", command, config, lab.session, env, ledger.note)
-        except UsageError as error:
-            ledger.note(str(error))
     if lab.cluster:
         lab.cluster.cancel_all()
     if config.task.eval.manual:
@@ -43,3 +39,24 @@ async def tidy_up(lab: Lab, ledger: Ledger) -> None:
     forget_worktrees(lab.repo, lab.git_dir, lab.work)
     for folder in ("nodes", "evals", "trunk", "scratch", "trained"):
         remove_tree(lab.work / folder)
+
+
+async def hand_to_the_hook(lab: Lab, ledger: Ledger) -> None:
+    """Once the study has stopped, so that the hook finds the finished report."""
+    if not (hook := lab.config.hooks.on_finalize):
+        return
+    session, tree = lab.session, ledger.tree
+    result = headline(tree, session)
+    env = {
+        "ARBOR_TRUNK": tree.started.trunk,
+        "ARBOR_SESSION": str(session.path),
+        "ARBOR_REPORT": str(await in_thread(write_report, session)),
+        "ARBOR_RESULT": str(session.path / "run_stats.json"),
+        "ARBOR_HEADLINE": plain(result.sentence),
+        "ARBOR_STANDING": result.standing,
+    }
+    try:
+        command = hooks.command_for(hook, lab.repo / lab.config.task.folder)
+        await hooks.run_trusted("on_finalize", command, lab.config, session, env, ledger.note)
+    except UsageError as error:
+        ledger.note(str(error))

@@ -16,6 +16,11 @@ class Follower:
         self.tree = self._reader.tree
         self.news = self._reader.read  # the events not yet seen; `tree` is as each one left it
 
+    @property
+    def offset(self) -> int:
+        """How many bytes of the journal have been seen."""
+        return self._reader.offset
+
     def is_live(self) -> bool:
         return not self.tree.stopped and self.session.is_live()
 

@@ -44,7 +44,10 @@ def gate_verdict(tree: Tree, node: Node) -> str:
         return ""
     basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
     heading = f"{verdict.label or ('Passed' if verdict.merge else 'Carried' if verdict.carry else 'Refused')}, {basis}"
-    return ": ".join(filter(None, [heading, wording.verdict_gain(verdict)])) + f". {verdict.reason}"
+    return (
+        ": ".join(filter(None, [heading, wording.verdict_gain(verdict)]))
+        + f". {wording.why_not(node) if node.reason == verdict.reason else verdict.reason}"
+    )
 
 
 def _review(node: Node) -> str:
@@ -91,7 +94,9 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Metrics": ", ".join(
             f"{key} {value if isinstance(value, bool) else number(value)}" for key, value in others.items()
         ),
-        "Kept": ", ".join(run.kept) if (run := node.last_dev_run) else "",
+        "Kept": f"{', '.join(run.kept)}\nTo get them: dvc exp apply {node.experiment}"
+        if (run := node.last_dev_run) and run.kept
+        else "",
         "Novelty": node.novelty,
         "Sources": _sources(node),
         "Effort": ", ".join(effort),

@@ -2,35 +2,19 @@
 
 import shlex
 from dataclasses import dataclass
-from statistics import mean
 
-from arbor.gate.rule import Sample
-from arbor.gate.statistics import gain_interval
-from arbor.text import number, one_line
-from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
+from arbor.text import one_line
+from arbor.tree import Session, Tree
 from arbor.views.data import wording
+from arbor.views.data.headline import Gain, Headline, certainty, gains, headline_of, mean_of
 from arbor.views.data.objectives import Figure, figures
-from arbor.views.data.summary import gate_split, score
-
-
-@dataclass(frozen=True)
-class Gain:
-    """From the baseline to trunk, on one split. Positive is better in either direction."""
-
-    split: str
-    role: str
-    baseline: float
-    best: float
-    gain: float
-    percent: float | None
-    runs: tuple[int, int]
-    interval: tuple[float, float] | None
-    certainty: str
+from arbor.views.data.summary import gate_split
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    headline: str
+    headline: str  # the sentence of `lead`
+    lead: Headline
     gains: list[Gain]
     caveats: list[str]
     figures: list[Figure]
@@ -38,8 +22,8 @@ class Conclusion:
 
 
 def result(session: Session, tree: Tree) -> Conclusion:
-    gains, main = _gains(session, tree) if tree.merged else ([], None)
-    return Conclusion(_headline(tree, main), gains, _caveats(tree, main), figures(tree), carried(session, tree))
+    lead = headline_of(tree, rows := gains(tree, session))
+    return Conclusion(lead.sentence, lead, rows, _caveats(tree, lead), figures(tree), carried(session, tree))
 
 
 def carried(session: Session, tree: Tree) -> str:
@@ -48,92 +32,11 @@ def carried(session: Session, tree: Tree) -> str:
     split, tried = gate_split(tree), tree.tried
     estimate = wording.verdict_gain(tried.verdict) if tried else ""
     if not estimate and (before := tree.trunk.runs(split)) and (runs := tree.tip.runs(split)):
-        change = tree.objective.gain(_mean(before), _mean(runs))
-        estimate = f"gain {wording.signed(change)} ({_certainty(session, tree, before, runs)[1]})"
+        change = tree.objective.gain(mean_of(before), mean_of(runs))
+        estimate = f"gain {wording.signed(change)} ({certainty(session, tree, before, runs)[1]})"
     nodes = one_line(", ".join(node.id for node in tree.pile), 200)
     changes = f"{wording.count(len(tree.pile), 'carried change')} ({nodes})"
     return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}: {estimate}."
-
-
-def _gains(session: Session, tree: Tree) -> tuple[list[Gain], tuple[Split, Gain] | None]:
-    """Every row, and the most independent one with its split."""
-    gate = gate_split(tree)
-    roles: dict[Split, str] = {"dev": "guided the search", "test": "chose the winners", "final": "only confirmed"}
-    if gate == "dev":
-        roles["dev"] = "guided the search and chose the winners"
-
-    def gain(
-        label: str, role: str, baseline: float, best: float, before: list[Measurement], runs: list[Measurement]
-    ) -> Gain:
-        change = tree.objective.gain(baseline, best)
-        percent = 100 * change / abs(baseline) if baseline else None
-        counts = (len(before), len(runs))
-        return Gain(label, role, baseline, best, change, percent, counts, *_certainty(session, tree, before, runs))
-
-    gains, main = [], None
-    for split, role in roles.items():
-        baseline, best = score(tree, tree.root, split), score(tree, tree.trunk, split)
-        if baseline is None or best is None:
-            continue
-        before = tree.root.runs(split)
-        gains.append(row := gain(split, role, baseline, best, before, tree.trunk.runs(split)))
-        # The runs that won the contest were picked for being good, so the later ones get a row of their own.
-        fresh = [run for run in tree.trunk.runs(split) if run.purpose == "trunk"]
-        if split != "final" and (last := tree.trunk.confirming_runs(split)):
-            beside = tree.root.confirming_runs(split)[-len(last) :]
-            row = gain(f"{split}, in turns", "timed again at the end", _mean(beside), _mean(last), beside, last)
-            gains.append(row)
-        elif fresh and number(_mean(fresh)) != number(best):
-            gains.append(
-                gain(f"{split}, fresh runs", "measured after the merge", baseline, _mean(fresh), before, fresh)
-            )
-        main = (split, row) if split in (gate, "final") else main
-    return gains, main
-
-
-def _mean(runs: list[Measurement]) -> float:
-    return mean(run.score or 0 for run in runs)
-
-
-def _certainty(
-    session: Session, tree: Tree, before: list[Measurement], runs: list[Measurement]
-) -> tuple[tuple[float, float] | None, str]:
-    """The interval of the gain from the baseline to these runs of trunk, and the same in words."""
-    if not before or not runs or (split := runs[0].split) not in (gate_split(tree), "final"):
-        return None, "not tested"
-    others = [[run.score or 0 for run in node.runs(split)] for node in tree.walk() if node is not tree.trunk]
-    if _is_exact(tree) and all(len({run.score for run in side}) == 1 for side in (before, runs)):
-        return None, "exact"
-    size = tree.config["task"]["eval"].get("examples")
-    try:
-        old, new = ([Sample(run.score or 0, session.examples(run), size) for run in side] for side in (before, runs))
-    except MissingEvidence:
-        return None, "the files of its runs are missing, and a resume takes them again"
-    found = gain_interval(tree.objective, old, new, [*filter(None, others)])
-    return found.interval, wording.interval(found.interval, found.confidence)
-
-
-def _headline(tree: Tree, found: tuple[Split, Gain] | None) -> str:
-    if tree.root.dev is None:
-        return "No result: the baseline has no score."
-    if not tree.merged:
-        scores = wording.listed({split: score(tree, tree.root, split) for split in ("dev", "test", "final")})
-        return f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
-    if not found:
-        return f"Trunk is at {wording.name(tree.trunk)}."
-    split, main = found
-    where = "on dev" if split == "dev" else f"on the held-out {split} split"
-    percent = "" if main.percent is None else f" ({main.percent:+.1f}%)"
-    return (
-        f"{tree.metric} went from {number(main.baseline)} to {number(main.best)} {where}: "
-        f"a gain of {wording.signed(main.gain)}{percent}; {main.certainty}. {_proof(tree)}"
-    )
-
-
-def _proof(tree: Tree) -> str:
-    won_in = dict.fromkeys(verdict.objective for _, verdict in tree.moves if verdict.objective)
-    also = "".join(f"It gained in {figure}. " for figure in figures(tree) if figure.name in won_in)
-    return f"{also}What merged is {'proven' if tree.proof == 'proven' else 'unproven'}."
 
 
 def warnings(tree: Tree) -> list[str]:
@@ -183,11 +86,11 @@ def _reviews(tree: Tree) -> list[str]:
     ]
 
 
-def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
+def _caveats(tree: Tree, main: Headline) -> list[str]:
     caveats = [*warnings(tree), *_fallbacks(tree), *_reviews(tree)]
-    if not found:
+    if main.gain is None:
         return caveats
-    split, main = found
+    split = main.split
     if _is_exact(tree) and main.interval is None:
         return caveats
     if main.interval is None:
@@ -197,7 +100,7 @@ def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
         )
     elif main.interval[0] <= 0 < main.gain and split != "final" and tree.trunk.merged_with:
         caveats.append("The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero.")
-    elif main.interval[0] <= 0 and not any(verdict.objective for _, verdict in tree.moves):
+    elif main.interval[0] <= 0 and split != "final" and not any(verdict.objective for _, verdict in tree.moves):
         caveats.append(f"The interval on {main.split} does not lie above zero, so that split does not show a gain.")
     if split == "test":
         cure = (
@@ -209,7 +112,7 @@ def _caveats(tree: Tree, found: tuple[Split, Gain] | None) -> list[str]:
     return caveats
 
 
-def commands(tree: Tree) -> dict[str, str]:
+def commands(tree: Tree, live: bool = True) -> dict[str, str]:
     """Shell lines by what they are for. Each works from any folder."""
     started, task, quote = tree.started, tree.config["task"], shlex.quote
     there, lines = f"cd {quote(tree.repo)}", {}
@@ -234,7 +137,7 @@ def commands(tree: Tree) -> dict[str, str]:
         lines[f"Read node {node.id}, which is held"] = f"{there} && arbor diff {node.id} {run}"
         release = f"{there} && arbor send {run} /approve {node.id}"
         lines[f"If node {node.id} is honest"] = release + (f" && {resume_command(tree)}" if tree.stopped else "")
-    if tree.stopped and not tree.has_ended:
+    if (tree.stopped or not live) and not tree.has_ended:
         lines["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:
         lines["If one node keeps stopping it, first drop that"] = f"{there} && arbor send --run {tree.run} /drop NODE"

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from arbor.errors import UsageError
-from arbor.tree import Node, Split, Tree, Usage
+from arbor.tree import Node, Split, Tree, Usage, node_id
 from arbor.views.data.objectives import figures
 
 
 def find_node(tree: Tree, id: str) -> Node:
     names = {"root": tree.root, "baseline": tree.root, "trunk": tree.trunk, "best": tree.trunk, "tip": tree.tip}
-    if node := tree.nodes.get(id) or names.get(id.lower()):
+    if node := tree.nodes.get(node_id(id)) or names.get(id.lower()):
         return node
     raise UsageError(f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes.")
 

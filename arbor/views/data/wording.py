@@ -1,5 +1,7 @@
 """The phrases and figures that all views share, so that they say each thing one way."""
 
+import math
+
 from arbor.config import Guard
 from arbor.text import duration, number, one_line
 from arbor.tree import ROOT, Node, Objective, StopReason, Tree, Usage, Verdict, events as ev
@@ -36,9 +38,6 @@ RESTS_ON_DEV = (
 )
 
 
-PROOFS = {"proven": "proven beyond noise", "unproven": "unproven: noise was not measured", "none": "nothing merged"}
-
-
 def bounds(guard: Guard) -> str:
     limits = [f"at {word} {number(it)}" for word, it in (("least", guard.min), ("most", guard.max)) if it is not None]
     if (worse := guard.worse_by) is not None:
@@ -72,7 +71,43 @@ def interval(bounds: tuple[float, float] | None, confidence: float | None) -> st
     if bounds is None:
         return "noise could not be measured"
     level = f"{confidence * 100:.4g}% " if confidence else ""
-    return f"{level}interval {signed(bounds[0])} to {signed(bounds[1])}"
+    return f"{level}interval {between(bounds)}"
+
+
+def between(bounds: tuple[float, float]) -> str:
+    """The end that is nearer to zero gets no more decimals than the other."""
+    if not 1e-6 < (larger := max(map(abs, bounds))) < 1000:
+        return f"{signed(bounds[0])} to {signed(bounds[1])}"
+    places = 3 - math.floor(math.log10(larger))
+    return " to ".join(
+        f"{end:+.{places}f}".rstrip("0").rstrip(".") if round(end, places) else signed(end) for end in bounds
+    )
+
+
+def went(metric: str, before: float, after: float, split: str, gain: float) -> str:
+    where = "on dev" if split == "dev" else f"on the held-out {split} split"
+    percent = f" ({100 * gain / abs(before):+.1f}%)" if before else ""
+    change = f"a gain of {signed(gain)}" if gain > 0 else f"a loss of {signed(-gain).lstrip('+')}"
+    return (
+        f"{metric} went from {number(before)} to {number(after)} {where}: {change + percent if gain else 'no change'}"
+    )
+
+
+def why_not(node: Node) -> str:
+    """Its reason, which must make sense beside its own interval and beside a smaller gain that merged."""
+    verdict = node.verdict
+    if (
+        not verdict
+        or verdict.merge
+        or not verdict.interval
+        or verdict.interval[0] <= 0
+        or "within noise" not in node.reason
+    ):
+        return node.reason
+    return (
+        f"{node.reason} Its own interval lies above zero, but among many tries luck brings some that far, "
+        "so the bar is higher, and depends on each one's noise and on how many were tried before it."
+    )
 
 
 def verdict_gain(verdict: Verdict) -> str:
@@ -125,11 +160,21 @@ def state(tree: Tree, live: bool = True) -> str:
     return "waiting" if tree.question else "paused" if tree.paused else "running"
 
 
+def all_failed(tree: Tree) -> bool:
+    return bool(tree.finished) and all(node.status == "failed" for node in tree.finished)
+
+
 def ending(tree: Tree) -> str:
     if not tree.stopped:
         return "The study has not finished."
     detail = f" {tree.stopped.detail}" if tree.stopped.detail else ""
     reason = tree.stopped.reason
+    if reason in ("exhausted", "max_cycles") and all_failed(tree):
+        last = tree.finished[-1]
+        return (
+            f"The study stopped with no score: every experiment failed. The last, node {last.id}: "
+            f"{one_line(last.reason, 300).rstrip('.')}. See `arbor show {tree.run} {last.id}`, and try `arbor doctor`."
+        )
     code = "" if reason in STOP_REASONS[reason] else f" ({reason})"
     return f"The study stopped because {STOP_REASONS[reason]}{code}.{detail}"
 

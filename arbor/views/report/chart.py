@@ -1,4 +1,4 @@
-"""Scores over the course of a study, as one SVG picture that the report and the page share."""
+"""Scores over the course of a study, as SVG pictures for the report. The page draws the same points itself."""
 
 import math
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from arbor.views.rendering import render
 
 WIDTH, FRONT_WIDTH, HEIGHT = 880, 440, 270
 LEFT, RIGHT, TOP, BOTTOM = 66, 18, 40, 38
+SPLITS: list[Split] = ["dev", "test", "final"]
 
 
 @dataclass(frozen=True)
@@ -72,16 +73,23 @@ def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
     return [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
 
 
-def points(tree: Tree) -> list[Point]:
-    found = []
-    splits: list[Split] = ["dev", "test", "final"]
-    for split in splits:
-        for position, node in positions(tree):
-            if (mean := score(tree, node, split)) is not None:
-                reach = [mean, *_noise(tree, node, split, mean)]
-                on_trunk = node is tree.root or node.is_kept
-                found.append(Point(node, position, split, mean, min(reach), max(reach), on_trunk))
+def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
+    """A node's score on each split where it has one, with the low and the high end of its bar."""
+    found = {}
+    for split in SPLITS:
+        if (mean := score(tree, node, split)) is not None:
+            reach = [mean, *_noise(tree, node, split, mean)]
+            found[split] = mean, min(reach), max(reach)
     return found
+
+
+def points(tree: Tree) -> list[Point]:
+    found = [
+        Point(node, position, split, *reach, on_trunk=node is tree.root or node.is_kept)
+        for position, node in positions(tree)
+        for split, reach in ranges(tree, node).items()
+    ]
+    return sorted(found, key=lambda point: SPLITS.index(point.split))
 
 
 def worth_showing(points: list[Point]) -> list[float]:

@@ -3,14 +3,14 @@
 import json
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import quote
 
-from arbor.tree import MissingEvidence, Session, Tree
+from arbor.tree import Session, Tree
 from arbor.tree.session import PICTURE
 from arbor.views.data import gate_split, overview, score, summary
+from arbor.views.data.files import left_by
 from arbor.views.data.objectives import objectives
 from arbor.views.data.result import Conclusion, commands, result
 from arbor.views.rendering import render
@@ -24,12 +24,10 @@ def _front_names(tree: Tree) -> list[str]:
     return [f"front-{number}.svg" for number in range(1, len(objectives(tree)) + 1)]
 
 
-def _picture(session: Session, tree: Tree) -> dict[str, bytes]:
+def picture(session: Session, tree: Tree) -> dict[str, bytes]:
     """What the scorer drew of trunk, by its name beside the report."""
-    with suppress(MissingEvidence):
-        if (run := tree.trunk.last_dev_run) and (drawn := session.evidence(run, PICTURE)):
-            return {"result.png" if drawn.startswith(b"\x89PNG") else "result.svg": drawn}
-    return {}
+    drawn = left_by(session, tree.trunk, PICTURE)
+    return {"result.png" if drawn.startswith(b"\x89PNG") else "result.svg": drawn} if drawn else {}
 
 
 def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> str:
@@ -56,11 +54,11 @@ def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> 
 
 def write_report(session: Session) -> Path:
     tree = session.load()
-    found, pictures = result(session, tree), _picture(session, tree)
+    found, pictures = result(session, tree), picture(session, tree)
     for name, drawn in pictures.items():
         (session.path / name).write_bytes(drawn)
     files = {
-        "tree.json": json.dumps(summary(tree), indent=2) + "\n",
+        "tree.json": json.dumps(summary(tree) | {"headline": asdict(found.lead)}, indent=2) + "\n",
         "run_stats.json": json.dumps(overview(tree) | asdict(found), indent=2) + "\n",
         CHART: chart(tree),
         **dict(zip(_front_names(tree), fronts(tree), strict=True)),

@@ -16,6 +16,7 @@ from textual.widgets.option_list import Option
 from arbor.errors import ArborError, UsageError
 from arbor.tree import Session, events as ev
 from arbor.views.data import POLL_SECONDS, Follower, describe, wording
+from arbor.views.data.headline import headline
 from arbor.views.terminal import panels, slash
 from arbor.views.terminal.rich_text import text, tree_lines
 
@@ -25,7 +26,7 @@ QUIET = (ev.Acted, ev.Spent, ev.Ticked, ev.Submitted, ev.Reflected)  # these cha
 
 
 class Dashboard(App[None]):
-    """`attached`: the study runs in this process, and the dashboard ends with it."""
+    """`attached`: the study runs in this process, and the dashboard ends with it. `page`: the live page's URL."""
 
     CSS_PATH = "../templates/dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
@@ -35,16 +36,18 @@ class Dashboard(App[None]):
         *(Binding(key, f"move({by})") for key, by in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()),
     ]
 
-    def __init__(self, session: Session, ask: Ask | None = None, attached: bool = False) -> None:
+    def __init__(self, session: Session, ask: Ask | None = None, attached: bool = False, page: str = "") -> None:
         super().__init__()
         self._session, self._ask, self._attached = session, ask, attached
         self._follower = Follower(session)
         self._conversation, self._turn = Text(), asyncio.Lock()  # the companion takes one question at a time
-        self._stale = True
+        self._stale, self._page, self._lead = True, page, headline(self._follower.tree)
 
     def compose(self) -> ComposeResult:
         yield Static(id="headline")
         yield Static(id="budgets")
+        if self._page:
+            yield Static(text(f"Live page: {self._page}", "dim"), id="page")
         with ContentSwitcher(id="body", initial="study"):
             with Vertical(id="study"):
                 with Horizontal(id="top"):
@@ -105,7 +108,8 @@ class Dashboard(App[None]):
     def _draw(self) -> None:
         tree, live = self._follower.tree, self._attached or self._follower.is_live()
         clock, plot, executors = self._follower.clock(live), self._panel("plot"), self._panel("executors")
-        self._update("headline", panels.headline(tree, live))
+        self._lead = headline(tree, self._session) if self._stale else self._lead
+        self._update("headline", panels.headline(tree, live, self._lead))
         self._update("budgets", panels.budget_bars(tree, clock, self.size.width - 2))
         self._update("executors", panels.executors(tree, clock, live, executors.size.width))
         self._update("question", panels.question(tree))

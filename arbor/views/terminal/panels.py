@@ -6,7 +6,8 @@ from rich.text import Text
 
 from arbor.text import duration, number, one_line
 from arbor.tree import ROOT, Tree
-from arbor.views.data import answers, doing, gate_split, gauges, score, wording
+from arbor.views.data import answers, doing, gate_split, gauges, wording
+from arbor.views.data.headline import Headline
 from arbor.views.data.objectives import figures
 from arbor.views.report.chart import Axis, points, worth_showing
 from arbor.views.terminal.rich_text import columns, text
@@ -21,18 +22,14 @@ STATE_COLOURS = {
 SPLIT_COLOURS = {"dev": "blue", "test": "green", "final": "yellow"}
 
 
-def headline(tree: Tree, live: bool) -> Text:
-    state, split = wording.state(tree, live), gate_split(tree)
+def headline(tree: Tree, live: bool, lead: Headline) -> Text:
+    state = wording.state(tree, live)
     line = Text.assemble((f" {state} ", f"bold reverse {STATE_COLOURS.get(state, 'blue')}"), " ")
-    line.append(one_line(tree.run, 24), "bold").append(f"  {one_line(tree.metric, 16)} on {split} ", "dim")
-    baseline, best = score(tree, tree.root, split), score(tree, tree.trunk, split)
-    line.append(number(baseline))
-    if tree.merged and baseline is not None and best is not None:
-        line.append(" → ").append(number(best), "bold").append(
-            f" {wording.signed(tree.objective.gain(baseline, best))}", "green"
-        )
-    if tree.merged:
-        line.append(f" {tree.proof}", "green" if tree.proof == "proven" else "yellow")
+    line.append(one_line(tree.run, 24), "bold").append(f"  {one_line(tree.metric, 16)} on {lead.split} ", "dim")
+    line.append(number(lead.baseline))
+    if lead.best is not None:
+        colour = {"proven": "green", "worse": "red"}.get(lead.standing, "yellow")
+        line.append(" → ").append(number(lead.best), "bold").append(f" {lead.change} {lead.standing}", colour)
     if tree.pile:
         line.append(f"  {len(tree.pile)} carried", "green")
     for figure in figures(tree):

@@ -3,15 +3,18 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len, set_cell_size
+from rich.console import COLOR_SYSTEMS, Console, Group, RenderableType
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
 from arbor.text import duration, number, one_line, plain
 from arbor.tree import Node, Session, Tree
-from arbor.views.data import details, gate_split, kind, score, scores, wording
+from arbor.views.data import describe, details, gate_split, kind, score, scores, wording
+from arbor.views.data.headline import headline
 from arbor.views.data.objectives import figures
-from arbor.views.data.result import carried, warnings
+from arbor.views.data.result import carried, resume_command, warnings
 
 LOOKS = {
     "merged": ("✔", "bold green"),
@@ -33,10 +36,6 @@ def console() -> Console:
 
 def text(words: str, style: str = "") -> Text:
     return Text(plain(words), style)
-
-
-def gain_text(gain: float | None) -> Text:
-    return Text("") if gain is None else Text(wording.signed(gain), "green" if gain > 0 else "dim")
 
 
 def branches(tree: Tree, parent: Node | None = None, stem: str = "") -> Iterator[tuple[str, Node]]:
@@ -63,24 +62,50 @@ def columns(rows: Sequence[Sequence[Text]], width: int, right: Iterable[int] = (
     return lines
 
 
-def tree_lines(tree: Tree, width: int, brief: bool = False) -> list[Text]:
-    """A heading, and one line for each node in the order of `Tree.walk`."""
-    rows = [[Text(title, "dim") for title in ("node", "status", "dev", "gain", "test", "hypothesis")]]
+def _tree_cells(tree: Tree, width: int, brief: bool) -> Iterator[list[tuple[str, str]]]:
+    """A heading, and then each node in the order of `Tree.walk`: aligned pieces of text, each with its style."""
+    rows = [[("", ""), *((title, "dim") for title in ("node", "status", "dev", "gain", "test", "hypothesis"))]]
     for stem, node in branches(tree):
-        (mark, style), dev = LOOKS[kind(node)], score(tree, node, "dev")
+        (mark, style), dev, gain, test = (
+            LOOKS[shown := kind(node)],
+            score(tree, node, "dev"),
+            tree.dev_gain(node),
+            node.test,
+        )
+        words = one_line(f"(rival) {node.hypothesis[:400]}" if node.start_from else node.hypothesis[:400], 300)
         rows.append(
             [
-                Text.assemble((stem, "dim"), (f"{mark} {node.id}", style)),
-                Text(kind(node), style),
-                Text("" if dev is None else number(dev)),
-                gain_text(tree.dev_gain(node)),
-                Text("" if node.test is None else number(node.test)),
-                Text(one_line(node.hypothesis, 300), "dim" if node.status == "pruned" else "bold" * node.is_direction),
+                (stem, "dim"),
+                (f"{mark} {node.id}", style),
+                (shown, style),
+                ("" if dev is None else number(dev), ""),
+                ("", "") if gain is None else (wording.signed(gain), "green" if gain > 0 else "dim"),
+                ("" if test is None else number(test), ""),
+                (words, "dim" if node.status == "pruned" else "bold" * node.is_direction),
             ]
         )
-    kept = [0, 3, 5] if brief else [0, 1, 2, 3, 5] if gate_split(tree) == "dev" else range(6)
-    numbers = [index for index, column in enumerate(kept) if column in (2, 3, 4)]
-    return columns([[row[column] for column in kept] for row in rows], width, numbers)
+    middle = [4] if brief else [2, 3, 4] if gate_split(tree) == "dev" else [2, 3, 4, 5]
+    first = max(len(row[0][0]) + len(row[1][0]) for row in rows)
+    widths = {place: max(len(row[place][0]) for row in rows) for place in middle}
+    room = max(1, width - first - sum(widths.values()) - 2 * len(middle) - 2)
+    for row in rows:
+        cells = [(f"  {row[at][0]:{'<' if at == 2 else '>'}{size}}", row[at][1]) for at, size in widths.items()]
+        words = row[6][0]
+        words = words if cell_len(words) <= room else f"{set_cell_size(words, room - 1)}…"
+        yield [row[0], (row[1][0].ljust(first - len(row[0][0])), row[1][1]), *cells, (f"  {words}", row[6][1])]
+
+
+def tree_lines(tree: Tree, width: int, brief: bool = False) -> list[Text]:
+    return [Text.assemble(*cells, no_wrap=True) for cells in _tree_cells(tree, width, brief)]
+
+
+def plain_lines(tree: Tree, console: Console) -> Iterator[str]:
+    """The same, ready to print. Rich's own rendering would take seconds for a large study."""
+    system = COLOR_SYSTEMS.get(console.color_system or "") if not console.no_color else None
+    for cells in _tree_cells(tree, console.width, False):
+        yield "".join(
+            Style.parse(style).render(it, color_system=system) if system and style else it for it, style in cells
+        )
 
 
 def pairs(rows: Iterable[tuple[str, str]]) -> Table:
@@ -94,19 +119,22 @@ def pairs(rows: Iterable[tuple[str, str]]) -> Table:
 
 def status(session: Session, tree: Tree) -> RenderableType:
     best = f"{wording.listed(scores(tree, tree.trunk))} ({wording.name(tree.trunk)})" if tree.merged else "the baseline"
+    is_dead = not tree.stopped and not session.is_live()
     rows = {
-        "Study": f"{tree.run}, {wording.state(tree, bool(tree.stopped) or session.is_live())}",
+        "Study": f"{tree.run}, {wording.state(tree, not is_dead)}",
         "Goal": one_line(tree.goal, 300),
         "Metric": f"{one_line(tree.metric)}, {wording.better(tree)}",
         "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
         "Best": best,
-        "Proof": wording.PROOFS[tree.proof],
+        "Result": headline(tree, session).sentence,
         "Also": "\n".join(map(str, figures(tree))),
         "Tip": carried(session, tree),
         "Spent": f"{tree.cycles} of {wording.count(tree.config['coordinator']['max_cycles'], 'experiment')}, "
         f"{duration(tree.clock)}, {wording.spending(tree.usage)}",
         "Stopped": tree.stopped.detail if tree.stopped else "",
-        "Question": tree.question.text if tree.question else "",
+        "Held": ", ".join(node.id for node in tree.held),
+        "Question": describe(tree, tree.question) or "" if tree.question else "",
+        "To go on": resume_command(tree) if (is_dead or tree.stopped) and not tree.has_ended else "",
     }
     return Group(pairs(row for row in rows.items() if row[1]), *(text(line, "yellow") for line in warnings(tree)))
 
@@ -129,13 +157,17 @@ def studies(found: Iterable[tuple[Session, Tree]]) -> Text:
             time.strftime("%Y-%m-%d %H:%M", time.localtime(tree.started.at)),
             wording.state(tree, bool(tree.stopped) or session.is_live()),
             f"{len(tree.merged)} of {tree.cycles}",
-            f"{one_line(tree.metric, 20)} on {gate_split(tree)}",
-            *(number(score(tree, node, gate_split(tree))) for node in (tree.root, tree.trunk)),
+            f"{one_line(tree.metric, 20)} on {lead.split}",
+            *map(number, (lead.baseline, lead.baseline if lead.best is None else lead.best)),
             wording.dollars(tree.usage.cost),
+            "" if lead.standing == "none" else lead.standing,
         ]
         for session, tree in found
+        for lead in [headline(tree, session)]
     ]
-    return table(["study", "started", "state", "merged", "metric", "baseline", "best", "cost"], rows, right=[5, 6, 7])
+    return table(
+        ["study", "started", "state", "merged", "metric", "baseline", "best", "cost", "result"], rows, right=[5, 6, 7]
+    )
 
 
 def side_by_side(tree: Tree, *nodes: Node) -> Text:
