@@ -174,6 +174,7 @@ class Assignment:
     resolving: bool = False  # the work is done and scored: only the conflicts remain
     toolbox: list[str] = field(default_factory=list)  # the files that executors have left in it
     notes: str = ""  # the end of its NOTES.md
+    budget_left: str = ""  # the study's, in words
 
 
 class Executor(Protocol):

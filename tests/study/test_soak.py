@@ -1,5 +1,6 @@
 from benchmarks.soak import soak
 
 
-def test_a_study_killed_at_random_moments_ends_like_one_left_alone(tmp_path):
-    assert soak(tmp_path, kills=4, experiments=5)["merged"] == 2
+def test_a_study_and_its_ship_killed_at_random_moments_end_like_ones_left_alone(tmp_path):
+    figures = soak(tmp_path, kills=3, ship_kills=1, experiments=8)
+    assert figures["piles"] and figures["overtakes"] == 1

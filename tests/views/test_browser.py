@@ -50,7 +50,7 @@ def test_browser_opens_a_node_sees_it_change_and_replays_the_study(tmp_path, pag
         page.on("request", lambda request: requested.append(request.url))
         page.goto(url)
         expect(page.locator("#state")).to_have_text("running")
-        expect(panel).to_contain_text("went from 0.5 to 0.6")
+        expect(panel).to_contain_text("went from 0.5 to 0.59")
 
         page.click("#chart .dev[data-node='1.2'] .dot")
         expect(panel).to_contain_text("The gain is within the noise.")

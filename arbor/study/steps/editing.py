@@ -13,6 +13,7 @@ from arbor.agents.executors.model import whole_brief
 from arbor.agents.roles import Assignment, Executor, Output
 from arbor.errors import UsageError
 from arbor.gate.rule import violations
+from arbor.gate.statistics import same
 from arbor.lab import Lab, Snapshot, Worktree, in_thread
 from arbor.lab.checkouts import untrusted
 from arbor.study.access import StudyArchive, agent_context
@@ -47,7 +48,7 @@ class NodeWorkspace:
         self.resolve_for_writing = worktree.resolve_for_writing
         self.context = agent_context(lab, ledger, budget, "executor", node.id)
         self.assignment = Assignment(
-            node.id, node.attempts, worktree.conflicts, node.phase == "resolve", *_toolbox(lab)
+            node.id, node.attempts, worktree.conflicts, node.phase == "resolve", *_toolbox(lab), budget.in_words()
         )
 
     def brief(self) -> str:
@@ -86,6 +87,9 @@ class NodeWorkspace:
         base = self._tree.started_from(self._node)
         whose = "The code that you started from" if self._node.start_from else "Trunk, when it was measured"
         lines.append(f"{task.metric.name} on dev: {number(run.score)}. {whose}: {number(base.dev)}.")
+        if run.score is not None and base.dev is not None and number(run.score) == number(base.dev):
+            gain = self._tree.objective.gain(base.dev, run.score)
+            lines.append("That is a tie." if same(base.dev, run.score) else f"The gain is {gain:+.2g}.")
         lines += [await self._with_other_seeds(snapshot.code, base, repeats)] if repeats > 1 else []
         lines += filter(None, [self._archive.feedback.of_run(run, base, most=5)])
         lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]

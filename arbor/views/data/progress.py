@@ -38,8 +38,8 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
         case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
             who = "Baseline" if run.node == ROOT else f"[{run.node}]"
             outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
-            runs = len(tree.nodes[run.node].runs(run.split))
-            return f"{who} {run.split} {outcome}" + (f" (run {runs})" if runs > 1 and run.score is not None else "")
+            later = [it.key for it in tree.nodes[run.node].runs(run.split)][1:]
+            return f"{who} {run.split} {outcome}" + (f" (run {later.index(run.key) + 2})" if run.key in later else "")
         case ev.Surveyed() if len(tree.inputs) > 1:
             names = f" ({one_line(', '.join(event.changed), 300)})" if event.changed else ""
             return f"The data or the installed packages have changed{names}, so trunk is measured afresh."
