@@ -13,6 +13,7 @@ stages:
       ablation: {module: ablation}
       tasks: {module: task_suite}
       overhead: {module: overhead}
+      large_study: {module: large_study}
       soak: {module: soak}
     do:
       cmd: python -m benchmarks.${item.module}
