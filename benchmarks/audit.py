@@ -18,7 +18,16 @@ from arbor.config.loading.compose import compose
 from benchmarks.figures import MACHINE, publish, table
 
 EVALUATORS = Path(__file__).parent / "evaluators"
-TASKS = ["flights", "flights_kaggle", "optimizer", "synthesis", "agent_workspace", "circles", "heilbronn", "autocorrelation"]
+TASKS = [
+    "flights",
+    "flights_kaggle",
+    "optimizer",
+    "synthesis",
+    "agent_workspace",
+    "circles",
+    "heilbronn",
+    "autocorrelation",
+]
 
 
 def build(description: Path, folder: Path) -> None:

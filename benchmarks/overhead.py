@@ -187,7 +187,11 @@ def main() -> None:
         ["Of those, outside a reusable prefix", f"{small['fresh_kb']:.0f} kB", "25 kB"],
         ["Prompt bytes, at 500 against 50", f"{large['prompt_kb'] / small['prompt_kb']:.2f} times", "1.3"],
         ["CPU, at 500 against 50", f"{large['cpu_seconds'] / cpu:.2f} times", "1.3"],
-        ["CPU at 50, against the obvious DVC loop", f"{cpu / obvious:.2f} times ({cpu:.2f} s, {obvious:.2f} s)", "0.17"],
+        [
+            "CPU at 50, against the obvious DVC loop",
+            f"{cpu / obvious:.2f} times ({cpu:.2f} s, {obvious:.2f} s)",
+            "0.17",
+        ],
         ["Slots busy", f"{slots['busy']:.0%}", "at least 90%"],
         ["Peak memory of all processes, at 500", f"{large['memory_mb']:.0f} MB", "700 MB"],
         [f"`arbor show` at {large['nodes']} nodes", f"{large['show_seconds']:.2f} s", "1 s"],

@@ -16,6 +16,8 @@ from arbor.agents import scout
 from arbor.config.schema.agents import ScoutSettings
 from arbor.errors import UsageError
 from arbor.tree.records import Source
+from tests.support.model_server import ModelServer, call
+from tests.support.projects import Project
 
 
 def feed(*entries):
@@ -160,3 +162,13 @@ def test_a_back_end_that_could_never_answer_is_refused_at_the_start(service):
         ScoutSettings(backends=["searxng"])
     with pytest.raises(ValidationError, match="'arxiv', 'brave' or 'searxng'"):
         ScoutSettings(backends=["arxive"])
+
+
+def test_a_model_says_how_new_an_idea_is_from_the_sources_found(tmp_path, service):
+    service.replies["/arxiv"] = 200, feed(paper(1))
+    project = Project(tmp_path, scout={"enabled": True, "arxiv_url": service.config().arxiv_url})
+    with ModelServer(lambda request: call("novelty", verdict="known", why="Paper 1 does this.")) as server:
+        tree = project.run("echo -1 > src/a.txt", llm=server.llm())
+    assert "An abstract." in server.requests[0].text
+    assert tree.nodes["1"].novelty == "Known: Paper 1 does this."
+    assert "Known: Paper 1 does this." in project.arbor("show", "1")[1]

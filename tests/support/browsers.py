@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 _PROGRAMS = {"chromium": ["chromium", "chromium-browser", "google-chrome"], "firefox": ["firefox", "firefox-esr"]}
-# A stock Firefox can't pretend to have these preferences.
-_UNSET = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
 
 
 def find(name):
@@ -19,7 +17,6 @@ def opened(name, **options):
     with sync_playwright() as playwright:
         if name == "firefox":
             browser = playwright.firefox.launch(executable_path=find(name), channel="moz-firefox")
-            options = _UNSET | options
         else:
             browser = playwright.chromium.launch(executable_path=find(name))
         yield browser.new_page(**options)

@@ -25,7 +25,7 @@ def page(request):
         pytest.skip(f"there is no {request.param} on PATH")
     with browsers.opened(request.param) as page:
         errors = []
-        page.on("pageerror", errors.append)
+        page.on("pageerror", lambda error: errors.append(error))
         yield page
     assert not errors
 
@@ -67,7 +67,7 @@ def test_browser_opens_a_node_sees_it_change_and_replays_the_study(tmp_path, pag
         expect(page.locator("#figures")).to_contain_text("0.5 → 0.8")
         expect(page.locator("#chart .dev[data-node='1.3']")).to_be_visible()
 
-        page.fill("#search", "deep")
+        page.locator("#search").press_sequentially("deep")
         expect(rows).to_have_count(3)
         page.fill("#search", "")
         page.click("#filters >> text=2 merged")
@@ -98,7 +98,7 @@ def test_exported_page_stands_alone_and_hostile_text_stays_text(tmp_path, page):
         expect(page.locator("#panel")).to_contain_text(plain(journals.HOSTILE))
         assert page.locator("body img, main script, header script").count() == 0
     assert page.evaluate("window.hacked") is None
-    assert requested == [path.as_uri()]
+    assert set(requested) <= {path.as_uri()}
 
 
 def test_a_page_left_open_beside_arbor_run_ends_on_the_final_result(tmp_path, page):

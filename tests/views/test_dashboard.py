@@ -141,3 +141,9 @@ async def test_alone_it_outlasts_the_study_and_leaving_sends_nothing(journal):
         await pilot.press("ctrl+c")
         assert dashboard.return_code == 0
     assert not list(drain(journal.session))
+
+
+async def test_the_live_pages_address_stays_on_screen_and_a_loss_is_called_worse(tmp_path):
+    address = "http://127.0.0.1:41234/Zm9vYmFyYmF6cXV4cXV1eA/"
+    async with Dashboard(journals.worse_in_the_end(tmp_path).session, page=address).run_test(size=(80, 24)) as pilot:
+        await Driver(pilot).sees(address, "0.5 → 0.44", "worse")

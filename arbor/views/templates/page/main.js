@@ -123,7 +123,7 @@ $("play").onclick = () => {
   view.player = setInterval(() => seek(view.step + Math.ceil(study.frames.length / 150)), 160);
   seek(view.step ?? 0);
 };
-onkeydown = (event) => event.key === "Escape" && show({ node: null, tab: "Result" });
+addEventListener("keydown", (event) => event.key === "Escape" && show({ node: null, tab: "Result" }));
 onhashchange = followAddress;
 onresize = () => show();
 
