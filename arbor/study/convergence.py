@@ -8,7 +8,7 @@ from arbor.tree import ROOT, Node, Tree
 
 _LONG_STALL, _LATE = 30, 0.8  # so many misses, with this share of the budget spent, end a study that sets no limit
 _TACTICS = (
-    "Find out what limits the score before you propose: read the examples that fail, or take a profile.",
+    "Find out what limits the score before you propose: measure it, or read the cases that fail.",
     "Change the kind of method, and not its settings.",
     "Name an assumption that every experiment so far has shared, and break it.",
     "Take a part away, or replace it with something simpler.",

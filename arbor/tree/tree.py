@@ -85,12 +85,15 @@ class Tree:
         return bool(self.tried and self.tried.verdict.merge)
 
     @property
+    def is_exact(self) -> bool:
+        return bool(self.config["task"]["metric"].get("exact"))
+
+    @property
     def proof(self) -> Proof:
         """Whether each move of trunk was beyond measured noise."""
         if not self.moves:
             return "none"
-        is_exact = self.config["task"]["metric"].get("exact")
-        return "proven" if is_exact or all(verdict.interval for _, verdict in self.moves) else "unproven"
+        return "proven" if self.is_exact or all(verdict.interval for _, verdict in self.moves) else "unproven"
 
     @property
     def damage(self) -> str:

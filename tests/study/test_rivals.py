@@ -8,7 +8,8 @@ import pytest
 import arbor
 from arbor.errors import UsageError
 from arbor.handover.merge import merge_trunk
-from arbor.tree import Node
+from arbor.tree import Node, Objective
+from arbor.views.data import wording
 from tests.study.test_model_study import BY_MODEL, ideas, researcher
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.projects import Project, needs_sandbox, outcomes
@@ -162,4 +163,10 @@ def test_a_task_with_a_record_scores_exactly_and_reports_beside_it(tmp_path, tas
         assert run(study, writing(better) if better else "sed -i s/0.33/0.333/g solve.py").outcome == "kept"
     report = study.report.read_text()
     assert re.search(r"\| AlphaEvolve \| [\d.]+ \| [\d.]+ \| behind by", report) and "is proven" in report
+    assert "could not be measured" not in report
     assert "![The result](result.svg)" in report and study.report.with_name("result.svg").read_text().startswith("<svg")
+
+
+def test_a_score_that_rounds_to_a_published_one_is_level_with_it():
+    beside = [wording.beside_record(Objective("maximize", "area"), 0.0365299, it) for it in (0.03652989, 0.0365, 0.04)]
+    assert beside == ["level, to the digits published", "behind by 3e-05", "ahead by 0.0035"]

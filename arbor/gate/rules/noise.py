@@ -31,6 +31,7 @@ class NoiseRule(Rule):
     false_merge_rate: float
     max_repeats: int
     planned: int  # the most candidates that the study expects
+    is_exact: bool = False  # the user says that the score is no sample
 
     def allowance(self, judged: int) -> float:
         return self.false_merge_rate * share(judged, self.planned)
@@ -91,7 +92,8 @@ class NoiseRule(Rule):
         if examples:
             return verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison)
         why = "repeats gave the same score" if ties > 1 else "gate.max_repeats is 1"
-        return verdict(True, f"{gained}; {why}, so noise could not be measured", evidence, comparison)
+        so = "and the metric is exact" if self.is_exact else "so noise could not be measured"
+        return verdict(True, f"{gained}; {why}, {so}", evidence, comparison)
 
     def _judge_noisy(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
         trunk_runs, runs, most = len(evidence.trunk), len(evidence.candidate), self.max_repeats

@@ -128,7 +128,7 @@ def certainty(
     """The interval of the gain between these runs, and the same in words."""
     if not before or not runs or (split := runs[0].split) not in (gate_split(tree), "final"):
         return None, "not tested"
-    if tree.config["task"]["metric"].get("exact") and all(len({run.score for run in it}) == 1 for it in (before, runs)):
+    if tree.is_exact and all(len({run.score for run in it}) == 1 for it in (before, runs)):
         return None, "exact"
     others = [[run.score or 0 for run in it.runs(split)] for it in tree.finished if it.verdict and it is not tree.trunk]
     size = tree.config["task"]["eval"].get("examples")

@@ -45,7 +45,7 @@ def gate_verdict(tree: Tree, node: Node) -> str:
     basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
     heading = f"{verdict.label or ('Passed' if verdict.merge else 'Carried' if verdict.carry else 'Refused')}, {basis}"
     return (
-        ": ".join(filter(None, [heading, wording.verdict_gain(verdict)]))
+        ": ".join(filter(None, [heading, wording.verdict_gain(tree, verdict)]))
         + f". {wording.why_not(node) if node.reason == verdict.reason else verdict.reason}"
     )
 

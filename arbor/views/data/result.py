@@ -30,13 +30,15 @@ def carried(session: Session, tree: Tree) -> str:
     if not tree.pile:
         return ""
     split, tried = gate_split(tree), tree.tried
-    estimate = wording.verdict_gain(tried.verdict) if tried else ""
+    estimate = wording.verdict_gain(tree, tried.verdict) if tried else ""
     if not estimate and (before := tree.trunk.runs(split)) and (runs := tree.tip.runs(split)):
         change = tree.objective.gain(mean_of(before), mean_of(runs))
         estimate = f"gain {wording.signed(change)} ({certainty(session, tree, before, runs)[1]})"
+    looks_proven = tried and tried.verdict.interval and tried.verdict.interval[0] > 0
+    why = " They were carried for doing well there, so a proof takes more than that." if looks_proven else ""
     nodes = one_line(", ".join(node.id for node in tree.pile), 200)
     changes = f"{wording.count(len(tree.pile), 'carried change')} ({nodes})"
-    return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}: {estimate}."
+    return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}: {estimate}.{why}"
 
 
 def warnings(tree: Tree) -> list[str]:
@@ -45,8 +47,8 @@ def warnings(tree: Tree) -> list[str]:
     found = {
         tree.damage: tree.damage,
         wording.NOT_SEALED: not tree.sealed,
-        wording.RESTS_ON_DEV: gate_split(tree) == "dev" and not _is_exact(tree),
-        wording.unseeded(tree.unseeded): tree.unseeded and not _is_exact(tree),
+        wording.RESTS_ON_DEV: gate_split(tree) == "dev" and not tree.is_exact,
+        wording.unseeded(tree.unseeded): tree.unseeded and not tree.is_exact,
     }
     found |= {
         wording.SHARED_CHECKOUT: scorer["produce"] and not scorer.get("outputs"),
@@ -54,10 +56,6 @@ def warnings(tree: Tree) -> list[str]:
         wording.audited(tree.audit): tree.audit and tree.audit.holes,
     }
     return [text for text, holds in found.items() if holds]
-
-
-def _is_exact(tree: Tree) -> bool:
-    return bool(tree.config["task"]["metric"].get("exact"))
 
 
 def _fallbacks(tree: Tree) -> list[str]:
@@ -91,7 +89,7 @@ def _caveats(tree: Tree, main: Headline) -> list[str]:
     if main.gain is None:
         return caveats
     split = main.split
-    if _is_exact(tree) and main.interval is None:
+    if tree.is_exact and main.interval is None:
         return caveats
     if main.interval is None:
         caveats.append(

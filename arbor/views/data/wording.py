@@ -1,6 +1,7 @@
 """The phrases and figures that all views share, so that they say each thing one way."""
 
 import math
+from decimal import Decimal
 
 from arbor.config import Guard
 from arbor.text import duration, number, one_line
@@ -110,11 +111,20 @@ def why_not(node: Node) -> str:
     )
 
 
-def verdict_gain(verdict: Verdict) -> str:
+def verdict_gain(tree: Tree, verdict: Verdict) -> str:
     if verdict.gain is None:
         return ""
     where = f" in {verdict.objective}" if verdict.objective else ""
-    return f"gain {signed(verdict.gain)}{where} ({interval(verdict.interval, verdict.confidence)})"
+    sure = "exact" if tree.is_exact and not verdict.interval else interval(verdict.interval, verdict.confidence)
+    return f"gain {signed(verdict.gain)}{where} ({sure})"
+
+
+def beside_record(objective: Objective, record: float, ours: float) -> str:
+    """A published score is rounded, so ours is level with it if it rounds the same."""
+    if round(ours, -int(Decimal(str(record)).as_tuple().exponent)) == record:
+        return "level, to the digits published"
+    lead = objective.gain(record, ours)
+    return f"{'ahead' if lead > 0 else 'behind'} by {abs(lead):.2g}"
 
 
 def count(how_many: int, noun: str) -> str:
@@ -175,6 +185,8 @@ def ending(tree: Tree) -> str:
             f"The study stopped with no score: every experiment failed. The last, node {last.id}: "
             f"{one_line(last.reason, 300).rstrip('.')}. See `arbor show {tree.run} {last.id}`, and try `arbor doctor`."
         )
+    if reason == "exhausted" and detail:
+        return f"The study stopped because the strategist chose to (exhausted).{detail}"
     code = "" if reason in STOP_REASONS[reason] else f" ({reason})"
     return f"The study stopped because {STOP_REASONS[reason]}{code}.{detail}"
 
