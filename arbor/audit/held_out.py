@@ -159,11 +159,13 @@ class HeldOut:
         in_reach = [name for name in in_reach if policy.is_masked(name)]
         way = "The solution can read the held-out answers while it is scored"
         cure = "Take the answers out of what it reads, and name the file that has them in task.labels."
-        if not has_produce:
+        if not has_produce and self._task.eval.exclusive:
+            cure = "Store no answers: let the scorer work them out after the timed run, as with the original code."
+        elif not has_produce:
             cure += " Run the solution as task.eval.produce, and name what it writes in task.eval.outputs."
         if prober.code and (named := [name for name in in_reach if _ANSWERS.search(PurePosixPath(name).stem)]):
             return self._holes.append(Hole(way, f"It can open {self._listed(named)}.", cure))
-        if prober.code and not has_produce and policy.held_out():
+        if prober.code and not has_produce and policy.held_out() and not self._task.eval.exclusive:
             prober.findings.notes.append(_SAME_RIGHTS)
         if not outputs:
             return None

@@ -11,8 +11,9 @@ from typing import Any, Self
 from arbor.errors import ArborError, UsageError
 from arbor.lab import Git, preflight, remove_tree
 from arbor.lab.repo.paths import exactly
+from arbor.tree.session import BENCH
 
-FOLDER = "arbor-bench"
+FOLDER = BENCH
 DATA = f"{FOLDER}/data"
 
 
@@ -42,7 +43,11 @@ def sealing(names: Iterable[str]) -> dict[str, list[str]]:
 
 def notes(about: str, command: str) -> dict[str, str]:
     """The files that tell a reader of a clone what the benchmark is. `command` makes its data, if it has any."""
-    remake = f"\n`data/` is not in git. To make it again:\n\n    mkdir -p {DATA} && {command}\n" if command else ""
+    remake = (
+        f"\n`data/` is not in git. This makes it, or new data of the same kind:\n\n    mkdir -p {DATA} && {command}\n"
+        if command
+        else ""
+    )
     return {f"{FOLDER}/README.md": f"# The benchmark\n\n{about}\n{remake}", f"{FOLDER}/.gitignore": "/data/\n"}
 
 

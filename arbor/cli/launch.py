@@ -26,7 +26,7 @@ from arbor.lab.repo.editable import NothingToEdit
 from arbor.lab.repo.preflight import ignore_contents
 from arbor.study.companion import companion
 from arbor.study.lifecycle import running
-from arbor.study.lifecycle.resuming import stored_settings
+from arbor.study.lifecycle.resuming import check_is_ours, stored_settings
 from arbor.study.study import Study
 from arbor.text import plain
 from arbor.tree import SESSIONS, Session, Tree, events as ev, find_session, list_sessions
@@ -73,7 +73,8 @@ def launch(settings: Settings, run_name: str | None = None, yes: bool = False, r
 
 def resume_study(typed: Invocation, run_name: str | None = None, yes: bool = False) -> None:
     session = find_session(typed.cwd, run_name)
-    launch(stored_settings(session.load(), typed), yes=yes, resume=session)
+    check_is_ours(tree := session.load())
+    launch(stored_settings(tree, typed), yes=yes, resume=session)
 
 
 def exit_code(tree: Tree) -> int:

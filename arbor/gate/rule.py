@@ -43,7 +43,7 @@ class Rule(Protocol):
     counts_dev_run: ClassVar[bool] = False  # where the gate's split is dev, a node's first run counts there too
     in_turns: ClassVar[bool] = False  # `evidence.trunk` holds only the runs taken in turns with the candidate's
     kills_before_a_pause: ClassVar[int | None] = None
-    refusal: ClassVar[str] = "better on dev, but not merged by the gate"  # all that agents are told
+    refusal: ClassVar[str] = "it reached the gate, and was not merged"  # all that agents are told
 
     def allowance(self, judged: int) -> float | None:
         """The part of the study's false merge rate that the next contest spends."""

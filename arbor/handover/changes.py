@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import textwrap
 from dataclasses import dataclass
 
 from arbor.errors import UsageError
@@ -20,8 +21,16 @@ class Change:
     after: str
 
     def message(self, *more: str) -> str:
-        said = plain(clip(self.node.hypothesis, 2000)).strip()
-        return "\n\n".join([self.node.title, *([] if said.rstrip(".") == self.node.title else [said]), *more])
+        paragraphs = [it for it in (described(self.node), *more) if it]
+        wrapped = (
+            "\n".join(textwrap.fill(line, 72, break_long_words=False) for line in it.split("\n")) for it in paragraphs
+        )
+        return "\n\n".join([self.node.title, *wrapped])
+
+
+def described(node: Node) -> str:
+    """What was done, where its executor said so. A hypothesis only predicts."""
+    return plain(clip(node.report or node.detail, 1500)).strip()
 
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:

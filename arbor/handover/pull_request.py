@@ -1,16 +1,20 @@
 """A shipment as a pull request: its text, and opening it through `gh`."""
 
+import shlex
 import shutil
 import subprocess
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from arbor.errors import ArborError, UsageError
 from arbor.gate.statistics import CONFIDENCE
 from arbor.handover.ablation import Share
+from arbor.handover.changes import described
 from arbor.handover.scales import Outcome
 from arbor.handover.shipment import Shipment, branch_of
+from arbor.lab import Git
 from arbor.text import one_line
 from arbor.tree import Node, Tree
+from arbor.tree.session import BENCH
 from arbor.views.data import wording
 from arbor.views.data.result import warnings
 from arbor.views.rendering import render
@@ -53,7 +57,26 @@ def _why_not(node: Node) -> str:
         return "It broke a rule" if node.void else "It got no score"
     if node.concern or node.carried:
         return "Held by the reviewer" if node.concern else "Likely helps, but unproven"
-    return "Didn't pass on held-out data" if node.verdict else "No gain on dev"
+    return "No clear gain when tested further" if node.verdict else "No gain on dev"
+
+
+def _measured(tree: Tree, base: str) -> str:
+    """What a benchmark that Arbor wrote says of itself."""
+    notes = Git(Path(tree.repo)).read(
+        base, str(PurePosixPath(tree.config["task"].get("folder", ""), BENCH, "README.md"))
+    )
+    return next((it for it in (notes or "").split("\n\n") if not it.startswith("#")), "")
+
+
+def _dev_commands(tree: Tree) -> str:
+    """As one would type them. Empty where a person measures."""
+    task = tree.config["task"]
+    if not (dev := task["eval"]["dev"]):
+        return ""
+    scorer = dev if isinstance(dev, str) else shlex.join(["dvc", "repro", dev["stage"]])
+    folder = task.get("folder") and shlex.join(["cd", task["folder"]])
+    steps = [folder, task["setup"], task["eval"].get("train"), task["eval"]["produce"], scorer]
+    return "\n".join(filter(None, steps)).replace("{cwd}", ".").replace("{split}", "dev")
 
 
 def text(tree: Tree, made: Shipment) -> str:
@@ -71,6 +94,9 @@ def text(tree: Tree, made: Shipment) -> str:
         unlisted=len(lost[_MOST_LISTED:]),
         caveats=warnings(tree),
         confidence=CONFIDENCE,
+        measured=_measured(tree, made.base),
+        dev_commands=_dev_commands(tree),
+        described=described,
     )
 
 

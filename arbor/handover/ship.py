@@ -80,6 +80,13 @@ class Shipping:
             "If it is stopped, the same command goes on from there."
         )
 
+    @property
+    def unpushed(self) -> int:
+        """Commits of the base that no remote has, and that a request would bring along."""
+        return (
+            int(self._git("rev-list", "--count", self.base, "--not", "--remotes")) if self._git("branch", "-r") else 0
+        )
+
     def _price(self, metrics: dict[str, float | bool]) -> float:
         return float(metrics.get(self.settings.config.task.eval.cost or "", 0))
 
@@ -103,9 +110,7 @@ class Shipping:
                 risk = self.settings.config.gate.false_merge_rate
                 outcome = await weighing.duel(sides[0], sides[1], risk, _RUNS_FOR_AN_INTERVAL)
                 told = {share.node: pull_request.share_in_words(share) for share in shares}
-                steps = [
-                    (tree, it.message(*filter(None, [told[it.node.id]]))) for tree, it in zip(trees, kept, strict=True)
-                ]
+                steps = [(tree, it.message(told[it.node.id])) for tree, it in zip(trees, kept, strict=True)]
                 steps.append((await self._with_reports(weighing, trees[-1]), plain.REPORTS_MESSAGE))
                 commit = plain.commit_series(self._author, self.base, steps)
                 made = Shipment(base=self.base, commit=commit, shares=shares, outcome=outcome, data=weighing.data)

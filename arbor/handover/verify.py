@@ -74,7 +74,7 @@ class Verifying:
         seconds = max((run.seconds for run in self.tree.root.runs(claim.split)), default=0)
         return [
             f"The claim, on {claim.split}: {task.metric.name} from {number(claim.before)} to {number(claim.after)}.",
-            f"These commands run in the sandbox, on {claim.base[:10]} and of {claim.branch[1][:10]}, "
+            f"These commands run in the sandbox, on {claim.base[:10]} and on {claim.branch[1][:10]}, "
             f"5 to {2 * most + 1} times (each about {duration(max(1, seconds))}):",
             *(f"  {name}: {command}" for name, command in shown.items() if command),
             *([f"First, outside the sandbox: {task.prepare}"] if task.prepare else []),

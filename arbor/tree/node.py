@@ -86,6 +86,18 @@ class Node:
         return first if len(first) <= 72 else f"{first[:71].rpartition(' ')[0] or first[:71]}…"
 
     @property
+    def detail(self) -> str:
+        """Its hypothesis, less a first line that is only its title."""
+        first, _, rest = self.hypothesis.strip().partition("\n")
+        return (rest if _LABEL.sub("", first).rstrip(".* ") == self.title else self.hypothesis).strip()
+
+    @property
+    def summary(self) -> str:
+        """Its hypothesis for a single line, where a title would otherwise run into what follows."""
+        has_both = "\n" in self.hypothesis.strip() and self.detail != self.hypothesis.strip()
+        return f"{self.title}. {self.detail}" if has_both else self.hypothesis
+
+    @property
     def is_kept(self) -> bool:
         return self.carried or self.status == "merged"
 

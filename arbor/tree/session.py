@@ -17,6 +17,7 @@ from arbor.tree.tree import Tree
 SESSIONS = Path(".arbor/sessions")
 PASSING = "_"  # starts the name of a folder that is no study of the user's, as no --run-name can
 BUNDLED_WORK = Path("arbor-work")
+BENCH = "arbor-bench"  # in the project: a benchmark that Arbor wrote
 EXAMPLES = "examples.json"  # in a measurement's folder: its per-example scores
 FEEDBACK = "feedback.json"  # and, on dev, what the evaluator said of them
 PICTURE = "picture"  # and its task.picture

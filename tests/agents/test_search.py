@@ -88,6 +88,11 @@ def test_every_choice_but_the_baselines_is_tried_once_and_then_nothing_is_left(t
     assert sorted(tuple(choices.values()) for choices in bench.run()) == [(0, 1), (1,), (1, 0), (1, 1), (2,)]
     assert bench.params == {"a": 2, "b": 1, "c": 1}
     assert (bench.view[ROOT].children, bench.view.pruned) == (["1", "2"], [])  # each has a winner
+
+
+def test_a_group_without_a_winner_is_pruned_when_no_choice_is_left(tmp_path):
+    bench = Bench(tmp_path, {"first": {"a": [0, 1]}}, lambda params: -total(params))
+    bench.run()
     assert bench.view["1"].lesson.startswith("No choice is left")
 
 

@@ -12,7 +12,7 @@ from tests.support.projects import Project, needs_sandbox
 
 pytestmark = needs_sandbox
 
-CASES = {split: "".join(f"{start + 7 * n}\n" for n in range(6)) for split, start in (("dev", 100), ("test", 300))}
+CASES = {"dev": "100\n107\n114\n121\n128\n135\n", "test": "300\n307\n314\n321\n328\n"}
 # It starts the solution for each case, and leaves out those that crash.
 SCORE = """import json, subprocess, sys
 right = []

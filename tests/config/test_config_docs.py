@@ -68,7 +68,7 @@ def test_every_link_in_the_manual_leads_somewhere():
 
 def test_the_other_pages_examples_are_valid_settings():
     for page in DOCS.glob("*.md"):
-        if page.name not in ("configuration.md", "plugins.md", "from-arbor-agent.md"):
+        if page.name not in ("configuration.md", "plugins.md", "from-arbor-agent.md", "judge.md"):  # a workflow
             for example in re.findall(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
                 data = yaml.safe_load(example)
                 data |= {"gate": {"kind": data["gate"]}} if isinstance(data.get("gate"), str) else {}

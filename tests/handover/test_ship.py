@@ -54,6 +54,21 @@ def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that
     assert "The claim holds" in project.arbor("verify", "--ship")[1]
 
 
+def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_predicted(tmp_path):
+    files = {"eval.sh": EVAL, "values.sh": "a=8\nb=1\nc=0\n", "arbor-bench/README.md": "# It\n\nThe larger.\n\nMore\n"}
+    project = Project(
+        tmp_path, files, task={"metric": {"exact": True, "direction": "minimize"}}, gate={"kind": "noise"}
+    )
+    project.run("# Lower a\nsed -i s/a=8/a=2/ values.sh; echo It is 2 now.")
+    project.git("update-ref", "refs/remotes/origin/main", project.git("commit-tree", "-m", "Other", "HEAD^{tree}"))
+    assert "No remote has 1 commit of your own" in project.arbor("ship")[1]
+    text = (project.session().path / "PULL_REQUEST.md").read_text()
+    for words in ("(75.0% lower)", "What is measured: The larger.\n", "**Lower a.** It is 2 now.", "sh eval.sh dev"):
+        assert words in text
+    assert project.git("log", "-1", "--format=%B", "research/x/ship") == "Lower a\n\nIt is 2 now."
+    assert "Lower a. sed" in project.arbor("show")[1]
+
+
 def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path):
     project, _ = study(tmp_path, "sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh")
     project.write({"values.sh": "a=1\nb=3\nc=0\n"})

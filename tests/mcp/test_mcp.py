@@ -50,7 +50,8 @@ async def whole_study(agent):
     tools = (await agent.client.list_tools()).tools
     arguments = [argument for tool in tools for argument in tool.input_schema["properties"].items()]
     assert all(tool.description for tool in tools)
-    assert {name for name, schema in arguments if re.search("number|integer", str(schema))} == {"timeout", "ticket"}
+    numbers = {name for name, schema in arguments if re.search("number|integer", str(schema))}
+    assert numbers == {"timeout", "ticket", "repeats"}  # none is a score
     assert "Use `start` first" in (await agent("view"))["error"]
     assert (await agent("start", run_name="x"))["baseline_dev"] == 50
 
@@ -77,7 +78,7 @@ async def whole_study(agent):
     overfit = await agent.implement("Overfit", {"src/b.dev": "4\n", "src/b.test": "-4\n"})
     await agent("finish", node=overfit, report="Done.")
     refused = await agent("gate", node=overfit)
-    assert (refused["status"], refused["reason"]) == ("done", "better on dev, but not merged by the gate")
+    assert (refused["status"], refused["reason"]) == ("done", "it reached the gate, and was not merged")
     assert "+4" in (await agent("show_node", node=overfit))["diff"]
     assert "reached its limit" in (await agent("begin", node=overfit))["error"]
     assert (await agent("prune", node=overfit, lesson="Dev alone misleads."))["status"] == "pruned"

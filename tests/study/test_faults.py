@@ -203,7 +203,7 @@ def test_nothing_is_written_after_a_study_has_stopped_or_closed(tmp_path):
     length = len(project.events())
     ledger = Ledger(project.session())
     with pytest.raises(arbor.UsageError, match="has ended"):
-        ledger.note("Late")
+        ledger.add(ev.Paused(paused=True))
     ledger.close()
     with pytest.raises(arbor.UsageError, match="is closed"):
         ledger.add(ev.Resumed(config=ledger.tree.config, sealed=True))

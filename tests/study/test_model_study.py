@@ -186,9 +186,10 @@ def test_after_misses_the_model_is_warned_then_made_to_change_direction(tmp_path
         if "plan" not in request.tools:
             return reflect(request)
         if "[1]" in request.text and not request.results:
-            return call("plan", ideas=[{"parent": "1", "hypothesis": "true"}])
-        return call("plan", ideas=[{"parent": "ROOT", "hypothesis": "A direction", "children": ["true"]}])
+            return call("plan", ideas=[{"parent": "1", "hypothesis": loser}])
+        return call("plan", ideas=[{"parent": "ROOT", "hypothesis": "A direction", "children": [loser]}])
 
+    loser = "echo -1 > src/a.txt"
     rules = {"warn_after": 1, "force_after": 2, "stop_after": 3}
     with ModelServer(script) as server:
         tree = Project(tmp_path, strategist={"kind": "llm"}).run(llm=server.llm(), convergence=rules)
@@ -227,7 +228,7 @@ def test_an_executor_sees_how_its_examples_moved_and_another_nodes_edits(tmp_pat
     with ModelServer(lambda request: [*steps, call("finish", report="Done.")][len(request.results)]) as server:
         project.run("One", "Two", llm=server.llm())
     earlier, _, evaluated = server.requests[-1].results
-    assert "+-7" in earlier and "0 got better and 2 worse" in evaluated
+    assert "+-7" in earlier and "2 of 2 examples got worse" in evaluated
 
 
 def test_a_refused_executor_costs_its_node_and_the_study_goes_on(tmp_path):

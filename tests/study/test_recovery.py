@@ -200,7 +200,7 @@ def test_merge_brings_trunk_into_a_branch_that_has_moved(tmp_path, flag):
     head = project.git("rev-parse", "HEAD")
     assert "already in this branch" in project.arbor("merge", flag)[1] and project.git("rev-parse", "HEAD") == head
     if flag == "--no-scaffold":
-        project.git(*project.arbor("merge", "--scaffold")[1].split()[-2:], "--no-edit")
+        assert project.arbor("merge", "--scaffold")[0] == 0
         assert (tmp_path / ".arbor-eval/stage.py").exists()
     assert project.run("echo 2 > src/a.txt", name="next").trunk.dev == 52
 

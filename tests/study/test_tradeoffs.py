@@ -14,9 +14,9 @@ print(json.dumps(found | {"latency_ms": found["latency_ms"] * random.Random(os.e
 """
 
 
-def study(path, **task):
+def study(path, script=SCRIPT, **task):
     files = {
-        "score.py": SCRIPT,
+        "score.py": script,
         "src/score": "0.9",
         "src/latency_ms": "100",
         "src/memory_mb": "200",
@@ -51,9 +51,8 @@ def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(t
 
 
 def test_losses_within_the_tolerance_cannot_add_up_and_no_objective_pays_for_another(tmp_path):
-    project = study(
-        tmp_path, objectives={"latency_ms": "minimize", "memory_mb": "minimize"}, metric={"tolerance": 0.01}
-    )
+    objectives = {"latency_ms": "minimize", "memory_mb": "minimize"}
+    project = study(tmp_path, SCRIPT.replace("0.03", "0"), objectives=objectives, metric={"tolerance": 0.01})
     ideas = [sets(score=0.95), sets(score=0.943, memory_mb=100), sets(score=0.936, memory_mb=50)]
     tree = project.run(*ideas, sets(memory_mb=10, latency_ms=150), sets(score=0.94, memory_mb=90))
     assert merged(tree) == ["1", "2", "5"]

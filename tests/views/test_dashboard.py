@@ -31,7 +31,7 @@ def journal(tmp_path):
 async def test_at_80_by_24_it_shows_the_study_and_follows_it(journal):
     async with Dashboard(journal.session).run_test(size=(80, 24)) as pilot:
         user = Driver(pilot)
-        await user.sees("running", "0.5 → 0.6", "3/20", "$0.06/$5.00", "✔ 1.1 +0.1 Add the hour of day", "●──")
+        await user.sees("running", "0.5 → 0.59", "3/20", "$0.06/$5.00", "✔ 1.1 +0.1 Add the hour of day", "●──")
         journal.begin("1.3")
         journal.add(ev.Acted(node="1.3", text="edit model.py"))
         await user.sees("● 1.3", "edit model.py", "4/20", "[1.3] experiment 4 of 20 started")

@@ -64,11 +64,12 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     text = report(journal)
     stats = json.loads((journal.session.path / "run_stats.json").read_text())
     assert stats["headline"] in text
-    assert stats["headline"].startswith("score went from 0.5 to 0.6 on the held-out test split")
+    assert stats["headline"].startswith("score went from 0.5 to 0.59 on the held-out test split")  # the fresh runs
     assert (stats["experiments"], stats["usage"]["cost"]) == (3, pytest.approx(0.06))
     for part in ["3 experiments ran, and 1 merged", "$0.06", "Add the hour of day", "within the noise", "Too slow"]:
         assert part in text
-    assert json.loads((journal.session.path / "tree.json").read_text()) == summary(journal.tree)
+    stored = json.loads((journal.session.path / "tree.json").read_text())
+    assert stored.pop("headline")["sentence"] == stats["headline"] and stored == summary(journal.tree)
     assert ElementTree.parse(journal.session.path / "scores.svg").findall(f".//{SVG}g[@data-node='1.1']")
 
 
@@ -80,8 +81,8 @@ def test_runs_that_chose_a_winner_are_told_apart_from_those_that_confirm(tmp_pat
     assert [(gain.split, gain.role, round(gain.gain, 3)) for gain in found.gains] == [
         ("dev", "guided the search", 0.1),
         ("test", "chose the winners", 0.1),
-        ("test, fresh runs", "measured after the merge", 0.09),
-        ("final", "only confirmed", 0.06),
+        ("test, fresh runs", "measured after it won", 0.09),
+        ("final", "chose nothing", 0.06),
     ]
     assert "0.505 to 0.565 on the held-out final split" in found.headline
     assert found.gains[-1].interval[0] < 0.06 < found.gains[-1].interval[1]
@@ -92,8 +93,8 @@ def test_a_gain_that_the_final_split_does_not_confirm_is_called_out(tmp_path):
     journal = journals.small(tmp_path, task=WITH_FINAL)
     journal.measure(ROOT, "final", [0.5, 0.52], "final")
     journal.measure("1.1", "final", [0.49, 0.51], "final")
-    assert "a gain of -0.01" in (text := report(journal))
-    assert "that split does not show a gain" in text
+    assert "a loss of 0.01" in (text := report(journal))
+    assert "worse than the baseline" in text
 
 
 def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
@@ -144,7 +145,7 @@ def test_an_interrupted_study_lists_what_was_open_and_how_to_resume(tmp_path):
 def test_commands_survive_a_path_with_spaces_and_quotes(tmp_path):
     repo = tmp_path / "it's my $(repo)"
     lines = commands(journals.small(repo).tree)
-    assert len(lines) == 4
+    assert len(lines) == 5
     assert all({str(repo), f"(REPO={repo}"} & set(shlex.split(line)) for line in lines.values())
 
 

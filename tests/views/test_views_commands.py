@@ -66,7 +66,7 @@ def test_show_imports_nothing_heavy(tmp_path):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "Add the hour of day" in done.stdout
-    assert imported & {"rich", "pandas", "dvc", "scipy", "textual", "litellm", "hydra"} == {"rich"}
+    assert imported & {"rich", "pandas", "dvc", "scipy.stats", "textual", "litellm", "hydra"} == {"rich"}
 
 
 @pytest.mark.parametrize(

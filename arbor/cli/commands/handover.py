@@ -13,6 +13,7 @@ from arbor.config import Invocation, Settings
 from arbor.errors import UsageError, explained
 from arbor.text import plain
 from arbor.tree import Session, Tree, find_session
+from arbor.views.data.wording import count
 
 app = typer.Typer()
 
@@ -71,6 +72,9 @@ def ship(
             f"  {'kept' if share.is_kept else 'dropped':<8}{share.title}. {pull_request.share_in_words(share)}".rstrip()
         )
     say(f"\nThe branch: {shipping.branch}\nThe request's text: {text}")
+    if shipping.unpushed:
+        commits = count(shipping.unpushed, "commit")
+        say(f"No remote has {commits} of your own branch. Push that first, or the request will include it.")
     if pr and not made.outcome.is_proven and made.outcome.gain <= 0:
         raise UsageError("The branch is no better than its base, so no request was opened.")
     say(pull_request.open_request(shipping.tree, made, text, remote) if pr else "To open it: arbor ship --pr")

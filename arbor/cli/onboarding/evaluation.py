@@ -56,7 +56,8 @@ class Evaluation:
         if self._settings.config.task.example or (self._unattended and not self.has_model):
             return False
         say(cost)
-        return self._unattended or seconds < _WORTH_ASKING or ask("Run it? (Y/n)", "y").lower() not in ("n", "no")
+        asks = seconds >= _WORTH_ASKING and not (self._unattended or self._drafting)  # a draft takes long, unwatched
+        return not asks or ask("Run it? (Y/n)").lower() not in ("n", "no")
 
     async def draft(self, brief: str) -> None:
         """If the writer fails, the contract is left as it was."""
@@ -87,6 +88,8 @@ class Evaluation:
         except UsageError as error:
             say(str(error))
             raise UsageError(error.public) from None
+        for hole in self.holes:
+            say(f"  The audit found a hole, and the writer is told: {hole.way}.")
         return self.holes
 
     @property

@@ -81,10 +81,7 @@ async def reopen(
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(session, Secrets.of(config, session.repo), listener)))
         tree, started = ledger.tree, ledger.tree.started
-        if started.pulled_from:
-            raise UsageError(
-                f"Study {tree.run} was pulled from {started.pulled_from}, so it can only be read and verified."
-            )
+        resuming.check_is_ours(tree)
         resuming.check_unchanged(tree, config, ledger.redact)
         kill_marked(STUDY_MARK, started.id)
         lab = stack.enter_context(closing(Lab(config, session, started.id, started.base, started.private_files)))

@@ -20,6 +20,11 @@ from arbor.text import REDACTED, each_text
 from arbor.tree import Tree
 
 
+def check_is_ours(tree: Tree) -> None:
+    if source := tree.started.pulled_from:
+        raise UsageError(f"Study {tree.run} was pulled from {source}, so it can only be read and verified.")
+
+
 def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     """The first command's settings, from today's files, with what was typed this time on top."""
     repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())

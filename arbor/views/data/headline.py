@@ -107,7 +107,7 @@ def gains(tree: Tree, session: Session | None) -> list[Gain]:
         if baseline is None or best is None:
             continue
         before, runs = tree.root.runs(split), tree.trunk.runs(split)
-        add(split, role, baseline, best, before, runs)
+        add(split, role, baseline, best, *(it[:1] if split == "dev" != gate else it for it in (before, runs)))
         # The runs that won the contest were picked for being good, so the later ones get a row of their own.
         fresh = [run for run in runs if run.purpose in ("trunk", "proof")] if split == gate else []
         if split != "final" and (last := tree.trunk.confirming_runs(split)):

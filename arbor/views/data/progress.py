@@ -23,7 +23,9 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
         case ev.Started():
             return "\n".join([f"Study {tree.run}: {one_line(tree.goal or tree.metric, 200)}", *warnings(tree)])
         case ev.Resumed():
-            return "\n".join([f"Resumed {tree.run} after {wording.count(tree.cycles, 'experiment')}.", *warnings(tree)])
+            return "\n".join(
+                [f"Resumed {tree.run} after {wording.count(len(tree.finished), 'experiment')}.", *warnings(tree)]
+            )
         case ev.Baselined():
             line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
             return f"{line}\n{wording.unseeded(event.unseeded)}" if event.unseeded else line

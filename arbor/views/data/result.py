@@ -127,7 +127,7 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
         lines[title] = f"({' && '.join([*clone, *(tree.recipe or ['dvc repro arbor_dev'])])})"
         lines["Make a pull request of it"] = f"{there} && arbor ship {quote(tree.run)}"
         lines["Merge it"] = f"{there} && arbor merge {quote(tree.run)}"
-        lines["Or merge with git alone"] = f"{there} && git merge {quote(started.trunk)}"
+        lines["Or merge with git alone, Arbor's own files included"] = f"{there} && git merge {quote(started.trunk)}"
     if tree.pile and tree.stopped:
         lines["Take the unproven changes too, at your own risk"] = f"{there} && git merge {quote(tree.tip_branch)}"
     for node in tree.held[:3]:

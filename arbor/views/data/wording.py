@@ -87,7 +87,10 @@ def between(bounds: tuple[float, float]) -> str:
 
 def went(metric: str, before: float, after: float, split: str, gain: float) -> str:
     where = "on dev" if split == "dev" else f"on the held-out {split} split"
-    percent = f" ({100 * gain / abs(before):+.1f}%)" if before else ""
+    moved = 100 * (after - before) / abs(before) if before else 0
+    lower_is_better = (gain > 0) != (after > before)
+    in_words = f"{abs(moved):.1f}% {'higher' if moved > 0 else 'lower'}"
+    percent = f" ({in_words if lower_is_better else f'{moved:+.1f}%'})" if before else ""
     change = f"a gain of {signed(gain)}" if gain > 0 else f"a loss of {signed(-gain).lstrip('+')}"
     return (
         f"{metric} went from {number(before)} to {number(after)} {where}: {change + percent if gain else 'no change'}"

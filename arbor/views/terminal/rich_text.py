@@ -72,12 +72,12 @@ def _tree_cells(tree: Tree, width: int, brief: bool) -> Iterator[list[tuple[str,
             tree.dev_gain(node),
             node.test,
         )
-        words = one_line(f"(rival) {node.hypothesis[:400]}" if node.start_from else node.hypothesis[:400], 300)
+        words = one_line("(rival) " * bool(node.start_from) + node.summary[:400], 300)
         rows.append(
             [
                 (stem, "dim"),
                 (f"{mark} {node.id}", style),
-                (shown, style),
+                ("stopped" if tree.stopped and shown == "running" else shown, style),
                 ("" if dev is None else number(dev), ""),
                 ("", "") if gain is None else (wording.signed(gain), "green" if gain > 0 else "dim"),
                 ("" if test is None else number(test), ""),
@@ -172,7 +172,7 @@ def studies(found: Iterable[tuple[Session, Tree]]) -> Text:
 
 def side_by_side(tree: Tree, *nodes: Node) -> Text:
     rows = [
-        [node.id, node.status, *map(number, scores(tree, node).values()), one_line(node.hypothesis)]
+        [node.id, node.status, *map(number, scores(tree, node).values()), one_line(node.summary)]
         if node.parent
         else ["baseline", "", *map(number, scores(tree, node).values()), ""]
         for node in nodes
