@@ -111,7 +111,7 @@ def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
 
 def test_a_lower_loss_is_a_positive_gain(tmp_path):
     journal = one_merge(tmp_path, [2.0], [1.5], task={"metric": {"name": "val_loss", "direction": "minimize"}})
-    assert "val_loss went from 2 to 1.5 on the held-out test split: a gain of +0.5 (+25.0%)" in report(journal)
+    assert "val_loss went from 2 to 1.5 on the held-out test split: a gain of +0.5 (25.0% lower)" in report(journal)
 
 
 def test_weak_evidence_is_labelled_in_every_account(tmp_path):
