@@ -50,9 +50,9 @@ class Headline:
 
     @property
     def change(self) -> str:
-        return (
-            "" if self.gain is None else wording.signed(self.gain) if self.percent is None else f"{self.percent:+.1f}%"
-        )
+        if self.gain is None or self.best is None:
+            return ""
+        return wording.in_percent(self.baseline, self.best, self.gain) if self.baseline else wording.signed(self.gain)
 
 
 def headline(tree: Tree, session: Session | None = None) -> Headline:

@@ -85,12 +85,15 @@ def between(bounds: tuple[float, float]) -> str:
     )
 
 
+def in_percent(before: float, after: float, gain: float) -> str:
+    """Where lower is better, a sign would be read either way."""
+    moved = 100 * (after - before) / abs(before)
+    return f"{moved:+.1f}%" if gain * moved >= 0 else f"{abs(moved):.1f}% {'higher' if moved > 0 else 'lower'}"
+
+
 def went(metric: str, before: float, after: float, split: str, gain: float) -> str:
     where = "on dev" if split == "dev" else f"on the held-out {split} split"
-    moved = 100 * (after - before) / abs(before) if before else 0
-    lower_is_better = (gain > 0) != (after > before)
-    in_words = f"{abs(moved):.1f}% {'higher' if moved > 0 else 'lower'}"
-    percent = f" ({in_words if lower_is_better else f'{moved:+.1f}%'})" if before else ""
+    percent = f" ({in_percent(before, after, gain)})" if before else ""
     change = f"a gain of {signed(gain)}" if gain > 0 else f"a loss of {signed(-gain).lstrip('+')}"
     return (
         f"{metric} went from {number(before)} to {number(after)} {where}: {change + percent if gain else 'no change'}"

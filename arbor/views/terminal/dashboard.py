@@ -109,7 +109,7 @@ class Dashboard(App[None]):
         tree, live = self._follower.tree, self._attached or self._follower.is_live()
         clock, plot, executors = self._follower.clock(live), self._panel("plot"), self._panel("executors")
         self._lead = headline(tree, self._session) if self._stale else self._lead
-        self._update("headline", panels.headline(tree, live, self._lead))
+        self._update("headline", panels.headline(tree, live, self._lead, self.size.width))
         self._update("budgets", panels.budget_bars(tree, clock, self.size.width - 2))
         self._update("executors", panels.executors(tree, clock, live, executors.size.width))
         self._update("question", panels.question(tree))

@@ -22,10 +22,12 @@ STATE_COLOURS = {
 SPLIT_COLOURS = {"dev": "blue", "test": "green", "final": "yellow"}
 
 
-def headline(tree: Tree, live: bool, lead: Headline) -> Text:
+def headline(tree: Tree, live: bool, lead: Headline, width: int) -> Text:
     state = wording.state(tree, live)
     line = Text.assemble((f" {state} ", f"bold reverse {STATE_COLOURS.get(state, 'blue')}"), " ")
-    line.append(one_line(tree.run, 24), "bold").append(f"  {one_line(tree.metric, 16)} on {lead.split} ", "dim")
+    if width >= 100:  # or it would push out how far the result is proven
+        line.append(f"{one_line(tree.run, 24)}  ", "bold")
+    line.append(f"{one_line(tree.metric, 16)} on {lead.split} ", "dim")
     line.append(number(lead.baseline))
     if lead.best is not None:
         colour = {"proven": "green", "worse": "red"}.get(lead.standing, "yellow")
