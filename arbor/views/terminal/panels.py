@@ -31,7 +31,7 @@ def headline(tree: Tree, live: bool, lead: Headline, width: int) -> Text:
     line.append(number(lead.baseline))
     if lead.best is not None:
         colour = {"proven": "green", "worse": "red"}.get(lead.standing, "yellow")
-        line.append(" → ").append(number(lead.best), "bold").append(f" {lead.change} {lead.standing}", colour)
+        line.append(" → ").append(number(lead.best), "bold").append(f" {lead.change}, {lead.standing}", colour)
     if tree.pile:
         line.append(f"  {len(tree.pile)} carried", "green")
     for figure in figures(tree):
