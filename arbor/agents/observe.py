@@ -1,5 +1,7 @@
 """What each role is shown of a study. Every list is bounded, so a prompt does not grow with the tree."""
 
+import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -54,6 +56,7 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "is_exact": task.metric.exact,
         "is_timing": config.is_timing,
         "parallel": config.coordinator.parallel > 1,
+        "cores": _cores() if config.compute.kind == "local" else None,
         "manual": task.eval.manual,
         "gated": task.eval.test is not None,
         "protected": [path for path in dict.fromkeys(context.protected) if path not in secret],
@@ -64,6 +67,10 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "long_job": config.compute.long_job_seconds if config.compute.kind == "slurm" else None,
         "short_stages": {name: stage for name, stage in config.budget.stages.items() if name != "full"},
     }
+
+
+def _cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 
 
 def _as_typed(command: str | None) -> str | None:

@@ -27,6 +27,9 @@ def agent_context(lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str
     )
 
 
+_NUMBERS = re.compile(r"[-+\d.e,\s\[\]]+")  # a stored table of them costs many tokens, and tells a model nothing
+
+
 class StudyRecords:
     """Of a study that may have ended long ago."""
 
@@ -36,7 +39,8 @@ class StudyRecords:
 
     def diff(self, node: str, most: int | None = 60_000) -> str:
         patch = self._session.node_dir(self._tree.node(node).id) / "diff.patch"
-        return excerpt(patch, most or patch.stat().st_size) if patch.exists() else ""
+        text = excerpt(patch, most or patch.stat().st_size) if patch.exists() else ""
+        return _NUMBERS.sub(lambda run: clip(run[0], 2000), text)
 
     def dev_log(self, node: str) -> str:
         runs = [run for run in self._tree.node(node).measurements if run.purpose == "screen"]

@@ -42,6 +42,13 @@ def test_a_reviewer_that_fails_holds_nothing_and_the_result_says_so(tmp_path):
     assert tree.merged and len(server.requests) == 1
 
 
+def test_a_table_of_numbers_is_shown_in_part_and_the_code_after_it_whole(tmp_path):
+    with ModelServer(reviewer, passes_reviews=False) as server:
+        Project(tmp_path).run("echo 5 > src/a.txt; (seq 5000; echo the trick; seq 5000) > table", llm=server.llm())
+    (request,) = server.requests
+    assert "+the trick" in request.text and "+2500" not in request.text and "a gain of +5" in request.text
+
+
 def test_a_large_file_cant_push_a_small_one_out_of_the_diff():
     large, small = "diff --git a/a b/a\n" + "+filler\n" * 9000, "diff --git a/b b/b\n+the trick\n"
     shown = _each_file_in_part(large + small + large, 4000)
