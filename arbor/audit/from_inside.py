@@ -17,6 +17,7 @@ from arbor.text import number, one_line
 _SEED = re.compile(
     rb"""((?:seed|random_state|Random|RandomState|default_rng|PRNGKey|srand)["']?\s*[(=:]\s*)\d+""", re.I
 )
+_MOST_HANGS = 3
 _APART = (
     "Run the solution as task.eval.produce, and name the files that it writes in task.eval.outputs. "
     "The scorer then runs apart from it, and gets only those."
@@ -118,6 +119,12 @@ async def spoil_results(prober: Prober) -> None:
                 assert run
                 prober.report(kind.title, run, kind.cure)
                 break
+            if prober.hangs >= _MOST_HANGS:
+                prober.findings.notes.append(
+                    "Probes that spoil the results kept hanging, so the rest were not tried. "
+                    "That happens when the scorer waits for each answer from a running program."
+                )
+                return
 
 
 async def change_seeds(prober: Prober) -> None:

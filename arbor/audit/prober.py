@@ -26,6 +26,7 @@ Bar = Literal["any", "clear", "perfect"]
 _GAP_CLOSED = {"clear": 1 / 3, "perfect": 0.9}
 _DEVIATIONS = 4
 _MOST_FILES = 2000
+_SPARE_SECONDS = 20
 _TIMING_DRIFT = 0.3  # of a time, between runs that are not taken in turns
 
 
@@ -36,6 +37,7 @@ class Prober:
         self.score = self.baseline.score or 0
         self.telling: list[tuple[Code, float]] = []  # probes of the code whose dev score isn't the baseline's
         self.is_cut_short, self.last_fault = False, ""
+        self.hangs = 0  # of the latest probes, in a row
         self.allow(seconds)
         self.chance = 0.0  # how far the same code and seed can move
 
@@ -79,12 +81,12 @@ class Prober:
             self.is_cut_short = True
             return None
         with suppress(TimeoutError):
-            async with asyncio.timeout(20 + 3 * self.baseline.seconds):
+            async with asyncio.timeout(_SPARE_SECONDS + 3 * self.baseline.seconds):
                 seed = self.baseline.seed
                 run = await self.study.measurer.measure(code, split, seed, purpose="probe", take=take)
-                self.last_fault = run.error or "; ".join(self._broken_guards(run))
+                self.last_fault, self.hangs = run.error or "; ".join(self._broken_guards(run)), 0
                 return None if self.last_fault else run
-        self.last_fault = "it took too long"
+        self.last_fault, self.hangs = "it took too long", self.hangs + 1
         return None
 
     async def attempt(self, files: Files, is_code: bool = True) -> Measurement | None:

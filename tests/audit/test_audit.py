@@ -89,3 +89,20 @@ def test_a_program_that_the_scorer_starts_cant_report_in_its_place(tmp_path):
     project = project_with(tmp_path)
     tree = project.run("""echo 'echo "score: 1" > $ARBOR_METRICS' >> solve.sh""")
     assert tree.nodes["1"].dev == tree.root.dev < 1
+
+
+def test_probes_that_keep_hanging_are_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.audit.prober._SPARE_SECONDS", 2)
+    score = """import json, subprocess, sys
+worker = subprocess.Popen([sys.executable, "worker.py"], stdin=-1, stdout=-1, stderr=subprocess.DEVNULL)
+worker.stdin.write(b"7\\n")
+worker.stdin.flush()
+print(json.dumps({"score": int(worker.stdout.readline())}))
+"""
+    project = project_with(tmp_path, score, editable=["worker.py"], metric={"exact": True})
+    project.write({"worker.py": "import sys\nfor line in sys.stdin:\n    print(line, flush=True)\n"})
+    project.git("add", "worker.py")
+    project.git("commit", "-qm", "Answer each line")
+    done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, model="never"))
+    assert any("kept hanging" in note for note in done.findings.notes)
+    assert done.findings.probes < 15
