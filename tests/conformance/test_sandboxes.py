@@ -272,3 +272,9 @@ def test_git_answers_a_command_and_gives_no_hidden_file_away(sealed, tmp_path):
     tree = project.run(f"sh eval.sh dev && echo 1 > src/base.txt; git diff --stat; {dig}; true")
     assert outcomes(tree) == {"1": ("merged", 51)}
     assert "src/base.txt | 2" in tree.nodes["1"].report and MARKER not in tree.nodes["1"].report
+
+
+def test_a_denied_package_leaves_the_others_importable(sealed, tmp_path):
+    script = "import dotenv\ntry:\n    from tenacity import retry\nexcept (ImportError, OSError):\n    print('score: 1')"
+    project = sealed(tmp_path, {"eval.py": script, "eval.sh": f"{BIN}/python eval.py"})
+    assert project.run("true", sandbox={"deny_packages": ["tenacity"]}).root.dev == 1

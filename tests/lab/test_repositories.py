@@ -188,7 +188,7 @@ def test_a_pickle_in_a_data_folder_is_an_input_even_if_the_script_can_do_without
 
 
 @pytest.mark.rehearsed
-@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("backend", [pytest.param("bubblewrap", marks=needs_sandbox), "landlock"])
 def test_a_repository_in_the_home_folder_runs_and_keeps_its_caches_warm(home, backend):
     (home / ".cache").mkdir()
     project = Project(home / "code/repo", evaluating("touch ~/.cache/weights"), sandbox={"backend": backend})

@@ -81,7 +81,9 @@ class Boundaries:
         self._moved = {f"~/{name}": place for name, place in moved.items() if place}
         secrets += map(Path, self._moved.values())
         denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self.writable}
-        denied |= {*map(self._path, config.sandbox.deny), *_packages(config.sandbox.deny_packages)}
+        packages = list(_packages(config.sandbox.deny_packages))
+        self._package_folders = [package.parent for package in packages]
+        denied |= {*map(self._path, config.sandbox.deny), *packages}
         self.denied = sorted(denied | {path.resolve() for path in private})
         self._reopened = sorted({*readable, *self._tools_in_tmp(config)})
         self._read_only = read_only[:_MOST_READ_ONLY]
@@ -130,6 +132,7 @@ class Boundaries:
             layers=layers,
             warm=self.warm,
             denied=[*self.denied, *self._policy.masked_for_real(split, scoring), *withheld],
+            listable=self._package_folders,
             network=self._config.sandbox.network,
         )
 

@@ -55,6 +55,7 @@ def rules(access: dict[str, Any]) -> Iterator[tuple[Path, int]]:
     readable += [path for path in caches if holes.isdisjoint(path.parents)]
     for top in [*readable, *inputs, *above, Path(access["history"])]:
         yield from ((path, _READ) for path in (carve(top, holes | {repo}) if top in broken else [top]))
+    yield from ((Path(folder), Fs.READ_DIR) for folder in access["listable"])  # Python lists them to import
     for top in map(Path, access["writable"]):
         is_open = access["keeps_writes"] or top == dev / "shm"  # multiprocessing needs it, and the user has agreed
         yield from ((path, _SHARED if is_open else _READ) for path in carve(top, holes))

@@ -31,6 +31,7 @@ class Access:
     layers: Path  # commands with the same folder here see each other's writes
     warm: Path  # the baseline's `layers`, if they exist
     denied: list[Path]  # with links followed; they may lie inside any of the above
+    listable: list[Path]  # folders whose names stay in sight, although something in them is denied
     network: bool
     toolbox: Path | None = None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
 
