@@ -1,9 +1,7 @@
 """The settings with which a finished study's commits are measured again."""
 
 from arbor.config import Invocation, Settings, keys
-from arbor.config.loading.compose import build, compose
-from arbor.config.loading.layer import Layer
-from arbor.config.loading.overrides import command_line
+from arbor.config.loading.compose import compose, rebuild
 from arbor.errors import UsageError
 from arbor.study.lifecycle.resuming import with_secrets
 from arbor.tree import Session, Tree

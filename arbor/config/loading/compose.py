@@ -18,7 +18,8 @@ from arbor.bundled import CONF
 from arbor.config import keys
 from arbor.config.keys import Key, dotted
 from arbor.config.loading import compat, groups, precedence
-from arbor.config.loading.layer import COMMAND_LINE, Layer, union
+from arbor.config.loading.layer import COMMAND_LINE, SECTION_GROUPS, Layer, union
+from arbor.config.loading.overrides import command_line
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
 from arbor.errors import UsageError
@@ -45,6 +46,17 @@ def compose(invocation: Invocation) -> Settings:
     notices = [notice for layer in layers for notice in layer.notices]
     is_preset = {key: layer.file and groups.is_built_in(layer.file) for layer in layers for key in layer.values}
     return Settings(config, repo, invocation, private, notices, frozenset(filter(is_preset.get, is_preset)))
+
+
+def rebuild(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Config:
+    """Return a study's stored config, with what was typed on top."""
+    typed = command_line(overrides)
+    layers = [Layer.of(stored, "the stored study")]
+    for group, option in typed.choices.items():
+        if group not in SECTION_GROUPS:
+            raise UsageError(f"{group}={option} can't be applied to a stored study. Set single keys instead.")
+        layers.append(groups.load(group, option, cwd).layer)
+    return build([*layers, typed])
 
 
 def build(layers: list[Layer]) -> Config:

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.config import Config, Invocation, OnResume, Settings, keys
-from arbor.config.loading.compose import build, compose
-from arbor.config.loading.layer import Layer
-from arbor.config.loading.overrides import command_line
+from arbor.config.loading.compose import compose, rebuild
 from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
 from arbor.lab import Lab
@@ -29,8 +27,7 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     """The first command's settings, from today's files, with what was typed this time on top."""
     repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())
     if not tree.invocation:  # made through the API, from a config object
-        layers = [Layer.of(tree.config, "the stored study"), command_line(typed.overrides)]
-        return with_secrets(Settings(build(layers), repo))
+        return with_secrets(Settings(rebuild(tree.config, typed.overrides, repo), repo))
     before = Invocation(**tree.invocation)
     was_below = before.cwd.is_relative_to(tree.started.repo)  # the repository may have moved
     cwd = repo / before.cwd.relative_to(tree.started.repo) if was_below else repo
