@@ -3,6 +3,7 @@
 It has every earlier commit and tag, but the files of one commit alone, and none that are hidden or large.
 """
 
+import json
 import os
 import shutil
 import threading
@@ -62,6 +63,7 @@ class History:
     def _pack(self, listings: list[str], objects: Path) -> None:
         names = [line[:40] for listing in listings for line in listing.split("\n") if line]
         (objects / "pack").mkdir(parents=True)
-        self._git(
-            "pack-objects", "--quiet", "--window=0", objects / "pack/pack", stdin="\n".join([*names, ""]).encode()
-        )
+        # git drafts a pack in its folder of objects, and can't move it from there to another disk.
+        source = json.dumps(str(self._git_dir / "objects"), ensure_ascii=False)
+        git = self._git.using(GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=source)
+        git("pack-objects", "--quiet", "--window=0", objects / "pack/pack", stdin="\n".join([*names, ""]).encode())
