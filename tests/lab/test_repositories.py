@@ -195,3 +195,10 @@ def test_a_repository_in_the_home_folder_runs_and_keeps_its_caches_warm(home, ba
     tree = project.run(f"ls ~/.cache; cat {project.path}/arbor.yaml 2> /dev/null; {WIN}")
     assert outcomes(tree) == MERGED and not (home / ".cache/weights").exists()
     assert tree.nodes["1"].report == ("weights" if backend == "bubblewrap" else "")
+
+
+def test_a_study_runs_whatever_kind_of_repository_git_makes_by_default(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
+    assert outcomes(project.run(WIN)) == MERGED

@@ -26,6 +26,8 @@ _SETTINGS = (
 _ENVIRONMENT = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the user's index
+    "GIT_DEFAULT_HASH": "sha1",  # DVC reads no other kind of repository, whatever git makes by default
+    "GIT_DEFAULT_REF_FORMAT": "files",
     "GIT_AUTHOR_NAME": "Arbor",
     "GIT_AUTHOR_EMAIL": "arbor@localhost",
     "GIT_COMMITTER_NAME": "Arbor",
