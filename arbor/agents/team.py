@@ -16,7 +16,7 @@ from arbor.agents.strategists.model import ModelStrategist
 from arbor.agents.strategists.search import SearchStrategist
 from arbor.config import Config, Settings
 from arbor.errors import UsageError
-from arbor.lab import trusted_environment
+from arbor.lab import check_model_may_write_code, trusted_environment
 
 
 def make_strategist(config: Config, repo: Path) -> Strategist | None:
@@ -85,6 +85,8 @@ def check(config: Config, repo: Path) -> list[str]:
     if kind == "search":
         check_space(config, repo)
     scout.check(config.scout)
+    if kind == "llm" or (needs_executor and config.executor.kind != "command"):
+        check_model_may_write_code(config)
     return check_models(config) if kind == "llm" or needs_model else []
 
 

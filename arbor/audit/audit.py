@@ -12,6 +12,7 @@ from arbor.audit.prober import Prober
 from arbor.config import Settings
 from arbor.config.subfolder import from_the_top
 from arbor.gate.statistics import varies
+from arbor.lab import check_model_may_write_code
 from arbor.study.lifecycle import audits
 from arbor.study.lifecycle.dry_run import DryRun, baselines, throwaway
 from arbor.text import duration
@@ -38,6 +39,8 @@ async def audit(
     """`agree` is told the cost in words, and about how many seconds it is."""
     config = settings.config
     with_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
+    if with_model:
+        check_model_may_write_code(config)
     async with throwaway(from_outside.with_a_bypass(settings)) as study:
         measured = await baselines(study, repeats)
         each = 0.5 + study.tree.root.runs("dev")[0].seconds

@@ -114,7 +114,7 @@ class HeldOut:
             self._holes.append(Hole(way, f"Nothing hides {self._listed(names)}.", cure))
         elif not (self._task.metric.exact or self._is_random or self._task.uses_dvc_stages) and await self._can_score():
             cure = "Keep the held-out data, or the seed that makes it, in a file, and name that in task.hidden."
-            self._holes.append(Hole(way, "In an agent's sandbox, the test command gave the held-out score.", cure))
+            self._holes.append(Hole(way, "Run as an agent would, the test command gave the held-out score.", cure))
 
     async def _can_score(self) -> bool:
         prober = self._prober

@@ -45,7 +45,7 @@ def _needs(config: Config, driver: Driver) -> dict[str, tuple[object, str]]:
             for name in ("arxiv", "brave", "searxng")
         },
         "ui.answer_timeout ui.unanswered": (config.ui.mode != "auto", "with ui.mode=auto"),
-        "sandbox.backend sandbox.writable sandbox.readable": (config.sandbox.mode != "off", "with sandbox=off"),
+        "sandbox.backend sandbox.readable sandbox.ports": (config.sandbox.mode != "off", "with sandbox=off"),
         "sandbox.deny*": (config.sandbox.mode != "off", "on commands with sandbox=off"),
         "ui.notify_on_merge": (config.notify, "without notify"),
         "compute.long_job_seconds": (config.compute.kind == "slurm", "without compute=slurm"),

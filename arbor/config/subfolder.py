@@ -19,7 +19,7 @@ def from_the_top(settings: Settings) -> Settings:
     folder, task, sandbox = start.relative_to(top).as_posix(), config.task, config.sandbox
 
     def path(name: str) -> str:
-        return name if name.startswith(("/", "~")) else posixpath.normpath(f"{folder}/{name}")
+        return name if name.startswith(("/", "~", "localhost:")) else posixpath.normpath(f"{folder}/{name}")
 
     def inside(name: str) -> str:
         return path(name.removeprefix(f"{start}/").lstrip("/"))

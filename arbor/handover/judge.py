@@ -149,6 +149,6 @@ def _check_preparation(settings: Settings) -> None:
     changed = git.paths("diff", "--name-only", "--relative", str(settings.base))
     if named := list(scripts(command, changed)):
         raise UsageError(
-            f"{named[0]} prepares the data outside the sandbox, and your checkout's differs from the base's. "
+            f"{named[0]} prepares the data unconfined, and your checkout's differs from the base's. "
             f"Judge from the base: git switch --detach {str(settings.base)[:10]}"
         )

@@ -9,14 +9,14 @@ from arbor.tree import Session, Tree
 # What a pulled study could use to act outside the sandbox, or to open it.
 _REACHES_OUT = (
     *(("task", name) for name in ("prepare", "env", "vars")),
-    *(("sandbox", name) for name in ("writable", "readable")),
+    *(("sandbox", name) for name in ("writable", "readable", "ports")),
     ("hooks", "on_workspace_setup"),
 )
 
 
 def recorded_settings(session: Session, tree: Tree, overrides: list[str], base: str) -> Settings:
     """The study's own, whatever the project file says today. Only the model is today's, since its key is not stored."""
-    config = build([Layer.of(tree.config, "the stored study"), command_line(overrides)])
+    config = rebuild(tree.config, overrides, session.repo)
     if config.task.eval.manual:
         raise UsageError("A person measures this task, so Arbor can't measure it again. Use `arbor merge`.")
     if any(name.startswith("ARBOR_LLM") for name in config.task.env):

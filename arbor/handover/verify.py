@@ -15,7 +15,7 @@ from arbor.handover import changes, pull_request, shipment
 from arbor.handover.merge import check_has_a_result
 from arbor.handover.recorded import recorded_settings
 from arbor.handover.scales import Outcome, Side, scales
-from arbor.lab import Git
+from arbor.lab import Git, choose_sandbox
 from arbor.lab.repo.digests import digests
 from arbor.lab.repo.paths import Patterns
 from arbor.text import duration, number, one_line
@@ -72,12 +72,14 @@ class Verifying:
         steps[claim.split] = task.eval.command(claim.split)
         shown = {name: f"the DVC stage {it.stage}" if isinstance(it, DvcStage) else it for name, it in steps.items()}
         seconds = max((run.seconds for run in self.tree.root.runs(claim.split)), default=0)
+        is_sealed = choose_sandbox(self.settings.config).sealed
+        where = "in the sandbox" if is_sealed else "unconfined, with all your rights"
         return [
             f"The claim, on {claim.split}: {task.metric.name} from {number(claim.before)} to {number(claim.after)}.",
-            f"These commands run in the sandbox, on {claim.base[:10]} and on {claim.branch[1][:10]}, "
+            f"These commands run {where}, on {claim.base[:10]} and on {claim.branch[1][:10]}, "
             f"5 to {2 * most + 1} times (each about {duration(max(1, seconds))}):",
             *(f"  {name}: {command}" for name, command in shown.items() if command),
-            *([f"First, outside the sandbox: {task.prepare}"] if task.prepare else []),
+            *([f"First, unconfined, in your checkout: {task.prepare}"] if task.prepare else []),
         ]
 
     async def run(self, say: Callable[[str], None]) -> str:

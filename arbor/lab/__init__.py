@@ -5,11 +5,13 @@ from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.checkouts.worktree import Worktree, forget_worktrees
 from arbor.lab.compute import jobs
 from arbor.lab.compute.jobs import LOG
-from arbor.lab.compute.processes import STUDY_MARK, excerpt, in_thread, kill_marked, run_logged, tail
+from arbor.lab.compute.logs import excerpt, tail
+from arbor.lab.compute.processes import STUDY_MARK, in_thread, kill_marked, run_logged
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.experiments import code_diff, experiment_ref, keeping_ref
 from arbor.lab.lab import Lab, repository_lock, work_dir
 from arbor.lab.repo import preflight
 from arbor.lab.repo.git import Git
-from arbor.lab.sandbox.boundaries import AGENT_HOMES, choose_sandbox, unavailable
+from arbor.lab.sandbox.boundaries import AGENT_HOMES
+from arbor.lab.sandbox.choice import check_model_may_write_code, choose_sandbox, unavailable
 from arbor.lab.sandbox.environment import trusted_environment

@@ -15,6 +15,7 @@ from arbor.config import Config
 from arbor.errors import LabError
 from arbor.lab.checkouts import untrusted
 from arbor.lab.checkouts.history import History
+from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.checkouts.spares import Spares
 from arbor.lab.compute import jobs
 from arbor.lab.compute.gpus import Gpus, visible_gpus
@@ -31,8 +32,9 @@ from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.protection import Protection
 from arbor.lab.repo.python import Python
-from arbor.lab.sandbox.boundaries import Boundaries, choose_sandbox
-from arbor.lab.sandbox.environment import confined_environment, trusted_environment
+from arbor.lab.sandbox.boundaries import Boundaries
+from arbor.lab.sandbox.choice import choose_sandbox
+from arbor.lab.sandbox.environment import confined_environment, keeping_library_paths, trusted_environment
 from arbor.lab.sandbox.protocol import SHARED_HISTORY
 from arbor.secrets import Secrets
 from arbor.tree import SESSIONS, Session, Split
@@ -71,12 +73,17 @@ class Lab:
         self.protection = Protection(config, self.policy, self.pipeline, self.python, partial(self.git.content, base))
         private = [self.git_dir, *self._other_checkouts(), *self.pipeline.stores, self.work.parent]
         private += [session.path, *(repo / name for name in private_files)]
-        self.boundaries = Boundaries(config, self.inputs, self.protection.read_only(), private, self.work)
+        self.redact = Secrets.of(config, repo)
+        self.env = confined_environment(config, self.redact, study_id)
+        read_only = self.protection.read_only()
+        self.boundaries = Boundaries(config, self.env, self.inputs, self.python, read_only, private, self.work)
+        self.input_copies = None
+        if not self.sandbox.sealed:
+            self.input_copies = InputCopies(self.policy, self.boundaries.writable, self.work / "inputs")
+            self.env |= keeping_library_paths(self.env, session.path)
         self.replaced = scaffold.ignoring_data(self.git, base, self.pipeline)  # in every checkout, and in no commit
         unlike_base = dict.fromkeys(self.policy.tracked_but_masked()) | self.replaced
         self.history = History(self.git, self.git_dir, base, unlike_base, self.boundaries.history)
-        self.redact = Secrets.of(config, repo)
-        self.env = confined_environment(config, self.redact, study_id)
         self.cluster = SlurmCompute(config, study_id) if config.compute.kind == "slurm" else None
         self.slots = (
             Slots(config.coordinator.parallel, Gpus())
@@ -147,10 +154,15 @@ class Lab:
         ]
         lists = {"PYTHONPATH": filter(None, roots), "PATH": self.env["PATH"].split(os.pathsep)}
         paths = {name: os.pathsep.join(dict.fromkeys(map(moved, entries))) for name, entries in lists.items()}
+        if self.python.managed:  # Poetry ignores $VIRTUAL_ENV while conda's base environment is active
+            paths |= {"VIRTUAL_ENV": str(self.python.managed), "CONDA_DEFAULT_ENV": ""}
         return paths | {"GIT_CEILING_DIRECTORIES": str(self.work)}
 
     def fingerprint(self) -> dict[str, object]:
-        return fingerprint(self.inputs, self.python, self.boundaries.writable, self.pipeline.external)
+        marks = fingerprint(self.inputs, self.python, self.boundaries.writable, self.pipeline.external)
+        if self.sandbox.sealed:  # what a command can reach may change its score
+            marks["the sandbox's settings"] = (sorted(map(str, self.boundaries.opened)), self.config.sandbox.ports)
+        return marks
 
     def data_digests(self) -> dict[str, str]:
         return digests(self.repo, data_names(self.inputs, self.boundaries.writable))

@@ -134,7 +134,7 @@ class Verbs:
             return _state(study.tree, found) | _place(workspace.worktree) | {"brief": workspace.brief()}
 
     async def run(self, node: str, command: str, *, timeout: float = 600) -> Reply:
-        """Run a shell command at the top of a node's worktree, in the sandbox, where the task's input data is.
+        """Run a shell command at the top of a node's worktree, where the task's input data is.
 
         `timeout` is in seconds; at it, the exit code is null. Nothing outlives the command, and there is no git.
         """

@@ -3,7 +3,7 @@ plugin: agent_workspace
 task:
   example: agent_workspace
   description: Improve a help-desk agent's skill file, under the verdict loop
-  needs: a model, and bubblewrap
+  needs: a model, and a sandbox
   goal: Raise the share of support tickets that the help-desk agent sends to the right team.
   metric: {name: routed, direction: maximize}
   eval:

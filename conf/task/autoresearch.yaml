@@ -17,8 +17,9 @@ task:
   guards:
     val_bpb: {min: 0.001}             # upstream logs a crash as 0
     training_seconds: {max: 330}
-  vars:                               # the home folder is read-only in the sandbox
+  vars:
     HF_HOME: /tmp/huggingface
     TRITON_CACHE_DIR: /tmp/triton
 
 coordinator: {parallel: 1}
+sandbox: {readable: [~/.cache/autoresearch]}    # the data and the tokenizer

@@ -23,6 +23,7 @@ task:
   answers: [data/dev/answers.json]
   # The downloaded file holds every answer, and the stand-in's answers follow from its source.
   labels: [data/test/answers.json, data/source/, bench/stand_in.py]
+  sources: [$BROWSECOMP_DATA]    # if that is a file of yours
   env: [ARBOR_LLM_MODEL, ARBOR_LLM_BASE_URL, ARBOR_LLM_API_KEY, ARBOR_LLM_INPUT_PRICE, ARBOR_LLM_OUTPUT_PRICE, BRAVE_API_KEY]
   vars:
     BROWSECOMP_DATA: https://openaipublic.blob.core.windows.net/simple-evals/browse_comp_test_set.csv

@@ -18,9 +18,7 @@ task:
   hidden: [arbor-data/test/, arbor-data/final/]
   answers: [arbor-data/answers/dev/]
   labels: [arbor-data/answers/test/, arbor-data/answers/final/]
+  sources: [$MLE_DATA_DIR, ~/.cache/mle-bench/data]    # a prepared competition holds the labels of every split
   vars:
     MLE_COMPETITION: ""
     MLE_DATA_DIR: ~/.cache/mle-bench/data
-
-# The prepared competition holds the labels of every split.
-sandbox: {deny: [~/.cache/mle-bench/data]}

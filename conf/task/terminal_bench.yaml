@@ -1,7 +1,7 @@
 # @package _global_
 task:
   description: Raise your Harbor agent's pass rate on Terminal-Bench 2.0
-  needs: a checkout of your agent, the downloaded tasks, harbor, Docker, a model's key; it runs without the sandbox
+  needs: a checkout of your agent, the downloaded tasks, harbor, Docker, a model's key, and sandbox=off
   goal: >-
     Raise the share of terminal tasks that the agent solves, by improving its harness: prompts, tools and
     control flow. Put nothing about any one task into it, and never read arbor-data/test or a task's solution.
@@ -20,5 +20,3 @@ task:
     TB_CONCURRENCY: 8
 
 coordinator: {parallel: 1}
-# Docker's daemon mounts paths as they are outside the sandbox, and its socket is a way out of any sandbox.
-sandbox: {mode: "off"}

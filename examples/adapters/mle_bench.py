@@ -88,8 +88,6 @@ def prepare() -> None:
         if empty:
             cut(prepared)
     print(f"Dev and test are each a tenth of {competition()}'s train.csv. Its private answers score the final split.")
-    if not prepared.is_relative_to(Path.home() / ".cache/mle-bench/data"):
-        print(f"{prepared} holds every label. Unless sandbox.deny names it, the solution can read it.")
 
 
 def grade(split: str) -> None:

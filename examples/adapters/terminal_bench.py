@@ -25,6 +25,11 @@ def tasks_in(folder: Path) -> list[Path]:
 
 
 def prepare() -> None:
+    if os.environ.get("ARBOR_SANDBOX", "off") != "off":
+        sys.exit(
+            "This task needs Docker, whose socket is a way out of any sandbox. Agents could then read and change all "
+            "that you can, the held-out tasks too. To allow that, add sandbox=off."
+        )
     source = Path(setting("TB_TASKS", "the folder from `harbor datasets download terminal-bench@2.0`")).expanduser()
     tasks, dev = tasks_in(source), count("TB_DEV_SIZE")
     if len(tasks) <= dev:

@@ -23,19 +23,6 @@ def all_text(folder):
     return "\n".join(path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def sealed(request):
-    if problem := {"bubblewrap": Bubblewrap, "landlock": Landlock}[request.param].probe():
-        pytest.skip(problem)
-
-    def make(*args, **config):
-        project = Project(*args, **config)
-        project.configure(sandbox={"backend": request.param})
-        return project
-
-    return make
-
-
 @pytest.fixture
 def project(sealed, tmp_path):
     return with_hidden_files(sealed, tmp_path)
@@ -115,9 +102,9 @@ def test_the_network_works_unless_it_is_turned_off(sealed, tmp_path):
     with ModelServer(lambda request: "") as server:
         port = server.url.rpartition(":")[2]
         idea = f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo reached || echo unreached"
-        project = sealed(tmp_path)
-        assert project.run(idea, name="on").nodes["1"].report == "reached"
-        assert project.run(idea, name="off", sandbox={"network": False}).nodes["1"].report.endswith("unreached")
+        project, cut_off = sealed(tmp_path), {"network": False, "ports": []}
+        assert project.run(idea, name="on", sandbox={"ports": [int(port)]}).nodes["1"].report == "reached"
+        assert project.run(idea, name="off", sandbox=cut_off).nodes["1"].report.endswith("unreached")
 
 
 def test_the_projects_environment_works_and_setup_installs_an_added_dependency(sealed, tmp_path, monkeypatch):
@@ -275,6 +262,6 @@ def test_git_answers_a_command_and_gives_no_hidden_file_away(sealed, tmp_path):
 
 
 def test_a_denied_package_leaves_the_others_importable(sealed, tmp_path):
-    script = "import dotenv\ntry:\n    from tenacity import retry\nexcept (ImportError, OSError):\n    print('score: 1')"
+    script = "import dotenv\ntry: from tenacity import retry\nexcept (ImportError, OSError): print('score: 1')"
     project = sealed(tmp_path, {"eval.py": script, "eval.sh": f"{BIN}/python eval.py"})
     assert project.run("true", sandbox={"deny_packages": ["tenacity"]}).root.dev == 1

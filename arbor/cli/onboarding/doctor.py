@@ -79,7 +79,10 @@ def _sandbox(settings: Settings | None) -> str:
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
     config = settings.config if settings else Config()
     if not (sandbox := choose_sandbox(config)).sealed:
-        raise Caution(f"Agents' commands would run unconfined: {unavailable(config)}.")
+        raise Caution(
+            f"Agents' commands would run unconfined: {unavailable(config)}. "
+            "So a study in which a model writes code needs sandbox=off."
+        )
     if limits := sandbox.limits(config.sandbox.network):
         raise Caution(" ".join(limits))
     return f"{sandbox.name} works"

@@ -10,11 +10,11 @@ from arbor.audit.findings import Hole
 from arbor.bench.harness import TrialData, adopt
 from arbor.bench.workshop import Workshop
 from arbor.bench.writer import MAX_TURNS, Writer
-from arbor.cli.onboarding.ask import ask, confirm, say
+from arbor.cli.onboarding.ask import ask, say
 from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import Settings
 from arbor.errors import UsageError
-from arbor.lab import choose_sandbox
+from arbor.lab import check_model_may_write_code
 from arbor.views.data.wording import spending
 
 _WORTH_ASKING = 120  # seconds of audit
@@ -74,9 +74,7 @@ class Evaluation:
         say(f"\n{diff}\n\n{summary}\n\nWriting that took {spending(writer.meter.usage)}.")
 
     def _hire(self) -> tuple[Workshop, Writer]:
-        risk = "There is no sandbox, so the model that writes the benchmark can read and run whatever you can."
-        if not choose_sandbox(self._settings.config).sealed and not (self._unattended or confirm(f"{risk} Go on?")):
-            raise UsageError("No benchmark was written. `arbor doctor` says how to get a sandbox.")
+        check_model_may_write_code(self._settings.config)
         workshop = Workshop(self._settings, self._data, self._stack)
         return workshop, Writer(self._settings, workshop, self._try, lambda action: say(f"  {action}"))
 

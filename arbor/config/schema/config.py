@@ -1,11 +1,11 @@
 """The whole config of a study."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from arbor.config.schema import agents
-from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Section, Strings
+from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Section, Strings, as_list
 from arbor.config.schema.task import Task
 from arbor.config.schema.typed import Count, Dollars, Duration, Percent, Seconds, Share
 
@@ -87,13 +87,17 @@ class ConvergenceSettings(Section):
     parent_exhaustion_count: int = Field(3, ge=1)
 
 
+Ports = Annotated[list[Annotated[int, Field(ge=1, le=65535)]], BeforeValidator(as_list)]
+
+
 class SandboxSettings(Section):
     mode: Literal["auto", "required", "off"] = "auto"
     backend: Literal["auto", "bubblewrap", "landlock"] = "auto"
     network: bool = True
     writable: Strings = []
-    readable: Strings = []  # let through although masked by default, such as a folder in /tmp
-    deny: Strings = []
+    readable: Strings = []  # let through although closed by default: in the home folder or /tmp, or a socket
+    ports: Ports = []  # services on this machine that commands may reach
+    deny: Strings = []  # paths, or `localhost:PORT`
     deny_packages: Strings = []  # installed Python packages that hold answers
 
     @model_validator(mode="before")
@@ -105,6 +109,12 @@ class SandboxSettings(Section):
     @classmethod
     def _yaml_reads_off_as_false(cls, mode: Any) -> Any:
         return "off" if mode is False else mode
+
+    @model_validator(mode="after")
+    def _ports_need_the_network(self) -> Self:
+        if self.ports and not self.network:
+            raise ValueError("with network=false no port can be reached. Remove ports, or turn the network on")
+        return self
 
 
 class ComputeSettings(Section):

@@ -133,6 +133,7 @@ class Task(Section):
     hidden: Strings = []
     labels: Strings = []
     answers: Strings = []  # readable by every split's scoring command, and by nothing else
+    sources: Free[Strings] = []  # what `prepare` cuts the splits from, which no command may read; `$NAME` is expanded
     required_outputs: Strings = []
     sample_output: Free[str | None] = None  # shown to the executor as the format of the required output
     picture: Free[str | None] = None  # an SVG or PNG file that the scorer draws, for the report

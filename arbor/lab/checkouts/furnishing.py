@@ -9,6 +9,7 @@ from pathlib import Path
 from posixpath import dirname
 
 from arbor.lab.checkouts import untrusted
+from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.repo.inputs import Inputs, Placement
 from arbor.lab.sandbox.protocol import SHARED_REPO, Access
 
@@ -27,7 +28,7 @@ def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
             shutil.copy2(source, untrusted.make_way(checkout, name))
 
 
-def share_inputs(placement: Placement, repo: Path, checkout: Path) -> None:
+def share_inputs(placement: Placement, repo: Path, checkout: Path, copies: InputCopies | None) -> None:
     """Mount points and links. It comes before every command, since the last one may have put others there."""
     for name in placement.mounted:
         if (repo / name).is_dir():
@@ -37,8 +38,12 @@ def share_inputs(placement: Placement, repo: Path, checkout: Path) -> None:
     for folder in set(map(dirname, placement.linked)):
         untrusted.make_folder(checkout, folder)
     source = SHARED_REPO if placement.crowds else repo
+    if copies:
+        source = copies.folder
     for name in placement.linked:
         link, target = f"{checkout}/{name}", f"{source}/{name}"
+        if name in placement.to_code:
+            target = os.path.relpath(checkout / placement.to_code[name], dirname(link))
         with suppress(OSError):
             os.symlink(target, link)  # noqa: PTH211 - there may be many thousands
             continue

@@ -61,6 +61,23 @@ def walk(root: Path, skip: Callable[[str], bool] = lambda name: False, below: st
                 waiting += [path] if stat.S_ISDIR(mode) else []
 
 
+def make_plain(root: Path) -> None:
+    """Leave only folders and files that their owner can read and delete, and links to such files."""
+    for name, mode in walk(root):
+        path = root / name
+        if stat.S_ISLNK(mode):
+            real = Path(os.path.realpath(path))
+            if not (real.is_relative_to(root) and os.path.isfile(real)):  # noqa: PTH113 - it may not be readable yet
+                path.unlink()
+        elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
+            needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+            present = stat.S_IMODE(path.lstat().st_mode)
+            if present & needed != needed:
+                path.chmod(present | needed)
+        else:
+            path.unlink()
+
+
 def make_folder(root: Path, name: str | PurePath) -> Path:
     """A real folder, in place of any link or file on the way."""
     for part in PurePosixPath(name).parts:

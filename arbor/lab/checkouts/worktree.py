@@ -16,7 +16,9 @@ from arbor.lab.checkouts.files import CheckoutFiles
 from arbor.lab.checkouts.snapshot import Committer, Snapshot, generated
 from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute import jobs
-from arbor.lab.compute.processes import excerpt, in_thread, run_logged
+from arbor.lab.compute.logs import excerpt
+from arbor.lab.compute.processes import in_thread, run_logged
+from arbor.lab.compute.watchdog import Exhausted, Watchdog
 from arbor.lab.dvc import artifacts
 from arbor.lab.lab import Lab, repository_lock
 from arbor.lab.repo.git import Git
@@ -41,12 +43,18 @@ class Worktree(CheckoutFiles):
         super().__init__(lab, self._home / f"{lab.session.name}-n{node}")  # git names its record after the folder
         self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
         self.setup_mark = self._home / "set-up"  # there once task.setup has run
+        self._stopped = self._home / "state.stopped"  # says why, once a command has been stopped
 
     def is_open_for(self, purpose: str) -> bool:
         return self._state.exists() and self._read("purpose") == [purpose]
 
     def _read(self, key: str) -> list[str]:
         return list(json.loads(self._state.read_bytes())[key])
+
+    @property
+    def why_stopped(self) -> str:
+        """Why a command was stopped for the machine's sake, or an empty text."""
+        return self._stopped.read_text(encoding="utf-8") if self._stopped.exists() else ""
 
     @property
     def conflicts(self) -> list[str]:
@@ -82,7 +90,9 @@ class Worktree(CheckoutFiles):
         theirs = lab.git("commit-tree", "--no-gpg-sign", "-p", since, f"{trunk}^{{tree}}") if since else trunk
         conflicts = self._merge(theirs) if start != trunk else []
         furnishing.add_own_inputs(lab.inputs, self.root)
-        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
+        if lab.input_copies:
+            lab.input_copies.refresh(lab.inputs.placement().data)
+        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root, lab.input_copies)
         return {"parents": [start, trunk], "conflicts": conflicts, "record": [str(record)]}
 
     @property
@@ -131,7 +141,7 @@ class Worktree(CheckoutFiles):
         names, logins = (lab.config.executor.env, lab.config.executor.logins) if login else ([], [])
         keys = {name: os.environ[name] for name in names if name in os.environ}
         access = lab.boundaries.for_agent(self.root, self._home / "tmp", self._home / "layers", logins)
-        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root)
+        furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root, lab.input_copies)
         script = self._home / "shell.sh"
         logs = lab.session.node_dir(self._node) / "commands"
         log = logs / f"{len(list(logs.glob('*.log'))) + 1:04}.log"
@@ -146,10 +156,15 @@ class Worktree(CheckoutFiles):
         env |= {name: clip(value.replace("\0", ""), 30_000) for name, value in given.items()}
         env |= {"DVC_SITE_CACHE_DIR": f"{access.tmp}/.arbor-dvc"}
         furnishing.point_to_git(access, lab.sandbox.mounts)
+        if lab.input_copies:
+            lab.input_copies.divert_links(self.root)
         try:
             exit_code, log = await self._run(
                 partial(lab.sandbox.wrap, access, '"$@"'), argv, env, log, stdin, timeout, queued
             )
+        except Exhausted as reason:
+            self._stopped.write_text(f"a command was stopped: {reason}", encoding="utf-8")
+            return 1, f"{excerpt(log, _OUTPUT_LIMIT)}\narbor: {self.why_stopped}. The experiment has failed."
         finally:
             self._point_to(self._record)
         return exit_code, excerpt(log, _OUTPUT_LIMIT)
@@ -181,6 +196,7 @@ class Worktree(CheckoutFiles):
                 stdin=stdin,
                 timeout=timeout,
                 contained=lab.sandbox.sealed,
+                watchdog=Watchdog(self._home, lab.boundaries.writable),
             )
         return exit_code, log
 
@@ -227,6 +243,8 @@ class Worktree(CheckoutFiles):
         return await self._commit(message)
 
     async def _commit(self, message: str) -> Snapshot:
+        if self.lab.input_copies:
+            self.lab.input_copies.restore_links(self.root)
         with self.lab.scratch() as scratch:
             pointer = await artifacts.store(self.lab, self.root, Path(scratch))
             index = shutil.copy2(self._record / "index", Path(scratch, ".index"))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from arbor.lab.compute.processes import tail
+from arbor.lab.compute.logs import tail
 
 Ending = Literal["ok", "failed", "timeout", "stalled", "lost"]
 LOG = "eval.log"

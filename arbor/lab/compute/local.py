@@ -13,6 +13,9 @@ from arbor.errors import LabError
 from arbor.lab.compute.jobs import Job
 from arbor.lab.compute.processes import kill_tree
 
+# On macOS, system libraries can crash in a process that was forked and not started anew (cpython#105912).
+START_METHOD = "spawn" if sys.platform == "darwin" else "fork"
+
 
 def _started(process: psutil.Process) -> float:
     """In seconds since the boot, which no setting of the clock changes."""
@@ -30,7 +33,7 @@ class LocalCompute:
     def _start(self) -> "subprocess.Popen[str]":
         env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "arbor.lab.compute.warm", self._study_id],
+            [sys.executable, "-P", "-m", "arbor.lab.compute.warm", self._study_id, START_METHOD],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=env | {"DVC_NO_ANALYTICS": "1", "OPENBLAS_NUM_THREADS": "1"},  # it forks, so it has no threads

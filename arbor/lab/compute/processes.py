@@ -1,13 +1,12 @@
-"""Runs commands so that their output is bounded and no process outlives them."""
+"""Runs commands so that no process outlives them."""
 
 import asyncio
-import codecs
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +14,12 @@ from typing import TypeVar
 
 import psutil
 
-from arbor.text import plain
+from arbor.lab.compute.logs import LogWriter
+from arbor.lab.compute.watchdog import Exhausted, Watchdog, prefer_for_oom_kill
 
 T = TypeVar("T")
 STUDY_MARK = "ARBOR_STUDY"
-_TAIL_BYTES = 64 * 1024
-_LONGEST_SECRET = 500  # a longer one is blanked piece by piece
+_SECONDS_BETWEEN_CHECKS = 0.1
 
 
 def kill_marked(name: str, value: str) -> None:
@@ -62,43 +61,25 @@ def kill_tree(pid: int) -> None:
         top.kill()
 
 
-def tail(log: Path, lines: int = 20, limit: int = 3000) -> str:
-    """The end of a log as a terminal would have left it: of a line redrawn with `\\r`, only the last state."""
-    if not log.exists():
-        return ""
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-        text = file.read(_TAIL_BYTES).decode(errors="replace")
-    shown = (plain(line.rstrip("\r").rpartition("\r")[2]) for line in text.split("\n"))
-    return "\n".join(deque(filter(str.strip, shown), lines))[-limit:]
-
-
-def excerpt(log: Path, limit: int) -> str:
-    """A whole log, or its start and its end."""
-    size = log.stat().st_size
-    with log.open("rb") as file:
-        start = plain(file.read(limit if size <= limit else limit // 3).decode(errors="replace").replace("\r", "\n"))
-    if size <= limit:
-        return start
-    return f"{start}\n[... {size} bytes in all; the middle is left out ...]\n{tail(log, limit, limit * 2 // 3)}"
+def _kill_orphans_in(folder: Path, since: float) -> None:
+    """macOS hides the variables of its own programs, so a detached shell is known only by where it works."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            is_orphan = process.ppid() == 1 and process.create_time() >= since - 1 and not process.terminal()
+            if is_orphan and Path(process.cwd()).is_relative_to(folder) and not process.environ():
+                kill_tree(process.pid)
 
 
 class _Logger(asyncio.SubprocessProtocol):
     def __init__(self, log: Path, redact: Callable[[str], str]) -> None:
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
         self.error: OSError | None = None
-        self._file, self._redact = log.open("ab", buffering=0), redact
-        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._written = ""  # the end of the log, which may turn out to be the start of a secret
+        self._writer = LogWriter(log, redact)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        before, text = self._written, self._redact(self._written + self._decoder.decode(data))
-        self._written = text[-_LONGEST_SECRET:]
         try:
-            if not text.startswith(before):
-                self._file.truncate(self._file.seek(0, os.SEEK_END) - len(before.encode()))
-                before = ""
-            self._file.write(text[len(before) :].encode())
+            self._writer.write(data)
         except OSError as error:
             self.error = error
 
@@ -106,7 +87,7 @@ class _Logger(asyncio.SubprocessProtocol):
         self.exited.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._file.close()
+        self._writer.close()
         self.drained.set()
 
 
@@ -120,9 +101,13 @@ async def run_logged(
     stdin: str = "",
     timeout: float | None = None,
     contained: bool = False,
+    watchdog: Watchdog | None = None,
 ) -> int | None:
-    """The exit code, or None at the time limit. `contained`: the sandbox already ends what the command starts."""
-    mark = os.urandom(8).hex()
+    """Return the exit code, or None at the time limit. Raise `Exhausted` if the watchdog stops the command.
+
+    `contained` says that the sandbox already ends what the command starts.
+    """
+    mark, started = os.urandom(8).hex(), time.time()
     log.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile() as source:
         source.write(stdin.encode(errors="replace"))
@@ -136,23 +121,39 @@ async def run_logged(
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
+    pid = transport.get_pid()
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(logger.exited.wait(), timeout)
+            async with asyncio.timeout(timeout):
+                await (_watch(pid, logger.exited, watchdog) if watchdog else logger.exited.wait())
         exit_code = transport.get_returncode()
     finally:
         if not logger.exited.is_set():
-            kill_tree(transport.get_pid())
+            kill_tree(pid)
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(transport.get_pid(), signal.SIGKILL)
+            os.killpg(pid, signal.SIGKILL)
         if not contained:
             kill_marked("ARBOR_COMMAND", mark)
+        if watchdog and not contained:
+            _kill_orphans_in(watchdog.scratch, started)
+        if watchdog and isinstance(sys.exception(), Exhausted):
+            watchdog.free_the_disk()
         with suppress(TimeoutError):
             await asyncio.wait_for(logger.drained.wait(), 5)
         transport.close()
     if logger.error:
         raise logger.error
     return exit_code
+
+
+async def _watch(pid: int, exited: asyncio.Event, watchdog: Watchdog) -> None:
+    """Wait for the command's end. The last check comes after it, since a small disk fills between two."""
+    prefer_for_oom_kill(pid)
+    while not exited.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_BETWEEN_CHECKS):
+                await exited.wait()
+        watchdog.check(pid)
 
 
 async def in_thread(work: Callable[..., T], *args: object) -> T:

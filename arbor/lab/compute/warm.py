@@ -11,6 +11,7 @@ import json
 import os
 import signal
 import sys
+import tempfile
 from contextlib import suppress
 
 from arbor.lab.compute.jobs import Job
@@ -33,7 +34,24 @@ def _reap(*_: object) -> None:
             pass
 
 
-def serve() -> None:
+def _fork(line: str) -> int:
+    job = Job(**json.loads(line))
+    pid = os.fork()
+    if not pid:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        work(job)
+    return pid
+
+
+def _spawn(line: str) -> int:
+    with tempfile.TemporaryFile() as source:
+        source.write(line.encode())
+        source.seek(0)
+        command = [sys.executable, "-P", "-m", "arbor.lab.compute.worker"]
+        return os.posix_spawn(command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, source.fileno(), 0)])
+
+
+def serve(may_fork: bool) -> None:
     for module in _LATE_IMPORTS.split():
         with suppress(ImportError):  # another release of DVC may lay them out differently
             importlib.import_module(module)
@@ -41,15 +59,11 @@ def serve() -> None:
     signal.signal(signal.SIGCHLD, _reap)
     try:
         for line in sys.stdin:
-            job = Job(**json.loads(line))
-            if not (pid := os.fork()):
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                work(job)
-            print(pid, flush=True)
+            print(_fork(line) if may_fork else _spawn(line), flush=True)
     finally:
         kill_descendants()
         kill_marked(STUDY_MARK, sys.argv[1])
 
 
 if __name__ == "__main__":
-    serve()
+    serve(may_fork=sys.argv[2] == "fork")

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -85,3 +86,7 @@ def _end(job: Job, outcome: Outcome, scratch: str) -> NoReturn:
             os._exit(0)
     finally:
         os._exit(1)
+
+
+if __name__ == "__main__":
+    work(Job(**json.load(sys.stdin)))

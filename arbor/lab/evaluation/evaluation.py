@@ -6,7 +6,8 @@ from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
 from arbor.lab.compute.jobs import Job, Outcome
-from arbor.lab.compute.processes import in_thread, tail
+from arbor.lab.compute.logs import tail
+from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc import artifacts, scaffold
 from arbor.lab.evaluation.checkout import Checkout
 from arbor.lab.evaluation.keeping import keep
@@ -54,11 +55,11 @@ class Evaluation:
         lab = self._lab
         self.job.reset()
         await in_thread(self.discard)
-        split = self._run.split
-        candidate = scorer = await in_thread(Checkout, lab, self._commit, self._home / "checkout", split)
+        split, is_baseline = self._run.split, self._run.node == ROOT
+        candidate = scorer = await in_thread(Checkout, lab, self._commit, self._home / "checkout", split, is_baseline)
         await artifacts.restore(lab, candidate.root)
         if lab.config.task.eval.outputs:
-            scorer = await in_thread(Checkout, lab, lab.base, self._scored_in, split)
+            scorer = await in_thread(Checkout, lab, lab.base, self._scored_in, split, is_baseline)
         (draft := self._plan.with_suffix(".draft")).write_bytes(pickle.dumps(self._runner(candidate, scorer, inputs)))
         draft.rename(self._plan)
 

@@ -4,7 +4,8 @@ import os
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from posixpath import dirname
 from typing import get_args
 
@@ -12,6 +13,7 @@ from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.links import links_below
 from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
 from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, TOOL_CACHES, Policy
 from arbor.tree import Sharing, Split
@@ -55,10 +57,17 @@ class Placement:
     mounted: frozenset[str]
     linked: frozenset[str]  # to the user's files
     crowds: list[str]  # with mounts: the folders of `linked`, each of which is mounted aside as a whole
+    # Without mounts: those of `linked` that lead back to the project's code, as in a workspace, with their targets.
+    to_code: dict[str, str] = field(default_factory=dict)
 
     @property
     def all(self) -> frozenset[str]:
         return self.mounted | self.linked
+
+    @property
+    def data(self) -> frozenset[str]:
+        """All but the links to the project's code."""
+        return self.all - self.to_code.keys()
 
 
 class Inputs:
@@ -72,6 +81,8 @@ class Inputs:
         handed_over = [name for split in get_args(Split) for name in task.outputs(split)]
         self._made = [*pipeline.outputs, *task.required_outputs, *handed_over, *self._matches(task.eval.keep)]
         self._mixed = {f"{folder}/" for folder in folders_of(policy.tracked)}
+        self._external = pipeline.external
+        self._links: dict[str, dict[str, Path]] = {}  # of each input that has been searched
         self.share(Sharing())
 
     def share(self, sharing: Sharing) -> None:
@@ -105,6 +116,26 @@ class Inputs:
         self.folders = sorted(it for it in folders - {""} if (policy.repo / it).is_dir() and not is_within(it, whole))
         self.by_products = Patterns([*BY_PRODUCTS, *(re.sub(r"\d+", "*", it) for it in exactly(sharing.written))])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
+        self._follow_links()
+
+    def _follow_links(self) -> None:
+        """Sort the links among the inputs into those that lead back to the code, and those that lead out."""
+        repo, shared = self.policy.repo, frozenset(self.shared)
+        self._to_code: dict[str, str] = {}
+        leading_out = {}
+        for name in self.shared:
+            if name not in self._links:
+                self._links[name] = links_below(self.policy, name)
+            for link, target in self._links[name].items():
+                if not target.is_relative_to(repo):
+                    leading_out[target] = repo / link
+                elif not is_within(inside := target.relative_to(repo).as_posix(), shared):
+                    self._to_code[link] = inside
+        # The paths through which the inputs reach outside the repository.
+        self.outside = [*self._external, *(repo / name for name in self.policy.links)]
+        self.outside += [repo / name for name in self.shared if (repo / name).is_symlink()]
+        if len(leading_out) <= _MOST_MOUNTS:
+            self.outside += leading_out.values()
 
     def _open(self) -> tuple[list[str], list[str]]:
         """The files and empty folders to copy, and what stays shared. Outer ones are opened first."""
@@ -144,7 +175,10 @@ class Inputs:
         if not self._mounts or len(masked) > _MOST_MOUNTS:
             names = [name.rstrip("/") for name in policy.carve(names, masked)]
         if not self._mounts:
-            return Placement(frozenset(), frozenset(names), [])
+            placed = frozenset(names)
+            to_code = {link: target for link, target in self._to_code.items() if is_within(link, placed)}
+            names = [name.rstrip("/") for name in policy.carve(names, list(to_code))]
+            return Placement(frozenset(), frozenset([*names, *to_code]), [], to_code)
         apart = frozenset(name.rstrip("/") for name in [*policy.environments, *self._caches])
         apart |= {name for name in names if name.endswith("node_modules")}
         counts, crowds, left = Counter(dirname(name) for name in names if name not in apart), set(), len(names)

@@ -58,6 +58,15 @@ def check_usable(repo: Path, project: str = "") -> str:
     return head
 
 
+def repository_notices(git: Git) -> list[str]:
+    if git.attempt("config", "extensions.refStorage")[1] != "reftable":
+        return []
+    return [
+        "This repository keeps its refs in a reftable, which DVC can't read, so `dvc exp show` won't list the nodes. "
+        "The study itself works. To mend it, once the study has ended: git refs migrate --ref-format=files"
+    ]
+
+
 def check_committed(git: Git) -> None:
     if changed := git.paths("status", "--porcelain", "--untracked-files=no", "--no-renames"):
         names = ", ".join(entry[3:] for entry in changed[:5])

@@ -1,22 +1,26 @@
-"""Picks the sandbox, and works out what each kind of command may read and write."""
+"""Works out what each kind of command may read, write and reach."""
 
 import importlib.util
 import os
+import stat
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from string import Template
 
 from arbor import bundled
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab.repo.inputs import Inputs
+from arbor.lab.repo.python import Python
 from arbor.lab.repo.scripts import words
-from arbor.lab.sandbox.bubblewrap import Bubblewrap
-from arbor.lab.sandbox.caches import named_caches
-from arbor.lab.sandbox.environment import trusted_environment
-from arbor.lab.sandbox.landlock import Landlock
-from arbor.lab.sandbox.protocol import Access, Sandbox, Unsealed
+from arbor.lab.sandbox import caches, ports
+from arbor.lab.sandbox.home import home_folders, links_on_the_way
+from arbor.lab.sandbox.places import PLACES
+from arbor.lab.sandbox.protocol import Access
+from arbor.lab.sandbox.toolchains import paths_in, toolchains
 from arbor.tree import Split
 
 # Coding agents' own folders in the user's, and the variables that move them.
@@ -25,119 +29,212 @@ AGENT_HOMES = {
     ".codex": "CODEX_HOME",
     ".config/mini-swe-agent": "MSWEA_GLOBAL_CONFIG_DIR",
 }
-HOME_SECRETS = [
-    *(".ssh", ".gnupg", ".arbor", ".env", ".netrc", ".git-credentials", ".pypirc", ".npmrc"),
-    *(".aws", ".azure", ".kube", ".docker", ".kaggle", ".config/gcloud", ".config/gh", ".config/dvc"),
-    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".cargo/credentials.toml"),
-    *(".claude.json", *AGENT_HOMES),
-    # Keys are usually exported in these.
-    *(".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".bash_history", ".zsh_history"),
-]
-# Sockets through which a command could start another one outside.
-SOCKETS = ["/run/user", "/run/dbus", "/run/docker.sock", "/run/podman", "/run/munge"]
+_SECRETS_IN_PROJECTS = [".env", ".envrc"]
 _MOST_READ_ONLY = 64  # mounts are dear. A change to any further protected file is found after the command
-_BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}  # best first
-
-
-def unavailable(config: Config) -> str:
-    """Why commands would run unconfined, and the cure; or nothing."""
-    if config.sandbox.mode == "off":
-        return "it is turned off"
-    problems = [kind.probe() for name, kind in _BACKENDS.items() if config.sandbox.backend in ("auto", name)]
-    return "; and ".join(problems) if all(problems) else ""
-
-
-def choose_sandbox(config: Config) -> Sandbox:
-    settings = config.sandbox
-    if not (problem := unavailable(config)):
-        return next(
-            kind() for name, kind in _BACKENDS.items() if settings.backend in ("auto", name) and not kind.probe()
-        )
-    if settings.mode == "required" or (settings.mode == "auto" and settings.backend != "auto"):
-        raise UsageError(
-            f"{'sandbox=required' if settings.mode == 'required' else 'sandbox.backend is set'}, but {problem}."
-        )
-    if not settings.network:
-        raise UsageError(f"sandbox.network=false needs the sandbox, but {problem}.")
-    return Unsealed()
+_TMP = Path("/tmp")
 
 
 class Boundaries:
-    def __init__(self, config: Config, inputs: Inputs, read_only: list[str], private: list[Path], work: Path) -> None:
-        """`private`: git's and DVC's stores, and Arbor's own folders."""
-        self._inputs, self._policy, self._repo, self._config = inputs, inputs.policy, inputs.policy.repo, config
+    def __init__(
+        self,
+        config: Config,
+        env: dict[str, str],
+        inputs: Inputs,
+        python: Python,
+        read_only: list[str],
+        private: list[Path],
+        work: Path,
+    ) -> None:
+        """`env` is what commands get. `private` are git's and DVC's stores, and Arbor's own folders."""
+        self._config, self._inputs, self._policy, self._repo = config, inputs, inputs.policy, inputs.policy.repo
         self.history, self.warm = work / "history", work / "warm"
-        self._caches = named_caches(trusted_environment(config), self._repo)
-        self.writable = [self._path(name) for name in config.sandbox.writable]
-        for path in self.writable:
-            if self._repo.is_relative_to(path) or path.is_relative_to(self._repo / ".git"):
-                raise UsageError(f"sandbox.writable: {path} would open the repository itself. Name a smaller folder.")
-            if not path.exists():
-                path.mkdir(parents=True)
-        readable = [self._path(name) for name in config.sandbox.readable]
-        secrets = [Path.home() / name for name in HOME_SECRETS] + [folder / ".env" for folder in self._repo.parents]
-        secrets += [self._caches["HF_HOME"] / name for name in ("token", "stored_tokens") if "HF_HOME" in self._caches]
-        moved = {name: os.environ.get(variable) for name, variable in AGENT_HOMES.items()}
-        self._moved = {f"~/{name}": place for name, place in moved.items() if place}
-        secrets += map(Path, self._moved.values())
-        denied = {path.resolve() for path in [*secrets, *map(Path, SOCKETS)]} - {*readable, *self.writable}
-        packages = list(_packages(config.sandbox.deny_packages))
-        self._package_folders = [package.parent for package in packages]
-        denied |= {*map(self._path, config.sandbox.deny), *packages}
-        self.denied = sorted(denied | {path.resolve() for path in private})
-        self._reopened = sorted({*readable, *self._tools_in_tmp(config)})
         self._read_only = read_only[:_MOST_READ_ONLY]
+        self._python_path = [*python.libraries, *(self._repo / root for root in python.installed_roots)]
+        self._cache_variables = caches.cache_variables(env, self._repo)
+        self._moved_logins = {f"~/{name}": os.environ[it] for name, it in AGENT_HOMES.items() if os.environ.get(it)}
+        self.writable = self._make_writable()
+        self.ports = ports.open_ports(config, env, self._commands())
 
-    def _path(self, name: str) -> Path:
-        return (self._repo / Path(name).expanduser()).resolve()
-
-    def _tools_in_tmp(self, config: Config) -> Iterator[Path]:
-        """Commands get a fresh /tmp, but still need a Python, a program or a script that lives in the real one."""
-        folders = [Path(entry) for name in ("PATH", "PYTHONPATH") for entry in os.environ.get(name, "").split(":")]
-        steps = config.task.eval
-        commands = [config.executor.command, config.task.setup, steps.train, steps.produce, steps.dev]
-        named = [Path(word) for command in commands if isinstance(command, str) for word in words(command)]
-        for path in [*folders, *named, Path(sys.prefix), Path(sys.base_prefix), bundled.EXAMPLES]:
-            apart = not path.is_relative_to(self._repo) and not self._repo.is_relative_to(path)
-            if path.is_relative_to("/tmp") and apart and os.path.exists(path):  # noqa: PTH110 - a word may be too long
-                yield next((it for it in path.parents[:2] if (it / "pyvenv.cfg").exists()), path)
+        self.opened = [self._path(name) for name in config.sandbox.readable]
+        self.homes = [home for home in home_folders(self._repo) if not _is_in(home, [*self.opened, *self.writable])]
+        named_caches = self._narrow(caches.known_caches(env, Path.home()))
+        self._caches = [path.resolve() for path in named_caches if path.is_dir()]
+        self._given = [
+            *(self._repo / Path(name).expanduser() for name in [*config.sandbox.readable, *config.sandbox.writable]),
+            *named_caches,
+            *self._narrow(self._needed(env, python)),
+        ]
+        self._closed_on_purpose = self._named_denials(env) | {path.resolve() for path in private}
+        self.denied = sorted(self._secrets() | self._closed_on_purpose)
 
     def for_agent(self, checkout: Path, tmp: Path, layers: Path, logins: list[str]) -> Access:
         """`logins` are a coding agent's own files, which no other command sees. Nothing here is read-only."""
-        own = [path for name in logins if (path := self._path(self._moved.get(name, name))).exists()]
+        named = [self._repo / Path(self._moved_logins.get(name, name)).expanduser() for name in logins]
+        own = [path.resolve() for path in named if path.exists()]
         access = self.for_evaluation(checkout, tmp, layers, "dev", scoring=False)
-        denied = [path for path in access.denied if path not in own]
-        folder = self._config.task.folder
-        return replace(access, folder=folder, read_only=[], writable=[*self.writable, *own], denied=denied)
+        return replace(
+            access,
+            folder=self._config.task.folder,
+            read_only=[],
+            links=[*access.links, *(link for path in named for link in links_on_the_way(path))],
+            writable=[*self.writable, *own],
+            denied=[path for path in access.denied if path not in own],
+        )
 
     def for_evaluation(self, checkout: Path, tmp: Path, layers: Path, split: Split, scoring: bool) -> Access:
-        """`scoring`: it may read the answers."""
+        """With `scoring`, it may read the answers."""
         self._policy.look_again()
         repo, placement = self._repo, self._inputs.placement(split, scoring)
         withheld = [repo / name for name in self._inputs.withheld(placement.crowds)] if placement.crowds else []
+        denied = [*self.denied, *self._policy.masked_for_real(split, scoring), *withheld]
+        named = [*self._given, *self._narrow([*self._policy.elsewhere, *self._inputs.outside])]
+        readable = self._readable(named, denied)
         return Access(
             checkout=checkout,
             repo=repo,
             folder="",
             tmp=tmp,
             history=self.history,
-            inputs=sorted(placement.mounted if placement.crowds else placement.all),
+            inputs=sorted(placement.mounted if placement.crowds else placement.data),
             crowds=placement.crowds,
             read_only=self._read_only,
-            readable=self._reopened,
+            homes=self.homes,
+            readable=readable,
+            links=sorted({link for path in named for link in links_on_the_way(path)}),
+            manifests=self._manifests_in_repo(),
+            python_path=self._python_path,
             writable=self.writable,
             keeps_writes=split == "dev",
-            caches=self._caches,
+            cache_variables=self._cache_variables,
+            caches=[path for path in self._caches if not _is_in(path, denied)],
             environments=[(repo / name).resolve() for name in placement.all if self._is_environment(name)],
             layers=layers,
             warm=self.warm,
-            denied=[*self.denied, *self._policy.masked_for_real(split, scoring), *withheld],
-            listable=self._package_folders,
+            denied=denied,
             network=self._config.sandbox.network,
+            ports=self.ports,
+            denied_ports=ports.denied_ports(self._config),
+            sockets=[*map(Path, PLACES.system_sockets), *filter(_is_socket, [*self.opened, *self.writable])],
         )
+
+    def is_closed_by_default(self, path: Path) -> bool:
+        """Return whether `sandbox.readable` would open a real path that commands can't read now."""
+        if _is_in(path, [self._repo, *self._closed_on_purpose, *self._policy.masked_for_real()]):
+            return False
+        if _is_in(path, self.denied):
+            return True
+        given = [named.resolve() for named in [*self._given, *self._inputs.outside]]
+        is_on_the_way = any(path in other.parents for other in [self._repo, *given])
+        return _is_in(path, [*self.homes, _TMP]) and path != _TMP and not is_on_the_way and not _is_in(path, given)
+
+    def _path(self, name: str) -> Path:
+        return (self._repo / Path(name).expanduser()).resolve()
+
+    def _make_writable(self) -> list[Path]:
+        paths = [self._path(name) for name in self._config.sandbox.writable]
+        for path in paths:
+            if self._repo.is_relative_to(path) or path.is_relative_to(self._repo / ".git"):
+                raise UsageError(f"sandbox.writable: {path} would open the repository itself. Name a smaller folder.")
+            if not path.exists():
+                path.mkdir(parents=True)
+        return paths
+
+    def _commands(self) -> list[str]:
+        task = self._config.task
+        steps = [task.eval.train, task.eval.produce, task.eval.dev, task.eval.test, task.eval.final]
+        return [command for command in [self._config.executor.command, task.setup, *steps] if isinstance(command, str)]
+
+    def _needed(self, env: dict[str, str], python: Python) -> Iterator[Path]:
+        """Yield the toolchains, and the paths that the user's own settings name."""
+        task, executor = self._config.task, self._config.executor
+        environments = [Path(sys.prefix), Path(sys.base_prefix), *python.environments]
+        yield from toolchains(env, Path.home(), environments, [*self.homes, _TMP])
+        yield from python.libraries
+        yield from (bundled.PACKAGE, bundled.EXAMPLES)
+        yield from (folder / name for folder in self._repo.parents for name in [*PLACES.manifests, "node_modules"])
+        for name in [*task.vars, *task.env]:
+            yield from paths_in(env.get(name, ""))
+        for word in words(executor.command or ""):
+            yield from paths_in(word)
+        # A model may have drafted the task's commands, or a stranger. So they open nothing in a home folder.
+        for command in [task.setup, task.eval.train, task.eval.produce, task.eval.dev]:
+            for word in words(command) if isinstance(command, str) else []:
+                if word.startswith("/tmp/") and not _is_in(Path(os.path.realpath(word)), self.homes):
+                    yield Path(word)
+                    yield from (folder for folder in Path(word).parents[:2] if _exists(folder / "pyvenv.cfg"))
+
+    def _narrow(self, paths: Iterable[Path]) -> list[Path]:
+        """Return those that exist, without any that would open a whole home folder or all beside the repository."""
+        home = Path.home().resolve()
+        wide = {self._repo, _TMP, *self.homes, *(home / name for name in (".cache", ".config", ".local/share"))}
+        wide |= {parent for path in wide for parent in path.parents}
+        return sorted(path for path in set(paths) if _exists(path) and path.resolve() not in wide)
+
+    def _readable(self, named: list[Path], denied: list[Path]) -> list[Path]:
+        """Return the outermost real paths. Those outside the closed places are readable anyway."""
+        closed = [*self.homes, _TMP, Path("/dev/shm")]
+        unwanted = {*denied, self._repo}
+        paths = {path.resolve() for path in named if _exists(path)} - set(self.writable)
+        paths = {path for path in paths if _is_in(path, closed) and unwanted.isdisjoint([path, *path.parents])}
+        return sorted(path for path in paths if not _is_covered(path, paths, self.homes))
+
+    def _secrets(self) -> set[Path]:
+        secrets = [Path.home() / name for name in [*PLACES.secrets_in_home, *AGENT_HOMES]]
+        secrets += [cache / name for cache in self._caches for name in PLACES.secrets_in_caches]
+        secrets += [folder / name for folder in [*self._repo.parents, *self._given] for name in _SECRETS_IN_PROJECTS]
+        secrets += map(Path, [*self._moved_logins.values(), *PLACES.secrets_in_run])
+        denied = {path.resolve() for path in secrets if _exists(path) or path.parent == Path.home()}
+        opened = [*self.opened, *self.writable]
+        # In a closed home folder, opening ~/.aws/config leaves the rest of ~/.aws closed anyway.
+        around = {folder for path in opened for folder in path.parents if _is_in(folder, self.homes)}
+        return denied - {*opened} - {folder for folder in around if not _is_in(folder, opened)}
+
+    def _named_denials(self, env: dict[str, str]) -> set[Path]:
+        config = self._config
+        denied = {self._path(name) for name in config.sandbox.deny if not name.startswith("localhost:")}
+        denied |= set(_packages(config.sandbox.deny_packages))
+        if config.task.example:
+            denied.add(bundled.EXAMPLES / config.task.example)  # the original of each of its hidden files
+        for source in config.task.sources:
+            path = self._repo / config.task.folder / Path(Template(source).safe_substitute(env)).expanduser()
+            if _exists(path) and not self._repo.is_relative_to(path.resolve()):
+                denied.add(path.resolve())
+        return denied
+
+    def _manifests_in_repo(self) -> list[Path]:
+        """Return the user's own copies of settings files, which lie above every checkout."""
+        policy = self._policy
+        dotted = [name for name in policy.tracked if name.startswith(".") and "/" not in name]
+        names = {*dotted, *PLACES.manifests}
+        paths = [self._repo / name for name in names if not policy.is_masked(name)]
+        return sorted(path for path in paths if path.is_file() and not path.is_symlink())
 
     def _is_environment(self, name: str) -> bool:
         return f"{name}/" in self._policy.environments or name.endswith("node_modules")
+
+
+def _is_in(path: Path, folders: list[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _is_covered(path: Path, others: set[Path], homes: list[Path]) -> bool:
+    """Return whether one of the others holds the path, with no home folder between them."""
+    for folder in path.parents:
+        if folder in homes:
+            return False
+        if folder in others:
+            return True
+    return False
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 - it may be too long, or not this user's to look at
+
+
+def _is_socket(path: Path) -> bool:
+    with suppress(OSError):
+        return stat.S_ISSOCK(path.stat().st_mode)
+    return False
 
 
 def _packages(names: Iterable[str]) -> Iterator[Path]:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
 from arbor.lab.repo.paths import folders_of
-from arbor.lab.sandbox import caches
-from arbor.lab.sandbox.overlays import Overlay, needs_memory, program, with_overlays
+from arbor.lab.sandbox import caches, supervision
+from arbor.lab.sandbox.home import Entry, HomeView
+from arbor.lab.sandbox.layers import Layers
+from arbor.lab.sandbox.overlays import program, with_overlays
 from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, SHARED_TOOLBOX, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
@@ -30,6 +32,8 @@ _APPARMOR_CURE = (
     "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
 )
+_TMP = Path("/tmp")
+_TRIPWIRES = Path("/dev/arbor/tripwires")
 _MOST_LISTED = 500  # entries of a folder that are mounted one by one
 Arguments = Iterator[str | Path]
 
@@ -48,35 +52,58 @@ class Bubblewrap:
         cure = _APPARMOR_CURE if is_apparmor else "allow unprivileged user namespaces"
         return f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}" if trial.returncode else ""
 
+    def __init__(self) -> None:
+        self._why_services_stay_open = supervision.why_services_stay_open(*_bwrap(False))
+
     def limits(self, network: bool) -> list[str]:
-        return []
+        if not self._why_services_stay_open:
+            return []
+        return [
+            "Commands can reach this machine's services. Closing them needs seccomp's notifications, from Linux 5.6, "
+            f"and they don't work here ({self._why_services_stay_open})."
+        ]
 
     def wrap(self, access: Access, command: str) -> str:
-        overlays = list(_overlays(access))
-        sources = {overlay.folder: overlay.merged for overlay in overlays}
-        _clear_the_way(access, list(sources))
-        start = [*with_overlays(overlays), *_bwrap(True)] if overlays else _bwrap(False)
-        start += [] if access.network else ["--unshare-net"]
-        variables = caches.stand_ins(access, list(sources), Path("/tmp"))
-        layout = [*map(str, _mounts(access, sources)), "--chdir", str(access.repo / access.folder), *_FIRST_PROCESS]
-        return f"{variables}{_FIND_GPUS}exec {shlex.join(start)} $gpus {shlex.join(layout)} {command}\n"
+        view = HomeView(access, _TMP, _TRIPWIRES)
+        layers = Layers(access, view, (*_bwrap(True), "true"))
+        tripwires = view.tripwires()
+        _clear_the_way(access, layers)
+
+        start = [*with_overlays(layers.overlays), *_bwrap(True)] if layers.overlays else _bwrap(False)
+        if not access.network:
+            start.append("--unshare-net")
+        layout = [*_mounts(access, view, layers), "--chdir", access.repo / access.folder]
+        if tripwires:
+            layout += ["--bind", supervision.tripwire_folder(access), _TRIPWIRES]
+        bwrap = f"{shlex.join(start)} $gpus {shlex.join([*map(str, layout), *_FIRST_PROCESS])} {command}"
+
+        variables = caches.stand_ins(access, view, layers.taking_writes(), _TMP)
+        rules = supervision.rules_for(access, tripwires, intercepts=not self._why_services_stay_open, landlock=None)
+        return variables + _FIND_GPUS + supervision.supervised(rules, bwrap)
 
 
-def _overlays(access: Access) -> Iterator[Overlay]:
-    shared = caches.cache_folders(access.caches)
-    thrown_away = [] if access.keeps_writes else [path for path in access.writable if not path.is_relative_to("/dev")]
-    for folder in dict.fromkeys([*shared, *access.environments, *thrown_away]):
-        if (in_memory := needs_memory(folder, access.history.parent, (*_bwrap(True), "true"))) is not None:
-            yield Overlay(folder, access.layers, access.warm if folder in shared else None, in_memory)
+def _clear_the_way(access: Access, layers: Layers) -> None:
+    """A command's /tmp and home are its own, and bubblewrap would follow a link there to make a mount point."""
+    own_folders = {_TMP: access.tmp}
+    if layers.home and layers.private_home:
+        own_folders[layers.home] = layers.private_home.upper
+    overlaid = [overlay.folder for overlay in layers.overlays if overlay is not layers.private_home]
+    for path in [access.repo, *access.homes, *access.readable, *access.writable, *access.denied, *overlaid]:
+        for seen_at, own in own_folders.items():
+            if seen_at in path.parents and access.repo not in path.parents:
+                _remove_first_link(own, path.relative_to(seen_at))
 
 
-def _clear_the_way(access: Access, overlaid: list[Path]) -> None:
-    """A command's /tmp is its own, and bubblewrap would follow a link in it while it makes a mount point there."""
-    for path in [access.repo, *access.readable, *access.writable, *access.denied, *overlaid]:
-        if Path("/tmp") in path.parents and path.exists() and access.repo not in path.parents:
-            place = untrusted.make_folder(access.tmp, path.parent.relative_to("/tmp")) / path.name
-            if place.is_symlink():
-                place.unlink()
+def _remove_first_link(folder: Path, path: Path) -> None:
+    """Remove the first link on the way down a path. An overlay's mark for a deleted folder goes too."""
+    for part in path.parts:
+        if folder.is_dir() and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+            folder.chmod(0o700)
+        folder = folder / part
+        if folder.is_symlink() or folder.is_char_device():
+            folder.unlink()
+        if not folder.is_dir():
+            return
 
 
 def _bwrap(in_namespace: bool) -> list[str]:
@@ -84,14 +111,12 @@ def _bwrap(in_namespace: bool) -> list[str]:
     return [program("bwrap"), *(own_ids if in_namespace else []), *_SYSTEM, *_ISOLATE]
 
 
-def _mounts(access: Access, overlaid: dict[Path, Path]) -> Arguments:
+def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
     repo, checkout = access.repo, access.checkout
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
     yield from ("--setenv", "DVC_SITE_CACHE_DIR", "/dev/shm")  # its SQLite can't be trusted on a shared disk
-    for path in access.readable:
-        yield from ("--ro-bind-try", path, path)
-    for path in (path for path in caches.cache_folders(access.caches) if path in overlaid):
-        yield from ("--bind", overlaid[path], path)
+    yield from _homes_and_caches(access, layers)
+    overlaid = {overlay.folder: overlay.merged for overlay in layers.overlays}
     yield from ("--ro-bind", access.history, SHARED_HISTORY)
     yield from ("--bind", access.toolbox, SHARED_TOOLBOX) if access.toolbox else ()
     # At the checkout's own path, editable installs and absolute paths reach the candidate.
@@ -113,11 +138,25 @@ def _mounts(access: Access, overlaid: dict[Path, Path]) -> Arguments:
     for path in (path for path in access.writable if not path.is_relative_to("/dev")):
         is_open = access.keeps_writes or path in overlaid
         yield from ("--bind", path if access.keeps_writes else overlaid[path], path) if is_open else _throw_away(path)
-    yield from _hide(access, inputs)
+    yield from _hide(access, view, inputs)
 
 
-def _hide(access: Access, inputs: dict[Path, Path]) -> Arguments:
-    repo, denied = access.repo, {path for path in access.denied if path.exists()}
+def _homes_and_caches(access: Access, layers: Layers) -> Arguments:
+    """Outer folders come first, since a home folder may lie in /tmp, and in something that is readable."""
+    mounts: dict[Path, tuple[str, Path]] = {}
+    for path in [*access.readable, *layers.caches]:
+        merged = layers.merged(path)
+        mounts[path] = ("--bind", merged) if merged else ("--ro-bind-try", path)
+    for home, outline in layers.outlines.items():
+        mounts[home] = ("--ro-bind", outline)
+    if layers.home and layers.private_home:
+        mounts[layers.home] = ("--bind", layers.private_home.merged)
+    for path, (option, source) in sorted(mounts.items()):
+        yield from (option, source, path)
+
+
+def _hide(access: Access, view: HomeView, inputs: dict[Path, Path]) -> Arguments:
+    repo, denied = access.repo, {path for path in access.denied if os.path.exists(path)}  # noqa: PTH110
     (empty := access.layers / "empty").touch()  # /dev/null would refuse to be read, which tools don't expect of a login
     places = {
         path / real.relative_to(source): real
@@ -132,7 +171,8 @@ def _hide(access: Access, inputs: dict[Path, Path]) -> Arguments:
         is_shown = not any(folder.is_relative_to(place) for place in places)
         if is_shown and not any(real.is_relative_to(path) for path in access.writable):
             yield from _freeze(folder, real, denied)
-    places |= {real: real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)}
+    apart = [real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)]
+    places |= {real: real for real in apart if view.kind_of(real) is not Entry.WITHHELD}
     for place, real in sorted(places.items(), reverse=True):
         yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", empty, place)
 

@@ -1,5 +1,6 @@
 """The folders in which tools keep their caches. A command may write there, but never to the user's own copy."""
 
+import hashlib
 import os
 import shlex
 from collections import deque
@@ -7,94 +8,89 @@ from contextlib import suppress
 from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
+from arbor.lab.sandbox.home import Entry, HomeView
+from arbor.lab.sandbox.places import PLACES
 from arbor.lab.sandbox.protocol import Access
 
-_VARIABLES = [
-    "HOME",
-    "XDG_CACHE_HOME",
-    "HF_HOME",
-    "HF_HUB_CACHE",
-    "HF_DATASETS_CACHE",
-    "TRANSFORMERS_CACHE",
-    "TORCH_HOME",
-    "TRITON_CACHE_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TORCH_EXTENSIONS_DIR",
-    "CUDA_CACHE_PATH",
-    "NUMBA_CACHE_DIR",
-    "MPLCONFIGDIR",
-    "UV_CACHE_DIR",
-    "PIP_CACHE_DIR",
-    "CARGO_HOME",
-    "GOPATH",
-    "GOCACHE",
-    "GOMODCACHE",
-    "npm_config_cache",
-]
-_IN_HOME = [".cache", ".triton", ".nv", ".keras", ".cargo", ".npm", ".config"]
-_STARTED_EMPTY = {
-    "uv",
-    "pip",
-    "go-build",
-    "_cacache",
-    "UV_CACHE_DIR",
-    "PIP_CACHE_DIR",
-    "GOCACHE",
-}  # they allow no links
+# In a home folder, these hold the files of every program, and are as closed as it is.
+_SHARED_BY_ALL = ["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"]
+# Their tools allow no links.
+_STARTED_EMPTY = {"uv", "pip", "go-build", "_cacache", "UV_CACHE_DIR", "PIP_CACHE_DIR", "GOCACHE"}
 _MOST_LINKS = 1500
 
 
-def named_caches(env: dict[str, str], repo: Path) -> dict[str, Path]:
-    """The home folder, and each cache that a variable has moved."""
-    paths = {name: Path(env[name]).resolve() for name in _VARIABLES if env.get(name, "").startswith("/")}
+def cache_variables(env: dict[str, str], repo: Path) -> dict[str, Path]:
+    """Return the home folder, and each cache that a variable has moved."""
+    names = [name for name in [*_SHARED_BY_ALL, *PLACES.cache_variables] if env.get(name, "").startswith("/")]
+    paths = {name: Path(env[name]).resolve() for name in names}
     return {name: path for name, path in paths.items() if not path.is_relative_to(repo) and len(path.parts) > 1}
 
 
-def cache_folders(named: dict[str, Path]) -> list[Path]:
-    """The outermost real folders, since on a cluster `~/.cache` is often a link to a larger disk."""
-    below = [(named["HOME"] / name).resolve() for name in [*_IN_HOME, ".cache/huggingface"]] if "HOME" in named else []
-    folders = {path for path in [*named.values(), *below] if path.is_dir() and path != Path("/tmp")}
-    return sorted(path for path in folders if not folders & set(path.parents))
+def known_caches(env: dict[str, str], home: Path) -> list[Path]:
+    """Return the caches as they are named, links and all, whether or not they exist."""
+    root = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
+    moved = [Path(env[name]) for name in PLACES.cache_variables if env.get(name, "").startswith("/")]
+    return [
+        *moved,
+        *(root / name for name in PLACES.caches_in_cache_root),
+        *(home / name for name in PLACES.caches_in_home),
+    ]
 
 
-def stand_ins(access: Access, overlaid: list[Path], seen_at: Path) -> str:
-    """Where a cache can't be overlaid, its variable leads to a folder of links that takes new files.
+def stand_ins(access: Access, view: HomeView, overlaid: list[Path], tmp_seen_at: Path) -> str:
+    """Make a folder of links, which takes new files, for each cache that has no overlay.
 
-    Returns the shell text that sets those. `seen_at` is where the command sees its `tmp`.
+    Returns the shell text that points the variables to them.
     """
     writable = [*overlaid, *(access.writable if access.keeps_writes else [])]
-    moved = {name: path for name, path in access.caches.items() if not any(map(path.is_relative_to, writable))}
     access.layers.mkdir(parents=True, exist_ok=True)
-    for name, path in moved.items():
-        if not (made := access.layers / name).exists():
+    variables = {}
+    for name, path in access.cache_variables.items():
+        if any(map(path.is_relative_to, writable)):
+            continue
+        # A coding agent's command is given its login, and so needs another set of links than task.setup.
+        made = access.layers / f"{name}-{hashlib.sha256(repr(access.writable).encode()).hexdigest()[:8]}"
+        if not made.exists():
             target = untrusted.make_way(access.tmp, f".arbor-caches/{name}")
-            _mirror(path if name not in _STARTED_EMPTY else Path(os.devnull), target, access, name == "HOME")
+            _mirror(Path(os.devnull) if name in _STARTED_EMPTY else path, target, access, view)
             made.touch()
-    variables = {name: f"{seen_at}/.arbor-caches/{name}" for name in moved}
+        variables[name] = f"{tmp_seen_at}/.arbor-caches/{name}"
     if any(environment not in overlaid for environment in access.environments):
         variables["UV_NO_SYNC"] = "1"  # uv would install the project again, since a checkout's files are newer
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
 
 
-def _mirror(source: Path, target: Path, access: Access, is_home: bool) -> None:
-    """Real folders as far down as is cheap, and links below them. What the command may not read is absent."""
-    waiting, links, closed = deque([(source, target)]), _MOST_LINKS, set(access.denied)
+def _mirror(source: Path, target: Path, access: Access, view: HomeView) -> None:
+    """Make real folders as far down as is cheap, and links below them. What the command may not read is absent."""
+    denied, caches = set(access.denied), set(access.caches)
+    above_caches = {parent for cache in caches for parent in cache.parents}
     kept = set(access.writable if access.keeps_writes else [])
+    waiting = deque([(source, target)])
+    links_left = _MOST_LINKS
     while waiting:
-        real, place = waiting.popleft()
-        entries: list[Path] = []
-        with suppress(OSError):
-            entries = list(real.iterdir())
-        if place != target and len(entries) > links:
-            place.symlink_to(real)
+        folder, place = waiting.popleft()
+        is_closed = view.is_closed(folder)
+        entries = view.entries(folder) if is_closed else _entries(folder)
+        if not is_closed and place != target and len(entries) > links_left:
+            place.symlink_to(folder)
             continue
         place.mkdir()
-        links -= len(entries)
+        links_left -= 0 if is_closed else len(entries)
         for entry in entries:
-            if entry.resolve() in closed or entry.name in _STARTED_EMPTY or entry.name.endswith("lock"):
+            real, copy = Path(os.path.realpath(entry)), place / entry.name
+            holds_caches = real in above_caches or not caches.isdisjoint([real, *real.parents])
+            if real in denied or (holds_caches and (entry.name in _STARTED_EMPTY or entry.name.endswith("lock"))):
                 continue
-            is_cache = entry.name in _IN_HOME or not (is_home and place == target)
-            if is_cache and entry.is_dir() and entry.resolve() not in kept:
-                waiting.append((entry, place / entry.name))
+            is_new_folder = entry.is_dir() and real not in kept and not folder.is_relative_to(real)
+            if view.kind_of(entry) is Entry.WITHHELD:
+                view.place_tripwire(entry, copy)
+            elif is_new_folder and (holds_caches or view.is_closed(real)):
+                waiting.append((real, copy))
             else:
-                (place / entry.name).symlink_to(entry)
+                copy.symlink_to(entry)
+
+
+def _entries(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.iterdir())
+    return []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -58,3 +59,15 @@ def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dic
     withheld = {name for name, value in everything.items() if looks_secret(name) or value in secrets.values} - named
     kept = {name: value for name, value in everything.items() if name not in withheld}
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}
+
+
+def keeping_library_paths(env: dict[str, str], folder: Path) -> dict[str, str]:
+    """Return the variables that have bash set `DYLD_*` again. macOS drops those whenever it starts its own shell."""
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in env.items() if re.fullmatch(r"DYLD_\w+", name)]
+    if not lines:
+        return {}
+    if env.get("BASH_ENV"):
+        lines.append(f". {shlex.quote(env['BASH_ENV'])}")
+    script = folder / "library-paths.sh"
+    script.write_bytes(os.fsencode("\n".join(lines)))
+    return {"BASH_ENV": str(script)}

@@ -22,10 +22,16 @@ class Overlay:
     layers: Path
     warm: Path | None = None  # the `layers` of an earlier command, whose writes lie below this one's
     in_memory: bool = False
+    name: str = ""  # for a folder that has another path for each command
 
     @property
     def _name(self) -> str:
-        return hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:12]
+        return self.name or hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:12]
+
+    @property
+    def upper(self) -> Path:
+        """The folder that takes the writes."""
+        return self.layers / self._name / "upper"
 
     @property
     def merged(self) -> Path:

@@ -1,6 +1,5 @@
 """What a sandbox is asked to enforce, in terms that belong to none of them."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -13,7 +12,11 @@ SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
 
 @dataclass(frozen=True)
 class Access:
-    """What one command may read and write. The rest of the machine is read-only, but for the user's checkout."""
+    """What one command may read and write.
+
+    The user's checkout, the home folders and /tmp are closed but for what is named here. The rest of the machine is
+    read-only.
+    """
 
     checkout: Path  # writable, and stands in for `repo`
     repo: Path
@@ -23,16 +26,24 @@ class Access:
     inputs: list[str]  # paths of `repo` that are shared, read-only
     crowds: list[str]  # folders of `repo` with too many inputs to mount, to which the checkout has links
     read_only: list[str]  # paths of the checkout
-    readable: list[Path]  # although they lie in /tmp
+    homes: list[Path]
+    readable: list[Path]  # with links followed
+    links: list[Path]  # those on the way to `readable`
+    manifests: list[Path]  # files of `repo` that tools look for in every folder above their own
+    python_path: list[Path]  # where Python looks for modules, in `repo` too
     writable: list[Path]
     keeps_writes: bool  # if not, what the command adds to `writable` reaches nobody
-    caches: dict[str, Path]  # by the variable that names each. They take writes, which only go to `layers`
+    cache_variables: dict[str, Path]  # $HOME, and those that have moved a cache
+    caches: list[Path]  # they take writes, which only go to `layers`
     environments: list[Path]  # inputs that take such writes too, where the sandbox can do that
     layers: Path  # commands with the same folder here see each other's writes
     warm: Path  # the baseline's `layers`, if they exist
     denied: list[Path]  # with links followed; they may lie inside any of the above
-    listable: list[Path]  # folders whose names stay in sight, although something in them is denied
     network: bool
+    ports: list[int]  # of this machine's services
+    denied_ports: list[int]  # closed like the others, but on purpose
+    sockets: list[Path]  # of this machine's services, or folders of them
+    is_baseline: bool = False  # it fails if it looks for something that was withheld by default
     toolbox: Path | None = None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
 
 
@@ -49,13 +60,3 @@ class Sandbox(Protocol):
 
     def limits(self, network: bool) -> list[str]:
         """What it can't enforce on this machine, in a sentence each."""
-
-
-class Unsealed:
-    name, sealed, mounts = "none", False, False
-
-    def wrap(self, access: Access, command: str) -> str:
-        return f"cd {shlex.quote(str(access.checkout / access.folder))} && exec {command}\n"
-
-    def limits(self, network: bool) -> list[str]:
-        return []  # every view of such a study says that it is not sealed

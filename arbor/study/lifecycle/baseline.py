@@ -1,9 +1,10 @@
 """Measures the user's own commit, before anything is spent."""
 
-from arbor.errors import LabError, UsageError
+from arbor.errors import LabError, NoScore, UsageError
 from arbor.lab import preflight
 from arbor.lab.dvc.recipe import recipe
 from arbor.lab.evaluation.stage_cache import unseeded
+from arbor.lab.sandbox.hints import hints
 from arbor.study.lifecycle import rehearsal
 from arbor.study.lifecycle.first_runs import settle_inputs
 from arbor.study.study import Study
@@ -27,11 +28,7 @@ async def measure_baseline(study: Study, gated: bool = True) -> None:
         if gated:
             await study.gate.settle_tip()
     except LabError as error:
-        landlocked = study.lab.sandbox.sealed and not study.lab.sandbox.mounts
-        whole, public = (
-            f"The baseline has no score, so nothing was spent: {text}{_hint(text, landlocked)}"
-            for text in (str(error), error.public)
-        )
+        whole, public = (_refusal(study, error, text) for text in (str(error), error.public))
         raise UsageError(whole, public=public) from None
     if is_new and gated:
         preflight.check_guards(task, tree.root.measurements)
@@ -44,6 +41,11 @@ async def measure_baseline(study: Study, gated: bool = True) -> None:
             study.ledger.note(f"A {better} {name} counts as better. If it isn't, set task.guards.{name}.direction.")
 
 
+def _refusal(study: Study, error: LabError, text: str) -> str:
+    advice = hints(study.lab, text) if isinstance(error, NoScore) else []
+    return "\n".join([f"The baseline has no score, so nothing was spent: {text}", *advice])
+
+
 def _check_experiment_time(study: Study) -> None:
     allowed, seconds = study.config.coordinator.experiment_time, study.tree.root.runs("dev")[0].seconds
     if allowed and seconds > allowed / 2:
@@ -51,21 +53,3 @@ def _check_experiment_time(study: Study) -> None:
             f"The baseline took {seconds:.0f} s on dev, over half of an experiment's {allowed:g} s. "
             "Raise coordinator.experiment_time."
         )
-
-
-def _hint(error: str, landlocked: bool) -> str:
-    if "Read-only file system" in error:
-        return (
-            "\nEvaluations can't write to protected files, large inputs, or outside the repository and your home. "
-            "Delete a large output that your own run left, or list the real inputs in task.data. "
-            "A folder elsewhere goes in sandbox.writable."
-        )
-    if "Permission denied" in error and landlocked:
-        return (
-            "\nUnder Landlock, commands write only to their checkout, $TMPDIR and sandbox.writable, and held-out runs "
-            "not even to the last. Multiprocessing needs sandbox.writable=[/dev/shm]. Your own checkout can't be read, "
-            "so use relative paths, and give an editable install that isn't found its folder in task.vars.PYTHONPATH."
-        )
-    if "No such file" in error or "not found" in error or "Permission denied" in error:
-        return "\nEvaluations see committed files and task.data. Only test and final runs see task.hidden."
-    return ""

@@ -2,6 +2,7 @@
 
 from arbor.errors import UsageError
 from arbor.lab import Git, Lab, experiment_ref, forget_worktrees, in_thread, keeping_ref, remove_tree
+from arbor.lab.checkouts import untrusted
 from arbor.study.lifecycle import hooks
 from arbor.study.steps import manual
 from arbor.text import plain
@@ -37,8 +38,10 @@ async def tidy_up(lab: Lab, ledger: Ledger) -> None:
     if config.task.eval.manual:
         lab.git.set_refs({f"refs/heads/{manual.branch(tree)}": None})
     forget_worktrees(lab.repo, lab.git_dir, lab.work)
-    for folder in ("nodes", "evals", "trunk", "scratch", "trained"):
+    for folder in ("nodes", "evals", "trunk", "scratch", "trained", "warm", "inputs"):
         remove_tree(lab.work / folder)
+    for path in (lab.session.path, lab.work):
+        await in_thread(untrusted.make_plain, path)
 
 
 async def hand_to_the_hook(lab: Lab, ledger: Ledger) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import run_logged, tail, trusted_environment
+from arbor.lab.sandbox.environment import keeping_library_paths
 from arbor.secrets import Secrets
 from arbor.tree import Session
 
@@ -28,10 +29,12 @@ async def run_trusted(
     repo, log = session.repo / config.task.folder, session.path / f"{name}.log"
     log.unlink(missing_ok=True)
     limits = {"ARBOR_MAX_CYCLES": str(config.coordinator.max_cycles), "ARBOR_MAX_REPEATS": str(config.gate.max_repeats)}
+    given = {"WORKSPACE_DIR": str(repo), "ARBOR_SANDBOX": config.sandbox.mode}
+    env = trusted_environment(config) | limits | given | env
     exit_code = await run_logged(
         [shutil.which("bash") or "/bin/sh", "-c", command],
         cwd=repo,
-        env=trusted_environment(config) | limits | {"WORKSPACE_DIR": str(repo)} | env,
+        env=env | keeping_library_paths(env, session.path),
         log=log,
         redact=Secrets.of(config, session.repo),
     )

@@ -15,9 +15,11 @@ from arbor.config.loading.files import to_yaml
 from arbor.config.subfolder import from_the_top
 from arbor.errors import LabError, UsageError
 from arbor.lab import Git, Lab, choose_sandbox, keeping_ref, preflight, remove_tree, repository_lock, scaffold
-from arbor.lab.compute.processes import STUDY_MARK, kill_marked
+from arbor.lab.compute.processes import STUDY_MARK, in_thread, kill_marked
 from arbor.lab.repo.editable import check_editable
 from arbor.lab.repo.paths import is_within
+from arbor.lab.sandbox.choice import check_model_may_write_code
+from arbor.lab.sandbox.selftest import check_seal
 from arbor.secrets import Secrets
 from arbor.study.lifecycle import audits, hooks, resuming
 from arbor.study.lifecycle.baseline import measure_baseline
@@ -46,6 +48,8 @@ async def start(
             "No evaluation is set. Run `arbor`, `arbor bench` or `arbor init`; `arbor tasks` lists examples."
         )
     choose_sandbox(config)  # a refusal comes before task.prepare has run
+    if keep and driver == "agent":
+        check_model_may_write_code(config)
     if not keep:
         _clear_trials(repo)
     session = _new_session(repo, name, "" if keep else _TRIAL)
@@ -87,6 +91,9 @@ async def reopen(
         lab = stack.enter_context(closing(Lab(config, session, started.id, started.base, started.private_files)))
         lab.inputs.share(tree.sharing)
         resuming.check_scripts(lab)
+        if driver == "agent":
+            check_model_may_write_code(config)
+        await in_thread(check_seal, lab)
         if tree.repo != started.repo:  # it has moved, and an absolute path would have stayed behind
             _check_held_out_exists(lab)
         ledger.keep = lab.experiments.keep
@@ -137,6 +144,8 @@ async def _found(settings: Settings, driver: Driver, ledger: Ledger, base: str, 
     earlier = earlier_lessons(session, config.task.goal) if config.coordinator.lessons else {}
     _check_outputs(lab)
     _check_held_out_exists(lab)
+    await in_thread(check_seal, lab)
+    said += preflight.repository_notices(lab.git)
     ledger.add(
         ev.Started(
             id=study_id,

@@ -166,7 +166,8 @@ class Editing:
         if node.phase == "resolve":
             report = f"{node.report}\n\nOn merging trunk: {report}"
         report = "\n".join([clip(report, LONGEST_TEXT), *(f"Left out: {note}." for note in snapshot.left_out[:9])])
-        void = f"void: {'; '.join(snapshot.objections[:5])}" if snapshot.objections else ""
+        objections = [*filter(None, [workspace.worktree.why_stopped]), *snapshot.objections]
+        void = f"void: {'; '.join(objections[:5])}" if objections else ""
         self._ledger.add(ev.Implemented(node=node.id, code=snapshot.code, report=report, void=void))
         await self.remove(node)
 

@@ -44,7 +44,7 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
             return f"{who} {run.split} {outcome}" + (f" (run {later.index(run.key) + 2})" if run.key in later else "")
         case ev.Surveyed() if len(tree.inputs) > 1:
             names = f" ({one_line(', '.join(event.changed), 300)})" if event.changed else ""
-            return f"The data or the installed packages have changed{names}, so trunk is measured afresh."
+            return f"The data, the packages or what commands may read have changed{names}, so trunk is measured afresh."
         case ev.Steered():
             return f"Steering: {one_line(event.text, 200)}"
         case ev.Paused():

@@ -91,8 +91,6 @@ def main() -> None:
         try_search(backend)
     origin = "a model-written stand-in, not BrowseComp" if offline else source
     print(f"{dev} dev and {test} held-out questions from {origin}. Search: {backend}.")
-    if source.startswith(("/", "~")):
-        print("That file holds every answer. Unless sandbox.deny names it, the agent can read it.")
     print(estimate(dev, test))
 
 

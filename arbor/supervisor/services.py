@@ -1,0 +1,140 @@
+"""Closes the services of this machine to a command, and leaves its own servers and the outside network open.
+
+A service is a socket that some other process listens on, at the moment when the command connects.
+"""
+
+import ctypes
+import errno
+import os
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+
+from arbor.supervisor.rules import Rules, is_below
+from arbor.supervisor.seccomp import Call, last_error, libc
+from arbor.supervisor.withheld import Withheld
+
+CALLS = ("bind", "listen", "connect", "sendto")
+_DNS = 53
+_LISTENING, _UNCONNECTED = "0A", "07"  # states in /proc/net/tcp and udp
+_OPENAT2, _RESOLVE_IN_ROOT = 437, 0x10
+_LONGEST_ADDRESS = 128
+
+
+class Services:
+    def __init__(self, rules: Rules, withheld: Withheld) -> None:
+        self._open_ports = {_DNS, *rules["ports"]}
+        self._open_sockets = set(rules["sockets"])
+        self._withheld = withheld
+        self._own_sockets: set[int] = set()  # by inode
+        self._own_files: set[tuple[int, int]] = set()  # of sockets, by device and inode
+        self._being_bound: set[str] = set()  # their files appear only once the call has gone on
+
+    def answer(self, call: Call) -> None:
+        descriptor = f"/proc/{call.pid}/fd/{call.integer(0)}"
+        if not os.path.exists(descriptor):
+            return call.fail(errno.EBADF)
+        self._own_sockets.add(os.stat(descriptor).st_ino)
+        self._adopt_new_files(call.pid)
+        if call.name == "listen":
+            return call.proceed()
+        index = 4 if call.name == "sendto" else 1
+        address = call.memory(call.arguments[index], min(call.integer(index + 1), _LONGEST_ADDRESS))
+        family = struct.unpack_from("H", address.ljust(2))[0]
+        is_admitted = True
+        if family == socket.AF_UNIX and call.name == "bind":
+            self._expect_file(call.pid, address)
+        elif family == socket.AF_UNIX:
+            is_admitted = self._admit_socket(call.pid, address)
+        elif family in (socket.AF_INET, socket.AF_INET6) and call.name != "bind":
+            is_admitted = self._admit_port(call.pid, descriptor, address)
+        return call.proceed() if is_admitted else call.fail(errno.ECONNREFUSED)
+
+    def _admit_port(self, pid: int, descriptor: str, address: bytes) -> bool:
+        port = int.from_bytes(address[2:4], "big")
+        if port in self._open_ports or not _is_this_machine(address):
+            return True
+        is_udp = os.getxattr(descriptor, "system.sockprotoname").startswith(b"UDP")
+        if set(_listeners(pid, "udp" if is_udp else "tcp", port)) <= self._own_sockets:
+            return True
+        if not is_udp:  # the C library connects by UDP just to sort addresses
+            self._withheld.port(port)
+        return False
+
+    def _admit_socket(self, pid: int, address: bytes) -> bool:
+        if address[2:3] == b"\0":
+            holders = set(_holders_of_name(pid, address[3:]))
+            return not holders or not holders.isdisjoint(self._own_sockets)
+        found = _find_file(pid, _socket_path(pid, address))
+        if not found:
+            return True  # the kernel says why
+        path, identity = found
+        if identity in self._own_files or is_below(path, self._open_sockets):
+            return True
+        self._withheld.socket(path)
+        return False
+
+    def _expect_file(self, pid: int, address: bytes) -> None:
+        if address[2:3].strip(b"\0"):
+            path = _socket_path(pid, address)
+            if not _find_file(pid, path):  # or the call fails, and the file is somebody else's
+                self._being_bound.add(path)
+
+    def _adopt_new_files(self, pid: int) -> None:
+        for path in list(self._being_bound):
+            if found := _find_file(pid, path):
+                self._own_files.add(found[1])
+                self._being_bound.remove(path)
+
+
+def _is_this_machine(address: bytes) -> bool:
+    """Return whether a socket can be bound to the host of an address."""
+    family = struct.unpack_from("H", address)[0]
+    without_port = address[:2] + bytes(2) + address[4:]
+    with socket.socket(family, socket.SOCK_DGRAM) as trial:
+        return bool(libc.bind(trial.fileno(), without_port, len(without_port)) == 0)
+
+
+def _listeners(pid: int, protocol: str, port: int) -> Iterator[int]:
+    """Yield the inode of each socket that waits on a port."""
+    for table in (protocol, f"{protocol}6"):
+        with suppress(FileNotFoundError), open(f"/proc/{pid}/net/{table}", encoding="ascii") as rows:
+            next(rows)
+            for row in rows:
+                _, local, _, state, _, _, _, _, _, inode, *_ = row.split()
+                if protocol == "tcp" and state != _LISTENING:
+                    break  # those that listen come first
+                if state in (_LISTENING, _UNCONNECTED) and local.endswith(f":{port:04X}"):
+                    yield int(inode)
+
+
+def _holders_of_name(pid: int, name: bytes) -> Iterator[int]:
+    """Yield the inode of each socket with an abstract name, which is no file."""
+    ending = b" @" + name.replace(b"\0", b"@") + b"\n"
+    with open(f"/proc/{pid}/net/unix", "rb") as rows:
+        for row in rows:
+            if row.endswith(ending):
+                yield int(row.split()[6])
+
+
+def _socket_path(pid: int, address: bytes) -> str:
+    return os.path.join(os.readlink(f"/proc/{pid}/cwd"), os.fsdecode(address[2:].partition(b"\0")[0]))
+
+
+def _find_file(pid: int, path: str) -> tuple[str, tuple[int, int]] | None:
+    """Return the real path and the identity of a file as a process sees it, or None if it is missing."""
+    root = os.open(f"/proc/{pid}/root", os.O_PATH)
+    how = struct.pack("QQQ", os.O_PATH, 0, _RESOLVE_IN_ROOT)
+    descriptor = libc.syscall(_OPENAT2, root, os.fsencode(path), how, ctypes.c_size_t(len(how)))
+    error = last_error()
+    os.close(root)
+    if descriptor < 0:
+        if error.errno == errno.ENOENT:
+            return None
+        raise error
+    try:
+        found = os.fstat(descriptor)
+        return os.readlink(f"/proc/self/fd/{descriptor}"), (found.st_dev, found.st_ino)
+    finally:
+        os.close(descriptor)
