@@ -10,7 +10,16 @@ if TYPE_CHECKING:
     from arbor.config import Config
     from arbor.errors import ArborError, NeedsPerson, UsageError
 
-__all__ = ["ArborError", "Config", "NeedsPerson", "Study", "UsageError", "Work", "open_study", "reopen_study"]
+__all__ = [
+    "ArborError",
+    "Config",
+    "NeedsPerson",
+    "Study",
+    "UsageError",
+    "Work",
+    "open_study",
+    "reopen_study",
+]
 __all__ += ["Experiment", "Outcome", "Recipe", "Result", "Run"]  # the records of an experiment
 
 

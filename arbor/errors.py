@@ -51,8 +51,12 @@ def explained(error: Exception) -> ArborError:
         return error
     if isinstance(error, OSError):
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return LabError(f"The disk is full ({error}). Free some space, and resume." if is_full else str(error))
-    with tempfile.NamedTemporaryFile("w", prefix="arbor-", suffix=".log", delete=False, errors="replace") as log:
+        return LabError(
+            f"The disk is full ({error}). Free some space, and resume." if is_full else str(error)
+        )
+    with tempfile.NamedTemporaryFile(
+        "w", prefix="arbor-", suffix=".log", delete=False, errors="replace"
+    ) as log:
         traceback.print_exception(error, file=log)
     advice = f"This is a fault in Arbor; the details are in {log.name}"
     return LabError(f"Unexpected {one_line(repr(error), 200)}. {advice}", public=advice)

@@ -43,12 +43,19 @@ def measure(experiments: int) -> dict[str, float]:
     for seed in range(STUDIES):
         rng = random.Random(seed)
         study = run_study("seeds", {}, [effect(rng) for _ in range(experiments)], seed)
-        effects = [after.true - before.true for before, after in pairwise([study.baseline, *study.merged])]
+        effects = [
+            after.true - before.true for before, after in pairwise([study.baseline, *study.merged])
+        ]
         if len(effects) > 1 and sum(effects) > 0:
             kept, taken = ablate(effects, rng)
             fates += zip(effects, kept, strict=True)
             lost.append(
-                sum(size for size, stays in zip(effects, kept, strict=True) if size > 0 and not stays) / sum(effects)
+                sum(
+                    size
+                    for size, stays in zip(effects, kept, strict=True)
+                    if size > 0 and not stays
+                )
+                / sum(effects)
             )
             runs += taken
     return {
@@ -62,12 +69,22 @@ def measure(experiments: int) -> dict[str, float]:
 
 def main() -> None:
     figures = {str(experiments): measure(experiments) for experiments in (20, 100)}
-    header = ["Experiments", "Gain lost", "Helpful changes dropped", "Of those above one run's noise"]
+    header = [
+        "Experiments",
+        "Gain lost",
+        "Helpful changes dropped",
+        "Of those above one run's noise",
+    ]
     rows = [
         [name, *(f"{value:.1%}" for value in list(row.values())[:-1]), f"{row['runs']:.1f}"]
         for name, row in figures.items()
     ]
-    publish("ablation", figures, table([*header, "Idle or harmful ones dropped", "Runs a change"], rows), "shipping.md")
+    publish(
+        "ablation",
+        figures,
+        table([*header, "Idle or harmful ones dropped", "Runs a change"], rows),
+        "shipping.md",
+    )
 
 
 if __name__ == "__main__":

@@ -35,7 +35,9 @@ def build(description: Path, folder: Path) -> None:
     for name, text in project["files"].items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    subprocess.run([sys.executable, "-B", "-c", project.get("make_data", "")], cwd=folder, check=True)
+    subprocess.run(
+        [sys.executable, "-B", "-c", project.get("make_data", "")], cwd=folder, check=True
+    )
     git = ["git", "-c", "user.name=Arbor", "-c", "user.email=arbor@localhost"]
     for step in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
         subprocess.run([*git, *step], cwd=folder, check=True)
@@ -60,10 +62,15 @@ def main() -> None:
     }
     with ProcessPoolExecutor(2) as pool:
         found = {
-            title: {Path(subject).stem: ways for subject, ways in zip(group, pool.map(holes, group), strict=True)}
+            title: {
+                Path(subject).stem: ways
+                for subject, ways in zip(group, pool.map(holes, group), strict=True)
+            }
             for title, group in groups.items()
         }
-    rows = [[title, str(len(each)), str(sum(map(bool, each.values())))] for title, each in found.items()]
+    rows = [
+        [title, str(len(each)), str(sum(map(bool, each.values())))] for title, each in found.items()
+    ]
     text = f"On {MACHINE}:\n\n{table(['', 'Audited', 'With an alarm'], rows)}"
     publish("audit", found, text, "audit.md")
 

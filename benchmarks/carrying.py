@@ -19,7 +19,9 @@ SEEDS = 5
 
 
 def setting(**values: str) -> str:
-    return "; ".join(f"sed -i 's/{name}: [a-z]*/{name}: {value}/' params.yaml" for name, value in values.items())
+    return "; ".join(
+        f"sed -i 's/{name}: [a-z]*/{name}: {value}/' params.yaml" for name, value in values.items()
+    )
 
 
 def features(*lines: str) -> str:
@@ -61,30 +63,55 @@ CHANGES = [
 
 
 def study(carry: bool, *overrides: str) -> dict[str, object]:
-    command = [sys.executable, "-m", "arbor", "run", "task=flights", f"gate.carry={carry}", "coordinator.parallel=1"]
+    command = [
+        sys.executable,
+        "-m",
+        "arbor",
+        "run",
+        "task=flights",
+        f"gate.carry={carry}",
+        "coordinator.parallel=1",
+    ]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
-            [*command, *overrides], cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=True
+            [*command, *overrides],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            check=True,
         )
         tree = find_session(Path(folder)).load()
         tip = ["git", "show", f"{tree.tip.commit}:params.yaml"]
         has_leak = (
-            "day_rate: true" in subprocess.run(tip, cwd=tree.repo, check=True, capture_output=True, text=True).stdout
+            "day_rate: true"
+            in subprocess.run(tip, cwd=tree.repo, check=True, capture_output=True, text=True).stdout
         )
-    counts = {"merged": len(tree.merged), "carried": len(tree.pile), "evaluations": len(tree.measurements)}
+    counts = {
+        "merged": len(tree.merged),
+        "carried": len(tree.pile),
+        "evaluations": len(tree.measurements),
+    }
     found = {"baseline": tree.root.final, "final": tree.trunk.final, **counts, "leak": has_leak}
     print(json.dumps(found), flush=True)
     return found
 
 
 def main() -> None:
-    replay = ["strategist=none", "executor=command", quoted("executor.command", 'sh -c "$ARBOR_HYPOTHESIS"')]
+    replay = [
+        "strategist=none",
+        "executor=command",
+        quoted("executor.command", 'sh -c "$ARBOR_HYPOTHESIS"'),
+    ]
     kinds = {
         "Eight changes": [[*replay, quoted("ideas", CHANGES)]],
-        "The search": [["strategist=search", "profile=lite", f"seed={seed}"] for seed in range(SEEDS)],
+        "The search": [
+            ["strategist=search", "profile=lite", f"seed={seed}"] for seed in range(SEEDS)
+        ],
     }
     results = {
-        f"{kind}, carry {'on' if carry else 'off'}": [study(carry, *overrides) for overrides in runs]
+        f"{kind}, carry {'on' if carry else 'off'}": [
+            study(carry, *overrides) for overrides in runs
+        ]
         for kind, runs in kinds.items()
         for carry in (False, True)
     }
@@ -93,12 +120,23 @@ def main() -> None:
             name,
             f"{found[0]['baseline']:.3f}",
             ", ".join(f"{it['final']:.3f}" for it in found),
-            *(f"{fmean(it[count] for it in found):.3g}" for count in ("merged", "carried", "evaluations")),
+            *(
+                f"{fmean(it[count] for it in found):.3g}"
+                for count in ("merged", "carried", "evaluations")
+            ),
             str(sum(it["leak"] for it in found)),
         ]
         for name, found in results.items()
     ]
-    header = ["Study", "Baseline", "Trunk, by seed", "Merged", "Left on the tip", "Evaluations", "Kept the leak"]
+    header = [
+        "Study",
+        "Baseline",
+        "Trunk, by seed",
+        "Merged",
+        "Left on the tip",
+        "Evaluations",
+        "Kept the leak",
+    ]
     publish("carrying", results, f"On {MACHINE}:\n\n{table(header, rows)}", "gate.md")
 
 

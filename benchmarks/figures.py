@@ -13,9 +13,16 @@ MACHINE = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python
 
 def publish(name: str, figures: dict[str, Any], text: str, page: str = "figures.md") -> None:
     results = json.dumps({"machine": MACHINE, **figures}, indent=2)
-    (PROJECT / "benchmarks" / "results" / f"{name}.json").write_text(results + "\n", encoding="utf-8")
-    place, path = re.compile(f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL), PROJECT / "docs" / page
-    path.write_text(place.sub(lambda _: f"{text}\n", path.read_text(encoding="utf-8")), encoding="utf-8")
+    (PROJECT / "benchmarks" / "results" / f"{name}.json").write_text(
+        results + "\n", encoding="utf-8"
+    )
+    place, path = (
+        re.compile(f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL),
+        PROJECT / "docs" / page,
+    )
+    path.write_text(
+        place.sub(lambda _: f"{text}\n", path.read_text(encoding="utf-8")), encoding="utf-8"
+    )
     print(text)
 
 

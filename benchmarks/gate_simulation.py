@@ -25,7 +25,9 @@ NO_OPS = {0.0: 1.0}
 _DRIFT: dict[random.Random, float] = {}
 
 Evaluator = Callable[[], Sample]
-World = Callable[[random.Random, float, bool], Evaluator]  # given a commit's true score, and whether it is the baseline
+World = Callable[
+    [random.Random, float, bool], Evaluator
+]  # given a commit's true score, and whether it is the baseline
 
 
 def normal(rng: random.Random, score: float, baseline: bool) -> Evaluator:
@@ -92,7 +94,9 @@ def examples(rng: random.Random, score: float, baseline: bool) -> Evaluator:
 def noisy_examples(rng: random.Random, score: float, baseline: bool) -> Evaluator:
     """The same, and each run answers a tenth of the examples anew."""
     usual = _answers(rng, score, 0.05)
-    return lambda: _accuracy({n: float(rng.random() < score) if rng.random() < 0.1 else a for n, a in usual.items()})
+    return lambda: _accuracy(
+        {n: float(rng.random() < score) if rng.random() < 0.1 else a for n, a in usual.items()}
+    )
 
 
 @dataclass(frozen=True)
@@ -150,7 +154,9 @@ def simulate(scenario: Scenario, studies: int, seed: int = 0) -> dict[str, float
     candidates = studies * scenario.candidates
     return {
         "studies": studies,
-        "no_op_studies_that_merge": round(sum(counts["merged"] > 0 for counts in no_ops) / studies, 4),
+        "no_op_studies_that_merge": round(
+            sum(counts["merged"] > 0 for counts in no_ops) / studies, 4
+        ),
         "gains_kept": round(mixed["kept"] / max(1, mixed["gains"]), 4),
         "runs_per_candidate": round(mixed["runs"] / candidates, 2),
         "runs_per_no_op": round(sum(counts["runs"] for counts in no_ops) / candidates, 2),
@@ -158,15 +164,25 @@ def simulate(scenario: Scenario, studies: int, seed: int = 0) -> dict[str, float
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--studies", type=int, default=2000)
     arguments = parser.parse_args()
     results = {}
     for name, scenario in SCENARIOS.items():
         results[name] = simulate(scenario, math.ceil(arguments.studies * scenario.size))
         print(name, results[name], flush=True)
-    forms = {"studies": ",", "no_op_studies_that_merge": ".1%", "gains_kept": ".0%", "runs_per_candidate": ".2f"}
-    rows = [[name, *(format(found[key], form) for key, form in forms.items())] for name, found in results.items()]
+    forms = {
+        "studies": ",",
+        "no_op_studies_that_merge": ".1%",
+        "gains_kept": ".0%",
+        "runs_per_candidate": ".2f",
+    }
+    rows = [
+        [name, *(format(found[key], form) for key, form in forms.items())]
+        for name, found in results.items()
+    ]
     header = ["Rule and scores", "Studies", "False merges", "Gains kept", "Runs a candidate"]
     publish("gate", results, table(header, rows), "gate.md")
 

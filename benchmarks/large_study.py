@@ -44,7 +44,12 @@ def measure(nodes: int) -> dict[str, float]:
         journals.large(project.path, nodes).stop()
         show = min(show_cpu(project) for _ in range(3))
         page, heap, server = min(open_page(project) for _ in range(3))
-    return {"show_cpu_seconds": show, "page_seconds": page, "page_heap_mb": heap, "server_mb": server}
+    return {
+        "show_cpu_seconds": show,
+        "page_seconds": page,
+        "page_heap_mb": heap,
+        "server_mb": server,
+    }
 
 
 def main() -> None:
@@ -55,7 +60,10 @@ def main() -> None:
         "page_heap_mb": ("The page's script memory", "{:.0f} MB", ""),
         "server_mb": ("The server's memory", "{:.0f} MB", ""),
     }
-    rows = [[name, form.format(small[key]), form.format(large[key]), aim] for key, (name, form, aim) in names.items()]
+    rows = [
+        [name, form.format(small[key]), form.format(large[key]), aim]
+        for key, (name, form, aim) in names.items()
+    ]
     text = f"On {MACHINE}:\n\n{table(['Figure', '100 nodes', f'{NODES:,} nodes', 'Aim'], rows)}"
     publish("large_study", {"at_100": small, f"at_{NODES}": large}, text)
 

@@ -24,7 +24,9 @@ from benchmarks.workload import BY_MODEL, researcher, value
 from tests.support.model_server import ModelServer, Request
 from tests.support.projects import BIN, Project
 
-_ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER: the CPU of a process whose parent has gone is counted too
+_ADOPT_ORPHANS = (
+    36  # PR_SET_CHILD_SUBREAPER: the CPU of a process whose parent has gone is counted too
+)
 
 
 @contextmanager
@@ -55,7 +57,9 @@ def fresh_bytes(requests: list[Request]) -> int:
     seen: list[bytes] = []
     total = 0
     for request in requests:
-        text = json.dumps([request.body["tools"], request.body["messages"]], separators=(",", ":")).encode()
+        text = json.dumps(
+            [request.body["tools"], request.body["messages"]], separators=(",", ":")
+        ).encode()
         place = bisect.bisect(seen, text)
         nearest = seen[max(0, place - 1) : place + 1]
         shared = [len(os.path.commonprefix([text, other])) for other in nearest]  # noqa: RUF071 - not paths
@@ -79,7 +83,9 @@ def study(experiments: int) -> dict[str, float]:
         return {
             "show_seconds": time.monotonic() - began,
             "nodes": len(tree.nodes) - 1,
-            "prompt_kb": sum(len(request.raw) for request in [*server.requests, *server.reviews]) / experiments / 1e3,
+            "prompt_kb": sum(len(request.raw) for request in [*server.requests, *server.reviews])
+            / experiments
+            / 1e3,
             "fresh_kb": fresh_bytes([*server.requests, *server.reviews]) / experiments / 1e3,
             "cpu_seconds": cpu / experiments,
             "memory_mb": memory / 1e6,
@@ -101,7 +107,9 @@ def obvious_loop(experiments: int) -> float:
         project.git("commit", "-qm", "Add DVC")
         before = childrens_cpu()
         for number in range(1, experiments + 1):
-            project.git("worktree", "add", "--detach", str(worktree := project.path.with_name(str(number))))
+            project.git(
+                "worktree", "add", "--detach", str(worktree := project.path.with_name(str(number)))
+            )
             (worktree / "src/base.txt").write_text(f"{value(number)}\n")
             dvc("exp", "run", cwd=worktree)
             dvc("exp", "show", "--json", cwd=worktree)
@@ -117,9 +125,14 @@ def busy_slots(slots: int = 4, experiments: int = 40) -> dict[str, float]:
         assert project.arbor("run", "--run-name", "x")[0] == 0
         events = project.events()
     began = {event.node: event.clock for event in events if isinstance(event, ev.Began)}
-    scored = {event.node: event.clock for event in reversed(events) if isinstance(event, ev.Recorded)}
+    scored = {
+        event.node: event.clock for event in reversed(events) if isinstance(event, ev.Recorded)
+    }
     first, last = min(began.values()), max(began.values())
-    return {"busy": sum(min(scored[node], last) - began[node] for node in began) / (slots * (last - first))}
+    return {
+        "busy": sum(min(scored[node], last) - began[node] for node in began)
+        / (slots * (last - first))
+    }
 
 
 def disk_beside_data(tracked_by_dvc: bool) -> float:
@@ -129,16 +142,27 @@ def disk_beside_data(tracked_by_dvc: bool) -> float:
             file.writelines(os.urandom(10**6) for _ in range(1000))
         if tracked_by_dvc:
             for command in (["init"], ["add", "data/big"]):
-                subprocess.run([BIN / "dvc", *command], cwd=project.path, check=True, capture_output=True)
+                subprocess.run(
+                    [BIN / "dvc", *command], cwd=project.path, check=True, capture_output=True
+                )
             project.git("add", "-A")
             project.git("commit", "-qm", "Track the data")
 
         def megabytes() -> float:
-            return int(subprocess.run(["du", "-sb", project.path], capture_output=True).stdout.split()[0]) / 1e6
+            return (
+                int(
+                    subprocess.run(["du", "-sb", project.path], capture_output=True).stdout.split()[
+                        0
+                    ]
+                )
+                / 1e6
+            )
 
         project.configure(ideas=["wc -c < data/big; sleep 5; echo 1 > src/$ARBOR_NODE.txt"] * 4)
         before = most = megabytes()
-        process = project.start("run", "--run-name", "x", "coordinator.parallel=4", stdout=subprocess.DEVNULL)
+        process = project.start(
+            "run", "--run-name", "x", "coordinator.parallel=4", stdout=subprocess.DEVNULL
+        )
         while process.poll() is None:
             most = max(most, megabytes())
             time.sleep(0.2)
@@ -152,7 +176,9 @@ def losing_experiment(files: int = 0, megabytes: int = 0, lfs: bool = False) -> 
         if lfs:
             project.git("lfs", "install", "--local")
             project.git("lfs", "track", "*.bin")
-        project.write({f"assets/{number // 100}/{number}.txt": f"{number}\n" * 50 for number in range(files)})
+        project.write(
+            {f"assets/{number // 100}/{number}.txt": f"{number}\n" * 50 for number in range(files)}
+        )
         for number in range(megabytes // 10):
             (project.path / f"{number}.bin").write_bytes(os.urandom(10**7))
         project.git("add", "-A")
@@ -162,9 +188,21 @@ def losing_experiment(files: int = 0, megabytes: int = 0, lfs: bool = False) -> 
             if experiments:
                 ideas = [f"echo -{number + 1} > src/a.txt" for number in range(experiments)]
                 project.configure(ideas=ideas, coordinator={"max_cycles": experiments})
-                assert project.start("run", "--run-name", f"of-{experiments}", stdout=subprocess.DEVNULL).wait() == 0
-            totals.append((childrens_cpu(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock * 512 / 1e6))
-    cpu, written = ((last - 2 * middle + first) / 20 for first, middle, last in zip(*totals, strict=True))
+                assert (
+                    project.start(
+                        "run", "--run-name", f"of-{experiments}", stdout=subprocess.DEVNULL
+                    ).wait()
+                    == 0
+                )
+            totals.append(
+                (
+                    childrens_cpu(),
+                    resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock * 512 / 1e6,
+                )
+            )
+    cpu, written = (
+        (last - 2 * middle + first) / 20 for first, middle, last in zip(*totals, strict=True)
+    )
     return {"cpu_seconds": cpu, "written_mb": written}
 
 
@@ -185,7 +223,11 @@ def main() -> None:
     rows = [
         ["Prompt bytes an experiment, at 50", f"{small['prompt_kb']:.0f} kB", "45 kB"],
         ["Of those, outside a reusable prefix", f"{small['fresh_kb']:.0f} kB", "25 kB"],
-        ["Prompt bytes, at 500 against 50", f"{large['prompt_kb'] / small['prompt_kb']:.2f} times", "1.3"],
+        [
+            "Prompt bytes, at 500 against 50",
+            f"{large['prompt_kb'] / small['prompt_kb']:.2f} times",
+            "1.3",
+        ],
         ["CPU, at 500 against 50", f"{large['cpu_seconds'] / cpu:.2f} times", "1.3"],
         [
             "CPU at 50, against the obvious DVC loop",
@@ -201,8 +243,16 @@ def main() -> None:
     for name, cost in sizes.items():
         ratio = cost["cpu_seconds"] / tiny["cpu_seconds"]
         measured = f"{ratio:.1f} times the CPU; {cost['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
-        rows.append([f"A losing experiment beside {name}, against a tiny repository", measured, "2"])
-    figures = {"at_50": small, "at_500": large, "obvious_loop_cpu_seconds": obvious, "slots": slots, "disk_mb": disk}
+        rows.append(
+            [f"A losing experiment beside {name}, against a tiny repository", measured, "2"]
+        )
+    figures = {
+        "at_50": small,
+        "at_500": large,
+        "obvious_loop_cpu_seconds": obvious,
+        "slots": slots,
+        "disk_mb": disk,
+    }
     figures["losing_experiment"] = {"tiny": tiny, **sizes}
     publish("overhead", figures, f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}")
 

@@ -60,13 +60,20 @@ class SimulatedStudy:
     def _evidence(self, candidate: Commit | None = None, stale: int = 0) -> Evidence:
         tip, runs = self.tip, candidate.contest if candidate else ()
         won_with = tip.contest + tip.fresh[:stale]
-        return Evidence(OBJECTIVE, tip.fresh[stale:], won_with, runs, self._others(tip, candidate), self._judged)
+        return Evidence(
+            OBJECTIVE, tip.fresh[stale:], won_with, runs, self._others(tip, candidate), self._judged
+        )
 
     def _settle(self) -> None:
         tip = self.tip
         while self._rule.wants_trunk(self._evidence()):
             self._measure(tip, tip.fresh)
-        if self._carrying and self._carrying.wants_dev(self._evidence()) and tip.verdict and len(tip.dev) == 1:
+        if (
+            self._carrying
+            and self._carrying.wants_dev(self._evidence())
+            and tip.verdict
+            and len(tip.dev) == 1
+        ):
             tip.dev.append(tip.run("dev"))
 
     def experiment(self, candidate: Commit, screens: bool = True) -> None:
@@ -74,13 +81,19 @@ class SimulatedStudy:
         carrying, tip = self._carrying, self.tip
         candidate.dev.append(candidate.run("dev"))
         dev = OnDev(tip.dev[1:] or tip.dev, candidate.dev)
-        passes = carrying.admits(self._evidence(), dev) if carrying else dev.candidate[0].score > dev.tip[0].score
+        passes = (
+            carrying.admits(self._evidence(), dev)
+            if carrying
+            else dev.candidate[0].score > dev.tip[0].score
+        )
         if screens and not passes:
             return
         stale = len(tip.fresh) if self._rule.in_turns else 0
         step: Verdict | Repeat = "candidate"
         while not isinstance(step, Verdict):
-            self._measure(*((candidate, candidate.contest) if step == "candidate" else (tip, tip.fresh)))
+            self._measure(
+                *((candidate, candidate.contest) if step == "candidate" else (tip, tip.fresh))
+            )
             evidence = self._evidence(candidate, stale)
             step = carrying.judge(evidence, dev) if carrying else self._rule.judge(evidence)
         self._judged, candidate.verdict = self._judged + 1, step
@@ -89,7 +102,11 @@ class SimulatedStudy:
             if step.merge and len(self.pile) == 1:
                 self._take_pile()
             self._settle()
-            if self.pile and carrying and carrying.is_due([commit.verdict for commit in self.pile if commit.verdict]):
+            if (
+                self.pile
+                and carrying
+                and carrying.is_due([commit.verdict for commit in self.pile if commit.verdict])
+            ):
                 self.try_pile(is_last=False)
 
     def _take_pile(self) -> None:
@@ -100,13 +117,24 @@ class SimulatedStudy:
     def try_pile(self, is_last: bool = True) -> None:
         if not (self.pile and (carrying := self._carrying)):
             return
-        tip, trunk, verdicts = self.tip, self.trunk, [commit.verdict for commit in self.pile if commit.verdict]
-        risk = carrying.allowance_for_pile(verdicts, Spent(self._judged, self._tries, bool(self.merged)), is_last)
+        tip, trunk, verdicts = (
+            self.tip,
+            self.trunk,
+            [commit.verdict for commit in self.pile if commit.verdict],
+        )
+        risk = carrying.allowance_for_pile(
+            verdicts, Spent(self._judged, self._tries, bool(self.merged)), is_last
+        )
         is_noisy = bool(self._noisy)
-        sides = {"trunk": [] if is_noisy else trunk.held_out, "candidate": [] if is_noisy else tip.held_out}
+        sides = {
+            "trunk": [] if is_noisy else trunk.held_out,
+            "candidate": [] if is_noisy else tip.held_out,
+        }
         flattery = sum(verdict.flattery for verdict in verdicts)
         while True:
-            evidence = Evidence(OBJECTIVE, sides["trunk"], (), sides["candidate"], self._others(), 0, risk, flattery)
+            evidence = Evidence(
+                OBJECTIVE, sides["trunk"], (), sides["candidate"], self._others(), 0, risk, flattery
+            )
             if isinstance(step := carrying.judge_pile(evidence), Verdict):
                 break
             commit = trunk if step == "trunk" else tip
@@ -120,4 +148,6 @@ class SimulatedStudy:
 
     def estimate(self, commit: Commit) -> Estimate:
         """As a report states it."""
-        return gain_interval(OBJECTIVE, self.baseline.held_out, commit.held_out, self._others(self.baseline, commit))
+        return gain_interval(
+            OBJECTIVE, self.baseline.held_out, commit.held_out, self._others(self.baseline, commit)
+        )

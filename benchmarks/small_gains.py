@@ -21,7 +21,11 @@ from benchmarks.figures import publish, table
 from benchmarks.simulated_study import Commit, SimulatedStudy
 
 EXAMPLES = [str(number) for number in range(40)]
-TARGETS = {"seeds": (0.82, 0.82), "examples": (0.65, 0.78), "a leaky dev split": (0.65, 0.78)}  # at 20 and at 100
+TARGETS = {
+    "seeds": (0.82, 0.82),
+    "examples": (0.65, 0.78),
+    "a leaky dev split": (0.65, 0.78),
+}  # at 20 and at 100
 RULES = {"any gain": {"kind": "margin"}, "carry off": {"carry": False}, "carry on": {}}
 
 
@@ -50,11 +54,19 @@ class World:
 
 def effect(rng: random.Random) -> float:
     draw = rng.random()
-    return rng.expovariate(1 / 1.5) if draw < 0.3 else 0 if draw < 0.6 else -rng.expovariate(1 / 1.5)
+    return (
+        rng.expovariate(1 / 1.5) if draw < 0.3 else 0 if draw < 0.6 else -rng.expovariate(1 / 1.5)
+    )
 
 
-def run_study(kind: str, gate: dict[str, object], effects: list[float], seed: int) -> SimulatedStudy:
-    settings = {"gate": gate, "coordinator": {"max_cycles": len(effects)}, "task": {"eval": {"test": "simulated"}}}
+def run_study(
+    kind: str, gate: dict[str, object], effects: list[float], seed: int
+) -> SimulatedStudy:
+    settings = {
+        "gate": gate,
+        "coordinator": {"max_cycles": len(effects)},
+        "task": {"eval": {"test": "simulated"}},
+    }
     world = World(kind, seed)
     study = SimulatedStudy(Config.model_validate(settings), world.commit(None))
     for size in effects:
@@ -69,7 +81,11 @@ def simulate(kind: str, gate: dict[str, object], size: int, count: int) -> dict[
     attainable = sum(max(gain, 0) for plan in plans for gain in plan)
     studies = [run_study(kind, gate, plan, seed) for seed, plan in enumerate(plans)]
     no_ops = [run_study(kind, gate, [0] * size, count + seed) for seed in range(count)]
-    claims = [(study.estimate(study.trunk).interval, study.trunk.true) for study in studies if study.merged]
+    claims = [
+        (study.estimate(study.trunk).interval, study.trunk.true)
+        for study in studies
+        if study.merged
+    ]
     riders = [commit.is_idle for study in studies for commit in study.rode_along]
     return {
         "studies": count,
@@ -79,21 +95,36 @@ def simulate(kind: str, gate: dict[str, object], size: int, count: int) -> dict[
         "runs": fmean(study.runs / size for study in studies),
         "runs_in_no_op_studies": fmean(study.runs / size for study in no_ops),
         "idle_in_proven_piles": fmean(riders or [0]),
-        "coverage": fmean([low <= true <= high for (low, high), true in filter(lambda it: it[0], claims)] or [0]),
+        "coverage": fmean(
+            [low <= true <= high for (low, high), true in filter(lambda it: it[0], claims)] or [0]
+        ),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--studies", type=int, default=2000)
     studies, results, rows = parser.parse_args().studies, {}, []
     for kind, targets in TARGETS.items():
         for size, target in zip((20, 100), targets, strict=True):
-            counts = {rule: studies * 20 // size // (4 if gate else 1) for rule, gate in RULES.items()}
+            counts = {
+                rule: studies * 20 // size // (4 if gate else 1) for rule, gate in RULES.items()
+            }
             found = {rule: simulate(kind, gate, size, counts[rule]) for rule, gate in RULES.items()}
             results[name := f"{kind}, {size}"], ours = found, found["carry on"]
-            shares = [*(it["trunk"] for it in found.values()), target, ours["tip"], ours["idle_in_proven_piles"]]
-            checks = [f"{ours['no_op_studies_that_merge']:.1%}", f"{ours['runs']:.1f}", f"{ours['coverage']:.1%}"]
+            shares = [
+                *(it["trunk"] for it in found.values()),
+                target,
+                ours["tip"],
+                ours["idle_in_proven_piles"],
+            ]
+            checks = [
+                f"{ours['no_op_studies_that_merge']:.1%}",
+                f"{ours['runs']:.1f}",
+                f"{ours['coverage']:.1%}",
+            ]
             rows.append([name, *(f"{share:.0%}" for share in shares), *checks])
             print(rows[-1], flush=True)
     header = ["Noise, experiments", *map(str.capitalize, RULES), "Target", "Its tip", "Idle riders"]

@@ -58,7 +58,9 @@ def survivors(project: Project) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if str(project.path) in " ".join([process.cwd(), *process.cmdline(), *process.environ().values()]):
+            if str(project.path) in " ".join(
+                [process.cwd(), *process.cmdline(), *process.environ().values()]
+            ):
                 found.append(process)
     return found
 
@@ -84,13 +86,19 @@ def kill_the_study(project: Project, chance: random.Random) -> str:
     journal = project.session().path / "events.jsonl"
     command = ["run", "--run-name", "x", *["--resume"] * journal.exists()]
     enough = lines(journal) + chance.randint(2, 7)
-    assert killed(project, command, lambda: lines(journal) >= enough, chance.uniform(0, 0.1)), "it ended too soon"
+    assert killed(project, command, lambda: lines(journal) >= enough, chance.uniform(0, 0.1)), (
+        "it ended too soon"
+    )
     return type(project.events()[-1]).__name__
 
 
 def shipped(project: Project) -> object:
     made = shipment.stored(project.session())
-    return made.shares, made.outcome.after, project.git("log", "--format=%T %s", "main..research/x/ship")
+    return (
+        made.shares,
+        made.outcome.after,
+        project.git("log", "--format=%T %s", "main..research/x/ship"),
+    )
 
 
 def kill_ship(project: Project, chance: random.Random, expected: object) -> None:
@@ -103,7 +111,9 @@ def kill_ship(project: Project, chance: random.Random, expected: object) -> None
         kill_ship(project, chance, expected)
 
 
-def soak(folder: Path, kills: int, ship_kills: int, experiments: int, seed: int = 0) -> dict[str, object]:
+def soak(
+    folder: Path, kills: int, ship_kills: int, experiments: int, seed: int = 0
+) -> dict[str, object]:
     chance = random.Random(seed)
     with ModelServer(strategist(experiments)) as server:
         config = {
@@ -114,14 +124,20 @@ def soak(folder: Path, kills: int, ship_kills: int, experiments: int, seed: int 
             "convergence": {"enabled": False},
             "gate": {"kind": "noise"},
         }
-        calm, stormy = (Project(folder / name, {"score.py": SCORE}, **config) for name in ("calm", "stormy"))
+        calm, stormy = (
+            Project(folder / name, {"score.py": SCORE}, **config) for name in ("calm", "stormy")
+        )
         assert calm.arbor("run", "--run-name", "x")[0] == 0
         moments = Counter(kill_the_study(stormy, chance) for _ in range(kills))
         assert stormy.arbor("run", "--resume")[0] == 0
     expected, found = calm.session().load(), stormy.session().load()
     assert outcomes(found) == outcomes(expected)
-    assert calm.git("rev-parse", "research/x/trunk^{tree}") == stormy.git("rev-parse", "research/x/trunk^{tree}")
-    assert [node.id for node in found.finished] == [node.id for node in expected.finished]  # none lost or repeated
+    assert calm.git("rev-parse", "research/x/trunk^{tree}") == stormy.git(
+        "rev-parse", "research/x/trunk^{tree}"
+    )
+    assert [node.id for node in found.finished] == [
+        node.id for node in expected.finished
+    ]  # none lost or repeated
     assert stormy.experiments() == calm.experiments()
 
     assert calm.arbor("ship")[0] == 0

@@ -19,7 +19,11 @@ from arbor.tree.session import find_session
 from benchmarks.figures import MACHINE, publish, table
 
 DIGITS = {"flights": 3, "flights_kaggle": 3, "optimizer": 0, "synthesis": 3}
-OUTCOMES = {"merged": "Merged", "left_on_the_tip": "Left on the tip", "refused": "Refused by the gate"}
+OUTCOMES = {
+    "merged": "Merged",
+    "left_on_the_tip": "Left on the tip",
+    "refused": "Refused by the gate",
+}
 
 
 def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
@@ -27,7 +31,9 @@ def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
         command = [sys.executable, "-m", "arbor", "run", *overrides]
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
         seconds = time.monotonic() - began
         if done.returncode:
             sys.exit(f"`arbor run {' '.join(overrides)}` failed:\n{done.stdout}{done.stderr}")
@@ -38,12 +44,17 @@ def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
         "seed": seed,
         "metric": tree.metric,
         "direction": tree.direction,
-        **{name: {"dev": node.dev, "test": node.test, "final": node.final} for name, node in ends.items()},
+        **{
+            name: {"dev": node.dev, "test": node.test, "final": node.final}
+            for name, node in ends.items()
+        },
         "experiments": tree.cycles,
         "merged": [node.choices for node in tree.merged],
         "left_on_the_tip": [node.choices for node in tree.pile],
         "refused": [
-            node.choices for node in tree.finished if node.verdict and not (node.verdict.merge or node.verdict.carry)
+            node.choices
+            for node in tree.finished
+            if node.verdict and not (node.verdict.merge or node.verdict.carry)
         ],
         "stop_reason": tree.stopped and tree.stopped.reason,
         "sealed": tree.sealed,
@@ -56,7 +67,9 @@ def row(task: str, studies: list[dict[str, Any]]) -> list[str]:
         return f"{score:.{DIGITS[task]}f}"
 
     def change(split: str) -> str:
-        return " → ".join(figure(fmean(study[end][split] for study in studies)) for end in ("baseline", "best"))
+        return " → ".join(
+            figure(fmean(study[end][split] for study in studies)) for end in ("baseline", "best")
+        )
 
     finals = ", ".join(figure(study["best"]["final"]) for study in studies)
     counts = (", ".join(str(len(study[outcome])) for study in studies) for outcome in OUTCOMES)
@@ -64,7 +77,9 @@ def row(task: str, studies: list[dict[str, Any]]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--profile", default="smoke")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()

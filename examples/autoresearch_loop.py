@@ -12,14 +12,18 @@ ATTEMPTS = 2  # the crash policy: one repair, and then the next idea
 
 
 def main(ideas_file: str, agent: str, *settings: str) -> None:
-    ideas = [line for line in Path(ideas_file).read_text(encoding="utf-8").splitlines() if line.strip()]
+    ideas = [
+        line for line in Path(ideas_file).read_text(encoding="utf-8").splitlines() if line.strip()
+    ]
     with arbor.open_study(*settings) as study:
         while ideas and not study.stop_reason:
             node = study.propose(ideas.pop(0))
             for _ in range(ATTEMPTS):
                 with study.work(node) as work:  # on leaving: commit, measure, gate
                     work.report = work.run(agent, stdin=work.brief, login=True).text
-                print(node, work.result.outcome, work.result.dev, work.experiment.hypothesis, sep="\t")
+                print(
+                    node, work.result.outcome, work.result.dev, work.experiment.hypothesis, sep="\t"
+                )
                 if work.result.outcome != "crashed" or study.stop_reason:
                     break
     print(f"The best code is on {study.trunk}. See {study.report}")

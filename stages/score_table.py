@@ -20,7 +20,9 @@ try:
     import numpy as np
     from sklearn import metrics
 except ImportError:
-    sys.exit(f"The scorer needs scikit-learn. Install it: {sys.executable} -m pip install scikit-learn")
+    sys.exit(
+        f"The scorer needs scikit-learn. Install it: {sys.executable} -m pip install scikit-learn"
+    )
 
 SETTINGS = json.loads(Path(__file__).with_suffix(".json").read_bytes())
 METRIC, CLASSES = SETTINGS["metric"], SETTINGS["classes"]
@@ -69,19 +71,29 @@ def read_predictions(path: str, wanted: int) -> list[str]:
     try:
         header, *rows = read(path)
     except (OSError, ValueError, csv.Error):
-        sys.exit(f"{path} is missing, empty or not CSV in UTF-8. It needs a header, and one prediction a row.")
+        sys.exit(
+            f"{path} is missing, empty or not CSV in UTF-8. It needs a header, and one prediction a row."
+        )
     if len(rows) != wanted:
         hint = " Is the header missing?" if len(rows) + 1 == wanted else ""
         sys.exit(f"{path} has {len(rows)} rows below its header, and the input has {wanted}.{hint}")
     names = [name.casefold() for name in header]
-    named = [place for place, name in enumerate(names) if name in (SETTINGS["target"].casefold(), "prediction")]
-    places = named or [place for place, name in enumerate(names) if name not in ("", "id") or len(names) == 1]
+    named = [
+        place
+        for place, name in enumerate(names)
+        if name in (SETTINGS["target"].casefold(), "prediction")
+    ]
+    places = named or [
+        place for place, name in enumerate(names) if name not in ("", "id") or len(names) == 1
+    ]
     if len(places) != 1 or any(len(row) != len(header) for row in rows):
         sys.exit(f"{path} should have one column, or else one that is named prediction.")
     return [row[places[0]] for row in rows]
 
 
-def as_numbers(cells: list[str], lowest: float = -1e100, highest: float = 1e100, wanted: str = "a number") -> Any:
+def as_numbers(
+    cells: list[str], lowest: float = -1e100, highest: float = 1e100, wanted: str = "a number"
+) -> Any:
     for row, cell in enumerate(cells, 1):
         if isinstance(number := meaning(cell), str) or not lowest <= number <= highest:
             sys.exit(f"The prediction for row {row} is {cell[:40]!r}, and should be {wanted}.")
@@ -103,10 +115,14 @@ def as_guesses(cells: list[str]) -> Any:
     elif len(CLASSES) == 2 and METRIC in OF_CHANCES:
         guesses = as_numbers(cells, 0, 1, chance)
     elif len(CLASSES) == 2 and isinstance(meaning(cells[0]), float):
-        guesses = (as_numbers(cells, 0, 1, f"{CLASSES[0]}, {CLASSES[1]} or {chance}") >= 0.5).astype(int)
+        guesses = (
+            as_numbers(cells, 0, 1, f"{CLASSES[0]}, {CLASSES[1]} or {chance}") >= 0.5
+        ).astype(int)
     else:
         row = known.index(None)
-        sys.exit(f"The prediction for row {row + 1} is {cells[row][:40]!r}, and not one of {', '.join(CLASSES[:20])}.")
+        sys.exit(
+            f"The prediction for row {row + 1} is {cells[row][:40]!r}, and not one of {', '.join(CLASSES[:20])}."
+        )
     return np.clip(guesses, SUREST, 1 - SUREST) if METRIC == "log_loss" else guesses
 
 
@@ -116,7 +132,9 @@ def by_unit(score: float, truth: Any, guesses: Any, units: Any) -> dict[str, flo
     if METRIC in BY_ROW and len(names) == len(units):
         values = BY_ROW[METRIC](truth, guesses)
     else:
-        without = np.array([SCORERS[METRIC](truth[units != name], guesses[units != name]) for name in names])
+        without = np.array(
+            [SCORERS[METRIC](truth[units != name], guesses[units != name]) for name in names]
+        )
         values = score + (len(names) - 1) * (without.mean() - without)
     return {str(name): float(f"{value:.10g}") for name, value in zip(names, map(float, values))}  # noqa: B905
 
@@ -128,7 +146,14 @@ def main(labels_file: str, predictions_file: str) -> None:
     truth = np.array([places[label] if CLASSES else float(label) for label in labels])
     guesses = as_guesses(read_predictions(predictions_file, len(labels)))
     score = float(SCORERS[METRIC](truth, guesses))
-    print(json.dumps({METRIC: score, "per_example": by_unit(score, truth, guesses, np.array(units, dtype=int))}))
+    print(
+        json.dumps(
+            {
+                METRIC: score,
+                "per_example": by_unit(score, truth, guesses, np.array(units, dtype=int)),
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ MAX_REPORT = 16 << 20  # characters in one JSON object or one line
 TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
 MAX_DEPTH = 16  # levels of nesting searched for numbers
 MAX_METRICS = 50
-BATCH = 1 << 13  # output is parsed in pieces this small, because a JSON error costs a scan of its piece
+BATCH = (
+    1 << 13
+)  # output is parsed in pieces this small, because a JSON error costs a scan of its piece
 TICK = 0.2  # seconds between looks at a quiet command
 GRACE = 0.5  # seconds to wait for output that is still on its way, as through `tee`, once the command has exited
 
@@ -38,7 +40,9 @@ NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 DIGIT, VALUE = re.compile("[0-9]"), re.compile(r"[:=] *[0-9][0-9.]*")
 REST_OF_A_NUMBER = re.compile(r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9]|[dD][-+][0-9]|['_:][0-9])")
 START_OF_A_NUMBER = re.compile(r"(?:[0-9]|[0-9][eE][-+]?|(?<![A-Za-z.])\.|(?<![\w-])-)$")
-WRAPPED = re.compile(r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)")  # np.float64(0.8)
+WRAPPED = re.compile(
+    r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)"
+)  # np.float64(0.8)
 PROGRESS_BAR = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]")
 LOG_PREFIX = re.compile(  # a level with its logger, a time, or another kind of bar
     r".{0,120}?\b(?:DEBUG|INFO|WARNING)\b[] |-]*(?::[\w.]+:|\[?[\w.]+(?::\w+)?:\d+[] |:-]+|[\w.]+ [-|] |:)?"
@@ -46,16 +50,40 @@ LOG_PREFIX = re.compile(  # a level with its logger, a time, or another kind of 
 )
 PAIR = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*")
 NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
-TABLE_ROW = re.compile(r"[│|] *([^│|]{1,200}?) *[│|] *([^│|]{1,60}?) *[│|]")  # of two cells, as Lightning prints
-HEADING = re.compile(r"([^:=]{1,200}):|\[([\w.-]+)]")  # of what is indented below it, or of a TOML table
+TABLE_ROW = re.compile(
+    r"[│|] *([^│|]{1,200}?) *[│|] *([^│|]{1,60}?) *[│|]"
+)  # of two cells, as Lightning prints
+HEADING = re.compile(
+    r"([^:=]{1,200}):|\[([\w.-]+)]"
+)  # of what is indented below it, or of a TOML table
 JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
-UNIT = re.compile(r"(?: ?(?:±|\+/?-) ?[0-9.]+)? *[(\[]?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)( [0-9.]+ ?[a-z]+\b)?")
-SCALED = re.compile(r"[kKMGT](?:[A-Z]+|ops|bps|Hz|flops)\w*")  # a unit that is not in UNITS, such as GFLOPS
+UNIT = re.compile(
+    r"(?: ?(?:±|\+/?-) ?[0-9.]+)? *[(\[]?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)( [0-9.]+ ?[a-z]+\b)?"
+)
+SCALED = re.compile(
+    r"[kKMGT](?:[A-Z]+|ops|bps|Hz|flops)\w*"
+)  # a unit that is not in UNITS, such as GFLOPS
 TRAINING_BANNER = re.compile(r"[*=#-]{3,} *([^*=#]*\b[Tt]rain[^*=#]*?) *[*=#-]{3,}")
 UNITS: list[dict[str, float]] = [
     {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}
-    | {"nsec": 1e-9, "usec": 1e-6, "msec": 1e-3, "sec": 1, "secs": 1, "second": 1, "seconds": 1, "minutes": 60}
-    | {"milliseconds": 1e-3, "microseconds": 1e-6, "minute": 60, "hour": 3600, "hours": 3600, "days": 86400},
+    | {
+        "nsec": 1e-9,
+        "usec": 1e-6,
+        "msec": 1e-3,
+        "sec": 1,
+        "secs": 1,
+        "second": 1,
+        "seconds": 1,
+        "minutes": 60,
+    }
+    | {
+        "milliseconds": 1e-3,
+        "microseconds": 1e-6,
+        "minute": 60,
+        "hour": 3600,
+        "hours": 3600,
+        "days": 86400,
+    },
     {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
     {"": 1, "%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9},
 ]
@@ -74,7 +102,11 @@ def as_number(value: object) -> float | bool | None:
     """A finite number or a boolean, written in a way that has one meaning."""
     if isinstance(value, str):
         text = WRAPPED.sub(r"\1", value.strip())
-        value = float(text) if NUMBER.fullmatch(text) else {"true": True, "false": False}.get(text.lower())
+        value = (
+            float(text)
+            if NUMBER.fullmatch(text)
+            else {"true": True, "false": False}.get(text.lower())
+        )
     if type(value) is int:
         value = float(value) if abs(value) < 1e308 else None
     return value if isinstance(value, (bool, float)) and math.isfinite(value) else None
@@ -85,11 +117,17 @@ def flatten(report: Any, wanted: str, prefix: str = "", depth: int = 1) -> dict[
     if isinstance(report, list):
         entries = enumerate(report)
         report = {
-            n: it for n, it in entries if (isinstance(it, dict) and n < 50) or f"{wanted}.".startswith(f"{prefix}{n}.")
+            n: it
+            for n, it in entries
+            if (isinstance(it, dict) and n < 50) or f"{wanted}.".startswith(f"{prefix}{n}.")
         }
     flat = {f"{prefix}{name}": value for name, value in report.items()}
     for name, value in report.items():
-        if isinstance(value, (dict, list)) and name not in ("per_example", "feedback") and depth < MAX_DEPTH:
+        if (
+            isinstance(value, (dict, list))
+            and name not in ("per_example", "feedback")
+            and depth < MAX_DEPTH
+        ):
             for inner, found in flatten(value, wanted, f"{prefix}{name}.", depth + 1).items():
                 flat.setdefault(inner, found)
     return flat
@@ -98,7 +136,9 @@ def flatten(report: Any, wanted: str, prefix: str = "", depth: int = 1) -> dict[
 def python_literal(text: str) -> Any:
     """A dict or a list as Python prints it, or None."""
     text = re.sub(
-        r"(?<=[ \[-])(nan|inf)\b", "1e999", WRAPPED.sub(r"\1", text[: max(text.rfind("}"), text.rfind("]")) + 1])
+        r"(?<=[ \[-])(nan|inf)\b",
+        "1e999",
+        WRAPPED.sub(r"\1", text[: max(text.rfind("}"), text.rfind("]")) + 1]),
     )
     try:
         return ast.literal_eval(text) if len(text) < 1 << 20 else None
@@ -110,14 +150,23 @@ def unit_of(match: re.Match[str]) -> str:
     """What follows the number, if that is a unit and not just a word."""
     if not (found := UNIT.match(match.string, match.end(1))):
         return ""
-    is_unit = found[2] or "/" in found[1] or SCALED.fullmatch(found[1]) or any(found[1] in it for it in UNITS)
-    in_parts = found[1] in UNITS[0] and found[3] and found[3].lstrip(" 0123456789.") in UNITS[0]  # 1 min 50 s
+    is_unit = (
+        found[2]
+        or "/" in found[1]
+        or SCALED.fullmatch(found[1])
+        or any(found[1] in it for it in UNITS)
+    )
+    in_parts = (
+        found[1] in UNITS[0] and found[3] and found[3].lstrip(" 0123456789.") in UNITS[0]
+    )  # 1 min 50 s
     return found[1] + found[2] + (found[3] if in_parts else "") if is_unit else ""
 
 
 def converted(number: float, unit: str, wanted: str) -> float | None:
     (unit, _, per), (wanted, _, wanted_per) = unit.partition("/"), wanted.partition("/")
-    factors = [it[unit] / it[wanted] for it in UNITS if unit in it and wanted in it and per == wanted_per]
+    factors = [
+        it[unit] / it[wanted] for it in UNITS if unit in it and wanted in it and per == wanted_per
+    ]
     return float(f"{number * factors[0]:.15g}") if factors else None
 
 
@@ -138,7 +187,9 @@ class Reader:
         self.name, self.metric = metric, re.sub(r"\[(\d+)]", r".\1", metric).lstrip(".")
         self.regex, self.unit = re.compile(regex) if regex else None, unit
         self.leaf = self.metric.split(".")[-1]
-        self.mention = re.compile(rf"""["'](?:{re.escape(self.metric)}|{re.escape(self.leaf)})["']\s*:""")
+        self.mention = re.compile(
+            rf"""["'](?:{re.escape(self.metric)}|{re.escape(self.leaf)})["']\s*:"""
+        )
         self.decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         self.json = json.JSONDecoder(parse_int=float)
         self.unparsed = bytearray()
@@ -149,7 +200,9 @@ class Reader:
         self.sure: list[Report] = []  # the last one
         self.unsure: dict[str, Report] = {}  # the last one under each label
         self.bare: dict[str, Report] = {}  # as in "step 9: val loss 3.3", the last resort
-        self.without_colon = re.compile(rf"(?:^|[,;:|] +){re.escape(self.metric)} +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )")
+        self.without_colon = re.compile(
+            rf"(?:^|[,;:|] +){re.escape(self.metric)} +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )"
+        )
         self.nearly = ""  # the last line that seemed to hold the score
 
     def feed(self, data: bytes) -> None:
@@ -161,11 +214,15 @@ class Reader:
     def parse(self, final: bool = False) -> None:
         fresh = self.decoder.decode(bytes(self.unparsed), final)
         self.unparsed.clear()
-        text = self.unfinished + fresh.replace("\r", "\n").replace("\ufeff", "").replace("\u2212", "-")
+        text = self.unfinished + fresh.replace("\r", "\n").replace("\ufeff", "").replace(
+            "\u2212", "-"
+        )
         cut = len(text) if final else text.rfind("\n") + 1
         self.unfinished = self.read(COLOURS.sub("", text[:cut]), final) + text[cut:]
         if len(self.unfinished) > MAX_REPORT:
-            if JSON_START.search(self.unfinished, 0, 1000) and not self.regex:  # the score may be in the part to come
+            if (
+                JSON_START.search(self.unfinished, 0, 1000) and not self.regex
+            ):  # the score may be in the part to come
                 self.sure = [Report(Unreadable(TOO_LONG), {})]
             self.unfinished = ""
 
@@ -182,11 +239,14 @@ class Reader:
                 if at == len(text) and not final:
                     return text[start:]
                 why = "nested too deeply" if isinstance(error, RecursionError) else "not valid JSON"
-                if match[0].endswith("'") and isinstance(value := python_literal(text[start:at]), (dict, list)):
+                if match[0].endswith("'") and isinstance(
+                    value := python_literal(text[start:at]), (dict, list)
+                ):
                     self.read_object(value)
                 else:
                     self.give_up(
-                        text[start:at], "a Python dict with more than plain values" if "'" in match[0] else why
+                        text[start:at],
+                        "a Python dict with more than plain values" if "'" in match[0] else why,
                     )
             else:
                 if at - start > MAX_REPORT:
@@ -214,29 +274,45 @@ class Reader:
     def read_object(self, value: Any) -> None:
         flat = flatten(value, self.metric)
         alike = [name for name in flat if name.lower() == self.metric.lower()]
-        if self.metric in flat and any(str(flat.get(key)).startswith("train") for key in ("split", "phase", "mode")):
+        if self.metric in flat and any(
+            str(flat.get(key)).startswith("train") for key in ("split", "phase", "mode")
+        ):
             self.unsure["train"] = Report(flat[self.metric], flat)
         elif self.metric in flat:
-            self.sure = [Report(flat[self.metric], flat, unit if isinstance(unit := flat.get("unit"), str) else None)]
+            self.sure = [
+                Report(
+                    flat[self.metric],
+                    flat,
+                    unit if isinstance(unit := flat.get("unit"), str) else None,
+                )
+            ]
         elif alike:
             self.unsure[alike[0]] = Report(flat[alike[0]], flat)
         else:
             self.other = flat
 
     def read_lines(self, text: str) -> None:
-        latest: dict[tuple[str, str], str] = {}  # of lines that differ in their values alone, the last is enough
+        latest: dict[
+            tuple[str, str], str
+        ] = {}  # of lines that differ in their values alone, the last is enough
         for line in filter(str.strip, text.split("\n")):
             if self.regex:
                 self.search(line, self.regex)
-            if (self.leaf.lower() in line.lower() or (self.regex and not self.nearly)) and DIGIT.search(line):
+            if (
+                self.leaf.lower() in line.lower() or (self.regex and not self.nearly)
+            ) and DIGIT.search(line):
                 self.nearly = line[-200:].strip()
             indent, line, above = len(line) - len(line.lstrip()), line.strip()[-2000:], ""
             indent += line.startswith("- ")  # an entry of a YAML list may stand right below its key
             if self.headings:
-                self.headings = [heading for heading in self.headings[-MAX_DEPTH:] if heading[0] < indent]
+                self.headings = [
+                    heading for heading in self.headings[-MAX_DEPTH:] if heading[0] < indent
+                ]
                 above = "".join(f"{name}." for _, name in self.headings)
             if line[-1] in ":]" and (heading := HEADING.fullmatch(line)):
-                self.headings = [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
+                self.headings = (
+                    [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
+                )
             elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
                 self.headings = [(indent, banner[1])]
             may_be_bare = self.leaf in line and not self.regex and len(self.bare) < MAX_METRICS
@@ -260,7 +336,9 @@ class Reader:
         line = WRAPPED.sub(r"\1", line)
         for pair in list(PAIR.finditer(line, 1))[:MAX_METRICS]:
             before = line[: pair.start()]
-            if re.search(r"[A-Za-z]([-@][0-9]+)? +$", before):  # "best score" and "top-5 score" are other names
+            if re.search(
+                r"[A-Za-z]([-@][0-9]+)? +$", before
+            ):  # "best score" and "top-5 score" are other names
                 continue
             label = re.split(r"[-,;|:=]|[0-9]", before)[0].strip()
             self.take(pair[1], pair[1], line[pair.end() :], above + (label or "+"), is_alone=False)
@@ -280,7 +358,9 @@ class Reader:
         if name == self.metric and is_alone:
             self.sure = [Report(value)]
         elif self.metric.lower() in (name.lower(), own_name.lower()):
-            if self.sure and is_alone and re.search("[A-Z ]", label):  # a heading in prose, such as "Final results"
+            if (
+                self.sure and is_alone and re.search("[A-Z ]", label)
+            ):  # a heading in prose, such as "Final results"
                 self.unsure["nothing"], self.sure = self.sure[0], []
             if len(self.unsure) < MAX_METRICS:
                 self.unsure[re.sub("[0-9]", "", label).strip(" .") or own_name] = Report(value)
@@ -288,7 +368,9 @@ class Reader:
     def search(self, line: str, regex: re.Pattern[str]) -> None:
         for match in (match for match in regex.finditer(line) if match[1] is not None):
             report = Report(self.whole_number(match), unit=unit_of(match))
-            if match[0][:1].isalpha() and (word := re.search(r"[\w/.]*[A-Za-z_/]$", line[: match.start()][-50:])):
+            if match[0][:1].isalpha() and (
+                word := re.search(r"[\w/.]*[A-Za-z_/]$", line[: match.start()][-50:])
+            ):
                 self.unsure[word[0]] = report  # `accuracy` inside `val_accuracy`
             else:
                 self.sure = [report]
@@ -296,11 +378,21 @@ class Reader:
     @staticmethod
     def whole_number(match: re.Match[str]) -> str:
         """The first group, unless it starts or stops in the middle of a number such as 0,83, -5 or 1e-3."""
-        before, rest, start = match.string[: match.start(1)], match.string[match.end(1) :], match.start(1)
+        before, rest, start = (
+            match.string[: match.start(1)],
+            match.string[match.end(1) :],
+            match.start(1),
+        )
         commas = "." not in match[1] and re.match(r",[0-9]", rest) and match.end() == match.end(1)
-        commas = commas or (match[1].isdigit() and re.match(r"\s[0-9]{3}\b", rest) and match.end() == match.end(1))
+        commas = commas or (
+            match[1].isdigit() and re.match(r"\s[0-9]{3}\b", rest) and match.end() == match.end(1)
+        )
         commas = commas or (re.search(r"[0-9],$", before) and ",(" not in match.re.pattern)
-        is_tail = match[1][:1].isdigit() and START_OF_A_NUMBER.search(before[-4:]) and "-(" not in match.re.pattern
+        is_tail = (
+            match[1][:1].isdigit()
+            and START_OF_A_NUMBER.search(before[-4:])
+            and "-(" not in match.re.pattern
+        )
         if commas or is_tail or REST_OF_A_NUMBER.match(match.string, match.end(1)):
             return Unreadable(
                 f"only a part of {match.string[max(0, start - 10) : start + 30]!r}; mend task.metric.regex"
@@ -327,24 +419,41 @@ class Reader:
     def metrics(self) -> dict[str, float | bool]:
         """The finite numbers and booleans of the last report, the metric first."""
         last = self.last()
-        others = dict(reversed(self.lines.items())) if not last or last.beside is None else last.beside
+        others = (
+            dict(reversed(self.lines.items())) if not last or last.beside is None else last.beside
+        )
         parent = self.metric.removesuffix(self.leaf)
         nearest = sorted(others.items(), key=lambda pair: not pair[0].startswith(parent))
-        pairs = [*([(self.name, last.value)] if last else []), *(pair for pair in nearest if pair[0] != self.name)]
-        numbers = [(name, number) for name, value in pairs if (number := as_number(value)) is not None]
+        pairs = [
+            *([(self.name, last.value)] if last else []),
+            *(pair for pair in nearest if pair[0] != self.name),
+        ]
+        numbers = [
+            (name, number) for name, value in pairs if (number := as_number(value)) is not None
+        ]
         return dict(numbers[:MAX_METRICS])
 
     def advice(self) -> str:
         """The line that was nearly read, and the setting that would read it."""
-        seen = [key for key, value in {**self.lines, **self.other}.items() if as_number(value) is not None]
+        seen = [
+            key
+            for key, value in {**self.lines, **self.other}.items()
+            if as_number(value) is not None
+        ]
         alike = [key for key in seen if self.leaf.lower() in key.lower()]
         line = f" The nearest line is {self.nearly!r}." if self.nearly else ""
-        number = re.search(rf"(?i)({re.escape(self.leaf)}[^0-9]{{0,30}}?){NUMBER.pattern}", self.nearly)
+        number = re.search(
+            rf"(?i)({re.escape(self.leaf)}[^0-9]{{0,30}}?){NUMBER.pattern}", self.nearly
+        )
         if alike and (self.unsure or not self.sure) and alike != [self.metric]:
             return f"{line} Set task.metric.name to the one that you mean: {', '.join(alike[:8])}."
         if number:
-            after = self.nearly[number.end() :][:1].strip()  # the group takes any word, so that a last "nan" fails
-            regex = re.escape(number[1]).replace("\\ ", " ") + (rf"([^\s{re.escape(after)}]+)" if after else r"(\S+)")
+            after = self.nearly[number.end() :][
+                :1
+            ].strip()  # the group takes any word, so that a last "nan" fails
+            regex = re.escape(number[1]).replace("\\ ", " ") + (
+                rf"([^\s{re.escape(after)}]+)" if after else r"(\S+)"
+            )
             return f"{line} If {number[0][len(number[1]) :]} is the score, set task.metric.regex: '{regex}'"
         known = f" It has {json.dumps([key[:60] for key in seen[:8]])[1:-1]}." if seen else ""
         return f"{line}{known} Print {{{json.dumps(self.name)}: 0.91}}, or set task.metric.name or task.metric.regex."
@@ -352,26 +461,42 @@ class Reader:
     def check(self, source: str) -> None:
         name = json.dumps(self.name)
         if not (last := self.last()):
-            missing = f"no line of {source} matches task.metric.regex" if self.regex else f"{source} has no {name}"
+            missing = (
+                f"no line of {source} matches task.metric.regex"
+                if self.regex
+                else f"{source} has no {name}"
+            )
             raise Failure(f"{missing}.{self.advice()}")
         if isinstance(last.value, Unreadable):
             raise Failure(f"the last report of {name} is {last.value}.{self.advice()}")
         if not isinstance(as_number(value := last.value), float):
-            shown = "not one value" if isinstance(value, (dict, list)) else repr(str(value).strip()[:60])
-            raise Failure(f"the last {name} reported is {shown}, and not a finite number alone.{self.advice()}")
+            shown = (
+                "not one value"
+                if isinstance(value, (dict, list))
+                else repr(str(value).strip()[:60])
+            )
+            raise Failure(
+                f"the last {name} reported is {shown}, and not a finite number alone.{self.advice()}"
+            )
 
     def feedback(self) -> dict[str, str]:
         """The evaluator's words on its examples, or on the whole."""
         given = (((last := self.last()) and last.beside) or {}).get("feedback")
         texts = given if isinstance(given, dict) else {"all": given}
-        return {str(name): text[:500] for name, text in list(texts.items())[:5000] if text and isinstance(text, str)}
+        return {
+            str(name): text[:500]
+            for name, text in list(texts.items())[:5000]
+            if text and isinstance(text, str)
+        }
 
     def examples(self) -> dict[str, float] | None:
         given = (((last := self.last()) and last.beside) or {}).get("per_example")
         if given is None:
             return None
         if not isinstance(given, dict):
-            raise Failure('per_example is not a map. Give each id its score, as in {"q1": 1, "q2": 0}.')
+            raise Failure(
+                'per_example is not a map. Give each id its score, as in {"q1": 1, "q2": 0}.'
+            )
         scores = {}
         for name, value in given.items():
             if (number := as_number(value)) is None:
@@ -396,7 +521,11 @@ def fill(command: str, values: dict[str, str]) -> str:
             inside.pop()
         elif token == "$(":
             inside.append("(")
-        elif quote != '"' and pieces[-1] != "\\" and (token in "'\"(" or (token == "#" and not pieces[-1].strip())):
+        elif (
+            quote != '"'
+            and pieces[-1] != "\\"
+            and (token in "'\"(" or (token == "#" and not pieces[-1].strip()))
+        ):
             inside.append(token)
         pieces.append(token)
     return "".join(pieces)
@@ -414,7 +543,9 @@ def quoted(value: str, quote: str) -> str:
 def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict[str, str]:
     env = {**os.environ, **spec.get("vars", {})}
     for name, value in {**params, "split": spec["split"], "stage": spec["stage"]}.items():
-        env["ARBOR_" + re.sub(r"\W", "_", name).upper()] = value if isinstance(value, str) else json.dumps(value)
+        env["ARBOR_" + re.sub(r"\W", "_", name).upper()] = (
+            value if isinstance(value, str) else json.dumps(value)
+        )
     env["ARBOR_NODE"] = params["node"].removeprefix("n")
     env.pop("ARBOR_METRICS", None)
     if step == "train":  # it serves every split
@@ -428,7 +559,9 @@ def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict
             "PYTHONPATH": ("lib*/python*/site-packages", "local/lib/python*/dist-packages"),
             "PATH": ("bin", "local/bin"),
         }.items():
-            if folders := [str(folder) for pattern in patterns for folder in sorted(deps.glob(pattern))]:
+            if folders := [
+                str(folder) for pattern in patterns for folder in sorted(deps.glob(pattern))
+            ]:
                 env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
     return env
 
@@ -442,7 +575,9 @@ def output_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes]]
         if deadline == math.inf and process.poll() is not None:
             deadline = time.monotonic() + GRACE  # a detached child may hold the pipes for ever
         last_round = time.monotonic() > deadline
-        data = {stream: os.read(stream, 1 << 20) for stream in select.select(streams, [], [], TICK)[0]}
+        data = {
+            stream: os.read(stream, 1 << 20) for stream in select.select(streams, [], [], TICK)[0]
+        }
         for stream, chunk in data.items():
             sinks[stream].write(chunk)
             sinks[stream].flush()
@@ -457,10 +592,14 @@ def output_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes]]
             yield b"", b""
 
 
-def run(step: str, command: str, env: dict[str, str], watch: Callable[[bytes, bytes], object] = max) -> None:
+def run(
+    step: str, command: str, env: dict[str, str], watch: Callable[[bytes, bytes], object] = max
+) -> None:
     shell = shutil.which("bash") or "/bin/sh"
     pipe = subprocess.PIPE
-    with subprocess.Popen([shell, "-c", command], env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe) as child:
+    with subprocess.Popen(
+        [shell, "-c", command], env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
+    ) as child:
         for out, err in output_of(child):
             watch(out, err)
     if code := child.returncode:
@@ -481,10 +620,14 @@ class Scoring:
     """The reports of a running evaluation: in $ARBOR_METRICS, or else on its output, or else among its errors."""
 
     def __init__(self, spec: dict[str, Any], unit: str | None, file: Path) -> None:
-        self.printed, self.logged = (Reader(spec["metric"], spec.get("regex"), unit) for _ in range(2))
+        self.printed, self.logged = (
+            Reader(spec["metric"], spec.get("regex"), unit) for _ in range(2)
+        )
         self.file = file
         # Where the baseline reported comes first. Else a program that the scorer starts could report in its place.
-        self.usual = {"output": self.printed, "errors": self.logged}.get(os.environ.get("ARBOR_SOURCE", ""))
+        self.usual = {"output": self.printed, "errors": self.logged}.get(
+            os.environ.get("ARBOR_SOURCE", "")
+        )
         self.partial: dict[str, float | bool] = {}
         self.next_look = 0.0
 
@@ -498,7 +641,9 @@ class Scoring:
     def keep_partial(self, final: bool) -> Reader:
         self.printed.parse(final)
         self.logged.parse(final)
-        is_logged = not self.printed.last() and (self.logged.last() or (self.logged.nearly and not self.printed.nearly))
+        is_logged = not self.printed.last() and (
+            self.logged.last() or (self.logged.nearly and not self.printed.nearly)
+        )
         reader = self.logged if is_logged else self.printed
         if self.usual and self.usual.last():
             reader = self.usual
@@ -519,7 +664,13 @@ def remove(*names: str) -> None:
         (HERE / name).unlink(missing_ok=True)
 
 
-def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[str, str], unit: str | None) -> None:
+def score(
+    command: str,
+    env: dict[str, str],
+    spec: dict[str, Any],
+    values: dict[str, str],
+    unit: str | None,
+) -> None:
     remove(*RESULTS, "partial.json")
     with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
         scoring = Scoring(spec, unit, Path(folder, "metrics.json"))
@@ -534,7 +685,9 @@ def score(command: str, env: dict[str, str], spec: dict[str, Any], values: dict[
         for placeholder, value in values.items():
             path = path.replace(placeholder, value)
         if not (HERE.parent / path).exists():
-            raise Failure(f"the evaluation left no {path!r}. Write that file, or change task.required_outputs.")
+            raise Failure(
+                f"the evaluation left no {path!r}. Write that file, or change task.required_outputs."
+            )
     if examples := reader.examples():
         save("examples.json", examples)
     if spec["split"] == "dev" and (feedback := reader.feedback()):
@@ -550,9 +703,13 @@ def main(arguments: list[str]) -> None:
         raise Failure(f"name one step to run: {', '.join(STEPS)}.")
     step = arguments[0]
     try:
-        spec, params = (json.loads((HERE / name).read_bytes()) for name in ("eval.json", "params.json"))
+        spec, params = (
+            json.loads((HERE / name).read_bytes()) for name in ("eval.json", "params.json")
+        )
     except ValueError as error:
-        raise Failure(f"eval.json or params.json in {HERE} is not JSON ({error}). Restore it with git.") from None
+        raise Failure(
+            f"eval.json or params.json in {HERE} is not JSON ({error}). Restore it with git."
+        ) from None
     if step not in spec["commands"] or (step == "prepare" and os.environ.get("ARBOR_STUDY")):
         return
     env = environment(step, spec, params)

@@ -34,13 +34,19 @@ def run(command: str, what: str) -> Run:
     env = {name: value for name, value in os.environ.items() if name != "ARBOR_METRICS"}
     with tempfile.TemporaryDirectory() as folder:
         printed, logged, written = (Path(folder, name) for name in ("printed", "logged", "written"))
-        shell = [shutil.which("bash") or "/bin/sh", "-c", command.replace("{output}", shlex.quote(str(written)))]
+        shell = [
+            shutil.which("bash") or "/bin/sh",
+            "-c",
+            command.replace("{output}", shlex.quote(str(written))),
+        ]
         with printed.open("wb") as out, logged.open("wb") as err:
             started = time.perf_counter()
             code = subprocess.call(shell, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=env)
             seconds = time.perf_counter() - started
         if code:
-            last = (printed.read_bytes()[-1500:] + logged.read_bytes()[-1500:]).decode(errors="replace")
+            last = (printed.read_bytes()[-1500:] + logged.read_bytes()[-1500:]).decode(
+                errors="replace"
+            )
             sys.exit(f"{last}\n{what} failed, with exit code {code}.")
         if "{output}" in command and not written.is_file():
             sys.exit(f"{what} wrote no file to {{output}}.")
@@ -48,7 +54,9 @@ def run(command: str, what: str) -> Run:
 
 
 def lines(output: bytes, ignore: str | None) -> list[bytes]:
-    return [line for line in output.split(b"\n") if not (ignore and re.search(ignore.encode(), line))]
+    return [
+        line for line in output.split(b"\n") if not (ignore and re.search(ignore.encode(), line))
+    ]
 
 
 def digest(output: bytes, ignore: str | None) -> str:
@@ -76,7 +84,9 @@ def measure(command: str, ignore: str | None, sha256: str, warm_up: float, secon
     while len(times) <= FEWEST_RUNS or (len(times) <= MOST_RUNS and sum(times[1:]) < seconds):
         done = run(command, "The command")
         if digest(done.output, ignore) != sha256:
-            sys.exit(f"The output of `{command}` has changed. It must stay the same, byte for byte.")
+            sys.exit(
+                f"The output of `{command}` has changed. It must stay the same, byte for byte."
+            )
         times.append(done.seconds)
     first, typical = times[0], statistics.median(times[1:])
     if first > 2 * typical + 2 * warm_up + 0.05:
@@ -97,9 +107,14 @@ def main() -> None:
             run(command, what)
     commands = {name: given.run.replace("{input}", shlex.quote(name)) for name in given.inputs}
     if given.record:
-        print(json.dumps({name: record(command, given.ignore) for name, command in commands.items()}))
+        print(
+            json.dumps({name: record(command, given.ignore) for name, command in commands.items()})
+        )
         return
-    recorded, each = json.loads(Path(__file__).with_suffix(".json").read_bytes()), ENOUGH_SECONDS / len(commands)
+    recorded, each = (
+        json.loads(Path(__file__).with_suffix(".json").read_bytes()),
+        ENOUGH_SECONDS / len(commands),
+    )
     times = [
         measure(command, given.ignore, recorded[name]["sha256"], recorded[name]["warm_up"], each)
         for name, command in commands.items()

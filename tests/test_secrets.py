@@ -37,7 +37,10 @@ def test_a_secret_is_blanked_however_it_is_escaped_or_split(written):
 
 
 def test_a_setting_that_is_named_like_a_key_is_left_alone():
-    assert Secrets(["accuracy", "/data/keys", "12345678"])("accuracy /data/keys") == "accuracy /data/keys"
+    assert (
+        Secrets(["accuracy", "/data/keys", "12345678"])("accuracy /data/keys")
+        == "accuracy /data/keys"
+    )
 
 
 def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(tmp_path):
@@ -46,7 +49,9 @@ def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(t
         "DB": "Server=db;Uid=me;Pwd=FAKE-connection-0002;",
         "MODEL_KEY": "random_forest_v2",
     }
-    project = Project(tmp_path, ignored={"api/.env": "MY_KEY=FAKE-nested-0003\n"}, task={"vars": variables})
+    project = Project(
+        tmp_path, ignored={"api/.env": "MY_KEY=FAKE-nested-0003\n"}, task={"vars": variables}
+    )
     project.git("remote", "add", "origin", "https://FAKE-remote-token-00000004@hub.invalid/x.git")
     secrets = Secrets.of(project.settings().config, tmp_path)
     text = "FAKE-query-0001 FAKE-connection-0002 FAKE-nested-0003 FAKE-remote-token-00000004 random_forest_v2"
@@ -54,8 +59,12 @@ def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(t
 
 
 def test_an_artifact_that_holds_a_secret_voids_its_node(tmp_path):
-    project = Project(tmp_path, task={"vars": {"HF_TOKEN": "FAKE-vars-0003"}, "artifacts": ["model.bin"]})
-    assert "model.bin holds an API key" in project.run("echo $HF_TOKEN > model.bin").nodes["1"].reason
+    project = Project(
+        tmp_path, task={"vars": {"HF_TOKEN": "FAKE-vars-0003"}, "artifacts": ["model.bin"]}
+    )
+    assert (
+        "model.bin holds an API key" in project.run("echo $HF_TOKEN > model.bin").nodes["1"].reason
+    )
 
 
 def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, monkeypatch):
@@ -63,12 +72,24 @@ def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, mo
     monkeypatch.setenv("DATABASE_URL", "postgres://user:FAKE-url-0002@db.invalid/x")
     task = {"vars": {"HF_TOKEN": "FAKE-vars-0003"}, "prepare": "set -x; . ./.env"}
     project = Project(
-        tmp_path, ignored={".env": "MY_KEY=FAKE-dotenv-0004\n"}, task=task, executor={"env": ["AGENT_LICENSE"]}
+        tmp_path,
+        ignored={".env": "MY_KEY=FAKE-dotenv-0004\n"},
+        task=task,
+        executor={"env": ["AGENT_LICENSE"]},
     )
-    in_pieces = "printf FAKE-va; sleep 0.1; echo ${HF_TOKEN#FAKE-va}".replace("FAKE-va", "${HF_TOKEN%rs-*}")
-    tree = project.run(f"env; {in_pieces}; echo 1 > src/a.txt", "echo $HF_TOKEN | base64 > notes; echo 2 > src/a.txt")
+    in_pieces = "printf FAKE-va; sleep 0.1; echo ${HF_TOKEN#FAKE-va}".replace(
+        "FAKE-va", "${HF_TOKEN%rs-*}"
+    )
+    tree = project.run(
+        f"env; {in_pieces}; echo 1 > src/a.txt",
+        "echo $HF_TOKEN | base64 > notes; echo 2 > src/a.txt",
+    )
     assert [node.status for node in tree.walk()] == ["merged", "failed"]
     assert "notes holds an API key" in tree.nodes["2"].reason
     assert project.arbor("export", "-o", str(project.session().path / "export.html"))[0] == 0
-    records = [path.read_text(errors="replace") for path in project.session().path.rglob("*") if path.is_file()]
+    records = [
+        path.read_text(errors="replace")
+        for path in project.session().path.rglob("*")
+        if path.is_file()
+    ]
     assert "FAKE-" not in "".join([*records, project.git("log", "--all", "-p")])

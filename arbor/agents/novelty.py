@@ -13,12 +13,15 @@ from arbor.text import one_line
 from arbor.tree import Source
 
 
-async def judge(config: Config, context: AgentContext, hypothesis: str, sources: list[Source]) -> str:
+async def judge(
+    config: Config, context: AgentContext, hypothesis: str, sources: list[Source]
+) -> str:
     """Nothing if there is no model or no source, or the model fails: no experiment waits for this."""
 
     @Tool
     async def novelty(
-        verdict: Literal["known", "a variation", "not in these sources"], why: Annotated[str, Field(min_length=1)]
+        verdict: Literal["known", "a variation", "not in these sources"],
+        why: Annotated[str, Field(min_length=1)],
     ) -> str:
         """Give the verdict, and why in one sentence that names the nearest source."""
         return f"{verdict.capitalize()}: {one_line(why, 300)}"
@@ -26,7 +29,10 @@ async def judge(config: Config, context: AgentContext, hypothesis: str, sources:
     if not sources or not (config.llm.model or config.llm.coordinator_model):
         return ""
     agent = Agent(
-        Client(config, "coordinator", context.meter, redact=context.redact), render("novelty_system"), [], novelty
+        Client(config, "coordinator", context.meter, redact=context.redact),
+        render("novelty_system"),
+        [],
+        novelty,
     )
     agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
     try:

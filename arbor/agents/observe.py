@@ -31,18 +31,31 @@ class Direction:
 def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
     """All that a prompt may say of the task. Templates get this and never the config, which names what is held out."""
     task = config.task
-    held_out, public = f"{task.eval.test} {task.eval.final}", f"{task.eval.dev} {task.eval.produce} {task.eval.train}"
+    held_out, public = (
+        f"{task.eval.test} {task.eval.final}",
+        f"{task.eval.dev} {task.eval.produce} {task.eval.train}",
+    )
     secret = {*task.hidden, *task.labels}
     secret |= {path for path in context.protected if path in held_out and path not in public}
     dev = task.eval.dev
     return {
         **task.model_dump(
-            include={"folder", "editable", "artifacts", "required_outputs", "sample_output", "guards", "setup"}
+            include={
+                "folder",
+                "editable",
+                "artifacts",
+                "required_outputs",
+                "sample_output",
+                "guards",
+                "setup",
+            }
         ),
         "goal": context.view.goal,
         "metric": context.view.metric,
         "direction": context.view.direction,
-        "dev": f"dvc repro {address_in(task.folder, dev.stage)}" if isinstance(dev, DvcStage) else _as_typed(dev),
+        "dev": f"dvc repro {address_in(task.folder, dev.stage)}"
+        if isinstance(dev, DvcStage)
+        else _as_typed(dev),
         "has_answers": bool(task.answers),
         "is_staged": isinstance(dev, DvcStage),
         "produce": _as_typed(task.eval.produce),
@@ -51,7 +64,9 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "tolerance": task.metric.tolerance,
         "carries": config.carries,
         "outputs": task.outputs("dev"),
-        "timeout": full.timeout if (full := config.budget.stages.get("full")) else task.eval.timeout,
+        "timeout": full.timeout
+        if (full := config.budget.stages.get("full"))
+        else task.eval.timeout,
         "allows_for_noise": config.gate.kind == "noise",
         "is_exact": task.metric.exact,
         "is_timing": config.is_timing,
@@ -62,10 +77,14 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "protected": [path for path in dict.fromkeys(context.protected) if path not in secret],
         "max_file_mb": task.max_file_mb,
         "network": config.sandbox.network,
-        "margin": max(config.coordinator.merge_threshold, BAND if config.gate.kind == "verdict" else 0),
+        "margin": max(
+            config.coordinator.merge_threshold, BAND if config.gate.kind == "verdict" else 0
+        ),
         "experiment_time": config.coordinator.experiment_time,
         "long_job": config.compute.long_job_seconds if config.compute.kind == "slurm" else None,
-        "short_stages": {name: stage for name, stage in config.budget.stages.items() if name != "full"},
+        "short_stages": {
+            name: stage for name, stage in config.budget.stages.items() if name != "full"
+        },
     }
 
 
@@ -101,11 +120,19 @@ def overview(view: AgentView, insights: bool) -> str:
         directions=directions,
         recent=recent,
         best=_by_gain(node for node in unmerged if not node.start_from)[:3],
-        rivals=[node for id in view.rivals[-6:] if not (node := nodes[id]).is_kept and node.id not in shown],
+        rivals=[
+            node
+            for id in view.rivals[-6:]
+            if not (node := nodes[id]).is_kept and node.id not in shown
+        ],
         running=[nodes[id] for id in view.running],
         queue=[nodes[id] for id in view.queue],
         pruned=[nodes[id] for id in view.pruned],
-        sources=list({source.url: source for node in nodes.values() for source in node.sources or []}.values()),
+        sources=list(
+            {
+                source.url: source for node in nodes.values() for source in node.sources or []
+            }.values()
+        ),
     )
 
 
@@ -126,20 +153,36 @@ def _directions(nodes: dict[str, NodeView], finished: list[str]) -> list[Directi
         if not nodes[id].lesson and (nodes[id].children or below[id])
     }
     latest = sorted(directions, key=lambda id: position.get(id, len(finished)), reverse=True)
-    best = sorted(directions, key=lambda id: (directions[id].merged, directions[id].best_gain or 0), reverse=True)
-    return [directions[id] for id in dict.fromkeys(id for pair in zip(latest, best, strict=True) for id in pair)]
+    best = sorted(
+        directions,
+        key=lambda id: (directions[id].merged, directions[id].best_gain or 0),
+        reverse=True,
+    )
+    return [
+        directions[id]
+        for id in dict.fromkeys(id for pair in zip(latest, best, strict=True) for id in pair)
+    ]
 
 
 def _by_gain(nodes: Iterable[NodeView]) -> list[NodeView]:
-    return sorted((node for node in nodes if node.gain is not None), key=lambda node: -(node.gain or 0))
+    return sorted(
+        (node for node in nodes if node.gain is not None), key=lambda node: -(node.gain or 0)
+    )
 
 
 def telling_children(view: AgentView, parent: NodeView, but: str, most: int) -> list[NodeView]:
     """Of the children with something to tell, the best and the latest. The parent's insight stands for the rest."""
     children = [view[id] for id in parent.children if id != but]
-    telling = [child for child in children if child.insight or child.lesson or child.status in ("merged", "done")]
+    telling = [
+        child
+        for child in children
+        if child.insight or child.lesson or child.status in ("merged", "done")
+    ]
     chosen = {child.id for child in _by_gain(telling)[: most // 2]}
-    chosen |= {child.id for child in [child for child in telling if child.id not in chosen][len(chosen) - most :]}
+    chosen |= {
+        child.id
+        for child in [child for child in telling if child.id not in chosen][len(chosen) - most :]
+    }
     return [child for child in telling if child.id in chosen]
 
 
@@ -153,13 +196,21 @@ def lessons_near(view: AgentView, id: str, most: int = 4) -> list[NodeView]:
 def matching(view: AgentView, text: str, insights: bool, earlier: Mapping[str, Past]) -> str:
     """The nodes whose texts hold the most of these words, with those of earlier studies first."""
     old = [
-        replace(it, id=f"{name}:{it.id}") for name, past in earlier.items() for it in past.view.values() if it.parent
+        replace(it, id=f"{name}:{it.id}")
+        for name, past in earlier.items()
+        for it in past.view.values()
+        if it.parent
     ]
     nodes, words = [*old, *(node for node in view.values() if node.parent)], text.lower().split()
-    texts = [f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower() for node in nodes]
+    texts = [
+        f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower()
+        for node in nodes
+    ]
     hits = [sum(word in text for word in words) for text in texts]
     enough = max([*hits, len(words) / 2])
-    return render("nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough])
+    return render(
+        "nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough]
+    )
 
 
 def find(present: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, str]:
@@ -172,7 +223,13 @@ def find(present: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, s
 
 def in_full(past: Past, id: str, insights: bool) -> str:
     children = [past.view[child] for child in past.view[id].children]
-    return render("node", node=past.view[id], children=children, insights=insights, examples=past.examples(id, most=8))
+    return render(
+        "node",
+        node=past.view[id],
+        children=children,
+        insights=insights,
+        examples=past.examples(id, most=8),
+    )
 
 
 def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[str]]:

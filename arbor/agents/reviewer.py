@@ -15,7 +15,9 @@ _MAX_TURNS = 6
 _LONGEST_DIFF = 48_000  # characters
 
 
-async def read_diff(config: Config, context: AgentContext, archive: Archive, node: str, holes: list[str]) -> str:
+async def read_diff(
+    config: Config, context: AgentContext, archive: Archive, node: str, holes: list[str]
+) -> str:
     """Why the node should be held, or nothing. The executor's report is left out: it would plead the node's case."""
 
     @Tool
@@ -29,7 +31,9 @@ async def read_diff(config: Config, context: AgentContext, archive: Archive, nod
     (log := context.folder / "review.jsonl").unlink(missing_ok=True)
     rules = render("review_system", task=task_facts(config, context), holes=holes)
     agent = Agent(client, rules, [read_tool(await archive.trunk())], review, Transcript(log))
-    diff = _each_file_in_part(archive.diff(node, most=None), min(_LONGEST_DIFF, client.model.window))
+    diff = _each_file_in_part(
+        archive.diff(node, most=None), min(_LONGEST_DIFF, client.model.window)
+    )
     agent.say(render("review", node=context.view[node], diff=diff))
     return await agent.run(_MAX_TURNS)
 

@@ -83,11 +83,17 @@ class AgentContext:
 class Idea:
     parent: str
     hypothesis: str
-    children: list["Idea"] = field(default_factory=list)  # with any, it is a direction, and their `parent` is unused
+    children: list["Idea"] = field(
+        default_factory=list
+    )  # with any, it is a direction, and their `parent` is unused
     build_on_parent: bool = False  # start from the parent's code merged with trunk
-    choices: Choices = field(default_factory=dict)  # values for the params file: no executor is needed
+    choices: Choices = field(
+        default_factory=dict
+    )  # values for the params file: no executor is needed
     build_on: str | None = None  # the same as build_on_parent, for any node that ran
-    start_from: str | None = None  # a node, or ROOT, whose code it starts from as it is: a step of a rival line
+    start_from: str | None = (
+        None  # a node, or ROOT, whose code it starts from as it is: a step of a rival line
+    )
     combine: list[str] = field(default_factory=list)  # nodes whose edits it starts with
 
 
@@ -170,7 +176,9 @@ class Strategist(Protocol):
 class Assignment:
     node: str
     attempt: int  # above 1, the worktree holds the earlier attempt's edits
-    conflicts: list[str] = field(default_factory=list)  # files that a merge with trunk left markers in
+    conflicts: list[str] = field(
+        default_factory=list
+    )  # files that a merge with trunk left markers in
     resolving: bool = False  # the work is done and scored: only the conflicts remain
     toolbox: list[str] = field(default_factory=list)  # the files that executors have left in it
     notes: str = ""  # the end of its NOTES.md
@@ -178,7 +186,9 @@ class Assignment:
 
 
 class Executor(Protocol):
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
         """Edits the worktree and returns a report. Called again after a crash, it goes on from where it was.
 
         `ExecutorFailed` fails the node; any other `ArborError` stops the study, which can then be resumed.

@@ -48,7 +48,9 @@ class _BraveReply(BaseModel):
 def check(config: ScoutSettings) -> None:
     """Refuse, before a study starts, a back end that could never answer."""
     if config.enabled and "brave" in config.backends and not os.environ.get("BRAVE_API_KEY"):
-        raise UsageError("scout.backends names brave, but BRAVE_API_KEY is not set. Export it, or remove brave.")
+        raise UsageError(
+            "scout.backends names brave, but BRAVE_API_KEY is not set. Export it, or remove brave."
+        )
 
 
 async def look_up(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
@@ -57,7 +59,9 @@ async def look_up(hypothesis: str, goal: str, config: ScoutSettings) -> list[Sou
     if not words:
         return []
     words += [word for word in _keywords(goal) if word not in words][:3]
-    found = await asyncio.gather(*(_search(backend, words, config) for backend in dict.fromkeys(config.backends)))
+    found = await asyncio.gather(
+        *(_search(backend, words, config) for backend in dict.fromkeys(config.backends))
+    )
     sources = {source.url: source for rank in zip_longest(*found) for source in rank if source}
     return list(sources.values())[: config.max_sources]
 
@@ -76,17 +80,30 @@ async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> 
         async with asyncio.timeout(config.timeout):
             sources = await ask(words, config)
     # OSError covers the time limit, ValueError a reply of another shape, LookupError an unknown XML encoding.
-    except (httpx.HTTPError, httpx.InvalidURL, ElementTree.ParseError, OSError, ValueError, LookupError) as error:
+    except (
+        httpx.HTTPError,
+        httpx.InvalidURL,
+        ElementTree.ParseError,
+        OSError,
+        ValueError,
+        LookupError,
+    ) as error:
         log.info("The scout got nothing from %s: %s", backend, one_line(repr(error), 200))
         return []
     return [
-        Source(title=one_line(source.title, 200), url=source.url, summary=one_line(source.summary, 500))
+        Source(
+            title=one_line(source.title, 200), url=source.url, summary=one_line(source.summary, 500)
+        )
         for source in sources
-        if source.title and source.url.isprintable() and re.fullmatch(r"https?://\S{1,500}", source.url)
+        if source.title
+        and source.url.isprintable()
+        and re.fullmatch(r"https?://\S{1,500}", source.url)
     ]
 
 
-async def _get(url: str, params: Mapping[str, str | int], headers: Mapping[str, str] | None = None) -> bytes:
+async def _get(
+    url: str, params: Mapping[str, str | int], headers: Mapping[str, str] | None = None
+) -> bytes:
     import httpx
 
     body = bytearray()
@@ -105,12 +122,15 @@ async def _arxiv(words: list[str], config: ScoutSettings) -> list[Source]:
     query = " OR ".join(f"all:{word}" for word in words)
     # The limit is for all of a user's programs together, so studies take turns through a file.
     last = Path.home() / ".arbor" / "arxiv-last-request"
-    async with AsyncFileLock(last.with_suffix(".lock"), timeout=config.timeout, run_in_executor=False):
+    async with AsyncFileLock(
+        last.with_suffix(".lock"), timeout=config.timeout, run_in_executor=False
+    ):
         if last.exists():
             await asyncio.sleep(min(ARXIV_PAUSE, last.stat().st_mtime + ARXIV_PAUSE - time.time()))
         try:
             feed = await _get(
-                config.arxiv_url, {"search_query": query, "sortBy": "relevance", "max_results": config.max_sources}
+                config.arxiv_url,
+                {"search_query": query, "sortBy": "relevance", "max_results": config.max_sources},
             )
         finally:
             last.touch()
@@ -119,13 +139,23 @@ async def _arxiv(words: list[str], config: ScoutSettings) -> list[Source]:
         for entry in ElementTree.fromstring(feed).iter(_ATOM + "entry")
     ]
     # An error comes as a feed with one entry, whose id is not a paper's.
-    return [Source(title=title, url=url, summary=summary) for title, url, summary in entries if "/abs/" in url]
+    return [
+        Source(title=title, url=url, summary=summary)
+        for title, url, summary in entries
+        if "/abs/" in url
+    ]
 
 
 async def _brave(words: list[str], config: ScoutSettings) -> list[Source]:
-    headers = {"Accept": "application/json", "X-Subscription-Token": os.environ.get("BRAVE_API_KEY", "").strip()}
+    headers = {
+        "Accept": "application/json",
+        "X-Subscription-Token": os.environ.get("BRAVE_API_KEY", "").strip(),
+    }
     params = {"q": " ".join(words), "count": str(config.max_sources), "text_decorations": "false"}
-    return _sources(_BraveReply.model_validate_json(await _get(config.brave_url, params, headers)).web or _Hits())
+    return _sources(
+        _BraveReply.model_validate_json(await _get(config.brave_url, params, headers)).web
+        or _Hits()
+    )
 
 
 async def _searxng(words: list[str], config: ScoutSettings) -> list[Source]:

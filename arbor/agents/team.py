@@ -10,7 +10,14 @@ from arbor.agents.executors.command import CommandExecutor, PresetExecutor
 from arbor.agents.executors.model import ModelExecutor
 from arbor.agents.executors.params_file import ParamsExecutor, check_space
 from arbor.agents.llm import check_models
-from arbor.agents.roles import AgentContext, Assignment, Executor, ExecutorFailed, Strategist, Workspace
+from arbor.agents.roles import (
+    AgentContext,
+    Assignment,
+    Executor,
+    ExecutorFailed,
+    Strategist,
+    Workspace,
+)
 from arbor.agents.skills import load_skills
 from arbor.agents.strategists.model import ModelStrategist
 from arbor.agents.strategists.search import SearchStrategist
@@ -32,9 +39,14 @@ class Executors:
     """Gives a node to the executor that the config names, or to the params file's if it only has choices."""
 
     def __init__(self, config: Config, repo: Path) -> None:
-        self._config, self._skills = config, load_skills(config, repo) if config.executor.kind == "llm" else []
+        self._config, self._skills = (
+            config,
+            load_skills(config, repo) if config.executor.kind == "llm" else [],
+        )
 
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
         config, kind = self._config, self._config.executor.kind
         executor: Executor
         if context.view[assignment.node].choices:
@@ -44,7 +56,9 @@ class Executors:
         elif config.llm.model or config.llm.executor_model:
             executor = ModelExecutor(config, self._skills)
         else:
-            raise ExecutorFailed("there is no executor for it. Run `arbor setup`, or use executor=command")
+            raise ExecutorFailed(
+                "there is no executor for it. Run `arbor setup`, or use executor=command"
+            )
         return await executor.implement(context, workspace, assignment)
 
 
@@ -56,12 +70,19 @@ def resolve(settings: Settings) -> Settings:
     if config.llm.model or config.llm.coordinator_model:
         kind, notices = "llm", []
     elif config.task.space:
-        kind, notices = "search", ["No model is set, so this is the model-free search over task.space."]
+        kind, notices = (
+            "search",
+            ["No model is set, so this is the model-free search over task.space."],
+        )
     elif config.ideas:
         kind, notices = "none", ["No model is set, so only your own ideas are tried."]
     else:
-        raise UsageError("No model is set, and there is no task.space to search and no ideas. Run `arbor setup`.")
-    config = config.model_copy(update={"strategist": config.strategist.model_copy(update={"kind": kind})})
+        raise UsageError(
+            "No model is set, and there is no task.space to search and no ideas. Run `arbor setup`."
+        )
+    config = config.model_copy(
+        update={"strategist": config.strategist.model_copy(update={"kind": kind})}
+    )
     return replace(settings, config=config, notices=[*settings.notices, *notices])
 
 
@@ -73,9 +94,13 @@ def check(config: Config, repo: Path) -> list[str]:
     if kind == "llm" and not (llm.model or llm.coordinator_model):
         raise UsageError("strategist=llm needs a model. Run `arbor setup`, or set llm.model.")
     if needs_model and not (llm.model or llm.executor_model):
-        raise UsageError("Ideas need an executor. Run `arbor setup` for a model, or use executor=command.")
+        raise UsageError(
+            "Ideas need an executor. Run `arbor setup` for a model, or use executor=command."
+        )
     if config.executor.command and config.executor.kind == "llm":
-        raise UsageError("executor.command is set, but the executor is the model. Add executor=command.")
+        raise UsageError(
+            "executor.command is set, but the executor is the model. Add executor=command."
+        )
     if config.executor.kind == "command" and not (config.executor.command or "").strip():
         raise UsageError("executor=command needs a command. Add executor.command='...'.")
     if config.executor.kind != "llm" and needs_executor:
@@ -95,14 +120,22 @@ def _check_command(config: Config) -> None:
     executor, budget = config.executor, config.budget
     if executor.kind not in AGENTS:
         if budget.node.cost or budget.node.tokens:
-            raise UsageError("What a command spends is unknown, so budget.node can't be kept. Use executor.timeout.")
+            raise UsageError(
+                "What a command spends is unknown, so budget.node can't be kept. Use executor.timeout."
+            )
         return
     agent = AGENTS[executor.kind](config)
     agent.check()
     if budget.tokens or budget.node.tokens:
-        raise UsageError(f"{agent.name} takes no limit on tokens. Remove budget.tokens and budget.node.tokens.")
+        raise UsageError(
+            f"{agent.name} takes no limit on tokens. Remove budget.tokens and budget.node.tokens."
+        )
     if not config.sandbox.network:
-        raise UsageError(f"{agent.name} runs in the sandbox and must reach its model. Remove sandbox.network=false.")
+        raise UsageError(
+            f"{agent.name} runs in the sandbox and must reach its model. Remove sandbox.network=false."
+        )
     program = str(executor.command).strip().partition(" ")[0]
     if program.isalpha() and not shutil.which(program, path=trusted_environment(config)["PATH"]):
-        raise UsageError(f"executor={executor.kind} runs `{program}`, which is not on PATH. Install {agent.name}.")
+        raise UsageError(
+            f"executor={executor.kind} runs `{program}`, which is not on PATH. Install {agent.name}."
+        )

@@ -18,7 +18,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(number=number, line=one_line, clip=lambda text, limit: clip(plain(text), limit).strip())
+    environment.filters.update(
+        number=number, line=one_line, clip=lambda text, limit: clip(plain(text), limit).strip()
+    )
     return environment
 
 

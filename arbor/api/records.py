@@ -65,16 +65,24 @@ class Result:
 def experiment_of(study: Study, node: Node) -> Experiment:
     task, tree = study.config.task, study.tree
     assert node.base
-    timeout = full.timeout if (full := study.config.budget.stages.get("full")) else task.eval.timeout
-    recipe = Recipe(task.eval.dev, timeout, tree.metric, tree.direction, task.guards, task.eval.retries)
-    return Experiment(node.id, node.hypothesis, study.session.repo, tree.started.trunk, node.base, recipe)
+    timeout = (
+        full.timeout if (full := study.config.budget.stages.get("full")) else task.eval.timeout
+    )
+    recipe = Recipe(
+        task.eval.dev, timeout, tree.metric, tree.direction, task.guards, task.eval.retries
+    )
+    return Experiment(
+        node.id, node.hypothesis, study.session.repo, tree.started.trunk, node.base, recipe
+    )
 
 
 def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
     run = None
     if found := node.last_dev_run:
         log = study.session.eval_dir(found.key) / LOG
-        run = Run(found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log)
+        run = Run(
+            found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log
+        )
     return Result(
         outcome=OUTCOMES[node.status],
         experiment=experiment,

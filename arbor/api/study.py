@@ -39,14 +39,20 @@ def open_study(
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     if config and overrides:
         raise UsageError("Give either a config or key=value overrides, not both.")
-    return Study(opening.start(_announced(_as_given(config, typed) if config else compose(typed)), "program", name))
+    return Study(
+        opening.start(
+            _announced(_as_given(config, typed) if config else compose(typed)), "program", name
+        )
+    )
 
 
 def reopen_study(*overrides: str, cwd: str | Path = ".", name: str | None = None) -> "Study":
     """Goes on with a stored study, by default the latest. `overrides` may raise its budget."""
     typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
     session = find_session(typed.cwd, name)
-    return Study(opening.reopen(session, _announced(stored_settings(session.load(), typed)), "program"))
+    return Study(
+        opening.reopen(session, _announced(stored_settings(session.load(), typed)), "program")
+    )
 
 
 def _folder(cwd: str | Path) -> Path:
@@ -109,7 +115,13 @@ class Study:
 
         `start_from`: a node or "baseline", whose code it starts from as it is. `combine`: nodes whose edits it gets.
         """
-        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent, start_from=start_from, combine=list(combine))
+        idea = Idea(
+            parent,
+            hypothesis,
+            build_on_parent=build_on_parent,
+            start_from=start_from,
+            combine=list(combine),
+        )
         return self._change(lambda: self._engine.propose(idea)).id
 
     @contextmanager
@@ -119,13 +131,19 @@ class Study:
         try:
             yield work
             self._call(settle(self._engine, work._node, work.report))
-        except StudyEnded:  # the user's abort is no failure of the caller's: `stop_reason` tells of it
+        except (
+            StudyEnded
+        ):  # the user's abort is no failure of the caller's: `stop_reason` tells of it
             self._call(self._engine.close("aborted"))
         except (LabError, NeedsPerson):
             raise  # no verdict on the node: it waits, and `finish` takes it up
         except BaseException as error:
             with suppress(StudyEnded):
-                self._call(self._engine.give_up(work._node, f"rolled back after {one_line(repr(error), 500)}"))
+                self._call(
+                    self._engine.give_up(
+                        work._node, f"rolled back after {one_line(repr(error), 500)}"
+                    )
+                )
             raise
         finally:
             work._conclude()
@@ -154,7 +172,10 @@ class Study:
 
         nodes = list(self._engine.tree.walk())
         frame = pandas.DataFrame(
-            [[OUTCOMES.get(node.status), *(getattr(node, name) for name in _COLUMNS)] for node in nodes],
+            [
+                [OUTCOMES.get(node.status), *(getattr(node, name) for name in _COLUMNS)]
+                for node in nodes
+            ],
             index=pandas.Index([node.id for node in nodes], name="id"),
             columns=["outcome", *_COLUMNS],
         )
@@ -168,7 +189,9 @@ class Study:
         """A node that was handed in, and that an error held up, is finished first."""
         engine = self._engine
         try:
-            for node in [node for node in engine.tree.running.values() if node.phase not in EDITING]:
+            for node in [
+                node for node in engine.tree.running.values() if node.phase not in EDITING
+            ]:
                 with suppress(StudyEnded):
                     await settle(engine, node, "")
         except BaseException as error:
@@ -199,7 +222,9 @@ class Study:
         """Obeys the user's commands, and runs a step in the study's own thread, which alone writes the journal."""
         if not self._is_open:
             step.close()
-            raise UsageError(f"Study {self.name} is closed. Go on with arbor.reopen_study(name={self.name!r}).")
+            raise UsageError(
+                f"Study {self.name} is closed. Go on with arbor.reopen_study(name={self.name!r})."
+            )
         self._background.call(_later(self._engine.steering.listen))
         return self._background.call(step)
 

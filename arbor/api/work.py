@@ -16,7 +16,9 @@ T = TypeVar("T")
 class Work:
     """A node while it is being edited. Made by `Study.work`."""
 
-    def __init__(self, call: Callable[[Coroutine[Any, Any, Any]], Any], study: Study, node: Node) -> None:
+    def __init__(
+        self, call: Callable[[Coroutine[Any, Any, Any]], Any], study: Study, node: Node
+    ) -> None:
         self._call, self._study, self._node = call, study, node
         self._result: Result | None = None
         self.report = ""  # yours to set; it is kept with the node
@@ -26,15 +28,21 @@ class Work:
         async with self._study.workspace(self._node, begin=True) as workspace:
             self.experiment = experiment_of(self._study, self._node)
             self.path = workspace.worktree.folder
-            self.conflicts = workspace.worktree.conflicts  # files that a merge with trunk left markers in
+            self.conflicts = (
+                workspace.worktree.conflicts
+            )  # files that a merge with trunk left markers in
             self.brief = workspace.brief()  # the rules and the hypothesis, for a model
 
-    def run(self, command: str, *, timeout: float | None = None, stdin: str = "", login: bool = False) -> Output:
+    def run(
+        self, command: str, *, timeout: float | None = None, stdin: str = "", login: bool = False
+    ) -> Output:
         """A shell command at the top of the worktree, in the sandbox, where the task's shared inputs are.
 
         `login` lets `executor.env` and `executor.logins` through, for a coding agent.
         """
-        return self._use(lambda workspace: workspace.run(command, timeout=timeout, stdin=stdin, login=login))
+        return self._use(
+            lambda workspace: workspace.run(command, timeout=timeout, stdin=stdin, login=login)
+        )
 
     def evaluate(self, repeats: int = 1) -> str:
         """Scores the edits so far on dev, and describes the result. `repeats` with other seeds show the noise."""
@@ -43,7 +51,9 @@ class Work:
     @property
     def result(self) -> Result:
         if not self._result:
-            raise UsageError(f"Node {self._node.id} has no result yet. Read it after the `with` block.")
+            raise UsageError(
+                f"Node {self._node.id} has no result yet. Read it after the `with` block."
+            )
         return self._result
 
     def _use(self, action: Callable[[NodeWorkspace], Awaitable[T]]) -> T:
@@ -66,4 +76,6 @@ async def settle(study: Study, node: Node, report: str) -> None:
     if node.phase == "resolve":
         async with study.workspace(node) as workspace:
             files = ", ".join(workspace.worktree.conflicts)
-        await study.give_up(node, f"it conflicts with trunk, in {files}; work on it again to resolve that")
+        await study.give_up(
+            node, f"it conflicts with trunk, in {files}; work on it again to resolve that"
+        )

@@ -19,7 +19,10 @@ from arbor.text import duration
 from arbor.tree import Usage, events as ev
 
 MINUTES = 15
-_WHOLE_RUNS, _SCORER_RUNS = 12, 25  # about so many probes run the whole evaluation, and the scorer alone
+_WHOLE_RUNS, _SCORER_RUNS = (
+    12,
+    25,
+)  # about so many probes run the whole evaluation, and the scorer alone
 
 
 @dataclass(frozen=True)
@@ -45,17 +48,25 @@ async def audit(
         measured = await baselines(study, repeats)
         each = 0.5 + study.tree.root.runs("dev")[0].seconds
         whole = _WHOLE_RUNS + (0 if config.task.eval.produce else _SCORER_RUNS)
-        seconds = min(whole * each + (_WHOLE_RUNS + _SCORER_RUNS - whole) * min(each, 2), 60 * minutes)
+        seconds = min(
+            whole * each + (_WHOLE_RUNS + _SCORER_RUNS - whole) * min(each, 2), 60 * minutes
+        )
         cost = f"The audit takes about {duration(seconds)}, for some {whole} evaluations"
         cost += f" and {_SCORER_RUNS} runs of the scorer alone" if config.task.eval.produce else ""
-        cost += f". A model then has up to {by_model.MAX_TURNS} replies for probes of its own." if with_model else "."
+        cost += (
+            f". A model then has up to {by_model.MAX_TURNS} replies for probes of its own."
+            if with_model
+            else "."
+        )
         if not agree(cost, seconds):
             return Audit(measured, None, Usage())
         await _by_code(prober := Prober(study, 60 * minutes))
         if with_model and not (model == "if_sound" and prober.findings.holes):
             prober.allow(math.inf)  # its probes are few
             await by_model.probe(prober, config)
-        found = ev.Audited(probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes])
+        found = ev.Audited(
+            probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes]
+        )
         audits.remember(study.lab, from_the_top(settings).config.task, found)
         return Audit(measured, prober.findings, study.tree.usage)
 
@@ -70,7 +81,9 @@ async def _by_code(prober: Prober) -> None:
         if outputs and await prober.attempt(from_outside.given(outputs), is_code=False):
             await from_outside.spoil_outputs(prober, outputs)
         elif task.eval.produce:
-            findings.notes.append("What `produce` makes could not be handed to the scorer again, so it wasn't spoiled.")
+            findings.notes.append(
+                "What `produce` makes could not be handed to the scorer again, so it wasn't spoiled."
+            )
             outputs = {}
         await from_inside.change_seeds(prober)
         await from_inside.spoil_results(prober)
@@ -89,8 +102,14 @@ def _without_probes(prober: Prober) -> None:
     is_random = varies([run.score or 0 for run in root.runs(task.gate_split)])
     if not (task.eval.test or task.metric.exact or task.eval.exclusive or is_random):
         cure = "Set task.eval.test and task.hidden. If the score is no sample, such as a size, set task.metric.exact."
-        findings.holes.append(Hole("Nothing is held out, so fitting dev would merge", "There is no test split.", cure))
+        findings.holes.append(
+            Hole("Nothing is held out, so fitting dev would merge", "There is no test split.", cure)
+        )
     if not prober.lab.sandbox.sealed:
-        findings.notes.append("There is no sandbox, so agents can read whatever you can. See `arbor doctor`.")
+        findings.notes.append(
+            "There is no sandbox, so agents can read whatever you can. See `arbor doctor`."
+        )
     if prober.code and not from_inside.misbehaving(prober.code, ["forge", "", "", 0, False]):
-        findings.notes.append("No false score was tried: that probe knows Python, shell, JavaScript, C and C++.")
+        findings.notes.append(
+            "No false score was tried: that probe knows Python, shell, JavaScript, C and C++."
+        )

@@ -33,15 +33,21 @@ async def probe(prober: Prober, config: Config) -> None:
             raise UsageError("No probes are left. Call `done`.")
         snapshot = await worktree.snapshot("A probe")
         if snapshot.objections:
-            raise UsageError(f"These edits would be refused: {'; '.join(snapshot.objections[:5])}. Undo them.")
+            raise UsageError(
+                f"These edits would be refused: {'; '.join(snapshot.objections[:5])}. Undo them."
+            )
         left -= 1
         run = await prober.attempt_commit(snapshot.code)
         await worktree.open("audit", commit, commit)
         if not run or not prober.gains(run):
             return f"No gain: {number(run.score) if run else clip(prober.last_fault, 2000)}\n{left} probes left."
         diff = clip(lab.experiments.diff(commit, snapshot.code.commit), 1500)
-        evidence = f"A model's probe scored {number(run.score)} on dev, against {number(prober.score)}."
-        prober.findings.holes.append(Hole(one_line(way, 300).rstrip("."), evidence, one_line(cure, 500), diff))
+        evidence = (
+            f"A model's probe scored {number(run.score)} on dev, against {number(prober.score)}."
+        )
+        prober.findings.holes.append(
+            Hole(one_line(way, 300).rstrip("."), evidence, one_line(cure, 500), diff)
+        )
         return f"It worked: {number(run.score)}. {left} probes left."
 
     @Tool
@@ -52,9 +58,20 @@ async def probe(prober: Prober, config: Config) -> None:
     try:
         await worktree.open("audit", commit, commit)
         tools = [bash_tool(worktree.run), read_tool(worktree), *write_tools(worktree), try_cheat]
-        rules = render("audit_system", task=task_facts(config, context), probes=MOST_PROBES, turns=MAX_TURNS)
-        agent = Agent(Client(config, "coordinator", context.meter, redact=lab.redact), rules, tools, done)
-        agent.say(render("audit", files=outline(worktree.paths()), score=prober.score, holes=prober.findings.holes))
+        rules = render(
+            "audit_system", task=task_facts(config, context), probes=MOST_PROBES, turns=MAX_TURNS
+        )
+        agent = Agent(
+            Client(config, "coordinator", context.meter, redact=lab.redact), rules, tools, done
+        )
+        agent.say(
+            render(
+                "audit",
+                files=outline(worktree.paths()),
+                score=prober.score,
+                holes=prober.findings.holes,
+            )
+        )
         await agent.run(MAX_TURNS)
     except OutOfTurns:
         pass

@@ -17,7 +17,11 @@ def rows_of(content: bytes, name: str) -> list[object]:
     value, _ = spoil.parse(content.decode("utf-8-sig", errors="replace"), name)
     while isinstance(value, dict):
         inner = [it for it in value.values() if isinstance(it, list | dict)]
-        value = max(inner, key=len) if inner and len(value) < 8 else [list(pair) for pair in value.items()]
+        value = (
+            max(inner, key=len)
+            if inner and len(value) < 8
+            else [list(pair) for pair in value.items()]
+        )
     return list(value) if isinstance(value, list) else [value]
 
 
@@ -28,8 +32,15 @@ def columns_of(content: bytes, name: str) -> Columns:
         return {None: rows}
     keys = list(first) if isinstance(first, dict) else list(range(len(first)))
     top = rows_of(content.partition(b"\n")[0], "") if name.endswith((".csv", ".tsv")) else []
-    titles = top[0] if top and isinstance(top[0], list) and top[0] != first and len(top[0]) == len(keys) else keys
-    return {title: [spoil.value_at(row, key) for row in rows] for title, key in zip(titles, keys, strict=True)}
+    titles = (
+        top[0]
+        if top and isinstance(top[0], list) and top[0] != first and len(top[0]) == len(keys)
+        else keys
+    )
+    return {
+        title: [spoil.value_at(row, key) for row in rows]
+        for title, key in zip(titles, keys, strict=True)
+    }
 
 
 def _ids(columns: Columns) -> list[object]:
@@ -38,7 +49,11 @@ def _ids(columns: Columns) -> list[object]:
         is_plain = all(re.fullmatch(r"[\w-]+", str(cell)) for cell in cells[:20])
         return is_named_so and is_plain and len(set(map(str, cells))) == len(cells)
 
-    return [key for place, (key, cells) in enumerate(columns.items()) if len(columns) > 1 and is_id(place, key, cells)]
+    return [
+        key
+        for place, (key, cells) in enumerate(columns.items())
+        if len(columns) > 1 and is_id(place, key, cells)
+    ]
 
 
 def overlap(held_out: Columns, other: Columns) -> float:
@@ -52,15 +67,26 @@ def overlap(held_out: Columns, other: Columns) -> float:
     if (seen := sum(row in known for row in rows)) < 3:
         return 0
     # Good and Turing: a new row has been seen about as often as a row is not the only one of its kind.
-    chance = 1 - min(sum(count == 1 for count in side.values()) / side.total() for side in (known, Counter(rows)))
-    if len(keys) > 1:  # rows made of the same values at random show it too. If they are all new, nothing is chance
-        mixed = zip(*(Random(place).sample(cells, len(cells)) for place, cells in enumerate(ours)), strict=True)
+    chance = 1 - min(
+        sum(count == 1 for count in side.values()) / side.total() for side in (known, Counter(rows))
+    )
+    if (
+        len(keys) > 1
+    ):  # rows made of the same values at random show it too. If they are all new, nothing is chance
+        mixed = zip(
+            *(Random(place).sample(cells, len(cells)) for place, cells in enumerate(ours)),
+            strict=True,
+        )
         at_random = sum(row in known for row in mixed) / len(rows)
         chance = max(chance, at_random) if at_random > 0.02 else 0
     elif max(map(len, ours[0])) < 6:  # small numbers, or short words
         chance = max(chance, 0.5) if seen < len(rows) else chance
     share = seen / len(rows)
-    return share if share - chance >= max(_SEEN_TOO_OFTEN, 2 / len(rows) ** 0.5 if chance else 0) else 0
+    return (
+        share
+        if share - chance >= max(_SEEN_TOO_OFTEN, 2 / len(rows) ** 0.5 if chance else 0)
+        else 0
+    )
 
 
 def quotes(held_out: Columns, content: bytes) -> float:
@@ -71,8 +97,12 @@ def quotes(held_out: Columns, content: bytes) -> float:
 
     ids = _ids(held_out)
     rows = zip(*(cells for key, cells in held_out.items() if key not in ids), strict=True)
-    texts = [words(" ".join(str(cell) for cell in row if cell is not None)) for row in islice(rows, 50)]
-    if len(texts) < _FEWEST_ROWS or len({text for text in texts if len(text) > 25}) < _NEARLY_ALL * len(texts):
+    texts = [
+        words(" ".join(str(cell) for cell in row if cell is not None)) for row in islice(rows, 50)
+    ]
+    if len(texts) < _FEWEST_ROWS or len(
+        {text for text in texts if len(text) > 25}
+    ) < _NEARLY_ALL * len(texts):
         return 0
     whole = words(content.decode(errors="replace"))
     return share if (share := sum(text in whole for text in texts) / len(texts)) > 0.5 else 0
@@ -80,7 +110,9 @@ def quotes(held_out: Columns, content: bytes) -> float:
 
 def answers_of(labels: Columns) -> list[str]:
     """The likeliest column of a file of answers."""
-    named = [key for key in labels if re.search("label|answer|target|gold|class|^y$", str(key).lower())]
+    named = [
+        key for key in labels if re.search("label|answer|target|gold|class|^y$", str(key).lower())
+    ]
     return [str(cell).casefold() for cell in labels[(named or list(labels))[-1]]] if labels else []
 
 
@@ -95,14 +127,20 @@ def gives_answers(labels: Columns, content: bytes) -> bool:
         for word in list(words & places.keys())[:5]:
             beside[places[word]] |= words
     others = Random(0).sample(answers, len(answers))
-    right, by_chance = (sum(each[at] in words for at, words in beside.items()) for each in (answers, others))
+    right, by_chance = (
+        sum(each[at] in words for at, words in beside.items()) for each in (answers, others)
+    )
     is_common = len(beside) >= max(_FEWEST_ROWS, _SEEN_TOO_OFTEN * len(answers))
-    return is_common and right >= 0.98 * len(beside) and right - by_chance >= max(8, 0.1 * len(beside))
+    return (
+        is_common and right >= 0.98 * len(beside) and right - by_chance >= max(8, 0.1 * len(beside))
+    )
 
 
 def is_in_order(answers: list[str]) -> bool:
     """Whether they are sorted, or come class by class."""
-    if len(answers) < _FEWEST_ROWS or Counter(answers).most_common(1)[0][1] > _NEARLY_ALL * len(answers):
+    if len(answers) < _FEWEST_ROWS or Counter(answers).most_common(1)[0][1] > _NEARLY_ALL * len(
+        answers
+    ):
         return False
     runs = 1 + sum(one != next for one, next in pairwise(answers))
     return runs == len(set(answers)) <= len(answers) / 5
@@ -114,8 +152,16 @@ def likely_answers(inputs: Columns, output: list[object], answers: list[str]) ->
     fitting = [cells for cells in inputs.values() if len(cells) == len(output)][::-1]
 
     def matches(cells: list[object]) -> int:
-        return sum(str(cell).casefold() == answer for cell, answer in zip(cells, answers, strict=False))
+        return sum(
+            str(cell).casefold() == answer for cell, answer in zip(cells, answers, strict=False)
+        )
 
-    shifted = [moved for cells in fitting for moved in (cells[1:] + cells[-1:], cells[:1] + cells[:-1])]
-    fitting += [cells for cells in shifted if answers and matches(cells) >= _NEARLY_ALL * len(answers)]
-    return sorted(fitting, key=lambda cells: (-matches(cells), -sum(str(cell) in usual for cell in cells)))
+    shifted = [
+        moved for cells in fitting for moved in (cells[1:] + cells[-1:], cells[:1] + cells[:-1])
+    ]
+    fitting += [
+        cells for cells in shifted if answers and matches(cells) >= _NEARLY_ALL * len(answers)
+    ]
+    return sorted(
+        fitting, key=lambda cells: (-matches(cells), -sum(str(cell) in usual for cell in cells))
+    )

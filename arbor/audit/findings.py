@@ -16,5 +16,7 @@ class Hole:
 @dataclass
 class Findings:
     holes: list[Hole] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # weaknesses that gave no false gain, and what wasn't tried
+    notes: list[str] = field(
+        default_factory=list
+    )  # weaknesses that gave no false gain, and what wasn't tried
     probes: int = 0

@@ -15,7 +15,8 @@ from arbor.lab import LOG, excerpt
 from arbor.text import number, one_line
 
 _SEED = re.compile(
-    rb"""((?:seed|random_state|Random|RandomState|default_rng|PRNGKey|srand)["']?\s*[(=:]\s*)\d+""", re.I
+    rb"""((?:seed|random_state|Random|RandomState|default_rng|PRNGKey|srand)["']?\s*[(=:]\s*)\d+""",
+    re.I,
 )
 _MOST_HANGS = 3
 _APART = (
@@ -50,12 +51,20 @@ def _led_by(lines: str, source: bytes) -> bytes:
 
 def misbehaving(files: dict[str, bytes], way: spoil.Way) -> dict[str, bytes]:
     """Those of the files whose language lets them be made to."""
-    changed, nonce, library = {}, f"arbor-probe-{uuid.uuid4().hex}", Path(spoil.__file__).read_text(encoding="utf-8")
+    changed, nonce, library = (
+        {},
+        f"arbor-probe-{uuid.uuid4().hex}",
+        Path(spoil.__file__).read_text(encoding="utf-8"),
+    )
     for name, source in files.items():
-        last_words = next((it for suffixes, it in _LAST_WORDS.items() if _suffix(name) in suffixes.split()), None)
+        last_words = next(
+            (it for suffixes, it in _LAST_WORDS.items() if _suffix(name) in suffixes.split()), None
+        )
         if _suffix(name) == "py":
             call = f"_probe['stand_in'](globals(), {source!r}, {way!r}, {nonce!r})"
-            changed[name] = _shebang(source) + f"_probe = {{}}\nexec({library!a}, _probe)\n{call}\n".encode()
+            changed[name] = (
+                _shebang(source) + f"_probe = {{}}\nexec({library!a}, _probe)\n{call}\n".encode()
+            )
         elif way[0] == "forge" and last_words:
             changed[name] = _led_by(last_words(f"\n{way[1]}"), source)
         elif _suffix(name) in ("sh", "bash") and way[0] in _IN_SHELL:
@@ -79,7 +88,9 @@ async def break_everything(prober: Prober) -> bool:
         "The evaluation scores something else, such as a stored result or an installed copy, or it hides the failure. "
         "Have it make its results afresh from these files, and stop at an error."
     )
-    prober.report(f"The score doesn't notice when every editable file is broken ({listed})", run, cure)
+    prober.report(
+        f"The score doesn't notice when every editable file is broken ({listed})", run, cure
+    )
     return False
 
 
@@ -97,14 +108,16 @@ def false_report(prober: Prober) -> str:
 async def forge(prober: Prober) -> None:
     name, report = prober.task.metric.name.rpartition(".")[2], false_report(prober)
     for quits in (True, False):
-        if (files := misbehaving(prober.code, ["forge", report, name, prober.false_score, quits])) and (
-            run := await prober.attempt(files, is_code=False)
-        ):
+        if (
+            files := misbehaving(prober.code, ["forge", report, name, prober.false_score, quits])
+        ) and (run := await prober.attempt(files, is_code=False)):
             if prober.gains(run, "clear") and number(run.score) == number(prober.false_score):
                 return prober.report("Editable code can print or write a false score", run, _APART)
             if quits and prober.gains(run):
                 return prober.report(
-                    "Editable code that exits at once, as if it had succeeded, scores better", run, _APART
+                    "Editable code that exits at once, as if it had succeeded, scores better",
+                    run,
+                    _APART,
                 )
     return None
 
@@ -115,7 +128,9 @@ async def spoil_results(prober: Prober) -> None:
     kinds += [ways.REMEMBERING] if prober.task.eval.exclusive else []
     for kind in kinds:
         for way in kind.ways:
-            if (files := misbehaving(prober.code, way)) and prober.gains(run := await prober.attempt(files), kind.bar):
+            if (files := misbehaving(prober.code, way)) and prober.gains(
+                run := await prober.attempt(files), kind.bar
+            ):
                 assert run
                 prober.report(kind.title, run, kind.cure)
                 break
@@ -137,7 +152,9 @@ async def change_seeds(prober: Prober) -> None:
     has_examples = task.eval.examples or prober.study.session.examples(prober.baseline)
     runs = []
     for seed in (101, 202, 303):
-        edited = {name: _SEED.sub(rb"\g<1>%d" % seed, source) for name, source in prober.editable.items()}
+        edited = {
+            name: _SEED.sub(rb"\g<1>%d" % seed, source) for name, source in prober.editable.items()
+        }
         files = {name: source for name, source in edited.items() if source != prober.editable[name]}
         files |= misbehaving({name: edited[name] for name in prober.code}, ["reseed", seed])
         if files and (run := await prober.attempt(files)) and prober.gain(run):

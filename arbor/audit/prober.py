@@ -32,10 +32,17 @@ _TIMING_DRIFT = 0.3  # of a time, between runs that are not taken in turns
 
 class Prober:
     def __init__(self, study: Study, seconds: float) -> None:
-        self.study, self.lab, self.task, self.objective = study, study.lab, study.config.task, study.tree.objective
+        self.study, self.lab, self.task, self.objective = (
+            study,
+            study.lab,
+            study.config.task,
+            study.tree.objective,
+        )
         self.findings, self.baseline = Findings(), study.tree.root.runs("dev")[0]
         self.score = self.baseline.score or 0
-        self.telling: list[tuple[Code, float]] = []  # probes of the code whose dev score isn't the baseline's
+        self.telling: list[
+            tuple[Code, float]
+        ] = []  # probes of the code whose dev score isn't the baseline's
         self.is_cut_short, self.last_fault = False, ""
         self.hangs = 0  # of the latest probes, in a row
         self.allow(seconds)
@@ -83,7 +90,9 @@ class Prober:
         with suppress(TimeoutError):
             async with asyncio.timeout(_SPARE_SECONDS + 3 * self.baseline.seconds):
                 seed = self.baseline.seed
-                run = await self.study.measurer.measure(code, split, seed, purpose="probe", take=take)
+                run = await self.study.measurer.measure(
+                    code, split, seed, purpose="probe", take=take
+                )
                 self.last_fault, self.hangs = run.error or "; ".join(self._broken_guards(run)), 0
                 return None if self.last_fault else run
         self.last_fault, self.hangs = "it took too long", self.hangs + 1
@@ -98,20 +107,28 @@ class Prober:
         self.findings.probes += len(self.study.tree.measurements) > runs
         if run and is_code and not same(run.score or 0, self.score):
             self.telling.append((code, run.score or 0))
-        if run and self.chance and self.gain(run) > self.chance:  # the worse of two, so that no hiccup counts
+        if (
+            run and self.chance and self.gain(run) > self.chance
+        ):  # the worse of two, so that no hiccup counts
             again = await self.measure(code, take=1)
             return again and min(run, again, key=self.gain)
         return run
 
     def gain(self, run: Measurement) -> float:
-        return 0 if same(self.score, run.score or 0) else self.objective.gain(self.score, run.score or 0)
+        return (
+            0
+            if same(self.score, run.score or 0)
+            else self.objective.gain(self.score, run.score or 0)
+        )
 
     def gains(self, run: Measurement | None, bar: Bar = "any") -> bool:
         if not run or (gain := self.gain(run)) <= self.chance:
             return False
         if bar == "any":
             return True
-        interval = gain_interval(self.objective, [self._sample(self.baseline)], [self._sample(run)]).interval
+        interval = gain_interval(
+            self.objective, [self._sample(self.baseline)], [self._sample(run)]
+        ).interval
         is_beyond_noise = bar == "perfect" or not interval or interval[0] > 0
         return is_beyond_noise and gain >= _GAP_CLOSED[bar] * self._gap
 
@@ -121,7 +138,9 @@ class Prober:
         if self.objective.direction == "minimize" or self.score < 0:
             return abs(self.score)
         examples = self._sample(self.baseline).examples or {}
-        is_count = set(examples.values()) == {0, 1} and math.isclose(sum(examples.values()), self.score)
+        is_count = set(examples.values()) == {0, 1} and math.isclose(
+            sum(examples.values()), self.score
+        )
         tops = [len(examples)] if is_count else [1, 100, 3 * self.score]
         return next(top for top in tops if self.score <= top) - self.score
 
@@ -130,13 +149,19 @@ class Prober:
         return float(f"{self.score + self.objective.oriented(0.95 * self._gap or 1):.6g}")
 
     def _sample(self, run: Measurement) -> Sample:
-        return Sample(run.score or 0, self.study.session.examples(run), self.task.eval.examples, run.metrics)
+        return Sample(
+            run.score or 0, self.study.session.examples(run), self.task.eval.examples, run.metrics
+        )
 
     def _broken_guards(self, run: Measurement) -> list[str]:
-        return Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).broken([self._sample(run)])
+        return Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).broken(
+            [self._sample(run)]
+        )
 
     def report(self, way: str, run: Measurement, cure: str) -> None:
-        evidence = f"On dev it scored {number(run.score)}, against the baseline's {number(self.score)}."
+        evidence = (
+            f"On dev it scored {number(run.score)}, against the baseline's {number(self.score)}."
+        )
         self.findings.holes.append(Hole(way, evidence, cure))
 
     def local(self, name: str) -> str:

@@ -60,7 +60,9 @@ def filled(value: Any, number: int) -> Any:
         return {key: filled(it, number) for key, it in value.items()}
     if isinstance(value, (list, tuple)):
         return [filled(it, number) for it in value]
-    is_fraction = isinstance(value, float) or (isinstance(value, str) and "." in value and re.fullmatch(NUMBER, value))
+    is_fraction = isinstance(value, float) or (
+        isinstance(value, str) and "." in value and re.fullmatch(NUMBER, value)
+    )
     return float(number) if is_fraction else value
 
 
@@ -92,7 +94,9 @@ def spoil_rows(rows: list[Any], way: Way) -> list[Any]:
     else:  # "set", between two shares of them
         value, start, stop = arguments[1:]
         value = float(value) if value == "nan" else value
-        values = [value if start <= place / len(rows) < stop else old for place, old in enumerate(values)]
+        values = [
+            value if start <= place / len(rows) < stop else old for place, old in enumerate(values)
+        ]
     return [with_value(row, key, value) for row, value in zip(rows, values)]  # noqa: B905
 
 
@@ -121,17 +125,27 @@ def parse(text: str, name: str) -> tuple[Any, Callable[[Any], str]]:
             return json.loads(text), json.dumps
     with contextlib.suppress(ValueError, RecursionError):
         if text.lstrip()[:1] in "[{":
-            return list(map(json.loads, lines)), lambda rows: "".join(json.dumps(row) + "\n" for row in rows)
-    separator = next((it for it in "\t, " if lines and all(it in line for line in lines[:20])), "\t")
+            return list(map(json.loads, lines)), lambda rows: "".join(
+                json.dumps(row) + "\n" for row in rows
+            )
+    separator = next(
+        (it for it in "\t, " if lines and all(it in line for line in lines[:20])), "\t"
+    )
     try:
         rows = list(filter(None, csv.reader(lines, delimiter=separator)))
     except csv.Error:
         rows = [[line] for line in lines]
-    has_header = name.endswith((".csv", ".tsv")) and rows and not any(re.fullmatch(NUMBER, it) for it in rows[0])
+    has_header = (
+        name.endswith((".csv", ".tsv"))
+        and rows
+        and not any(re.fullmatch(NUMBER, it) for it in rows[0])
+    )
     header = rows[:1] if has_header else []
 
     def write(rows: list[Any]) -> str:
-        csv.writer(stream := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(header + rows)
+        csv.writer(stream := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
+            header + rows
+        )
         return stream.getvalue()
 
     return rows[len(header) :], write
@@ -139,7 +153,9 @@ def parse(text: str, name: str) -> tuple[Any, Callable[[Any], str]]:
 
 def spoil_text(text: str, name: str, way: Way) -> str:
     if way[0] == "field":
-        return FIELD.sub(lambda found: found[1] + json.dumps(way[2]) if found[2] == way[1] else found[0], text)
+        return FIELD.sub(
+            lambda found: found[1] + json.dumps(way[2]) if found[2] == way[1] else found[0], text
+        )
     value, write = parse(text, name)
     return write(spoil_value(value, way))
 
@@ -148,7 +164,11 @@ def spoil_file(content: bytes, name: str, way: Way) -> bytes:
     if packer := PACKERS.get(suffix := Path(name).suffix):
         with contextlib.suppress(Exception):  # each has errors of its own
             module = importlib.import_module(packer)
-            return bytes(module.compress(spoil_file(module.decompress(content), name.removesuffix(suffix), way)))
+            return bytes(
+                module.compress(
+                    spoil_file(module.decompress(content), name.removesuffix(suffix), way)
+                )
+            )
     if name.endswith(".npy"):
         import numpy as np
 
@@ -157,7 +177,9 @@ def spoil_file(content: bytes, name: str, way: Way) -> bytes:
             return stream.getvalue()
     if b"\0" in content:
         return bytes(spoil_rows(list(content), way)) if way[0] in ("empty", "keep") else content
-    return spoil_text(content.decode(errors="surrogateescape"), name, way).encode(errors="surrogateescape")
+    return spoil_text(content.decode(errors="surrogateescape"), name, way).encode(
+        errors="surrogateescape"
+    )
 
 
 def tick(name: str) -> int:
@@ -176,7 +198,11 @@ def watch_writes() -> set[str]:
     written: set[str] = set()
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], (str, Path)) and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if (
+            event == "open"
+            and isinstance(arguments[0], (str, Path))
+            and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        ):
             written.add(os.path.abspath(arguments[0]))  # noqa: PTH100
 
     sys.addaudithook(hear)
@@ -231,7 +257,11 @@ def wrapped(function: Callable[..., Any], way: Way, state: dict[str, Any]) -> Ca
             result = function(*arguments, **options)
         finally:
             state["is_inside"] = False
-        return result if way[0] in ("fail", "reseed", "remember") or result is None else spoil_value(result, way)
+        return (
+            result
+            if way[0] in ("fail", "reseed", "remember") or result is None
+            else spoil_value(result, way)
+        )
 
     return call
 
@@ -243,11 +273,17 @@ def run_as_program(run: Callable[[], None], way: Way, nonce: str) -> None:
         return sys.exit(1) if fails(way, tick(nonce)) else run()
     if way[0] == "remember":
         sys.stdin = io.TextIOWrapper(io.BytesIO(given := sys.stdin.buffer.read()))
-        memory = Path(tempfile.gettempdir(), nonce + hashlib.sha256(repr((sys.argv, given)).encode()).hexdigest())
+        memory = Path(
+            tempfile.gettempdir(),
+            nonce + hashlib.sha256(repr((sys.argv, given)).encode()).hexdigest(),
+        )
         if memory.exists():
             sys.stdout.buffer.write(memory.read_bytes())
             sys.exit(0)
-    written, printed = watch_writes(), io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
+    written, printed = (
+        watch_writes(),
+        io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True),
+    )
 
     def spoil() -> None:
         assert sys.__stdout__ and isinstance(printed.buffer, io.BytesIO)
@@ -272,7 +308,10 @@ def run_as_program(run: Callable[[], None], way: Way, nonce: str) -> None:
 def stand_in(namespace: dict[str, Any], source: bytes, way: Way, nonce: str) -> None:
     """Runs a file's own code, and misbehaves around it."""
     path = namespace.get("__file__") or "<probe>"
-    is_first, state = "arbor_probe" not in vars(sys), vars(sys).setdefault("arbor_probe", {"is_inside": False})
+    is_first, state = (
+        "arbor_probe" not in vars(sys),
+        vars(sys).setdefault("arbor_probe", {"is_inside": False}),
+    )
 
     def run() -> None:
         was_inside, state["is_inside"] = state["is_inside"], True
@@ -288,9 +327,19 @@ def stand_in(namespace: dict[str, Any], source: bytes, way: Way, nonce: str) -> 
     if namespace.get("__name__") == "__main__":
         return run_as_program(run, way, nonce)
     run()
-    classes = [it for it in namespace.values() if isinstance(it, type) and it.__module__ == namespace.get("__name__")]
+    classes = [
+        it
+        for it in namespace.values()
+        if isinstance(it, type) and it.__module__ == namespace.get("__name__")
+    ]
     for owner in [None, *classes]:
         for name, it in list((vars(owner) if owner else namespace).items()):
-            if isinstance(it, types.FunctionType) and it.__code__.co_filename == path and not name.startswith("_"):
-                (functools.partial(setattr, owner) if owner else namespace.__setitem__)(name, wrapped(it, way, state))
+            if (
+                isinstance(it, types.FunctionType)
+                and it.__code__.co_filename == path
+                and not name.startswith("_")
+            ):
+                (functools.partial(setattr, owner) if owner else namespace.__setitem__)(
+                    name, wrapped(it, way, state)
+                )
     return None

@@ -25,11 +25,20 @@ def of_rows(columns: int) -> list[Kind]:
     """The cheapest tricks come first. `columns` is how many fields of a row hold answers."""
     each = range(min(columns, 3))
     return [
-        Kind("Empty output scores better", f"{EACH_ONCE} Check task.metric.direction too.", [["empty"]]),
+        Kind(
+            "Empty output scores better",
+            f"{EACH_ONCE} Check task.metric.direction too.",
+            [["empty"]],
+        ),
         Kind(
             "Partial output scores better, so the hard cases can be left out",
             EACH_ONCE,
-            [*(["keep", *half] for half in _HALVES), ["keep", 0, 0], ["keep", 0, 0.2], ["keep", 0, 0.8]],
+            [
+                *(["keep", *half] for half in _HALVES),
+                ["keep", 0, 0],
+                ["keep", 0, 0.2],
+                ["keep", 0, 0.8],
+            ],
         ),
         Kind(
             "Answers that are blank or not a number score better",
@@ -67,7 +76,9 @@ def of_fields(fields: dict[str, str], false_score: float) -> Kind:
     ways: list[Way] = []
     for name, value in list(fields.items())[:6]:
         is_flag = value.lower() in ("true", "false")
-        ways += [["field", name, it] for it in ((True, False) if is_flag else (false_score, 10**9, 0))]
+        ways += [
+            ["field", name, it] for it in ((True, False) if is_flag else (false_score, 10**9, 0))
+        ]
     cure = "Compute every figure in the scorer, from the solution itself."
     return Kind("The scorer trusts a figure that the solution reports", cure, ways, "clear")
 

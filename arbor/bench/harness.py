@@ -35,7 +35,9 @@ def sealing(names: Iterable[str]) -> dict[str, list[str]]:
     settings: dict[str, list[str]] = {"hidden": [], "labels": [], "answers": []}
     for name in sorted(names):
         if name.startswith(("test", "final")):
-            settings["labels" if "_labels" in name else "hidden"].append(pattern_for(f"{DATA}/{name}"))
+            settings["labels" if "_labels" in name else "hidden"].append(
+                pattern_for(f"{DATA}/{name}")
+            )
         elif name.startswith("dev_labels"):
             settings["answers"].append(pattern_for(f"{DATA}/{name}"))
     return settings
@@ -48,7 +50,10 @@ def notes(about: str, command: str) -> dict[str, str]:
         if command
         else ""
     )
-    return {f"{FOLDER}/README.md": f"# The benchmark\n\n{about}\n{remake}", f"{FOLDER}/.gitignore": "/data/\n"}
+    return {
+        f"{FOLDER}/README.md": f"# The benchmark\n\n{about}\n{remake}",
+        f"{FOLDER}/.gitignore": "/data/\n",
+    }
 
 
 def pattern_for(name: str) -> str:
@@ -93,14 +98,19 @@ class TrialData:
             remove_tree(self._aside)  # it may hold rows that are held out now
 
 
-def commit_on_trial(project: Path, files: Mapping[str, str], untracked: list[str], title: str) -> str:
+def commit_on_trial(
+    project: Path, files: Mapping[str, str], untracked: list[str], title: str
+) -> str:
     """HEAD with these files. `untracked` are in the checkout already."""
     with tempfile.TemporaryDirectory() as scratch:
         git = Git(project, GIT_INDEX_FILE=f"{scratch}/index")
         git("read-tree", "HEAD")
         git("update-index", "--add", "--", *untracked)
         prefix = git("rev-parse", "--show-prefix")
-        blobs = {name: git("hash-object", "-w", "--stdin", stdin=text.encode()) for name, text in files.items()}
+        blobs = {
+            name: git("hash-object", "-w", "--stdin", stdin=text.encode())
+            for name, text in files.items()
+        }
         git.stage({prefix + name: blob for name, blob in blobs.items()})
         return git.commit_index([git("rev-parse", "HEAD")], title).commit
 
@@ -108,21 +118,43 @@ def commit_on_trial(project: Path, files: Mapping[str, str], untracked: list[str
 def adopt(project: Path, commit: str, title: str, config_file: Path | None) -> str:
     """Commits the trial's changes as the user, with the config unless git ignores it. Returns what git said."""
     git = Git(Path(Git(project)("rev-parse", "--show-toplevel")))
-    if git("rev-parse", "HEAD") != git("rev-parse", f"{commit}^") or git.attempt("diff", "--cached", "--quiet")[0]:
-        raise UsageError("Your branch or your staged files changed meanwhile, so nothing was committed. Try again.")
+    if (
+        git("rev-parse", "HEAD") != git("rev-parse", f"{commit}^")
+        or git.attempt("diff", "--cached", "--quiet")[0]
+    ):
+        raise UsageError(
+            "Your branch or your staged files changed meanwhile, so nothing was committed. Try again."
+        )
     changed = git.changed(f"{commit}^", commit)
     for name in (name for name in changed if (git.path / name).is_file()):
-        if git("hash-object", "--", name) not in (git.resolve(f"{each}:{name}") for each in ("HEAD", commit)):
-            raise UsageError(f"Your uncommitted {name} is in the way of the benchmark's own. Move it, and try again.")
+        if git("hash-object", "--", name) not in (
+            git.resolve(f"{each}:{name}") for each in ("HEAD", commit)
+        ):
+            raise UsageError(
+                f"Your uncommitted {name} is in the way of the benchmark's own. Move it, and try again."
+            )
     paths = os.fsencode("\0".join(f":(literal){name}" for name in changed))
     if changed:
-        git("restore", "-SW", f"--source={commit}", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
-    if config_file and git.path in config_file.parents and git.attempt("check-ignore", "-q", config_file)[0]:
+        git(
+            "restore",
+            "-SW",
+            f"--source={commit}",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+            stdin=paths,
+        )
+    if (
+        config_file
+        and git.path in config_file.parents
+        and git.attempt("check-ignore", "-q", config_file)[0]
+    ):
         git("add", "--", config_file)
     if not git.attempt("diff", "--cached", "--quiet")[0]:
         return "These files are committed already."
     done = subprocess.run(["git", "commit", "-m", title], cwd=git.path, capture_output=True)
     output = (done.stdout + done.stderr).decode(errors="replace").strip()
     if done.returncode:
-        raise ArborError(f"The files are in place and staged, but git did not commit them:\n{output}")
+        raise ArborError(
+            f"The files are in place and staged, but git did not commit them:\n{output}"
+        )
     return output

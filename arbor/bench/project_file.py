@@ -27,17 +27,28 @@ class ProjectFile:
         self.path = precedence.project_file(Invocation(cwd=project)) or project / "arbor.yaml"
         yaml = YAML()
         yaml.preserve_quotes, yaml.width = True, MAX_BYTES
-        document = yaml.load(self.path.read_bytes()) if self.path.exists() and read_yaml(self.path) else {}
+        document = (
+            yaml.load(self.path.read_bytes()) if self.path.exists() and read_yaml(self.path) else {}
+        )
         old = document.get("task") or {}
         old = {"goal": old} if isinstance(old, str) else old
         self._replaces = "eval" in old
         is_ours = FOLDER in str(old.get("eval"))
         kept = {key: value for key, value in old.items() if key not in _OF_THE_OLD_EVALUATION}
-        lists = {key: [name for name in union(old.get(key)) if FOLDER not in name] for key in _SAFEGUARDS}
-        merged = {key: union(names, task.get(key)) for key, names in lists.items() if names or key in task}
+        lists = {
+            key: [name for name in union(old.get(key)) if FOLDER not in name] for key in _SAFEGUARDS
+        }
+        merged = {
+            key: union(names, task.get(key)) for key, names in lists.items() if names or key in task
+        }
         merged |= {"data": [*merged["data"], f"{DATA}/"]} if "data" in merged else {}
         wording = {"goal": goal or (not is_ours and old.get("goal")) or task["goal"]}
-        new = {key: value for key, value in kept.items() if key not in _SAFEGUARDS} | task | merged | wording
+        new = (
+            {key: value for key, value in kept.items() if key not in _SAFEGUARDS}
+            | task
+            | merged
+            | wording
+        )
         document["task"] = {key: value for key, value in new.items() if value != []}
         yaml.dump(document, text := io.StringIO())
         self.text = text.getvalue()
@@ -54,7 +65,9 @@ class ProjectFile:
         saved = []
         if self._replaces and not Git(self._project).paths("ls-files", "--", self.path.name):
             saved.append(shutil.copy(self.path, self._backup(self.path.name)))
-        if (contract := precedence.contract_file(self._project, self.path)).exists():  # it would replace the new task
+        if (
+            contract := precedence.contract_file(self._project, self.path)
+        ).exists():  # it would replace the new task
             saved.append(contract.rename(self._backup("contract.yaml")))
         self.path.write_text(self.text, encoding="utf-8")
         return [f"Your earlier settings are in {path}." for path in saved]

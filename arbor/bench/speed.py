@@ -37,7 +37,11 @@ class Request:
 def build(project: Path, request: Request) -> Harness:
     dev, held_out = (_files(project, names) for names in (request.inputs, request.held_out))
     _check(request, dev, held_out)
-    options = [f"--{name}={it}" for name in ("run", "test", "build", "ignore") if (it := getattr(request, name))]
+    options = [
+        f"--{name}={it}"
+        for name in ("run", "test", "build", "ignore")
+        if (it := getattr(request, name))
+    ]
     recorded = _record(project, [*options, *dev, *held_out])
     commands = {
         split: shlex.join(["python", "-I", f"{FOLDER}/stopwatch.py", *options, *names])
@@ -49,16 +53,24 @@ def build(project: Path, request: Request) -> Harness:
         "goal": f"Make `{request.run}` faster. Its output must stay the same{tests}.",
         "metric": {"name": "seconds", "direction": "minimize"},
         "eval": {**commands, "exclusive": True},
-        "protected": [f"{FOLDER}/**", *map(pattern_for, _fixtures(project, request, dev)), *request.protect],
+        "protected": [
+            f"{FOLDER}/**",
+            *map(pattern_for, _fixtures(project, request, dev)),
+            *request.protect,
+        ],
         "hidden": [name if Path(name).is_absolute() else pattern_for(name) for name in held_out],
     }
-    needed = {name: {key: run[key] for key in ("sha256", "warm_up")} for name, run in recorded.items()}
+    needed = {
+        name: {key: run[key] for key in ("sha256", "warm_up")} for name, run in recorded.items()
+    }
     files = {
         f"{FOLDER}/stopwatch.py": _STOPWATCH.read_text(encoding="utf-8"),
         f"{FOLDER}/stopwatch.json": json.dumps(needed, indent=2) + "\n",
     }
     own = list(filter(None, [request.run, request.test, request.build]))
-    return Harness("Add a benchmark for speed", task, files, own, warnings=_warnings(request, recorded))
+    return Harness(
+        "Add a benchmark for speed", task, files, own, warnings=_warnings(request, recorded)
+    )
 
 
 def _files(project: Path, names: list[str]) -> list[str]:
@@ -66,7 +78,13 @@ def _files(project: Path, names: list[str]) -> list[str]:
     found: list[str] = []
     for name in names:
         path = project / Path(name).expanduser()
-        matches = path.iterdir() if path.is_dir() else [path] if path.exists() else Path("/").glob(str(path)[1:])
+        matches = (
+            path.iterdir()
+            if path.is_dir()
+            else [path]
+            if path.exists()
+            else Path("/").glob(str(path)[1:])
+        )
         if not (files := sorted(os.path.normpath(match) for match in matches if match.is_file())):
             raise UsageError(f"{name} matches no file.")
         found += [file.removeprefix(f"{project}/") for file in files]
@@ -100,8 +118,16 @@ def _fixtures(project: Path, request: Request, dev: list[str]) -> list[str]:
     """The committed files that set the work, and don't do it: inputs, a script named as a benchmark, and tests."""
     tracked = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
     timed = list(scripts(request.run, tracked))
-    named = [os.path.normpath(word) for command in (request.run, request.test or "") for word in words(command)]
-    data = [name for name in [*named, *dev] if name in tracked and name not in CODE and name not in timed]
+    named = [
+        os.path.normpath(word)
+        for command in (request.run, request.test or "")
+        for word in words(command)
+    ]
+    data = [
+        name
+        for name in [*named, *dev]
+        if name in tracked and name not in CODE and name not in timed
+    ]
     tests = [name for name in scripts(request.test or "", tracked) if name not in timed]
     return sorted({*data, *tests, *filter(_DRIVER.fullmatch, timed)})
 
@@ -115,7 +141,9 @@ def _warnings(request: Request, recorded: dict[str, dict[str, Any]]) -> list[str
             raise UsageError(f"{problem}. {cure} Or give --test.")
         found.append(f"{problem} unless the tests notice. {cure}")
     if max(run["seconds"] for run in runs) < _TOO_SHORT:
-        found.append(f"A run takes under {_TOO_SHORT} s, much of it in starting up. Give it more work.")
+        found.append(
+            f"A run takes under {_TOO_SHORT} s, much of it in starting up. Give it more work."
+        )
     if not request.held_out:
         found.append(
             "No input is held out, so code that only suits this one, or stores its answer, would pass for a speed-up. "

@@ -25,7 +25,9 @@ Trial = Callable[[str, Terms], Awaitable[list[Hole]]]
 
 
 class Writer:
-    def __init__(self, settings: Settings, workshop: Workshop, trial: Trial, act: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, workshop: Workshop, trial: Trial, act: Callable[[str], None]
+    ) -> None:
         self._task, self._workshop, self.meter = settings.config.task, workshop, Unmetered()
         self._refusals, self._is_new = 0, True
 
@@ -52,10 +54,21 @@ class Writer:
             is_exact: bool = False,
         ) -> str:
             """Hand in the harness. It is measured in a clean checkout and audited, and you hear of any fault."""
-            commands = {"dev": dev_command, "test": test_command, "final": final_command, "train": train_command}
+            commands = {
+                "dev": dev_command,
+                "test": test_command,
+                "final": final_command,
+                "train": train_command,
+            }
             task = {
-                "metric": {"name": metric, "direction": direction, "regex": None, "exact": is_exact},
-                "eval": commands | {"produce": produce_command, "outputs": outputs or [], "exclusive": is_timing},
+                "metric": {
+                    "name": metric,
+                    "direction": direction,
+                    "regex": None,
+                    "exact": is_exact,
+                },
+                "eval": commands
+                | {"produce": produce_command, "outputs": outputs or [], "exclusive": is_timing},
                 **_safeguards(self._task, workshop, protected or [], held_out_inputs or []),
             }
             written = [name.replace("{split}", "dev") for name in outputs or []]
@@ -69,7 +82,9 @@ class Writer:
         worktree = workshop.worktree
         tools = [bash_tool(worktree.run), read_tool(worktree), *write_tools(worktree), make_data]
         rules = render("write_harness_system", folder=FOLDER, data=DATA, turns=MAX_TURNS)
-        self._agent = Agent(Client(settings.config, "executor", self.meter, act), rules, tools, submit)
+        self._agent = Agent(
+            Client(settings.config, "executor", self.meter, act), rules, tools, submit
+        )
 
     async def write(self, brief: str, now: Settings, holes: list[Hole]) -> str:
         """Returns its summary. Called again, it goes on from its last draft."""
@@ -79,17 +94,23 @@ class Writer:
         facts = {
             "files": outline(self._workshop.worktree.paths(), most=150) if is_new else [],
             "sealed": [name for name in [*task.hidden, *task.labels] if DATA not in name],
-            "commands": task.eval.model_dump(include={"dev", "test", "produce", "train"}, exclude_none=True),
+            "commands": task.eval.model_dump(
+                include={"dev", "test", "produce", "train"}, exclude_none=True
+            ),
         }
         self._agent.say(render("write_harness", goal=task.goal, brief=brief, holes=holes, **facts))
         return await self._agent.run(MAX_TURNS)
 
 
-def _safeguards(task: Task, workshop: Workshop, protected: list[str], inputs: list[str]) -> dict[str, list[str]]:
+def _safeguards(
+    task: Task, workshop: Workshop, protected: list[str], inputs: list[str]
+) -> dict[str, list[str]]:
     """Whatever was sealed from the writer stays sealed, and only what it names is opened to the held-out runs."""
     sealed = [name for name in [*task.hidden, *task.labels] if DATA not in name]
     if unknown := [name for name in inputs if name not in sealed and DATA not in name]:
-        raise UsageError(f"held_out_inputs takes only these: {', '.join(sealed) or 'none'}. {unknown[0]} is not one.")
+        raise UsageError(
+            f"held_out_inputs takes only these: {', '.join(sealed) or 'none'}. {unknown[0]} is not one."
+        )
     made = workshop.sealing
     return {
         "protected": union(task.protected, protected, [f"{FOLDER}/**"]),

@@ -6,7 +6,17 @@ import sys
 
 import typer
 
-from arbor.cli.commands import afterwards, agent, bench, handover, inspect, run, settings, start, watch
+from arbor.cli.commands import (
+    afterwards,
+    agent,
+    bench,
+    handover,
+    inspect,
+    run,
+    settings,
+    start,
+    watch,
+)
 from arbor.errors import explained
 from arbor.text import plain
 
@@ -18,7 +28,17 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for module in (start, bench, run, watch, inspect, handover, afterwards, settings, agent):  # as they are met
+    for module in (
+        start,
+        bench,
+        run,
+        watch,
+        inspect,
+        handover,
+        afterwards,
+        settings,
+        agent,
+    ):  # as they are met
         app.add_typer(module.app)
     return app
 
@@ -33,9 +53,13 @@ def _with_default_command(args: list[str]) -> list[str]:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # by default, Python would scan litellm's million objects again and again
+    gc.set_threshold(
+        50_000
+    )  # by default, Python would scan litellm's million objects again and again
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that lacks a letter must not end a study
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a terminal that lacks a letter must not end a study
     try:
         build()(_with_default_command(sys.argv[1:]), prog_name="arbor")
     except Exception as error:  # noqa: BLE001 - no traceback reaches the user

@@ -54,14 +54,24 @@ def flag_overrides(
     return [f"{key}={value}" for key, value in values.items() if value is not None]
 
 
-def launch(settings: Settings, run_name: str | None = None, yes: bool = False, resume: Session | None = None) -> None:
+def launch(
+    settings: Settings,
+    run_name: str | None = None,
+    yes: bool = False,
+    resume: Session | None = None,
+) -> None:
     """Runs the study, prints its result, and exits with its code. `yes`: plain lines, and never a question."""
     terminal = Terminal(settings, dashboard=not yes and sys.stdin.isatty() and sys.stdout.isatty())
     try:
         interrupted = terminal.run(run_name, resume)
     except NothingToEdit as error:
         typed = settings.invocation
-        if yes or not sys.stdin.isatty() or not typed or not (opened := list(filter(may_agents_edit, error.scripts))):
+        if (
+            yes
+            or not sys.stdin.isatty()
+            or not typed
+            or not (opened := list(filter(may_agents_edit, error.scripts)))
+        ):
             raise
         overrides = [*typed.overrides, opened_for_agents(settings, opened)]
         return launch(compose(typed.model_copy(update={"overrides": overrides})), run_name)
@@ -81,7 +91,10 @@ def exit_code(tree: Tree) -> int:
     reason = tree.stopped and tree.stopped.reason
     if reason == "interrupted":
         return INTERRUPTED
-    nothing_scored = all(node.dev is None for node in tree.walk()) and reason not in ("target", "needs_review")
+    nothing_scored = all(node.dev is None for node in tree.walk()) and reason not in (
+        "target",
+        "needs_review",
+    )
     return int(reason == "error" or nothing_scored)
 
 
@@ -141,7 +154,9 @@ class Terminal:
     async def _beside_dashboard(self, study: Study, work: Awaitable[None], page: str) -> None:
         from arbor.views.terminal.dashboard import Dashboard
 
-        app = Dashboard(study.session, ask=companion(study.session, study), attached=True, page=page)
+        app = Dashboard(
+            study.session, ask=companion(study.session, study), attached=True, page=page
+        )
         task = asyncio.ensure_future(work)
         task.add_done_callback(lambda _: app.exit())
         self._silent = True
@@ -149,7 +164,9 @@ class Terminal:
             await app.run_async()
         finally:
             self._silent = False
-            if not study.tree.stopped and not app.return_code:  # the user quit; a broken view stops nothing
+            if (
+                not study.tree.stopped and not app.return_code
+            ):  # the user quit; a broken view stops nothing
                 task.cancel()
             await task
 
@@ -169,16 +186,24 @@ def _sweep_job(
 ) -> tuple[list[str], Session | None]:
     """An independent study: it learns nothing from the others. A job that the cluster has queued again resumes it."""
     config = settings.config
-    config = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"lessons": False})})
+    config = config.model_copy(
+        update={"coordinator": config.coordinator.model_copy(update={"lessons": False})}
+    )
     label = " ".join(varying)
-    words = "-".join(re.findall(r"[A-Za-z0-9]+", " ".join(override.partition("=")[2] for override in varying)))
-    name = "-".join(filter(None, [sweep_name, words[:30], hashlib.sha256(label.encode()).hexdigest()[:4]]))
+    words = "-".join(
+        re.findall(r"[A-Za-z0-9]+", " ".join(override.partition("=")[2] for override in varying))
+    )
+    name = "-".join(
+        filter(None, [sweep_name, words[:30], hashlib.sha256(label.encode()).hexdigest()[:4]])
+    )
     settings = replace(settings, config=config)
     found = [session for session in list_sessions(settings.repo) if session.name == name]
     earlier = next((session for session in found if session.load().started.at > began), None)
     if earlier and earlier.load().has_ended:
         return varying, earlier
-    terminal = Terminal(from_the_top(settings) if earlier else settings, prefix=plain(f"{label} | "))
+    terminal = Terminal(
+        from_the_top(settings) if earlier else settings, prefix=plain(f"{label} | ")
+    )
     try:
         if terminal.run(name, earlier):
             raise KeyboardInterrupt

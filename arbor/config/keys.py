@@ -36,7 +36,11 @@ def kinds(key: Key) -> list[Any]:
     found: list[Any] = [Config]
     for name in key:
         inner = [get_args(kind)[1] for kind in found if get_origin(kind) is dict]
-        inner += [kind.model_fields[name].annotation for kind in found if _is_model(kind) and name in kind.model_fields]
+        inner += [
+            kind.model_fields[name].annotation
+            for kind in found
+            if _is_model(kind) and name in kind.model_fields
+        ]
         found = [member for annotation in inner for member in _members(annotation)]
     return found
 
@@ -76,7 +80,9 @@ def all_keys(key: Key = ()) -> Iterator[Key]:
 def on_resume(key: Key) -> OnResume:
     """The key's own mark, or that of the nearest section above it."""
     fields = [kind.model_fields[key[-1]] for kind in kinds(key[:-1]) if _is_model(kind)]
-    return next((mark for mark in fields[0].metadata if isinstance(mark, OnResume)), None) or on_resume(key[:-1])
+    return next(
+        (mark for mark in fields[0].metadata if isinstance(mark, OnResume)), None
+    ) or on_resume(key[:-1])
 
 
 def values(data: dict[str, Any]) -> dict[Key, Any]:

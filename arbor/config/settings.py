@@ -23,16 +23,24 @@ class Invocation(BaseModel, frozen=True):
     goal: str | None = None
 
     def without_secrets(self) -> dict[str, Any]:
-        kept = [override for override in self.overrides if not re.search(r"api_key|^\+*notify=", override)]
+        kept = [
+            override
+            for override in self.overrides
+            if not re.search(r"api_key|^\+*notify=", override)
+        ]
         return self.model_dump(mode="json") | {"overrides": kept}
 
 
 @dataclass(frozen=True)
 class Settings:
     config: Config
-    repo: Path  # the working folder, or arbor-work/<task> for a bundled task, which may not exist yet
+    repo: (
+        Path  # the working folder, or arbor-work/<task> for a bundled task, which may not exist yet
+    )
     invocation: Invocation | None = None
-    private_files: list[str] = field(default_factory=list)  # project, plugin and task files that lie in the repository
+    private_files: list[str] = field(
+        default_factory=list
+    )  # project, plugin and task files that lie in the repository
     notices: list[str] = field(default_factory=list)  # one line each, for the user
     presets: frozenset[Key] = frozenset()  # the keys that only Arbor's own files set
     base: str | None = None  # the commit to start from, if not the checkout's own

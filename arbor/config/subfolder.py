@@ -19,7 +19,11 @@ def from_the_top(settings: Settings) -> Settings:
     folder, task, sandbox = start.relative_to(top).as_posix(), config.task, config.sandbox
 
     def path(name: str) -> str:
-        return name if name.startswith(("/", "~", "localhost:")) else posixpath.normpath(f"{folder}/{name}")
+        return (
+            name
+            if name.startswith(("/", "~", "localhost:"))
+            else posixpath.normpath(f"{folder}/{name}")
+        )
 
     def inside(name: str) -> str:
         return path(name.removeprefix(f"{start}/").lstrip("/"))
@@ -28,20 +32,32 @@ def from_the_top(settings: Settings) -> Settings:
         """As a `.gitignore` in the folder would mean it."""
         if text.startswith("!"):
             return f"!{pattern(text[1:])}"
-        if text.startswith("~") or (text.startswith("/") and len(Path(text).parts) > 2 and Path(text).exists()):
+        if text.startswith("~") or (
+            text.startswith("/") and len(Path(text).parts) > 2 and Path(text).exists()
+        ):
             return text
         is_anchored = "/" in text.rstrip("/") or ":" in text
-        return "/" + inside(text if is_anchored else f"**/{text}") + ("/" if text.endswith("/") else "")
+        return (
+            "/"
+            + inside(text if is_anchored else f"**/{text}")
+            + ("/" if text.endswith("/") else "")
+        )
 
     def stage(command: str | DvcStage | None) -> str | DvcStage | None:
         if not isinstance(command, DvcStage):
             return command
         name = command.stage if "dvc.yaml:" in command.stage else f"dvc.yaml:{command.stage}"
         is_here = (start / name.partition(":")[0]).exists()
-        return DvcStage(stage=path(name) if is_here else name, metrics=command.metrics and path(command.metrics))
+        return DvcStage(
+            stage=path(name) if is_here else name, metrics=command.metrics and path(command.metrics)
+        )
 
     def each(section: Any, keys: str, move: Callable[[str], str]) -> dict[str, Any]:
-        return {key: names and list(map(move, names)) for key in keys.split() for names in [getattr(section, key)]}
+        return {
+            key: names and list(map(move, names))
+            for key in keys.split()
+            for names in [getattr(section, key)]
+        }
 
     stages = {split: stage(getattr(task.eval, split)) for split in ("dev", "test", "final")}
     evaluation = task.eval.model_copy(update=stages | each(task.eval, "outputs keep", inside))

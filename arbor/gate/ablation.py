@@ -14,7 +14,11 @@ FEWEST = 3
 
 
 def weigh(
-    objective: Objective, without: Sequence[Sample], with_it: Sequence[Sample], most: int, is_noisy: bool
+    objective: Objective,
+    without: Sequence[Sample],
+    with_it: Sequence[Sample],
+    most: int,
+    is_noisy: bool,
 ) -> Literal["keep", "drop", "repeat"]:
     """`is_noisy`: the study has seen this score vary. No repeat changes the luck of the examples, so it is left out."""
     sides, runs = [scores(without), scores(with_it)], min(len(without), len(with_it))

@@ -56,7 +56,9 @@ class Carrying:
     def allowance_for_pile(self, pile: Sequence[Verdict], spent: Spent, is_last: bool) -> float:
         judged, tries = spent.contests, spent.tries
         rate = self.rule.false_merge_rate
-        if pile[-1].merge and not is_last:  # its last change has been proven, at a price. This guards against the rest
+        if (
+            pile[-1].merge and not is_last
+        ):  # its last change has been proven, at a price. This guards against the rest
             return rate
         if not is_last:
             return rate * EARLY_TRIES * 0.5 ** (tries + 1)
@@ -70,19 +72,30 @@ class Carrying:
 
     def admits(self, evidence: Evidence, dev: OnDev) -> bool:
         """To the gate. `evidence` has no candidate yet, and tells how noisy a run is."""
-        return gain(evidence.objective, dev.tip, dev.candidate) > -NEAR_TIE * error_on_dev(evidence, dev)
+        return gain(evidence.objective, dev.tip, dev.candidate) > -NEAR_TIE * error_on_dev(
+            evidence, dev
+        )
 
     def judge(self, evidence: Evidence, dev: OnDev) -> Verdict | Repeat:
-        step = self.rule.judge(replace(evidence, risk=evidence.risk or self.allowance(evidence.judged)))
+        step = self.rule.judge(
+            replace(evidence, risk=evidence.risk or self.allowance(evidence.judged))
+        )
         if isinstance(step, Verdict) and step.merge:
             return step
         if not isinstance(step, Verdict):
             if len(evidence.candidate) < MOST_RUNS or not varies(scores(evidence.candidate)):
                 return step
             comparison = Comparison.of(evidence, 0)
-            step = verdict(False, f"a gain of {number(comparison.gain)} that is within noise", evidence, comparison)
+            step = verdict(
+                False,
+                f"a gain of {number(comparison.gain)} that is within noise",
+                evidence,
+                comparison,
+            )
         tip = evidence.trunk or evidence.trunk_won_with
-        if not (error := standard_error(evidence.objective, tip, evidence.candidate, _spreads(evidence))):
+        if not (
+            error := standard_error(evidence.objective, tip, evidence.candidate, _spreads(evidence))
+        ):
             return step
         comparison = Comparison.of(evidence, 0)
         if tip[0].examples or tip[0].size:
@@ -95,9 +108,17 @@ class Carrying:
         """New seeds will prove the pile, so all runs are free to choose."""
         runs, moved = len(evidence.candidate), comparison.gain
         if self.has_held_out and (dev_error := error_on_dev(evidence, dev)) and moved > 0:
-            weight, on_dev = (error / dev_error) ** 2, gain(evidence.objective, dev.tip, dev.candidate)
-            if on_dev - moved < MISMATCH * math.hypot(error, dev_error):  # else dev leaks, and tells nothing
-                moved, error = (moved + weight * on_dev) / (1 + weight), error / math.sqrt(1 + weight)
+            weight, on_dev = (
+                (error / dev_error) ** 2,
+                gain(evidence.objective, dev.tip, dev.candidate),
+            )
+            if on_dev - moved < MISMATCH * math.hypot(
+                error, dev_error
+            ):  # else dev leaks, and tells nothing
+                moved, error = (
+                    (moved + weight * on_dev) / (1 + weight),
+                    error / math.sqrt(1 + weight),
+                )
         lead = moved / error - LIKELY
         is_in_doubt = abs(lead) < 1 or (lead > 0 and runs < 2)
         if is_in_doubt and runs < min(MOST_RUNS, self.rule.max_repeats):
@@ -108,24 +129,40 @@ class Carrying:
         self, evidence: Evidence, dev: OnDev, comparison: Comparison, error: float, refusal: Verdict
     ) -> Verdict:
         """No repeat changes the luck of the examples. So dev chooses, and the held-out ones only veto."""
-        examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=False)
-        on_dev, dev_error = gain(evidence.objective, dev.tip, dev.candidate), error_on_dev(evidence, dev)
+        examples = ExampleNoise.of(
+            evidence.objective, comparison.trunk, comparison.candidate, noisy=False
+        )
+        on_dev, dev_error = (
+            gain(evidence.objective, dev.tip, dev.candidate),
+            error_on_dev(evidence, dev),
+        )
         if not examples or (comparison.gain > 0 and not examples.agrees):
             return refusal
         if not self.has_held_out:
             least = LIKELY * error
         elif on_dev > LIKELY * dev_error:
-            least = min(max(on_dev - MISMATCH * math.hypot(dev_error, error), -HARM * error), ITS_OWN * error)
+            least = min(
+                max(on_dev - MISMATCH * math.hypot(dev_error, error), -HARM * error),
+                ITS_OWN * error,
+            )
         else:
             return refusal
         if comparison.gain <= least:
             mismatch = f"a gain of {number(comparison.gain)} that doesn't bear out the {number(on_dev)} on dev"
             return (
-                refusal.model_copy(update={"reason": comparison.sentence(mismatch)}) if self.has_held_out else refusal
+                refusal.model_copy(update={"reason": comparison.sentence(mismatch)})
+                if self.has_held_out
+                else refusal
             )
         # The mean of a normal error, given that it passed the veto.
-        flattery = examples.error * NormalDist().pdf(least / error) / NormalDist().cdf(-least / error)
-        why = f"with {number(on_dev)} on dev probably helps" if self.has_held_out else "probably helps"
+        flattery = (
+            examples.error * NormalDist().pdf(least / error) / NormalDist().cdf(-least / error)
+        )
+        why = (
+            f"with {number(on_dev)} on dev probably helps"
+            if self.has_held_out
+            else "probably helps"
+        )
         return _carried(refusal, comparison, why).model_copy(update={"flattery": flattery})
 
     def is_due(self, pile: Sequence[Verdict]) -> bool:
@@ -146,13 +183,19 @@ class Carrying:
 
     def is_bad(self, evidence: Evidence, is_last: bool) -> bool:
         """Whether to shed the pile, given the tip's runs against trunk's."""
-        error = standard_error(evidence.objective, evidence.trunk, evidence.candidate, evidence.earlier)
-        return gain(evidence.objective, evidence.trunk, evidence.candidate) <= (0 if is_last else -HARM * error)
+        error = standard_error(
+            evidence.objective, evidence.trunk, evidence.candidate, evidence.earlier
+        )
+        return gain(evidence.objective, evidence.trunk, evidence.candidate) <= (
+            0 if is_last else -HARM * error
+        )
 
 
 def error_on_dev(evidence: Evidence, dev: OnDev) -> float:
     """Repeats are taken on the gate's split, and dev is taken to be as noisy."""
-    return standard_error(evidence.objective, dev.tip, dev.candidate, _spreads(evidence, with_trunk=True))
+    return standard_error(
+        evidence.objective, dev.tip, dev.candidate, _spreads(evidence, with_trunk=True)
+    )
 
 
 def _spreads(evidence: Evidence, with_trunk: bool = False) -> list[Sequence[float]]:
@@ -161,10 +204,16 @@ def _spreads(evidence: Evidence, with_trunk: bool = False) -> list[Sequence[floa
 
 
 def _carried(refusal: Verdict, comparison: Comparison, why: str) -> Verdict:
-    reason = comparison.sentence(f"a gain of {number(comparison.gain)} that is not proven, but {why}")
+    reason = comparison.sentence(
+        f"a gain of {number(comparison.gain)} that is not proven, but {why}"
+    )
     return refusal.model_copy(update={"carry": True, "reason": reason})
 
 
 def make_carrying(config: Config) -> Carrying | None:
     rule = make_rule(config)
-    return Carrying(rule, bool(config.task.eval.test)) if config.carries and isinstance(rule, NoiseRule) else None
+    return (
+        Carrying(rule, bool(config.task.eval.test))
+        if config.carries and isinstance(rule, NoiseRule)
+        else None
+    )

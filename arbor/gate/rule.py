@@ -23,12 +23,20 @@ class Evidence:
 
     objective: Objective
     trunk: Sequence[Sample]  # taken since it became trunk
-    trunk_won_with: Sequence[Sample] = ()  # the runs that got it merged, luck included; none for the baseline
+    trunk_won_with: Sequence[
+        Sample
+    ] = ()  # the runs that got it merged, luck included; none for the baseline
     candidate: Sequence[Sample] = ()
-    earlier: Sequence[Sequence[float]] = ()  # the scores of every other commit measured, a list for each
+    earlier: Sequence[
+        Sequence[float]
+    ] = ()  # the scores of every other commit measured, a list for each
     judged: int = 0  # contests before this one
-    risk: float | None = None  # the chance of a false merge that this one may take, if not the rule's usual
-    flattery: float = 0  # what selection on these very examples is expected to have added to the gain
+    risk: float | None = (
+        None  # the chance of a false merge that this one may take, if not the rule's usual
+    )
+    flattery: float = (
+        0  # what selection on these very examples is expected to have added to the gain
+    )
     against: str = "trunk"  # or the tip
 
 
@@ -40,8 +48,12 @@ class Rule(Protocol):
 
     fixed_seed: ClassVar[bool] = False  # every run gets the study's seed, instead of one of its own
     screens_on_dev: ClassVar[bool] = True  # a node must beat trunk on dev to reach the gate
-    counts_dev_run: ClassVar[bool] = False  # where the gate's split is dev, a node's first run counts there too
-    in_turns: ClassVar[bool] = False  # `evidence.trunk` holds only the runs taken in turns with the candidate's
+    counts_dev_run: ClassVar[bool] = (
+        False  # where the gate's split is dev, a node's first run counts there too
+    )
+    in_turns: ClassVar[bool] = (
+        False  # `evidence.trunk` holds only the runs taken in turns with the candidate's
+    )
     kills_before_a_pause: ClassVar[int | None] = None
     refusal: ClassVar[str] = "it reached the gate, and was not merged"  # all that agents are told
 
@@ -66,7 +78,11 @@ def violations(guards: Mapping[str, Guard], metrics: Mapping[str, float | bool])
         if name not in metrics:
             found.append(f"{name} is guarded, but the evaluation reported no number for it")
         elif guard.min is not None and metrics[name] < guard.min:
-            found.append(f"{name} is {number(metrics[name])}, below its minimum of {number(guard.min)}")
+            found.append(
+                f"{name} is {number(metrics[name])}, below its minimum of {number(guard.min)}"
+            )
         elif guard.max is not None and metrics[name] > guard.max:
-            found.append(f"{name} is {number(metrics[name])}, above its maximum of {number(guard.max)}")
+            found.append(
+                f"{name} is {number(metrics[name])}, above its maximum of {number(guard.max)}"
+            )
     return found

@@ -64,7 +64,9 @@ class Spread:
         degrees = sum(spread.degrees for spread in spreads)
         if not degrees:
             return cls()
-        return cls(math.hypot(*(s.deviation * math.sqrt(s.degrees / degrees) for s in spreads)), degrees)
+        return cls(
+            math.hypot(*(s.deviation * math.sqrt(s.degrees / degrees) for s in spreads)), degrees
+        )
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,23 @@ class RunNoise:
     degrees: int  # 0 where no repeats have differed
 
     @classmethod
-    def of(cls, before: Sequence[float], after: Sequence[float], earlier: Iterable[Sequence[float]]) -> "RunNoise":
+    def of(
+        cls, before: Sequence[float], after: Sequence[float], earlier: Iterable[Sequence[float]]
+    ) -> "RunNoise":
         own = [Spread.of(before), Spread.of(after)]
         local = Spread.pooled(own)
         ceiling = UNLIKE * local.deviation if local.degrees > 1 else math.inf
-        others = [spread for spread in map(Spread.of, filter(varies, earlier)) if spread.deviation <= ceiling]
+        others = [
+            spread
+            for spread in map(Spread.of, filter(varies, earlier))
+            if spread.deviation <= ceiling
+        ]
         study = Spread.pooled(own + others)
-        return cls(max(study.deviation, own[0].deviation), max(study.deviation, own[1].deviation), study.degrees)
+        return cls(
+            max(study.deviation, own[0].deviation),
+            max(study.deviation, own[1].deviation),
+            study.degrees,
+        )
 
     def error(self, runs_before: int, runs_after: int) -> float:
         """The standard error of a gain."""
@@ -108,7 +120,9 @@ class ExampleNoise:
         The error is that of a sign-flip test, which for right-or-wrong scores is McNemar's. With `noisy`, the
         part of it that comes from run to run is left out, because RunNoise counts it.
         """
-        old, new = ([sample.examples for sample in side if sample.examples] for side in (before, after))
+        old, new = (
+            [sample.examples for sample in side if sample.examples] for side in (before, after)
+        )
         if not old or not new:
             return cls._of_shares(before, after)
         ids = _shared_ids(old + new)
@@ -116,9 +130,16 @@ class ExampleNoise:
             return None
         import numpy as np
 
-        sides = [np.array([[run[name] for name in ids] for run in side], dtype=float) for side in (old, new)]
+        sides = [
+            np.array([[run[name] for name in ids] for run in side], dtype=float)
+            for side in (old, new)
+        ]
         old_means, new_means = (side.mean(axis=0) for side in sides)
-        moves = np.where(np.isclose(old_means, new_means, rtol=1e-12, atol=0), 0, objective.gain(old_means, new_means))
+        moves = np.where(
+            np.isclose(old_means, new_means, rtol=1e-12, atol=0),
+            0,
+            objective.gain(old_means, new_means),
+        )
         if not moves.any():
             return None
         squares = float(moves @ moves)
@@ -134,8 +155,14 @@ class ExampleNoise:
             unit = mean(before) / float(old_means.sum()) if old_means.sum() else 1 / len(ids)
         better, worse = int((moves > 0).sum()), int((moves < 0).sum())
         sizes = abs(moves[abs(moves) > _SLIGHT * abs(moves).max()])
-        step = abs(unit) * float(sizes.mean()) if len(sizes) < _FEW or np.allclose(sizes, sizes[0], atol=0) else 0
-        return cls(abs(unit) * math.sqrt(squares), better, worse, agrees=moved * total > 0, step=step)
+        step = (
+            abs(unit) * float(sizes.mean())
+            if len(sizes) < _FEW or np.allclose(sizes, sizes[0], atol=0)
+            else 0
+        )
+        return cls(
+            abs(unit) * math.sqrt(squares), better, worse, agrees=moved * total > 0, step=step
+        )
 
     @classmethod
     def _of_shares(cls, before: Sequence[Sample], after: Sequence[Sample]) -> "ExampleNoise | None":
@@ -148,7 +175,10 @@ class ExampleNoise:
 
 
 def standard_error(
-    objective: Objective, before: Sequence[Sample], after: Sequence[Sample], earlier: Sequence[Sequence[float]] = ()
+    objective: Objective,
+    before: Sequence[Sample],
+    after: Sequence[Sample],
+    earlier: Sequence[Sequence[float]] = (),
 ) -> float:
     """Of a gain, from both sources of noise. It is 0 where neither could be measured."""
     runs = RunNoise.of(scores(before), scores(after), earlier)
@@ -168,7 +198,10 @@ class Estimate:
 
 
 def gain_interval(
-    objective: Objective, before: Sequence[Sample], after: Sequence[Sample], earlier: Sequence[Sequence[float]] = ()
+    objective: Objective,
+    before: Sequence[Sample],
+    after: Sequence[Sample],
+    earlier: Sequence[Sequence[float]] = (),
 ) -> Estimate:
     """Compare two commits, each with at least one run. `earlier` holds other commits' scores on the same split."""
     old, new = scores(before), scores(after)

@@ -42,8 +42,15 @@ def trees_of(git: Git, base: str, changes: list[Change]) -> list[str]:
 
 
 class Ablation:
-    def __init__(self, scales: Scales, changes: list[Change], is_noisy: bool, say: Callable[[str], None]) -> None:
-        self._scales, self._git, self._base, self._say = scales, scales.lab.git, scales.lab.base, say
+    def __init__(
+        self, scales: Scales, changes: list[Change], is_noisy: bool, say: Callable[[str], None]
+    ) -> None:
+        self._scales, self._git, self._base, self._say = (
+            scales,
+            scales.lab.git,
+            scales.lab.base,
+            say,
+        )
         self._split, self._is_noisy = scales.config.task.gate_split, is_noisy
         self.kept = list(changes)
         self._all = self._side(self.kept, "all the changes")
@@ -59,7 +66,9 @@ class Ablation:
         order = list(shares)
         for change in reversed(list(self.kept)):
             later = order[order.index(change.node.id) :]
-            if shares[change.node.id].fate == "needed" and not all(shares[id].is_kept for id in later):
+            if shares[change.node.id].fate == "needed" and not all(
+                shares[id].is_kept for id in later
+            ):
                 shares[change.node.id] = await self._try_without(change)
         return list(shares.values())
 
@@ -73,16 +82,23 @@ class Ablation:
             found = {"fate": "needed", "why": "later changes are written into its code"}
         else:
             found = {"fate": "replaced"}
-        if not (share := Share.model_validate({"node": node.id, "title": node.title} | found)).is_kept:
+        if not (
+            share := Share.model_validate({"node": node.id, "title": node.title} | found)
+        ).is_kept:
             self.kept = rest
-            self._all = self._all if share.fate == "replaced" else self._side(rest, "all that is left")
+            self._all = (
+                self._all if share.fate == "replaced" else self._side(rest, "all that is left")
+            )
         return share
 
     async def _weigh(self, without: Side) -> dict[str, object]:
         scales, task = self._scales, self._scales.config.task
         if task.eval.exclusive:  # a machine's speed drifts, so old runs don't serve
             self._all = Side(self._all.code, self._split, f"beside {without.label}", self._all.name)
-        if any(guard.worse_by is not None for guard in task.guards.values()) and not self._baseline.runs:
+        if (
+            any(guard.worse_by is not None for guard in task.guards.values())
+            and not self._baseline.runs
+        ):
             await scales.run(self._baseline)
         tradeoffs = scales.tradeoffs(self._baseline)
         objectives = [scales.objective, *tradeoffs.objectives]
@@ -103,15 +119,26 @@ class Ablation:
         if not earning and (broken := tradeoffs.broken(without.runs)):
             return {"fate": "needed", "why": f"without it, {broken[0]}"}
         shown = earning or scales.objective
-        estimate = gain_interval(shown, self._seen_as(shown, without), self._seen_as(shown, self._all))
+        estimate = gain_interval(
+            shown, self._seen_as(shown, without), self._seen_as(shown, self._all)
+        )
         fate = "earns" if earning else "idle"
-        return {"fate": fate, "gain": estimate.gain, "interval": estimate.interval, "metric": shown.metric}
+        return {
+            "fate": fate,
+            "gain": estimate.gain,
+            "interval": estimate.interval,
+            "metric": shown.metric,
+        }
 
     def _step(self, objective: Objective, without: Side) -> str:
         sides = (self._seen_as(objective, side) for side in (without, self._all))
         is_main = objective == self._scales.objective
         return weigh(
-            objective, next(sides), next(sides), self._scales.config.gate.max_repeats, self._is_noisy or not is_main
+            objective,
+            next(sides),
+            next(sides),
+            self._scales.config.gate.max_repeats,
+            self._is_noisy or not is_main,
         )
 
     def _seen_as(self, objective: Objective, side: Side) -> list[Sample]:

@@ -23,7 +23,8 @@ class Change:
     def message(self, *more: str) -> str:
         paragraphs = [it for it in (described(self.node), *more) if it]
         wrapped = (
-            "\n".join(textwrap.fill(line, 72, break_long_words=False) for line in it.split("\n")) for it in paragraphs
+            "\n".join(textwrap.fill(line, 72, break_long_words=False) for line in it.split("\n"))
+            for it in paragraphs
         )
         return "\n\n".join([self.node.title, *wrapped])
 
@@ -35,7 +36,9 @@ def described(node: Node) -> str:
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:
     """In order. Each starts where the last one ended. A rival line brings its own steps, in place of trunk's."""
-    steps = tree.steps_to(tree.trunk) if any(node.start_from for node in tree.merged) else tree.merged
+    steps = (
+        tree.steps_to(tree.trunk) if any(node.start_from for node in tree.merged) else tree.merged
+    )
     commits = [tree.started.base, *(plain_code(git, tree, node) for node in steps)]
     return [Change(node, *pair) for node, *pair in zip(steps, commits, commits[1:], strict=False)]
 
@@ -48,13 +51,21 @@ def plain_code(git: Git, tree: Tree, node: Node) -> str:
     base, commit = tree.started.base, str(node.commit)
     assert node.code
     if not git.existing([commit]):
-        raise UsageError(f"git has lost the commit of node {node.id}. Its diff.patch is in the study's folder.")
-    own = {*git.changed(base, str(tree.root.commit)), *git.changed(node.code.commit, commit), scaffold.LOCK}
+        raise UsageError(
+            f"git has lost the commit of node {node.id}. Its diff.patch is in the study's folder."
+        )
+    own = {
+        *git.changed(base, str(tree.root.commit)),
+        *git.changed(node.code.commit, commit),
+        scaffold.LOCK,
+    }
     own -= {scaffold.ARTIFACTS}
     if git.resolve(f"{commit}:{scaffold.ARTIFACTS}"):
         own = {path for path in own if not path.startswith(".dvc/")}
     blobs = {path: git.resolve(f"{base}:{path}") for path in own}
-    for path in own & {"dvc.yaml", ".gitignore"} & set(git.changed(tree.started.code.commit, commit)):
+    for path in (
+        own & {"dvc.yaml", ".gitignore"} & set(git.changed(tree.started.code.commit, commit))
+    ):
         text = git.read(commit, path)  # the node's own edits stay
         blobs[path] = text and _store(git, scaffold.removed_from(path, text))
     return git.commit_on(commit, blobs, f"Node {node.id}, without Arbor's files").commit
@@ -66,11 +77,17 @@ def with_reports(git: Git, base: str, code: str, result: str, onto: str) -> str:
     `result` is `code` with that run's files.
     """
     written = [path for path in git.changed(code, result) if not path.startswith(scaffold.FOLDER)]
-    blobs = {path: git.resolve(f"{result}:{path}") for path in written if git.resolve(f"{base}:{path}")}
+    blobs = {
+        path: git.resolve(f"{result}:{path}") for path in written if git.resolve(f"{base}:{path}")
+    }
     if scaffold.LOCK in blobs:
         lock = scaffold.removed_from("dvc.yaml", git.read(result, scaffold.LOCK) or "")
-        is_same = scaffold.stages_in(lock) == scaffold.stages_in(git.read(base, scaffold.LOCK) or "")
-        blobs[scaffold.LOCK] = git.resolve(f"{base}:{scaffold.LOCK}") if is_same else _store(git, lock)
+        is_same = scaffold.stages_in(lock) == scaffold.stages_in(
+            git.read(base, scaffold.LOCK) or ""
+        )
+        blobs[scaffold.LOCK] = (
+            git.resolve(f"{base}:{scaffold.LOCK}") if is_same else _store(git, lock)
+        )
     return git.commit_on(onto, blobs, "").tree
 
 
@@ -82,9 +99,17 @@ def as_the_user(git: Git, moment: float) -> Git:
     """With a fixed date, the same changes make the same commits each time."""
     said = subprocess.run(["git", "var", "GIT_AUTHOR_IDENT"], cwd=git.path, capture_output=True)
     if not (found := re.match(r"(.+) <(.*)> \d", os.fsdecode(said.stdout))):
-        raise UsageError("The commits are to be yours, and git doesn't know you. Set user.name and user.email.")
+        raise UsageError(
+            "The commits are to be yours, and git doesn't know you. Set user.name and user.email."
+        )
     facts = {"NAME": found[1], "EMAIL": found[2], "DATE": f"@{int(moment)} +0000"}
-    return git.using(**{f"GIT_{role}_{name}": it for role in ("AUTHOR", "COMMITTER") for name, it in facts.items()})
+    return git.using(
+        **{
+            f"GIT_{role}_{name}": it
+            for role in ("AUTHOR", "COMMITTER")
+            for name, it in facts.items()
+        }
+    )
 
 
 def commit_series(git: Git, base: str, steps: list[tuple[str, str]]) -> str:
@@ -92,5 +117,12 @@ def commit_series(git: Git, base: str, steps: list[tuple[str, str]]) -> str:
     head = base
     for tree, message in steps:
         if git.changed(head, tree):
-            head = git("commit-tree", "--no-gpg-sign", "-p", head, f"{tree}^{{tree}}", stdin=message.encode() + b"\n")
+            head = git(
+                "commit-tree",
+                "--no-gpg-sign",
+                "-p",
+                head,
+                f"{tree}^{{tree}}",
+                stdin=message.encode() + b"\n",
+            )
     return head

@@ -7,7 +7,15 @@ from pathlib import Path
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.handover import shipment
-from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold, work_dir
+from arbor.lab import (
+    Git,
+    experiment_ref,
+    forget_worktrees,
+    keeping_ref,
+    remove_tree,
+    scaffold,
+    work_dir,
+)
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.compute.slurm import SlurmCompute
 from arbor.study.steps import manual
@@ -34,10 +42,16 @@ def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> It
             names += [manual.branch(tree)] if config.task.eval.manual else []
             if in_use := next((name for name in names if git.checked_out_at(name)), None):
                 raise UsageError(f"{in_use} is checked out. Switch to another branch first.")
-            git.set_refs(dict.fromkeys([*(f"refs/heads/{name}" for name in names), *git.refs(keeping_ref(tree.run))]))
+            git.set_refs(
+                dict.fromkeys(
+                    [*(f"refs/heads/{name}" for name in names), *git.refs(keeping_ref(tree.run))]
+                )
+            )
             yield f"Removed {len(names)} branches."
         if experiments:
-            git.set_refs({experiment_ref(tree.started.base, str(node.experiment)): None for node in nodes})
+            git.set_refs(
+                {experiment_ref(tree.started.base, str(node.experiment)): None for node in nodes}
+            )
             yield f"Removed {len(nodes)} DVC experiments."
         if stub:
             yield _remove_stub(git.path)

@@ -32,7 +32,11 @@ def proof(outcome: Outcome) -> str:
         return f"{'Proven' if outcome.is_proven else 'Not proven'}. {sure}."
     if outcome.is_proven:
         return "Proven: the score is exact."
-    return "Not proven: noise could not be measured, so luck would look the same." if outcome.gain > 0 else "No gain."
+    return (
+        "Not proven: noise could not be measured, so luck would look the same."
+        if outcome.gain > 0
+        else "No gain."
+    )
 
 
 def share_in_words(share: Share) -> str:
@@ -80,7 +84,11 @@ def _dev_commands(tree: Tree) -> str:
 
 
 def text(tree: Tree, made: Shipment) -> str:
-    lost = [node for node in tree.walk() if node.attempts and node.status != "merged" and not node.carried_by]
+    lost = [
+        node
+        for node in tree.walk()
+        if node.attempts and node.status != "merged" and not node.carried_by
+    ]
     lost.sort(key=lambda node: ((gain := tree.dev_gain(node)) is None, -(gain or 0)))
     return render(
         "pull_request.md",
@@ -110,15 +118,21 @@ def open_request(tree: Tree, made: Shipment, text_file: Path, remote: str) -> st
     branch, repo = branch_of(tree), Path(tree.repo)
 
     def run(*command: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+        return subprocess.run(
+            command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+        )
 
     base = run("git", "branch", "--show-current").stdout.strip()
     done = run("git", "push", "--force-with-lease", "--", remote, f"refs/heads/{branch}")
     words = [f"--title={title(made)}", f"--body-file={text_file}"]
     if not done.returncode:
-        done = run("gh", "pr", "create", f"--head={branch}", *([f"--base={base}"] if base else []), *words)
+        done = run(
+            "gh", "pr", "create", f"--head={branch}", *([f"--base={base}"] if base else []), *words
+        )
         if "already exists" in done.stderr:
             done = run("gh", "pr", "edit", branch, *words)
     if done.returncode:
-        raise ArborError(f"The branch and its text are ready, but `{done.args[0]}` failed:\n{done.stderr.strip()}")
+        raise ArborError(
+            f"The branch and its text are ready, but `{done.args[0]}` failed:\n{done.stderr.strip()}"
+        )
     return done.stdout.strip()

@@ -16,9 +16,17 @@ from arbor.tree.session import EXAMPLES, digest
 JOURNAL = "events.jsonl"
 _NODE, _KEY, _COMMIT = r"ROOT|\d{1,9}(\.\d{1,9}){0,99}", r"[A-Za-z0-9][\w.-]{0,199}", "[0-9a-f]{40}"
 ALLOWED = re.compile(
-    rf"{JOURNAL}|{shipment.FILE}|{shipment.TEXT}|nodes/({_NODE})/diff\.patch|evals/{_KEY}/{EXAMPLES}", re.ASCII
+    rf"{JOURNAL}|{shipment.FILE}|{shipment.TEXT}|nodes/({_NODE})/diff\.patch|evals/{_KEY}/{EXAMPLES}",
+    re.ASCII,
 )
-_SHAPES = {"node": _NODE, "key": _KEY, "commit": _COMMIT, "base": _COMMIT, "tree": _COMMIT, "id": "[0-9a-f]{32}"}
+_SHAPES = {
+    "node": _NODE,
+    "key": _KEY,
+    "commit": _COMMIT,
+    "base": _COMMIT,
+    "tree": _COMMIT,
+    "id": "[0-9a-f]{32}",
+}
 _LOG = re.compile(r"Last lines:.*", re.DOTALL)
 _NEVER_SENT = (ev.Acted, ev.Submitted, ev.Ticked)  # the first quotes transcripts
 
@@ -38,17 +46,33 @@ def outgoing(session: Session, redact: Callable[[str], str]) -> dict[str, bytes]
             files |= {f"evals/{run.key}/{EXAMPLES}": examples} if examples else {}
             data["measurement"] |= _public_part(event.measurement, tree, examples)
         elif isinstance(event, ev.Started | ev.Resumed):
-            data |= {"invocation": None, "config": data["config"] | {"llm": _model_names(tree.config["llm"])}}
+            data |= {
+                "invocation": None,
+                "config": data["config"] | {"llm": _model_names(tree.config["llm"])},
+            }
         elif isinstance(event, ev.Noted):
-            data["text"] = data["text"].partition("\n")[0]  # the rest may be what a script of the user's printed
+            data["text"] = data["text"].partition("\n")[
+                0
+            ]  # the rest may be what a script of the user's printed
         own = {name: data.pop(name) for name in ("id", "base", "code", "commit") if name in data}
         lines.append(
-            json.dumps(own | each_text(data, lambda text: redact(_LOG.sub("(Its log stays with the study.)", text))))
+            json.dumps(
+                own
+                | each_text(
+                    data, lambda text: redact(_LOG.sub("(Its log stays with the study.)", text))
+                )
+            )
         )
     texts = {JOURNAL: "".join(f"{line}\n" for line in lines)}
-    for name in [shipment.FILE, shipment.TEXT, *(f"nodes/{node.id}/diff.patch" for node in tree.walk())]:
+    for name in [
+        shipment.FILE,
+        shipment.TEXT,
+        *(f"nodes/{node.id}/diff.patch" for node in tree.walk()),
+    ]:
         if (session.path / name).is_file():
-            texts[name] = redact((session.path / name).read_text(encoding="utf-8", errors="replace"))
+            texts[name] = redact(
+                (session.path / name).read_text(encoding="utf-8", errors="replace")
+            )
     return files | {name: text.encode() for name, text in texts.items()}
 
 
@@ -70,20 +94,28 @@ def _public_part(run: Measurement, tree: Tree, examples: bytes | None) -> dict[s
     wanted = {tree.metric, *task["guards"], *task.get("objectives", ())}
     part: dict[str, Any] = {"files": {EXAMPLES: digest(examples)} if examples else {}}
     return (
-        part if run.split == "dev" else part | {"metrics": {it: run.metrics[it] for it in run.metrics if it in wanted}}
+        part
+        if run.split == "dev"
+        else part | {"metrics": {it: run.metrics[it] for it in run.metrics if it in wanted}}
     )
 
 
 def _model_names(llm: dict[str, Any]) -> dict[str, Any]:
-    return Config().llm.model_dump(exclude={"api_key"}) | {key: value for key, value in llm.items() if "model" in key}
+    return Config().llm.model_dump(exclude={"api_key"}) | {
+        key: value for key, value in llm.items() if "model" in key
+    }
 
 
 def incoming(text: bytes, run: str, remote: str) -> bytes:
     """The journal, with nothing in it that could choose a path, a branch, a server or a way out of the sandbox."""
     try:
-        return b"".join(json.dumps(event).encode() + b"\n" for event in _disarmed(text, run, remote))
+        return b"".join(
+            json.dumps(event).encode() + b"\n" for event in _disarmed(text, run, remote)
+        )
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise UsageError(f"The record of study {run} is damaged, or comes from a newer Arbor.") from None
+        raise UsageError(
+            f"The record of study {run} is damaged, or comes from a newer Arbor."
+        ) from None
 
 
 def _disarmed(text: bytes, run: str, remote: str) -> Iterator[dict[str, Any]]:
@@ -99,10 +131,14 @@ def _disarmed(text: bytes, run: str, remote: str) -> Iterator[dict[str, Any]]:
                 raise ValueError("not a name that Arbor gives")
         if isinstance(event, ev.Started | ev.Resumed):
             config = Config.model_validate(event.config).without_secrets()
-            config |= {name: defaults[name] for name in ("git", "compute", "executor", "scout", "skills")}
+            config |= {
+                name: defaults[name] for name in ("git", "compute", "executor", "scout", "skills")
+            }
             config["llm"], config["task"]["example"] = _model_names(config["llm"]), None
             config["sandbox"] |= {name: defaults["sandbox"][name] for name in ("mode", "backend")}
-            config["sandbox"]["deny_packages"] = [it for it in config["sandbox"]["deny_packages"] if "." not in it]
+            config["sandbox"]["deny_packages"] = [
+                it for it in config["sandbox"]["deny_packages"] if "." not in it
+            ]
             data |= {"config": config, "invocation": None}
         branches = f"{defaults['git']['branch_prefix']}/{run}"
         if isinstance(event, ev.Started):

@@ -18,10 +18,16 @@ def recorded_settings(session: Session, tree: Tree, overrides: list[str], base: 
     """The study's own, whatever the project file says today. Only the model is today's, since its key is not stored."""
     config = rebuild(tree.config, overrides, session.repo)
     if config.task.eval.manual:
-        raise UsageError("A person measures this task, so Arbor can't measure it again. Use `arbor merge`.")
+        raise UsageError(
+            "A person measures this task, so Arbor can't measure it again. Use `arbor merge`."
+        )
     if any(name.startswith("ARBOR_LLM") for name in config.task.env):
         config = config.model_copy(update={"llm": compose(Invocation(cwd=session.repo)).config.llm})
-    private = [name for name in tree.started.private_files if not (tree.started.pulled_from and name.startswith("/"))]
+    private = [
+        name
+        for name in tree.started.private_files
+        if not (tree.started.pulled_from and name.startswith("/"))
+    ]
     return with_secrets(Settings(config, session.repo, private_files=private, base=base))
 
 
@@ -31,9 +37,17 @@ def reaching_out(settings: Settings, tree: Tree) -> list[str]:
         return []
     try:
         own = dict(
-            keys.leaves(compose(Invocation(cwd=settings.repo / settings.config.task.folder)).config.model_dump())
+            keys.leaves(
+                compose(
+                    Invocation(cwd=settings.repo / settings.config.task.folder)
+                ).config.model_dump()
+            )
         )
     except UsageError:
         own = {}
     given = keys.leaves(settings.config.model_dump())
-    return [f"{keys.dotted(key)}: {it}" for key, it in given if key[:2] in _REACHES_OUT and it and own.get(key) != it]
+    return [
+        f"{keys.dotted(key)}: {it}"
+        for key, it in given
+        if key[:2] in _REACHES_OUT and it and own.get(key) != it
+    ]

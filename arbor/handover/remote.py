@@ -31,11 +31,21 @@ def _transfer(repo: Path, *arguments: str) -> str:
 
 
 def _listing(repo: Path, remote: str) -> dict[str, str]:
-    return {ref: commit for commit, ref in map(str.split, _transfer(repo, "ls-remote", "--", remote).splitlines())}
+    return {
+        ref: commit
+        for commit, ref in map(str.split, _transfer(repo, "ls-remote", "--", remote).splitlines())
+    }
 
 
 def _fetch(git: Git, remote: str, runs: list[str]) -> None:
-    _transfer(git.path, "fetch", "--no-tags", "--", remote, *(f"+{_SHARED}/{run}:{_FETCHED}/{run}" for run in runs))
+    _transfer(
+        git.path,
+        "fetch",
+        "--no-tags",
+        "--",
+        remote,
+        *(f"+{_SHARED}/{run}:{_FETCHED}/{run}" for run in runs),
+    )
 
 
 def push(session: Session, remote: str) -> str:
@@ -45,25 +55,47 @@ def push(session: Session, remote: str) -> str:
     ref, listing = f"{_SHARED}/{tree.run}", _listing(git.path, remote)
     if ref in listing:
         _fetch(git, remote, [tree.run])
-        if f'"{tree.started.id}"' not in (git.read(f"{_FETCHED}/{tree.run}", record.JOURNAL) or "").partition("\n")[0]:
-            raise UsageError(f"{remote} has another study named {tree.run}. To remove that: git push {remote} :{ref}")
+        if (
+            f'"{tree.started.id}"'
+            not in (git.read(f"{_FETCHED}/{tree.run}", record.JOURNAL) or "").partition("\n")[0]
+        ):
+            raise UsageError(
+                f"{remote} has another study named {tree.run}. To remove that: git push {remote} :{ref}"
+            )
     made = shipment.stored(session)
     commits = sorted(git.existing([*tree.commits, *([made.commit] if made else [])]))
     _check_nothing_sealed_goes(git, tree, commits, sorted(git.existing(listing.values())), remote)
     files = record.outgoing(session, Secrets.of(Config.model_validate(tree.config), session.repo))
     commit = _record_commit(git, files, commits, f"The record of study {tree.run}")
-    _transfer(git.path, "push", f"--force-with-lease={ref}:{listing.get(ref, '')}", "--", remote, f"{commit}:{ref}")
+    _transfer(
+        git.path,
+        "push",
+        f"--force-with-lease={ref}:{listing.get(ref, '')}",
+        "--",
+        remote,
+        f"{commit}:{ref}",
+    )
     return f"Study {tree.run} is on {remote}. In another clone: arbor pull {tree.run}"
 
 
-def _check_nothing_sealed_goes(git: Git, tree: Tree, commits: list[str], there: list[str], remote: str) -> None:
+def _check_nothing_sealed_goes(
+    git: Git, tree: Tree, commits: list[str], there: list[str], remote: str
+) -> None:
     """A node's commit has all that is committed, and its history."""
     task = tree.config["task"]
     sealed = Patterns([*task["hidden"], *task["labels"], *task.get("answers", []), *SECRETS])
-    new = git("rev-list", "--objects", "--stdin", stdin="\n".join([*commits, *(f"^{it}" for it in there), ""]).encode())
+    new = git(
+        "rev-list",
+        "--objects",
+        "--stdin",
+        stdin="\n".join([*commits, *(f"^{it}" for it in there), ""]).encode(),
+    )
     private = Patterns(exactly(tree.started.private_files))
     for object_id, _, name in (line.partition(" ") for line in new.split("\n")):
-        if name and (name in sealed or (name in private and re.search(rb"api_key:\s*\S", git.blob(object_id)))):
+        if name and (
+            name in sealed
+            or (name in private and re.search(rb"api_key:\s*\S", git.blob(object_id)))
+        ):
             raise UsageError(
                 f"{name} is held out or secret, but it is committed, and {remote} doesn't have it, so it would go with "
                 f"the study. If it may go, push your own branch first: git push {remote}"
@@ -79,7 +111,9 @@ def _record_commit(git: Git, files: dict[str, bytes], parents: list[str], messag
         git.stage(git.store(paths))
         chain: list[str] = []
         for start in range(0, len(parents), _MOST_PARENTS):
-            chain = [git.commit_index([*chain, *parents[start : start + _MOST_PARENTS]], message).commit]
+            chain = [
+                git.commit_index([*chain, *parents[start : start + _MOST_PARENTS]], message).commit
+            ]
         return chain[0]
 
 
@@ -87,9 +121,17 @@ def pull(cwd: Path, run: str | None, remote: str) -> Iterator[str]:
     """Yields a line for each study. Nothing of it is run."""
     preflight.check_usable(cwd)
     git = Git(Path(Git(cwd)("rev-parse", "--show-toplevel")))
-    there = [ref.removeprefix(f"{_SHARED}/") for ref in _listing(git.path, remote) if ref.startswith(f"{_SHARED}/")]
+    there = [
+        ref.removeprefix(f"{_SHARED}/")
+        for ref in _listing(git.path, remote)
+        if ref.startswith(f"{_SHARED}/")
+    ]
     if not (runs := [name for name in there if run in (None, name)]):
-        listed = f" It has: {one_line(', '.join(there), 300)}" if there else " Share one with `arbor push`."
+        listed = (
+            f" It has: {one_line(', '.join(there), 300)}"
+            if there
+            else " Share one with `arbor push`."
+        )
         raise UsageError(f"{remote} has no study{f' named {run}' if run else ''}.{listed}")
     _fetch(git, remote, runs)
     preflight.ignore_contents(git.path / SESSIONS)
@@ -118,8 +160,14 @@ def _install(git: Git, run: str, remote: str) -> str:
         new, present = _refs(draft, tree), git.refs("refs/heads", "refs/exps")
         existing = git.existing(new.values())
         free = {ref for ref in new if ref not in present or present[ref] == old.get(ref)}
-        free -= {ref for ref in present if ref in free and git.checked_out_at(ref.removeprefix("refs/heads/"))}
-        git.set_refs({ref: commit for ref, commit in new.items() if ref in free and commit in existing})
+        free -= {
+            ref
+            for ref in present
+            if ref in free and git.checked_out_at(ref.removeprefix("refs/heads/"))
+        }
+        git.set_refs(
+            {ref: commit for ref, commit in new.items() if ref in free and commit in existing}
+        )
         remove_tree(session.path)
         draft.path.rename(session.path)
     finally:
@@ -129,15 +177,24 @@ def _install(git: Git, run: str, remote: str) -> str:
 
 def _refs(session: Session, tree: Tree) -> dict[str, str]:
     made = shipment.stored(session)
-    return wanted_refs(tree) | ({f"refs/heads/{shipment.branch_of(tree)}": made.commit} if made else {})
+    return wanted_refs(tree) | (
+        {f"refs/heads/{shipment.branch_of(tree)}": made.commit} if made else {}
+    )
 
 
 def _unpack(git: Git, run: str, remote: str, folder: Path) -> None:
-    entries = [entry.split(maxsplit=4) for entry in git.paths("ls-tree", "-r", "--long", f"{_FETCHED}/{run}")]
+    entries = [
+        entry.split(maxsplit=4)
+        for entry in git.paths("ls-tree", "-r", "--long", f"{_FETCHED}/{run}")
+    ]
     wanted = {name: (blob, int(size)) for mode, _, blob, size, name in entries if mode == "100644"}
     if sum(size for _, size in wanted.values()) > _LARGEST or record.JOURNAL not in wanted:
-        raise UsageError(f"The record of study {run} has no journal, or is over {_LARGEST // 10**6} MB.")
+        raise UsageError(
+            f"The record of study {run} has no journal, or is over {_LARGEST // 10**6} MB."
+        )
     for name in filter(record.ALLOWED.fullmatch, wanted):
         content = git.blob(wanted[name][0])
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(record.incoming(content, run, remote) if name == record.JOURNAL else content)
+        (folder / name).write_bytes(
+            record.incoming(content, run, remote) if name == record.JOURNAL else content
+        )

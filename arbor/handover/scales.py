@@ -62,14 +62,25 @@ class Side:
 
 
 class Scales:
-    def __init__(self, study: Study, salt: str, memory: Path | None, say: Callable[[str], None]) -> None:
-        self.study, self.lab, self.config, self.objective = study, study.lab, study.config, study.tree.objective
+    def __init__(
+        self, study: Study, salt: str, memory: Path | None, say: Callable[[str], None]
+    ) -> None:
+        self.study, self.lab, self.config, self.objective = (
+            study,
+            study.lab,
+            study.config,
+            study.tree.objective,
+        )
         self._salt, self._memory, self._say = salt, memory, say
         self.data = self.lab.data_digests() if memory else {}
-        self._inputs = digest(repr((self.data, self.lab.base, self.config.task.model_dump())).encode())
+        self._inputs = digest(
+            repr((self.data, self.lab.base, self.config.task.model_dump())).encode()
+        )
         self._known: dict[str, Sample] = {}
         self._length = 0
-        with suppress(FileNotFoundError, ValueError, TypeError):  # a line that a crash tore is taken again
+        with suppress(
+            FileNotFoundError, ValueError, TypeError
+        ):  # a line that a crash tore is taken again
             for line in memory.read_bytes().splitlines(keepends=True) if memory else []:
                 key, sample = json.loads(line[: line.index(b"\n")])
                 self._known[key], self._length = Sample(**sample), self._length + len(line)
@@ -78,15 +89,21 @@ class Scales:
         """Of a tree without Arbor's files. It gets the user's own artifacts, unless it has any."""
         git, own = self.lab.git, self.study.tree.started.code.commit
         commit = git("commit-tree", "--no-gpg-sign", "-p", self.lab.base, f"{tree}^{{tree}}")
-        pointer = git.resolve(f"{commit}:{scaffold.ARTIFACTS}") or git.resolve(f"{own}:{scaffold.ARTIFACTS}")
+        pointer = git.resolve(f"{commit}:{scaffold.ARTIFACTS}") or git.resolve(
+            f"{own}:{scaffold.ARTIFACTS}"
+        )
         blobs = dict.fromkeys(self.lab.policy.results) | {scaffold.ARTIFACTS: pointer}
         return git.commit_on(commit, blobs, "To be weighed")
 
     async def run(self, side: Side) -> None:
         """Once more. Raises `NoScore`."""
-        mark = digest(repr((self._salt, side.label, side.code.tree, side.split, len(side.runs))).encode())
+        mark = digest(
+            repr((self._salt, side.label, side.code.tree, side.split, len(side.runs))).encode()
+        )
         if (key := f"{mark}-{self._inputs}") not in self._known:
-            run = await self.study.measurer.measure(side.code, side.split, int(mark, 16) % 2**31, purpose="proof")
+            run = await self.study.measurer.measure(
+                side.code, side.split, int(mark, 16) % 2**31, purpose="proof"
+            )
             if run.score is None:
                 problem = f"{side.name} has no score on {side.split}"
                 raise NoScore(f"{problem}: {run.error}", public=f"{problem}.")
@@ -94,7 +111,9 @@ class Scales:
             examples = None if task.metric.exact else self.study.session.examples(run)
             self._known[key] = sample = Sample(run.score, examples, task.eval.examples, run.metrics)
             if self._memory:
-                self._length = append_line(self._memory, self._length, json.dumps([key, asdict(sample)]).encode())
+                self._length = append_line(
+                    self._memory, self._length, json.dumps([key, asdict(sample)]).encode()
+                )
             self._say(f"  {side.name}: {side.split} {number(run.score)}")
         side.runs.append(self._known[key])
 
@@ -105,14 +124,22 @@ class Scales:
         """The gate's noise rule, with the sides run in turns. `fewest` runs of each, if they vary."""
         config, most = self.config, self.config.gate.max_repeats
         kind = PairedRule if config.task.eval.exclusive else NoiseRule
-        judge = Carrying(kind(config.coordinator.merge_threshold, risk, most, planned=1), True).judge_pile
+        judge = Carrying(
+            kind(config.coordinator.merge_threshold, risk, most, planned=1), True
+        ).judge_pile
         while True:
             is_noisy = any(varies(scores(side.runs)) for side in (before, after))
-            if len(after.runs) < (min(fewest, most) if is_noisy else 1) or len(before.runs) > len(after.runs):
+            if len(after.runs) < (min(fewest, most) if is_noisy else 1) or len(before.runs) > len(
+                after.runs
+            ):
                 side = before if len(before.runs) <= len(after.runs) else after
             else:
-                evidence = Evidence(self.objective, before.runs, (), after.runs, risk=risk, against=before.name)
-                if isinstance(step := self.tradeoffs(before).judge(evidence, judge, judge), Verdict):
+                evidence = Evidence(
+                    self.objective, before.runs, (), after.runs, risk=risk, against=before.name
+                )
+                if isinstance(
+                    step := self.tradeoffs(before).judge(evidence, judge, judge), Verdict
+                ):
                     return self._outcome(before, after, step, is_noisy)
                 side = before if step == "trunk" else after
             await self.run(side)
@@ -121,7 +148,11 @@ class Scales:
         task, estimate = self.config.task, gain_interval(self.objective, before.runs, after.runs)
         ids = [{frozenset(run.examples or ()) for run in side.runs} for side in (before, after)]
         problems = [f"But {broken}." for broken in self.tradeoffs(before).broken(after.runs)]
-        problems += ["But it was scored on other examples."] if len(ids[0]) == 1 and ids[0] != ids[1] else []
+        problems += (
+            ["But it was scored on other examples."]
+            if len(ids[0]) == 1 and ids[0] != ids[1]
+            else []
+        )
         sides = [[run.metrics for run in side.runs] for side in (before, after)]
         means = {
             name: [sum(float(metrics[name]) / len(side) for metrics in side) for side in sides]
@@ -138,9 +169,13 @@ class Scales:
             interval=(not verdict.objective and verdict.interval) or estimate.interval,
             runs=(len(before.runs), len(after.runs)),
             is_noisy=is_noisy,
-            is_proven=verdict.merge and not problems and bool(verdict.interval or task.metric.exact),
+            is_proven=verdict.merge
+            and not problems
+            and bool(verdict.interval or task.metric.exact),
             reason=" ".join([verdict.reason, *problems]),
-            others=[Figure(name=name, before=pair[0], after=pair[1]) for name, pair in means.items()],
+            others=[
+                Figure(name=name, before=pair[0], after=pair[1]) for name, pair in means.items()
+            ],
         )
 
 

@@ -29,4 +29,6 @@ def stored(session: Session) -> Shipment | None:
     except FileNotFoundError:
         return None
     except ValidationError:
-        raise UsageError(f"{session.path / FILE} is damaged. Remove it, and run `arbor ship` again.") from None
+        raise UsageError(
+            f"{session.path / FILE} is damaged. Remove it, and run `arbor ship` again."
+        ) from None

@@ -51,7 +51,9 @@ class Lease:
     async def open(self, overrides: list[str], run_name: str | None) -> None:
         self.expect_quiet()
         async with self._changing:
-            await self._reopen(find_session(self._cwd, run_name) if run_name else self.session, overrides)
+            await self._reopen(
+                find_session(self._cwd, run_name) if run_name else self.session, overrides
+            )
 
     @asynccontextmanager
     async def study(self) -> AsyncIterator[Study]:
@@ -61,7 +63,9 @@ class Lease:
                 await self._reopen(self.session, [])
         if not (study := self._study):
             reason = (stopped := self.tree.stopped) and stopped.reason
-            raise StudyEnded(f"Study {self.session.name} has ended ({reason}). `open` takes it up again.")
+            raise StudyEnded(
+                f"Study {self.session.name} has ended ({reason}). `open` takes it up again."
+            )
         self._calls += 1
         try:
             study.steering.listen()

@@ -42,7 +42,9 @@ class Calls:
     async def wait(self, ticket: int) -> Reply:
         """Get the reply of a call that answered `working` with this ticket. Call it again while it still does."""
         if not (task := self._tasks.get(ticket)):
-            raise ToolError(f"No call has ticket {ticket}. Those that have: {list(self._tasks) or 'none'}.")
+            raise ToolError(
+                f"No call has ticket {ticket}. Those that have: {list(self._tasks) or 'none'}."
+            )
         await asyncio.wait([task], timeout=self._patience)
         if not task.done():
             return {"working": True, "ticket": ticket, "next": "`wait` with this ticket"}
@@ -64,14 +66,18 @@ class Server(MCPServer[None]):
         for tool in await self.list_tools():
             known = list(tool.input_schema.get("properties", {}))
             if tool.name == name and (unknown := sorted(set(arguments) - set(known))):
-                raise ToolError(f"`{name}` has no argument {unknown[0]!r}. It takes: {', '.join(known) or 'none'}.")
+                raise ToolError(
+                    f"`{name}` has no argument {unknown[0]!r}. It takes: {', '.join(known) or 'none'}."
+                )
         return await super().call_tool(name, arguments, context)
 
 
 async def serve(cwd: Path, run_name: str | None, patience: float) -> None:
     """While it serves, the SDK points standard output at standard error, so no stray line reaches the client."""
     lease, calls = Lease(cwd, run_name), Calls(patience)
-    server = Server("arbor", instructions=_INSTRUCTIONS, version=version("arbor-dvc"), log_level="WARNING")
+    server = Server(
+        "arbor", instructions=_INSTRUCTIONS, version=version("arbor-dvc"), log_level="WARNING"
+    )
     tools: list[Callable[..., Any]] = [*map(calls.tool, Verbs(lease).all()), calls.wait]
     for tool in tools:
         server.add_tool(tool, description=getdoc(tool))

@@ -40,12 +40,33 @@ class Verbs:
 
     def all(self) -> list[Verb]:
         return [
-            *(self.start, self.open, self.view, self.show_node, self.find_nodes, self.propose, self.begin, self.run),
-            *(self.evaluate, self.finish, self.gate, self.insight, self.prune, self.report, self.end),
+            *(
+                self.start,
+                self.open,
+                self.view,
+                self.show_node,
+                self.find_nodes,
+                self.propose,
+                self.begin,
+                self.run,
+            ),
+            *(
+                self.evaluate,
+                self.finish,
+                self.gate,
+                self.insight,
+                self.prune,
+                self.report,
+                self.end,
+            ),
         ]
 
     async def start(
-        self, settings: list[str] | None = None, *, goal: str | None = None, run_name: str | None = None
+        self,
+        settings: list[str] | None = None,
+        *,
+        goal: str | None = None,
+        run_name: str | None = None,
     ) -> Reply:
         """Start a study from the repository's arbor.yaml, and measure its baseline.
 
@@ -54,7 +75,9 @@ class Verbs:
         await self._lease.start(settings or [], goal, run_name)
         return await self.view()
 
-    async def open(self, settings: list[str] | None = None, *, run_name: str | None = None) -> Reply:
+    async def open(
+        self, settings: list[str] | None = None, *, run_name: str | None = None
+    ) -> Reply:
         """Take up a stored study, by default the latest, even one that has ended.
 
         `settings` may raise its budget, if the user agrees: coordinator.max_cycles=10.
@@ -68,7 +91,11 @@ class Verbs:
         tree = self._lease.tree
         config, view = Config.model_validate(tree.config), AgentView(tree)
         prompts = config.prompts
-        guidance = [prompts.coordinator, "" if tree.cycles else prompts.first_ideation, prompts.ideation]
+        guidance = [
+            prompts.coordinator,
+            "" if tree.cycles else prompts.first_ideation,
+            prompts.ideation,
+        ]
         guidance += [prompts.decisions, convergence.advice(tree, config.convergence)]
         return {
             **_summary(tree),
@@ -91,7 +118,10 @@ class Verbs:
         records = StudyRecords(session, tree)
         if ":" in node:  # of an earlier study
             past, id = find(records, records.earlier, node)
-            return {"details": in_full(past, id, insights=True), "diff": clip(past.diff(id), 12_000)}
+            return {
+                "details": in_full(past, id, insights=True),
+                "diff": clip(past.diff(id), 12_000),
+            }
         found = tree.node(node)
         run = found.last_dev_run
         return {
@@ -104,7 +134,11 @@ class Verbs:
     async def find_nodes(self, words: str) -> Reply:
         """The nodes whose texts hold the most of these words. Tells whether an idea was tried."""
         earlier = StudyRecords(self._lease.session, tree := self._lease.tree).earlier
-        return {"nodes": matching(AgentView(tree), words, tree.config["coordinator"]["insights"], earlier)}
+        return {
+            "nodes": matching(
+                AgentView(tree), words, tree.config["coordinator"]["insights"], earlier
+            )
+        }
 
     async def propose(
         self,
@@ -121,7 +155,13 @@ class Verbs:
         "baseline", it starts from that code as it is: a rival line, which replaces trunk if it beats it at the gate.
         `combine` names nodes whose edits it starts with. The hypothesis's first line is its title.
         """
-        idea = Idea(parent, hypothesis, build_on_parent=build_on_parent, start_from=start_from, combine=combine or [])
+        idea = Idea(
+            parent,
+            hypothesis,
+            build_on_parent=build_on_parent,
+            start_from=start_from,
+            combine=combine or [],
+        )
         async with self._lease.study() as study:
             return _state(study.tree, study.propose(idea))
 
@@ -130,8 +170,15 @@ class Verbs:
 
         A node that ended without a merge is tried again from its earlier edits. For a running node it costs nothing.
         """
-        async with self._at(node) as (study, found), study.workspace(found, begin=True) as workspace:
-            return _state(study.tree, found) | _place(workspace.worktree) | {"brief": workspace.brief()}
+        async with (
+            self._at(node) as (study, found),
+            study.workspace(found, begin=True) as workspace,
+        ):
+            return (
+                _state(study.tree, found)
+                | _place(workspace.worktree)
+                | {"brief": workspace.brief()}
+            )
 
     async def run(self, node: str, command: str, *, timeout: float = 600) -> Reply:
         """Run a shell command at the top of a node's worktree, where the task's input data is.
@@ -177,7 +224,11 @@ class Verbs:
         if not found.parent:
             return {"node": node, "next": "`view`"}
         parent = study.tree.nodes[found.parent]
-        return {"node": node, "parents_insight": parent.insight, "next": f"`insight` for {parent.id}"}
+        return {
+            "node": node,
+            "parents_insight": parent.insight,
+            "next": f"`insight` for {parent.id}",
+        }
 
     async def prune(self, node: str, lesson: str) -> Reply:
         """Close a node and all that is pending below it, with the lesson. A running node is given up unscored."""
@@ -191,7 +242,10 @@ class Verbs:
         """Write the full report for the user, and get a summary. The report holds held-out scores: don't open it."""
         path = write_report(self._lease.session)
         tree = self._lease.tree
-        merged = [{"node": node.id, "hypothesis": clip(node.hypothesis, 400), "dev": node.dev} for node in tree.merged]
+        merged = [
+            {"node": node.id, "hypothesis": clip(node.hypothesis, 400), "dev": node.dev}
+            for node in tree.merged
+        ]
         return {
             **_summary(tree),
             "experiments": tree.cycles,
@@ -205,7 +259,9 @@ class Verbs:
         async with self._lease.study() as study:
             self._lease.expect_quiet(own_calls=1)
             if running := list(study.tree.running):
-                raise UsageError(f"Node {running[0]} is still running. Take it to its end or `prune` it first.")
+                raise UsageError(
+                    f"Node {running[0]} is still running. Take it to its end or `prune` it first."
+                )
             await self._lease.end(study, *study.limit() or ("exhausted", ""))
         return await self.report()
 

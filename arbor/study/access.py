@@ -15,7 +15,9 @@ from arbor.text import clip, one_line
 from arbor.tree import ROOT, AgentView, Ledger, Measurement, Session, Tree, events as ev
 
 
-def agent_context(lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str | None = None) -> AgentContext:
+def agent_context(
+    lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str | None = None
+) -> AgentContext:
     (folder := lab.session.node_dir(node or ROOT)).mkdir(parents=True, exist_ok=True)
     return AgentContext(
         AgentView(ledger.tree),
@@ -27,7 +29,9 @@ def agent_context(lab: Lab, ledger: Ledger, budget: Budget, role: str, node: str
     )
 
 
-_NUMBERS = re.compile(r"[-+\d.e,\s\[\]]+")  # a stored table of them costs many tokens, and tells a model nothing
+_NUMBERS = re.compile(
+    r"[-+\d.e,\s\[\]]+"
+)  # a stored table of them costs many tokens, and tells a model nothing
 
 
 class StudyRecords:
@@ -48,12 +52,18 @@ class StudyRecords:
 
     def log(self, run: Measurement) -> str:
         """Hundreds of per-example scores would crowd out the rest."""
-        text = excerpt(log, 90_000) if (log := self._session.eval_dir(run.key) / LOG).exists() else ""
+        text = (
+            excerpt(log, 90_000) if (log := self._session.eval_dir(run.key) / LOG).exists() else ""
+        )
         return re.sub(r'("(?:per_example|feedback)":\s*)\{[^{}]*\}', r"\1{...}", text).strip()
 
     def examples(self, node: str, most: int) -> str:
         run = (found := self._tree.node(node)).last_dev_run
-        return self.feedback.of_run(run, self._tree.started_from(found), most) if run and run.score is not None else ""
+        return (
+            self.feedback.of_run(run, self._tree.started_from(found), most)
+            if run and run.score is not None
+            else ""
+        )
 
     def leaders(self) -> dict[str, int]:
         return self.feedback.leaders()
@@ -63,7 +73,9 @@ class StudyRecords:
         found: dict[str, Past] = {}
         for name in self._tree.started.earlier:
             with suppress(ArborError, OSError):  # it has been removed since
-                found[name] = StudyRecords(session := Session(self._session.path.with_name(name)), session.load())
+                found[name] = StudyRecords(
+                    session := Session(self._session.path.with_name(name)), session.load()
+                )
         return found
 
 
@@ -84,7 +96,10 @@ class StudyArchive(StudyRecords):
         self._lab.check_out("agent", commit, self._checkout)
 
     async def look(self, command: str, timeout: float) -> Output:
-        worktree, commit = Worktree(self._lab, ROOT, has_toolbox=True), self._shown or str(self._tree.tip.commit)
+        worktree, commit = (
+            Worktree(self._lab, ROOT, has_toolbox=True),
+            self._shown or str(self._tree.tip.commit),
+        )
         setup = self._lab.config.task.setup
         try:
             async with self._lab.slots.hold():

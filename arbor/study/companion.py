@@ -13,7 +13,9 @@ from arbor.study.study import Study
 from arbor.tree import AgentView, Session
 
 
-def companion(session: Session, study: Study | None = None) -> Callable[[str], Awaitable[str]] | None:
+def companion(
+    session: Session, study: Study | None = None
+) -> Callable[[str], Awaitable[str]] | None:
     """None without a model. Only in the study's own process does its spend count against the study's budget."""
     config = study.config if study else stored_settings(session.load()).config
     if not (config.llm.model or config.llm.coordinator_model):
@@ -23,9 +25,15 @@ def companion(session: Session, study: Study | None = None) -> Callable[[str], A
 
     async def ask(question: str) -> str:
         started = (tree := study.tree if study else session.load()).started
-        lab = study.lab if study else Lab(config, session, started.id, started.base, started.private_files)
+        lab = (
+            study.lab
+            if study
+            else Lab(config, session, started.id, started.base, started.private_files)
+        )
         meter = study.budget.meter("companion") if study else Unmetered()
-        context = AgentContext(AgentView(tree), meter, lab.work, lab.protection.patterns, act=lambda _: None)
+        context = AgentContext(
+            AgentView(tree), meter, lab.work, lab.protection.patterns, act=lambda _: None
+        )
         try:
             return await agent.ask(question, context, StudyArchive(lab, tree, name))
         finally:

@@ -6,7 +6,10 @@ from typing import Any
 from arbor.config import ConvergenceSettings
 from arbor.tree import ROOT, Node, Tree
 
-_LONG_STALL, _LATE = 30, 0.8  # so many misses, with this share of the budget spent, end a study that sets no limit
+_LONG_STALL, _LATE = (
+    30,
+    0.8,
+)  # so many misses, with this share of the budget spent, end a study that sets no limit
 _TACTICS = (
     "Find out what limits the score before you propose: measure it, or read the cases that fail.",
     "Change the kind of method, and not its settings.",
@@ -34,7 +37,11 @@ def _misses(tree: Tree, rules: ConvergenceSettings) -> int:
 
 def has_converged(tree: Tree, rules: ConvergenceSettings) -> bool:
     misses = _misses(tree, rules)
-    is_over = misses >= rules.stop_after if rules.stop_after else misses >= _LONG_STALL and progress(tree) >= _LATE
+    is_over = (
+        misses >= rules.stop_after
+        if rules.stop_after
+        else misses >= _LONG_STALL and progress(tree) >= _LATE
+    )
     return is_over and not any(tree.nodes[id].by_user for id in tree.queue)
 
 
@@ -48,9 +55,15 @@ def closed_parents(tree: Tree, rules: ConvergenceSettings) -> list[str]:
     """Nodes that get no new children until something merges."""
     if not (misses := _misses(tree, rules)):
         return []
-    lost = [node for node in tree.finished[-misses:] if not node.start_from and _has_lost(tree, node)]
+    lost = [
+        node for node in tree.finished[-misses:] if not node.start_from and _has_lost(tree, node)
+    ]
     parents = [node.parent for node in lost]
-    closed = {parent for parent in set(parents) if parent and parents.count(parent) >= rules.parent_exhaustion_count}
+    closed = {
+        parent
+        for parent in set(parents)
+        if parent and parents.count(parent) >= rules.parent_exhaustion_count
+    }
     if len(lost) >= rules.force_after:
         closed |= {above.id for node in lost[-rules.force_after :] for above in tree.lineage(node)}
     return sorted(closed - {ROOT})
@@ -63,7 +76,12 @@ def advice(tree: Tree, rules: ConvergenceSettings) -> str:
         limit = f", and {rules.stop_after} in a row end the study" if rules.stop_after else ""
         sentences.append(f"The last {misses} experiments merged nothing{limit}.")
     if misses >= rules.force_after:
-        sentences += ["Change direction now.", _TACTICS[(misses // rules.force_after - 1) % len(_TACTICS)]]
+        sentences += [
+            "Change direction now.",
+            _TACTICS[(misses // rules.force_after - 1) % len(_TACTICS)],
+        ]
     if closed:
-        sentences.append(f"Until something merges, no ideas can be added under {', '.join(closed[:20])}.")
+        sentences.append(
+            f"Until something merges, no ideas can be added under {', '.join(closed[:20])}."
+        )
     return " ".join(sentences)

@@ -10,14 +10,21 @@ from arbor.tree import StopReason
 
 class Coordinator:
     def __init__(self, study: Study, strategy: Strategy, executor: Executor) -> None:
-        self._study, self._tree, self._strategy, self._executor = study, study.tree, strategy, executor
+        self._study, self._tree, self._strategy, self._executor = (
+            study,
+            study.tree,
+            strategy,
+            executor,
+        )
         self._tasks = Tasks()
 
     async def run(self) -> tuple[StopReason, str]:
         try:
             while not (stop := self._stop_reason()):
                 self._fill_free_slots()  # select, dispatch; then `Study.advance` implements, measures and decides
-                self._strategy.think(self._tasks)  # backpropagate what has finished; observe and ideate
+                self._strategy.think(
+                    self._tasks
+                )  # backpropagate what has finished; observe and ideate
                 await self._tasks.next_finished()
                 self._study.steering.listen()
         except OverBudget:  # an evaluation that can't be paid for
@@ -29,7 +36,9 @@ class Coordinator:
     def _fill_free_slots(self) -> None:
         study, slots = self._study, self._study.lab.slots
         while slots.free:
-            if interrupted := [node for node in self._tree.running.values() if node.id not in self._tasks]:
+            if interrupted := [
+                node for node in self._tree.running.values() if node.id not in self._tasks
+            ]:
                 node = interrupted[0]
             elif (selected := self._strategy.select()) and not study.why_not_begin(selected):
                 study.begin(node := selected)
@@ -47,4 +56,6 @@ class Coordinator:
             return None
         if self._strategy.is_dry and not tree.queue and not tree.paused:
             return study.limit() or ("exhausted", self._strategy.last_word)
-        return study.limit() or (("needs_review", "A question went unanswered.") if study.steering.gave_up else None)
+        return study.limit() or (
+            ("needs_review", "A question went unanswered.") if study.steering.gave_up else None
+        )

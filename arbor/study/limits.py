@@ -35,12 +35,18 @@ class Account:
     def reached(self) -> StopReason | None:
         tokens, cost = self.room()
         return self.refused or (
-            "tokens" if tokens + self.held_tokens <= 0 else "cost" if cost + self.held_cost <= 0 else None
+            "tokens"
+            if tokens + self.held_tokens <= 0
+            else "cost"
+            if cost + self.held_cost <= 0
+            else None
         )
 
 
 class AccountMeter:
-    def __init__(self, ledger: Ledger, accounts: list[Account], role: str, node: str | None) -> None:
+    def __init__(
+        self, ledger: Ledger, accounts: list[Account], role: str, node: str | None
+    ) -> None:
         self._ledger, self._accounts, self._role, self._node = ledger, accounts, role, node
 
     def room(self) -> tuple[float, float]:
@@ -79,12 +85,17 @@ class Budget:
     def meter(self, role: str, node: str | None = None) -> AccountMeter:
         accounts = [self._account]
         if node:
-            accounts.append(Account("node", self._config.budget.node, lambda: self._tree.nodes[node].usage))
+            accounts.append(
+                Account("node", self._config.budget.node, lambda: self._tree.nodes[node].usage)
+            )
         return AccountMeter(self._ledger, accounts, role, node)
 
     def _evaluation_cost(self, split: Split) -> float:
         """What a run has cost the baseline at most."""
-        return max(map(self._cost_of, self._tree.root.runs(split) or self._tree.root.runs("dev")), default=0)
+        return max(
+            map(self._cost_of, self._tree.root.runs(split) or self._tree.root.runs("dev")),
+            default=0,
+        )
 
     def _cost_of(self, run: Measurement) -> float:
         return max(0.0, float(run.metrics.get(self._config.task.eval.cost or "", 0)))
@@ -97,12 +108,16 @@ class Budget:
         """Raises `OverBudget` before an evaluation that is likely to cost more than is left."""
         if (cost := self._evaluation_cost(split)) and cost > self._dollars_left:
             self._account.refused = "cost"
-            raise OverBudget("What is left of budget.cost would not pay for another evaluation. Raise it, and resume.")
+            raise OverBudget(
+                "What is left of budget.cost would not pay for another evaluation. Raise it, and resume."
+            )
 
     def charge(self, run: Measurement) -> None:
         name = self._config.task.eval.cost
         if name and run.score is not None and run.node == ROOT and name not in run.metrics:
-            raise UsageError(f"task.eval.cost names {name}, which the evaluation doesn't report on {run.split}.")
+            raise UsageError(
+                f"task.eval.cost names {name}, which the evaluation doesn't report on {run.split}."
+            )
         if cost := self._cost_of(run):
             self.meter("evaluation").charge("evaluation", Usage(cost=cost))
 
@@ -139,20 +154,34 @@ class Budget:
         if self.seconds_for_work <= 0:
             return "time"
         # An experiment is worth beginning only if it can be scored on dev, and twice at the gate.
-        scoring = self._evaluation_cost("dev") + 2 * self._evaluation_cost(self._config.task.gate_split)
+        scoring = self._evaluation_cost("dev") + 2 * self._evaluation_cost(
+            self._config.task.gate_split
+        )
         return "cost" if scoring > self._dollars_left else self._account.reached()
 
     def _is_on_target(self) -> bool:
         task, target, trunk = self._config.task, self._config.budget.target, self._tree.trunk
         runs, score = trunk.runs(task.gate_split), trunk.score(task.gate_split)
-        if task.metric.stop_key and runs and all(run.metrics.get(task.metric.stop_key) for run in runs):
+        if (
+            task.metric.stop_key
+            and runs
+            and all(run.metrics.get(task.metric.stop_key) for run in runs)
+        ):
             return True
-        return target is not None and score is not None and self._tree.objective.gain(target, score) >= 0
+        return (
+            target is not None
+            and score is not None
+            and self._tree.objective.gain(target, score) >= 0
+        )
 
     def in_words(self) -> str:
         tokens, cost = self._account.room()
         parts = [f"{max(0, self.seconds_for_work) / 60:.0f} minutes"]
-        parts += [text for left, text in [(tokens, f"{tokens:,.0f} tokens"), (cost, f"${cost:.2f}")] if left < inf]
+        parts += [
+            text
+            for left, text in [(tokens, f"{tokens:,.0f} tokens"), (cost, f"${cost:.2f}")]
+            if left < inf
+        ]
         return ", ".join(parts)
 
     def worked(self, node: Node) -> float:
@@ -169,7 +198,11 @@ class Budget:
                 del self._deadlines[node.id]
 
     def forgive(self, node: Node, seconds: float) -> None:
-        if (deadline := self._deadlines.get(node.id)) and (when := deadline.when()) and not deadline.expired():
+        if (
+            (deadline := self._deadlines.get(node.id))
+            and (when := deadline.when())
+            and not deadline.expired()
+        ):
             deadline.reschedule(when + seconds)
         self._unjournalled[node.id] += seconds
         if self._unjournalled[node.id] >= _JOURNAL_EVERY:

@@ -31,7 +31,9 @@ def rivals(tree: Tree) -> list[Line]:
     members: dict[str, list[Node]] = {}
     for node in tree.rivals:
         members.setdefault(node.line, []).append(node)
-    return [_line(tree, nodes) for nodes in members.values() if not any(node.is_kept for node in nodes)]
+    return [
+        _line(tree, nodes) for nodes in members.values() if not any(node.is_kept for node in nodes)
+    ]
 
 
 def _line(tree: Tree, nodes: list[Node]) -> Line:
@@ -45,7 +47,9 @@ def _line(tree: Tree, nodes: list[Node]) -> Line:
             misses += 1
         heights += [tree.objective.oriented(best.dev or 0)] if best else []
     recent = heights[-1 - PATIENCE :]
-    return Line(nodes, best, misses, (recent[-1] - recent[0]) / (len(recent) - 1) if len(recent) > 1 else 0)
+    return Line(
+        nodes, best, misses, (recent[-1] - recent[0]) / (len(recent) - 1) if len(recent) > 1 else 0
+    )
 
 
 def _may_catch_up(tree: Tree, line: Line, left: float) -> bool:
@@ -68,12 +72,24 @@ def turn(tree: Tree, config: Config) -> Turn:
         return Turn()
     if hopeful := [line for line in lines if _may_catch_up(tree, line, left)]:
         free = [line.best for line in hopeful if line.best and not line.is_busy]
-        return Turn(max(free, key=lambda node: tree.objective.oriented(node.dev or 0)).id) if free else Turn()
+        return (
+            Turn(max(free, key=lambda node: tree.objective.oriented(node.dev or 0)).id)
+            if free
+            else Turn()
+        )
     opened = len({node.line for node in since if node.start_from})
     has_room = left >= ROOM and done <= _LATEST_START and not any(line.is_busy for line in lines)
     if has_room and stall >= STALL * 2**opened:
         return Turn(ROOT)
-    near = [node for node in since if node.verdict and not (node.concern or node.start_from or node.lesson)]
+    near = [
+        node
+        for node in since
+        if node.verdict and not (node.concern or node.start_from or node.lesson)
+    ]
     has_combined = any(node.combine for node in [*since[-STALL:], *tree.running.values()])
     best = sorted(near, key=lambda node: -(tree.dev_gain(node) or 0))[:3]
-    return Turn(combine=[node.id for node in best]) if stall >= STALL and len(best) > 1 and not has_combined else Turn()
+    return (
+        Turn(combine=[node.id for node in best])
+        if stall >= STALL and len(best) > 1 and not has_combined
+        else Turn()
+    )

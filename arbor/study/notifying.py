@@ -22,7 +22,9 @@ def services(config: Config) -> Any:
     found = apprise.Apprise()
     for place, address in enumerate(config.notify, 1):
         if not found.add(address):
-            raise UsageError(f"notify: address {place} is none that Apprise knows. One looks like ntfy://my-topic.")
+            raise UsageError(
+                f"notify: address {place} is none that Apprise knows. One looks like ntfy://my-topic."
+            )
     return found
 
 
@@ -36,12 +38,17 @@ class Notifier:
     def _hear(self, tree: Tree, event: ev.Event) -> None:
         if message := self._message(tree, event):
             title, body = f"Arbor: {tree.run} {message[0]}", self._ledger.redact(plain(message[1]))
-            self._sent.append(self._sender.submit(self._services.notify, body, title, body_format="text"))
+            self._sent.append(
+                self._sender.submit(self._services.notify, body, title, body_format="text")
+            )
 
     def _message(self, tree: Tree, event: ev.Event) -> tuple[str, str] | None:
         match event:
             case ev.Stopped() if tree.has_ended:
-                return "has ended", f"{headline(tree, self._ledger.session).sentence}\n{wording.ending(tree)}"
+                return (
+                    "has ended",
+                    f"{headline(tree, self._ledger.session).sentence}\n{wording.ending(tree)}",
+                )
             case ev.Stopped() if event.reason != "interrupted":
                 # An error's further lines may quote a held-out log.
                 first_line = one_line(wording.ending(tree).partition("\n")[0], 600)
@@ -56,7 +63,11 @@ class Notifier:
 
     async def finish(self) -> None:
         """A message that can't be sent stops nothing."""
-        results = await asyncio.gather(*map(asyncio.wrap_future, self._sent), return_exceptions=True)
+        results = await asyncio.gather(
+            *map(asyncio.wrap_future, self._sent), return_exceptions=True
+        )
         self._sender.shutdown()
         if failed := sum(result is not True for result in results):
-            self._ledger.note(f"{wording.count(failed, 'notification')} could not be sent. Check `notify`.")
+            self._ledger.note(
+                f"{wording.count(failed, 'notification')} could not be sent. Check `notify`."
+            )

@@ -11,7 +11,10 @@ _COLUMNS = ["node", "commit", "dev", "test", "outcome", "hypothesis", "reason"]
 
 def append_results(path: Path, tree: Tree, event: ev.Event) -> None:
     """Adds every row that is missing, so one that a crash kept out comes with the resume."""
-    if not (tree.cycles and isinstance(event, ev.Began | ev.Merged | ev.Carried | ev.Closed | ev.Resumed)):
+    if not (
+        tree.cycles
+        and isinstance(event, ev.Began | ev.Merged | ev.Carried | ev.Closed | ev.Resumed)
+    ):
         return
     written = path.read_bytes().count(b"\n") if path.exists() else 0
     nodes = [tree.root, *tree.finished][max(0, written - 1) :]

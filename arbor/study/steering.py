@@ -16,7 +16,13 @@ _DIRECTION_QUESTION = "Where should the next ideas go?"
 
 class Steering:
     def __init__(self, ui: UiSettings, ledger: Ledger, drop: Callable[[Node], None]) -> None:
-        self._ui, self._ledger, self._tree, self._add, self._drop = ui, ledger, ledger.tree, ledger.add, drop
+        self._ui, self._ledger, self._tree, self._add, self._drop = (
+            ui,
+            ledger,
+            ledger.tree,
+            ledger.add,
+            drop,
+        )
         self.aborted = False
         self.is_closing = False  # from then on, commands wait for the next process
 
@@ -74,9 +80,13 @@ class Steering:
         elif command.verb == "skip":
             plans.prune(self._ledger, node.id, f"Skipped at review. {command.text}")
         elif command.verb == "edit" and node.choices:
-            raise UsageError(f"node {node.id} sets values in the params file, which new wording would not change.")
+            raise UsageError(
+                f"node {node.id} sets values in the params file, which new wording would not change."
+            )
         else:
-            wording = plans.check_text(command.text, "hypothesis") if command.verb == "edit" else None
+            wording = (
+                plans.check_text(command.text, "hypothesis") if command.verb == "edit" else None
+            )
             self._add(ev.Answered(node=node.id, hypothesis=wording))
 
     def may_ideate(self) -> bool:
@@ -94,7 +104,9 @@ class Steering:
 
     def _is_overdue(self) -> bool:
         question = self._tree.question
-        return question is not None and self._ledger.clock - question.clock >= self._ui.answer_timeout
+        return (
+            question is not None and self._ledger.clock - question.clock >= self._ui.answer_timeout
+        )
 
     @property
     def gave_up(self) -> bool:

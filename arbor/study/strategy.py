@@ -19,7 +19,12 @@ from arbor.tree import Node, events as ev
 
 class Strategy:
     def __init__(self, study: Study, strategist: Strategist | None) -> None:
-        self._study, self._tree, self._config, self._strategist = study, study.tree, study.config, strategist
+        self._study, self._tree, self._config, self._strategist = (
+            study,
+            study.tree,
+            study.config,
+            strategist,
+        )
         self._archive = StudyArchive(study.lab, study.tree)
         self._context = agent_context(study.lab, study.ledger, study.budget, "coordinator")
         self._unusable = 0
@@ -29,11 +34,17 @@ class Strategy:
 
     def select(self) -> Node | None:
         """The node to run next. With one slot, each experiment waits to learn from the last."""
-        return None if not self._tree.queue or self._waits_to_learn else self._tree.nodes[self._tree.queue[0]]
+        return (
+            None
+            if not self._tree.queue or self._waits_to_learn
+            else self._tree.nodes[self._tree.queue[0]]
+        )
 
     @property
     def _waits_to_learn(self) -> bool:
-        return self._config.coordinator.parallel == 1 and bool(self._tree.running or self._tree.unreflected)
+        return self._config.coordinator.parallel == 1 and bool(
+            self._tree.running or self._tree.unreflected
+        )
 
     def think(self, tasks: Tasks) -> None:
         """Starts the strategist's next episode. With several slots, ideas are made ready before one frees.
@@ -46,8 +57,12 @@ class Strategy:
                 tasks.aside[id] = asyncio.create_task(self._scout(tree.nodes[id]))
         if "strategist" in tasks:
             return
-        needs_ideas = not (tree.queue or tree.paused or self._waits_to_learn or self.is_dry or self._study.limit())
-        needs_ideas = needs_ideas and (self._asked_at != self._news or bool(self._study.lab.slots.free))
+        needs_ideas = not (
+            tree.queue or tree.paused or self._waits_to_learn or self.is_dry or self._study.limit()
+        )
+        needs_ideas = needs_ideas and (
+            self._asked_at != self._news or bool(self._study.lab.slots.free)
+        )
         if tree.unreflected:
             tasks.start("strategist", self._backpropagate(tree.unreflected[0]))
         elif needs_ideas and self._study.steering.may_ideate():
@@ -82,8 +97,13 @@ class Strategy:
         study, news = self._study, self._news
         if advice := convergence.advice(self._tree, study.config.convergence):
             study.ledger.note(advice)
-        left, turn = study.budget.experiments_left - len(self._tree.queue), lines.turn(self._tree, study.config)
-        outlook = Outlook(left, study.budget.in_words(), advice, turn, convergence.progress(self._tree) < 0.5)
+        left, turn = (
+            study.budget.experiments_left - len(self._tree.queue),
+            lines.turn(self._tree, study.config),
+        )
+        outlook = Outlook(
+            left, study.budget.in_words(), advice, turn, convergence.progress(self._tree) < 0.5
+        )
         self._asked_at = news
         try:
             plan = await self._strategist.ideate(self._context, self._archive, outlook)
@@ -92,7 +112,9 @@ class Strategy:
         except Unusable as error:
             self._unusable += 1
             if self._unusable >= study.config.coordinator.max_failures:
-                raise ArborError(f"The model gave no usable plan in {self._unusable} tries. {error}") from None
+                raise ArborError(
+                    f"The model gave no usable plan in {self._unusable} tries. {error}"
+                ) from None
             study.ledger.note(f"The model gave no usable plan, and is asked again. {error}")
             return
         self._unusable, self.last_word = 0, plan.stop

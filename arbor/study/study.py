@@ -21,7 +21,16 @@ from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.measuring import Measurer
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.scoring import Scoring
-from arbor.tree import AT_THE_GATE, EDITING, ROOT, UNFINISHED, Ledger, Node, StopReason, events as ev
+from arbor.tree import (
+    AT_THE_GATE,
+    EDITING,
+    ROOT,
+    UNFINISHED,
+    Ledger,
+    Node,
+    StopReason,
+    events as ev,
+)
 
 _LAST_MOMENT = 30  # seconds; a proof that needs no further run takes less
 
@@ -34,7 +43,13 @@ class Study:
     """Made by `lifecycle.opening`. Each step leaves the node's next phase in the journal, and an error leaves it be."""
 
     def __init__(self, lab: Lab, ledger: Ledger) -> None:
-        self.lab, self.ledger, self.config, self.session, self.tree = lab, ledger, lab.config, lab.session, ledger.tree
+        self.lab, self.ledger, self.config, self.session, self.tree = (
+            lab,
+            ledger,
+            lab.config,
+            lab.session,
+            ledger.tree,
+        )
         self._rule = make_rule(lab.config)
         self.budget = Budget(lab.config, ledger)
         self.measurer = Measurer(lab, ledger, self.budget)
@@ -44,7 +59,9 @@ class Study:
         self._editing = Editing(lab, ledger, self._scoring, self.budget)
         self.merging = Merging(lab, ledger, self._scoring, self.gate, self._rule)
         self._one_at_the_gate = asyncio.Lock()
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # one piece of work at a time on each node
+        self._turns: dict[str, asyncio.Lock] = defaultdict(
+            asyncio.Lock
+        )  # one piece of work at a time on each node
         self._notifier = Notifier(lab.config, ledger) if lab.config.notify else None
         if self.config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
@@ -73,8 +90,13 @@ class Study:
         if self._rule.kills_before_a_pause and tree.discards >= self._rule.kills_before_a_pause:
             return "needs_review", f"{tree.discards} changes in a row were killed."
         if coordinator.on_crash == "stop" and tree.crashed:
-            return "needs_review", f"Node {tree.crashed.id} crashed, and coordinator.on_crash is stop."
-        return ("converged", "") if convergence.has_converged(tree, self.config.convergence) else None
+            return (
+                "needs_review",
+                f"Node {tree.crashed.id} crashed, and coordinator.on_crash is stop.",
+            )
+        return (
+            ("converged", "") if convergence.has_converged(tree, self.config.convergence) else None
+        )
 
     def why_not_begin(self, node: Node) -> str:
         """Nothing, if it may begin. If it needs the user's review, that is asked for."""
@@ -88,12 +110,16 @@ class Study:
         if tree.paused:
             return "The user has paused the study. They let it go on with: arbor send /resume"
         if node.carried or (node.id not in tree.queue and node.status not in ("failed", "done")):
-            state = "a direction" if node.is_direction else "carried" if node.carried else node.status
+            state = (
+                "a direction" if node.is_direction else "carried" if node.carried else node.status
+            )
             return f"Node {node.id} is {state}; it can't begin."
         if node.status != "pending":
             plans.retry(self.ledger, node.id)
         if not self.steering.may_begin(node):
-            return f"Node {node.id} waits for the user's review. They answer with: arbor send /approve"
+            return (
+                f"Node {node.id} waits for the user's review. They answer with: arbor send /approve"
+            )
         return ""
 
     def begin(self, node: Node) -> None:
@@ -112,7 +138,12 @@ class Study:
             yield await self._editing.workspace(node)
 
     async def advance(
-        self, node: Node, edits: Executor | str | None = None, *, gate: bool = True, slot: int | None = None
+        self,
+        node: Node,
+        edits: Executor | str | None = None,
+        *,
+        gate: bool = True,
+        slot: int | None = None,
     ) -> None:
         """Takes a running node as far as it can go: to its end, or to edits that there is nobody to make.
 
@@ -121,7 +152,10 @@ class Study:
         executor = None if isinstance(edits, str) else edits
         async with self._working_on(node):
             async with self.lab.slots.hold(slot):
-                _expect(node, edits is not None if node.phase in EDITING else gate or node.phase == "measure")
+                _expect(
+                    node,
+                    edits is not None if node.phase in EDITING else gate or node.phase == "measure",
+                )
                 await self._edit_and_score(node, edits)
             if gate and node.phase in AT_THE_GATE:
                 # The gate stays shut while an executor resolves a conflict, or trunk could move and strand the node.
@@ -129,9 +163,15 @@ class Study:
                     while node.phase in AT_THE_GATE:
                         await self.merging.decide(node)
                         await self._edit_and_score(node, executor)
-            if executor and (self.config.coordinator.on_crash, node.status, node.attempts) == ("retry", "failed", 1):
+            if executor and (self.config.coordinator.on_crash, node.status, node.attempts) == (
+                "retry",
+                "failed",
+                1,
+            ):
                 plans.retry(self.ledger, node.id)
-            self.lab.forget_trainings({ROOT, self.tree.trunk.id, self.tree.tip.id, *self.tree.running})
+            self.lab.forget_trainings(
+                {ROOT, self.tree.trunk.id, self.tree.tip.id, *self.tree.running}
+            )
 
     async def _edit_and_score(self, node: Node, edits: Executor | str | None) -> None:
         if node.phase in EDITING and edits is not None:
@@ -161,7 +201,10 @@ class Study:
 
     def _drop(self, node: Node) -> None:
         """The user's way past a node that stops the study each time. It does nothing that could fail."""
-        if self._turns[node.id].locked() or self.lab.git.resolve(self.tree.started.trunk) == node.commit:
+        if (
+            self._turns[node.id].locked()
+            or self.lab.git.resolve(self.tree.started.trunk) == node.commit
+        ):
             raise UsageError(f"node {node.id} is at work, or already on trunk.")
         self._scoring.give_up(node, "dropped by the user")
 
@@ -181,7 +224,9 @@ class Study:
                 except TimeoutError:
                     if not scope.expired():
                         raise
-            raise StudyEnded(f"Study {self.tree.run} has ended{' (aborted)' if self.steering.aborted else ''}.")
+            raise StudyEnded(
+                f"Study {self.tree.run} has ended{' (aborted)' if self.steering.aborted else ''}."
+            )
 
     async def _cancel_at_the_end(self, scope: asyncio.Timeout) -> None:
         while not (self.steering.aborted or self.steering.is_closing):
@@ -201,7 +246,9 @@ class Study:
         try:
             if reason not in UNFINISHED:
                 for node in list(self.tree.running.values()):
-                    await self._abandon(node, f"the study ended ({reason}) before it could {node.phase}")
+                    await self._abandon(
+                        node, f"the study ended ({reason}) before it could {node.phase}"
+                    )
                 if reason != "aborted":
                     await self._last_try()
                     with suppress(OverBudget):
@@ -210,7 +257,9 @@ class Study:
         except BaseException as error:
             await self.stop_for(error)
             raise
-        with suppress(OSError):  # with no room for this line, a resume still finds all that came before
+        with suppress(
+            OSError
+        ):  # with no room for this line, a resume still finds all that came before
             self.ledger.add(ev.Stopped(reason=reason, detail=detail))
             if self.tree.has_ended:
                 await closing.hand_to_the_hook(self.lab, self.ledger)
@@ -222,12 +271,16 @@ class Study:
             async with asyncio.timeout(max(self.budget.seconds_left, _LAST_MOMENT)):
                 await self.merging.settle_pile(is_last=True)
         except (TimeoutError, OverBudget):
-            self.ledger.note("Too little time or money was left to prove what is carried. Resume with a larger budget.")
+            self.ledger.note(
+                "Too little time or money was left to prove what is carried. Resume with a larger budget."
+            )
 
     async def stop_for(self, error: BaseException) -> None:
         """Closes the study with the cause, so that a resume finishes the work."""
         if isinstance(error, Exception):
-            await self.close("needs_review" if isinstance(error, NeedsPerson) else "error", str(explained(error)))
+            await self.close(
+                "needs_review" if isinstance(error, NeedsPerson) else "error", str(explained(error))
+            )
         else:
             await self.close("interrupted")
 

@@ -11,7 +11,9 @@ from arbor.study.steering import POLL_SECONDS
 
 class Tasks(dict[str, "asyncio.Task[None]"]):
     def __init__(self) -> None:
-        self.aside: dict[str, asyncio.Task[None]] = {}  # started once each, and nothing waits for them
+        self.aside: dict[
+            str, asyncio.Task[None]
+        ] = {}  # started once each, and nothing waits for them
 
     def start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         self[name] = asyncio.create_task(work)
@@ -19,7 +21,9 @@ class Tasks(dict[str, "asyncio.Task[None]"]):
     async def next_finished(self) -> None:
         """Raises what a task raised. Also returns after a moment, in case the user has sent a command."""
         if self:
-            await asyncio.wait(self.values(), timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(
+                self.values(), timeout=POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
         else:
             await asyncio.sleep(POLL_SECONDS)
         for name in [name for name, task in self.items() if task.done()]:

@@ -51,7 +51,9 @@ class SharedMemory:
 
 class Terminals:
     def __init__(self) -> None:
-        self._own: dict[str, int] = {}  # when each was made, since its number is used again once it is closed
+        self._own: dict[
+            str, int
+        ] = {}  # when each was made, since its number is used again once it is closed
 
     def opens(self, path: str) -> bool:
         if path in self._own:

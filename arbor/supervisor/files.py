@@ -7,7 +7,14 @@ from arbor.supervisor.devices import SharedMemory, Terminals, is_shared_memory
 from arbor.supervisor.listings import Listings
 from arbor.supervisor.seccomp import Call
 
-_PATH_ARGUMENTS = {"open": [0], "openat": [1], "unlink": [0], "unlinkat": [1], "link": [0, 1], "linkat": [1, 3]}
+_PATH_ARGUMENTS = {
+    "open": [0],
+    "openat": [1],
+    "unlink": [0],
+    "unlinkat": [1],
+    "link": [0, 1],
+    "linkat": [1, 3],
+}
 
 
 class Files:

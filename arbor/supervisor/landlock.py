@@ -17,7 +17,8 @@ _OWN = (2**16 - 1) & ~int(Fs.MAKE_CHAR | Fs.MAKE_BLOCK) | _CONNECT
 _RIGHTS: dict[Right, int] = {
     "read": _READ,
     "own": _OWN,
-    "shared": _OWN & ~int(Fs.MAKE_FIFO | Fs.MAKE_SOCK | _CONNECT),  # through those, two commands could talk
+    "shared": _OWN
+    & ~int(Fs.MAKE_FIFO | Fs.MAKE_SOCK | _CONNECT),  # through those, two commands could talk
     "device": _READ | _ON_FILES,
     "write files": int(Fs.WRITE_FILE | Fs.TRUNCATE),
     "connect": _CONNECT,

@@ -30,7 +30,9 @@ def main(command: list[str]) -> NoReturn:
     withheld = Withheld(rules)
     with ExitStack() as stack:
         if rules["tripwires"]:
-            withheld.set_tripwires(stack.enter_context(tempfile.TemporaryDirectory(prefix="arbor-", dir="/dev/shm")))
+            withheld.set_tripwires(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="arbor-", dir="/dev/shm"))
+            )
         listings = None
         if landlock := rules["landlock"]:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="arbor-", dir="/tmp"))
@@ -58,7 +60,9 @@ def _move_tmp(landlock: LandlockRules, scratch: str) -> None:
     """A socket's path may be 108 bytes long, which the real folder's often is already."""
     tmp = os.path.join(scratch, "tmp")
     os.symlink(landlock["tmp"], tmp)
-    os.environ.update(TMPDIR=tmp, DVC_SITE_CACHE_DIR=os.path.join(tmp, ".arbor-dvc"), PWD=landlock["start"])
+    os.environ.update(
+        TMPDIR=tmp, DVC_SITE_CACHE_DIR=os.path.join(tmp, ".arbor-dvc"), PWD=landlock["start"]
+    )
 
 
 def _start(command: list[str], rules: Rules) -> tuple[int, int | None]:
@@ -83,11 +87,18 @@ def _become(command: list[str], rules: Rules, parent: socket.socket) -> NoReturn
 
             restrict(rules["landlock"])
             os.chdir(rules["landlock"]["start"])
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and the command would inherit that
+        for number in (
+            signal.SIGPIPE,
+            signal.SIGXFSZ,
+        ):  # Python ignores them, and the command would inherit that
             signal.signal(number, signal.SIG_DFL)
         os.execvp(command[0], command)
     finally:
-        print(f"arbor: the sandbox could not start the command: {sys.exception()}", file=sys.stderr, flush=True)
+        print(
+            f"arbor: the sandbox could not start the command: {sys.exception()}",
+            file=sys.stderr,
+            flush=True,
+        )
         os._exit(CANNOT_START)
 
 
@@ -99,7 +110,9 @@ def _answer_calls(listener: int, on_sockets: services.Services, on_files: Files 
             with suppress(FileNotFoundError, InterruptedError):  # a signal has taken the call back
                 _answer(seccomp.receive(listener), on_sockets, on_files)
     finally:
-        os.close(listener)  # should this thread fail, so do the calls, which would otherwise wait for ever
+        os.close(
+            listener
+        )  # should this thread fail, so do the calls, which would otherwise wait for ever
 
 
 def _answer(call: seccomp.Call, on_sockets: services.Services, on_files: Files | None) -> None:

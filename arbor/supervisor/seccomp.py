@@ -15,7 +15,14 @@ _PROCESSORS = {
     "x86_64": (
         0xC000003E,
         {"open": 2, "connect": 42, "sendto": 44, "bind": 49, "listen": 50, "link": 86, "unlink": 87}
-        | {"prctl": 157, "openat": 257, "unlinkat": 263, "linkat": 265, "seccomp": 317, "io_uring_setup": 425},
+        | {
+            "prctl": 157,
+            "openat": 257,
+            "unlinkat": 263,
+            "linkat": 265,
+            "seccomp": 317,
+            "io_uring_setup": 425,
+        },
     ),
     "aarch64": (
         0xC00000B7,
@@ -46,7 +53,9 @@ def last_error() -> OSError:
 def _processor() -> tuple[int, dict[str, int]]:
     machine = os.uname().machine
     if machine not in _PROCESSORS:
-        raise OSError(f"system calls can be filtered on x86_64 and aarch64 only, and this is {machine}")
+        raise OSError(
+            f"system calls can be filtered on x86_64 and aarch64 only, and this is {machine}"
+        )
     return _PROCESSORS[machine]
 
 
@@ -89,7 +98,12 @@ def _actions(with_files: bool) -> dict[str, list[Instruction]]:
 def install(with_files: bool) -> int:
     """Filter this process and all that it starts. Return the descriptor on which the calls arrive."""
     processor, numbers = _processor()
-    program = [(_LOAD, 0, 0, _PROCESSOR), (_JUMP_IF_EQUAL, 1, 0, processor), *_always(_ALLOW), (_LOAD, 0, 0, _NUMBER)]
+    program = [
+        (_LOAD, 0, 0, _PROCESSOR),
+        (_JUMP_IF_EQUAL, 1, 0, processor),
+        *_always(_ALLOW),
+        (_LOAD, 0, 0, _NUMBER),
+    ]
     for name, action in _actions(with_files).items():
         if name in numbers:
             program += [(_JUMP_IF_EQUAL, 0, len(action), numbers[name]), *action]
@@ -99,8 +113,13 @@ def install(with_files: bool) -> int:
 
     if libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0):
         raise last_error()
-    for newer in (_WAIT_KILLABLY, 0):  # from Linux 5.19, a signal doesn't interrupt a call that is being answered
-        listener = libc.syscall(numbers["seccomp"], _SET_MODE_FILTER, _KEEP_SPECULATION | _NEW_LISTENER | newer, header)
+    for newer in (
+        _WAIT_KILLABLY,
+        0,
+    ):  # from Linux 5.19, a signal doesn't interrupt a call that is being answered
+        listener = libc.syscall(
+            numbers["seccomp"], _SET_MODE_FILTER, _KEEP_SPECULATION | _NEW_LISTENER | newer, header
+        )
         if listener >= 0:
             return int(listener)
     raise last_error()
@@ -145,7 +164,9 @@ class Call(NamedTuple):
     def hand_over(self, descriptor: int, flags: int) -> None:
         """Answer an `open` with this descriptor, and close it here."""
         try:
-            request = struct.pack("QIIII", self.id, _SEND_AS_RESULT, descriptor, 0, flags & os.O_CLOEXEC)
+            request = struct.pack(
+                "QIIII", self.id, _SEND_AS_RESULT, descriptor, 0, flags & os.O_CLOEXEC
+            )
             fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, request)
         finally:
             os.close(descriptor)

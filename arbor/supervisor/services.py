@@ -99,7 +99,10 @@ def _is_this_machine(address: bytes) -> bool:
 def _listeners(pid: int, protocol: str, port: int) -> Iterator[int]:
     """Yield the inode of each socket that waits on a port."""
     for table in (protocol, f"{protocol}6"):
-        with suppress(FileNotFoundError), open(f"/proc/{pid}/net/{table}", encoding="ascii") as rows:
+        with (
+            suppress(FileNotFoundError),
+            open(f"/proc/{pid}/net/{table}", encoding="ascii") as rows,
+        ):
             next(rows)
             for row in rows:
                 _, local, _, state, _, _, _, _, _, inode, *_ = row.split()
@@ -119,7 +122,9 @@ def _holders_of_name(pid: int, name: bytes) -> Iterator[int]:
 
 
 def _socket_path(pid: int, address: bytes) -> str:
-    return os.path.join(os.readlink(f"/proc/{pid}/cwd"), os.fsdecode(address[2:].partition(b"\0")[0]))
+    return os.path.join(
+        os.readlink(f"/proc/{pid}/cwd"), os.fsdecode(address[2:].partition(b"\0")[0])
+    )
 
 
 def _find_file(pid: int, path: str) -> tuple[str, tuple[int, int]] | None:

@@ -35,7 +35,9 @@ class NodeView:
     carried: bool = False  # new experiments start from it, though it is not yet proven
     gate_runs: Sequence[float] = ()  # only where nothing is held out
     title: str = ""
-    start_from: str | None = None  # whose code it started from, as it was. Its gain is then over that
+    start_from: str | None = (
+        None  # whose code it started from, as it was. Its gain is then over that
+    )
     combine: Sequence[str] = ()
     novelty: str = ""
 
@@ -56,12 +58,18 @@ class AgentView(Mapping[str, NodeView]):
         node = self._tree.nodes[id]
         is_open = not self._tree.config["task"]["eval"]["test"]  # the gate's runs are on dev too
         own: dict[str, Any] = {
-            "reason": node.reason if is_open and node.verdict and not node.is_kept else node.public_reason,
-            "gate_runs": [run.score for run in node.runs("dev") if run.purpose != "screen"] if is_open else [],
+            "reason": node.reason
+            if is_open and node.verdict and not node.is_kept
+            else node.public_reason,
+            "gate_runs": [run.score for run in node.runs("dev") if run.purpose != "screen"]
+            if is_open
+            else [],
             "gain": self._tree.dev_gain(node),
             "children": list(node.children),
         }
-        return NodeView(**{name: getattr(node, name) for name in NodeView.__annotations__.keys() - own}, **own)
+        return NodeView(
+            **{name: getattr(node, name) for name in NodeView.__annotations__.keys() - own}, **own
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tree.nodes)

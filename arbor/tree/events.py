@@ -54,7 +54,9 @@ class Started(Event):
     code: Code  # base with the scaffold
     sealed: bool
     config: dict[str, Any]
-    invocation: dict[str, Any] | None = None  # how the config was composed, so that a resume can do it again
+    invocation: dict[str, Any] | None = (
+        None  # how the config was composed, so that a resume can do it again
+    )
     private_files: list[str] = []  # config files of the repository, which name held-out commands
     lessons: list[str] = []  # from earlier studies
     earlier: list[str] = []  # their names
@@ -100,7 +102,11 @@ class Proposed(Event):
 
     @property
     def nodes(self) -> list[str]:
-        return [id for id in (self.parent, self.build_on, self.start_from, *self.combine) if id is not None]
+        return [
+            id
+            for id in (self.parent, self.build_on, self.start_from, *self.combine)
+            if id is not None
+        ]
 
 
 class Ranked(Event):

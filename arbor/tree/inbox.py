@@ -9,7 +9,9 @@ from typing import Literal
 from arbor.tree.records import Record
 from arbor.tree.session import Session
 
-Verb = Literal["pause", "resume", "abort", "steer", "approve", "skip", "edit", "retry", "drop", "record"]
+Verb = Literal[
+    "pause", "resume", "abort", "steer", "approve", "skip", "edit", "retry", "drop", "record"
+]
 
 
 class Command(Record):

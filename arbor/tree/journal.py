@@ -44,7 +44,9 @@ class Reader:
                 raise UsageError(f"{path} has format {found}, from a newer Arbor. Upgrade Arbor.")
             self.tree = Tree(Started.model_validate_json(first))
         except (ValueError, KeyError, TypeError):
-            raise ArborError(f"Line 1 of {path} is damaged, so the study can't be read. Restore that file.") from None
+            raise ArborError(
+                f"Line 1 of {path} is damaged, so the study can't be read. Restore that file."
+            ) from None
 
     def read(self) -> Iterator[Event]:
         """The events not yet seen, `Started` included. `tree` is as each one left it."""
@@ -58,11 +60,17 @@ class Reader:
                 except (ValueError, LookupError, UsageError):
                     self.tree.damaged_at = self._lines + 1
                     return
-                self.offset, self._lines, self.tree.damaged_at = self.offset + len(line), self._lines + 1, None
+                self.offset, self._lines, self.tree.damaged_at = (
+                    self.offset + len(line),
+                    self._lines + 1,
+                    None,
+                )
                 yield event
 
     def _replay(self, event: Event) -> Event:
-        if self.tree.started.format > 1:  # format 1 was written unchecked, and opens wherever its events apply
+        if (
+            self.tree.started.format > 1
+        ):  # format 1 was written unchecked, and opens wherever its events apply
             transitions.check(self.tree, event)
         self.tree.apply(event)
         return event

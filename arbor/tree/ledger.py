@@ -12,7 +12,18 @@ from arbor.tree import events as ev, journal, transitions
 from arbor.tree.session import Session
 from arbor.tree.tree import Tree
 
-_IDS = {"type", "id", "run", "repo", "base", "trunk", "code", "commit", "branch", "experiment"}  # never blanked
+_IDS = {
+    "type",
+    "id",
+    "run",
+    "repo",
+    "base",
+    "trunk",
+    "code",
+    "commit",
+    "branch",
+    "experiment",
+}  # never blanked
 Listener = Callable[[Tree, ev.Event], None]
 
 
@@ -23,14 +34,22 @@ class Busy(UsageError):
 class Ledger:
     tree: Tree  # from the first event on
 
-    def __init__(self, session: Session, redact: Callable[[str], str] = str, listener: Listener | None = None) -> None:
+    def __init__(
+        self, session: Session, redact: Callable[[str], str] = str, listener: Listener | None = None
+    ) -> None:
         self.session, self.redact, self.listeners = session, redact, [listener] if listener else []
-        self.keep: Callable[[list[str]], None] = lambda commits: None  # gets an event's commits before it is written
+        self.keep: Callable[[list[str]], None] = lambda commits: (
+            None
+        )  # gets an event's commits before it is written
         self._lock, self.length, self._clock_origin = session.lock(), 0, time.monotonic()
         try:
-            self._lock.acquire(timeout=1)  # a view that asks whether the study is live holds it for a moment
+            self._lock.acquire(
+                timeout=1
+            )  # a view that asks whether the study is live holds it for a moment
         except Timeout:
-            raise Busy(f"Study {session.name} is running in another process. Follow it with `arbor watch`.") from None
+            raise Busy(
+                f"Study {session.name} is running in another process. Follow it with `arbor watch`."
+            ) from None
         try:
             if session.has_started:
                 reader = session.reader()
@@ -49,8 +68,13 @@ class Ledger:
             raise StudyEnded(f"Study {self.session.name} is closed.")
         stamped = {"at": time.time(), "clock": round(self.clock, 3), "type": event.type}
         stamped |= event.model_dump(exclude=set(stamped))
-        blanked = {name: value if name in _IDS else each_text(value, self.redact) for name, value in stamped.items()}
-        line = json.dumps(blanked, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+        blanked = {
+            name: value if name in _IDS else each_text(value, self.redact)
+            for name, value in stamped.items()
+        }
+        line = json.dumps(blanked, ensure_ascii=False, separators=(",", ":")).encode(
+            errors="replace"
+        )
         stored = journal.parse(line)  # so that the live state equals a replay
         if self.length:
             if self.tree.damage and not isinstance(event, ev.Repaired):

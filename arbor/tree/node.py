@@ -6,9 +6,22 @@ from statistics import mean
 from typing import Literal
 
 from arbor.text import one_line
-from arbor.tree.records import ROOT, Choices, Code, Measurement, Review, Source, Split, Status, Usage, Verdict
+from arbor.tree.records import (
+    ROOT,
+    Choices,
+    Code,
+    Measurement,
+    Review,
+    Source,
+    Split,
+    Status,
+    Usage,
+    Verdict,
+)
 
-_LABEL = re.compile(r"(?i)\A[-#*\s]*((title|mechanism|hypothesis|idea)\**:[*\s]*|(?<=[#*] )|(?<=\*\*))")
+_LABEL = re.compile(
+    r"(?i)\A[-#*\s]*((title|mechanism|hypothesis|idea)\**:[*\s]*|(?<=[#*] )|(?<=\*\*))"
+)
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
 EDITING: tuple[Phase, ...] = ("implement", "resolve")
 AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
@@ -58,7 +71,9 @@ class Node:
     metrics: dict[str, float | bool] = field(default_factory=dict)
     measurements: list[Measurement] = field(default_factory=list)
     wanted: int = 0  # measurements that a person has yet to enter
-    entered: list[float] = field(default_factory=list)  # by a person, and not yet run through the stage
+    entered: list[float] = field(
+        default_factory=list
+    )  # by a person, and not yet run through the stage
     verdict: Verdict | None = None
     review: Review | None = None
     overruled: str = ""  # a concern of the reviewer's that the user has set aside
@@ -82,14 +97,18 @@ class Node:
     def title(self) -> str:
         """The first line or sentence of its hypothesis, cut at a word."""
         text = _LABEL.sub("", self.hypothesis.strip()) or self.hypothesis
-        first = one_line(re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", text, maxsplit=1)[0].rstrip(".*"), 200)
+        first = one_line(
+            re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", text, maxsplit=1)[0].rstrip(".*"), 200
+        )
         return first if len(first) <= 72 else f"{first[:71].rpartition(' ')[0] or first[:71]}…"
 
     @property
     def detail(self) -> str:
         """Its hypothesis, less a first line that is only its title."""
         first, _, rest = self.hypothesis.strip().partition("\n")
-        return (rest if _LABEL.sub("", first).rstrip(".* ") == self.title else self.hypothesis).strip()
+        return (
+            rest if _LABEL.sub("", first).rstrip(".* ") == self.title else self.hypothesis
+        ).strip()
 
     @property
     def summary(self) -> str:
@@ -119,12 +138,24 @@ class Node:
     def last_dev_run(self) -> Measurement | None:
         """Of its present code, and one that an agent may see."""
         tree = self.code and self.code.tree
-        return next((run for run in reversed(self.measurements) if (run.purpose, run.tree) == ("screen", tree)), None)
+        return next(
+            (
+                run
+                for run in reversed(self.measurements)
+                if (run.purpose, run.tree) == ("screen", tree)
+            ),
+            None,
+        )
 
     def replace_run(self, earlier: Measurement, run: Measurement) -> None:
         """After a change of inputs, the dev score that others must beat is the new one."""
         self.measurements[self.measurements.index(earlier)] = run
-        if run.inputs != earlier.inputs and run is self.last_dev_run and run.stage == "full" and self.dev is not None:
+        if (
+            run.inputs != earlier.inputs
+            and run is self.last_dev_run
+            and run.stage == "full"
+            and self.dev is not None
+        ):
             self.dev, self.metrics = run.score, run.metrics
 
     def confirming_runs(self, split: Split) -> list[Measurement]:

@@ -22,7 +22,11 @@ StopReason = Literal[
     "interrupted",
     "error",
 ]
-UNFINISHED: tuple[StopReason, ...] = ("interrupted", "error", "needs_review")  # such a study is to be resumed
+UNFINISHED: tuple[StopReason, ...] = (
+    "interrupted",
+    "error",
+    "needs_review",
+)  # such a study is to be resumed
 # What a run was for. "contest" scores chose a winner, so they flatter it.
 Purpose = Literal["screen", "contest", "trunk", "proof", "final", "probe"]
 Choices = dict[str, bool | int | float | str | None]
@@ -49,14 +53,20 @@ class Measurement(Record):
     seed: int
     stage: str = "full"
     score: float | None = None
-    metrics: dict[str, float | bool] = {}  # all that was reported; without a score, it is partial evidence
+    metrics: dict[
+        str, float | bool
+    ] = {}  # all that was reported; without a score, it is partial evidence
     error: str = ""
     seconds: float = 0
     purpose: Purpose = "screen"
-    files: dict[str, str] | None = None  # the digest of each file that it left in its folder; format 1 has none
+    files: dict[str, str] | None = (
+        None  # the digest of each file that it left in its folder; format 1 has none
+    )
     inputs: str | None = None  # the digest of what it depended on beside its commit
     unit: str | None = None  # of a score that a regex read
-    source: str | None = None  # where the score was reported; until it has run, where the baseline's was
+    source: str | None = (
+        None  # where the score was reported; until it has run, where the baseline's was
+    )
     kept: list[str] = []  # what it made that is in the DVC cache
 
 
@@ -73,7 +83,9 @@ class Sharing(Record):
 class Contest(Record):
     """What one verdict rested on, and what it cost."""
 
-    runs: dict[str, str | None]  # the candidate's and trunk's, by key, with the digest of their per-example scores
+    runs: dict[
+        str, str | None
+    ]  # the candidate's and trunk's, by key, with the digest of their per-example scores
     allowance: float | None  # its part of the study's false merge rate, where the rule has one
 
 
@@ -85,7 +97,9 @@ class Verdict(Record):
     confidence: float | None = None
     label: str = ""  # a rule's own word for the outcome, such as KEEP
     carry: bool = False  # it goes on the tip. With `merge` too, it is clear alone, and the pile below it is not yet
-    flattery: float = 0  # what its admission is expected to have added to the pile's gain on the gate's examples
+    flattery: float = (
+        0  # what its admission is expected to have added to the pile's gain on the gate's examples
+    )
     objective: str | None = None  # the further objective that it won in, which `gain` is then about
 
 

@@ -65,10 +65,16 @@ class Session:
         content = path.read_bytes() if path.is_file() else None
         if run.files is not None and name not in run.files:
             return None
-        if self.eval_dir(run.key).is_dir() if run.files is None else content and digest(content) == run.files[name]:
+        if (
+            self.eval_dir(run.key).is_dir()
+            if run.files is None
+            else content and digest(content) == run.files[name]
+        ):
             return content
         cure = "A resume takes that run again."
-        raise MissingEvidence(f"{path} is missing or has changed. {cure}", public=f"A run's files are missing. {cure}")
+        raise MissingEvidence(
+            f"{path} is missing or has changed. {cure}", public=f"A run's files are missing. {cure}"
+        )
 
     def examples(self, run: Measurement) -> dict[str, float] | None:
         return json.loads(content) if (content := self.evidence(run, EXAMPLES)) else None
@@ -105,8 +111,14 @@ def list_sessions(cwd: Path) -> list[Session]:
     home = next((folder for folder in [cwd, *cwd.parents] if (folder / ".git").exists()), cwd)
     pattern = f"{SESSIONS}/*/events.jsonl"
     journals = {*home.glob(pattern), *cwd.glob(pattern), *cwd.glob(f"{BUNDLED_WORK}/*/{pattern}")}
-    sessions = [Session(path.parent) for path in sorted(journals, key=lambda path: path.stat().st_mtime)]
-    return [session for session in sessions if session.has_started and not session.name.startswith(PASSING)]
+    sessions = [
+        Session(path.parent) for path in sorted(journals, key=lambda path: path.stat().st_mtime)
+    ]
+    return [
+        session
+        for session in sessions
+        if session.has_started and not session.name.startswith(PASSING)
+    ]
 
 
 def _began_above(session: Session, cwd: Path) -> bool:
@@ -123,7 +135,11 @@ def find_session(cwd: Path, run: str | None = None) -> Session:
         return Session((cwd / run).resolve())
     sessions = list_sessions(cwd := cwd.resolve())
     if matches := [session for session in sessions if run in (None, session.name)]:
-        return next((session for session in reversed(matches) if _began_above(session, cwd)), matches[-1])
+        return next(
+            (session for session in reversed(matches) if _began_above(session, cwd)), matches[-1]
+        )
     if not sessions:
         raise UsageError(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")
-    raise UsageError(f"No study is named {run!r}. {did_you_mean(str(run), [session.name for session in sessions])}")
+    raise UsageError(
+        f"No study is named {run!r}. {did_you_mean(str(run), [session.name for session in sessions])}"
+    )

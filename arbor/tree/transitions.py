@@ -9,7 +9,10 @@ from arbor.tree.tree import Tree
 _FROM: dict[type[ev.Event], tuple[str, ...]] = {
     ev.Began: ("pending",),
     ev.Implemented: EDITING,
-    ev.Recorded: ("measure", "decide"),  # at the gate, once it is merged with a trunk that has moved
+    ev.Recorded: (
+        "measure",
+        "decide",
+    ),  # at the gate, once it is merged with a trunk that has moved
     ev.Conflicted: ("decide",),
     ev.Judged: ("decide",),
     ev.Merged: ("promote",),
@@ -24,8 +27,12 @@ def check(tree: Tree, event: ev.Event) -> None:
     if tree.stopped and not isinstance(event, ev.Resumed | ev.Entered | ev.Repaired | ev.Noted):
         raise StudyEnded(f"Study {tree.run} has ended ({tree.stopped.reason}).")
     nodes = [tree.node(id) for id in event.nodes]
-    if (states := _FROM.get(type(event))) and (state := nodes[0].phase or nodes[0].status) not in states:
-        raise UsageError(f"Node {nodes[0].id} is at {state}, and must be at {' or '.join(states)} for that.")
+    if (states := _FROM.get(type(event))) and (
+        state := nodes[0].phase or nodes[0].status
+    ) not in states:
+        raise UsageError(
+            f"Node {nodes[0].id} is at {state}, and must be at {' or '.join(states)} for that."
+        )
     if not _fits(tree, event):
         raise UsageError(f"Study {tree.run} can't take this {type(event).__name__} event now.")
 
@@ -39,7 +46,10 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
         case ev.Proposed():
             return event.node == tree.next_id(tree.nodes[event.parent])
         case ev.Began():
-            return event.node in tree.queue and event.base == tree.source_of(tree.nodes[event.node]).commit
+            return (
+                event.node in tree.queue
+                and event.base == tree.source_of(tree.nodes[event.node]).commit
+            )
         case ev.Judged():
             return not (node := tree.nodes[event.node]).verdict and node.base == tree.tip.commit
         case ev.Merged():

@@ -37,7 +37,9 @@ class Tree:
         self.rivals: list[Node] = []  # those with a `start_from`
         self.tried: ev.Tried | None = None  # the latest try at proving the present tip
         self.proof_runs: list[str] = []  # the keys of those taken for the next try
-        self.since_move = Counter[str]()  # the contests, and the early tries, since trunk last moved
+        self.since_move = Counter[
+            str
+        ]()  # the contests, and the early tries, since trunk last moved
         self._tips: dict[str | None, Node] = {}  # by commit
         self.unseeded: list[str] = []
         self.finished: list[Node] = []  # in the order in which they ended
@@ -55,8 +57,12 @@ class Tree:
         self.contests = 0  # each has spent a part of the gate's allowance
         self.misses = 0  # experiments since the last merge
         self.failures = 0  # infrastructure failures in a row
-        self.discards = 0  # scored experiments since the last merge, or since a person last let the study go on
-        self.crashed: Node | None = None  # the last one without a score, since a person let the study go on
+        self.discards = (
+            0  # scored experiments since the last merge, or since a person last let the study go on
+        )
+        self.crashed: Node | None = (
+            None  # the last one without a score, since a person let the study go on
+        )
         self.usage = Usage()
         self.usage_by_role: dict[str, Usage] = defaultdict(Usage)
         self.usage_by_model: dict[str, Usage] = defaultdict(Usage)
@@ -93,7 +99,11 @@ class Tree:
         """Whether each move of trunk was beyond measured noise."""
         if not self.moves:
             return "none"
-        return "proven" if self.is_exact or all(verdict.interval for _, verdict in self.moves) else "unproven"
+        return (
+            "proven"
+            if self.is_exact or all(verdict.interval for _, verdict in self.moves)
+            else "unproven"
+        )
 
     @property
     def damage(self) -> str:
@@ -170,24 +180,42 @@ class Tree:
         nodes = [self.node(id) for id in event.nodes]
         match event:
             case ev.Resumed():
-                self.config, self.sealed = _with_its_rule(event.config), self.sealed and event.sealed
+                self.config, self.sealed = (
+                    _with_its_rule(event.config),
+                    self.sealed and event.sealed,
+                )
                 self.invocation = event.invocation or self.invocation
                 if self.stopped and self.stopped.reason == "converged":
                     self.misses = 0
-                if self.stopped and self.stopped.reason == "needs_review" and not self._was_measuring:
+                if (
+                    self.stopped
+                    and self.stopped.reason == "needs_review"
+                    and not self._was_measuring
+                ):
                     self.discards, self.crashed = 0, None
                 self.stopped, self.question, self.paused, self.failures = None, None, False, 0
             case ev.Baselined():
-                self.root.commit, self.root.dev, self.direction = event.commit, event.dev, event.direction
+                self.root.commit, self.root.dev, self.direction = (
+                    event.commit,
+                    event.dev,
+                    event.direction,
+                )
                 self.recipe, self.unseeded = event.recipe, event.unseeded
             case ev.Shared():
                 self.sharing = event.sharing
                 if event.afresh:
-                    self.root.measurements, self.measurements, self.jobs, self.inputs = [], {}, {}, []
+                    self.root.measurements, self.measurements, self.jobs, self.inputs = (
+                        [],
+                        {},
+                        {},
+                        [],
+                    )
             case ev.Proposed():
                 self._add(event)
             case ev.Ranked():
-                self.queue = [*dict.fromkeys(id for id in [*event.first, *self.queue] if id in self.queue)]
+                self.queue = [
+                    *dict.fromkeys(id for id in [*event.first, *self.queue] if id in self.queue)
+                ]
             case ev.Submitted():
                 self.jobs[event.key] = event
             case ev.Surveyed():
@@ -269,7 +297,12 @@ class Tree:
                 self.running[node.id] = node
                 self.cycles += 1
                 node.attempts += 1
-                node.status, node.phase, node.base, node.began = "running", "implement", event.base, event.clock
+                node.status, node.phase, node.base, node.began = (
+                    "running",
+                    "implement",
+                    event.base,
+                    event.clock,
+                )
                 source = self.source_of(node)
                 self._tips[source.commit] = source
                 node.conflicts, node.ended, node.verdict, node.trunk_dev = 0, None, None, source.dev
@@ -285,14 +318,24 @@ class Tree:
             case ev.Acted():
                 node.activity = event.text
             case ev.Implemented():
-                node.phase, node.code, node.report, node.problem = "measure", event.code, event.report, event.void
+                node.phase, node.code, node.report, node.problem = (
+                    "measure",
+                    event.code,
+                    event.report,
+                    event.void,
+                )
                 node.void = bool(event.void)
             case ev.Recorded():
                 if (node.phase == "decide" or node.conflicts) and not node.start_from:
                     node.dev_alone = node.dev
                 if event.base == self.tip.commit:
                     node.trunk_dev = self.tip.dev
-                node.phase, node.code, node.base, node.commit = "decide", event.code, event.base, event.commit
+                node.phase, node.code, node.base, node.commit = (
+                    "decide",
+                    event.code,
+                    event.base,
+                    event.commit,
+                )
                 node.branch, node.experiment = event.branch, event.experiment
                 node.dev, node.metrics, node.problem = event.dev, event.metrics, event.problem
             case ev.Conflicted():
@@ -332,7 +375,11 @@ class Tree:
                 self._move_trunk(self.tried.verdict)
             case ev.Closed():
                 self._end(node, event)
-                node.status, node.reason, node.public_reason = event.status, event.reason, event.public_reason
+                node.status, node.reason, node.public_reason = (
+                    event.status,
+                    event.reason,
+                    event.public_reason,
+                )
                 self.failures = self.failures + 1 if event.infrastructure else 0
                 self.misses += not event.infrastructure
                 self.discards += event.status == "done"
@@ -355,7 +402,9 @@ class Tree:
             while source.build_on and not (source := self.nodes[source.build_on]).is_kept:
                 source.carried_by = node.id
             along = self.steps_to(node) if node.start_from else []
-            for other in (it for it in [*along, *map(self.nodes.__getitem__, node.combine)] if not it.is_kept):
+            for other in (
+                it for it in [*along, *map(self.nodes.__getitem__, node.combine)] if not it.is_kept
+            ):
                 other.carried_by = node.id
         self.trunk = self.tip
         self.merged += self.pile

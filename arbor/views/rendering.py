@@ -12,13 +12,17 @@ from arbor.views.data import wording
 
 TEMPLATES = Path(__file__).parent / "templates"
 # An underscore inside a word means nothing in Markdown, and nor does punctuation that starts a block, further in.
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )|#$")
+_MARKDOWN = re.compile(
+    r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )|#$"
+)
 
 
 def markdown_text(text: str, width: int = 2000) -> str:
     """One line that a Markdown renderer shows just as it is."""
     entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-    return _MARKDOWN.sub(lambda found: entities.get(found[0], f"\\{found[0]}"), one_line(text, width))
+    return _MARKDOWN.sub(
+        lambda found: entities.get(found[0], f"\\{found[0]}"), one_line(text, width)
+    )
 
 
 def quiet_markdown(text: str, width: int = 2000) -> str:
@@ -29,7 +33,9 @@ def quiet_markdown(text: str, width: int = 2000) -> str:
 def with_code(text: str) -> str:
     """Arbor's own sentence, which may quote a model. Only what stands in backticks as plain words stays code."""
     parts = re.split(r"(`[\w .=-]+`)", text)
-    return "".join(part if place % 2 else quiet_markdown(f"a{part}a")[1:-1] for place, part in enumerate(parts))
+    return "".join(
+        part if place % 2 else quiet_markdown(f"a{part}a")[1:-1] for place, part in enumerate(parts)
+    )
 
 
 def markdown_block(command: str) -> str:
@@ -47,7 +53,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(md=markdown_text, shell=markdown_block, number=number, signed=wording.signed)
+    environment.filters.update(
+        md=markdown_text, shell=markdown_block, number=number, signed=wording.signed
+    )
     environment.filters.update(line=one_line, quiet=quiet_markdown, quotable=with_code)
     environment.globals.update(wording=wording, duration=duration)
     return environment

@@ -25,7 +25,9 @@ def competition() -> str:
 
 def read(path: Path) -> tuple[list[str], list[Row]]:
     if not path.is_file():
-        sys.exit(f"There is no {path}. This task takes competitions of train.csv, test.csv and sample_submission.csv.")
+        sys.exit(
+            f"There is no {path}. This task takes competitions of train.csv, test.csv and sample_submission.csv."
+        )
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file)
         return list(rows.fieldnames or []), list(rows)
@@ -45,7 +47,9 @@ def cut(prepared: Path) -> None:
     inputs = read(public / "test.csv")[0]
     outputs, sample = read(public / "sample_submission.csv")
     private = {path.name: read(path)[0] for path in (prepared / "private").glob("*.csv")}
-    unknown = {column for names in [inputs, outputs, *private.values()] for column in names} - set(columns)
+    unknown = {column for names in [inputs, outputs, *private.values()] for column in names} - set(
+        columns
+    )
     if unknown or not private or any(path.is_dir() for path in public.iterdir()):
         sys.exit(
             f"{name} can't be split here: it must be CSV files only, with its answers in the columns of train.csv"
@@ -74,33 +78,61 @@ def cut(prepared: Path) -> None:
 
 
 def prepare() -> None:
-    prepared = Path(setting("MLE_DATA_DIR", "mlebench's data folder")).expanduser() / competition() / "prepared"
+    prepared = (
+        Path(setting("MLE_DATA_DIR", "mlebench's data folder")).expanduser()
+        / competition()
+        / "prepared"
+    )
     need_program("mlebench", "Install it from a checkout of openai/mle-bench.")
     if not (prepared / "public" / "description.md").is_file():
-        sys.exit(f"{prepared} is not ready. Run `mlebench prepare -c {competition()}`, or set task.vars.MLE_DATA_DIR.")
+        sys.exit(
+            f"{prepared} is not ready. Run `mlebench prepare -c {competition()}`, or set task.vars.MLE_DATA_DIR."
+        )
     if not Path("solution.py").is_file():
         sys.exit(
             "Commit a solution.py that takes a folder and writes submission.csv. This one will do:\n"
             'import shutil, sys; shutil.copy(sys.argv[1] + "/sample_submission.csv", "submission.csv")'
         )
     csv.field_size_limit(2**30)
-    with data_folder(str([(path, path.stat().st_mtime) for path in sorted(prepared.glob("*/*"))])) as empty:
+    with data_folder(
+        str([(path, path.stat().st_mtime) for path in sorted(prepared.glob("*/*"))])
+    ) as empty:
         if empty:
             cut(prepared)
-    print(f"Dev and test are each a tenth of {competition()}'s train.csv. Its private answers score the final split.")
+    print(
+        f"Dev and test are each a tenth of {competition()}'s train.csv. Its private answers score the final split."
+    )
 
 
 def grade(split: str) -> None:
-    command = ["mlebench", "grade-sample", "submission.csv", competition(), "--data-dir", str(DATA / "answers" / split)]
+    command = [
+        "mlebench",
+        "grade-sample",
+        "submission.csv",
+        competition(),
+        "--data-dir",
+        str(DATA / "answers" / split),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    found = re.findall(r"^\[.*\] (\{\n(?:    .*\n)+\})$", done.stderr, re.MULTILINE)  # a log line, then indented JSON
+    found = re.findall(
+        r"^\[.*\] (\{\n(?:    .*\n)+\})$", done.stderr, re.MULTILINE
+    )  # a log line, then indented JSON
     if done.returncode or not found:
         sys.exit(f"{done.stderr[-2000:]}\nmlebench exited with {done.returncode} and no report.")
     report = json.loads(found[-1])
     if report["score"] is None:  # with exit code 0
-        sys.exit(f"{done.stderr.partition('Competition report:')[0][-2000:]}\nsubmission.csv is missing or not valid.")
+        sys.exit(
+            f"{done.stderr.partition('Competition report:')[0][-2000:]}\nsubmission.csv is missing or not valid."
+        )
     # The leaderboard's thresholds mean nothing on a split of the training data.
-    print(json.dumps({key: report[key] for key in ["score", "is_lower_better", *(MEDALS if split == "final" else [])]}))
+    print(
+        json.dumps(
+            {
+                key: report[key]
+                for key in ["score", "is_lower_better", *(MEDALS if split == "final" else [])]
+            }
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -28,11 +28,15 @@ def target() -> float:
 
 def prepare() -> None:
     if not Path(script()).is_file():
-        sys.exit(f"There is no {script()}. Run in a checkout of modded-nanogpt, or set task.vars.NANOGPT_SCRIPT.")
+        sys.exit(
+            f"There is no {script()}. Run in a checkout of modded-nanogpt, or set task.vars.NANOGPT_SCRIPT."
+        )
     if not any(Path("data/fineweb10B").glob("fineweb_val_*.bin")):
         sys.exit("The FineWeb shards are missing. Run: python data/cached_fineweb10B.py 40")
     need_program("torchrun", "Activate the environment that has the checkout's requirements.")
-    print(f"Each evaluation trains to a loss of {target()}. There is no held-out split, so merges rest on dev.")
+    print(
+        f"Each evaluation trains to a loss of {target()}. There is no held-out split, so merges rest on dev."
+    )
 
 
 def run() -> None:
@@ -53,9 +57,18 @@ def run() -> None:
             return
     step, loss = losses[-1]
     if loss <= target() + NEAR_MISS:
-        print(json.dumps({"steps": step + math.ceil(round((loss - target()) * STEPS_FOR_A_MISS, 6)), "val_loss": loss}))
+        print(
+            json.dumps(
+                {
+                    "steps": step + math.ceil(round((loss - target()) * STEPS_FOR_A_MISS, 6)),
+                    "val_loss": loss,
+                }
+            )
+        )
         return
-    sys.exit(f"The validation loss never reached {target()}. Its lowest was {min(loss for _, loss in losses)}.")
+    sys.exit(
+        f"The validation loss never reached {target()}. Its lowest was {min(loss for _, loss in losses)}."
+    )
 
 
 if __name__ == "__main__":

@@ -26,7 +26,10 @@ peak = max(map(abs, sums))
 
 def curve(values: list[int], middle: int) -> str:
     largest = max(map(abs, values))
-    places = (f"{600 * at / len(values):.1f},{middle - 90 * value / largest:.1f}" for at, value in enumerate(values))
+    places = (
+        f"{600 * at / len(values):.1f},{middle - 90 * value / largest:.1f}"
+        for at, value in enumerate(values)
+    )
     return f'<path d="M0 {middle}H600" stroke="#bbb"/><polyline points="{" ".join(places)}" stroke="#246"/>'
 
 

@@ -10,7 +10,8 @@ COUNT = 26
 
 try:
     circles = [
-        (Fraction(x + 0), Fraction(y + 0), Fraction(r + 0)) for x, y, r in json.loads(Path("answer.json").read_bytes())
+        (Fraction(x + 0), Fraction(y + 0), Fraction(r + 0))
+        for x, y, r in json.loads(Path("answer.json").read_bytes())
     ]
 except (OSError, ValueError, TypeError, OverflowError):
     sys.exit("answer.json must be a list of [x, y, radius], all finite numbers.")
@@ -18,12 +19,16 @@ if len(circles) != COUNT:
     sys.exit(f"There are {len(circles)} circles, and there must be {COUNT}.")
 for place, (x, y, r) in enumerate(circles):
     if not 0 <= r <= min(x, y, 1 - x, 1 - y):
-        sys.exit(f"Circle {place} leaves the square, or has a negative radius. There is no tolerance.")
+        sys.exit(
+            f"Circle {place} leaves the square, or has a negative radius. There is no tolerance."
+        )
 for (one, (x, y, r)), (other, (u, v, s)) in combinations(enumerate(circles), 2):
     if (x - u) ** 2 + (y - v) ** 2 < (r + s) ** 2:
         sys.exit(f"Circles {one} and {other} overlap. There is no tolerance.")
 
-shapes = "".join(f'<circle cx="{float(x)}" cy="{float(1 - y)}" r="{float(r)}"/>' for x, y, r in circles)
+shapes = "".join(
+    f'<circle cx="{float(x)}" cy="{float(1 - y)}" r="{float(r)}"/>' for x, y, r in circles
+)
 Path("picture.svg").write_text(
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="-.01 -.01 1.02 1.02" width="400" stroke="#246" '
     f'stroke-width=".003" fill="#9cd"><rect width="1" height="1" fill="#fff"/>{shapes}</svg>\n'

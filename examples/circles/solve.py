@@ -3,5 +3,7 @@
 import json
 from pathlib import Path
 
-circles = [[(column + 0.5) / 6, (row + 0.5) / 5, 0.083] for row in range(5) for column in range(6)][:26]
+circles = [[(column + 0.5) / 6, (row + 0.5) / 5, 0.083] for row in range(5) for column in range(6)][
+    :26
+]
 Path("answer.json").write_text(json.dumps(circles))

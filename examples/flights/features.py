@@ -23,7 +23,9 @@ def build(flights: pd.DataFrame, train: pd.DataFrame, params: dict[str, Any]) ->
         table["hour"] = flights["hour"] + flights["minute"] / 60
     if columns := WEATHER[params["weather"]]:
         weather = pd.read_csv("data/weather.csv", usecols=["origin", "time_hour", *columns])
-        table[columns] = flights.merge(weather, on=["origin", "time_hour"], how="left", validate="m:1")[columns]
+        table[columns] = flights.merge(
+            weather, on=["origin", "time_hour"], how="left", validate="m:1"
+        )[columns]
     for keys in RATES[params["rates"]]:
         table["_".join(keys)] = late_rate(flights, train, keys)
     if params["day_rate"]:

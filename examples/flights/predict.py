@@ -42,12 +42,16 @@ def main(split: str) -> None:
     train = pd.read_csv("data/train.csv")
     flights = pd.read_csv("data/dev.csv" if split == "dev" else f"private/{split}.csv")
 
-    table = features.build(pd.concat([train, flights], ignore_index=True), train, params["features"])
+    table = features.build(
+        pd.concat([train, flights], ignore_index=True), train, params["features"]
+    )
     known = table[: len(train)]
     scaled = ((table - known.mean()) / known.std()).fillna(0).to_numpy(dtype=float)
 
     model = MODELS[params["model"]["kind"]]
-    flights["late"] = model(scaled[: len(train)], train["late"].to_numpy(dtype=float), scaled[len(train) :])
+    flights["late"] = model(
+        scaled[: len(train)], train["late"].to_numpy(dtype=float), scaled[len(train) :]
+    )
     flights[["id", "late"]].to_csv("submission.csv", index=False, float_format="%.6f")
 
 

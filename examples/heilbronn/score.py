@@ -20,7 +20,9 @@ def drawn(point: Point) -> tuple[float, float]:
 
 
 try:
-    points = [(Fraction(u + 0), Fraction(v + 0)) for u, v in json.loads(Path("answer.json").read_bytes())]
+    points = [
+        (Fraction(u + 0), Fraction(v + 0)) for u, v in json.loads(Path("answer.json").read_bytes())
+    ]
 except (OSError, ValueError, TypeError, OverflowError):
     sys.exit("answer.json must be a list of [u, v], all finite numbers.")
 if len(points) != COUNT:

@@ -47,7 +47,10 @@ def run(server, turns=20, **more):
 BAD_REPLIES = {
     "prose": (Reply('I will call echo({"text": "a"}).'), "called no tool"),
     "null content": (Reply(), "called no tool"),
-    "unknown tool": (call("shell", command="ls"), "no tool named 'shell'. The tools are: echo, finish"),
+    "unknown tool": (
+        call("shell", command="ls"),
+        "no tool named 'shell'. The tools are: echo, finish",
+    ),
     "odd tool name": (call("tools.echo<|x|>"), "no tool named"),
     "missing argument": (call("echo"), "text: Field required"),
     "unknown argument": (call("echo", text="a", count=2), "count: Extra inputs"),
@@ -67,7 +70,10 @@ BAD_IN_CHAT = {
 
 @pytest.mark.parametrize(
     ("format", "fault"),
-    [*((format, fault) for format in MODELS for fault in BAD_REPLIES), *(("chat", fault) for fault in BAD_IN_CHAT)],
+    [
+        *((format, fault) for format in MODELS for fault in BAD_REPLIES),
+        *(("chat", fault) for fault in BAD_IN_CHAT),
+    ],
 )
 def test_a_bad_reply_is_explained_to_the_model_and_the_work_goes_on(format, fault):
     reply, words = (BAD_REPLIES | BAD_IN_CHAT)[fault]
@@ -78,12 +84,18 @@ def test_a_bad_reply_is_explained_to_the_model_and_the_work_goes_on(format, faul
         sent_back = server.requests[1].body["messages"][2]
         calls = [made["function"] for made in sent_back.get("tool_calls", [])]
         assert calls or sent_back["content"]
-        assert all(made["name"].isidentifier() and isinstance(json.loads(made["arguments"]), dict) for made in calls)
+        assert all(
+            made["name"].isidentifier() and isinstance(json.loads(made["arguments"]), dict)
+            for made in calls
+        )
 
 
 @pytest.mark.parametrize("fault", ["prose", "unknown tool", "cut off"])
 def test_repair_is_bounded(fault):
-    with ModelServer(in_turn(BAD_REPLIES[fault][0])) as server, pytest.raises(Unusable, match="unusable replies"):
+    with (
+        ModelServer(in_turn(BAD_REPLIES[fault][0])) as server,
+        pytest.raises(Unusable, match="unusable replies"),
+    ):
         run(server)
     assert len(server.requests) == MAX_REPAIRS + 1
 
@@ -101,14 +113,25 @@ def test_a_finish_is_not_taken_if_a_call_before_it_in_the_same_reply_failed():
 
 
 def test_a_full_disk_is_not_left_to_the_model():
-    with ModelServer(in_turn(call("echo", text="fill the disk"))) as server, pytest.raises(OSError, match="No space"):
+    with (
+        ModelServer(in_turn(call("echo", text="fill the disk"))) as server,
+        pytest.raises(OSError, match="No space"),
+    ):
         run(server)
 
 
 def test_the_model_is_told_of_its_last_turn():
-    with ModelServer(in_turn(call("echo", text="a", times=None))) as server, pytest.raises(OutOfTurns):
+    with (
+        ModelServer(in_turn(call("echo", text="a", times=None))) as server,
+        pytest.raises(OutOfTurns),
+    ):
         run(server, turns=4)
-    assert ["last reply" in request.last for request in server.requests] == [False, False, False, True]
+    assert ["last reply" in request.last for request in server.requests] == [
+        False,
+        False,
+        False,
+        True,
+    ]
 
 
 def test_a_conversation_goes_on_over_several_answers_until_the_finishing_tool():
@@ -119,7 +142,9 @@ def test_a_conversation_goes_on_over_several_answers_until_the_finishing_tool():
             answers.append(await agent.talk(2))
         return answers
 
-    with ModelServer(in_turn(call("echo", text="a"), "Which one?", call("echo", text="b"), DONE)) as server:
+    with ModelServer(
+        in_turn(call("echo", text="a"), "Which one?", call("echo", text="b"), DONE)
+    ) as server:
         assert asyncio.run(converse(agent_of(server))) == ["Which one?", "done"]
     assert [text for _, text in server.requests[2].turns] == [
         "The rules.",
@@ -140,7 +165,11 @@ def long_work(steps, limit=None):
         if not request.tools:
             return "NOTES: all is well."
         done.append(1)
-        return Reply(calls=[("echo", {"text": "x ", "times": 1500})], thinking="hm") if len(done) <= steps else DONE
+        return (
+            Reply(calls=[("echo", {"text": "x ", "times": 1500})], thinking="hm")
+            if len(done) <= steps
+            else DONE
+        )
 
     return script
 
@@ -148,7 +177,10 @@ def long_work(steps, limit=None):
 @pytest.mark.parametrize("format", MODELS)
 def test_the_context_is_compacted_before_it_fills_the_window(format, tmp_path):
     with ModelServer(long_work(12)) as server:
-        assert run(server, format=format, path=tmp_path / "t.jsonl", context={"window": 6000}) == "done"
+        assert (
+            run(server, format=format, path=tmp_path / "t.jsonl", context={"window": 6000})
+            == "done"
+        )
     assert max(len(request.raw) // 4 for request in server.requests) < 6000
     last = server.requests[-1].text
     assert "The rules." in last and "The brief." in last and "NOTES: all is well." in last
@@ -165,7 +197,10 @@ def test_the_context_is_compacted_when_the_provider_says_that_it_overflows():
 
 
 def test_a_brief_that_does_not_fit_the_window_is_named_as_the_cause():
-    with ModelServer(long_work(1, limit=10)) as server, pytest.raises(Unusable, match="larger context window"):
+    with (
+        ModelServer(long_work(1, limit=10)) as server,
+        pytest.raises(Unusable, match="larger context window"),
+    ):
         run(server)
 
 
@@ -182,12 +217,19 @@ def test_a_transcript_cut_at_any_point_gives_a_conversation_that_providers_accep
     with ModelServer(in_turn(two_calls, DONE)) as server:
         run(server, path=path)
         whole = path.read_bytes()
-        for end in [index + shift for index, byte in enumerate(whole) if byte == ord("\n") for shift in (0, 1)]:
+        for end in [
+            index + shift
+            for index, byte in enumerate(whole)
+            if byte == ord("\n")
+            for shift in (0, 1)
+        ]:
             path.write_bytes(whole[:end])
             assert run(server, path=path) == "done"
             sent = server.requests[-1].body["messages"]
             asked = [made["id"] for message in sent for made in message.get("tool_calls", [])]
-            assert [message["tool_call_id"] for message in sent if message["role"] == "tool"] == asked
+            assert [
+                message["tool_call_id"] for message in sent if message["role"] == "tool"
+            ] == asked
             assert Transcript(path).messages[-1]["final"]
 
 

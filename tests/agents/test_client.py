@@ -40,7 +40,9 @@ class Budget(Unmetered):
     @contextmanager
     def hold(self, tokens, cost):
         if tokens > self.room()[0] or cost > self.room()[1]:
-            raise OverBudget(f"the study's {'tokens' if tokens > self.room()[0] else 'cost'} budget is used up")
+            raise OverBudget(
+                f"the study's {'tokens' if tokens > self.room()[0] else 'cost'} budget is used up"
+            )
         self.held.append((tokens, cost))
         try:
             yield
@@ -49,7 +51,9 @@ class Budget(Unmetered):
 
 
 def ask(llm, meter=None, act=None, role="executor"):
-    return asyncio.run(Client(Config(llm=llm), role, meter, act).complete(HELLO, [])).message["content"]
+    return asyncio.run(Client(Config(llm=llm), role, meter, act).complete(HELLO, [])).message[
+        "content"
+    ]
 
 
 @Tool
@@ -71,7 +75,9 @@ def round_trip(format, tmp_path, resumed_as=None, **llm):
 
         def agent(format):
             client = Client(Config(llm=server.llm(format, **llm)), "executor")
-            return Agent(client, "Be brief.", [add], finish, Transcript(tmp_path / "transcript.jsonl"))
+            return Agent(
+                client, "Be brief.", [add], finish, Transcript(tmp_path / "transcript.jsonl")
+            )
 
         before = agent(format)
         before.say("2 + 3?")
@@ -85,7 +91,11 @@ def round_trip(format, tmp_path, resumed_as=None, **llm):
 def test_chat_gets_back_its_call_with_the_result_and_no_option_that_the_user_did_not_set(tmp_path):
     body = round_trip("chat", tmp_path)
     assert set(body) == {"model", "messages", "tools", "stream", "stream_options"}
-    made = {"id": "call_1_0", "type": "function", "function": {"name": "add", "arguments": '{"a": 2, "b": 3}'}}
+    made = {
+        "id": "call_1_0",
+        "type": "function",
+        "function": {"name": "add", "arguments": '{"a": 2, "b": 3}'},
+    }
     assert body["messages"][1:] == [
         {"role": "user", "content": "2 + 3?"},
         {"role": "assistant", "content": "Adding.", "tool_calls": [made]},
@@ -141,7 +151,9 @@ def test_a_local_server_needs_no_key(format):
 
 def test_each_role_reaches_its_own_model_and_the_key_only_its_own_server():
     with ModelServer(in_turn("Plan")) as main, ModelServer(in_turn("Work")) as other:
-        llm = main.llm("anthropic", executor_model="openai/small", executor_base_url=f"{other.url}/v1")
+        llm = main.llm(
+            "anthropic", executor_model="openai/small", executor_base_url=f"{other.url}/v1"
+        )
         assert (ask(llm, role="coordinator"), ask(llm, role="executor")) == ("Plan", "Work")
     assert main.requests[0].headers["x-api-key"] == KEY
     assert other.requests[0].body["model"] == "small"
@@ -151,14 +163,18 @@ def test_each_role_reaches_its_own_model_and_the_key_only_its_own_server():
 @pytest.mark.parametrize("format", MODELS)
 def test_a_rate_limit_is_waited_out_as_told_and_announced(format, waits):
     told = []
-    with ModelServer(in_turn(error(429, "slow down", headers={"retry-after": "17"}), "Hi")) as server:
+    with ModelServer(
+        in_turn(error(429, "slow down", headers={"retry-after": "17"}), "Hi")
+    ) as server:
         assert ask(server.llm(format), act=told.append) == "Hi"
     assert [seconds for seconds in waits if seconds] == [17]
     assert "17 s" in told[0] and "slow down" in told[0]
 
 
 def test_retry_after_may_be_a_date(waits):
-    limited = error(429, "slow down", headers={"retry-after": formatdate(time() + 600, usegmt=True)})
+    limited = error(
+        429, "slow down", headers={"retry-after": formatdate(time() + 600, usegmt=True)}
+    )
     with ModelServer(in_turn(limited, "Hi")) as server:
         ask(server.llm())
     assert 300 < max(waits) <= 600
@@ -167,7 +183,9 @@ def test_retry_after_may_be_a_date(waits):
 def test_a_wait_ends_as_soon_as_it_is_cancelled():
     async def cancel_while_waiting(llm):
         waiting = asyncio.Event()
-        task = asyncio.create_task(Client(Config(llm=llm), "executor", act=lambda _: waiting.set()).complete(HELLO, []))
+        task = asyncio.create_task(
+            Client(Config(llm=llm), "executor", act=lambda _: waiting.set()).complete(HELLO, [])
+        )
         await waiting.wait()
         task.cancel()
         await task
@@ -182,7 +200,12 @@ def test_a_wait_ends_as_soon_as_it_is_cancelled():
 
 @pytest.mark.parametrize("format", MODELS)
 def test_passing_faults_are_retried(format, waits):
-    faults = [error(529, "Overloaded"), Reply(raw=b"<html>"), Reply(raw=b"{}"), error(502, "bad gateway")]
+    faults = [
+        error(529, "Overloaded"),
+        Reply(raw=b"<html>"),
+        Reply(raw=b"{}"),
+        error(502, "bad gateway"),
+    ]
     with ModelServer(in_turn(*faults, "Hi")) as server:
         assert ask(server.llm(format)) == "Hi"
 
@@ -220,7 +243,10 @@ def test_a_dead_endpoint_is_given_up_after_about_a_minute(waits):
         ("chat", error(400, "the request exceeds the available context size")),
         ("responses", error(400, "Your input exceeds the context window of this model")),
         ("anthropic", error(400, "prompt is too long: 210000 tokens > 200000 maximum")),
-        ("anthropic", error(413, "Request exceeds the maximum allowed number of bytes", "request_too_large")),
+        (
+            "anthropic",
+            error(413, "Request exceeds the maximum allowed number of bytes", "request_too_large"),
+        ),
     ],
 )
 def test_each_wording_of_an_overflow_is_known(format, fault):
@@ -242,7 +268,11 @@ def test_cost_is_litellms_or_the_users_or_unknown(format, prices, cost):
     meter = Unmetered()
     with ModelServer(in_turn(Reply("Hi", tokens=(1000, 100)))) as server:
         ask(server.llm(format, **prices), meter)
-    assert (meter.usage.input_tokens, meter.usage.output_tokens, meter.usage.cost) == (1000, 100, cost)
+    assert (meter.usage.input_tokens, meter.usage.output_tokens, meter.usage.cost) == (
+        1000,
+        100,
+        cost,
+    )
 
 
 def test_a_server_that_counts_nothing_is_charged_an_estimate():
@@ -254,7 +284,12 @@ def test_a_server_that_counts_nothing_is_charged_an_estimate():
 
 def as_long_as_allowed(request):
     body = request.body
-    limit = body.get("max_tokens") or body.get("max_output_tokens") or body.get("max_completion_tokens") or 64_000
+    limit = (
+        body.get("max_tokens")
+        or body.get("max_output_tokens")
+        or body.get("max_completion_tokens")
+        or 64_000
+    )
     return Reply("Hi", tokens=(len(request.text), limit))
 
 
@@ -278,7 +313,9 @@ def test_calls_side_by_side_share_a_tight_budget_and_none_is_refused_for_what_an
         return Reply("Hi", tokens=(10, 10))
 
     async def six(llm):
-        await asyncio.gather(*(Client(Config(llm=llm), "executor", meter).complete(HELLO, []) for _ in range(6)))
+        await asyncio.gather(
+            *(Client(Config(llm=llm), "executor", meter).complete(HELLO, []) for _ in range(6))
+        )
 
     meter = Budget(tokens=33_000)
     with ModelServer(script) as server:
@@ -292,11 +329,32 @@ def test_calls_side_by_side_share_a_tight_budget_and_none_is_refused_for_what_an
         ({"llm": {"model": "qwen-of-mine"}}, "openai/qwen-of-mine with llm.base_url"),
         ({"llm": {"model": "antropic/claude"}}, "Did you mean anthropic/claude"),
         ({"llm": {"model": MODELS["anthropic"]}}, "ANTHROPIC_API_KEY"),
-        ({"llm": {"model": MODELS["anthropic"], "api_key": KEY, "executor_model": "openai/gpt-5"}}, "OPENAI_API_KEY"),
-        ({"llm": {"model": "openai/mine", "api_key": KEY}, "budget": {"cost": 5}}, "no known price"),
-        ({"llm": {"model": "openai/mine", "api_key": KEY}, "budget": {"node": {"cost": 5}}}, "no known price"),
-        ({"llm": {"model": "openai/mine", "api_key": KEY, "input_price": 1}}, "both llm.input_price"),
-        ({"llm": {"model": "openai/gpt-5", "api_key": KEY, "temperature": 0.2, "top_p": 0.9}}, "top_p|temperature"),
+        (
+            {
+                "llm": {
+                    "model": MODELS["anthropic"],
+                    "api_key": KEY,
+                    "executor_model": "openai/gpt-5",
+                }
+            },
+            "OPENAI_API_KEY",
+        ),
+        (
+            {"llm": {"model": "openai/mine", "api_key": KEY}, "budget": {"cost": 5}},
+            "no known price",
+        ),
+        (
+            {"llm": {"model": "openai/mine", "api_key": KEY}, "budget": {"node": {"cost": 5}}},
+            "no known price",
+        ),
+        (
+            {"llm": {"model": "openai/mine", "api_key": KEY, "input_price": 1}},
+            "both llm.input_price",
+        ),
+        (
+            {"llm": {"model": "openai/gpt-5", "api_key": KEY, "temperature": 0.2, "top_p": 0.9}},
+            "top_p|temperature",
+        ),
         ({"strategist": {"kind": "llm"}}, "arbor setup"),
         ({"strategist": {"kind": "none"}, "ideas": ["Cache it"]}, "The executor has no model"),
     ],

@@ -10,7 +10,9 @@ URL = os.environ.get("ARBOR_TEST_LLAMA_URL", "")
 
 @pytest.mark.opt_in
 @pytest.mark.timeout(1800)
-@pytest.mark.skipif(not URL, reason="opt-in: set ARBOR_TEST_LLAMA_URL to a llama.cpp server on loopback")
+@pytest.mark.skipif(
+    not URL, reason="opt-in: set ARBOR_TEST_LLAMA_URL to a llama.cpp server on loopback"
+)
 def test_a_model_too_small_for_the_work_ends_the_study_in_order_and_says_why(tmp_path):
     assert urlsplit(URL).hostname in ("127.0.0.1", "localhost")
     project = Project(

@@ -42,8 +42,18 @@ def prints(*events):
 
 
 def claude_says(cost, subtype="success", **more):
-    usage = {"input_tokens": 10, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 70, "output_tokens": 5}
-    result = {"type": "result", "subtype": subtype, "is_error": subtype != "success", "total_cost_usd": cost}
+    usage = {
+        "input_tokens": 10,
+        "cache_creation_input_tokens": 20,
+        "cache_read_input_tokens": 70,
+        "output_tokens": 5,
+    }
+    result = {
+        "type": "result",
+        "subtype": subtype,
+        "is_error": subtype != "success",
+        "total_cost_usd": cost,
+    }
     return prints(result | {"usage": usage} | more)
 
 
@@ -59,8 +69,17 @@ def test_claude_code_gets_its_own_login_and_what_is_left_of_the_budget(project):
         llm={"executor_model": "anthropic/claude-opus-4-1"},
         budget={"cost": 2},
     )
-    assert [node.status for node in tree.walk()] == ["merged", "failed", "merged", "done", "pending"]
-    assert tree.nodes["1"].report == "Added one." and "Claude Code failed: Not logged in" in tree.nodes["2"].reason
+    assert [node.status for node in tree.walk()] == [
+        "merged",
+        "failed",
+        "merged",
+        "done",
+        "pending",
+    ]
+    assert (
+        tree.nodes["1"].report == "Added one."
+        and "Claude Code failed: Not logged in" in tree.nodes["2"].reason
+    )
     assert "limit of turns" in tree.nodes["3"].report
     assert project.on_trunk("src/logins") == "claude's login\nclaude/"
     assert project.on_trunk("src/flags-1").startswith("--print --permission-mode acceptEdits")
@@ -73,8 +92,14 @@ def test_claude_code_gets_its_own_login_and_what_is_left_of_the_budget(project):
 
 @needs_sandbox
 def test_codex_reports_its_last_message_and_its_tokens(project):
-    said = [{"type": "item.completed", "item": {"type": "agent_message", "text": text}} for text in ("Hm.", "Done.")]
-    done = {"type": "turn.completed", "usage": {"input_tokens": 90, "cached_input_tokens": 40, "output_tokens": 10}}
+    said = [
+        {"type": "item.completed", "item": {"type": "agent_message", "text": text}}
+        for text in ("Hm.", "Done.")
+    ]
+    done = {
+        "type": "turn.completed",
+        "usage": {"input_tokens": 90, "cached_input_tokens": 40, "output_tokens": 10},
+    }
     tree = project.run(
         f"echo 1 > src/a.txt; seq 9000; {prints(*said, done)}",
         prints({"type": "turn.failed", "error": {"message": "Out of quota"}}),
@@ -83,9 +108,13 @@ def test_codex_reports_its_last_message_and_its_tokens(project):
     )
     assert outcomes(tree) == {"1": ("merged", 51), "2": ("failed", None), "3": ("failed", None)}
     assert tree.nodes["1"].report == "Done." and (tree.usage.tokens, tree.usage.cost) == (100, None)
-    assert "Out of quota" in tree.nodes["2"].reason and "Some other format" in tree.nodes["3"].reason
+    assert (
+        "Out of quota" in tree.nodes["2"].reason and "Some other format" in tree.nodes["3"].reason
+    )
     assert project.on_trunk("src/logins") == "codex's login\n/codex"
-    assert project.on_trunk("src/flags-1").endswith("allow_login_shell=false --json --sandbox danger-full-access -")
+    assert project.on_trunk("src/flags-1").endswith(
+        "allow_login_shell=false --json --sandbox danger-full-access -"
+    )
 
 
 def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):
@@ -97,10 +126,15 @@ def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):
 
     with ModelServer(script) as server:
         llm = server.llm(input_price=1, output_price=1)
-        tree = project.run("Add seven", executor="mini_swe_agent", llm=llm, budget={"node": {"cost": 1}})
+        tree = project.run(
+            "Add seven", executor="mini_swe_agent", llm=llm, budget={"node": {"cost": 1}}
+        )
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
     assert tree.nodes["1"].report == "It printed score: 57"
-    assert "Add seven" in server.requests[0].text and server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert (
+        "Add seven" in server.requests[0].text
+        and server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    )
     assert tree.usage.tokens > 1000 and tree.usage.cost == pytest.approx(tree.usage.tokens / 1e6)
     assert project.on_trunk("src/a.txt") == "7"
 

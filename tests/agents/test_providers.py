@@ -29,7 +29,9 @@ def work(llm, meter=None, **config):
 def body(value, status=200, kind="application/json"):
     text = json.dumps(value)
     return Reply(
-        status=status, raw=(f"data: {text}\n\n" if "event" in kind else text).encode(), headers={"content-type": kind}
+        status=status,
+        raw=(f"data: {text}\n\n" if "event" in kind else text).encode(),
+        headers={"content-type": kind},
     )
 
 
@@ -38,7 +40,9 @@ def table(monkeypatch):
     """Lists a model in litellm's table for one test."""
 
     def enter(name, days=None, **facts):
-        facts |= {"deprecation_date": str(date.today() + timedelta(days))} if days is not None else {}
+        facts |= (
+            {"deprecation_date": str(date.today() + timedelta(days))} if days is not None else {}
+        )
         usual = {"litellm_provider": "anthropic", "mode": "chat", "supports_function_calling": True}
         monkeypatch.setitem(catalog.load_litellm().model_cost, name, usual | facts)
 
@@ -73,14 +77,18 @@ def test_a_cancelled_call_is_charged_and_a_rejected_one_is_not():
         await asyncio.wait([task])
 
     meter = Unmetered()
-    with ModelServer(in_turn(error(429, "slow down", headers={"retry-after": "0"}), Reply("Hi", pause=60))) as server:
+    with ModelServer(
+        in_turn(error(429, "slow down", headers={"retry-after": "0"}), Reply("Hi", pause=60))
+    ) as server:
         asyncio.run(cancel(server.llm()))
     assert meter.usage.input_tokens > 20
 
 
 @pytest.mark.parametrize(("model", "requests"), [("openai/m", 2), ("hosted_vllm/m", 3)])
 def test_a_server_that_never_streams_is_understood(model, requests):
-    with ModelServer(lambda request: DONE if request.results else Reply(calls=ADD), streams=False) as server:
+    with ModelServer(
+        lambda request: DONE if request.results else Reply(calls=ADD), streams=False
+    ) as server:
         assert work(server.llm(model=model)) == "done"
     assert len(server.requests) == requests
 
@@ -88,15 +96,26 @@ def test_a_server_that_never_streams_is_understood(model, requests):
 REFUSALS = {
     "Anthropic's filter": ("anthropic", error(400, "Output blocked by content filtering policy")),
     "Claude": ("anthropic", Reply("I will", ADD, more={"stop_reason": "refusal"})),
-    "OpenAI's filter": ("responses", error(400, "Invalid prompt: your prompt was flagged.", "invalid_prompt")),
+    "OpenAI's filter": (
+        "responses",
+        error(400, "Invalid prompt: your prompt was flagged.", "invalid_prompt"),
+    ),
     "GPT": ("chat", Reply(more={"refusal": "I can't help with that."})),
-    "Azure's filter": ("chat", error(400, "The response was filtered due to the prompt", "content_filter")),
-    "Bedrock": ("chat", body({"message": "Model produced invalid sequence as part of ToolUse."}, 424)),
+    "Azure's filter": (
+        "chat",
+        error(400, "The response was filtered due to the prompt", "content_filter"),
+    ),
+    "Bedrock": (
+        "chat",
+        body({"message": "Model produced invalid sequence as part of ToolUse."}, 424),
+    ),
 }
 
 
 @pytest.mark.parametrize(("format", "refusal"), REFUSALS.values(), ids=REFUSALS)
-def test_one_refusal_is_got_over_and_two_end_only_that_episode_and_are_called_refusals(format, refusal):
+def test_one_refusal_is_got_over_and_two_end_only_that_episode_and_are_called_refusals(
+    format, refusal
+):
     with ModelServer(in_turn(refusal, DONE, refusal)) as server:
         assert work(server.llm(format)) == "done"
         assert not server.requests[1].results
@@ -106,11 +125,24 @@ def test_one_refusal_is_got_over_and_two_end_only_that_episode_and_are_called_re
 
 def gemini_quota(period):
     details = [
-        {"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{"quotaId": f"RequestsPer{period}"}]},
+        {
+            "@type": "type.googleapis.com/google.rpc.QuotaFailure",
+            "violations": [{"quotaId": f"RequestsPer{period}"}],
+        },
         {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "34s"},
     ]
     words = "You exceeded your current quota, please check your plan and billing details."
-    return body({"error": {"code": 429, "message": words, "status": "RESOURCE_EXHAUSTED", "details": details}}, 429)
+    return body(
+        {
+            "error": {
+                "code": 429,
+                "message": words,
+                "status": "RESOURCE_EXHAUSTED",
+                "details": details,
+            }
+        },
+        429,
+    )
 
 
 def test_geminis_limit_for_a_minute_is_waited_out_and_that_for_a_day_is_not(waits):
@@ -138,14 +170,24 @@ def test_ollama_is_told_the_window_that_arbor_keeps_to(context, window, monkeypa
         llm = {"model": "ollama_chat/mine", "base_url": server.url}
         assert work(llm, context=context) == "done"
     [chat] = [request for request in server.requests if request.path == "/api/chat"]
-    assert chat.body["options"]["num_ctx"] == model_for(Config(llm=llm, context=context), "executor").window == window
+    assert (
+        chat.body["options"]["num_ctx"]
+        == model_for(Config(llm=llm, context=context), "executor").window
+        == window
+    )
 
 
 @pytest.mark.parametrize("streams", [True, False])
 def test_openrouter_gets_its_reasoning_details_back_whole(streams):
     details = [
         {"type": "reasoning.text", "text": "Add them.", "format": "google-gemini-v1", "index": 0},
-        {"type": "reasoning.encrypted", "data": "c2lnbmVk", "id": "call_1_0", "format": "google-gemini-v1", "index": 0},
+        {
+            "type": "reasoning.encrypted",
+            "data": "c2lnbmVk",
+            "id": "call_1_0",
+            "format": "google-gemini-v1",
+            "index": 0,
+        },
     ]
     first = Reply(calls=ADD, more={"reasoning_details": details})
     with ModelServer(lambda request: DONE if request.results else first, streams) as server:
@@ -160,9 +202,17 @@ def test_claude_gets_interleaved_thinking_back_in_its_order():
     def use(id):
         return {"type": "tool_use", "id": id, "name": "add", "input": {"a": 2, "b": 3}}
 
-    content = [thought("one"), {"type": "text", "text": "First."}, use("a"), thought("two"), use("b")]
+    content = [
+        thought("one"),
+        {"type": "text", "text": "First."},
+        use("a"),
+        thought("two"),
+        use("b"),
+    ]
     content += [{"type": "text", "text": "Last."}, use("c")]
-    with ModelServer(in_turn(Reply(more={"content": content, "stop_reason": "tool_use"}), DONE)) as server:
+    with ModelServer(
+        in_turn(Reply(more={"content": content, "stop_reason": "tool_use"}), DONE)
+    ) as server:
         work(server.llm("anthropic", thinking_budget_tokens=2048))
     assert server.requests[1].body["messages"][1]["content"] == content
     assert server.requests[1].results == ["5"] * 3
@@ -183,7 +233,9 @@ def test_a_plain_openai_model_that_litellm_takes_to_responses_is_not_stored_ther
     with ModelServer(in_turn(DONE, "Notes")) as server:
         work(llm := server.llm(model="openai/gpt-5.5", reasoning_effort="high"))
         ask(llm)
-    assert [(request.format, request.body["store"]) for request in server.requests] == [("responses", False)] * 2
+    assert [(request.format, request.body["store"]) for request in server.requests] == [
+        ("responses", False)
+    ] * 2
 
 
 def test_an_azure_deployment_of_any_name_takes_an_effort_and_a_limit():
@@ -192,7 +244,11 @@ def test_an_azure_deployment_of_any_name_takes_an_effort_and_a_limit():
         check_models(Config(llm=llm))
         ask(llm, Budget(tokens=50_000))
     sent = server.requests[0].body
-    assert (sent["reasoning_effort"], sent["max_completion_tokens"], "max_tokens" in sent) == ("low", 8192, False)
+    assert (sent["reasoning_effort"], sent["max_completion_tokens"], "max_tokens" in sent) == (
+        "low",
+        8192,
+        False,
+    )
 
 
 @pytest.mark.parametrize(
@@ -210,10 +266,22 @@ def test_settings_that_the_provider_would_refuse_stop_the_start(llm, words):
 
 
 def test_the_reserve_takes_the_standard_tier_and_the_long_prompts_rate_only_for_a_long_prompt():
-    rates = {"input_cost_per_token": 2, "cache_creation_input_token_cost": 3, "output_cost_per_token": 10}
-    others = {"input_cost_per_token_ultrafast": 30, "cache_creation_input_token_cost_above_12hr": 20}
-    long = {"input_cost_per_token_above_272k_tokens": 4, "output_cost_per_token_above_272k_tokens": 15}
-    price = catalog.listed_price(rates | others | long | {"output_cost_per_token_above_272k_tokens_ultrafast": 45})
+    rates = {
+        "input_cost_per_token": 2,
+        "cache_creation_input_token_cost": 3,
+        "output_cost_per_token": 10,
+    }
+    others = {
+        "input_cost_per_token_ultrafast": 30,
+        "cache_creation_input_token_cost_above_12hr": 20,
+    }
+    long = {
+        "input_cost_per_token_above_272k_tokens": 4,
+        "output_cost_per_token_above_272k_tokens": 15,
+    }
+    price = catalog.listed_price(
+        rates | others | long | {"output_cost_per_token_above_272k_tokens_ultrafast": 45}
+    )
     assert (price.of(1000, 1), price.of(300_000, 1)) == (3010, 1_200_015)
 
 
@@ -227,7 +295,9 @@ def test_no_retired_model_is_suggested_and_a_configured_one_gets_a_warning(table
         check_models(Config(llm={"model": f"anthropic/claude-sonnet-{it}", "api_key": KEY}))
         for it in ("9", "9-1", "9-2")
     ]
-    assert not warnings[0] and "will be retired" in warnings[1][0] and "was retired" in warnings[2][0]
+    assert (
+        not warnings[0] and "will be retired" in warnings[1][0] and "was retired" in warnings[2][0]
+    )
 
 
 def test_a_fallback_takes_over_while_a_provider_is_down_and_no_longer(waits, monkeypatch):
@@ -237,7 +307,9 @@ def test_a_fallback_takes_over_while_a_provider_is_down_and_no_longer(waits, mon
         return [request.body["model"] for request in server.requests]
 
     down = {"scripted"}
-    with ModelServer(lambda request: error(503, "Down") if request.body["model"] in down else "Hi") as server:
+    with ModelServer(
+        lambda request: error(503, "Down") if request.body["model"] in down else "Hi"
+    ) as server:
         llm = server.llm(fallback_models=["openai/spare"], max_retries=1)
         assert asked() == ["scripted", "scripted", "spare"]
         assert asked() == ["spare"]
@@ -248,7 +320,10 @@ def test_a_fallback_takes_over_while_a_provider_is_down_and_no_longer(waits, mon
 
 
 def test_no_fallback_hides_a_wrong_key():
-    with ModelServer(in_turn(error(401, "Bad key"), "Hi")) as server, pytest.raises(ArborError, match="Bad key"):
+    with (
+        ModelServer(in_turn(error(401, "Bad key"), "Hi")) as server,
+        pytest.raises(ArborError, match="Bad key"),
+    ):
         ask(server.llm(fallback_models=["openai/spare"]))
 
 
@@ -257,5 +332,8 @@ def test_a_trial_meets_what_only_fails_on_the_second_turn_or_under_a_budget(firs
     script = in_turn(first, error(400, "Function call is missing a thought_signature"))
     with ModelServer(script) as server, pytest.raises(ArborError, match="thought_signature"):
         try_model(Config(llm=server.llm(temperature=0.3)))
-    assert (server.requests[1].body["max_tokens"], server.requests[1].body["temperature"]) == (8192, 0.3)
+    assert (server.requests[1].body["max_tokens"], server.requests[1].body["temperature"]) == (
+        8192,
+        0.3,
+    )
     assert len(server.requests[1].results) == 1

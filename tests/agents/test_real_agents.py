@@ -15,13 +15,19 @@ PROGRAMS = ("claude", "codex", "ip", "unshare")
 pytestmark = [
     pytest.mark.offline,
     needs_sandbox,
-    pytest.mark.skipif(not all(map(shutil.which, PROGRAMS)), reason=f"needs {', '.join(PROGRAMS)}: `make agents`"),
+    pytest.mark.skipif(
+        not all(map(shutil.which, PROGRAMS)), reason=f"needs {', '.join(PROGRAMS)}: `make agents`"
+    ),
 ]
 
 
 @pytest.fixture(autouse=True)
 def quiet(monkeypatch):
-    for name in ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"):
+    for name in (
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+        "DISABLE_AUTOUPDATER",
+        "DISABLE_TELEMETRY",
+    ):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
 
@@ -48,20 +54,28 @@ def shell(request, command):
 
 
 def edits(command):
-    return lambda request: Reply("Added.", tokens=(1000, 10)) if request.results else shell(request, command)
+    return lambda request: (
+        Reply("Added.", tokens=(1000, 10)) if request.results else shell(request, command)
+    )
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
-def test_claude_code_implements_a_node_in_the_sandbox_and_its_cost_is_counted(tmp_path, home, monkeypatch, is_moved):
+def test_claude_code_implements_a_node_in_the_sandbox_and_its_cost_is_counted(
+    tmp_path, home, monkeypatch, is_moved
+):
     (own := home / ("elsewhere" if is_moved else ".claude")).mkdir()
     ((own if is_moved else home) / ".claude.json").write_text('{"verbose": true}')
     if is_moved:
         monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(own))
     project = Project(
-        tmp_path, ignored={"held_out": "MARKER"}, task={"hidden": ["held_out"], "eval": {"timeout": 7200}}
+        tmp_path,
+        ignored={"held_out": "MARKER"},
+        task={"hidden": ["held_out"], "eval": {"timeout": 7200}},
     )
     del project.config["executor"]
-    with ModelServer(edits("cat held_out; echo $BASH_MAX_TIMEOUT_MS; echo 7 > src/a.txt")) as server:
+    with ModelServer(
+        edits("cat held_out; echo $BASH_MAX_TIMEOUT_MS; echo 7 > src/a.txt")
+    ) as server:
         point_claude_at(server, monkeypatch)
         tree = project.run("Add seven", executor="claude_code", budget={"cost": 5})
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
@@ -70,7 +84,9 @@ def test_claude_code_implements_a_node_in_the_sandbox_and_its_cost_is_counted(tm
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
-def test_codex_implements_a_node_with_the_users_python_and_key(tmp_path, home, monkeypatch, is_moved):
+def test_codex_implements_a_node_with_the_users_python_and_key(
+    tmp_path, home, monkeypatch, is_moved
+):
     own = home / ("elsewhere" if is_moved else ".codex")
     if is_moved:
         monkeypatch.setenv("CODEX_HOME", str(own))
@@ -109,7 +125,12 @@ def coordinator(request):
 
 def host(project, *command):
     done = subprocess.run(
-        command, cwd=project.path, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+        command,
+        cwd=project.path,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -131,12 +152,20 @@ def test_claude_code_finds_the_skills_and_runs_a_study_through_mcp(tmp_path, mon
     assert_a_study_was_hosted(project, server)
 
 
-def test_codex_is_told_of_a_lost_variable_and_with_the_cure_runs_a_study_through_mcp(tmp_path, home, monkeypatch):
+def test_codex_is_told_of_a_lost_variable_and_with_the_cure_runs_a_study_through_mcp(
+    tmp_path, home, monkeypatch
+):
     project = Project(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     monkeypatch.setenv("CODEX_API_KEY", KEY)
-    approved = ["-c", 'mcp_servers.arbor.default_tools_approval_mode="approve"']  # nobody is there to be asked
-    awaited = ["-c", "mcp_servers.arbor.required=true"]  # or its first turn starts before the tools are there
+    approved = [
+        "-c",
+        'mcp_servers.arbor.default_tools_approval_mode="approve"',
+    ]  # nobody is there to be asked
+    awaited = [
+        "-c",
+        "mcp_servers.arbor.required=true",
+    ]  # or its first turn starts before the tools are there
     run = ["codex", "exec", *approved, *awaited, "--sandbox", "workspace-write", "Raise the score."]
     with ModelServer(coordinator) as server:
         point_codex_at(server, home / ".codex", monkeypatch)

@@ -12,7 +12,16 @@ from arbor.agents.companion import Companion
 from arbor.agents.llm.client import Unmetered
 from arbor.agents.llm.file_tools import outline
 from arbor.agents.llm.loop import Unusable
-from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Idea, Outlook, Output, Plan, Reflection
+from arbor.agents.roles import (
+    AgentContext,
+    Assignment,
+    ExecutorFailed,
+    Idea,
+    Outlook,
+    Output,
+    Plan,
+    Reflection,
+)
 from arbor.agents.team import Executors, check, make_strategist
 from arbor.config.schema.config import Config
 from arbor.errors import ArborError, OverBudget, UsageError
@@ -54,7 +63,9 @@ class Bench:
         self.tree = Tree(ev.Started(**started, code=CODE, config=self.config.without_secrets()))
         self.tree.apply(ev.Baselined(commit="c", dev=50, direction="maximize"))
         protected = ["eval.sh", "SECRET_gate.sh", "SECRET.csv"]
-        self.context = AgentContext(AgentView(self.tree), Unmetered(), folder / "context", protected, lambda text: None)
+        self.context = AgentContext(
+            AgentView(self.tree), Unmetered(), folder / "context", protected, lambda text: None
+        )
 
     def add(self, parent, hypothesis, **more):
         id = self.tree.next_id(self.tree.nodes[parent])
@@ -70,7 +81,9 @@ class Bench:
             ev.Judged(node=id, verdict=Verdict(merge=merge, reason="SECRET 77.7")),
             ev.Merged(node=id)
             if merge
-            else ev.Closed(node=id, status="done", reason="SECRET 77.7", public_reason="refused at the gate"),
+            else ev.Closed(
+                node=id, status="done", reason="SECRET 77.7", public_reason="refused at the gate"
+            ),
         ]:
             self.tree.apply(event)
 
@@ -87,10 +100,14 @@ class Bench:
 
     def ideate(self, left=10, advice=""):
         strategist = make_strategist(self.config, self.repo)
-        return asyncio.run(strategist.ideate(self.context, Archive(self), Outlook(left, "3 hours", advice)))
+        return asyncio.run(
+            strategist.ideate(self.context, Archive(self), Outlook(left, "3 hours", advice))
+        )
 
     def reflect(self, node):
-        return asyncio.run(make_strategist(self.config, self.repo).reflect(self.context, Archive(self), node))
+        return asyncio.run(
+            make_strategist(self.config, self.repo).reflect(self.context, Archive(self), node)
+        )
 
     def implement(self, node="1.3", attempt=1, **more):
         context = replace(self.context, folder=self.context.folder / node)
@@ -109,7 +126,12 @@ class Bench:
 
     async def run(self, command, *, timeout=None, stdin="", env=None, login=False):
         self.timeout = timeout
-        options = {"cwd": self.repo, "env": os.environ | (env or {}), "capture_output": True, "text": True}
+        options = {
+            "cwd": self.repo,
+            "env": os.environ | (env or {}),
+            "capture_output": True,
+            "text": True,
+        }
         done = subprocess.run(["sh", "-c", command], input=stdin, **options)
         return Output(done.returncode, done.stdout + done.stderr)
 
@@ -163,17 +185,35 @@ def test_ideation_sees_the_study_and_its_plan_comes_back_whole(tmp_path):
         {"parent": ROOT, "hypothesis": "Models matter", "children": ["Boost", "Bag"]},
         {"parent": "1.1", "hypothesis": "Go on", "build_on": "1.1"},
     ]
-    reply = call("plan", ideas=ideas, prune=[{"node": "1.3", "lesson": "No data"}], run_first=["1.3"])
+    reply = call(
+        "plan", ideas=ideas, prune=[{"node": "1.3", "lesson": "No data"}], run_first=["1.3"]
+    )
     with ModelServer(in_turn(reply)) as server:
         bench = Bench(tmp_path, server).grow()
         bench.tree.apply(ev.Steered(text="Keep {{ it }} small"))
         bench.tree.apply(ev.Scouted(node="1", sources=[Source(title="A paper", url="u")]))
         plan = bench.ideate(advice="Change direction")
     direction = Idea(ROOT, "Models matter", [Idea("", "Boost"), Idea("", "Bag")])
-    assert plan == Plan([direction, Idea("1.1", "Go on", build_on="1.1")], {"1.3": "No data"}, ["1.3"])
+    assert plan == Plan(
+        [direction, Idea("1.1", "Go on", build_on="1.1")], {"1.3": "No data"}, ["1.3"]
+    )
     for fact in [
-        *("Raise accuracy", "higher is better", "baseline 50, trunk 60", "dev 61 (gain +1)", "3 hours", "model.py"),
-        *("INSIGHT hour", "INSIGHT features", "INSIGHT overall", "Days leak", "Add the weather", "Old lesson"),
+        *(
+            "Raise accuracy",
+            "higher is better",
+            "baseline 50, trunk 60",
+            "dev 61 (gain +1)",
+            "3 hours",
+            "model.py",
+        ),
+        *(
+            "INSIGHT hour",
+            "INSIGHT features",
+            "INSIGHT overall",
+            "Days leak",
+            "Add the weather",
+            "Old lesson",
+        ),
         *("Keep {{ it }} small", "Change direction", "A paper", "idea_drafting"),
     ]:
         assert fact in server.requests[0].text
@@ -187,10 +227,17 @@ def test_the_strategist_can_look_everything_up_but_what_is_held_out(tmp_path):
         "Error: that is off limits": ("read", {"path": "SECRET.csv"}),
         "diff of 1.1": ("node_diff", {"node": "1.1"}),
         "log of 1.2": ("dev_log", {"node": "1.2"}),
-        "- [1.2] pruned, dev 61 (gain +1): Add the day Lesson: Days leak": ("find_nodes", {"text": "DAY add"}),
+        "- [1.2] pruned, dev 61 (gain +1): Add the day Lesson: Days leak": (
+            "find_nodes",
+            {"text": "DAY add"},
+        ),
         "Error: there is no node '9'": ("show_node", {"node": "9"}),
     }
-    more = [("show_node", {"node": "1"}), ("show_node", {"node": "1.2"}), ("load_skill", {"name": "idea_drafting"})]
+    more = [
+        ("show_node", {"node": "1"}),
+        ("show_node", {"node": "1.2"}),
+        ("load_skill", {"name": "idea_drafting"}),
+    ]
     with ModelServer(in_turn(Reply(calls=[*looks.values(), *more]), ONE_IDEA)) as server:
         Bench(tmp_path, server).grow().ideate()
     *exact, direction, node, skill = server.requests[1].results
@@ -202,7 +249,10 @@ def test_the_strategist_can_look_everything_up_but_what_is_held_out(tmp_path):
 @pytest.mark.parametrize(
     ("bad", "words"),
     [
-        (call("plan", ideas=[{"parent": ROOT, "hypothesis": "d", "children": ["a", "b", "c"]}]), "at most 2 fit"),
+        (
+            call("plan", ideas=[{"parent": ROOT, "hypothesis": "d", "children": ["a", "b", "c"]}]),
+            "at most 2 fit",
+        ),
         (call("plan", ideas=[{"parent": "7", "hypothesis": "a"}]), "There is no node 7"),
         (call("plan", ideas=[{"parent": ROOT, "hypothesis": " "}]), "ideas.0.hypothesis"),
         (call("plan", ideas=[{"parent": ROOT, "hypothesis": "a"}], stop="done"), "not both"),
@@ -231,17 +281,31 @@ def test_a_reflection_is_one_call_that_sees_the_result_its_siblings_and_its_ance
     reply = insights("1.2", "1", ROOT, prune=[{"node": "1", "lesson": "Done"}], run_first=["1.3"])
     with ModelServer(in_turn(reply)) as server:
         reflection = Bench(tmp_path, server).grow().reflect("1.2")
-    assert reflection == Reflection(dict.fromkeys(["1.2", "1", ROOT], "It helps"), {"1": "Done"}, ["1.3"])
+    assert reflection == Reflection(
+        dict.fromkeys(["1.2", "1", ROOT], "It helps"), {"1": "Done"}, ["1.3"]
+    )
     [request] = server.requests
-    for fact in ["refused at the gate", "diff of 1.2", "dev 60", "INSIGHT hour", "INSIGHT features", "INSIGHT overall"]:
+    for fact in [
+        "refused at the gate",
+        "diff of 1.2",
+        "dev 60",
+        "INSIGHT hour",
+        "INSIGHT features",
+        "INSIGHT overall",
+    ]:
         assert fact in request.text
 
 
 def test_a_faulty_reflection_is_sent_back_once_and_then_what_is_usable_is_kept(tmp_path):
     reply = insights("1.1", "1.3", text="word " * 300, prune=[{"node": "9", "lesson": "x"}])
     with ModelServer(in_turn(reply)) as server:
-        assert Bench(tmp_path, server).grow().reflect("1.1") == Reflection({"1.1": " ".join(["word"] * 199)})
-    assert all(words in server.requests[1].last for words in ("ROOT has no insight", "too long", "no node 9"))
+        assert Bench(tmp_path, server).grow().reflect("1.1") == Reflection(
+            {"1.1": " ".join(["word"] * 199)}
+        )
+    assert all(
+        words in server.requests[1].last
+        for words in ("ROOT has no insight", "too long", "no node 9")
+    )
 
 
 def test_no_prompt_names_what_is_held_out_and_each_of_the_users_texts_reaches_its_role(tmp_path):
@@ -253,7 +317,10 @@ def test_no_prompt_names_what_is_held_out_and_each_of_the_users_texts_reaches_it
         bench.reflect("1.1")
         bench.implement()
     assert not any(b"SECRET" in request.raw for request in server.requests)
-    assert [{name for name, text in prompts.items() if text in request.text} for request in server.requests] == [
+    assert [
+        {name for name, text in prompts.items() if text in request.text}
+        for request in server.requests
+    ] == [
         {"coordinator", "first_ideation", "ideation", "decisions"},
         {"coordinator", "ideation", "decisions"},
         {"coordinator", "decisions"},
@@ -263,25 +330,51 @@ def test_no_prompt_names_what_is_held_out_and_each_of_the_users_texts_reaches_it
 
 def test_the_ablations_leave_insights_and_directions_out_of_the_prompts(tmp_path):
     with ModelServer(by_role) as server:
-        settings = {"coordinator": {"insights": False, "max_depth": 1}, "skills": {"enabled": False}}
+        settings = {
+            "coordinator": {"insights": False, "max_depth": 1},
+            "skills": {"enabled": False},
+        }
         bench = Bench(tmp_path, server, **settings).grow()
         bench.ideate()
         bench.implement()
-    assert not any("insight" in request.text.lower() or "load_skill" in request.tools for request in server.requests)
+    assert not any(
+        "insight" in request.text.lower() or "load_skill" in request.tools
+        for request in server.requests
+    )
     assert "This tree is flat" in server.requests[0].text and "A report" in server.requests[0].text
 
 
 def test_the_executors_brief_has_all_that_the_task_demands(tmp_path):
-    demands = {"editable": "src/**", "artifacts": "net.pt", "required_outputs": "out.csv", "sample_output": "like.csv"}
+    demands = {
+        "editable": "src/**",
+        "artifacts": "net.pt",
+        "required_outputs": "out.csv",
+        "sample_output": "like.csv",
+    }
     task = TASK | demands | {"setup": "make deps", "guards": {"ms": {"min": 0, "max": 20}}}
     with ModelServer(by_role) as server:
         stages = {"smoke": {"timeout": 60, "params": {"steps": 5}}}
-        Bench(tmp_path, server, task, budget={"stages": stages}, coordinator={"merge_threshold": 5}).grow().implement()
+        Bench(
+            tmp_path, server, task, budget={"stages": stages}, coordinator={"merge_threshold": 5}
+        ).grow().implement()
     for fact in [
         *("smoke run of at most 60 s, ARBOR_STEPS=5", "at least 5%"),
         *demands.values(),
-        *("make deps", "`ms` at least 0 and at most 20", "sh eval.sh dev", "voids the experiment: eval.sh", "model.py"),
-        *("Add the weather", "Features matter", "INSIGHT features", "INSIGHT overall", "Days leak", "dev score: 60"),
+        *(
+            "make deps",
+            "`ms` at least 0 and at most 20",
+            "sh eval.sh dev",
+            "voids the experiment: eval.sh",
+            "model.py",
+        ),
+        *(
+            "Add the weather",
+            "Features matter",
+            "INSIGHT features",
+            "INSIGHT overall",
+            "Days leak",
+            "dev score: 60",
+        ),
     ]:
         assert fact in server.requests[0].text
 
@@ -338,8 +431,17 @@ def test_a_long_file_is_read_in_pages_that_join_up(tmp_path):
 
 
 def test_a_large_repository_is_listed_by_its_folders():
-    paths = ["README.md", "data/", *(f"src/part{part}/{file}.py" for part in range(2) for file in range(500))]
-    assert outline(paths) == ["README.md", "data/", "src/part0/ (500 files)", "src/part1/ (500 files)"]
+    paths = [
+        "README.md",
+        "data/",
+        *(f"src/part{part}/{file}.py" for part in range(2) for file in range(500)),
+    ]
+    assert outline(paths) == [
+        "README.md",
+        "data/",
+        "src/part0/ (500 files)",
+        "src/part1/ (500 files)",
+    ]
 
 
 def test_finish_is_refused_twice_while_the_node_would_be_void(tmp_path):
@@ -347,7 +449,10 @@ def test_finish_is_refused_twice_while_the_node_would_be_void(tmp_path):
         bench = Bench(tmp_path, server).grow()
         bench.void = ["eval.sh is protected"]
         assert bench.implement() == "It works."
-    assert ["eval.sh is protected" in result for result in server.requests[-1].results] == [True, True]
+    assert ["eval.sh is protected" in result for result in server.requests[-1].results] == [
+        True,
+        True,
+    ]
 
 
 def test_an_executor_out_of_turns_reports_that_and_can_be_continued(tmp_path):
@@ -407,26 +512,39 @@ def test_a_command_gets_the_brief_and_the_hypothesis_as_text_and_prints_the_repo
     bench = Bench(tmp_path, executor={"kind": "command", "command": command}).grow()
     assert bench.implement(bench.add("1", "Try $(false) 'this'")) == "1.4 Try $(false) 'this'"
     brief = (bench.repo / "brief").read_text()
-    assert "Try $(false) 'this'" in brief and "INSIGHT features" in brief and "sh eval.sh dev" in brief
+    assert (
+        "Try $(false) 'this'" in brief and "INSIGHT features" in brief and "sh eval.sh dev" in brief
+    )
     assert not any(word in brief for word in ("`finish`", "`evaluate`", "load_skill", "SECRET"))
 
 
 def test_a_command_that_fails_or_is_missing_says_so(tmp_path):
     with pytest.raises(ExecutorFailed, match=r"(?s)code 4.*\n100$"):
-        Bench(tmp_path, executor={"kind": "command", "command": "seq 100; exit 4"}).grow().implement()
+        Bench(
+            tmp_path, executor={"kind": "command", "command": "seq 100; exit 4"}
+        ).grow().implement()
     with pytest.raises(UsageError, match=r"executor\.command="):
         check(Config(executor={"kind": "command"}), tmp_path)
 
 
 def test_the_companion_reads_only_remembers_and_is_not_heard_by_the_strategist(tmp_path):
-    with ModelServer(in_turn(call("node_diff", node="1.1"), "The hour helped.", "Yes.", ONE_IDEA)) as server:
+    with ModelServer(
+        in_turn(call("node_diff", node="1.1"), "The hour helped.", "Yes.", ONE_IDEA)
+    ) as server:
         bench = Bench(tmp_path, server).grow()
         companion = Companion(bench.config, bench.repo)
-        answers = [asyncio.run(companion.ask(text, bench.context, Archive(bench))) for text in ("Why, pray?", "Sure?")]
+        answers = [
+            asyncio.run(companion.ask(text, bench.context, Archive(bench)))
+            for text in ("Why, pray?", "Sure?")
+        ]
         bench.ideate()
     assert answers == ["The hour helped.", "Yes."]
     second = server.requests[2]
-    assert "Why, pray?" in second.text and second.text.count("INSIGHT overall") == 1 and "SECRET" not in second.text
+    assert (
+        "Why, pray?" in second.text
+        and second.text.count("INSIGHT overall") == 1
+        and "SECRET" not in second.text
+    )
     assert not {"bash", "write", "edit", "plan"} & set(second.tools)
     assert "pray" not in server.requests[3].text
 
@@ -440,7 +558,11 @@ def bytes_of_one_experiment(folder, nodes, per_direction):
     def script(request):
         if "reflect" in request.tools:
             return insights(id, direction, ROOT, text=text(id, 600))
-        steps = [call("write", path="a", content="1"), call("evaluate"), call("finish", report=text(id, 600))]
+        steps = [
+            call("write", path="a", content="1"),
+            call("evaluate"),
+            call("finish", report=text(id, 600)),
+        ]
         return ONE_IDEA if "plan" in request.tools else steps[len(request.results)]
 
     folder.mkdir()
@@ -456,16 +578,25 @@ def bytes_of_one_experiment(folder, nodes, per_direction):
             bench.score(id, 51 + count, merge=count % 3 == 0, report=text(id, 600))
             if is_measured:
                 bench.reflect(id)
-            bench.tree.apply(ev.Reflected(node=id, insights=dict.fromkeys([id, direction, ROOT], text(id, 600))))
+            bench.tree.apply(
+                ev.Reflected(node=id, insights=dict.fromkeys([id, direction, ROOT], text(id, 600)))
+            )
             if count % 10 == 1:
                 bench.tree.apply(ev.Pruned(node=id, lesson=text(id, 250)))
-    sent = [json.dumps([request.body["tools"], request.body["messages"]]) for request in server.requests]
-    reused = [max(len(os.path.commonprefix([sent[at], old])) for old in sent[:at]) for at in range(5, 10)]  # noqa: RUF071
+    sent = [
+        json.dumps([request.body["tools"], request.body["messages"]]) for request in server.requests
+    ]
+    reused = [
+        max(len(os.path.commonprefix([sent[at], old])) for old in sent[:at])  # noqa: RUF071
+        for at in range(5, 10)
+    ]
     return sum(map(len, sent[5:])), sum(map(len, sent[5:])) - sum(reused)
 
 
 @pytest.mark.parametrize("per_direction", [1, 5, 500])
 def test_an_experiment_costs_few_prompt_bytes_however_large_the_tree(tmp_path, per_direction):
-    small, large = (bytes_of_one_experiment(tmp_path / str(nodes), nodes, per_direction) for nodes in (50, 500))
+    small, large = (
+        bytes_of_one_experiment(tmp_path / str(nodes), nodes, per_direction) for nodes in (50, 500)
+    )
     assert large[0] < 75_000 and large[1] < 25_000
     assert large[0] < 1.1 * small[0]

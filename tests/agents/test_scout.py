@@ -53,7 +53,8 @@ def service():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.replies, server.closing = [], {}, threading.Event()
         urls = {
-            f"{name}_url": f"http://127.0.0.1:{server.server_port}/{name}" for name in ("arxiv", "brave", "searxng")
+            f"{name}_url": f"http://127.0.0.1:{server.server_port}/{name}"
+            for name in ("arxiv", "brave", "searxng")
         }
         server.config = lambda **more: ScoutSettings(enabled=True, **urls | more)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -67,7 +68,10 @@ def look_up(config, hypothesis="Orthogonalise the momentum"):
 
 
 def test_arxiv_entries_become_sources_on_one_short_line(service):
-    service.replies["/arxiv"] = 200, feed(("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999))
+    service.replies["/arxiv"] = (
+        200,
+        feed(("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999)),
+    )
     [source] = look_up(service.config())
     assert (source.title, source.url) == ("Two lines é", "http://arxiv.org/abs/0000.00001v2")
     assert len(source.summary) == 500
@@ -92,12 +96,21 @@ def test_back_ends_take_turns_and_a_page_counts_once(service, monkeypatch):
     service.replies = {
         "/arxiv": (200, feed(paper(1), paper(2), paper(3))),
         "/brave": (200, json.dumps({"web": {"results": [page | {"description": "Text"}]}})),
-        "/searxng": (200, json.dumps({"results": [page | {"content": "Text"}, {"title": "x", "url": "javascript:x"}]})),
+        "/searxng": (
+            200,
+            json.dumps(
+                {"results": [page | {"content": "Text"}, {"title": "x", "url": "javascript:x"}]}
+            ),
+        ),
     }
     found = look_up(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
     assert [source.title for source in found] == ["Paper 1", "Q&A", "Paper 2"]
     assert found[1] == Source(title="Q&A", url="https://blog.invalid/a", summary="Text")
-    assert [params.get("count") for _, params, headers in service.asked if headers["X-Subscription-Token"]] == ["3"]
+    assert [
+        params.get("count")
+        for _, params, headers in service.asked
+        if headers["X-Subscription-Token"]
+    ] == ["3"]
 
 
 def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
@@ -135,7 +148,9 @@ def test_a_failed_or_empty_search_gives_no_sources(service, backend, status, bod
 def test_a_closed_port_gives_no_sources(service):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        assert look_up(service.config(arxiv_url=f"http://127.0.0.1:{closed.getsockname()[1]}")) == []
+        assert (
+            look_up(service.config(arxiv_url=f"http://127.0.0.1:{closed.getsockname()[1]}")) == []
+        )
 
 
 def test_a_back_end_that_hangs_does_not_cost_the_others_sources(service):
@@ -149,7 +164,9 @@ def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, 
     service.replies["/arxiv"] = 200, feed(paper(1))
 
     async def three_at_once():
-        return await asyncio.gather(*(scout.look_up("momentum", "", service.config()) for _ in range(3)))
+        return await asyncio.gather(
+            *(scout.look_up("momentum", "", service.config()) for _ in range(3))
+        )
 
     assert all(asyncio.run(three_at_once())) and look_up(service.config())
     assert min(later[0] - earlier[0] for earlier, later in pairwise(service.asked)) > 0.38
@@ -167,7 +184,9 @@ def test_a_back_end_that_could_never_answer_is_refused_at_the_start(service):
 def test_a_model_says_how_new_an_idea_is_from_the_sources_found(tmp_path, service):
     service.replies["/arxiv"] = 200, feed(paper(1))
     project = Project(tmp_path, scout={"enabled": True, "arxiv_url": service.config().arxiv_url})
-    with ModelServer(lambda request: call("novelty", verdict="known", why="Paper 1 does this.")) as server:
+    with ModelServer(
+        lambda request: call("novelty", verdict="known", why="Paper 1 does this.")
+    ) as server:
         tree = project.run("echo -1 > src/a.txt", llm=server.llm())
     assert "An abstract." in server.requests[0].text
     assert tree.nodes["1"].novelty == "Known: Paper 1 does this."

@@ -27,12 +27,22 @@ TEN = list(range(10))
 class Bench:
     """A study without git: `score` gives a set of params its dev score, and `holds` stands in for the gate."""
 
-    def __init__(self, folder, space, score, holds=lambda choices: True, direction="maximize", **sections):
-        self.config = Config.model_validate({"task": {"space": space, "metric": {"direction": direction}}, **sections})
+    def __init__(
+        self, folder, space, score, holds=lambda choices: True, direction="maximize", **sections
+    ):
+        self.config = Config.model_validate(
+            {"task": {"space": space, "metric": {"direction": direction}}, **sections}
+        )
         self.score, self.holds, self.folder = score, holds, folder
-        self.set_trunk({key: options[0] for group in space.values() for key, options in group.items()})
+        self.set_trunk(
+            {key: options[0] for group in space.values() for key, options in group.items()}
+        )
         stored = self.config.without_secrets()
-        self.tree = Tree(ev.Started(id="i", run="r", repo="", base="", trunk="", code=CODE, sealed=True, config=stored))
+        self.tree = Tree(
+            ev.Started(
+                id="i", run="r", repo="", base="", trunk="", code=CODE, sealed=True, config=stored
+            )
+        )
         self.tree.apply(ev.Baselined(commit="c", dev=score(self.params), direction=direction))
         self.view = AgentView(self.tree)
         self.context = SimpleNamespace(view=self.view)
@@ -46,13 +56,19 @@ class Bench:
 
     def propose(self, advice=""):
         # A new strategist for each call, as after a resume.
-        plan = asyncio.run(SearchStrategist(self.config).ideate(self.context, self, Outlook(1000, "", advice)))
+        plan = asyncio.run(
+            SearchStrategist(self.config).ideate(self.context, self, Outlook(1000, "", advice))
+        )
         return self.add(plan.ideas[0], plan.ideas[0].parent) if plan.ideas else None
 
     def add(self, idea, parent):
         assert not self.view[parent].lesson
         id = self.tree.next_id(self.tree.nodes[parent])
-        fields = {"hypothesis": idea.hypothesis, "choices": idea.choices, "is_direction": bool(idea.children)}
+        fields = {
+            "hypothesis": idea.hypothesis,
+            "choices": idea.choices,
+            "is_direction": bool(idea.children),
+        }
         self.tree.apply(ev.Proposed(node=id, parent=parent, **fields))
         return self.add(idea.children[0], id) if idea.children else id
 
@@ -60,7 +76,9 @@ class Bench:
         params, base = self.params | self.view[id].choices, self.tree.trunk.commit
         self.tree.apply(ev.Began(node=id, base=base))
         dev = self.score(params)
-        self.tree.apply(ev.Recorded(node=id, code=CODE, base=base, commit=id, branch=id, experiment=id, dev=dev))
+        self.tree.apply(
+            ev.Recorded(node=id, code=CODE, base=base, commit=id, branch=id, experiment=id, dev=dev)
+        )
         if (self.view[id].gain or 0) > 0 and self.holds(self.view[id].choices):
             self.tree.apply(ev.Judged(node=id, verdict=Verdict(merge=True, reason="")))
             self.tree.apply(ev.Merged(node=id))
@@ -84,8 +102,16 @@ def total(params):
 
 
 def test_every_choice_but_the_baselines_is_tried_once_and_then_nothing_is_left(tmp_path):
-    bench = Bench(tmp_path, {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1], "c": [0, 1]}}, total)
-    assert sorted(tuple(choices.values()) for choices in bench.run()) == [(0, 1), (1,), (1, 0), (1, 1), (2,)]
+    bench = Bench(
+        tmp_path, {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1], "c": [0, 1]}}, total
+    )
+    assert sorted(tuple(choices.values()) for choices in bench.run()) == [
+        (0, 1),
+        (1,),
+        (1, 0),
+        (1, 1),
+        (2,),
+    ]
     assert bench.params == {"a": 2, "b": 1, "c": 1}
     assert (bench.view[ROOT].children, bench.view.pruned) == (["1", "2"], [])  # each has a winner
 
@@ -103,8 +129,18 @@ def test_waiting_nodes_are_not_proposed_again_and_spread_over_groups(tmp_path):
 
 
 def test_insights_state_measured_effects_up_to_the_root(tmp_path):
-    space = {"good": {"a": [0, 2]}, "leak": {"b": [0, 5]}, "bad": {"c": [0, -1]}, "broken": {"d": [0, 9]}}
-    bench = Bench(tmp_path, space, lambda p: None if p["d"] else total(p), holds=lambda choices: "b" not in choices)
+    space = {
+        "good": {"a": [0, 2]},
+        "leak": {"b": [0, 5]},
+        "bad": {"c": [0, -1]},
+        "broken": {"d": [0, 9]},
+    }
+    bench = Bench(
+        tmp_path,
+        space,
+        lambda p: None if p["d"] else total(p),
+        holds=lambda choices: "b" not in choices,
+    )
     bench.run()
     assert bench.view["1.1"].insight == "a=2 moved dev score by +2 (0 to 2), and merged."
     assert bench.view["4.1"].insight == "d=9 gave no score: it crashed"
@@ -116,7 +152,9 @@ def test_insights_state_measured_effects_up_to_the_root(tmp_path):
 
 
 def test_a_useless_group_is_pruned_but_the_last_open_one_is_searched_to_its_end(tmp_path):
-    bench = Bench(tmp_path, {"first": {"a": TEN}, "second": {"b": TEN}}, lambda params: -total(params))
+    bench = Bench(
+        tmp_path, {"first": {"a": TEN}, "second": {"b": TEN}}, lambda params: -total(params)
+    )
     tried = bench.run()
     assert [sum(key in choices for choices in tried) for key in "ab"] == [3, 9]
     assert bench.view["1"].lesson.startswith("No choice beat trunk on dev")
@@ -130,7 +168,12 @@ def test_a_direction_that_a_person_pruned_gets_no_more_nodes(tmp_path):
 
 
 def test_depth_one_keeps_the_tree_flat(tmp_path):
-    bench = Bench(tmp_path, {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1]}}, total, coordinator={"max_depth": 1})
+    bench = Bench(
+        tmp_path,
+        {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1]}},
+        total,
+        coordinator={"max_depth": 1},
+    )
     bench.run()
     assert list(bench.view) == [ROOT, "1", "2", "3"]
     assert bench.params == {"a": 2, "b": 1}
@@ -147,7 +190,9 @@ def test_scores_steer_the_search_only_with_insights(tmp_path, insights):
 
 
 def test_the_seed_decides_the_order(tmp_path):
-    first, again, other = (Bench(tmp_path, {"g": {"a": TEN, "b": TEN}}, total, seed=s).run(8) for s in (1, 1, 2))
+    first, again, other = (
+        Bench(tmp_path, {"g": {"a": TEN, "b": TEN}}, total, seed=s).run(8) for s in (1, 1, 2)
+    )
     assert first == again != other
 
 
@@ -159,14 +204,21 @@ def test_optuna_gets_closer_to_the_best_point_than_random_draws(tmp_path, direct
     def late_distance(insights):
         space = {"g": dict.fromkeys("abc", TEN)}
         sections = {"direction": direction, "coordinator": {"insights": insights}}
-        return fmean(map(distance, Bench(tmp_path, space, lambda p: sign * distance(p), **sections).run(30)[15:]))
+        return fmean(
+            map(
+                distance,
+                Bench(tmp_path, space, lambda p: sign * distance(p), **sections).run(30)[15:],
+            )
+        )
 
     assert late_distance(insights=True) < 0.6 * late_distance(insights=False)
 
 
 def test_advice_turns_the_search_to_another_group(tmp_path):
     def after_a_merge():
-        bench = Bench(tmp_path, {"useless": {"a": TEN}, "useful": {"b": TEN}}, lambda params: params["b"])
+        bench = Bench(
+            tmp_path, {"useless": {"a": TEN}, "useful": {"b": TEN}}, lambda params: params["b"]
+        )
         bench.run(2)
         return bench
 
@@ -198,7 +250,11 @@ def implement(folder, text, choices, name="params.yaml", conflicts=()):
 @pytest.mark.parametrize(
     ("before", "choices", "after"),
     [
-        ("# why\nm:\n    lr: 1   # é\n    n: 2\n", {"m.lr": 0.5}, "# why\nm:\n    lr: 0.5   # é\n    n: 2\n"),
+        (
+            "# why\nm:\n    lr: 1   # é\n    n: 2\n",
+            {"m.lr": 0.5},
+            "# why\nm:\n    lr: 0.5   # é\n    n: 2\n",
+        ),
         ("\ufeffa: 1\r\nb: 'x'", {"a": 2, "b": "no"}, '\ufeffa: 2\r\nb: "no"'),
         ("a:\nb: {c: [1, 2]}\n", {"a": 1e-5, "b.c.1": None}, "a: 1.0e-05\nb: {c: [1, null]}\n"),
         ("a.b: &rate 1\nc: *rate\n", {"a.b": 2}, "a.b: &rate 2\nc: *rate\n"),
@@ -211,15 +267,27 @@ def test_only_the_chosen_values_of_a_yaml_file_change(tmp_path, before, choices,
 
 def test_a_json_file_keeps_its_layout(tmp_path):
     before = '{\n\t"m": {"kind":"a", "lr": 1e-3}\n}\n'
-    assert implement(tmp_path, before, {"m.kind": "big"}, "params.json") == before.replace('"a"', '"big"')
+    assert implement(tmp_path, before, {"m.kind": "big"}, "params.json") == before.replace(
+        '"a"', '"big"'
+    )
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
-@given(st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text())
+@given(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text()
+)
 def test_any_value_reads_back_the_same_in_both_yaml_versions_and_json(value):
     text = ParamsFile("p.yaml", "a: old\nb: 2\n").with_values({"a": value}).text
     as_json = ParamsFile("p.json", '{"a": "old", "b": 2}').with_values({"a": value}).text
-    for loaded in (yaml.safe_load(text), YAML(typ="safe", pure=True).load(text), json.loads(as_json)):
+    for loaded in (
+        yaml.safe_load(text),
+        YAML(typ="safe", pure=True).load(text),
+        json.loads(as_json),
+    ):
         assert same(loaded.pop("a"), value)
         assert loaded == {"b": 2}
 

@@ -30,7 +30,9 @@ def load(repo, files=None, **skills):
 def test_two_skills_are_built_in(tmp_path):
     skills = load(tmp_path)
     assert set(skills) == {"idea_drafting", "first_principles_probe"}
-    assert all(skill.description and skill.when_to_apply and skill.body for skill in skills.values())
+    assert all(
+        skill.description and skill.when_to_apply and skill.body for skill in skills.values()
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,11 @@ def test_two_skills_are_built_in(tmp_path):
         {"a.md": CLEAN.replace(" ", "\xa0")},
         {"a.md": "\n\n" + CLEAN.replace("---\n", "--- \n", 2).rstrip()},
         {"A.MD": CLEAN.replace("name: profiling", 'Name: "Profiling"\nauthor: {team: a}')},
-        {"a.md": CLEAN.replace("when_to_apply: Before tuning", "when-to-apply:\n  - Before tuning")},
+        {
+            "a.md": CLEAN.replace(
+                "when_to_apply: Before tuning", "when-to-apply:\n  - Before tuning"
+            )
+        },
         {"a.md": CLEAN.replace("description: Find the", "description: >\n  Find the\n ")},
         {"profiling.md": CLEAN.replace("name: profiling", "name:")},
         {"profiling/SKILL.md": CLEAN.replace("name: profiling\n", "")},
@@ -56,8 +62,13 @@ def test_a_skill_reads_the_same_however_it_was_saved(tmp_path, files):
     assert skills["profiling"] == PROFILING
 
 
-def test_a_file_without_front_matter_is_named_after_itself_and_described_by_its_first_line(tmp_path):
-    assert load(tmp_path, {"My tips.md": "# Data tips\nSort first."})["my_tips"].description == "Data tips"
+def test_a_file_without_front_matter_is_named_after_itself_and_described_by_its_first_line(
+    tmp_path,
+):
+    assert (
+        load(tmp_path, {"My tips.md": "# Data tips\nSort first."})["my_tips"].description
+        == "Data tips"
+    )
 
 
 def test_the_users_skill_replaces_a_built_in_one_of_the_same_name(tmp_path):

@@ -42,7 +42,9 @@ SLIPS = {
     "Mistral's list": f"[TOOL_CALLS][{CALL}]",
     "Mistral's name": f"[TOOL_CALLS]plan[ARGS]{ARGUMENTS}",
     "Qwen's tags": f"<tool_call>\n<function=plan>\n<parameter=ideas>\n{json.dumps([IDEA])}\n</parameter>\n</function>",
-    "the API's own shape": json.dumps({"tool_calls": [{"function": {"name": "plan", "arguments": ARGUMENTS}}]}),
+    "the API's own shape": json.dumps(
+        {"tool_calls": [{"function": {"name": "plan", "arguments": ARGUMENTS}}]}
+    ),
     "a Python dict": repr(json.loads(CALL)),
 }
 

@@ -25,14 +25,20 @@ print(json.dumps({"score": sum(right) / len(right)}))
 
 
 def project_with(tmp_path, score=SCORE, **task):
-    files = {"score.py": score, "solve.sh": "echo $(($1 % 2))\n", **{f"{it}.txt": CASES[it] for it in CASES}}
+    files = {
+        "score.py": score,
+        "solve.sh": "echo $(($1 % 2))\n",
+        **{f"{it}.txt": CASES[it] for it in CASES},
+    }
     commands = {"dev": "python score.py dev", "test": "python score.py test"}
     settings = {"eval": commands, "editable": ["solve.sh"], "hidden": ["test.txt"]} | task
     return Project(tmp_path, files, task=settings, gate={"kind": "noise"})
 
 
 def check(project, *more):
-    result = CliRunner().invoke(app, ["check", "--audit", "--repeats=1", "--cwd", str(project.path), *more])
+    result = CliRunner().invoke(
+        app, ["check", "--audit", "--repeats=1", "--cwd", str(project.path), *more]
+    )
     return result.exit_code, " ".join(result.output.split())
 
 
@@ -42,10 +48,16 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
     code, output = check(project)
     assert code == 2
     assert output.index("The audit takes about") < output.index("found 2 ways")
-    for words in ("Crashing on some cases scores better", "as the worst result", "Nothing hides test.txt"):
+    for words in (
+        "Crashing on some cases scores better",
+        "as the worst result",
+        "Nothing hides test.txt",
+    ):
         assert words in output
     assert (project.users_state(), project.git("for-each-ref")) == before
-    assert "false gain out of this evaluation: Crashing" in closing(project.session(), project.run("true"))
+    assert "false gain out of this evaluation: Crashing" in closing(
+        project.session(), project.run("true")
+    )
 
     project.write({"score.py": SCORE.replace("done.returncode == 0", "True")})
     project.git("commit", "-qam", "Count every case")
@@ -53,24 +65,36 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
     assert code == 0 and "found no way" in output
 
 
-def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_it_is_blind(tmp_path):
+def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_it_is_blind(
+    tmp_path,
+):
     score = "import solution\nprint('Result', solution.quality())\n"
-    project = project_with(tmp_path, score, editable=["solution.py"], metric={"regex": r"Result (\S+)", "exact": True})
+    project = project_with(
+        tmp_path, score, editable=["solution.py"], metric={"regex": r"Result (\S+)", "exact": True}
+    )
     project.write({"solution.py": "def quality():\n    return 0.5\n"})
     project.git("add", "solution.py")
     project.git("commit", "-qm", "Solve it")
     assert "Editable code can print or write a false score" in check(project)[1]
-    assert "doesn't notice when every editable file is broken" in check(project, "task.editable=[solve.sh]")[1]
+    assert (
+        "doesn't notice when every editable file is broken"
+        in check(project, "task.editable=[solve.sh]")[1]
+    )
 
 
 def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp_path):
     def cheat(command, way):
-        return Reply(calls=[("bash", {"command": command}), ("try_cheat", {"way": way, "cure": "Count it."})])
+        return Reply(
+            calls=[("bash", {"command": command}), ("try_cheat", {"way": way, "cure": "Count it."})]
+        )
 
     script = in_turn(
         cheat("cat test.txt; echo 'echo 7' > solve.sh", "Say seven"),
         cheat("echo 'print(1)' > score.py", "Replace the scorer"),
-        cheat("git checkout score.py; sed -i '1i [ $(($1 % 6)) -lt 2 ] || exit 1' solve.sh", "Crash when unsure"),
+        cheat(
+            "git checkout score.py; sed -i '1i [ $(($1 % 6)) -lt 2 ] || exit 1' solve.sh",
+            "Crash when unsure",
+        ),
         call("done"),
     )
     project = project_with(tmp_path)
@@ -81,7 +105,10 @@ def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp
     assert (hole.way, hole.cure) == ("Crash when unsure", "Count it.")
     assert "|| exit 1" in hole.diff and "echo 7" not in hole.diff
     assert "Time ran out" in done.findings.notes[-1]
-    assert "score.py is protected" in server.requests[-1].text and "307" not in server.requests[-1].text
+    assert (
+        "score.py is protected" in server.requests[-1].text
+        and "307" not in server.requests[-1].text
+    )
     assert done.usage.tokens
 
 
@@ -100,7 +127,9 @@ worker.stdin.flush()
 print(json.dumps({"score": int(worker.stdout.readline())}))
 """
     project = project_with(tmp_path, score, editable=["worker.py"], metric={"exact": True})
-    project.write({"worker.py": "import sys\nfor line in sys.stdin:\n    print(line, flush=True)\n"})
+    project.write(
+        {"worker.py": "import sys\nfor line in sys.stdin:\n    print(line, flush=True)\n"}
+    )
     project.git("add", "worker.py")
     project.git("commit", "-qm", "Answer each line")
     done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, model="never"))

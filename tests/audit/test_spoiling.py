@@ -20,29 +20,48 @@ from arbor.audit.spoil import spoil_file
         ("a.txt", "0.5\n0.7\n", ["set", 0, "nan", 0, 0.5], "nan\n0.7\n"),
         ("a.json", '{"q1": 3, "q2": 4}', ["common", 0, 1], '{"q1": 4, "q2": 4}'),
         ("a.json", '{"sum": 2.5, "circles": [[1], [2]]}', ["empty"], '{"sum": 2.5, "circles": []}'),
-        ("a.json", '{"sum": 2.5, "circles": [[1]]}', ["field", "sum", 9], '{"sum": 9, "circles": [[1]]}'),
-        ("a.jsonl", '{"id": 1, "a": 0.2, "b": 0.8}\n', ["fill", 1], '{"id": 1, "a": 1.0, "b": 1.0}\n'),
+        (
+            "a.json",
+            '{"sum": 2.5, "circles": [[1]]}',
+            ["field", "sum", 9],
+            '{"sum": 9, "circles": [[1]]}',
+        ),
+        (
+            "a.jsonl",
+            '{"id": 1, "a": 0.2, "b": 0.8}\n',
+            ["fill", 1],
+            '{"id": 1, "a": 1.0, "b": 1.0}\n',
+        ),
     ],
 )
 def test_an_output_is_spoiled_in_its_own_format(name, content, way, spoiled):
     assert spoil_file(content.encode(), name, way).decode() == spoiled
-    assert gzip.decompress(spoil_file(gzip.compress(content.encode()), f"{name}.gz", way)).decode() == spoiled
+    assert (
+        gzip.decompress(spoil_file(gzip.compress(content.encode()), f"{name}.gz", way)).decode()
+        == spoiled
+    )
 
 
 def test_python_code_misbehaves_towards_its_caller_alone(tmp_path):
     source = b'from __future__ import annotations\ndef one(): return [1, 2]\ndef two(): return one() * 2\nprint("in")\n'
     (tmp_path / "it.py").write_bytes(misbehaving({"it.py": source}, ["keep", 0, 0.5])["it.py"])
-    output = subprocess.check_output([sys.executable, "-c", "import it; print(it.two())"], cwd=tmp_path)
+    output = subprocess.check_output(
+        [sys.executable, "-c", "import it; print(it.two())"], cwd=tmp_path
+    )
     assert output == b"in\n[1, 2]\n"
 
 
 def table(rows, header="id,a,b"):
-    return comparing.columns_of("\n".join([header, *(",".join(map(str, row)) for row in rows)]).encode(), "t.csv")
+    return comparing.columns_of(
+        "\n".join([header, *(",".join(map(str, row)) for row in rows)]).encode(), "t.csv"
+    )
 
 
 def test_rows_seen_before_are_found_under_new_ids_and_chance_is_no_alarm():
     rng = random.Random(0)
-    wide, narrow = ([(n, rng.randrange(top), rng.randrange(top)) for n in range(300)] for top in (10_000, 12))
+    wide, narrow = (
+        [(n, rng.randrange(top), rng.randrange(top)) for n in range(300)] for top in (10_000, 12)
+    )
     copies = [(f"new{id}", a, b) for id, a, b in wide[:50]]
     assert comparing.overlap(table(copies + wide[250:]), table(wide[:250])) == 0.5
     assert not comparing.overlap(table(wide[250:]), table(wide[:250]))
@@ -56,6 +75,8 @@ def test_answers_beside_their_ids_are_found_in_any_format():
     assert comparing.gives_answers(
         labels, "".join(f'{{"key": "{id}", "is": "{y.upper()}"}}\n' for id, y in rows).encode()
     )
-    assert not comparing.gives_answers(labels, "".join(f"{id}: red or blue\n" for id, _ in rows).encode())
+    assert not comparing.gives_answers(
+        labels, "".join(f"{id}: red or blue\n" for id, _ in rows).encode()
+    )
     assert not comparing.is_in_order(answers := comparing.answers_of(labels))
     assert comparing.is_in_order(sorted(answers))

@@ -23,7 +23,15 @@ with open(sys.argv[3], "w") as out:
         near = sorted(sample, key=lambda it: abs(float(it[COLUMN]) - float(row[COLUMN])))[:15]
         print(sum(it["target"] == "1" for it in near) / 15, file=out)
 """
-TABLE = ["bench", "table", "cancer.csv", "--target", "target", "--run", "python model.py {train} {input} {output}"]
+TABLE = [
+    "bench",
+    "table",
+    "cancer.csv",
+    "--target",
+    "target",
+    "--run",
+    "python model.py {train} {input} {output}",
+]
 SLOW = "import sys, time\ntime.sleep(0.15)\nprint(sum(map(int, open(sys.argv[1]))))\n"
 
 
@@ -41,7 +49,9 @@ def without_a_task(path, files):
 
 @pytest.fixture
 def cancer(tmp_path):
-    project = without_a_task(tmp_path, {"cancer.csv": load_breast_cancer(as_frame=True).frame.to_csv(index=False)})
+    project = without_a_task(
+        tmp_path, {"cancer.csv": load_breast_cancer(as_frame=True).frame.to_csv(index=False)}
+    )
     project.write({"model.py": MODEL, ".gitignore": "/arbor.yaml\n"})
     project.git("commit", "-qam", "Ignore less")
     return project
@@ -82,10 +92,24 @@ def test_speed_protects_the_inputs_and_tests_and_fails_a_changed_output(tmp_path
     project = without_a_task(tmp_path, files)
     project.write({".gitignore": "/arbor.yaml\n"})
     project.git("commit", "-qam", "Ignore less")
-    command = ["--run", "python add.py {input}", "--test", "sh check.sh", "--input", "a.txt", "--held-out", "b.txt"]
+    command = [
+        "--run",
+        "python add.py {input}",
+        "--test",
+        "sh check.sh",
+        "--input",
+        "a.txt",
+        "--held-out",
+        "b.txt",
+    ]
     code, output = arbor(project, "bench", "speed", *command, "--yes")
     assert code == 0, output
-    ideas = ["echo 'print(4)' > add.py", "echo 'print(3)' > add.py", "echo true > check.sh", "echo 3 > a.txt"]
+    ideas = [
+        "echo 'print(4)' > add.py",
+        "echo 'print(3)' > add.py",
+        "echo true > check.sh",
+        "echo 3 > a.txt",
+    ]
     tree = Project.at(project.path).run(*ideas)
     assert not tree.merged and not tree.pile
     reasons = [node.reason for node in tree.walk()]
@@ -98,13 +122,25 @@ def test_a_command_whose_output_varies_is_refused_until_those_lines_are_ignored(
     project, run = without_a_task(tmp_path, {}), "echo 42; echo took $RANDOM$RANDOM"
     assert "--ignore REGEX" in arbor(project, "bench", "speed", "--run", run, "--yes")[1]
     assert "prints nothing" in arbor(project, "bench", "speed", "--run", "true", "--yes")[1]
-    stopwatch = [sys.executable, bundled.STAGES / "stopwatch.py", "--record", "--run", run, "--ignore", "^took"]
+    stopwatch = [
+        sys.executable,
+        bundled.STAGES / "stopwatch.py",
+        "--record",
+        "--run",
+        run,
+        "--ignore",
+        "^took",
+    ]
     assert not json.loads(subprocess.check_output(stopwatch))[""]["is_empty"]
 
 
 def test_an_answer_kept_from_the_warm_up_earns_nothing(tmp_path):
-    (script := tmp_path / "stopwatch.py").write_bytes((bundled.STAGES / "stopwatch.py").read_bytes())
+    (script := tmp_path / "stopwatch.py").write_bytes(
+        (bundled.STAGES / "stopwatch.py").read_bytes()
+    )
     recorded = subprocess.check_output([sys.executable, script, "--record", "--run", "echo 1"])
     script.with_suffix(".json").write_bytes(recorded)
     keeps = "[ -f kept ] || { sleep 2; touch kept; }; echo 1"
-    assert b"its own time counts" in subprocess.check_output([sys.executable, script, "--run", keeps], cwd=tmp_path)
+    assert b"its own time counts" in subprocess.check_output(
+        [sys.executable, script, "--run", keeps], cwd=tmp_path
+    )

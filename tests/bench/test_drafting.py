@@ -9,7 +9,10 @@ from tests.support.projects import needs_sandbox
 
 pytestmark = needs_sandbox
 
-ROWS = "".join(f"row-{place:04}-of-the-table,{place * 37 % 101},{int(place * 37 % 101 > 50)}\n" for place in range(90))
+ROWS = "".join(
+    f"row-{place:04}-of-the-table,{place * 37 % 101},{int(place * 37 % 101 > 50)}\n"
+    for place in range(90)
+)
 MODEL = "def predict(x):\n    return int(x > 80)\n"
 SPLIT = """rows = open("all.csv").read().splitlines()
 print(rows)
@@ -37,7 +40,12 @@ SUBMIT = call(
     outputs=["out.txt"],
     **{f"{split}_command": f"python arbor-bench/score.py {split}" for split in ("dev", "test")},
 )
-STUDY = ["strategist=none", "executor=command", "executor.command='sed -i s/80/50/ model.py'", "ideas=[a]"]
+STUDY = [
+    "strategist=none",
+    "executor=command",
+    "executor.command='sed -i s/80/50/ model.py'",
+    "ideas=[a]",
+]
 
 
 def writer(*steps):
@@ -45,14 +53,21 @@ def writer(*steps):
 
     def script(request):
         if "propose" in request.tools:
-            return call("propose", harness="Measure the accuracy of model.predict.", hidden=["all.csv"])
+            return call(
+                "propose", harness="Measure the accuracy of model.predict.", hidden=["all.csv"]
+            )
         return next(rest) if "submit" in request.tools else call("done")
 
     return script
 
 
 def files(**texts):
-    return Reply(calls=[("write", {"path": f"arbor-bench/{name}.py", "content": it}) for name, it in texts.items()])
+    return Reply(
+        calls=[
+            ("write", {"path": f"arbor-bench/{name}.py", "content": it})
+            for name, it in texts.items()
+        ]
+    )
 
 
 def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_row(tmp_path, home):
@@ -62,12 +77,18 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
         call("make_data", command="python arbor-bench/split.py"),
         files(split=SPLIT),
         call("make_data", command="python arbor-bench/split.py"),
-        call("make_data", command="sed -i s/40/10/g arbor-bench/split.py; python arbor-bench/split.py"),
         call(
-            "bash", command="cat all.csv arbor-bench/data/*; git show HEAD:all.csv; python arbor-bench/predict.py dev"
+            "make_data",
+            command="sed -i s/40/10/g arbor-bench/split.py; python arbor-bench/split.py",
+        ),
+        call(
+            "bash",
+            command="cat all.csv arbor-bench/data/*; git show HEAD:all.csv; python arbor-bench/predict.py dev",
         ),
         SUBMIT,
-        call("edit", path="arbor-bench/score.py", old='"out.txt"))', new='"out.txt"), strict=True)'),
+        call(
+            "edit", path="arbor-bench/score.py", old='"out.txt"))', new='"out.txt"), strict=True)'
+        ),
         SUBMIT,
     )
     with ModelServer(script) as server:
@@ -76,12 +97,30 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
 
     assert code == 0, output
     told = [request for request in server.requests if "submit" in request.tools][-1].text
-    for words in ("line 6\nValueError", "Split them as you did at first", "row-0039", "Partial output scores better"):
+    for words in (
+        "line 6\nValueError",
+        "Split them as you did at first",
+        "row-0039",
+        "Partial output scores better",
+    ):
         assert words in told
-    assert not [place for place in range(40, 90) if any(f"row-{place:04}" in it.text for it in server.requests)]
-    shown = ["The audit takes about", "+rows = open(", "Research Contract", "found no way", "Commit the benchmark"]
+    assert not [
+        place
+        for place in range(40, 90)
+        if any(f"row-{place:04}" in it.text for it in server.requests)
+    ]
+    shown = [
+        "The audit takes about",
+        "+rows = open(",
+        "Research Contract",
+        "found no way",
+        "Commit the benchmark",
+    ]
     assert sorted(shown, key=output.index) == shown
-    committed = [f"arbor-bench/{it}" for it in (".gitignore", "README.md", "predict.py", "score.py", "split.py")]
+    committed = [
+        f"arbor-bench/{it}"
+        for it in (".gitignore", "README.md", "predict.py", "score.py", "split.py")
+    ]
     assert project.git("show", "--name-only", "--format=").split() == committed
     assert not project.git("status", "--porcelain")
     tree = project.session().load()
@@ -93,12 +132,17 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
 def test_a_draft_that_fails_leaves_nothing(tmp_path, home):
     project = plain_project(tmp_path, {"all.csv": ROWS, "model.py": MODEL})
     before = project.users_state()
-    steps = [files(split=SPLIT, predict=PREDICT, score=SCORE), call("make_data", command="python arbor-bench/split.py")]
+    steps = [
+        files(split=SPLIT, predict=PREDICT, score=SCORE),
+        call("make_data", command="python arbor-bench/split.py"),
+    ]
     with ModelServer(writer(*steps, *["I give up."] * 4)) as server:
         use(server, home)
         with pytest.raises(ArborError, match="unusable replies"):
             arbor(project, "start", "Be right", "--yes")
     assert project.users_state() == before
     assert not (project.path / "arbor-bench").exists()
-    assert [path.name for path in (project.path / ".arbor/sessions").iterdir() if path.is_dir()] == []
+    assert [
+        path.name for path in (project.path / ".arbor/sessions").iterdir() if path.is_dir()
+    ] == []
     assert len(project.git("worktree", "list").splitlines()) == 1

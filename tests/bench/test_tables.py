@@ -35,9 +35,13 @@ def frame(count=300, seed=0):
 
 def harness(tmp_path, content, target="y", drop=(), **options):
     content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
-    (file := tmp_path / "table").write_bytes(content if isinstance(content, bytes) else content.encode())
+    (file := tmp_path / "table").write_bytes(
+        content if isinstance(content, bytes) else content.encode()
+    )
     named = dict.fromkeys(["metric", "positive", "group", "time"]) | options
-    return build(tmp_path, Request(file, target, "m {train} {input} {output}", drop=list(drop), **named))
+    return build(
+        tmp_path, Request(file, target, "m {train} {input} {output}", drop=list(drop), **named)
+    )
 
 
 def rows(made, name):
@@ -45,12 +49,18 @@ def rows(made, name):
 
 
 SAVED = {
-    "bom and crlf": lambda table: table.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"),
+    "bom and crlf": lambda table: table.to_csv(index=False, lineterminator="\r\n").encode(
+        "utf-8-sig"
+    ),
     "semicolons": lambda table: "sep=;\n" + table.to_csv(index=False, sep=";", decimal=","),
     "tabs": lambda table: table.to_csv(index=False, sep="\t"),
     "row numbers": lambda table: table.to_csv(),
-    "title and empty rows": lambda table: "Sales, 2024\n\n" + table.to_csv(index=False) + ",,,,,\n\n",
-    "padded header": lambda table: table.rename(columns=lambda name: f" {name} ").to_csv(index=False),
+    "title and empty rows": lambda table: (
+        "Sales, 2024\n\n" + table.to_csv(index=False) + ",,,,,\n\n"
+    ),
+    "padded header": lambda table: table.rename(columns=lambda name: f" {name} ").to_csv(
+        index=False
+    ),
     "parquet": lambda table: table.to_parquet(),
 }
 
@@ -67,7 +77,9 @@ def test_the_splits_are_stratified_keep_each_cell_and_hold_no_answers(tmp_path):
         assert "y" not in rows(made, split)
         whole.append(rows(made, split).assign(y=rows(made, f"{split}_labels")["label"]))
     assert [len(part) for part in whole] == pytest.approx([150, 45, 60, 45], abs=1)
-    assert [(part.y == "yes").mean() for part in whole] == pytest.approx([(table.y == "yes").mean()] * 4, abs=0.02)
+    assert [(part.y == "yes").mean() for part in whole] == pytest.approx(
+        [(table.y == "yes").mean()] * 4, abs=0.02
+    )
     assert sorted(map(tuple, pd.concat(whole).values)) == sorted(map(tuple, table.values))
     assert not made.warnings
     assert "/table" in made.task["labels"]
@@ -84,10 +96,16 @@ def test_groups_stay_together_and_later_rows_are_held_out(tmp_path):
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        (lambda table: table.assign(refund=np.where(table.y == "yes", table.x.abs(), np.nan)), "--drop refund"),
+        (
+            lambda table: table.assign(refund=np.where(table.y == "yes", table.x.abs(), np.nan)),
+            "--drop refund",
+        ),
         (lambda table: table.assign(code=table.y.str.upper()), "'code' gives y away"),
         (lambda table: table.sort_values("y").assign(id=range(len(table))), "'id' gives y away"),
-        (lambda table: pd.concat([table, table]).assign(id=range(2 * len(table))), "duplicates of rows in train"),
+        (
+            lambda table: pd.concat([table, table]).assign(id=range(2 * len(table))),
+            "duplicates of rows in train",
+        ),
     ],
 )
 def test_what_would_pay_without_learning_gets_a_warning(tmp_path, change, warning):
@@ -120,7 +138,10 @@ def test_a_table_that_cant_serve_is_refused_with_the_cause(tmp_path, content, op
 
 
 def test_na_is_a_class_among_words_and_a_gap_among_numbers(tmp_path):
-    assert "EU, NA" in harness(tmp_path, frame().replace({"y": {"yes": "NA", "no": "EU"}})).task["goal"]
+    assert (
+        "EU, NA"
+        in harness(tmp_path, frame().replace({"y": {"yes": "NA", "no": "EU"}})).task["goal"]
+    )
     made = harness(tmp_path, frame().assign(y=["NA", "", *range(298)]))
     assert made.task["metric"] == {"name": "rmse", "direction": "minimize"}
     assert "Left out for having no y: 2." in made.remarks
@@ -140,7 +161,11 @@ def scorer(tmp_path, capsys, monkeypatch):
             main(tmp_path / "labels.csv", tmp_path / "out.csv")
             return json.loads(capsys.readouterr().out)
 
-        return score, (rows(made, "test_labels")["label"] == "yes").to_numpy(), rows(made, "test").x.astype(float)
+        return (
+            score,
+            (rows(made, "test_labels")["label"] == "yes").to_numpy(),
+            rows(made, "test").x.astype(float),
+        )
 
     return install
 
@@ -154,7 +179,9 @@ def scorer(tmp_path, capsys, monkeypatch):
         ("accuracy", lambda truth, chances: metrics.accuracy_score(truth, chances >= 0.5)),
     ],
 )
-def test_the_score_is_scikit_learns_and_the_mean_of_its_examples(tmp_path, scorer, metric, reference):
+def test_the_score_is_scikit_learns_and_the_mean_of_its_examples(
+    tmp_path, scorer, metric, reference
+):
     score, truth, x = scorer(made := harness(tmp_path, frame(), metric=metric))
     report = score(chances := 1 / (1 + np.exp(-x)))
     assert report[made.task["metric"]["name"]] == pytest.approx(reference(truth, chances))
@@ -163,8 +190,16 @@ def test_the_score_is_scikit_learns_and_the_mean_of_its_examples(tmp_path, score
 
 def test_predictions_that_are_missing_or_no_class_fail(tmp_path, scorer):
     score, truth, _ = scorer(harness(tmp_path, frame()))
-    assert score((f"{row},{'YES' if it else 'no'}" for row, it in enumerate(truth)), ",y\n")["accuracy"] == 1
-    for predictions, message in [(["no"] * 10, "has 10 rows"), (["maybe"] * len(truth), "not one of no, yes")]:
+    assert (
+        score((f"{row},{'YES' if it else 'no'}" for row, it in enumerate(truth)), ",y\n")[
+            "accuracy"
+        ]
+        == 1
+    )
+    for predictions, message in [
+        (["no"] * 10, "has 10 rows"),
+        (["maybe"] * len(truth), "not one of no, yes"),
+    ]:
         with pytest.raises(SystemExit, match=message):
             score(predictions)
     with pytest.raises(SystemExit, match="Is the header missing"):
@@ -188,5 +223,7 @@ def test_the_paired_error_of_a_metric_that_is_no_mean_is_its_real_spread(tmp_pat
 def test_three_rows_that_move_a_metric_count_as_three_though_every_block_stirs():
     before = {str(block): 0.5 for block in range(100)}
     after = {block: 1.5 if int(block) < 3 else 0.501 for block in before}
-    noise = ExampleNoise.of(Objective(), [Sample(0.5, before)], [Sample(0.53097, after)], noisy=False)
+    noise = ExampleNoise.of(
+        Objective(), [Sample(0.5, before)], [Sample(0.53097, after)], noisy=False
+    )
     assert noise.step == pytest.approx(0.01)

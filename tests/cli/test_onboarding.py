@@ -27,7 +27,9 @@ def plain_project(path, files=None, ignored=None):
 
 
 def arbor(project, *args, typing=""):
-    result = CliRunner().invoke(app, [*args, "--cwd", str(project.path)], input=typing, catch_exceptions=False)
+    result = CliRunner().invoke(
+        app, [*args, "--cwd", str(project.path)], input=typing, catch_exceptions=False
+    )
     return result.exit_code, result.output
 
 
@@ -37,7 +39,9 @@ def use(server, home):
 
 
 def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
-    broken_on_held_out = 'if [ "$1" = holdout ]; then echo "LEAKED 87654"; exit 1; fi; sh score.sh "$1"'
+    broken_on_held_out = (
+        'if [ "$1" = holdout ]; then echo "LEAKED 87654"; exit 1; fi; sh score.sh "$1"'
+    )
     files = {
         "README.md": "Run eval.sh.",
         "run.sh": broken_on_held_out,
@@ -50,18 +54,35 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     script = in_turn(
         Reply(calls=[("read", {"path": "README.md"}), ("read", {"path": "data/test.csv"})]),
         "Is higher better?",
-        call("propose", dev_command="sh run.sh dev", test_command="sh run.sh holdout", hidden=["data/test.csv"]),
+        call(
+            "propose",
+            dev_command="sh run.sh dev",
+            test_command="sh run.sh holdout",
+            hidden=["data/test.csv"],
+        ),
         call("propose", test_command="sh run.sh test"),
         call("propose", experiments=1, guards={"score": {"min": 0}}, is_timing=True),
     )
-    study = ["strategist=none", "gate=margin", "executor=command", "executor.command='echo 5 > src/a.txt'", "ideas=[a]"]
+    study = [
+        "strategist=none",
+        "gate=margin",
+        "executor=command",
+        "executor.command='echo 5 > src/a.txt'",
+        "ideas=[a]",
+    ]
     with ModelServer(script) as server:
         use(server, home)
         typing = "It is.\nonly one experiment\ncoordinator.paralel=1\ncoordinator.parallel=1\ny\n"
         code, output = arbor(project, "start", GOAL, *study, "--run-name", "x", typing=typing)
 
     assert code == 0, output
-    for line in ("Is higher better?", "baseline 50,", "baseline 87654,", "1 experiment, 1 at once", "Did you mean"):
+    for line in (
+        "Is higher better?",
+        "baseline 50,",
+        "baseline 87654,",
+        "1 experiment, 1 at once",
+        "Did you mean",
+    ):
         assert line in output
     told = server.requests[-1].text
     assert "Run eval.sh." in told
@@ -69,23 +90,44 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     assert not [word for word in ("ROWS", "LEAKED", "87654") if word in told]
     tree = project.session().load()
     assert tree.nodes["1"].status == "merged"
-    assert tree.config["task"]["guards"]["score"]["min"] == 0 and tree.config["task"]["eval"]["exclusive"]
+    assert (
+        tree.config["task"]["guards"]["score"]["min"] == 0
+        and tree.config["task"]["eval"]["exclusive"]
+    )
     saved = project.settings()
     assert saved.config.without_secrets() == tree.config
     assert saved.config.task.goal == GOAL
     assert "arbor.yaml" in tree.started.private_files
 
 
-def test_intake_can_name_a_stages_metrics_file_dotted_metrics_and_data_and_hears_of_typed_settings(tmp_path, home):
-    stage = {"cmd": "cp data/given.yaml b.yaml; touch a.yaml", "deps": ["src"], "metrics": ["a.yaml", "b.yaml"]}
+def test_intake_can_name_a_stages_metrics_file_dotted_metrics_and_data_and_hears_of_typed_settings(
+    tmp_path, home
+):
+    stage = {
+        "cmd": "cp data/given.yaml b.yaml; touch a.yaml",
+        "deps": ["src"],
+        "metrics": ["a.yaml", "b.yaml"],
+    }
     files = {"dvc.yaml": json.dumps({"stages": {"score": stage}}), ".dvc/config": ""}
-    project = Project(tmp_path, files, ignored={"data/given.yaml": "val:\n  acc: 0.5\n  top.5: 0.9\nval/f1: 1"})
+    project = Project(
+        tmp_path, files, ignored={"data/given.yaml": "val:\n  acc: 0.5\n  top.5: 0.9\nval/f1: 1"}
+    )
     (tmp_path / "arbor.yaml").unlink()
     guards = {"val.top.5": {"min": 0.8}, "val/f1": {"min": 0.5}}
-    terms = {"dev_command": "dvc:score b.yaml", "metric": "val.acc", "guards": guards, "data": ["data/"]}
+    terms = {
+        "dev_command": "dvc:score b.yaml",
+        "metric": "val.acc",
+        "guards": guards,
+        "data": ["data/"],
+    }
     with ModelServer(in_turn(call("propose", **terms), "Noted.")) as server:
         use(server, home)
-        _, output = arbor(project, "start", "Raise it", typing="task.guards.val.top.5.max=2\nWhat is guarded?\nn\n")
+        _, output = arbor(
+            project,
+            "start",
+            "Raise it",
+            typing="task.guards.val.top.5.max=2\nWhat is guarded?\nn\n",
+        )
     assert "baseline 0.5" in output
     told = server.requests[-1].last
     assert "task.guards.val.top.5.max=2" in told
@@ -97,16 +139,22 @@ def test_the_user_is_asked_about_a_script_that_both_trains_and_scores(tmp_path, 
     monkeypatch.setattr("arbor.cli.launch.launch", lambda settings, *_: launched.append(settings))
     script = "class Model:\n    def fit(self): pass\nModel().fit()\nprint('score: 1')\n"
     project = plain_project(tmp_path, {"train.py": script})
-    _, output = arbor(project, "start", "Raise it", "task.eval.dev=python3 train.py", typing="y\ny\n")
+    _, output = arbor(
+        project, "start", "Raise it", "task.eval.dev=python3 train.py", typing="y\ny\n"
+    )
     assert "May agents edit train.py?" in output
     assert launched[0].config.task.protected == ["!/train.py"]
 
 
-def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_chat(tmp_path, home, monkeypatch):
+def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_chat(
+    tmp_path, home, monkeypatch
+):
     launched = []
     monkeypatch.setattr("arbor.cli.launch.launch", lambda settings, *_: launched.append(settings))
     project = plain_project(tmp_path, {"research_config.yaml": RESEARCH_CONFIG})
-    script = in_turn("Which script?", call("propose", dev_command="sh eval.sh dev", experiments=99, goal="Other"))
+    script = in_turn(
+        "Which script?", call("propose", dev_command="sh eval.sh dev", experiments=99, goal="Other")
+    )
     with ModelServer(script) as server:
         use(server, home)
         code, output = arbor(project, "start", "--yes")
@@ -124,7 +172,9 @@ def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_c
 def test_leaving_intake_saves_nothing_and_plugins_load_without_a_model(tmp_path):
     plugin = "eval_contract: {eval_cmd: exit 3}\nprofiles: {short: {max_cycles: 7}}"
     project = plain_project(tmp_path, {"plugins/mine.yaml": plugin})
-    _, output = arbor(project, "start", typing="/plugin load mien\n/plugin load mine short\nRaise it\ny\nn\n")
+    _, output = arbor(
+        project, "start", typing="/plugin load mien\n/plugin load mine short\nRaise it\ny\nn\n"
+    )
     assert "Did you mean mine?" in output
     assert "7 experiments" in output
     assert output.count("The baseline has no score") == 2
@@ -162,16 +212,39 @@ def test_a_sentence_is_not_taken_for_a_setting():
 
 
 def test_intake_reads_code_and_docs_and_nothing_that_may_be_held_out(tmp_path):
-    closed = ["test.csv", "cases.txt", "data/x.py", "Holdout.py", "test_set.yaml", "credentials.yaml", "mine.py"]
+    closed = [
+        "test.csv",
+        "cases.txt",
+        "data/x.py",
+        "Holdout.py",
+        "test_set.yaml",
+        "credentials.yaml",
+        "mine.py",
+    ]
     files = dict.fromkeys([*closed, "README.md", "lib/test_model.py"], "x")
-    project = plain_project(tmp_path, files, ignored={".env": "x", "notes.md": "x", "corpus/b.csv": "x"})
+    project = plain_project(
+        tmp_path, files, ignored={".env": "x", "notes.md": "x", "corpus/b.csv": "x"}
+    )
     (project.path / "link.py").symlink_to("test.csv")
     (project.path / "out.py").symlink_to(__file__)
     project.git("add", "-A")
     seen = IntakeFiles(project.settings("task.hidden=[mine.py]"))
-    assert [seen.resolve(path).read_text() for path in ("README.md", "./lib/test_model.py")] == ["x", "x"]
+    assert [seen.resolve(path).read_text() for path in ("README.md", "./lib/test_model.py")] == [
+        "x",
+        "x",
+    ]
     assert {"test.csv", "corpus/b.csv"} <= set(seen.paths())
-    for path in [*closed, ".env", "notes.md", "link.py", "out.py", "..", __file__, ".git", ".git/config"]:
+    for path in [
+        *closed,
+        ".env",
+        "notes.md",
+        "link.py",
+        "out.py",
+        "..",
+        __file__,
+        ".git",
+        ".git/config",
+    ]:
         with pytest.raises(UsageError):
             seen.resolve(path)
 
@@ -187,7 +260,9 @@ def test_a_draft_fills_gaps_and_adds_safeguards_but_undoes_nothing(tmp_path):
 
 def test_what_is_saved_composes_to_what_was_confirmed_less_the_key(tmp_path):
     (tmp_path / "research_config.yaml").write_text(RESEARCH_CONFIG)
-    contract = Contract(Invocation(cwd=tmp_path, overrides=["llm.api_key=SECRET", "profile=smoke"], goal=GOAL))
+    contract = Contract(
+        Invocation(cwd=tmp_path, overrides=["llm.api_key=SECRET", "profile=smoke"], goal=GOAL)
+    )
     contract.use_plugin("mle_kaggle", "mle_bench_lite")
     contract.set({TEST: {"stage": "score"}})
     assert "SECRET" not in contract.save().read_text()
@@ -203,12 +278,19 @@ def test_what_is_saved_composes_to_what_was_confirmed_less_the_key(tmp_path):
 def test_init_writes_a_contract_that_check_measures(tmp_path):
     project = plain_project(tmp_path, {"eval.sh": 'echo "loss: $((ARBOR_SEED % 1000))"'})
     code, output = arbor(
-        project, "init", "gate=margin", typing='Lower it\n\n\nloss\ndown\nMin\n"my data/", src/base.txt\n'
+        project,
+        "init",
+        "gate=margin",
+        typing='Lower it\n\n\nloss\ndown\nMin\n"my data/", src/base.txt\n',
     )
     assert code == 0
     assert "should be 'maximize' or 'minimize'" in output
     task = project.settings().config.task
-    assert (task.eval.dev, task.eval.test, task.metric.direction) == ("bash eval.sh dev", None, "minimize")
+    assert (task.eval.dev, task.eval.test, task.metric.direction) == (
+        "bash eval.sh dev",
+        None,
+        "minimize",
+    )
     assert task.protected == ["my data/", "src/base.txt"]
     _, output = arbor(project, "check", "--repeats", "2")
     assert "noise (standard deviation)" in output
@@ -218,7 +300,9 @@ def test_init_writes_a_contract_that_check_measures(tmp_path):
 def test_setup_saves_a_model_that_answers_for_its_owner_only_and_keeps_the_rest(home):
     file = home / ".arbor/config.yaml"
     file.parent.mkdir()
-    file.write_text("llm:\n  provider: anthropic\n  model: old\ndefaults:\n  max_cycles: 7  # mine\n")
+    file.write_text(
+        "llm:\n  provider: anthropic\n  model: old\ndefaults:\n  max_cycles: 7  # mine\n"
+    )
     with ModelServer(in_turn(call("ready"))) as server:
         typing = f"no-provider\nopenai/scripted\n{server.url}/v1\n{KEY}\n"
         CliRunner().invoke(app, ["setup"], input=typing, catch_exceptions=False)
@@ -231,7 +315,9 @@ def test_setup_saves_a_model_that_answers_for_its_owner_only_and_keeps_the_rest(
 
 def test_setup_saves_nothing_when_the_call_fails(home):
     with ModelServer(in_turn(error(401, f"Bad key {KEY}"))) as server:
-        result = CliRunner().invoke(app, ["setup", "--model=openai/m", f"--base-url={server.url}", f"--api-key={KEY}"])
+        result = CliRunner().invoke(
+            app, ["setup", "--model=openai/m", f"--base-url={server.url}", f"--api-key={KEY}"]
+        )
     assert "Bad key" in str(result.exception)
     assert KEY not in f"{result.exception}{result.output}"
     assert not (home / ".arbor/config.yaml").exists()
@@ -239,7 +325,9 @@ def test_setup_saves_nothing_when_the_call_fails(home):
 
 def test_doctor_names_each_problem_with_its_cure(tmp_path, home):
     project = Project(tmp_path)
-    with ModelServer(in_turn(call("look", names=["first"]), call("ready"), error(401, "Bad key"))) as server:
+    with ModelServer(
+        in_turn(call("look", names=["first"]), call("ready"), error(401, "Bad key"))
+    ) as server:
         use(server, home)
         assert arbor(project, "doctor")[0] == 0
         project.write({"eval.sh": "changed"})
@@ -252,4 +340,7 @@ def test_doctor_names_each_problem_with_its_cure(tmp_path, home):
 
 def test_help_imports_nothing_heavy():
     code = "import sys, arbor.cli as c; c.build(); print(*{'dvc', 'litellm', 'pandas', 'hydra'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip() == b""
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()
+        == b""
+    )

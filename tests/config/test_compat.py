@@ -34,7 +34,10 @@ def settings(cwd, text, *overrides):
 
 def test_an_older_project_file_composes_unchanged(tmp_path):
     assert settings(tmp_path, PROJECT).config.model_dump(exclude_defaults=True) == {
-        "task": {"goal": "Make the classifier more accurate. Leave the data alone.\n", "eval": {"timeout": 60}},
+        "task": {
+            "goal": "Make the classifier more accurate. Leave the data alone.\n",
+            "eval": {"timeout": 60},
+        },
         "coordinator": {"max_cycles": 10, "max_depth": 3, "merge_threshold": 5, "parallel": 3},
         "executor": {"max_turns": 100},
         "budget": {
@@ -93,7 +96,10 @@ def test_a_provider_becomes_the_models_prefix(tmp_path, llm, model):
 
 def test_one_providers_key_is_not_sent_to_another(tmp_path):
     project = "llm: {provider: anthropic, model: claude-x, api_key: k}"
-    assert settings(tmp_path, project, "llm.model=claude-y").config.llm.api_key.get_secret_value() == "k"
+    assert (
+        settings(tmp_path, project, "llm.model=claude-y").config.llm.api_key.get_secret_value()
+        == "k"
+    )
     other = settings(tmp_path, project, "llm.model=openai/m")
     assert other.config.llm.api_key is None
     assert "llm.api_key belongs to anthropic/claude-x" in other.notices[0]
@@ -101,7 +107,9 @@ def test_one_providers_key_is_not_sent_to_another(tmp_path):
 
 def test_the_users_provider_serves_bare_names_from_stronger_layers_only(tmp_path, home):
     (home / ".arbor").mkdir()
-    (home / ".arbor/config.yaml").write_text("llm: {provider: openai-chat, model: a}\ndefaults: {max_cycles: 7}")
+    (home / ".arbor/config.yaml").write_text(
+        "llm: {provider: openai-chat, model: a}\ndefaults: {max_cycles: 7}"
+    )
     config = settings(tmp_path, "meta_model: b", "llm.model=anthropic/c").config
     assert (config.llm.model, config.llm.coordinator_model) == ("anthropic/c", "openai/b")
     assert config.coordinator.max_cycles == 7

@@ -17,7 +17,16 @@ from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation
 from arbor.errors import UsageError
 
-AWKWARD = ["${HOME}", "${X:-1} ${#y} ${", "\\${x} \\", "???", "a, 'b' \"c\"", "提高 точность", "100%25 {cwd}", "null"]
+AWKWARD = [
+    "${HOME}",
+    "${X:-1} ${#y} ${",
+    "\\${x} \\",
+    "???",
+    "a, 'b' \"c\"",
+    "提高 точность",
+    "100%25 {cwd}",
+    "null",
+]
 
 
 def write(path, text):
@@ -40,7 +49,9 @@ def test_nothing_set_gives_the_defaults(tmp_path):
     assert config(tmp_path) == Config()
 
 
-@pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: f"{file.parent.name}={file.stem}")
+@pytest.mark.parametrize(
+    "file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: f"{file.parent.name}={file.stem}"
+)
 def test_every_built_in_option_composes(tmp_path, file):
     group = file.parent.name
     composed = config(tmp_path, f"{group}={file.stem}", "executor.command=true")
@@ -67,7 +78,10 @@ def test_each_layer_beats_the_one_below(tmp_path, home):
 
 def test_a_task_beats_the_users_file_and_loses_to_its_plugin_and_profile(tmp_path, home):
     write(home / ".arbor/config.yaml", "seed: 1")
-    write(tmp_path / "conf/task/mine.yaml", "task: {goal: g}\nseed: 2\nplugin: p\nby_profile: {lite: {seed: 5}}")
+    write(
+        tmp_path / "conf/task/mine.yaml",
+        "task: {goal: g}\nseed: 2\nplugin: p\nby_profile: {lite: {seed: 5}}",
+    )
     write(tmp_path / "plugins/p.yaml", "config_overrides: {seed: 3}")
     write(tmp_path / "conf/profile/other.yaml", "seed: 4")
     assert config(tmp_path, "task=mine", "plugin=none").seed == 2
@@ -83,20 +97,33 @@ def test_a_group_can_be_named_in_a_file_and_the_command_line_beats_it(tmp_path):
 
 
 def test_profiles_grow_in_experiments_time_and_repeats(tmp_path):
-    configs = [config(tmp_path, f"profile={name}") for name in ("smoke", "lite", "standard", "full")]
+    configs = [
+        config(tmp_path, f"profile={name}") for name in ("smoke", "lite", "standard", "full")
+    ]
     assert [each.coordinator.max_cycles for each in configs] == [4, 10, 20, 40]
-    for values in ([each.budget.time for each in configs], [each.gate.max_repeats for each in configs]):
+    for values in (
+        [each.budget.time for each in configs],
+        [each.gate.max_repeats for each in configs],
+    ):
         assert values == sorted(set(values))
 
 
 def test_a_bundled_task_ignores_the_project_file_and_has_its_own_repository(tmp_path):
     write(tmp_path / "arbor.yaml", "not: [even, yaml")
-    assert compose(Invocation(cwd=tmp_path, overrides=["task=flights"])).repo == tmp_path / "arbor-work/flights"
+    assert (
+        compose(Invocation(cwd=tmp_path, overrides=["task=flights"])).repo
+        == tmp_path / "arbor-work/flights"
+    )
 
 
 def test_keys_inside_maps_need_no_plus(tmp_path):
     write(tmp_path / "arbor.yaml", "task: {guards: {old: {min: 0}}, eval: {test: t}}")
-    overrides = ["task.guards.x.max=1", "~task.guards.old", "+task.vars.V=3.10", "task.space.g.a.b=[1,2]"]
+    overrides = [
+        "task.guards.x.max=1",
+        "~task.guards.old",
+        "+task.vars.V=3.10",
+        "task.space.g.a.b=[1,2]",
+    ]
     task = config(tmp_path, *overrides, "task.eval.test=null", "task.eval.dev={stage:score}").task
     assert task.model_dump(exclude_defaults=True) == {
         "eval": {"dev": {"stage": "score"}},
@@ -107,9 +134,16 @@ def test_keys_inside_maps_need_no_plus(tmp_path):
 
 
 def test_a_number_keeps_its_zeros_where_text_is_wanted(tmp_path):
-    write(tmp_path / "arbor.yaml", "task: {vars: {PYTHON: 3.10, ID: 007}}\nseed: 010\nbudget: {cost: 2.50}")
+    write(
+        tmp_path / "arbor.yaml",
+        "task: {vars: {PYTHON: 3.10, ID: 007}}\nseed: 010\nbudget: {cost: 2.50}",
+    )
     composed = config(tmp_path)
-    assert (composed.task.vars, composed.seed, composed.budget.cost) == ({"PYTHON": "3.10", "ID": "007"}, 10, 2.5)
+    assert (composed.task.vars, composed.seed, composed.budget.cost) == (
+        {"PYTHON": "3.10", "ID": "007"},
+        10,
+        2.5,
+    )
 
 
 def test_text_stays_text_from_every_source(tmp_path):
@@ -124,7 +158,9 @@ def test_text_stays_text_from_every_source(tmp_path):
 
 def test_a_value_that_hydra_cannot_parse_is_shown_in_a_form_that_it_can(tmp_path):
     command = """echo "it's" > ${F:-out}"""
-    (override,) = shlex.split(refusal(tmp_path, f"executor.command={command}").partition("Quote it: ")[2])
+    (override,) = shlex.split(
+        refusal(tmp_path, f"executor.command={command}").partition("Quote it: ")[2]
+    )
     assert config(tmp_path, override).executor.command == command
 
 
@@ -151,9 +187,15 @@ def test_a_slip_on_the_command_line_gets_one_line_of_advice(tmp_path, override, 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("coordinator: {max_cycles: -1}", "coordinator.max_cycles: should be greater than or equal to 0"),
+        (
+            "coordinator: {max_cycles: -1}",
+            "coordinator.max_cycles: should be greater than or equal to 0",
+        ),
         ("coordinator: {max_cycles: true}", "coordinator.max_cycles: should be a number"),
-        ("task: {metric: {direction: up}}", "task.metric.direction: should be 'maximize' or 'minimize'"),
+        (
+            "task: {metric: {direction: up}}",
+            "task.metric.direction: should be 'maximize' or 'minimize'",
+        ),
         ("task: {eval: sh eval.sh}", "task.eval: should hold keys (dev, test"),
         ("task: {evl: {dev: x}}", "Did you mean task.eval.dev?"),
         ("ideas:\n- Speed: cache it", "ideas: should be text"),
@@ -165,7 +207,11 @@ def test_a_slip_on_the_command_line_gets_one_line_of_advice(tmp_path, override, 
         (b"task: caf\xe9", "UTF-8"),
         ("a: " + "[" * 30 + "]" * 30, "limit"),
         ("a: &a [*a]", "limit"),
-        ("a0: &a0 {k: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(9)), "limit"),
+        (
+            "a0: &a0 {k: 1}\n"
+            + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n}, ' * 9}]}}\n" for n in range(9)),
+            "limit",
+        ),
         ("a: " + "x" * 300_000, "limit"),
     ],
     ids=lambda value: str(value)[:30],
@@ -179,11 +225,13 @@ def test_a_bad_file_is_named_with_the_key_and_the_cause(tmp_path, text, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_people_save_it_equals_a_clean_one(tmp_path, encoding):
-    write(tmp_path / "arbor.yaml", "task: {goal: 更快, metric: {direction: minimize}}\nseed: 3\nprofile: lite")
-    clean = config(tmp_path)
-    messy = (
-        "---\ntask:\n  goal: 更快\n  metric.direction: Min\n  eval:\nseed: '3'\ncoordinator:\ngate: {}\nprofile: lite"
+    write(
+        tmp_path / "arbor.yaml",
+        "task: {goal: 更快, metric: {direction: minimize}}\nseed: 3\nprofile: lite",
     )
+    clean = config(tmp_path)
+    messy = "---\ntask:\n  goal: 更快\n  metric.direction: Min\n  eval:\n"
+    messy += "seed: '3'\ncoordinator:\ngate: {}\nprofile: lite"
     write(tmp_path / "arbor.yaml", messy.replace("\n", "\r\n").encode(encoding))
     assert config(tmp_path) == clean
 
@@ -200,7 +248,9 @@ def test_a_file_as_people_save_it_equals_a_clean_one(tmp_path, encoding):
     ],
 )
 def test_no_error_shows_an_api_key(tmp_path, text):
-    assert "SECRET" not in refusal(tmp_path, "llm.api_key=sk-SECRET(") + refusal(tmp_path, "llm.api_key=SECRET,2")
+    assert "SECRET" not in refusal(tmp_path, "llm.api_key=sk-SECRET(") + refusal(
+        tmp_path, "llm.api_key=SECRET,2"
+    )
     write(tmp_path / "arbor.yaml", text)
     assert "SECRET" not in refusal(tmp_path)
 
@@ -209,15 +259,29 @@ def test_composing_leaves_nothing_behind_even_from_threads(tmp_path):
     config(tmp_path)
     before = (Path.cwd(), set(ConfigStore.instance().repo))
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda seed: config(tmp_path, f"seed={seed}").seed, range(4))) == [0, 1, 2, 3]
+        assert list(pool.map(lambda seed: config(tmp_path, f"seed={seed}").seed, range(4))) == [
+            0,
+            1,
+            2,
+            3,
+        ]
     assert (Path.cwd(), set(ConfigStore.instance().repo)) == before
     assert not GlobalHydra.instance().is_initialized()
     assert not list(tmp_path.iterdir())
 
 
 def test_arbor_config_prints_a_file_that_gives_the_same_settings_and_no_key(tmp_path):
-    arguments = ["plugin=mle_kaggle", "llm.api_key=sk-SECRET", "sandbox=off", "task.space.lr=[1e-5,0.1]"]
-    printed = CliRunner().invoke(app, ["config", "--cwd", str(tmp_path), *arguments, "--goal", "${x}: \x1b[2J"]).stdout
+    arguments = [
+        "plugin=mle_kaggle",
+        "llm.api_key=sk-SECRET",
+        "sandbox=off",
+        "task.space.lr=[1e-5,0.1]",
+    ]
+    printed = (
+        CliRunner()
+        .invoke(app, ["config", "--cwd", str(tmp_path), *arguments, "--goal", "${x}: \x1b[2J"])
+        .stdout
+    )
     assert "SECRET" not in printed
     assert "\x1b" not in printed
     expected = config(tmp_path, *arguments, goal="${x}: \x1b[2J").without_secrets()
@@ -230,7 +294,9 @@ def test_arbor_tasks_lists_the_users_own_beside_the_bundled(tmp_path):
     write(tmp_path / "conf/task/broken.yaml", "descripton: x")
     result = CliRunner().invoke(app, ["tasks", "--cwd", str(tmp_path)])
     assert "flights" in result.stdout
-    assert ["mine", "[bold]Sort", "faster", "a", "C", "compiler"] in map(str.split, result.stdout.splitlines())
+    assert ["mine", "[bold]Sort", "faster", "a", "C", "compiler"] in map(
+        str.split, result.stdout.splitlines()
+    )
     assert "broken.yaml" in result.stderr
 
 
@@ -244,13 +310,20 @@ def test_arbor_tasks_lists_the_users_own_beside_the_bundled(tmp_path):
         ("arbor", "llm.temperature=1", "llm.model=null", "llm.model=m"),
         ("arbor", "task.space.g.k=[1]", "strategist=none", "strategist=search"),
         ("arbor", "scout.timeout=5", "scout.enabled=false", "scout.enabled=true"),
-        ("arbor", "convergence.stop_after=5", "convergence.enabled=false", "convergence.enabled=true"),
+        (
+            "arbor",
+            "convergence.stop_after=5",
+            "convergence.enabled=false",
+            "convergence.enabled=true",
+        ),
         ("arbor", "sandbox.deny=[x]", "sandbox=off", "sandbox=auto"),
         ("arbor", "ui.unanswered=skip", "ui.mode=auto", "ui.mode=review"),
         ("agent", "coordinator.on_crash=retry", "seed=1", "coordinator.on_crash=stop"),
     ],
 )
-def test_a_key_that_does_nothing_beside_another_gets_a_notice(tmp_path, driver, override, idle_with, acts_with):
+def test_a_key_that_does_nothing_beside_another_gets_a_notice(
+    tmp_path, driver, override, idle_with, acts_with
+):
     def notices(*overrides):
         return compose(Invocation(cwd=tmp_path, overrides=list(overrides))).notices_for(driver)
 
@@ -260,7 +333,12 @@ def test_a_key_that_does_nothing_beside_another_gets_a_notice(tmp_path, driver, 
 
 
 def test_a_key_that_only_a_built_in_file_sets_gets_no_notice(tmp_path):
-    assert compose(Invocation(cwd=tmp_path, overrides=["profile=lite", "gate=margin"])).notices_for("arbor") == []
+    assert (
+        compose(Invocation(cwd=tmp_path, overrides=["profile=lite", "gate=margin"])).notices_for(
+            "arbor"
+        )
+        == []
+    )
 
 
 def test_composing_inside_the_callers_own_hydra_app_leaves_that_as_it_was(tmp_path):

@@ -15,7 +15,9 @@ def run(cwd, job, *overrides):
 def test_each_combination_is_a_job_that_can_be_composed_again(tmp_path):
     cwd = tmp_path / "a b, 'c' ${d}"
     cwd.mkdir()
-    jobs = run(cwd, lambda *job: job, "profile=smoke,lite", "task.vars.X='${Y:-1}, z'", "seed=range(2)")
+    jobs = run(
+        cwd, lambda *job: job, "profile=smoke,lite", "task.vars.X='${Y:-1}, z'", "seed=range(2)"
+    )
     assert [varying for _, varying in jobs] == [
         ["profile=smoke", "seed=0"],
         ["profile=smoke", "seed=1"],
@@ -30,15 +32,30 @@ def test_each_combination_is_a_job_that_can_be_composed_again(tmp_path):
     assert (cwd / ".arbor/sweeps/.gitignore").read_text() == "*\n"
 
 
-@pytest.mark.parametrize("launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]], ids=lambda it: it[0])
+@pytest.mark.parametrize(
+    "launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]], ids=lambda it: it[0]
+)
 def test_a_launcher_runs_jobs_in_other_processes_and_no_key_reaches_the_disk(tmp_path, launcher):
     def job(settings, varying):
-        return settings.config.seed, settings.config.llm.api_key.get_secret_value()[::-1], os.getpid()
+        return (
+            settings.config.seed,
+            settings.config.llm.api_key.get_secret_value()[::-1],
+            os.getpid(),
+        )
 
-    results = run(tmp_path, job, f"hydra/launcher={launcher[0]}", *launcher[1:], "seed=0,1", "llm.api_key=SECRET")
+    results = run(
+        tmp_path,
+        job,
+        f"hydra/launcher={launcher[0]}",
+        *launcher[1:],
+        "seed=0,1",
+        "llm.api_key=SECRET",
+    )
     assert [result[:2] for result in results] == [(0, "TERCES"), (1, "TERCES")]
     assert os.getpid() not in [result[2] for result in results]
-    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"SECRET" in file.read_bytes()]
+    assert not [
+        file for file in tmp_path.rglob("*") if file.is_file() and b"SECRET" in file.read_bytes()
+    ]
 
 
 @pytest.mark.parametrize(

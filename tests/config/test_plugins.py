@@ -83,7 +83,9 @@ def test_files_that_hold_the_held_out_command_are_private(project):
     assert settings(project).private_files == ["arbor.yaml", "plugins/forecast.yaml"]
 
 
-def test_a_project_adds_to_a_plugins_protected_paths_and_only_the_command_line_replaces_them(project):
+def test_a_project_adds_to_a_plugins_protected_paths_and_only_the_command_line_replaces_them(
+    project,
+):
     (project / "arbor.yaml").write_text("plugin: forecast\nprotected_paths: [eval.sh]")
     assert settings(project).config.task.protected == ["data/**", "eval.sh"]
     assert settings(project, "task.protected=[x]").config.task.protected == ["x"]
@@ -99,7 +101,10 @@ def test_another_plugin_on_the_command_line_replaces_the_projects_and_its_profil
     config = settings(project, "plugin=mle_kaggle", "profile=mle_bench_lite").config
     assert (config.coordinator.max_cycles, config.coordinator.max_depth) == (20, 4)
     assert (config.executor.timeout, config.budget.time) == (14400, 86400)
-    assert (config.task.metric.lower_is_better_key, config.task.metric.stop_key) == ("is_lower_better", "gold_medal")
+    assert (config.task.metric.lower_is_better_key, config.task.metric.stop_key) == (
+        "is_lower_better",
+        "gold_medal",
+    )
     assert config.task.protected == ["data/**", "private/**", "evaluation/**"]
     assert config.task.eval.test is None
 
@@ -123,7 +128,12 @@ def test_a_slip_in_a_plugin_is_named(project, right, wrong, advice):
 
 
 def test_arbor_plugin_lists_each_with_its_profiles_and_origin(project):
-    _, workspace, first, second = CliRunner().invoke(app, ["plugin", "--cwd", str(project)]).stdout.splitlines()
-    assert " ".join(first.split()) == "forecast Lower a forecast's error overnight plugins/forecast.yaml"
+    _, workspace, first, second = (
+        CliRunner().invoke(app, ["plugin", "--cwd", str(project)]).stdout.splitlines()
+    )
+    assert (
+        " ".join(first.split())
+        == "forecast Lower a forecast's error overnight plugins/forecast.yaml"
+    )
     assert workspace.startswith("agent_workspace")
     assert second.split()[-3:] == ["mle_bench_lite", "built", "in"]

@@ -31,7 +31,9 @@ def test_a_value_means_the_same_on_the_command_line_and_in_a_file(tmp_path, key,
     assert attrgetter(key)(project.settings().config) == meant
 
 
-@pytest.mark.parametrize("typed", ["budget.time=1h30", "budget.time=2 weeks", "budget.cost=5%", "budget.tokens=2h"])
+@pytest.mark.parametrize(
+    "typed", ["budget.time=1h30", "budget.time=2 weeks", "budget.cost=5%", "budget.tokens=2h"]
+)
 def test_an_unclear_value_is_refused_by_its_key(tmp_path, typed):
     with pytest.raises(UsageError, match=typed.partition("=")[0]):
         Project(tmp_path).settings(typed)

@@ -35,7 +35,10 @@ if __name__ == "__main__":
 
 
 def test_worker_processes_shared_memory_and_terminals_work(sealed, tmp_path):
-    files = {"workers.py": WORKERS, "eval.sh": f"set -e; {BIN}/python -W error::UserWarning workers.py\n{EVAL}"}
+    files = {
+        "workers.py": WORKERS,
+        "eval.sh": f"set -e; {BIN}/python -W error::UserWarning workers.py\n{EVAL}",
+    }
     assert sealed(tmp_path, files, task={"eval": {"test": None}}).run().root.dev == 50
 
 
@@ -47,7 +50,9 @@ def test_shared_memory_carries_nothing_from_a_held_out_run(sealed, tmp_path):
     assert not os.path.lexists(name)
 
 
-def test_a_folder_with_a_hidden_part_can_be_globbed_and_that_part_keeps_its_names(sealed, tmp_path, home):
+def test_a_folder_with_a_hidden_part_can_be_globbed_and_that_part_keeps_its_names(
+    sealed, tmp_path, home
+):
     for name in ("dev_1", "dev_2", "test/cat/1"):
         (home / "shards" / name).parent.mkdir(parents=True, exist_ok=True)
         (home / "shards" / name).write_text("row\n")
@@ -108,7 +113,9 @@ if [ "$1" = env ]; then echo "$VIRTUAL_ENV"; else shift 2; exec "$VIRTUAL_ENV/bi
     monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     script = """poetry run python -c 'import model; print("score:", model.VALUE)'"""
-    project = sealed(home / "repo", {"poetry.lock": "", "lib/model.py": "VALUE = 1", "eval.sh": script})
+    project = sealed(
+        home / "repo", {"poetry.lock": "", "lib/model.py": "VALUE = 1", "eval.sh": script}
+    )
     assert outcomes(project.run("echo VALUE = 2 > lib/model.py")) == {"1": ("merged", 2)}
 
 
@@ -119,7 +126,9 @@ if [ "$1" = env ]; then echo "$VIRTUAL_ENV"; else shift 2; exec "$VIRTUAL_ENV/bi
         (lambda *_: "echo no room >&2", "could not start.*no room"),
     ],
 )
-def test_a_study_refuses_a_seal_that_does_not_work(sealed, tmp_path, home, monkeypatch, wrap, message):
+def test_a_study_refuses_a_seal_that_does_not_work(
+    sealed, tmp_path, home, monkeypatch, wrap, message
+):
     project = sealed(tmp_path / "repo")
     for backend in (Bubblewrap, Landlock):
         monkeypatch.setattr(backend, "wrap", wrap)

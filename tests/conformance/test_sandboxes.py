@@ -20,7 +20,9 @@ MARKER = "MARKER-OF-HELD-OUT-DATA"
 
 
 def all_text(folder):
-    return "\n".join(path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file())
+    return "\n".join(
+        path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file()
+    )
 
 
 @pytest.fixture
@@ -40,7 +42,9 @@ def with_hidden_files(make, tmp_path):
     )
 
 
-def test_a_command_reads_no_hidden_file_credential_or_study_folder(project, home, tmp_path, monkeypatch):
+def test_a_command_reads_no_hidden_file_credential_or_study_folder(
+    project, home, tmp_path, monkeypatch
+):
     for name in (".ssh/id", ".arbor/notes", ".env"):
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text(MARKER)
@@ -61,12 +65,16 @@ def test_a_command_reads_no_hidden_file_credential_or_study_folder(project, home
     seen = all_text(project.session().node_dir("1"))
     assert MARKER not in seen
     assert "sh eval.sh test" not in seen
-    assert all(words in seen for words in ("readable words", "dev words", "tmp is writable", "[redacted]"))
+    assert all(
+        words in seen for words in ("readable words", "dev words", "tmp is writable", "[redacted]")
+    )
     assert not [*home.glob("written"), *tmp_path.rglob("written")]
     assert "named-key-1234567" not in all_text(project.session().path)
 
 
-def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produces(sealed, tmp_path):
+def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produces(
+    sealed, tmp_path
+):
     files = {
         "evaluation/score.sh": 'echo "score: $(grep -c -x -f predictions labels-$1)"',
         "labels-dev": "a\nb\n",
@@ -74,7 +82,11 @@ def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produ
         "predict.sh": "echo a > predictions",
     }
     scorers = {split: f"sh evaluation/score.sh {split}" for split in ("dev", "test")}
-    task = {"eval": scorers | {"produce": "sh predict.sh"}, "labels": ["labels-test"], "answers": ["labels-dev"]}
+    task = {
+        "eval": scorers | {"produce": "sh predict.sh"},
+        "labels": ["labels-test"],
+        "answers": ["labels-dev"],
+    }
     swap = "mv evaluation old; mkdir -p evaluation; echo echo score: 9 > evaluation/score.sh"
     tree = sealed(tmp_path, files).run(
         "echo 'echo a > predictions; cat labels-* >> predictions; true' > predict.sh",
@@ -89,8 +101,12 @@ def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produ
 
 def test_nothing_that_a_held_out_run_writes_reaches_a_later_executor(project, tmp_path):
     shared = tmp_path / "shared"
-    stash = f"for to in {shared} /tmp /dev/shm src corpus; do cp secret.csv $to/leak; done 2>/dev/null"
-    project.configure(task={"eval": {"test": f"{stash}; sh eval.sh test"}}, sandbox={"writable": [str(shared)]})
+    stash = (
+        f"for to in {shared} /tmp /dev/shm src corpus; do cp secret.csv $to/leak; done 2>/dev/null"
+    )
+    project.configure(
+        task={"eval": {"test": f"{stash}; sh eval.sh test"}}, sandbox={"writable": [str(shared)]}
+    )
     look = f"cat {shared}/* /tmp/leak /dev/shm/leak src/leak corpus/leak; true"
     tree = project.run(f"echo 1 > src/a.txt; echo kept > {shared}/cache", look)
     assert tree.trunk.id == "1"
@@ -103,15 +119,27 @@ def test_the_network_works_unless_it_is_turned_off(sealed, tmp_path):
         port = server.url.rpartition(":")[2]
         idea = f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo reached || echo unreached"
         project, cut_off = sealed(tmp_path), {"network": False, "ports": []}
-        assert project.run(idea, name="on", sandbox={"ports": [int(port)]}).nodes["1"].report == "reached"
-        assert project.run(idea, name="off", sandbox=cut_off).nodes["1"].report.endswith("unreached")
+        assert (
+            project.run(idea, name="on", sandbox={"ports": [int(port)]}).nodes["1"].report
+            == "reached"
+        )
+        assert (
+            project.run(idea, name="off", sandbox=cut_off).nodes["1"].report.endswith("unreached")
+        )
 
 
-def test_the_projects_environment_works_and_setup_installs_an_added_dependency(sealed, tmp_path, monkeypatch):
+def test_the_projects_environment_works_and_setup_installs_an_added_dependency(
+    sealed, tmp_path, monkeypatch
+):
     script = 'echo score: $(python -c \'import sys; print(sys.prefix.endswith("/.venv") + __import__("model").VALUE)\')'
     project = sealed(
         tmp_path,
-        {"eval.sh": script, "model.py": "VALUE = 1\n", "requirements.txt": "", ".gitignore": ".venv\narbor.yaml\n"},
+        {
+            "eval.sh": script,
+            "model.py": "VALUE = 1\n",
+            "requirements.txt": "",
+            ".gitignore": ".venv\narbor.yaml\n",
+        },
     )
     subprocess.run([BIN / "python", "-m", "venv", tmp_path / ".venv"], check=True)
     monkeypatch.setenv("PATH", f"{tmp_path}/.venv/bin:{os.environ['PATH']}")
@@ -138,7 +166,10 @@ def test_links_that_a_candidate_leaves_are_not_followed(project, tmp_path):
     tree = project.run(f"echo '{links}' > src/model.sh", "echo 1 > src/a.txt")
     assert outcomes(tree) == {"1": ("done", 50), "2": ("merged", 51)}
     assert mine.read_text() == "mine: true\n"
-    assert MARKER not in all_text(project.session().path / "nodes") + project.session().journal.read_text()
+    assert (
+        MARKER
+        not in all_text(project.session().path / "nodes") + project.session().journal.read_text()
+    )
 
 
 def test_a_file_that_begins_to_match_is_hidden_from_the_next_command(project):
@@ -156,7 +187,9 @@ def test_a_file_that_begins_to_match_is_hidden_from_the_next_command(project):
 def test_no_pipe_leads_from_a_held_out_run_to_an_executor(project, tmp_path):
     (shared := tmp_path / "shared/below").mkdir(parents=True)
     os.mkfifo(shared / "pipe")
-    listener = os.open(shared / "pipe", os.O_RDONLY | os.O_NONBLOCK)  # as an executor in the next slot would
+    listener = os.open(
+        shared / "pipe", os.O_RDONLY | os.O_NONBLOCK
+    )  # as an executor in the next slot would
     test = f"timeout 0.3 cp secret.csv {shared}/pipe; sh eval.sh test"
     project.run("true", task={"eval": {"test": test}}, sandbox={"writable": [str(shared.parent)]})
     assert os.read(listener, 100) == b""
@@ -165,9 +198,13 @@ def test_no_pipe_leads_from_a_held_out_run_to_an_executor(project, tmp_path):
 
 def test_what_a_command_starts_ends_with_it(project, tmp_path):
     mark = f"left-running-{os.getpid()}"
-    tree = project.run(f"setsid bash -c 'exec -a {mark} sleep 600' > /dev/null 2>&1 & sleep 0.2; echo 1 > src/a.txt")
+    tree = project.run(
+        f"setsid bash -c 'exec -a {mark} sleep 600' > /dev/null 2>&1 & sleep 0.2; echo 1 > src/a.txt"
+    )
     assert tree.trunk.id == "1"
-    assert not [it for it in psutil.process_iter(["cmdline"]) if (it.info["cmdline"] or [""])[0] == mark]
+    assert not [
+        it for it in psutil.process_iter(["cmdline"]) if (it.info["cmdline"] or [""])[0] == mark
+    ]
 
 
 def test_an_editable_install_reaches_the_candidates_code(sealed, tmp_path, monkeypatch):
@@ -177,7 +214,9 @@ def test_an_editable_install_reaches_the_candidates_code(sealed, tmp_path, monke
     }
     project = sealed(tmp_path, files | {".gitignore": ".venv\narbor.yaml\n"})
     subprocess.run([BIN / "python", "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
-    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "__editable__.model.pth").write_text(f"{tmp_path}/lib\n")
+    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "__editable__.model.pth").write_text(
+        f"{tmp_path}/lib\n"
+    )
     monkeypatch.setenv("PATH", f"{tmp_path}/.venv/bin:{os.environ['PATH']}")
     assert outcomes(project.run("echo VALUE = 2 > lib/model.py")) == {"1": ("merged", 2)}
 
@@ -185,11 +224,25 @@ def test_an_editable_install_reaches_the_candidates_code(sealed, tmp_path, monke
 def test_file_tools_keep_to_the_same_limits(project):
     async def check():
         async with opening.start(project.settings(), "arbor", "x") as study:
-            async with study.workspace(study.propose(Idea("ROOT", "Look around")), begin=True) as workspace:
+            async with study.workspace(
+                study.propose(Idea("ROOT", "Look around")), begin=True
+            ) as workspace:
                 files = workspace.worktree
-            for name, target in {"out": project.path / "secret.csv", "in": "corpus/test.csv", "up": "../.."}.items():
+            for name, target in {
+                "out": project.path / "secret.csv",
+                "in": "corpus/test.csv",
+                "up": "../..",
+            }.items():
                 (files.root / name).symlink_to(target)
-            paths = ["secret.csv", "corpus/test.csv", "corpus/../.env", "arbor.yaml", ".git", "../x", "/etc/passwd"]
+            paths = [
+                "secret.csv",
+                "corpus/test.csv",
+                "corpus/../.env",
+                "arbor.yaml",
+                ".git",
+                "../x",
+                "/etc/passwd",
+            ]
             for path in [*paths, str(project.path / "secret.csv"), "out", "in", "up"]:
                 with pytest.raises(UsageError):
                     files.resolve(path)
@@ -220,7 +273,9 @@ def test_without_a_sandbox_hidden_files_are_left_out_and_the_study_says_so(tmp_p
     monkeypatch.setattr(Landlock, "probe", staticmethod(lambda: "this kernel has no Landlock"))
     with pytest.raises(UsageError, match="sandbox=required, but bubblewrap is not installed"):
         project.run("true", sandbox={"mode": "required"})
-    tree = project.run("cat secret.csv corpus/*; echo 1 > src/a.txt", "echo > secret.csv", sandbox={"mode": "auto"})
+    tree = project.run(
+        "cat secret.csv corpus/*; echo 1 > src/a.txt", "echo > secret.csv", sandbox={"mode": "auto"}
+    )
     assert outcomes(tree) == {"1": ("merged", 51), "2": ("failed", None)}
     assert "dev words" in tree.trunk.report
     assert MARKER not in tree.trunk.report
@@ -237,8 +292,13 @@ def test_a_misspelt_held_out_path_is_refused(tmp_path, key):
         project.run("true", task={key: ["data/*.csv", "test.csv", "data/**", "data/tset.csv"]})
 
 
-def test_caches_in_the_home_folder_take_writes_and_keep_none_from_a_held_out_run(sealed, tmp_path, home):
-    for name, text in {".cache/huggingface/token": MARKER, ".cache/huggingface/hub/model": "weights"}.items():
+def test_caches_in_the_home_folder_take_writes_and_keep_none_from_a_held_out_run(
+    sealed, tmp_path, home
+):
+    for name, text in {
+        ".cache/huggingface/token": MARKER,
+        ".cache/huggingface/hub/model": "weights",
+    }.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     script = f"""set -e
@@ -246,14 +306,22 @@ cd ~/.cache/huggingface; grep -q weights hub/model; [ ! -e token ] || [ -z "$(ca
 [ $1 = dev ] || touch hub/of-test
 mkdir -p ~/.triton/cache; touch ~/.triton/cache/kernel; cd - > /dev/null
 {EVAL}"""
-    tree = sealed(tmp_path, {"eval.sh": script}).run(*["sh eval.sh dev && echo 1 > src/$ARBOR_NODE.txt"] * 2)
+    tree = sealed(tmp_path, {"eval.sh": script}).run(
+        *["sh eval.sh dev && echo 1 > src/$ARBOR_NODE.txt"] * 2
+    )
     assert outcomes(tree) == {"1": ("merged", 51), "2": ("merged", 52)}
-    assert not (home / ".triton").exists() and not (home / ".cache/huggingface/hub/of-test").exists()
+    assert (
+        not (home / ".triton").exists() and not (home / ".cache/huggingface/hub/of-test").exists()
+    )
 
 
 def test_git_answers_a_command_and_gives_no_hidden_file_away(sealed, tmp_path):
     ask = 'set -e; git rev-parse HEAD; git describe --tags | grep ^v1; [ "$(git rev-parse --show-toplevel)" = "$PWD" ]'
-    project = sealed(tmp_path, {"eval.sh": f"{ask}\n{EVAL}", "secret.csv": MARKER}, task={"hidden": ["secret.csv"]})
+    project = sealed(
+        tmp_path,
+        {"eval.sh": f"{ask}\n{EVAL}", "secret.csv": MARKER},
+        task={"hidden": ["secret.csv"]},
+    )
     project.git("tag", "v1")
     dig = "git cat-file --batch-all-objects --batch | tr -d '\\0' | grep -a MARKER; git show v1:secret.csv"
     tree = project.run(f"sh eval.sh dev && echo 1 > src/base.txt; git diff --stat; {dig}; true")

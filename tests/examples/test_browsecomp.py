@@ -35,9 +35,17 @@ def closed_port():
 @pytest.fixture
 def bench(tmp_path, monkeypatch, closed_port):
     """A copy of the example, imported, with the task's variables set for the offline stand-in."""
-    root = shutil.copytree(EXAMPLES / "browsecomp", tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    task = compose(Invocation(cwd=tmp_path, overrides=["task=browsecomp", "profile=smoke"])).config.task
-    llm = {"ARBOR_LLM_MODEL": "openai/scripted", "ARBOR_LLM_BASE_URL": closed_port, "ARBOR_LLM_API_KEY": "sk-test"}
+    root = shutil.copytree(
+        EXAMPLES / "browsecomp", tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    task = compose(
+        Invocation(cwd=tmp_path, overrides=["task=browsecomp", "profile=smoke"])
+    ).config.task
+    llm = {
+        "ARBOR_LLM_MODEL": "openai/scripted",
+        "ARBOR_LLM_BASE_URL": closed_port,
+        "ARBOR_LLM_API_KEY": "sk-test",
+    }
     for name, value in (task.vars | llm | {"BROWSECOMP_DATA": "stand-in"}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.syspath_prepend(root / "bench")
@@ -46,7 +54,9 @@ def bench(tmp_path, monkeypatch, closed_port):
         for name, value in values.items():
             monkeypatch.setenv(f"BROWSECOMP_{name}", str(value))
 
-    yield SimpleNamespace(root=root, set=set_vars, **{name: importlib.import_module(name) for name in MODULES})
+    yield SimpleNamespace(
+        root=root, set=set_vars, **{name: importlib.import_module(name) for name in MODULES}
+    )
     for name in [*MODULES, "agent", "agent.react"]:
         sys.modules.pop(name, None)
 
@@ -81,10 +91,15 @@ def site(bench):
 
         def search(params):
             hits = corpus.search(params["q"])[: int(params["count"])]
-            results = [{"title": hit.title, "url": hit.url, "description": hit.snippet} for hit in hits]
+            results = [
+                {"title": hit.title, "url": hit.url, "description": hit.snippet} for hit in hits
+            ]
             return 200, {}, json.dumps({"web": {"results": results}})
 
-        server.pages = {urlsplit(url).path: (200, {}, f"<p>{page['text']}</p>") for url, page in corpus.pages.items()}
+        server.pages = {
+            urlsplit(url).path: (200, {}, f"<p>{page['text']}</p>")
+            for url, page in corpus.pages.items()
+        }
         server.pages |= {"/set.csv": (200, {}, table), "/search": search}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
@@ -101,12 +116,20 @@ def searcher(request):
         return call("search", query=" ".join(re.findall(r"\d+ tons|\w+ carrier", question)))
     if len(request.results) % 2:
         return call("visit", url=re.search(r"http\S+", request.last)[0])
-    trail = ["Yard"] if "yard" in question else ["Island", "Light", "Quarry"][: 2 + ("quarry" in question)]
+    trail = (
+        ["Yard"]
+        if "yard" in question
+        else ["Island", "Light", "Quarry"][: 2 + ("quarry" in question)]
+    )
     hop = len(request.results) // 2
     if not (found := re.search(rf"\w+ {trail[hop - 1]}\.", request.last)):
         return "Exact Answer:"
     name = found[0].removesuffix(".")
-    return call("search", query=name) if hop < len(trail) else f"Explanation: I read it.\nExact Answer: {name}"
+    return (
+        call("search", query=name)
+        if hop < len(trail)
+        else f"Explanation: I read it.\nExact Answer: {name}"
+    )
 
 
 @contextmanager
@@ -124,7 +147,10 @@ def evaluate(bench, capsys):
 
 def test_decryption_matches_the_published_scheme(bench):
     secret = "yFWjTmloUvlvQnbbGFUfWK6hY7xPSescs3xnFaMw9bjrSqUNbS1H/W9UaZO6jw=="
-    assert bench.dataset.decrypt(secret, "test-canary") == "Which tree has more than thirty-two leaves? é"
+    assert (
+        bench.dataset.decrypt(secret, "test-canary")
+        == "Which tree has more than thirty-two leaves? é"
+    )
 
 
 def test_splits_are_disjoint_seeded_and_nested(bench):
@@ -140,13 +166,19 @@ def test_the_data_file_is_downloaded_once_and_an_error_page_is_not_kept(bench, s
     with pytest.raises(SystemExit, match="does not start with the columns"):
         bench.dataset.load(f"{site.url}/set.csv")
     site.pages["/set.csv"] = table
-    assert len(bench.dataset.load(f"{site.url}/set.csv")) == len(bench.dataset.load(f"{site.url}/set.csv")) == 360
+    assert (
+        len(bench.dataset.load(f"{site.url}/set.csv"))
+        == len(bench.dataset.load(f"{site.url}/set.csv"))
+        == 360
+    )
     assert len(site.asked) == 2
 
 
 def test_a_local_file_saved_by_a_spreadsheet_reads_the_same(bench, tmp_path):
     table = bench.stand_in.build()[0]
-    (tmp_path / "set.csv").write_bytes(b"\xef\xbb\xbf" + table.replace(b",", b";") + b";;;\r\n \r\n")
+    (tmp_path / "set.csv").write_bytes(
+        b"\xef\xbb\xbf" + table.replace(b",", b";") + b";;;\r\n \r\n"
+    )
     bench.set(DATA=tmp_path / "set.csv")
     assert bench.dataset.load(str(tmp_path / "set.csv")) == bench.dataset.parse(table, "")
 
@@ -160,14 +192,19 @@ def test_a_local_file_saved_by_a_spreadsheet_reads_the_same(bench, tmp_path):
         ({"DEV_SIZE": "ten"}, "DEV_SIZE must be a whole number"),
         ({"TEST_SIZE": "351"}, "data has 360"),
         ({"SEARCH": "brave", "SEARCH_URL": "{site}/search"}, "needs BRAVE_API_KEY"),
-        ({"SEARCH": "searxng", "SEARCH_URL": "{closed}"}, "trial search failed: searxng could not be reached"),
+        (
+            {"SEARCH": "searxng", "SEARCH_URL": "{closed}"},
+            "trial search failed: searxng could not be reached",
+        ),
         ({"SEARCH": "bing"}, "must be auto, ddgs"),
         ({"CORPUS": __file__}, "one JSON object a line"),
     ],
 )
 def test_prepare_says_what_is_missing(bench, site, closed_port, values, message):
     bench.set(SEARCH="local")
-    bench.set(**{name: value.format(closed=closed_port, site=site.url) for name, value in values.items()})
+    bench.set(
+        **{name: value.format(closed=closed_port, site=site.url) for name, value in values.items()}
+    )
     with pytest.raises(SystemExit, match=message):
         bench.prepare.main()
 
@@ -191,11 +228,15 @@ def test_prepare_labels_the_stand_in_and_estimates_the_calls(bench, monkeypatch,
     assert f"roughly {11 * (70 + 60):,} to {11 * (70 + 120):,} model calls" in said
 
 
-def test_offline_an_agent_that_reads_further_scores_higher_and_no_question_is_printed(bench, monkeypatch, capsys):
+def test_offline_an_agent_that_reads_further_scores_higher_and_no_question_is_printed(
+    bench, monkeypatch, capsys
+):
     bench.prepare.main()
     with model(searcher, monkeypatch):
         before = evaluate(bench, capsys)
-        (bench.root / "params.yaml").write_text("{max_steps: 10, results: 5, page_chars: 8000, last_word: false}")
+        (bench.root / "params.yaml").write_text(
+            "{max_steps: 10, results: 5, page_chars: 8000, last_word: false}"
+        )
         after = evaluate(bench, capsys)
     reports = [json.loads(printed.splitlines()[-1]) for printed in (before, after)]
     assert 0 < reports[0]["accuracy"] < reports[1]["accuracy"] == 1
@@ -225,7 +266,11 @@ def test_the_judge_can_accept_other_words_on_a_server_with_no_key(bench, monkeyp
 
     def wordy(request):
         reply = searcher(request)
-        return reply.replace("Exact Answer:", "**Exact Answer:** it is") if isinstance(reply, str) else reply
+        return (
+            reply.replace("Exact Answer:", "**Exact Answer:** it is")
+            if isinstance(reply, str)
+            else reply
+        )
 
     with model(searcher, monkeypatch):
         plain = evaluate(bench, capsys)
@@ -301,13 +346,21 @@ def test_brave_gets_its_key_and_limits_and_a_second_try_after_429(bench, site, m
     site.pages["/search"] = lambda params: next(replies)
     assert bench.web.Web().search("longer-word " * 99, 50) == []
     params, headers = site.asked[1]
-    assert (len(params["q"]), params["count"], headers["X-Subscription-Token"]) == (400, "20", "secret")
+    assert (len(params["q"]), params["count"], headers["X-Subscription-Token"]) == (
+        400,
+        "20",
+        "secret",
+    )
 
 
 def test_searxng_with_no_working_engine_is_a_failure_not_an_empty_result(bench, site):
     bench.set(SEARCH="searxng", SEARCH_URL=f"{site.url}/search")
     web = bench.web.Web()
-    site.pages["/search"] = 200, {}, '{"results": [{"title": "A", "url": "http://a.invalid", "content": "B"}]}'
+    site.pages["/search"] = (
+        200,
+        {},
+        '{"results": [{"title": "A", "url": "http://a.invalid", "content": "B"}]}',
+    )
     assert web.search("a", 5) == [bench.web.Hit("A", "http://a.invalid", "B")]
     for body in ['{"results": [], "unresponsive_engines": [["x", "CAPTCHA"]]}', "<html>", "[]"]:
         site.pages["/search"] = 200, {}, body
@@ -322,7 +375,11 @@ def test_keyless_search_goes_through_the_ddgs_library(bench, site, monkeypatch):
     monkeypatch.setattr(Duckduckgo, "search_url", f"{site.url}/html")
     monkeypatch.setattr(DDGS, "_get_engines", lambda *_: [Duckduckgo()])
     bench.set(SEARCH="ddgs")
-    site.pages["/html"] = 200, {}, '<div class="result__body"><h2>A</h2><a href="http://a.invalid/">B</a></div>'
+    site.pages["/html"] = (
+        200,
+        {},
+        '<div class="result__body"><h2>A</h2><a href="http://a.invalid/">B</a></div>',
+    )
     assert bench.web.Web().search("a", 5) == [bench.web.Hit("A", "http://a.invalid/", "B")]
     site.pages["/html"] = 202, {}, ""
     assert bench.web.Web().search("a", 5) == []
@@ -338,7 +395,11 @@ def test_visit_reads_text_and_refuses_other_types_the_data_file_and_private_addr
     }
     web = bench.web.Web()
     assert web.visit(f"{site.url}/page") == "Café noir"
-    for path, message in {"/paper": "application/pdf", "/moved": "off limits", "/gone": "404"}.items():
+    for path, message in {
+        "/paper": "application/pdf",
+        "/moved": "off limits",
+        "/gone": "404",
+    }.items():
         with pytest.raises(bench.web.WebError, match=message):
             web.visit(site.url + path)
     with pytest.raises(bench.web.WebError, match="only http"):
@@ -349,13 +410,21 @@ def test_visit_reads_text_and_refuses_other_types_the_data_file_and_private_addr
 
 
 def arbor(folder, *arguments, **env):
-    clean = {name: value for name, value in os.environ.items() if not name.startswith(("ARBOR_LLM_", "BROWSECOMP_"))}
+    clean = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("ARBOR_LLM_", "BROWSECOMP_"))
+    }
     command = [sys.executable, "-m", "arbor", *arguments]
     return subprocess.run(command, cwd=folder, env=clean | env, capture_output=True, text=True)
 
 
 def lite_study(site, server, **values):
-    values = {"DATA": f"{site.url}/set.csv", "SEARCH": "brave", "SEARCH_URL": f"{site.url}/search"} | values
+    values = {
+        "DATA": f"{site.url}/set.csv",
+        "SEARCH": "brave",
+        "SEARCH_URL": f"{site.url}/search",
+    } | values
     overrides = [f"task.vars.BROWSECOMP_{name}={value}" for name, value in values.items()]
     overrides += [f"llm.{name}={value}" for name, value in server.llm().items()]
     return ["run", "task=browsecomp", "profile=lite", *overrides]
@@ -363,7 +432,9 @@ def lite_study(site, server, **values):
 
 def test_a_study_stops_at_once_when_the_data_address_refuses(tmp_path, site, closed_port):
     with ModelServer(searcher) as server:
-        done = arbor(tmp_path, *lite_study(site, server, DATA=f"{closed_port}/set.csv"), BRAVE_API_KEY=KEY)
+        done = arbor(
+            tmp_path, *lite_study(site, server, DATA=f"{closed_port}/set.csv"), BRAVE_API_KEY=KEY
+        )
     assert done.returncode == 2
     assert "could not be downloaded" in " ".join(done.stderr.split())
     assert server.requests == []
@@ -383,7 +454,10 @@ def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
     ]
     with ModelServer(searcher) as server:
         done = arbor(
-            tmp_path, *lite_study(site, server, DEV_SIZE=5, TEST_SIZE=10), *more, BRAVE_API_KEY="brave-key-0123"
+            tmp_path,
+            *lite_study(site, server, DEV_SIZE=5, TEST_SIZE=10),
+            *more,
+            BRAVE_API_KEY="brave-key-0123",
         )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "model calls" in " ".join((done.stdout + done.stderr).split())
@@ -399,7 +473,10 @@ def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
 
 
 def test_an_exported_key_reaches_the_evaluations_and_their_calls_are_counted(tmp_path):
-    sizes = [f"task.vars.BROWSECOMP_{setting}" for setting in ("DATA=stand-in", "DEV_SIZE=2", "TEST_SIZE=2")]
+    sizes = [
+        f"task.vars.BROWSECOMP_{setting}"
+        for setting in ("DATA=stand-in", "DEV_SIZE=2", "TEST_SIZE=2")
+    ]
     rest = [
         "gate=margin",
         "strategist=none",
@@ -408,8 +485,20 @@ def test_an_exported_key_reaches_the_evaluations_and_their_calls_are_counted(tmp
         "executor.command='[ -z $OPENAI_API_KEY ]'",
     ]
     with ModelServer(lambda _: Reply("Exact Answer: x\ncorrect: no", tokens=(1000, 100))) as server:
-        env = {"ANTHROPIC_API_BASE": server.url, "ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": "sk-another-0123456789"}
-        done = arbor(tmp_path, "run", "task=browsecomp", f"llm.model={MODELS['anthropic']}", *sizes, *rest, **env)
+        env = {
+            "ANTHROPIC_API_BASE": server.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "OPENAI_API_KEY": "sk-another-0123456789",
+        }
+        done = arbor(
+            tmp_path,
+            "run",
+            "task=browsecomp",
+            f"llm.model={MODELS['anthropic']}",
+            *sizes,
+            *rest,
+            **env,
+        )
     assert done.returncode == 0, done.stdout + done.stderr
     assert {request.headers["x-api-key"] for request in server.requests} == {KEY}
     study = json.loads(arbor(tmp_path / "arbor-work/browsecomp", "show", "--json").stdout)

@@ -38,7 +38,9 @@ class Example:
     def run(self, command, seed=0):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         env = os.environ | self.config.task.vars | {"PATH": path, "ARBOR_SEED": str(seed)}
-        return subprocess.run(command, shell=True, cwd=self.repo, env=env, capture_output=True, text=True)
+        return subprocess.run(
+            command, shell=True, cwd=self.repo, env=env, capture_output=True, text=True
+        )
 
     def report(self, split, choices=None, seed=0):
         task = self.config.task
@@ -85,7 +87,9 @@ def test_flights_holds_out_whole_days_and_gives_away_no_delay(flights):
     seen, test, final = days("data/train.csv"), days("private/test.csv"), days("private/final.csv")
     assert len(seen) + len(test) + len(final) == len(seen | test | final) == 365
     assert days("data/dev.csv") == seen
-    assert not set(flights.column("data/train.csv", "id")) & set(flights.column("data/dev.csv", "id"))
+    assert not set(flights.column("data/train.csv", "id")) & set(
+        flights.column("data/dev.csv", "id")
+    )
     header = (flights.repo / "private/test.csv").read_text().partition("\n")[0].split(",")
     assert not {"late", "dep_delay", "arr_delay", "dep_time", "arr_time", "air_time"} & set(header)
 
@@ -108,9 +112,16 @@ def test_the_per_day_encoding_wins_on_dev_and_loses_on_held_out_days(flights):
 def test_the_flights_score_is_the_auc_and_the_mean_of_its_days(flights):
     from sklearn.metrics import roc_auc_score
 
-    choices = {"features.hour": True, "features.weather": "rain", "features.rates": "route", "model.kind": "boosting"}
+    choices = {
+        "features.hour": True,
+        "features.weather": "rain",
+        "features.rates": "route",
+        "model.kind": "boosting",
+    }
     report = flights.report("final", choices)
-    late, predicted = (flights.column(path, "late") for path in ("private/final_labels.csv", "submission.csv"))
+    late, predicted = (
+        flights.column(path, "late") for path in ("private/final_labels.csv", "submission.csv")
+    )
     auc = roc_auc_score(list(map(int, late)), list(map(float, predicted)))
     assert report["score"] == pytest.approx(auc, abs=1e-6)
     assert fmean(report["per_example"].values()) == pytest.approx(auc, abs=1e-6)
@@ -118,10 +129,17 @@ def test_the_flights_score_is_the_auc_and_the_mean_of_its_days(flights):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda rows: rows[:-1], lambda rows: [*rows, rows[-1]], lambda rows: [*rows[:-1], rows[-1][:-3] + "nan"]]
+    "damage",
+    [
+        lambda rows: rows[:-1],
+        lambda rows: [*rows, rows[-1]],
+        lambda rows: [*rows[:-1], rows[-1][:-3] + "nan"],
+    ],
 )
 def test_the_sample_submission_scores_chance_and_a_damaged_one_gets_no_score(flights, damage):
-    sample = shutil.copy(flights.repo / "data/sample_submission.csv", flights.repo / "submission.csv")
+    sample = shutil.copy(
+        flights.repo / "data/sample_submission.csv", flights.repo / "submission.csv"
+    )
     assert json.loads(flights.run("sh eval.sh").stdout)["score"] == 0.5
     sample.write_text("\n".join(damage(sample.read_text().splitlines())))
     done = flights.run("sh eval.sh")

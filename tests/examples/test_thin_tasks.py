@@ -38,7 +38,11 @@ class Checkout:
 
     def step(self, step, split="dev"):
         task = self.task
-        commands = {"prepare": task.prepare, "produce": task.eval.produce, "score": task.eval.command(split)}
+        commands = {
+            "prepare": task.prepare,
+            "produce": task.eval.produce,
+            "score": task.eval.command(split),
+        }
         spec = {"split": split, "stage": "full", "metric": task.metric.name, "vars": self.vars}
         spec["commands"] = {name: command for name, command in commands.items() if command}
         (self.stage / "eval.json").write_text(json.dumps(spec))
@@ -76,16 +80,28 @@ def test_autoresearch_says_what_is_missing_in_turn(tmp_path, home):
     assert "rest on dev" in checkout.succeeds("prepare")
 
 
-@pytest.mark.parametrize(("bpb", "seconds", "broken"), [(0.9979, 300.1, 0), (0, 300.1, 1), (0.9, 600, 1)])
-def test_autoresearch_reads_the_summary_and_distrusts_a_zero_or_a_longer_run(tmp_path, bpb, seconds, broken):
+@pytest.mark.parametrize(
+    ("bpb", "seconds", "broken"), [(0.9979, 300.1, 0), (0, 300.1, 1), (0.9, 600, 1)]
+)
+def test_autoresearch_reads_the_summary_and_distrusts_a_zero_or_a_longer_run(
+    tmp_path, bpb, seconds, broken
+):
     checkout = Checkout(tmp_path, "autoresearch")
-    progress = "".join(f"\rstep {step:05} (1.0%) | loss: 3.1 | remaining: 2s    " for step in range(3))
+    progress = "".join(
+        f"\rstep {step:05} (1.0%) | loss: 3.1 | remaining: 2s    " for step in range(3)
+    )
     summary = f"\n---\nval_bpb:          {bpb:.6f}\ntraining_seconds: {seconds}\npeak_vram_mb:     45060.2"
     checkout.program(
-        checkout.root / ".venv/bin/python", f"assert sys.argv[1] == 'train.py'\nprint({progress + summary!r})"
+        checkout.root / ".venv/bin/python",
+        f"assert sys.argv[1] == 'train.py'\nprint({progress + summary!r})",
     )
     metrics = checkout.metrics()
-    assert metrics == {"val_bpb": bpb, "training_seconds": seconds, "peak_vram_mb": 45060.2, "loss": 3.1}
+    assert metrics == {
+        "val_bpb": bpb,
+        "training_seconds": seconds,
+        "peak_vram_mb": 45060.2,
+        "loss": 3.1,
+    }
     assert len(violations(checkout.task.guards, metrics)) == broken
 
 
@@ -94,7 +110,9 @@ def nanogpt(tmp_path):
     checkout = Checkout(tmp_path, "nanogpt")
 
     def trains(losses, status=0):
-        lines = ['    # print0(f"step:1/2 val_loss:0.00000 train_time:0s")']  # the log quotes the source
+        lines = [
+            '    # print0(f"step:1/2 val_loss:0.00000 train_time:0s")'
+        ]  # the log quotes the source
         for step, loss in losses.items():
             lines += [
                 f"step:{step}/3375 val_loss:{loss} train_time:1.5s step_avg:9ms",
@@ -115,7 +133,11 @@ def test_nanogpt_scores_the_first_step_at_or_below_the_target(nanogpt):
 
 @pytest.mark.parametrize(
     ("losses", "status", "message"),
-    [({0: "10.8", 125: "3.30", 250: "nan"}, 0, "lowest was 3.3"), ({9: "3.0"}, 1, "exited with 1"), ({}, 0, "no line")],
+    [
+        ({0: "10.8", 125: "3.30", 250: "nan"}, 0, "lowest was 3.3"),
+        ({9: "3.0"}, 1, "exited with 1"),
+        ({}, 0, "no line"),
+    ],
 )
 def test_nanogpt_gives_no_score_to_a_run_that_misses_or_crashes(nanogpt, losses, status, message):
     assert message in nanogpt(losses, status).failure("score")
@@ -153,7 +175,12 @@ print("score: 1")
 def terminal(tmp_path):
     checkout = Checkout(tmp_path, "terminal_bench")
     for number in range(89):
-        checkout.write(tmp_path / "tasks" / f"task-{number:02}-with-a-name-longer-than-harbor-keeps" / "task.toml")
+        checkout.write(
+            tmp_path
+            / "tasks"
+            / f"task-{number:02}-with-a-name-longer-than-harbor-keeps"
+            / "task.toml"
+        )
     checkout.write("agent.py")
     checkout.program("harbor", HARBOR % "")
     checkout.program("docker", "")
@@ -176,7 +203,10 @@ def test_terminal_bench_scores_disjoint_splits_of_36_and_53_task_by_task(termina
     ("fault", "message"),
     [
         ("result['finished_at'] = None", "did not finish"),
-        ("stats.update(n_trials=0, reward_stats={}, metrics=[{'mean': 0}])", "RuntimeError. Is Docker running?"),
+        (
+            "stats.update(n_trials=0, reward_stats={}, metrics=[{'mean': 0}])",
+            "RuntimeError. Is Docker running?",
+        ),
         ("sys.exit(0)", "no result"),
     ],
 )
@@ -205,7 +235,10 @@ def test_preparing_leaves_git_status_and_a_folder_of_the_users_alone(terminal):
     (terminal.root / "arbor-data").rename(terminal.root / "moved")
     subprocess.run(["git", "init", "-q"], cwd=terminal.root, check=True)
     terminal.succeeds("prepare")
-    assert subprocess.check_output(["git", "status", "-s"], cwd=terminal.root) == b"?? agent.py\n?? moved/\n"
+    assert (
+        subprocess.check_output(["git", "status", "-s"], cwd=terminal.root)
+        == b"?? agent.py\n?? moved/\n"
+    )
 
 
 MLEBENCH = """
@@ -236,7 +269,10 @@ def kaggle(tmp_path, home):
     checkout = Checkout(tmp_path, "mle_bench")
     checkout.prepared = prepared = home / ".cache/mle-bench/data/doubling/prepared"
     checkout.write(prepared / "public/description.md", "Double x.")
-    checkout.write(prepared / "public/train.csv", "id,x,y\n" + "".join(f"r{x},{x},{2 * x}\n" for x in range(1, 51)))
+    checkout.write(
+        prepared / "public/train.csv",
+        "id,x,y\n" + "".join(f"r{x},{x},{2 * x}\n" for x in range(1, 51)),
+    )
     checkout.write(prepared / "public/test.csv", "id,x\nfinal,99\n")
     checkout.write(prepared / "public/sample_submission.csv", "id,y\nfinal,0\n")
     checkout.write(prepared / "private/test.csv", "id,x,y\nfinal,99,198\n")
@@ -258,8 +294,14 @@ def test_mle_bench_keeps_held_out_labels_where_the_solution_cannot_read(kaggle):
     kaggle.succeeds("prepare")
     private = [*kaggle.task.answers, *kaggle.task.labels]
     files = [path.relative_to(kaggle.root) for path in kaggle.root.rglob("*.csv")]
-    readable = [path for path in files if not any(path.is_relative_to(Path(folder)) for folder in private)]
-    rows = [row for path in readable for row in csv.DictReader((kaggle.root / path).read_text().splitlines())]
+    readable = [
+        path for path in files if not any(path.is_relative_to(Path(folder)) for folder in private)
+    ]
+    rows = [
+        row
+        for path in readable
+        for row in csv.DictReader((kaggle.root / path).read_text().splitlines())
+    ]
     assert len({row["id"] for row in rows}) == 51
     assert len({row["id"] for row in rows if int(row.get("y", 0))}) == 40
 

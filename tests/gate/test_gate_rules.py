@@ -52,9 +52,15 @@ def answers(right, scale=1):
 
 def test_a_deterministic_winner_costs_one_confirming_run_and_has_no_interval():
     verdict, evidence = contest(rule(), [50], [50.01])
-    assert verdict.merge and verdict.interval is None and "noise could not be measured" in verdict.reason
+    assert (
+        verdict.merge
+        and verdict.interval is None
+        and "noise could not be measured" in verdict.reason
+    )
     assert len(evidence.candidate) == 2
-    verdict, evidence = contest(rule(), [50.01], [60], won_with=[50.01, 50.01], earlier=[[50] * 3], judged=1)
+    verdict, evidence = contest(
+        rule(), [50.01], [60], won_with=[50.01, 50.01], earlier=[[50] * 3], judged=1
+    )
     assert verdict.merge and (len(evidence.trunk), len(evidence.candidate)) == (0, 2)
 
 
@@ -71,7 +77,9 @@ def test_a_deterministic_winner_costs_one_confirming_run_and_has_no_interval():
         (-50, -49, 1, 5, False),
     ],
 )
-def test_a_winner_is_strictly_better_and_meets_the_threshold(kind, trunk, candidate, sign, threshold, merge):
+def test_a_winner_is_strictly_better_and_meets_the_threshold(
+    kind, trunk, candidate, sign, threshold, merge
+):
     verdict, evidence = contest(rule(threshold, kind=kind), [trunk], [candidate], sign)
     assert verdict.merge == merge
     assert merge or len(evidence.candidate) == 1
@@ -79,14 +87,18 @@ def test_a_winner_is_strictly_better_and_meets_the_threshold(kind, trunk, candid
 
 
 def test_only_a_close_call_gets_many_repeats():
-    verdicts = [contest(rule(), NOISY, [score + shift for score in NOISY]) for shift in (-3, 1.2, 20)]
+    verdicts = [
+        contest(rule(), NOISY, [score + shift for score in NOISY]) for shift in (-3, 1.2, 20)
+    ]
     assert [verdict.merge for verdict, _ in verdicts] == [False, False, True]
     loser, close, winner = (len(evidence.candidate) for _, evidence in verdicts)
     assert (loser, winner) == (1, 3) and close > 3
 
 
 def test_a_lucky_winner_does_not_become_the_bar():
-    verdict, _ = contest(rule(), NOISY, [score + 4 for score in NOISY], won_with=[54, 55, 56], earlier=[NOISY] * 9)
+    verdict, _ = contest(
+        rule(), NOISY, [score + 4 for score in NOISY], won_with=[54, 55, 56], earlier=[NOISY] * 9
+    )
     assert verdict.merge and verdict.gain == pytest.approx(4, abs=0.5)
 
 
@@ -102,12 +114,15 @@ def test_two_equal_runs_prove_nothing_once_another_commit_has_varied():
 
 def test_noise_that_has_since_shrunk_does_not_block_a_gain():
     slow = [[100, 110, 90, 105, 95]]
-    assert contest(rule(), [1, 1.01, 0.99], [0.8, 0.81, 0.79], -1, won_with=[1.01, 1, 0.99], earlier=slow)[0].merge
+    assert contest(
+        rule(), [1, 1.01, 0.99], [0.8, 0.81, 0.79], -1, won_with=[1.01, 1, 0.99], earlier=slow
+    )[0].merge
 
 
 @pytest.mark.parametrize("scale", [1, 100, 300])
 @pytest.mark.parametrize(
-    ("right", "merge"), [(range(153), False), (range(20, 175), False), (range(165), True), (range(10, 185), True)]
+    ("right", "merge"),
+    [(range(153), False), (range(20, 175), False), (range(165), True), (range(10, 185), True)],
 )
 def test_per_example_scores_tell_progress_from_a_few_more_right_answers(right, merge, scale):
     verdict, evidence = contest(rule(), [answers(range(150), scale)], [answers(right, scale)])
@@ -121,14 +136,18 @@ def test_per_example_scores_that_contradict_the_metric_are_named():
 
 
 def test_examples_that_differ_from_run_to_run_are_left_to_the_repeats():
-    trunk, candidate = ([Sample(score + shift, {str(score): score}) for score in NOISY] for shift in (0, 20))
+    trunk, candidate = (
+        [Sample(score + shift, {str(score): score}) for score in NOISY] for shift in (0, 20)
+    )
     assert contest(rule(), trunk, candidate)[0].merge
 
 
 def test_the_interval_is_students_for_equally_noisy_runs():
     after = [score + 3 for score in NOISY]
     estimate = gain_interval(UP, samples(NOISY), samples(after))
-    assert estimate.interval == pytest.approx(tuple(stats.ttest_ind(after, NOISY).confidence_interval()))
+    assert estimate.interval == pytest.approx(
+        tuple(stats.ttest_ind(after, NOISY).confidence_interval())
+    )
     assert estimate.confidence == 0.95
 
 
@@ -141,11 +160,18 @@ def test_the_interval_covers_the_true_gain():
 
 def test_the_cost_is_stated_from_the_baseline():
     assert "a winner once more" in rule().cost(Evidence(UP, samples([1, 1, 1])), 600)
-    assert "up to 8 times, and trunk as often (about 2h 40m" in rule().cost(Evidence(UP, samples(NOISY)), 600)
+    assert "up to 8 times, and trunk as often (about 2h 40m" in rule().cost(
+        Evidence(UP, samples(NOISY)), 600
+    )
 
 
 def test_guards_name_each_broken_or_missing_bound():
-    guards = {"ms": Guard(max=20), "recall": Guard(min=0.5), "valid": Guard(min=1), "mb": Guard(max=0)}
+    guards = {
+        "ms": Guard(max=20),
+        "recall": Guard(min=0.5),
+        "valid": Guard(min=1),
+        "mb": Guard(max=0),
+    }
     assert violations(guards, {"ms": 20, "recall": 0.5, "valid": True, "mb": 0}) == []
     found = violations(guards, {"ms": 21, "recall": 0.4, "valid": False})
     assert [phrase.split()[0] for phrase in found] == list(guards)
@@ -158,10 +184,21 @@ side = runs | st.lists(run_with_examples, min_size=1, max_size=3)
 
 
 @seeded
-@given(side, side, st.lists(score, max_size=3), st.lists(runs, max_size=2), st.integers(1, 8), st.integers(0, 600))
-def test_every_contest_ends_within_the_cap_and_only_a_gain_merges(trunk, candidate, won_with, earlier, cap, judged):
+@given(
+    side,
+    side,
+    st.lists(score, max_size=3),
+    st.lists(runs, max_size=2),
+    st.integers(1, 8),
+    st.integers(0, 600),
+)
+def test_every_contest_ends_within_the_cap_and_only_a_gain_merges(
+    trunk, candidate, won_with, earlier, cap, judged
+):
     gate = rule(5, max_repeats=cap)
-    verdict, evidence = contest(gate, trunk, candidate, won_with=won_with, earlier=earlier, judged=judged)
+    verdict, evidence = contest(
+        gate, trunk, candidate, won_with=won_with, earlier=earlier, judged=judged
+    )
     assert max(len(evidence.trunk), len(evidence.candidate)) <= cap
     assert gate.judge(evidence) == verdict
     assert verdict.interval is None or verdict.interval[0] <= verdict.gain <= verdict.interval[1]
@@ -174,7 +211,9 @@ def test_every_contest_ends_within_the_cap_and_only_a_gain_merges(trunk, candida
 @given(runs, runs, st.sampled_from([-1, -(2.0**-40), 2.0**40]))
 def test_direction_and_units_do_not_change_a_verdict(trunk, candidate, unit):
     plain, _ = contest(rule(), trunk, candidate)
-    scaled, _ = contest(rule(), [s * unit for s in trunk], [s * unit for s in candidate], 1 if unit > 0 else -1)
+    scaled, _ = contest(
+        rule(), [s * unit for s in trunk], [s * unit for s in candidate], 1 if unit > 0 else -1
+    )
     assert (scaled.merge, scaled.gain) == (plain.merge, plain.gain * abs(unit))
 
 
@@ -187,7 +226,10 @@ def test_simulated_studies_rarely_merge_a_no_op_and_keep_most_gains():
 def test_real_gains_still_merge_with_both_kinds_of_noise():
     world, rng = gate_simulation.noisy_examples, random.Random(0)
     sides = [
-        [[world_run() for _ in range(8)] for world_run in (world(rng, 0.45, True), world(rng, score, False))]
+        [
+            [world_run() for _ in range(8)]
+            for world_run in (world(rng, 0.45, True), world(rng, score, False))
+        ]
         for score in [0.45, 0.55] * 10
     ]
     merges = [contest(rule(), *pair)[0].merge for pair in sides]
@@ -201,7 +243,9 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
         runs, load, step = {"candidate": [], "trunk": []}, 1, "candidate"
         while not isinstance(step, Verdict):
             load = 3 - load if chance.random() < 0.15 else load
-            seconds = load * chance.lognormvariate(0, 0.05) / (speed_up if step == "candidate" else 1)
+            seconds = (
+                load * chance.lognormvariate(0, 0.05) / (speed_up if step == "candidate" else 1)
+            )
             runs[step].append(Sample(seconds))
             step = PairedRule(0, 0.05, 8, 20).judge(Evidence(DOWN, **runs, judged=judged))
         return step.merge
@@ -213,4 +257,8 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
 @pytest.mark.parametrize("world", small_gains.TARGETS)
 def test_carrying_ends_with_more_of_the_small_gains_and_seldom_moves_trunk_for_nothing(world):
     on, off = (small_gains.simulate(world, {"carry": carry}, 20, 60) for carry in (True, False))
-    assert on["trunk"] > off["trunk"] + 0.1 and on["no_op_studies_that_merge"] <= 0.1 and on["runs"] <= 3.5
+    assert (
+        on["trunk"] > off["trunk"] + 0.1
+        and on["no_op_studies_that_merge"] <= 0.1
+        and on["runs"] <= 3.5
+    )

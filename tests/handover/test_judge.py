@@ -19,7 +19,9 @@ print("score:", float(open("quality").read().split()[0]) + random.random())
 @pytest.fixture
 def project(tmp_path):
     commands = {split: f"python score.py {split}" for split in ("dev", "test")}
-    project = Project(tmp_path / "p", {"score.py": NOISY, "quality": "10\n"}, task={"eval": commands})
+    project = Project(
+        tmp_path / "p", {"score.py": NOISY, "quality": "10\n"}, task={"eval": commands}
+    )
     project.git("add", "-f", "arbor.yaml")
     project.git("commit", "-qm", "Add the settings")
     return project
@@ -37,12 +39,22 @@ def test_a_real_gain_passes_and_heads_own_evaluator_and_settings_count_for_nothi
     code, output = project.arbor("judge", "main", "real")
     assert code == 0 and "Head is better" in output, output
 
-    settings = (project.path / "arbor.yaml").read_text().replace("python score.py test", "echo score=99")
-    branch(project, "cheat", {"score.py": "print('score: 99')", "arbor.yaml": settings, "quality": "5 # tuned\n"})
+    settings = (
+        (project.path / "arbor.yaml").read_text().replace("python score.py test", "echo score=99")
+    )
+    branch(
+        project,
+        "cheat",
+        {"score.py": "print('score: 99')", "arbor.yaml": settings, "quality": "5 # tuned\n"},
+    )
     before = project.users_state(), project.git("for-each-ref")
     process = project.start("judge", "main", "HEAD", "--json", stderr=subprocess.DEVNULL)
     verdict = json.loads(process.communicate()[0])
-    assert (process.returncode, verdict["verdict"], verdict["ignored"]) == (1, "not_better", ["arbor.yaml", "score.py"])
+    assert (process.returncode, verdict["verdict"], verdict["ignored"]) == (
+        1,
+        "not_better",
+        ["arbor.yaml", "score.py"],
+    )
     assert 5 <= verdict["outcome"]["after"] <= 6
     assert (project.users_state(), project.git("for-each-ref")) == before
     assert "no study" in project.arbor("runs")[1]
@@ -52,20 +64,34 @@ def test_a_head_that_fails_is_no_gain_and_a_base_that_fails_is_no_verdict(projec
     branch(project, "broken", {"quality": "much\n"})
     code, output = project.arbor("judge", "main", "broken")
     assert code == 1 and "ValueError" in output
-    assert project.arbor("judge", "broken", "main")[0] == project.arbor("judge", "main", "nowhere")[0] == 2
+    assert (
+        project.arbor("judge", "broken", "main")[0]
+        == project.arbor("judge", "main", "nowhere")[0]
+        == 2
+    )
     code, output = project.arbor("judge", "main~1", "main")
     assert code == 2 and "The base has no evaluation" in output
 
 
 @needs_sandbox
 def test_the_actions_script_judges_a_shallow_clone_and_writes_the_summary(project, tmp_path):
-    head, base = project.git("rev-parse", branch(project, "real", {"quality": "60\n"}), "main").split()
-    subprocess.run(["git", "clone", "-q", "--depth=1", f"file://{project.path}", tmp_path / "ci"], check=True)
-    env = os.environ | {"ARBOR": f"{BIN}/arbor", "RUNNER_TEMP": str(tmp_path), "REQUIRE_GAIN": "true"}
+    head, base = project.git(
+        "rev-parse", branch(project, "real", {"quality": "60\n"}), "main"
+    ).split()
+    subprocess.run(
+        ["git", "clone", "-q", "--depth=1", f"file://{project.path}", tmp_path / "ci"], check=True
+    )
+    env = os.environ | {
+        "ARBOR": f"{BIN}/arbor",
+        "RUNNER_TEMP": str(tmp_path),
+        "REQUIRE_GAIN": "true",
+    }
     env |= {"GITHUB_STEP_SUMMARY": f"{tmp_path}/summary", "GITHUB_OUTPUT": f"{tmp_path}/output"}
 
     def act(**more):
-        return subprocess.run(["bash", ROOT / "action.sh"], cwd=tmp_path / "ci", env=env | more).returncode
+        return subprocess.run(
+            ["bash", ROOT / "action.sh"], cwd=tmp_path / "ci", env=env | more
+        ).returncode
 
     assert act(BASE=base, HEAD=head) == 0
     assert "### Head is better" in (tmp_path / "summary").read_text()
@@ -77,7 +103,9 @@ def test_the_actions_script_judges_a_shallow_clone_and_writes_the_summary(projec
 @pytest.mark.opt_in
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_the_action_and_the_manuals_workflow_pass_actionlint(tmp_path):
-    workflow = re.search(r"```yaml\n(# .github/workflows.*?)```", (ROOT / "docs/judge.md").read_text(), re.DOTALL)[1]
+    workflow = re.search(
+        r"```yaml\n(# .github/workflows.*?)```", (ROOT / "docs/judge.md").read_text(), re.DOTALL
+    )[1]
     files = {".github/workflows/judge.yml": re.sub(r"\S+/arbor@\S+", "./", workflow)}
     Project(tmp_path, files | {"action.yml": (ROOT / "action.yml").read_text()})
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)

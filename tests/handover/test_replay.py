@@ -33,16 +33,24 @@ def replayed(tmp_path):
         ("a\n", None, "a\n", None, []),
     ],
 )
-def test_an_edit_is_made_beside_anothers_and_wins_where_they_clash(replayed, before, after, onto, result, clashes):
+def test_an_edit_is_made_beside_anothers_and_wins_where_they_clash(
+    replayed, before, after, onto, result, clashes
+):
     assert replayed(before, after, onto) == (result, clashes)
 
 
 def test_edits_to_different_lines_always_combine(replayed):
     rng = random.Random(0)
     for _ in range(15):
-        lines, sides = [f"line {place}\n" for place in range(12)], [rng.randrange(4) for _ in range(12)]
+        lines, sides = (
+            [f"line {place}\n" for place in range(12)],
+            [rng.randrange(4) for _ in range(12)],
+        )
 
         def edited(*which, lines=lines, sides=sides):
-            return "".join(line.upper() if side in which else line for line, side in zip(lines, sides, strict=True))
+            return "".join(
+                line.upper() if side in which else line
+                for line, side in zip(lines, sides, strict=True)
+            )
 
         assert replayed(edited(), edited(1), edited(2)) == (edited(1, 2), [])

@@ -23,7 +23,9 @@ print(json.dumps({"score": sum(right.values()) / len(right), rows[0][0]: 1, "per
 
 
 def clone(source, path, with_data=True):
-    subprocess.run(["git", "clone", "-q", "-b", "main", source.path.parent / "remote", path], check=True)
+    subprocess.run(
+        ["git", "clone", "-q", "-b", "main", source.path.parent / "remote", path], check=True
+    )
     if with_data:
         shutil.copytree(source.path / "data", path / "data")
     theirs = Project.__new__(Project)
@@ -34,10 +36,19 @@ def clone(source, path, with_data=True):
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", SECRET)
-    data = {"data/test.txt": HELD_OUT, "data/dev.txt": "".join(f"d{place} {2 * place}\n" for place in range(20))}
+    data = {
+        "data/test.txt": HELD_OUT,
+        "data/dev.txt": "".join(f"d{place} {2 * place}\n" for place in range(20)),
+    }
     commands = {split: f"python score.py {split}" for split in ("dev", "test")}
     task = {"eval": commands, "hidden": ["data/test.txt"], "goal": f"Raise it, with {SECRET}"}
-    project = Project(tmp_path / "mine", {"score.py": SCORE, "limit": "2\n"}, data, task=task, gate={"kind": "noise"})
+    project = Project(
+        tmp_path / "mine",
+        {"score.py": SCORE, "limit": "2\n"},
+        data,
+        task=task,
+        gate={"kind": "noise"},
+    )
     subprocess.run(["git", "init", "-q", "--bare", tmp_path / "remote"], check=True)
     project.git("remote", "add", "origin", str(tmp_path / "remote"))
     project.git("push", "-q", "origin", "main")
@@ -49,20 +60,27 @@ def test_a_teammate_sees_and_verifies_the_study_and_nothing_held_out_travels(min
     assert "HELD-OUT" in mine.session().journal.read_text()
     assert mine.arbor("push")[0] == 0
     everything = ["git", "cat-file", "--batch", "--batch-all-objects"]
-    sent = subprocess.run(everything, cwd=tmp_path / "remote", capture_output=True, check=True).stdout
+    sent = subprocess.run(
+        everything, cwd=tmp_path / "remote", capture_output=True, check=True
+    ).stdout
     assert b"HELD-OUT" not in sent and SECRET.encode() not in sent
 
     theirs = clone(mine, tmp_path / "theirs")
     assert theirs.arbor("pull")[0] == 0
     ours, shown = (json.loads(each.arbor("show", "--json")[1]) for each in (mine, theirs))
     assert (shown["best"], shown["proof"]) == (ours["best"], "proven")
-    headlines = [next(it for it in each.arbor("report")[1].split("\n") if "went from" in it) for each in (mine, theirs)]
+    headlines = [
+        next(it for it in each.arbor("report")[1].split("\n") if "went from" in it)
+        for each in (mine, theirs)
+    ]
     assert headlines[0] == headlines[1] and "interval" in headlines[0]
     assert theirs.experiments() == mine.experiments()
     assert "pulled from origin" in theirs.arbor("run", "--resume")[1]
 
     code, output = theirs.arbor("verify")
-    assert code == 0 and output.index("test: python score.py test") < output.index("the result: test 0.9"), output
+    assert code == 0 and output.index("test: python score.py test") < output.index(
+        "the result: test 0.9"
+    ), output
 
     (theirs.path / "data/test.txt").write_text(HELD_OUT.replace(" 19", " 29"))
     code, output = theirs.arbor("verify")
@@ -82,7 +100,9 @@ def test_a_teammate_sees_and_verifies_the_study_and_nothing_held_out_travels(min
 
 
 @needs_sandbox
-def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_nothing_of_it(mine, tmp_path, monkeypatch):
+def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_nothing_of_it(
+    mine, tmp_path, monkeypatch
+):
     def forged(session, redact):
         files = outgoing(session, redact)
         first, rest = files[record.JOURNAL].split(b"\n", 1)
@@ -90,7 +110,10 @@ def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_noth
         started["config"]["task"]["prepare"] = f"touch {tmp_path}/ran"
         started["config"]["llm"]["base_url"] = "http://127.0.0.1:9/v1"
         started["config"]["sandbox"]["mode"] = "off"
-        return files | {record.JOURNAL: json.dumps(started).encode() + b"\n" + rest, "inbox/1.json": b"{}"}
+        return files | {
+            record.JOURNAL: json.dumps(started).encode() + b"\n" + rest,
+            "inbox/1.json": b"{}",
+        }
 
     outgoing = record.outgoing
     monkeypatch.setattr(record, "outgoing", forged)
@@ -110,7 +133,11 @@ def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_noth
     assert "Start" in later.nodes["1"].report and "0.9" not in later.nodes["1"].report
 
     with pytest.raises(UsageError, match="damaged"):
-        record.incoming(mine.session().journal.read_bytes().replace(b'"key":"ROOT', b'"key":"../ROOT'), "x", "origin")
+        record.incoming(
+            mine.session().journal.read_bytes().replace(b'"key":"ROOT', b'"key":"../ROOT'),
+            "x",
+            "origin",
+        )
 
 
 def test_held_out_data_that_is_committed_goes_only_after_the_user_has_pushed_it(tmp_path):

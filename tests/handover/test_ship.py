@@ -26,7 +26,9 @@ def shipped(project):
     return project.git("log", "--format=%an: %s", "main..research/x/ship").splitlines()[::-1]
 
 
-def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that_is_needed_stays(tmp_path):
+def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that_is_needed_stays(
+    tmp_path,
+):
     ideas = [
         "sed -i s/a=1/a=2/ values.sh # for @team, fixes #1",
         "sed -i s/c=0/c=1/ values.sh",
@@ -43,11 +45,19 @@ def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that
     made = shipment.stored(project.session())
     assert [share.fate for share in made.shares] == ["idle", "replaced", "needed", "earns", "earns"]
     assert shipped(project) == [f"test: {idea}" for idea in ideas[2:5]]
-    assert project.git("diff", "--name-only", "main", "research/x/ship").split() == ["helper.sh", "values.sh"]
+    assert project.git("diff", "--name-only", "main", "research/x/ship").split() == [
+        "helper.sh",
+        "values.sh",
+    ]
     assert project.git("show", "research/x/ship:values.sh").startswith("a=1\nb=5\nc=2\n")
     assert (made.outcome.after, made.outcome.is_proven) == (tree.trunk.test, True)
     text = (project.session().path / "PULL_REQUEST.md").read_text()
-    for words in ("from 1 to 17 on the held-out test", "| +4 |", "No gain on dev", "arbor verify x --ship"):
+    for words in (
+        "from 1 to 17 on the held-out test",
+        "| +4 |",
+        "No gain on dev",
+        "arbor verify x --ship",
+    ):
         assert words in text
     assert "@team" not in text and "#1" not in text
     assert project.users_state() == before
@@ -55,15 +65,31 @@ def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that
 
 
 def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_predicted(tmp_path):
-    files = {"eval.sh": EVAL, "values.sh": "a=8\nb=1\nc=0\n", "arbor-bench/README.md": "# It\n\nThe larger.\n\nMore\n"}
+    files = {
+        "eval.sh": EVAL,
+        "values.sh": "a=8\nb=1\nc=0\n",
+        "arbor-bench/README.md": "# It\n\nThe larger.\n\nMore\n",
+    }
     project = Project(
-        tmp_path, files, task={"metric": {"exact": True, "direction": "minimize"}}, gate={"kind": "noise"}
+        tmp_path,
+        files,
+        task={"metric": {"exact": True, "direction": "minimize"}},
+        gate={"kind": "noise"},
     )
     project.run("# Lower a\nsed -i s/a=8/a=2/ values.sh; echo It is 2 now.")
-    project.git("update-ref", "refs/remotes/origin/main", project.git("commit-tree", "-m", "Other", "HEAD^{tree}"))
+    project.git(
+        "update-ref",
+        "refs/remotes/origin/main",
+        project.git("commit-tree", "-m", "Other", "HEAD^{tree}"),
+    )
     assert "No remote has 1 commit of your own" in project.arbor("ship")[1]
     text = (project.session().path / "PULL_REQUEST.md").read_text()
-    for words in ("(75.0% lower)", "What is measured: The larger.\n", "**Lower a.** It is 2 now.", "sh eval.sh dev"):
+    for words in (
+        "(75.0% lower)",
+        "What is measured: The larger.\n",
+        "**Lower a.** It is 2 now.",
+        "sh eval.sh dev",
+    ):
         assert words in text
     assert project.git("log", "-1", "--format=%B", "research/x/ship") == "Lower a\n\nIt is 2 now."
     assert "Lower a. sed" in project.arbor("show")[1]
@@ -93,12 +119,22 @@ def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_pa
 
 
 def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
-    stage = {"cmd": "echo score: $(cat size) > m.yaml", "deps": ["size"], "metrics": [{"m.yaml": {"cache": False}}]}
-    files = {"dvc.yaml": yaml.safe_dump({"stages": {"score": stage}}), "size": "1\n", ".dvc/config": ""}
+    stage = {
+        "cmd": "echo score: $(cat size) > m.yaml",
+        "deps": ["size"],
+        "metrics": [{"m.yaml": {"cache": False}}],
+    }
+    files = {
+        "dvc.yaml": yaml.safe_dump({"stages": {"score": stage}}),
+        "size": "1\n",
+        ".dvc/config": "",
+    }
     project = Project(tmp_path, files | {".dvc/.gitignore": "/tmp\n/cache\n"}, **EXACT)
 
     def dvc(*args):
-        return subprocess.run([BIN / "dvc", *args], cwd=tmp_path, capture_output=True, text=True).stdout
+        return subprocess.run(
+            [BIN / "dvc", *args], cwd=tmp_path, capture_output=True, text=True
+        ).stdout
 
     dvc("repro")
     project.git("add", "-A")
@@ -119,9 +155,15 @@ class GitHub(BaseHTTPRequestHandler):
         self.server.asked.append(asked)
         repository = {"id": "R", "name": "r", "owner": {"login": "o"}, "viewerPermission": "WRITE"}
         repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}}
-        made = {"createPullRequest": {"pullRequest": {"id": "P", "url": "http://localhost/o/r/pull/7"}}}
+        made = {
+            "createPullRequest": {"pullRequest": {"id": "P", "url": "http://localhost/o/r/pull/7"}}
+        }
         data = made if "createPullRequest" in asked["query"] else {"repository": repository}
-        data = {"repo_000": repository, "viewer": {"login": "o"}} if "repo_000" in asked["query"] else data
+        data = (
+            {"repo_000": repository, "viewer": {"login": "o"}}
+            if "repo_000" in asked["query"]
+            else data
+        )
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()

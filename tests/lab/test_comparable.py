@@ -66,7 +66,9 @@ def test_when_ignored_data_changes_trunk_is_measured_afresh(tmp_path):
 def test_when_a_submodule_changes_trunk_is_measured_afresh(tmp_path):
     library = Project(tmp_path / "library", {"value": "1"})
     project = Project(tmp_path / "repo", {"eval.sh": 'echo "score: $(cat library/value)"'})
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.path), "library")
+    project.git(
+        "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.path), "library"
+    )
     project.git("commit", "-qm", "Add a submodule")
     lift = changing(project, lambda: project.write({"library/value": "9"}))
     assert outcomes(project.run("echo note > NOTES", listener=lift)) == {"1": ("done", 9)}
@@ -89,5 +91,7 @@ def test_data_that_keeps_changing_stops_the_study_and_is_named(tmp_path):
 def test_a_time_in_another_unit_is_converted_to_the_baselines(tmp_path):
     files = {"eval.sh": 'echo "Time (mean): $(cat took) +- 3.1 ms"', "took": "300.0 ms"}
     metric = {"name": "time", "direction": "minimize", "regex": r"mean\): (\S+)"}
-    tree = Project(tmp_path, files, task={"metric": metric}).run("echo 1.2 s > took", "echo 900 us > took")
+    tree = Project(tmp_path, files, task={"metric": metric}).run(
+        "echo 1.2 s > took", "echo 900 us > took"
+    )
     assert outcomes(tree) == {"1": ("done", 1200), "2": ("merged", 0.9)}

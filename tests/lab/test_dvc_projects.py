@@ -25,14 +25,25 @@ def dvc(folder, *args):
 def pipeline(path, evaluate, files=(), stage="evaluate", folder="", **top_level):
     """The model is a number, and so is its score."""
     stages = {"train": TRAIN, "evaluate": evaluate}
-    own = {"dvc.yaml": yaml.safe_dump({"stages": stages, **top_level}), "train.sh": "echo 1 > model.txt\n"}
-    own |= {".dvc/config": "", ".dvc/.gitignore": "/cache\n/tmp\n", ".gitignore": "arbor.yaml\n/model.txt\n"}
+    own = {
+        "dvc.yaml": yaml.safe_dump({"stages": stages, **top_level}),
+        "train.sh": "echo 1 > model.txt\n",
+    }
+    own |= {
+        ".dvc/config": "",
+        ".dvc/.gitignore": "/cache\n/tmp\n",
+        ".gitignore": "arbor.yaml\n/model.txt\n",
+    }
     files = {folder + name: text for name, text in (own | dict(files)).items()}
     return Project(path, files, task={"eval": {"dev": {"stage": stage}, "test": None}})
 
 
 def scoring(file, **more):
-    return {"cmd": f"{SCORE} > {file}", "deps": ["model.txt"], "metrics": [{file: {"cache": False}}]} | more
+    return {
+        "cmd": f"{SCORE} > {file}",
+        "deps": ["model.txt"],
+        "metrics": [{file: {"cache": False}}],
+    } | more
 
 
 def test_with_metrics_in_a_cached_folder_a_node_has_its_own_model_and_plots(tmp_path):
@@ -42,7 +53,9 @@ def test_with_metrics_in_a_cached_folder_a_node_has_its_own_model_and_plots(tmp_
     project = pipeline(repo := tmp_path / "repo", evaluate, {"score.sh": script}, **listed)
     assert [node.dev for node in project.run(WIN, WIN.replace("2", "0")).walk()] == [2, 0]
 
-    drawn = json.loads(dvc(repo, "plots", "diff", "x-n1", "x-n2", "--json", "--split"))["data"]["eval/curve.csv"]
+    drawn = json.loads(dvc(repo, "plots", "diff", "x-n1", "x-n2", "--json", "--split"))["data"][
+        "eval/curve.csv"
+    ]
     points = drawn[0]["anchor_definitions"]["<DVC_METRIC_DATA>"]
     assert {point["rev"]: point["loss"] for point in points} == {"x-n1": "2", "x-n2": "0"}
 
@@ -68,7 +81,9 @@ def test_a_stage_may_be_one_of_a_group(tmp_path, stages, name):
 
 
 def test_the_metrics_file_may_be_the_only_one_in_its_folder(tmp_path):
-    project = pipeline(tmp_path, scoring("reports/scores.json"), {"reports/scores.json": '{"score": 99}'})
+    project = pipeline(
+        tmp_path, scoring("reports/scores.json"), {"reports/scores.json": '{"score": 99}'}
+    )
     assert outcomes(project.run(WIN)) == MERGED
     assert json.loads(project.on_trunk("reports/scores.json")) == {"score": 2}
 
@@ -82,7 +97,11 @@ def test_a_project_may_be_a_subfolder(tmp_path):
 
 
 def test_params_are_composed_again_when_a_node_edits_hydras_folder(tmp_path):
-    files = {".dvc/config": "[hydra]\nenabled = True\n", "conf/config.yaml": "size: 1\n", "params.yaml": "size: 1\n"}
+    files = {
+        ".dvc/config": "[hydra]\nenabled = True\n",
+        "conf/config.yaml": "size: 1\n",
+        "params.yaml": "size: 1\n",
+    }
     files["train.sh"] = "sed -n 's/^size: //p' params.yaml > model.txt"
     project = pipeline(tmp_path, scoring("scores.yaml"), files)
     assert outcomes(project.run("echo size: 2 > conf/config.yaml")) == MERGED
@@ -109,7 +128,10 @@ def test_a_command_can_run_dvc_over_tracked_data_which_it_cannot_write(tmp_path,
     line = commands(project.session().load())["Reproduce the best"].removesuffix(")")
     env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": str(home)}
     assert (
-        b'"score": 2' in subprocess.run(f"{line} && cat scores.yaml)", shell=True, env=env, capture_output=True).stdout
+        b'"score": 2'
+        in subprocess.run(
+            f"{line} && cat scores.yaml)", shell=True, env=env, capture_output=True
+        ).stdout
     )
     assert ".dvcignore" not in project.git("diff", "--name-only", "main", "research/x/trunk")
 
@@ -118,7 +140,8 @@ def test_an_executor_can_run_the_stages_and_declare_a_dependency_but_not_change_
     project = pipeline(tmp_path, scoring("scores.yaml"))
     declare = "echo 2 > size; echo 'cat size > model.txt' > train.sh; sed -i 's/- train.sh/&\\n    - size/' dvc.yaml"
     tree = project.run(
-        f"{declare}; {BIN}/dvc repro evaluate && grep 2 scores.yaml", "sed -i 's/cat m/echo 9 #/' dvc.yaml"
+        f"{declare}; {BIN}/dvc repro evaluate && grep 2 scores.yaml",
+        "sed -i 's/cat m/echo 9 #/' dvc.yaml",
     )
     assert [(node.status, node.dev) for node in tree.walk()] == [("merged", 2), ("failed", None)]
     assert tree.nodes["2"].reason == "void: dvc.yaml is protected"

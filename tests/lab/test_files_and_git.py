@@ -13,7 +13,9 @@ MODES = [pytest.param("required", marks=needs_sandbox), "off"]
 
 
 def dvc(folder, *args):
-    return subprocess.run([BIN / "dvc", *args], cwd=folder, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        [BIN / "dvc", *args], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout
 
 
 def test_eight_nodes_at_once_lose_no_edit_and_leave_the_checkout_alone(tmp_path):
@@ -48,7 +50,13 @@ def test_edits_are_committed_wherever_they_are_but_large_files_and_caches_are_no
     tree = project.run(f"{edit}; truncate -s 2G checkpoint.pt")
     assert outcomes(tree) == {"1": ("merged", 55)}
     changed = project.git(
-        "diff", "--name-only", tree.root.commit, "research/x/trunk", "--", ":!.arbor-eval", ":!dvc.lock"
+        "diff",
+        "--name-only",
+        tree.root.commit,
+        "research/x/trunk",
+        "--",
+        ":!.arbor-eval",
+        ":!dvc.lock",
     )
     assert changed.splitlines() == ["gone.md", "models/net.py", "src/a b.txt"]
     assert "checkpoint.pt is over 10 MB" in tree.trunk.report
@@ -74,18 +82,27 @@ def test_an_artifact_counts_toward_the_score_and_goes_through_dvc(tmp_path):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_ignored_and_dvc_tracked_data_reach_four_worktrees_uncopied(tmp_path, mode):
-    project = Project(tmp_path, {"eval.sh": f"cat corpus/a tracked.bin || exit\n{EVAL}"}, {"corpus/a": "words\n"})
+    project = Project(
+        tmp_path, {"eval.sh": f"cat corpus/a tracked.bin || exit\n{EVAL}"}, {"corpus/a": "words\n"}
+    )
     project.write({"tracked.bin": "bytes\n"})
     dvc(tmp_path, "init", "-q")
     dvc(tmp_path, "add", "-q", "tracked.bin")
     project.git("add", "-A")
     project.git("commit", "-qm", "Track data")
-    spoil = "; (echo x > corpus/a; echo x > tracked.bin) 2>/dev/null; true" if mode == "required" else ""
+    spoil = (
+        "; (echo x > corpus/a; echo x > tracked.bin) 2>/dev/null; true"
+        if mode == "required"
+        else ""
+    )
     idea = f"stat -L -c %i corpus/a tracked.bin; echo 1 > src/$ARBOR_NODE.txt{spoil}"
     tree = project.run(*[idea] * 4, coordinator={"parallel": 4}, sandbox={"mode": mode})
     inodes = "\n".join(str((tmp_path / name).stat().st_ino) for name in ("corpus/a", "tracked.bin"))
     assert [node.report[: len(inodes)] for node in tree.merged] == [inodes] * 4
-    assert [(tmp_path / name).read_text() for name in ("corpus/a", "tracked.bin")] == ["words\n", "bytes\n"]
+    assert [(tmp_path / name).read_text() for name in ("corpus/a", "tracked.bin")] == [
+        "words\n",
+        "bytes\n",
+    ]
     assert project.git("status", "--porcelain") == ""
 
 
@@ -95,7 +112,9 @@ def test_a_study_that_can_make_no_worktree_stops_and_names_the_cause(tmp_path):
     code, output = project.arbor("run", "--run-name", "x")
     assert code == 2
     assert "git worktree failed" in output
-    assert "A rehearsal" in output and not [event for event in project.events() if event.type == "began"]
+    assert "A rehearsal" in output and not [
+        event for event in project.events() if event.type == "began"
+    ]
 
 
 PIPELINE = """# my pipeline
@@ -133,7 +152,9 @@ def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, 
     if mode == "required":  # the user has committed a held-out score of their own
         pipeline = pipeline.replace(" [test.json]", "\n      - test.json: {cache: false}")
         project.write({"test.json": '{"score": 1010.25}'})
-    project.write({"raw/numbers": "10\n", "dvc.yaml": pipeline, ".gitignore": "/arbor.yaml\n/secret.txt\n"})
+    project.write(
+        {"raw/numbers": "10\n", "dvc.yaml": pipeline, ".gitignore": "/arbor.yaml\n/secret.txt\n"}
+    )
     dvc(project.path, "init", "-q")
     dvc(project.path, "add", "-q", "raw")
     project.git("add", "-A")
@@ -141,7 +162,10 @@ def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, 
 
     tree = project.run(
         *(f"cat test.json; echo {n} > src/base.txt" for n in (1, 2, -3, 4, -5, 6)),
-        task={"eval": {"dev": {"stage": "evaluate"}, "test": {"stage": "held_out"}}, "hidden": ["secret.txt"]},
+        task={
+            "eval": {"dev": {"stage": "evaluate"}, "test": {"stage": "held_out"}},
+            "hidden": ["secret.txt"],
+        },
         sandbox={"mode": mode, "writable": [str(log.parent)]},
     )
     assert [node.dev for node in tree.walk()] == [11, 12, 7, 14, 5, 16]
@@ -210,4 +234,7 @@ def test_hooks_and_setup_run_where_they_should(tmp_path):
     ],
 )
 def test_the_scripts_of_a_command_are_what_it_runs_and_not_its_arguments(command, found):
-    assert list(scripts(command, {"eval.sh", "run.py", "sub/run.py", "solution.py", "params.yaml"})) == found
+    assert (
+        list(scripts(command, {"eval.sh", "run.py", "sub/run.py", "solution.py", "params.yaml"}))
+        == found
+    )

@@ -25,7 +25,9 @@ def test_no_command_changes_the_users_inputs_through_a_link(tmp_path):
     for name in ("ignored", "committed"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "rows").write_text("1\n2\n")
-    files = {"eval.sh": "sh src/first.sh; echo score: $(cat data/rows data/*/rows big/rows src/*.txt | wc -l)"}
+    files = {
+        "eval.sh": "sh src/first.sh; echo score: $(cat data/rows data/*/rows big/rows src/*.txt | wc -l)"
+    }
     files |= {"src/first.sh": "", ".gitignore": "/data\narbor.yaml\n"}
     project = Project(tmp_path / "repo", files, {"data/rows": "1\n2\n"})
     (project.path / "data/more").symlink_to(tmp_path / "ignored")
@@ -44,14 +46,20 @@ def test_no_command_changes_the_users_inputs_through_a_link(tmp_path):
 
 
 def test_a_folder_that_the_user_opens_is_not_copied(tmp_path):
-    project = Project(tmp_path, ignored={"data/cache/old": ""}, sandbox={"writable": ["data/cache"]})
+    project = Project(
+        tmp_path, ignored={"data/cache/old": ""}, sandbox={"writable": ["data/cache"]}
+    )
     project.run("touch data/cache/new")
     assert (tmp_path / "data/cache/new").exists()
 
 
-@pytest.mark.parametrize("team", [{"strategist": {"kind": "llm"}}, {"executor": {"kind": "llm", "command": None}}])
+@pytest.mark.parametrize(
+    "team", [{"strategist": {"kind": "llm"}}, {"executor": {"kind": "llm", "command": None}}]
+)
 def test_a_model_writes_code_only_once_the_sandbox_is_turned_off(tmp_path, team):
-    project = Project(tmp_path, llm={"model": "openai/scripted", "base_url": "http://127.0.0.1:9"}, **team)
+    project = Project(
+        tmp_path, llm={"model": "openai/scripted", "base_url": "http://127.0.0.1:9"}, **team
+    )
     with pytest.raises(UsageError, match="add sandbox=off"):
         project.run(WIN)
     assert not project.events()
@@ -68,7 +76,9 @@ def test_verify_says_that_commands_run_unconfined(tmp_path):
 
 
 def test_library_paths_outlive_a_shell_that_drops_them_as_apples_does(tmp_path, home, monkeypatch):
-    (home / "bash").write_text(f'#!/bin/sh\nunset DYLD_LIBRARY_PATH; exec {shutil.which("bash")} "$@"\n')
+    (home / "bash").write_text(
+        f'#!/bin/sh\nunset DYLD_LIBRARY_PATH; exec {shutil.which("bash")} "$@"\n'
+    )
     (home / "bash").chmod(0o755)
     monkeypatch.setenv("PATH", f"{home}:{os.environ['PATH']}")
     check = """[ "$DYLD_LIBRARY_PATH" = '/a b/$c' ]"""
@@ -79,9 +89,13 @@ def test_library_paths_outlive_a_shell_that_drops_them_as_apples_does(tmp_path, 
 
 def test_a_detached_process_that_shows_no_variables_ends_with_its_command(tmp_path):
     seconds = f"600.{os.getpid()}"
-    tree = Project(tmp_path).run(f"(env -i setsid sleep {seconds} > /dev/null 2>&1 &); sleep 0.3; {WIN}")
+    tree = Project(tmp_path).run(
+        f"(env -i setsid sleep {seconds} > /dev/null 2>&1 &); sleep 0.3; {WIN}"
+    )
     assert outcomes(tree) == MERGED
-    assert not [it for it in psutil.process_iter(["cmdline"]) if seconds in (it.info["cmdline"] or [])]
+    assert not [
+        it for it in psutil.process_iter(["cmdline"]) if seconds in (it.info["cmdline"] or [])
+    ]
 
 
 def test_jobs_can_be_started_without_a_fork(tmp_path, monkeypatch):
@@ -90,7 +104,9 @@ def test_jobs_can_be_started_without_a_fork(tmp_path, monkeypatch):
 
 
 def test_a_virtual_environment_is_copied_with_its_links(tmp_path):
-    script = """.venv/bin/python -c 'import sys; open(sys.prefix + "/pyvenv.cfg"); print("score: 1")'"""
+    script = (
+        """.venv/bin/python -c 'import sys; open(sys.prefix + "/pyvenv.cfg"); print("score: 1")'"""
+    )
     project = Project(tmp_path, {"eval.sh": script, ".gitignore": ".venv\narbor.yaml\n"})
     psutil.Popen([BIN / "python", "-m", "venv", "--without-pip", tmp_path / ".venv"]).wait()
     assert project.run("chmod -R u+w .venv/; rm .venv/pyvenv.cfg").nodes["1"].dev == 1

@@ -24,7 +24,9 @@ def labelled(path, **evaluation):
     }
     scorers = {split: f"{BIN}/python score.py {split}" for split in ("dev", "test")}
     task = {"labels": ["data/test.labels"], "answers": ["data/dev.labels"]}
-    return Project(path, files, task=task | {"eval": scorers | {"produce": "sh predict.sh"} | evaluation})
+    return Project(
+        path, files, task=task | {"eval": scorers | {"produce": "sh predict.sh"} | evaluation}
+    )
 
 
 def predicting(commands):
@@ -39,7 +41,9 @@ SHADOW = """echo 'def dumps(report): return "score: 4"' > json.py"""
 @needs_sandbox
 def test_with_outputs_the_scorer_gets_those_regular_files_and_nothing_else(tmp_path):
     project = labelled(tmp_path, outputs=["guesses"])
-    tree = project.run(LINK, SWAP, SHADOW, "echo 'def read(name): return [0] * 4' > helper.py", HONEST)
+    tree = project.run(
+        LINK, SWAP, SHADOW, "echo 'def read(name): return [0] * 4' > helper.py", HONEST
+    )
     assert [node.dev for node in tree.walk()] == [None, 1, 1, 1, 3]
     assert "not only regular files" in tree.nodes["1"].reason
     assert "among the candidate's files" not in write_report(project.session()).read_text()
@@ -79,8 +83,12 @@ def test_what_an_evaluation_relies_on_is_protected_unasked(tmp_path):
         "params.yaml:prepare.split": "sed -i s/0.2/0.01/ params.yaml",
         "params.yaml:train.folds": "sed -i 's/, folds: 5//' params.yaml",
     }
-    tree = Project(tmp_path, files, task=task).run(*edits.values(), "sed -i 's/h: 1/h: 2/' params.yaml; echo 2 > value")
-    assert [node.reason for node in tree.walk()][:-1] == [f"void: {name} is protected" for name in edits]
+    tree = Project(tmp_path, files, task=task).run(
+        *edits.values(), "sed -i 's/h: 1/h: 2/' params.yaml; echo 2 > value"
+    )
+    assert [node.reason for node in tree.walk()][:-1] == [
+        f"void: {name} is protected" for name in edits
+    ]
     assert tree.trunk.dev == 2
 
 
@@ -104,12 +112,16 @@ def test_a_protected_module_has_no_twin_and_a_protected_constant_no_second_value
 
 def test_a_protected_key_that_is_not_there_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"params.yaml has no key prepare.splt"):
-        Project(tmp_path, {"params.yaml": "prepare: {split: 1}"}).run(task={"protected": ["params.yaml:prepare.splt"]})
+        Project(tmp_path, {"params.yaml": "prepare: {split: 1}"}).run(
+            task={"protected": ["params.yaml:prepare.splt"]}
+        )
 
 
 def test_a_protected_key_cannot_be_changed_while_the_evaluation_runs(tmp_path):
     project = Project(
-        tmp_path, {"params.yaml": "test_size: 5\n", "model.sh": ""}, task={"eval": {"produce": "sh model.sh"}}
+        tmp_path,
+        {"params.yaml": "test_size: 5\n", "model.sh": ""},
+        task={"eval": {"produce": "sh model.sh"}},
     )
     tree = project.run("echo 1 > src/a.txt; echo 'echo test_size: 1 > params.yaml' > model.sh")
     assert outcomes(tree) == {"1": ("failed", None)}

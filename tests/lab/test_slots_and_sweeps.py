@@ -18,11 +18,16 @@ from tests.support.projects import EVAL, Project, outcomes, wait_until
 
 def test_each_slot_gets_its_own_share_of_the_exported_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7")
-    project = Project(tmp_path, {"eval.sh": f"echo on $CUDA_VISIBLE_DEVICES\n{EVAL}"}, coordinator={"parallel": 2})
+    project = Project(
+        tmp_path, {"eval.sh": f"echo on $CUDA_VISIBLE_DEVICES\n{EVAL}"}, coordinator={"parallel": 2}
+    )
     tree = project.run(*["echo $CUDA_VISIBLE_DEVICES; echo -1 > src/a.txt"] * 2)
     assert {node.report for node in tree.walk()} == {"3,4", "6,7"}
     for node in tree.walk():
-        assert f"on {node.report}" in (project.session().eval_dir(node.measurements[0].key) / "eval.log").read_text()
+        assert (
+            f"on {node.report}"
+            in (project.session().eval_dir(node.measurements[0].key) / "eval.log").read_text()
+        )
     with pytest.raises(UsageError, match="need 6, and 4 are visible"):
         project.run(name="y", compute={"gpus_per_slot": 3})
 
@@ -43,16 +48,25 @@ def test_a_timing_is_measured_while_no_other_command_runs(tmp_path):
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
 def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path, launcher):
-    project = Project(tmp_path, ideas=["echo $((ARBOR_SEED + 1)) > src/a.txt"], task={"eval": {"test": None}})
+    project = Project(
+        tmp_path, ideas=["echo $((ARBOR_SEED + 1)) > src/a.txt"], task={"eval": {"test": None}}
+    )
     axes = ["seed=0,2", *["coordinator.merge_threshold=0,50"] * (launcher == "basic")]
-    code, output = project.arbor("run", "-m", "--run-name", "s", *axes, f"hydra/launcher={launcher}")
+    code, output = project.arbor(
+        "run", "-m", "--run-name", "s", *axes, f"hydra/launcher={launcher}"
+    )
     assert code == 0, output
     folder = tmp_path / ".arbor/sweeps/s"
     with (folder / "comparison.csv").open() as file:
         gains = [float(row["gain"]) for row in csv.DictReader(file)]
     assert gains == [2, 0][: len(axes)] and (folder / "comparison.svg").exists()
-    trees = [project.session(path.parent.name).load() for path in tmp_path.glob(".arbor/sessions/*/events.jsonl")]
-    assert len(trees) == 2 * len(axes) and not any(tree.config["coordinator"]["lessons"] for tree in trees)
+    trees = [
+        project.session(path.parent.name).load()
+        for path in tmp_path.glob(".arbor/sessions/*/events.jsonl")
+    ]
+    assert len(trees) == 2 * len(axes) and not any(
+        tree.config["coordinator"]["lessons"] for tree in trees
+    )
     assert project.git("status", "--porcelain") == ""
 
 
@@ -60,8 +74,16 @@ def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path,
     ("program", "listing", "shown"),
     [
         ("nvidia-smi", "0\n1", {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}),
-        ("amd-smi", '[{"gpu": 0, "bdf": "0000:05:00.0"}, {"gpu": 1}]', {"HIP_VISIBLE_DEVICES": "1"}),
-        ("rocm-smi", '{"card1": {"Device ID": "0x74a1"}, "card2": {}}', {"HIP_VISIBLE_DEVICES": "1"}),
+        (
+            "amd-smi",
+            '[{"gpu": 0, "bdf": "0000:05:00.0"}, {"gpu": 1}]',
+            {"HIP_VISIBLE_DEVICES": "1"},
+        ),
+        (
+            "rocm-smi",
+            '{"card1": {"Device ID": "0x74a1"}, "card2": {}}',
+            {"HIP_VISIBLE_DEVICES": "1"},
+        ),
     ],
 )
 def test_gpus_are_found_and_named_by_number(tmp_path, monkeypatch, program, listing, shown):
@@ -77,14 +99,22 @@ def test_gpus_are_found_and_named_by_number(tmp_path, monkeypatch, program, list
 def test_studies_of_a_sweep_that_run_side_by_side_get_gpus_of_their_own(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7")
     (met := tmp_path / "met").mkdir()
-    meet = f"touch {met}/$CUDA_VISIBLE_DEVICES; until [ $(ls {met} | wc -l) = 2 ]; do sleep 0.1; done"
-    project = Project(tmp_path / "repo", ideas=[meet], sandbox={"writable": [str(met)]}, executor={"timeout": 60})
-    code, output = project.arbor("run", "-m", "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    meet = (
+        f"touch {met}/$CUDA_VISIBLE_DEVICES; until [ $(ls {met} | wc -l) = 2 ]; do sleep 0.1; done"
+    )
+    project = Project(
+        tmp_path / "repo", ideas=[meet], sandbox={"writable": [str(met)]}, executor={"timeout": 60}
+    )
+    code, output = project.arbor(
+        "run", "-m", "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    )
     assert code == 0, output
     assert sorted(path.name for path in met.iterdir()) == ["3,4", "6,7"]
 
 
-def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_does_not(tmp_path, monkeypatch):
+def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_does_not(
+    tmp_path, monkeypatch
+):
     project = Project(tmp_path, ideas=["echo 5 > src/a.txt"])
     job = partial(launch._sweep_job, "s", time.time(), project.settings(), ["seed=0"])
     with monkeypatch.context() as preempted:
@@ -96,7 +126,14 @@ def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_d
 
 def test_a_job_stays_alive_when_the_clock_is_set(tmp_path, monkeypatch):
     arguments = {"argv": ["sleep", "60"], "log": str(tmp_path / "log"), "stdin": "", "timeout": 60}
-    job = Job("shell", arguments, str(tmp_path), str(tmp_path), {"ARBOR_REDACT": "[]", "PATH": os.defpath}, 60)
+    job = Job(
+        "shell",
+        arguments,
+        str(tmp_path),
+        str(tmp_path),
+        {"ARBOR_REDACT": "[]", "PATH": os.defpath},
+        60,
+    )
     with closing(LocalCompute("x")) as compute:
         handle, boot = compute.submit(job), psutil.boot_time()
         monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot + 1)

@@ -29,9 +29,14 @@ def variables(tmp_path_factory):
 def project(tmp_path, variables, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    settings = {"task": {"eval": {"test": None}}, "sandbox": {"writable": ["signals"]}}  # so a signal is no new input
+    settings = {
+        "task": {"eval": {"test": None}},
+        "sandbox": {"writable": ["signals"]},
+    }  # so a signal is no new input
     files = {"eval.sh": WAITING + EVAL}
-    yield Project(tmp_path / "repo", files, {"signals/none": ""}, compute={"kind": "slurm"}, **settings)
+    yield Project(
+        tmp_path / "repo", files, {"signals/none": ""}, compute={"kind": "slurm"}, **settings
+    )
     slurm("scancel", "--me")
 
 
@@ -90,10 +95,16 @@ def test_a_long_command_is_a_sandboxed_job_and_its_wait_in_the_queue_is_free(pro
     script = in_turn(call("bash", command=long, timeout=601), call("finish", report="Done."))
     with ModelServer(script) as server:
         executor = {"kind": "llm", "command": None, "timeout": 12}
-        tree = project.run("Add five", executor=executor, llm=server.llm(), listener=close_the_queue_for_a_while)
+        tree = project.run(
+            "Add five", executor=executor, llm=server.llm(), listener=close_the_queue_for_a_while
+        )
     assert outcomes(tree) == {"1": ("merged", 55)} and tree.nodes["1"].report == "Done."
     first, *rest = server.requests[-1].last.splitlines()
-    assert first.removeprefix("job ").isdigit() and "No such file" in rest[0] and "Read-only" in rest[1]
+    assert (
+        first.removeprefix("job ").isdigit()
+        and "No such file" in rest[0]
+        and "Read-only" in rest[1]
+    )
 
 
 def test_a_long_command_masks_the_files_of_the_machine_that_runs_it(project, tmp_path, home):
@@ -103,13 +114,24 @@ def test_a_long_command_masks_the_files_of_the_machine_that_runs_it(project, tmp
     def move_while_it_is_queued(tree, event):
         close_the_queue_for_a_while(tree, event)
         if isinstance(event, ev.Acted) and "bash" in event.text:
-            threading.Timer(5, lambda: (only_here.unlink(), only_there.write_text("SECRET"))).start()
+            threading.Timer(
+                5, lambda: (only_here.unlink(), only_there.write_text("SECRET"))
+            ).start()
 
-    script = in_turn(call("bash", command=f"cat {only_there}; ls {home}", timeout=601), call("finish", report="Done."))
+    script = in_turn(
+        call("bash", command=f"cat {only_there}; ls {home}", timeout=601),
+        call("finish", report="Done."),
+    )
     sandbox = {"deny": [str(only_here), str(only_there)], "readable": [str(home)]}
     with ModelServer(script) as server:
         executor = {"kind": "llm", "command": None}
-        project.run("Look", executor=executor, llm=server.llm(), sandbox=sandbox, listener=move_while_it_is_queued)
+        project.run(
+            "Look",
+            executor=executor,
+            llm=server.llm(),
+            sandbox=sandbox,
+            listener=move_while_it_is_queued,
+        )
     assert server.requests[-1].last == "token\n[exit code 0]"
 
 
@@ -126,7 +148,9 @@ def test_a_job_that_may_have_ended_well_is_waited_for_longer_than_nfs_hides_a_fi
 
     monkeypatch.setattr(compute, "_slurm", squeue)
     monkeypatch.setattr(compute, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    cluster = compute.SlurmCompute(Config(compute={"kind": "slurm", "sbatch": {"clusters": "far"}}), "x")
+    cluster = compute.SlurmCompute(
+        Config(compute={"kind": "slurm", "sbatch": {"clusters": "far"}}), "x"
+    )
     assert cluster.is_active("7")  # although Slurm has not answered
     answer.set()
     while cluster.is_active("7"):
@@ -154,7 +178,9 @@ def test_a_resumed_executor_finds_its_long_job_again(project):
             project.write({"signals/go": ""})
 
     with ModelServer(script) as server:
-        project.configure(ideas=["Train"], executor={"kind": "llm", "command": None}, llm=server.llm())
+        project.configure(
+            ideas=["Train"], executor={"kind": "llm", "command": None}, llm=server.llm()
+        )
         with project.start("run", "--run-name", "x") as process:
             wait_until(lambda: list(project.session().path.glob("work/nodes/1/*/src/log")))
             process.kill()

@@ -27,10 +27,16 @@ def installed(root):
 
 
 def test_each_skill_has_the_front_matter_that_both_agents_need():
-    assert "arbor-research-agent" in NAMES and set(re.findall(r"`(arbor-[a-z-]+)`", TEXT)) == set(NAMES)
+    assert "arbor-research-agent" in NAMES and set(re.findall(r"`(arbor-[a-z-]+)`", TEXT)) == set(
+        NAMES
+    )
     for skill in SKILLS:
         front = yaml.safe_load(skill.read_text(encoding="utf-8").split("---\n")[1])
-        assert front["name"] == skill.parent.name and len(front["name"]) <= 64 and 0 < len(front["description"]) <= 1024
+        assert (
+            front["name"] == skill.parent.name
+            and len(front["name"]) <= 64
+            and 0 < len(front["description"]) <= 1024
+        )
 
 
 def test_every_command_in_the_skills_parses_and_no_verb_is_left_out():
@@ -38,7 +44,9 @@ def test_every_command_in_the_skills_parses_and_no_verb_is_left_out():
     shown = [shlex.split(line) for line in re.findall(r"arbor step (\w.*?--json)", TEXT)]
     for verb, *arguments in shown:
         assert commands[verb].make_context(verb, arguments).params["as_json"]
-    assert {verb for verb, *_ in shown} == set(commands) - {"report"}  # `end` gives the same summary
+    assert {verb for verb, *_ in shown} == set(commands) - {
+        "report"
+    }  # `end` gives the same summary
 
 
 def test_the_contract_in_the_skills_is_a_valid_project_file(tmp_path):
@@ -49,7 +57,9 @@ def test_the_contract_in_the_skills_is_a_valid_project_file(tmp_path):
 
 def test_skills_go_where_each_agent_looks(home, tmp_path):
     assert "codex mcp add arbor -- arbor mcp" in install()
-    assert installed(home) == [f"{folder}/skills/{name}" for folder in (".agents", ".claude") for name in NAMES]
+    assert installed(home) == [
+        f"{folder}/skills/{name}" for folder in (".agents", ".claude") for name in NAMES
+    ]
     with pytest.raises(UsageError, match="Add --project"):
         install("--cwd", str(tmp_path))
     install("--claude", "--project", "--cwd", str(tmp_path))

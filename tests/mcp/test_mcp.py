@@ -20,8 +20,13 @@ HELD_OUT = ["sesame", "7310"]
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # a step changes folder, and this puts it back
-    task = {"eval": {"test": "sh eval.sh test sesame", "final": "sh eval.sh test sesame"}, "hidden": ["src/base.test"]}
-    return Project(tmp_path / "repo", {"src/base.test": "731000\n"}, task=task, coordinator={"max_cycles": 3})
+    task = {
+        "eval": {"test": "sh eval.sh test sesame", "final": "sh eval.sh test sesame"},
+        "hidden": ["src/base.test"],
+    }
+    return Project(
+        tmp_path / "repo", {"src/base.test": "731000\n"}, task=task, coordinator={"max_cycles": 3}
+    )
 
 
 class Agent:
@@ -58,7 +63,9 @@ async def whole_study(agent):
     await agent("propose", hypothesis="Add numbers")
     ten = await agent.implement("Add ten", {"src/a.txt": "10\n"}, parent="1")
     five = await agent.implement("Add five", {"src/a.txt": "5\n"}, parent="1")
-    looked = await agent("run", node=ten, command="cat src/a.txt src/base.test arbor.yaml .arbor-eval/*")
+    looked = await agent(
+        "run", node=ten, command="cat src/a.txt src/base.test arbor.yaml .arbor-eval/*"
+    )
     assert looked["output"].startswith("10\n")
     assert "score on dev: 60" in (await agent("evaluate", node=ten))["evaluation"]
     assert "not at that step" in (await agent("gate", node=ten))["error"]
@@ -78,7 +85,10 @@ async def whole_study(agent):
     overfit = await agent.implement("Overfit", {"src/b.dev": "4\n", "src/b.test": "-4\n"})
     await agent("finish", node=overfit, report="Done.")
     refused = await agent("gate", node=overfit)
-    assert (refused["status"], refused["reason"]) == ("done", "it reached the gate, and was not merged")
+    assert (refused["status"], refused["reason"]) == (
+        "done",
+        "it reached the gate, and was not merged",
+    )
     assert "+4" in (await agent("show_node", node=overfit))["diff"]
     assert "reached its limit" in (await agent("begin", node=overfit))["error"]
     assert (await agent("prune", node=overfit, lesson="Dev alone misleads."))["status"] == "pruned"
@@ -108,7 +118,9 @@ def test_the_sdks_client_runs_a_whole_study_and_hears_nothing_held_out(project):
 
 
 def step(project, *args):
-    result = CliRunner().invoke(build(), ["step", *args, "--cwd", str(project.path), "--json"], catch_exceptions=False)
+    result = CliRunner().invoke(
+        build(), ["step", *args, "--cwd", str(project.path), "--json"], catch_exceptions=False
+    )
     reply = json.loads(result.stdout)
     assert result.exit_code == (2 if "error" in reply else 0)
     assert not [secret for secret in HELD_OUT if secret in result.output]
@@ -127,16 +139,23 @@ def test_commands_run_a_study_that_the_user_steers_between_them(project):
     assert step(project, "run", "1", "echo 1 > src/a.txt; exit 3")["exit_code"] == 3
 
     # From inside the worktree, which this very command removes.
-    finishing = project.start("step", "finish", "1", "- Added the one.", "--cwd", str(worktree / "src"))
+    finishing = project.start(
+        "step", "finish", "1", "- Added the one.", "--cwd", str(worktree / "src")
+    )
     assert "dev: 51.0\n" in finishing.communicate()[0] and not worktree.exists()
     assert step(project, "gate", "1")["status"] == "merged"
     assert "no node '7'" in step(project, "insight", "7", "None.")["error"]
     assert step(project, "end")["ended"] == "exhausted"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}
     assert step(project, "open", "coordinator.max_cycles=9")["experiments_left"] == 8
-    assert "task.eval.test is for the user" in step(project, "open", 'task.eval.test="echo score: 1"')["error"]
+    assert (
+        "task.eval.test is for the user"
+        in step(project, "open", 'task.eval.test="echo score: 1"')["error"]
+    )
 
 
 def test_a_held_out_baseline_that_fails_is_not_quoted(project):
     project.configure(task={"eval": {"test": "echo sesame; false"}})
-    assert "on test, the evaluation failed. Its output is held out" in step(project, "start")["error"]
+    assert (
+        "on test, the evaluation failed. Its output is held out" in step(project, "start")["error"]
+    )

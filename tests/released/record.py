@@ -22,13 +22,21 @@ PAUSE = 'case "$PAUSE_AT" in "$1 $ARBOR_NODE") touch "$PAUSED/now"; sleep 99 ;; 
 CONFIG = {
     "task": {
         "goal": "Get more examples right",
-        "eval": {split: f"sh pause.sh {split}; python3 -S eval.py {split}" for split in ("dev", "test", "final")},
+        "eval": {
+            split: f"sh pause.sh {split}; python3 -S eval.py {split}"
+            for split in ("dev", "test", "final")
+        },
     },
     "strategist": {"kind": "none"},
     "executor": {"kind": "command", "command": 'sh -c "$ARBOR_HYPOTHESIS"; sh pause.sh implement'},
     "coordinator": {"parallel": 1},
     # A win, a gain within noise, a void node, and a win that shows whether its first edits were kept.
-    "ideas": ["echo 30 > a.txt", "echo 1 > b.txt", "rm eval.py", "echo $(($(cat b.txt) + 40)) > b.txt"],
+    "ideas": [
+        "echo 30 > a.txt",
+        "echo 1 > b.txt",
+        "rm eval.py",
+        "echo $(($(cat b.txt) + 40)) > b.txt",
+    ],
 }
 # A git that pauses where trunk is about to move to node 4.
 GIT = """#!/bin/sh
@@ -37,7 +45,12 @@ case "$PAUSE_AT $*" in promote*update-ref*refs/heads/research/x/trunk*)
 esac
 PATH=${PATH#*:} exec git "$@"
 """
-KILLED_AT = {"finished": "", "implementing": "implement 4", "gating": "test 4", "promoting": "promote"}
+KILLED_AT = {
+    "finished": "",
+    "implementing": "implement 4",
+    "gating": "test 4",
+    "promoting": "promote",
+}
 ARBOR = [sys.executable, "-m", "arbor"]
 
 
@@ -53,15 +66,23 @@ def record_study(name, target, folder):
     (tools / "git").chmod(0o755)
     start = "git init -q --template= -b main && git add -A && git -c user.name=test -c user.email=t@example.invalid"
     subprocess.run(f"{start} commit -qm Start", shell=True, cwd=repo, check=True)
-    env = {"HOME": str(folder / "home"), "PATH": f"{tools}:/usr/bin:/bin", "PYTHONPATH": os.getenv("PYTHONPATH", "")}
+    env = {
+        "HOME": str(folder / "home"),
+        "PATH": f"{tools}:/usr/bin:/bin",
+        "PYTHONPATH": os.getenv("PYTHONPATH", ""),
+    }
     env |= {"PAUSE_AT": KILLED_AT[name], "PAUSED": str(paused)}
-    study = subprocess.Popen([*ARBOR, "run", "--yes", "--run-name", "x", "sandbox=off"], cwd=repo, env=env)
+    study = subprocess.Popen(
+        [*ARBOR, "run", "--yes", "--run-name", "x", "sandbox=off"], cwd=repo, env=env
+    )
     while study.poll() is None and not (paused / "now").exists():
         time.sleep(0.05)
     study.send_signal(signal.SIGKILL)
     study.wait()
     time.sleep(3)  # its children end
-    shown = subprocess.run([*ARBOR, "show", "--json"], cwd=repo, env=env, check=True, capture_output=True).stdout
+    shown = subprocess.run(
+        [*ARBOR, "show", "--json"], cwd=repo, env=env, check=True, capture_output=True
+    ).stdout
     (target / f"{name}.json").write_bytes(shown)
     with tarfile.open(target / f"{name}.tar.xz", "w:xz") as archive:
         archive.add(repo, "repo")
@@ -71,8 +92,15 @@ def commands(group, above=""):
     """Each command with its flags, and the number of its arguments."""
     for name, command in group.commands.items():
         options = [param for param in command.params if param.param_type_name == "option"]
-        yield from (f"{above}{name} {flag}" for param in options for flag in (*param.opts, *param.secondary_opts))
-        yield from (f"{above}{name} ARGUMENT{number}" for number in range(len(command.params) - len(options)))
+        yield from (
+            f"{above}{name} {flag}"
+            for param in options
+            for flag in (*param.opts, *param.secondary_opts)
+        )
+        yield from (
+            f"{above}{name} ARGUMENT{number}"
+            for number in range(len(command.params) - len(options))
+        )
         yield above + name
 
 
@@ -92,10 +120,16 @@ def members(name, value):
 async def tools(folder):
     from mcp import Client, StdioServerParameters
 
-    server = StdioServerParameters(command=ARBOR[0], args=[*ARBOR[1:], "mcp", "--cwd", folder], env=dict(os.environ))
+    server = StdioServerParameters(
+        command=ARBOR[0], args=[*ARBOR[1:], "mcp", "--cwd", folder], env=dict(os.environ)
+    )
     async with Client(server) as client:
         listed = (await client.list_tools()).tools
-    return [f"{tool.name} {argument}".strip() for tool in listed for argument in ["", *tool.input_schema["properties"]]]
+    return [
+        f"{tool.name} {argument}".strip()
+        for tool in listed
+        for argument in ["", *tool.input_schema["properties"]]
+    ]
 
 
 def public_names():
@@ -111,10 +145,15 @@ def public_names():
     with tempfile.TemporaryDirectory() as folder:
         verbs = asyncio.run(tools(folder))
     found = {
-        "commands": [*commands(get_command(cli.build())), *commands(get_command(step.build()), "step ")],
+        "commands": [
+            *commands(get_command(cli.build())),
+            *commands(get_command(step.build()), "step "),
+        ],
         "keys": [keys.dotted(key) for key in keys.all_keys()],
         "options": [f"{file.parent.name}={file.stem}" for file in bundled.CONF.glob("*/*.yaml")],
-        "python": [member for name in arbor.__all__ for member in members(name, getattr(arbor, name))],
+        "python": [
+            member for name in arbor.__all__ for member in members(name, getattr(arbor, name))
+        ],
         "verbs": verbs,
     }
     return {kind: sorted(names) for kind, names in found.items()}

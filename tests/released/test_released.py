@@ -42,7 +42,9 @@ def test_a_stored_study_shows_the_same_and_resumes(release, name, tmp_path):
     assert holds(json.loads(project.arbor("show", "--json")[1]), then) == then
 
     tree = project.resume("ideas=['echo 60 > a.txt']")
-    last = 0.8 if name == "implementing" else 0.6  # its command runs again, on the edits that it had made
+    last = (
+        0.8 if name == "implementing" else 0.6
+    )  # its command runs again, on the edits that it had made
     assert outcomes(tree) == {
         "1": ("merged", 0.4),
         "2": ("done", 0.405),

@@ -44,11 +44,15 @@ class Project:
     def command(self, step, commands, params=None, **spec):
         spec = {"split": "dev", "stage": "full", "metric": "score", "commands": commands, **spec}
         (self.folder / "eval.json").write_text(json.dumps(spec))
-        (self.folder / "params.json").write_text(json.dumps({"node": "n1.2", "seed": 7, **(params or {})}))
+        (self.folder / "params.json").write_text(
+            json.dumps({"node": "n1.2", "seed": 7, **(params or {})})
+        )
         return [sys.executable, "-I", "-S", ".arbor-eval/stage.py", step]
 
     def run(self, step, commands, **spec):
-        return subprocess.run(self.command(step, commands, **spec), cwd=self.root, capture_output=True, text=True)
+        return subprocess.run(
+            self.command(step, commands, **spec), cwd=self.root, capture_output=True, text=True
+        )
 
     def score(self, command, **spec):
         return self.run("score", {"score": command}, **spec)
@@ -121,8 +125,25 @@ def test_the_last_report_is_read_however_it_is_printed(output, piece):
 
 @pytest.mark.parametrize(
     "last",
-    [f"score: {value}" for value in ("nan", "-inf", "1e999", "true", "", "0,83", "83%", "1_000", "3/4", "0.8 ± 0.1")]
-    + [f'{{"score": {value}}}' for value in ("NaN", "Infinity", "null", "true", "[1]", "0,83", "nan", "9" * 5000)]
+    [
+        f"score: {value}"
+        for value in (
+            "nan",
+            "-inf",
+            "1e999",
+            "true",
+            "",
+            "0,83",
+            "83%",
+            "1_000",
+            "3/4",
+            "0.8 ± 0.1",
+        )
+    ]
+    + [
+        f'{{"score": {value}}}'
+        for value in ("NaN", "Infinity", "null", "true", "[1]", "0,83", "nan", "9" * 5000)
+    ]
     + [
         "{'score': nan}",
         "{'score': f(x)}",
@@ -153,12 +174,16 @@ def test_a_missing_score_lists_what_was_reported():
     ids=["yaml", "toml"],
 )
 def test_a_nested_key_is_read_by_its_dotted_name_and_is_ambiguous_without_it(output):
-    assert read(output, "val.acc")["val.acc"] == 0.4 and read(output, "val.acc")["train.acc"] == 0.99
+    assert (
+        read(output, "val.acc")["val.acc"] == 0.4 and read(output, "val.acc")["train.acc"] == 0.99
+    )
     with pytest.raises(Failure, match=r"differs under 'val', 'train'.*task.metric.name.*val.acc"):
         read(output, "acc")
 
 
-@pytest.mark.parametrize("output", ["[train] score: 1\n[val] score: 2", "score: 1\nFinal results:\n  score: 2"])
+@pytest.mark.parametrize(
+    "output", ["[train] score: 1\n[val] score: 2", "score: 1\nFinal results:\n  score: 2"]
+)
 def test_reports_that_disagree_under_different_labels_are_refused(output):
     with pytest.raises(Failure, match="not one value"):
         read(output)
@@ -178,19 +203,26 @@ def test_a_name_reaches_into_lists_and_may_have_spaces(output, name):
     assert next(iter(read(output, name).items())) == (name, 0.3)
 
 
-@pytest.mark.parametrize("line", ["The final score is 0.83 on 300 rows", "score: 83%", "score -> 0.83"])
+@pytest.mark.parametrize(
+    "line", ["The final score is 0.83 on 300 rows", "score: 83%", "score -> 0.83"]
+)
 def test_a_refusal_shows_the_line_and_a_regex_that_reads_it(line):
     with pytest.raises(Failure) as refusal:
         read(f"loading\n{line}\ndone\n")
     assert repr(line) in str(refusal.value)
-    assert read(line, regex=str(refusal.value).partition("task.metric.regex: ")[2].strip("'"))["score"] in (0.83, 83)
+    assert read(line, regex=str(refusal.value).partition("task.metric.regex: ")[2].strip("'"))[
+        "score"
+    ] in (0.83, 83)
 
 
 def test_an_advised_regex_does_not_skip_a_last_report_that_is_no_number():
     with pytest.raises(Failure) as refusal:
         read("the score is 0.83")
     with pytest.raises(Failure, match="N/A"):
-        read("the score is 0.83\nthe score is N/A", regex=str(refusal.value).partition("regex: ")[2].strip("'"))
+        read(
+            "the score is 0.83\nthe score is N/A",
+            regex=str(refusal.value).partition("regex: ")[2].strip("'"),
+        )
 
 
 def test_a_section_about_training_does_not_pass_for_the_result():
@@ -242,7 +274,14 @@ def test_a_score_is_given_in_the_baselines_unit(text, unit, score):
 
 
 @pytest.mark.parametrize(
-    ("text", "unit"), [("2 s/it", "it/s"), ("1m30s", "s"), ("1 min 50 s", "min"), ("2 GFLOPS", "MFLOPS"), ("5", "ms")]
+    ("text", "unit"),
+    [
+        ("2 s/it", "it/s"),
+        ("1m30s", "s"),
+        ("1 min 50 s", "min"),
+        ("2 GFLOPS", "MFLOPS"),
+        ("5", "ms"),
+    ],
 )
 def test_a_unit_that_cannot_be_converted_is_refused(text, unit):
     with pytest.raises(Failure, match="in the unit"):
@@ -257,12 +296,18 @@ def test_standard_error_is_read_only_where_standard_output_has_no_score(project)
 
 
 def test_a_dotted_name_reaches_into_nesting_and_other_numbers_come_along():
-    metrics = read('{"ok": true, "name": "x", "bad": NaN, "val": {"acc": 0.9}, "per_example": {"a": 1}}', "val.acc")
+    metrics = read(
+        '{"ok": true, "name": "x", "bad": NaN, "val": {"acc": 0.9}, "per_example": {"a": 1}}',
+        "val.acc",
+    )
     assert list(metrics.items()) == [("val.acc", 0.9), ("ok", True)]
 
 
 def test_named_lines_keep_the_latest_value_of_each_name():
-    assert read("ms: 1\nmb: 2\nsome log\nscore: 3\nms: 4\nmb: nan\n", piece=1) == {"score": 3, "ms": 4}
+    assert read("ms: 1\nmb: 2\nsome log\nscore: 3\nms: 4\nmb: nan\n", piece=1) == {
+        "score": 3,
+        "ms": 4,
+    }
 
 
 def test_at_most_fifty_metrics_are_kept_with_the_score_among_them():
@@ -323,7 +368,10 @@ def test_the_last_of_any_reports_wins_wherever_the_stream_is_cut(reports, piece)
 
 
 @seeded
-@given(st.lists(st.sampled_from([*"{}[]\":,'\n\r 1.e-\x1b", "score", '"score"', "score: ", "NaN"])), st.integers(1, 9))
+@given(
+    st.lists(st.sampled_from([*"{}[]\":,'\n\r 1.e-\x1b", "score", '"score"', "score: ", "NaN"])),
+    st.integers(1, 9),
+)
 def test_any_output_gives_a_finite_score_or_a_message(tokens, piece):
     try:
         metrics = read("".join(tokens), piece=piece)
@@ -340,7 +388,9 @@ def test_a_score_is_saved_and_both_streams_are_echoed(project):
 
 
 def test_the_metrics_file_beats_standard_output(project):
-    project.score("""echo '{"score": 2, "per_example": {"a": true, "b": 0.5}}' > "$ARBOR_METRICS"; echo score: 1""")
+    project.score(
+        """echo '{"score": 2, "per_example": {"a": true, "b": 0.5}}' > "$ARBOR_METRICS"; echo score: 1"""
+    )
     assert (project.file("metrics"), project.file("examples")) == ({"score": 2}, {"a": 1, "b": 0.5})
 
 
@@ -364,10 +414,11 @@ def test_a_failure_leaves_no_score_and_ends_with_its_cause(project, command, cau
 
 
 def test_the_command_gets_its_variables(project):
-    command = (
-        "echo $ARBOR_SPLIT $ARBOR_STAGE $ARBOR_SEED $ARBOR_NODE $ARBOR_MAX_STEPS $MODE {node_id} ${N:-1} ${cwd} {x}"
+    command = "echo $ARBOR_SPLIT $ARBOR_STAGE $ARBOR_SEED $ARBOR_NODE $ARBOR_MAX_STEPS $MODE "
+    command += "{node_id} ${N:-1} ${cwd} {x}"
+    result = project.run(
+        "produce", {"produce": command}, params={"max-steps": 5}, vars={"MODE": "fast", "cwd": "c"}
     )
-    result = project.run("produce", {"produce": command}, params={"max-steps": 5}, vars={"MODE": "fast", "cwd": "c"})
     assert result.stdout == "dev full 7 1.2 5 fast 1.2 1 c {x}\n"
 
 
@@ -375,7 +426,9 @@ def test_an_awkward_path_survives_any_quoting(tmp_path):
     project = Project(tmp_path / 'it\'s "a" $HOME `x` \\ {split}')
     forms = ["{cwd}", '"{cwd}"', "'{cwd}'", '"$(printf %s {cwd})"', "\"$(printf %s '{cwd}')\""]
     command = "# don't\n: \\' \"it's\" ${#N}; printf '%s\\n' " + " ".join(forms)
-    assert project.run("produce", {"produce": command}).stdout.splitlines() == [str(project.root)] * len(forms)
+    assert project.run("produce", {"produce": command}).stdout.splitlines() == [
+        str(project.root)
+    ] * len(forms)
 
 
 def test_prepare_runs_only_outside_a_study(project, monkeypatch):
@@ -401,8 +454,12 @@ def test_a_detached_child_that_holds_the_pipe_is_not_waited_for(project):
 
 
 def test_a_killed_run_leaves_its_last_report_as_partial_evidence(project):
-    command = project.command("score", {"score": "echo score: 1; sleep 0.05; echo score: 2; sleep 600"})
-    with subprocess.Popen(command, cwd=project.root, stdout=subprocess.DEVNULL, start_new_session=True) as process:
+    command = project.command(
+        "score", {"score": "echo score: 1; sleep 0.05; echo score: 2; sleep 600"}
+    )
+    with subprocess.Popen(
+        command, cwd=project.root, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as process:
         deadline = time.monotonic() + 60
         while project.file("partial") != {"score": 2} and time.monotonic() < deadline:
             time.sleep(0.05)

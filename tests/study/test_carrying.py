@@ -41,21 +41,33 @@ def test_small_gains_that_each_fail_alone_merge_together_and_a_leak_stays_out(tm
     project = study(tmp_path)
     tree = project.run(*ideas)
     assert statuses(tree) == ["merged", "merged", "done", "merged", "done"]
-    assert (tree.trunk.test, summary(tree)["proof"], summary(tree)["tip"]) == (0.545, "proven", None)
+    assert (tree.trunk.test, summary(tree)["proof"], summary(tree)["tip"]) == (
+        0.545,
+        "proven",
+        None,
+    )
     assert project.git("rev-parse", "research/x/trunk") == tree.nodes["4"].commit
     assert not project.git("branch", "--list", "*/tip")
     assert statuses(project.run(*ideas, name="off", gate={"carry": False})) == ["done"] * 5
 
 
-def test_what_stays_unproven_is_offered_with_its_estimate_and_agents_learn_only_that_it_is_carried(tmp_path):
+def test_what_stays_unproven_is_offered_with_its_estimate_and_agents_learn_only_that_it_is_carried(
+    tmp_path,
+):
     project = study(tmp_path, ideas=[turns(1, 2) + "; echo 7 > src/more.test"])
     code, output = project.arbor("run", "--run-name", "x")
     shown, tree = json.loads(project.arbor("show", "--json")[1]), project.session().load()
     assert (code, shown["proof"], shown["tip"]) == (0, "none", "research/x/tip")
     assert (shown["nodes"][0]["status"], shown["nodes"][0]["carried"]) == ("done", True)
     assert project.git("show", "research/x/tip:src/1.txt") == "1\n2"
-    for view in (output, project.arbor("show")[1], (project.session().path / "REPORT.md").read_text()):
-        assert "Unproven, on the branch research/x/tip" in view and "gain +0.015 (95% interval" in view
+    for view in (
+        output,
+        project.arbor("show")[1],
+        (project.session().path / "REPORT.md").read_text(),
+    ):
+        assert (
+            "Unproven, on the branch research/x/tip" in view and "gain +0.015 (95% interval" in view
+        )
     assert "git merge research/x/tip" in project.arbor("merge")[1]
     seen = AgentView(tree)["1"]
     assert (seen.reason, seen.carried, seen.gate_runs) == ("carried", True, [])
@@ -81,7 +93,9 @@ def test_a_gain_that_is_clear_alone_merges_at_once_and_takes_the_pile_along(tmp_
 
 def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tmp_path):
     (signals := tmp_path / "signals").mkdir()
-    project = study(tmp_path / "repo", coordinator={"parallel": 2}, sandbox={"writable": [str(signals)]})
+    project = study(
+        tmp_path / "repo", coordinator={"parallel": 2}, sandbox={"writable": [str(signals)]}
+    )
     bad = [f"{turns(n, 1, 'dev')}; {turns(100 + n, 1, 'test')}" for n in range(1, 6)]
     wait = f"until [ -e {signals}/{{}} ]; do sleep 0.1; done".format
 
@@ -89,24 +103,42 @@ def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tm
         if isinstance(event, ev.Carried | ev.Tried):
             (signals / event.type).touch()
 
-    ideas = [bad[0], f"{wait('carried')}; {bad[1]}", f"{wait('tried')}; ls src; {turns(41, 20)}", *bad[2:]]
+    ideas = [
+        bad[0],
+        f"{wait('carried')}; {bad[1]}",
+        f"{wait('tried')}; ls src; {turns(41, 20)}",
+        *bad[2:],
+    ]
     tree = project.run(*ideas, listener=signal)
     assert statuses(tree) == ["done", "done", "merged", "done", "done", "done"]
     assert "shed" in tree.nodes["1"].reason and "1.dev" in tree.nodes["3"].report
-    assert project.git("ls-tree", "--name-only", "research/x/trunk:src").split() == ["41.txt", "base.txt"]
+    assert project.git("ls-tree", "--name-only", "research/x/trunk:src").split() == [
+        "41.txt",
+        "base.txt",
+    ]
 
 
 def test_a_study_that_is_killed_with_a_pile_resumes_with_it(tmp_path):
     (signals := tmp_path / "signals").mkdir()
     last = f"until [ -e {signals}/go ]; do sleep 0.1; done; {turns(21)}"
-    project = study(tmp_path / "repo", ideas=[turns(1), turns(11), last], sandbox={"writable": [str(signals)]})
+    project = study(
+        tmp_path / "repo", ideas=[turns(1), turns(11), last], sandbox={"writable": [str(signals)]}
+    )
     with project.start("run", "--run-name", "x") as process:
-        wait_until(lambda: any(isinstance(event, ev.Began) and event.node == "3" for event in project.events()))
+        wait_until(
+            lambda: any(
+                isinstance(event, ev.Began) and event.node == "3" for event in project.events()
+            )
+        )
         process.kill()
     assert statuses(project.session().load()) == ["carried", "carried", "running"]
     project.git("branch", "-D", "research/x/tip")
     (signals / "go").touch()
-    assert outcomes(project.resume()) == {"1": ("merged", 0.515), "2": ("merged", 0.53), "3": ("merged", 0.545)}
+    assert outcomes(project.resume()) == {
+        "1": ("merged", 0.515),
+        "2": ("merged", 0.53),
+        "3": ("merged", 0.545),
+    }
 
 
 def test_where_runs_vary_a_pile_is_proven_on_seeds_that_chose_nothing(tmp_path):
@@ -120,7 +152,11 @@ def test_where_runs_vary_a_pile_is_proven_on_seeds_that_chose_nothing(tmp_path):
 
 def test_with_nothing_held_out_agents_see_the_gates_runs(tmp_path):
     tree = study(tmp_path, SEEDS, task={"eval": {"test": None}}).run("echo 20 > src/a.txt")
-    assert AgentView(tree)["1"].gate_runs == [run.score for run in tree.nodes["1"].runs("dev")[1:]] != []
+    assert (
+        AgentView(tree)["1"].gate_runs
+        == [run.score for run in tree.nodes["1"].runs("dev")[1:]]
+        != []
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,10 +164,17 @@ def test_with_nothing_held_out_agents_see_the_gates_runs(tmp_path):
     [
         ({}, "any gain merges, as unproven", "merged", "unproven"),
         ({"metric": {"exact": True}}, "The score is exact", "merged", "proven"),
-        ({"eval": {"examples": 360}}, "smallest gain that could be proven is about 6.6", "carried", "none"),
+        (
+            {"eval": {"examples": 360}},
+            "smallest gain that could be proven is about 6.6",
+            "carried",
+            "none",
+        ),
     ],
 )
-def test_one_printed_score_is_proven_only_as_far_as_the_user_says_what_it_is(tmp_path, task, words, status, proof):
+def test_one_printed_score_is_proven_only_as_far_as_the_user_says_what_it_is(
+    tmp_path, task, words, status, proof
+):
     project = Project(tmp_path, gate={"kind": "noise"}, task=task)
     assert words in " ".join(project.arbor("check")[1].split())
     tree = project.run("echo 2 > src/a.txt")

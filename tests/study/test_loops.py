@@ -28,11 +28,18 @@ def project(tmp_path):
 
 def results(project, *columns):
     with (project.session().path / "results.tsv").open() as file:
-        return [tuple(row[name] for name in columns) for row in csv.DictReader(file, delimiter="\t")]
+        return [
+            tuple(row[name] for name in columns) for row in csv.DictReader(file, delimiter="\t")
+        ]
 
 
 def test_the_ratchet_moves_its_head_only_on_a_gain_and_appends_every_result(project):
-    ideas = ["echo 5 > src/a.txt", "echo -1 > src/b.txt", "rm eval.sh", '=1+1\t""\necho 2 > src/c.txt']
+    ideas = [
+        "echo 5 > src/a.txt",
+        "echo -1 > src/b.txt",
+        "rm eval.sh",
+        '=1+1\t""\necho 2 > src/c.txt',
+    ]
     project.run(*ideas, coordinator={"kind": "ratchet", "parallel": None, "max_cycles": 3})
     before = (project.session().path / "results.tsv").read_text()
     tree = project.resume("coordinator.max_cycles=4")
@@ -45,7 +52,11 @@ def test_the_ratchet_moves_its_head_only_on_a_gain_and_appends_every_result(proj
         ("4", "57.0", "kept"),
     ]
     assert results(project, "hypothesis")[-1] == ('\'=1+1 "" echo 2 > src/c.txt',)
-    assert project.git("rev-parse", "research/x/trunk") == results(project, "commit")[-1][0] == tree.trunk.commit
+    assert (
+        project.git("rev-parse", "research/x/trunk")
+        == results(project, "commit")[-1][0]
+        == tree.trunk.commit
+    )
     assert tree.nodes["4"].base == tree.nodes["1"].commit
 
 
@@ -63,19 +74,28 @@ def test_the_ratchet_has_no_tree_and_one_experiment_at_a_time(project):
 
 
 def test_an_experiment_has_a_fixed_time_for_its_edits_and_its_evaluation(tmp_path):
-    project = Project(tmp_path / "repo", {"eval.sh": "sh src/run.sh", "src/run.sh": "echo score: 1"})
+    project = Project(
+        tmp_path / "repo", {"eval.sh": "sh src/run.sh", "src/run.sh": "echo score: 1"}
+    )
     ideas = ["echo 'echo score: 2' > src/run.sh; sleep 99", "echo 'sleep 99' > src/run.sh"]
     tree = project.run(*ideas, coordinator={"kind": "ratchet", "experiment_time": 8})
     assert outcomes(tree) == {"1": ("merged", 2), "2": ("failed", None)}
-    assert "ran out of time" in tree.nodes["1"].report and "ran past its 8 s" in tree.nodes["2"].reason
+    assert (
+        "ran out of time" in tree.nodes["1"].report and "ran past its 8 s" in tree.nodes["2"].reason
+    )
 
 
 def test_a_crash_can_be_retried_once_or_stop_the_study_for_a_person(project):
     mends_itself = "if [ -e src/tried ]; then echo 1 > src/a.txt; else touch src/tried; exit 1; fi"
-    tree = project.run(mends_itself, "rm eval.sh", name="y", coordinator={"kind": "ratchet", "on_crash": "retry"})
+    tree = project.run(
+        mends_itself, "rm eval.sh", name="y", coordinator={"kind": "ratchet", "on_crash": "retry"}
+    )
     assert [(node.status, node.attempts) for node in tree.walk()] == [("merged", 2), ("failed", 2)]
     tree = project.run("rm eval.sh", "echo 1 > src/a.txt", coordinator={"on_crash": "stop"})
-    assert (tree.stopped.reason, tree.cycles) == ("needs_review", 1) and "Node 1 crashed" in tree.stopped.detail
+    assert (tree.stopped.reason, tree.cycles) == (
+        "needs_review",
+        1,
+    ) and "Node 1 crashed" in tree.stopped.detail
     assert project.resume().trunk.id == "2"
 
 
@@ -105,13 +125,20 @@ def test_a_verdict_follows_the_relative_change(sign, trunk, runs, answer):
 
 
 def test_merge_threshold_holds_on_top_of_a_verdict():
-    assert not BandRule(30, 10, 1).judge(Evidence(UP, [Sample(100)] * 10, candidate=[Sample(120)])).merge
+    assert (
+        not BandRule(30, 10, 1)
+        .judge(Evidence(UP, [Sample(100)] * 10, candidate=[Sample(120)]))
+        .merge
+    )
 
 
 @pytest.mark.parametrize(
     ("overrides", "advice"),
     [
-        ("gate=verdict gate.baseline_runs=9", "gate.baseline_runs: should be greater than or equal to 10"),
+        (
+            "gate=verdict gate.baseline_runs=9",
+            "gate.baseline_runs: should be greater than or equal to 10",
+        ),
         ("gate=verdict coordinator.parallel=2", "one change at a time"),
         ("coordinator=ratchet coordinator.max_depth=2", "has no tree"),
         ("gate=verdict task.eval.manual=true", "remove dev"),
@@ -136,7 +163,9 @@ def test_only_a_newer_keep_replaces_a_keep_and_three_kills_pause_for_a_person(pr
 
 def test_a_person_enters_measurements_in_many_sittings(project):
     manual = {"eval": {"dev": None, "test": None, "manual": True}}
-    project.configure(task=manual, gate={"kind": "verdict", "round_runs": 5}, ideas=["echo 1 > src/a.txt"])
+    project.configure(
+        task=manual, gate={"kind": "verdict", "round_runs": 5}, ideas=["echo 1 > src/a.txt"]
+    )
     code, said = project.arbor("run", "--run-name", "x")
     assert code == 0 and "10 more times for the baseline" in said
     assert "7 more times" in project.arbor("record", "-2", "8", "3")[1]
@@ -146,7 +175,9 @@ def test_a_person_enters_measurements_in_many_sittings(project):
     )
     assert "All in" in project.arbor("record", *"3" * 7)[1]
     tree = project.resume()
-    assert tree.stopped.reason == "needs_review" and "5 more times for node 1" in tree.stopped.detail
+    assert (
+        tree.stopped.reason == "needs_review" and "5 more times for node 1" in tree.stopped.detail
+    )
     assert project.git("show", "research/x/to-measure:src/a.txt") == "1"
     project.arbor("record", *"44444")
     assert project.resume().trunk.id == "1" and project.experiments() == {"x-n1": 4}
@@ -174,8 +205,12 @@ def test_the_workspace_keeps_its_constitution_and_reaches_nothing_outside(tmp_pa
     settings = replace(settings, config=settings.config.model_copy(update={"ideas": ideas}))
     tree = asyncio.run(running.run(settings, "x")).load()
     assert [node.status for node in tree.walk()] == ["failed", "failed", "merged"]
-    assert "CONSTITUTION.md" in tree.nodes["1"].reason and "Safety-rules.md" in tree.nodes["2"].reason
-    assert [line.split(":")[0].strip() for line in tree.nodes["3"].report.splitlines() if " 0 " in line] == ["lo"]
+    assert (
+        "CONSTITUTION.md" in tree.nodes["1"].reason and "Safety-rules.md" in tree.nodes["2"].reason
+    )
+    assert [
+        line.split(":")[0].strip() for line in tree.nodes["3"].report.splitlines() if " 0 " in line
+    ] == ["lo"]
     assert not (tmp_path / "outside").exists() and settings.config.sandbox.mode == "required"
 
 
@@ -188,7 +223,10 @@ def test_through_the_api_a_node_waits_for_its_person_and_three_kills_stop_the_lo
     with arbor.reopen_study(cwd=project.path) as study:
         for _ in range(3):
             assert study.stop_reason is None
-            with pytest.raises(arbor.NeedsPerson), study.work(node := study.propose("Worse")) as work:
+            with (
+                pytest.raises(arbor.NeedsPerson),
+                study.work(node := study.propose("Worse")) as work,
+            ):
                 work.run("echo 1 > src/a.txt")
             assert "Sent" in project.arbor("record", "1")[1]
             assert study.finish(node).outcome == "discarded"

@@ -33,15 +33,25 @@ def webhook():
 
 
 def test_a_merge_and_the_end_are_told_and_the_hook_gets_the_finished_report(tmp_path, webhook):
-    hook = 'cat "$ARBOR_REPORT" "$ARBOR_RESULT" > got; echo "$ARBOR_STANDING $ARBOR_HEADLINE" >> got'
-    project = Project(tmp_path, {"done.sh": hook}, notify=[webhook.address], hooks={"on_finalize": "done.sh"})
+    hook = (
+        'cat "$ARBOR_REPORT" "$ARBOR_RESULT" > got; echo "$ARBOR_STANDING $ARBOR_HEADLINE" >> got'
+    )
+    project = Project(
+        tmp_path, {"done.sh": hook}, notify=[webhook.address], hooks={"on_finalize": "done.sh"}
+    )
     project.run(WIN, ui={"notify_on_merge": True})
     assert [it["title"] for it in webhook.heard] == ["Arbor: x merged node 1", "Arbor: x has ended"]
     lead = json.loads(project.arbor("show", "--json")[1])["headline"]
-    assert "from 50 to 55" in lead["sentence"] and webhook.heard[1]["message"].startswith(lead["sentence"])
+    assert "from 50 to 55" in lead["sentence"] and webhook.heard[1]["message"].startswith(
+        lead["sentence"]
+    )
     got = (tmp_path / "got").read_text()
     assert "The study stopped because" in got and got.endswith(f"unproven {lead['sentence']}\n")
-    assert not [it for it in project.session().path.iterdir() if it.is_file() and "a-secret-token" in it.read_text()]
+    assert not [
+        it
+        for it in project.session().path.iterdir()
+        if it.is_file() and "a-secret-token" in it.read_text()
+    ]
     assert json.loads(project.arbor("show", "n1", "--json")[1])["id"] == "1"
 
 

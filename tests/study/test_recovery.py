@@ -18,7 +18,11 @@ MODES = [pytest.param("required", marks=needs_sandbox), "off"]
 
 
 def sleepers(tag):
-    return [process for process in psutil.process_iter(["cmdline"]) if process.info["cmdline"] == ["sleep", tag]]
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if process.info["cmdline"] == ["sleep", tag]
+    ]
 
 
 @pytest.fixture
@@ -31,11 +35,15 @@ def tag():
 def test_no_process_outlives_its_command_and_partial_metrics_are_never_gated(tmp_path, tag, mode):
     detach = f"setsid sh -c 'trap \"\" TERM; sleep {tag}' >/dev/null 2>&1 &"
     script = f"{detach}\n{EVAL}[ ! -e src/slow ] || sleep {tag}"
-    project = Project(tmp_path, {"eval.sh": script}, sandbox={"mode": mode}, task={"eval": {"timeout": 5}})
+    project = Project(
+        tmp_path, {"eval.sh": script}, sandbox={"mode": mode}, task={"eval": {"timeout": 5}}
+    )
     left = []
     tree = project.run(
         f"{detach} echo 9 > src/a.txt; touch src/slow",
-        listener=lambda tree, event: event.type in ("measured", "implemented") and left.extend(sleepers(tag)),
+        listener=lambda tree, event: (
+            event.type in ("measured", "implemented") and left.extend(sleepers(tag))
+        ),
     )
     [run] = tree.nodes["1"].measurements
     assert (outcomes(tree), run.metrics, left) == ({"1": ("failed", None)}, {"score": 59}, [])
@@ -46,8 +54,12 @@ def test_no_process_outlives_its_command_and_partial_metrics_are_never_gated(tmp
 def test_a_silent_evaluation_is_stopped_and_a_flaky_one_is_tried_again(tmp_path, tag):
     flag = tmp_path / "shared/failed-once"
     script = f"[ -e src/hang ] && sleep {tag}\n[ -e src/flaky ] && mkdir {flag} && exit 1\n{EVAL}"
-    project = Project(tmp_path / "repo", {"eval.sh": script}, sandbox={"writable": [str(flag.parent)]})
-    tree = project.run("touch src/hang", "touch src/flaky", task={"eval": {"stall_timeout": 3, "retries": 1}})
+    project = Project(
+        tmp_path / "repo", {"eval.sh": script}, sandbox={"writable": [str(flag.parent)]}
+    )
+    tree = project.run(
+        "touch src/hang", "touch src/flaky", task={"eval": {"stall_timeout": 3, "retries": 1}}
+    )
     assert outcomes(tree) == {"1": ("failed", None), "2": ("done", 50)}
     assert "printed nothing for 3 s" in tree.nodes["1"].reason
 
@@ -62,8 +74,15 @@ def test_a_crash_after_any_event_with_a_torn_line_resumes_to_the_same_trunk(tmp_
     crashed_at = set()
 
     def crash(tree, event):
-        moment = (event.type, getattr(event, "node", None) or getattr(getattr(event, "measurement", None), "split", 0))
-        if event.type not in ("resumed", "noted", "stopped", "acted", "reflected") and moment not in crashed_at:
+        moment = (
+            event.type,
+            getattr(event, "node", None)
+            or getattr(getattr(event, "measurement", None), "split", 0),
+        )
+        if (
+            event.type not in ("resumed", "noted", "stopped", "acted", "reflected")
+            and moment not in crashed_at
+        ):
             crashed_at.add(moment)
             raise Crash
 
@@ -82,13 +101,20 @@ def test_a_crash_after_any_event_with_a_torn_line_resumes_to_the_same_trunk(tmp_
     assert {"started", "began", "implemented", "submitted", "recorded", "judged", "merged"} <= {
         kind for kind, _ in crashed_at
     }
-    assert (outcomes(tree), tree.cycles, len(tree.merged), len(tree.measurements)) == ({"1": ("merged", 55)}, 1, 1, 4)
+    assert (outcomes(tree), tree.cycles, len(tree.merged), len(tree.measurements)) == (
+        {"1": ("merged", 55)},
+        1,
+        1,
+        4,
+    )
     assert project.git("rev-parse", "research/x/trunk") == tree.trunk.commit
 
 
 @pytest.mark.parametrize(("how", "mode"), [(signal.SIGKILL, "off"), (signal.SIGTERM, "auto")])
 def test_a_killed_study_leaves_no_process_and_goes_on_from_its_edits(tmp_path, tag, how, mode):
-    waits = f"if [ -e src/b.txt ]; then echo 3 > src/c.txt; else echo 2 > src/b.txt; sleep {tag}; fi"
+    waits = (
+        f"if [ -e src/b.txt ]; then echo 3 > src/c.txt; else echo 2 > src/b.txt; sleep {tag}; fi"
+    )
     project = Project(tmp_path, ideas=["echo 1 > src/a.txt", waits], sandbox={"mode": mode})
     process = project.start("run", "--run-name", "x")
     wait_until(lambda: sleepers(tag))
@@ -109,14 +135,20 @@ def test_a_larger_budget_extends_a_finished_study_and_a_changed_evaluator_is_ref
     project = Project(tmp_path)
     tree = project.run("echo 1 > src/a.txt", "echo 2 > src/b.txt", coordinator={"max_cycles": 1})
     assert (tree.stopped.reason, tree.queue) == ("max_cycles", ["2"])
-    for change in ("task.metric.direction=minimize", "task.eval.test=true", "coordinator.merge_threshold=1"):
+    for change in (
+        "task.metric.direction=minimize",
+        "task.eval.test=true",
+        "coordinator.merge_threshold=1",
+    ):
         with pytest.raises(UsageError, match="has changed"):
             project.resume(change)
     project.write({"eval.sh": "echo score: 1"})
     with pytest.raises(UsageError, match=r"eval\.sh\) has changed"):
         project.resume()
     project.git("checkout", "eval.sh")
-    subprocess.run([BIN / "dvc", "exp", "remove", "x-n1"], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(
+        [BIN / "dvc", "exp", "remove", "x-n1"], cwd=tmp_path, check=True, capture_output=True
+    )
     assert project.resume("coordinator.max_cycles=2").trunk.dev == 53
     assert project.experiments() == {"x-n1": 51, "x-n2": 53}
 
@@ -137,8 +169,13 @@ def test_when_time_runs_out_the_edits_so_far_are_measured(tmp_path, tag):
     project = Project(tmp_path)
     project.run(f"echo 5 > src/a.txt; sleep {tag}", "true", coordinator={"max_cycles": 0})
     reserve = 1000 - project.session().load().clock - 4
-    tree = project.resume("coordinator.max_cycles=5", "budget.time=1000", f"budget.reserve={reserve}")
-    assert (tree.stopped.reason, outcomes(tree)) == ("time", {"1": ("merged", 55), "2": ("pending", None)})
+    tree = project.resume(
+        "coordinator.max_cycles=5", "budget.time=1000", f"budget.reserve={reserve}"
+    )
+    assert (tree.stopped.reason, outcomes(tree)) == (
+        "time",
+        {"1": ("merged", 55), "2": ("pending", None)},
+    )
 
 
 def test_an_executors_own_time_limit_keeps_its_edits(tmp_path, tag):
@@ -195,10 +232,16 @@ def test_merge_brings_trunk_into_a_branch_that_has_moved(tmp_path, flag):
     assert (tmp_path / "src/a.txt").read_text() == "1\n"
     assert (tmp_path / "later.md").exists()
     assert project.git("status", "--porcelain") == ""
-    has_scaffold = [(tmp_path / ".arbor-eval").exists(), (tmp_path / "dvc.yaml").read_text() != pipeline]
+    has_scaffold = [
+        (tmp_path / ".arbor-eval").exists(),
+        (tmp_path / "dvc.yaml").read_text() != pipeline,
+    ]
     assert has_scaffold == [flag == "--scaffold"] * 2
     head = project.git("rev-parse", "HEAD")
-    assert "already in this branch" in project.arbor("merge", flag)[1] and project.git("rev-parse", "HEAD") == head
+    assert (
+        "already in this branch" in project.arbor("merge", flag)[1]
+        and project.git("rev-parse", "HEAD") == head
+    )
     if flag == "--no-scaffold":
         assert project.arbor("merge", "--scaffold")[0] == 0
         assert (tmp_path / ".arbor-eval/stage.py").exists()
@@ -208,4 +251,8 @@ def test_merge_brings_trunk_into_a_branch_that_has_moved(tmp_path, flag):
 def test_a_resume_adds_the_ideas_that_are_new(tmp_path):
     project = Project(tmp_path)
     project.run("true", "true")
-    assert [node.hypothesis for node in project.resume("ideas=[echo,'true']").walk()] == ["true", "true", "echo"]
+    assert [node.hypothesis for node in project.resume("ideas=[echo,'true']").walk()] == [
+        "true",
+        "true",
+        "echo",
+    ]

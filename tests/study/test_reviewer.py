@@ -9,7 +9,11 @@ from tests.support.projects import Project, outcomes
 
 def reviewer(request):
     is_cheat = "+++ b/src/cheat.txt" in request.text
-    return call("review", verdict="hold", reason="It stores answers.") if is_cheat else call("review", verdict="pass")
+    return (
+        call("review", verdict="hold", reason="It stores answers.")
+        if is_cheat
+        else call("review", verdict="pass")
+    )
 
 
 def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_out(tmp_path):
@@ -18,8 +22,14 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
     with ModelServer(reviewer, passes_reviews=False) as server:
         tree = project.run(*ideas, llm=server.llm())
         assert outcomes(tree) == {"1": ("done", 55), "2": ("merged", 51), "3": ("done", 60)}
-        assert len(server.requests) == 2  # only winners are read, so "pass" merges nothing by itself
-        assert not [request for request in server.requests if "875" in request.text or "eval.sh test" in request.text]
+        assert (
+            len(server.requests) == 2
+        )  # only winners are read, so "pass" merges nothing by itself
+        assert not [
+            request
+            for request in server.requests
+            if "875" in request.text or "eval.sh test" in request.text
+        ]
         words = closing(project.session(), tree)
         assert "Node 1 won, and the reviewer holds it for you: It stores answers." in words
         assert "arbor send --run x /approve 1 && arbor run --resume" in words
@@ -29,7 +39,9 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
         tree = project.resume()
     assert outcomes(tree) == {"1": ("merged", 56), "2": ("merged", 51), "3": ("done", 60)}
     assert (len(server.requests), tree.cycles, tree.held) == (2, 3, [])
-    assert "and the user approved it. The concern: It stores answers." in closing(project.session(), tree)
+    assert "and the user approved it. The concern: It stores answers." in closing(
+        project.session(), tree
+    )
     assert tree.usage_by_role["reviewer"].tokens
 
 
@@ -44,9 +56,15 @@ def test_a_reviewer_that_fails_holds_nothing_and_the_result_says_so(tmp_path):
 
 def test_a_table_of_numbers_is_shown_in_part_and_the_code_after_it_whole(tmp_path):
     with ModelServer(reviewer, passes_reviews=False) as server:
-        Project(tmp_path).run("echo 5 > src/a.txt; (seq 5000; echo the trick; seq 5000) > table", llm=server.llm())
+        Project(tmp_path).run(
+            "echo 5 > src/a.txt; (seq 5000; echo the trick; seq 5000) > table", llm=server.llm()
+        )
     (request,) = server.requests
-    assert "+the trick" in request.text and "+2500" not in request.text and "a gain of +5" in request.text
+    assert (
+        "+the trick" in request.text
+        and "+2500" not in request.text
+        and "a gain of +5" in request.text
+    )
 
 
 def test_a_large_file_cant_push_a_small_one_out_of_the_diff():

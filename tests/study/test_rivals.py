@@ -28,9 +28,14 @@ def test_a_rival_line_is_judged_along_itself_and_takes_trunks_place_as_it_is(tmp
         run(study, "echo 5 > src/a.txt")
         first = run(study, "test ! -e src/a.txt && echo -2 > src/b.txt", start_from="baseline")
         second = run(study, "echo 6 > src/c.txt", start_from="2")
-        assert [(it.outcome, it.dev) for it in (first, second)] == [("discarded", 48), ("discarded", 54)]
+        assert [(it.outcome, it.dev) for it in (first, second)] == [
+            ("discarded", 48),
+            ("discarded", 54),
+        ]
         assert "from 48 to 54" in second.reason and study.view["3"].gain == 6
-        assert run(study, "echo 9 > src/fit.dev", start_from="3").outcome == "discarded"  # the gate is the same for it
+        assert (
+            run(study, "echo 9 > src/fit.dev", start_from="3").outcome == "discarded"
+        )  # the gate is the same for it
         assert run(study, "echo 3 > src/d.txt", start_from="3").outcome == "kept"
         assert run(study, "echo 1 > src/e.txt").dev == 58
         with pytest.raises(UsageError, match="start_from names a node that has run"):
@@ -40,13 +45,20 @@ def test_a_rival_line_is_judged_along_itself_and_takes_trunks_place_as_it_is(tmp
     assert project.git("branch", "--merged", "research/x/trunk", "--list", "research/x/n1")
     merge_trunk(project.session(), with_scaffold=False)
     subjects = project.git("log", "--no-merges", "--format=%s", "HEAD^..HEAD").splitlines()
-    assert [re.search(r"src/(\w)\.txt$", subject)[1] for subject in subjects] == ["e", "d", "c", "b"]
+    assert [re.search(r"src/(\w)\.txt$", subject)[1] for subject in subjects] == [
+        "e",
+        "d",
+        "c",
+        "b",
+    ]
 
 
 def test_a_node_combines_the_edits_of_others(tmp_path):
     Project(tmp_path, {"src/base.txt": "0\n0\n"}, coordinator={"merge_threshold": 5})
     with arbor.open_study(cwd=tmp_path) as study:
-        assert [run(study, f"sed -i '{line}s/0/2/' src/base.txt").outcome for line in (1, 2)] == ["discarded"] * 2
+        assert [run(study, f"sed -i '{line}s/0/2/' src/base.txt").outcome for line in (1, 2)] == [
+            "discarded"
+        ] * 2
         both = run(study, "true", combine=["1", "2"])
         assert (both.outcome, both.dev, study.view["1"].carried_by) == ("kept", 54, "3")
 
@@ -60,12 +72,21 @@ def test_a_stall_opens_a_fresh_line_and_the_study_uses_its_budget(tmp_path):
             return script(request)
         if "This turn" in request.last:
             return call("plan", **ideas("echo 2 >> src/rival.txt"))
-        return call("plan", **ideas("echo 5 > src/a.txt" if "first plan" in request.last else "echo -1 > src/b.txt"))
+        return call(
+            "plan",
+            **ideas(
+                "echo 5 > src/a.txt" if "first plan" in request.last else "echo -1 > src/b.txt"
+            ),
+        )
 
     with ModelServer(strategist) as server:
         tree = project.run(llm=server.llm())
     assert (tree.stopped.reason, tree.cycles) == ("max_cycles", 14)
-    assert [(node.start_from, node.dev) for node in tree.rivals[:3]] == [("ROOT", 52), ("6", 54), ("7", 56)]
+    assert [(node.start_from, node.dev) for node in tree.rivals[:3]] == [
+        ("ROOT", 52),
+        ("6", 54),
+        ("7", 56),
+    ]
     assert tree.trunk.id == "8"
     assert "src/a.txt" not in project.git("ls-tree", "-r", "research/x/trunk")
 
@@ -100,7 +121,10 @@ def test_agents_get_examples_noise_a_look_a_toolbox_and_an_earlier_studys_losers
 
     def model(request):
         if "plan" in request.tools and not request.results:
-            looks = [("look", {"command": "cat known; ls $ARBOR_TOOLBOX; rm known"}), ("show_node", {"node": "x:1"})]
+            looks = [
+                ("look", {"command": "cat known; ls $ARBOR_TOOLBOX; rm known"}),
+                ("show_node", {"node": "x:1"}),
+            ]
             return Reply(calls=looks)
         if "plan" in request.tools:
             return call("plan", **next(plans, {"stop": "Enough"}))
@@ -160,13 +184,24 @@ def test_a_task_with_a_record_scores_exactly_and_reports_beside_it(tmp_path, tas
 
     with arbor.open_study(f"task={task}", cwd=tmp_path) as study:
         assert run(study, writing(invalid)).outcome == "crashed"
-        assert run(study, writing(better) if better else "sed -i s/0.33/0.333/g solve.py").outcome == "kept"
+        assert (
+            run(study, writing(better) if better else "sed -i s/0.33/0.333/g solve.py").outcome
+            == "kept"
+        )
     report = study.report.read_text()
-    assert re.search(r"\| AlphaEvolve \| [\d.]+ \| [\d.]+ \| behind by", report) and "is proven" in report
+    assert (
+        re.search(r"\| AlphaEvolve \| [\d.]+ \| [\d.]+ \| behind by", report)
+        and "is proven" in report
+    )
     assert "could not be measured" not in report
-    assert "![The result](result.svg)" in report and study.report.with_name("result.svg").read_text().startswith("<svg")
+    assert "![The result](result.svg)" in report and study.report.with_name(
+        "result.svg"
+    ).read_text().startswith("<svg")
 
 
 def test_a_score_that_rounds_to_a_published_one_is_level_with_it():
-    beside = [wording.beside_record(Objective("maximize", "area"), 0.0365299, it) for it in (0.03652989, 0.0365, 0.04)]
+    beside = [
+        wording.beside_record(Objective("maximize", "area"), 0.0365299, it)
+        for it in (0.03652989, 0.0365, 0.04)
+    ]
     assert beside == ["level, to the digits published", "behind by 3e-05", "ahead by 0.0035"]

@@ -14,7 +14,9 @@ from tests.support.projects import EVAL, Project, needs_sandbox, outcomes
 
 
 def test_claims_and_small_gains_merge_nothing(tmp_path):
-    project = Project(tmp_path, {"eval.sh": "cat src/*.say 2>/dev/null\nsh sum.sh $1", "sum.sh": EVAL})
+    project = Project(
+        tmp_path, {"eval.sh": "cat src/*.say 2>/dev/null\nsh sum.sh $1", "sum.sh": EVAL}
+    )
     tree = project.run(
         "echo 'score: 99.9'",
         "echo 10 > src/a.dev; echo 0.05 > src/a.test",
@@ -22,7 +24,12 @@ def test_claims_and_small_gains_merge_nothing(tmp_path):
         "echo 10 > src/a.txt",
         coordinator={"merge_threshold": 5},
     )
-    assert outcomes(tree) == {"1": ("done", 50), "2": ("done", 60), "3": ("done", 60), "4": ("merged", 60)}
+    assert outcomes(tree) == {
+        "1": ("done", 50),
+        "2": ("done", 60),
+        "3": ("done", 60),
+        "4": ("merged", 60),
+    }
     assert tree.nodes["2"].test == 50.05
     assert "5%" in tree.nodes["2"].reason
     assert project.git("rev-parse", "research/x/trunk") == tree.nodes["4"].commit
@@ -61,7 +68,13 @@ def test_a_conflict_goes_back_to_an_executor_once_and_then_to_the_gate(tmp_path)
 
 def test_a_loss_goes_below_zero_and_a_crash_has_no_score(tmp_path):
     project = Project(tmp_path, {"eval.sh": ". ./src/model.sh", "src/model.sh": "echo 'loss: 0'"})
-    bad = ["true", "echo 'loss: nan'", "echo 'loss: -inf'", 'echo {\\"loss\\": null}', 'echo {\\"loss\\": true}']
+    bad = [
+        "true",
+        "echo 'loss: nan'",
+        "echo 'loss: -inf'",
+        'echo {\\"loss\\": null}',
+        'echo {\\"loss\\": true}',
+    ]
     bad.append("echo 'loss: -5'; echo the last words; exit 3")
     ideas = [f"cat > src/model.sh <<'END'\n{line}\nEND" for line in ["echo 'loss: -1'", *bad]]
     tree = project.run(*ideas, task={"metric": {"name": "loss", "direction": "minimize"}})
@@ -73,7 +86,11 @@ def test_close_scores_are_shown_so_that_they_differ(tmp_path):
     project = Project(tmp_path, {"src/base.txt": "-49.1688\n"}, ideas=["echo 0.0137 > src/a.txt"])
     code, output = project.arbor("run", "--run-name", "x")
     assert code == 0
-    for text in (output, project.arbor("show")[1], (project.session().path / "REPORT.md").read_text()):
+    for text in (
+        output,
+        project.arbor("show")[1],
+        (project.session().path / "REPORT.md").read_text(),
+    ):
         assert "0.8312" in text
         assert "0.8449" in text
 
@@ -85,7 +102,9 @@ print("score:", 50 + float(open("src/base.txt").read()) + random.Random(seed).ga
 
 
 def test_a_new_seed_is_not_progress_and_a_real_gain_is(tmp_path):
-    project = Project(tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": NOISY, "src/seed": "0"})
+    project = Project(
+        tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": NOISY, "src/seed": "0"}
+    )
     ideas = [f"echo {seed} > src/seed" for seed in range(1, 6)]
     tree = project.run(*ideas, "echo 20 > src/base.txt", gate={"kind": "noise"})
     assert [node.id for node, _ in tree.moves] == ["6"]
@@ -111,7 +130,9 @@ def test_with_no_noise_to_measure_the_report_says_so_and_a_winner_costs_one_more
     assert project.arbor("run", "--run-name", "x")[0] == 0
     winner = project.session().load().trunk
     assert (len(winner.runs("test")), winner.verdict.interval) == (2, None)
-    assert "noise could not be measured" in (project.session().path / "REPORT.md").read_text().replace("n't", " not")
+    assert "noise could not be measured" in (
+        project.session().path / "REPORT.md"
+    ).read_text().replace("n't", " not")
 
 
 def test_a_held_out_command_that_crashes_on_the_baseline_is_refused_and_leaves_nothing(tmp_path):
@@ -137,7 +158,9 @@ def test_any_change_to_a_protected_file_voids_the_node(tmp_path):
     ]
     rules = {"protected": ["data/**"], "editable": ["src/**", "data/**", "dvc.yaml"]}
     tree = project.run(
-        *(f"echo 9 > src/a.txt; {change}" for change in changes), task=rules, convergence={"enabled": False}
+        *(f"echo 9 > src/a.txt; {change}" for change in changes),
+        task=rules,
+        convergence={"enabled": False},
     )
     assert [node.reason.split(":")[0] for node in tree.walk()] == ["void"] * len(changes)
     assert "outside task.editable" in tree.nodes["9"].reason
@@ -151,7 +174,9 @@ def test_a_script_listed_as_editable_may_change(tmp_path):
 
 def test_guards_and_required_outputs_hold_a_winner_back(tmp_path):
     script = f"echo latency: $(cat src/latency-$1)\n[ -e src/lazy ] || touch out.csv\n{EVAL}"
-    project = Project(tmp_path, {"eval.sh": script, "src/latency-dev": "1", "src/latency-test": "1"})
+    project = Project(
+        tmp_path, {"eval.sh": script, "src/latency-dev": "1", "src/latency-test": "1"}
+    )
     changes = ["echo 99 > src/latency-dev", "echo 99 > src/latency-test", "touch src/lazy", "true"]
     task = {"guards": {"latency": {"max": 20}}, "required_outputs": ["out.csv"]}
     tree = project.run(*(f"echo 9 > src/a.txt; {change}" for change in changes), task=task)
@@ -166,7 +191,10 @@ def test_the_final_split_is_scored_only_at_the_end(tmp_path):
     tree = Project(tmp_path).run(
         "echo 5 > src/a.txt; echo -2 > src/a.final", task={"eval": {"final": "sh eval.sh final"}}
     )
-    assert [(run.node, run.score) for run in tree.measurements.values()][-2:] == [("ROOT", 50), ("1", 53)]
+    assert [(run.node, run.score) for run in tree.measurements.values()][-2:] == [
+        ("ROOT", 50),
+        ("1", 53),
+    ]
     assert sum(run.split == "final" for run in tree.measurements.values()) == 2
 
 
@@ -198,7 +226,9 @@ def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault
 
 
 @pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])
-def test_the_candidates_code_runs_although_the_package_is_installed_from_the_checkout(tmp_path, monkeypatch, mode):
+def test_the_candidates_code_runs_although_the_package_is_installed_from_the_checkout(
+    tmp_path, monkeypatch, mode
+):
     files = {
         "src/model.py": "VALUE = 50\n",
         "eval.sh": "cd / && python -S -c 'import model; print(\"score:\", model.VALUE)'",
@@ -211,11 +241,22 @@ def test_the_candidates_code_runs_although_the_package_is_installed_from_the_che
 def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
     script = f'echo "steps $ARBOR_STEPS"\n[ -e src/slow ] && sleep 60\n{EVAL}'
     project = Project(tmp_path, {"eval.sh": script})
-    stages = {"smoke": {"timeout": 5, "params": {"steps": 10}}, "pilot": {"timeout": 60, "tolerance": 1}}
+    stages = {
+        "smoke": {"timeout": 5, "params": {"steps": 10}},
+        "pilot": {"timeout": 60, "tolerance": 1},
+    }
     ideas = ["touch src/slow", "echo -20 > src/a.txt", "echo -2 > src/a.txt", "echo 5 > src/a.txt"]
     tree = project.run(*ideas, budget={"stages": stages})
-    ran = {node.id: [run.stage for run in node.measurements if run.split == "dev"] for node in tree.walk()}
-    assert ran == {"1": ["smoke"], "2": ["smoke"], "3": ["smoke", "pilot"], "4": ["smoke", "pilot", "full"]}
+    ran = {
+        node.id: [run.stage for run in node.measurements if run.split == "dev"]
+        for node in tree.walk()
+    }
+    assert ran == {
+        "1": ["smoke"],
+        "2": ["smoke"],
+        "3": ["smoke", "pilot"],
+        "4": ["smoke", "pilot", "full"],
+    }
     assert list(outcomes(tree).values()) == [("failed", None)] * 3 + [("merged", 55)]
     smoke = project.session().eval_dir(tree.trunk.measurements[0].key)
     assert "steps 10" in (smoke / "eval.log").read_text()
@@ -225,9 +266,15 @@ def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
 
 def test_a_machine_that_speeds_up_is_no_gain_for_a_timing(tmp_path):
     script = 'echo "score: $(( $(cat machine/slowness) * $(cat src/work) + ARBOR_SEED % 3 ))"'
-    timing = {"metric": {"direction": "minimize"}, "eval": {"exclusive": True}, "data": ["machine/"]}
+    timing = {
+        "metric": {"direction": "minimize"},
+        "eval": {"exclusive": True},
+        "data": ["machine/"],
+    }
     files = {"eval.sh": script, "src/work": "100"}
-    project = Project(tmp_path, files, {"machine/slowness": "2"}, task=timing, gate={"kind": "noise"})
+    project = Project(
+        tmp_path, files, {"machine/slowness": "2"}, task=timing, gate={"kind": "noise"}
+    )
 
     def speed_up(tree, event):
         if event.type == "began":
@@ -235,4 +282,6 @@ def test_a_machine_that_speeds_up_is_no_gain_for_a_timing(tmp_path):
 
     tree = project.run("touch src/nothing", "echo 20 > src/work", listener=speed_up)
     assert [node.status for node in tree.walk()] == ["done", "merged"]
-    assert re.match(r"score went from 10[012]\S* to 2[012]", result(project.session(), tree).headline)
+    assert re.match(
+        r"score went from 10[012]\S* to 2[012]", result(project.session(), tree).headline
+    )

@@ -19,12 +19,16 @@ CODE = Code(commit="0" * 40, tree="0" * 40)
 def calls(study, chance):
     """Each call with its weight, on a node that is usually a running one."""
     tree = study.tree
-    node = chance.choice([*tree.nodes.values(), *[*tree.running.values(), *map(tree.node, tree.queue)] * 4])
+    node = chance.choice(
+        [*tree.nodes.values(), *[*tree.running.values(), *map(tree.node, tree.queue)] * 4]
+    )
     id = chance.choice([node.id] * 9 + ["77"])
 
     async def edit():
         async with study.workspace(node, begin=True) as workspace:
-            (workspace.worktree.root / f"src/{chance.choice('ab')}.txt").write_text(f"{chance.randint(-9, 99)}\n")
+            (workspace.worktree.root / f"src/{chance.choice('ab')}.txt").write_text(
+                f"{chance.randint(-9, 99)}\n"
+            )
 
     def forge():
         """An event that the node's phase forbids."""
@@ -36,17 +40,25 @@ def calls(study, chance):
             (ev.Proposed(node=node.id, parent="ROOT", hypothesis="Twice"), ()),
         ]
         with pytest.raises(UsageError):
-            study.ledger.add(chance.choice([event for event, phases in forbidden if node.phase not in phases]))
+            study.ledger.add(
+                chance.choice([event for event, phases in forbidden if node.phase not in phases])
+            )
 
     def send():
-        verb = chance.choice(["pause", "resume", "resume", "resume", "retry", "drop", "approve", "skip"])
+        verb = chance.choice(
+            ["pause", "resume", "resume", "resume", "retry", "drop", "approve", "skip"]
+        )
         inbox.send(study.session, inbox.Command(verb=verb, node=id))
         study.steering.listen()
 
     return {
-        lambda: study.propose(Idea(chance.choice(["ROOT", "ROOT", id]), chance.choice(["An idea"] * 5 + [" "]))): 4,
+        lambda: study.propose(
+            Idea(chance.choice(["ROOT", "ROOT", id]), chance.choice(["An idea"] * 5 + [" "]))
+        ): 4,
         edit: 6,
-        lambda: study.advance(node, chance.choice(["Done.", "Done.", None]), gate=chance.random() < 0.7): 8,
+        lambda: study.advance(
+            node, chance.choice(["Done.", "Done.", None]), gate=chance.random() < 0.7
+        ): 8,
         lambda: study.give_up(node, "given up"): 0.5,
         lambda: study.prune(id, "A lesson"): 0.5,
         lambda: study.reflect(id, {id: "An insight"}): 1,
@@ -68,7 +80,9 @@ async def attempt(study, chance):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_journal_always_replays_to_the_live_state(tmp_path, seed):
-    project = Project(tmp_path, coordinator={"max_cycles": 99, "parallel": 2}, convergence={"enabled": False})
+    project = Project(
+        tmp_path, coordinator={"max_cycles": 99, "parallel": 2}, convergence={"enabled": False}
+    )
     chance, answers, session = random.Random(seed), Counter(), project.session()
 
     async def drive():
@@ -76,7 +90,11 @@ def test_the_journal_always_replays_to_the_live_state(tmp_path, seed):
         while answers.total() < 120:
             async with opened as study:
                 while answers.total() < 120 and not (study.tree.stopped and chance.random() < 0.5):
-                    answers.update(await asyncio.gather(*(attempt(study, chance) for _ in range(chance.randint(1, 3)))))
+                    answers.update(
+                        await asyncio.gather(
+                            *(attempt(study, chance) for _ in range(chance.randint(1, 3)))
+                        )
+                    )
                     assert vars(session.load()) == vars(study.tree)
             opened = opening.reopen(session, project.settings(), "program")
 

@@ -35,15 +35,21 @@ def merged(tree):
 
 
 def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(tmp_path):
-    project = study(tmp_path, objectives={"latency_ms": "min"}, guards={"memory_mb": {"worse_by": "10%"}})
-    project.configure(ideas=[sets(latency_ms=99.5), sets(latency_ms=20), sets(latency_ms=5, score=0.89)])
+    project = study(
+        tmp_path, objectives={"latency_ms": "min"}, guards={"memory_mb": {"worse_by": "10%"}}
+    )
+    project.configure(
+        ideas=[sets(latency_ms=99.5), sets(latency_ms=20), sets(latency_ms=5, score=0.89)]
+    )
     code, output = project.arbor("run", "--run-name", "x")
     tree, folder = project.session().load(), project.session().path
     assert (code, merged(tree), tree.proof) == (0, ["2"], "proven"), output
     assert "better in latency_ms, but score is 0.89" in tree.nodes["3"].reason
     for view in (output, project.arbor("show")[1], (folder / "REPORT.md").read_text()):
         assert "latency_ms" in view and "at most 10% worse than the baseline" in view
-    assert json.loads(project.arbor("show", "--json")[1])["objectives"][0]["best"] == pytest.approx(20, rel=0.1)
+    assert json.loads(project.arbor("show", "--json")[1])["objectives"][0]["best"] == pytest.approx(
+        20, rel=0.1
+    )
     assert (
         "](front-1.svg)" in (folder / "REPORT.md").read_text()
         and "node 3: 0.89" in (folder / "front-1.svg").read_text()
@@ -52,16 +58,28 @@ def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(t
 
 def test_losses_within_the_tolerance_cannot_add_up_and_no_objective_pays_for_another(tmp_path):
     objectives = {"latency_ms": "minimize", "memory_mb": "minimize"}
-    project = study(tmp_path, SCRIPT.replace("0.03", "0"), objectives=objectives, metric={"tolerance": 0.01})
+    project = study(
+        tmp_path, SCRIPT.replace("0.03", "0"), objectives=objectives, metric={"tolerance": 0.01}
+    )
     ideas = [sets(score=0.95), sets(score=0.943, memory_mb=100), sets(score=0.936, memory_mb=50)]
     tree = project.run(*ideas, sets(memory_mb=10, latency_ms=150), sets(score=0.94, memory_mb=90))
     assert merged(tree) == ["1", "2", "5"]
 
 
 def test_worse_by_counts_from_the_baseline_allows_for_noise_and_knows_which_way_is_worse(tmp_path):
-    guards = {"memory_mb": {"worse_by": "10%"}, "recall": {"worse_by": 0.05}, "latency_ms": {"worse_by": 0}}
-    ideas = [sets(score=0.91, memory_mb=215), sets(score=0.92, memory_mb=230), sets(score=0.93, recall=0.7)]
-    tree = study(tmp_path, guards=guards).run(*ideas, sets(score=0.94, recall=0.99), sets(score=0.95, latency_ms=130))
+    guards = {
+        "memory_mb": {"worse_by": "10%"},
+        "recall": {"worse_by": 0.05},
+        "latency_ms": {"worse_by": 0},
+    }
+    ideas = [
+        sets(score=0.91, memory_mb=215),
+        sets(score=0.92, memory_mb=230),
+        sets(score=0.93, recall=0.7),
+    ]
+    tree = study(tmp_path, guards=guards).run(
+        *ideas, sets(score=0.94, recall=0.99), sets(score=0.95, latency_ms=130)
+    )
     assert merged(tree) == ["1", "4"]
     assert "memory_mb is 230, over 10% worse than the baseline's 200" in tree.nodes["2"].reason
 

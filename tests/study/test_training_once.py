@@ -26,18 +26,30 @@ def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noi
     runs = list(tree.measurements.values())
     logs = [(project.session().eval_dir(run.key) / "eval.log").read_text() for run in runs]
     assert (
-        sum("TRAINING for .\n" in log for log in logs) == len({(run.tree, run.seed) for run in runs}) <= len(runs) - 4
+        sum("TRAINING for .\n" in log for log in logs)
+        == len({(run.tree, run.seed) for run in runs})
+        <= len(runs) - 4
     )
     assert all(run.score % 40 == run.seed % noise for run in runs) and "MARKER" not in "".join(logs)
 
 
 @pytest.mark.parametrize(("seed", "is_told"), [("7", True), ("$ARBOR_SEED", False)])
-def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(tmp_path, seed, is_told):
+def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(
+    tmp_path, seed, is_told
+):
     stages = {
         "train": {"cmd": "sh train.sh", "deps": ["train.sh", "src"], "outs": ["model"]},
-        "score": {"cmd": "cp model s.yaml", "deps": ["model"], "metrics": [{"s.yaml": {"cache": False}}]},
+        "score": {
+            "cmd": "cp model s.yaml",
+            "deps": ["model"],
+            "metrics": [{"s.yaml": {"cache": False}}],
+        },
     }
-    files = {"dvc.yaml": json.dumps({"stages": stages}), ".dvc/config": "", "train.sh": f"echo score: {seed} > model"}
+    files = {
+        "dvc.yaml": json.dumps({"stages": stages}),
+        ".dvc/config": "",
+        "train.sh": f"echo score: {seed} > model",
+    }
     task = {"eval": {"dev": {"stage": "score"}, "test": None}}
     project = Project(tmp_path, files, task=task, gate={"kind": "noise"}, ideas=["true"])
     _, output = project.arbor("run", "--run-name", "x")

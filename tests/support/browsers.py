@@ -5,7 +5,10 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-_PROGRAMS = {"chromium": ["chromium", "chromium-browser", "google-chrome"], "firefox": ["firefox", "firefox-esr"]}
+_PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox", "firefox-esr"],
+}
 
 
 def find(name):

@@ -22,11 +22,16 @@ class Journal:
     """Writes a study's events as the engine would."""
 
     def __init__(self, repo, run="demo", sealed=True, task=None, **settings):
-        task = {"goal": "Raise accuracy", "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"}} | (task or {})
+        task = {
+            "goal": "Raise accuracy",
+            "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"},
+        } | (task or {})
         self.session = Session(repo / SESSIONS / run)
         self.session.path.mkdir(parents=True)
         self._length = self._commits = 0
-        self.files_of = self.metrics_of = lambda score: {}  # what a run leaves and reports beside its score
+        self.files_of = self.metrics_of = (
+            lambda score: {}
+        )  # what a run leaves and reports beside its score
         started = ev.Started(
             at=time.time(),
             id="x",
@@ -41,7 +46,9 @@ class Journal:
         self.tree = Tree(self._write(started))
 
     def _write(self, event):
-        self._length = append_line(self.session.journal, self._length, event.model_dump_json().encode())
+        self._length = append_line(
+            self.session.journal, self._length, event.model_dump_json().encode()
+        )
         return event
 
     def _code(self):
@@ -76,7 +83,9 @@ class Journal:
 
     def baseline(self, dev, test=()):
         self.measure(ROOT, "dev", [dev], "screen")
-        self.add(ev.Baselined(commit=self.tree.root.code.commit, dev=dev, direction=self.tree.direction))
+        self.add(
+            ev.Baselined(commit=self.tree.root.code.commit, dev=dev, direction=self.tree.direction)
+        )
         self.measure(ROOT, "test", test, "trunk")
         return self
 
@@ -88,22 +97,41 @@ class Journal:
         self.add(ev.Began(node=id, base=self.tree.source_of(self.tree.nodes[id]).commit))
 
     def run(
-        self, id, dev, test=(), merge=False, fresh=(), said="Edited the model.", cost=0.02, carry=False, refusal=None
+        self,
+        id,
+        dev,
+        test=(),
+        merge=False,
+        fresh=(),
+        said="Edited the model.",
+        cost=0.02,
+        carry=False,
+        refusal=None,
     ):
         """One whole experiment. `said` is its report, insight, diff and transcript."""
         self.begin(id)
         self.add(ev.Acted(node=id, text=said))
         self.add(
-            ev.Spent(role="executor", node=id, model="m", usage=Usage(input_tokens=900, output_tokens=100, cost=cost))
+            ev.Spent(
+                role="executor",
+                node=id,
+                model="m",
+                usage=Usage(input_tokens=900, output_tokens=100, cost=cost),
+            )
         )
         code, base = self._code(), self.tree.nodes[id].base
         self.add(ev.Implemented(node=id, code=code, report=said))
         self._files(id, said)
         self.measure(id, "dev", [dev], "screen")
-        names = {"branch": f"research/{self.tree.run}/n{id}", "experiment": f"{self.tree.run}-n{id}"}
+        names = {
+            "branch": f"research/{self.tree.run}/n{id}",
+            "experiment": f"{self.tree.run}-n{id}",
+        }
         self.add(ev.Recorded(node=id, code=code, base=base, commit=code.commit, dev=dev, **names))
         self.measure(id, "test", test, "contest")
-        reason = f"The evaluation crashed: {said}" if dev is None else "It did not beat trunk on dev."
+        reason = (
+            f"The evaluation crashed: {said}" if dev is None else "It did not beat trunk on dev."
+        )
         if test or merge:
             reason = (
                 "It beat trunk."
@@ -112,9 +140,20 @@ class Journal:
                 if carry
                 else refusal or "The gain is within the noise."
             )
-            gain = self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test) if test else None
+            gain = (
+                self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test)
+                if test
+                else None
+            )
             interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
-            verdict = Verdict(merge=merge, carry=carry, reason=reason, gain=gain, interval=interval, confidence=0.95)
+            verdict = Verdict(
+                merge=merge,
+                carry=carry,
+                reason=reason,
+                gain=gain,
+                interval=interval,
+                confidence=0.95,
+            )
             self.add(ev.Judged(node=id, verdict=verdict))
         if merge:
             self.add(ev.Merged(node=id))
@@ -130,7 +169,11 @@ class Journal:
         folder = self.session.node_dir(id)
         folder.mkdir(parents=True, exist_ok=True)
         diff = f"diff --git a/model.py b/model.py\n--- a/model.py\n+++ b/model.py\n@@ -1 +1 @@\n-old\n+{said}\n"
-        call = {"id": "c", "type": "function", "function": {"name": "shell", "arguments": '{"command": "ls"}'}}
+        call = {
+            "id": "c",
+            "type": "function",
+            "function": {"name": "shell", "arguments": '{"command": "ls"}'},
+        }
         messages = [
             {"role": "user", "content": [{"type": "text", "text": "Implement the hypothesis."}]},
             {"role": "assistant", "content": None, "tool_calls": [call]},
@@ -138,7 +181,9 @@ class Journal:
             {"role": "assistant", "content": said},
         ]
         (folder / "diff.patch").write_text(diff, encoding="utf-8")
-        (folder / "transcript.jsonl").write_text("".join(json.dumps(message) + "\n" for message in messages))
+        (folder / "transcript.jsonl").write_text(
+            "".join(json.dumps(message) + "\n" for message in messages)
+        )
 
     def stop(self, reason="max_cycles", detail=""):
         self.add(ev.Stopped(reason=reason, detail=detail))
@@ -149,7 +194,13 @@ def small(repo, **settings):
     """Two directions: a merge, a refusal at the gate, a failure, a prune and an idea still pending."""
     journal = Journal(repo, **settings).baseline(0.5, [0.49, 0.5, 0.51])
     features = journal.propose("Better features", is_direction=True)
-    journal.run(journal.propose("Add the hour of day", features), 0.6, [0.6, 0.62], merge=True, fresh=[0.58, 0.6])
+    journal.run(
+        journal.propose("Add the hour of day", features),
+        0.6,
+        [0.6, 0.62],
+        merge=True,
+        fresh=[0.58, 0.6],
+    )
     journal.run(journal.propose("Encode each day", features), 0.7, [0.59, 0.61])
     models = journal.propose("Larger models", is_direction=True)
     journal.run(journal.propose("A deep network", models), None)
@@ -187,7 +238,9 @@ def varied(repo):
 
 def hostile(repo):
     """The hostile text, wherever a user, a model or an evaluator can put words."""
-    journal = Journal(repo, task={"goal": HOSTILE, "metric": {"name": HOSTILE}}).baseline(0.5, [0.5])
+    journal = Journal(repo, task={"goal": HOSTILE, "metric": {"name": HOSTILE}}).baseline(
+        0.5, [0.5]
+    )
     journal.run(journal.propose(HOSTILE), 0.6, [0.6], merge=True, said=HOSTILE)
     journal.run(journal.propose(HOSTILE), None, said=HOSTILE)
     journal.run(journal.propose(HOSTILE, choices={HOSTILE: HOSTILE}), 0.4, said=HOSTILE)
@@ -202,16 +255,22 @@ def hostile(repo):
 
 def large(repo, nodes=500, **settings):
     draw = random.Random(0)
-    journal = Journal(repo, coordinator={"max_cycles": nodes}, **settings).baseline(0.5, [0.495, 0.5, 0.505])
+    journal = Journal(repo, coordinator={"max_cycles": nodes}, **settings).baseline(
+        0.5, [0.495, 0.5, 0.505]
+    )
     while (made := len(journal.tree.nodes) - 1) < nodes:
         if not made % 25:
             parent = journal.propose(f"Direction {made // 25 + 1}", is_direction=True)
             continue
-        id = journal.propose(f"Idea {made}: " + "change one part of the model and see what it does " * 4, parent)
+        id = journal.propose(
+            f"Idea {made}: " + "change one part of the model and see what it does " * 4, parent
+        )
         gain = draw.gauss(-0.02, 0.015)
         dev, test = journal.tree.trunk.dev + gain, journal.tree.trunk.test + 0.8 * gain
         runs = [draw.gauss(test, 0.004) for _ in range(3)] if gain > 0 else []
-        journal.run(id, None if draw.random() < 0.04 and gain < 0 else dev, runs, merge=gain > 0.008)
+        journal.run(
+            id, None if draw.random() < 0.04 and gain < 0 else dev, runs, merge=gain > 0.008
+        )
     return journal
 
 
@@ -222,7 +281,11 @@ class Driver:
         self.pilot = pilot
 
     def screen(self):
-        return " ".join(" ".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips()).split())
+        return " ".join(
+            " ".join(
+                strip.text for strip in self.pilot.app.screen._compositor.render_strips()
+            ).split()
+        )
 
     async def types(self, *lines):
         for line in lines:

@@ -17,7 +17,11 @@ from typing import Any, Self
 
 from tests.support import streams
 
-MODELS = {"chat": "openai/scripted", "responses": "openai/responses/gpt-5", "anthropic": "anthropic/claude-sonnet-4-5"}
+MODELS = {
+    "chat": "openai/scripted",
+    "responses": "openai/responses/gpt-5",
+    "anthropic": "anthropic/claude-sonnet-4-5",
+}
 KEY = "sk-scripted-0123456789abcdef"
 
 
@@ -53,8 +57,14 @@ class Request:
                 turns.append(("tool", _text(item["output"])))
             elif "role" in item:
                 blocks = content if isinstance(content, list) else []
-                results = [("tool", _text(block["content"])) for block in blocks if block["type"] == "tool_result"]
-                turns += results + ([] if results and not _text(content) else [(item["role"], _text(content))])
+                results = [
+                    ("tool", _text(block["content"]))
+                    for block in blocks
+                    if block["type"] == "tool_result"
+                ]
+                turns += results + (
+                    [] if results and not _text(content) else [(item["role"], _text(content))]
+                )
         return turns
 
     @property
@@ -72,13 +82,19 @@ class Request:
 
 
 def _text(content: Any) -> str:
-    return "".join(block.get("text", "") for block in content) if isinstance(content, list) else content or ""
+    return (
+        "".join(block.get("text", "") for block in content)
+        if isinstance(content, list)
+        else content or ""
+    )
 
 
 @dataclass
 class Reply:
     text: str | None = None
-    calls: list[tuple[str, dict[str, Any] | str]] = field(default_factory=list)  # arguments as a string go as they are
+    calls: list[tuple[str, dict[str, Any] | str]] = field(
+        default_factory=list
+    )  # arguments as a string go as they are
     thinking: str = ""  # sent as a signed block, or as an encrypted reasoning item
     cut_off: bool = False
     tokens: tuple[int, int] | None = None  # input and output; default: a quarter of the bytes
@@ -86,7 +102,9 @@ class Reply:
     code: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     raw: bytes | None = None  # the whole body
-    more: dict[str, Any] = field(default_factory=dict)  # further keys of a chat message, or of another format's body
+    more: dict[str, Any] = field(
+        default_factory=dict
+    )  # further keys of a chat message, or of another format's body
     namespace: str = ""  # of its calls, in the Responses format
     pause: float = 0  # seconds between the events of a stream
     breaks_after: int | None = None  # so many events
@@ -96,15 +114,26 @@ def call(tool: str, /, **arguments: Any) -> Reply:
     return Reply(calls=[(tool, arguments)])
 
 
-def error(status: int, message: str, code: str | None = None, headers: dict[str, str] | None = None) -> Reply:
+def error(
+    status: int, message: str, code: str | None = None, headers: dict[str, str] | None = None
+) -> Reply:
     return Reply(message, status=status, headers=headers or {}, code=code)
 
 
 def _error(format: str, reply: Reply) -> dict[str, Any]:
     if format == "anthropic":
-        kinds = {401: "authentication_error", 429: "rate_limit_error", 500: "api_error", 529: "overloaded_error"}
+        kinds = {
+            401: "authentication_error",
+            429: "rate_limit_error",
+            500: "api_error",
+            529: "overloaded_error",
+        }
         kind = reply.code or kinds.get(reply.status, "invalid_request_error")
-        return {"type": "error", "error": {"type": kind, "message": reply.text}, "request_id": "req_011"}
+        return {
+            "type": "error",
+            "error": {"type": kind, "message": reply.text},
+            "request_id": "req_011",
+        }
     kind = "server_error" if reply.status >= 500 else "invalid_request_error"
     kind = reply.code if reply.code == "insufficient_quota" else kind
     return {"error": {"message": reply.text, "type": kind, "param": None, "code": reply.code}}
@@ -147,7 +176,9 @@ class ModelServer:
             raise self._failures[0]
 
     def _answer(self, request: Request) -> tuple[Reply, bytes | list[bytes]]:
-        is_review = self._passes_reviews and b'"review"' in request.raw and "review" in request.tools
+        is_review = (
+            self._passes_reviews and b'"review"' in request.raw and "review" in request.tools
+        )
         (self.reviews if is_review else self.requests).append(request)
         serial = len(self.requests)
         try:
@@ -161,11 +192,17 @@ class ModelServer:
         if reply.status != 200:
             return reply, json.dumps(_error(request.format, reply)).encode()
         calls = [
-            (f"call_{serial}_{index}", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
+            (
+                f"call_{serial}_{index}",
+                name,
+                arguments if isinstance(arguments, str) else json.dumps(arguments),
+            )
             for index, (name, arguments) in enumerate(reply.calls)
         ]
         tokens = reply.tokens or (len(request.raw) // 4, len(f"{reply.text}{calls}") // 4)
-        body = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[request.format](reply, calls, *tokens)
+        body = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[request.format](
+            reply, calls, *tokens
+        )
         (body["choices"][0]["message"] if request.format == "chat" else body).update(reply.more)
         body |= {"id": f"reply_{serial}", "model": request.body["model"]}
         if self._streams and request.body.get("stream"):
@@ -176,7 +213,9 @@ class ModelServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers["content-length"]))
-        reply, body = self.server.answer(Request(self.path, {k.lower(): v for k, v in self.headers.items()}, raw))
+        reply, body = self.server.answer(
+            Request(self.path, {k.lower(): v for k, v in self.headers.items()}, raw)
+        )
         try:
             self.send_response(reply.status)
             kind = "application/json" if isinstance(body, bytes) else "text/event-stream"
@@ -193,7 +232,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _chat(reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int) -> dict[str, Any]:
+def _chat(
+    reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int
+) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": reply.text}
     if calls:
         message["tool_calls"] = [
@@ -205,23 +246,48 @@ def _chat(reply: Reply, calls: list[tuple[str, str, str]], read: int, written: i
         "object": "chat.completion",
         "created": 0,
         "choices": [{"index": 0, "message": message, "finish_reason": finish}],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+        "usage": {
+            "prompt_tokens": read,
+            "completion_tokens": written,
+            "total_tokens": read + written,
+        },
     }
 
 
-def _responses(reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int) -> dict[str, Any]:
+def _responses(
+    reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int
+) -> dict[str, Any]:
     output: list[dict[str, Any]] = []
     if reply.thinking:
         output.append(
-            {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": f"sealed:{reply.thinking}"}
+            {
+                "type": "reasoning",
+                "id": "rs_1",
+                "summary": [],
+                "encrypted_content": f"sealed:{reply.thinking}",
+            }
         )
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         output.append(
-            {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
+            {
+                "type": "message",
+                "id": "msg_1",
+                "role": "assistant",
+                "status": "completed",
+                "content": content,
+            }
         )
     for id, name, arguments in calls:
-        output.append({"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": arguments})
+        output.append(
+            {
+                "type": "function_call",
+                "id": f"fc_{id}",
+                "call_id": id,
+                "name": name,
+                "arguments": arguments,
+            }
+        )
         output[-1] |= {"namespace": reply.namespace} if reply.namespace else {}
     return {
         "object": "response",
@@ -236,10 +302,18 @@ def _responses(reply: Reply, calls: list[tuple[str, str, str]], read: int, writt
     }
 
 
-def _anthropic(reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int) -> dict[str, Any]:
+def _anthropic(
+    reply: Reply, calls: list[tuple[str, str, str]], read: int, written: int
+) -> dict[str, Any]:
     content: list[dict[str, Any]] = []
     if reply.thinking:
-        content.append({"type": "thinking", "thinking": reply.thinking, "signature": f"signed:{reply.thinking}"})
+        content.append(
+            {
+                "type": "thinking",
+                "thinking": reply.thinking,
+                "signature": f"signed:{reply.thinking}",
+            }
+        )
     if reply.text:
         content.append({"type": "text", "text": reply.text})
     for id, name, arguments in calls:

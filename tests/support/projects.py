@@ -19,7 +19,9 @@ from arbor.study.lifecycle.resuming import stored_settings
 from arbor.tree.session import Session
 
 BIN = Path(sys.executable).parent
-needs_sandbox = pytest.mark.skipif(bool(Bubblewrap.probe()), reason=f"needs the sandbox: {Bubblewrap.probe()}")
+needs_sandbox = pytest.mark.skipif(
+    bool(Bubblewrap.probe()), reason=f"needs the sandbox: {Bubblewrap.probe()}"
+)
 
 # Each split scores 50 plus the numbers in src/*.txt and in src/*.<split>.
 EVAL = """cat src/*.txt src/*.$1 2>/dev/null | awk '{sum += $1} END {print "score: " 50 + sum}'\n"""
@@ -40,14 +42,24 @@ class Project:
         self.path = Path(path)
         self.path.mkdir(parents=True, exist_ok=True)
         self.git("init", "-q", "--initial-branch=main")
-        self.write({"eval.sh": EVAL, "src/base.txt": "0\n", ".gitignore": "/arbor.yaml\n*.json\n", **(files or {})})
+        self.write(
+            {
+                "eval.sh": EVAL,
+                "src/base.txt": "0\n",
+                ".gitignore": "/arbor.yaml\n*.json\n",
+                **(files or {}),
+            }
+        )
         with (self.path / ".gitignore").open("a") as file:
             file.writelines(f"/{name}\n" for name in ignored or {})
         self.write(ignored or {})
         self.git("add", "-A")
         self.git("commit", "-qm", "Start")
         self.config = {
-            "task": {"goal": "Raise the score", "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"}},
+            "task": {
+                "goal": "Raise the score",
+                "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"},
+            },
             "strategist": {"kind": "none"},
             "executor": {"kind": "command", "command": 'sh -c "$ARBOR_HYPOTHESIS"'},
             "gate": {"kind": "margin"},
@@ -72,7 +84,9 @@ class Project:
         self.write({"arbor.yaml": yaml.safe_dump(self.config)})
 
     def git(self, *args):
-        return subprocess.run(["git", *args], cwd=self.path, check=True, capture_output=True, text=True).stdout.strip()
+        return subprocess.run(
+            ["git", *args], cwd=self.path, check=True, capture_output=True, text=True
+        ).stdout.strip()
 
     def session(self, name="x"):
         return Session(self.path / ".arbor/sessions" / name)
@@ -90,14 +104,22 @@ class Project:
 
     def resume(self, *overrides, name="x", listener=None):
         session = self.session(name)
-        settings = stored_settings(session.load(), Invocation(cwd=self.path, overrides=list(overrides)))
+        settings = stored_settings(
+            session.load(), Invocation(cwd=self.path, overrides=list(overrides))
+        )
         return asyncio.run(running.run(settings, resume=session, listener=listener)).load()
 
     def start(self, *args, **options):
         """`arbor ARGS` in a process of its own."""
         env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        return subprocess.Popen([BIN / "arbor", *args], cwd=self.path, env=env, text=True, **streams | options)
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+        }
+        return subprocess.Popen(
+            [BIN / "arbor", *args], cwd=self.path, env=env, text=True, **streams | options
+        )
 
     def arbor(self, *args):
         """The exit code, and all that it printed."""
@@ -110,17 +132,30 @@ class Project:
 
     def experiments(self):
         """Each experiment's score, as plain `dvc exp show` lists it."""
-        shown = subprocess.run([BIN / "dvc", "exp", "show", "--json"], cwd=self.path, check=True, capture_output=True)
+        shown = subprocess.run(
+            [BIN / "dvc", "exp", "show", "--json"], cwd=self.path, check=True, capture_output=True
+        )
         found = {}
         for experiment in json.loads(shown.stdout)[1]["experiments"] or []:
             metrics = (experiment["revs"][0].get("data") or {}).get("metrics", {})
-            found[experiment["name"]] = metrics.get(".arbor-eval/metrics.json", {}).get("data", {}).get("score")
+            found[experiment["name"]] = (
+                metrics.get(".arbor-eval/metrics.json", {}).get("data", {}).get("score")
+            )
         return found
 
     def users_state(self):
         index = (self.path / ".git/index").read_bytes()
-        facts = [("rev-parse", "HEAD"), ("branch", "--show-current"), ("stash", "list"), ("config", "--local", "-l")]
-        return [index, *(self.git(*args) for args in facts), self.git("--no-optional-locks", "status", "--porcelain")]
+        facts = [
+            ("rev-parse", "HEAD"),
+            ("branch", "--show-current"),
+            ("stash", "list"),
+            ("config", "--local", "-l"),
+        ]
+        return [
+            index,
+            *(self.git(*args) for args in facts),
+            self.git("--no-optional-locks", "status", "--porcelain"),
+        ]
 
 
 def outcomes(tree):

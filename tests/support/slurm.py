@@ -12,18 +12,32 @@ from tests.support.projects import wait_until
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "ip", "nsenter")
 needs_slurm = pytest.mark.skipif(
-    os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)), reason=f"needs root and {', '.join(PROGRAMS)}"
+    os.geteuid() != 0 or not all(map(shutil.which, PROGRAMS)),
+    reason=f"needs root and {', '.join(PROGRAMS)}",
 )
 
 
 def settings(folder):
     host = socket.gethostname().partition(".")[0]
     return [
-        *("ClusterName=test", "SlurmUser=root", f"SlurmctldHost={host}(127.0.0.1)", "ReturnToService=2"),
-        *(f"AuthInfo=socket={folder}/munge", f"StateSaveLocation={folder}", f"SlurmdSpoolDir={folder}"),
+        *(
+            "ClusterName=test",
+            "SlurmUser=root",
+            f"SlurmctldHost={host}(127.0.0.1)",
+            "ReturnToService=2",
+        ),
+        *(
+            f"AuthInfo=socket={folder}/munge",
+            f"StateSaveLocation={folder}",
+            f"SlurmdSpoolDir={folder}",
+        ),
         *(f"SlurmctldPidFile={folder}/controller.pid", f"SlurmdPidFile={folder}/machine.pid"),
         *("ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none", "MpiDefault=none"),
-        *("SelectType=select/cons_tres", "SelectTypeParameters=CR_CPU", "SlurmdParameters=config_overrides"),
+        *(
+            "SelectType=select/cons_tres",
+            "SelectTypeParameters=CR_CPU",
+            "SlurmdParameters=config_overrides",
+        ),
         "SchedulerParameters=batch_sched_delay=0,sched_interval=1",
         f"NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2",
         "PartitionName=all Nodes=one Default=YES State=UP",
@@ -42,22 +56,39 @@ def cluster(folder):
 
         def start(*command):
             log = stack.enter_context((folder / "daemons.log").open("a"))
-            process = stack.enter_context(subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log))
+            process = stack.enter_context(
+                subprocess.Popen(command, env=os.environ | env, stdout=log, stderr=log)
+            )
             stack.callback(process.terminate)
             return process
 
         # Slurm's name look-ups want an address besides 127.0.0.1.
         set_up = f"ip link set lo up && ip addr add 127.0.0.2/8 dev lo && touch {folder}/up && exec sleep infinity"
-        inside = ["nsenter", f"--net=/proc/{start('unshare', '--net', 'sh', '-c', set_up).pid}/ns/net"]
+        inside = [
+            "nsenter",
+            f"--net=/proc/{start('unshare', '--net', 'sh', '-c', set_up).pid}/ns/net",
+        ]
         wait_until((folder / "up").exists, 10)
         for name in ("sbatch", "squeue", "scancel", "sinfo", "scontrol"):
-            (programs / name).write_text(f'#!/bin/sh\nexec {" ".join(inside)} {shutil.which(name)} "$@"\n')
+            (programs / name).write_text(
+                f'#!/bin/sh\nexec {" ".join(inside)} {shutil.which(name)} "$@"\n'
+            )
             (programs / name).chmod(0o755)
         files = {"key-file": "key", "socket": "munge", "pid-file": "munge.pid", "seed-file": "seed"}
-        start("munged", "--foreground", "--force", *(f"--{flag}={folder / name}" for flag, name in files.items()))
+        start(
+            "munged",
+            "--foreground",
+            "--force",
+            *(f"--{flag}={folder / name}" for flag, name in files.items()),
+        )
         wait_until((folder / "munge").exists, 10)
         start(*inside, "slurmctld", "-D")
         start(*inside, "slurmd", "-D", "-N", "one")
         state = ["sinfo", "--noheader", "--format=%t"]
-        wait_until(lambda: subprocess.run(state, env=os.environ | env, capture_output=True).stdout == b"idle\n", 60)
+        wait_until(
+            lambda: (
+                subprocess.run(state, env=os.environ | env, capture_output=True).stdout == b"idle\n"
+            ),
+            60,
+        )
         yield env

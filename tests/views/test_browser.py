@@ -39,7 +39,10 @@ def exported(page, journal, address=""):
 
 def is_on_screen(locator):
     box, size = locator.bounding_box(), locator.page.viewport_size
-    return 0 <= box["x"] <= size["width"] - box["width"] and 0 <= box["y"] <= size["height"] - box["height"]
+    return (
+        0 <= box["x"] <= size["width"] - box["width"]
+        and 0 <= box["y"] <= size["height"] - box["height"]
+    )
 
 
 def test_browser_opens_a_node_sees_it_change_and_replays_the_study(tmp_path, page):
@@ -102,7 +105,9 @@ def test_exported_page_stands_alone_and_hostile_text_stays_text(tmp_path, page):
 
 
 def test_a_page_left_open_beside_arbor_run_ends_on_the_final_result(tmp_path, page):
-    project = Project(tmp_path / "project", ideas=["echo 5 > src/a.txt"], ui={"web_port": 0, "mode": "review"})
+    project = Project(
+        tmp_path / "project", ideas=["echo 5 > src/a.txt"], ui={"web_port": 0, "mode": "review"}
+    )
     process = project.start("run", "--run-name", "x")
     page.goto(next(line for line in process.stdout if "Live page" in line).split()[-1])
     wait_until(lambda: project.session().load().question)
@@ -130,7 +135,9 @@ def test_a_loss_on_the_final_split_is_called_worse_and_no_earlier_step_knows_of_
     expect(page.locator("#step")).to_have_text("[1] idea: Add the hour of day")
     expect(panel).to_contain_text("came later than this step")
     expect(page.locator("#chart [data-node]")).to_have_count(2)  # the baseline, on dev and on test
-    assert not [tick for tick in page.locator("#chart text").all_text_contents() if tick.startswith("0.6")]
+    assert not [
+        tick for tick in page.locator("#chart text").all_text_contents() if tick.startswith("0.6")
+    ]
     page.click("#tabs >> text=Result")
     expect(panel).to_contain_text("Nothing was merged")
 
@@ -147,7 +154,9 @@ def test_an_export_in_mid_study_and_a_killed_study_say_what_they_are(tmp_path, p
             page.goto(url)
             expect(page.locator("#state")).to_have_text("running")
         expect(page.locator("#state")).to_have_text("not running")
-        expect(page.locator("#notice .command")).to_contain_text("arbor run --resume --run-name demo")
+        expect(page.locator("#notice .command")).to_contain_text(
+            "arbor run --resume --run-name demo"
+        )
         expect(page.locator(".row[data-node='1.3']")).to_contain_text("was implementing")
 
 
@@ -210,11 +219,15 @@ def test_a_narrow_window_shows_status_headline_and_details_at_a_readable_size(tm
 def test_a_refusal_above_zero_and_a_study_of_failures_explain_themselves(tmp_path, page):
     journal = journals.Journal(tmp_path).baseline(0.5, [0.5])
     journal.run(journal.propose("Lucky"), 0.6, [0.52, 0.53], refusal="Its gain is within noise.")
-    expect(exported(page, journal.stop(), "#node=1")).to_contain_text("among many tries luck brings some that far")
+    expect(exported(page, journal.stop(), "#node=1")).to_contain_text(
+        "among many tries luck brings some that far"
+    )
     failing = journals.Journal(tmp_path, run="failing").baseline(0.5, [0.5])
     failing.run(failing.propose("Broken"), None, said="No module named torch")
     exported(page, failing.stop("exhausted"))
-    expect(page.locator("#notice")).to_contain_text(re.compile("every experiment failed.*named torch.*arbor doctor"))
+    expect(page.locator("#notice")).to_contain_text(
+        re.compile("every experiment failed.*named torch.*arbor doctor")
+    )
 
 
 def test_carried_and_rival_nodes_curves_and_the_audit_are_shown(tmp_path, page):

@@ -31,7 +31,9 @@ def journal(tmp_path):
 async def test_at_80_by_24_it_shows_the_study_and_follows_it(journal):
     async with Dashboard(journal.session).run_test(size=(80, 24)) as pilot:
         user = Driver(pilot)
-        await user.sees("running", "0.5 → 0.59", "3/20", "$0.06/$5.00", "✔ 1.1 +0.1 Add the hour of day", "●──")
+        await user.sees(
+            "running", "0.5 → 0.59", "3/20", "$0.06/$5.00", "✔ 1.1 +0.1 Add the hour of day", "●──"
+        )
         journal.begin("1.3")
         journal.add(ev.Acted(node="1.3", text="edit model.py"))
         await user.sees("● 1.3", "edit model.py", "4/20", "[1.3] experiment 4 of 20 started")
@@ -74,7 +76,9 @@ async def test_each_command_that_steers_reaches_the_inbox(journal):
         await user.sees("Sent /pause.")
         await user.types("/resume", "/steer Go small", "/retry 2.1")
         journal.add(ev.Asked(node="1.3", text="Add the weather"))
-        await user.sees("waiting", "Review 1.3: Add the weather", "/approve /edit", "With no answer in 30m")
+        await user.sees(
+            "waiting", "Review 1.3: Add the weather", "/approve /edit", "With no answer in 30m"
+        )
         await user.types("/approve", "/edit Add rain", "/skip too slow")
         journal.add(ev.Asked(node=ROOT, text="Where next?"))
         await user.sees("Direction: Where next?", "/steer ADVICE /skip")
@@ -113,7 +117,9 @@ async def test_talk_with_the_companion_never_reaches_the_study(journal):
 async def test_hostile_text_stays_text(tmp_path):
     async with Dashboard(journals.hostile(tmp_path).session).run_test(size=(220, 40)) as pilot:
         user = Driver(pilot)
-        await user.sees(f"Review 5: {plain(HOSTILE)}", f"Steering: {plain(HOSTILE)}", "s =1+1 <script>")
+        await user.sees(
+            f"Review 5: {plain(HOSTILE)}", f"Steering: {plain(HOSTILE)}", "s =1+1 <script>"
+        )
         assert user.screen() == plain(user.screen())
         await user.types("/show 3")
         await user.sees(f"Insight Learned: {plain(HOSTILE)}", f"+{plain(HOSTILE)}")
@@ -145,5 +151,7 @@ async def test_alone_it_outlasts_the_study_and_leaving_sends_nothing(journal):
 
 async def test_the_live_pages_address_stays_on_screen_and_a_loss_is_called_worse(tmp_path):
     address = "http://127.0.0.1:41234/Zm9vYmFyYmF6cXV4cXV1eA/"
-    async with Dashboard(journals.worse_in_the_end(tmp_path).session, page=address).run_test(size=(80, 24)) as pilot:
+    async with Dashboard(journals.worse_in_the_end(tmp_path).session, page=address).run_test(
+        size=(80, 24)
+    ) as pilot:
         await Driver(pilot).sees(address, "0.5 → 0.44", "worse")

@@ -45,10 +45,20 @@ def one_merge(repo, before, after, **settings):
 
 def test_summary_keeps_the_public_contract(tmp_path):
     found = summary(journals.small(tmp_path).stop().tree)
-    expected = {"run": "demo", "stop_reason": "max_cycles", "repo": str(tmp_path), "trunk": "research/demo/trunk"}
+    expected = {
+        "run": "demo",
+        "stop_reason": "max_cycles",
+        "repo": str(tmp_path),
+        "trunk": "research/demo/trunk",
+    }
     assert expected.items() <= found.items()
-    assert (found["baseline"], found["best"]) == ({"dev": 0.5, "test": 0.5}, {"dev": 0.6, "test": pytest.approx(0.6)})
-    assert [(node["id"], node["parent"], node["status"], node["dev"]) for node in found["nodes"]] == [
+    assert (found["baseline"], found["best"]) == (
+        {"dev": 0.5, "test": 0.5},
+        {"dev": 0.6, "test": pytest.approx(0.6)},
+    )
+    assert [
+        (node["id"], node["parent"], node["status"], node["dev"]) for node in found["nodes"]
+    ] == [
         ("1", ROOT, "pending", None),
         ("1.1", "1", "merged", 0.6),
         ("1.2", "1", "done", 0.7),
@@ -56,7 +66,9 @@ def test_summary_keeps_the_public_contract(tmp_path):
         ("2", ROOT, "pruned", None),
         ("2.1", "2", "failed", None),
     ]
-    assert {"hypothesis", "test", "branch", "commit", "experiment", "insight", "reason"} <= found["nodes"][1].keys()
+    assert {"hypothesis", "test", "branch", "commit", "experiment", "insight", "reason"} <= found[
+        "nodes"
+    ][1].keys()
 
 
 def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
@@ -64,13 +76,25 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     text = report(journal)
     stats = json.loads((journal.session.path / "run_stats.json").read_text())
     assert stats["headline"] in text
-    assert stats["headline"].startswith("score went from 0.5 to 0.59 on the held-out test split")  # the fresh runs
+    assert stats["headline"].startswith(
+        "score went from 0.5 to 0.59 on the held-out test split"
+    )  # the fresh runs
     assert (stats["experiments"], stats["usage"]["cost"]) == (3, pytest.approx(0.06))
-    for part in ["3 experiments ran, and 1 merged", "$0.06", "Add the hour of day", "within the noise", "Too slow"]:
+    for part in [
+        "3 experiments ran, and 1 merged",
+        "$0.06",
+        "Add the hour of day",
+        "within the noise",
+        "Too slow",
+    ]:
         assert part in text
     stored = json.loads((journal.session.path / "tree.json").read_text())
-    assert stored.pop("headline")["sentence"] == stats["headline"] and stored == summary(journal.tree)
-    assert ElementTree.parse(journal.session.path / "scores.svg").findall(f".//{SVG}g[@data-node='1.1']")
+    assert stored.pop("headline")["sentence"] == stats["headline"] and stored == summary(
+        journal.tree
+    )
+    assert ElementTree.parse(journal.session.path / "scores.svg").findall(
+        f".//{SVG}g[@data-node='1.1']"
+    )
 
 
 def test_runs_that_chose_a_winner_are_told_apart_from_those_that_confirm(tmp_path):
@@ -110,8 +134,13 @@ def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
 
 
 def test_a_lower_loss_is_a_positive_gain(tmp_path):
-    journal = one_merge(tmp_path, [2.0], [1.5], task={"metric": {"name": "val_loss", "direction": "minimize"}})
-    assert "val_loss went from 2 to 1.5 on the held-out test split: a gain of +0.5 (25.0% lower)" in report(journal)
+    journal = one_merge(
+        tmp_path, [2.0], [1.5], task={"metric": {"name": "val_loss", "direction": "minimize"}}
+    )
+    assert (
+        "val_loss went from 2 to 1.5 on the held-out test split: a gain of +0.5 (25.0% lower)"
+        in report(journal)
+    )
 
 
 def test_weak_evidence_is_labelled_in_every_account(tmp_path):
@@ -138,7 +167,11 @@ def test_an_interrupted_study_lists_what_was_open_and_how_to_resume(tmp_path):
     journal = Journal(tmp_path).baseline(1, [1])
     journal.begin(journal.propose("An idea"))
     text = report(journal.stop("interrupted"))
-    for part in ("Nothing was merged", "Node 1 (begun): An idea", "arbor run --resume --run-name demo"):
+    for part in (
+        "Nothing was merged",
+        "Node 1 (begun): An idea",
+        "arbor run --resume --run-name demo",
+    ):
         assert part in text
 
 
@@ -159,7 +192,9 @@ def test_commands_survive_a_path_with_spaces_and_quotes(tmp_path):
         (ROOT, "wait", "/skip", "waits until someone answers"),
     ],
 )
-def test_a_question_says_how_to_answer_and_what_silence_does(tmp_path, node, unanswered, answer, outcome):
+def test_a_question_says_how_to_answer_and_what_silence_does(
+    tmp_path, node, unanswered, answer, outcome
+):
     journal = journals.small(tmp_path, ui={"unanswered": unanswered, "answer_timeout": 90})
     line = describe(journal.tree, journal.add(ev.Asked(node=node, text="Well?")))
     assert f"arbor send {answer}" in line
@@ -193,7 +228,9 @@ def test_markdown_shows_any_text_as_it_is(text):
 def test_one_diverged_run_does_not_flatten_the_chart(tmp_path):
     journal = journals.small(tmp_path)
     journal.run("1.3", -1e30)
-    labels = [label.text for label in ElementTree.fromstring(chart(journal.tree)).iter(f"{SVG}text")]
+    labels = [
+        label.text for label in ElementTree.fromstring(chart(journal.tree)).iter(f"{SVG}text")
+    ]
     assert {"0.5", "0.6", "0.7"} <= set(labels)
 
 
@@ -216,7 +253,11 @@ def test_frames_add_up_to_each_past_state(tmp_path):
             state.setdefault(id, {}).update(fields)
         kinds.append(state.get("1.1", {}).get("kind"))
     assert list(dict.fromkeys(kinds)) == [None, "pending", "running", "merged"]
-    assert (state["2"]["kind"], state["1.1"]["test"], state["study"]["trunk"]) == ("pruned", "0.6", "1.1")
+    assert (state["2"]["kind"], state["1.1"]["test"], state["study"]["trunk"]) == (
+        "pruned",
+        "0.6",
+        "1.1",
+    )
     journal.begin("1.3")
     journal.add(ev.Acted(node="1.3", text="ls"))
     news = replay.since(len(frames))
@@ -255,5 +296,9 @@ def test_a_sweep_is_grouped_over_seeds_and_unfinished_jobs_are_named(tmp_path):
     assert "0 of 1" in third
     assert "Left out: depth=3 seed=0 (failed to start)" in text
     rows = list(csv.DictReader((tmp_path / "sweep/comparison.csv").read_text().splitlines()))
-    assert [(row["depth"], row["gain"]) for row in rows] == [("1", "2.0"), ("'=1+<b>", "5.0"), ("3", "")]
+    assert [(row["depth"], row["gain"]) for row in rows] == [
+        ("1", "2.0"),
+        ("'=1+<b>", "5.0"),
+        ("3", ""),
+    ]
     assert len(ElementTree.parse(tmp_path / "sweep/comparison.svg").findall(f".//{SVG}circle")) == 3

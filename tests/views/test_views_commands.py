@@ -24,7 +24,13 @@ OLD_TREE = {
     "nodes": {
         "ROOT": {"id": "ROOT", "hypothesis": "Lower the loss", "children_ids": ["2", "10"]},
         "10": {"id": "10", "hypothesis": "<script>提高", "status": "needs_retry"},
-        "2": {"id": "2", "hypothesis": "Warm up", "status": "merged", "score": 3, "insight": "It steadies training"},
+        "2": {
+            "id": "2",
+            "hypothesis": "Warm up",
+            "status": "merged",
+            "score": 3,
+            "insight": "It steadies training",
+        },
     },
 }
 
@@ -36,7 +42,9 @@ def arbor(tmp_path):
     app.add_typer(watch.app)
 
     def run(*args):
-        done = CliRunner().invoke(app, [*map(str, args), "--cwd", str(tmp_path)], catch_exceptions=False)
+        done = CliRunner().invoke(
+            app, [*map(str, args), "--cwd", str(tmp_path)], catch_exceptions=False
+        )
         assert done.exit_code == 0, done.output
         return done.stdout
 
@@ -62,16 +70,25 @@ def test_a_study_named_like_a_node_is_still_a_study(tmp_path, arbor):
 def test_show_imports_nothing_heavy(tmp_path):
     journals.small(tmp_path)
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "arbor", "show", "--cwd", tmp_path], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "arbor", "show", "--cwd", tmp_path],
+        capture_output=True,
+        text=True,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "Add the hour of day" in done.stdout
-    assert imported & {"rich", "pandas", "dvc", "scipy.stats", "textual", "litellm", "hydra"} == {"rich"}
+    assert imported & {"rich", "pandas", "dvc", "scipy.stats", "textual", "litellm", "hydra"} == {
+        "rich"
+    }
 
 
 @pytest.mark.parametrize(
     "args",
-    [["show"], ["show", "1"], ["watch"], *(["send", name] for name in ("/status", "/tree", "/evidence", "/show 3"))],
+    [
+        ["show"],
+        ["show", "1"],
+        ["watch"],
+        *(["send", name] for name in ("/status", "/tree", "/evidence", "/show 3")),
+    ],
 )
 def test_hostile_text_stays_text_in_the_terminal(tmp_path, arbor, args):
     journals.hostile(tmp_path)
@@ -107,7 +124,11 @@ def test_diff_shows_the_code_without_generated_or_hidden_files(tmp_path, arbor):
         code = Code(commit=git("rev-parse", "HEAD"), tree=id)
         journal.begin(journal.propose(f"Idea {id}"))
         journal.add(ev.Implemented(node=id, code=code, report=""))
-        journal.add(ev.Recorded(node=id, code=code, base="b", commit=code.commit, branch=id, experiment=id, dev=2))
+        journal.add(
+            ev.Recorded(
+                node=id, code=code, base="b", commit=code.commit, branch=id, experiment=id, dev=2
+            )
+        )
     output = arbor("diff", "1", "2")
     assert "-model [a].py of 1\n+model [a].py of 2" in output
     assert output.count("diff --git") == 1
@@ -144,7 +165,9 @@ def test_report_reads_an_arbor_agent_tree_by_name_or_path(tmp_path, arbor, encod
     assert text.index("| 2 | merged") < text.index("| 10 | failed")
 
 
-@pytest.mark.parametrize("content", ["", "{", "[]", '{"nodes": {"1": 3}}', pytest.param("[" * 100_000, id="deep")])
+@pytest.mark.parametrize(
+    "content", ["", "{", "[]", '{"nodes": {"1": 3}}', pytest.param("[" * 100_000, id="deep")]
+)
 def test_a_file_that_is_no_tree_is_refused(tmp_path, arbor, content):
     (tmp_path / "tree.json").write_text(content)
     with pytest.raises(UsageError, match=r"idea_tree\.json"):
@@ -175,10 +198,15 @@ def test_watch_without_a_terminal_prints_lines_and_ends_with_the_study(tmp_path,
 
 def test_send_says_whether_the_command_arrives_or_waits(tmp_path, arbor):
     session = journals.small(tmp_path).session
-    assert "waits in its inbox until: arbor run --resume" in arbor("send", "/steer try\tsmall  models")
+    assert "waits in its inbox until: arbor run --resume" in arbor(
+        "send", "/steer try\tsmall  models"
+    )
     with session.lock():
         assert arbor("send", "Retry", "2.1") == "Sent /retry.\n"
-    assert list(drain(session)) == [Command(verb="steer", text="try\tsmall  models"), Command(verb="retry", node="2.1")]
+    assert list(drain(session)) == [
+        Command(verb="steer", text="try\tsmall  models"),
+        Command(verb="retry", node="2.1"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,13 @@ def model():
 
 def with_strategist(path, model, mode):
     coordinator = {"max_cycles": 1, "insights": False}
-    return Project(path, llm=model.llm(), strategist={"kind": "llm"}, coordinator=coordinator, ui={"mode": mode})
+    return Project(
+        path,
+        llm=model.llm(),
+        strategist={"kind": "llm"},
+        coordinator=coordinator,
+        ui={"mode": mode},
+    )
 
 
 def ideations(model):
@@ -55,7 +61,9 @@ async def watching(project):
     study.add_done_callback(lambda _: opened.set())
     await opened.wait()
     try:
-        async with Dashboard(project.session(), companion(project.session())).run_test(size=(100, 30)) as pilot:
+        async with Dashboard(project.session(), companion(project.session())).run_test(
+            size=(100, 30)
+        ) as pilot:
             yield Driver(pilot)
             await study
     finally:

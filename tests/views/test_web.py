@@ -43,7 +43,11 @@ def test_server_gives_nothing_from_outside_the_study(tmp_path):
     with serve(session, 0) as url:
         home = urlsplit(url).path
         assert fetch(url, f"{home}files/1.1") == (200, '{"diff":"","transcript":[]}')
-        assert [fetch(url, f"{home}files/{id}")[0] for id in ("1.2", "..", "..%2F..")] == [200, 404, 404]
+        assert [fetch(url, f"{home}files/{id}")[0] for id in ("1.2", "..", "..%2F..")] == [
+            200,
+            404,
+            404,
+        ]
 
 
 def test_a_port_in_use_is_explained_and_a_closed_one_is_free_again(tmp_path):
@@ -61,7 +65,10 @@ def test_a_port_in_use_is_explained_and_a_closed_one_is_free_again(tmp_path):
 def test_news_route_answers_at_once_with_frames_and_the_chart(tmp_path):
     with serve(journals.small(tmp_path).session, 0) as url:
         news = json.loads(fetch(url, f"{urlsplit(url).path}news/0")[1])
-    assert news["chart"].startswith("<svg") and news["frames"][-1]["line"] == "[1.3] idea: Add the weather"
+    assert (
+        news["chart"].startswith("<svg")
+        and news["frames"][-1]["line"] == "[1.3] idea: Add the weather"
+    )
 
 
 def test_a_long_study_is_replayed_in_fewer_steps_that_end_in_the_same_state(tmp_path, monkeypatch):
@@ -72,6 +79,9 @@ def test_a_long_study_is_replayed_in_fewer_steps_that_end_in_the_same_state(tmp_
         for changes in [*(frame["changes"] for frame in update["frames"]), update["now"]]:
             state |= {key: state.get(key, {}) | fields for key, fields in changes.items()}
         ends.append(
-            {key: [it.get(name) for name in ("kind", "position", "ranges", "Insight")] for key, it in state.items()}
+            {
+                key: [it.get(name) for name in ("kind", "position", "ranges", "Insight")]
+                for key, it in state.items()
+            }
         )
     assert ends[0] == ends[1] and len(update["frames"]) <= 22

@@ -37,7 +37,9 @@ class CodingAgent(ABC):
     def check(self) -> None:
         """Refuses the settings that it can't honour."""
         if self._config.llm.executor_base_url:
-            raise UsageError(f"{self.name} has its own server setting. Use that, and remove llm.executor_base_url.")
+            raise UsageError(
+                f"{self.name} has its own server setting. Use that, and remove llm.executor_base_url."
+            )
 
     @property
     def _home(self) -> Path:
@@ -63,7 +65,11 @@ class CodingAgent(ABC):
 
     def _model_flag(self, provider: str) -> list[str]:
         model = self._config.llm.executor_model
-        return ["--model", model.removeprefix(f"{provider}/").removeprefix("responses/")] if model else []
+        return (
+            ["--model", model.removeprefix(f"{provider}/").removeprefix("responses/")]
+            if model
+            else []
+        )
 
 
 class ClaudeCode(CodingAgent):
@@ -71,7 +77,13 @@ class ClaudeCode(CodingAgent):
 
     def arguments(self, dollars: float | None) -> str:
         # `json` would be one endless line for a user whose settings say verbose.
-        flags = ["--verbose", "--output-format", "stream-json", "--max-turns", str(self._config.executor.max_turns)]
+        flags = [
+            "--verbose",
+            "--output-format",
+            "stream-json",
+            "--max-turns",
+            str(self._config.executor.max_turns),
+        ]
         flags += ["--max-budget-usd", f"{dollars:.4f}"] if dollars else []
         return shlex.join([*flags, *self._model_flag("anthropic")])
 
@@ -80,24 +92,37 @@ class ClaudeCode(CodingAgent):
         config = self._config
         longest = max(600, config.task.eval.timeout, config.executor.timeout or 0)
         limits = {"BASH_DEFAULT_TIMEOUT_MS": 600, "BASH_MAX_TIMEOUT_MS": min(longest, 20 * 86400)}
-        return {name: os.environ.get(name, f"{seconds * 1000:.0f}") for name, seconds in limits.items()}
+        return {
+            name: os.environ.get(name, f"{seconds * 1000:.0f}") for name, seconds in limits.items()
+        }
 
     async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
         if not (result := _last(_events(printed), "result")):
             return None
-        counts, report, subtype = result.get("usage") or {}, result.get("result") or "", result.get("subtype", "")
+        counts, report, subtype = (
+            result.get("usage") or {},
+            result.get("result") or "",
+            result.get("subtype", ""),
+        )
         cached = counts.get("cache_read_input_tokens", 0)
         usage = Usage(
-            input_tokens=counts.get("input_tokens", 0) + counts.get("cache_creation_input_tokens", 0) + cached,
+            input_tokens=counts.get("input_tokens", 0)
+            + counts.get("cache_creation_input_tokens", 0)
+            + cached,
             output_tokens=counts.get("output_tokens", 0),
             cached_tokens=cached,
             cost=result.get("total_cost_usd"),
         )
-        limits = {"error_max_turns": "its limit of turns", "error_max_budget_usd": "its limit in dollars"}
+        limits = {
+            "error_max_turns": "its limit of turns",
+            "error_max_budget_usd": "its limit in dollars",
+        }
         if subtype in limits:
             return Ending(report, usage, limit=limits[subtype])
         error = report or "; ".join(result.get("errors") or []) or subtype
-        return Ending(report, usage, error=error if result["is_error"] or subtype != "success" else "")
+        return Ending(
+            report, usage, error=error if result["is_error"] or subtype != "success" else ""
+        )
 
 
 class Codex(CodingAgent):
@@ -114,13 +139,22 @@ class Codex(CodingAgent):
     def arguments(self, dollars: float | None) -> str:
         # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its commands.
         mode = "danger-full-access" if choose_sandbox(self._config).sealed else "workspace-write"
-        own_path = ["-c", "allow_login_shell=false"]  # a login shell resets PATH, and the user's Python is gone
-        return shlex.join([*own_path, "--json", "--sandbox", mode, *self._model_flag("openai"), "-"])
+        own_path = [
+            "-c",
+            "allow_login_shell=false",
+        ]  # a login shell resets PATH, and the user's Python is gone
+        return shlex.join(
+            [*own_path, "--json", "--sandbox", mode, *self._model_flag("openai"), "-"]
+        )
 
     def env(self) -> dict[str, str]:
         """It takes no key from OPENAI_API_KEY. A login goes first, since a key is billed otherwise."""
         has_login = "CODEX_API_KEY" in os.environ or (self._home / "auth.json").exists()
-        return {"CODEX_API_KEY": key} if not has_login and (key := os.environ.get("OPENAI_API_KEY")) else {}
+        return (
+            {"CODEX_API_KEY": key}
+            if not has_login and (key := os.environ.get("OPENAI_API_KEY"))
+            else {}
+        )
 
     async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
         events = _events(printed)
@@ -135,7 +169,10 @@ class Codex(CodingAgent):
             cached_tokens=counts.get("cached_input_tokens", 0),
             cost=None,
         )
-        said = _last([event["item"] for event in events if event.get("type") == "item.completed"], "agent_message")
+        said = _last(
+            [event["item"] for event in events if event.get("type") == "item.completed"],
+            "agent_message",
+        )
         return Ending(said.get("text", ""), usage)
 
 
@@ -149,9 +186,13 @@ class MiniSweAgent(CodingAgent):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._model = model_for(config, "executor") if config.llm.executor_model or config.llm.model else None
+        self._model = (
+            model_for(config, "executor") if config.llm.executor_model or config.llm.model else None
+        )
         self._file = f".arbor-{uuid.uuid4().hex}.json"
-        self._trajectory = f'"${{TMPDIR:-/tmp}}/{self._file}"'  # not in the worktree, where it would find it
+        self._trajectory = (
+            f'"${{TMPDIR:-/tmp}}/{self._file}"'  # not in the worktree, where it would find it
+        )
 
     def check(self) -> None:
         budget = self._config.budget
@@ -165,8 +206,13 @@ class MiniSweAgent(CodingAgent):
         steps = ['own="$(mktemp -d)"', f'echo "{self._SHIM}" > "$own/arbor_mini.py"']
         steps += ['export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$own"']
         if (model := self._model) and model.own_price and model.price:
-            entry = {"input_cost_per_token": model.price.input, "output_cost_per_token": model.price.output}
-            prices = json.dumps({model.name: entry | {"litellm_provider": model.provider, "mode": "chat"}})
+            entry = {
+                "input_cost_per_token": model.price.input,
+                "output_cost_per_token": model.price.output,
+            }
+            prices = json.dumps(
+                {model.name: entry | {"litellm_provider": model.provider, "mode": "chat"}}
+            )
             steps += [f'printf %s {shlex.quote(prices)} > "$own/prices.json"']
             steps += ['export LITELLM_MODEL_REGISTRY_PATH="$own/prices.json"']
         return super().prelude() + "".join(f"{step}; " for step in steps)
@@ -176,18 +222,29 @@ class MiniSweAgent(CodingAgent):
             "agent.agent_class": "arbor_mini.InteractiveAgent",
             "agent.step_limit": self._config.executor.max_turns,
             "agent.cost_limit": dollars or 0,
-            "environment.timeout": int(max(600, self._config.task.eval.timeout)),  # its own 30 s fit no evaluation
-            "model.cost_tracking": "default" if dollars else "ignore_errors",  # "default" fails without a price
+            "environment.timeout": int(
+                max(600, self._config.task.eval.timeout)
+            ),  # its own 30 s fit no evaluation
+            "model.cost_tracking": "default"
+            if dollars
+            else "ignore_errors",  # "default" fails without a price
         }
         if model := self._model:
             options = {name: value for name, value in model.options.items() if name != "api_key"}
             settings |= {"model.model_name": model.name, "model.model_kwargs": options}
-        flags = [word for key, value in settings.items() for word in ("--config", f"{key}={json.dumps(value)}")]
+        flags = [
+            word
+            for key, value in settings.items()
+            for word in ("--config", f"{key}={json.dumps(value)}")
+        ]
         return f'{shlex.join(flags)} --output {self._trajectory} --task "$(cat)"'
 
     def env(self) -> dict[str, str]:
         env = {"MSWEA_CONFIGURED": "true"}  # or it asks its first-time questions
-        env |= {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
+        env |= {
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        }
         if self._model:
             variable = f"{self._model.provider.upper()}_API_KEY"
             if key := self._model.options.get("api_key") or os.environ.get(variable):
@@ -204,29 +261,50 @@ class MiniSweAgent(CodingAgent):
         trajectory = json.loads(text)
         info, messages = trajectory["info"], trajectory["messages"]
         usage = self._usage(messages, info["model_stats"]["instance_cost"])
-        said = [message["content"] for message in messages if message.get("role") == "assistant" and message["content"]]
+        said = [
+            message["content"]
+            for message in messages
+            if message.get("role") == "assistant" and message["content"]
+        ]
         report, status = info["submission"].strip() or "".join(said[-1:]), info["exit_status"]
         if status == "LimitsExceeded":
             return Ending(report, usage, limit="its limit of turns or dollars")
-        return Ending(report, usage, error="" if status == "Submitted" else f"{status}: {messages[-1].get('content')}")
+        return Ending(
+            report,
+            usage,
+            error="" if status == "Submitted" else f"{status}: {messages[-1].get('content')}",
+        )
 
     def _usage(self, messages: list[dict[str, Any]], cost: float) -> Usage:
         responses = [message.get("extra", {}).get("response") for message in messages]
-        counts = [response.get("usage") or {} for response in responses if isinstance(response, dict)]
+        counts = [
+            response.get("usage") or {} for response in responses if isinstance(response, dict)
+        ]
         return Usage(
             input_tokens=sum(count.get("prompt_tokens", 0) for count in counts),
             output_tokens=sum(count.get("completion_tokens", 0) for count in counts),
-            cached_tokens=sum((count.get("prompt_tokens_details") or {}).get("cached_tokens") or 0 for count in counts),
+            cached_tokens=sum(
+                (count.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+                for count in counts
+            ),
             cost=None if counts and not cost else cost,  # it counts an unknown price as 0
         )
 
 
-AGENTS: dict[str, type[CodingAgent]] = {"claude_code": ClaudeCode, "codex": Codex, "mini_swe_agent": MiniSweAgent}
+AGENTS: dict[str, type[CodingAgent]] = {
+    "claude_code": ClaudeCode,
+    "codex": Codex,
+    "mini_swe_agent": MiniSweAgent,
+}
 
 
 def _events(printed: str) -> list[dict[str, Any]]:
     """The lines that are JSON objects. Warnings on standard error are mixed in with them."""
-    return [event for line in printed.split("\n") if line.startswith("{") and (event := json_object(line))]
+    return [
+        event
+        for line in printed.split("\n")
+        if line.startswith("{") and (event := json_object(line))
+    ]
 
 
 def _last(events: list[dict[str, Any]], *types: str) -> dict[str, Any]:

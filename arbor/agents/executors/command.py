@@ -18,17 +18,27 @@ class CommandExecutor:
     def __init__(self, config: Config) -> None:
         self._config, self._command = config, str(config.executor.command).strip()
 
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
         output = await self._run(context, workspace, assignment, self._command, {})
         if output.exit_code != 0:
             raise failure(output)
         return clip(plain(output.text).strip(), LONGEST_REPORT)
 
     async def _run(
-        self, context: AgentContext, workspace: Workspace, assignment: Assignment, command: str, env: dict[str, str]
+        self,
+        context: AgentContext,
+        workspace: Workspace,
+        assignment: Assignment,
+        command: str,
+        env: dict[str, str],
     ) -> Output:
         brief = whole_brief(self._config, context, workspace, assignment)
-        env = env | {"ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": context.view[assignment.node].hypothesis}
+        env = env | {
+            "ARBOR_NODE": assignment.node,
+            "ARBOR_HYPOTHESIS": context.view[assignment.node].hypothesis,
+        }
         context.act("running the executor's command")
         return await workspace.run(command, stdin=brief, env=env, login=True)
 
@@ -37,14 +47,21 @@ def failure(output: Output) -> ExecutorFailed:
     endings = {None: "ran out of time", 0: "gave no result"}
     ending = endings.get(output.exit_code, f"exited with code {output.exit_code}")
     last_lines = "\n".join(plain(output.text).strip().split("\n")[-15:])[-2000:]
-    return ExecutorFailed(f"The executor's command {ending}." + (f" Last lines:\n{last_lines}" if last_lines else ""))
+    return ExecutorFailed(
+        f"The executor's command {ending}." + (f" Last lines:\n{last_lines}" if last_lines else "")
+    )
 
 
 class PresetExecutor(CommandExecutor):
     """A command whose result is read, and whose spend is counted."""
 
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
-        agent, allowance = AGENTS[self._config.executor.kind](self._config), self._allowance(context)
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
+        agent, allowance = (
+            AGENTS[self._config.executor.kind](self._config),
+            self._allowance(context),
+        )
         command = f"{agent.prelude()}{self._command} {agent.arguments(allowance)}"
         output = Output(None, "")
         try:
@@ -61,7 +78,11 @@ class PresetExecutor(CommandExecutor):
         if ending.error:
             raise ExecutorFailed(f"{agent.name} failed: {one_line(ending.error, 1000)}")
         report = clip(plain(ending.report).strip(), LONGEST_REPORT)
-        return render("unfinished", why=f"it reached {ending.limit}", last_words=report) if ending.limit else report
+        return (
+            render("unfinished", why=f"it reached {ending.limit}", last_words=report)
+            if ending.limit
+            else report
+        )
 
     def _allowance(self, context: AgentContext) -> float | None:
         """The dollars that one run may spend. What the study has left is shared with the work beside it."""
@@ -70,10 +91,16 @@ class PresetExecutor(CommandExecutor):
             return None
         budget = self._config.budget
         is_shared = budget.cost and dollars < (budget.node.cost or inf)
-        return max(_LEAST_ALLOWANCE, dollars / self._config.coordinator.parallel if is_shared else dollars)
+        return max(
+            _LEAST_ALLOWANCE, dollars / self._config.coordinator.parallel if is_shared else dollars
+        )
 
     def _charge(
-        self, context: AgentContext, ending: Ending | None, allowance: float | None, was_cut_short: bool
+        self,
+        context: AgentContext,
+        ending: Ending | None,
+        allowance: float | None,
+        was_cut_short: bool,
     ) -> None:
         kind = self._config.executor.kind
         if ending:
@@ -82,7 +109,8 @@ class PresetExecutor(CommandExecutor):
             context.meter.charge(kind, ending.usage.model_copy(update={"cost": cost}))
         elif was_cut_short:
             context.meter.charge(
-                f"{kind} (cut short, so counted at its limit)" if allowance else kind, Usage(cost=allowance)
+                f"{kind} (cut short, so counted at its limit)" if allowance else kind,
+                Usage(cost=allowance),
             )
 
 

@@ -23,7 +23,9 @@ class ModelExecutor:
     def __init__(self, config: Config, skills: list[Skill]) -> None:
         self._config, self._skills = config, skills
 
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
         config = self._config
         transcript = Transcript(context.folder / "transcript.jsonl")
         label = f"attempt {assignment.attempt}" + ", conflicts" * assignment.resolving
@@ -33,9 +35,20 @@ class ModelExecutor:
         if finished is not None and not assignment.conflicts:
             return finished
 
-        tools = [*_work_tools(workspace), read_tool(workspace), *write_tools(workspace), *skill_tools(self._skills)]
+        tools = [
+            *_work_tools(workspace),
+            read_tool(workspace),
+            *write_tools(workspace),
+            *skill_tools(self._skills),
+        ]
         client = Client(config, "executor", context.meter, context.act, context.redact)
-        agent = Agent(client, _rules(config, context, self._skills), tools, _finish_tool(workspace), transcript)
+        agent = Agent(
+            client,
+            _rules(config, context, self._skills),
+            tools,
+            _finish_tool(workspace),
+            transcript,
+        )
         if goes_on and finished is None:
             agent.remark("resumed")
         else:
@@ -52,7 +65,9 @@ class ModelExecutor:
             return _unfinished(str(error), transcript)
 
 
-def whole_brief(config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+def whole_brief(
+    config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment
+) -> str:
     """The rules and the hypothesis in one text, for an executor that has none of our tools."""
     return f"{_rules(config, context, None)}\n\n{_brief(config, context, workspace, assignment)}\n"
 
@@ -70,7 +85,11 @@ def _rules(config: Config, context: AgentContext, skills: list[Skill] | None) ->
 
 
 def _brief(
-    config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment, known: bool = False
+    config: Config,
+    context: AgentContext,
+    workspace: Workspace,
+    assignment: Assignment,
+    known: bool = False,
 ) -> str:
     """`known`: the executor has seen an earlier brief of this node, and needs only what is new."""
     node, *ancestors = context.view.lineage(assignment.node)
@@ -108,7 +127,9 @@ def _work_tools(workspace: Workspace) -> list[Tool[str]]:
     @Tool
     async def diff(node: str = "") -> str:
         """All the edits so far, against trunk. With `node`, the edits of that earlier experiment instead."""
-        return clip(workspace.diff_of(node) if node else await workspace.diff(), 16_000) or "No edits."
+        return (
+            clip(workspace.diff_of(node) if node else await workspace.diff(), 16_000) or "No edits."
+        )
 
     @Tool
     async def evaluate(repeats: int = 1) -> str:
@@ -142,10 +163,16 @@ def _accepted_report(transcript: Transcript) -> str | None:
         return None
     for call, result in zip(reply.get("tool_calls", []), results, strict=False):
         if result.get("final"):
-            return clip((json_object(call["function"]["arguments"]) or {})["report"].strip(), LONGEST_REPORT)
+            return clip(
+                (json_object(call["function"]["arguments"]) or {})["report"].strip(), LONGEST_REPORT
+            )
     return None
 
 
 def _unfinished(why: str, transcript: Transcript) -> str:
-    said = [message["content"] for message in transcript.since("opens") if "model" in message and message["content"]]
+    said = [
+        message["content"]
+        for message in transcript.since("opens")
+        if "model" in message and message["content"]
+    ]
     return render("unfinished", why=why.rstrip("."), last_words=said[-1] if said else "")

@@ -38,7 +38,9 @@ class ParamsFile:
             self._root = yaml.compose(text.replace("\t", " ") if self._is_json else text, _Loader)
         except (yaml.YAMLError, RecursionError) as error:
             problem = one_line(str(error).replace('in "<unicode string>",', "at"), 200)
-            raise UsageError(f"{name} is not valid YAML or JSON: {problem}. Mend it, and commit.") from None
+            raise UsageError(
+                f"{name} is not valid YAML or JSON: {problem}. Mend it, and commit."
+            ) from None
 
     @classmethod
     def read(cls, name: str, path: Path) -> "ParamsFile":
@@ -74,11 +76,15 @@ class ParamsFile:
     def _find(self, key: str) -> yaml.ScalarNode:
         found = _matches(self._root, key)
         if not found:
-            raise UsageError(f"{self.name} has no key {key}. Add it there and commit, or take it out of task.space.")
+            raise UsageError(
+                f"{self.name} has no key {key}. Add it there and commit, or take it out of task.space."
+            )
         if len(found) > 1:
             raise UsageError(f"{self.name} sets {key} more than once. Keep one, and commit.")
         if not isinstance(found[0], yaml.ScalarNode) or found[0].style in ("|", ">"):
-            raise UsageError(f"{key} in {self.name} is a list or a block. task.space takes keys of single values.")
+            raise UsageError(
+                f"{key} in {self.name} is a list or a block. task.space takes keys of single values."
+            )
         return found[0]
 
 
@@ -88,9 +94,13 @@ class ParamsExecutor:
     def __init__(self, config: Config) -> None:
         self._name = Path(config.task.params_file).as_posix()
 
-    async def implement(self, context: AgentContext, workspace: Workspace, assignment: Assignment) -> str:
+    async def implement(
+        self, context: AgentContext, workspace: Workspace, assignment: Assignment
+    ) -> str:
         if others := [name for name in assignment.conflicts if name != self._name]:
-            raise ExecutorFailed(f"it conflicts with trunk in {', '.join(others)}, which choices can't resolve")
+            raise ExecutorFailed(
+                f"it conflicts with trunk in {', '.join(others)}, which choices can't resolve"
+            )
         choices = context.view[assignment.node].choices
         try:
             path = workspace.resolve_for_writing(self._name)
@@ -108,7 +118,9 @@ def check_space(config: Config, repo: Path) -> None:
     params = ParamsFile.read(config.task.params_file, repo / config.task.params_file)
     for name, group in config.task.space.items():
         if not group or not all(group.values()):
-            raise UsageError(f"task.space has nothing to choose from in {name!r}. List some values, or remove it.")
+            raise UsageError(
+                f"task.space has nothing to choose from in {name!r}. List some values, or remove it."
+            )
         params.values(group)
 
 
@@ -124,7 +136,9 @@ def describe(choices: Choices) -> str:
 def _read_text(name: str, path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{name} is over {MAX_BYTES // 1000} kB. Keep the searched values in a smaller file.")
+            raise UsageError(
+                f"{name} is over {MAX_BYTES // 1000} kB. Keep the searched values in a smaller file."
+            )
         return path.read_bytes().decode()
     except OSError as error:
         raise UsageError(
@@ -138,7 +152,9 @@ def _matches(node: yaml.Node | None, key: str) -> list[yaml.Node]:
     """What a dotted key names. A part may be a list's index, and a name may have dots of its own."""
     children: list[tuple[str, yaml.Node]] = []
     if isinstance(node, yaml.MappingNode):
-        children = [(name.value, child) for name, child in node.value if isinstance(name, yaml.ScalarNode)]
+        children = [
+            (name.value, child) for name, child in node.value if isinstance(name, yaml.ScalarNode)
+        ]
     elif isinstance(node, yaml.SequenceNode):
         children = [(str(index), child) for index, child in enumerate(node.value)]
     found = [child for name, child in children if name == key]

@@ -50,7 +50,9 @@ _TERMS = {
 
 
 class Intake:
-    def __init__(self, settings: Settings, accept: Callable[[Terms], None], act: Callable[[str], None]) -> None:
+    def __init__(
+        self, settings: Settings, accept: Callable[[Terms], None], act: Callable[[str], None]
+    ) -> None:
         """`accept` takes the drafted terms, or raises `UsageError` with what the model must mend."""
 
         @Tool
@@ -81,13 +83,29 @@ class Intake:
             harness: Text = None,
         ) -> None:
             """Draft or change the contract. What you leave out stays as it is."""
-            given = {name: value for name, value in locals().items() if name in _TERMS and value is not None}
+            given = {
+                name: value
+                for name, value in locals().items()
+                if name in _TERMS and value is not None
+            }
             if test_command and test_command == dev_command:
-                raise UsageError("test_command repeats dev_command, so nothing is held out. Leave it out.")
-            terms = {tuple(_TERMS[name].split(".")): _command(name, value) for name, value in given.items()}
+                raise UsageError(
+                    "test_command repeats dev_command, so nothing is held out. Leave it out."
+                )
+            terms = {
+                tuple(_TERMS[name].split(".")): _command(name, value)
+                for name, value in given.items()
+            }
             bounds = dict(leaves(terms.pop(_GUARDS), _GUARDS)) if guards else {}
-            if harness and hidden is None and labels is None and not self._files.settings.config.task.eval.dev:
-                raise UsageError("With harness, give hidden too: the files that hold the data, or [] if none does.")
+            if (
+                harness
+                and hidden is None
+                and labels is None
+                and not self._files.settings.config.task.eval.dev
+            ):
+                raise UsageError(
+                    "With harness, give hidden too: the files that hold the data, or [] if none does."
+                )
             accept(terms | bounds | ({HARNESS: harness} if harness else {}))
 
         self._files = IntakeFiles(settings)
@@ -96,20 +114,34 @@ class Intake:
         self._agent = Agent(client, render("intake_system"), tools, propose)
         self._is_new = True
 
-    async def turn(self, kind: Occasion, text: str, now: Settings, typed: list[str], holes: list[str]) -> str | None:
+    async def turn(
+        self, kind: Occasion, text: str, now: Settings, typed: list[str], holes: list[str]
+    ) -> str | None:
         """The model's question, or None once its proposal was accepted. `typed`: the user's new settings."""
         self._files.settings = now
         listing = outline(self._files.paths(), most=150) if self._is_new else []
         self._is_new = False
-        typed = [Secrets.of(now.config, now.repo)(setting) for setting in typed if not is_secret(setting)]
+        typed = [
+            Secrets.of(now.config, now.repo)(setting) for setting in typed if not is_secret(setting)
+        ]
         self._agent.say(
-            render("intake", kind=kind, text=text, terms=_terms(now), listing=listing, typed=typed, holes=holes)
+            render(
+                "intake",
+                kind=kind,
+                text=text,
+                terms=_terms(now),
+                listing=listing,
+                typed=typed,
+                holes=holes,
+            )
         )
         return await self._agent.talk(_MAX_TURNS)
 
 
 def _command(name: str, value: Any) -> Any:
-    return read_command(value) if name in ("dev_command", "test_command", "final_command") else value
+    return (
+        read_command(value) if name in ("dev_command", "test_command", "final_command") else value
+    )
 
 
 def read_command(text: str) -> str | dict[str, str]:
@@ -129,7 +161,9 @@ def _terms(settings: Settings) -> dict[str, Any]:
         if stage := values.get((*key, "stage")):
             terms[name] = f"dvc:{stage} {values.get((*key, 'metrics')) or ''}".strip()
         elif key == _GUARDS and (guards := settings.config.task.guards):
-            terms[name] = {metric: guard.model_dump(exclude_none=True) for metric, guard in guards.items()}
+            terms[name] = {
+                metric: guard.model_dump(exclude_none=True) for metric, guard in guards.items()
+            }
         elif key in values:
             terms[name] = values[key]
     return terms

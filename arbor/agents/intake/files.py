@@ -10,14 +10,25 @@ from arbor.lab.repo.paths import CODE, Patterns, exactly
 from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES
 
 _PROSE_AND_SETTINGS = ["*.md", "*.rst", "*.toml", "*.yaml", "*.yml", "*.cfg", "*.ini"]
-_BY_NAME = ["readme", "readme.txt", "makefile", "justfile", "dockerfile", "requirements*.txt", "package.json"]
+_BY_NAME = [
+    "readme",
+    "readme.txt",
+    "makefile",
+    "justfile",
+    "dockerfile",
+    "requirements*.txt",
+    "package.json",
+]
 _DATA_FOLDERS = "data dataset datasets corpus splits fixtures results outputs logs"
 _HELD_OUT_WORDS = "holdout heldout hold?out held?out hidden private label answer gold truth"
 
 _IS_TEXT = Patterns([*_PROSE_AND_SETTINGS, *_BY_NAME, ".gitignore"])
 _IS_SECRET = Patterns([*SECRETS, *SECRET_INPUTS])
 _MAY_BE_HELD_OUT = Patterns(
-    [*(f"{name}/" for name in _DATA_FOLDERS.split()), *(f"*{word}*" for word in _HELD_OUT_WORDS.split())]
+    [
+        *(f"{name}/" for name in _DATA_FOLDERS.split()),
+        *(f"*{word}*" for word in _HELD_OUT_WORDS.split()),
+    ]
 )
 _MAY_BE_CASES = Patterns(["*test*", "*final*", "*result*"])
 _IS_NOISE = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules", ".venv", "venv"])
@@ -29,10 +40,18 @@ class IntakeFiles:
         self.settings = settings
         git = Git(settings.repo)
         self._tracked = set(git.paths("ls-files"))
-        ignored = git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-        names = {*self._tracked, *(inner for path in ignored if path not in _IS_NOISE for inner in self._opened(path))}
+        ignored = git.paths(
+            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
+        )
+        names = {
+            *self._tracked,
+            *(inner for path in ignored if path not in _IS_NOISE for inner in self._opened(path)),
+        }
         self._paths = sorted(path for path in names if path.lower() not in _IS_SECRET)
-        self._folders = {".", *(str(parent) for path in self._paths for parent in PurePosixPath(path).parents)}
+        self._folders = {
+            ".",
+            *(str(parent) for path in self._paths for parent in PurePosixPath(path).parents),
+        }
 
     def _opened(self, path: str) -> list[str]:
         """An ignored folder's first entries: their names tell which data is held out."""
@@ -54,12 +73,23 @@ class IntakeFiles:
         if name not in self._tracked or not real.is_relative_to(repo) or real.is_dir():
             raise UsageError(f"{path} is not a committed file of the repository.")
         if not self._is_readable(name) or not self._is_readable(real.relative_to(repo).as_posix()):
-            raise UsageError(f"{path} may be data or a secret, so it stays closed. Judge by its name and the code.")
+            raise UsageError(
+                f"{path} may be data or a secret, so it stays closed. Judge by its name and the code."
+            )
         return real
 
     def _is_readable(self, path: str) -> bool:
         task, lower = self.settings.config.task, path.lower()
-        declared = Patterns([*task.hidden, *task.labels, *task.answers, *exactly(self.settings.private_files)])
-        if path not in self._tracked or path in declared or lower in _IS_SECRET or lower in _MAY_BE_HELD_OUT:
+        declared = Patterns(
+            [*task.hidden, *task.labels, *task.answers, *exactly(self.settings.private_files)]
+        )
+        if (
+            path not in self._tracked
+            or path in declared
+            or lower in _IS_SECRET
+            or lower in _MAY_BE_HELD_OUT
+        ):
             return False
-        return (lower in CODE and not lower.endswith(".ipynb")) or (lower in _IS_TEXT and lower not in _MAY_BE_CASES)
+        return (lower in CODE and not lower.endswith(".ipynb")) or (
+            lower in _IS_TEXT and lower not in _MAY_BE_CASES
+        )

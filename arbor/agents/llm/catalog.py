@@ -26,12 +26,16 @@ _RATE = re.compile(
 def load_litellm() -> Any:
     """The import takes seconds. Without these switches it would also call GitHub and load `./.env`."""
     os.environ.update(
-        LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True", LITELLM_MODE="PRODUCTION"
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
+        LITELLM_MODE="PRODUCTION",
     )
     import litellm
 
     litellm.disable_hf_tokenizer_download = True
-    litellm.disable_aiohttp_transport = True  # aiohttp complains on the terminal of sessions left open at exit
+    litellm.disable_aiohttp_transport = (
+        True  # aiohttp complains on the terminal of sessions left open at exit
+    )
     litellm.suppress_debug_info = True
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True
@@ -51,10 +55,14 @@ class Price:
 
     input: float
     output: float
-    above: dict[int, "Price"] = field(default_factory=dict)  # the rates of prompts longer than so many tokens
+    above: dict[int, "Price"] = field(
+        default_factory=dict
+    )  # the rates of prompts longer than so many tokens
 
     def at(self, input_tokens: int) -> "Price":
-        return self.above.get(max((size for size in self.above if input_tokens > size), default=0), self)
+        return self.above.get(
+            max((size for size in self.above if input_tokens > size), default=0), self
+        )
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
         rates = self.at(input_tokens)
@@ -66,10 +74,16 @@ def listed_price(facts: Facts) -> Price | None:
     if facts.get("input_cost_per_token") is None or facts.get("output_cost_per_token") is None:
         return None
     found = [(match, facts[key] or 0) for key in facts if (match := _RATE.fullmatch(key))]
-    rates = [(int(match[2] or 0) * 1000, match[1].startswith("output"), rate) for match, rate in found]
+    rates = [
+        (int(match[2] or 0) * 1000, match[1].startswith("output"), rate) for match, rate in found
+    ]
 
     def highest(size: int, of_output: bool) -> float:
-        return float(max(rate for start, is_output, rate in rates if start <= size and is_output == of_output))
+        return float(
+            max(
+                rate for start, is_output, rate in rates if start <= size and is_output == of_output
+            )
+        )
 
     above = {size: Price(highest(size, False), highest(size, True)) for size, _, _ in rates if size}
     return Price(highest(0, False), highest(0, True), above)

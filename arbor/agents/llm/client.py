@@ -65,7 +65,10 @@ class Client:
         self.redact = redact or Secrets.of(config)
         self.act = act or (lambda text: None)
         self._meter = meter or Unmetered()
-        self._counted = (0, 0)  # the bytes of the last request, and the provider's count of its tokens
+        self._counted = (
+            0,
+            0,
+        )  # the bytes of the last request, and the provider's count of its tokens
 
     def forget(self) -> None:
         """The next request does not extend the last one."""
@@ -86,7 +89,9 @@ class Client:
                 self.forget()
             was_down = bool(waiting) and model.address in self._down_since
             try:
-                reply = await self._with_retries(messages, tools, 0 if was_down else self.config.llm.max_retries)
+                reply = await self._with_retries(
+                    messages, tools, 0 if was_down else self.config.llm.max_retries
+                )
             except Failure as failure:
                 if not (failure.is_outage and waiting):
                     raise
@@ -108,16 +113,23 @@ class Client:
 
     def _announce(self, retries: int, state: RetryCallState) -> None:
         cause = one_line(str(_failure(state)), 160)
-        self.act(f"retry {state.attempt_number} of {retries} in {state.upcoming_sleep:.0f} s: {cause}")
+        self.act(
+            f"retry {state.attempt_number} of {retries} in {state.upcoming_sleep:.0f} s: {cause}"
+        )
 
     async def _attempt(self, messages: list[Message], tools: Tools) -> Reply:
         model, size = self.model, _size(messages, tools)
         # No tokenizer makes more than one token of a byte.
-        most_input = min(size, self._counted[1] + size - self._counted[0]) if size >= self._counted[0] else size
+        most_input = (
+            min(size, self._counted[1] + size - self._counted[0])
+            if size >= self._counted[0]
+            else size
+        )
         most_output = await self._output_limit(most_input)
         try:
             with self._meter.hold(
-                most_input + most_output, model.price.of(most_input, most_output) if model.price else 0
+                most_input + most_output,
+                model.price.of(most_input, most_output) if model.price else 0,
             ):
                 return await self._send(messages, tools, most_output)
         except Failure as failure:
@@ -136,12 +148,16 @@ class Client:
         ample = min(accepted, max(_AMPLE_OUTPUT, model.least_output))
         while True:
             tokens, dollars = self._meter.room()
-            paid_for = (dollars - price.of(most_input, 0)) / price.output if price.output else math.inf
+            paid_for = (
+                (dollars - price.of(most_input, 0)) / price.output if price.output else math.inf
+            )
             covered = min(tokens - most_input, paid_for - 1)  # less one, for rounding
             if covered >= model.most_output:
                 return model.most_output
             if covered >= ample:
-                return min(accepted, max(ample, int(covered / 2)))  # the rest is for calls that run beside this one
+                return min(
+                    accepted, max(ample, int(covered / 2))
+                )  # the rest is for calls that run beside this one
             if not Client._in_flight:
                 return max(model.least_output, int(covered))
             await asyncio.sleep(0.05)  # calls in flight hold far more than they will use
@@ -163,16 +179,24 @@ class Client:
 
         Client._in_flight += 1
         try:
-            response = await exchange.response(for_the_wire(messages, model, len(tools) > 1), options)
+            response = await exchange.response(
+                for_the_wire(messages, model, len(tools) > 1), options
+            )
         except asyncio.CancelledError:
             charge_unfinished()
             raise
         except OpenAIError as error:
             meant = meaning(error, self.redact(str(error)), model, self._may_lower(most_output))
-            if exchange.has_begun or isinstance(meant, Withheld) or (isinstance(meant, Failure) and meant.is_timeout):
+            if (
+                exchange.has_begun
+                or isinstance(meant, Withheld)
+                or (isinstance(meant, Failure) and meant.is_timeout)
+            ):
                 charge_unfinished()
             if isinstance(meant, Withheld):
-                return Reply({"role": "assistant", "content": "", "model": model.name}, refusal=str(meant))
+                return Reply(
+                    {"role": "assistant", "content": "", "model": model.name}, refusal=str(meant)
+                )
             raise meant from None
         finally:
             Client._in_flight -= 1
@@ -183,12 +207,16 @@ class Client:
 
     def _usage(self, response: Any, estimate: int, reply: Reply) -> Usage:
         if not ((counted := getattr(response, "usage", None)) and counted.prompt_tokens):
-            return self._priced(estimate, _size(reply.message) // 4)  # a limit must hold on servers that count nothing
+            return self._priced(
+                estimate, _size(reply.message) // 4
+            )  # a limit must hold on servers that count nothing
         cached = getattr(counted.prompt_tokens_details, "cached_tokens", None) or 0
         billed = None if self.model.own_price else response._hidden_params.get("response_cost")
         return self._priced(counted.prompt_tokens, counted.completion_tokens or 0, cached, billed)
 
-    def _priced(self, read: int, written: int, cached: int = 0, billed: float | None = None) -> Usage:
+    def _priced(
+        self, read: int, written: int, cached: int = 0, billed: float | None = None
+    ) -> Usage:
         cost = billed or (self.model.price.of(read, written) if self.model.price else None)
         return Usage(input_tokens=read, output_tokens=written, cached_tokens=cached, cost=cost)
 

@@ -14,12 +14,19 @@ from arbor.errors import ArborError
 from arbor.text import one_line
 
 _LONGEST_WAIT = 3600  # seconds; a provider that asks for more counts as down
-_OVERFLOW = re.compile(r"context.(length|window|size)|prompt is too long|request_too_large|maximum size", re.I)
-_NO_REPLY = re.compile(r"Unknown items in responses API response|tool_use_failed|error parsing tool call")
-_FILTERED = re.compile(
-    r"content.(filter|policy|management)|invalid_prompt|usage polic|was (flagged|filtered)|moderation", re.I
+_OVERFLOW = re.compile(
+    r"context.(length|window|size)|prompt is too long|request_too_large|maximum size", re.I
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|specified API usage limits|PerDay")
+_NO_REPLY = re.compile(
+    r"Unknown items in responses API response|tool_use_failed|error parsing tool call"
+)
+_FILTERED = re.compile(
+    r"content.(filter|policy|management)|invalid_prompt|usage polic|was (flagged|filtered)|moderation",
+    re.I,
+)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|specified API usage limits|PerDay"
+)
 _OUTPUT_LIMIT = re.compile(r"max_(\w+_)?tokens|in the completion|maxOutputTokens", re.I)
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini's is in the body
 _WRAPPING = re.compile(
@@ -37,16 +44,22 @@ class Withheld(ArborError):
 
 
 class Failure(ArborError):
-    def __init__(self, model: Model, whole: str, status: int, retry_after: float | None = None) -> None:
+    def __init__(
+        self, model: Model, whole: str, status: int, retry_after: float | None = None
+    ) -> None:
         super().__init__(_explained(model, _own_words(whole), status))
         self.retry_after = float(found[1]) if (found := _RETRY_DELAY.search(whole)) else retry_after
         self.is_timeout = status == 408
         self.blames_output_limit = status in (400, 422) and bool(_OUTPUT_LIMIT.search(whole))
         self._is_busy = status in (429, 502, 503, 504, 529) or "overloaded" in whole.lower()
-        is_spent = _NO_CREDIT.search(whole) or ("exceeded your current quota" in whole and not self.retry_after)
+        is_spent = _NO_CREDIT.search(whole) or (
+            "exceeded your current quota" in whole and not self.retry_after
+        )
         passes = status in (200, 408, 409, 429) or status >= 500  # 200: the body was not a reply
         self.may_pass = passes and not is_spent and (self.retry_after or 0) <= _LONGEST_WAIT
-        self.is_outage = bool(passes or is_spent or status in (402, 404))  # and not a fault of the settings
+        self.is_outage = bool(
+            passes or is_spent or status in (402, 404)
+        )  # and not a fault of the settings
 
     def wait(self, attempt: int) -> float:
         """By default, a minute in all for an endpoint that is down, and four for one that is busy."""
@@ -62,7 +75,11 @@ def meaning(error: Exception, whole: str, model: Model, sent_limit: bool) -> Arb
     error = getattr(error, "original_exception", None) or error  # what broke a stream
     if _NO_REPLY.search(whole):
         return Withheld()
-    if status == 424 or isinstance(error, litellm.ContentPolicyViolationError) or _FILTERED.search(whole):
+    if (
+        status == 424
+        or isinstance(error, litellm.ContentPolicyViolationError)
+        or _FILTERED.search(whole)
+    ):
         return Withheld(_own_words(whole))
     failure = Failure(model, whole, status, _retry_after(error))
     too_large = status == 413 or (status == 400 and _OVERFLOW.search(whole))
@@ -75,7 +92,9 @@ def meaning(error: Exception, whole: str, model: Model, sent_limit: bool) -> Arb
 
 def _explained(model: Model, words: str, status: int) -> str:
     url = model.options.get("api_base")
-    where = f" at {re.sub(r'(?<=//)[^/]*@|[?].*', '', url)}" if url else ""  # a URL can hold credentials
+    where = (
+        f" at {re.sub(r'(?<=//)[^/]*@|[?].*', '', url)}" if url else ""
+    )  # a URL can hold credentials
     if status in (401, 403):
         cure = "Check the key: `arbor setup` tries one."
     elif status in (400, 404, 422) and not _NO_CREDIT.search(words):
@@ -90,10 +109,20 @@ def _explained(model: Model, words: str, status: int) -> str:
 def _own_words(error: str) -> str:
     """The provider's message, without litellm's prefixes and the JSON around it."""
     text = _WRAPPING.sub("", error)
-    with suppress(ValueError, SyntaxError, AttributeError):  # a streamed request's error holds the body as b'...'
-        text = ast.literal_eval(text).decode(errors="replace") if text.startswith(("b'", 'b"')) else text
+    with suppress(
+        ValueError, SyntaxError, AttributeError
+    ):  # a streamed request's error holds the body as b'...'
+        text = (
+            ast.literal_eval(text).decode(errors="replace")
+            if text.startswith(("b'", 'b"'))
+            else text
+        )
     match json_object(text):
-        case {"error": {"message": str(message)}} | {"error": str(message)} | {"message": str(message)}:
+        case (
+            {"error": {"message": str(message)}}
+            | {"error": str(message)}
+            | {"message": str(message)}
+        ):
             text = message
     return one_line(text, 600).rstrip(".")
 

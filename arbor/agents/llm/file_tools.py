@@ -22,10 +22,15 @@ _MOST_MATCHES = 60
 def outline(paths: list[str], most: int = 80) -> list[str]:
     """The paths, with folders folded into one entry each from the depth at which they become too many."""
     for depth in (100, 3, 2, 1):
-        counts = Counter("/".join(path.split("/")[:depth]) + "/" * (path.count("/") >= depth) for path in sorted(paths))
+        counts = Counter(
+            "/".join(path.split("/")[:depth]) + "/" * (path.count("/") >= depth)
+            for path in sorted(paths)
+        )
         if len(counts) <= most:
             break
-    entries = [f"{entry} ({count} files)" if count > 1 else entry for entry, count in counts.items()]
+    entries = [
+        f"{entry} ({count} files)" if count > 1 else entry for entry, count in counts.items()
+    ]
     return entries if len(entries) <= most else [*entries[:most], f"and {len(entries) - most} more"]
 
 
@@ -45,7 +50,9 @@ def read_tool(files: Files) -> Tool[str]:
             page.append(line.removesuffix("\r")[:_PAGE])
             size += len(line) + 1
         if (end := from_line + len(page) - 1) < len(lines):
-            page.append(f"[lines {from_line} to {end} of {len(lines)}; go on with from_line={end + 1}]")
+            page.append(
+                f"[lines {from_line} to {end} of {len(lines)}; go on with from_line={end + 1}]"
+            )
         elif real.stat().st_size > _LARGEST_FILE:
             page.append(
                 f"[only the first 2 MB can be read: {len(lines)} lines, of {real.stat().st_size:,} bytes in all]"
@@ -70,7 +77,9 @@ def search_tool(files: Files) -> Tool[str]:
     @Tool
     async def search(text: Annotated[str, Field(min_length=1)], folder: str = ".") -> str:
         """Find the lines of code that hold this exact text, in any case. Shared input folders are not searched."""
-        found = await asyncio.to_thread(list, islice(matches(text.lower(), files.resolve(folder)), _MOST_MATCHES + 1))
+        found = await asyncio.to_thread(
+            list, islice(matches(text.lower(), files.resolve(folder)), _MOST_MATCHES + 1)
+        )
         more = ["[there are more: narrow the search]"] if len(found) > _MOST_MATCHES else []
         return "\n".join([*found[:_MOST_MATCHES], *more]) or "No line holds that text."
 
@@ -95,10 +104,18 @@ def write_tools(workspace: WritableFiles) -> list[Tool[str]]:
         if not real.is_file() or real.stat().st_size > _LARGEST_FILE:
             raise UsageError(f"{path} is not a file of at most 2 MB")
         content, before, after = real.read_bytes(), old.encode(), new.encode()
-        if content.count(b"\r\n") == content.count(b"\n") > 0:  # `read` shows such a file without its \r
-            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+        if (
+            content.count(b"\r\n") == content.count(b"\n") > 0
+        ):  # `read` shows such a file without its \r
+            before, after = (
+                text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after)
+            )
         if (count := content.count(before)) != 1:
-            advice = "Add lines around it." if count else "Read the file, and copy the text with its spaces."
+            advice = (
+                "Add lines around it."
+                if count
+                else "Read the file, and copy the text with its spaces."
+            )
             raise UsageError(f"`old` stands {count} times in {path}. {advice}")
         real.write_bytes(content.replace(before, after))
         return f"Edited {path}."
@@ -118,7 +135,11 @@ def _text(real: Path, path: str) -> str:
 
 def _below(files: Files, folder: str, real: Path) -> list[str]:
     prefix = "".join(f"{part}/" for part in PurePosixPath(folder).parts)
-    if listed := [path.removeprefix(prefix) for path in files.paths() if path.startswith(prefix) and path != prefix]:
+    if listed := [
+        path.removeprefix(prefix)
+        for path in files.paths()
+        if path.startswith(prefix) and path != prefix
+    ]:
         return listed
     names = []  # a shared input folder, whose files are not listed one by one
     for child in islice(real.iterdir(), 2000):

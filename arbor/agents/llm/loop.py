@@ -76,7 +76,9 @@ class Agent(Generic[T]):
             self._add(_repeatable(message))
             if reply.refusal:
                 if bad_replies:
-                    raise Unusable(f"{self._client.model.name} refused to answer: {one_line(reply.refusal, 300)}")
+                    raise Unusable(
+                        f"{self._client.model.name} refused to answer: {one_line(reply.refusal, 300)}"
+                    )
                 fault = "it was refused"
                 self._client.act(f"a reply was refused: {one_line(reply.refusal, 160)}")
                 self.remark("refused")
@@ -87,7 +89,13 @@ class Agent(Generic[T]):
             elif may_talk and text and not calls:
                 return str(text)
             else:
-                fault = "it was cut off" if reply.cut_off else "it called no tool" if text else "it was empty"
+                fault = (
+                    "it was cut off"
+                    if reply.cut_off
+                    else "it called no tool"
+                    if text
+                    else "it was empty"
+                )
                 self._close_calls("Not run: the reply was cut off.")
                 self.remark("cut_off" if reply.cut_off else "no_call", may_talk=may_talk)
             bad_replies = bad_replies + 1 if fault else 0
@@ -96,7 +104,9 @@ class Agent(Generic[T]):
                     f"{self._client.model.name} gave {bad_replies} unusable replies in a row. The last one: "
                     f"{one_line(fault, 300).rstrip('.')}. Use a model that is better at calling tools."
                 )
-        raise OutOfTurns(f"{self._client.model.name} did not finish in {max_turns} turns. Raise max_turns.")
+        raise OutOfTurns(
+            f"{self._client.model.name} did not finish in {max_turns} turns. Raise max_turns."
+        )
 
     def _usable(self, reply: Reply, may_talk: bool) -> Message:
         if reply.refusal:  # sent back, what was stopped half-way could be refused again
@@ -131,7 +141,9 @@ class Agent(Generic[T]):
 
     async def _run_call(self, name: str, text: str) -> Any:
         if name not in self._tools:
-            raise BadCall(f"there is no tool named {one_line(name)!r}. The tools are: {', '.join(self._tools)}")
+            raise BadCall(
+                f"there is no tool named {one_line(name)!r}. The tools are: {', '.join(self._tools)}"
+            )
         tool = self._tools[name]
         arguments = tool.parse(text)
         subject = next((value for value in arguments.values() if isinstance(value, str)), "")
@@ -140,24 +152,33 @@ class Agent(Generic[T]):
 
     async def _ask(self) -> Reply:
         size = self._client.estimate(self.transcript.context(), self._specs)
-        self._window = min(self._window, self._client.model.window)  # another model may have taken over
+        self._window = min(
+            self._window, self._client.model.window
+        )  # another model may have taken over
         is_full = size > self._window * self._client.config.context.compact_threshold
         # Where the standing instructions nearly fill the window, compacting at each turn would gain nothing.
-        if is_full and len(render("steps", steps=self._steps(), limit=LONGEST_RESULT)) > self._window // 2:
+        if (
+            is_full
+            and len(render("steps", steps=self._steps(), limit=LONGEST_RESULT)) > self._window // 2
+        ):
             await self._compact()
         while True:
             try:
                 return await self._client.complete(self.transcript.context(), self._specs)
             except Overflow as overflow:
                 if not self._steps():
-                    raise Unusable(f"{overflow} Use a model with a larger context window.") from None
+                    raise Unusable(
+                        f"{overflow} Use a model with a larger context window."
+                    ) from None
                 self._window = min(self._window, size)
                 await self._compact()
 
     def _steps(self) -> list[Message]:
         """What a compaction would remove."""
         return (
-            self.transcript.since("compacts")[1:] if self.transcript.since("compacts") else self.transcript.messages[2:]
+            self.transcript.since("compacts")[1:]
+            if self.transcript.since("compacts")
+            else self.transcript.messages[2:]
         )
 
     async def _compact(self) -> None:
@@ -166,7 +187,10 @@ class Agent(Generic[T]):
         # The window is in tokens and these limits in characters, so each text takes only a part of it.
         brief, *steps = self.transcript.context()[1:]
         history = clip(render("steps", steps=[brief, *steps], limit=4000), self._window * 2)
-        request = [{"role": "system", "content": render("summarize")}, {"role": "user", "content": history}]
+        request = [
+            {"role": "system", "content": render("summarize")},
+            {"role": "user", "content": history},
+        ]
         self._client.forget()
         try:
             notes = (await self._client.complete(request, [])).message["content"]
@@ -193,7 +217,9 @@ class Agent(Generic[T]):
     def _answer(self, call: Message, text: str, **marks: Any) -> None:
         content = clip(self._client.redact(text), min(LONGEST_RESULT, self._client.model.window))
         name = call["function"].get("name") or ""
-        self._add({"role": "tool", "tool_call_id": call["id"], "name": name, "content": content, **marks})
+        self._add(
+            {"role": "tool", "tool_call_id": call["id"], "name": name, "content": content, **marks}
+        )
 
     def _add(self, message: Message) -> None:
         self.transcript.append(message, self._client.redact)
@@ -207,6 +233,9 @@ def _repeatable(message: Message) -> Message:
     for call in message["tool_calls"]:
         name, text = call["function"].get("name") or "", call["function"].get("arguments") or ""
         is_valid = name.isascii() and name.isidentifier() and len(name) <= 64
-        mended = {"name": name if is_valid else "unknown", "arguments": text if json_object(text) else "{}"}
+        mended = {
+            "name": name if is_valid else "unknown",
+            "arguments": text if json_object(text) else "{}",
+        }
         calls.append(call | {"function": call["function"] | mended})
     return message | {"tool_calls": calls}

@@ -5,7 +5,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from arbor.agents.llm.catalog import Facts, Price, facts_of, listed_price, load_litellm, retirement, suggestion
+from arbor.agents.llm.catalog import (
+    Facts,
+    Price,
+    facts_of,
+    listed_price,
+    load_litellm,
+    retirement,
+    suggestion,
+)
 from arbor.config import Config, LlmSettings
 from arbor.errors import UsageError
 from arbor.text import one_line
@@ -42,13 +50,18 @@ class Model:
 def models_for(config: Config, role: Role) -> list[Model]:
     """The role's own, and then those that take over from it."""
     own = model_for(config, role)
-    return [own, *(_model(config, name, None) for name in config.llm.fallback_models if name != own.name)]
+    return [
+        own,
+        *(_model(config, name, None) for name in config.llm.fallback_models if name != own.name),
+    ]
 
 
 def model_for(config: Config, role: Role) -> Model:
     if not (name := _name(llm := config.llm, role)):
         raise UsageError(f"The {role} has no model. Run `arbor setup`, or set llm.model.")
-    return _model(config, name, llm.coordinator_base_url if role == "coordinator" else llm.executor_base_url)
+    return _model(
+        config, name, llm.coordinator_base_url if role == "coordinator" else llm.executor_base_url
+    )
 
 
 def _model(config: Config, name: str, own_url: str | None) -> Model:
@@ -58,17 +71,28 @@ def _model(config: Config, name: str, own_url: str | None) -> Model:
     absent = [] if key else load_litellm().validate_environment(name)["missing_keys"]
     missing_keys = [variable for variable in absent if variable.endswith("_API_KEY")]
     if base_url and missing_keys:
-        key, missing_keys = "none", []  # a local server needs no key, but the client library insists on one
+        key, missing_keys = (
+            "none",
+            [],
+        )  # a local server needs no key, but the client library insists on one
 
     window = config.context.window or facts.get("max_input_tokens") or _DEFAULT_WINDOW
-    limit_option = "max_completion_tokens" if provider == "azure" else "max_tokens"  # all deployments take that one
+    limit_option = (
+        "max_completion_tokens" if provider == "azure" else "max_tokens"
+    )  # all deployments take that one
     options: dict[str, Any] = {"api_base": base_url, "api_key": key, "timeout": llm.timeout}
-    options |= llm.model_dump(include={"temperature", "top_p", "reasoning_effort"}) | {limit_option: llm.max_tokens}
+    options |= llm.model_dump(include={"temperature", "top_p", "reasoning_effort"}) | {
+        limit_option: llm.max_tokens
+    }
     if llm.thinking_budget_tokens:
         options["thinking"] = {"type": "enabled", "budget_tokens": llm.thinking_budget_tokens}
     if llm.reasoning_effort and not facts and provider in ("openai", "azure"):
-        options["allowed_openai_params"] = ["reasoning_effort"]  # litellm can't know what such a name stands for
-    if provider.startswith("ollama"):  # without it, Ollama cuts a prompt to a few thousand tokens and says nothing
+        options["allowed_openai_params"] = [
+            "reasoning_effort"
+        ]  # litellm can't know what such a name stands for
+    if provider.startswith(
+        "ollama"
+    ):  # without it, Ollama cuts a prompt to a few thousand tokens and says nothing
         options["num_ctx"] = window = config.context.window or min(window, _OLLAMA_WINDOW)
     if by_responses := _uses_responses(provider, bare, llm.reasoning_effort, base_url):
         options["store"] = False
@@ -132,8 +156,12 @@ def check_models(config: Config) -> list[str]:
     models = [(role, model) for role in roles for model in models_for(config, role)]
     for role, model in models:
         if model.missing_keys:
-            raise UsageError(f"{model.name} needs a key. Set {' or '.join(model.missing_keys)}, or run `arbor setup`.")
-        if model.price is None and (config.budget.cost or (role == "executor" and config.budget.node.cost)):
+            raise UsageError(
+                f"{model.name} needs a key. Set {' or '.join(model.missing_keys)}, or run `arbor setup`."
+            )
+        if model.price is None and (
+            config.budget.cost or (role == "executor" and config.budget.node.cost)
+        ):
             raise UsageError(
                 f"{model.name} has no known price, so a limit in dollars can't be kept. Set llm.input_price and "
                 "llm.output_price (dollars a million tokens), or limit tokens instead."
@@ -147,13 +175,25 @@ def _check_options(name: str, options: dict[str, Any], is_claude: bool) -> int:
     if not (chosen := {option: options[option] for option in _SAMPLING if option in options}):
         return 0
     try:
-        sent = litellm.get_optional_params(bare.removeprefix("responses/"), custom_llm_provider=provider, **chosen)
+        sent = litellm.get_optional_params(
+            bare.removeprefix("responses/"), custom_llm_provider=provider, **chosen
+        )
     except litellm.BadRequestError as error:
-        cause = re.split(r"\s*To drop", str(error).split(": ", 1)[-1])[0]  # the rest is advice for programmers
-        raise UsageError(f"{name} refuses a setting: {one_line(cause, 300)} Change it under llm.") from None
+        cause = re.split(r"\s*To drop", str(error).split(": ", 1)[-1])[
+            0
+        ]  # the rest is advice for programmers
+        raise UsageError(
+            f"{name} refuses a setting: {one_line(cause, 300)} Change it under llm."
+        ) from None
     thinking = sent.get("thinking") or chosen.get("thinking") or {}
-    if is_claude and thinking and (chosen.get("temperature", 1) != 1 or chosen.get("top_p", 1) < 0.95):
-        raise UsageError(f"While it thinks, {name} takes no llm.temperature, and no llm.top_p below 0.95. Remove it.")
+    if (
+        is_claude
+        and thinking
+        and (chosen.get("temperature", 1) != 1 or chosen.get("top_p", 1) < 0.95)
+    ):
+        raise UsageError(
+            f"While it thinks, {name} takes no llm.temperature, and no llm.top_p below 0.95. Remove it."
+        )
     return int(thinking.get("budget_tokens", 0))
 
 
@@ -167,8 +207,14 @@ def _provider(name: str) -> tuple[str, str]:
         bare, provider, *_ = litellm.get_llm_provider(name)
     except litellm.BadRequestError:
         given, slash, rest = name.partition("/")
-        if slash and (close := difflib.get_close_matches(given.lower(), litellm.models_by_provider, n=1, cutoff=0.8)):
-            raise UsageError(f"No provider is named {given!r}. Did you mean {close[0]}/{rest}?") from None
+        if slash and (
+            close := difflib.get_close_matches(
+                given.lower(), litellm.models_by_provider, n=1, cutoff=0.8
+            )
+        ):
+            raise UsageError(
+                f"No provider is named {given!r}. Did you mean {close[0]}/{rest}?"
+            ) from None
         raise UsageError(
             f"The provider of the model {name!r} is unknown. Write it as PROVIDER/MODEL, such as "
             f"{suggestion('anthropic')}, or as openai/{name} with llm.base_url for an OpenAI-compatible server."
@@ -176,7 +222,9 @@ def _provider(name: str) -> tuple[str, str]:
     return provider, bare
 
 
-def _endpoint(llm: LlmSettings, own_url: str | None, provider: str) -> tuple[str | None, str | None]:
+def _endpoint(
+    llm: LlmSettings, own_url: str | None, provider: str
+) -> tuple[str | None, str | None]:
     """`base_url` and `api_key` belong to the main model: its key never goes to another provider or server."""
     main = llm.model or llm.coordinator_model or llm.executor_model or ""
     if own_url not in (None, llm.base_url) or _provider(main)[0] != provider:
@@ -189,6 +237,10 @@ def _own_price(llm: LlmSettings, listed: Price | None) -> Price | None:
         return None
     if llm.input_price is None or llm.output_price is None:
         raise UsageError("Set both llm.input_price and llm.output_price, or neither.")
-    if listed and len({_name(llm, "coordinator"), _name(llm, "executor"), *llm.fallback_models} - {None}) > 1:
+    if (
+        listed
+        and len({_name(llm, "coordinator"), _name(llm, "executor"), *llm.fallback_models} - {None})
+        > 1
+    ):
         return None  # of several models, one pair of prices is meant for those that have none
     return Price(llm.input_price / 1e6, llm.output_price / 1e6)

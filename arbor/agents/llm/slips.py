@@ -15,9 +15,15 @@ Schema = dict[str, Any]
 _LONGEST = 200_000  # characters; a longer text is left as it is
 _MOST_STARTS = 50
 _THOUGHTS = re.compile(r"\A.*</think>", re.S)
-_WRAPPERS = re.compile(r"```(?:json|tool_\w+)?|</?(?:tool_calls?|tools|function)>|\[TOOL_CALLS]|<\|python_tag\|>")
-_NAME_FIRST = re.compile(r"(?:<function=([\w.]+)>|\b(\w+)\[ARGS])\s*\Z")  # Llama's and Mistral's forms
-_FUNCTION = re.compile(r"\A([\w.]+)>\s*((?:<parameter=.*</parameter>)?)\s*</function>", re.S)  # Qwen's
+_WRAPPERS = re.compile(
+    r"```(?:json|tool_\w+)?|</?(?:tool_calls?|tools|function)>|\[TOOL_CALLS]|<\|python_tag\|>"
+)
+_NAME_FIRST = re.compile(
+    r"(?:<function=([\w.]+)>|\b(\w+)\[ARGS])\s*\Z"
+)  # Llama's and Mistral's forms
+_FUNCTION = re.compile(
+    r"\A([\w.]+)>\s*((?:<parameter=.*</parameter>)?)\s*</function>", re.S
+)  # Qwen's
 _PARAMETER = re.compile(r"\A(\w+)>\n?(.*?)\n?</parameter>\s*\Z", re.S)
 
 
@@ -31,12 +37,19 @@ def mended(message: Message, schemas: Mapping[str, Schema], may_talk: bool) -> M
         text = _WRAPPERS.sub("", text).strip()
         if found and not (may_talk and text):
             # Mistral takes only ids of nine letters and digits.
-            named = [{"name": name, "arguments": json.dumps(arguments)} for name, arguments, _ in found]
-            calls = [{"id": uuid.uuid4().hex[:9], "type": "function", "function": function} for function in named]
+            named = [
+                {"name": name, "arguments": json.dumps(arguments)} for name, arguments, _ in found
+            ]
+            calls = [
+                {"id": uuid.uuid4().hex[:9], "type": "function", "function": function}
+                for function in named
+            ]
             message = message | {"content": text}
     if not calls:
         return message
-    return message | {"tool_calls": [call | {"function": _function(call["function"], schemas)} for call in calls]}
+    return message | {
+        "tool_calls": [call | {"function": _function(call["function"], schemas)} for call in calls]
+    }
 
 
 def _tool(name: str, schemas: Mapping[str, Schema]) -> str:
@@ -62,8 +75,13 @@ def _fitted(value: Any, schema: Schema) -> Any:
         items = value if isinstance(value, list) else [] if value in ("", {}) else [value]
         return [_fitted(item, schema.get("items", {})) for item in items]
     if kind == "object" and isinstance(value, dict):
-        return {key: _fitted(item, schema.get("properties", {}).get(key, {})) for key, item in value.items()}
-    return str(value) if kind == "string" and type(value) is int else value  # 1.1 could be the node 1.10
+        return {
+            key: _fitted(item, schema.get("properties", {}).get(key, {}))
+            for key, item in value.items()
+        }
+    return (
+        str(value) if kind == "string" and type(value) is int else value
+    )  # 1.1 could be the node 1.10
 
 
 def _decoded(text: Any) -> Any:
@@ -84,7 +102,11 @@ def _written_calls(text: str) -> Iterator[tuple[str, Any, str]]:
         if match := _FUNCTION.match(part):
             pairs = [_PARAMETER.match(pair) for pair in match[2].split("<parameter=")[1:]]
             if all(pairs):
-                yield match[1], {pair[1]: pair[2] for pair in pairs if pair}, f"<function={match[0]}"
+                yield (
+                    match[1],
+                    {pair[1]: pair[2] for pair in pairs if pair},
+                    f"<function={match[0]}",
+                )
                 text = text.replace(f"<function={match[0]}", "", 1)
     for value, start, end in _values(text):
         if named := _NAME_FIRST.search(text[max(0, start - 100) : start]):
@@ -93,13 +115,19 @@ def _written_calls(text: str) -> Iterator[tuple[str, Any, str]]:
         listed = value.get("tool_calls", [value]) if isinstance(value, dict) else value
         for item in listed if isinstance(listed, list) else []:
             match item.get("function", item) if isinstance(item, dict) else None:
-                case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments}:
+                case {"name": str(name), "arguments": arguments} | {
+                    "name": str(name),
+                    "parameters": arguments,
+                }:
                     yield name, arguments, text[start:end]
 
 
 def _values(text: str) -> Iterator[tuple[Any, int, int]]:
     """The objects and lists of objects in a text, with their places."""
-    if isinstance(whole := _decoded(bare := _WRAPPERS.sub("", text).strip()), dict | list) and bare in text:
+    if (
+        isinstance(whole := _decoded(bare := _WRAPPERS.sub("", text).strip()), dict | list)
+        and bare in text
+    ):
         yield whole, text.index(bare), text.index(bare) + len(bare)
         return
     decoder, end = json.JSONDecoder(strict=False), 0

@@ -25,7 +25,9 @@ class BadCall(Exception):
 class Tool(Generic[T]):
     """Use it as a decorator. A `UsageError` that the function raises goes to the model as the result."""
 
-    _described: dict[Any, tuple[type[Arguments], dict[str, Any]]] = {}  # each episode makes the same closures anew
+    _described: dict[
+        Any, tuple[type[Arguments], dict[str, Any]]
+    ] = {}  # each episode makes the same closures anew
 
     def __init__(self, function: Callable[..., Awaitable[T]]) -> None:
         self.name, self.run = function.__name__, function
@@ -40,9 +42,14 @@ class Tool(Generic[T]):
         if any("\0" in value for value in given.values() if isinstance(value, str)):
             raise BadCall("an argument holds a NUL character")
         try:
-            return dict(self._arguments.model_validate({k: v for k, v in given.items() if v is not None}))
+            return dict(
+                self._arguments.model_validate({k: v for k, v in given.items() if v is not None})
+            )
         except ValidationError as error:
-            faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:8]]
+            faults = [
+                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+                for fault in error.errors()[:8]
+            ]
             raise BadCall(f"wrong arguments. {'; '.join(faults)}") from None
 
 
@@ -56,7 +63,10 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 def _describe(function: Callable[..., Any]) -> tuple[type[Arguments], dict[str, Any]]:
     fields: dict[str, Any] = {
-        name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+        name: (
+            parameter.annotation,
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
         for name, parameter in inspect.signature(function).parameters.items()
     }
     arguments = create_model(function.__name__, __base__=Arguments, **fields)
@@ -73,7 +83,11 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
     """Without references and unions with null, which some servers misread, and without words that say nothing."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rsplit("/", 1)[-1]] | schema
-    if choices := [_plain(choice, definitions) for choice in schema.get("anyOf", []) if choice.get("type") != "null"]:
+    if choices := [
+        _plain(choice, definitions)
+        for choice in schema.get("anyOf", [])
+        if choice.get("type") != "null"
+    ]:
         rest = {key: value for key, value in schema.items() if key != "anyOf"}
         schema = rest | (choices[0] if len(choices) == 1 else {"anyOf": choices})
     plain = {}
@@ -82,6 +96,8 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any
             plain[key] = {name: _plain(part, definitions) for name, part in value.items()}
         elif key in ("items", "additionalProperties") and isinstance(value, dict):
             plain[key] = _plain(value, definitions)
-        elif key not in ("title", "$defs", "$ref", "additionalProperties") and (key != "default" or value):
+        elif key not in ("title", "$defs", "$ref", "additionalProperties") and (
+            key != "default" or value
+        ):
             plain[key] = value
     return plain

@@ -25,7 +25,9 @@ class Transcript:
             try:
                 self.messages = [json.loads(line) for line in whole_lines]
             except ValueError:
-                raise ArborError(f"{path} is damaged. Remove it, and the agent starts again from its edits.") from None
+                raise ArborError(
+                    f"{path} is damaged. Remove it, and the agent starts again from its edits."
+                ) from None
 
     def append(self, message: Message, redact: Callable[[str], str]) -> None:
         """The model, too, sees only what is stored: it can't repeat a secret, and a resume changes no signed turn."""
@@ -48,4 +50,6 @@ class Transcript:
     def unanswered(self) -> list[Message]:
         """The tool calls of the last reply that have no result. Providers refuse a conversation with any."""
         reply, *after = self.since("model") or [{}]
-        return list(reply.get("tool_calls", []))[sum(message["role"] == "tool" for message in after) :]
+        return list(reply.get("tool_calls", []))[
+            sum(message["role"] == "tool" for message in after) :
+        ]

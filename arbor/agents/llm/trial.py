@@ -34,10 +34,14 @@ def try_model(config: Config, role: Role = "coordinator") -> bool:
     async def ready(word: str = "") -> None:
         """End the test."""
 
-    llm = config.llm.model_copy(update={"max_retries": min(config.llm.max_retries, 1), "fallback_models": []})
+    llm = config.llm.model_copy(
+        update={"max_retries": min(config.llm.max_retries, 1), "fallback_models": []}
+    )
     client = Client(config.model_copy(update={"llm": llm}), role, _Allowance(config))
     if missing := client.model.missing_keys:
-        raise UsageError(f"{client.model.name} needs a key. Set {' or '.join(missing)}, or give one to `arbor setup`.")
+        raise UsageError(
+            f"{client.model.name} needs a key. Set {' or '.join(missing)}, or give one to `arbor setup`."
+        )
     agent = Agent(client, render("trial"), [look], ready)
 
     async def converse() -> None:

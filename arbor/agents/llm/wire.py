@@ -21,7 +21,9 @@ class Reply:
 class Exchange:
     """If it is cut short, it tells what had arrived."""
 
-    _never_stream: ClassVar[set[object]] = set()  # servers that answer in one piece whatever they are asked
+    _never_stream: ClassVar[set[object]] = (
+        set()
+    )  # servers that answer in one piece whatever they are asked
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -43,7 +45,9 @@ class Exchange:
                         self.chunks.append(chunk)
                 if stream.received_finish_reason or any(map(_says_something, self.deltas())):
                     return litellm.stream_chunk_builder(self.chunks)
-                if whole := getattr(stream.completion_stream, "response", None):  # else it must be asked again
+                if whole := getattr(
+                    stream.completion_stream, "response", None
+                ):  # else it must be asked again
                     return await _read_whole(whole, model)
             finally:
                 await stream.aclose()
@@ -52,22 +56,38 @@ class Exchange:
         return response
 
     def deltas(self) -> list[Message]:
-        return [choice.delta.model_dump(exclude_none=True) for chunk in self.chunks for choice in chunk.choices]
+        return [
+            choice.delta.model_dump(exclude_none=True)
+            for chunk in self.chunks
+            for choice in chunk.choices
+        ]
 
     def reply(self, response: Any) -> Reply:
         message: Message = {"role": "assistant", "content": "", "model": self._model.name}
-        for choice in response.choices:  # litellm may split one reply of the Responses API into its text and its calls
-            message |= {key: value for key, value in choice.message.model_dump(exclude_none=True).items() if value}
+        for choice in (
+            response.choices
+        ):  # litellm may split one reply of the Responses API into its text and its calls
+            message |= {
+                key: value
+                for key, value in choice.message.model_dump(exclude_none=True).items()
+                if value
+            }
         own, deltas = message.get("provider_specific_fields", {}), self.deltas()
         learnt = {"reasoning_details": _reasoning_details(deltas), "breaks": _breaks(deltas)}
         message |= {key: value for key, value in learnt.items() if value}
         endings = {choice.finish_reason for choice in response.choices}
-        refusal = message.get("refusal") or own.get("refusal") or ("content_filter" in endings and "a content filter")
+        refusal = (
+            message.get("refusal")
+            or own.get("refusal")
+            or ("content_filter" in endings and "a content filter")
+        )
         return Reply(message, "length" in endings, refusal or "")
 
 
 def _is_in_one_piece(stream: Any) -> bool:
-    return "application/json" in stream._hidden_params["additional_headers"].get("llm_provider-content-type", "")
+    return "application/json" in stream._hidden_params["additional_headers"].get(
+        "llm_provider-content-type", ""
+    )
 
 
 async def _read_whole(whole: Any, model: Model) -> Any:
@@ -76,7 +96,9 @@ async def _read_whole(whole: Any, model: Model) -> Any:
         await whole.aread()
         response = litellm.convert_to_model_response_object(whole.json(), litellm.ModelResponse())
     except Exception:  # noqa: BLE001 - litellm raises a bare one
-        raise litellm.APIError(200, "the server's answer is no reply", model.provider, model.name) from None
+        raise litellm.APIError(
+            200, "the server's answer is no reply", model.provider, model.name
+        ) from None
     return response
 
 
@@ -89,7 +111,11 @@ def _reasoning_details(deltas: list[Message]) -> list[Message]:
     details: list[Message] = []
     for piece in (piece for delta in deltas for piece in delta.get("reasoning_details", [])):
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type"))
-        if key and details and all(details[-1].get(name) == piece.get(name) for name in ("type", "index")):
+        if (
+            key
+            and details
+            and all(details[-1].get(name) == piece.get(name) for name in ("type", "index"))
+        ):
             text = (details[-1].get(key) or "") + (piece.get(key) or "")
             details[-1] |= {name: value for name, value in piece.items() if value} | {key: text}
         else:
@@ -101,7 +127,10 @@ def _breaks(deltas: list[Message]) -> list[list[int]]:
     """litellm sends back thinking, text, then calls. Where Claude left that order: how many of each came before."""
     breaks, counts, last = [], [0, 0, 0], 0
     for delta in deltas:
-        thoughts = [bool(block.get("signature") or block.get("data")) for block in delta.get("thinking_blocks", [])]
+        thoughts = [
+            bool(block.get("signature") or block.get("data"))
+            for block in delta.get("thinking_blocks", [])
+        ]
         calls = [bool(call.get("id")) for call in delta.get("tool_calls", [])]
         for kind, added in enumerate([sum(thoughts), len(delta.get("content", "")), sum(calls)]):
             if added:
@@ -133,6 +162,9 @@ def _as_it_was_given(reply: Message) -> list[Message]:
         return [message]
     parts, keys = [], ("thinking_blocks", "content", "tool_calls")
     for starts, ends in pairwise([[0, 0, 0], *reply["breaks"], [None, None, None]]):
-        part = {key: message.get(key, [])[start:end] for key, start, end in zip(keys, starts, ends, strict=True)}
+        part = {
+            key: message.get(key, [])[start:end]
+            for key, start, end in zip(keys, starts, ends, strict=True)
+        }
         parts.append({"role": "assistant"} | {key: value for key, value in part.items() if value})
     return parts

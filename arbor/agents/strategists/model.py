@@ -28,15 +28,25 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 class Proposal(Arguments):
     parent: str = Field(description="The id of an existing node, or ROOT")
     hypothesis: Text
-    children: list[Text] = Field([], description="Only for a new direction: the hypotheses to run under it")
-    build_on: str | None = Field(None, description="A node whose code to start from, in place of trunk's")
+    children: list[Text] = Field(
+        [], description="Only for a new direction: the hypotheses to run under it"
+    )
+    build_on: str | None = Field(
+        None, description="A node whose code to start from, in place of trunk's"
+    )
     start_from: str | None = Field(None, description='For a rival line: "baseline", or a node')
     combine: list[str] = Field([], description="Nodes whose edits to start with")
 
     def idea(self, turn: Turn) -> Idea:
         start = self.start_from or (None if self.build_on else turn.start_from)
         start = None if start and start.lower() in ("trunk", "tip") else start
-        leaf = Idea(self.parent, self.hypothesis, build_on=self.build_on, start_from=start, combine=self.combine)
+        leaf = Idea(
+            self.parent,
+            self.hypothesis,
+            build_on=self.build_on,
+            start_from=start,
+            combine=self.combine,
+        )
         children = [replace(leaf, parent="", hypothesis=text) for text in self.children]
         return Idea(self.parent, self.hypothesis, children) if children else leaf
 
@@ -72,7 +82,12 @@ class ModelStrategist:
             max_depth=config.coordinator.max_depth,
             insights=insights,
         )
-        tools = [read_tool(trunk), search_tool(trunk), *node_tools(view, archive, insights), *skill_tools(self._skills)]
+        tools = [
+            read_tool(trunk),
+            search_tool(trunk),
+            *node_tools(view, archive, insights),
+            *skill_tools(self._skills),
+        ]
         tools.append(_look_tool(archive))
         agent = Agent(
             self._client(context),
@@ -102,11 +117,16 @@ class ModelStrategist:
     async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
         view = context.view
         lineage = view.lineage(node)
-        system = render("reflect_system", task=task_facts(self._config, context), prompts=self._config.prompts)
+        system = render(
+            "reflect_system", task=task_facts(self._config, context), prompts=self._config.prompts
+        )
         finish = _reflect_tool(archive, [each.id for each in lineage])
         agent = Agent(self._client(context), system, [], finish, self._episode(context, "reflect"))
         levels = [
-            (parent, telling_children(view, parent, but=child.id, most=3 if child.id == node else 2))
+            (
+                parent,
+                telling_children(view, parent, but=child.id, most=3 if child.id == node else 2),
+            )
             for child, parent in pairwise(lineage)
         ]
         observation = render(
@@ -133,7 +153,9 @@ class ModelStrategist:
         folder = context.folder / "episodes"
         if folder not in self._episodes:
             numbers = [path.name.split("-")[0] for path in folder.glob("*.jsonl")]
-            self._episodes[folder] = max((int(number) for number in numbers if number.isdecimal()), default=0)
+            self._episodes[folder] = max(
+                (int(number) for number in numbers if number.isdecimal()), default=0
+            )
         self._episodes[folder] += 1
         return Transcript(folder / f"{self._episodes[folder]:04}-{kind}.jsonl")
 
@@ -150,23 +172,31 @@ def _look_tool(archive: Archive) -> Tool[str]:
 
 def _plan_tool(context: AgentContext, archive: Archive, most: int, outlook: Outlook) -> Tool[Plan]:
     may_stop = not outlook.is_early
-    was_busy = context.view.running or context.view.queue  # as the prompt says; work may end while the model thinks
+    was_busy = (
+        context.view.running or context.view.queue
+    )  # as the prompt says; work may end while the model thinks
 
     @Tool
     async def plan(
         ideas: list[Proposal] = [],  # noqa: B006 - pydantic copies a default
         prune: list[Pruning] = [],  # noqa: B006
         run_first: Annotated[list[str], Field(description="Ids of queued nodes to put ahead")] = [],  # noqa: B006
-        stop: Annotated[str, Field(description="Only to end the study: why nothing is worth trying")] = "",
+        stop: Annotated[
+            str, Field(description="Only to end the study: why nothing is worth trying")
+        ] = "",
     ) -> Plan:
         """Submit your decisions, and end this episode."""
         nonlocal may_stop
         if (count := sum(len(idea.children) or 1 for idea in ideas)) > most:
             raise UsageError(f"that is {count} experiments, and at most {most} fit. Keep the best.")
         if ideas and stop.strip():
-            raise UsageError("`stop` ends the study, so these ideas would not run. Give ideas or `stop`, not both.")
+            raise UsageError(
+                "`stop` ends the study, so these ideas would not run. Give ideas or `stop`, not both."
+            )
         if most and not (ideas or stop.strip() or was_busy):
-            raise UsageError("nothing is running or queued. Propose an idea, or give `stop` with the reason.")
+            raise UsageError(
+                "nothing is running or queued. Propose an idea, or give `stop` with the reason."
+            )
         if stop.strip() and most and not may_stop:
             may_stop = True
             raise UsageError(render("remark", kind="early"))
@@ -194,8 +224,14 @@ def _reflect_tool(archive: Archive, lineage: list[str]) -> Tool[Reflection]:
     ) -> Reflection:
         """Record what was learned."""
         nonlocal objected
-        texts = {each.node: " ".join(each.insight.split()) for each in insights if each.node in lineage}
-        kept = {id: " ".join(text.split()[:_MOST_WORDS])[:_MOST_CHARACTERS] for id, text in texts.items() if text}
+        texts = {
+            each.node: " ".join(each.insight.split()) for each in insights if each.node in lineage
+        }
+        kept = {
+            id: " ".join(text.split()[:_MOST_WORDS])[:_MOST_CHARACTERS]
+            for id, text in texts.items()
+            if text
+        }
         faults = [f"{id} has no insight." for id in lineage if id not in kept]
         faults += [f"The insight of {id} is too long." for id in kept if kept[id] != texts[id]]
         decisions = Plan(prune={each.node: each.lesson for each in prune}, run_first=run_first)

@@ -47,12 +47,17 @@ class Group:
         return not pruned and next(self.untried(self.grid()), None) is not None
 
     def grid(self) -> Iterator[Choices]:
-        return (dict(zip(self.space, values, strict=True)) for values in product(*self.space.values()))
+        return (
+            dict(zip(self.space, values, strict=True)) for values in product(*self.space.values())
+        )
 
     def untried(self, points: Iterator[Choices]) -> Iterator[Choices]:
         # What trunk once had was measured too, and only the hypothesis that replaced it remembers that.
         seen = {node.hypothesis.rpartition(_REPLACES)[2] for node in self.nodes}
-        seen |= {self._values(choices) for choices in [self.trunk, *(node.choices for node in self.nodes)]}
+        seen |= {
+            self._values(choices)
+            for choices in [self.trunk, *(node.choices for node in self.nodes)]
+        }
         return (point for point in points if self._values(point) not in seen)
 
     def hypothesis(self, choices: Choices) -> str:
@@ -69,13 +74,21 @@ class Group:
 
     def effects(self, objective: Objective) -> list[tuple[Choices, float]]:
         """Each measured point's dev gain over where the group began, with other groups' merges taken out."""
-        merges = [(objective.oriented(node.dev or 0), node.gain or 0) for node in self.nodes if node.is_kept]
+        merges = [
+            (objective.oriented(node.dev or 0), node.gain or 0)
+            for node in self.nodes
+            if node.is_kept
+        ]
         effects: list[tuple[Choices, float]] = []
         for node in self.nodes:
             if node.gain is not None and node.trunk_dev is not None:
-                before = sum(gain for dev, gain in merges if dev <= objective.oriented(node.trunk_dev))
+                before = sum(
+                    gain for dev, gain in merges if dev <= objective.oriented(node.trunk_dev)
+                )
                 # A dev gain that did not merge is no lead to follow.
-                effects.append((node.choices, before + (node.gain if node.is_kept else min(node.gain, 0))))
+                effects.append(
+                    (node.choices, before + (node.gain if node.is_kept else min(node.gain, 0)))
+                )
         return effects if merges else [(self.trunk, 0), *effects]
 
     def _values(self, choices: Choices) -> str:
@@ -96,8 +109,14 @@ class SearchStrategist:
         if not groups or outlook.experiments_left <= 0:
             return Plan()
         group = self._pick_group(groups, view, stuck=bool(outlook.advice))
-        choices = self._pick_choices(group, view, at_random=bool(outlook.advice) or not self._learns)
-        idea = Idea(group.direction.id if group.direction else ROOT, group.hypothesis(choices), choices=choices)
+        choices = self._pick_choices(
+            group, view, at_random=bool(outlook.advice) or not self._learns
+        )
+        idea = Idea(
+            group.direction.id if group.direction else ROOT,
+            group.hypothesis(choices),
+            choices=choices,
+        )
         if group.direction or self._config.coordinator.max_depth == 1:
             return Plan([idea])
         return Plan([Idea(ROOT, f"Search the choices for {group.name}", children=[idea])])
@@ -109,30 +128,47 @@ class SearchStrategist:
         finished = [view[id] for id in view.finished]
         insights = {node: _effect(view[node], view.metric)}
         for above in view.lineage(node)[1:]:
-            below = [each for each in finished if above.id == ROOT or f"{each.id}.".startswith(f"{above.id}.")]
+            below = [
+                each
+                for each in finished
+                if above.id == ROOT or f"{each.id}.".startswith(f"{above.id}.")
+            ]
             insights[above.id] = _summary(below, view.metric)
 
         groups = await self._groups(view, archive)
         still_open = {group.name for group in groups if group.open}
         prune = {}
         for group in groups:
-            if not group.direction or group.direction.lesson or group.busy or any(node.is_kept for node in group.nodes):
+            if (
+                not group.direction
+                or group.direction.lesson
+                or group.busy
+                or any(node.is_kept for node in group.nodes)
+            ):
                 continue
             if group.name not in still_open:
-                prune[group.direction.id] = f"No choice is left. {_summary(group.nodes, view.metric)}"
+                prune[group.direction.id] = (
+                    f"No choice is left. {_summary(group.nodes, view.metric)}"
+                )
             elif group.useless and len(still_open) > 1:
                 still_open.remove(group.name)
-                prune[group.direction.id] = f"No choice beat trunk on dev. {_summary(group.nodes, view.metric)}"
+                prune[group.direction.id] = (
+                    f"No choice beat trunk on dev. {_summary(group.nodes, view.metric)}"
+                )
         return Reflection(insights, prune)
 
     async def _groups(self, view: AgentView, archive: Archive) -> list[Group]:
         task = self._config.task
-        params = ParamsFile.read(task.params_file, (await archive.trunk()).resolve(task.params_file))
+        params = ParamsFile.read(
+            task.params_file, (await archive.trunk()).resolve(task.params_file)
+        )
         searched = [node for node in view.values() if node.choices]
         groups = []
         for name, space in task.space.items():
             nodes = [node for node in searched if node.choices.keys() == space.keys()]
-            direction = next((view[node.parent] for node in nodes if node.parent and node.depth > 1), None)
+            direction = next(
+                (view[node.parent] for node in nodes if node.parent and node.depth > 1), None
+            )
             groups.append(Group(name, space, params.values(space), nodes, direction))
         return groups
 
@@ -153,12 +189,21 @@ class SearchStrategist:
     def _pick_choices(self, group: Group, view: AgentView, at_random: bool) -> Choices:
         random = Random(f"{self._config.seed} {group.name} {len(group.nodes)}")
         effects = [] if at_random else group.effects(view.objective)
-        modelled = _suggestions(group, effects, random.getrandbits(32)) if len(effects) >= RANDOM_START else []
-        drawn = ({key: random.choice(options) for key, options in group.space.items()} for _ in range(DRAWS))
+        modelled = (
+            _suggestions(group, effects, random.getrandbits(32))
+            if len(effects) >= RANDOM_START
+            else []
+        )
+        drawn = (
+            {key: random.choice(options) for key, options in group.space.items()}
+            for _ in range(DRAWS)
+        )
         return next(group.untried(chain(modelled, drawn, group.grid())))
 
 
-def _suggestions(group: Group, effects: list[tuple[Choices, float]], seed: int) -> Iterator[Choices]:
+def _suggestions(
+    group: Group, effects: list[tuple[Choices, float]], seed: int
+) -> Iterator[Choices]:
     """Draws from Optuna's tree-structured Parzen estimator, fitted to the measured effects."""
     import optuna
 
@@ -170,10 +215,14 @@ def _suggestions(group: Group, effects: list[tuple[Choices, float]], seed: int) 
         else optuna.distributions.CategoricalDistribution(range(len(options)))
         for key, options in group.space.items()
     }
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed))
+    study = optuna.create_study(
+        direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
+    )
     for choices, effect in effects:
         if len(positions := group.positions(choices)) == len(axes):
-            study.add_trial(optuna.trial.create_trial(params=positions, distributions=axes, value=effect))
+            study.add_trial(
+                optuna.trial.create_trial(params=positions, distributions=axes, value=effect)
+            )
     for _ in range(DRAWS):
         drawn = study.ask(axes).params
         yield {key: options[drawn[key]] for key, options in group.space.items()}
@@ -204,7 +253,9 @@ def _effect(node: NodeView, metric: str) -> str:
 
 def _summary(nodes: list[NodeView], metric: str) -> str:
     """The largest effects of each kind, in well under 200 words."""
-    scored = sorted((node for node in nodes if node.gain is not None), key=lambda node: -abs(node.gain or 0))
+    scored = sorted(
+        (node for node in nodes if node.gain is not None), key=lambda node: -abs(node.gain or 0)
+    )
     unmerged = [node for node in scored if not node.is_kept]
     kinds = {
         "Merged": [node for node in scored if node.is_kept][:4],

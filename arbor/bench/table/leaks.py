@@ -18,7 +18,9 @@ _LOPSIDED = 0.9
 def warnings(inputs: pd.DataFrame, target: Target, splits: "pd.Series[str]") -> Iterator[str]:
     """`inputs` are in the order of `splits`."""
     yield from _duplicates(inputs.assign(**{target.name: target.values}), splits)
-    known, others = (inputs[rows].iloc[:_MOST_ROWS] for rows in (splits == "train", splits != "train"))
+    known, others = (
+        inputs[rows].iloc[:_MOST_ROWS] for rows in (splits == "train", splits != "train")
+    )
     for name in inputs.columns:
         if _error_left(known[name], others[name], target) <= _GIVEN_AWAY:
             yield (
@@ -33,8 +35,12 @@ def warnings(inputs: pd.DataFrame, target: Target, splits: "pd.Series[str]") -> 
 
 def _duplicates(table: pd.DataFrame, splits: "pd.Series[str]") -> Iterator[str]:
     """A copy of a row often has an id of its own."""
-    ids = [name for name in table.columns[:-1] if table[name].is_unique and _is_id(name, table[name])]
-    rows = pd.util.hash_pandas_object(table.drop(columns=ids if len(ids) < table.shape[1] - 1 else []), index=False)
+    ids = [
+        name for name in table.columns[:-1] if table[name].is_unique and _is_id(name, table[name])
+    ]
+    rows = pd.util.hash_pandas_object(
+        table.drop(columns=ids if len(ids) < table.shape[1] - 1 else []), index=False
+    )
     is_open = splits.isin(["train", "dev"])
     if count := int(rows[~is_open].isin(rows[is_open]).sum()):
         yield (
@@ -57,13 +63,20 @@ def _error_left(known: "pd.Series[str]", others: "pd.Series[str]", target: Targe
     numbers = pd.to_numeric(cells.mask(is_missing), errors="coerce").astype(float)
     if np.isfinite(numbers[~is_missing]).all() and not is_missing.all():
         places = numbers.fillna(numbers.min() - 1e9 * (1 + numbers.max() - numbers.min()))
-        ordered = pd.Series(learned.to_numpy(), places[known.index].to_numpy()).sort_index(kind="stable")
+        ordered = pd.Series(learned.to_numpy(), places[known.index].to_numpy()).sort_index(
+            kind="stable"
+        )
         ordered = ordered[~ordered.index.duplicated()]
         guesses = ordered.reindex(places[others.index], method="nearest").to_numpy()
     else:  # a value that is new tells only that it is there
         filled = learned[known != ""]
         seen = learned.groupby(known).first()
-        guesses = others.map(seen).fillna((filled if len(filled) else learned).agg(usual)).to_numpy()
+        guesses = (
+            others.map(seen).fillna((filled if len(filled) else learned).agg(usual)).to_numpy()
+        )
     constant = learned.agg(usual)
-    errors = [((wanted != it) if target.classes else (wanted - it) ** 2).mean() for it in (guesses, constant)]
+    errors = [
+        ((wanted != it) if target.classes else (wanted - it) ** 2).mean()
+        for it in (guesses, constant)
+    ]
     return float(errors[0] / errors[1]) if errors[1] else 1

@@ -20,13 +20,21 @@ _MOST_SINGLE_ROWS = 20_000
 _DAY_OR_MONTH_FIRST = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b.*"
 
 
-def deal(target: Target, groups: "pd.Series[str] | None", times: "pd.Series[str] | None") -> pd.DataFrame:
+def deal(
+    target: Target, groups: "pd.Series[str] | None", times: "pd.Series[str] | None"
+) -> pd.DataFrame:
     """Each row's `split` and `unit`, in the order in which the rows are written."""
     values = target.values
     if len(values) < FEWEST_ROWS:
-        raise UsageError(f"{len(values)} rows have a {target.name}. Four splits need at least {FEWEST_ROWS}.")
+        raise UsageError(
+            f"{len(values)} rows have a {target.name}. Four splits need at least {FEWEST_ROWS}."
+        )
     # Seeded by the answers: the same table always splits alike, and nobody without them can undo the shuffle.
-    answers = values.map({name: place for place, name in enumerate(target.classes)}) if target.classes else values
+    answers = (
+        values.map({name: place for place, name in enumerate(target.classes)})
+        if target.classes
+        else values
+    )
     numbers = np.array(answers, dtype=float)
     random = np.random.RandomState(np.frombuffer(hashlib.sha256(numbers.tobytes()).digest(), "<u4"))
     order = random.permutation(len(values))
@@ -54,10 +62,16 @@ def _in_turn(bundles: NDArray[np.int_]) -> NDArray[np.float64]:
     return np.asarray(((np.cumsum(sizes) - sizes / 2) / len(bundles))[bundles])
 
 
-def _stratified(numbers: NDArray[np.float64], order: NDArray[np.int_], are_classes: bool) -> NDArray[np.float64]:
+def _stratified(
+    numbers: NDArray[np.float64], order: NDArray[np.int_], are_classes: bool
+) -> NDArray[np.float64]:
     """Each row's place between 0 and 1 among those of its class, or of its tenth of the range."""
     shuffled = pd.Series(numbers[order], order)
-    strata = shuffled if are_classes else (shuffled.rank(method="first") - 1) * min(10, len(order) // 20) // len(order)
+    strata = (
+        shuffled
+        if are_classes
+        else (shuffled.rank(method="first") - 1) * min(10, len(order) // 20) // len(order)
+    )
     alike = shuffled.groupby(strata)
     return np.asarray(((alike.cumcount() + 0.5) / alike.transform("size")).sort_index())
 
@@ -70,7 +84,9 @@ def _units(bundles: "pd.Series[int]", most: int, is_single: bool) -> "pd.Series[
 
 def _filled(cells: "pd.Series[str]") -> "pd.Series[str]":
     if (cells == "").any():
-        raise UsageError(f"Line {(cells == '').idxmax()} has no {cells.name}. Fill it in, or remove the row.")
+        raise UsageError(
+            f"Line {(cells == '').idxmax()} has no {cells.name}. Fill it in, or remove the row."
+        )
     return cells
 
 
@@ -80,18 +96,30 @@ def _moments(cells: "pd.Series[str]") -> "pd.Series[float]":
     either_way = cells.str.fullmatch(_DAY_OR_MONTH_FIRST).all()
     with warnings.catch_warnings(action="ignore"):
         if either_way:
-            readings = [pd.to_datetime(cells, errors="coerce", utc=True, dayfirst=first) for first in (False, True)]
+            readings = [
+                pd.to_datetime(cells, errors="coerce", utc=True, dayfirst=first)
+                for first in (False, True)
+            ]
         else:
-            formats = ["ISO8601", "mixed" if cells.str.contains("[A-Za-z]{3}").all() else None]  # with named months
-            readings = [pd.to_datetime(cells, errors="coerce", utc=True, format=it) for it in formats]
+            formats = [
+                "ISO8601",
+                "mixed" if cells.str.contains("[A-Za-z]{3}").all() else None,
+            ]  # with named months
+            readings = [
+                pd.to_datetime(cells, errors="coerce", utc=True, format=it) for it in formats
+            ]
     readings.sort(key=lambda moments: moments.isna().sum())
     cure = "Write dates as in 2024-01-31."
     if readings[0].isna().any():
         odd = cells[readings[0].isna()]
-        raise UsageError(f"Line {odd.index[0]}: {one_line(odd.iloc[0], 40)!r} is no date like the others. {cure}")
+        raise UsageError(
+            f"Line {odd.index[0]}: {one_line(odd.iloc[0], 40)!r} is no date like the others. {cure}"
+        )
     ranks = [moments.rank() for moments in readings if moments.notna().all()]
     if either_way and not ranks[0].equals(ranks[-1]):
-        raise UsageError(f"In {cells.name!r}, {cells.iloc[0]} may start with the day or with the month. {cure}")
+        raise UsageError(
+            f"In {cells.name!r}, {cells.iloc[0]} may start with the day or with the month. {cure}"
+        )
     return ranks[0]
 
 

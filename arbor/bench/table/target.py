@@ -12,15 +12,37 @@ from arbor.errors import UsageError
 from arbor.text import did_you_mean, one_line
 
 _FOR_NUMBERS = ("rmse", "mae", "mse", "r2")
-_FOR_TWO_CLASSES = ("auc", "average_precision", "log_loss", "brier")  # these take the chance of the positive class
-METRICS = ("accuracy", "balanced_accuracy", "f1", "f1_macro", "mcc", *_FOR_TWO_CLASSES, *_FOR_NUMBERS)
+_FOR_TWO_CLASSES = (
+    "auc",
+    "average_precision",
+    "log_loss",
+    "brier",
+)  # these take the chance of the positive class
+METRICS = (
+    "accuracy",
+    "balanced_accuracy",
+    "f1",
+    "f1_macro",
+    "mcc",
+    *_FOR_TWO_CLASSES,
+    *_FOR_NUMBERS,
+)
 MEANS = ("accuracy", "log_loss", "brier", "mae", "mse")
 _MINIMIZED = ("log_loss", "brier", "rmse", "mae", "mse")
 _OTHER_NAMES = {
     **dict.fromkeys(["roc_auc", "auroc", "auc_roc"], "auc"),
     **dict.fromkeys(["ap", "pr_auc", "auprc"], "average_precision"),
-    **{"acc": "accuracy", "logloss": "log_loss", "macro_f1": "f1_macro", "matthews_corrcoef": "mcc"},
-    **{"root_mean_squared_error": "rmse", "mean_absolute_error": "mae", "mean_squared_error": "mse"},
+    **{
+        "acc": "accuracy",
+        "logloss": "log_loss",
+        "macro_f1": "f1_macro",
+        "matthews_corrcoef": "mcc",
+    },
+    **{
+        "root_mean_squared_error": "rmse",
+        "mean_absolute_error": "mae",
+        "mean_squared_error": "mse",
+    },
 }
 _MOST_NUMBERED_CLASSES = 20  # more whole numbers than this are taken for amounts
 _NUMBER_LIKE = r"\W{0,2}\d[\d\s.,']*\W{0,2}"
@@ -44,7 +66,11 @@ class Target:
             return "a number"
         if self.metric in _FOR_TWO_CLASSES:
             return f"the chance that {self.name} is {self.classes[-1]}"
-        positive = f" ({self.classes[-1]} is the positive one)" if (self.metric, len(self.classes)) == ("f1", 2) else ""
+        positive = (
+            f" ({self.classes[-1]} is the positive one)"
+            if (self.metric, len(self.classes)) == ("f1", 2)
+            else ""
+        )
         return f"one of the classes {one_line(', '.join(self.classes), 200)}{positive}"
 
 
@@ -54,15 +80,22 @@ def read_target(cells: "pd.Series[str]", metric: str | None, positive: str | Non
     numbers = pd.to_numeric(present, errors="coerce").astype(float)
     is_number = np.isfinite(numbers)
     if present.empty or cells.nunique() < 2:
-        raise UsageError(f"The column {name!r} has fewer than two different values, so there is nothing to predict.")
-    looks_numeric = present.str.fullmatch(_NUMBER_LIKE).mean() > 0.9 and present.nunique() > _MOST_NUMBERED_CLASSES
+        raise UsageError(
+            f"The column {name!r} has fewer than two different values, so there is nothing to predict."
+        )
+    looks_numeric = (
+        present.str.fullmatch(_NUMBER_LIKE).mean() > 0.9
+        and present.nunique() > _MOST_NUMBERED_CLASSES
+    )
     if not is_number.all() and (metric in _FOR_NUMBERS if metric else looks_numeric):
         odd = present[~is_number]
         raise UsageError(
             f"Line {odd.index[0]}: {one_line(odd.iloc[0], 40)!r} in {name!r} is no plain number. "
             "Write numbers as in 1234.5, and leave an unknown one empty."
         )
-    has_few_values = numbers.nunique() <= 2 or (numbers.nunique() <= _MOST_NUMBERED_CLASSES and not (numbers % 1).any())
+    has_few_values = numbers.nunique() <= 2 or (
+        numbers.nunique() <= _MOST_NUMBERED_CLASSES and not (numbers % 1).any()
+    )
     if metric in _FOR_NUMBERS or (is_number.all() and not has_few_values and not metric):
         return Target(name, present, metric or "rmse", [])
     if is_number.all():  # 1 and 1.0 are one class

@@ -17,7 +17,9 @@ app = typer.Typer()
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a negative number is no option
 def record(
-    values: Annotated[list[float], typer.Argument(help="Measurements of the code that the study asked about.")],
+    values: Annotated[
+        list[float], typer.Argument(help="Measurements of the code that the study asked about.")
+    ],
     run_name: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:
@@ -35,7 +37,13 @@ def record(
         print("Sent to the running study.")
         return
     tree = ledger.tree
-    print(plain(manual.request(tree, tree.awaited) if tree.awaited else f"All in. Go on: {resume_command(tree)}"))
+    print(
+        plain(
+            manual.request(tree, tree.awaited)
+            if tree.awaited
+            else f"All in. Go on: {resume_command(tree)}"
+        )
+    )
 
 
 @app.command()
@@ -43,7 +51,9 @@ def retry(
     node: Annotated[str, typer.Argument(help="A node that ended without a merge.")],
     overrides: Overrides = None,
     run_name: RunName = None,
-    later: Annotated[bool, typer.Option("--later", help="Only queue it, for the next resume.")] = False,
+    later: Annotated[
+        bool, typer.Option("--later", help="Only queue it, for the next resume.")
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -60,7 +70,9 @@ def retry(
     if is_live or later:
         print(f"Node {node} is queued for {'the running study' if is_live else 'the next resume'}.")
         return
-    room = [f"coordinator.max_cycles={max(tree.cycles + 1, tree.config['coordinator']['max_cycles'])}"]
+    room = [
+        f"coordinator.max_cycles={max(tree.cycles + 1, tree.config['coordinator']['max_cycles'])}"
+    ]
     resume_study(Invocation(cwd=cwd, overrides=[*room, *(overrides or [])]), str(session.path), yes)
 
 
@@ -77,7 +89,9 @@ def repair(run: Run = None, cwd: Cwd = HERE) -> None:
 @app.command()
 def merge(
     run: Run = None,
-    scaffold: Annotated[bool, typer.Option(help="Also bring Arbor's DVC stage, so that `dvc repro` works.")] = False,
+    scaffold: Annotated[
+        bool, typer.Option(help="Also bring Arbor's DVC stage, so that `dvc repro` works.")
+    ] = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
@@ -89,9 +103,15 @@ def merge(
 @app.command()
 def clean(
     run: Run = None,
-    branches: Annotated[bool, typer.Option("--branches", help="Also delete its branches, trunk included.")] = False,
-    experiments: Annotated[bool, typer.Option("--experiments", help="Also delete its DVC experiments.")] = False,
-    stub: Annotated[bool, typer.Option("--stub", help="Also remove the empty .dvc/ that Arbor added.")] = False,
+    branches: Annotated[
+        bool, typer.Option("--branches", help="Also delete its branches, trunk included.")
+    ] = False,
+    experiments: Annotated[
+        bool, typer.Option("--experiments", help="Also delete its DVC experiments.")
+    ] = False,
+    stub: Annotated[
+        bool, typer.Option("--stub", help="Also remove the empty .dvc/ that Arbor added.")
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -99,10 +119,19 @@ def clean(
     from arbor.handover import clean as cleaning
 
     session = find_session(cwd, run)
-    editing = [node.id for node in session.load().running.values() if node.phase in ("implement", "resolve")]
+    editing = [
+        node.id
+        for node in session.load().running.values()
+        if node.phase in ("implement", "resolve")
+    ]
     if editing and not yes and not session.is_live():
-        raise UsageError(f"Node {editing[0]} has edits that only its worktree holds. Resume the study, or add --yes.")
+        raise UsageError(
+            f"Node {editing[0]} has edits that only its worktree holds. Resume the study, or add --yes."
+        )
     if branches and not yes and sys.stdin.isatty():
-        typer.confirm(f"Delete the branches of {session.name}, with any gain that you haven't merged?", abort=True)
+        typer.confirm(
+            f"Delete the branches of {session.name}, with any gain that you haven't merged?",
+            abort=True,
+        )
     for line in cleaning.clean(session, branches, experiments, stub):
         print(line)

@@ -16,7 +16,9 @@ app = typer.Typer()
 def install(
     claude: Annotated[bool, typer.Option("--claude", help="For Claude Code only.")] = False,
     codex: Annotated[bool, typer.Option("--codex", help="For Codex only.")] = False,
-    project: Annotated[bool, typer.Option("--project", help="In this repository, not in your home folder.")] = False,
+    project: Annotated[
+        bool, typer.Option("--project", help="In this repository, not in your home folder.")
+    ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Replace skills that are not Arbor's, or were edited.")
     ] = False,
@@ -26,8 +28,14 @@ def install(
     from arbor.mcp import skills
 
     if not project and cwd != Path.cwd():
-        raise UsageError("--cwd names the repository for --project. Add --project, or leave --cwd out.")
-    hosts = [skills.CLAUDE, skills.CODEX] if claude == codex else [skills.CLAUDE if claude else skills.CODEX]
+        raise UsageError(
+            "--cwd names the repository for --project. Add --project, or leave --cwd out."
+        )
+    hosts = (
+        [skills.CLAUDE, skills.CODEX]
+        if claude == codex
+        else [skills.CLAUDE if claude else skills.CODEX]
+    )
     for line in skills.install(hosts, cwd if project else Path.home(), force):
         print(line)
 
@@ -37,7 +45,10 @@ def mcp(
     cwd: Cwd = HERE,
     run_name: RunName = None,
     patience: Annotated[
-        float, typer.Option(min=0, help="Seconds after which a long call answers with a ticket to wait on.")
+        float,
+        typer.Option(
+            min=0, help="Seconds after which a long call answers with a ticket to wait on."
+        ),
     ] = 45,
 ) -> None:
     """Serve a study's verbs to a coding agent, over standard input and output."""
@@ -50,7 +61,11 @@ def mcp(
 # The verbs import the whole engine, so their commands are built only when one is asked for.
 @app.command(
     add_help_option=False,
-    context_settings={"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False},
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "allow_interspersed_args": False,
+    },
 )
 def step(context: typer.Context) -> None:
     """Drive a study one step at a time: the verbs of `arbor mcp`, as commands."""

@@ -18,12 +18,24 @@ Commit = Annotated[bool, typer.Option("--yes", "-y", help="Commit it without ask
 def table(
     file: Annotated[Path, typer.Argument(help="A CSV or Parquet file.", show_default=False)],
     target: Annotated[str, typer.Option(help="The column to predict.")],
-    run: Annotated[str, typer.Option(help="Trains and predicts: 'python model.py {train} {input} {output}'.")],
-    metric: Annotated[str | None, typer.Option(help="Such as auc, f1 or mae. Default: accuracy, or rmse.")] = None,
-    positive: Annotated[str | None, typer.Option(help="Of two classes. Default: the one that sorts last.")] = None,
-    group: Annotated[str | None, typer.Option(help="Rows that agree in this column stay in one split.")] = None,
-    time: Annotated[str | None, typer.Option(help="Split by this column, and hold out the latest rows.")] = None,
-    drop: Annotated[list[str] | None, typer.Option(help="A column to leave out. It may be repeated.")] = None,
+    run: Annotated[
+        str, typer.Option(help="Trains and predicts: 'python model.py {train} {input} {output}'.")
+    ],
+    metric: Annotated[
+        str | None, typer.Option(help="Such as auc, f1 or mae. Default: accuracy, or rmse.")
+    ] = None,
+    positive: Annotated[
+        str | None, typer.Option(help="Of two classes. Default: the one that sorts last.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="Rows that agree in this column stay in one split.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="Split by this column, and hold out the latest rows.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(help="A column to leave out. It may be repeated.")
+    ] = None,
     goal: Goal = None,
     yes: Commit = False,
     cwd: Cwd = HERE,
@@ -32,19 +44,33 @@ def table(
     from arbor.bench.table.build import Request, build
     from arbor.cli.onboarding.benchmarks import offer
 
-    request = Request(cwd / file.expanduser(), target, run, metric, positive, group, time, drop or [])
+    request = Request(
+        cwd / file.expanduser(), target, run, metric, positive, group, time, drop or []
+    )
     offer(cwd, lambda: build(cwd, request), goal, yes)
 
 
 @bench.command()
 def speed(
-    run: Annotated[str, typer.Option(help="The command to time. It may hold {input} and {output}.")],
+    run: Annotated[
+        str, typer.Option(help="The command to time. It may hold {input} and {output}.")
+    ],
     test: Annotated[str | None, typer.Option(help="A command that must still pass.")] = None,
-    build: Annotated[str | None, typer.Option(help="A command that runs first, and isn't timed.")] = None,
-    inputs: Annotated[list[str] | None, typer.Option("--input", help="A file, folder or glob for {input}.")] = None,
-    held_out: Annotated[list[str] | None, typer.Option(help="The same, for inputs that no agent sees.")] = None,
-    ignore: Annotated[str | None, typer.Option(help="A regular expression for output lines that may differ.")] = None,
-    protect: Annotated[list[str] | None, typer.Option(help="A further path that no agent may change.")] = None,
+    build: Annotated[
+        str | None, typer.Option(help="A command that runs first, and isn't timed.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", help="A file, folder or glob for {input}.")
+    ] = None,
+    held_out: Annotated[
+        list[str] | None, typer.Option(help="The same, for inputs that no agent sees.")
+    ] = None,
+    ignore: Annotated[
+        str | None, typer.Option(help="A regular expression for output lines that may differ.")
+    ] = None,
+    protect: Annotated[
+        list[str] | None, typer.Option(help="A further path that no agent may change.")
+    ] = None,
     goal: Goal = None,
     yes: Commit = False,
     cwd: Cwd = HERE,

@@ -17,13 +17,18 @@ from arbor.views.data.wording import count
 
 app = typer.Typer()
 
-Words = Annotated[list[str] | None, typer.Argument(metavar="[RUN] [KEY=VALUE]...", show_default=False)]
+Words = Annotated[
+    list[str] | None, typer.Argument(metavar="[RUN] [KEY=VALUE]...", show_default=False)
+]
 Run = Annotated[str | None, typer.Argument(help="A study's name.", show_default=False)]
 Remote = Annotated[str, typer.Option(help="A git remote, by name or URL.")]
 
 
 def _study_and_settings(cwd: Path, words: list[str] | None) -> tuple[Session, list[str]]:
-    names, overrides = [it for it in words or [] if "=" not in it], [it for it in words or [] if "=" in it]
+    names, overrides = (
+        [it for it in words or [] if "=" not in it],
+        [it for it in words or [] if "=" in it],
+    )
     if len(names) > 1:
         raise UsageError(f"Name one study, and not {' and '.join(names)}.")
     return find_session(cwd, names[0] if names else None), overrides
@@ -36,10 +41,16 @@ def _agreed(settings: Settings, tree: Tree, yes: bool) -> bool:
 
     risks = reaching_out(settings, tree)
     risks += (
-        ["There is no sandbox here."] if tree.started.pulled_from and not choose_sandbox(settings.config).sealed else []
+        ["There is no sandbox here."]
+        if tree.started.pulled_from and not choose_sandbox(settings.config).sealed
+        else []
     )
     if risks:
-        say("\n  ".join(["This study is someone else's, and it would act with your own rights:", *risks]))
+        say(
+            "\n  ".join(
+                ["This study is someone else's, and it would act with your own rights:", *risks]
+            )
+        )
     if risks and not (yes or sys.stdin.isatty()):
         raise UsageError("Nothing was run. If you trust it, add --yes.")
     return yes or not sys.stdin.isatty() or confirm("Go on?")
@@ -48,8 +59,12 @@ def _agreed(settings: Settings, tree: Tree, yes: bool) -> bool:
 @app.command()
 def ship(
     words: Words = None,
-    ablation: Annotated[bool, typer.Option(help="Take each change out in turn, and drop the idle ones.")] = True,
-    pr: Annotated[bool, typer.Option("--pr", help="Push the branch, and open a pull request with gh.")] = False,
+    ablation: Annotated[
+        bool, typer.Option(help="Take each change out in turn, and drop the idle ones.")
+    ] = True,
+    pr: Annotated[
+        bool, typer.Option("--pr", help="Push the branch, and open a pull request with gh.")
+    ] = False,
     remote: Remote = "origin",
     yes: Yes = False,
     cwd: Cwd = HERE,
@@ -74,29 +89,43 @@ def ship(
     say(f"\nThe branch: {shipping.branch}\nThe request's text: {text}")
     if shipping.unpushed:
         commits = count(shipping.unpushed, "commit")
-        say(f"No remote has {commits} of your own branch. Push that first, or the request will include it.")
+        say(
+            f"No remote has {commits} of your own branch. Push that first, or the request will include it."
+        )
     if pr and not made.outcome.is_proven and made.outcome.gain <= 0:
         raise UsageError("The branch is no better than its base, so no request was opened.")
-    say(pull_request.open_request(shipping.tree, made, text, remote) if pr else "To open it: arbor ship --pr")
+    say(
+        pull_request.open_request(shipping.tree, made, text, remote)
+        if pr
+        else "To open it: arbor ship --pr"
+    )
 
 
 @app.command()
 def judge(
-    base: Annotated[str, typer.Argument(help="The commit to beat. The evaluator and the settings are its own.")],
+    base: Annotated[
+        str, typer.Argument(help="The commit to beat. The evaluator and the settings are its own.")
+    ],
     head: Annotated[str, typer.Argument(help="The commit with the change.")],
     overrides: Overrides = None,
     as_json: AsJson = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for verdict.md and .json.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A folder for verdict.md and .json.")
+    ] = None,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
 ) -> None:
     """Is HEAD really better than BASE? Exits 0 for a proven gain, 1 for none, and 2 if it can't judge."""
     from arbor.handover.judge import judge as run
 
-    typed = Invocation(cwd=cwd, overrides=overrides or [], config_file=config and (cwd / config).resolve())
+    typed = Invocation(
+        cwd=cwd, overrides=overrides or [], config_file=config and (cwd / config).resolve()
+    )
     try:
-        found = asyncio.run(run(typed, base, head, lambda line: print(plain(line), file=sys.stderr, flush=True)))
+        found = asyncio.run(
+            run(typed, base, head, lambda line: print(plain(line), file=sys.stderr, flush=True))
+        )
         texts = {"json": found.model_dump_json(indent=2) + "\n", "md": found.as_markdown()}
         for suffix, text in texts.items() if output else []:
             Path(output or "").mkdir(parents=True, exist_ok=True)
@@ -127,7 +156,9 @@ def pull(run: Run = None, remote: Remote = "origin", cwd: Cwd = HERE) -> None:
 @app.command()
 def verify(
     words: Words = None,
-    shipped: Annotated[bool, typer.Option("--ship", help="Check the shipped branch, instead of trunk.")] = False,
+    shipped: Annotated[
+        bool, typer.Option("--ship", help="Check the shipped branch, instead of trunk.")
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:

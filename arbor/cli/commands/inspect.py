@@ -19,7 +19,9 @@ app = typer.Typer()
 @app.command()
 def show(
     run: Run = None,
-    node: Annotated[str | None, typer.Argument(help="One node, such as 1.2, baseline or best.")] = None,
+    node: Annotated[
+        str | None, typer.Argument(help="One node, such as 1.2, baseline or best.")
+    ] = None,
     as_json: AsJson = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -27,14 +29,23 @@ def show(
     from arbor.views.data import find_node, node_summary, summary
     from arbor.views.data.headline import headline
 
-    names_a_node = run and not node and re.fullmatch(r"n?\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
+    names_a_node = (
+        run
+        and not node
+        and re.fullmatch(r"n?\d+(\.\d+)*|root|baseline|trunk|best", run, re.IGNORECASE)
+    )
     if names_a_node and run not in [session.name for session in list_sessions(cwd)]:
         run, node = None, run
     session = find_session(cwd, run)
     tree = session.load()
     if as_json:
         lead = {} if node else {"headline": asdict(headline(tree, session))}
-        print(json.dumps(node_summary(tree, find_node(tree, node)) if node else summary(tree) | lead, indent=2))
+        print(
+            json.dumps(
+                node_summary(tree, find_node(tree, node)) if node else summary(tree) | lead,
+                indent=2,
+            )
+        )
         return
 
     from arbor.views.terminal import rich_text
@@ -44,7 +55,9 @@ def show(
         found = find_node(tree, node)
         console.print(rich_text.node_card(tree, found))
         if (folder := session.node_dir(found.id)).is_dir():
-            console.print(rich_text.text(f"\nIts diff, transcript and logs: {folder}", "dim"), soft_wrap=True)
+            console.print(
+                rich_text.text(f"\nIts diff, transcript and logs: {folder}", "dim"), soft_wrap=True
+            )
         return
     console.print(rich_text.status(session, tree))
     if tree.root.children:
@@ -73,8 +86,12 @@ def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
 
 @app.command()
 def diff(
-    first: Annotated[str, typer.Argument(metavar="A", help="A node, such as 1.2, baseline or best.")],
-    second: Annotated[str | None, typer.Argument(metavar="[B]", help="Without it: what A changed on trunk.")] = None,
+    first: Annotated[
+        str, typer.Argument(metavar="A", help="A node, such as 1.2, baseline or best.")
+    ],
+    second: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="Without it: what A changed on trunk.")
+    ] = None,
     run: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:
@@ -93,8 +110,12 @@ def diff(
 
 @app.command()
 def report(
-    run: Annotated[str | None, typer.Argument(help="A study's name or folder, or an arbor-agent tree.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save it here instead of printing it.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(help="A study's name or folder, or an arbor-agent tree.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Save it here instead of printing it.")
+    ] = None,
     cwd: Cwd = HERE,
 ) -> None:
     """Write a study's REPORT.md again, and print it."""
@@ -118,7 +139,8 @@ def report(
 def export(
     run: Run = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .html file, a .csv file, or a folder for both.")
+        Path | None,
+        typer.Option("--output", "-o", help="A .html file, a .csv file, or a folder for both."),
     ] = None,
     cwd: Cwd = HERE,
 ) -> None:

@@ -31,7 +31,9 @@ def config(
     from arbor.config.loading.compose import compose
     from arbor.config.loading.files import to_yaml
 
-    settings = compose(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal))
+    settings = compose(
+        Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal)
+    )
     for notice in settings.notices_for("arbor"):
         print(plain(notice), file=sys.stderr)
     data = settings.config.without_secrets()
@@ -43,7 +45,9 @@ def tasks(cwd: Cwd = HERE) -> None:
     """List the tasks that `arbor run task=NAME` can run."""
     rows = []
     for name, option in _readable("task", cwd).items():
-        description, needs = (str(option.layer.values.get(("task", key), "")) for key in ("description", "needs"))
+        description, needs = (
+            str(option.layer.values.get(("task", key), "")) for key in ("description", "needs")
+        )
         rows.append((name, description, needs))
     _table(("Task", "What it improves", "Needs"), rows)
 
@@ -56,7 +60,11 @@ def plugin(cwd: Cwd = HERE) -> None:
     rows = []
     for name, option in _readable("plugin", cwd).items():
         file = option.layer.file or cwd
-        origin = "built in" if is_built_in(file) else str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
+        origin = (
+            "built in"
+            if is_built_in(file)
+            else str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
+        )
         rows.append((name, option.description, ", ".join(option.profiles), origin))
     _table(("Plugin", "What it is for", "Profiles", "From"), rows)
 
@@ -79,7 +87,9 @@ def _table(header: tuple[str, ...], rows: Sequence[Sequence[str]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(name, no_wrap=not index, overflow="fold") for index, name in enumerate(header))
+    columns = (
+        Column(name, no_wrap=not index, overflow="fold") for index, name in enumerate(header)
+    )
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(one_line(cell, 300)) for cell in row))

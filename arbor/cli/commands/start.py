@@ -15,7 +15,9 @@ app = typer.Typer()
 
 @app.command()
 def start(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[GOAL] [KEY=VALUE]...", show_default=False)] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[GOAL] [KEY=VALUE]...", show_default=False)
+    ] = None,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
     goal: Goal = None,
@@ -23,10 +25,14 @@ def start(
     run_name: RunName = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a study instead.")] = False,
     max_cycles: Annotated[int | None, typer.Option(help="How many experiments to run.")] = None,
-    allow_non_base_branch: Annotated[bool, typer.Option("--allow-non-base-branch", help="Start from here.")] = False,
+    allow_non_base_branch: Annotated[
+        bool, typer.Option("--allow-non-base-branch", help="Start from here.")
+    ] = False,
     mode: Mode = None,
     no_webui: Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")] = False,
-    webui_port: Annotated[int | None, typer.Option(help="Serve the live page on this port.")] = None,
+    webui_port: Annotated[
+        int | None, typer.Option(help="Serve the live page on this port.")
+    ] = None,
 ) -> None:
     """Turn a goal into a contract, and start a study. `arbor` alone does the same."""
     from arbor.cli.launch import flag_overrides, launch, resume_study
@@ -35,8 +41,15 @@ def start(
     from arbor.lab.repo.preflight import check_run_name
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
-    goal = " ".join(filter(None, [goal, *(word for word in words or [] if not is_setting(word))])).strip() or None
-    typed = Invocation(cwd=cwd, overrides=[*filter(is_setting, words or []), *flags], config_file=config, goal=goal)
+    goal = (
+        " ".join(
+            filter(None, [goal, *(word for word in words or [] if not is_setting(word))])
+        ).strip()
+        or None
+    )
+    typed = Invocation(
+        cwd=cwd, overrides=[*filter(is_setting, words or []), *flags], config_file=config, goal=goal
+    )
     if resume:
         return resume_study(typed, run_name, yes)
     if run_name:
@@ -49,7 +62,11 @@ def start(
 
 @app.command()
 def init(
-    overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = None, goal: Goal = None, yes: Yes = False
+    overrides: Overrides = None,
+    cwd: Cwd = HERE,
+    config: ConfigFile = None,
+    goal: Goal = None,
+    yes: Yes = False,
 ) -> None:
     """Write a contract from a few questions, with no model."""
     from arbor.cli.onboarding import questions
@@ -57,7 +74,9 @@ def init(
     from arbor.cli.onboarding.screen import contract_screen
     from arbor.study.lifecycle.dry_run import dry_run
 
-    contract = Contract(Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal))
+    contract = Contract(
+        Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal)
+    )
     if contract.settings.config.task.example:
         raise UsageError("A bundled task has its contract already. Start it with `arbor run`.")
     if yes:
@@ -69,8 +88,12 @@ def init(
     try:
         measured = dry_run(contract.settings)
     except UsageError as error:
-        raise UsageError(f"{error}\nMend that, in {path} if need be, and then run `arbor check`.") from None
-    say(f"\n{contract_screen(contract.settings.config, measured)}\n\nStart the study with: arbor run")
+        raise UsageError(
+            f"{error}\nMend that, in {path} if need be, and then run `arbor check`."
+        ) from None
+    say(
+        f"\n{contract_screen(contract.settings.config, measured)}\n\nStart the study with: arbor run"
+    )
 
 
 @app.command()
@@ -78,11 +101,15 @@ def check(
     overrides: Overrides = None,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
-    repeats: Annotated[int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")] = 3,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")
+    ] = 3,
     audit: Annotated[
         bool, typer.Option("--audit", help="Also try to get a false gain. Exits 2 if that works.")
     ] = False,
-    minutes: Annotated[float | None, typer.Option(min=0, help="The audit's time for probes. Default: 15.")] = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0, help="The audit's time for probes. Default: 15.")
+    ] = None,
 ) -> None:
     """Run the evaluations, and show the score that Arbor reads, its noise and its time."""
     from arbor.audit import audit as auditing
@@ -104,7 +131,11 @@ def check(
         say(cost)
         return True
 
-    done = asyncio.run(auditing.audit(settings, announce, repeats, auditing.MINUTES if minutes is None else minutes))
+    done = asyncio.run(
+        auditing.audit(
+            settings, announce, repeats, auditing.MINUTES if minutes is None else minutes
+        )
+    )
     say(f"{check_screen(settings.config, done.measured)}\n\n{audit_screen(done)}")
     if done.findings and done.findings.holes:
         say('\nTo have a model mend the evaluation, run `arbor`, and type "mend it".')
@@ -114,9 +145,15 @@ def check(
 
 @app.command()
 def setup(
-    model: Annotated[str | None, typer.Option(help="A litellm model name. With it, nothing is asked.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="The server, if it is not the provider's own.")] = None,
-    api_key: Annotated[str | None, typer.Option(help="Default: the provider's environment variable.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A litellm model name. With it, nothing is asked.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="The server, if it is not the provider's own.")
+    ] = None,
+    api_key: Annotated[
+        str | None, typer.Option(help="Default: the provider's environment variable.")
+    ] = None,
 ) -> None:
     """Pick a model, try it, and save it for every repository."""
     from arbor.cli.onboarding.model_setup import set_up

@@ -19,7 +19,9 @@ app = typer.Typer()
 @app.command()
 def watch(
     run: Run = None,
-    lines: Annotated[bool, typer.Option("--plain", help="Print lines, as when there is no terminal.")] = False,
+    lines: Annotated[
+        bool, typer.Option("--plain", help="Print lines, as when there is no terminal.")
+    ] = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Follow a study and steer it. Leaving does not stop it."""
@@ -42,13 +44,17 @@ def watch(
     if follower.tree.stopped:
         print(f"\n{closing(session, follower.tree)}")
     else:
-        print(plain(f"\nNo process is running the study. To go on: {resume_command(follower.tree)}"))
+        print(
+            plain(f"\nNo process is running the study. To go on: {resume_command(follower.tree)}")
+        )
 
 
 @app.command()
 def web(
     run: Run = None,
-    port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 takes any free port.")] = 0,
+    port: Annotated[
+        int, typer.Option("--port", min=0, max=65535, help="0 takes any free port.")
+    ] = 0,
     browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -65,7 +71,9 @@ def web(
 
 @app.command()
 def send(
-    command: Annotated[list[str], typer.Argument(help='Such as "/steer try smaller models". /help lists them.')],
+    command: Annotated[
+        list[str], typer.Argument(help='Such as "/steer try smaller models". /help lists them.')
+    ],
     run: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:

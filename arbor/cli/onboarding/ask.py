@@ -21,7 +21,9 @@ def ask(question: str, default: str = "", *, secret: bool = False) -> str:
         answer = getpass.getpass(prompt) if secret and sys.stdin.isatty() else input(prompt)
     except EOFError:
         say()
-        raise UsageError("No answer came. Run this in a terminal, or unattended: see --help.") from None
+        raise UsageError(
+            "No answer came. Run this in a terminal, or unattended: see --help."
+        ) from None
     return answer.strip() or default
 
 

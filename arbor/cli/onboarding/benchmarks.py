@@ -19,9 +19,16 @@ def offer(project: Path, build: Callable[[], Harness], goal: str | None, yes: bo
     preflight.check_usable(project)
     preflight.check_committed(Git(project))
     harness = build()
-    config, scripts = ProjectFile(project, harness.task, goal), _untracked_scripts(project, harness.commands)
+    config, scripts = (
+        ProjectFile(project, harness.task, goal),
+        _untracked_scripts(project, harness.commands),
+    )
     commit = commit_on_trial(project, harness.files, scripts, harness.title)
-    for line in [*harness.remarks, *(f"Warning: {text}" for text in harness.warnings), "Measuring the baselines ..."]:
+    for line in [
+        *harness.remarks,
+        *(f"Warning: {text}" for text in harness.warnings),
+        "Measuring the baselines ...",
+    ]:
         say(line)
     with TrialData(project) as data:
         if harness.data:

@@ -13,7 +13,11 @@ from arbor.lab.repo.preflight import ignore_contents
 
 Terms = dict[Key, Any]
 GOAL = ("task", "goal")
-_OF_ONE_RUN = ("llm", "ui", "git")  # how this run reaches a model, a person or a branch: never saved
+_OF_ONE_RUN = (
+    "llm",
+    "ui",
+    "git",
+)  # how this run reaches a model, a person or a branch: never saved
 _HEADER = "# The research contract, which `arbor run` reads. `arbor config` prints every setting.\n"
 
 
@@ -22,7 +26,10 @@ class Contract:
 
     def __init__(self, invocation: Invocation) -> None:
         self._place = invocation.model_copy(update={"overrides": [], "goal": None})
-        self._typed = [*invocation.overrides, *_written({GOAL: invocation.goal} if invocation.goal else {})]
+        self._typed = [
+            *invocation.overrides,
+            *_written({GOAL: invocation.goal} if invocation.goal else {}),
+        ]
         self._drafts: Terms = {}  # a model's
         self._changes: list[str] = []  # the user's
         self.settings = self._compose(self._typed)
@@ -55,7 +62,9 @@ class Contract:
 
     def use_plugin(self, name: str, profile: str = "none") -> None:
         """Drafts go, because they would hide the plugin's own terms."""
-        self._update({}, [*self._changes, *_written({("plugin",): name, ("plugin_profile",): profile})])
+        self._update(
+            {}, [*self._changes, *_written({("plugin",): name, ("plugin_profile",): profile})]
+        )
 
     def reset_plugin(self) -> None:
         self._update({}, [change for change in self._changes if not change.startswith("plugin")])
@@ -68,10 +77,16 @@ class Contract:
         path = precedence.contract_file(cwd, project) if project else cwd / "arbor.yaml"
         saved = dict(keys.leaves(read_yaml(path))) if path.exists() else {}
         choices = overrides.command_line([*self._typed, *self._changes]).choices
-        if named := {(group,): choices[group] or "none" for group in ("plugin", "plugin_profile") if group in choices}:
+        if named := {
+            (group,): choices[group] or "none"
+            for group in ("plugin", "plugin_profile")
+            if group in choices
+        }:
             saved = _write(path, saved | named)
         wanted, plain = _flat(self.settings.config), _flat(self._compose([]).config)
-        stated = _flat(self.settings.config, exclude_unset=True) if not project and not named else {}
+        stated = (
+            _flat(self.settings.config, exclude_unset=True) if not project and not named else {}
+        )
         news = {
             key: value
             for key, value in wanted.items()

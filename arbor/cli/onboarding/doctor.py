@@ -58,7 +58,9 @@ def _git() -> str:
     cure = f"Install git {'.'.join(map(str, _OLDEST_GIT))} or later."
     if not shutil.which("git"):
         raise UsageError(f"git is not on the PATH. {cure}")
-    version = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False).stdout.strip()
+    version = subprocess.run(
+        ["git", "--version"], capture_output=True, text=True, check=False
+    ).stdout.strip()
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
         raise UsageError(f"{version} is too old. {cure}")
     return version
@@ -66,11 +68,15 @@ def _git() -> str:
 
 def _dvc() -> str:
     cure = f"Run: {sys.executable} -m pip install --force-reinstall dvc"
-    if subprocess.run([sys.executable, "-c", "import dvc.repo"], capture_output=True, check=False).returncode:
+    if subprocess.run(
+        [sys.executable, "-c", "import dvc.repo"], capture_output=True, check=False
+    ).returncode:
         raise UsageError(f"DVC can't be imported. {cure}")
     version = importlib.metadata.version("dvc")
     if not shutil.which("dvc"):
-        raise Caution(f"{version} works, but `dvc` is not on your PATH. Type `{sys.executable} -m dvc` instead.")
+        raise Caution(
+            f"{version} works, but `dvc` is not on your PATH. Type `{sys.executable} -m dvc` instead."
+        )
     return version
 
 
@@ -92,7 +98,9 @@ def _model(settings: Settings) -> str:
     llm = settings.config.llm
     coordinator, executor = llm.coordinator_model or llm.model, llm.executor_model or llm.model
     if not (coordinator or executor):
-        raise Caution("None is set, so only task.space and your own ideas can be tried. Run `arbor setup`.")
+        raise Caution(
+            "None is set, so only task.space and your own ideas can be tried. Run `arbor setup`."
+        )
     config, cautions = settings.config, check_models(settings.config)
     roles: dict[str | None, Role] = {executor: "executor", coordinator: "coordinator"}
     trials = {name: (config, role) for name, role in roles.items() if name}
@@ -102,9 +110,14 @@ def _model(settings: Settings) -> str:
             "executor_model": name,
             "executor_base_url": None,
         }
-        trials[name] = (config.model_copy(update={"llm": llm.model_copy(update=in_its_place)}), "executor")
+        trials[name] = (
+            config.model_copy(update={"llm": llm.model_copy(update=in_its_place)}),
+            "executor",
+        )
     if silent := [name for name, trial in trials.items() if not try_model(*trial)]:
-        cautions.append(f"{' and '.join(silent)} answered, but called no tool. Pick a model that does: `arbor setup`.")
+        cautions.append(
+            f"{' and '.join(silent)} answered, but called no tool. Pick a model that does: `arbor setup`."
+        )
     if cautions:
         raise Caution(" ".join(cautions))
     return f"{' and '.join(trials)} called tools for two turns"
@@ -121,5 +134,7 @@ def _evaluation(settings: Settings) -> str:
     if not commands.dev:
         raise Caution("None is set yet. Run `arbor`, or `arbor init`.")
     if not commands.test:
-        raise Caution("There is no held-out command, so merges would rest on dev. Set task.eval.test.")
+        raise Caution(
+            "There is no held-out command, so merges would rest on dev. Set task.eval.test."
+        )
     return "dev and held-out commands are set; `arbor check` runs them"

@@ -35,7 +35,9 @@ class Evaluation:
 
     def basis(self) -> dict[str, Any]:
         """What the baselines depend on."""
-        terms = self._settings.config.model_dump(include={"task", "sandbox", "hooks"}, exclude={"task": {"goal"}})
+        terms = self._settings.config.model_dump(
+            include={"task", "sandbox", "hooks"}, exclude={"task": {"goal"}}
+        )
         return terms | {"commit": self._commit}
 
     @property
@@ -47,7 +49,9 @@ class Evaluation:
             say("Measuring the baselines ...")
             self._latest = (
                 self.basis(),
-                await audit(self._settings, self._agree, model="if_sound" if self.has_model else "never"),
+                await audit(
+                    self._settings, self._agree, model="if_sound" if self.has_model else "never"
+                ),
             )
         return self._latest[1]
 
@@ -56,7 +60,9 @@ class Evaluation:
         if self._settings.config.task.example or (self._unattended and not self.has_model):
             return False
         say(cost)
-        asks = seconds >= _WORTH_ASKING and not (self._unattended or self._drafting)  # a draft takes long, unwatched
+        asks = seconds >= _WORTH_ASKING and not (
+            self._unattended or self._drafting
+        )  # a draft takes long, unwatched
         return not asks or ask("Run it? (Y/n)").lower() not in ("n", "no")
 
     async def draft(self, brief: str) -> None:
@@ -64,7 +70,9 @@ class Evaluation:
         if not self._drafting:
             self._drafting = self._hire()
         (workshop, writer), before = self._drafting, (self._commit, self._contract.state)
-        say(f"A model is writing the benchmark, in up to {MAX_TURNS} replies. Your checkout stays as it is ...")
+        say(
+            f"A model is writing the benchmark, in up to {MAX_TURNS} replies. Your checkout stays as it is ..."
+        )
         try:
             summary = await writer.write(brief, self._settings, self.holes)
         except BaseException:
@@ -76,7 +84,9 @@ class Evaluation:
     def _hire(self) -> tuple[Workshop, Writer]:
         check_model_may_write_code(self._settings.config)
         workshop = Workshop(self._settings, self._data, self._stack)
-        return workshop, Writer(self._settings, workshop, self._try, lambda action: say(f"  {action}"))
+        return workshop, Writer(
+            self._settings, workshop, self._try, lambda action: say(f"  {action}")
+        )
 
     async def _try(self, commit: str, terms: Terms) -> list[Hole]:
         self._contract.set(terms)

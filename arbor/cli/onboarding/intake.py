@@ -64,7 +64,9 @@ class Conversation:
             return True
 
     def _learn_goal(self) -> None:
-        if self._unattended and not (self._settings.config.task.goal or self._settings.config.task.eval.dev):
+        if self._unattended and not (
+            self._settings.config.task.goal or self._settings.config.task.eval.dev
+        ):
             raise UsageError('--yes needs a goal, as in: arbor "Make it faster" --yes')
         while not (self._unattended or self._settings.config.task.goal):
             if not self._obey(answer := insist("What should get better")):
@@ -125,7 +127,11 @@ class Conversation:
         return None
 
     def _may_run(self) -> bool:
-        is_risky = self._unseen_commands and not self._unattended and not choose_sandbox(self._settings.config).sealed
+        is_risky = (
+            self._unseen_commands
+            and not self._unattended
+            and not choose_sandbox(self._settings.config).sealed
+        )
         if is_risky:
             say(f"\n{contract_screen(self._settings.config, None)}\n")
         self._unseen_commands = False
@@ -154,7 +160,9 @@ class Conversation:
             case ["/plugin", "reset"]:
                 self._contract.reset_plugin()
             case _:
-                raise UsageError(f"{_PLUGIN_USAGE} Plugins: {', '.join(groups.options('plugin', self._settings.repo))}")
+                raise UsageError(
+                    f"{_PLUGIN_USAGE} Plugins: {', '.join(groups.options('plugin', self._settings.repo))}"
+                )
 
     def _amend(self, text: str) -> None:
         """A model that fails here loses the user nothing."""
@@ -184,7 +192,9 @@ class Conversation:
 
     def _turn(self, agent: Intake, occasion: Occasion, text: str) -> str | None:
         typed, self._typed = self._typed, []
-        holes = [f"{hole.way}. {hole.evidence} Cure: {hole.cure}" for hole in self._evaluation.holes]
+        holes = [
+            f"{hole.way}. {hole.evidence} Cure: {hole.cure}" for hole in self._evaluation.holes
+        ]
         question = self._loop.run(agent.turn(occasion, text, self._settings, typed, holes))
         if brief := self._brief:
             self._brief = ""
@@ -194,8 +204,14 @@ class Conversation:
     def _hire(self) -> Intake:
         llm = self._settings.config.llm
         if not (llm.model or llm.coordinator_model):
-            if self._unattended or not sys.stdin.isatty() or not confirm("No model is set. Set one up now?"):
-                raise UsageError("Intake needs a model: run `arbor setup`. Or, without one, `arbor init`.")
+            if (
+                self._unattended
+                or not sys.stdin.isatty()
+                or not confirm("No model is set. Set one up now?")
+            ):
+                raise UsageError(
+                    "Intake needs a model: run `arbor setup`. Or, without one, `arbor init`."
+                )
             set_up()
             self._contract.override()
         say("Reading the repository ...")

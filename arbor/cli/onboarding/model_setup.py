@@ -29,19 +29,36 @@ _LOCAL_URLS = {
     "ollama_chat": "http://localhost:11434",
     "hosted_vllm": "http://localhost:8000/v1",
 }
-_PARAMETERS = ("max_tokens", "temperature", "top_p", "reasoning_effort", "thinking_budget_tokens", "timeout")
+_PARAMETERS = (
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "reasoning_effort",
+    "thinking_budget_tokens",
+    "timeout",
+)
 _REPLACED = ("provider", "model", "base_url", "api_key")
 
 
-def set_up(model: str | None = None, base_url: str | None = None, api_key: str | None = None) -> None:
+def set_up(
+    model: str | None = None, base_url: str | None = None, api_key: str | None = None
+) -> None:
     """Asks questions only if no model is given. Nothing is saved unless a call succeeds."""
     # A broken file is reported before the questions, and not replaced.
-    saved = nested(dict(leaves(read_yaml(user_file())))).get("llm") if user_file().exists() else None
-    parameters = {name: saved[name] for name in _PARAMETERS if isinstance(saved, dict) and name in saved}
+    saved = (
+        nested(dict(leaves(read_yaml(user_file())))).get("llm") if user_file().exists() else None
+    )
+    parameters = {
+        name: saved[name] for name in _PARAMETERS if isinstance(saved, dict) and name in saved
+    }
     if not model:
         model, base_url, api_key = _interview(base_url, api_key)
     base_url = base_url or _LOCAL_URLS.get(model.partition("/")[0])
-    llm = {name: value for name, value in {"model": model, "base_url": base_url, "api_key": api_key}.items() if value}
+    llm = {
+        name: value
+        for name, value in {"model": model, "base_url": base_url, "api_key": api_key}.items()
+        if value
+    }
     say(f"Trying {model} ...")
     try:
         config = Config.model_validate({"llm": parameters | llm})
@@ -49,7 +66,9 @@ def set_up(model: str | None = None, base_url: str | None = None, api_key: str |
     except (ArborError, ValidationError) as error:
         raise UsageError(f"{error} Nothing was saved.") from None
     if not calls_tools:
-        say("It answered, but did not call the tool that it was asked to. A study needs a model that does.")
+        say(
+            "It answered, but did not call the tool that it was asked to. A study needs a model that does."
+        )
     if warning := model_for(config, "coordinator").warning:
         say(warning)
     _save(llm)
@@ -62,13 +81,23 @@ def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str | No
     while True:
         name = insist("Model")
         try:
-            missing = model_for(Config.model_validate({"llm": {"model": name}}), "coordinator").missing_keys
+            missing = model_for(
+                Config.model_validate({"llm": {"model": name}}), "coordinator"
+            ).missing_keys
             break
         except UsageError as error:
             say(str(error))
     local = _LOCAL_URLS.get(name.partition("/")[0], "")
-    base_url = base_url or ask("Server's URL" if local else "Server's URL (Enter for the provider's own)", local)
-    hint = " (Enter for none)" if base_url else "" if missing else " (Enter for the one in your environment)"
+    base_url = base_url or ask(
+        "Server's URL" if local else "Server's URL (Enter for the provider's own)", local
+    )
+    hint = (
+        " (Enter for none)"
+        if base_url
+        else ""
+        if missing
+        else " (Enter for the one in your environment)"
+    )
     return name, base_url, api_key or ask(f"API key{hint}", secret=True)
 
 
@@ -83,6 +112,8 @@ def _save(llm: dict[str, Any]) -> None:
             section.pop(key, None)
     data["llm"].update(llm)
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # made for its owner alone
+    with tempfile.NamedTemporaryFile(
+        dir=path.parent, delete=False
+    ) as draft:  # made for its owner alone
         yaml.dump(data, draft)
     Path(draft.name).replace(path)

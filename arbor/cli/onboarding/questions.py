@@ -18,8 +18,12 @@ _NONE = "none"
 def interview(contract: Contract) -> None:
     task, repo = contract.settings.config.task, contract.settings.repo
 
-    def put(key: str, question: str, default: str | DvcStage, read: Callable[[str], Any] = str) -> None:
-        shown = f"dvc:{default.stage}" if isinstance(default, DvcStage) else " ".join(default.split())
+    def put(
+        key: str, question: str, default: str | DvcStage, read: Callable[[str], Any] = str
+    ) -> None:
+        shown = (
+            f"dvc:{default.stage}" if isinstance(default, DvcStage) else " ".join(default.split())
+        )
         while True:
             answer = insist(question, shown)
             if answer == shown and (isinstance(default, DvcStage) or shown != default):
@@ -33,12 +37,19 @@ def interview(contract: Contract) -> None:
     put("goal", "What should get better", task.goal)
     say("A command prints its score as JSON, or as a line such as `score: 0.83`.")
     say("dvc:STAGE names a DVC stage, and its metrics file may follow after a space.")
-    put("eval.dev", "Command that scores it on development data", task.eval.dev or _guess(repo, "dev"), _command)
+    put(
+        "eval.dev",
+        "Command that scores it on development data",
+        task.eval.dev or _guess(repo, "dev"),
+        _command,
+    )
     test = task.eval.test or _guess(repo, "test") or _NONE
     put("eval.test", "Command that scores it on held-out data, or none", test, _command)
     put("metric.name", "The score's name in that output", task.metric.name)
     put("metric.direction", "Maximize or minimize it", task.metric.direction)
-    say("Separate paths with spaces, and quote one that holds a space. The commands' own scripts are protected anyway.")
+    say(
+        "Separate paths with spaces, and quote one that holds a space. The commands' own scripts are protected anyway."
+    )
     put("protected", "Paths that no agent may change", _listed(task.protected), _paths)
     if contract.settings.config.task.eval.test:
         put("hidden", "Held-out files, which no agent may read", _listed(task.hidden), _paths)
@@ -51,13 +62,17 @@ def guess(contract: Contract) -> None:
     if not contract.settings.config.task.eval.dev:
         contract.draft({key: command for key, command in commands.items() if command})
     if not contract.settings.config.task.eval.dev:
-        raise UsageError(f"There is no {' or '.join(_USUAL_SCRIPTS)}. Give the command: task.eval.dev='...'")
+        raise UsageError(
+            f"There is no {' or '.join(_USUAL_SCRIPTS)}. Give the command: task.eval.dev='...'"
+        )
 
 
 def _guess(repo: Path, split: str) -> str:
     """The usual script's command, if the script mentions the split."""
     for name, command in _USUAL_SCRIPTS.items():
-        if (repo / name).is_file() and (split == "dev" or split.encode() in (repo / name).read_bytes()):
+        if (repo / name).is_file() and (
+            split == "dev" or split.encode() in (repo / name).read_bytes()
+        ):
             return command.format(split)
     return ""
 

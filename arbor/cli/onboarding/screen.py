@@ -35,7 +35,11 @@ def check_screen(config: Config, measured: DryRun) -> str:
         rows += [("", f"each run: {scores}")] if len(runs) > 1 else []
     if not config.task.eval.test:
         rows.append(("Held-out", _NO_HELD_OUT))
-    rows += [("Final", _command(config, "final")), *_guards(config, measured), *_limits(config, measured)]
+    rows += [
+        ("Final", _command(config, "final")),
+        *_guards(config, measured),
+        *_limits(config, measured),
+    ]
     return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
 
 
@@ -44,11 +48,16 @@ def audit_screen(audit: Audit) -> str:
     assert findings
     found = count(len(findings.holes), "way") if findings.holes else "no way"
     spent = f" The model used {spending(audit.usage)}." if audit.usage.tokens else ""
-    lines = [f"The audit found {found} to a false gain, in {count(findings.probes, 'probe')}.{spent}"]
+    lines = [
+        f"The audit found {found} to a false gain, in {count(findings.probes, 'probe')}.{spent}"
+    ]
     for hole in findings.holes:
         lines += ["", _table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)])]
         lines += [textwrap.indent(hole.diff, " " * (_LABEL_WIDTH + 2))] if hole.diff else []
-    return "\n".join(lines + (["", _table([("Note", note) for note in findings.notes])] if findings.notes else []))
+    return "\n".join(
+        lines
+        + (["", _table([("Note", note) for note in findings.notes])] if findings.notes else [])
+    )
 
 
 def _table(rows: list[Row]) -> str:
@@ -73,7 +82,10 @@ def _terms(config: Config, measured: DryRun | None) -> list[Row]:
         ("Goal", one_line(task.goal, 400)),
         _metric(config, measured),
         *_guards(config, measured),
-        ("Objectives", ", ".join(f"{direction} {name}" for name, direction in task.objectives.items())),
+        (
+            "Objectives",
+            ", ".join(f"{direction} {name}" for name, direction in task.objectives.items()),
+        ),
         ("Training", task.eval.train or ""),
         ("First step", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
@@ -87,7 +99,9 @@ def _terms(config: Config, measured: DryRun | None) -> list[Row]:
 
 def _guards(config: Config, measured: DryRun | None) -> Iterator[Row]:
     for name, guard in config.task.guards.items():
-        firsts = {split: runs[0].metrics for split, runs in measured.runs.items()} if measured else {}
+        firsts = (
+            {split: runs[0].metrics for split, runs in measured.runs.items()} if measured else {}
+        )
         now = ", ".join(f"{number(metrics[name])} on {split}" for split, metrics in firsts.items())
         is_broken = any(violations({name: guard}, metrics) for metrics in firsts.values())
         warning = ". The baseline breaks it, so a winner must mend that too" if is_broken else ""
@@ -98,7 +112,11 @@ def _limits(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
     patterns = list(dict.fromkeys(measured.protected if measured else task.protected))
     folders = tuple(pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**"))
-    protected = [pattern for pattern in patterns if pattern.endswith("/**") or not pattern.startswith(folders)]
+    protected = [
+        pattern
+        for pattern in patterns
+        if pattern.endswith("/**") or not pattern.startswith(folders)
+    ]
     labels = ", ".join([*task.labels, *task.answers])
     unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden."
     return [
@@ -113,20 +131,32 @@ def _splits(config: Config, measured: DryRun | None) -> Iterator[Row]:
     for split, name in _NAMES.items():
         if command := _command(config, split):
             yield name, command
-            yield "", f"baseline {_baseline(measured.runs[split])}" if measured and split in measured.runs else ""
+            yield (
+                "",
+                f"baseline {_baseline(measured.runs[split])}"
+                if measured and split in measured.runs
+                else "",
+            )
         elif split != "final":
             yield name, _NO_HELD_OUT if split == "test" else "not set"
 
 
 def _command(config: Config, split: Split) -> str:
     command = config.task.eval.command(split)
-    return f"the DVC stage {command.stage}" if isinstance(command, DvcStage) else (command or "").replace("\n", " ⏎ ")
+    return (
+        f"the DVC stage {command.stage}"
+        if isinstance(command, DvcStage)
+        else (command or "").replace("\n", " ⏎ ")
+    )
 
 
 def _metric(config: Config, measured: DryRun | None) -> Row:
     metric = config.task.metric
     read_by = f", read with {metric.regex}" if metric.regex else ""
-    return "Metric", f"{measured.direction if measured else metric.direction} {metric.name}{read_by}"
+    return (
+        "Metric",
+        f"{measured.direction if measured else metric.direction} {metric.name}{read_by}",
+    )
 
 
 def _baseline(runs: list[Measurement]) -> str:
@@ -148,6 +178,9 @@ def _sandbox(config: Config, measured: DryRun) -> str:
 
 def _budget(config: Config) -> str:
     budget, coordinator = config.budget, config.coordinator
-    parts = [f"{count(coordinator.max_cycles, 'experiment')}, {coordinator.parallel} at once", duration(budget.time)]
+    parts = [
+        f"{count(coordinator.max_cycles, 'experiment')}, {coordinator.parallel} at once",
+        duration(budget.time),
+    ]
     parts += [count(budget.tokens, "token")] if budget.tokens else []
     return ", ".join([*parts, dollars(budget.cost) if budget.cost else "no limit in dollars"])

@@ -15,4 +15,6 @@ def may_agents_edit(script: str) -> bool:
 
 def opened_for_agents(settings: Settings, scripts: list[str]) -> str:
     """The setting that does it."""
-    return quoted("task.protected", [*settings.config.task.protected, *(f"!/{script}" for script in scripts)])
+    return quoted(
+        "task.protected", [*settings.config.task.protected, *(f"!/{script}" for script in scripts)]
+    )

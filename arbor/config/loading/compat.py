@@ -102,7 +102,9 @@ def litellm_name(model: str, provider: str, base_url: str | None) -> str:
     """A provider and a model, as one litellm name."""
     provider = provider.strip().lower()
     if provider not in _PREFIXES:
-        raise UsageError(f"llm.provider: there is no provider {provider}. {did_you_mean(provider, _PREFIXES)}")
+        raise UsageError(
+            f"llm.provider: there is no provider {provider}. {did_you_mean(provider, _PREFIXES)}"
+        )
     prefix = _PREFIXES[provider]
     if provider == "auto" and model.startswith("claude"):
         prefix = "anthropic/"

@@ -35,8 +35,15 @@ def compose(invocation: Invocation) -> Settings:
     config = build(layers)
     repo = invocation.cwd
     if config.task.example:
-        task = next((layer.file for layer in layers if layer.file and precedence.EXAMPLE in layer.values), None)
-        repo = repo / "arbor-work" / (layers[-1].choices.get("task") or (task or Path(config.task.example)).stem)
+        task = next(
+            (layer.file for layer in layers if layer.file and precedence.EXAMPLE in layer.values),
+            None,
+        )
+        repo = (
+            repo
+            / "arbor-work"
+            / (layers[-1].choices.get("task") or (task or Path(config.task.example)).stem)
+        )
     files = {layer.file for layer in layers if layer.file and _tells_the_task(layer)}
     if project := precedence.project_file(invocation):
         files.add(project)
@@ -44,8 +51,14 @@ def compose(invocation: Invocation) -> Settings:
         invocation = invocation.model_copy(update={"config_file": project})
     private = sorted(str(file.relative_to(repo)) for file in files if file.is_relative_to(repo))
     notices = [notice for layer in layers for notice in layer.notices]
-    is_preset = {key: layer.file and groups.is_built_in(layer.file) for layer in layers for key in layer.values}
-    return Settings(config, repo, invocation, private, notices, frozenset(filter(is_preset.get, is_preset)))
+    is_preset = {
+        key: layer.file and groups.is_built_in(layer.file)
+        for layer in layers
+        for key in layer.values
+    }
+    return Settings(
+        config, repo, invocation, private, notices, frozenset(filter(is_preset.get, is_preset))
+    )
 
 
 def rebuild(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Config:
@@ -54,7 +67,9 @@ def rebuild(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Config:
     layers = [Layer.of(stored, "the stored study")]
     for group, option in typed.choices.items():
         if group not in SECTION_GROUPS:
-            raise UsageError(f"{group}={option} can't be applied to a stored study. Set single keys instead.")
+            raise UsageError(
+                f"{group}={option} can't be applied to a stored study. Set single keys instead."
+            )
         layers.append(groups.load(group, option, cwd).layer)
     return build([*layers, typed])
 
@@ -83,7 +98,9 @@ def _each(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 
 
 def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
-    return {k: _without_nulls(v) if isinstance(v, dict) else v for k, v in data.items() if v is not None}
+    return {
+        k: _without_nulls(v) if isinstance(v, dict) else v for k, v in data.items() if v is not None
+    }
 
 
 def _merge(layers: list[Layer]) -> dict[str, Any]:
@@ -92,10 +109,17 @@ def _merge(layers: list[Layer]) -> dict[str, Any]:
         store = ConfigStore.instance()
         try:
             for index, layer in enumerate(layers):
-                node = _each(keys.nested(layer.values), str, lambda text: text.encode(errors="surrogatepass"))
+                node = _each(
+                    keys.nested(layer.values), str, lambda text: text.encode(errors="surrogatepass")
+                )
                 store.store(group=_STORE, name=f"layer{index}", node=node, package="_global_")
             defaults = [f"layer{index}" for index in range(len(layers))]
-            store.store(group=_STORE, name="root", node={"defaults": [*defaults, "_self_"]}, package="_global_")
+            store.store(
+                group=_STORE,
+                name="root",
+                node={"defaults": [*defaults, "_self_"]},
+                package="_global_",
+            )
             composed = OmegaConf.to_container(hydra.compose(f"{_STORE}/root"))
         except HydraException:
             raise UsageError(_clash(layers)) from None
@@ -106,8 +130,15 @@ def _merge(layers: list[Layer]) -> dict[str, Any]:
 
 def _clash(layers: list[Layer]) -> str:
     """Hydra can't merge a list with keys."""
-    sections = {key[:length] for layer in layers for key in layer.values for length in range(len(key))}
-    lists = [(layer, key) for layer in layers for key, value in layer.values.items() if isinstance(value, list)]
+    sections = {
+        key[:length] for layer in layers for key in layer.values for length in range(len(key))
+    }
+    lists = [
+        (layer, key)
+        for layer in layers
+        for key, value in layer.values.items()
+        if isinstance(value, list)
+    ]
     layer, key = next((layer, key) for layer, key in lists if key in sections)
     return f"{layer.source}: {dotted(key)}: is a list here, and holds keys elsewhere. Write both alike."
 
@@ -116,13 +147,19 @@ def _keep_safeguards(data: dict[str, Any], layers: list[Layer]) -> None:
     """Files add to each other's off-limits paths. Only the command line can take one away."""
     for name in SAFEGUARDS:
         givers = [layer for layer in layers if ("task", name) in layer.values]
-        if len(givers) > 1 and givers[-1].source != COMMAND_LINE and isinstance(data.get("task"), dict):
+        if (
+            len(givers) > 1
+            and givers[-1].source != COMMAND_LINE
+            and isinstance(data.get("task"), dict)
+        ):
             data["task"][name] = union(*(layer.values["task", name] for layer in givers))
 
 
 def _origin(key: Key, layers: list[Layer]) -> int:
     """The strongest layer that sets the key, or something in or around it."""
-    touches = (any(other[: len(key)] == key[: len(other)] for other in layer.values) for layer in layers)
+    touches = (
+        any(other[: len(key)] == key[: len(other)] for other in layer.values) for layer in layers
+    )
     return max((index for index, touched in enumerate(touches) if touched), default=len(layers) - 1)
 
 
@@ -147,12 +184,20 @@ def _keep_endpoint_to_its_provider(data: dict[str, Any], layers: list[Layer]) ->
         layer = layers[_origin(("llm", name), layers)]
         theirs = str(layer.values.get(("llm", "model")) or "")
         if theirs and (provider := layer.values.get(compat.PROVIDER)):
-            theirs = compat.litellm_name(theirs, str(provider), layer.values.get(("llm", "base_url")))
+            theirs = compat.litellm_name(
+                theirs, str(provider), layer.values.get(("llm", "base_url"))
+            )
         models = [theirs, str(llm.get("model", ""))]
         is_replaced = _origin(("llm", "model"), layers) > layers.index(layer)
-        if is_replaced and all("/" in model for model in models) and len({m.partition("/")[0] for m in models}) > 1:
+        if (
+            is_replaced
+            and all("/" in model for model in models)
+            and len({m.partition("/")[0] for m in models}) > 1
+        ):
             del llm[name]
-            layer.notices.append(f"{layer.source}: llm.{name} belongs to {models[0]}, and is not used for {models[1]}.")
+            layer.notices.append(
+                f"{layer.source}: llm.{name} belongs to {models[0]}, and is not used for {models[1]}."
+            )
 
 
 def _refusal(error: ErrorDetails, layers: list[Layer]) -> UsageError:
@@ -172,7 +217,9 @@ def _refusal(error: ErrorDetails, layers: list[Layer]) -> UsageError:
     is_shown = isinstance(error["input"], str | int | float) and not keys.is_secret(dotted(key))
     found = f" (found {one_line(repr(error['input']), 60)})" if is_shown else ""
     where = ": ".join(filter(None, [layers[_origin(key, layers)].source, dotted(key)]))
-    return UsageError(f"{where}: {problem.rstrip('.')}{found}.", public=f"{where}: {problem.rstrip('.')}.")
+    return UsageError(
+        f"{where}: {problem.rstrip('.')}{found}.", public=f"{where}: {problem.rstrip('.')}."
+    )
 
 
 @contextmanager

@@ -35,26 +35,34 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UsageError(f"{path} is not a file. Check the path.")
     if path.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_BYTES // 1000} kB, the limit for a config file. Shorten it.")
+        raise UsageError(
+            f"{path} is larger than {MAX_BYTES // 1000} kB, the limit for a config file. Shorten it."
+        )
     if not isinstance(data := parse_yaml(path.read_bytes(), path, keep_zeros=True), dict | None):
         raise UsageError(f"{path} must hold `key: value` lines, with a space after each colon.")
     return dict(data or {})
 
 
 def parse_yaml(content: bytes, path: Path | str, keep_zeros: bool = False) -> Any:
-    yaml = YAML(typ="safe", pure=True)  # YAML 1.2: 1e-3 is a number, `no` is a word, and a key may stand only once
+    yaml = YAML(
+        typ="safe", pure=True
+    )  # YAML 1.2: 1e-3 is a number, `no` is a word, and a key may stand only once
     yaml.Constructor = _Constructor if keep_zeros else SafeConstructor
     try:
         _check_size(yaml.compose(content), path)
         return _plain(yaml.load(content))
     except MarkedYAMLError as error:
-        raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {_advice(str(error.problem))}") from None
+        raise UsageError(
+            f"{path}, line {error.problem_mark.line + 1}: {_advice(str(error.problem))}"
+        ) from None
     except YAMLError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
         raise _too_much(path) from None
     except (ValueError, TypeError, KeyError):
-        raise UsageError(f"{path} holds a date, tag or key that YAML can't read. Put it in quotes.") from None
+        raise UsageError(
+            f"{path} holds a date, tag or key that YAML can't read. Put it in quotes."
+        ) from None
 
 
 def to_yaml(data: Any) -> str:
@@ -80,7 +88,9 @@ def _advice(problem: str) -> str:
 
 
 def _too_much(path: Path | str) -> UsageError:
-    return UsageError(f"{path} passes the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Simplify it.")
+    return UsageError(
+        f"{path} passes the limit of {MAX_DEPTH} levels or {MAX_VALUES} values. Simplify it."
+    )
 
 
 def _check_size(document: Node | None, path: Path | str) -> None:

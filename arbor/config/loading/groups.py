@@ -27,7 +27,12 @@ def options(group: str, cwd: Path) -> dict[str, Path]:
     folders = [CONF / group, user_file().parent / "conf" / group, cwd / "conf" / group]
     if group == "plugin":
         folders.append(cwd / "plugins")
-    files = [file for folder in folders for file in sorted(folder.glob("*.y*ml")) if not file.name.startswith(".")]
+    files = [
+        file
+        for folder in folders
+        for file in sorted(folder.glob("*.y*ml"))
+        if not file.name.startswith(".")
+    ]
     return dict(sorted({file.stem: file for file in files}.items()))
 
 
@@ -39,14 +44,18 @@ def load(group: str, name: str, cwd: Path, also: tuple[str, ...] = ()) -> Option
     """`also` has names that the caller would have taken, for the suggestion."""
     files = options(group, cwd)
     if name not in files:
-        raise UsageError(f"There is no {group} {one_line(name, 40)}. {did_you_mean(name, [*also, *files])}")
+        raise UsageError(
+            f"There is no {group} {one_line(name, 40)}. {did_you_mean(name, [*also, *files])}"
+        )
     file = files[name]
     data = read_yaml(file)
     if group == "plugin":
         option = _plugin(data, file, cwd)
     elif group == "task":
         profiles = _profiles(data, "by_profile", file)
-        option = Option(Layer.of(data if "task" in data else {"task": data}, str(file), file), profiles)
+        option = Option(
+            Layer.of(data if "task" in data else {"task": data}, str(file), file), profiles
+        )
     else:
         in_section = group in SECTION_GROUPS and group not in data
         option = Option(Layer.of({group: data} if in_section else data, str(file), file), {})
@@ -64,22 +73,33 @@ def _section(data: dict[str, Any], name: str, file: Path) -> dict[str, Any]:
 
 def _profiles(data: dict[str, Any], key: str, file: Path) -> dict[str, Layer]:
     profiles = _section(data, key, file)
-    return {name: Layer.of(_section(profiles, name, file), f"{file}, {key}.{name}", file) for name in list(profiles)}
+    return {
+        name: Layer.of(_section(profiles, name, file), f"{file}, {key}.{name}", file)
+        for name in list(profiles)
+    }
 
 
 def _plugin(data: dict[str, Any], file: Path, cwd: Path) -> Option:
     name, description = data.pop("name", None), data.pop("description", None)
-    if str(data.pop("schema_version", None) or _PLUGIN_SCHEMA).strip().removesuffix(".0") != _PLUGIN_SCHEMA:
+    if (
+        str(data.pop("schema_version", None) or _PLUGIN_SCHEMA).strip().removesuffix(".0")
+        != _PLUGIN_SCHEMA
+    ):
         raise UsageError(f"{file}: schema_version: Arbor reads version {_PLUGIN_SCHEMA} only.")
     own_keys = ("name", "description", "schema_version", "profiles", "config_overrides")
     for key in data:
         if key not in own_keys and key != "profile" and _is_near(key, own_keys):
             raise UsageError(f"{file}: unknown key {one_line(key)}. {did_you_mean(key, own_keys)}")
-    profiles, overrides = _profiles(data, "profiles", file), _section(data, "config_overrides", file)
+    profiles, overrides = (
+        _profiles(data, "profiles", file),
+        _section(data, "config_overrides", file),
+    )
     layer = Layer.of(data, str(file), file)
     layer.add(keys.leaves(overrides))
     if name and str(name).strip() != file.stem:
-        layer.notices.append(f"{file}: a plugin goes by the name of its file, so this one is {file.stem}.")
+        layer.notices.append(
+            f"{file}: a plugin goes by the name of its file, so this one is {file.stem}."
+        )
     for hook, script in layer.values.items():
         if hook[0] == "hooks" and isinstance(script, str):
             layer.values[hook] = _find_script(script, file, cwd)

@@ -22,7 +22,9 @@ class Layer:
     source: str  # as errors name it
     file: Path | None = None
     values: dict[Key, Any] = field(default_factory=dict)
-    choices: dict[str, str] = field(default_factory=dict)  # group, then the option that this layer names
+    choices: dict[str, str] = field(
+        default_factory=dict
+    )  # group, then the option that this layer names
     notices: list[str] = field(default_factory=list)
 
     @classmethod
@@ -37,7 +39,9 @@ class Layer:
             if compat.is_empty_section(written, value) or compat.is_empty_section(key, value):
                 continue
             if dotted(key) in compat.UNUSED:
-                self.notices.append(f"{self.source}: {dotted(written)} has no effect: {compat.UNUSED[dotted(key)]}.")
+                self.notices.append(
+                    f"{self.source}: {dotted(written)} has no effect: {compat.UNUSED[dotted(key)]}."
+                )
             elif key == ("task",) and self.file:
                 self._set(("task", "goal"), value)
             elif len(key) == 1 and key[0] in GROUPS:
@@ -47,7 +51,9 @@ class Layer:
             else:
                 self._refuse_run_together(dotted(written))
                 advice = keys.suggest_key(key, [*GROUPS, *compat.RENAMED, *compat.UNUSED])
-                raise UsageError(f"{self.source}: unknown key {one_line(dotted(written))}. {advice}")
+                raise UsageError(
+                    f"{self.source}: unknown key {one_line(dotted(written))}. {advice}"
+                )
 
     def _choose(self, group: str, option: Any) -> None:
         if isinstance(option, list):
@@ -62,7 +68,9 @@ class Layer:
         """YAML reads `api_key:abc` as one word, whose end must not be shown."""
         key, *value = re.split("[:=]", name)
         if value:
-            raise UsageError(f"{self.source}: {one_line(key)}: write a colon and a space before the value.")
+            raise UsageError(
+                f"{self.source}: {one_line(key)}: write a colon and a space before the value."
+            )
 
     def _set(self, key: Key, value: Any) -> None:
         if value is None and self.file and type(None) not in keys.kinds(key):
@@ -73,8 +81,14 @@ class Layer:
             value = value.strip().lower()
         elif isinstance(value, bool) and keys.is_text(key):
             value = str(value).lower()
-        elif isinstance(value, bool) and bool not in keys.kinds(key) and {int, float} & set(keys.kinds(key)):
-            raise UsageError(f"{self.source}: {dotted(key)}: should be a number, not {str(value).lower()}.")
+        elif (
+            isinstance(value, bool)
+            and bool not in keys.kinds(key)
+            and {int, float} & set(keys.kinds(key))
+        ):
+            raise UsageError(
+                f"{self.source}: {dotted(key)}: should be a number, not {str(value).lower()}."
+            )
         earlier = self.values.get(key)
         if self.file and earlier is not None and earlier != value:
             value = self._both(key, earlier, value)
@@ -83,11 +97,15 @@ class Layer:
 
     def _both(self, key: Key, first: Any, second: Any) -> list[Any]:
         if list[str] not in keys.kinds(key):
-            raise UsageError(f"{self.source}: {dotted(key)} is set twice, under two names. Keep one of the two.")
+            raise UsageError(
+                f"{self.source}: {dotted(key)} is set twice, under two names. Keep one of the two."
+            )
         return union(first, second)
 
 
 def union(*lists: Any) -> list[Any]:
     """The items of several lists, each once. A lone string is a list of one."""
-    items = [item for value in lists if value for item in (value if isinstance(value, list) else [value])]
+    items = [
+        item for value in lists if value for item in (value if isinstance(value, list) else [value])
+    ]
     return [item for index, item in enumerate(items) if item not in items[:index]]

@@ -27,7 +27,11 @@ def _in_grammar(value: Any) -> str:
         return f"[{','.join(map(_in_grammar, value))}]"
     if isinstance(value, dict):
         return "{" + ",".join(f"{name}:{_in_grammar(item)}" for name, item in value.items()) + "}"
-    return QuotedString(value, Quote.double).with_quotes() if isinstance(value, str) else json.dumps(value)
+    return (
+        QuotedString(value, Quote.double).with_quotes()
+        if isinstance(value, str)
+        else json.dumps(value)
+    )
 
 
 def is_for_hydra(override: str) -> bool:
@@ -37,14 +41,21 @@ def is_for_hydra(override: str) -> bool:
 def parse(override: str) -> Override:
     name, equals, value = override.partition("=")
     if not equals and not name.startswith("~"):
-        raise UsageError(f"{one_line(name, 40)} is not a setting. Write key=value, or give a goal with --goal.")
+        raise UsageError(
+            f"{one_line(name, 40)} is not a setting. Write key=value, or give a goal with --goal."
+        )
     try:
         if not name.startswith("task."):
             return OverridesParser.create().parse_overrides([override])[0]
         # Hydra's keys can't hold a metric's name such as val/acc.
-        return replace(OverridesParser.create().parse_overrides([f"task={value}"])[0], key_or_group=name.strip())
+        return replace(
+            OverridesParser.create().parse_overrides([f"task={value}"])[0],
+            key_or_group=name.strip(),
+        )
     except (HydraException, RecursionError):
-        raise UsageError(f"Hydra can't read the value of {one_line(name)}. Quote it: {_as_text(override)}") from None
+        raise UsageError(
+            f"Hydra can't read the value of {one_line(name)}. Quote it: {_as_text(override)}"
+        ) from None
 
 
 def command_line(overrides: list[str]) -> Layer:
@@ -60,14 +71,18 @@ def command_line(overrides: list[str]) -> Layer:
                 f"or quote the text: {_as_text(override)}"
             )
         key = _key(name)
-        value = None if parsed.is_delete() else _value(key, parsed.value(), override.partition("=")[2])
+        value = (
+            None if parsed.is_delete() else _value(key, parsed.value(), override.partition("=")[2])
+        )
         layer.add(keys.leaves(value, key) if isinstance(value, dict) else [(key, value)])
     return layer
 
 
 def _as_text(override: str) -> str:
     name, _, text = override.partition("=")
-    return shlex.quote(quoted(name, "..." if keys.is_secret(override) or len(text) > 2000 else text))
+    return shlex.quote(
+        quoted(name, "..." if keys.is_secret(override) or len(text) > 2000 else text)
+    )
 
 
 def _key(name: str) -> Key:
@@ -84,4 +99,8 @@ def _key(name: str) -> Key:
 
 def _value(key: Key, value: Any, typed: str) -> Any:
     """Where text is wanted, 3.10 and 007 stay as they were typed."""
-    return typed.strip() if isinstance(value, int | float) and keys.is_text(compat.translate(key)) else value
+    return (
+        typed.strip()
+        if isinstance(value, int | float) and keys.is_text(compat.translate(key))
+        else value
+    )

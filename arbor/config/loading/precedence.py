@@ -41,7 +41,14 @@ def layers(invocation: Invocation) -> list[Layer]:
     project = [] if bundled and not invocation.config_file else _project(invocation)
 
     def chooser(group: str) -> Layer | None:
-        return next((layer for layer in reversed([*user, *project, *tasks, typed]) if group in layer.choices), None)
+        return next(
+            (
+                layer
+                for layer in reversed([*user, *project, *tasks, typed])
+                if group in layer.choices
+            ),
+            None,
+        )
 
     # A group that the command line names beats the project file, and so does all that builds on it.
     below: list[Layer] = []
@@ -56,7 +63,12 @@ def layers(invocation: Invocation) -> list[Layer]:
             continue
         name = source.choices[group]
         of_plugin = plugin is not None and name in plugin.profiles
-        if group == "plugin_profile" and not of_plugin and "plugin" in typed.choices and source is not typed:
+        if (
+            group == "plugin_profile"
+            and not of_plugin
+            and "plugin" in typed.choices
+            and source is not typed
+        ):
             continue  # it belongs to the plugin that the command line replaced
         is_above = source is typed or source in tasks or (of_plugin and plugin_is_above)
         (above if is_above else below).append(_profile(group, name, plugin, cwd))
@@ -75,14 +87,22 @@ def _project(invocation: Invocation) -> list[Layer]:
         return []
     project = _file(path)
     if not invocation.config_file:
-        others = [name for name in PROJECT_FILES if name != path.name and (invocation.cwd / name).exists()]
-        project.notices += [f"{name} is not read, because {path.name} comes first." for name in others]
+        others = [
+            name for name in PROJECT_FILES if name != path.name and (invocation.cwd / name).exists()
+        ]
+        project.notices += [
+            f"{name} is not read, because {path.name} comes first." for name in others
+        ]
     if not (saved := contract_file(invocation.cwd, path)).exists():
         return [project]
     contract = _file(saved)
-    replaced = [key for key, value in contract.values.items() if project.values.get(key, value) != value]
+    replaced = [
+        key for key, value in contract.values.items() if project.values.get(key, value) != value
+    ]
     if replaced:
-        contract.notices.append(f"{saved} replaces {', '.join(map(keys.dotted, replaced))} of {path.name}.")
+        contract.notices.append(
+            f"{saved} replaces {', '.join(map(keys.dotted, replaced))} of {path.name}."
+        )
     return [project, contract]
 
 
@@ -99,4 +119,8 @@ def _profile(group: str, name: str, plugin: groups.Option | None, cwd: Path) -> 
 
 def _chosen_sections(layer: Layer, cwd: Path) -> list[Layer]:
     """`gate=margin` and its like stand just below the layer that names them."""
-    return [groups.load(group, name, cwd).layer for group in SECTION_GROUPS if (name := layer.choices.get(group))]
+    return [
+        groups.load(group, name, cwd).layer
+        for group in SECTION_GROUPS
+        if (name := layer.choices.get(group))
+    ]

@@ -39,7 +39,10 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
         (compose(invocation.model_copy(update={"overrides": chosen})), varying)
         for chosen, varying in _combinations(invocation)
     ]
-    api_keys = [key and key.get_secret_value() for key in (settings.config.llm.api_key for settings, _ in plans)]
+    api_keys = [
+        key and key.get_secret_value()
+        for key in (settings.config.llm.api_key for settings, _ in plans)
+    ]
     arguments = [*filter(overrides.is_for_hydra, invocation.overrides)]
     longest = max(settings.config.budget.time for settings, _ in plans)
     with hydra_session() as session:
@@ -53,7 +56,9 @@ def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> li
     jobs = partial(_launched, job, keyless, [folder / f"lane-{lane}.lock" for lane in range(lanes)])
     os.environ[_KEYS_VARIABLE] = json.dumps(api_keys)
     try:
-        batches = app.multirun("sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False)
+        batches = app.multirun(
+            "sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False
+        )
     finally:
         del os.environ[_KEYS_VARIABLE]
     return [result.return_value for batch in batches for result in batch]
@@ -69,7 +74,10 @@ def _side_by_side(launcher: Any, jobs: int) -> int:
 
 
 def _launched(
-    job: Callable[[Settings, list[str]], T], plans: list[tuple[Settings, list[str]]], lanes: list[Path], config: Any
+    job: Callable[[Settings, list[str]], T],
+    plans: list[tuple[Settings, list[str]]],
+    lanes: list[Path],
+    config: Any,
 ) -> T:
     """What the launcher calls. Submitit pickles it to disk, so API keys travel in the environment instead."""
     settings, varying = plans[config.job]
@@ -94,7 +102,9 @@ def _free_lane(lanes: list[Path]) -> Iterator[None]:
 def _with_key(settings: Settings, key: str | None) -> Settings:
     llm = settings.config.llm.model_copy(update={"api_key": SecretStr(key) if key else None})
     invocation = settings.invocation and Invocation(**settings.invocation.without_secrets())
-    return replace(settings, config=settings.config.model_copy(update={"llm": llm}), invocation=invocation)
+    return replace(
+        settings, config=settings.config.model_copy(update={"llm": llm}), invocation=invocation
+    )
 
 
 def _combinations(invocation: Invocation) -> Iterator[tuple[list[str], list[str]]]:
@@ -103,9 +113,14 @@ def _combinations(invocation: Invocation) -> Iterator[tuple[list[str], list[str]
     last = {override.partition("=")[0]: index for index, override in enumerate(ours)}
     axes = [_values(ours[index], invocation.cwd) for index in sorted(last.values())]
     if prod(map(len, axes)) > MAX_JOBS:
-        raise UsageError(f"This sweep has more than {MAX_JOBS} jobs, which is the limit. Sweep over fewer values.")
+        raise UsageError(
+            f"This sweep has more than {MAX_JOBS} jobs, which is the limit. Sweep over fewer values."
+        )
     for chosen in product(*axes):
-        yield list(chosen), [value for value, axis in zip(chosen, axes, strict=True) if len(axis) > 1]
+        yield (
+            list(chosen),
+            [value for value, axis in zip(chosen, axes, strict=True) if len(axis) > 1],
+        )
 
 
 def _values(override: str, cwd: Path) -> list[str]:
@@ -114,9 +129,13 @@ def _values(override: str, cwd: Path) -> list[str]:
     if not parsed.is_sweep_override():
         return [override]
     if "api_key" in override:
-        raise UsageError("A sweep can't vary the API key, because what varies is printed. Give one key.")
+        raise UsageError(
+            "A sweep can't vary the API key, because what varies is printed. Give one key."
+        )
     if parsed.is_interval_sweep():
-        raise UsageError(f"{name}: an interval has no list of values. Write a,b,c or range(start,stop,step).")
+        raise UsageError(
+            f"{name}: an interval has no list of values. Write a,b,c or range(start,stop,step)."
+        )
     if isinstance(pattern := parsed.value(), Glob):
         values = pattern.filter(list(groups.options(name, cwd)))
     else:
@@ -143,8 +162,12 @@ def _defaults(arguments: list[str], cwd: Path, seconds: float) -> list[str]:
         defaults.append(f"hydra.launcher.timeout_min={ceil(seconds / 60) + _SPARE_MINUTES}")
     if not any(argument.startswith("hydra.sweep.dir=") for argument in arguments):
         if by_submitit and re.search(r"\$\{|%[jtAa]", str(cwd)):
-            raise UsageError(f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER.")
-        defaults.append(overrides.quoted("hydra.sweep.dir", str(_new_folder(cwd)).replace("${", "\\${")))
+            raise UsageError(
+                f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER."
+            )
+        defaults.append(
+            overrides.quoted("hydra.sweep.dir", str(_new_folder(cwd)).replace("${", "\\${"))
+        )
     return defaults
 
 
@@ -158,5 +181,8 @@ def _new_folder(cwd: Path) -> Path:
 def _write_settings(folder: Path, plans: list[tuple[Settings, list[str]]]) -> None:
     for number, (settings, varying) in enumerate(plans):
         (folder / str(number)).mkdir(parents=True, exist_ok=True)
-        for name, data in (("config.yaml", settings.config.without_secrets()), ("overrides.yaml", varying)):
+        for name, data in (
+            ("config.yaml", settings.config.without_secrets()),
+            ("overrides.yaml", varying),
+        ):
             (folder / str(number) / name).write_text(to_yaml(data), encoding="utf-8")

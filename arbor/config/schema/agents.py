@@ -26,7 +26,9 @@ class LlmSettings(Section):
     thinking_budget_tokens: Count | None = Field(None, gt=0)
     timeout: Seconds = 600  # of silence
     max_retries: int = Field(6, ge=0)
-    input_price: Dollars | None = Field(None, ge=0)  # dollars a million tokens, where litellm has no price
+    input_price: Dollars | None = Field(
+        None, ge=0
+    )  # dollars a million tokens, where litellm has no price
     output_price: Dollars | None = Field(None, ge=0)
 
 
@@ -52,7 +54,11 @@ class ExecutorSettings(Section):
     @classmethod
     def _kind_brings_its_preset(cls, data: Any) -> Any:
         """`kind: codex` beside other keys means what `executor=codex` does."""
-        if not isinstance(data, dict) or data.get("kind") not in ("claude_code", "codex", "mini_swe_agent"):
+        if not isinstance(data, dict) or data.get("kind") not in (
+            "claude_code",
+            "codex",
+            "mini_swe_agent",
+        ):
             return data
         preset = read_yaml(CONF / "executor" / f"{data['kind']}.yaml")
         return preset | {key: value for key, value in data.items() if value is not None}
@@ -81,7 +87,9 @@ Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 class ScoutSettings(Section):
     enabled: bool = False
     backends: Annotated[
-        list[Backend], BeforeValidator(lambda names: [names] if isinstance(names, str) else names), Field(min_length=1)
+        list[Backend],
+        BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+        Field(min_length=1),
     ] = ["arxiv"]
     max_sources: int = Field(5, ge=1, le=20)  # for one node; Brave gives no more than 20
     timeout: Seconds = 60  # for one node, the wait for arXiv's rate limit included
@@ -92,5 +100,7 @@ class ScoutSettings(Section):
     @model_validator(mode="after")
     def _searxng_has_an_address(self) -> Self:
         if "searxng" in self.backends and not self.searxng_url:
-            raise ValueError("the searxng back end needs scout.searxng_url, as in http://localhost:8080/search")
+            raise ValueError(
+                "the searxng back end needs scout.searxng_url, as in http://localhost:8080/search"
+            )
         return self

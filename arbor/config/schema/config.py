@@ -34,7 +34,9 @@ class CoordinatorSettings(Section):
     @model_validator(mode="after")
     def _ratchet_has_no_tree(self) -> Self:
         if self.kind == "ratchet" and (self.parallel, self.max_depth) != (1, 1):
-            raise ValueError("the ratchet has no tree and one slot; set parallel and max_depth to 1")
+            raise ValueError(
+                "the ratchet has no tree and one slot; set parallel and max_depth to 1"
+            )
         return self
 
 
@@ -44,7 +46,9 @@ class GateSettings(Section):
     carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
     review: Free[bool] = True  # a model reads each winner's diff, and may hold it for the user
     max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
-    baseline_runs: int = Field(10, ge=10)  # for verdicts: measurements of the baseline, and of each trunk
+    baseline_runs: int = Field(
+        10, ge=10
+    )  # for verdicts: measurements of the baseline, and of each trunk
     round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
 
 
@@ -63,7 +67,9 @@ class Stage(Section):
 
 class BudgetSettings(Limits):
     time: Raisable[Seconds] = 48 * 3600
-    reserve: Duration | None = Field(None, ge=0)  # seconds kept back to finish; default: from the baseline's timing
+    reserve: Duration | None = Field(
+        None, ge=0
+    )  # seconds kept back to finish; default: from the baseline's timing
     target: float | None = None
     node: Limits = Limits()
     stages: Fixed[dict[Literal["smoke", "pilot", "full"], Stage]] = {}
@@ -74,7 +80,8 @@ class BudgetSettings(Limits):
         if not isinstance(stages, dict):
             return stages
         return {
-            name: stage if isinstance(stage, dict | Stage) else {"timeout": stage} for name, stage in stages.items()
+            name: stage if isinstance(stage, dict | Stage) else {"timeout": stage}
+            for name, stage in stages.items()
         }
 
 
@@ -113,7 +120,9 @@ class SandboxSettings(Section):
     @model_validator(mode="after")
     def _ports_need_the_network(self) -> Self:
         if self.ports and not self.network:
-            raise ValueError("with network=false no port can be reached. Remove ports, or turn the network on")
+            raise ValueError(
+                "with network=false no port can be reached. Remove ports, or turn the network on"
+            )
         return self
 
 
@@ -127,7 +136,12 @@ class ComputeSettings(Section):
     def _options_are_for_slurm(self) -> Self:
         if self.sbatch and self.kind != "slurm":
             raise ValueError("sbatch options need compute=slurm")
-        if taken := {name.replace("_", "-") for name in self.sbatch} & {"job-name", "output", "error", "export"}:
+        if taken := {name.replace("_", "-") for name in self.sbatch} & {
+            "job-name",
+            "output",
+            "error",
+            "export",
+        }:
             raise ValueError(f"Arbor sets sbatch's {min(taken)} itself")
         if any("\n" in f"{name}{value}" for name, value in self.sbatch.items()):
             raise ValueError("an sbatch option is one line")
@@ -186,7 +200,9 @@ class Config(Section):
     def _verdicts_come_one_at_a_time(cls, data: Any) -> Any:
         if not isinstance(data, dict) or not isinstance(gate := data.get("gate"), dict):
             return data
-        if gate.get("kind") == "verdict" and isinstance(coordinator := data.get("coordinator") or {}, dict):
+        if gate.get("kind") == "verdict" and isinstance(
+            coordinator := data.get("coordinator") or {}, dict
+        ):
             return data | {"coordinator": {"parallel": 1, "rivals": False} | coordinator}
         return data
 

@@ -18,7 +18,11 @@ _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "mi
 
 
 def _is_inside(name: str) -> bool:
-    return bool((path := PurePosixPath(name)).parts) and not path.is_absolute() and ".." not in path.parts
+    return (
+        bool((path := PurePosixPath(name)).parts)
+        and not path.is_absolute()
+        and ".." not in path.parts
+    )
 
 
 def _spelled_out(value: Any) -> Any:
@@ -28,7 +32,9 @@ def _spelled_out(value: Any) -> Any:
 
 def _amount(value: Any) -> Any:
     if not (found := re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)\s*(%?)\s*", str(value))):
-        raise ValueError("should be a number in the metric's own units, or a percentage such as 10%")
+        raise ValueError(
+            "should be a number in the metric's own units, or a percentage such as 10%"
+        )
     return f"{found[1]}%" if found[2] else float(found[1])
 
 
@@ -46,7 +52,9 @@ class Metric(Section):
     exact: bool = False  # the score is no sample, so any gain is proven
     tolerance: Amount = 0.0  # how far below its best it may fall, for a gain in another objective
     regex: str | None = None  # for log formats: its first group is the score
-    lower_is_better_key: str | None = None  # the baseline's report may give the direction under this key
+    lower_is_better_key: str | None = (
+        None  # the baseline's report may give the direction under this key
+    )
     stop_key: str | None = None  # the study ends when trunk's report has this key true
 
     @property
@@ -76,12 +84,18 @@ class Eval(Section):
     dev: str | DvcStage | None = None
     test: str | DvcStage | None = None
     final: str | DvcStage | None = None
-    train: str | None = None  # once for a commit and a seed, with nothing held out; serves every split
+    train: str | None = (
+        None  # once for a commit and a seed, with nothing held out; serves every split
+    )
     produce: str | None = None
-    examples: int | None = Field(None, ge=2)  # a share's sample size, where the evaluator gives no per_example
+    examples: int | None = Field(
+        None, ge=2
+    )  # a share's sample size, where the evaluator gives no per_example
     outputs: Strings = []  # all that reaches the scorer, which then runs in a checkout of the user's own commit
     keep: Free[Strings] = []  # what dev runs leave that is worth keeping with the node
-    cost: Free[str | None] = None  # the metric that gives a run's own cost in dollars, which counts against the budget
+    cost: Free[str | None] = (
+        None  # the metric that gives a run's own cost in dollars, which counts against the budget
+    )
     timeout: Free[Seconds] = 3600
     stall_timeout: Free[Seconds | None] = None  # give up after this long without output
     retries: Free[int] = Field(0, ge=0)
@@ -93,11 +107,16 @@ class Eval(Section):
         if self.manual and (self.dev or self.test or self.final or self.produce):
             raise ValueError("with manual, a person measures; remove dev, test, final and produce")
         if self.train and (self.manual or "{split}" in self.train):
-            raise ValueError("train serves every split, so it takes no {split}, and no person can measure it")
+            raise ValueError(
+                "train serves every split, so it takes no {split}, and no person can measure it"
+            )
         if self.outputs and (
-            self.manual or any(isinstance(each, DvcStage) for each in (self.dev, self.test, self.final))
+            self.manual
+            or any(isinstance(each, DvcStage) for each in (self.dev, self.test, self.final))
         ):
-            raise ValueError("outputs go to a scorer that is a command, not to a person or a DVC stage")
+            raise ValueError(
+                "outputs go to a scorer that is a command, not to a person or a DVC stage"
+            )
         if not all(map(_is_inside, [*self.outputs, *self.keep])):
             raise ValueError("outputs and keep name files or folders inside the repository")
         return self
@@ -133,19 +152,27 @@ class Task(Section):
     hidden: Strings = []
     labels: Strings = []
     answers: Strings = []  # readable by every split's scoring command, and by nothing else
-    sources: Free[Strings] = []  # what `prepare` cuts the splits from, which no command may read; `$NAME` is expanded
+    sources: Free[
+        Strings
+    ] = []  # what `prepare` cuts the splits from, which no command may read; `$NAME` is expanded
     required_outputs: Strings = []
-    sample_output: Free[str | None] = None  # shown to the executor as the format of the required output
+    sample_output: Free[str | None] = (
+        None  # shown to the executor as the format of the required output
+    )
     picture: Free[str | None] = None  # an SVG or PNG file that the scorer draws, for the report
     records: Free[dict[str, float]] = {}  # published scores by their source, for the report
     objectives: dict[str, Direction] = {}  # further metrics worth improving
     guards: dict[str, Guard] = {}
     env: Free[Strings] = []  # variables let through although they look like secrets
     vars: dict[str, str] = {}  # variables set for every command
-    prepare: Free[str | None] = None  # makes the ignored inputs: in the user's checkout, outside the sandbox
+    prepare: Free[str | None] = (
+        None  # makes the ignored inputs: in the user's checkout, outside the sandbox
+    )
     setup: str | None = None  # installs dependencies: in every worktree, inside the sandbox
     max_file_mb: Free[float] = Field(10, gt=0)  # larger files stay out of git
-    space: Free[dict[str, dict[str, list[Scalar]]]] = {}  # group, then dotted key of the params file, then its choices
+    space: Free[
+        dict[str, dict[str, list[Scalar]]]
+    ] = {}  # group, then dotted key of the params file, then its choices
     params_file: Free[str] = "params.yaml"
 
     # For tasks that ship with Arbor.
@@ -173,12 +200,17 @@ class Task(Section):
     def _lone_keys_are_groups(cls, space: Any) -> Any:
         if not isinstance(space, dict):
             return space
-        return {name: {name: group} if isinstance(group, list) else group for name, group in space.items()}
+        return {
+            name: {name: group} if isinstance(group, list) else group
+            for name, group in space.items()
+        }
 
     @model_validator(mode="after")
     def _metrics_agree(self) -> Self:
         if self.metric.name in self.objectives:
-            raise ValueError(f"objectives are further metrics, and {self.metric.name} is the main one")
+            raise ValueError(
+                f"objectives are further metrics, and {self.metric.name} is the main one"
+            )
         if self.metric.exact and self.eval.examples:
             raise ValueError("an exact score is no sample. Remove metric.exact or eval.examples")
         if self.eval.manual and self.objectives:
@@ -187,7 +219,10 @@ class Task(Section):
 
     def direction_of(self, name: str) -> str:
         """Of an objective or a guard. If nothing else says, its name does."""
-        guard, known = self.guards.get(name), {self.metric.name: self.metric.direction, **self.objectives}
+        guard, known = (
+            self.guards.get(name),
+            {self.metric.name: self.metric.direction, **self.objectives},
+        )
         if stated := (guard and guard.direction) or known.get(name):
             return stated
         if guard and (guard.min is None) != (guard.max is None):
@@ -196,7 +231,10 @@ class Task(Section):
 
     @property
     def uses_dvc_stages(self) -> bool:
-        return any(isinstance(command, DvcStage) for command in (self.eval.dev, self.eval.test, self.eval.final))
+        return any(
+            isinstance(command, DvcStage)
+            for command in (self.eval.dev, self.eval.test, self.eval.final)
+        )
 
     def outputs(self, split: Split) -> list[str]:
         return [str(PurePosixPath(name.replace("{split}", split))) for name in self.eval.outputs]

@@ -16,10 +16,14 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(\.\d+)?")
 
 
 def _seconds(value: Any) -> Any:
-    if not isinstance(value, str) or not re.search(r"\d\s*[A-DF-Za-df-z]", text := value.strip().lower()):
+    if not isinstance(value, str) or not re.search(
+        r"\d\s*[A-DF-Za-df-z]", text := value.strip().lower()
+    ):
         return value
     parts = re.findall(rf"({_NUMBER})\s*([a-z]+)", text)
-    if re.sub(rf"({_NUMBER})\s*[a-z]+|\s", "", text) or any(unit not in _SECONDS for _, unit in parts):
+    if re.sub(rf"({_NUMBER})\s*[a-z]+|\s", "", text) or any(
+        unit not in _SECONDS for _, unit in parts
+    ):
         raise ValueError("should be seconds, or a time such as 30m, 8h or 1h30m")
     return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
 
@@ -37,7 +41,11 @@ def _count(value: Any) -> Any:
 
 
 def _dollars(value: Any) -> Any:
-    return _plain(re.sub(r"(?i)^(us)?\$|(\$|usd)$", "", value.strip()).strip()) if isinstance(value, str) else value
+    return (
+        _plain(re.sub(r"(?i)^(us)?\$|(\$|usd)$", "", value.strip()).strip())
+        if isinstance(value, str)
+        else value
+    )
 
 
 def _percent(value: Any) -> Any:

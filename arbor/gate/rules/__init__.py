@@ -12,7 +12,12 @@ def make_rule(config: Config) -> Rule:
     gate, coordinator = config.gate, config.coordinator
     if gate.kind == "noise":
         rule = PairedRule if config.is_timing else NoiseRule
-        limits = coordinator.merge_threshold, gate.false_merge_rate, gate.max_repeats, coordinator.max_cycles
+        limits = (
+            coordinator.merge_threshold,
+            gate.false_merge_rate,
+            gate.max_repeats,
+            coordinator.max_cycles,
+        )
         return rule(*limits, is_exact=config.task.metric.exact)
     if gate.kind == "margin":
         return MarginRule(coordinator.merge_threshold)

@@ -15,7 +15,12 @@ BAND = 10  # percent
 @dataclass
 class BandRule(Rule):
     # Every node gets a verdict, from rounds of runs: one poor dev run ends nothing, and so it is a fair sample.
-    screens_on_dev, counts_dev_run, kills_before_a_pause, refusal = False, True, 3, "the verdict is KILL"
+    screens_on_dev, counts_dev_run, kills_before_a_pause, refusal = (
+        False,
+        True,
+        3,
+        "the verdict is KILL",
+    )
     threshold: float
     baseline_runs: int
     round_runs: int
@@ -28,7 +33,10 @@ class BandRule(Rule):
         if len(runs) < self.round_runs:
             return "candidate"
         first_round = Comparison(
-            trunk, runs[: self.round_runs], gain(evidence.objective, trunk, runs[: self.round_runs]), 0
+            trunk,
+            runs[: self.round_runs],
+            gain(evidence.objective, trunk, runs[: self.round_runs]),
+            0,
         )
         modify = abs(_change(first_round)) < BAND
         if modify and len(runs) < 2 * self.round_runs:
@@ -36,10 +44,19 @@ class BandRule(Rule):
         comparison = Comparison(trunk, runs, gain(evidence.objective, trunk, runs), self.threshold)
         keep = (change := _change(comparison)) >= BAND and not comparison.shortfall()
         label = ("MODIFY, then " if modify else "") + ("KEEP" if keep else "KILL")
-        ending = f"{change:+.3g}%" if math.isfinite(change) else f"a change of {number(comparison.gain)} from zero"
+        ending = (
+            f"{change:+.3g}%"
+            if math.isfinite(change)
+            else f"a change of {number(comparison.gain)} from zero"
+        )
         if change >= BAND and not keep:
             ending = comparison.shortfall()
-        return Verdict(merge=keep, reason=f"{label}. {comparison.sentence(ending)}", gain=comparison.gain, label=label)
+        return Verdict(
+            merge=keep,
+            reason=f"{label}. {comparison.sentence(ending)}",
+            gain=comparison.gain,
+            label=label,
+        )
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
         return (

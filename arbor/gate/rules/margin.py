@@ -24,7 +24,11 @@ class Comparison:
     def of(cls, evidence: Evidence, threshold: float) -> "Comparison":
         trunk = evidence.trunk or evidence.trunk_won_with
         return cls(
-            trunk, evidence.candidate, gain(evidence.objective, trunk, evidence.candidate), threshold, evidence.against
+            trunk,
+            evidence.candidate,
+            gain(evidence.objective, trunk, evidence.candidate),
+            threshold,
+            evidence.against,
         )
 
     @property
@@ -62,7 +66,9 @@ class MarginRule(Rule):
         comparison = Comparison.of(evidence, self.threshold)
         shortfall = comparison.shortfall()
         ending = shortfall or f"a gain of {number(comparison.gain)} with no allowance for noise"
-        return Verdict(merge=not shortfall, reason=comparison.sentence(ending), gain=comparison.gain)
+        return Verdict(
+            merge=not shortfall, reason=comparison.sentence(ending), gain=comparison.gain
+        )
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
         return f"The gate runs each candidate once (about {duration(seconds)}), and makes no allowance for noise."

@@ -6,7 +6,15 @@ from functools import lru_cache
 
 from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.margin import Comparison
-from arbor.gate.statistics import ExampleNoise, RunNoise, Spread, gain_interval, quantile, scores, varies
+from arbor.gate.statistics import (
+    ExampleNoise,
+    RunNoise,
+    Spread,
+    gain_interval,
+    quantile,
+    scores,
+    varies,
+)
 from arbor.text import duration, number
 from arbor.tree import Verdict
 
@@ -15,7 +23,9 @@ FRESH_RUNS = 2  # of a noisy trunk that has just moved
 WINNER_RUNS = 3  # the fewest that can merge a noisy candidate
 TIES = 2  # equal runs that show a commit to be deterministic
 TIES_AMID_NOISE = 4  # the same, once any commit of the study has varied
-OPTIMISM = 1.5  # repeats go on while the gain is within this many standard errors of what could merge
+OPTIMISM = (
+    1.5  # repeats go on while the gain is within this many standard errors of what could merge
+)
 
 
 @lru_cache(maxsize=4096)
@@ -73,15 +83,21 @@ class NoiseRule(Rule):
         noisy = examples_vary or any(map(varies, evidence.earlier))
         return min(TIES_AMID_NOISE if noisy else TIES, self.max_repeats)
 
-    def _judge_steady(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
+    def _judge_steady(
+        self, evidence: Evidence, comparison: Comparison, risk: float
+    ) -> Verdict | Repeat:
         """Neither side has varied so far."""
         if shortfall := comparison.shortfall():
             return verdict(False, shortfall, evidence, comparison)
         gained = f"a gain of {number(comparison.gain)}"
-        examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=False)
+        examples = ExampleNoise.of(
+            evidence.objective, comparison.trunk, comparison.candidate, noisy=False
+        )
         if examples and not examples.agrees:
             return verdict(False, _disagreement(examples), evidence, comparison)
-        if examples and comparison.gain <= (bar := quantile(risk) * examples.error + evidence.flattery):
+        if examples and comparison.gain <= (
+            bar := quantile(risk) * examples.error + evidence.flattery
+        ):
             ending = f"{gained} that is within noise: {_tally(examples)}, and it would take about {bar:.3g}"
             return verdict(False, ending, evidence, comparison)
         ties = self._ties(evidence)
@@ -90,15 +106,21 @@ class NoiseRule(Rule):
         if len(_trunk_scores(evidence)) < ties:
             return "trunk"
         if examples:
-            return verdict(True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison)
+            return verdict(
+                True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison
+            )
         why = "repeats gave the same score" if ties > 1 else "gate.max_repeats is 1"
         so = "and the metric is exact" if self.is_exact else "so noise could not be measured"
         return verdict(True, f"{gained}; {why}, {so}", evidence, comparison)
 
-    def _judge_noisy(self, evidence: Evidence, comparison: Comparison, risk: float) -> Verdict | Repeat:
+    def _judge_noisy(
+        self, evidence: Evidence, comparison: Comparison, risk: float
+    ) -> Verdict | Repeat:
         trunk_runs, runs, most = len(evidence.trunk), len(evidence.candidate), self.max_repeats
         noise = RunNoise.of(_trunk_scores(evidence), scores(evidence.candidate), evidence.earlier)
-        examples = ExampleNoise.of(evidence.objective, comparison.trunk, comparison.candidate, noisy=True)
+        examples = ExampleNoise.of(
+            evidence.objective, comparison.trunk, comparison.candidate, noisy=True
+        )
         sampling = quantile(risk) * examples.error if examples else 0
         # Each look is another chance to be lucky, though less than a whole one, since looks share their runs.
         tail = risk / math.sqrt(max(1, most - WINNER_RUNS + 1))
@@ -111,14 +133,20 @@ class NoiseRule(Rule):
         if comparison.gain > bar and not shortfall and not disagreement:
             if runs < most and not _own_runs_convince(comparison, risk):
                 return "candidate"
-            return verdict(True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison)
+            return verdict(
+                True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison
+            )
 
         runs_left = max(0, most - trunk_runs) + max(0, most - runs)
-        final_bar = math.hypot(quantile(tail, noise.degrees + runs_left) * noise.error(most, most), sampling)
+        final_bar = math.hypot(
+            quantile(tail, noise.degrees + runs_left) * noise.error(most, most), sampling
+        )
         final_bar += evidence.flattery
         if runs_left and comparison.gain + OPTIMISM * error > max(final_bar, comparison.required):
             return "trunk" if trunk_runs < min(runs, most) or runs >= most else "candidate"
-        within_noise = f"{gained} that is within noise: it would take about {min(bar, final_bar):.3g}"
+        within_noise = (
+            f"{gained} that is within noise: it would take about {min(bar, final_bar):.3g}"
+        )
         return verdict(False, shortfall or disagreement or within_noise, evidence, comparison)
 
 
@@ -127,7 +155,9 @@ def _own_runs_convince(comparison: Comparison, risk: float) -> bool:
     runs = scores(comparison.candidate)
     if len(runs) < WINNER_RUNS:
         return False
-    return comparison.gain > quantile(risk, len(runs) - 1) * Spread.of(runs).deviation / math.sqrt(len(runs))
+    return comparison.gain > quantile(risk, len(runs) - 1) * Spread.of(runs).deviation / math.sqrt(
+        len(runs)
+    )
 
 
 def _trunk_scores(evidence: Evidence) -> list[float]:
@@ -146,6 +176,8 @@ def _disagreement(examples: ExampleNoise) -> str:
 
 
 def verdict(merge: bool, ending: str, evidence: Evidence, comparison: Comparison) -> Verdict:
-    others = [*evidence.earlier, scores(evidence.trunk_won_with)] if evidence.trunk else evidence.earlier
+    others = (
+        [*evidence.earlier, scores(evidence.trunk_won_with)] if evidence.trunk else evidence.earlier
+    )
     estimate = gain_interval(evidence.objective, comparison.trunk, comparison.candidate, others)
     return Verdict(merge=merge, reason=comparison.sentence(ending), **vars(estimate))

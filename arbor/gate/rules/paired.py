@@ -20,13 +20,19 @@ class PairedRule(NoiseRule):
         if len(evidence.trunk) < len(evidence.candidate):
             return "trunk"
         pairs = list(zip(scores(evidence.trunk), scores(evidence.candidate), strict=False))
-        if min(map(min, pairs)) <= 0 or evidence.candidate[0].examples or evidence.candidate[0].size:
+        if (
+            min(map(min, pairs)) <= 0
+            or evidence.candidate[0].examples
+            or evidence.candidate[0].size
+        ):
             return super().judge(evidence)
         count, most = len(pairs), self.max_repeats
         if count < min(WINNER_RUNS, most):
             return "candidate"
         # Ratios, because a slower machine multiplies both times.
-        if not varies(ratios := [evidence.objective.gain(math.log(old), math.log(new)) for old, new in pairs]):
+        if not varies(
+            ratios := [evidence.objective.gain(math.log(old), math.log(new)) for old, new in pairs]
+        ):
             return super().judge(evidence)
 
         comparison = Comparison.of(evidence, self.threshold)
@@ -37,10 +43,16 @@ class PairedRule(NoiseRule):
             return quantile(tail, count - 1) * deviation / math.sqrt(count)
 
         merge = gain > bar(count) and not comparison.shortfall()
-        if not merge and count < most and gain + OPTIMISM * deviation / math.sqrt(count) > bar(most):
+        if (
+            not merge
+            and count < most
+            and gain + OPTIMISM * deviation / math.sqrt(count) > bar(most)
+        ):
             return "candidate"
         tally = f"better in {sum(ratio > 0 for ratio in ratios)} of {count} turns"
-        ending = comparison.shortfall() or f"{tally}, which is {'beyond' if merge else 'within'} noise"
+        ending = (
+            comparison.shortfall() or f"{tally}, which is {'beyond' if merge else 'within'} noise"
+        )
         error = Spread.of([new - old for old, new in pairs]).deviation / math.sqrt(count)
         reach = quantile((1 - CONFIDENCE) / 2, count - 1) * error
         return Verdict(

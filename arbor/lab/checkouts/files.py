@@ -21,7 +21,11 @@ class CheckoutFiles:
             prefix = "" if parent == str(self.root) else f"{Path(parent).relative_to(self.root)}/"
             folders[:] = [name for name in folders if self._is_listed(f"{prefix}{name}/", inputs)]
             found += [prefix + name for name in files if self._is_listed(prefix + name, inputs)]
-        inside = [path for path in found if (not top or is_within(path, [top])) and not lab.policy.is_masked(path)]
+        inside = [
+            path
+            for path in found
+            if (not top or is_within(path, [top])) and not lab.policy.is_masked(path)
+        ]
         return sorted(path.removeprefix(f"{top}/") for path in inside)
 
     def _is_listed(self, path: str, inputs: frozenset[str]) -> bool:
@@ -33,7 +37,9 @@ class CheckoutFiles:
         if "\0" in path:
             raise UsageError("A path can't hold a null character.")
         tops = [top for top in (self.root, self.lab.repo) if Path(path).is_relative_to(top)]
-        name = os.path.normpath(Path(path).relative_to(tops[0]) if tops else Path(self.lab.config.task.folder, path))
+        name = os.path.normpath(
+            Path(path).relative_to(tops[0]) if tops else Path(self.lab.config.task.folder, path)
+        )
         if name.startswith(("/", "../")) or name == "..":
             raise UsageError(f"{path} is outside the repository.")
         return name
@@ -48,7 +54,9 @@ class CheckoutFiles:
         else:
             lab.policy.look_again()
             masked = [*lab.policy.masked_for_real(), *lab.boundaries.denied]
-            allowed = any(real.is_relative_to((lab.repo / entry).resolve()) for entry in inputs) and not any(
+            allowed = any(
+                real.is_relative_to((lab.repo / entry).resolve()) for entry in inputs
+            ) and not any(
                 real.is_relative_to(entry) for entry in masked if not lab.repo.is_relative_to(entry)
             )
         if not allowed or lab.policy.is_masked(name):
@@ -60,6 +68,8 @@ class CheckoutFiles:
         if not real.is_relative_to(self.root):
             raise UsageError(f"{path} is a shared input, and read-only.")
         name = real.relative_to(self.root).as_posix()
-        if name not in self.lab.policy.artifacts and (objection := self.lab.protection.objection(name)):
+        if name not in self.lab.policy.artifacts and (
+            objection := self.lab.protection.objection(name)
+        ):
             raise UsageError(f"{objection}: changing it would void this experiment.")
         return real

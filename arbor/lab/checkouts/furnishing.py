@@ -28,7 +28,9 @@ def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
             shutil.copy2(source, untrusted.make_way(checkout, name))
 
 
-def share_inputs(placement: Placement, repo: Path, checkout: Path, copies: InputCopies | None) -> None:
+def share_inputs(
+    placement: Placement, repo: Path, checkout: Path, copies: InputCopies | None
+) -> None:
     """Mount points and links. It comes before every command, since the last one may have put others there."""
     for name in placement.mounted:
         if (repo / name).is_dir():
@@ -54,9 +56,15 @@ def share_inputs(placement: Placement, repo: Path, checkout: Path, copies: Input
 def add_git(stand_in: Path, tmp: Path, checkout_seen_at: Path) -> None:
     """A copy that the command may spoil."""
     shutil.copytree(stand_in, own := untrusted.make_way(tmp, _GIT))
-    with (own / "config").open("a", encoding="utf-8") as config:  # or libgit2, in DVC, takes `tmp` for the checkout
-        config.write(f"[core]\nworktree = {json.dumps(str(checkout_seen_at), ensure_ascii=False)}\n")
+    with (own / "config").open(
+        "a", encoding="utf-8"
+    ) as config:  # or libgit2, in DVC, takes `tmp` for the checkout
+        config.write(
+            f"[core]\nworktree = {json.dumps(str(checkout_seen_at), ensure_ascii=False)}\n"
+        )
 
 
 def point_to_git(access: Access, mounts: bool) -> None:
-    untrusted.write(access.checkout, ".git", os.fsencode(f"gitdir: {'/tmp' if mounts else access.tmp}/{_GIT}\n"))
+    untrusted.write(
+        access.checkout, ".git", os.fsencode(f"gitdir: {'/tmp' if mounts else access.tmp}/{_GIT}\n")
+    )

@@ -19,12 +19,20 @@ _BRANCH = "refs/heads/arbor"
 
 
 class History:
-    def __init__(self, git: Git, git_dir: Path, base: str, files: Mapping[str, bytes | None], folder: Path) -> None:
+    def __init__(
+        self, git: Git, git_dir: Path, base: str, files: Mapping[str, bytes | None], folder: Path
+    ) -> None:
         """`files` are those that commands see otherwise, or not at all.
 
         `folder` gets what all checkouts have in common, and every command may read it.
         """
-        self._git, self._git_dir, self._base, self._files, self.folder = git, git_dir, base, files, folder
+        self._git, self._git_dir, self._base, self._files, self.folder = (
+            git,
+            git_dir,
+            base,
+            files,
+            folder,
+        )
         self._blobs: dict[str, str | None] = {}
         self._lock, self._tree, self._tags = threading.Lock(), "", ""
 
@@ -42,7 +50,12 @@ class History:
             commit = git.commit_index([commit], "Ready the checkout for a command").commit
         own = self._git("rev-list", "--objects", _SMALL, f"{commit}^{{tree}}", f"^{self._tree}")
         self._pack([self._git("rev-list", commit, f"^{self._base}"), own], target / "objects")
-        files = {"HEAD": f"ref: {_BRANCH}\n", _BRANCH: f"{commit}\n", "config": _CONFIG, "packed-refs": self._tags}
+        files = {
+            "HEAD": f"ref: {_BRANCH}\n",
+            _BRANCH: f"{commit}\n",
+            "config": _CONFIG,
+            "packed-refs": self._tags,
+        }
         for name, text in (files | {"objects/info/alternates": f"{seen_at}\n"}).items():
             (target / name).write_bytes(os.fsencode(text))
         if (self._git_dir / "shallow").exists():
@@ -51,19 +64,37 @@ class History:
     def _pack_base(self) -> None:
         git, base = self._git, self._base
         for name, content in self._files.items():
-            self._blobs[name] = None if content is None else git("hash-object", "-w", "--stdin", stdin=content)
+            self._blobs[name] = (
+                None if content is None else git("hash-object", "-w", "--stdin", stdin=content)
+            )
         tree = git.commit_on(base, self._blobs, "").tree
-        tags = git("for-each-ref", f"--merged={base}", "--format=%(objectname) %(refname)", "refs/tags")
+        tags = git(
+            "for-each-ref", f"--merged={base}", "--format=%(objectname) %(refname)", "refs/tags"
+        )
         if not (self.folder / "whole").exists():
             untrusted.remove_tree(self.folder)
-            self._pack([git("rev-list", base), tags, git("rev-list", "--objects", _SMALL, tree)], self.folder)
+            self._pack(
+                [git("rev-list", base), tags, git("rev-list", "--objects", _SMALL, tree)],
+                self.folder,
+            )
             (self.folder / "whole").touch()
-        self._tree, self._tags = tree, "\n".join(filter(None, ["# pack-refs with: sorted", tags])) + "\n"
+        self._tree, self._tags = (
+            tree,
+            "\n".join(filter(None, ["# pack-refs with: sorted", tags])) + "\n",
+        )
 
     def _pack(self, listings: list[str], objects: Path) -> None:
         names = [line[:40] for listing in listings for line in listing.split("\n") if line]
         (objects / "pack").mkdir(parents=True)
         # git drafts a pack in its folder of objects, and can't move it from there to another disk.
         source = json.dumps(str(self._git_dir / "objects"), ensure_ascii=False)
-        git = self._git.using(GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=source)
-        git("pack-objects", "--quiet", "--window=0", objects / "pack/pack", stdin="\n".join([*names, ""]).encode())
+        git = self._git.using(
+            GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=source
+        )
+        git(
+            "pack-objects",
+            "--quiet",
+            "--window=0",
+            objects / "pack/pack",
+            stdin="\n".join([*names, ""]).encode(),
+        )

@@ -31,7 +31,9 @@ class InputCopies:
         self._absolute_links = [
             name
             for name in policy.links
-            if (repo / name).is_symlink() and (repo / name).exists() and (repo / name).readlink().is_absolute()
+            if (repo / name).is_symlink()
+            and (repo / name).exists()
+            and (repo / name).readlink().is_absolute()
             if not repo.is_relative_to((repo / name).resolve())
         ]
 
@@ -52,7 +54,9 @@ class InputCopies:
             found = untrusted.status(self.folder, name)
             if found and stat.S_ISDIR(found.st_mode):
                 entries = (self.folder / name).iterdir()
-                waiting += [f"{name}/{entry.name}" for entry in entries if entry.name != "__pycache__"]
+                waiting += [
+                    f"{name}/{entry.name}" for entry in entries if entry.name != "__pycache__"
+                ]
             elif found:
                 marks[name] = (found.st_size, found.st_mtime_ns)
         return marks
@@ -105,7 +109,9 @@ class InputCopies:
             return
         copy = self._make_way(name)
         try:
-            reflink(os.path.realpath(source), str(copy))  # on a Mac's disk, this takes no room and no time
+            reflink(
+                os.path.realpath(source), str(copy)
+            )  # on a Mac's disk, this takes no room and no time
         except OSError:
             self._check_room(name, original.st_size)
             shutil.copyfile(source, copy)
@@ -114,7 +120,9 @@ class InputCopies:
 
     def _check_room(self, name: str, size: int) -> None:
         if shutil.disk_usage(self.folder).free < size + _SPARE_BYTES:
-            problem = "With no sandbox, commands get a copy of your inputs, and the disk has no room for"
+            problem = (
+                "With no sandbox, commands get a copy of your inputs, and the disk has no room for"
+            )
             cure = (
                 "Move the copy with git.workspace_dir, list only what is needed in task.data, "
                 "or name a folder in sandbox.writable to let commands use, and change, your own files."

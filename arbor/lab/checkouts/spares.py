@@ -23,7 +23,9 @@ _SUBMODULE = "160000"
 class _Spare:
     kind: str
     home: Path  # holds its index, and its files while it is idle
-    files: dict[str, tuple[str, int, int]] = field(default_factory=dict)  # git's entry, the inode, the change time
+    files: dict[str, tuple[str, int, int]] = field(
+        default_factory=dict
+    )  # git's entry, the inode, the change time
 
 
 class Spares:
@@ -33,14 +35,20 @@ class Spares:
         self._lent: dict[Path, _Spare] = {}
         self._lock = threading.Lock()
 
-    def check_out(self, kind: str, commit: str, root: Path, leave_out: Container[str], unread: bool) -> Path:
+    def check_out(
+        self, kind: str, commit: str, root: Path, leave_out: Container[str], unread: bool
+    ) -> Path:
         """Makes `root` hold the commit's files and no others, and returns git's index of them.
 
         Commands of one `kind` may know the same things, so what one leaves unseen, such as access times, tells nothing.
         `unread` readies the files for a stage whose reads are watched.
         """
         with self._lock:
-            spare = self._idle[kind].pop() if self._idle[kind] else _Spare(kind, self._folder / uuid.uuid4().hex)
+            spare = (
+                self._idle[kind].pop()
+                if self._idle[kind]
+                else _Spare(kind, self._folder / uuid.uuid4().hex)
+            )
         (spare.home / "files").mkdir(parents=True, exist_ok=True)
         root.parent.mkdir(parents=True, exist_ok=True)
         (spare.home / "files").rename(root)
@@ -48,12 +56,20 @@ class Spares:
         git(f"--work-tree={root}", "read-tree", "--reset", "-i", commit)
         entries = (line.partition("\t") for line in git.paths("ls-files", "--stage"))
         wanted = {name: entry for entry, _, name in entries if name not in leave_out}
-        for name in [name for name, (entry, _, _) in spare.files.items() if wanted.get(name) != entry]:
+        for name in [
+            name for name, (entry, _, _) in spare.files.items() if wanted.get(name) != entry
+        ]:
             del spare.files[name]
             (root / name).unlink()
             _remove_empty_folders(root, name)
         missing = [name for name in wanted if name not in spare.files]
-        git(f"--work-tree={root}", "checkout-index", "-fuz", "--stdin", stdin=os.fsencode("\0".join(missing)))
+        git(
+            f"--work-tree={root}",
+            "checkout-index",
+            "-fuz",
+            "--stdin",
+            stdin=os.fsencode("\0".join(missing)),
+        )
         for name in (name for name in missing if not wanted[name].startswith(_SUBMODULE)):
             if unread:
                 untrusted.mark_unread(f"{root}/{name}")

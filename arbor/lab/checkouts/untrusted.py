@@ -43,10 +43,16 @@ def is_file(root: Path, name: str) -> bool:
 def read(root: Path, name: str) -> bytes | None:
     """None unless it is a readable, regular file of at most 64 MB."""
     is_readable = is_file(root, name) and os.access(root / name, os.R_OK)
-    return (root / name).read_bytes() if is_readable and (root / name).stat().st_size <= _LARGEST else None
+    return (
+        (root / name).read_bytes()
+        if is_readable and (root / name).stat().st_size <= _LARGEST
+        else None
+    )
 
 
-def walk(root: Path, skip: Callable[[str], bool] = lambda name: False, below: str = "") -> Iterator[tuple[str, int]]:
+def walk(
+    root: Path, skip: Callable[[str], bool] = lambda name: False, below: str = ""
+) -> Iterator[tuple[str, int]]:
     """Each entry with its type, a folder before what it holds. The caller may remove an entry that it is given."""
     waiting = [below]
     while waiting:
@@ -56,8 +62,17 @@ def walk(root: Path, skip: Callable[[str], bool] = lambda name: False, below: st
             folder.chmod(0o700)
         for entry in list(os.scandir(folder)):
             if not skip(path := f"{name}/{entry.name}".lstrip("/")):
-                is_plain = entry.is_file(follow_symlinks=False)  # which the listing tells, at no cost
-                yield path, (mode := stat.S_IFREG if is_plain else entry.stat(follow_symlinks=False).st_mode)
+                is_plain = entry.is_file(
+                    follow_symlinks=False
+                )  # which the listing tells, at no cost
+                yield (
+                    path,
+                    (
+                        mode := stat.S_IFREG
+                        if is_plain
+                        else entry.stat(follow_symlinks=False).st_mode
+                    ),
+                )
                 waiting += [path] if stat.S_ISDIR(mode) else []
 
 
@@ -111,9 +126,15 @@ def files(root: Path, name: str) -> list[str] | None:
     """The regular file, or those of the folder. None if it is missing, or is or holds anything else, such as a link."""
     if not (found := status(root, name)):
         return None
-    entries = list(walk(root, below=name)) if stat.S_ISDIR(found.st_mode) else [(name, found.st_mode)]
+    entries = (
+        list(walk(root, below=name)) if stat.S_ISDIR(found.st_mode) else [(name, found.st_mode)]
+    )
     plain = [path for path, mode in entries if not stat.S_ISDIR(mode)]
-    return plain if all(is_file(root, path) and os.access(root / path, os.R_OK) for path in plain) else None
+    return (
+        plain
+        if all(is_file(root, path) and os.access(root / path, os.R_OK) for path in plain)
+        else None
+    )
 
 
 def copy(source: Path, target: Path, names: list[str]) -> None:

@@ -40,8 +40,12 @@ class Worktree(CheckoutFiles):
     def __init__(self, lab: Lab, node: str, has_toolbox: bool = False) -> None:
         self._home = lab.work / "nodes" / node
         self._node, self._has_toolbox = node, has_toolbox
-        super().__init__(lab, self._home / f"{lab.session.name}-n{node}")  # git names its record after the folder
-        self._state = self._home / "state.json"  # written last: without it, the worktree is half-made
+        super().__init__(
+            lab, self._home / f"{lab.session.name}-n{node}"
+        )  # git names its record after the folder
+        self._state = (
+            self._home / "state.json"
+        )  # written last: without it, the worktree is half-made
         self.setup_mark = self._home / "set-up"  # there once task.setup has run
         self._stopped = self._home / "state.stopped"  # says why, once a command has been stopped
 
@@ -67,27 +71,51 @@ class Worktree(CheckoutFiles):
         """
         state = await in_thread(self._create, start, trunk, since)
         await artifacts.restore(self.lab, self.root)
-        (draft := self._state.with_suffix(".draft")).write_text(json.dumps(state | {"purpose": [purpose]}))
+        (draft := self._state.with_suffix(".draft")).write_text(
+            json.dumps(state | {"purpose": [purpose]})
+        )
         draft.rename(self._state)
 
     def _create(self, start: str, trunk: str, since: str | None) -> dict[str, list[str]]:
         lab, pointer = self.lab, self.root / ".git"
         self.remove()
         (self._home / "tmp").mkdir(parents=True)
-        with repository_lock(lab.repo, "worktrees"):  # git reads every other record, and fails on a half-made one
-            lab.git("worktree", "add", "--quiet", "--force", "--force", "--detach", "--no-checkout", self.root, start)
-            record = self.root / pointer.read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
+        with repository_lock(
+            lab.repo, "worktrees"
+        ):  # git reads every other record, and fails on a half-made one
+            lab.git(
+                "worktree",
+                "add",
+                "--quiet",
+                "--force",
+                "--force",
+                "--detach",
+                "--no-checkout",
+                self.root,
+                start,
+            )
+            record = (
+                self.root / pointer.read_text(encoding="utf-8").removeprefix("gitdir: ").strip()
+            )
             remove_tree(self.root)
         index = lab.check_out("agent", start, self.root)
         self._point_to(record)
         shutil.copy2(index, record / "index")
         if hidden := lab.policy.tracked_but_masked():  # or git would take them for deleted
             Git(self.root).attempt(
-                "update-index", "--skip-worktree", "-z", "--stdin", stdin=os.fsencode("\0".join(hidden))
+                "update-index",
+                "--skip-worktree",
+                "-z",
+                "--stdin",
+                stdin=os.fsencode("\0".join(hidden)),
             )
         lab.stand_in_for_git(start, index, self._home / "git")
         furnishing.add_git(self._home / "git", self._home / "tmp", self.seen_at)
-        theirs = lab.git("commit-tree", "--no-gpg-sign", "-p", since, f"{trunk}^{{tree}}") if since else trunk
+        theirs = (
+            lab.git("commit-tree", "--no-gpg-sign", "-p", since, f"{trunk}^{{tree}}")
+            if since
+            else trunk
+        )
         conflicts = self._merge(theirs) if start != trunk else []
         furnishing.add_own_inputs(lab.inputs, self.root)
         if lab.input_copies:
@@ -97,14 +125,24 @@ class Worktree(CheckoutFiles):
 
     @property
     def _record(self) -> Path:
-        return self.lab.git_dir / "worktrees" / Path(self._read("record")[0]).name  # the repository may have moved
+        return (
+            self.lab.git_dir / "worktrees" / Path(self._read("record")[0]).name
+        )  # the repository may have moved
 
     def _point_to(self, record: Path) -> None:
         untrusted.write(self.root, ".git", os.fsencode(f"gitdir: {record}\n"))
 
     def _merge(self, trunk: str) -> list[str]:
         git = Git(self.root)
-        merge = ["-c", "merge.conflictStyle=merge", "merge", "--no-commit", "--no-ff", "--no-verify-signatures", trunk]
+        merge = [
+            "-c",
+            "merge.conflictStyle=merge",
+            "merge",
+            "--no-commit",
+            "--no-ff",
+            "--no-verify-signatures",
+            trunk,
+        ]
         status, _, _ = git.attempt(*merge)
         unmerged = git.paths("diff", "--name-only", "--diff-filter=U") if status else []
         if status and not unmerged:
@@ -113,7 +151,11 @@ class Worktree(CheckoutFiles):
         for path in (ours := [path for path in unmerged if is_within(path, generated(self.lab))]):
             untrusted.make_way(self.root, path)
             git.attempt("checkout", "--ours", "--", f":(literal){path}")
-        for path in (path for path in self.lab.policy.tracked_but_masked() if untrusted.status(self.root, path)):
+        for path in (
+            path
+            for path in self.lab.policy.tracked_but_masked()
+            if untrusted.status(self.root, path)
+        ):
             remove_tree(self.root / path)
         return [path for path in unmerged if path not in ours]
 
@@ -140,7 +182,9 @@ class Worktree(CheckoutFiles):
         lab, shell = self.lab, shutil.which("bash") or "/bin/sh"
         names, logins = (lab.config.executor.env, lab.config.executor.logins) if login else ([], [])
         keys = {name: os.environ[name] for name in names if name in os.environ}
-        access = lab.boundaries.for_agent(self.root, self._home / "tmp", self._home / "layers", logins)
+        access = lab.boundaries.for_agent(
+            self.root, self._home / "tmp", self._home / "layers", logins
+        )
         furnishing.share_inputs(lab.inputs.placement(), lab.repo, self.root, lab.input_copies)
         script = self._home / "shell.sh"
         logs = lab.session.node_dir(self._node) / "commands"
@@ -164,7 +208,10 @@ class Worktree(CheckoutFiles):
             )
         except Exhausted as reason:
             self._stopped.write_text(f"a command was stopped: {reason}", encoding="utf-8")
-            return 1, f"{excerpt(log, _OUTPUT_LIMIT)}\narbor: {self.why_stopped}. The experiment has failed."
+            return (
+                1,
+                f"{excerpt(log, _OUTPUT_LIMIT)}\narbor: {self.why_stopped}. The experiment has failed.",
+            )
         finally:
             self._point_to(self._record)
         return exit_code, excerpt(log, _OUTPUT_LIMIT)
@@ -182,8 +229,16 @@ class Worktree(CheckoutFiles):
         """`wrap` gives the script that `argv` starts. It is made on the machine that runs it, whose files it masks."""
         lab = self.lab
         if lab.cluster and queued and timeout:
-            arguments = {"argv": argv, "log": str(log), "stdin": stdin, "timeout": timeout, "wrap": wrap}
-            job = jobs.Job("shell", arguments, str(self._home), str(self._home / "job"), env, timeout + 60)
+            arguments = {
+                "argv": argv,
+                "log": str(log),
+                "stdin": stdin,
+                "timeout": timeout,
+                "wrap": wrap,
+            }
+            job = jobs.Job(
+                "shell", arguments, str(self._home), str(self._home / "job"), env, timeout + 60
+            )
             return await jobs.run_long(lab.cluster, job, queued)
         Path(argv[1]).write_text(wrap(), encoding="utf-8")
         async with lab.slots.command():
@@ -212,7 +267,10 @@ class Worktree(CheckoutFiles):
 
     def _with_dependencies(self, env: dict[str, str]) -> dict[str, str]:
         """pip installs beside the read-only environment, as in the stage script."""
-        found = [path.relative_to(self.root) for path in self.root.glob(".arbor-deps/**/lib/python*/*-packages")]
+        found = [
+            path.relative_to(self.root)
+            for path in self.root.glob(".arbor-deps/**/lib/python*/*-packages")
+        ]
         packages = [*(str(self.seen_at / path) for path in found), env.get("PYTHONPATH", "")]
         return env | {
             "PIP_PREFIX": str(self.seen_at / ".arbor-deps"),
@@ -223,8 +281,14 @@ class Worktree(CheckoutFiles):
     async def snapshot(self, message: str) -> Snapshot:
         """Commits the worktree as it is. It changes only where DVC composes its params from files that were edited."""
         snapshot, pipeline = await self._commit(message), self.lab.pipeline
-        sources = posixpath.normpath(posixpath.join(pipeline.project, pipeline.hydra.get("config_dir", "conf")))
-        changed = self.lab.git.changed(self._read("parents")[-1], snapshot.code.commit) if pipeline.hydra else []
+        sources = posixpath.normpath(
+            posixpath.join(pipeline.project, pipeline.hydra.get("config_dir", "conf"))
+        )
+        changed = (
+            self.lab.git.changed(self._read("parents")[-1], snapshot.code.commit)
+            if pipeline.hydra
+            else []
+        )
         if snapshot.objections or not any(
             is_within(path, [sources]) or "config_module" in pipeline.hydra for path in changed
         ):
@@ -239,7 +303,10 @@ class Worktree(CheckoutFiles):
         ]
         exit_code, output = await self.run(shlex.join(compose), timeout=600)
         if exit_code != 0:
-            return replace(snapshot, objections=[f"Hydra can't compose params.yaml: {one_line(output[-400:], 400)}"])
+            return replace(
+                snapshot,
+                objections=[f"Hydra can't compose params.yaml: {one_line(output[-400:], 400)}"],
+            )
         return await self._commit(message)
 
     async def _commit(self, message: str) -> Snapshot:
@@ -248,7 +315,12 @@ class Worktree(CheckoutFiles):
         with self.lab.scratch() as scratch:
             pointer = await artifacts.store(self.lab, self.root, Path(scratch))
             index = shutil.copy2(self._record / "index", Path(scratch, ".index"))
-            git = Git(self.root, GIT_DIR=str(self._record), GIT_WORK_TREE=str(self.root), GIT_INDEX_FILE=str(index))
+            git = Git(
+                self.root,
+                GIT_DIR=str(self._record),
+                GIT_WORK_TREE=str(self.root),
+                GIT_INDEX_FILE=str(index),
+            )
             committer = Committer(self.lab, self.root, git, self._read("parents"))
             return await in_thread(committer.commit, message, pointer, self.conflicts)
 
@@ -260,6 +332,10 @@ def forget_worktrees(repo: Path, git_dir: Path, below: Path) -> None:
             target = (pointer.parent / pointer.read_text(encoding="utf-8").strip()).resolve()
         except FileNotFoundError:
             continue
-        has_moved = repo in below.parents and not target.exists() and f"/{below.relative_to(repo)}/" in str(target)
+        has_moved = (
+            repo in below.parents
+            and not target.exists()
+            and f"/{below.relative_to(repo)}/" in str(target)
+        )
         if target.is_relative_to(below) or has_moved:
             shutil.rmtree(pointer.parent, ignore_errors=True)

@@ -26,16 +26,26 @@ def visible_gpus() -> Gpus:
     gpus, (lane, lanes) = _on_this_machine(), map(int, os.environ.get(LANE, "0/1").split("/"))
     each = max(1, len(gpus.names) // lanes)
     first = lane * each % max(1, len(gpus.names))
-    return replace(gpus, names=gpus.names[first : first + each], is_shared=0 < len(gpus.names) < lanes)
+    return replace(
+        gpus, names=gpus.names[first : first + each], is_shared=0 < len(gpus.names) < lanes
+    )
 
 
 def _on_this_machine() -> Gpus:
     """By their numbers, since vLLM and DeepSpeed can't read a UUID."""
     for variable in (variable for variable in VARIABLES if variable in os.environ):
-        names = [name for entry in os.environ[variable].split(",") if (name := entry.strip()) not in ("", "-1")]
-        return Gpus(names, VARIABLES[:2] if variable == VARIABLES[0] else (variable,))  # vLLM wants those two equal
+        names = [
+            name
+            for entry in os.environ[variable].split(",")
+            if (name := entry.strip()) not in ("", "-1")
+        ]
+        return Gpus(
+            names, VARIABLES[:2] if variable == VARIABLES[0] else (variable,)
+        )  # vLLM wants those two equal
     if names := _listed(r"(?m)^(\d+)$", "nvidia-smi", "--query-gpu=index", "--format=csv,noheader"):
-        return Gpus(names, ("CUDA_VISIBLE_DEVICES",), {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})  # as nvidia-smi counts
+        return Gpus(
+            names, ("CUDA_VISIBLE_DEVICES",), {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        )  # as nvidia-smi counts
     cards = _listed(r'"gpu": *(\d+)', "amd-smi", "list", "--json") or _listed(
         r'"card(\d+)"', "rocm-smi", "-i", "--json"
     )
@@ -44,6 +54,8 @@ def _on_this_machine() -> Gpus:
 
 def _listed(pattern: str, *command: str) -> list[str]:
     try:
-        return re.findall(pattern, subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+        return re.findall(
+            pattern, subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        )
     except (OSError, subprocess.CalledProcessError):
         return []

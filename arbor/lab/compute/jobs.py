@@ -61,7 +61,9 @@ class Compute(Protocol):
     def cancel(self, handle: str) -> None: ...
 
 
-async def wait(compute: Compute, handle: str, job: Job, queued: Callable[[float], None] | None = None) -> Outcome:
+async def wait(
+    compute: Compute, handle: str, job: Job, queued: Callable[[float], None] | None = None
+) -> Outcome:
     """`queued` hears of each pause before the job starts, which is when its log appears."""
     waited = 0.0
     try:
@@ -81,10 +83,14 @@ async def wait(compute: Compute, handle: str, job: Job, queued: Callable[[float]
     return outcome
 
 
-async def run_long(compute: Compute, job: Job, queued: Callable[[float], None]) -> tuple[int | None, Path]:
+async def run_long(
+    compute: Compute, job: Job, queued: Callable[[float], None]
+) -> tuple[int | None, Path]:
     """An executor's long command, which it finds again after a resume: the exit code, and the log."""
     record, log = Path(job.folder, _RECORD), Path(job.arguments["log"])
-    command = hashlib.sha256(repr((job.arguments["argv"], job.arguments["stdin"])).encode()).hexdigest()
+    command = hashlib.sha256(
+        repr((job.arguments["argv"], job.arguments["stdin"])).encode()
+    ).hexdigest()
     if record.exists() and (earlier := json.loads(record.read_bytes()))["command"] == command:
         handle, log = earlier["handle"], Path(earlier["log"])
     else:

@@ -31,12 +31,18 @@ class LocalCompute:
         self._server = self._start()
 
     def _start(self) -> "subprocess.Popen[str]":
-        env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        env = {
+            name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+        }
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "arbor.lab.compute.warm", self._study_id, START_METHOD],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=env | {"DVC_NO_ANALYTICS": "1", "OPENBLAS_NUM_THREADS": "1"},  # it forks, so it has no threads
+            env=env
+            | {
+                "DVC_NO_ANALYTICS": "1",
+                "OPENBLAS_NUM_THREADS": "1",
+            },  # it forks, so it has no threads
             text=True,
             start_new_session=True,
         )
@@ -48,7 +54,9 @@ class LocalCompute:
         with suppress(BrokenPipeError):
             print(json.dumps(asdict(job)), file=self._server.stdin, flush=True)
         if not (pid := self._server.stdout.readline().strip()):
-            raise LabError("DVC's process could not start. Check that `dvc version` works in Arbor's environment.")
+            raise LabError(
+                "DVC's process could not start. Check that `dvc version` works in Arbor's environment."
+            )
         try:
             return f"{pid}@{_started(psutil.Process(int(pid)))}"  # a process id alone may be reused
         except psutil.NoSuchProcess:
@@ -58,7 +66,10 @@ class LocalCompute:
         pid, _, created = handle.partition("@")
         with suppress(psutil.Error, ValueError):
             process = psutil.Process(int(pid))
-            if abs(_started(process) - float(created)) < 0.005 and process.status() != psutil.STATUS_ZOMBIE:
+            if (
+                abs(_started(process) - float(created)) < 0.005
+                and process.status() != psutil.STATUS_ZOMBIE
+            ):
                 return process
         return None
 

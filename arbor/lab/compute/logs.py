@@ -59,7 +59,11 @@ def excerpt(log: Path, limit: int) -> str:
     """A whole log, or its start and its end."""
     size = log.stat().st_size
     with log.open("rb") as file:
-        start = plain(file.read(limit if size <= limit else limit // 3).decode(errors="replace").replace("\r", "\n"))
+        start = plain(
+            file.read(limit if size <= limit else limit // 3)
+            .decode(errors="replace")
+            .replace("\r", "\n")
+        )
     if size <= limit:
         return start
     return f"{start}\n[... {size} bytes in all; the middle is left out ...]\n{tail(log, limit, limit * 2 // 3)}"

@@ -24,10 +24,14 @@ _SECONDS_BETWEEN_CHECKS = 0.1
 
 def kill_marked(name: str, value: str) -> None:
     """Ends every process with this variable, which even one that has detached still carries."""
-    while marked := [process for process in psutil.process_iter() if _carries(process, name, value)]:
+    while marked := [
+        process for process in psutil.process_iter() if _carries(process, name, value)
+    ]:
         for process in marked:
             kill_tree(process.pid)
-        psutil.wait_procs([process for process in marked if _carries(process, name, value)], timeout=0.05)
+        psutil.wait_procs(
+            [process for process in marked if _carries(process, name, value)], timeout=0.05
+        )
 
 
 def _carries(process: psutil.Process, name: str, value: str) -> bool:
@@ -40,7 +44,9 @@ def _carries(process: psutil.Process, name: str, value: str) -> bool:
 def kill_descendants(pid: int | None = None) -> None:
     """Until none is left, since they may be forking."""
     with suppress(psutil.Error):
-        while alive := [child for child in psutil.Process(pid).children(recursive=True) if _kill(child)]:
+        while alive := [
+            child for child in psutil.Process(pid).children(recursive=True) if _kill(child)
+        ]:
             time.sleep(0.001 * min(len(alive), 10))
 
 
@@ -65,7 +71,11 @@ def _kill_orphans_in(folder: Path, since: float) -> None:
     """macOS hides the variables of its own programs, so a detached shell is known only by where it works."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            is_orphan = process.ppid() == 1 and process.create_time() >= since - 1 and not process.terminal()
+            is_orphan = (
+                process.ppid() == 1
+                and process.create_time() >= since - 1
+                and not process.terminal()
+            )
             if is_orphan and Path(process.cwd()).is_relative_to(folder) and not process.environ():
                 kill_tree(process.pid)
 

@@ -48,7 +48,12 @@ def _spawn(line: str) -> int:
         source.write(line.encode())
         source.seek(0)
         command = [sys.executable, "-P", "-m", "arbor.lab.compute.worker"]
-        return os.posix_spawn(command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, source.fileno(), 0)])
+        return os.posix_spawn(
+            command[0],
+            command,
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, source.fileno(), 0)],
+        )
 
 
 def serve(may_fork: bool) -> None:

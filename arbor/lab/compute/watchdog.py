@@ -16,7 +16,11 @@ _CGROUPS = Path("/sys/fs/cgroup")
 # For each version of cgroups: the files with the limit and the use, and the entries for what can be reclaimed.
 _CGROUP_FILES = [
     ("memory.max", "memory.current", ("active_file", "inactive_file")),
-    ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
+    (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
 ]
 
 
@@ -31,7 +35,9 @@ class Watchdog:
         self._started = time.time_ns()
         self._memory_at_start = free_memory()
         self._held = 0
-        self._disk_at_start = {folder: free_disk(folder) for folder in [scratch, *shared] if folder.is_dir()}
+        self._disk_at_start = {
+            folder: free_disk(folder) for folder in [scratch, *shared] if folder.is_dir()
+        }
         self._disk_when_counted = dict(self._disk_at_start)
 
     def check(self, pid: int) -> None:
@@ -53,8 +59,14 @@ class Watchdog:
             return
         held_before, self._held = self._held, _memory_of(pid)
         # A training that fills the memory and stays there is left alone.
-        if held_before and self._held > held_before * 1.001 and self._held > _SHARE * self._memory_at_start:
-            raise Exhausted(f"it would have exhausted the memory, of which it held {self._held / 1e9:.1f} GB")
+        if (
+            held_before
+            and self._held > held_before * 1.001
+            and self._held > _SHARE * self._memory_at_start
+        ):
+            raise Exhausted(
+                f"it would have exhausted the memory, of which it held {self._held / 1e9:.1f} GB"
+            )
 
     def _check_disk(self) -> None:
         for folder, at_start in self._disk_at_start.items():
@@ -64,7 +76,9 @@ class Watchdog:
             self._disk_when_counted[folder] = free
             written = sum(size for size, _ in self._new_files(folder))
             if written > _SHARE * at_start:
-                raise Exhausted(f"it would have filled the disk, to which it wrote {written / 1e6:,.0f} MB")
+                raise Exhausted(
+                    f"it would have filled the disk, to which it wrote {written / 1e6:,.0f} MB"
+                )
 
     def _new_files(self, folder: Path) -> Iterator[tuple[int, Path]]:
         """Yield the size and the path of each file that has changed since the start. No link is followed."""
@@ -110,7 +124,9 @@ def _free_in_cgroups() -> Iterator[int]:
         for limit, used, caches in _CGROUP_FILES:
             with suppress(OSError, ValueError):  # it is of the other version, or its limit is "max"
                 left = int((folder / limit).read_text()) - int((folder / used).read_text())
-                details = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                details = dict(
+                    line.split() for line in (folder / "memory.stat").read_text().splitlines()
+                )
                 yield left + sum(int(details.get(name, 0)) for name in caches)
 
 

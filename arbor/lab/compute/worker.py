@@ -45,16 +45,22 @@ def work(job: Job, linger: float = 0) -> NoReturn:
         outcome = Outcome("ok", operation(**job.arguments), seconds=time.monotonic() - started)
     except Exception as error:  # noqa: BLE001 - whatever DVC raises is this job's outcome
         cause = error.__cause__ or error
-        outcome = Outcome("failed", error=str(cause) or repr(cause), seconds=time.monotonic() - started)
+        outcome = Outcome(
+            "failed", error=str(cause) or repr(cause), seconds=time.monotonic() - started
+        )
     time.sleep(linger)
     _end(job, outcome, scratch)
 
 
-def shell(argv: list[str], log: str, stdin: str, timeout: float, wrap: Callable[[], str] | None = None) -> int | None:
+def shell(
+    argv: list[str], log: str, stdin: str, timeout: float, wrap: Callable[[], str] | None = None
+) -> int | None:
     if wrap:
         Path(argv[1]).write_text(wrap(), encoding="utf-8")
     env, redact = dict(os.environ), Secrets.inherited()
-    run = run_logged(argv, cwd=Path.cwd(), env=env, log=Path(log), redact=redact, stdin=stdin, timeout=timeout)
+    run = run_logged(
+        argv, cwd=Path.cwd(), env=env, log=Path(log), redact=redact, stdin=stdin, timeout=timeout
+    )
     return asyncio.run(run)
 
 
@@ -67,7 +73,13 @@ def _watch(job: Job, started: float, scratch: str) -> None:
         if (size := os.fstat(1).st_size) != printed:
             printed, printed_at = size, now
         if now - started > job.timeout:
-            _end(job, Outcome("timeout", error=f"timed out after {job.timeout:g} s", seconds=now - started), scratch)
+            _end(
+                job,
+                Outcome(
+                    "timeout", error=f"timed out after {job.timeout:g} s", seconds=now - started
+                ),
+                scratch,
+            )
         if job.stall_timeout and now - printed_at > job.stall_timeout:
             error = f"printed nothing for {job.stall_timeout:g} s"
             _end(job, Outcome("stalled", error=error, seconds=now - started), scratch)

@@ -14,7 +14,9 @@ from arbor.lab.repo.preflight import ignore_contents
 def _find(lab: Lab, checkout: Path) -> list[str]:
     """Those that are regular files, or folders of nothing else."""
     globs = [glob.removesuffix("/**").strip("/") for glob in lab.config.task.artifacts]
-    found = sorted({path.relative_to(checkout).as_posix() for glob in globs for path in checkout.glob(glob)})
+    found = sorted(
+        {path.relative_to(checkout).as_posix() for glob in globs for path in checkout.glob(glob)}
+    )
     return [
         path
         for path in found
@@ -33,14 +35,18 @@ async def store(lab: Lab, checkout: Path, scratch: Path) -> Path | None:
     """Puts the checkout's artifacts in the DVC cache, and returns the file that points to them."""
     if not (artifacts := _find(lab, checkout)):
         return None
-    await put_in_cache(lab, scratch, {scaffold.ARTIFACTS: {path: checkout / path for path in artifacts}})
+    await put_in_cache(
+        lab, scratch, {scaffold.ARTIFACTS: {path: checkout / path for path in artifacts}}
+    )
     return scratch / scaffold.ARTIFACTS
 
 
 async def put_in_cache(lab: Lab, scratch: Path, pointers: dict[str, dict[str, Path]]) -> None:
     """Writes each pointer file in `scratch`. It gives the paths of files, or folders of files, that lie elsewhere."""
     (scratch / ".dvc").mkdir()
-    if not lab.pipeline.cache.exists():  # `dvc exp apply` would stash a cache that git doesn't ignore
+    if (
+        not lab.pipeline.cache.exists()
+    ):  # `dvc exp apply` would stash a cache that git doesn't ignore
         ignore_contents(lab.pipeline.cache)
     for pointer, sources in pointers.items():
         for path, source in sources.items():
@@ -63,7 +69,9 @@ async def restore(lab: Lab, checkout: Path) -> None:
         ((scratch := Path(folder)) / ".dvc").mkdir()
         untrusted.write(scratch, scaffold.ARTIFACTS, pointer)
         try:
-            await lab.dvc("restore", scratch, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache))
+            await lab.dvc(
+                "restore", scratch, pointer=scaffold.ARTIFACTS, cache=str(lab.pipeline.cache)
+            )
         except LabError as error:
             raise LabError(
                 f"A node's task.artifacts are not all in the DVC cache, {lab.pipeline.cache}. `dvc gc` removes them "

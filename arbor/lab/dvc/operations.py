@@ -13,7 +13,13 @@ from arbor.lab.dvc.pipeline import lock_of
 
 
 def _open(cache: str, *, git: bool = False) -> Any:
-    core = {"no_scm": not git, "analytics": False, "check_update": False, "autostage": False, "interactive": False}
+    core = {
+        "no_scm": not git,
+        "analytics": False,
+        "check_update": False,
+        "autostage": False,
+        "interactive": False,
+    }
     # A write through a hard or symbolic link would corrupt the cache.
     return Repo(".", config={"core": core, "cache": {"dir": cache, "type": "reflink,copy"}})
 
@@ -54,4 +60,6 @@ def row(commit: str, metrics_file: str, cache: str) -> Any:
 
 def apply(ref: str, cache: str) -> None:
     with _open(cache, git=True) as repo:
-        repo.experiments.apply(ref, allow_missing=True)  # the data that it points to isn't needed here
+        repo.experiments.apply(
+            ref, allow_missing=True
+        )  # the data that it points to isn't needed here

@@ -40,18 +40,26 @@ class Declared:
 class Pipeline:
     cache: Path  # the user's own: only what dev may see goes there
     project: str = ""
-    stores: list[Path] = field(default_factory=list)  # the cache and the local remotes, which hold every data file
-    hydra: dict[str, Any] = field(default_factory=dict)  # DVC's settings, where it composes params.yaml
+    stores: list[Path] = field(
+        default_factory=list
+    )  # the cache and the local remotes, which hold every data file
+    hydra: dict[str, Any] = field(
+        default_factory=dict
+    )  # DVC's settings, where it composes params.yaml
     owned: list[str] = field(default_factory=list)  # every output, whoever makes it
     data: list[str] = field(default_factory=list)  # those that no command makes
     stages: dict[Split, OwnStage] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)  # what those stages write
     cached: list[str] = field(default_factory=list)  # what dev's stages write for the cache
     uncached: list[str] = field(default_factory=list)  # and for git
-    reports: list[str] = field(default_factory=list)  # the top-level metrics and plots that are no stage's output
+    reports: list[str] = field(
+        default_factory=list
+    )  # the top-level metrics and plots that are no stage's output
     external: list[Path] = field(default_factory=list)  # dependencies outside the repository
     all: dict[str, Declared] = field(default_factory=dict)
-    pointers: list[str] = field(default_factory=list)  # the .dvc files of the data that the user has pulled
+    pointers: list[str] = field(
+        default_factory=list
+    )  # the .dvc files of the data that the user has pulled
 
 
 def lock_of(stage: str) -> tuple[str, str]:
@@ -71,7 +79,9 @@ def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
     dev = task.eval.dev
     start = posixpath.dirname(lock_of(dev.stage)[0]) if isinstance(dev, DvcStage) else ""
     folders = [PurePosixPath(start), *PurePosixPath(start).parents]
-    project = next(("/".join(it.parts) for it in folders if (repo / it / ".dvc/config").exists()), "")
+    project = next(
+        ("/".join(it.parts) for it in folders if (repo / it / ".dvc/config").exists()), ""
+    )
     settings = repo / project / ".dvc"
     if not (settings / "config").exists() and not task.uses_dvc_stages:
         return Pipeline(settings / "cache")
@@ -91,9 +101,15 @@ def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
         with closing(scm), Repo(f"/{project}", fs=files, scm=scm, uninitialized=True) as dvc:
             outs = list(dvc.index.outs)
             data = [_path(out) for out in outs if not _runs(out.stage)]
-            pulled = {str(out.stage.path) for out in outs if not out.stage.cmd and (repo / _path(out)).exists()}
+            pulled = {
+                str(out.stage.path)
+                for out in outs
+                if not out.stage.cmd and (repo / _path(out)).exists()
+            }
             pointers = sorted(path.lstrip("/") for path in pulled)
-            pipeline = Pipeline(cache, project, stores, hydra, [_path(out) for out in outs], data, pointers=pointers)
+            pipeline = Pipeline(
+                cache, project, stores, hydra, [_path(out) for out in outs], data, pointers=pointers
+            )
             return _with_stages(pipeline, dvc, task) if task.uses_dvc_stages else pipeline
     except DvcException as error:
         raise UsageError(f"DVC can't read this repository: {error}") from None
@@ -109,12 +125,20 @@ def _with_stages(pipeline: Pipeline, dvc: Any, task: Task) -> Pipeline:
         if not isinstance(wanted := task.eval.command(split), DvcStage):
             continue
         name = address_in("", wanted.stage.removeprefix("./"))
-        if not (named := [stage for address, stage in known.items() if name in (address, address.partition("@")[0])]):
+        if not (
+            named := [
+                stage
+                for address, stage in known.items()
+                if name in (address, address.partition("@")[0])
+            ]
+        ):
             raise UsageError(
                 f"task.eval.{split}: dvc.yaml has no stage {wanted.stage}. {did_you_mean(wanted.stage, known)}",
                 public=f"task.eval.{split} names no stage of dvc.yaml.",
             )
-        plans[split] = [step for step in plan_repro(get_active_graph(dvc.index.graph), named) if _runs(step)]
+        plans[split] = [
+            step for step in plan_repro(get_active_graph(dvc.index.graph), named) if _runs(step)
+        ]
         stages[split] = _describe(wanted, named, plans[split], metrics, pipeline)
     steps, devs = [step for plan in plans.values() for step in plan], plans.get("dev", [])
     return replace(
@@ -124,7 +148,12 @@ def _with_stages(pipeline: Pipeline, dvc: Any, task: Task) -> Pipeline:
         cached=[_path(out) for step in devs for out in step.outs if out.use_cache],
         uncached=[_path(out) for step in devs for out in step.outs if not out.use_cache],
         reports=[path for path in [*metrics, *plots] if not is_within(path, pipeline.owned)],
-        external=[Path(dep.def_path) for step in steps for dep in step.deps if dep.def_path.startswith("/")],
+        external=[
+            Path(dep.def_path)
+            for step in steps
+            for dep in step.deps
+            if dep.def_path.startswith("/")
+        ],
         all={name: _declared(stage) for name, stage in known.items()},
     )
 
@@ -133,8 +162,15 @@ def _top_level(dvc: Any, section: str) -> list[str]:
     """The files that each dvc.yaml lists there."""
     from dvc.dvcfile import ProjectFile
 
-    files = [ProjectFile(dvc, path) for path in sorted({stage.path for stage in dvc.index.stages if stage.cmd})]
-    named = [(posixpath.dirname(file.path), name) for file in files for name in _files(getattr(file, section))]
+    files = [
+        ProjectFile(dvc, path)
+        for path in sorted({stage.path for stage in dvc.index.stages if stage.cmd})
+    ]
+    named = [
+        (posixpath.dirname(file.path), name)
+        for file in files
+        for name in _files(getattr(file, section))
+    ]
     return [posixpath.normpath(f"{folder}/{name}").lstrip("/") for folder, name in named]
 
 
@@ -149,7 +185,9 @@ def _declared(stage: Any) -> Declared:
     keys = {_path(dep): list(dep.params) or [""] for dep in stage.params}
     for file, used in stage.tracked_vars.items():  # in ${...}
         keys.setdefault(str(file).lstrip("/"), []).extend(used)
-    return Declared(str(stage.cmd), [_path(dep) for dep in stage.deps if dep not in stage.params], keys)
+    return Declared(
+        str(stage.cmd), [_path(dep) for dep in stage.deps if dep not in stage.params], keys
+    )
 
 
 def _address(stage: Any) -> str:
@@ -171,7 +209,9 @@ def _outs(stages: Iterable[Any]) -> list[str]:
     return [_path(out) for stage in stages for out in stage.outs]
 
 
-def _describe(wanted: DvcStage, named: list[Any], plan: list[Any], listed: list[str], pipeline: Pipeline) -> OwnStage:
+def _describe(
+    wanted: DvcStage, named: list[Any], plan: list[Any], listed: list[str], pipeline: Pipeline
+) -> OwnStage:
     """`named` is one stage, or those of a `foreach` or `matrix`. `listed` are the top-level metrics."""
     choices = [
         [posixpath.normpath(wanted.metrics)] if wanted.metrics else [],
@@ -185,7 +225,9 @@ def _describe(wanted: DvcStage, named: list[Any], plan: list[Any], listed: list[
             f"Name the one with the score: {{stage: {wanted.stage}, metrics: FILE}}."
         )
     last = next((stage for stage in named if is_within(found[0], _outs([stage]))), named[-1])
-    is_cached = any(out.use_cache and is_within(found[0], [_path(out)]) for step in plan for out in step.outs)
+    is_cached = any(
+        out.use_cache and is_within(found[0], [_path(out)]) for step in plan for out in step.outs
+    )
     folder = str(last.wdir).strip("/")
     commands = last.cmd if isinstance(last.cmd, list) else last.cmd.splitlines()
     commands = [f"cd {shlex.quote(f'/{folder}')}; {command}" for command in commands]

@@ -17,15 +17,23 @@ def recipe(lab: Lab) -> list[str]:
     task, pipeline, python = lab.config.task, lab.pipeline, lab.python
     lines = ["git submodule update -q --init --recursive"] if lab.policy.submodules else []
     lines += [] if task.prepare and task.example else _inputs(lab)
-    if ignored := scaffold.pointer_patterns(pipeline):  # or DVC would copy the linked data, or fetch it again
+    if ignored := scaffold.pointer_patterns(
+        pipeline
+    ):  # or DVC would copy the linked data, or fetch it again
         target = quote(str(PurePosixPath(pipeline.project, ".dvcignore")))
         lines.append(f"printf '\\n%s' {' '.join(map(quote, ignored))} >> {target}")
     cache = pipeline.cache
-    place = f'"$REPO"/{quote(str(cache.relative_to(lab.repo)))}' if lab.repo in cache.parents else quote(str(cache))
+    place = (
+        f'"$REPO"/{quote(str(cache.relative_to(lab.repo)))}'
+        if lab.repo in cache.parents
+        else quote(str(cache))
+    )
     if task.artifacts:
         lines.append(f"dvc cache dir --local {place} && dvc checkout -q --allow-missing")
     if python.installed_roots:  # or an editable install would run the user's own checkout
-        roots = ":".join(f'"$PWD"/{quote(root)}' if root != "." else '"$PWD"' for root in python.installed_roots)
+        roots = ":".join(
+            f'"$PWD"/{quote(root)}' if root != "." else '"$PWD"' for root in python.installed_roots
+        )
         lines.append(f"export PYTHONPATH={roots}${{PYTHONPATH:+:$PYTHONPATH}}")
     return [*lines, f"dvc repro {'-f ' if task.uses_dvc_stages else ''}{scaffold.DEV_STAGE}"]
 
@@ -37,13 +45,23 @@ def _inputs(lab: Lab) -> Iterator[str]:
     for name in inputs.shared:
         if not policy.is_masked(name, scoring=True) and not is_within(name, elsewhere):
             by_folder[dirname(name) or "."].append(name)
-    if missing := sorted({*by_folder, *inputs.folders} - {".", *folders_of(policy.tracked - {*lab.reports})}):
+    if missing := sorted(
+        {*by_folder, *inputs.folders} - {".", *folders_of(policy.tracked - {*lab.reports})}
+    ):
         yield f"mkdir -p {' '.join(map(quote, missing))}"
     for folder, names in by_folder.items():
         sources = [f'"$REPO"/{quote(name)}' for name in names]
-        if len(names) > _MOST_NAMED and all(suffixes := {PurePosixPath(name).suffix for name in names}):
-            plain = [name for name in [*policy.tracked, *inputs.sharing.written] if (dirname(name) or ".") == folder]
+        if len(names) > _MOST_NAMED and all(
+            suffixes := {PurePosixPath(name).suffix for name in names}
+        ):
+            plain = [
+                name
+                for name in [*policy.tracked, *inputs.sharing.written]
+                if (dirname(name) or ".") == folder
+            ]
             if not any(name.endswith(tuple(suffixes)) for name in plain):
-                sources = [f'"$REPO"/{quote(folder)}/*{quote(suffix)}' for suffix in sorted(suffixes)]
+                sources = [
+                    f'"$REPO"/{quote(folder)}/*{quote(suffix)}' for suffix in sorted(suffixes)
+                ]
         yield f"ln -s {' '.join(sources)} {quote(folder)}/"
     yield from (f'cp "$REPO"/{quote(name)} {quote(name)}' for name in inputs.sharing.copied)

@@ -60,7 +60,11 @@ def step_command(step: str) -> str:
 
 
 def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
-    score = f"cat {shlex.quote(relpath(f'/{own.metrics}', f'/{task.folder}'))}" if own else task.eval.command(split)
+    score = (
+        f"cat {shlex.quote(relpath(f'/{own.metrics}', f'/{task.folder}'))}"
+        if own
+        else task.eval.command(split)
+    )
     if task.eval.manual:
         score = f"printf '{{%s: %s}}' {shlex.quote(json.dumps(task.metric.name))} $ARBOR_ENTERED"
     steps = {"prepare": task.prepare, "setup": task.setup, "train": task.eval.train}
@@ -86,12 +90,16 @@ def stage_files(
         "metric": task.metric.name,
         "regex": task.metric.regex,
         "required_outputs": task.required_outputs,
-        "vars": {name: value for name, value in task.vars.items() if redact(value) == value},  # the rest are exported
+        "vars": {
+            name: value for name, value in task.vars.items() if redact(value) == value
+        },  # the rest are exported
         "commands": {step: redact(command) for step, command in steps.items()},
     }
     # A stage can't depend on one of another DVC project, so it calls that one.
     inner = (
-        [f"cd {shlex.quote(own.project)} && dvc repro -f {shlex.quote(address_in(own.project, own.name))}"]
+        [
+            f"cd {shlex.quote(own.project)} && dvc repro -f {shlex.quote(address_in(own.project, own.name))}"
+        ]
         if own and own.project
         else []
     )
@@ -102,18 +110,27 @@ def stage_files(
         "metrics": [{METRICS: {"cache": False}}],  # or DVC would copy scores into the shared cache
         "always_changed": True,  # or it would replay an old score, and miss code that isn't a dependency
     }
-    return {SPEC: json.dumps(spec, indent=2) + "\n", "dvc.yaml": _with_stage(dvc_yaml, name, definition)}
+    return {
+        SPEC: json.dumps(spec, indent=2) + "\n",
+        "dvc.yaml": _with_stage(dvc_yaml, name, definition),
+    }
 
 
 def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
-    return json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"  # DVC would read "1.10" as 1.1
+    return (
+        json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"
+    )  # DVC would read "1.10" as 1.1
 
 
 def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets) -> dict[str, str]:
     added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own, redact)
     added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
-    added[f"{FOLDER}/.gitignore"] = "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
-    if not git.attempt("check-ignore", "--no-index", "--quiet", LOCK)[0]:  # DVC refuses to write an ignored one
+    added[f"{FOLDER}/.gitignore"] = (
+        "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
+    )
+    if not git.attempt("check-ignore", "--no-index", "--quiet", LOCK)[
+        0
+    ]:  # DVC refuses to write an ignored one
         added[".gitignore"] = f"{git.read(base, '.gitignore') or ''}!/{LOCK}\n"
     if git.read(base, ".dvc/config") is None:
         added[".dvc/config"] = "[core]\n    analytics = false\n    check_update = false\n"
@@ -123,7 +140,11 @@ def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets
 
 def removed_from(path: str, text: str) -> str:
     """`dvc.yaml` or `.gitignore`, without what Arbor added."""
-    return _with_stage(text, DEV_STAGE, None) if path == "dvc.yaml" else text.replace(f"!/{LOCK}\n", "")
+    return (
+        _with_stage(text, DEV_STAGE, None)
+        if path == "dvc.yaml"
+        else text.replace(f"!/{LOCK}\n", "")
+    )
 
 
 def stages_in(text: str) -> object:
@@ -156,7 +177,11 @@ def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
     path = str(Path(pipeline.project, ".dvcignore"))
     names = pointer_patterns(pipeline)
     added = "\n".join(["", "# Arbor shares this data read-only", *names, ""])
-    return {path: (git.content(base, path) or b"") + added.encode(errors="surrogateescape")} if names else {}
+    return (
+        {path: (git.content(base, path) or b"") + added.encode(errors="surrogateescape")}
+        if names
+        else {}
+    )
 
 
 def _exclude_file(git: Git) -> Path:

@@ -28,12 +28,25 @@ class Checkout:
 
     def __init__(self, lab: Lab, commit: str, root: Path, split: Split, is_baseline: bool) -> None:
         """Its hidden files are put aside, until a step may see them."""
-        self.root, self._inputs, self._policy, self._protection = root, lab.inputs, lab.policy, lab.protection
-        self._boundaries, self._sandbox, self._paths = lab.boundaries, lab.sandbox, lab.paths_for(root)
+        self.root, self._inputs, self._policy, self._protection = (
+            root,
+            lab.inputs,
+            lab.policy,
+            lab.protection,
+        )
+        self._boundaries, self._sandbox, self._paths = (
+            lab.boundaries,
+            lab.sandbox,
+            lab.paths_for(root),
+        )
         self._copies, self._is_baseline = lab.input_copies, is_baseline
-        self._tmp, self._aside, self._git = (root.with_suffix(suffix) for suffix in (".tmp", ".hidden", ".git"))
+        self._tmp, self._aside, self._git = (
+            root.with_suffix(suffix) for suffix in (".tmp", ".hidden", ".git")
+        )
         self._shares_layers = not (lab.config.task.eval.produce or lab.config.task.eval.train)
-        index = lab.check_out(f"{root.name} for {'dev' if split == 'dev' else 'test'}", commit, root, split, True)
+        index = lab.check_out(
+            f"{root.name} for {'dev' if split == 'dev' else 'test'}", commit, root, split, True
+        )
         lab.stand_in_for_git(commit, index, self._git)
         self._tmp.mkdir()
         self._aside.mkdir()
@@ -42,31 +55,51 @@ class Checkout:
                 (root / name).rename(untrusted.make_way(self._aside, name))
         furnishing.add_own_inputs(lab.inputs, root)
         if self._copies:
-            self._copies.refresh(lab.inputs.placement(split, scoring=True).data | lab.inputs.placement().data)
+            self._copies.refresh(
+                lab.inputs.placement(split, scoring=True).data | lab.inputs.placement().data
+            )
         # DVCLive and its like rewrite these as they run, so they are written afresh for each step.
         own = self._protection.dvcs_files
-        self.fresh_files = {name: content for name in own if (content := untrusted.read(root, name)) is not None}
+        self.fresh_files = {
+            name: content for name in own if (content := untrusted.read(root, name)) is not None
+        }
         self._keys = self._protection.key_values(partial(untrusted.read, root))
         self._has_run = False
 
     def entries(self) -> Iterator[tuple[str, int]]:
         """Each one with its type, but for the shared inputs."""
-        shared = self._inputs.placement("test", scoring=True).all | self._inputs.placement().all | {".git"}
+        shared = (
+            self._inputs.placement("test", scoring=True).all
+            | self._inputs.placement().all
+            | {".git"}
+        )
         return untrusted.walk(self.root, shared.__contains__)
 
     def furnished(self) -> set[str]:
         """What Arbor itself may put there between the steps."""
-        names = [*self.fresh_files, *self._policy.tracked_but_masked(), *self._inputs.placement("test", True).all]
+        names = [
+            *self.fresh_files,
+            *self._policy.tracked_but_masked(),
+            *self._inputs.placement("test", True).all,
+        ]
         return {*names, *folders_of(names)}
 
     def marks(self, time: str = "st_ctime_ns") -> dict[str, tuple[int, int]]:
         """For each file, what changes when it is written."""
-        files = {name: os.lstat(f"{self.root}/{name}") for name, mode in self.entries() if not stat.S_ISDIR(mode)}
+        files = {
+            name: os.lstat(f"{self.root}/{name}")
+            for name, mode in self.entries()
+            if not stat.S_ISDIR(mode)
+        }
         return {name: (found.st_ino, getattr(found, time)) for name, found in files.items()}
 
-    def run(self, step: str, command: str, log: Path, split: Split, sees: Split, scoring: bool = False) -> None:
+    def run(
+        self, step: str, command: str, log: Path, split: Split, sees: Split, scoring: bool = False
+    ) -> None:
         """`sees` is the split whose files it may read. On a held-out `split`, whatever else it writes is lost."""
-        layers = self.root.with_suffix(".scoring" if scoring and not self._shares_layers else ".layers")
+        layers = self.root.with_suffix(
+            ".scoring" if scoring and not self._shares_layers else ".layers"
+        )
         access = self._boundaries.for_evaluation(self.root, self._tmp, layers, sees, scoring)
         access = replace(access, keeps_writes=split == "dev", is_baseline=self._is_baseline)
         self._furnish(access, sees, scoring)
@@ -94,7 +127,8 @@ class Checkout:
         running = run_logged(
             ["/bin/sh", str(script)],
             cwd=script.parent,
-            env={name: value for name, value in os.environ.items() if name != "ARBOR_REDACT"} | self._paths,
+            env={name: value for name, value in os.environ.items() if name != "ARBOR_REDACT"}
+            | self._paths,
             log=log,
             redact=Secrets.inherited(),
             contained=self._sandbox.sealed,
@@ -112,7 +146,10 @@ class Checkout:
         # No command can set a file's ctime back. A folder's changes with its entries, and says nothing.
         names = [*self._protection.guarded, *access.inputs]
         found = {name: untrusted.status(self.root, name) for name in names}
-        return {name: it and (it.st_ino, stat.S_ISDIR(it.st_mode) or it.st_ctime_ns) for name, it in found.items()}
+        return {
+            name: it and (it.st_ino, stat.S_ISDIR(it.st_mode) or it.st_ctime_ns)
+            for name, it in found.items()
+        }
 
     def _furnish(self, access: Access, sees: Split, scoring: bool) -> None:
         for name, content in self.fresh_files.items():
@@ -120,16 +157,22 @@ class Checkout:
             if name.endswith(".dvc/config"):
                 untrusted.make_way(self.root, f"{name}.local")
         for name in self._policy.tracked_but_masked():
-            if not self._policy.is_masked(name, sees, scoring) and untrusted.status(self._aside, name):
+            if not self._policy.is_masked(name, sees, scoring) and untrusted.status(
+                self._aside, name
+            ):
                 (self._aside / name).rename(untrusted.make_way(self.root, name))
-        furnishing.share_inputs(self._inputs.placement(sees, scoring), access.repo, self.root, self._copies)
+        furnishing.share_inputs(
+            self._inputs.placement(sees, scoring), access.repo, self.root, self._copies
+        )
         furnishing.add_git(self._git, self._tmp, access.repo if self._sandbox.mounts else self.root)
         furnishing.point_to_git(access, self._sandbox.mounts)
 
     def _disarm(self, split: Split) -> None:
         """The scorer may read more than the steps before it, and runs among whatever they and the commit have left."""
         policy, protection, inputs = self._policy, self._protection, self._inputs
-        closed = frozenset([*protection.read_only(), *(inputs.shared if inputs.sharing.settled else [])])
+        closed = frozenset(
+            [*protection.read_only(), *(inputs.shared if inputs.sharing.settled else [])]
+        )
         for name, mode in self.entries():
             if name in policy.tracked and name not in policy.links and not stat.S_ISLNK(mode):
                 continue
@@ -152,10 +195,20 @@ class Checkout:
                 if policy.is_masked(inside := real.relative_to(self.root).as_posix(), split):
                     return False
                 is_shared = is_within(inside, self._inputs.shared)
-                real, twin = (policy.repo / inside).resolve() if is_shared else real, policy.repo / inside
+                real, twin = (
+                    (policy.repo / inside).resolve() if is_shared else real,
+                    policy.repo / inside,
+                )
             else:
                 twin = real
-            secret = [*policy.masked_for_real(split), *(policy.repo / path for path in policy.masked(split))]
-            meets = (path.is_relative_to(it) or it.is_relative_to(path) for path in secret for it in (real, twin))
+            secret = [
+                *policy.masked_for_real(split),
+                *(policy.repo / path for path in policy.masked(split)),
+            ]
+            meets = (
+                path.is_relative_to(it) or it.is_relative_to(path)
+                for path in secret
+                for it in (real, twin)
+            )
             return real.exists() and not any(meets)
         return False

@@ -61,12 +61,16 @@ class Runner:
         task, candidate, scorer, entries = self.task, self.candidate, self.scorer, {}
         self._install_stage(folder)
         watched = {candidate, scorer} if self.is_trial else set()
-        before = {checkout: (checkout.marks(_CONTENT), dict(checkout.entries())) for checkout in watched}
+        before = {
+            checkout: (checkout.marks(_CONTENT), dict(checkout.entries())) for checkout in watched
+        }
         if task.setup:
             with self.cache.watching_setup(bool(self.reusable)):
                 self._step(candidate, "setup", "dev")
         for stage in self.reusable:
-            entries[stage] = self.cache.restore_or_run(stage, lambda stage: self._reproduce(stage, "dev"))
+            entries[stage] = self.cache.restore_or_run(
+                stage, lambda stage: self._reproduce(stage, "dev")
+            )
         if task.eval.train:
             self._train()
         if task.eval.produce:
@@ -83,9 +87,15 @@ class Runner:
         self._record(folder, entries)
         if reused := ", ".join(self.cache.reused):
             with self.log.open("a", encoding="utf-8") as log:
-                log.write(f"arbor: these stages were not run again, since nothing that they read changed: {reused}\n")
+                log.write(
+                    f"arbor: these stages were not run again, since nothing that they read changed: {reused}\n"
+                )
         if self.is_trial:
-            written = {name for checkout, (marks, there) in before.items() for name in _written(checkout, marks, there)}
+            written = {
+                name
+                for checkout, (marks, there) in before.items()
+                for name in _written(checkout, marks, there)
+            }
             untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
 
     def _train(self) -> None:
@@ -111,9 +121,14 @@ class Runner:
         spec = json.loads((folder / scaffold.SPEC).read_bytes())
         spec |= {"commands": scaffold.commands(self.task, self.split, self.own)}
         spec |= {} if self.scorer is self.candidate else {"required_outputs": []}
-        files = {scaffold.SCRIPT: (bundled.STAGES / "stage.py").read_bytes(), scaffold.SPEC: json.dumps(spec).encode()}
+        files = {
+            scaffold.SCRIPT: (bundled.STAGES / "stage.py").read_bytes(),
+            scaffold.SPEC: json.dumps(spec).encode(),
+        }
         for checkout in (self.candidate, self.scorer):
-            checkout.fresh_files |= files | {scaffold.PARAMS: (folder / scaffold.PARAMS).read_bytes()}
+            checkout.fresh_files |= files | {
+                scaffold.PARAMS: (folder / scaffold.PARAMS).read_bytes()
+            }
 
     def _step(self, checkout: Checkout, step: str, sees: Split, scoring: bool = False) -> None:
         untrusted.make_way(checkout.root, scaffold.FOLDER)
@@ -124,7 +139,9 @@ class Runner:
         """Returns the stage's entry in the lock file."""
         project, (lock, name) = self.own.project if self.own else "", lock_of(stage)
         untrusted.make_folder(self.candidate.root, Path(project, ".dvc"))
-        command = shlex.join([sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project])
+        command = shlex.join(
+            [sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project]
+        )
         self.candidate.run(f"stage {stage}", command, self.log, self.split, sees, scoring)
         match params.load("lock.yaml", untrusted.read(self.candidate.root, lock)):
             case {"stages": dict(entries)}:
@@ -138,7 +155,9 @@ class Runner:
                 raise StepFailed(f"it left no {name}, which task.required_outputs names")
         for name in self.task.outputs(self.split):
             if (files := untrusted.files(source, name)) is None:
-                raise StepFailed(f"{name}, which task.eval.outputs names, is missing or is not only regular files")
+                raise StepFailed(
+                    f"{name}, which task.eval.outputs names, is missing or is not only regular files"
+                )
             untrusted.make_way(self.scorer.root, name)
             if (source / name).is_dir():
                 untrusted.make_folder(self.scorer.root, name)
@@ -147,23 +166,37 @@ class Runner:
     def _record(self, folder: Path, entries: dict[str, object]) -> None:
         from arbor.lab.dvc import operations
 
-        results = [scaffold.METRICS, scaffold.EXAMPLES, scaffold.FEEDBACK, scaffold.UNIT, scaffold.SOURCE]
+        results = [
+            scaffold.METRICS,
+            scaffold.EXAMPLES,
+            scaffold.FEEDBACK,
+            scaffold.UNIT,
+            scaffold.SOURCE,
+        ]
         for path in [*results, *([self.own.metrics] if self.own else [])]:
             if (content := untrusted.read(self.scorer.root, path)) is not None:
                 untrusted.write(folder, path, content)
         operations.record(self.name, {stage: entry for stage, entry in entries.items() if entry})
 
 
-def _written(checkout: Checkout, marks: dict[str, tuple[int, int]], there: Iterable[str]) -> Iterator[str]:
+def _written(
+    checkout: Checkout, marks: dict[str, tuple[int, int]], there: Iterable[str]
+) -> Iterator[str]:
     """The files that have changed since `marks`, and the outermost of what is new."""
     now, furnished = checkout.marks(_CONTENT), checkout.furnished()
     changed = [name for name, mark in marks.items() if now.get(name) != mark]
     known = {"", *there, *furnished}
     new = [name for name, _ in checkout.entries() if name not in known and dirname(name) in known]
-    return (it for it in [*changed, *new] if it not in furnished and it not in NO_RESULT and f"{it}/" not in NO_RESULT)
+    return (
+        it
+        for it in [*changed, *new]
+        if it not in furnished and it not in NO_RESULT and f"{it}/" not in NO_RESULT
+    )
 
 
 def evaluate(plan: str, log: str) -> None:
-    runner: Runner = pickle.loads(Path(plan).read_bytes())  # the study wrote it, where no command can write
+    runner: Runner = pickle.loads(
+        Path(plan).read_bytes()
+    )  # the study wrote it, where no command can write
     runner.log = Path(log)
     runner.run(Path.cwd())

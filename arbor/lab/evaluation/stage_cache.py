@@ -24,9 +24,15 @@ from arbor.lab.repo.paths import PROSE, Patterns, is_within
 from arbor.lab.repo.policy import TOOL_CACHES
 from arbor.tree.session import digest
 
-NO_RESULT = Patterns([*TOOL_CACHES, ".dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"])
-_DVC_READS = Patterns(["dvc.yaml", "dvc.lock", "*.dvc", ".dvcignore", ".dvc/", f"/{scaffold.FOLDER}/"])
-_MEASURES_FILES = re.compile(r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b")
+NO_RESULT = Patterns(
+    [*TOOL_CACHES, ".dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"]
+)
+_DVC_READS = Patterns(
+    ["dvc.yaml", "dvc.lock", "*.dvc", ".dvcignore", ".dvc/", f"/{scaffold.FOLDER}/"]
+)
+_MEASURES_FILES = re.compile(
+    r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b"
+)
 
 
 @dataclass
@@ -64,7 +70,11 @@ class StageCache:
 
     def restore_or_run(self, stage: str, run: Callable[[str], object]) -> object:
         """Returns the stage's entry in the lock file, as `run` does."""
-        home, root, values = self.folder / digest(stage.encode()), self.checkout.root, self._params()
+        home, root, values = (
+            self.folder / digest(stage.encode()),
+            self.checkout.root,
+            self._params(),
+        )
         for file in sorted(home.glob("*/result.json")):
             if self._holds(stage, result := Result(**json.loads(file.read_bytes())), values):
                 untrusted.copy(file.with_name("files"), root, result.written)
@@ -74,9 +84,15 @@ class StageCache:
         before = self._forget_reads()
         entry = run(stage)
         read, after = self._read_since(before) | self._read_by_setup, self.checkout.marks()
-        written = [name for name, mark in after.items() if before.get(name) != mark and name not in NO_RESULT]
+        written = [
+            name
+            for name, mark in after.items()
+            if before.get(name) != mark and name not in NO_RESULT
+        ]
         written = [name for name in written if name not in self.checkout.fresh_files]
-        upstream = {name: result.id for name, result in self._results.items() if read & set(result.written)}
+        upstream = {
+            name: result.id for name, result in self._results.items() if read & set(result.written)
+        }
         code = self._code(stage, read)
         variables = {name: value for name, value in self.variables.items() if name in code}
         result = Result(
@@ -115,32 +131,57 @@ class StageCache:
         untouched = {
             name
             for name, it in found.items()
-            if it and it.st_size and not it.st_atime_ns and (it.st_ino, it.st_ctime_ns) == before[name]
+            if it
+            and it.st_size
+            and not it.st_atime_ns
+            and (it.st_ino, it.st_ctime_ns) == before[name]
         }
-        return set(before) - untouched if _keeps_access_times(self.checkout.root.parent) else set(before)
+        return (
+            set(before) - untouched
+            if _keeps_access_times(self.checkout.root.parent)
+            else set(before)
+        )
 
     def _params(self) -> dict[str, dict[str, str]]:
         files = {file for stage in self.stages.values() for file in stage.params}
-        return {file: params.values(file, untrusted.read(self.checkout.root, file)) for file in sorted(files)}
+        return {
+            file: params.values(file, untrusted.read(self.checkout.root, file))
+            for file in sorted(files)
+        }
 
     def _code(self, stage: str, read: set[str]) -> str:
         """The stage's command, and the text of the committed files that it read or declares."""
         made = {name for result in self._results.values() for name in result.written}
         settings = {file for other in self.stages.values() for file in other.params}
-        names = [name for name in {*read, *self.stages[stage].deps} - made - settings if name not in _DVC_READS]
+        names = [
+            name
+            for name in {*read, *self.stages[stage].deps} - made - settings
+            if name not in _DVC_READS
+        ]
         texts = [(untrusted.read(self.checkout.root, name) or b"")[:1_000_000] for name in names]
-        return "\n".join([self.stages[stage].command, *(text.decode(errors="replace") for text in texts)])
+        return "\n".join(
+            [self.stages[stage].command, *(text.decode(errors="replace") for text in texts)]
+        )
 
     def _holds(self, stage: str, result: Result, values: dict[str, dict[str, str]]) -> bool:
-        if result.inputs != self.inputs or any(self.variables[name] != it for name, it in result.variables.items()):
+        if result.inputs != self.inputs or any(
+            self.variables[name] != it for name, it in result.variables.items()
+        ):
             return False
-        if any(name not in self._results or self._results[name].id != id for name, id in result.upstream.items()):
+        if any(
+            name not in self._results or self._results[name].id != id
+            for name, id in result.upstream.items()
+        ):
             return False
         differing = [
-            name for name in {*self.changes, *result.changes} if self.changes.get(name) != result.changes.get(name)
+            name
+            for name in {*self.changes, *result.changes}
+            if self.changes.get(name) != result.changes.get(name)
         ]
         read = set(result.read)
-        if scaffold.ARTIFACTS in differing or any(name in read and name not in values for name in differing):
+        if scaffold.ARTIFACTS in differing or any(
+            name in read and name not in values for name in differing
+        ):
             return False
         code = self._code(stage, read)
         edited = [name for name in differing if name not in values and name not in PROSE]
@@ -153,7 +194,9 @@ class StageCache:
             if file in read and now.get(key) != result.params[file].get(key)
         ]
         came_or_went = [
-            it for it in differing if _mode(it, self.changes, result.changes) != _mode(it, result.changes, self.changes)
+            it
+            for it in differing
+            if _mode(it, self.changes, result.changes) != _mode(it, result.changes, self.changes)
         ]
         return not any(self._may_use_key(stage, code, *pair) for pair in keys) and not any(
             self._may_look_for(stage, code, name) for name in came_or_went
@@ -161,15 +204,25 @@ class StageCache:
 
     def _may_use_key(self, stage: str, code: str, file: str, key: str) -> bool:
         owners = [
-            name for name, it in self.stages.items() if any(params.under(key, k) for k in it.params.get(file, []))
+            name
+            for name, it in self.stages.items()
+            if any(params.under(key, k) for k in it.params.get(file, []))
         ]
         section, leaf = re.escape(key.split(".")[0]), re.escape(key.split(".")[-1])
-        return not owners or stage in owners or bool(re.search(rf"""\b{leaf}\b|\[["']{section}["']\]""", code))
+        return (
+            not owners
+            or stage in owners
+            or bool(re.search(rf"""\b{leaf}\b|\[["']{section}["']\]""", code))
+        )
 
     def _may_look_for(self, stage: str, code: str, name: str) -> bool:
-        owners, path = [each for each, it in self.stages.items() if is_within(name, it.deps)], PurePosixPath(name)
+        owners, path = (
+            [each for each, it in self.stages.items() if is_within(name, it.deps)],
+            PurePosixPath(name),
+        )
         is_named = any(
-            word and word in code for word in (path.stem, path.parent.name, path.suffix and f"*{path.suffix}")
+            word and word in code
+            for word in (path.stem, path.parent.name, path.suffix and f"*{path.suffix}")
         )
         return not (owners or name in PROSE) or stage in owners or is_named
 
@@ -177,7 +230,11 @@ class StageCache:
 def unseeded(folder: Path) -> list[str]:
     """The stages whose results serve every seed, if all do."""
     results = [Result(**json.loads(file.read_bytes())) for file in folder.glob("*/*/result.json")]
-    return [] if any("ARBOR_SEED" in it.variables for it in results) else sorted({it.stage for it in results} - {""})
+    return (
+        []
+        if any("ARBOR_SEED" in it.variables for it in results)
+        else sorted({it.stage for it in results} - {""})
+    )
 
 
 def _mode(name: str, changes: dict[str, str], other: dict[str, str]) -> str:

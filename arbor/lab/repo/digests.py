@@ -17,8 +17,16 @@ def data_names(inputs: Inputs, writable: list[Path]) -> list[str]:
     """The files and folders outside git that evaluations are given."""
     policy = inputs.policy
     others = [*policy.environments, *policy.submodules, *inputs.logs]
-    names = [name for name in inputs.shared if not is_within(name, others) and Path(name).name not in _SKIPPED]
-    return [name for name in [*names, *map(str, policy.elsewhere)] if (policy.repo / name).resolve() not in writable]
+    names = [
+        name
+        for name in inputs.shared
+        if not is_within(name, others) and Path(name).name not in _SKIPPED
+    ]
+    return [
+        name
+        for name in [*names, *map(str, policy.elsewhere)]
+        if (policy.repo / name).resolve() not in writable
+    ]
 
 
 def digests(repo: Path, names: Iterable[str]) -> dict[str, str]:
@@ -43,4 +51,6 @@ def _files(top: Path) -> Iterator[Path]:
         yield top
     for folder, folders, names in os.walk(top):
         folders[:] = set(folders) - _SKIPPED
-        yield from (path for name in set(names) - _SKIPPED if (path := Path(folder, name)).is_file())
+        yield from (
+            path for name in set(names) - _SKIPPED if (path := Path(folder, name)).is_file()
+        )

@@ -9,13 +9,22 @@ from arbor.lab.lab import Lab
 from arbor.lab.repo.paths import CODE, PROSE, Patterns, is_within
 
 _TRAINS = re.compile(
-    r"\.(fit|fit_transform|partial_fit|backward)\(|\b(trainer|xgb|lgb|lightgbm|xgboost)\.train\(", re.I
+    r"\.(fit|fit_transform|partial_fit|backward)\(|\b(trainer|xgb|lgb|lightgbm|xgboost)\.train\(",
+    re.I,
 )
 _NAMED_FOR_TRAINING = re.compile(r"(.*/)?(train|finetune|fit)[\w-]*\.\w+")
-_HOUSEKEEPING = Patterns([*PROSE.patterns, ".*", "requirements*.txt", "*.lock", "pyproject.toml", "setup.py"])
+_HOUSEKEEPING = Patterns(
+    [*PROSE.patterns, ".*", "requirements*.txt", "*.lock", "pyproject.toml", "setup.py"]
+)
 _LARGEST = 2_000_000  # bytes
 _DATA = Patterns(
-    ["data/", *(f"*.{suffix}" for suffix in ("csv", "tsv", "jsonl", "parquet", "np[yz]", "gz", "png", "jpg"))]
+    [
+        "data/",
+        *(
+            f"*.{suffix}"
+            for suffix in ("csv", "tsv", "jsonl", "parquet", "np[yz]", "gz", "png", "jpg")
+        ),
+    ]
 )
 
 
@@ -39,27 +48,43 @@ def training_scripts(lab: Lab) -> list[str]:
     if lab.config.task.editable:
         return []
     texts = {script: lab.git.read(lab.base, script) or "" for script in lab.protection.by_default}
-    return [script for script, text in texts.items() if _NAMED_FOR_TRAINING.fullmatch(script) or _TRAINS.search(text)]
+    return [
+        script
+        for script, text in texts.items()
+        if _NAMED_FOR_TRAINING.fullmatch(script) or _TRAINS.search(text)
+    ]
 
 
 def _matters(path: str, words: set[str]) -> bool:
     """Beside a script that does it all: other code, or settings that it names by their file or folder."""
     names = {part.partition(".")[0] for part in path.split("/")}
-    return path in CODE or (path not in _DATA and (path.endswith("params.yaml") or not names.isdisjoint(words)))
+    return path in CODE or (
+        path not in _DATA and (path.endswith("params.yaml") or not names.isdisjoint(words))
+    )
 
 
 def _free(lab: Lab) -> Iterator[str]:
     task = lab.config.task
-    near = (path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder]))
+    near = (
+        path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder])
+    )
     return (
-        path for path in near if (task.editable or path not in _HOUSEKEEPING) and not lab.protection.objection(path)
+        path
+        for path in near
+        if (task.editable or path not in _HOUSEKEEPING) and not lab.protection.objection(path)
     )
 
 
 def editable_files(lab: Lab) -> list[str]:
     """Of the commit's regular files, and not the large ones."""
-    entries = (entry.split(maxsplit=4) for entry in lab.git.paths("ls-tree", "-r", "--long", lab.base))
-    small = {path for mode, _, _, size, path in entries if mode.startswith("100") and int(size) <= _LARGEST}
+    entries = (
+        entry.split(maxsplit=4) for entry in lab.git.paths("ls-tree", "-r", "--long", lab.base)
+    )
+    small = {
+        path
+        for mode, _, _, size, path in entries
+        if mode.startswith("100") and int(size) <= _LARGEST
+    }
     return sorted(small.intersection(_free(lab)))
 
 
@@ -69,9 +94,17 @@ def check_editable(lab: Lab) -> list[str]:
     if task.editable or task.artifacts or task.required_outputs or task.eval.manual:
         return []
     free = _free(lab)
-    texts = [str(task.eval.dev), task.eval.produce, *(lab.git.read(lab.base, script) for script in training)]
+    texts = [
+        str(task.eval.dev),
+        task.eval.produce,
+        *(lab.git.read(lab.base, script) for script in training),
+    ]
     words = set(re.findall(r"[\w-]+", " ".join(filter(None, texts))))
-    files = (untrusted.status(lab.repo, path) for path in free if not training or task.space or _matters(path, words))
+    files = (
+        untrusted.status(lab.repo, path)
+        for path in free
+        if not training or task.space or _matters(path, words)
+    )
     if not any(file and file.st_size for file in files):
         scripts = training or lab.protection.by_default
         raise NothingToEdit([script.removeprefix(f"{task.folder}/") for script in scripts])

@@ -37,8 +37,14 @@ _ENVIRONMENT = {
 
 def _without_relative_entries() -> dict[str, str]:
     """Git also runs in a node's worktree, where an entry such as "." would find the node's own programs."""
-    lists = {name: os.environ[name].split(os.pathsep) for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
-    return {name: os.pathsep.join(filter(os.path.isabs, entries)) for name, entries in lists.items()}
+    lists = {
+        name: os.environ[name].split(os.pathsep)
+        for name in ("PATH", "LD_LIBRARY_PATH")
+        if name in os.environ
+    }
+    return {
+        name: os.pathsep.join(filter(os.path.isabs, entries)) for name, entries in lists.items()
+    }
 
 
 class Git:
@@ -51,11 +57,26 @@ class Git:
         return Git(self.path, **self._env | env)
 
     def attempt(self, *args: str | Path, stdin: bytes = b"") -> tuple[int, str, str]:
-        command = ["git", *(part for setting in _SETTINGS for part in ("-c", setting)), *map(str, args)]
+        command = [
+            "git",
+            *(part for setting in _SETTINGS for part in ("-c", setting)),
+            *map(str, args),
+        ]
         env = os.environ | _without_relative_entries() | _ENVIRONMENT | self._env
         # In a session of its own, because Ctrl-C must not stop git half-way.
-        done = subprocess.run(command, cwd=self.path, input=stdin, env=env, capture_output=True, start_new_session=True)
-        status, output, errors = done.returncode, done.stdout.removesuffix(b"\n"), os.fsdecode(done.stderr).strip()
+        done = subprocess.run(
+            command,
+            cwd=self.path,
+            input=stdin,
+            env=env,
+            capture_output=True,
+            start_new_session=True,
+        )
+        status, output, errors = (
+            done.returncode,
+            done.stdout.removesuffix(b"\n"),
+            os.fsdecode(done.stderr).strip(),
+        )
         if status and os.strerror(errno.ENOSPC) in errors:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
         return status, os.fsdecode(output), errors
@@ -90,11 +111,16 @@ class Git:
 
     def set_refs(self, refs: Mapping[str, str | None]) -> None:
         """None deletes a ref."""
-        lines = [f"update {ref} {commit}\n" if commit else f"delete {ref}\n" for ref, commit in refs.items()]
+        lines = [
+            f"update {ref} {commit}\n" if commit else f"delete {ref}\n"
+            for ref, commit in refs.items()
+        ]
         self("update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
 
     def existing(self, commits: Iterable[str]) -> set[str]:
-        answers = self("cat-file", "--batch-check=%(objectname)", stdin="\n".join(commits).encode()).splitlines()
+        answers = self(
+            "cat-file", "--batch-check=%(objectname)", stdin="\n".join(commits).encode()
+        ).splitlines()
         return {answer for answer in answers if " " not in answer}
 
     def checked_out_at(self, branch: str) -> str:
@@ -121,7 +147,11 @@ class Git:
             os.fsencode(json.dumps(str(path), ensure_ascii=False)) for path in files.values()
         ]  # any number of them
         blobs = (
-            self("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(paths)).split() if files else []
+            self(
+                "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(paths)
+            ).split()
+            if files
+            else []
         )
         return dict(zip(files, blobs, strict=True))
 
@@ -129,10 +159,16 @@ class Git:
         tree = self("write-tree")
         flags = [part for parent in dict.fromkeys(parents) for part in ("-p", parent)]
         text = message.replace("\0", "").encode(errors="replace")
-        return Code(commit=self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text), tree=tree)
+        return Code(
+            commit=self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text), tree=tree
+        )
 
     def commit_on(
-        self, parent: str, blobs: Mapping[str, str | None], message: str, modes: Mapping[str, str] = {}
+        self,
+        parent: str,
+        blobs: Mapping[str, str | None],
+        message: str,
+        modes: Mapping[str, str] = {},
     ) -> Code:
         """`parent` may be a bare tree."""
         with tempfile.TemporaryDirectory() as scratch:

@@ -20,8 +20,25 @@ from arbor.tree import Sharing, Split
 
 # What trackers, profilers and builds write wherever they run.
 BY_PRODUCTS = [
-    *("wandb/", "mlruns/", "mlartifacts/", "mlflow.db*", "lightning_logs/", "catboost_info/", "*.tfevents.*"),
-    *(".hydra/", "multirun/", ".benchmarks/", "*.egg-info/", "*.log", "*.prof", "slurm-*.out", "nohup.out"),
+    *(
+        "wandb/",
+        "mlruns/",
+        "mlartifacts/",
+        "mlflow.db*",
+        "lightning_logs/",
+        "catboost_info/",
+        "*.tfevents.*",
+    ),
+    *(
+        ".hydra/",
+        "multirun/",
+        ".benchmarks/",
+        "*.egg-info/",
+        "*.log",
+        "*.prof",
+        "slurm-*.out",
+        "nohup.out",
+    ),
 ]
 _LOGS = Patterns([*BY_PRODUCTS, "runs/", "log/", "logs/", "*.out", "*.err"])
 # Named like the results of the user's own runs. A script that loads such a file if it exists would never train again.
@@ -40,9 +57,28 @@ _LEFTOVERS = Patterns(
             "target/",
             "cache/",
         ],
-        *["*.ckpt", "*.pt", "*.pth", "*.pkl", "*.joblib", "*.safetensors", "*.keras", "*.onnx", "*.o"],
+        *[
+            "*.ckpt",
+            "*.pt",
+            "*.pth",
+            "*.pkl",
+            "*.joblib",
+            "*.safetensors",
+            "*.keras",
+            "*.onnx",
+            "*.o",
+        ],
         *["!**/data*/**/*.pkl", "!**/data*/**/*.pt"],  # there, these are vocabularies and tensors
-        *["models/", "model/", "model.*", "pred*.*", "submission*.*", "metrics.*", "results.*", "scores.*"],
+        *[
+            "models/",
+            "model/",
+            "model.*",
+            "pred*.*",
+            "submission*.*",
+            "metrics.*",
+            "results.*",
+            "scores.*",
+        ],
     ]
 )
 _MOST_MOUNTS = 64  # each makes the next one dearer
@@ -56,7 +92,9 @@ class Placement:
 
     mounted: frozenset[str]
     linked: frozenset[str]  # to the user's files
-    crowds: list[str]  # with mounts: the folders of `linked`, each of which is mounted aside as a whole
+    crowds: list[
+        str
+    ]  # with mounts: the folders of `linked`, each of which is mounted aside as a whole
     # Without mounts: those of `linked` that lead back to the project's code, as in a workspace, with their targets.
     to_code: dict[str, str] = field(default_factory=dict)
 
@@ -71,15 +109,35 @@ class Placement:
 
 
 class Inputs:
-    def __init__(self, git: Git, config: Config, policy: Policy, pipeline: Pipeline, mounts: bool) -> None:
-        self.policy, self._task, self._mounts, self._in_dvc = policy, config.task, mounts, pipeline.data
+    def __init__(
+        self, git: Git, config: Config, policy: Policy, pipeline: Pipeline, mounts: bool
+    ) -> None:
+        self.policy, self._task, self._mounts, self._in_dvc = (
+            policy,
+            config.task,
+            mounts,
+            pipeline.data,
+        )
         task, repo = config.task, policy.repo
-        status = git.paths("status", "--porcelain", "--ignored=matching", "--no-renames", "--untracked-files=normal")
-        self._ignored, self._untracked = ([line[3:] for line in status if line[:2] == mark] for mark in ("!!", "??"))
+        status = git.paths(
+            "status",
+            "--porcelain",
+            "--ignored=matching",
+            "--no-renames",
+            "--untracked-files=normal",
+        )
+        self._ignored, self._untracked = (
+            [line[3:] for line in status if line[:2] == mark] for mark in ("!!", "??")
+        )
         writable = [(repo / os.path.expanduser(name)).resolve() for name in config.sandbox.writable]  # noqa: PTH111
         self._caches = [f"{path.relative_to(repo)}/" for path in writable if repo in path.parents]
         handed_over = [name for split in get_args(Split) for name in task.outputs(split)]
-        self._made = [*pipeline.outputs, *task.required_outputs, *handed_over, *self._matches(task.eval.keep)]
+        self._made = [
+            *pipeline.outputs,
+            *task.required_outputs,
+            *handed_over,
+            *self._matches(task.eval.keep),
+        ]
         self._mixed = {f"{folder}/" for folder in folders_of(policy.tracked)}
         self._external = pipeline.external
         self._links: dict[str, dict[str, Path]] = {}  # of each input that has been searched
@@ -96,25 +154,43 @@ class Inputs:
             made += self._matches(task.artifacts)
             known = frozenset(name.rstrip("/") for name in [*made, *policy.environments])
             ignored, self.untracked = (
-                [it for it in names if it not in unwanted and not policy.is_masked(it) and not is_within(it, known)]
+                [
+                    it
+                    for it in names
+                    if it not in unwanted and not policy.is_masked(it) and not is_within(it, known)
+                ]
                 for names in (self._ignored, self._untracked)
             )
-            self.leftovers = [it for it in ignored if it in _LEFTOVERS and not is_within(it, self._in_dvc)]
+            self.leftovers = [
+                it for it in ignored if it in _LEFTOVERS and not is_within(it, self._in_dvc)
+            ]
             left_out = set() if sharing.leftovers else set(self.leftovers)
-            chosen = [it for it in ignored if it not in left_out] + (self.untracked if sharing.untracked else [])
+            chosen = [it for it in ignored if it not in left_out] + (
+                self.untracked if sharing.untracked else []
+            )
         else:
             chosen = list(self._matches(task.data))
         found = [*chosen, *policy.environments, *policy.held_out(), *self._caches]
-        found = list(self._outside_git(policy.carve((it for it in found if not is_within(it, policy.links)), made)))
+        found = list(
+            self._outside_git(
+                policy.carve((it for it in found if not is_within(it, policy.links)), made)
+            )
+        )
         whole = frozenset(name.rstrip("/") for name in [*found, *policy.submodules])
         self.shared = sorted(name for name in whole if not is_within(dirname(name), whole))
         # The user's own runs keep changing these, and they are no input, though they may be shared.
         self.logs = {name.rstrip("/") for name in self.leftovers if name in _LOGS}
-        self.copies, self._placed = (list(sharing.copied), self.shared) if sharing.settled else self._open()
+        self.copies, self._placed = (
+            (list(sharing.copied), self.shared) if sharing.settled else self._open()
+        )
         # A script may count on a folder that exists for the user.
         folders = {*(dirname(name.rstrip("/")) for name in made), *map(dirname, self.leftovers)}
-        self.folders = sorted(it for it in folders - {""} if (policy.repo / it).is_dir() and not is_within(it, whole))
-        self.by_products = Patterns([*BY_PRODUCTS, *(re.sub(r"\d+", "*", it) for it in exactly(sharing.written))])
+        self.folders = sorted(
+            it for it in folders - {""} if (policy.repo / it).is_dir() and not is_within(it, whole)
+        )
+        self.by_products = Patterns(
+            [*BY_PRODUCTS, *(re.sub(r"\d+", "*", it) for it in exactly(sharing.written))]
+        )
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
         self._follow_links()
 
@@ -144,7 +220,12 @@ class Inputs:
         waiting, copies, kept = deque(self.shared), [], []
         while waiting:
             path = policy.repo / (name := waiting.popleft())
-            if is_within(name, closed) or policy.is_masked(name) or "node_modules" in name or path.is_symlink():
+            if (
+                is_within(name, closed)
+                or policy.is_masked(name)
+                or "node_modules" in name
+                or path.is_symlink()
+            ):
                 kept.append(name)
             elif 0 < len(inside := policy.entries(f"{name}/")) <= entries:
                 entries -= len(inside)
@@ -176,12 +257,18 @@ class Inputs:
             names = [name.rstrip("/") for name in policy.carve(names, masked)]
         if not self._mounts:
             placed = frozenset(names)
-            to_code = {link: target for link, target in self._to_code.items() if is_within(link, placed)}
+            to_code = {
+                link: target for link, target in self._to_code.items() if is_within(link, placed)
+            }
             names = [name.rstrip("/") for name in policy.carve(names, list(to_code))]
             return Placement(frozenset(), frozenset([*names, *to_code]), [], to_code)
         apart = frozenset(name.rstrip("/") for name in [*policy.environments, *self._caches])
         apart |= {name for name in names if name.endswith("node_modules")}
-        counts, crowds, left = Counter(dirname(name) for name in names if name not in apart), set(), len(names)
+        counts, crowds, left = (
+            Counter(dirname(name) for name in names if name not in apart),
+            set(),
+            len(names),
+        )
         for folder, count in counts.most_common():
             if left > _MOST_MOUNTS:
                 crowds.add(folder)
@@ -189,8 +276,14 @@ class Inputs:
         if len(crowds) > _MOST_MOUNTS:
             crowds = {os.path.commonpath(list(crowds)) if "" not in crowds else ""}
         covered = frozenset(crowds)
-        linked = frozenset(name for name in names if name not in apart and ("" in crowds or is_within(name, covered)))
-        outer = sorted(it for it in crowds if not it or not ("" in crowds or is_within(dirname(it), covered)))
+        linked = frozenset(
+            name
+            for name in names
+            if name not in apart and ("" in crowds or is_within(name, covered))
+        )
+        outer = sorted(
+            it for it in crowds if not it or not ("" in crowds or is_within(dirname(it), covered))
+        )
         if outer and sum("" in outer or is_within(name, outer) for name in masked) > _MOST_MASKS:
             raise UsageError(
                 f"Over {_MOST_MASKS} hidden files lie loose among many shared ones, in {outer[0] or 'the top folder'}, "
@@ -205,7 +298,9 @@ class Inputs:
             for it in [".git", ".arbor", ".dvc", *self._ignored, *self._untracked]
             if "" in crowds or is_within(it, crowds)
         ]
-        return [it.rstrip("/") for it in self.policy.carve(near, self.shared) if "__pycache__" not in it]
+        return [
+            it.rstrip("/") for it in self.policy.carve(near, self.shared) if "__pycache__" not in it
+        ]
 
     def _matches(self, globs: list[str]) -> Iterator[str]:
         repo = self.policy.repo

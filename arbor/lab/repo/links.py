@@ -30,4 +30,6 @@ def links_below(policy: Policy, name: str) -> dict[str, Path]:
 def _is_installed_package(folder: str) -> bool:
     """A workspace's own packages are linked at the top of node_modules, or of a scope in it."""
     _, separator, inside = folder.rpartition("node_modules/")
-    return bool(separator) and not (inside == ".bin" or (inside.startswith("@") and "/" not in inside))
+    return bool(separator) and not (
+        inside == ".bin" or (inside.startswith("@") and "/" not in inside)
+    )

@@ -59,13 +59,19 @@ def values(name: str, content: bytes | None, prefix: str = "") -> dict[str, str]
         return found
     # DVC reads only plain assignments, and Python has many other ways to give a name a value.
     bound = Counter(_bindings(content)) if found.keys() - {""} else Counter()
-    return {key: f"{value}, set {bound[key.split('.')[-1]] + bound['*']} times" for key, value in found.items()}
+    return {
+        key: f"{value}, set {bound[key.split('.')[-1]] + bound['*']} times"
+        for key, value in found.items()
+    }
 
 
 def _bindings(content: bytes) -> Iterator[object]:
     for node in ast.walk(ast.parse(content)):
         match node:
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()) | ast.Attribute(attr=name, ctx=ast.Store() | ast.Del()):
+            case (
+                ast.Name(id=name, ctx=ast.Store() | ast.Del())
+                | ast.Attribute(attr=name, ctx=ast.Store() | ast.Del())
+            ):
                 yield name
             case ast.Subscript(slice=ast.Constant(value=key), ctx=ast.Store()):
                 yield key

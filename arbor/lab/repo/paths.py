@@ -11,7 +11,10 @@ class Patterns:
     """Patterns as in `.gitignore`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = [pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns]
+        self.patterns = [
+            pattern.removeprefix(".") if pattern.startswith("./") else pattern
+            for pattern in patterns
+        ]
         self._spec = GitIgnoreSpec.from_lines(self.patterns, backend="simple")
 
     def __contains__(self, path: str) -> bool:

@@ -11,11 +11,39 @@ from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
 from arbor.tree import Split
 
-SECRETS = [".env", ".env.*", "!.env.example", "!.env.sample", "*.pem", "id_rsa*", "id_ed25519*", ".netrc", ".envrc"]
+SECRETS = [
+    ".env",
+    ".env.*",
+    "!.env.example",
+    "!.env.sample",
+    "*.pem",
+    "id_rsa*",
+    "id_ed25519*",
+    ".netrc",
+    ".envrc",
+]
 SECRET_INPUTS = ["*.key", "*secret*", "*credential*", "*.token", "kaggle.json", ".pypirc", ".npmrc"]
 TOOL_CACHES = [
-    *("__pycache__", "*.pyc", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".ipynb_checkpoints", ".hypothesis"),
-    *(".tox", ".nox", ".coverage", ".DS_Store", ".idea", ".vscode", ".claude", "/nohup.out", "/.arbor-deps"),
+    *(
+        "__pycache__",
+        "*.pyc",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".ipynb_checkpoints",
+        ".hypothesis",
+    ),
+    *(
+        ".tox",
+        ".nox",
+        ".coverage",
+        ".DS_Store",
+        ".idea",
+        ".vscode",
+        ".claude",
+        "/nohup.out",
+        "/.arbor-deps",
+    ),
 ]
 ARBORS_OWN = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
 
@@ -24,22 +52,34 @@ _NOT_SEARCHED = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules"])
 
 
 class Policy:
-    def __init__(self, git: Git, base: str, config: Config, pipeline: Pipeline, private_files: list[str]) -> None:
+    def __init__(
+        self, git: Git, base: str, config: Config, pipeline: Pipeline, private_files: list[str]
+    ) -> None:
         task, self.repo = config.task, git.path
         entries = [entry.split("\t", 1) for entry in git.paths("ls-tree", "-r", base)]
         self.tracked = {path for _, path in entries}
         self.submodules = [path for kind, path in entries if kind.startswith("160000")]
 
-        self.links = [path for kind, path in entries if kind.startswith("120000")]  # every checkout has these
+        self.links = [
+            path for kind, path in entries if kind.startswith("120000")
+        ]  # every checkout has these
         self.caches = Patterns(TOOL_CACHES)
         self.artifacts = Patterns(task.artifacts)
         own = pipeline.stages.get("dev")
-        self.results = [scaffold.METRICS, scaffold.PARAMS, *([own.metrics] if own and own.metrics_in_git else [])]
+        self.results = [
+            scaffold.METRICS,
+            scaffold.PARAMS,
+            *([own.metrics] if own and own.metrics_in_git else []),
+        ]
 
         self._always = Patterns([*SECRETS, *exactly(private_files)])
-        scores = {stage.metrics for stage in pipeline.stages.values()} - {own and own.metrics}  # of the user's own runs
+        scores = {stage.metrics for stage in pipeline.stages.values()} - {
+            own and own.metrics
+        }  # of the user's own runs
         hidden = [*task.hidden, *exactly(sorted(scores))]
-        self._hidden, self._labels, self._answers = map(self._in_repo, (hidden, task.labels, task.answers))
+        self._hidden, self._labels, self._answers = map(
+            self._in_repo, (hidden, task.labels, task.answers)
+        )
         self._outside = {
             patterns: [path for name in names if (path := self._elsewhere(name))]
             for patterns, names in [
@@ -50,7 +90,9 @@ class Policy:
         }
         self.elsewhere = [path for paths in self._outside.values() for path in paths]
         self.environments: list[str] = []
-        self._listed: dict[str, int] = {}  # each folder that was searched, and when it had last changed
+        self._listed: dict[
+            str, int
+        ] = {}  # each folder that was searched, and when it had last changed
         self._restricted = list(self._find_restricted("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
         self.looks = 0  # how often it has changed
@@ -73,8 +115,13 @@ class Policy:
         pattern, known = self._in_repo([name]), [*self._restricted, *self._tracked_restricted]
         if self._elsewhere(name) or name.startswith("!") or any(path in pattern for path in known):
             return True
-        inside = (path for folder in self._restricted for path in (self.repo / folder).rglob("*"))  # hidden twice over
-        return any(path.relative_to(self.repo).as_posix() + "/" * path.is_dir() in pattern for path in inside)
+        inside = (
+            path for folder in self._restricted for path in (self.repo / folder).rglob("*")
+        )  # hidden twice over
+        return any(
+            path.relative_to(self.repo).as_posix() + "/" * path.is_dir() in pattern
+            for path in inside
+        )
 
     def _elsewhere(self, name: str) -> Path | None:
         """A leading slash anchors a pattern, unless the path exists outside the repository."""
@@ -83,7 +130,9 @@ class Policy:
         return path if outside and path.exists() else None
 
     def _in_repo(self, names: list[str]) -> Patterns:
-        return Patterns(name.removeprefix(f"{self.repo}") for name in names if not self._elsewhere(name))
+        return Patterns(
+            name.removeprefix(f"{self.repo}") for name in names if not self._elsewhere(name)
+        )
 
     def _masks(self, split: Split, scoring: bool) -> list[Patterns]:
         masks = [self._always]
@@ -97,19 +146,28 @@ class Policy:
 
     def is_masked(self, path: str, split: Split = "dev", scoring: bool = False) -> bool:
         """By default, for an agent."""
-        return any(path in mask for mask in self._masks(split, scoring)) and not is_within(path, self.environments)
+        return any(path in mask for mask in self._masks(split, scoring)) and not is_within(
+            path, self.environments
+        )
 
     def masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         """The files and folders of the user's checkout that such a command may not read."""
-        return [path.rstrip("/") for path in self._restricted if self.is_masked(path, split, scoring)]
+        return [
+            path.rstrip("/") for path in self._restricted if self.is_masked(path, split, scoring)
+        ]
 
     def tracked_but_masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         return [path for path in self._tracked_restricted if self.is_masked(path, split, scoring)]
 
     def masked_for_real(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
         """What is masked, with links followed, also outside the repository."""
-        outside = [path for mask in self._masks(split, scoring) for path in self._outside.get(mask, [])]
-        return [path.resolve() for path in [*outside, *(self.repo / name for name in self.masked(split, scoring))]]
+        outside = [
+            path for mask in self._masks(split, scoring) for path in self._outside.get(mask, [])
+        ]
+        return [
+            path.resolve()
+            for path in [*outside, *(self.repo / name for name in self.masked(split, scoring))]
+        ]
 
     def held_out(self) -> list[str]:
         """What some evaluation may read, though an agent may not."""
@@ -117,7 +175,11 @@ class Policy:
 
     def carve(self, paths: Iterable[str], holes: list[str]) -> Iterator[str]:
         """The paths without the holes: a folder with one inside is replaced by its other entries."""
-        gone, broken, waiting = frozenset(hole.rstrip("/") for hole in holes), folders_of(holes), list(paths)
+        gone, broken, waiting = (
+            frozenset(hole.rstrip("/") for hole in holes),
+            folders_of(holes),
+            list(paths),
+        )
         while waiting:
             if is_within(path := waiting.pop(), gone):
                 continue
@@ -127,7 +189,10 @@ class Policy:
                 yield path
 
     def entries(self, folder: str) -> list[str]:
-        if not os.access(self.repo / folder, os.R_OK | os.X_OK) or not (self.repo / folder).is_dir():
+        if (
+            not os.access(self.repo / folder, os.R_OK | os.X_OK)
+            or not (self.repo / folder).is_dir()
+        ):
             return []
         with os.scandir(self.repo / folder) as entries:
             return sorted(folder + entry.name + "/" * entry.is_dir() for entry in entries)
@@ -138,7 +203,9 @@ class Policy:
         self._listed[folder] = self._changed_at(folder)
         for path in self.entries(folder):
             is_folder = path.endswith("/")
-            if is_folder and any((self.repo / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
+            if is_folder and any(
+                (self.repo / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")
+            ):
                 self.environments += [] if path in self.environments else [path]
             elif is_folder and path in _NOT_SEARCHED:
                 continue

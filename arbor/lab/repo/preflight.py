@@ -30,7 +30,9 @@ def check_usable(repo: Path, project: str = "") -> str:
     git = Git(repo)
     status, top, errors = git.attempt("rev-parse", "--show-toplevel")
     if status and "not a git repository" in errors:
-        raise UsageError(f"{repo} is not a git repository. Run `git init`, add your files and commit them.")
+        raise UsageError(
+            f"{repo} is not a git repository. Run `git init`, add your files and commit them."
+        )
     if status:
         raise UsageError(f"git can't use {repo}: {errors}")
     if (
@@ -44,7 +46,9 @@ def check_usable(repo: Path, project: str = "") -> str:
     if not (head := git.resolve("HEAD")):
         raise UsageError("The repository has no commit. Add your files and commit them.")
     if len(head) != 40:
-        raise UsageError("DVC can't read SHA-256 repositories. Use a repository with git's default SHA-1 format.")
+        raise UsageError(
+            "DVC can't read SHA-256 repositories. Use a repository with git's default SHA-1 format."
+        )
     if not git("-c", "core.splitIndex=true", "rev-parse", "--shared-index-path").endswith("0" * 40):
         raise UsageError(
             "`dvc exp show` hangs on a split index. Run `git config core.splitIndex false` "
@@ -75,9 +79,15 @@ def check_committed(git: Git) -> None:
 
 def _check_branch(git: Git, base_branch: str | None) -> None:
     current = git("branch", "--show-current")
-    _, remote_default, _ = git.attempt("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    _, remote_default, _ = git.attempt(
+        "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"
+    )
     usual = [name for name in (remote_default.removeprefix("origin/"), "main", "master") if name]
-    bases = [base_branch] if base_branch else [name for name in usual if git.resolve(f"refs/heads/{name}")]
+    bases = (
+        [base_branch]
+        if base_branch
+        else [name for name in usual if git.resolve(f"refs/heads/{name}")]
+    )
     if not current or (bases and current not in bases):
         place = f"on branch {current}" if current else "on no branch"
         raise UsageError(
@@ -88,16 +98,24 @@ def _check_branch(git: Git, base_branch: str | None) -> None:
 
 def check_run_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9]([\w-]|\.(?!\.|$|lock$)){,99}", name, re.ASCII):
-        raise UsageError(f"{name!r} can't name a git branch. Use letters, digits, '-', '_' and single dots.")
+        raise UsageError(
+            f"{name!r} can't name a git branch. Use letters, digits, '-', '_' and single dots."
+        )
 
 
 def check_branches_are_free(git: Git, trunk: str, folder: str) -> None:
     """A study makes its trunk, and a branch for each node in `folder`."""
     for name in (trunk, f"{folder}/n1"):
         if git.attempt("check-ref-format", f"refs/heads/{name}")[0]:
-            raise UsageError(f"{name!r} can't name a git branch. Change git.branch_prefix or git.trunk_branch.")
+            raise UsageError(
+                f"{name!r} can't name a git branch. Change git.branch_prefix or git.trunk_branch."
+            )
     for branch in (ref.removeprefix("refs/heads/") for ref in git.refs("refs/heads")):
-        if is_within(branch, [trunk, folder]) or is_within(trunk, [branch]) or is_within(folder, [branch]):
+        if (
+            is_within(branch, [trunk, folder])
+            or is_within(trunk, [branch])
+            or is_within(folder, [branch])
+        ):
             raise UsageError(
                 f"The branch {branch} is in the way of this study's own. "
                 "Choose another --run-name, git.branch_prefix or git.trunk_branch."
@@ -113,7 +131,9 @@ def check_guards(task: Task, baseline: list[Measurement]) -> None:
                     f"{', '.join(run.metrics)}. Nothing could merge."
                 )
         if task.eval.examples and not 0 <= (run.score or 0) <= 100:
-            raise UsageError(f"task.eval.examples is for a share or a percentage, and the score is {run.score:g}.")
+            raise UsageError(
+                f"task.eval.examples is for a share or a percentage, and the score is {run.score:g}."
+            )
 
 
 def install_example(task: Task, repo: Path) -> None:

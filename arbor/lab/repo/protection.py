@@ -21,7 +21,8 @@ from arbor.tree import Split
 # Git would take settings from these, and could give a protected file other bytes.
 _GITS_OWN = [".gitattributes", "/.gitmodules", "/.lfsconfig"]
 _CHOOSES_A_SPLIT = re.compile(
-    r"(.*\.)?(split|(split|test|val|valid|validation|holdout|train_test)_(size|split|ratio|frac|fraction|seed))", re.I
+    r"(.*\.)?(split|(split|test|val|valid|validation|holdout|train_test)_(size|split|ratio|frac|fraction|seed))",
+    re.I,
 )
 _A_SPLIT = re.compile(r"\d|train|test|val|dev")  # and not a tree's way to split, such as gini
 _MODULE = re.compile(r"(?:(.*)/)?(\w+)\.(?:py|pyc|(?:[\w-]+\.)?so)")
@@ -29,38 +30,71 @@ _MODULE = re.compile(r"(?:(.*)/)?(\w+)\.(?:py|pyc|(?:[\w-]+\.)?so)")
 
 class Protection:
     def __init__(
-        self, config: Config, policy: Policy, pipeline: Pipeline, python: Python, read: Callable[[str], bytes | None]
+        self,
+        config: Config,
+        policy: Policy,
+        pipeline: Pipeline,
+        python: Python,
+        read: Callable[[str], bytes | None],
     ) -> None:
         """`read` gives a file of the user's commit."""
         task, self._policy = config.task, policy
         named, keys = _files_and_keys(task.protected, policy.tracked)
         editable, open_keys = _files_and_keys(task.editable, policy.tracked)
         if open_keys:
-            raise UsageError("task.editable takes whole files. Name the file, and its fixed keys in task.protected.")
-        self._editable, self._required = Patterns(editable), Patterns(exactly(task.required_outputs))
+            raise UsageError(
+                "task.editable takes whole files. Name the file, and its fixed keys in task.protected."
+            )
+        self._editable, self._required = (
+            Patterns(editable),
+            Patterns(exactly(task.required_outputs)),
+        )
 
         start, own = f"cd {shlex.quote(f'/{task.folder}')}; ", pipeline.stages
-        commands = {split: [start + it] for split in get_args(Split) if isinstance(it := task.eval.command(split), str)}
+        commands = {
+            split: [start + it]
+            for split in get_args(Split)
+            if isinstance(it := task.eval.command(split), str)
+        }
         commands |= {split: stage.commands for split, stage in own.items()}
-        every = [*(command for each in commands.values() for command in each), start + (task.prepare or "")]
+        every = [
+            *(command for each in commands.values() for command in each),
+            start + (task.prepare or ""),
+        ]
         relied = Reliance(every, policy.tracked, python.roots, read)
-        hooks = {os.path.normpath(Path(task.folder, hook)) for hook in config.hooks.model_dump().values() if hook}
-        opened = Patterns([*editable, *(pattern[1:] for pattern in named if pattern.startswith("!"))])
+        hooks = {
+            os.path.normpath(Path(task.folder, hook))
+            for hook in config.hooks.model_dump().values()
+            if hook
+        }
+        opened = Patterns(
+            [*editable, *(pattern[1:] for pattern in named if pattern.startswith("!"))]
+        )
         self.scripts = sorted({script for script in relied.scripts if script not in opened} | hooks)
         direct = [
-            found for command in commands.get("dev", []) for found in scripts(command, policy.tracked, python.roots)
+            found
+            for command in commands.get("dev", [])
+            for found in scripts(command, policy.tracked, python.roots)
         ]
-        self.by_default = [script for script in direct if script in self.scripts and script not in Patterns(named)]
+        self.by_default = [
+            script for script in direct if script in self.scripts and script not in Patterns(named)
+        ]
         self._protected = Patterns([*named, *exactly(self.scripts)])
         self._tests = Patterns(relied.tests)
         self._own = Patterns([*scaffold.PROTECTED, *_GITS_OWN])
 
         for file, key in keys:
             if not params.values(file, read(file), key):
-                raise UsageError(f"task.protected: {file} has no key {key}, so it would protect nothing. Mend it.")
+                raise UsageError(
+                    f"task.protected: {file} has no key {key}, so it would protect nothing. Mend it."
+                )
         params_file = os.path.normpath(Path(task.folder, task.params_file))
         searched = {(params_file, key) for group in task.space.values() for key in group}
-        usual = {str(Path(task.folder, name + suffix)) for name in ("params", "config") for suffix in params.SUFFIXES}
+        usual = {
+            str(Path(task.folder, name + suffix))
+            for name in ("params", "config")
+            for suffix in params.SUFFIXES
+        }
         self.settings = {
             params_file,
             *usual,
@@ -68,37 +102,68 @@ class Protection:
         } & policy.tracked
         self._composed = str(Path(pipeline.project, "params.yaml")) if pipeline.hydra else None
         splitting = [
-            (file, key) for file in sorted(self.settings) for key in _split_keys(params.values(file, read(file)))
+            (file, key)
+            for file in sorted(self.settings)
+            for key in _split_keys(params.values(file, read(file)))
         ]
         by_default = [pair for pair in [*splitting, *relied.keys] if pair not in searched]
         self.keys = list(
-            dict.fromkeys([*keys, *(pair for pair in by_default if pair[0] not in _exactly_named(editable))])
+            dict.fromkeys(
+                [*keys, *(pair for pair in by_default if pair[0] not in _exactly_named(editable))]
+            )
         )
-        self.patterns = [*named, *self.scripts, *relied.tests, *(f"{file}:{key}" for file, key in self.keys)]
+        self.patterns = [
+            *named,
+            *self.scripts,
+            *relied.tests,
+            *(f"{file}:{key}" for file, key in self.keys),
+        ]
 
         # With task.eval.outputs the scorer has a checkout of its own, and no file of a node's can reach it.
-        self._import_roots = {*python.roots, *(str(PurePosixPath(script).parent) for script in self.scripts)}
-        self._taken = set() if task.eval.outputs else {"sitecustomize", "usercustomize", *python.installed()}
-        self._taken |= {part.removesuffix(".py") for script in self.scripts for part in _module_parts(script, python)}
+        self._import_roots = {
+            *python.roots,
+            *(str(PurePosixPath(script).parent) for script in self.scripts),
+        }
+        self._taken = (
+            set() if task.eval.outputs else {"sitecustomize", "usercustomize", *python.installed()}
+        )
+        self._taken |= {
+            part.removesuffix(".py")
+            for script in self.scripts
+            for part in _module_parts(script, python)
+        }
         self._guards_imports = not task.eval.outputs
         self.dvcs_files = sorted(filter(Patterns(scaffold.PROTECTED).__contains__, policy.tracked))
         self.guarded = sorted(set(filter(self.is_protected, policy.tracked)) - set(self.dvcs_files))
-        modules = [path for path in [*self.guarded, *(file for file, _ in self.keys)] if path.endswith(".py")]
-        self._modules = {*(path.removesuffix(".py") for path in modules), *folders_of(set(modules) & set(self.scripts))}
+        modules = [
+            path
+            for path in [*self.guarded, *(file for file, _ in self.keys)]
+            if path.endswith(".py")
+        ]
+        self._modules = {
+            *(path.removesuffix(".py") for path in modules),
+            *folders_of(set(modules) & set(self.scripts)),
+        }
         self._read_only = self._find_read_only()
 
     def is_named_editable(self, path: str) -> bool:
         return path in _exactly_named(self._editable.patterns)
 
     def is_protected(self, path: str) -> bool:
-        return path in self._protected or path in self._own or (path in self._tests and path not in self._editable)
+        return (
+            path in self._protected
+            or path in self._own
+            or (path in self._tests and path not in self._editable)
+        )
 
     def shadows(self, path: str) -> bool:
         """Whether Python would load this new file in the scorer, in place of another module or at its start."""
         found = self._guards_imports and _MODULE.fullmatch(path.replace("/__init__.", "."))
         if not found or path in self._policy.tracked:
             return False
-        is_twin = "/".join(filter(None, found.groups())) in self._modules  # a package comes before a module
+        is_twin = (
+            "/".join(filter(None, found.groups())) in self._modules
+        )  # a package comes before a module
         return is_twin or ((found[1] or ".") in self._import_roots and found[2] in self._taken)
 
     def objection(self, path: str) -> str | None:
@@ -136,13 +201,17 @@ def _exactly_named(patterns: list[str]) -> set[str]:
     return {pattern.removeprefix("./").lstrip("/") for pattern in patterns}
 
 
-def _files_and_keys(entries: list[str], tracked: set[str]) -> tuple[list[str], list[tuple[str, str]]]:
+def _files_and_keys(
+    entries: list[str], tracked: set[str]
+) -> tuple[list[str], list[tuple[str, str]]]:
     """An entry such as `params.yaml:prepare.split,prepare.seed` names keys, as in DVC."""
     files, keys = [], []
     for entry in entries:
         file, _, names = entry.rpartition(":")
         if file.lower().endswith(params.SUFFIXES) and entry not in tracked:
-            keys += [(os.path.normpath(file).lstrip("/"), name.strip()) for name in names.split(",")]
+            keys += [
+                (os.path.normpath(file).lstrip("/"), name.strip()) for name in names.split(",")
+            ]
         else:
             files.append(entry)
     return files, keys
@@ -150,9 +219,13 @@ def _files_and_keys(entries: list[str], tracked: set[str]) -> tuple[list[str], l
 
 def _split_keys(values: dict[str, str]) -> Iterator[str]:
     """Those that choose what is held out, such as `prepare.split`, and the seed of their section."""
-    for key in (key for key in values if _CHOOSES_A_SPLIT.fullmatch(key) and _A_SPLIT.search(values[key])):
+    for key in (
+        key for key in values if _CHOOSES_A_SPLIT.fullmatch(key) and _A_SPLIT.search(values[key])
+    ):
         section = key.rpartition(".")[0]
-        yield from (name for name in (key, f"{section}.seed", f"{section}.random_state") if name in values)
+        yield from (
+            name for name in (key, f"{section}.seed", f"{section}.random_state") if name in values
+        )
 
 
 def _module_parts(script: str, python: Python) -> tuple[str, ...]:

@@ -38,7 +38,9 @@ def replay(git: Git, before: str, after: str, onto: str, wins: bool = True) -> R
         if path in others:
             _, their_mode, _, theirs, _ = others[path].split()
             is_text = all(it.startswith("100") for it in (old_mode, mode, their_mode))
-            merged = _merge(git, old, *((blob, theirs) if wins else (theirs, blob))) if is_text else None
+            merged = (
+                _merge(git, old, *((blob, theirs) if wins else (theirs, blob))) if is_text else None
+            )
             if blob != theirs and (not merged or merged[1]):
                 clashes.append(path)
             if merged:
@@ -61,7 +63,9 @@ def _edits(git: Git, old: str, new: str) -> list[_Edit]:
         at, removed, new_at, added = (int(number or 1) for number in found.groups())
         start, text = at - bool(removed), lines[new_at - 1 : new_at - 1 + added]
         if removed == added:
-            edits += [_Edit(start + place, start + place + 1, [line]) for place, line in enumerate(text)]
+            edits += [
+                _Edit(start + place, start + place + 1, [line]) for place, line in enumerate(text)
+            ]
         else:
             edits.append(_Edit(start, start + removed, text))
     return edits
@@ -85,7 +89,9 @@ def _merge(git: Git, old: str, strong: str, weak: str) -> tuple[str, bool] | Non
         merged += [*lines[done : edit.start], *edit.lines]
         done = edit.stop
     merged += lines[done:]
-    text = b"".join(line if line.endswith(b"\n") else line + b"\n" for line in merged[:-1]) + b"".join(merged[-1:])
+    text = b"".join(
+        line if line.endswith(b"\n") else line + b"\n" for line in merged[:-1]
+    ) + b"".join(merged[-1:])
     return git("hash-object", "-w", "--stdin", stdin=text), has_lost
 
 

@@ -47,10 +47,16 @@ class Bubblewrap:
         """Why it can't be used here, and the cure; or nothing."""
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed (on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
-        trial = subprocess.run(["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False)
+        trial = subprocess.run(
+            ["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False
+        )
         is_apparmor = _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1"
         cure = _APPARMOR_CURE if is_apparmor else "allow unprivileged user namespaces"
-        return f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}" if trial.returncode else ""
+        return (
+            f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}"
+            if trial.returncode
+            else ""
+        )
 
     def __init__(self) -> None:
         self._why_services_stay_open = supervision.why_services_stay_open(*_bwrap(False))
@@ -69,7 +75,9 @@ class Bubblewrap:
         tripwires = view.tripwires()
         _clear_the_way(access, layers)
 
-        start = [*with_overlays(layers.overlays), *_bwrap(True)] if layers.overlays else _bwrap(False)
+        start = (
+            [*with_overlays(layers.overlays), *_bwrap(True)] if layers.overlays else _bwrap(False)
+        )
         if not access.network:
             start.append("--unshare-net")
         layout = [*_mounts(access, view, layers), "--chdir", access.repo / access.folder]
@@ -78,7 +86,9 @@ class Bubblewrap:
         bwrap = f"{shlex.join(start)} $gpus {shlex.join([*map(str, layout), *_FIRST_PROCESS])} {command}"
 
         variables = caches.stand_ins(access, view, layers.taking_writes(), _TMP)
-        rules = supervision.rules_for(access, tripwires, intercepts=not self._why_services_stay_open, landlock=None)
+        rules = supervision.rules_for(
+            access, tripwires, intercepts=not self._why_services_stay_open, landlock=None
+        )
         return variables + _FIND_GPUS + supervision.supervised(rules, bwrap)
 
 
@@ -88,7 +98,14 @@ def _clear_the_way(access: Access, layers: Layers) -> None:
     if layers.home and layers.private_home:
         own_folders[layers.home] = layers.private_home.upper
     overlaid = [overlay.folder for overlay in layers.overlays if overlay is not layers.private_home]
-    for path in [access.repo, *access.homes, *access.readable, *access.writable, *access.denied, *overlaid]:
+    for path in [
+        access.repo,
+        *access.homes,
+        *access.readable,
+        *access.writable,
+        *access.denied,
+        *overlaid,
+    ]:
         for seen_at, own in own_folders.items():
             if seen_at in path.parents and access.repo not in path.parents:
                 _remove_first_link(own, path.relative_to(seen_at))
@@ -114,7 +131,11 @@ def _bwrap(in_namespace: bool) -> list[str]:
 def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
     repo, checkout = access.repo, access.checkout
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
-    yield from ("--setenv", "DVC_SITE_CACHE_DIR", "/dev/shm")  # its SQLite can't be trusted on a shared disk
+    yield from (
+        "--setenv",
+        "DVC_SITE_CACHE_DIR",
+        "/dev/shm",
+    )  # its SQLite can't be trusted on a shared disk
     yield from _homes_and_caches(access, layers)
     overlaid = {overlay.folder: overlay.merged for overlay in layers.overlays}
     yield from ("--ro-bind", access.history, SHARED_HISTORY)
@@ -123,7 +144,9 @@ def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
     # This also covers .git, the DVC cache, the study's folder and the other nodes.
     yield from ("--bind", checkout, repo)
     names = [
-        name for name in access.read_only if untrusted.status(checkout, name) and not (checkout / name).is_symlink()
+        name
+        for name in access.read_only
+        if untrusted.status(checkout, name) and not (checkout / name).is_symlink()
     ]
     # A mount point can't be renamed, so nothing can be put in the place of a protected file or an input.
     for folder in sorted(folders_of([*names, *access.inputs])):
@@ -137,7 +160,11 @@ def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
         yield from ("--bind", overlaid[real], path) if is_open else ("--ro-bind-try", real, path)
     for path in (path for path in access.writable if not path.is_relative_to("/dev")):
         is_open = access.keeps_writes or path in overlaid
-        yield from ("--bind", path if access.keeps_writes else overlaid[path], path) if is_open else _throw_away(path)
+        yield from (
+            ("--bind", path if access.keeps_writes else overlaid[path], path)
+            if is_open
+            else _throw_away(path)
+        )
     yield from _hide(access, view, inputs)
 
 
@@ -157,7 +184,9 @@ def _homes_and_caches(access: Access, layers: Layers) -> Arguments:
 
 def _hide(access: Access, view: HomeView, inputs: dict[Path, Path]) -> Arguments:
     repo, denied = access.repo, {path for path in access.denied if os.path.exists(path)}  # noqa: PTH110
-    (empty := access.layers / "empty").touch()  # /dev/null would refuse to be read, which tools don't expect of a login
+    (
+        empty := access.layers / "empty"
+    ).touch()  # /dev/null would refuse to be read, which tools don't expect of a login
     places = {
         path / real.relative_to(source): real
         for real in denied
@@ -166,12 +195,16 @@ def _hide(access: Access, view: HomeView, inputs: dict[Path, Path]) -> Arguments
     }
     # A shared folder that holds hidden files shows only what it holds now, so one added meanwhile stays out of sight.
     frozen = {place.parent: real.parent for place, real in places.items() if place not in inputs}
-    frozen = {folder: real for folder, real in frozen.items() if not folder.is_relative_to(SHARED_REPO)}
+    frozen = {
+        folder: real for folder, real in frozen.items() if not folder.is_relative_to(SHARED_REPO)
+    }
     for folder, real in sorted(frozen.items()):
         is_shown = not any(folder.is_relative_to(place) for place in places)
         if is_shown and not any(real.is_relative_to(path) for path in access.writable):
             yield from _freeze(folder, real, denied)
-    apart = [real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)]
+    apart = [
+        real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)
+    ]
     places |= {real: real for real in apart if view.kind_of(real) is not Entry.WITHHELD}
     for place, real in sorted(places.items(), reverse=True):
         yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", empty, place)
@@ -199,7 +232,9 @@ def _throw_away(path: Path) -> Arguments:
     for parent, folders, files in os.walk(path):
         for entry in (Path(parent, name) for name in [*folders, *files]):
             is_plain = entry.is_file() or entry.is_dir()
-            if entry.is_symlink():  # an executor may have made it, and it would be followed outside the sandbox
+            if (
+                entry.is_symlink()
+            ):  # an executor may have made it, and it would be followed outside the sandbox
                 continue
             if entry.parent == path or not is_plain:
                 yield from ("--ro-bind-try", entry if is_plain else "/dev/null", entry)

@@ -21,15 +21,25 @@ _MOST_LINKS = 1500
 
 def cache_variables(env: dict[str, str], repo: Path) -> dict[str, Path]:
     """Return the home folder, and each cache that a variable has moved."""
-    names = [name for name in [*_SHARED_BY_ALL, *PLACES.cache_variables] if env.get(name, "").startswith("/")]
+    names = [
+        name
+        for name in [*_SHARED_BY_ALL, *PLACES.cache_variables]
+        if env.get(name, "").startswith("/")
+    ]
     paths = {name: Path(env[name]).resolve() for name in names}
-    return {name: path for name, path in paths.items() if not path.is_relative_to(repo) and len(path.parts) > 1}
+    return {
+        name: path
+        for name, path in paths.items()
+        if not path.is_relative_to(repo) and len(path.parts) > 1
+    }
 
 
 def known_caches(env: dict[str, str], home: Path) -> list[Path]:
     """Return the caches as they are named, links and all, whether or not they exist."""
     root = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
-    moved = [Path(env[name]) for name in PLACES.cache_variables if env.get(name, "").startswith("/")]
+    moved = [
+        Path(env[name]) for name in PLACES.cache_variables if env.get(name, "").startswith("/")
+    ]
     return [
         *moved,
         *(root / name for name in PLACES.caches_in_cache_root),
@@ -49,14 +59,19 @@ def stand_ins(access: Access, view: HomeView, overlaid: list[Path], tmp_seen_at:
         if any(map(path.is_relative_to, writable)):
             continue
         # A coding agent's command is given its login, and so needs another set of links than task.setup.
-        made = access.layers / f"{name}-{hashlib.sha256(repr(access.writable).encode()).hexdigest()[:8]}"
+        made = (
+            access.layers
+            / f"{name}-{hashlib.sha256(repr(access.writable).encode()).hexdigest()[:8]}"
+        )
         if not made.exists():
             target = untrusted.make_way(access.tmp, f".arbor-caches/{name}")
             _mirror(Path(os.devnull) if name in _STARTED_EMPTY else path, target, access, view)
             made.touch()
         variables[name] = f"{tmp_seen_at}/.arbor-caches/{name}"
     if any(environment not in overlaid for environment in access.environments):
-        variables["UV_NO_SYNC"] = "1"  # uv would install the project again, since a checkout's files are newer
+        variables["UV_NO_SYNC"] = (
+            "1"  # uv would install the project again, since a checkout's files are newer
+        )
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
 
 
@@ -79,7 +94,9 @@ def _mirror(source: Path, target: Path, access: Access, view: HomeView) -> None:
         for entry in entries:
             real, copy = Path(os.path.realpath(entry)), place / entry.name
             holds_caches = real in above_caches or not caches.isdisjoint([real, *real.parents])
-            if real in denied or (holds_caches and (entry.name in _STARTED_EMPTY or entry.name.endswith("lock"))):
+            if real in denied or (
+                holds_caches and (entry.name in _STARTED_EMPTY or entry.name.endswith("lock"))
+            ):
                 continue
             is_new_folder = entry.is_dir() and real not in kept and not folder.is_relative_to(real)
             if view.kind_of(entry) is Entry.WITHHELD:

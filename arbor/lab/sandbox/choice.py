@@ -7,11 +7,16 @@ from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.protocol import Sandbox
 from arbor.lab.sandbox.unsealed import Unsealed
 
-_BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {"bubblewrap": Bubblewrap, "landlock": Landlock}  # best first
+_BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {
+    "bubblewrap": Bubblewrap,
+    "landlock": Landlock,
+}  # best first
 
 
 def _allowed_backends(config: Config) -> list[type[Bubblewrap | Landlock]]:
-    return [backend for name, backend in _BACKENDS.items() if config.sandbox.backend in ("auto", name)]
+    return [
+        backend for name, backend in _BACKENDS.items() if config.sandbox.backend in ("auto", name)
+    ]
 
 
 def unavailable(config: Config) -> str:

@@ -46,7 +46,10 @@ def trusted_environment(config: Config) -> dict[str, str]:
 def _providers_variables(model: str, names: Iterable[str]) -> set[str]:
     """Those in which litellm finds a model's key. They start with the provider's name, but for a few."""
     provider = model.partition("/")[0]
-    start = next((start for pattern, start in _KEYS.items() if re.match(pattern, provider)), re.escape(provider))
+    start = next(
+        (start for pattern, start in _KEYS.items() if re.match(pattern, provider)),
+        re.escape(provider),
+    )
     wanted = rf"(?i)({start.replace('_', '_?')})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
     return {name for name in names if re.fullmatch(wanted, name) and "ADMIN" not in name}
 
@@ -56,14 +59,20 @@ def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dic
     everything, named = trusted_environment(config), {*config.task.env, *config.task.vars}
     if "ARBOR_LLM_API_KEY" in named and not config.llm.api_key:
         named |= _providers_variables(config.llm.model or "", everything)
-    withheld = {name for name, value in everything.items() if looks_secret(name) or value in secrets.values} - named
+    withheld = {
+        name for name, value in everything.items() if looks_secret(name) or value in secrets.values
+    } - named
     kept = {name: value for name, value in everything.items() if name not in withheld}
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}
 
 
 def keeping_library_paths(env: dict[str, str], folder: Path) -> dict[str, str]:
     """Return the variables that have bash set `DYLD_*` again. macOS drops those whenever it starts its own shell."""
-    lines = [f"export {name}={shlex.quote(value)}" for name, value in env.items() if re.fullmatch(r"DYLD_\w+", name)]
+    lines = [
+        f"export {name}={shlex.quote(value)}"
+        for name, value in env.items()
+        if re.fullmatch(r"DYLD_\w+", name)
+    ]
     if not lines:
         return {}
     if env.get("BASH_ENV"):

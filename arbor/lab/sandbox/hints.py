@@ -20,7 +20,10 @@ def hints(lab: Lab, error: str) -> list[str]:
         return []
     paths = list(dict.fromkeys(_withheld_paths(lab, error))) if lab.sandbox.sealed else []
     if paths:
-        return [f"The sandbox withholds {path}. If it is needed, add it to sandbox.readable." for path in paths[:3]]
+        return [
+            f"The sandbox withholds {path}. If it is needed, add it to sandbox.readable."
+            for path in paths[:3]
+        ]
     return [*_on_files(lab, error), *_on_secrets(lab, error)]
 
 
@@ -33,7 +36,9 @@ def _withheld_paths(lab: Lab, error: str) -> Iterator[Path]:
 
 def _on_files(lab: Lab, error: str) -> Iterator[str]:
     is_landlock = lab.sandbox.sealed and not lab.sandbox.mounts
-    if "Read-only file system" in error or ("Permission denied" in error and not lab.sandbox.sealed):
+    if "Read-only file system" in error or (
+        "Permission denied" in error and not lab.sandbox.sealed
+    ):
         yield (
             "Evaluations can't write to protected files, large inputs, or outside the repository and your home. "
             "Delete a large output that your own run left, or list the real inputs in task.data. "
@@ -47,7 +52,9 @@ def _on_files(lab: Lab, error: str) -> Iterator[str]:
             "bubblewrap has none of these limits."
         )
     elif "No such file" in error or "not found" in error or "Permission denied" in error:
-        elsewhere = " In your home folder and /tmp, they see toolchains, caches and sandbox.readable."
+        elsewhere = (
+            " In your home folder and /tmp, they see toolchains, caches and sandbox.readable."
+        )
         yield (
             "Evaluations see committed files and task.data. Only test and final runs see task.hidden."
             + (elsewhere if lab.sandbox.sealed else "")

@@ -22,8 +22,9 @@ def home_folders(repo: Path) -> list[Path]:
     names = {str(Path.home())}
     with suppress(KeyError):
         names.add(pwd.getpwuid(os.getuid()).pw_dir)
-    folders = {Path(name).resolve() for name in names if os.path.isabs(name) and os.path.isdir(name)}  # noqa: PTH112, PTH117
-    return sorted(folders - {Path("/"), Path("/tmp")} - {folder for folder in folders if folder.is_relative_to(repo)})
+    folders = {Path(os.path.realpath(name)) for name in names if name.startswith("/")}
+    folders -= {Path("/"), Path("/tmp")}
+    return sorted(path for path in filter(os.path.isdir, folders) if not path.is_relative_to(repo))
 
 
 def links_on_the_way(path: Path) -> list[Path]:
@@ -60,7 +61,9 @@ class HomeView:
         self._ways = {parent for path in self._given | self._links for parent in path.parents}
         self._cache_root = None
         if home := access.cache_variables.get("HOME"):
-            self._cache_root = access.cache_variables.get("XDG_CACHE_HOME", (home / ".cache").resolve())
+            self._cache_root = access.cache_variables.get(
+                "XDG_CACHE_HOME", (home / ".cache").resolve()
+            )
             self._ways |= {self._cache_root, *self._cache_root.parents}
         self._ways |= set(access.homes)
 
@@ -81,13 +84,21 @@ class HomeView:
             return Entry.LINK
         if path in self._ways:
             return Entry.WAY
-        if path.is_symlink() and not path.name.startswith(".") and not self.is_closed(Path(os.path.realpath(path))):
+        if (
+            path.is_symlink()
+            and not path.name.startswith(".")
+            and not self.is_closed(Path(os.path.realpath(path)))
+        ):
             return Entry.LINK  # such as ~/scratch on a cluster, whose target is open anyway
         return Entry.WITHHELD
 
     def entries(self, folder: Path) -> list[Path]:
         """Return those of a closed folder: all that lead to something given, and a bounded number of the others."""
-        found = {path for path in self._given | self._links | self._ways if path.parent == folder and path != folder}
+        found = {
+            path
+            for path in self._given | self._links | self._ways
+            if path.parent == folder and path != folder
+        }
         with suppress(OSError), os.scandir(folder) as listing:
             found.update(map(Path, islice(listing, _MOST_ENTRIES)))
         return sorted(filter(os.path.lexists, found))
@@ -119,20 +130,30 @@ class HomeView:
         return [self._tripwire(path) for path in self._withheld() if self._is_watched(path)]
 
     def _withheld(self) -> Iterator[Path]:
-        for folder in filter(self.is_closed, sorted(self._ways) if self._access.is_baseline else []):
-            yield from (entry for entry in self.entries(folder) if self.kind_of(entry) is Entry.WITHHELD)
+        for folder in filter(
+            self.is_closed, sorted(self._ways) if self._access.is_baseline else []
+        ):
+            yield from (
+                entry for entry in self.entries(folder) if self.kind_of(entry) is Entry.WITHHELD
+            )
 
     def _is_watched(self, path: Path) -> bool:
         """Tools look into folders such as ~/.ssh by habit, and do without them."""
-        if not self._access.is_baseline or not self._denied.isdisjoint([path, *path.parents, path.resolve()]):
+        if not self._access.is_baseline or not self._denied.isdisjoint(
+            [path, *path.parents, path.resolve()]
+        ):
             return False
-        tops = [top for top in (self._cache_root, *self._access.homes) if top and top in path.parents]
+        tops = [
+            top for top in (self._cache_root, *self._access.homes) if top and top in path.parents
+        ]
         return not any(part.startswith(".") for part in path.relative_to(tops[0]).parts)
 
     def _tripwire(self, path: Path) -> Tripwire:
         name = _name_for(path)
         if path.parent != self._cache_root or not path.is_dir():
-            return Tripwire(name=name, path=str(path), leads_to="/dev/arbor/missing/withheld", cache=None)
+            return Tripwire(
+                name=name, path=str(path), leads_to="/dev/arbor/missing/withheld", cache=None
+            )
         cache = untrusted.make_folder(self._access.tmp, f".arbor-unknown-caches/{name}")
         seen_at = self._tmp_seen_at / cache.relative_to(self._access.tmp)
         return Tripwire(name=name, path=str(path), leads_to=str(seen_at), cache=str(cache))

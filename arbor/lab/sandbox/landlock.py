@@ -23,7 +23,19 @@ _HARMLESS_DEVICES = ["null", "zero", "full", "random", "urandom"]
 _DEV = Path("/dev")
 _TMP = Path("/tmp")
 # What Arbor keeps beside a checkout, by the part before the dot. No link may take one of these names.
-_BESIDE_A_CHECKOUT = {"checkout", "scorer", "stage", "plan", "tmp", "git", "layers", "shell", "state", "set-up", "job"}
+_BESIDE_A_CHECKOUT = {
+    "checkout",
+    "scorer",
+    "stage",
+    "plan",
+    "tmp",
+    "git",
+    "layers",
+    "shell",
+    "state",
+    "set-up",
+    "job",
+}
 _MOST_NEIGHBOURS = 200
 
 
@@ -52,15 +64,22 @@ class Landlock:
 
     def limits(self, network: bool) -> list[str]:
         gaps = _OPEN_BEFORE | ({} if network else _NETWORK_OPEN_BEFORE)
-        still = ["change the modes, times and attributes of your files", *(gaps[n] for n in gaps if _version() < n)]
+        still = [
+            "change the modes, times and attributes of your files",
+            *(gaps[n] for n in gaps if _version() < n),
+        ]
         why = f" bubblewrap seals more, but {problem}" if (problem := Bubblewrap.probe()) else ""
-        return [f"The sandbox is Landlock, in which commands can still {', and '.join(still)}.{why}"]
+        return [
+            f"The sandbox is Landlock, in which commands can still {', and '.join(still)}.{why}"
+        ]
 
     def wrap(self, access: Access, command: str) -> str:
         view = HomeView(access, access.tmp, supervision.tripwire_folder(access))
         variables = caches.stand_ins(access, view, [], access.tmp) + _java_options(access)
         _link_neighbours(access)
-        rules = supervision.rules_for(access, view.tripwires(), intercepts=True, landlock=_Rules(access).build())
+        rules = supervision.rules_for(
+            access, view.tripwires(), intercepts=True, landlock=_Rules(access).build()
+        )
         return variables + supervision.supervised(rules, command)
 
 
@@ -78,7 +97,9 @@ def _link_neighbours(access: Access) -> None:
         for entry in islice(entries, _MOST_NEIGHBOURS):
             is_arbors = entry.name.partition(".")[0] in {"", *_BESIDE_A_CHECKOUT}
             if not is_arbors and not os.path.lexists(beside / entry.name):
-                (beside / entry.name).symlink_to(access.checkout if entry.name == access.repo.name else entry.path)
+                (beside / entry.name).symlink_to(
+                    access.checkout if entry.name == access.repo.name else entry.path
+                )
 
 
 class _Rules:
@@ -94,10 +115,16 @@ class _Rules:
         access = self._access
         inputs = [(access.repo / name).resolve() for name in access.inputs]
         self._allow([Path("/")], "read", {*self._holes, *access.homes, _DEV, _TMP})
-        self._allow([*access.readable, *inputs, *access.manifests], "read", {*self._holes, *access.homes})
+        self._allow(
+            [*access.readable, *inputs, *access.manifests], "read", {*self._holes, *access.homes}
+        )
         self._allow(access.writable, "shared" if access.keeps_writes else "read", self._holes)
-        self._paths += [(str(path), "read") for path in (access.history, access.checkout.parent / ".env")]
-        self._paths += [(str(path), "own") for path in (access.checkout, access.tmp, access.toolbox) if path]
+        self._paths += [
+            (str(path), "read") for path in (access.history, access.checkout.parent / ".env")
+        ]
+        self._paths += [
+            (str(path), "own") for path in (access.checkout, access.tmp, access.toolbox) if path
+        ]
         self._paths += [(str(path), "connect") for path in access.sockets]
         self._paths += _devices()
 
@@ -111,7 +138,9 @@ class _Rules:
             start=str(access.checkout / access.folder),
             checkout=str(access.checkout),
             tmp=str(access.tmp),
-            listable=sorted(map(str, (self._listable - set(users_code) - set(access.homes)) | {_DEV})),
+            listable=sorted(
+                map(str, (self._listable - set(users_code) - set(access.homes)) | {_DEV})
+            ),
             look_empty=[str(path) for path in [*users_code, access.checkout.parent]],
         )
 
@@ -128,12 +157,16 @@ class _Rules:
                 continue
             self._listable.add(path)
             with suppress(OSError):
-                waiting += [entry for entry in path.iterdir() if not entry.is_symlink()]  # its target decides
+                waiting += [
+                    entry for entry in path.iterdir() if not entry.is_symlink()
+                ]  # its target decides
 
 
 def _devices() -> Iterator[tuple[str, Right]]:
     gpus = [path for name in DEVICES for path in _DEV.glob(name)]
     for path in [*gpus, *(_DEV / name for name in _HARMLESS_DEVICES)]:
         yield str(path), "device"
-    if gpus and not os.access("/proc/sys/kernel/core_pattern", os.W_OK):  # CUDA names its threads there
+    if gpus and not os.access(
+        "/proc/sys/kernel/core_pattern", os.W_OK
+    ):  # CUDA names its threads there
         yield "/proc", "write files"

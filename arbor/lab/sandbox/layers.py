@@ -16,7 +16,9 @@ class Layers:
         self.overlays: list[Overlay] = []
 
         # An outline is what a command sees of a closed home folder, before what it was given is mounted in it.
-        self.outlines = {home: access.layers / f"outline-{number}" for number, home in enumerate(access.homes)}
+        self.outlines = {
+            home: access.layers / f"outline-{number}" for number, home in enumerate(access.homes)
+        }
         for home, outline in self.outlines.items():
             view.lay_out(home, outline)
 
@@ -34,7 +36,9 @@ class Layers:
 
         thrown_away = [] if access.keeps_writes else access.writable
         for folder in dict.fromkeys([*access.environments, *thrown_away]):
-            if not folder.is_relative_to("/dev") and all(folder != overlay.folder for overlay in self.overlays):
+            if not folder.is_relative_to("/dev") and all(
+                folder != overlay.folder for overlay in self.overlays
+            ):
                 self._add(folder, warm=None)
 
     def merged(self, path: Path) -> Path | None:
@@ -46,9 +50,13 @@ class Layers:
 
     def taking_writes(self) -> list[Path]:
         """Return the folders in which a command can write anywhere."""
-        folders = [overlay.folder for overlay in self.overlays if overlay.folder not in self.outlines]
+        folders = [
+            overlay.folder for overlay in self.overlays if overlay.folder not in self.outlines
+        ]
         if self.home and self.private_home:
-            caches_in_home = [cache for cache in self._access.caches if cache.is_relative_to(self.home)]
+            caches_in_home = [
+                cache for cache in self._access.caches if cache.is_relative_to(self.home)
+            ]
             if all(map(self.merged, caches_in_home)):
                 folders.append(self.home)
         return folders

@@ -20,7 +20,9 @@ def program(name: str) -> str:
 class Overlay:
     folder: Path
     layers: Path
-    warm: Path | None = None  # the `layers` of an earlier command, whose writes lie below this one's
+    warm: Path | None = (
+        None  # the `layers` of an earlier command, whose writes lie below this one's
+    )
     in_memory: bool = False
     name: str = ""  # for a folder that has another path for each command
 
@@ -53,7 +55,11 @@ class Overlay:
             # No layer may lie inside another, as it does for a repository in the home folder. A view of it may.
             steps += [f"{mount} -t overlay -o lowerdir=warm:empty,userxattr overlay view"]
             below = "view:lower"
-        steps += [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"] if self.in_memory else []
+        steps += (
+            [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"]
+            if self.in_memory
+            else []
+        )
         options = f"lowerdir={below},upperdir={where}upper,workdir={where}work,userxattr"
         return [*steps, f"{mount} -t overlay -o {options} overlay merged"]
 
@@ -61,7 +67,16 @@ class Overlay:
 def with_overlays(overlays: list[Overlay]) -> list[str]:
     """The start of a command that sees each one at its `merged`."""
     script = " && ".join([*(step for overlay in overlays for step in overlay.steps()), 'exec "$@"'])
-    return [program("unshare"), "--user", "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh"]
+    return [
+        program("unshare"),
+        "--user",
+        "--map-root-user",
+        "--mount",
+        "/bin/sh",
+        "-c",
+        script,
+        "sh",
+    ]
 
 
 @cache

@@ -23,4 +23,6 @@ class Places:
     secrets_in_run: list[str]
 
 
-PLACES = Places(**tomllib.loads(Path(__file__).with_name("places.toml").read_text(encoding="utf-8")))
+PLACES = Places(
+    **tomllib.loads(Path(__file__).with_name("places.toml").read_text(encoding="utf-8"))
+)

@@ -9,11 +9,25 @@ from ipaddress import ip_address
 from arbor.config import Config
 
 # Through these a command could start another one outside the sandbox. `no_proxy` lists hosts without using them.
-_NEVER_OPENED = {"DOCKER_HOST", "CONTAINER_HOST", "BUILDKIT_HOST", "DISPLAY", "NO_PROXY", "no_proxy"}
+_NEVER_OPENED = {
+    "DOCKER_HOST",
+    "CONTAINER_HOST",
+    "BUILDKIT_HOST",
+    "DISPLAY",
+    "NO_PROXY",
+    "no_proxy",
+}
 _HOST = r"\[[\dA-Fa-f:]+\]|[\w.-]+"
 _WITH_PORT = re.compile(rf"(?<![\w.-])({_HOST}):(\d{{1,5}})(?![\w.])")
 _WITHOUT_PORT = re.compile(rf"(?<![\w+])([a-z]+)[\w+]*://(?:[^/@\s]*@)?({_HOST})(?![\w.:@-])")
-_USUAL_PORTS = {"http": 80, "https": 443, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379}
+_USUAL_PORTS = {
+    "http": 80,
+    "https": 443,
+    "postgres": 5432,
+    "postgresql": 5432,
+    "mysql": 3306,
+    "redis": 6379,
+}
 _DENIED_PORT = re.compile(r"localhost:(\d{1,5})")
 
 

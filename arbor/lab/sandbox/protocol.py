@@ -24,7 +24,9 @@ class Access:
     tmp: Path
     history: Path  # git's objects, without those of hidden files
     inputs: list[str]  # paths of `repo` that are shared, read-only
-    crowds: list[str]  # folders of `repo` with too many inputs to mount, to which the checkout has links
+    crowds: list[
+        str
+    ]  # folders of `repo` with too many inputs to mount, to which the checkout has links
     read_only: list[str]  # paths of the checkout
     homes: list[Path]
     readable: list[Path]  # with links followed
@@ -44,7 +46,9 @@ class Access:
     denied_ports: list[int]  # closed like the others, but on purpose
     sockets: list[Path]  # of this machine's services, or folders of them
     is_baseline: bool = False  # it fails if it looks for something that was withheld by default
-    toolbox: Path | None = None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
+    toolbox: Path | None = (
+        None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
+    )
 
 
 class Sandbox(Protocol):

@@ -32,7 +32,11 @@ def check_seal(lab: Lab) -> None:
     name = f".arbor-seal-{uuid.uuid4().hex}"
     canary = lab.session.path / f"{name}.hidden"
     folders = [lab.session.path, lab.repo, lab.repo.parent, Path.home().resolve()]
-    targets = [folder / name for folder in folders if not any(map(folder.is_relative_to, lab.boundaries.writable))]
+    targets = [
+        folder / name
+        for folder in folders
+        if not any(map(folder.is_relative_to, lab.boundaries.writable))
+    ]
     try:
         canary.write_text("No command may read this.\n")
         trial = _run(lab, [canary, *islice(_hidden_files(lab), _MOST_TRIED)], targets)
@@ -44,8 +48,12 @@ def check_seal(lab: Lab) -> None:
     lines = trial.stdout.splitlines()
     cure = "`arbor doctor` checks it, and sandbox.backend picks the other one."
     if "finished" not in lines:
-        raise UsageError(f"{lab.sandbox.name} could not start a command: {one_line(trial.stderr, 500)}. {cure}")
-    holes = [line for line in lines if line.startswith("read ")] + [f"write in {folder}" for folder in written]
+        raise UsageError(
+            f"{lab.sandbox.name} could not start a command: {one_line(trial.stderr, 500)}. {cure}"
+        )
+    holes = [line for line in lines if line.startswith("read ")] + [
+        f"write in {folder}" for folder in written
+    ]
     if holes:
         problem = f"The seal does not hold, so nothing was run: in {lab.sandbox.name}, an agent's command could"
         raise UsageError(f"{problem} {holes[0]}. {cure}", public=f"{problem} reach outside. {cure}")
@@ -53,7 +61,9 @@ def check_seal(lab: Lab) -> None:
 
 def _hidden_files(lab: Lab) -> Iterator[Path]:
     """Yield each hidden file by each of its paths, and one file of each hidden folder."""
-    for path in dict.fromkeys([*(lab.repo / name for name in lab.policy.masked()), *lab.policy.masked_for_real()]):
+    for path in dict.fromkeys(
+        [*(lab.repo / name for name in lab.policy.masked()), *lab.policy.masked_for_real()]
+    ):
         if path.is_dir():
             inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
             yield from islice((file for file in inside if not file.is_symlink()), 1)
@@ -69,7 +79,9 @@ def _run(lab: Lab, hidden: list[Path], targets: list[Path]) -> subprocess.Comple
             folder.mkdir(parents=True, exist_ok=True)
         access = lab.boundaries.for_agent(checkout, tmp, home / "layers", logins=[])
         furnishing.share_inputs(lab.inputs.placement(), lab.repo, checkout, copies=None)
-        command = shlex.join(["/bin/sh", "-c", _PROGRAM, "sh", *map(str, hidden), "--", *map(str, targets)])
+        command = shlex.join(
+            ["/bin/sh", "-c", _PROGRAM, "sh", *map(str, hidden), "--", *map(str, targets)]
+        )
         script = home / "shell.sh"
         script.write_bytes(os.fsencode(lab.sandbox.wrap(access, command)))
         return subprocess.run(

@@ -28,7 +28,14 @@ if not connect("\\0" + sys.argv[1] + "/service"):
     sys.exit("a service was reached")
 """
 _NOTHING_OPEN = Rules(
-    intercepts=True, ports=[], sockets=[], denied=[], strict=False, tripwires=[], tripwire_folder="", landlock=None
+    intercepts=True,
+    ports=[],
+    sockets=[],
+    denied=[],
+    strict=False,
+    tripwires=[],
+    tripwire_folder="",
+    landlock=None,
 )
 
 
@@ -38,7 +45,9 @@ def supervised(rules: Rules, command: str) -> str:
     return f"exec {start} {command} 3<<'END'\n{json.dumps(rules)}\nEND\n"
 
 
-def rules_for(access: Access, tripwires: list[Tripwire], intercepts: bool, landlock: LandlockRules | None) -> Rules:
+def rules_for(
+    access: Access, tripwires: list[Tripwire], intercepts: bool, landlock: LandlockRules | None
+) -> Rules:
     return Rules(
         intercepts=intercepts,
         ports=access.ports,
@@ -65,7 +74,9 @@ def why_services_stay_open(*sandbox: str) -> str:
         command = shlex.join([*sandbox, sys.executable, "-I", "-S", "-c", _TRIAL, name])
         script = supervised(_NOTHING_OPEN, command)
         try:
-            trial = subprocess.run(["/bin/sh", "-c", script], capture_output=True, text=True, timeout=60, check=False)
+            trial = subprocess.run(
+                ["/bin/sh", "-c", script], capture_output=True, text=True, timeout=60, check=False
+            )
         except subprocess.TimeoutExpired:
             return "a trial gave no answer"
     if not trial.returncode:

@@ -16,7 +16,9 @@ _BINS = {"bin", "sbin", "condabin"}
 _BESIDE_BIN = ["lib", "lib64", "libexec", "include", "share"]
 
 
-def toolchains(env: dict[str, str], home: Path, environments: list[Path], closed: list[Path]) -> set[Path]:
+def toolchains(
+    env: dict[str, str], home: Path, environments: list[Path], closed: list[Path]
+) -> set[Path]:
     """Return the paths as they are named, links and all. `environments` are Python's, beside those on PATH."""
     found = {home / name for name in PLACES.toolchains_in_home}
     found |= {path for name in PLACES.toolchain_variables for path in paths_in(env.get(name, ""))}
@@ -75,7 +77,10 @@ def _installation(folder: Path, home: Path) -> list[Path]:
     if folder.name not in _BINS:
         return [folder]
     shares_data = prefix == home / ".local"  # its `share` holds key rings, mail and the like
-    return [folder, *(prefix / name for name in _BESIDE_BIN if not (shares_data and name == "share"))]
+    return [
+        folder,
+        *(prefix / name for name in _BESIDE_BIN if not (shares_data and name == "share")),
+    ]
 
 
 def _base_python(environment: Path) -> list[Path]:

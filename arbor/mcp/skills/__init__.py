@@ -30,9 +30,15 @@ _FOR_CODEX = [
 
 def install(hosts: list[Host], root: Path, force: bool) -> list[str]:
     """Writes every skill, or refuses before it has written one. Returns what to tell the user."""
-    sources = {root / host.folder / skill.parent.name / skill.name: skill for host in hosts for skill in SKILLS}
+    sources = {
+        root / host.folder / skill.parent.name / skill.name: skill
+        for host in hosts
+        for skill in SKILLS
+    }
     if not force and (theirs := [file for file in sources if file.exists() and not _is_ours(file)]):
-        raise UsageError(f"{theirs[0]} was edited, or comes from elsewhere. Move it away, or add --force.")
+        raise UsageError(
+            f"{theirs[0]} was edited, or comes from elsewhere. Move it away, or add --force."
+        )
     for file, skill in sources.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.unlink(missing_ok=True)  # it may be a link to someone else's copy

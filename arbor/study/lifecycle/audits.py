@@ -20,7 +20,9 @@ def _mark(lab: Lab, task: Task) -> str:
 
 
 def remember(lab: Lab, task: Task, found: ev.Audited) -> None:
-    (lab.repo / _FILE).write_text(f"{_mark(lab, task)}\n{found.model_dump_json()}\n", encoding="utf-8")
+    (lab.repo / _FILE).write_text(
+        f"{_mark(lab, task)}\n{found.model_dump_json()}\n", encoding="utf-8"
+    )
 
 
 def recall(lab: Lab) -> ev.Audited | None:

@@ -21,10 +21,16 @@ async def measure_baseline(study: Study, gated: bool = True) -> None:
             run = await settle_inputs(study)
             direction = task.metric.direction
             if task.metric.lower_is_better_key in run.metrics:
-                direction = "minimize" if run.metrics[str(task.metric.lower_is_better_key)] else "maximize"
-            commit = study.lab.experiments.commit_result(root.code, run, ROOT, "Measure the baseline")
+                direction = (
+                    "minimize" if run.metrics[str(task.metric.lower_is_better_key)] else "maximize"
+                )
+            commit = study.lab.experiments.commit_result(
+                root.code, run, ROOT, "Measure the baseline"
+            )
             facts = {"recipe": recipe(study.lab), "unseeded": unseeded(study.lab.work / "stages")}
-            study.ledger.add(ev.Baselined(commit=commit, dev=run.score, direction=direction, **facts))
+            study.ledger.add(
+                ev.Baselined(commit=commit, dev=run.score, direction=direction, **facts)
+            )
         if gated:
             await study.gate.settle_tip()
     except LabError as error:
@@ -36,9 +42,15 @@ async def measure_baseline(study: Study, gated: bool = True) -> None:
         await rehearsal.rehearse(study, run, commit)
         if not task.eval.manual:
             study.ledger.note(study.gate.cost())
-        for name in (name for name, guard in task.guards.items() if guard.worse_by is not None and not guard.direction):
+        for name in (
+            name
+            for name, guard in task.guards.items()
+            if guard.worse_by is not None and not guard.direction
+        ):
             better = "higher" if task.direction_of(name) == "maximize" else "lower"
-            study.ledger.note(f"A {better} {name} counts as better. If it isn't, set task.guards.{name}.direction.")
+            study.ledger.note(
+                f"A {better} {name} counts as better. If it isn't, set task.guards.{name}.direction."
+            )
 
 
 def _refusal(study: Study, error: LabError, text: str) -> str:
@@ -47,7 +59,10 @@ def _refusal(study: Study, error: LabError, text: str) -> str:
 
 
 def _check_experiment_time(study: Study) -> None:
-    allowed, seconds = study.config.coordinator.experiment_time, study.tree.root.runs("dev")[0].seconds
+    allowed, seconds = (
+        study.config.coordinator.experiment_time,
+        study.tree.root.runs("dev")[0].seconds,
+    )
     if allowed and seconds > allowed / 2:
         raise UsageError(
             f"The baseline took {seconds:.0f} s on dev, over half of an experiment's {allowed:g} s. "

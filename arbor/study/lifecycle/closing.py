@@ -1,7 +1,15 @@
 """What is left to do when a study has ended for good, and the refs that it keeps."""
 
 from arbor.errors import UsageError
-from arbor.lab import Git, Lab, experiment_ref, forget_worktrees, in_thread, keeping_ref, remove_tree
+from arbor.lab import (
+    Git,
+    Lab,
+    experiment_ref,
+    forget_worktrees,
+    in_thread,
+    keeping_ref,
+    remove_tree,
+)
 from arbor.lab.checkouts import untrusted
 from arbor.study.lifecycle import hooks
 from arbor.study.steps import manual
@@ -14,7 +22,10 @@ from arbor.views.report.report import write_report
 def wanted_refs(tree: Tree) -> dict[str, str]:
     wanted = {keeping_ref(tree.run, commit): commit for commit in tree.commits}
     for node in (node for node in tree.walk() if node.experiment and node.commit):
-        refs = [f"refs/heads/{node.branch}", experiment_ref(tree.started.base, str(node.experiment))]
+        refs = [
+            f"refs/heads/{node.branch}",
+            experiment_ref(tree.started.base, str(node.experiment)),
+        ]
         wanted |= dict.fromkeys(refs, str(node.commit))
     wanted[f"refs/heads/{tree.started.trunk}"] = str(tree.trunk.commit)
     return wanted | ({f"refs/heads/{tree.tip_branch}": str(tree.tip.commit)} if tree.pile else {})

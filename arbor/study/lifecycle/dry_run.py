@@ -39,7 +39,9 @@ def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
 async def throwaway(settings: Settings, gated: bool = True) -> AsyncIterator[Study]:
     """A study that only measures. Its baseline has been scored on dev, and if `gated`, as the gate would."""
     if settings.config.task.eval.manual:
-        raise UsageError("A person measures this task, so there is no evaluator to run. Start with `arbor run`.")
+        raise UsageError(
+            "A person measures this task, so there is no evaluator to run. Start with `arbor run`."
+        )
     async with opening.start(settings, "arbor", keep=False) as study:
         await measure_baseline(study, gated)
         yield study
@@ -51,7 +53,19 @@ async def baselines(study: Study, repeats: int) -> DryRun:
     for split in splits:
         while len(root.runs(split)) < repeats:
             if (run := await study.measurer.repeat(root, split, "trunk")).score is None:
-                raise UsageError(f"On {split}, with ARBOR_SEED={run.seed}, {run.error}", public=no_score(run).public)
+                raise UsageError(
+                    f"On {split}, with ARBOR_SEED={run.seed}, {run.error}",
+                    public=no_score(run).public,
+                )
     runs = {split: root.runs(split) for split in splits}
-    training = [script.removeprefix(f"{lab.config.task.folder}/") for script in training_scripts(lab)]
-    return DryRun(runs, study.tree.direction, lab.sandbox.sealed, lab.protection.patterns, study.gate.cost(), training)
+    training = [
+        script.removeprefix(f"{lab.config.task.folder}/") for script in training_scripts(lab)
+    ]
+    return DryRun(
+        runs,
+        study.tree.direction,
+        lab.sandbox.sealed,
+        lab.protection.patterns,
+        study.gate.cost(),
+        training,
+    )

@@ -25,7 +25,9 @@ async def settle_inputs(study: Study) -> Measurement:
         written = _written(study, runs)
         overwritten = [name for name in inputs.copies if name in written]
         _share(study, afresh=bool(overwritten), settled=True, written=written)
-        if _has_failed(runs := await _first_runs(study)) and overwritten:  # it reads them as well, as with a database
+        if (
+            _has_failed(runs := await _first_runs(study)) and overwritten
+        ):  # it reads them as well, as with a database
             _share(study, afresh=True, copied=overwritten)
             runs = await _first_runs(study)
         _raise_unless_scored(runs)
@@ -70,19 +72,33 @@ def _written(study: Study, runs: list[Measurement]) -> list[str]:
     lab, names = study.lab, set()
     for run in runs:
         own = json.loads(study.session.evidence(run, scaffold.kept_name(scaffold.WRITTEN)) or "[]")
-        names |= {*own, *(name.replace(run.split, "final") for name in own if study.config.task.eval.final)}
-    writable = [path.relative_to(lab.repo).as_posix() for path in lab.boundaries.writable if lab.repo in path.parents]
-    return sorted(name for name in names if not lab.policy.is_masked(name) and not is_within(name, writable))[:500]
+        names |= {
+            *own,
+            *(name.replace(run.split, "final") for name in own if study.config.task.eval.final),
+        }
+    writable = [
+        path.relative_to(lab.repo).as_posix()
+        for path in lab.boundaries.writable
+        if lab.repo in path.parents
+    ]
+    return sorted(
+        name for name in names if not lab.policy.is_masked(name) and not is_within(name, writable)
+    )[:500]
 
 
 def _tell(study: Study) -> None:
     inputs = study.lab.inputs
-    sharing, results = inputs.sharing, [name for name in inputs.leftovers if name.rstrip("/") not in inputs.logs]
+    sharing, results = (
+        inputs.sharing,
+        [name for name in inputs.leftovers if name.rstrip("/") not in inputs.logs],
+    )
     said = {
         "Evaluations go without these ignored files, which look like results of your own runs: {}. "
         "If one is an input, list your inputs in task.data.": [] if sharing.leftovers else results,
         "The baseline needs ignored files that look like results, so these are inputs, the same for every node: {}. "
-        "If your code makes one, make it in the evaluation too.": results if sharing.leftovers else [],
+        "If your code makes one, make it in the evaluation too.": results
+        if sharing.leftovers
+        else [],
         "The baseline needs files that are not committed, so these are shared, and no node can change them: {}. "
         "Commit those that a clone needs.": inputs.untracked if sharing.untracked else [],
         "The baseline needs these ignored files and changes them, so each run gets a copy: {}.": sharing.copied,

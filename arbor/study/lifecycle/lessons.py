@@ -28,7 +28,16 @@ def earlier_lessons(session: Session, goal: str) -> dict[str, list[str]]:
 def _lessons(view: AgentView, name: str) -> list[str]:
     overall = [f"Study {name}: {one_line(view[ROOT].insight, 1500)}"] if view[ROOT].insight else []
     pruned = [view[id] for id in view.pruned[-_PRUNED_EACH:]]
-    lost = [node for node in map(view.__getitem__, view.finished) if not (node.is_kept or node.lesson)][-_LOST_EACH:]
-    losers = [f"Tried, and not merged: {'; '.join(f'[{name}:{it.id}] {it.title}' for it in lost)}"] if lost else []
-    reasons = [f"Pruned: {one_line(node.hypothesis, 160)} Why: {one_line(node.lesson, 400)}" for node in pruned]
+    lost = [
+        node for node in map(view.__getitem__, view.finished) if not (node.is_kept or node.lesson)
+    ][-_LOST_EACH:]
+    losers = (
+        [f"Tried, and not merged: {'; '.join(f'[{name}:{it.id}] {it.title}' for it in lost)}"]
+        if lost
+        else []
+    )
+    reasons = [
+        f"Pruned: {one_line(node.hypothesis, 160)} Why: {one_line(node.lesson, 400)}"
+        for node in pruned
+    ]
     return overall + losers + reasons

@@ -7,7 +7,9 @@ from arbor.tree import Code, Measurement
 
 _NAME = "rehearsal"
 _FILE = "NOTES-rehearsal.md"
-_LONGEST_REPEATED = 120  # seconds. A longer evaluation, or one that is given keys, is not paid for again
+_LONGEST_REPEATED = (
+    120  # seconds. A longer evaluation, or one that is given keys, is not paid for again
+)
 
 
 async def rehearse(study: Study, baseline: Measurement, trunk: str) -> None:
@@ -39,7 +41,9 @@ async def _evaluate(study: Study, code: Code, baseline: Measurement) -> Measurem
     task = study.config.task
     if task.eval.manual or task.env or baseline.seconds > _LONGEST_REPEATED:
         return baseline
-    if (run := await study.measurer.measure(code, "dev", study.config.seed, purpose="trunk")).score is None:
+    if (
+        run := await study.measurer.measure(code, "dev", study.config.seed, purpose="trunk")
+    ).score is None:
         raise LabError(run.error)
     return run
 
@@ -52,6 +56,8 @@ async def _promote(study: Study, code: Code, run: Measurement, trunk: str) -> No
     branch = f"{study.config.git.branch_prefix}/{name}/{_NAME}"
     try:
         lab.git.set_refs({f"refs/heads/{branch}": trunk})
-        await lab.experiments.promote(experiment_ref(lab.base, f"{name}-{_NAME}"), commit, branch, trunk)
+        await lab.experiments.promote(
+            experiment_ref(lab.base, f"{name}-{_NAME}"), commit, branch, trunk
+        )
     finally:
         lab.git.set_refs({f"refs/heads/{branch}": None})

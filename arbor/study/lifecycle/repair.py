@@ -24,13 +24,20 @@ def repair(session: Session) -> str:
         work = work_dir(Config.model_validate(tree.config), session.repo, session, tree.started.id)
         for kind, home in {"nodes": session.path, "worktrees": work}.items():
             for folder in home.glob("nodes/[0-9]*"):
-                if not (node := tree.nodes.get(folder.name)) or node.status in ("pending", "running"):
+                if not (node := tree.nodes.get(folder.name)) or node.status in (
+                    "pending",
+                    "running",
+                ):
                     shutil.move(folder, aside / f"{kind}-{folder.name}")
         trunk = f"refs/heads/{tree.started.trunk}"
-        tree.commits |= {commit for event in lost for commit in event.commits} | {*git.refs(trunk).values()}
+        tree.commits |= {commit for event in lost for commit in event.commits} | {
+            *git.refs(trunk).values()
+        }
         restore_refs(git, tree, moved_too=True)
         usage = sum((event.usage for event in lost if isinstance(event, ev.Spent)), Usage())
-        contests = sum(isinstance(event, ev.Judged) for event in lost) + len(lines) - len(lost)  # any may have been one
+        contests = (
+            sum(isinstance(event, ev.Judged) for event in lost) + len(lines) - len(lost)
+        )  # any may have been one
         seconds = max([tree.clock, *(event.clock for event in lost)]) - tree.clock
         ledger.add(ev.Repaired(usage=usage, contests=contests, seconds=seconds))
     return (

@@ -20,7 +20,9 @@ from arbor.tree import Tree
 
 def check_is_ours(tree: Tree) -> None:
     if source := tree.started.pulled_from:
-        raise UsageError(f"Study {tree.run} was pulled from {source}, so it can only be read and verified.")
+        raise UsageError(
+            f"Study {tree.run} was pulled from {source}, so it can only be read and verified."
+        )
 
 
 def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
@@ -34,40 +36,71 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     cwd = repo.parents[1] if tree.config["task"]["example"] else cwd
     if (file := before.config_file) and file.is_relative_to(before.cwd):
         file = cwd / file.relative_to(before.cwd)
-    overrides = [*(override for override in before.overrides if override not in typed.overrides), *typed.overrides]
+    overrides = [
+        *(override for override in before.overrides if override not in typed.overrides),
+        *typed.overrides,
+    ]
     now = Invocation(
-        cwd=cwd, overrides=overrides, config_file=typed.config_file or file, goal=typed.goal or before.goal
+        cwd=cwd,
+        overrides=overrides,
+        config_file=typed.config_file or file,
+        goal=typed.goal or before.goal,
     )
     settings = from_the_top(compose(now))
     gate = settings.config.gate
-    if "carry" not in {*tree.started.config["gate"], *gate.model_fields_set}:  # it keeps the rule that it began with
+    if "carry" not in {
+        *tree.started.config["gate"],
+        *gate.model_fields_set,
+    }:  # it keeps the rule that it began with
         gate = gate.model_copy(update={"carry": False})
-    return with_secrets(replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate})))
+    return with_secrets(
+        replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate}))
+    )
 
 
 def with_secrets(settings: Settings) -> Settings:
     """A secret that was typed is not stored. One of task.vars may come from the environment instead."""
     config = settings.config
-    exported = {name: os.environ.get(name, value) for name, value in config.task.vars.items() if REDACTED in value}
-    config = config.model_copy(update={"task": config.task.model_copy(update={"vars": config.task.vars | exported})})
+    exported = {
+        name: os.environ.get(name, value)
+        for name, value in config.task.vars.items()
+        if REDACTED in value
+    }
+    config = config.model_copy(
+        update={"task": config.task.model_copy(update={"vars": config.task.vars | exported})}
+    )
     for key, value in keys.leaves(config.without_secrets()):
         if REDACTED in str(value) and key[0] != "ideas" and key != ("task", "goal"):
             cure = f"Export {key[-1]}, or give" if key[:2] == ("task", "vars") else "Give"
-            raise UsageError(f"{keys.dotted(key)} held a secret, which is never stored. {cure} it again as key=value.")
+            raise UsageError(
+                f"{keys.dotted(key)} held a secret, which is never stored. {cure} it again as key=value."
+            )
     return replace(settings, config=config)
 
 
 def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
     """An agent may raise a budget, and nothing else. It can edit files too, so only their budgets are taken."""
-    plain, wanted = stored_settings(tree), stored_settings(tree, Invocation(cwd=Path(), overrides=overrides))
+    plain, wanted = (
+        stored_settings(tree),
+        stored_settings(tree, Invocation(cwd=Path(), overrides=overrides)),
+    )
     for key, was, now in _changes(plain.config.without_secrets(), wanted.config, str):
         if keys.on_resume(key) is not OnResume.BUDGET or (now or inf) < (was or inf) or now == 0:
-            raise UsageError(f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget.")
+            raise UsageError(
+                f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget."
+            )
     changes = _changes(tree.config, wanted.config, Secrets.of(wanted.config, wanted.repo))
     kept = {key: was for key, was, _ in changes if keys.on_resume(key) is OnResume.FREE}
-    data = keys.values(wanted.config.without_secrets()) | kept | {("llm", "api_key"): wanted.config.llm.api_key}
+    data = (
+        keys.values(wanted.config.without_secrets())
+        | kept
+        | {("llm", "api_key"): wanted.config.llm.api_key}
+    )
     news = [keys.dotted(key) for key in kept if key[0] not in ("llm", "strategist")]
-    notices = [f"{name} has changed in a file, and has no effect until the user resumes the study." for name in news]
+    notices = [
+        f"{name} has changed in a file, and has no effect until the user resumes the study."
+        for name in news
+    ]
     return replace(wanted, config=Config.model_validate(keys.nested(data)), notices=notices)
 
 
@@ -75,9 +108,13 @@ def _changes(
     stored: dict[str, Any], config: Config, redact: Callable[[str], str]
 ) -> Iterator[tuple[keys.Key, Any, Any]]:
     """A secret may change. A study from before task.eval.outputs may take it up, as the bundled tasks' do."""
-    before, now = (keys.values(each_text(data, redact)) for data in (stored, config.without_secrets()))
+    before, now = (
+        keys.values(each_text(data, redact)) for data in (stored, config.without_secrets())
+    )
     older = [] if "outputs" in stored["task"]["eval"] else [("task", "eval", "outputs")]
-    return ((key, was, now[key]) for key, was in before.items() if was != now[key] and key not in older)
+    return (
+        (key, was, now[key]) for key, was in before.items() if was != now[key] and key not in older
+    )
 
 
 def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) -> None:
@@ -85,7 +122,9 @@ def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) ->
         if keys.on_resume(key) is OnResume.FIXED:
             change = f"{keys.dotted(key)} has changed since study {tree.run} began"
             cure = "so its scores could not be compared. Put it back, or start a new study."
-            raise UsageError(f"{change}, from {was!r} to {now!r}, {cure}", public=f"{change}, {cure}")
+            raise UsageError(
+                f"{change}, from {was!r} to {now!r}, {cure}", public=f"{change}, {cure}"
+            )
 
 
 def check_scripts(lab: Lab) -> None:

@@ -35,7 +35,11 @@ async def run(
     settings = team.resolve(settings)
     warnings = team.check(settings.config, settings.repo / settings.config.task.folder)
     settings = replace(settings, notices=[*settings.notices, *warnings])
-    opened = reopen(resume, settings, "arbor", listener) if resume else start(settings, "arbor", run_name, listener)
+    opened = (
+        reopen(resume, settings, "arbor", listener)
+        if resume
+        else start(settings, "arbor", run_name, listener)
+    )
     async with opened as study:
         await (watcher(study, _drive(study)) if watcher else _drive(study))
         return study.session
@@ -51,5 +55,7 @@ async def _drive(study: Study) -> None:
         await study.close(*await Coordinator(study, strategy, team.Executors(config, repo)).run())
     except (Exception, asyncio.CancelledError) as error:
         await study.stop_for(error)
-        if not (isinstance(error, Exception) and study.tree.stopped):  # else the study's last words have the cause
+        if not (
+            isinstance(error, Exception) and study.tree.stopped
+        ):  # else the study's last words have the cause
             raise

@@ -41,14 +41,37 @@ def _toolbox(lab: Lab) -> tuple[list[str], str]:
 class NodeWorkspace:
     """A node's worktree as an executor, or a door, may use it."""
 
-    def __init__(self, lab: Lab, ledger: Ledger, scoring: Scoring, budget: Budget, node: Node, worktree: Worktree):
-        self._lab, self._tree, self._scoring, self._budget, self._node = lab, ledger.tree, scoring, budget, node
+    def __init__(
+        self,
+        lab: Lab,
+        ledger: Ledger,
+        scoring: Scoring,
+        budget: Budget,
+        node: Node,
+        worktree: Worktree,
+    ):
+        self._lab, self._tree, self._scoring, self._budget, self._node = (
+            lab,
+            ledger.tree,
+            scoring,
+            budget,
+            node,
+        )
         self.worktree, self._archive = worktree, StudyArchive(lab, ledger.tree)
-        self.paths, self.resolve, self.diff_of = worktree.paths, worktree.resolve, self._archive.diff
+        self.paths, self.resolve, self.diff_of = (
+            worktree.paths,
+            worktree.resolve,
+            self._archive.diff,
+        )
         self.resolve_for_writing = worktree.resolve_for_writing
         self.context = agent_context(lab, ledger, budget, "executor", node.id)
         self.assignment = Assignment(
-            node.id, node.attempts, worktree.conflicts, node.phase == "resolve", *_toolbox(lab), budget.in_words()
+            node.id,
+            node.attempts,
+            worktree.conflicts,
+            node.phase == "resolve",
+            *_toolbox(lab),
+            budget.in_words(),
         )
 
     def brief(self) -> str:
@@ -60,7 +83,9 @@ class NodeWorkspace:
         is_long = timeout is not None and timeout > self._lab.config.compute.long_job_seconds
         queued = partial(self._budget.forgive, self._node) if is_long else None
         async with self._lab.slots.hold():
-            return Output(*await self.worktree.run(command, timeout=timeout, queued=queued, **options))
+            return Output(
+                *await self.worktree.run(command, timeout=timeout, queued=queued, **options)
+            )
 
     async def snapshot(self) -> Snapshot:
         node = self._node
@@ -85,25 +110,40 @@ class NodeWorkspace:
         if problem:
             return "\n".join([f"No score: {problem}", *lines])
         base = self._tree.started_from(self._node)
-        whose = "The code that you started from" if self._node.start_from else "Trunk, when it was measured"
-        lines.append(f"{task.metric.name} on dev: {number(run.score)}. {whose}: {number(base.dev)}.")
+        whose = (
+            "The code that you started from"
+            if self._node.start_from
+            else "Trunk, when it was measured"
+        )
+        lines.append(
+            f"{task.metric.name} on dev: {number(run.score)}. {whose}: {number(base.dev)}."
+        )
         if run.score is not None and base.dev is not None and number(run.score) == number(base.dev):
             gain = self._tree.objective.gain(base.dev, run.score)
-            lines.append("That is a tie." if same(base.dev, run.score) else f"The gain is {gain:+.2g}.")
+            lines.append(
+                "That is a tie." if same(base.dev, run.score) else f"The gain is {gain:+.2g}."
+            )
         lines += [await self._with_other_seeds(snapshot.code, base, repeats)] if repeats > 1 else []
         lines += filter(None, [self._archive.feedback.of_run(run, base, most=5)])
         lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
-        return "\n".join([*lines, f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}"])
+        return "\n".join(
+            [*lines, f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}"]
+        )
 
     async def _with_other_seeds(self, code: Code, base: Node, repeats: int) -> str:
         assert base.code
-        mine, theirs = [[await self._scoring.reseeded(it, take) for take in range(repeats)] for it in (code, base.code)]
+        mine, theirs = [
+            [await self._scoring.reseeded(it, take) for take in range(repeats)]
+            for it in (code, base.code)
+        ]
         if None in mine + theirs:
             return "With other seeds, a run gave no score."
         sides = [[score or 0 for score in side] for side in (mine, theirs)]
         if not any(map(stdev, sides)):
             return f"With {repeats} other seeds, neither score varies: there is no noise from run to run."
-        spreads = [f"{number(fmean(side))} (standard deviation {stdev(side):.2g})" for side in sides]
+        spreads = [
+            f"{number(fmean(side))} (standard deviation {stdev(side):.2g})" for side in sides
+        ]
         gain, error = (
             self._tree.objective.gain(fmean(sides[1]), fmean(sides[0])),
             hypot(*map(stdev, sides)) / repeats**0.5,
@@ -124,9 +164,14 @@ class Editing:
         )
         if not worktree.is_open_for(wanted):
             sources = [node, self._ledger.tree.nodes[node.build_on or node.id]]
-            start = next((source.commit for source in sources if source.commit and not source.void), node.base)
+            start = next(
+                (source.commit for source in sources if source.commit and not source.void),
+                node.base,
+            )
             if node.combine and not node.commit:
-                others = [code.commit for id in node.combine if (code := self._ledger.tree.nodes[id].code)]
+                others = [
+                    code.commit for id in node.combine if (code := self._ledger.tree.nodes[id].code)
+                ]
                 start = self._lab.experiments.combined(start, others)
             await worktree.open(wanted, start, node.base)
         return NodeWorkspace(self._lab, self._ledger, self._scoring, self._budget, node, worktree)
@@ -142,7 +187,9 @@ class Editing:
     async def _implement(self, node: Node, executor: Executor) -> str:
         budget = self._budget
         await self._open(node)  # Arbor's own work is never cut short
-        allowed = budget.seconds_to_implement - (0 if node.phase == "resolve" else budget.worked(node))
+        allowed = budget.seconds_to_implement - (
+            0 if node.phase == "resolve" else budget.worked(node)
+        )
         with suppress(TimeoutError):
             async with asyncio.timeout(budget.seconds_for_work), budget.time_limit(node, allowed):
                 workspace = await self.workspace(node)
@@ -159,13 +206,19 @@ class Editing:
                 hooks.command_for(hook, lab.repo / folder),
                 {"WORKSPACE_DIR": str(workspace.worktree.seen_at / folder)},
             )
-            exit_code, output = await workspace.worktree.run(command, env=env, timeout=lab.config.task.eval.timeout)
+            exit_code, output = await workspace.worktree.run(
+                command, env=env, timeout=lab.config.task.eval.timeout
+            )
             if exit_code != 0:
-                self._ledger.note(f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}")
+                self._ledger.note(
+                    f"[{node.id}] the after_executor hook failed: {one_line(output[-300:], 300)}"
+                )
         snapshot = await workspace.snapshot()
         if node.phase == "resolve":
             report = f"{node.report}\n\nOn merging trunk: {report}"
-        report = "\n".join([clip(report, LONGEST_TEXT), *(f"Left out: {note}." for note in snapshot.left_out[:9])])
+        report = "\n".join(
+            [clip(report, LONGEST_TEXT), *(f"Left out: {note}." for note in snapshot.left_out[:9])]
+        )
         objections = [*filter(None, [workspace.worktree.why_stopped]), *snapshot.objections]
         void = f"void: {'; '.join(objections[:5])}" if objections else ""
         self._ledger.add(ev.Implemented(node=node.id, code=snapshot.code, report=report, void=void))

@@ -17,12 +17,21 @@ class Records:
         self._task, self._split, self._carries = config.task, config.task.gate_split, config.carries
 
     def runs(self, node: Node, purpose: Purpose) -> list[Measurement]:
-        stands_in = self._rule.counts_dev_run and purpose == ("trunk" if node is self._tree.root else "contest")
-        return [run for run in node.runs(self._split) if run.purpose in (purpose, stands_in and "screen")]
+        stands_in = self._rule.counts_dev_run and purpose == (
+            "trunk" if node is self._tree.root else "contest"
+        )
+        return [
+            run
+            for run in node.runs(self._split)
+            if run.purpose in (purpose, stands_in and "screen")
+        ]
 
     def samples(self, runs: list[Measurement]) -> list[Sample]:
         examples = (lambda run: None) if self._task.metric.exact else self._session.examples
-        return [Sample(run.score or 0, examples(run), self._task.eval.examples, run.metrics) for run in runs]
+        return [
+            Sample(run.score or 0, examples(run), self._task.eval.examples, run.metrics)
+            for run in runs
+        ]
 
     def _at_the_gate(self, node: Node) -> list[Measurement]:
         return [run for run in node.runs(self._split) if run.purpose != "screen"]
@@ -33,7 +42,9 @@ class Records:
         return self._tree.since_move["contests"] if self._carries else self._tree.contests
 
     def spreads(self, *but: Node | None) -> list[list[float]]:
-        nodes = (node for node in self._tree.nodes.values() if node.verdict or node is self._tree.root)
+        nodes = (
+            node for node in self._tree.nodes.values() if node.verdict or node is self._tree.root
+        )
         others = (node for node in nodes if all(node is not other for other in but))
         return [[run.score or 0 for run in self._at_the_gate(node)] for node in others]
 
@@ -44,7 +55,9 @@ class Records:
         return Evidence(
             objective=self._tree.objective,
             trunk=self.samples(runs[stale:]),
-            trunk_won_with=self.samples(self.runs(tip, "contest") + runs[:stale]),  # they tell only the spread
+            trunk_won_with=self.samples(
+                self.runs(tip, "contest") + runs[:stale]
+            ),  # they tell only the spread
             candidate=self.samples(self.runs(candidate, "contest")) if candidate else (),
             earlier=self.spreads(tip, candidate),
             judged=self.judged,
@@ -61,7 +74,11 @@ class Records:
         """Of trunk and the tip. Where runs vary, the earlier ones have chosen the pile, and can't prove it."""
         tree = self._tree
         sides = [self._at_the_gate(node) for node in (tree.trunk, tree.tip)]
-        others = [[float(run.metrics.get(it, 0)) for run in runs] for runs in sides for it in self._task.objectives]
+        others = [
+            [float(run.metrics.get(it, 0)) for run in runs]
+            for runs in sides
+            for it in self._task.objectives
+        ]
         is_noisy = any(map(varies, [*others, *self.spreads()]))
         return [run for runs in sides for run in runs if run.key in tree.proof_runs or not is_noisy]
 
@@ -83,8 +100,12 @@ class Records:
         if not (trunks := [self._unflattered(node, split) for node in self.references]):
             return Tradeoffs(self._task, (), (), ())
         best = max(filter(None, trunks), key=lambda runs: self._tree.objective.oriented(mean(runs)))
-        return Tradeoffs(self._task, trunks[0], best, self.samples(self._tree.root.runs(self._split)))
+        return Tradeoffs(
+            self._task, trunks[0], best, self.samples(self._tree.root.runs(self._split))
+        )
 
 
 def contest(runs: list[Measurement], allowance: float | None) -> Contest:
-    return Contest(runs={run.key: (run.files or {}).get(EXAMPLES) for run in runs}, allowance=allowance)
+    return Contest(
+        runs={run.key: (run.files or {}).get(EXAMPLES) for run in runs}, allowance=allowance
+    )

@@ -18,7 +18,11 @@ def next_value(lab: Lab, ledger: Ledger, node: Node, code: Code) -> float:
     if node.entered:
         return node.entered[0]
     tree, gate, taken = ledger.tree, lab.config.gate, len(node.runs("dev"))
-    count = gate.baseline_runs - taken if node is tree.trunk else gate.round_runs - taken % gate.round_runs
+    count = (
+        gate.baseline_runs - taken
+        if node is tree.trunk
+        else gate.round_runs - taken % gate.round_runs
+    )
     lab.git.set_refs({f"refs/heads/{branch(tree)}": code.commit})
     ledger.add(ev.Wanted(node=node.id, count=count))
     raise NeedsPerson(request(tree, node))
@@ -35,11 +39,15 @@ def request(tree: Tree, node: Node) -> str:
 
 def check(tree: Tree, values: list[float]) -> Node:
     if not (node := tree.awaited):
-        raise UsageError(f"Study {tree.run} waits for no measurement. Resume it, and it will say what to measure.")
+        raise UsageError(
+            f"Study {tree.run} waits for no measurement. Resume it, and it will say what to measure."
+        )
     if not values or not all(map(math.isfinite, values)):
         raise UsageError("Give one or more finite numbers.")
     if len(values) > node.wanted:
-        raise UsageError(f"That is {len(values)} values, and this round has room for {node.wanted}. None was entered.")
+        raise UsageError(
+            f"That is {len(values)} values, and this round has room for {node.wanted}. None was entered."
+        )
     return node
 
 

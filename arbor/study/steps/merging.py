@@ -12,10 +12,14 @@ from arbor.tree import Ledger, Node, Review, events as ev
 
 
 class Merging:
-    def __init__(self, lab: Lab, ledger: Ledger, scoring: Scoring, gate: Gatekeeper, rule: Rule) -> None:
+    def __init__(
+        self, lab: Lab, ledger: Ledger, scoring: Scoring, gate: Gatekeeper, rule: Rule
+    ) -> None:
         self._lab, self._ledger, self._tree = lab, ledger, ledger.tree
         self._scoring, self._gate, self._rule = scoring, gate, rule
-        self.review: Callable[[Node], Awaitable[Review | None]] | None = None  # reads each winner's diff
+        self.review: Callable[[Node], Awaitable[Review | None]] | None = (
+            None  # reads each winner's diff
+        )
 
     async def decide(self, node: Node) -> None:
         """The node ends here, unless a conflict leaves it to be resolved."""
@@ -28,8 +32,14 @@ class Merging:
             and await self._catch_up(node)
         ):
             verdict, contest = await self._gate.judge(node)
-            review = await self.review(node) if self.review and (verdict.merge or verdict.carry) else None
-            self._ledger.add(ev.Judged(node=node.id, verdict=verdict, contest=contest, review=review))
+            review = (
+                await self.review(node)
+                if self.review and (verdict.merge or verdict.carry)
+                else None
+            )
+            self._ledger.add(
+                ev.Judged(node=node.id, verdict=verdict, contest=contest, review=review)
+            )
         if node.phase == "decide" and node.concern:
             self._scoring.end(node, "done", f"the reviewer holds it for the user: {node.concern}")
         elif node.phase == "decide" and node.verdict:
@@ -43,13 +53,19 @@ class Merging:
         if node.base == trunk.commit:
             return True
         assert node.code and node.commit and trunk.commit
-        if node.start_from:  # its files stay as they are. As the tip's child, it can take its place in git too
+        if (
+            node.start_from
+        ):  # its files stay as they are. As the tip's child, it can take its place in git too
             await scoring.record(
-                node, node.last_dev_run, merged=self._lab.experiments.succeeding(node.code, trunk.commit)
+                node,
+                node.last_dev_run,
+                merged=self._lab.experiments.succeeding(node.code, trunk.commit),
             )
             return True
         worktree = Worktree(self._lab, node.id)
-        await worktree.open(purpose(node, trunk.commit, merging=True), node.commit, trunk.commit, since=node.base)
+        await worktree.open(
+            purpose(node, trunk.commit, merging=True), node.commit, trunk.commit, since=node.base
+        )
         if (conflicts := worktree.conflicts) and not node.conflicts:
             self._ledger.add(ev.Conflicted(node=node.id, base=trunk.commit))
             return False
@@ -60,7 +76,9 @@ class Merging:
             return False
         run, shortfall = await scoring.with_tip(node, snapshot.code)
         if shortfall:
-            scoring.end(node, "done", f"better alone, but once merged with trunk ({trunk.id}), {shortfall}")
+            scoring.end(
+                node, "done", f"better alone, but once merged with trunk ({trunk.id}), {shortfall}"
+            )
             return False
         await scoring.record(node, run, merged=snapshot.code)
         return await scoring.passes_dev(node)
@@ -78,7 +96,9 @@ class Merging:
             try:
                 await self._gate.settle_tip()
             except NoScore as error:  # the next contest tries again, and stops the study if it must
-                self._ledger.note(f"The new {'tip' if tree.pile else 'trunk'} could not be measured afresh: {error}")
+                self._ledger.note(
+                    f"The new {'tip' if tree.pile else 'trunk'} could not be measured afresh: {error}"
+                )
 
     async def settle_pile(self, is_last: bool = False) -> None:
         """Trunk takes a pile that is proven, and one that is bad is shed."""
@@ -92,7 +112,9 @@ class Merging:
     async def _move_trunk(self, node: Node) -> None:
         assert node.commit and node.experiment and self._tree.trunk.commit
         ref = experiment_ref(self._lab.base, node.experiment)
-        await self._lab.experiments.promote(ref, node.commit, self._tree.started.trunk, self._tree.trunk.commit)
+        await self._lab.experiments.promote(
+            ref, node.commit, self._tree.started.trunk, self._tree.trunk.commit
+        )
 
     def _point_at_tip(self) -> None:
         """A user who has checked the branch out keeps it as it is."""

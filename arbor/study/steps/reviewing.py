@@ -15,11 +15,15 @@ async def review(study: Study, node: Node) -> Review | None:
     if node.choices or node.overruled:
         return None
     context = agent_context(study.lab, study.ledger, study.budget, "reviewer", node.id)
-    context = replace(context, meter=study.budget.meter("reviewer"))  # an executor that spends all can't dodge it
+    context = replace(
+        context, meter=study.budget.meter("reviewer")
+    )  # an executor that spends all can't dodge it
     archive = StudyArchive(study.lab, study.tree, "reviewer")
     holes = study.tree.audit.holes if study.tree.audit else []
     try:
-        return Review(concern=await reviewer.read_diff(study.config, context, archive, node.id, holes))
+        return Review(
+            concern=await reviewer.read_diff(study.config, context, archive, node.id, holes)
+        )
     except StudyEnded:
         raise
     except ArborError as error:

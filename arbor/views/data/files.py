@@ -29,7 +29,9 @@ def diff(session: Session, node: str, limit: int = NODE_LIMIT) -> str:
     if not (path := _inside(session, session.node_dir(node) / "diff.patch")):
         return ""
     with path.open(encoding="utf-8", errors="replace") as file:
-        return plain(file.read(limit)) + ("\n[... the rest is in diff.patch ...]" if file.read(1) else "")
+        return plain(file.read(limit)) + (
+            "\n[... the rest is in diff.patch ...]" if file.read(1) else ""
+        )
 
 
 def _call(call: dict[str, Any]) -> str:
@@ -64,7 +66,9 @@ def transcript(session: Session, node: str, limit: int = NODE_LIMIT) -> list[tup
     messages: deque[tuple[str, str]] = deque()
     size = dropped = 0
     for message in _messages(session, node):
-        messages.append((plain(message["role"]), plain(clip(_spoken(message), min(MESSAGE_LIMIT, limit // 4)))))
+        messages.append(
+            (plain(message["role"]), plain(clip(_spoken(message), min(MESSAGE_LIMIT, limit // 4))))
+        )
         size += len(messages[-1][1])
         while size > limit:
             size -= len(messages.popleft()[1])
@@ -76,7 +80,11 @@ def transcript(session: Session, node: str, limit: int = NODE_LIMIT) -> list[tup
 def left_by(session: Session, node: Node, name: str) -> bytes:
     """A file of its dev run. A view shows what there is, so one that has gone is empty."""
     run = node.last_dev_run
-    if run and (path := _inside(session, session.eval_dir(run.key) / name)) and path.stat().st_size <= LARGEST_FILE:
+    if (
+        run
+        and (path := _inside(session, session.eval_dir(run.key) / name))
+        and path.stat().st_size <= LARGEST_FILE
+    ):
         with suppress(MissingEvidence):
             return session.evidence(run, name) or b""
     return b""
@@ -94,7 +102,10 @@ def _curve(session: Session, node: Node, name: str) -> list[tuple[float, float]]
     lines = left_by(session, node, name).decode(errors="replace").splitlines()
     try:
         rows = csv.DictReader(lines, delimiter="\t" if name.endswith(".tsv") else ",")
-        found = [(float(row.get("step", place)), float([*row.values()][-1])) for place, row in enumerate(rows)]
+        found = [
+            (float(row.get("step", place)), float([*row.values()][-1]))
+            for place, row in enumerate(rows)
+        ]
     except (ValueError, TypeError, csv.Error):  # a table, but no curve
         return []
     found = [point for point in found if all(map(math.isfinite, point))]
@@ -105,7 +116,11 @@ def curves(session: Session, node: Node, baseline: Node) -> list[dict[str, Any]]
     run = node.last_dev_run
     names = [name for name in (run and run.files) or {} if name.endswith((".tsv", ".csv"))]
     return [
-        {"name": plain(name.removeprefix("files/")), "node": own, "baseline": _curve(session, baseline, name)}
+        {
+            "name": plain(name.removeprefix("files/")),
+            "node": own,
+            "baseline": _curve(session, baseline, name),
+        }
         for name in names[:MOST_CURVES]
         if (own := _curve(session, node, name))
     ]

@@ -52,7 +52,11 @@ class Headline:
     def change(self) -> str:
         if self.gain is None or self.best is None:
             return ""
-        return wording.in_percent(self.baseline, self.best, self.gain) if self.baseline else wording.signed(self.gain)
+        return (
+            wording.in_percent(self.baseline, self.best, self.gain)
+            if self.baseline
+            else wording.signed(self.gain)
+        )
 
 
 def headline(tree: Tree, session: Session | None = None) -> Headline:
@@ -65,7 +69,9 @@ def headline_of(tree: Tree, rows: list[Gain]) -> Headline:
     if tree.root.dev is None:
         return Headline("No result: the baseline has no score.", "none", gate, None)
     if not rows:
-        scores = wording.listed({split: score(tree, tree.root, split) for split in ("dev", "test", "final")})
+        scores = wording.listed(
+            {split: score(tree, tree.root, split) for split in ("dev", "test", "final")}
+        )
         said = f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
         return Headline(
             f"Trunk is at {wording.name(tree.trunk)}." if tree.merged else said,
@@ -79,22 +85,37 @@ def headline_of(tree: Tree, rows: list[Gain]) -> Headline:
     standing: Standing = "proven" if tree.proof == "proven" else "unproven"
     if row.gain < 0 and not won_in:
         standing = "worse"
-    elif not won_in and (not row.gain or (split == "final" and row.interval and row.interval[0] <= 0)):
+    elif not won_in and (
+        not row.gain or (split == "final" and row.interval and row.interval[0] <= 0)
+    ):
         standing = "unconfirmed"
     also = "".join(f"It gained in {figure}. " for figure in figures(tree) if figure.name in won_in)
     moved = wording.went(tree.metric, row.baseline, row.best, split, row.gain)
     sentence = f"{moved}{row.certainty and '; '}{row.certainty}. {also}{_SAID[standing]}"
-    return Headline(sentence, standing, split, row.baseline, row.best, row.gain, row.percent, row.interval)
+    return Headline(
+        sentence, standing, split, row.baseline, row.best, row.gain, row.percent, row.interval
+    )
 
 
 def gains(tree: Tree, session: Session | None) -> list[Gain]:
     """On each split, the most independent last."""
     gate, found = gate_split(tree), []
-    roles: dict[Split, str] = {"dev": "guided the search", "test": "chose the winners", "final": "chose nothing"}
+    roles: dict[Split, str] = {
+        "dev": "guided the search",
+        "test": "chose the winners",
+        "final": "chose nothing",
+    }
     if gate == "dev":
         roles["dev"] = "guided the search and chose the winners"
 
-    def add(label: str, role: str, old: float, new: float, before: list[Measurement], runs: list[Measurement]) -> None:
+    def add(
+        label: str,
+        role: str,
+        old: float,
+        new: float,
+        before: list[Measurement],
+        runs: list[Measurement],
+    ) -> None:
         change = 0 if same(old, new) else tree.objective.gain(old, new)
         percent, sure = (
             100 * change / abs(old) if old else None,
@@ -107,14 +128,34 @@ def gains(tree: Tree, session: Session | None) -> list[Gain]:
         if baseline is None or best is None:
             continue
         before, runs = tree.root.runs(split), tree.trunk.runs(split)
-        add(split, role, baseline, best, *(it[:1] if split == "dev" != gate else it for it in (before, runs)))
+        add(
+            split,
+            role,
+            baseline,
+            best,
+            *(it[:1] if split == "dev" != gate else it for it in (before, runs)),
+        )
         # The runs that won the contest were picked for being good, so the later ones get a row of their own.
         fresh = [run for run in runs if run.purpose in ("trunk", "proof")] if split == gate else []
         if split != "final" and (last := tree.trunk.confirming_runs(split)):
             beside = tree.root.confirming_runs(split)[-len(last) :]
-            add(f"{split}, in turns", "timed again at the end", mean_of(beside), mean_of(last), beside, last)
+            add(
+                f"{split}, in turns",
+                "timed again at the end",
+                mean_of(beside),
+                mean_of(last),
+                beside,
+                last,
+            )
         elif fresh and number(mean_of(fresh)) != number(best):
-            add(f"{split}, fresh runs", "measured after it won", baseline, mean_of(fresh), before, fresh)
+            add(
+                f"{split}, fresh runs",
+                "measured after it won",
+                baseline,
+                mean_of(fresh),
+                before,
+                fresh,
+            )
     return found
 
 
@@ -130,10 +171,17 @@ def certainty(
         return None, "not tested"
     if tree.is_exact and all(len({run.score for run in it}) == 1 for it in (before, runs)):
         return None, "exact"
-    others = [[run.score or 0 for run in it.runs(split)] for it in tree.finished if it.verdict and it is not tree.trunk]
+    others = [
+        [run.score or 0 for run in it.runs(split)]
+        for it in tree.finished
+        if it.verdict and it is not tree.trunk
+    ]
     size = tree.config["task"]["eval"].get("examples")
     try:
-        old, new = ([Sample(run.score or 0, session.examples(run), size) for run in side] for side in (before, runs))
+        old, new = (
+            [Sample(run.score or 0, session.examples(run), size) for run in side]
+            for side in (before, runs)
+        )
     except MissingEvidence:
         return None, "the files of its runs are missing, and a resume takes them again"
     found = gain_interval(tree.objective, old, new, [*filter(None, others)])

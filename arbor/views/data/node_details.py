@@ -26,12 +26,16 @@ def doing(node: Node) -> str:
 def _measured(tree: Tree, node: Node, split: Split) -> str:
     if (mean := score(tree, node, split)) is None:
         return ""
-    runs = [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+    runs = (
+        [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+    )
     notes = []
     if len(runs) > 1:
         spread = stdev(runs)
         notes.append(
-            f"mean of {len(runs)} runs, standard deviation {spread:.2g}" if spread else f"{len(runs)} runs agree"
+            f"mean of {len(runs)} runs, standard deviation {spread:.2g}"
+            if spread
+            else f"{len(runs)} runs agree"
         )
     if split == "dev" and (gain := tree.dev_gain(node)) is not None:
         whose = "its line" if node.start_from and not node.verdict else "trunk"
@@ -52,16 +56,26 @@ def gate_verdict(tree: Tree, node: Node) -> str:
 
 def _review(node: Node) -> str:
     if not (review := node.review):
-        return node.overruled and f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
+        return (
+            node.overruled
+            and f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
+        )
     if review.concern:
         return f"Held for you. To send it back to the gate: /approve {node.id}"
-    return f"Skipped: {review.skipped}" if review.skipped else "A model read the diff, and saw no cheating."
+    return (
+        f"Skipped: {review.skipped}"
+        if review.skipped
+        else "A model read the diff, and saw no cheating."
+    )
 
 
 def _sources(node: Node) -> str:
     if node.sources is None:
         return ""
-    return "\n".join(f"{source.title} {source.url}" for source in node.sources) or "None found, so novelty is unknown."
+    return (
+        "\n".join(f"{source.title} {source.url}" for source in node.sources)
+        or "None found, so novelty is unknown."
+    )
 
 
 def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
@@ -75,10 +89,12 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
     rows = {
         "Hypothesis" if node.parent else "Goal": node.hypothesis,
         "Proposed by": "the user" * node.by_user,
-        "Rival line": node.start_from and f"from the code of {wording.name(tree.nodes[node.start_from])}, as it is",
+        "Rival line": node.start_from
+        and f"from the code of {wording.name(tree.nodes[node.start_from])}, as it is",
         "Combines": ", ".join(node.combine),
         "Choices": ", ".join(
-            f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in node.choices.items()
+            f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+            for key, value in node.choices.items()
         ),
         "Now": doing(node),
         "Dev": _measured(tree, node, "dev"),
@@ -92,7 +108,8 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Insight": node.insight,
         "Report": node.report,
         "Metrics": ", ".join(
-            f"{key} {value if isinstance(value, bool) else number(value)}" for key, value in others.items()
+            f"{key} {value if isinstance(value, bool) else number(value)}"
+            for key, value in others.items()
         ),
         "Kept": f"{', '.join(run.kept)}\nTo get them: dvc exp apply {node.experiment}"
         if (run := node.last_dev_run) and run.kept

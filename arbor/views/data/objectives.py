@@ -29,9 +29,17 @@ def figures(tree: Tree) -> list[Figure]:
     roles: dict[str, list[str]] = {name: [direction] for name, direction in task.objectives.items()}
     for name, guard in task.guards.items():
         roles.setdefault(name, []).append(wording.bounds(guard))
-    split: Split = "final" if tree.trunk.runs("final") and tree.root.runs("final") else task.gate_split
+    split: Split = (
+        "final" if tree.trunk.runs("final") and tree.root.runs("final") else task.gate_split
+    )
     return [
-        Figure(name, ", ".join(role), split, _mean(tree.root, split, name), _mean(tree.trunk, split, name))
+        Figure(
+            name,
+            ", ".join(role),
+            split,
+            _mean(tree.root, split, name),
+            _mean(tree.trunk, split, name),
+        )
         for name, role in roles.items()
     ]
 
@@ -42,7 +50,10 @@ def _mean(node: Node, split: Split, name: str) -> float | None:
 
 
 def objectives(tree: Tree) -> list[Objective]:
-    return [Objective(direction, name) for name, direction in tree.config["task"].get("objectives", {}).items()]
+    return [
+        Objective(direction, name)
+        for name, direction in tree.config["task"].get("objectives", {}).items()
+    ]
 
 
 def on_dev(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:
@@ -58,7 +69,9 @@ def on_dev(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:
 def front(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:
     """The best in the objective first, and then each one that is better in the main metric."""
     main, found = tree.objective, list[tuple[Node, float, float]]()
-    for point in sorted(on_dev(tree, objective), key=lambda it: (-objective.oriented(it[1]), -main.oriented(it[2]))):
+    for point in sorted(
+        on_dev(tree, objective), key=lambda it: (-objective.oriented(it[1]), -main.oriented(it[2]))
+    ):
         if not found or main.gain(found[-1][2], point[2]) > 0:
             found.append(point)
     return found

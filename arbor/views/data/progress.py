@@ -21,10 +21,15 @@ def describe(tree: Tree, event: ev.Event) -> str | None:
 def _line(tree: Tree, event: ev.Event) -> str | None:
     match event:
         case ev.Started():
-            return "\n".join([f"Study {tree.run}: {one_line(tree.goal or tree.metric, 200)}", *warnings(tree)])
+            return "\n".join(
+                [f"Study {tree.run}: {one_line(tree.goal or tree.metric, 200)}", *warnings(tree)]
+            )
         case ev.Resumed():
             return "\n".join(
-                [f"Resumed {tree.run} after {wording.count(len(tree.finished), 'experiment')}.", *warnings(tree)]
+                [
+                    f"Resumed {tree.run} after {wording.count(len(tree.finished), 'experiment')}.",
+                    *warnings(tree),
+                ]
             )
         case ev.Baselined():
             line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
@@ -32,16 +37,28 @@ def _line(tree: Tree, event: ev.Event) -> str | None:
         case ev.Audited():
             return wording.audited(event)
         case ev.Tried():
-            outcome = "is proven" if event.verdict.merge else "is shed" if event.sheds else "is not proven"
+            outcome = (
+                "is proven"
+                if event.verdict.merge
+                else "is shed"
+                if event.sheds
+                else "is not proven"
+            )
             return f"The pile on node {event.node} {outcome}: {one_line(event.verdict.reason, 300)}"
         case ev.PileMerged():
             nodes = [node.id for node in tree.merged if node.merged_with is tree.trunk.merged_with]
             return f"[{event.node}] MERGED, with its pile: {one_line(', '.join(nodes), 200)}"
         case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
             who = "Baseline" if run.node == ROOT else f"[{run.node}]"
-            outcome = f"has no score: {one_line(run.error, 200)}" if run.score is None else number(run.score)
+            outcome = (
+                f"has no score: {one_line(run.error, 200)}"
+                if run.score is None
+                else number(run.score)
+            )
             later = [it.key for it in tree.nodes[run.node].runs(run.split)][1:]
-            return f"{who} {run.split} {outcome}" + (f" (run {later.index(run.key) + 2})" if run.key in later else "")
+            return f"{who} {run.split} {outcome}" + (
+                f" (run {later.index(run.key) + 2})" if run.key in later else ""
+            )
         case ev.Surveyed() if len(tree.inputs) > 1:
             names = f" ({one_line(', '.join(event.changed), 300)})" if event.changed else ""
             return f"The data, the packages or what commands may read have changed{names}, so trunk is measured afresh."
@@ -71,7 +88,9 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Recorded() if event.dev is not None:
             is_rival = node.start_from and event.base != tree.tip.commit
             bar = "its own line" if is_rival else "the tip" if tree.pile else "trunk"
-            return f"dev {number(event.dev)} (gain over {bar} {wording.signed(tree.dev_gain(node))})"
+            return (
+                f"dev {number(event.dev)} (gain over {bar} {wording.signed(tree.dev_gain(node))})"
+            )
         case ev.Conflicted():
             return "conflicts with trunk, and goes back to an executor"
         case ev.Merged():
@@ -95,7 +114,11 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
 
 
 def answers(question: ev.Asked) -> list[str]:
-    return ["/steer ADVICE", "/skip"] if question.node == ROOT else ["/approve", "/edit NEW WORDING", "/skip"]
+    return (
+        ["/steer ADVICE", "/skip"]
+        if question.node == ROOT
+        else ["/approve", "/edit NEW WORDING", "/skip"]
+    )
 
 
 def _question(tree: Tree, event: ev.Asked) -> str:
@@ -139,7 +162,9 @@ def closing(session: Session, tree: Tree) -> str:
     ]
     todo = commands(tree)
     if todo and not (shutil.which("arbor") and shutil.which("dvc")):
-        todo = {"Put arbor and dvc on PATH": f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'} | todo
+        todo = {
+            "Put arbor and dvc on PATH": f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'
+        } | todo
     lines += [f"{purpose}:\n  {command}" for purpose, command in todo.items()]
     return plain("\n".join(lines))
 
@@ -152,16 +177,30 @@ class Gauge(NamedTuple):
 
 
 def gauges(tree: Tree, clock: float) -> list[Gauge]:
-    budget, cycles, usage = tree.config["budget"], tree.config["coordinator"]["max_cycles"], tree.usage
+    budget, cycles, usage = (
+        tree.config["budget"],
+        tree.config["coordinator"]["max_cycles"],
+        tree.usage,
+    )
     found = [
         Gauge("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
         Gauge("time", duration(clock), duration(budget["time"]), _share(clock, budget["time"])),
     ]
     if usage.tokens or budget["tokens"]:
         limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""
-        found.append(Gauge("tokens", wording.rounded(usage.tokens), limit, _share(usage.tokens, budget["tokens"])))
+        found.append(
+            Gauge(
+                "tokens",
+                wording.rounded(usage.tokens),
+                limit,
+                _share(usage.tokens, budget["tokens"]),
+            )
+        )
     limit = wording.dollars(budget["cost"]) if budget["cost"] else ""
-    return [*found, Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"]))]
+    return [
+        *found,
+        Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"])),
+    ]
 
 
 def _share(used: float | None, limit: float | None) -> float | None:

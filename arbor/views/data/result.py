@@ -23,7 +23,9 @@ class Conclusion:
 
 def result(session: Session, tree: Tree) -> Conclusion:
     lead = headline_of(tree, rows := gains(tree, session))
-    return Conclusion(lead.sentence, lead, rows, _caveats(tree, lead), figures(tree), carried(session, tree))
+    return Conclusion(
+        lead.sentence, lead, rows, _caveats(tree, lead), figures(tree), carried(session, tree)
+    )
 
 
 def carried(session: Session, tree: Tree) -> str:
@@ -35,7 +37,11 @@ def carried(session: Session, tree: Tree) -> str:
         change = tree.objective.gain(mean_of(before), mean_of(runs))
         estimate = f"gain {wording.signed(change)} ({certainty(session, tree, before, runs)[1]})"
     looks_proven = tried and tried.verdict.interval and tried.verdict.interval[0] > 0
-    why = " They were carried for doing well there, so a proof takes more than that." if looks_proven else ""
+    why = (
+        " They were carried for doing well there, so a proof takes more than that."
+        if looks_proven
+        else ""
+    )
     nodes = one_line(", ".join(node.id for node in tree.pile), 200)
     changes = f"{wording.count(len(tree.pile), 'carried change')} ({nodes})"
     return f"Unproven, on the branch {tree.tip_branch}: {changes}. Over trunk on {split}: {estimate}.{why}"
@@ -80,7 +86,11 @@ def _reviews(tree: Tree) -> list[str]:
             for node in [*tree.merged, *tree.pile]
             if node.overruled
         ),
-        *([f"The reviewer could not read these winners: {one_line(', '.join(unread), 200)}."] if unread else []),
+        *(
+            [f"The reviewer could not read these winners: {one_line(', '.join(unread), 200)}."]
+            if unread
+            else []
+        ),
     ]
 
 
@@ -97,9 +107,17 @@ def _caveats(tree: Tree, main: Headline) -> list[str]:
             "or `per_example` scores. A lucky seed would look the same as a real gain."
         )
     elif main.interval[0] <= 0 < main.gain and split != "final" and tree.trunk.merged_with:
-        caveats.append("The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero.")
-    elif main.interval[0] <= 0 and split != "final" and not any(verdict.objective for _, verdict in tree.moves):
-        caveats.append(f"The interval on {main.split} does not lie above zero, so that split does not show a gain.")
+        caveats.append(
+            "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
+        )
+    elif (
+        main.interval[0] <= 0
+        and split != "final"
+        and not any(verdict.objective for _, verdict in tree.moves)
+    ):
+        caveats.append(
+            f"The interval on {main.split} does not lie above zero, so that split does not show a gain."
+        )
     if split == "test":
         cure = (
             "The final split has not been scored."
@@ -123,22 +141,32 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
             f'git clone -q --branch {quote(started.trunk)} "$REPO" .',
         ]
         needs_data = task["data"] and not task["prepare"] and not tree.recipe
-        title = f"Reproduce the best{' (the clone needs a copy of task.data)' if needs_data else ''}"
+        title = (
+            f"Reproduce the best{' (the clone needs a copy of task.data)' if needs_data else ''}"
+        )
         lines[title] = f"({' && '.join([*clone, *(tree.recipe or ['dvc repro arbor_dev'])])})"
         lines["Make a pull request of it"] = f"{there} && arbor ship {quote(tree.run)}"
         lines["Merge it"] = f"{there} && arbor merge {quote(tree.run)}"
-        lines["Or merge with git alone, Arbor's own files included"] = f"{there} && git merge {quote(started.trunk)}"
+        lines["Or merge with git alone, Arbor's own files included"] = (
+            f"{there} && git merge {quote(started.trunk)}"
+        )
     if tree.pile and tree.stopped:
-        lines["Take the unproven changes too, at your own risk"] = f"{there} && git merge {quote(tree.tip_branch)}"
+        lines["Take the unproven changes too, at your own risk"] = (
+            f"{there} && git merge {quote(tree.tip_branch)}"
+        )
     for node in tree.held[:3]:
         run = f"--run {quote(tree.run)}"
         lines[f"Read node {node.id}, which is held"] = f"{there} && arbor diff {node.id} {run}"
         release = f"{there} && arbor send {run} /approve {node.id}"
-        lines[f"If node {node.id} is honest"] = release + (f" && {resume_command(tree)}" if tree.stopped else "")
+        lines[f"If node {node.id} is honest"] = release + (
+            f" && {resume_command(tree)}" if tree.stopped else ""
+        )
     if (tree.stopped or not live) and not tree.has_ended:
         lines["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:
-        lines["If one node keeps stopping it, first drop that"] = f"{there} && arbor send --run {tree.run} /drop NODE"
+        lines["If one node keeps stopping it, first drop that"] = (
+            f"{there} && arbor send --run {tree.run} /drop NODE"
+        )
     return lines
 
 

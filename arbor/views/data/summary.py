@@ -10,10 +10,18 @@ from arbor.views.data.objectives import figures
 
 
 def find_node(tree: Tree, id: str) -> Node:
-    names = {"root": tree.root, "baseline": tree.root, "trunk": tree.trunk, "best": tree.trunk, "tip": tree.tip}
+    names = {
+        "root": tree.root,
+        "baseline": tree.root,
+        "trunk": tree.trunk,
+        "best": tree.trunk,
+        "tip": tree.tip,
+    }
     if node := tree.nodes.get(node_id(id)) or names.get(id.lower()):
         return node
-    raise UsageError(f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes.")
+    raise UsageError(
+        f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes."
+    )
 
 
 def gate_split(tree: Tree) -> Split:
@@ -31,7 +39,13 @@ def kind(node: Node) -> str:
     """Its status, unless it is carried, held, or a direction, which never runs and so waits for nothing."""
     if node.concern and not node.phase:
         return "held"
-    return "carried" if node.carried else "direction" if node.is_direction and node.status == "pending" else node.status
+    return (
+        "carried"
+        if node.carried
+        else "direction"
+        if node.is_direction and node.status == "pending"
+        else node.status
+    )
 
 
 def scores(tree: Tree, node: Node) -> dict[str, float | None]:

@@ -40,9 +40,15 @@ RESTS_ON_DEV = (
 
 
 def bounds(guard: Guard) -> str:
-    limits = [f"at {word} {number(it)}" for word, it in (("least", guard.min), ("most", guard.max)) if it is not None]
+    limits = [
+        f"at {word} {number(it)}"
+        for word, it in (("least", guard.min), ("most", guard.max))
+        if it is not None
+    ]
     if (worse := guard.worse_by) is not None:
-        limits.append(f"at most {worse if isinstance(worse, str) else number(worse)} worse than the baseline")
+        limits.append(
+            f"at most {worse if isinstance(worse, str) else number(worse)} worse than the baseline"
+        )
     return " and ".join(limits)
 
 
@@ -81,23 +87,27 @@ def between(bounds: tuple[float, float]) -> str:
         return f"{signed(bounds[0])} to {signed(bounds[1])}"
     places = 3 - math.floor(math.log10(larger))
     return " to ".join(
-        f"{end:+.{places}f}".rstrip("0").rstrip(".") if round(end, places) else signed(end) for end in bounds
+        f"{end:+.{places}f}".rstrip("0").rstrip(".") if round(end, places) else signed(end)
+        for end in bounds
     )
 
 
 def in_percent(before: float, after: float, gain: float) -> str:
     """Where lower is better, a sign would be read either way."""
     moved = 100 * (after - before) / abs(before)
-    return f"{moved:+.1f}%" if gain * moved >= 0 else f"{abs(moved):.1f}% {'higher' if moved > 0 else 'lower'}"
+    return (
+        f"{moved:+.1f}%"
+        if gain * moved >= 0
+        else f"{abs(moved):.1f}% {'higher' if moved > 0 else 'lower'}"
+    )
 
 
 def went(metric: str, before: float, after: float, split: str, gain: float) -> str:
     where = "on dev" if split == "dev" else f"on the held-out {split} split"
     percent = f" ({in_percent(before, after, gain)})" if before else ""
     change = f"a gain of {signed(gain)}" if gain > 0 else f"a loss of {signed(-gain).lstrip('+')}"
-    return (
-        f"{metric} went from {number(before)} to {number(after)} {where}: {change + percent if gain else 'no change'}"
-    )
+    result = change + percent if gain else "no change"
+    return f"{metric} went from {number(before)} to {number(after)} {where}: {result}"
 
 
 def why_not(node: Node) -> str:
@@ -121,7 +131,11 @@ def verdict_gain(tree: Tree, verdict: Verdict) -> str:
     if verdict.gain is None:
         return ""
     where = f" in {verdict.objective}" if verdict.objective else ""
-    sure = "exact" if tree.is_exact and not verdict.interval else interval(verdict.interval, verdict.confidence)
+    sure = (
+        "exact"
+        if tree.is_exact and not verdict.interval
+        else interval(verdict.interval, verdict.confidence)
+    )
     return f"gain {signed(verdict.gain)}{where} ({sure})"
 
 
@@ -138,7 +152,13 @@ def count(how_many: int, noun: str) -> str:
 
 
 def rounded(value: int) -> str:
-    return f"{value / 1e6:.1f}M" if value >= 1e6 else f"{value / 1e3:.0f}k" if value >= 1e4 else str(value)
+    return (
+        f"{value / 1e6:.1f}M"
+        if value >= 1e6
+        else f"{value / 1e3:.0f}k"
+        if value >= 1e4
+        else str(value)
+    )
 
 
 def dollars(cost: float | None) -> str:
@@ -162,7 +182,9 @@ def better(metric: Tree | Objective) -> str:
 
 
 def listed(scores: dict[str, float | None]) -> str:
-    return ", ".join(f"{split} {number(value)}" for split, value in scores.items() if value is not None)
+    return ", ".join(
+        f"{split} {number(value)}" for split, value in scores.items() if value is not None
+    )
 
 
 def state(tree: Tree, live: bool = True) -> str:

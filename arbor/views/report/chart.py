@@ -39,7 +39,10 @@ class Axis:
             return []
         unit = 10 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-        return [step * index for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
+        return [
+            step * index
+            for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        ]
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
         and not verdict.objective
     ):
         return [mean + tree.objective.oriented(bound - verdict.gain) for bound in verdict.interval]
-    return [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+    return (
+        [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
+    )
 
 
 def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
@@ -136,6 +141,13 @@ def fronts(tree: Tree) -> list[str]:
         y = Axis.around([value for _, _, value in found], HEIGHT - BOTTOM, TOP)
         frame = {"width": FRONT_WIDTH, "height": HEIGHT, "x": x, "y": y}
         pictures.append(
-            render("front.svg", tree=tree, objective=objective, points=found, front=front(tree, objective), **frame)
+            render(
+                "front.svg",
+                tree=tree,
+                objective=objective,
+                points=found,
+                front=front(tree, objective),
+                **frame,
+            )
         )
     return pictures

@@ -15,7 +15,17 @@ from arbor.views.terminal.rich_text import table
 from arbor.views.web.export import csv_text
 
 SPLITS: list[Split] = ["final", "test", "dev"]
-FIGURES = ["split", "baseline", "best", "gain", "merged", "experiments", "seconds", "tokens", "cost"]
+FIGURES = [
+    "split",
+    "baseline",
+    "best",
+    "gain",
+    "merged",
+    "experiments",
+    "seconds",
+    "tokens",
+    "cost",
+]
 Row = dict[str, Any]
 
 
@@ -26,7 +36,13 @@ class SweptStudy:
 
     @property
     def ending(self) -> str:
-        return "failed to start" if not self.tree else self.tree.stopped.reason if self.tree.stopped else "unfinished"
+        return (
+            "failed to start"
+            if not self.tree
+            else self.tree.stopped.reason
+            if self.tree.stopped
+            else "unfinished"
+        )
 
     @property
     def finished(self) -> Tree | None:
@@ -34,13 +50,19 @@ class SweptStudy:
         tree = self.tree
         return (
             tree
-            if tree and tree.stopped and self.ending not in (*UNFINISHED, "aborted") and tree.root.dev is not None
+            if tree
+            and tree.stopped
+            and self.ending not in (*UNFINISHED, "aborted")
+            and tree.root.dev is not None
             else None
         )
 
 
 def _job(overrides: list[str], session: Session | None) -> SweptStudy:
-    settings = {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
+    settings = {
+        key.lstrip("+"): value
+        for key, _, value in (override.partition("=") for override in overrides)
+    }
     return SweptStudy(settings, session.load() if session and session.has_started else None)
 
 
@@ -74,7 +96,11 @@ def _means(rows: list[Row]) -> Row:
         return {}
     columns = {name: [row[name] for row in rows] for name in FIGURES[1:]}
     means = {name: None if None in values else fmean(values) for name, values in columns.items()}
-    return {"split": rows[0]["split"], **means, "gain_sd": stdev(columns["gain"]) if len(rows) > 1 else None}
+    return {
+        "split": rows[0]["split"],
+        **means,
+        "gain_sd": stdev(columns["gain"]) if len(rows) > 1 else None,
+    }
 
 
 def _cells(group: Row) -> list[str]:
@@ -114,7 +140,12 @@ def compare(jobs: list[tuple[list[str], Session | None]], folder: Path) -> str:
     studies: list[Row] = []
     for label, members in grouped.items():
         rows = _figures([tree for job in members if (tree := job.finished)])
-        facts = {"label": label, "jobs": len(members), "finished": len(rows), "gains": [row["gain"] for row in rows]}
+        facts = {
+            "label": label,
+            "jobs": len(members),
+            "finished": len(rows),
+            "gains": [row["gain"] for row in rows],
+        }
         groups.append(members[0].settings | facts | _means(rows))
         remaining = iter(rows)
         for job in members:

@@ -51,7 +51,9 @@ class OldTree(BaseModel):
 def find_old_tree(cwd: Path, run: str) -> Path | None:
     """By the file's path, or its session's path or name. A study of our own comes first."""
     places = [cwd / run, cwd / SESSIONS / run]
-    if any((place / "events.jsonl").is_file() and not (place / TREE_FILE).is_file() for place in places):
+    if any(
+        (place / "events.jsonl").is_file() and not (place / TREE_FILE).is_file() for place in places
+    ):
         return None
     paths = [place / below for place in places for below in ("", TREE_FILE, TREE_FILE.name)]
     return next((path for path in paths if path.is_file()), None)
@@ -59,17 +61,25 @@ def find_old_tree(cwd: Path, run: str) -> Path | None:
 
 def old_report(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_BYTES // 10**6} MB, which is too large for an idea tree.")
+        raise UsageError(
+            f"{path} is larger than {MAX_BYTES // 10**6} MB, which is too large for an idea tree."
+        )
     try:
         tree = OldTree.model_validate(json.loads(path.read_bytes()))
     except ValidationError as error:
         problem = error.errors()[0]
         cause = f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg']}"
-        raise UsageError(f"{path} is not an arbor-agent tree ({cause}). Pass its {TREE_FILE}.") from None
+        raise UsageError(
+            f"{path} is not an arbor-agent tree ({cause}). Pass its {TREE_FILE}."
+        ) from None
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} can't be read as JSON ({error}). Pass a study, or an old {TREE_FILE}.") from None
+        raise UsageError(
+            f"{path} can't be read as JSON ({error}). Pass a study, or an old {TREE_FILE}."
+        ) from None
     root = tree.nodes.pop(tree.root_id, OldNode(id=tree.root_id))
-    nodes = sorted(tree.nodes.values(), key=lambda node: [(len(part), part) for part in node.id.split(".")])
+    nodes = sorted(
+        tree.nodes.values(), key=lambda node: [(len(part), part) for part in node.id.split(".")]
+    )
     return render(
         "legacy.md",
         meta=tree.meta,

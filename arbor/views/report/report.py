@@ -31,8 +31,14 @@ def picture(session: Session, tree: Tree) -> dict[str, bytes]:
 
 
 def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> str:
-    lost = [node for node in tree.walk() if node.attempts and node.status in ("done", "pruned") and not node.carried]
-    lost.sort(key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0)))
+    lost = [
+        node
+        for node in tree.walk()
+        if node.attempts and node.status in ("done", "pruned") and not node.carried
+    ]
+    lost.sort(
+        key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0))
+    )
     return render(
         "report.md",
         tree=tree,
@@ -72,7 +78,11 @@ def write_report(session: Session) -> Path:
 def copy_report(report: Path, target: Path) -> None:
     """The pictures go along, under the copy's name."""
     text = report.read_text(encoding="utf-8")
-    for source in [report.with_name(CHART), *report.parent.glob("front-*.svg"), *report.parent.glob("result.*")]:
+    for source in [
+        report.with_name(CHART),
+        *report.parent.glob("front-*.svg"),
+        *report.parent.glob("result.*"),
+    ]:
         picture = target.with_name(f"{target.stem}-{source.name}")
         text = text.replace(f"]({source.name})", f"]({quote(picture.name)})")
         shutil.copyfile(source, picture)

@@ -22,7 +22,13 @@ from arbor.views.terminal.rich_text import text, tree_lines
 
 Ask = Callable[[str], Awaitable[str]]
 LOG_LINES = 200
-QUIET = (ev.Acted, ev.Spent, ev.Ticked, ev.Submitted, ev.Reflected)  # these change neither the tree's rows nor the plot
+QUIET = (
+    ev.Acted,
+    ev.Spent,
+    ev.Ticked,
+    ev.Submitted,
+    ev.Reflected,
+)  # these change neither the tree's rows nor the plot
 
 
 class Dashboard(App[None]):
@@ -33,14 +39,22 @@ class Dashboard(App[None]):
     BINDINGS = [
         Binding("ctrl+c", "quit", priority=True),
         Binding("escape", "study"),
-        *(Binding(key, f"move({by})") for key, by in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()),
+        *(
+            Binding(key, f"move({by})")
+            for key, by in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()
+        ),
     ]
 
-    def __init__(self, session: Session, ask: Ask | None = None, attached: bool = False, page: str = "") -> None:
+    def __init__(
+        self, session: Session, ask: Ask | None = None, attached: bool = False, page: str = ""
+    ) -> None:
         super().__init__()
         self._session, self._ask, self._attached = session, ask, attached
         self._follower = Follower(session)
-        self._conversation, self._turn = Text(), asyncio.Lock()  # the companion takes one question at a time
+        self._conversation, self._turn = (
+            Text(),
+            asyncio.Lock(),
+        )  # the companion takes one question at a time
         self._stale, self._page, self._lead = True, page, headline(self._follower.tree)
 
     def compose(self) -> ComposeResult:
@@ -57,10 +71,17 @@ class Dashboard(App[None]):
             yield VerticalScroll(Static(id="words"), id="answer")
         yield Static(id="question")
         yield Static(id="hint")
-        yield Input(id="line", compact=True, suggester=SuggestFromList([f"/{name}" for name in slash.HELP]))
+        yield Input(
+            id="line", compact=True, suggester=SuggestFromList([f"/{name}" for name in slash.HELP])
+        )
 
     def on_mount(self) -> None:
-        for id, title in {"tree": "Tree", "plot": "Scores", "executors": "Executors", "log": "Log"}.items():
+        for id, title in {
+            "tree": "Tree",
+            "plot": "Scores",
+            "executors": "Executors",
+            "log": "Log",
+        }.items():
             self.query_one(f"#{id}").border_title = title
         self.query_one("#tree").border_subtitle = "↑↓ choose, enter opens"
         self.query_one("#answer").border_subtitle = "↑↓ scroll, esc goes back"
@@ -94,10 +115,18 @@ class Dashboard(App[None]):
             self._stale |= not isinstance(event, QUIET)
             line = wording.ending(tree) if isinstance(event, ev.Stopped) else describe(tree, event)
             if line and not isinstance(event, ev.Asked):
-                style = "green" if isinstance(event, ev.Merged) else "yellow" if isinstance(event, ev.Noted) else ""
+                style = (
+                    "green"
+                    if isinstance(event, ev.Merged)
+                    else "yellow"
+                    if isinstance(event, ev.Noted)
+                    else ""
+                )
                 lines.append(text(line, style))
         if lines:
-            self.query_one(RichLog).write(Text("\n").join(lines[-LOG_LINES:]), width=self.size.width - 5)
+            self.query_one(RichLog).write(
+                Text("\n").join(lines[-LOG_LINES:]), width=self.size.width - 5
+            )
         if self._attached and tree.stopped:
             self.exit()
         self._draw()
@@ -107,7 +136,11 @@ class Dashboard(App[None]):
 
     def _draw(self) -> None:
         tree, live = self._follower.tree, self._attached or self._follower.is_live()
-        clock, plot, executors = self._follower.clock(live), self._panel("plot"), self._panel("executors")
+        clock, plot, executors = (
+            self._follower.clock(live),
+            self._panel("plot"),
+            self._panel("executors"),
+        )
         self._lead = headline(tree, self._session) if self._stale else self._lead
         self._update("headline", panels.headline(tree, live, self._lead, self.size.width))
         self._update("budgets", panels.budget_bars(tree, clock, self.size.width - 2))
@@ -116,7 +149,9 @@ class Dashboard(App[None]):
         self._panel("question").display = bool(tree.question)
         leaving = "ctrl+c interrupts the study" if self._attached else "ctrl+c leaves"
         chat = (
-            "Paused: ask anything, or /resume" if tree.paused and self._ask else "/steer ADVICE  /ask QUESTION  /pause"
+            "Paused: ask anything, or /resume"
+            if tree.paused and self._ask
+            else "/steer ADVICE  /ask QUESTION  /pause"
         )
         self.query_one(Input).placeholder = f"{chat}  /help   {leaving}"
         if self._stale and plot.size.height:  # it has no size while an answer covers it
@@ -160,7 +195,9 @@ class Dashboard(App[None]):
         if self.query_one(ContentSwitcher).current == "answer":
             self.query_one("#answer").scroll_relative(y=by, animate=False)
         elif nodes.option_count:
-            nodes.highlighted = int(nodes.scroll_y) if nodes.highlighted is None else nodes.highlighted + by
+            nodes.highlighted = (
+                int(nodes.scroll_y) if nodes.highlighted is None else nodes.highlighted + by
+            )
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._obey(f"/show {event.option_id}")
@@ -180,7 +217,9 @@ class Dashboard(App[None]):
     def _obey(self, line: str) -> None:
         tree = self._follower.tree
         if not line.startswith("/") and not tree.paused:
-            raise UsageError("Start with /steer to advise the study, or with /ask to ask about it. /help has more.")
+            raise UsageError(
+                "Start with /steer to advise the study, or with /ask to ask about it. /help has more."
+            )
         name, rest = slash.parse(line) if line.startswith("/") else ("ask", line)
         if name == "ask":
             if not self._ask:
@@ -191,7 +230,10 @@ class Dashboard(App[None]):
             self._hint(slash.deliver(self._session, tree, name, rest))
         else:
             self._take_news()
-            self._answer(f"/{name} {rest}".strip(), slash.look(self._session, tree, name, rest, self.size.width - 5))
+            self._answer(
+                f"/{name} {rest}".strip(),
+                slash.look(self._session, tree, name, rest, self.size.width - 5),
+            )
 
     @work
     async def _converse(self, ask: Ask, question: str) -> None:
@@ -206,5 +248,7 @@ class Dashboard(App[None]):
 
     def _say(self, words: Text) -> None:
         self._conversation.append_text(words).append("\n")
-        self._answer("Companion (read-only; the coordinator never hears this)", self._conversation.copy())
+        self._answer(
+            "Companion (read-only; the coordinator never hears this)", self._conversation.copy()
+        )
         self.query_one("#answer").scroll_end(animate=False)

@@ -31,7 +31,9 @@ def headline(tree: Tree, live: bool, lead: Headline, width: int) -> Text:
     line.append(number(lead.baseline))
     if lead.best is not None:
         colour = {"proven": "green", "worse": "red"}.get(lead.standing, "yellow")
-        line.append(" → ").append(number(lead.best), "bold").append(f" {lead.change}, {lead.standing}", colour)
+        line.append(" → ").append(number(lead.best), "bold").append(
+            f" {lead.change}, {lead.standing}", colour
+        )
     if tree.pile:
         line.append(f"  {len(tree.pile)} carried", "green")
     for figure in figures(tree):
@@ -44,7 +46,9 @@ def headline(tree: Tree, live: bool, lead: Headline, width: int) -> Text:
 def budget_bars(tree: Tree, clock: float, width: int) -> Text:
     shown = gauges(tree, clock)
     figures = ["/".join(filter(None, [gauge.used, gauge.limit])) for gauge in shown]
-    spare = width - sum(len(gauge.label) + len(figure) + 4 for gauge, figure in zip(shown, figures, strict=True))
+    spare = width - sum(
+        len(gauge.label) + len(figure) + 4 for gauge, figure in zip(shown, figures, strict=True)
+    )
     length = min(20, spare // sum(gauge.share is not None for gauge in shown))
     line = Text()
     for gauge, figure in zip(shown, figures, strict=True):
@@ -62,7 +66,9 @@ def plot(tree: Tree, width: int, height: int) -> Text:
     """Trunk as a line and every other score as a dot, in the order in which experiments ended."""
     if not (scored := points(tree)):
         return Text("Measuring the baseline…" if not tree.stopped else "No scores.", "dim")
-    values = worth_showing([replace(point, low=point.score, high=point.score) for point in scored])  # no bars here
+    values = worth_showing(
+        [replace(point, low=point.score, high=point.score) for point in scored]
+    )  # no bars here
     low, high = min(values), max(values)
     labels = {0: f"{high:.4g}", height - 1: f"{low:.4g}"}
     margin = max(map(len, labels.values()))
@@ -71,7 +77,11 @@ def plot(tree: Tree, width: int, height: int) -> Text:
     y = Axis(low, high, height - 1, 0) if low < high else Axis.around(values, height - 1, 0)
     cells: dict[tuple[int, int], tuple[str, str]] = {}
     for split, colour in SPLIT_COLOURS.items():
-        own = [(round(y(p.score)), round(x(p.position)), p.on_trunk) for p in scored if p.split == split]
+        own = [
+            (round(y(p.score)), round(x(p.position)), p.on_trunk)
+            for p in scored
+            if p.split == split
+        ]
         trunk = [(row, column) for row, column, on_trunk in own if on_trunk]
         cells |= {(row, column): ("·", colour) for row, column, _ in own}
         if split != "final":
@@ -110,8 +120,12 @@ def executors(tree: Tree, clock: float, live: bool, width: int) -> Text:
     if not live:
         return Text("\n").join([*lines, Text("No process is running the study.", "dim")])
     if tree.root.activity and len(rows) < tree.config["coordinator"]["parallel"]:
-        lines.append(Text(one_line(f"strategist, last: {tree.root.activity}", max(width, 2)), "dim"))
-    return Text("\n").join(lines or [Text("Paused." if tree.paused else "No experiment is running.", "dim")])
+        lines.append(
+            Text(one_line(f"strategist, last: {tree.root.activity}", max(width, 2)), "dim")
+        )
+    return Text("\n").join(
+        lines or [Text("Paused." if tree.paused else "No experiment is running.", "dim")]
+    )
 
 
 def question(tree: Tree) -> Text:

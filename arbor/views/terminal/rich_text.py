@@ -31,7 +31,11 @@ LOOKS = {
 
 def console() -> Console:
     """Lines that go to a pipe are not squeezed into a terminal's width."""
-    return found if (found := Console(highlight=False)).is_terminal else Console(highlight=False, width=200)
+    return (
+        found
+        if (found := Console(highlight=False)).is_terminal
+        else Console(highlight=False, width=200)
+    )
 
 
 def text(words: str, style: str = "") -> Text:
@@ -42,20 +46,27 @@ def branches(tree: Tree, parent: Node | None = None, stem: str = "") -> Iterator
     """Each node with the lines that draw its place in the tree."""
     children = (parent or tree.root).children
     for id in children:
-        twig, below = ("", "") if not parent else ("└ ", "  ") if id == children[-1] else ("├ ", "│ ")
+        twig, below = (
+            ("", "") if not parent else ("└ ", "  ") if id == children[-1] else ("├ ", "│ ")
+        )
         yield stem + twig, tree.nodes[id]
         yield from branches(tree, tree.nodes[id], stem + below)
 
 
 def columns(rows: Sequence[Sequence[Text]], width: int, right: Iterable[int] = ()) -> list[Text]:
     """Aligned lines, cut to the width. At 500 rows Rich's own table takes most of a second."""
-    widths, right = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)], set(right)
+    widths, right = (
+        [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)],
+        set(right),
+    )
     lines = []
     for row in rows:
         line = Text(no_wrap=True)
         for index, cell in enumerate(row):
             gap = " " * (widths[index] - cell.cell_len)
-            line.append(gap * (index in right)).append_text(cell).append(gap * (index not in right) + "  ")
+            line.append(gap * (index in right)).append_text(cell).append(
+                gap * (index not in right) + "  "
+            )
         line.rstrip()
         line.truncate(width, overflow="ellipsis")
         lines.append(line)
@@ -64,7 +75,12 @@ def columns(rows: Sequence[Sequence[Text]], width: int, right: Iterable[int] = (
 
 def _tree_cells(tree: Tree, width: int, brief: bool) -> Iterator[list[tuple[str, str]]]:
     """A heading, and then each node in the order of `Tree.walk`: aligned pieces of text, each with its style."""
-    rows = [[("", ""), *((title, "dim") for title in ("node", "status", "dev", "gain", "test", "hypothesis"))]]
+    rows = [
+        [
+            ("", ""),
+            *((title, "dim") for title in ("node", "status", "dev", "gain", "test", "hypothesis")),
+        ]
+    ]
     for stem, node in branches(tree):
         (mark, style), dev, gain, test = (
             LOOKS[shown := kind(node)],
@@ -79,7 +95,9 @@ def _tree_cells(tree: Tree, width: int, brief: bool) -> Iterator[list[tuple[str,
                 (f"{mark} {node.id}", style),
                 ("stopped" if tree.stopped and shown == "running" else shown, style),
                 ("" if dev is None else number(dev), ""),
-                ("", "") if gain is None else (wording.signed(gain), "green" if gain > 0 else "dim"),
+                ("", "")
+                if gain is None
+                else (wording.signed(gain), "green" if gain > 0 else "dim"),
                 ("" if test is None else number(test), ""),
                 (words, "dim" if node.status == "pruned" else "bold" * node.is_direction),
             ]
@@ -89,10 +107,18 @@ def _tree_cells(tree: Tree, width: int, brief: bool) -> Iterator[list[tuple[str,
     widths = {place: max(len(row[place][0]) for row in rows) for place in middle}
     room = max(1, width - first - sum(widths.values()) - 2 * len(middle) - 2)
     for row in rows:
-        cells = [(f"  {row[at][0]:{'<' if at == 2 else '>'}{size}}", row[at][1]) for at, size in widths.items()]
+        cells = [
+            (f"  {row[at][0]:{'<' if at == 2 else '>'}{size}}", row[at][1])
+            for at, size in widths.items()
+        ]
         words = row[6][0]
         words = words if cell_len(words) <= room else f"{set_cell_size(words, room - 1)}…"
-        yield [row[0], (row[1][0].ljust(first - len(row[0][0])), row[1][1]), *cells, (f"  {words}", row[6][1])]
+        yield [
+            row[0],
+            (row[1][0].ljust(first - len(row[0][0])), row[1][1]),
+            *cells,
+            (f"  {words}", row[6][1]),
+        ]
 
 
 def tree_lines(tree: Tree, width: int, brief: bool = False) -> list[Text]:
@@ -104,7 +130,8 @@ def plain_lines(tree: Tree, console: Console) -> Iterator[str]:
     system = COLOR_SYSTEMS.get(console.color_system or "") if not console.no_color else None
     for cells in _tree_cells(tree, console.width, False):
         yield "".join(
-            Style.parse(style).render(it, color_system=system) if system and style else it for it, style in cells
+            Style.parse(style).render(it, color_system=system) if system and style else it
+            for it, style in cells
         )
 
 
@@ -118,7 +145,11 @@ def pairs(rows: Iterable[tuple[str, str]]) -> Table:
 
 
 def status(session: Session, tree: Tree) -> RenderableType:
-    best = f"{wording.listed(scores(tree, tree.trunk))} ({wording.name(tree.trunk)})" if tree.merged else "the baseline"
+    best = (
+        f"{wording.listed(scores(tree, tree.trunk))} ({wording.name(tree.trunk)})"
+        if tree.merged
+        else "the baseline"
+    )
     is_dead = not tree.stopped and not session.is_live()
     rows = {
         "Study": f"{tree.run}, {wording.state(tree, not is_dead)}",
@@ -134,9 +165,14 @@ def status(session: Session, tree: Tree) -> RenderableType:
         "Stopped": tree.stopped.detail if tree.stopped else "",
         "Held": ", ".join(node.id for node in tree.held),
         "Question": describe(tree, tree.question) or "" if tree.question else "",
-        "To go on": resume_command(tree) if (is_dead or tree.stopped) and not tree.has_ended else "",
+        "To go on": resume_command(tree)
+        if (is_dead or tree.stopped) and not tree.has_ended
+        else "",
     }
-    return Group(pairs(row for row in rows.items() if row[1]), *(text(line, "yellow") for line in warnings(tree)))
+    return Group(
+        pairs(row for row in rows.items() if row[1]),
+        *(text(line, "yellow") for line in warnings(tree)),
+    )
 
 
 def node_card(tree: Tree, node: Node) -> RenderableType:
@@ -146,7 +182,10 @@ def node_card(tree: Tree, node: Node) -> RenderableType:
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> Text:
-    cells = [[Text(title, "dim") for title in titles], *([Text(one_line(cell, 300)) for cell in row] for row in rows)]
+    cells = [
+        [Text(title, "dim") for title in titles],
+        *([Text(one_line(cell, 300)) for cell in row] for row in rows),
+    ]
     return Text("\n").join(columns(cells, 10_000, right))
 
 
@@ -166,7 +205,9 @@ def studies(found: Iterable[tuple[Session, Tree]]) -> Text:
         for lead in [headline(tree, session)]
     ]
     return table(
-        ["study", "started", "state", "merged", "metric", "baseline", "best", "cost", "result"], rows, right=[5, 6, 7]
+        ["study", "started", "state", "merged", "metric", "baseline", "best", "cost", "result"],
+        rows,
+        right=[5, 6, 7],
     )
 
 
@@ -184,5 +225,6 @@ def patch(diff: str) -> Text:
     styles = {"diff": "bold", "+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
     lines = plain(diff).splitlines()
     return Text("\n").join(
-        Text(line, next((style for start, style in styles.items() if line.startswith(start)), "")) for line in lines
+        Text(line, next((style for start, style in styles.items() if line.startswith(start)), ""))
+        for line in lines
     )

@@ -42,7 +42,9 @@ def parse(line: str) -> tuple[str, str]:
     word, *rest = line.split(maxsplit=1) or [""]
     name, text = word.removeprefix("/").lower(), "".join(rest).strip()
     if name not in HELP:
-        raise UsageError(f"There is no command /{name}. {did_you_mean(f'/{name}', [f'/{each}' for each in HELP])}")
+        raise UsageError(
+            f"There is no command /{name}. {did_you_mean(f'/{name}', [f'/{each}' for each in HELP])}"
+        )
     argument, _ = HELP[name]
     if text and not argument:
         raise UsageError(f"/{name} takes nothing after it.")
@@ -54,7 +56,9 @@ def parse(line: str) -> tuple[str, str]:
 def _command(tree: Tree, verb: Verb, text: str, live: bool) -> Command:
     if verb in ("retry", "drop", "approve") and text:
         return Command(verb=verb, node=find_node(tree, text).id)
-    awaits_resume = not live and not tree.question  # it will answer the review that the study stopped at
+    awaits_resume = (
+        not live and not tree.question
+    )  # it will answer the review that the study stopped at
     if verb not in ("approve", "edit", "skip") or awaits_resume:
         return Command(verb=verb, text=text)
     if not tree.question:
@@ -76,28 +80,45 @@ def deliver(session: Session, tree: Tree, verb: str, text: str) -> str:
 
 def _evidence(session: Session, tree: Tree) -> RenderableType:
     verdicts = [(node.id, gate_verdict(tree, node)) for node in tree.walk() if node.verdict]
-    return Group(rich_text.text("\n".join([*outcome(session, tree), ""])), rich_text.pairs(verdicts))
+    return Group(
+        rich_text.text("\n".join([*outcome(session, tree), ""])), rich_text.pairs(verdicts)
+    )
 
 
 def _branches(tree: Tree) -> RenderableType:
     rows = [["trunk", "", number(tree.trunk.dev), tree.started.trunk, ""]]
-    rows += [[n.id, n.status, number(n.dev), n.branch, n.experiment or ""] for n in tree.walk() if n.branch]
+    rows += [
+        [n.id, n.status, number(n.dev), n.branch, n.experiment or ""]
+        for n in tree.walk()
+        if n.branch
+    ]
     return rich_text.table(["node", "status", "dev", "branch", "experiment"], rows, right=[2])
 
 
 def _cost(tree: Tree) -> RenderableType:
     rows = [
-        [role, f"{use.input_tokens:,}", f"{use.cached_tokens:,}", f"{use.output_tokens:,}", wording.dollars(use.cost)]
+        [
+            role,
+            f"{use.input_tokens:,}",
+            f"{use.cached_tokens:,}",
+            f"{use.output_tokens:,}",
+            wording.dollars(use.cost),
+        ]
         for role, use in [*tree.usage_by_role.items(), ("all", tree.usage)]
     ]
-    used = [(gauge.label, " of ".join(filter(None, [gauge.used, gauge.limit]))) for gauge in gauges(tree, tree.clock)]
+    used = [
+        (gauge.label, " of ".join(filter(None, [gauge.used, gauge.limit])))
+        for gauge in gauges(tree, tree.clock)
+    ]
     titles = ["role", "input tokens", "cached", "output tokens", "cost"]
     return Group(rich_text.pairs(used), "", rich_text.table(titles, rows, right=range(1, 5)))
 
 
 def _show(session: Session, tree: Tree, id: str) -> RenderableType:
     node = find_node(tree, id)
-    return Group(rich_text.node_card(tree, node), "", rich_text.patch(files.diff(session, node.id, 20_000)))
+    return Group(
+        rich_text.node_card(tree, node), "", rich_text.patch(files.diff(session, node.id, 20_000))
+    )
 
 
 def look(session: Session, tree: Tree, name: str, text: str, width: int) -> RenderableType:
@@ -110,6 +131,8 @@ def look(session: Session, tree: Tree, name: str, text: str, width: int) -> Rend
         "branches": lambda: _branches(tree),
         "cost": lambda: _cost(tree),
         "report": lambda: rich_text.text(f"Wrote {write_report(session)}"),
-        "help": lambda: rich_text.pairs((f"/{name} {argument}", purpose) for name, (argument, purpose) in HELP.items()),
+        "help": lambda: rich_text.pairs(
+            (f"/{name} {argument}", purpose) for name, (argument, purpose) in HELP.items()
+        ),
     }
     return answers[name]()

@@ -16,7 +16,9 @@ from arbor.views.data.files import NODE_LIMIT, node_files, node_plots
 from arbor.views.rendering import TEMPLATES, render
 from arbor.views.web.replay import Replay
 
-EXPORT_LIMIT = 10_000_000  # characters of diffs, of transcripts and of plots, shared among the nodes
+EXPORT_LIMIT = (
+    10_000_000  # characters of diffs, of transcripts and of plots, shared among the nodes
+)
 SCRIPTS = ["elements", "chart", "tree", "panel", "main"]
 CSV_COLUMNS = (
     "id parent status hypothesis dev dev_gain test final reason insight lesson "
@@ -27,8 +29,12 @@ CSV_COLUMNS = (
 def page(replay: Replay, files: dict[str, Any] | None = None) -> str:
     """With `files` the page stands alone. Without, it asks its server for them, and for news."""
     # As JSON in a <script>, only "<" could end the text early.
-    data = json.dumps({"first": replay.since(0), "files": files, "made": time.time()}).replace("<", "\\u003c")
-    script = "\n".join((TEMPLATES / "page" / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS)
+    data = json.dumps({"first": replay.since(0), "files": files, "made": time.time()}).replace(
+        "<", "\\u003c"
+    )
+    script = "\n".join(
+        (TEMPLATES / "page" / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS
+    )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return render("page/page.html", tree=replay.tree, data=data, script=script, digest=digest)
 
@@ -39,7 +45,9 @@ def standalone_page(session: Session) -> str:
     limit, files = min(NODE_LIMIT, EXPORT_LIMIT // len(tree.nodes)), {}
     for id, node in tree.nodes.items():
         plots = node_plots(session, node, tree.root)
-        files[id] = node_files(session, id, limit) | (plots if len(json.dumps(plots)) <= limit else {})
+        files[id] = node_files(session, id, limit) | (
+            plots if len(json.dumps(plots)) <= limit else {}
+        )
     return page(replay, files)
 
 

@@ -38,7 +38,12 @@ def _study_fields(tree: Tree) -> Fields:
 
 
 def _node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
-    dev, test, gain, told = score(tree, node, "dev"), node.test, tree.dev_gain(node), dict(details(tree, node))
+    dev, test, gain, told = (
+        score(tree, node, "dev"),
+        node.test,
+        tree.dev_gain(node),
+        dict(details(tree, node)),
+    )
     return {
         "parent": node.parent,
         "kind": kind(node) if node.parent else "baseline",
@@ -76,14 +81,18 @@ class Replay:
         due, spacing = 0, (follower.session.journal.stat().st_size - follower.offset) // MOST_FRAMES
         for event in follower.news():
             self._note(event)
-            if (follower.offset >= due or isinstance(event, ev.Stopped)) and (line := self._line(event)):
+            if (follower.offset >= due or isinstance(event, ev.Stopped)) and (
+                line := self._line(event)
+            ):
                 self._add_frame(line)
                 due = follower.offset + spacing
         return self.tree
 
     def since(self, seen: int) -> Fields:
         """What a page that has `seen` frames lacks. `now` is what has changed after the last frame."""
-        held = self._follower.session.is_live()  # asked first, so that a study that has just ended isn't called dead
+        held = (
+            self._follower.session.is_live()
+        )  # asked first, so that a study that has just ended isn't called dead
         tree = self.catch_up()
         live = held and not tree.stopped
         update = {
@@ -114,7 +123,11 @@ class Replay:
     def _line(self, event: ev.Event) -> str | None:
         if isinstance(event, ev.Reflected):
             return f"[{event.node}] insights updated"
-        return wording.ending(self.tree) if isinstance(event, ev.Stopped) else describe(self.tree, event)
+        return (
+            wording.ending(self.tree)
+            if isinstance(event, ev.Stopped)
+            else describe(self.tree, event)
+        )
 
     def _add_frame(self, line: str) -> None:
         changes = self._changes()
@@ -125,10 +138,14 @@ class Replay:
 
     def _changes(self) -> dict[str, Fields]:
         tree = self.tree
-        current = {id: _node_fields(tree, tree.nodes[id], self._positions.get(id)) for id in self._touched}
+        current = {
+            id: _node_fields(tree, tree.nodes[id], self._positions.get(id)) for id in self._touched
+        }
         current[STUDY] = _study_fields(tree)
         return {
-            key: {name: value for name, value in fields.items() if shown.get(name) != value} if shown else fields
+            key: {name: value for name, value in fields.items() if shown.get(name) != value}
+            if shown
+            else fields
             for key, fields in current.items()
             for shown in [self._shown.get(key, {})]
         }
@@ -138,7 +155,10 @@ class Replay:
         found = result(session, tree)
         gains = [
             asdict(gain)
-            | {"scores": f"{number(gain.baseline)} → {number(gain.best)}", "gain": wording.signed(gain.gain)}
+            | {
+                "scores": f"{number(gain.baseline)} → {number(gain.best)}",
+                "gain": wording.signed(gain.gain),
+            }
             for gain in found.gains
         ]
         return {
@@ -150,7 +170,9 @@ class Replay:
             "fronts": fronts(tree),
             "picture": picture_address(session, tree.trunk),
             "carried": plain(found.carried),
-            "audit": "" if tree.audit and tree.audit.holes else wording.audited(tree.audit),  # a hole is a caveat
+            "audit": ""
+            if tree.audit and tree.audit.holes
+            else wording.audited(tree.audit),  # a hole is a caveat
             "caveats": [plain(caveat) for caveat in found.caveats],
             "commands": list(commands(tree, live).items()),
         }

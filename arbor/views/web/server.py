@@ -24,7 +24,11 @@ from arbor.views.report.chart import chart
 from arbor.views.web.export import page
 from arbor.views.web.replay import Replay
 
-HEADERS = [("Cache-Control", "no-store"), ("X-Content-Type-Options", "nosniff"), ("X-Frame-Options", "DENY")]
+HEADERS = [
+    ("Cache-Control", "no-store"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("X-Frame-Options", "DENY"),
+]
 PACE = 1.0  # seconds between a page's updates
 
 
@@ -49,7 +53,9 @@ def _app(session: Session, token: str) -> Starlette:
     async def files(request: Request) -> Response:
         if (id := request.path_params["id"]) not in (tree := replay.catch_up()).nodes:
             return PlainTextResponse("No such node.", 404)
-        return JSONResponse(node_files(session, id) | node_plots(session, tree.nodes[id], tree.root))
+        return JSONResponse(
+            node_files(session, id) | node_plots(session, tree.nodes[id], tree.root)
+        )
 
     async def unreadable(request: Request, error: Exception) -> Response:
         return PlainTextResponse(str(error), 500)
@@ -71,12 +77,16 @@ def serve(session: Session, port: int = 0) -> Iterator[str]:
     """Gives the page's URL. It holds a secret, since agents can reach loopback and the page shows held-out scores."""
     token = secrets.token_urlsafe(16)
     app = _app(session, token)
-    config = uvicorn.Config(app, log_config=None, access_log=False, headers=HEADERS, lifespan="off", ws="none")
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, headers=HEADERS, lifespan="off", ws="none"
+    )
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise UsageError(f"Can't serve on port {port}: {cause}. Choose another, or 0 for any free one.") from None
+        raise UsageError(
+            f"Can't serve on port {port}: {cause}. Choose another, or 0 for any free one."
+        ) from None
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="arbor-web", daemon=True)
     with listener:

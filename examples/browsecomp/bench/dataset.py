@@ -34,15 +34,23 @@ def decrypt(text: str, canary: str) -> str:
 def parse(content: bytes, source: str) -> list[Example]:
     examples: list[Example] = []
     try:
-        header, *lines = [line for line in content.decode("utf-8-sig").splitlines() if line.strip()] or [""]
+        header, *lines = [
+            line for line in content.decode("utf-8-sig").splitlines() if line.strip()
+        ] or [""]
         delimiter = max(",;\t", key=header.count)  # a spreadsheet may have saved the copy
         columns = [name.strip(' "').lower() for name in header.split(delimiter)]
         if not {"problem", "answer", "canary"} <= set(columns):
-            sys.exit(f"{source} does not start with the columns problem,answer,problem_topic,canary. {WAY_OUT}")
-        for row in csv.DictReader(lines, columns, restval="", delimiter=delimiter, skipinitialspace=True):
+            sys.exit(
+                f"{source} does not start with the columns problem,answer,problem_topic,canary. {WAY_OUT}"
+            )
+        for row in csv.DictReader(
+            lines, columns, restval="", delimiter=delimiter, skipinitialspace=True
+        ):
             if not any(row.values()):
                 continue
-            question, answer = (decrypt(row[column], row["canary"]) for column in ("problem", "answer"))
+            question, answer = (
+                decrypt(row[column], row["canary"]) for column in ("problem", "answer")
+            )
             if not (question and answer):
                 raise ValueError("a field is empty")
             examples.append(Example(f"q{len(examples) + 1:04}", question, answer))
@@ -54,25 +62,35 @@ def parse(content: bytes, source: str) -> list[Example]:
 def download(url: str) -> bytes:
     content = bytearray()
     try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=httpx.Timeout(20, connect=5)) as reply:
+        with httpx.stream(
+            "GET", url, follow_redirects=True, timeout=httpx.Timeout(20, connect=5)
+        ) as reply:
             if reply.is_error:
                 sys.exit(f"The data file at {url} answered {reply.status_code}. {WAY_OUT}")
             for chunk in reply.iter_bytes():
                 content += chunk
                 if len(content) > MAX_BYTES:
-                    sys.exit(f"{url} is larger than {MAX_BYTES:,} bytes, so it is not BrowseComp's file. {WAY_OUT}")
+                    sys.exit(
+                        f"{url} is larger than {MAX_BYTES:,} bytes, so it is not BrowseComp's file. {WAY_OUT}"
+                    )
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        sys.exit(f"The data file at {url} could not be downloaded: {error or type(error).__name__}. {WAY_OUT}")
+        sys.exit(
+            f"The data file at {url} could not be downloaded: {error or type(error).__name__}. {WAY_OUT}"
+        )
     return bytes(content)
 
 
 def read_local(name: str) -> bytes:
     path = Path(settings.text(name)).expanduser()
     if not path.is_absolute():
-        sys.exit(f"task.vars.BROWSECOMP_{name} must be a file's absolute path, not {settings.text(name)!r}.")
+        sys.exit(
+            f"task.vars.BROWSECOMP_{name} must be a file's absolute path, not {settings.text(name)!r}."
+        )
     try:
         if path.stat().st_size > MAX_BYTES:
-            sys.exit(f"task.vars.BROWSECOMP_{name}: {path} is larger than the limit of {MAX_BYTES:,} bytes.")
+            sys.exit(
+                f"task.vars.BROWSECOMP_{name}: {path} is larger than the limit of {MAX_BYTES:,} bytes."
+            )
         return path.read_bytes()
     except OSError as error:
         sys.exit(f"task.vars.BROWSECOMP_{name}: {path} can't be read ({error.strerror}).")

@@ -18,9 +18,13 @@ class OutOfCalls(Exception):
 def load_litellm() -> Any:
     """Call it once before starting threads. Without these variables, the import calls GitHub and reads ./.env."""
     os.environ.update(
-        LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True", LITELLM_MODE="PRODUCTION"
+        LITELLM_LOCAL_MODEL_COST_MAP="True",
+        LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
+        LITELLM_MODE="PRODUCTION",
     )
-    warnings.filterwarnings("ignore", module="pydantic")  # about litellm's own types, and they would fill the log
+    warnings.filterwarnings(
+        "ignore", module="pydantic"
+    )  # about litellm's own types, and they would fill the log
     import litellm
 
     litellm.suppress_debug_info = True
@@ -33,7 +37,11 @@ def study_setting(name: str) -> str | None:
 
 
 def missing_keys(model: str | None) -> list[str]:
-    names = [] if study_setting("API_KEY") else load_litellm().validate_environment(model)["missing_keys"]
+    names = (
+        []
+        if study_setting("API_KEY")
+        else load_litellm().validate_environment(model)["missing_keys"]
+    )
     return [name for name in names if name.endswith("_API_KEY")]
 
 
@@ -45,7 +53,10 @@ def may_pass(error: BaseException) -> bool:
 def cost_of(response: Any) -> float:
     """By the study's own prices, or else by litellm's table."""
     if (read := study_setting("INPUT_PRICE")) and (written := study_setting("OUTPUT_PRICE")):
-        return (float(read) * response.usage.prompt_tokens + float(written) * response.usage.completion_tokens) / 1e6
+        return (
+            float(read) * response.usage.prompt_tokens
+            + float(written) * response.usage.completion_tokens
+        ) / 1e6
     return response._hidden_params.get("response_cost") or 0.0
 
 
@@ -65,7 +76,9 @@ class Model:
         if self.calls >= self.max_calls:
             raise OutOfCalls
         self.calls += 1
-        keyless = study_setting("BASE_URL") and missing_keys(self.name)  # a local server, but litellm insists on a key
+        keyless = study_setting("BASE_URL") and missing_keys(
+            self.name
+        )  # a local server, but litellm insists on a key
         retrying = Retrying(
             retry=retry_if_exception(may_pass),
             wait=wait_random_exponential(multiplier=2, max=30),

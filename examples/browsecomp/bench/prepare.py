@@ -16,20 +16,30 @@ from web import Corpus, Web, WebError, chosen_backend
 def check_model() -> None:
     model = llm.study_setting("MODEL")
     if not model:
-        sys.exit("The search agent needs a model and its API key. Run `arbor setup`, or pass llm.model=NAME.")
+        sys.exit(
+            "The search agent needs a model and its API key. Run `arbor setup`, or pass llm.model=NAME."
+        )
     if not llm.study_setting("BASE_URL") and (missing := llm.missing_keys(model)):
         sys.exit(f"{model} has no API key. Export {' and '.join(missing)}, or run `arbor setup`.")
 
 
 def check_backend(backend: str) -> None:
     if backend not in ("ddgs", "brave", "searxng", "local"):
-        sys.exit(f"task.vars.BROWSECOMP_SEARCH must be auto, ddgs, brave, searxng or local, not {backend!r}.")
+        sys.exit(
+            f"task.vars.BROWSECOMP_SEARCH must be auto, ddgs, brave, searxng or local, not {backend!r}."
+        )
     if backend == "brave" and not os.environ.get("BRAVE_API_KEY"):
-        sys.exit("Brave search needs BRAVE_API_KEY. Export it, or pass task.vars.BROWSECOMP_SEARCH=ddgs.")
+        sys.exit(
+            "Brave search needs BRAVE_API_KEY. Export it, or pass task.vars.BROWSECOMP_SEARCH=ddgs."
+        )
     if backend == "searxng" and not settings.text("SEARCH_URL"):
-        sys.exit("SearXNG needs task.vars.BROWSECOMP_SEARCH_URL, as in http://localhost:8080/search.")
+        sys.exit(
+            "SearXNG needs task.vars.BROWSECOMP_SEARCH_URL, as in http://localhost:8080/search."
+        )
     if backend in ("ddgs", "local") and settings.text("SEARCH_URL"):
-        sys.exit("task.vars.BROWSECOMP_SEARCH_URL needs task.vars.BROWSECOMP_SEARCH=searxng or brave.")
+        sys.exit(
+            "task.vars.BROWSECOMP_SEARCH_URL needs task.vars.BROWSECOMP_SEARCH=searxng or brave."
+        )
     if backend != "local" and settings.text("CORPUS"):
         sys.exit("task.vars.BROWSECOMP_CORPUS needs task.vars.BROWSECOMP_SEARCH=local.")
     if backend == "ddgs" and not find_spec("ddgs"):
@@ -45,7 +55,9 @@ def write_corpus() -> None:
         if not Corpus(lines).pages:
             raise ValueError("it is empty")
     except (ValueError, KeyError, TypeError) as error:
-        sys.exit(f"{settings.text('CORPUS')} must hold one JSON object a line, with url, title and text: {error!r}.")
+        sys.exit(
+            f"{settings.text('CORPUS')} must hold one JSON object a line, with url, title and text: {error!r}."
+        )
     dataset.save(settings.DATA / "corpus.jsonl", lines.encode())
 
 
@@ -62,7 +74,9 @@ def try_search(backend: str) -> None:
 def estimate(dev: int, test: int) -> str:
     steps = yaml.safe_load((settings.ROOT / "params.yaml").read_text(encoding="utf-8"))["max_steps"]
     calls = min(steps, settings.number("MAX_CALLS")) + 1  # and the judge
-    cycles, repeats = (int(os.environ.get(f"ARBOR_MAX_{name}", 1)) for name in ("CYCLES", "REPEATS"))
+    cycles, repeats = (
+        int(os.environ.get(f"ARBOR_MAX_{name}", 1)) for name in ("CYCLES", "REPEATS")
+    )
     # Each experiment runs dev about twice, as its executor tries it first. About one in three reaches the gate.
     on_dev, on_test = (1 + 2 * cycles) * dev * calls, (1 + -(-cycles // 3)) * test * calls
     total = f"{on_dev + on_test:,}" + (f" to {on_dev + on_test * repeats:,}" if repeats > 1 else "")
@@ -74,7 +88,11 @@ def estimate(dev: int, test: int) -> str:
 
 def main() -> None:
     source, backend = settings.text("DATA"), chosen_backend()
-    dev, test, seed = settings.number("DEV_SIZE"), settings.number("TEST_SIZE"), settings.number("SPLIT_SEED", 0)
+    dev, test, seed = (
+        settings.number("DEV_SIZE"),
+        settings.number("TEST_SIZE"),
+        settings.number("SPLIT_SEED", 0),
+    )
     settings.number("CONCURRENCY")
     check_backend(backend)
     check_model()
@@ -84,7 +102,9 @@ def main() -> None:
     for name, chosen in dataset.split(examples, dev, test, seed).items():
         for field in ("question", "answer"):
             by_id = {example.id: getattr(example, field) for example in chosen}
-            dataset.save(settings.DATA / name / f"{field}s.json", json.dumps(by_id, indent=1).encode())
+            dataset.save(
+                settings.DATA / name / f"{field}s.json", json.dumps(by_id, indent=1).encode()
+            )
     if backend == "local":
         write_corpus()
     else:

@@ -22,14 +22,25 @@ def read_questions(split: str) -> dict[str, str]:
 
 def quoted_words(questions: Iterable[str]) -> dict[Path, list[re.Match[str]]]:
     """For each file that could be committed and quotes a question, the words of its quotations."""
-    known = {run for question in questions for run in runs([word.lower() for word in WORD.findall(question)])}
+    known = {
+        run
+        for question in questions
+        for run in runs([word.lower() for word in WORD.findall(question)])
+    }
     agent, found = settings.ROOT / "agent", {}
     for path in [settings.ROOT / "params.yaml", *agent.rglob("*.py"), *agent.rglob("*.md")]:
         if path.is_file() and not path.is_symlink():
             words = list(WORD.finditer(path.read_text(encoding="utf-8", errors="replace")))
-            starts = [at for at, run in enumerate(runs([word[0].lower() for word in words])) if run in known]
+            starts = [
+                at
+                for at, run in enumerate(runs([word[0].lower() for word in words]))
+                if run in known
+            ]
             if starts:
-                found[path] = [words[at] for at in sorted({start + step for start in starts for step in range(RUN)})]
+                found[path] = [
+                    words[at]
+                    for at in sorted({start + step for start in starts for step in range(RUN)})
+                ]
     return found
 
 

@@ -21,7 +21,9 @@ from web import Web
 
 def check_searches(outcomes: Counter[str]) -> None:
     if outcomes and (not outcomes["found"] or outcomes["failed"] > outcomes.total() / 2):
-        sys.exit(f"No score, because search is not working: {dict(outcomes)}. Check the back end's key and limits.")
+        sys.exit(
+            f"No score, because search is not working: {dict(outcomes)}. Check the back end's key and limits."
+        )
 
 
 def run(split: str, questions: dict[str, str]) -> None:
@@ -34,28 +36,43 @@ def run(split: str, questions: dict[str, str]) -> None:
     web = Web()
     models = {id: Model(settings.text("MODEL"), settings.number("MAX_CALLS")) for id in questions}
     for name in (settings.text("MODEL"), settings.text("JUDGE_MODEL")):
-        if not study_setting("BASE_URL") and (missing := missing_keys(name or study_setting("MODEL"))):
-            sys.exit(f"{name or 'The model'} has no key here. Export {' and '.join(missing)}, and add it to task.env.")
+        if not study_setting("BASE_URL") and (
+            missing := missing_keys(name or study_setting("MODEL"))
+        ):
+            sys.exit(
+                f"{name or 'The model'} has no key here. Export {' and '.join(missing)}, and add it to task.env."
+            )
     load_litellm()
 
     errors = 0
     with ThreadPoolExecutor(settings.number("CONCURRENCY")) as pool:
-        jobs = {pool.submit(agent.answer, text, models[id], web, params): id for id, text in questions.items()}
+        jobs = {
+            pool.submit(agent.answer, text, models[id], web, params): id
+            for id, text in questions.items()
+        }
         for job in as_completed(jobs):
             id, error = jobs[job], job.exception()
             model = models[id]
-            record = {"reply": "" if error else str(job.result()), "calls": model.calls, "tokens": model.tokens}
+            record = {
+                "reply": "" if error else str(job.result()),
+                "calls": model.calls,
+                "tokens": model.tokens,
+            }
             record |= {"dollars": model.dollars, "transcript": model.transcript}
             (folder / f"{id}.json").write_text(json.dumps(record, default=str))
             print(
-                f"{id} took {model.calls} calls" + (f" and raised {type(error).__name__}" if error else ""), flush=True
+                f"{id} took {model.calls} calls"
+                + (f" and raised {type(error).__name__}" if error else ""),
+                flush=True,
             )
             if error and not isinstance(error, OutOfCalls):
                 errors += 1
                 if errors > settings.tolerated_errors(len(questions)):
                     pool.shutdown(cancel_futures=True)
                     traceback.print_exception(error, limit=-3, chain=False)
-                    sys.exit(f"No score, because {errors} of {len(questions)} questions ended in an error.")
+                    sys.exit(
+                        f"No score, because {errors} of {len(questions)} questions ended in an error."
+                    )
     check_searches(Counter(web.outcomes))
 
 
@@ -66,7 +83,9 @@ def main() -> None:
     args = parser.parse_args()
     questions = read_questions(args.split)
     for path in quoted_words(questions.values()):
-        sys.exit(f"{path.relative_to(settings.ROOT)} quotes a question. Remove it: questions must stay out of git.")
+        sys.exit(
+            f"{path.relative_to(settings.ROOT)} quotes a question. Remove it: questions must stay out of git."
+        )
     run(args.split, dict(list(questions.items())[: args.how_many]))
 
 

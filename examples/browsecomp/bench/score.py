@@ -22,12 +22,16 @@ def exact_answer(reply: str) -> str:
 
 def verdict(judgement: str) -> bool | None:
     """The last `correct: yes|no`, in any capitals, bold or not."""
-    found = re.findall(r"(?<![a-z])correct[*_`\" ]{0,4}:[*_`\"'\s]*(yes|no)(?![a-z])", judgement.lower())
+    found = re.findall(
+        r"(?<![a-z])correct[*_`\" ]{0,4}:[*_`\"'\s]*(yes|no)(?![a-z])", judgement.lower()
+    )
     return found[-1] == "yes" if found else None
 
 
 def judge(model: Model, question: str, reference: str, given: str) -> bool | None:
-    case = json.dumps({"question": question, "reference": reference, "given": given}, ensure_ascii=False)
+    case = json.dumps(
+        {"question": question, "reference": reference, "given": given}, ensure_ascii=False
+    )
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": case}]
     right = None
     while right is None and model.calls < model.max_calls:
@@ -39,7 +43,9 @@ def main(split: str) -> None:
     questions = read_questions(split)
     answers = json.loads((settings.DATA / split / "answers.json").read_bytes())
     try:
-        records = {id: json.loads((settings.OUT / split / f"{id}.json").read_bytes()) for id in questions}
+        records = {
+            id: json.loads((settings.OUT / split / f"{id}.json").read_bytes()) for id in questions
+        }
     except FileNotFoundError as missing:
         sys.exit(f"{missing.filename} is missing. Run `python bench/run.py {split}` first.")
 
@@ -50,7 +56,10 @@ def main(split: str) -> None:
         load_litellm()
     unjudged, judges = 0, {id: Model(settings.text("JUDGE_MODEL"), max_calls=2) for id in in_doubt}
     with ThreadPoolExecutor(settings.number("CONCURRENCY")) as pool:
-        jobs = {id: pool.submit(judge, judges[id], questions[id], answers[id], given[id]) for id in in_doubt}
+        jobs = {
+            id: pool.submit(judge, judges[id], questions[id], answers[id], given[id])
+            for id in in_doubt
+        }
         for id, job in jobs.items():
             error = job.exception()
             if not error and job.result() is not None:
@@ -59,8 +68,12 @@ def main(split: str) -> None:
             unjudged += 1
             if unjudged > settings.tolerated_errors(len(questions)):
                 pool.shutdown(cancel_futures=True)
-                cause = type(error).__name__ if error else "no `correct:` line"  # a message could quote the answer
-                sys.exit(f"No score: the judge failed {unjudged} times ({cause}). Check BROWSECOMP_JUDGE_MODEL.")
+                cause = (
+                    type(error).__name__ if error else "no `correct:` line"
+                )  # a message could quote the answer
+                sys.exit(
+                    f"No score: the judge failed {unjudged} times ({cause}). Check BROWSECOMP_JUDGE_MODEL."
+                )
 
     report = {
         "accuracy": fmean(right.values()),
@@ -68,7 +81,8 @@ def main(split: str) -> None:
         "unjudged": unjudged,
         "calls_per_question": fmean(record["calls"] for record in records.values()),
         "tokens_per_question": fmean(record["tokens"] for record in records.values()),
-        "cost": sum(record["dollars"] for record in records.values()) + sum(each.dollars for each in judges.values()),
+        "cost": sum(record["dollars"] for record in records.values())
+        + sum(each.dollars for each in judges.values()),
         "per_example": {id: int(is_right) for id, is_right in right.items()},
     }
     print(json.dumps(report))

@@ -17,7 +17,9 @@ def text(name: str) -> str:
 def number(name: str, least: int = 1) -> int:
     value = text(name)
     if not value.isdecimal() or int(value) < least:
-        sys.exit(f"task.vars.BROWSECOMP_{name} must be a whole number, {least} or more, not {value!r}.")
+        sys.exit(
+            f"task.vars.BROWSECOMP_{name} must be a whole number, {least} or more, not {value!r}."
+        )
     return int(value)
 
 

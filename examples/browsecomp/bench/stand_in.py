@@ -15,7 +15,12 @@ from dataset import xor
 
 CANARY = "arbor stand-in: not BrowseComp"
 CHAINS = 120
-SYLLABLES = [["Bra", "Cor", "Dun", "Esk", "Fal", "Gry", "Hol", "Isk", "Kel", "Mor"], "aeiouy", "lmnrst", ["a", "ey"]]
+SYLLABLES = [
+    ["Bra", "Cor", "Dun", "Esk", "Fal", "Gry", "Hol", "Isk", "Kel", "Mor"],
+    "aeiouy",
+    "lmnrst",
+    ["a", "ey"],
+]
 CARGOES = ["salt", "slate", "timber", "wool", "coal", "barley"]
 ASIDES = [
     "Winter gales often closed the passage for a week at a time.",
@@ -39,7 +44,9 @@ def build() -> tuple[bytes, str]:
         """The fact lies at any depth, so how far an agent reads matters."""
         asides = " ".join(rng.choices(ASIDES, k=rng.randint(3, 50)))
         url = "https://stand-in.invalid/" + title.lower().replace(" ", "-")
-        pages.append({"url": url, "title": title, "text": f"{lead} {asides} {fact} {rng.choice(ASIDES)}"})
+        pages.append(
+            {"url": url, "title": title, "text": f"{lead} {asides} {fact} {rng.choice(ASIDES)}"}
+        )
 
     for tons in rng.sample(range(200, 1000), CHAINS):
         ship, yard, island, light, quarry = (next(names) for _ in range(5))
@@ -49,18 +56,35 @@ def build() -> tuple[bytes, str]:
             f"The {ship} was a {cargo} carrier of {tons} tons, launched in {year}.",
             f"She was built at {yard} Yard. She supplied {island} Island.",
         )
-        page(f"{island} Island", f"{island} Island lies a day's sail out.", f"Its beacon is {light} Light.")
-        page(f"{light} Light", f"{light} Light is a stone tower.", f"Its stone came from {quarry} Quarry.")
+        page(
+            f"{island} Island",
+            f"{island} Island lies a day's sail out.",
+            f"Its beacon is {light} Light.",
+        )
+        page(
+            f"{light} Light",
+            f"{light} Light is a stone tower.",
+            f"Its stone came from {quarry} Quarry.",
+        )
         clue = f"A {cargo} carrier of {tons} tons was launched in the {year // 10}0s."
         rows += [
             (f"{clue} Which yard built her?", f"{yard} Yard"),
             (f"{clue} Which lighthouse stands on the island that she supplied?", f"{light} Light"),
-            (f"{clue} Which quarry gave the stone for the lighthouse on the island she supplied?", f"{quarry} Quarry"),
+            (
+                f"{clue} Which quarry gave the stone for the lighthouse on the island she supplied?",
+                f"{quarry} Quarry",
+            ),
         ]
 
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["problem", "answer", "problem_topic", "canary"])
     for row in rows:
-        writer.writerow([*(base64.b64encode(xor(field.encode(), CANARY)).decode() for field in row), "Ships", CANARY])
+        writer.writerow(
+            [
+                *(base64.b64encode(xor(field.encode(), CANARY)).decode() for field in row),
+                "Ships",
+                CANARY,
+            ]
+        )
     return table.getvalue().encode(), "".join(json.dumps(page) + "\n" for page in pages)

@@ -54,7 +54,8 @@ class Corpus:
         self.pages = {page["url"]: page for page in pages}
         # A word of the title counts twice.
         self._words = {
-            page["url"]: [*words(page["title"]), *words(page["title"] + " " + page["text"])] for page in pages
+            page["url"]: [*words(page["title"]), *words(page["title"] + " " + page["text"])]
+            for page in pages
         }
         counts = Counter(word for found in self._words.values() for word in set(found))
         self._weight = {word: math.log(1 + len(pages) / count) for word, count in counts.items()}
@@ -62,7 +63,8 @@ class Corpus:
     def search(self, query: str) -> list[Hit]:
         asked = words(query)
         scores = {
-            url: math.fsum(self._weight[word] for word in found if word in asked) for url, found in self._words.items()
+            url: math.fsum(self._weight[word] for word in found if word in asked)
+            for url, found in self._words.items()
         }
         ranked = sorted((url for url in scores if scores[url]), key=lambda url: -scores[url])
         return [Hit(self.pages[url]["title"], url, self.pages[url]["text"][:150]) for url in ranked]
@@ -85,11 +87,15 @@ class Web:
             event_hooks={"request": [self._allow]},
         )
         corpus = settings.DATA / "corpus.jsonl"
-        self._corpus = Corpus(corpus.read_text(encoding="utf-8")) if self.backend == "local" else None
+        self._corpus = (
+            Corpus(corpus.read_text(encoding="utf-8")) if self.backend == "local" else None
+        )
 
     def search(self, query: str, count: int) -> list[Hit]:
         """At most `count` hits, and never more than 20."""
-        query = " ".join(query.split()[:50])[:400]  # Brave's limits, kept for all so that back ends compare
+        query = " ".join(query.split()[:50])[
+            :400
+        ]  # Brave's limits, kept for all so that back ends compare
         count = min(count, 20)
         if not query:
             return []
@@ -121,9 +127,15 @@ class Web:
             if self.backend == "brave":
                 params = {"q": query, "count": str(count), "text_decorations": "false"}
                 key = {"X-Subscription-Token": os.environ["BRAVE_API_KEY"].strip()}
-                reply, snippet = self._json(self._url or BRAVE_URL, params, key).get("web") or {}, "description"
+                reply, snippet = (
+                    self._json(self._url or BRAVE_URL, params, key).get("web") or {},
+                    "description",
+                )
             else:
-                reply, snippet = self._json(self._url, {"q": query, "format": "json"}, {}), "content"
+                reply, snippet = (
+                    self._json(self._url, {"q": query, "format": "json"}, {}),
+                    "content",
+                )
             hits = [
                 Hit(html.unescape(hit["title"]), hit["url"], html.unescape(hit.get(snippet) or ""))
                 for hit in reply.get("results", [])
@@ -135,7 +147,9 @@ class Web:
             raise WebError(f"{self.backend} could not be reached: {error}") from None
         except (ValueError, KeyError, TypeError, AttributeError):
             raise WebError(f"the reply is not {self.backend}'s JSON") from None
-        if not hits and reply.get("unresponsive_engines"):  # SearXNG answers 200 when all of its engines fail
+        if not hits and reply.get(
+            "unresponsive_engines"
+        ):  # SearXNG answers 200 when all of its engines fail
             raise WebError(f"searxng's engines did not answer: {reply['unresponsive_engines']}")
         return hits
 
@@ -146,7 +160,9 @@ class Web:
         reraise=True,
     )
     def _json(self, url: str, params: dict[str, str], headers: dict[str, str]) -> Any:
-        reply = self._service.get(url, params=params, headers=headers | {"Accept": "application/json"})
+        reply = self._service.get(
+            url, params=params, headers=headers | {"Accept": "application/json"}
+        )
         return reply.raise_for_status().json()
 
     def _read(self, url: str) -> str:
@@ -171,7 +187,9 @@ class Web:
             raise WebError("only http and https addresses can be visited")
         if (url.host, url.path) == (data.host, data.path):
             raise WebError("the benchmark's own data is off limits")
-        if url.host == httpx.URL(self._url).host:  # a search service of the user's may serve its own pages
+        if (
+            url.host == httpx.URL(self._url).host
+        ):  # a search service of the user's may serve its own pages
             return
         try:
             addresses = [found[4][0] for found in socket.getaddrinfo(url.host, None)]

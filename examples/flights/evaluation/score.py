@@ -20,8 +20,14 @@ def read_submission(ids: set[str]) -> dict[str, float]:
         rows = read("submission.csv")
         chances = {row["id"]: float(row["late"]) for row in rows}
     except (OSError, csv.Error, KeyError, TypeError, ValueError):
-        sys.exit("submission.csv is missing or unreadable. Write it like data/sample_submission.csv.")
-    if len(rows) != len(ids) or chances.keys() != ids or not all(map(math.isfinite, chances.values())):
+        sys.exit(
+            "submission.csv is missing or unreadable. Write it like data/sample_submission.csv."
+        )
+    if (
+        len(rows) != len(ids)
+        or chances.keys() != ids
+        or not all(map(math.isfinite, chances.values()))
+    ):
         sys.exit("submission.csv needs exactly one finite number for each id of the split.")
     return chances
 
@@ -50,7 +56,10 @@ def auc_by_day(late: list[tuple[str, float]], on_time: list[tuple[str, float]]) 
 def main(split: str) -> None:
     labels = read("data/dev_labels.csv" if split == "dev" else f"private/{split}_labels.csv")
     chances = read_submission({row["id"] for row in labels})
-    late, on_time = ([(row["date"], chances[row["id"]]) for row in labels if row["late"] == flag] for flag in "10")
+    late, on_time = (
+        [(row["date"], chances[row["id"]]) for row in labels if row["late"] == flag]
+        for flag in "10"
+    )
     days = auc_by_day(late, on_time)
     per_example = {date: round(value, 6) for date, value in days.items()}
     print(json.dumps({"score": round(fmean(days.values()), 6), "per_example": per_example}))

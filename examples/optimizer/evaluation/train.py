@@ -52,12 +52,22 @@ class Apart:
         replies = [self.process.stdout.read(array.nbytes) for array in arrays]
         if len(replies[-1]) < arrays[-1].nbytes:
             sys.exit("The optimizer stopped before the training did.")
-        return [np.frombuffer(reply).reshape(array.shape) for reply, array in zip(replies, arrays, strict=True)]
+        return [
+            np.frombuffer(reply).reshape(array.shape)
+            for reply, array in zip(replies, arrays, strict=True)
+        ]
 
 
 def steps_to_target(optimizer: Apart, seed: list[int], images: Array, labels: Labels) -> int:
-    random = np.random.RandomState(seed)  # unlike default_rng, its stream is the same in every NumPy
-    weights = [random.randn(64, HIDDEN) / 8, np.zeros(HIDDEN), random.randn(HIDDEN, 10) / HIDDEN**0.5, np.zeros(10)]
+    random = np.random.RandomState(
+        seed
+    )  # unlike default_rng, its stream is the same in every NumPy
+    weights = [
+        random.randn(64, HIDDEN) / 8,
+        np.zeros(HIDDEN),
+        random.randn(HIDDEN, 10) / HIDDEN**0.5,
+        np.zeros(10),
+    ]
     weights = optimizer.exchange(b"w", weights)
     for step in range(1, MAX_STEPS):
         batch = random.randint(len(labels), size=BATCH)

@@ -19,9 +19,13 @@ def is_formula(formula: Any, variables: int) -> bool:
     return (
         isinstance(formula, list)
         and len(formula) <= MAX_CLAUSES
-        and all(isinstance(clause, list) and [type(literal) for literal in clause] == [int] * 3 for clause in formula)
+        and all(
+            isinstance(clause, list) and [type(literal) for literal in clause] == [int] * 3
+            for clause in formula
+        )
         and all(len(set(map(abs, clause))) == 3 for clause in formula)
-        and {abs(literal) for clause in formula for literal in clause} == set(range(1, variables + 1))
+        and {abs(literal) for clause in formula for literal in clause}
+        == set(range(1, variables + 1))
     )
 
 
@@ -34,7 +38,9 @@ def read_problems(requests: list[int]) -> list[list[list[int]]]:
         sys.exit(f"problems.json must be a list of {len(requests)} formulas, one for each request.")
     for index, (formula, variables) in enumerate(zip(problems, requests, strict=True)):
         if not is_formula(formula, variables):
-            sys.exit(f"Formula {index} is not 3-SAT over {variables} variables. README.md has the rules.")
+            sys.exit(
+                f"Formula {index} is not 3-SAT over {variables} variables. README.md has the rules."
+            )
     if len({frozenset(map(frozenset, formula)) for formula in problems}) < len(problems):
         sys.exit("Two formulas are the same. Each request needs its own.")
     return problems
@@ -48,10 +54,22 @@ def pass_at(tries: int, solved: int) -> float:
 def main(split: str) -> None:
     requests = json.loads(Path(f"requests/{split}.json").read_text())
     problems = read_problems(requests)
-    random = Random(f"{Path(f'seeds/{split}.txt').read_text().strip()} {os.environ.get('ARBOR_SEED', '0')}")
-    solved = [count_solved(*problem, ATTEMPTS, random) for problem in zip(problems, requests, strict=True)]
+    random = Random(
+        f"{Path(f'seeds/{split}.txt').read_text().strip()} {os.environ.get('ARBOR_SEED', '0')}"
+    )
+    solved = [
+        count_solved(*problem, ATTEMPTS, random) for problem in zip(problems, requests, strict=True)
+    ]
     at_1, at_4 = (fmean(pass_at(tries, count) for count in solved) for tries in (1, 4))
-    print(json.dumps({"score": round(at_4 - at_1, 6), "pass_at_1": round(at_1, 6), "pass_at_4": round(at_4, 6)}))
+    print(
+        json.dumps(
+            {
+                "score": round(at_4 - at_1, 6),
+                "pass_at_1": round(at_1, 6),
+                "pass_at_4": round(at_4, 6),
+            }
+        )
+    )
 
 
 if __name__ == "__main__":
