@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.lab import (
@@ -27,7 +26,7 @@ def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> It
     with closing(Ledger(session)) as ledger:
         tree, git = ledger.tree, Git(session.repo)
         kill_marked(STUDY_MARK, tree.started.id)
-        config = Config.model_validate(tree.config)
+        config = tree.config
         work = work_dir(config, git.path, session, tree.started.id)
         if config.compute.kind == "slurm":
             SlurmCompute(config, tree.started.id).cancel_all()

@@ -67,19 +67,19 @@ def _why_not(node: Node) -> str:
 def _measured(tree: Tree, base: str) -> str:
     """What a benchmark that Arbor wrote says of itself."""
     notes = Git(Path(tree.repo)).read(
-        base, str(PurePosixPath(tree.config["task"].get("folder", ""), BENCH, "README.md"))
+        base, str(PurePosixPath(tree.config.task.folder, BENCH, "README.md"))
     )
     return next((it for it in (notes or "").split("\n\n") if not it.startswith("#")), "")
 
 
 def _dev_commands(tree: Tree) -> str:
     """As one would type them. Empty where a person measures."""
-    task = tree.config["task"]
-    if not (dev := task["eval"]["dev"]):
+    task = tree.config.task
+    if not (dev := task.eval.dev):
         return ""
-    scorer = dev if isinstance(dev, str) else shlex.join(["dvc", "repro", dev["stage"]])
-    folder = task.get("folder") and shlex.join(["cd", task["folder"]])
-    steps = [folder, task["setup"], task["eval"].get("train"), task["eval"]["produce"], scorer]
+    scorer = dev if isinstance(dev, str) else shlex.join(["dvc", "repro", dev.stage])
+    folder = task.folder and shlex.join(["cd", task.folder])
+    steps = [folder, task.setup, task.eval.train, task.eval.produce, scorer]
     return "\n".join(filter(None, steps)).replace("{cwd}", ".").replace("{split}", "dev")
 
 

@@ -48,7 +48,7 @@ def outgoing(session: Session, redact: Callable[[str], str]) -> dict[str, bytes]
         elif isinstance(event, ev.Started | ev.Resumed):
             data |= {
                 "invocation": None,
-                "config": data["config"] | {"llm": _model_names(tree.config["llm"])},
+                "config": data["config"] | {"llm": _model_names(tree.stored_config["llm"])},
             }
         elif isinstance(event, ev.Noted):
             data["text"] = data["text"].partition("\n")[
@@ -90,8 +90,8 @@ def _nameless_examples(session: Session, run: Measurement, aliases: dict[str, st
 
 
 def _public_part(run: Measurement, tree: Tree, examples: bytes | None) -> dict[str, Any]:
-    task = tree.config["task"]
-    wanted = {tree.metric, *task["guards"], *task.get("objectives", ())}
+    task = tree.config.task
+    wanted = {tree.metric, *task.guards, *task.objectives}
     part: dict[str, Any] = {"files": {EXAMPLES: digest(examples)} if examples else {}}
     return (
         part

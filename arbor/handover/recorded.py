@@ -16,7 +16,7 @@ _REACHES_OUT = (
 
 def recorded_settings(session: Session, tree: Tree, overrides: list[str], base: str) -> Settings:
     """The study's own, whatever the project file says today. Only the model is today's, since its key is not stored."""
-    config = rebuild(tree.config, overrides, session.repo)
+    config = rebuild(tree.stored_config, overrides, session.repo)
     if config.task.eval.manual:
         raise UsageError(
             "A person measures this task, so Arbor can't measure it again. Use `arbor merge`."

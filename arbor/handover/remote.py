@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from arbor.config import Config
 from arbor.errors import ArborError, UsageError
 from arbor.handover import record, shipment
 from arbor.lab import Git, preflight, remove_tree, scaffold
@@ -65,7 +64,7 @@ def push(session: Session, remote: str) -> str:
     made = shipment.stored(session)
     commits = sorted(git.existing([*tree.commits, *([made.commit] if made else [])]))
     _check_nothing_sealed_goes(git, tree, commits, sorted(git.existing(listing.values())), remote)
-    files = record.outgoing(session, Secrets.of(Config.model_validate(tree.config), session.repo))
+    files = record.outgoing(session, Secrets.of(tree.config, session.repo))
     commit = _record_commit(git, files, commits, f"The record of study {tree.run}")
     _transfer(
         git.path,
@@ -82,8 +81,8 @@ def _check_nothing_sealed_goes(
     git: Git, tree: Tree, commits: list[str], there: list[str], remote: str
 ) -> None:
     """A node's commit has all that is committed, and its history."""
-    task = tree.config["task"]
-    sealed = Patterns([*task["hidden"], *task["labels"], *task.get("answers", []), *SECRETS])
+    task = tree.config.task
+    sealed = Patterns([*task.hidden, *task.labels, *task.answers, *SECRETS])
     new = git(
         "rev-list",
         "--objects",

@@ -20,7 +20,7 @@ class Shipment(Record):
 
 
 def branch_of(tree: Tree) -> str:
-    return f"{tree.config['git']['branch_prefix']}/{tree.run}/ship"
+    return f"{tree.config.git.branch_prefix}/{tree.run}/ship"
 
 
 def stored(session: Session) -> Shipment | None:

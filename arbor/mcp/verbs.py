@@ -9,7 +9,6 @@ from typing import Any
 
 from arbor.agents.observe import find, in_full, matching, overview
 from arbor.agents.roles import Idea
-from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import LOG, Worktree, tail
 from arbor.mcp.lease import Lease
@@ -89,7 +88,7 @@ class Verbs:
         """The study at a glance: goal, budget, results, insights, pruned ideas, and what waits for you."""
         await self._lease.listen()
         tree = self._lease.tree
-        config, view = Config.model_validate(tree.config), AgentView(tree)
+        config, view = tree.config, AgentView(tree)
         prompts = config.prompts
         guidance = [
             prompts.coordinator,
@@ -135,9 +134,7 @@ class Verbs:
         """The nodes whose texts hold the most of these words. Tells whether an idea was tried."""
         earlier = StudyRecords(self._lease.session, tree := self._lease.tree).earlier
         return {
-            "nodes": matching(
-                AgentView(tree), words, tree.config["coordinator"]["insights"], earlier
-            )
+            "nodes": matching(AgentView(tree), words, tree.config.coordinator.insights, earlier)
         }
 
     async def propose(

@@ -1,8 +1,5 @@
 """What a run of experiments without a gain leads to: a warning, new tactics, and only late the end."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from arbor.config import ConvergenceSettings
 from arbor.tree import ROOT, Node, Tree
 
@@ -21,12 +18,12 @@ _TACTICS = (
 
 def progress(tree: Tree) -> float:
     """The spent share of whichever budget is nearest its end."""
-    budget: Mapping[str, Any] = tree.config["budget"]
+    budget = tree.config.budget
     used = [
-        (tree.cycles, tree.config["coordinator"]["max_cycles"]),
-        (tree.clock, budget["time"]),
-        (tree.usage.known_cost, budget["cost"]),
-        (tree.usage.tokens, budget["tokens"]),
+        (tree.cycles, tree.config.coordinator.max_cycles),
+        (tree.clock, budget.time),
+        (tree.usage.known_cost, budget.cost),
+        (tree.usage.tokens, budget.tokens),
     ]
     return min(1.0, max(float(spent / limit) for spent, limit in used if limit))
 

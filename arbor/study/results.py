@@ -40,6 +40,6 @@ def _outcome(tree: Tree, node: Node) -> str:
         return "baseline"
     if node.status == "failed":
         return "crashed"
-    if tree.config["gate"]["kind"] == "verdict":
+    if tree.config.gate.kind == "verdict":
         return node.verdict.label if node.verdict and node.verdict.label else "KILL"
     return "kept" if node.is_kept else "discarded"

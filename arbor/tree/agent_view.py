@@ -56,7 +56,7 @@ class AgentView(Mapping[str, NodeView]):
 
     def __getitem__(self, id: str) -> NodeView:
         node = self._tree.nodes[id]
-        is_open = not self._tree.config["task"]["eval"]["test"]  # the gate's runs are on dev too
+        is_open = not self._tree.config.task.eval.test  # the gate's runs are on dev too
         own: dict[str, Any] = {
             "reason": node.reason
             if is_open and node.verdict and not node.is_kept

@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from arbor.config import Split as Split
+
 ROOT = "ROOT"
 
-Split = Literal["dev", "test", "final"]
 Proof = Literal["proven", "unproven", "none"]
 Status = Literal["pending", "running", "merged", "done", "failed", "pruned"]
 StopReason = Literal[

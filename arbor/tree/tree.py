@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.tree import events as ev
 from arbor.tree.node import Node
@@ -22,12 +23,12 @@ class Tree:
         self.repo = started.repo  # whoever reads the journal knows if it has moved since
         self.damaged_at: int | None = None  # the line of the journal at which the replay stopped
         self.commits = set(started.commits)
-        self.config: dict[str, Any] = _with_its_rule(started.config)
+        self._set_config(started.config)
         self.invocation = started.invocation
         self.sealed = started.sealed  # false if any part of the study ran without the sandbox
-        self.goal: str = started.config["task"]["goal"]
-        self.metric: str = started.config["task"]["metric"]["name"]
-        self.direction: str = started.config["task"]["metric"]["direction"]
+        self.goal = self.config.task.goal
+        self.metric = self.config.task.metric.name
+        self.direction: str = self.config.task.metric.direction
         self.root = Node(ROOT, None, self.goal, is_direction=True, code=started.code)
         self.nodes = {ROOT: self.root}
         self.trunk = self.root  # the node whose commit trunk is at
@@ -73,6 +74,10 @@ class Tree:
         self.stopped: ev.Stopped | None = None
         self.clock, self.at = 0.0, started.at  # of the latest event
 
+    def _set_config(self, stored: dict[str, Any]) -> None:
+        self.stored_config = _with_its_rule(stored)
+        self.config = Config.model_validate(self.stored_config)
+
     @property
     def objective(self) -> Objective:
         return Objective(self.direction, self.metric)
@@ -84,7 +89,7 @@ class Tree:
 
     @property
     def tip_branch(self) -> str:
-        return f"{self.config['git']['branch_prefix']}/{self.run}/tip"
+        return f"{self.config.git.branch_prefix}/{self.run}/tip"
 
     @property
     def is_pile_proven(self) -> bool:
@@ -92,7 +97,7 @@ class Tree:
 
     @property
     def is_exact(self) -> bool:
-        return bool(self.config["task"]["metric"].get("exact"))
+        return self.config.task.metric.exact
 
     @property
     def proof(self) -> Proof:
@@ -180,10 +185,8 @@ class Tree:
         nodes = [self.node(id) for id in event.nodes]
         match event:
             case ev.Resumed():
-                self.config, self.sealed = (
-                    _with_its_rule(event.config),
-                    self.sealed and event.sealed,
-                )
+                self._set_config(event.config)
+                self.sealed = self.sealed and event.sealed
                 self.invocation = event.invocation or self.invocation
                 if self.stopped and self.stopped.reason == "converged":
                     self.misses = 0

@@ -126,7 +126,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     tree = project.session().load()
     assert tree.proof == "proven"
     assert tree.audit.probes and not tree.audit.holes
-    assert "all.csv" in tree.config["task"]["labels"]
+    assert "all.csv" in tree.config.task.labels
 
 
 def test_a_draft_that_fails_leaves_nothing(tmp_path, home):

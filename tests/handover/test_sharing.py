@@ -121,8 +121,8 @@ def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_noth
     theirs = clone(mine, tmp_path / "theirs")
     assert theirs.arbor("pull")[0] == 0
     tree = theirs.session().load()
-    assert (tree.started.trunk, tree.config["llm"]["base_url"]) == ("research/x/trunk", None)
-    assert tree.config["sandbox"]["mode"] == "auto" and not theirs.session().inbox.exists()
+    assert (tree.started.trunk, tree.config.llm.base_url) == ("research/x/trunk", None)
+    assert tree.config.sandbox.mode == "auto" and not theirs.session().inbox.exists()
     code, output = theirs.arbor("verify")
     assert code == 2 and "task.prepare: touch" in output and not (tmp_path / "ran").exists()
 

@@ -65,7 +65,7 @@ def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path,
         for path in tmp_path.glob(".arbor/sessions/*/events.jsonl")
     ]
     assert len(trees) == 2 * len(axes) and not any(
-        tree.config["coordinator"]["lessons"] for tree in trees
+        tree.config.coordinator.lessons for tree in trees
     )
     assert project.git("status", "--porcelain") == ""
 

@@ -257,7 +257,7 @@ def test_nothing_is_written_after_a_study_has_stopped_or_closed(tmp_path):
         ledger.add(ev.Paused(paused=True))
     ledger.close()
     with pytest.raises(arbor.UsageError, match="is closed"):
-        ledger.add(ev.Resumed(config=ledger.tree.config, sealed=True))
+        ledger.add(ev.Resumed(config=ledger.tree.stored_config, sealed=True))
     assert len(project.events()) == length
 
 
@@ -297,7 +297,7 @@ def test_an_agent_may_raise_a_budget_and_nothing_else_even_through_the_files(tmp
     )
     config = project.session().load().config
     assert (config["task"]["eval"]["timeout"], config["budget"]["time"]) == (99, 10**6)
-    assert project.resume().config["task"]["eval"]["timeout"] == 5
+    assert project.resume().config.task.eval.timeout == 5
 
 
 def test_code_can_be_measured_without_a_node(tmp_path):

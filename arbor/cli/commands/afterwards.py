@@ -70,9 +70,7 @@ def retry(
     if is_live or later:
         print(f"Node {node} is queued for {'the running study' if is_live else 'the next resume'}.")
         return
-    room = [
-        f"coordinator.max_cycles={max(tree.cycles + 1, tree.config['coordinator']['max_cycles'])}"
-    ]
+    room = [f"coordinator.max_cycles={max(tree.cycles + 1, tree.config.coordinator.max_cycles)}"]
     resume_study(Invocation(cwd=cwd, overrides=[*room, *(overrides or [])]), str(session.path), yes)
 
 

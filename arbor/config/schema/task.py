@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from arbor.config.schema.section import Free, Scalar, Section, Strings
 from arbor.config.schema.typed import Seconds
-from arbor.tree import Split
+
+Split = Literal["dev", "test", "final"]
 
 _HIGHER_IS_BETTER = re.compile(
     r"(?i)(^|[\W_])(acc(uracy)?|auc|auroc|f1|r2|recall|precision|bleu|rouge\w*|map|ndcg|score|reward|pass(ed|es)?"

@@ -282,7 +282,9 @@ async def _ready(study: Study) -> None:
     """Every step can be done again, so a study killed anywhere comes back to the same state."""
     tree, config, lab = study.tree, study.config, study.lab
     try:
-        (study.session.path / "config.yaml").write_text(to_yaml(tree.config), encoding="utf-8")
+        (study.session.path / "config.yaml").write_text(
+            to_yaml(tree.stored_config), encoding="utf-8"
+        )
         await study.gate.retake_lost_runs()
         if not tree.cycles:
             await measure_baseline(study)

@@ -29,11 +29,11 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
     """The first command's settings, from today's files, with what was typed this time on top."""
     repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())
     if not tree.invocation:  # made through the API, from a config object
-        return with_secrets(Settings(rebuild(tree.config, typed.overrides, repo), repo))
+        return with_secrets(Settings(rebuild(tree.stored_config, typed.overrides, repo), repo))
     before = Invocation(**tree.invocation)
     was_below = before.cwd.is_relative_to(tree.started.repo)  # the repository may have moved
     cwd = repo / before.cwd.relative_to(tree.started.repo) if was_below else repo
-    cwd = repo.parents[1] if tree.config["task"]["example"] else cwd
+    cwd = repo.parents[1] if tree.config.task.example else cwd
     if (file := before.config_file) and file.is_relative_to(before.cwd):
         file = cwd / file.relative_to(before.cwd)
     overrides = [
@@ -89,7 +89,7 @@ def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
             raise UsageError(
                 f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget."
             )
-    changes = _changes(tree.config, wanted.config, Secrets.of(wanted.config, wanted.repo))
+    changes = _changes(tree.stored_config, wanted.config, Secrets.of(wanted.config, wanted.repo))
     kept = {key: was for key, was, _ in changes if keys.on_resume(key) is OnResume.FREE}
     data = (
         keys.values(wanted.config.without_secrets())
@@ -118,7 +118,7 @@ def _changes(
 
 
 def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) -> None:
-    for key, was, now in _changes(tree.config, config, redact):
+    for key, was, now in _changes(tree.stored_config, config, redact):
         if keys.on_resume(key) is OnResume.FIXED:
             change = f"{keys.dotted(key)} has changed since study {tree.run} began"
             cure = "so its scores could not be compared. Put it back, or start a new study."

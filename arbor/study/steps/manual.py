@@ -10,7 +10,7 @@ from arbor.tree import ROOT, Code, Ledger, Node, Tree, events as ev
 
 def branch(tree: Tree) -> str:
     """The branch that points to the code which the person is asked to measure."""
-    return f"{tree.config['git']['branch_prefix']}/{tree.run}/to-measure"
+    return f"{tree.config.git.branch_prefix}/{tree.run}/to-measure"
 
 
 def next_value(lab: Lab, ledger: Ledger, node: Node, code: Code) -> float:

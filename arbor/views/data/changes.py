@@ -21,8 +21,8 @@ def _commit(git: Git, node: Node) -> str:
 
 
 def between(tree: Tree, old: Node, new: Node) -> str:
-    task, git = tree.config["task"], Git(Path(tree.repo))
-    hidden = Patterns([*task["hidden"], *task["labels"], *tree.started.private_files])
+    task, git = tree.config.task, Git(Path(tree.repo))
+    hidden = Patterns([*task.hidden, *task.labels, *tree.started.private_files])
     before, after = _commit(git, old), _commit(git, new)
     return code_diff(
         git, before, after, [path for path in git.changed(before, after) if path in hidden]

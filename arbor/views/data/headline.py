@@ -176,7 +176,7 @@ def certainty(
         for it in tree.finished
         if it.verdict and it is not tree.trunk
     ]
-    size = tree.config["task"]["eval"].get("examples")
+    size = tree.config.task.eval.examples
     try:
         old, new = (
             [Sample(run.score or 0, session.examples(run), size) for run in side]

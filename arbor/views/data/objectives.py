@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from statistics import mean
 
-from arbor.config import Task
 from arbor.text import number, one_line
 from arbor.tree import Node, Objective, Split, Tree
 from arbor.views.data import wording
@@ -23,9 +22,9 @@ class Figure:
 
 
 def figures(tree: Tree) -> list[Figure]:
-    if not (tree.config["task"].get("objectives") or tree.config["task"]["guards"]):
+    if not (tree.config.task.objectives or tree.config.task.guards):
         return []
-    task = Task.model_validate(tree.config["task"])
+    task = tree.config.task
     roles: dict[str, list[str]] = {name: [direction] for name, direction in task.objectives.items()}
     for name, guard in task.guards.items():
         roles.setdefault(name, []).append(wording.bounds(guard))
@@ -50,10 +49,7 @@ def _mean(node: Node, split: Split, name: str) -> float | None:
 
 
 def objectives(tree: Tree) -> list[Objective]:
-    return [
-        Objective(direction, name)
-        for name, direction in tree.config["task"].get("objectives", {}).items()
-    ]
+    return [Objective(direction, name) for name, direction in tree.config.task.objectives.items()]
 
 
 def on_dev(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:

@@ -84,7 +84,7 @@ def _news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Proposed():
             return f"{'direction' if event.is_direction else 'rival idea' if node.start_from else 'idea'}: {node.title}"
         case ev.Began():
-            return f"experiment {tree.cycles} of {tree.config['coordinator']['max_cycles']} started"
+            return f"experiment {tree.cycles} of {tree.config.coordinator.max_cycles} started"
         case ev.Recorded() if event.dev is not None:
             is_rival = node.start_from and event.base != tree.tip.commit
             bar = "its own line" if is_rival else "the tip" if tree.pile else "trunk"
@@ -178,28 +178,28 @@ class Gauge(NamedTuple):
 
 def gauges(tree: Tree, clock: float) -> list[Gauge]:
     budget, cycles, usage = (
-        tree.config["budget"],
-        tree.config["coordinator"]["max_cycles"],
+        tree.config.budget,
+        tree.config.coordinator.max_cycles,
         tree.usage,
     )
     found = [
         Gauge("experiments", str(tree.cycles), str(cycles), _share(tree.cycles, cycles)),
-        Gauge("time", duration(clock), duration(budget["time"]), _share(clock, budget["time"])),
+        Gauge("time", duration(clock), duration(budget.time), _share(clock, budget.time)),
     ]
-    if usage.tokens or budget["tokens"]:
-        limit = wording.rounded(budget["tokens"]) if budget["tokens"] else ""
+    if usage.tokens or budget.tokens:
+        limit = wording.rounded(budget.tokens) if budget.tokens else ""
         found.append(
             Gauge(
                 "tokens",
                 wording.rounded(usage.tokens),
                 limit,
-                _share(usage.tokens, budget["tokens"]),
+                _share(usage.tokens, budget.tokens),
             )
         )
-    limit = wording.dollars(budget["cost"]) if budget["cost"] else ""
+    limit = wording.dollars(budget.cost) if budget.cost else ""
     return [
         *found,
-        Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget["cost"])),
+        Gauge("cost", wording.dollars(usage.cost), limit, _share(usage.cost, budget.cost)),
     ]
 
 

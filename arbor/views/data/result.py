@@ -49,7 +49,7 @@ def carried(session: Session, tree: Tree) -> str:
 
 def warnings(tree: Tree) -> list[str]:
     """What weakens every score of the study."""
-    scorer = tree.config["task"]["eval"]
+    scorer = tree.config.task.eval
     found = {
         tree.damage: tree.damage,
         wording.NOT_SEALED: not tree.sealed,
@@ -57,7 +57,7 @@ def warnings(tree: Tree) -> list[str]:
         wording.unseeded(tree.unseeded): tree.unseeded and not tree.is_exact,
     }
     found |= {
-        wording.SHARED_CHECKOUT: scorer["produce"] and not scorer.get("outputs"),
+        wording.SHARED_CHECKOUT: scorer.produce and not scorer.outputs,
         wording.INPUTS_CHANGED: tree.inputs[1:],
         wording.audited(tree.audit): tree.audit and tree.audit.holes,
     }
@@ -65,12 +65,12 @@ def warnings(tree: Tree) -> list[str]:
 
 
 def _fallbacks(tree: Tree) -> list[str]:
-    llm = tree.config["llm"]
-    own = [llm["coordinator_model"] or llm["model"], llm["executor_model"] or llm["model"]]
+    llm = tree.config.llm
+    own = [llm.coordinator_model or llm.model, llm.executor_model or llm.model]
     return [
         f"The fallback model {name} took over while a provider was down: {wording.spending(usage)}."
         for name, usage in tree.usage_by_model.items()
-        if name in llm.get("fallback_models", []) and name not in own
+        if name in llm.fallback_models and name not in own
     ]
 
 
@@ -121,7 +121,7 @@ def _caveats(tree: Tree, main: Headline) -> list[str]:
     if split == "test":
         cure = (
             "The final split has not been scored."
-            if tree.config["task"]["eval"]["final"]
+            if tree.config.task.eval.final
             else "Set `task.eval.final` for a split that only confirms."
         )
         caveats.append(f"The test split chose the winners, so it may flatter them. {cure}")
@@ -130,7 +130,7 @@ def _caveats(tree: Tree, main: Headline) -> list[str]:
 
 def commands(tree: Tree, live: bool = True) -> dict[str, str]:
     """Shell lines by what they are for. Each works from any folder."""
-    started, task, quote = tree.started, tree.config["task"], shlex.quote
+    started, task, quote = tree.started, tree.config.task, shlex.quote
     there, lines = f"cd {quote(tree.repo)}", {}
     if any(node.experiment for node in tree.nodes.values()):
         lines["Compare the nodes"] = f"{there} && dvc exp show --rev {started.base}"
@@ -140,7 +140,7 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
             'cd "$(mktemp -d)"',
             f'git clone -q --branch {quote(started.trunk)} "$REPO" .',
         ]
-        needs_data = task["data"] and not task["prepare"] and not tree.recipe
+        needs_data = task.data and not task.prepare and not tree.recipe
         title = (
             f"Reproduce the best{' (the clone needs a copy of task.data)' if needs_data else ''}"
         )

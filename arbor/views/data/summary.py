@@ -25,7 +25,7 @@ def find_node(tree: Tree, id: str) -> Node:
 
 
 def gate_split(tree: Tree) -> Split:
-    return "test" if tree.config["task"]["eval"]["test"] else "dev"
+    return "test" if tree.config.task.eval.test else "dev"
 
 
 def score(tree: Tree, node: Node, split: Split) -> float | None:
@@ -49,7 +49,7 @@ def kind(node: Node) -> str:
 
 
 def scores(tree: Tree, node: Node) -> dict[str, float | None]:
-    final = {"final": node.final} if tree.config["task"]["eval"]["final"] else {}
+    final = {"final": node.final} if tree.config.task.eval.final else {}
     return {"dev": score(tree, node, "dev"), "test": node.test, **final}
 
 

@@ -220,12 +220,12 @@ def ending(tree: Tree) -> str:
 
 
 def if_unanswered(tree: Tree) -> str:
-    ui = tree.config["ui"]
-    if ui["unanswered"] == "wait":
+    ui = tree.config.ui
+    if ui.unanswered == "wait":
         return "The study waits until someone answers (ui.unanswered=wait)."
     about_a_node = tree.question and tree.question.node != ROOT
     outcomes = {"approve": "the idea runs", "skip": "the idea is skipped"} if about_a_node else {}
-    outcome = outcomes.get(ui["unanswered"], "the strategist chooses")
-    if ui["unanswered"] == "stop":
+    outcome = outcomes.get(ui.unanswered, "the strategist chooses")
+    if ui.unanswered == "stop":
         outcome = "the study stops, and can be resumed"
-    return f"With no answer in {duration(ui['answer_timeout'])}, {outcome} (ui.unanswered={ui['unanswered']})."
+    return f"With no answer in {duration(ui.answer_timeout)}, {outcome} (ui.unanswered={ui.unanswered})."

@@ -53,7 +53,7 @@ def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> 
         score=score,
         fronts=_front_names(tree),
         pictures=pictures,
-        records=tree.config["task"].get("records", {}),
+        records=tree.config.task.records,
         most=LISTED,
     )
 

@@ -119,7 +119,7 @@ def executors(tree: Tree, clock: float, live: bool, width: int) -> Text:
     lines = columns(rows, width, right=[1])
     if not live:
         return Text("\n").join([*lines, Text("No process is running the study.", "dim")])
-    if tree.root.activity and len(rows) < tree.config["coordinator"]["parallel"]:
+    if tree.root.activity and len(rows) < tree.config.coordinator.parallel:
         lines.append(
             Text(one_line(f"strategist, last: {tree.root.activity}", max(width, 2)), "dim")
         )

@@ -160,7 +160,7 @@ def status(session: Session, tree: Tree) -> RenderableType:
         "Result": headline(tree, session).sentence,
         "Also": "\n".join(map(str, figures(tree))),
         "Tip": carried(session, tree),
-        "Spent": f"{tree.cycles} of {wording.count(tree.config['coordinator']['max_cycles'], 'experiment')}, "
+        "Spent": f"{tree.cycles} of {wording.count(tree.config.coordinator.max_cycles, 'experiment')}, "
         f"{duration(tree.clock)}, {wording.spending(tree.usage)}",
         "Stopped": tree.stopped.detail if tree.stopped else "",
         "Held": ", ".join(node.id for node in tree.held),
