@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from arbor.agents.llm import Agent, Client, Transcript, read_tool, search_tool
-from arbor.agents.observe import node_tools, overview, task_facts
+from arbor.agents.lookup import node_tools
+from arbor.agents.observe import overview, task_facts
 from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.skills import load_skills, skill_tools
 from arbor.agents.templates import render

@@ -8,7 +8,8 @@ from arbor.agents import scout
 from arbor.agents.executors.coding_agents import AGENTS
 from arbor.agents.executors.command import CommandExecutor, PresetExecutor
 from arbor.agents.executors.model import ModelExecutor
-from arbor.agents.executors.params_file import ParamsExecutor, check_space
+from arbor.agents.executors.params import ParamsExecutor
+from arbor.agents.executors.params_file import check_space
 from arbor.agents.llm import check_models
 from arbor.agents.roles import (
     AgentContext,

@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from arbor.agents.observe import find, in_full, matching, overview
+from arbor.agents.lookup import find, in_full, matching
+from arbor.agents.observe import overview
 from arbor.agents.roles import Idea
 from arbor.errors import UsageError
 from arbor.lab import LOG, Worktree, tail

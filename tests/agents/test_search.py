@@ -10,7 +10,8 @@ import yaml
 from hypothesis import given, settings, strategies as st
 from ruamel.yaml import YAML
 
-from arbor.agents.executors.params_file import ParamsExecutor, ParamsFile, check_space, same
+from arbor.agents.executors.params import ParamsExecutor
+from arbor.agents.executors.params_file import ParamsFile, check_space, same
 from arbor.agents.roles import Assignment, ExecutorFailed, Outlook
 from arbor.agents.strategists.search import SearchStrategist
 from arbor.config.schema.config import Config

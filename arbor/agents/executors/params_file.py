@@ -7,14 +7,12 @@ from pathlib import Path
 
 import yaml
 
-from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
 from arbor.config import Config, Scalar
 from arbor.errors import UsageError
 from arbor.text import one_line
 from arbor.tree import Choices
 
 MAX_BYTES = 200_000
-_CONFLICT = re.compile(r"^<{7} .*?^={7}\r?\n(.*?)^>{7} [^\n]*\n?", re.MULTILINE | re.DOTALL)
 _ANCHOR = re.compile(r"(&\S+\s+)?")
 
 
@@ -44,7 +42,7 @@ class ParamsFile:
 
     @classmethod
     def read(cls, name: str, path: Path) -> "ParamsFile":
-        return cls(name, _read_text(name, path))
+        return cls(name, read_text(name, path))
 
     def values(self, keys: Iterable[str]) -> Choices:
         return {key: self._value(key) for key in keys}
@@ -88,31 +86,6 @@ class ParamsFile:
         return found[0]
 
 
-class ParamsExecutor:
-    """Implements a node that is only a set of choices, with no model."""
-
-    def __init__(self, config: Config) -> None:
-        self._name = Path(config.task.params_file).as_posix()
-
-    async def implement(
-        self, context: AgentContext, workspace: Workspace, assignment: Assignment
-    ) -> str:
-        if others := [name for name in assignment.conflicts if name != self._name]:
-            raise ExecutorFailed(
-                f"it conflicts with trunk in {', '.join(others)}, which choices can't resolve"
-            )
-        choices = context.view[assignment.node].choices
-        try:
-            path = workspace.resolve_for_writing(self._name)
-            text = _read_text(self._name, path)
-            if assignment.conflicts:
-                text = _CONFLICT.sub(r"\1", text)  # trunk is the second side
-            path.write_bytes(ParamsFile(self._name, text).with_values(choices).text.encode())
-        except UsageError as error:
-            raise ExecutorFailed(str(error)) from None
-        return f"Set {describe(choices)} in {self._name}."
-
-
 def check_space(config: Config, repo: Path) -> None:
     """Raises `UsageError` unless every choice of `task.space` can be written to the params file."""
     params = ParamsFile.read(config.task.params_file, repo / config.task.params_file)
@@ -133,7 +106,7 @@ def describe(choices: Choices) -> str:
     return ", ".join(f"{key}={yaml_literal(value)}" for key, value in choices.items())
 
 
-def _read_text(name: str, path: Path) -> str:
+def read_text(name: str, path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(

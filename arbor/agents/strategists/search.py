@@ -1,99 +1,18 @@
 """The strategist that needs no model: Optuna over the choices in `task.space`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain, product, takewhile
+from itertools import chain
 from random import Random
 
-from arbor.agents.executors.params_file import ParamsFile, describe, same, yaml_literal
+from arbor.agents.executors.params_file import ParamsFile
 from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
+from arbor.agents.strategists.search_group import Group
+from arbor.agents.strategists.search_insights import describe_effect, summarize
 from arbor.config import Config, Scalar
-from arbor.text import number, one_line
-from arbor.tree import ROOT, AgentView, Choices, NodeView, Objective
+from arbor.tree import ROOT, AgentView, Choices
 
 RANDOM_START = 4  # measured points of a group before Optuna models it
 DRAWS = 10  # from one sampler, before a simpler one is asked for an untried point
-TRIES_A_KEY = 3  # without one dev gain, after which a group is useless
-_REPLACES = " in place of "
-
-
-@dataclass(frozen=True)
-class Group:
-    """One direction of the search, as the tree and trunk show it now."""
-
-    name: str
-    space: dict[str, list[Scalar]]
-    trunk: Choices
-    nodes: list[NodeView]  # oldest first
-    direction: NodeView | None
-
-    @property
-    def busy(self) -> bool:
-        return any(node.status in ("pending", "running") for node in self.nodes)
-
-    @property
-    def misses(self) -> int:
-        """Tries since its last merge."""
-        return len(list(takewhile(lambda node: not node.is_kept, reversed(self.nodes))))
-
-    @property
-    def useless(self) -> bool:
-        gains = [node.gain for node in self.nodes if node.gain is not None]
-        return len(gains) >= TRIES_A_KEY * len(self.space) and max(gains) <= 0
-
-    @property
-    def open(self) -> bool:
-        pruned = self.direction and self.direction.lesson
-        return not pruned and next(self.untried(self.grid()), None) is not None
-
-    def grid(self) -> Iterator[Choices]:
-        return (
-            dict(zip(self.space, values, strict=True)) for values in product(*self.space.values())
-        )
-
-    def untried(self, points: Iterator[Choices]) -> Iterator[Choices]:
-        # What trunk once had was measured too, and only the hypothesis that replaced it remembers that.
-        seen = {node.hypothesis.rpartition(_REPLACES)[2] for node in self.nodes}
-        seen |= {
-            self._values(choices)
-            for choices in [self.trunk, *(node.choices for node in self.nodes)]
-        }
-        return (point for point in points if self._values(point) not in seen)
-
-    def hypothesis(self, choices: Choices) -> str:
-        return f"Use {describe(choices)}{_REPLACES}{self._values(self.trunk)}"
-
-    def positions(self, choices: Choices) -> dict[str, int]:
-        """Where each value stands among its key's choices, for those that are there."""
-        return {
-            key: index
-            for key, options in self.space.items()
-            for index, option in enumerate(options)
-            if same(option, choices[key])
-        }
-
-    def effects(self, objective: Objective) -> list[tuple[Choices, float]]:
-        """Each measured point's dev gain over where the group began, with other groups' merges taken out."""
-        merges = [
-            (objective.oriented(node.dev or 0), node.gain or 0)
-            for node in self.nodes
-            if node.is_kept
-        ]
-        effects: list[tuple[Choices, float]] = []
-        for node in self.nodes:
-            if node.gain is not None and node.trunk_dev is not None:
-                before = sum(
-                    gain for dev, gain in merges if dev <= objective.oriented(node.trunk_dev)
-                )
-                # A dev gain that did not merge is no lead to follow.
-                effects.append(
-                    (node.choices, before + (node.gain if node.is_kept else min(node.gain, 0)))
-                )
-        return effects if merges else [(self.trunk, 0), *effects]
-
-    def _values(self, choices: Choices) -> str:
-        declared = {key: self.space[key][index] for key, index in self.positions(choices).items()}
-        return ", ".join(yaml_literal(declared.get(key, choices[key])) for key in self.space)
 
 
 class SearchStrategist:
@@ -126,14 +45,14 @@ class SearchStrategist:
             return Reflection()
         view = context.view
         finished = [view[id] for id in view.finished]
-        insights = {node: _effect(view[node], view.metric)}
+        insights = {node: describe_effect(view[node], view.metric)}
         for above in view.lineage(node)[1:]:
             below = [
                 each
                 for each in finished
                 if above.id == ROOT or f"{each.id}.".startswith(f"{above.id}.")
             ]
-            insights[above.id] = _summary(below, view.metric)
+            insights[above.id] = summarize(below, view.metric)
 
         groups = await self._groups(view, archive)
         still_open = {group.name for group in groups if group.open}
@@ -148,12 +67,12 @@ class SearchStrategist:
                 continue
             if group.name not in still_open:
                 prune[group.direction.id] = (
-                    f"No choice is left. {_summary(group.nodes, view.metric)}"
+                    f"No choice is left. {summarize(group.nodes, view.metric)}"
                 )
             elif group.useless and len(still_open) > 1:
                 still_open.remove(group.name)
                 prune[group.direction.id] = (
-                    f"No choice beat trunk on dev. {_summary(group.nodes, view.metric)}"
+                    f"No choice beat trunk on dev. {summarize(group.nodes, view.metric)}"
                 )
         return Reflection(insights, prune)
 
@@ -232,39 +151,3 @@ def _is_ordered(options: list[Scalar]) -> bool:
     """Numbers listed in order: what holds for one says something of its neighbours."""
     numbers = [option for option in options if isinstance(option, int | float)]
     return len(options) > 2 and options in (sorted(numbers), sorted(numbers, reverse=True))
-
-
-def _label(node: NodeView) -> str:
-    return one_line(describe(node.choices) or node.hypothesis, 120)
-
-
-def _change(node: NodeView) -> str:
-    return f"{(node.dev or 0) - (node.trunk_dev or 0):+.3g}"
-
-
-def _effect(node: NodeView, metric: str) -> str:
-    if node.gain is None:
-        return f"{_label(node)} gave no score: {one_line(node.reason, 200)}"
-    moved = f"{_label(node)} moved dev {metric} by {_change(node)} ({number(node.trunk_dev)} to {number(node.dev)})"
-    if node.is_kept:
-        return f"{moved}, and {'was carried' if node.carried else 'merged'}."
-    return f"{moved}, but did not merge." if node.gain > 0 else f"{moved}: no gain."
-
-
-def _summary(nodes: list[NodeView], metric: str) -> str:
-    """The largest effects of each kind, in well under 200 words."""
-    scored = sorted(
-        (node for node in nodes if node.gain is not None), key=lambda node: -abs(node.gain or 0)
-    )
-    unmerged = [node for node in scored if not node.is_kept]
-    kinds = {
-        "Merged": [node for node in scored if node.is_kept][:4],
-        "Won on dev but did not merge": [node for node in unmerged if (node.gain or 0) > 0][:2],
-        "No gain": [node for node in unmerged if (node.gain or 0) <= 0][:2],
-    }
-    sentences = [
-        f"{kind}: {'; '.join(f'{_label(node)} ({_change(node)})' for node in some)}."
-        for kind, some in kinds.items()
-        if some
-    ]
-    return " ".join([f"{len(nodes)} tried, {len(scored)} scored on dev {metric}.", *sentences])
