@@ -8,7 +8,7 @@ from statistics import NormalDist
 from arbor.config import Config
 from arbor.gate.rule import Evidence, Repeat, Sample
 from arbor.gate.rules import make_rule
-from arbor.gate.rules.margin import Comparison
+from arbor.gate.rules.comparison import Comparison
 from arbor.gate.rules.noise import NoiseRule, verdict
 from arbor.gate.statistics import ExampleNoise, gain, scores, standard_error, varies
 from arbor.text import number

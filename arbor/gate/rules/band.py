@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from arbor.gate.rule import Evidence, Repeat, Rule
-from arbor.gate.rules.margin import Comparison
+from arbor.gate.rules.comparison import Comparison
 from arbor.gate.statistics import gain, mean
 from arbor.text import duration, number
 from arbor.tree import Verdict

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from arbor.gate.rule import Evidence, Repeat, Rule
-from arbor.gate.rules.margin import Comparison
+from arbor.gate.rules.comparison import Comparison
 from arbor.gate.statistics import (
     ExampleNoise,
     RunNoise,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from arbor.gate.rule import Evidence, Repeat
-from arbor.gate.rules.margin import Comparison
+from arbor.gate.rules.comparison import Comparison
 from arbor.gate.rules.noise import OPTIMISM, WINNER_RUNS, NoiseRule
 from arbor.gate.statistics import CONFIDENCE, Spread, quantile, scores, varies
 from arbor.text import duration
