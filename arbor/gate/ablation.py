@@ -1,4 +1,4 @@
-"""Whether a change earns its place: the code with it, against the same code without it."""
+"""Decides whether to keep a change, by comparing the code with it and the same code without it."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -7,10 +7,12 @@ from arbor.gate.rule import Sample
 from arbor.gate.statistics import RunNoise, gain, scores, varies
 from arbor.tree import Objective
 
-# In standard errors from run to run. Dropping a gain costs more than keeping a change that does nothing.
-CLEAR = 3  # ends the repeats early, either way
-KEEP = 0.75  # once the repeats are used up
-FEWEST = 3
+# A gain or a loss of this many standard errors ends the repeats early.
+_CLEAR_Z = 3
+# Once the repeats are used up, a gain of this many standard errors keeps the change. It is low
+# because dropping a gain costs more than keeping a change that does nothing.
+_KEEP_Z = 0.75
+_MIN_NOISY_RUNS = 3
 
 
 def weigh(
@@ -20,13 +22,24 @@ def weigh(
     most: int,
     is_noisy: bool,
 ) -> Literal["keep", "drop", "repeat"]:
-    """`is_noisy`: the study has seen this score vary. No repeat changes the luck of the examples, so it is left out."""
-    sides, runs = [scores(without), scores(with_it)], min(len(without), len(with_it))
-    earned = gain(objective, without, with_it)
-    if (is_noisy or any(map(varies, sides))) and runs < min(FEWEST, most):
+    """Decide to keep the change, to drop it, or to run both sides again, up to `most` times.
+
+    `is_noisy` says that the study has seen this score vary. Only run-to-run noise counts here,
+    because no repeat reduces the sampling error of the examples.
+    """
+    scores_without = scores(without)
+    scores_with = scores(with_it)
+    run_count = min(len(without), len(with_it))
+    mean_gain = gain(objective, without, with_it)
+
+    has_varied = is_noisy or varies(scores_without) or varies(scores_with)
+    if has_varied and run_count < min(_MIN_NOISY_RUNS, most):
         return "repeat"
-    if not (error := RunNoise.of(sides[0], sides[1], ()).error(len(without), len(with_it))):
-        return "keep" if earned > 0 else "drop"
-    if runs < most and abs(earned) < CLEAR * error:
+
+    noise = RunNoise.of(scores_without, scores_with, earlier=())
+    error = noise.error(len(without), len(with_it))
+    if not error:
+        return "keep" if mean_gain > 0 else "drop"
+    if run_count < most and abs(mean_gain) < _CLEAR_Z * error:
         return "repeat"
-    return "keep" if earned > KEEP * error else "drop"
+    return "keep" if mean_gain > _KEEP_Z * error else "drop"

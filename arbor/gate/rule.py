@@ -11,78 +11,101 @@ from arbor.tree import Objective, Verdict
 
 @dataclass(frozen=True)
 class Sample:
+    """The result of one run of an evaluation."""
+
     score: float
-    examples: Mapping[str, float] | None = None
-    size: int | None = None  # the score is a share of so many examples
+    examples: Mapping[str, float] | None = None  # the score of each example, by its id
+    size: int | None = None  # the number of examples, where the score is a proportion of them
     metrics: Mapping[str, float | bool] = field(default_factory=dict)
+
+    @property
+    def has_sampling_error(self) -> bool:
+        """Whether the score is known to come from a sample of examples."""
+        return bool(self.examples or self.size)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Runs on the gate's split, in the metric's own units. `trunk` is whatever the candidate must beat."""
+    """The runs that a rule decides on: on the gate's split, and in the metric's own units.
+
+    "Trunk" stands here for whichever commit the candidate must beat.
+    """
 
     objective: Objective
-    trunk: Sequence[Sample]  # taken since it became trunk
-    trunk_won_with: Sequence[
-        Sample
-    ] = ()  # the runs that got it merged, luck included; none for the baseline
+    # The runs taken since that commit became trunk.
+    trunk: Sequence[Sample]
+    # The runs that got it merged, whose mean has selection bias. The baseline has none.
+    trunk_won_with: Sequence[Sample] = ()
     candidate: Sequence[Sample] = ()
-    earlier: Sequence[
-        Sequence[float]
-    ] = ()  # the scores of every other commit measured, a list for each
-    judged: int = 0  # contests before this one
-    risk: float | None = (
-        None  # the chance of a false merge that this one may take, if not the rule's usual
-    )
-    flattery: float = (
-        0  # what selection on these very examples is expected to have added to the gain
-    )
-    against: str = "trunk"  # or the tip
+    # The scores of every other commit that was measured, in a list for each commit.
+    earlier: Sequence[Sequence[float]] = ()
+    # How many contests came before this one.
+    judged: int = 0
+    # This test's alpha, which is its chance of a false merge. None leaves it to the rule.
+    risk: float | None = None
+    # The selection bias: what choosing on these same examples is expected to add to the gain.
+    flattery: float = 0
+    # What a verdict's reason calls the commit to beat: trunk, or the tip.
+    against: str = "trunk"
+
+    @property
+    def reference_runs(self) -> Sequence[Sample]:
+        """The runs that give trunk's mean: those without selection bias, if it has any."""
+        return self.trunk or self.trunk_won_with
+
+    @property
+    def all_trunk_runs(self) -> list[Sample]:
+        """Every run of trunk. Selection biases the mean of the winning runs, not their spread."""
+        return [*self.trunk_won_with, *self.trunk]
 
 
+# The side that a rule wants measured once more.
 Repeat = Literal["candidate", "trunk"]
 
 
 class Rule(Protocol):
-    """A rule declares what it needs, so that nothing outside it asks which rule it is."""
+    """A way to decide whether a candidate merges.
 
-    fixed_seed: ClassVar[bool] = False  # every run gets the study's seed, instead of one of its own
-    screens_on_dev: ClassVar[bool] = True  # a node must beat trunk on dev to reach the gate
-    counts_dev_run: ClassVar[bool] = (
-        False  # where the gate's split is dev, a node's first run counts there too
-    )
-    in_turns: ClassVar[bool] = (
-        False  # `evidence.trunk` holds only the runs taken in turns with the candidate's
-    )
+    A rule declares what it needs, so that nothing outside it has to ask which rule it is.
+    """
+
+    # Every run gets the study's seed, instead of one of its own.
+    fixed_seed: ClassVar[bool] = False
+    # A node must beat trunk on dev to reach the gate.
+    screens_on_dev: ClassVar[bool] = True
+    # Where the gate's split is dev, a node's first run counts at the gate too.
+    counts_dev_run: ClassVar[bool] = False
+    # `evidence.trunk` holds only the runs that alternated with the candidate's.
+    in_turns: ClassVar[bool] = False
+    # The study pauses after this many KILL verdicts in a row.
     kills_before_a_pause: ClassVar[int | None] = None
-    refusal: ClassVar[str] = "it reached the gate, and was not merged"  # all that agents are told
+    # All that agents are told of a candidate that was refused.
+    refusal: ClassVar[str] = "it reached the gate, and was not merged"
 
     def allowance(self, judged: int) -> float | None:
-        """The part of the study's false merge rate that the next contest spends."""
+        """Return the alpha that the next contest spends, or None if the rule tests nothing."""
         return None
 
     def wants_trunk(self, evidence: Evidence) -> bool:
-        """Whether to measure the baseline, or a trunk that has just moved, once more."""
+        """Return whether to measure the baseline, or a trunk that has just moved, once more."""
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
-        """A verdict, or the side to measure once more. The candidate has at least one run."""
+        """Return a verdict, or the side to measure once more. The candidate has a run already."""
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        """What the gate will cost, in a sentence, given the baseline's runs and how long one takes."""
+        """Describe what the gate will cost, given the baseline's runs and how long one takes."""
 
 
 def violations(guards: Mapping[str, Guard], metrics: Mapping[str, float | bool]) -> list[str]:
-    """A phrase for each guard that is broken, or that can't be checked. Booleans count as 0 and 1."""
-    found = []
+    """Return a phrase for each guard that is broken or can't be checked. Booleans are 0 and 1."""
+    phrases = []
     for name, guard in guards.items():
         if name not in metrics:
-            found.append(f"{name} is guarded, but the evaluation reported no number for it")
-        elif guard.min is not None and metrics[name] < guard.min:
-            found.append(
-                f"{name} is {number(metrics[name])}, below its minimum of {number(guard.min)}"
-            )
-        elif guard.max is not None and metrics[name] > guard.max:
-            found.append(
-                f"{name} is {number(metrics[name])}, above its maximum of {number(guard.max)}"
-            )
-    return found
+            phrases.append(f"{name} is guarded, but the evaluation reported no number for it")
+            continue
+        value = metrics[name]
+        if guard.min is not None and value < guard.min:
+            phrases.append(f"{name} is {number(value)}, below its minimum of {number(guard.min)}")
+        elif guard.max is not None and value > guard.max:
+            phrases.append(f"{name} is {number(value)}, above its maximum of {number(guard.max)}")
+    return phrases

@@ -1,6 +1,6 @@
-"""Metrics beside the main one: objectives that can win a merge, and guards that can bar it."""
+"""Weighs the other metrics: objectives, which can win a merge, and guards, which can bar it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from arbor.config import Task
@@ -12,140 +12,172 @@ from arbor.tree import Objective, Verdict
 
 Runs = Sequence[Sample]
 Judge = Callable[[Evidence], Verdict | Repeat]
-_BEYOND_NOISE = 1.645  # standard errors: a candidate that is no worse passes 19 times in 20
 
-
-def _on(name: str, runs: Runs) -> list[Sample]:
-    return [Sample(float(run.metrics[name])) for run in runs if name in run.metrics]
-
-
-def _seen_as(objective: Objective, evidence: Evidence) -> Evidence:
-    sides = (evidence.trunk, evidence.trunk_won_with, evidence.candidate)
-    trunk, won_with, candidate = (_on(objective.metric, runs) for runs in sides)
-    return Evidence(
-        objective,
-        trunk,
-        won_with,
-        candidate,
-        (),
-        evidence.judged,
-        evidence.risk,
-        0,
-        evidence.against,
-    )
-
-
-def _gain(evidence: Evidence) -> float:
-    before = evidence.trunk or evidence.trunk_won_with
-    return (
-        gain(evidence.objective, before, evidence.candidate) if before and evidence.candidate else 0
-    )
-
-
-def _is_worse(
-    objective: Objective, before: Runs, after: Runs, allowed: float, *spreads: Sequence[float]
-) -> bool:
-    loss, error = -gain(objective, before, after), standard_error(objective, before, after, spreads)
-    return loss > allowed + _BEYOND_NOISE * error and not same(loss, allowed)
+# The critical value of a one-sided test at 5%: a candidate that is no worse passes 19 times in 20.
+_WORSE_Z = 1.645
 
 
 @dataclass(frozen=True)
 class Tradeoffs:
-    """For the runs of one split."""
+    """The task's further objectives and its guards, applied to the runs of one split."""
 
     task: Task
     baseline: Runs
-    best: (
-        Runs  # of the trunk with the best main metric so far. Against that one, losses can't add up
-    )
-    repeats: Runs  # of the baseline on the gate's split, which show each metric's noise
+    # The runs of the trunk with the best main metric so far. Against it, losses can't add up.
+    best: Runs
+    # The baseline's runs on the gate's split, which show each metric's noise.
+    repeats: Runs
 
     @property
     def objectives(self) -> list[Objective]:
         return [Objective(direction, name) for name, direction in self.task.objectives.items()]
 
     def broken(self, runs: Runs, is_final: bool = True) -> list[str]:
-        """A phrase for each guard. Until the runs are final, a mean may yet recover."""
-        found = [phrase for run in runs for phrase in violations(self.task.guards, run.metrics)]
-        missing = [name for name in self.task.objectives if len(_on(name, runs)) < len(runs)]
-        found += [
-            f"{name} is an objective, but the evaluation reported no number for it"
-            for name in missing
-        ]
-        return found or (list(self._worse_than_the_baseline(runs)) if is_final else [])
+        """Return a phrase for each guard that the runs break, and each objective that they lack.
 
-    def _worse_than_the_baseline(self, runs: Runs) -> Iterator[str]:
+        A guard on the mean is checked only once the runs are final, since a mean may yet recover.
+        """
+        phrases = []
+        for run in runs:
+            phrases += violations(self.task.guards, run.metrics)
+        for name in self.task.objectives:
+            if any(name not in run.metrics for run in runs):
+                phrases.append(
+                    f"{name} is an objective, but the evaluation reported no number for it"
+                )
+        if phrases or not is_final:
+            return phrases
+        return self._regressions_from_baseline(runs)
+
+    def _regressions_from_baseline(self, runs: Runs) -> list[str]:
+        """Return a phrase for each `worse_by` guard that the runs break."""
+        phrases = []
         for name, guard in self.task.guards.items():
-            if guard.worse_by is not None and (before := _on(name, self.baseline)):
-                objective, after = Objective(self.task.direction_of(name)), _on(name, runs)
-                if _is_worse(
-                    objective,
-                    before,
-                    after,
-                    in_units(guard.worse_by, mean(before)),
-                    self._spread(name),
-                ):
-                    allowed = (
-                        guard.worse_by
-                        if isinstance(guard.worse_by, str)
-                        else number(guard.worse_by)
-                    )
-                    was, now = number(mean(before)), number(mean(after))
-                    yield f"{name} is {now}, over {allowed} worse than the baseline's {was}"
+            before = _metric_samples(name, self.baseline)
+            if guard.worse_by is None or not before:
+                continue
+            after = _metric_samples(name, runs)
+            objective = Objective(self.task.direction_of(name))
+            allowed = in_units(guard.worse_by, mean(before))
+            if _is_worse(objective, before, after, allowed, [self._repeated_scores(name)]):
+                phrases.append(
+                    f"{name} is {number(mean(after))}, over {_format_amount(guard.worse_by)} "
+                    f"worse than the baseline's {number(mean(before))}"
+                )
+        return phrases
 
-    def _spread(self, name: str) -> list[float]:
-        return scores(_on(name, self.repeats))
-
-    def price(self, objective: Objective, evidence: Evidence) -> str:
-        """What a gain in this objective costs in the others, if that is too much."""
-        main, runs = evidence.objective, evidence.candidate
-        tolerance = in_units(self.task.metric.tolerance, mean(self.best))
-        if _is_worse(main, self.best, runs, tolerance, *evidence.earlier, scores(self.repeats)):
-            behind = f"{main.metric} is {number(mean(runs))} against its best of {number(mean(self.best))}"
-            return f"{behind}, and task.metric.tolerance allows {number(tolerance)}"
-        for other in (other for other in self.objectives if other != objective):
-            before, after = (
-                _on(other.metric, side)
-                for side in ([*evidence.trunk_won_with, *evidence.trunk], runs)
-            )
-            if before and after and _is_worse(other, before, after, 0, self._spread(other.metric)):
-                return f"{other.metric} went from {number(mean(before))} to {number(mean(after))}"
-        return ""
+    def _repeated_scores(self, metric: str) -> list[float]:
+        return scores(_metric_samples(metric, self.repeats))
 
     def offers(self, evidence: Evidence) -> dict[str, str]:
-        """Each further objective in which the candidate is ahead, with its price."""
-        return {
-            it.metric: self.price(it, evidence)
-            for it in self.objectives
-            if _gain(_seen_as(it, evidence)) > 0
-        }
+        """Map each further objective in which the candidate is ahead to why it can't win in it.
+
+        The reason is empty where the gain costs nothing that the task forbids.
+        """
+        reasons = {}
+        for objective in self.objectives:
+            if _is_ahead(_evidence_for(objective, evidence)):
+                reason = self._loss_in_main(evidence) or self._loss_in_others(objective, evidence)
+                reasons[objective.metric] = reason
+        return reasons
+
+    def _loss_in_main(self, evidence: Evidence) -> str:
+        """Describe the main metric's loss if it exceeds the tolerance, or return ""."""
+        best_score = mean(self.best)
+        tolerance = in_units(self.task.metric.tolerance, best_score)
+        earlier = [*evidence.earlier, scores(self.repeats)]
+        if not _is_worse(evidence.objective, self.best, evidence.candidate, tolerance, earlier):
+            return ""
+        return (
+            f"{evidence.objective.metric} is {number(mean(evidence.candidate))} against its best "
+            f"of {number(best_score)}, and task.metric.tolerance allows {number(tolerance)}"
+        )
+
+    def _loss_in_others(self, improved: Objective, evidence: Evidence) -> str:
+        """Describe the first other objective that got worse, or return ""."""
+        for objective in self.objectives:
+            metric = objective.metric
+            before = _metric_samples(metric, evidence.all_trunk_runs)
+            after = _metric_samples(metric, evidence.candidate)
+            if objective == improved or not before or not after:
+                continue
+            earlier = [self._repeated_scores(metric)]
+            if _is_worse(objective, before, after, allowed=0, earlier=earlier):
+                return f"{metric} went from {number(mean(before))} to {number(mean(after))}"
+        return ""
 
     def judge(self, evidence: Evidence, on_main: Judge, on_other: Judge) -> Verdict | Repeat:
-        """The main metric goes first. Each objective is another way to be lucky, so they share the risk."""
-        evidence = replace(
-            evidence, risk=evidence.risk and evidence.risk / (1 + len(self.objectives))
-        )
-        if not isinstance(verdict := on_main(evidence), Verdict) or verdict.merge:
-            return verdict
-        offers = self.offers(evidence)
-        for objective in (
-            objective for objective in self.objectives if offers.get(objective.metric) == ""
-        ):
-            if not isinstance(step := on_other(_seen_as(objective, evidence)), Verdict):
-                return step
-            if step.merge:
-                return _won(step, objective, evidence)
-        too_dear = [
-            f" It is better in {name}, but {price}." for name, price in offers.items() if price
-        ]
-        return verdict.model_copy(update={"reason": verdict.reason + "".join(too_dear[:1])})
+        """Judge the main metric, and then each further objective, until one of them merges."""
+        if evidence.risk:
+            # Each metric is another chance of a false merge, so they split alpha (Bonferroni).
+            evidence = replace(evidence, risk=evidence.risk / (1 + len(self.objectives)))
+        outcome = on_main(evidence)
+        if not isinstance(outcome, Verdict) or outcome.merge:
+            return outcome
+        refusal = outcome
+
+        losses = self.offers(evidence)
+        for objective in self.objectives:
+            if objective.metric not in losses or losses[objective.metric]:
+                continue
+            outcome = on_other(_evidence_for(objective, evidence))
+            if not isinstance(outcome, Verdict):
+                return outcome
+            if outcome.merge:
+                return _as_won_in(objective, outcome, evidence)
+
+        for metric, loss in losses.items():
+            if loss:
+                reason = f"{refusal.reason} It is better in {metric}, but {loss}."
+                return refusal.model_copy(update={"reason": reason})
+        return refusal
 
 
-def _won(verdict: Verdict, objective: Objective, evidence: Evidence) -> Verdict:
-    before, after = (
-        number(mean(runs))
-        for runs in (evidence.trunk or evidence.trunk_won_with, evidence.candidate)
+def _metric_samples(metric: str, runs: Runs) -> list[Sample]:
+    """Return the runs that reported this metric, with it as their score."""
+    return [Sample(float(run.metrics[metric])) for run in runs if metric in run.metrics]
+
+
+def _evidence_for(objective: Objective, evidence: Evidence) -> Evidence:
+    """Return the same runs as evidence about a further objective."""
+    return Evidence(
+        objective,
+        trunk=_metric_samples(objective.metric, evidence.trunk),
+        trunk_won_with=_metric_samples(objective.metric, evidence.trunk_won_with),
+        candidate=_metric_samples(objective.metric, evidence.candidate),
+        judged=evidence.judged,
+        risk=evidence.risk,
+        against=evidence.against,
     )
-    meanwhile = f"{evidence.objective.metric} went from {before} to {after}"
-    reason = f"It won in {objective.metric}, while {meanwhile}. {verdict.reason}"
+
+
+def _is_ahead(evidence: Evidence) -> bool:
+    if not evidence.reference_runs or not evidence.candidate:
+        return False
+    return gain(evidence.objective, evidence.reference_runs, evidence.candidate) > 0
+
+
+def _is_worse(
+    objective: Objective,
+    before: Runs,
+    after: Runs,
+    allowed: float,
+    earlier: Sequence[Sequence[float]],
+) -> bool:
+    """Return whether the loss is significantly larger than the one allowed."""
+    loss = -gain(objective, before, after)
+    error = standard_error(objective, before, after, earlier)
+    return loss > allowed + _WORSE_Z * error and not same(loss, allowed)
+
+
+def _format_amount(amount: float | str) -> str:
+    return amount if isinstance(amount, str) else number(amount)
+
+
+def _as_won_in(objective: Objective, verdict: Verdict, evidence: Evidence) -> Verdict:
+    """Add to a verdict which objective it was won in, and what the main metric did."""
+    before = number(mean(evidence.reference_runs))
+    after = number(mean(evidence.candidate))
+    main_change = f"{evidence.objective.metric} went from {before} to {after}"
+    reason = f"It won in {objective.metric}, while {main_change}. {verdict.reason}"
     return verdict.model_copy(update={"reason": reason, "objective": objective.metric})

@@ -9,16 +9,17 @@ from arbor.gate.rules.paired import PairedRule
 
 
 def make_rule(config: Config) -> Rule:
-    gate, coordinator = config.gate, config.coordinator
+    gate = config.gate
+    threshold = config.coordinator.merge_threshold
     if gate.kind == "noise":
-        rule = PairedRule if config.is_timing else NoiseRule
-        limits = (
-            coordinator.merge_threshold,
-            gate.false_merge_rate,
-            gate.max_repeats,
-            coordinator.max_cycles,
+        rule_class = PairedRule if config.is_timing else NoiseRule
+        return rule_class(
+            threshold=threshold,
+            false_merge_rate=gate.false_merge_rate,
+            max_repeats=gate.max_repeats,
+            planned=config.coordinator.max_cycles,
+            is_exact=config.task.metric.exact,
         )
-        return rule(*limits, is_exact=config.task.metric.exact)
     if gate.kind == "margin":
-        return MarginRule(coordinator.merge_threshold)
-    return BandRule(coordinator.merge_threshold, gate.baseline_runs, gate.round_runs)
+        return MarginRule(threshold)
+    return BandRule(threshold, gate.baseline_runs, gate.round_runs)

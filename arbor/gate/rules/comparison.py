@@ -16,38 +16,40 @@ class Comparison:
     trunk: Sequence[Sample]
     candidate: Sequence[Sample]
     gain: float
-    threshold: float  # percent
+    threshold: float  # `merge_threshold`, in percent of trunk's score
     against: str = "trunk"
 
     @classmethod
-    def of(cls, evidence: Evidence, threshold: float) -> "Comparison":
-        trunk = evidence.trunk or evidence.trunk_won_with
-        return cls(
-            trunk,
-            evidence.candidate,
-            gain(evidence.objective, trunk, evidence.candidate),
-            threshold,
-            evidence.against,
-        )
+    def of(cls, evidence: Evidence, threshold: float = 0) -> "Comparison":
+        trunk = evidence.reference_runs
+        mean_gain = gain(evidence.objective, trunk, evidence.candidate)
+        return cls(trunk, evidence.candidate, mean_gain, threshold, evidence.against)
 
     @property
-    def required(self) -> float:
+    def required_gain(self) -> float:
+        """The threshold in the metric's own units."""
         return abs(mean(self.trunk)) * self.threshold / 100
 
     def shortfall(self) -> str:
-        """Why the gain is too small even if it is real, or nothing."""
+        """Return why the gain is too small even if it is real, or "" if it is large enough."""
         if self.gain <= 0:
             return "which is no better"
-        if self.gain < self.required and not math.isclose(self.gain, self.required):
+        if self.gain < self.required_gain and not math.isclose(self.gain, self.required_gain):
             return (
                 f"a gain of {number(self.gain)} where merge_threshold ({number(self.threshold)}%) "
-                f"asks for {number(self.required)}"
+                f"asks for {number(self.required_gain)}"
             )
         return ""
 
     def sentence(self, ending: str) -> str:
-        return f"Scored {_described(self.candidate)} against {self.against}'s {_described(self.trunk)}, {ending}."
+        """Return a verdict's reason: both mean scores, and then `ending`."""
+        candidate = _describe_runs(self.candidate)
+        trunk = _describe_runs(self.trunk)
+        return f"Scored {candidate} against {self.against}'s {trunk}, {ending}."
 
 
-def _described(runs: Sequence[Sample]) -> str:
-    return number(mean(runs)) + (f" ({len(runs)} runs)" if len(runs) > 1 else "")
+def _describe_runs(runs: Sequence[Sample]) -> str:
+    score = number(mean(runs))
+    if len(runs) > 1:
+        return f"{score} ({len(runs)} runs)"
+    return score

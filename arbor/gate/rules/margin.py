@@ -10,19 +10,25 @@ from arbor.tree import Verdict
 
 @dataclass
 class MarginRule(Rule):
-    fixed_seed = counts_dev_run = True
+    """A rule that merges any gain which reaches the threshold, with no allowance for noise."""
+
+    fixed_seed = True
+    counts_dev_run = True
+
     threshold: float
 
     def wants_trunk(self, evidence: Evidence) -> bool:
-        return not evidence.trunk and not evidence.trunk_won_with
+        return not evidence.all_trunk_runs
 
     def judge(self, evidence: Evidence) -> Verdict:
         comparison = Comparison.of(evidence, self.threshold)
         shortfall = comparison.shortfall()
         ending = shortfall or f"a gain of {number(comparison.gain)} with no allowance for noise"
-        return Verdict(
-            merge=not shortfall, reason=comparison.sentence(ending), gain=comparison.gain
-        )
+        reason = comparison.sentence(ending)
+        return Verdict(merge=not shortfall, reason=reason, gain=comparison.gain)
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        return f"The gate runs each candidate once (about {duration(seconds)}), and makes no allowance for noise."
+        return (
+            f"The gate runs each candidate once (about {duration(seconds)}), "
+            "and makes no allowance for noise."
+        )

@@ -1,4 +1,7 @@
-"""The noise rule: repeat a close call until its gain clears the noise, or no longer could."""
+"""The noise rule: a one-sided sequential test, at a part of the study's false merge rate.
+
+A close call is repeated until its gain is significant, or no longer could be.
+"""
 
 import math
 from dataclasses import dataclass
@@ -18,25 +21,43 @@ from arbor.gate.statistics import (
 from arbor.text import duration, number
 from arbor.tree import Verdict
 
-BASELINE_RUNS = 3  # on a coarse grid, two runs tie by chance too often
-FRESH_RUNS = 2  # of a noisy trunk that has just moved
-WINNER_RUNS = 3  # the fewest that can merge a noisy candidate
-TIES = 2  # equal runs that show a commit to be deterministic
-TIES_AMID_NOISE = 4  # the same, once any commit of the study has varied
-OPTIMISM = (
-    1.5  # repeats go on while the gain is within this many standard errors of what could merge
-)
+# The fewest runs with which a noisy candidate can merge.
+MIN_WINNER_RUNS = 3
+# Repeats stop once the gain is this many standard errors short of what could merge.
+FUTILITY_Z = 1.5
+
+_BASELINE_RUNS = 3  # on a coarse grid, two runs tie by chance too often
+_NEW_TRUNK_RUNS = 2  # of a noisy trunk that has just moved
+_TIES = 2  # equal runs that show a commit to be deterministic
+_TIES_IN_NOISY_STUDY = 4  # the same, once any commit of the study has varied
+_SPENDING_OFFSET = 5  # the larger it is, the more evenly alpha is spent
 
 
 @lru_cache(maxsize=4096)
-def share(judged: int, planned: int) -> float:
-    """A candidate's part of the study's false merge rate. Early ones get more: most nodes never reach the gate."""
-    weights = [1 / (position + 5) for position in range(max(planned, judged + 1))]
+def _alpha_fraction(judged: int, planned: int) -> float:
+    """Return the fraction of the study's alpha that the next contest spends.
+
+    Early contests get more, because most of the planned nodes never reach the gate.
+    """
+    contests = max(planned, judged + 1)
+    weights = [1 / (position + _SPENDING_OFFSET) for position in range(contests)]
     return weights[judged] / sum(weights)
+
+
+def alpha_per_look(alpha: float, max_repeats: int) -> float:
+    """Correct alpha for testing again after each repeat.
+
+    Each look is another chance of a false merge, but less than a whole one, since looks share
+    their runs. So the divisor is the square root of their number.
+    """
+    looks = max(1, max_repeats - MIN_WINNER_RUNS + 1)
+    return alpha / math.sqrt(looks)
 
 
 @dataclass
 class NoiseRule(Rule):
+    """A rule that merges a gain only if neither run-to-run noise nor sampling error explains it."""
+
     threshold: float
     false_merge_rate: float
     max_repeats: int
@@ -44,140 +65,185 @@ class NoiseRule(Rule):
     is_exact: bool = False  # the user says that the score is no sample
 
     def allowance(self, judged: int) -> float:
-        return self.false_merge_rate * share(judged, self.planned)
+        return self.false_merge_rate * _alpha_fraction(judged, self.planned)
 
-    def risk(self, evidence: Evidence) -> float:
+    def alpha(self, evidence: Evidence) -> float:
+        """Return this test's significance level."""
         return evidence.risk or self.allowance(evidence.judged)
 
     def wants_trunk(self, evidence: Evidence) -> bool:
-        if not evidence.trunk_won_with:
-            return len(evidence.trunk) < min(BASELINE_RUNS, self.max_repeats)
-        runs = _trunk_scores(evidence)
-        if not varies(runs) and len(runs) >= self._ties(evidence):
+        is_baseline = not evidence.trunk_won_with
+        if is_baseline:
+            return len(evidence.trunk) < min(_BASELINE_RUNS, self.max_repeats)
+        trunk_scores = scores(evidence.all_trunk_runs)
+        if not varies(trunk_scores) and len(trunk_scores) >= self._ties_needed(evidence):
             return False
-        return len(evidence.trunk) < min(FRESH_RUNS, self.max_repeats)
+        return len(evidence.trunk) < min(_NEW_TRUNK_RUNS, self.max_repeats)
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
-        comparison = Comparison.of(evidence, self.threshold)
-        risk = self.risk(evidence)
-        if not varies(_trunk_scores(evidence)) and not varies(scores(evidence.candidate)):
-            return self._judge_steady(evidence, comparison, risk)
-        return self._judge_noisy(evidence, comparison, risk) if evidence.trunk else "trunk"
+        is_noisy = varies(scores(evidence.all_trunk_runs)) or varies(scores(evidence.candidate))
+        if not is_noisy:
+            return self._judge_deterministic(evidence)
+        if not evidence.trunk:
+            # The runs that trunk won with have selection bias, so it needs a new one.
+            return "trunk"
+        return self._judge_noisy(evidence)
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        each, most = f"about {duration(max(1, seconds))}", self.max_repeats
-        if most == 1:
-            return f"The gate runs each candidate once ({each}); with gate.max_repeats=1 it can't see run-to-run noise."
-        noise = Spread.of(scores(evidence.trunk))
-        if not noise.degrees:
-            return f"The baseline's runs agree, so the gate runs each candidate once ({each}) and a winner once more."
+        run_time = duration(max(1, seconds))
+        if self.max_repeats == 1:
+            return (
+                f"The gate runs each candidate once (about {run_time}); "
+                "with gate.max_repeats=1 it can't see run-to-run noise."
+            )
+        spread = Spread.of(scores(evidence.trunk))
+        if not spread.degrees:
+            return (
+                "The baseline's runs agree, so the gate runs each candidate once "
+                f"(about {run_time}) and a winner once more."
+            )
+        worst_time = duration(2 * self.max_repeats * seconds)
         return (
-            f"The score varies by about {noise.deviation:.2g} between runs, so the gate runs a clear loser once "
-            f"({each}) and a winner or a close call up to {most} times, and trunk as often "
-            f"(about {duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
+            f"The score varies by about {spread.deviation:.2g} between runs, so the gate runs a "
+            f"clear loser once (about {run_time}) and a winner or a close call up to "
+            f"{self.max_repeats} times, and trunk as often "
+            f"(about {worst_time} at worst; gate.max_repeats sets the cap)."
         )
 
-    def _ties(self, evidence: Evidence) -> int:
-        sides = [[*evidence.trunk_won_with, *evidence.trunk], evidence.candidate]
-        examples_vary = any(run.examples != side[0].examples for side in sides for run in side[1:])
-        noisy = examples_vary or any(map(varies, evidence.earlier))
-        return min(TIES_AMID_NOISE if noisy else TIES, self.max_repeats)
+    def _ties_needed(self, evidence: Evidence) -> int:
+        """Return how many equal runs it takes for a commit to count as deterministic."""
+        ties = _TIES_IN_NOISY_STUDY if _has_seen_noise(evidence) else _TIES
+        return min(ties, self.max_repeats)
 
-    def _judge_steady(
-        self, evidence: Evidence, comparison: Comparison, risk: float
-    ) -> Verdict | Repeat:
-        """Neither side has varied so far."""
-        if shortfall := comparison.shortfall():
-            return verdict(False, shortfall, evidence, comparison)
-        gained = f"a gain of {number(comparison.gain)}"
+    def _judge_deterministic(self, evidence: Evidence) -> Verdict | Repeat:
+        """Judge where neither side's score has varied so far. Only sampling error is left."""
+        comparison = Comparison.of(evidence, self.threshold)
+        shortfall = comparison.shortfall()
+        if shortfall:
+            return make_verdict(evidence, comparison, shortfall, merge=False)
+
+        a_gain = f"a gain of {number(comparison.gain)}"
         examples = ExampleNoise.of(
             evidence.objective, comparison.trunk, comparison.candidate, noisy=False
         )
-        if examples and not examples.agrees:
-            return verdict(False, _disagreement(examples), evidence, comparison)
-        if examples and comparison.gain <= (
-            bar := quantile(risk) * examples.error + evidence.flattery
-        ):
-            ending = f"{gained} that is within noise: {_tally(examples)}, and it would take about {bar:.3g}"
-            return verdict(False, ending, evidence, comparison)
-        ties = self._ties(evidence)
-        if len(evidence.candidate) < ties:
-            return "candidate"
-        if len(_trunk_scores(evidence)) < ties:
-            return "trunk"
         if examples:
-            return verdict(
-                True, f"{gained} that is beyond noise: {_tally(examples)}", evidence, comparison
-            )
-        why = "repeats gave the same score" if ties > 1 else "gate.max_repeats is 1"
-        so = "and the metric is exact" if self.is_exact else "so noise could not be measured"
-        return verdict(True, f"{gained}; {why}, {so}", evidence, comparison)
+            if not examples.agrees:
+                return make_verdict(evidence, comparison, _disagreement(examples), merge=False)
+            critical_gain = quantile(self.alpha(evidence)) * examples.error + evidence.flattery
+            if comparison.gain <= critical_gain:
+                ending = (
+                    f"{a_gain} that is within noise: {_describe_examples(examples)}, "
+                    f"and it would take about {critical_gain:.3g}"
+                )
+                return make_verdict(evidence, comparison, ending, merge=False)
 
-    def _judge_noisy(
-        self, evidence: Evidence, comparison: Comparison, risk: float
-    ) -> Verdict | Repeat:
-        trunk_runs, runs, most = len(evidence.trunk), len(evidence.candidate), self.max_repeats
-        noise = RunNoise.of(_trunk_scores(evidence), scores(evidence.candidate), evidence.earlier)
+        ties_needed = self._ties_needed(evidence)
+        if len(evidence.candidate) < ties_needed:
+            return "candidate"
+        if len(evidence.all_trunk_runs) < ties_needed:
+            return "trunk"
+
+        if examples:
+            ending = f"{a_gain} that is beyond noise: {_describe_examples(examples)}"
+        else:
+            cause = "repeats gave the same score" if ties_needed > 1 else "gate.max_repeats is 1"
+            claim = "and the metric is exact" if self.is_exact else "so noise could not be measured"
+            ending = f"{a_gain}; {cause}, {claim}"
+        return make_verdict(evidence, comparison, ending, merge=True)
+
+    def _judge_noisy(self, evidence: Evidence) -> Verdict | Repeat:
+        """Judge by a t-test: stop for significance, stop for futility, or ask for another run."""
+        comparison = Comparison.of(evidence, self.threshold)
+        trunk_runs = len(evidence.trunk)
+        candidate_runs = len(evidence.candidate)
+        max_runs = self.max_repeats
+        alpha = self.alpha(evidence)
+
+        noise = RunNoise.of(
+            scores(evidence.all_trunk_runs), scores(evidence.candidate), evidence.earlier
+        )
         examples = ExampleNoise.of(
             evidence.objective, comparison.trunk, comparison.candidate, noisy=True
         )
-        sampling = quantile(risk) * examples.error if examples else 0
-        # Each look is another chance to be lucky, though less than a whole one, since looks share their runs.
-        tail = risk / math.sqrt(max(1, most - WINNER_RUNS + 1))
-        error = noise.error(trunk_runs, runs)
-        bar = math.hypot(quantile(tail, noise.degrees) * error, sampling) + evidence.flattery
-        shortfall = comparison.shortfall()
-        disagreement = _disagreement(examples) if examples and not examples.agrees else ""
-        gained = f"a gain of {number(comparison.gain)}"
+        sampling_margin = quantile(alpha) * examples.error if examples else 0
 
-        if comparison.gain > bar and not shortfall and not disagreement:
-            if runs < most and not _own_runs_convince(comparison, risk):
+        def critical_gain(run_error: float, degrees: int) -> float:
+            """Return the gain above which the test is significant."""
+            run_margin = quantile(alpha_per_look(alpha, max_runs), degrees) * run_error
+            return math.hypot(run_margin, sampling_margin) + evidence.flattery
+
+        objection = comparison.shortfall()
+        if not objection and examples and not examples.agrees:
+            objection = _disagreement(examples)
+        a_gain = f"a gain of {number(comparison.gain)}"
+
+        error = noise.error(trunk_runs, candidate_runs)
+        critical_now = critical_gain(error, noise.degrees)
+        if comparison.gain > critical_now and not objection:
+            if candidate_runs < max_runs and not _can_stop_early(comparison, alpha):
                 return "candidate"
-            return verdict(
-                True, f"{gained} where noise could explain {bar:.3g}", evidence, comparison
-            )
+            ending = f"{a_gain} where noise could explain {critical_now:.3g}"
+            return make_verdict(evidence, comparison, ending, merge=True)
 
-        runs_left = max(0, most - trunk_runs) + max(0, most - runs)
-        final_bar = math.hypot(
-            quantile(tail, noise.degrees + runs_left) * noise.error(most, most), sampling
-        )
-        final_bar += evidence.flattery
-        if runs_left and comparison.gain + OPTIMISM * error > max(final_bar, comparison.required):
-            return "trunk" if trunk_runs < min(runs, most) or runs >= most else "candidate"
-        within_noise = (
-            f"{gained} that is within noise: it would take about {min(bar, final_bar):.3g}"
-        )
-        return verdict(False, shortfall or disagreement or within_noise, evidence, comparison)
+        runs_left = max(0, max_runs - trunk_runs) + max(0, max_runs - candidate_runs)
+        critical_at_end = critical_gain(noise.error(max_runs, max_runs), noise.degrees + runs_left)
+        optimistic_gain = comparison.gain + FUTILITY_Z * error
+        if runs_left and optimistic_gain > max(critical_at_end, comparison.required_gain):
+            if trunk_runs < candidate_runs or candidate_runs >= max_runs:
+                return "trunk"
+            return "candidate"
+
+        needed = min(critical_now, critical_at_end)
+        ending = objection or f"{a_gain} that is within noise: it would take about {needed:.3g}"
+        return make_verdict(evidence, comparison, ending, merge=False)
 
 
-def _own_runs_convince(comparison: Comparison, risk: float) -> bool:
-    """Whether to stop early. A candidate may be noisier than the study so far, which only its own runs can show."""
-    runs = scores(comparison.candidate)
-    if len(runs) < WINNER_RUNS:
-        return False
-    return comparison.gain > quantile(risk, len(runs) - 1) * Spread.of(runs).deviation / math.sqrt(
-        len(runs)
+def make_verdict(
+    evidence: Evidence, comparison: Comparison, ending: str, *, merge: bool
+) -> Verdict:
+    """Return a verdict with the gain's confidence interval, whose reason closes with `ending`."""
+    earlier = list(evidence.earlier)
+    if evidence.trunk:
+        # The runs that trunk won with are left out of its mean, but still show its noise.
+        earlier.append(scores(evidence.trunk_won_with))
+    estimate = gain_interval(evidence.objective, comparison.trunk, comparison.candidate, earlier)
+    return Verdict(
+        merge=merge,
+        reason=comparison.sentence(ending),
+        gain=estimate.gain,
+        interval=estimate.interval,
+        confidence=estimate.confidence,
     )
 
 
-def _trunk_scores(evidence: Evidence) -> list[float]:
-    """Every run of trunk. Those that won flatter its mean, but not its spread."""
-    return scores(evidence.trunk_won_with) + scores(evidence.trunk)
+def _has_seen_noise(evidence: Evidence) -> bool:
+    """Return whether either side's per-example scores, or another commit's score, has varied."""
+    for runs in (evidence.all_trunk_runs, evidence.candidate):
+        if any(run.examples != runs[0].examples for run in runs[1:]):
+            return True
+    return any(varies(commit_scores) for commit_scores in evidence.earlier)
 
 
-def _tally(examples: ExampleNoise) -> str:
-    if not (examples.better or examples.worse):
+def _can_stop_early(comparison: Comparison, alpha: float) -> bool:
+    """Return whether the gain is also significant by the candidate's own standard deviation.
+
+    A candidate may be noisier than the study so far, which only its own runs can show.
+    """
+    count = len(comparison.candidate)
+    if count < MIN_WINNER_RUNS:
+        return False
+    deviation = Spread.of(scores(comparison.candidate)).deviation
+    return comparison.gain > quantile(alpha, count - 1) * deviation / math.sqrt(count)
+
+
+def _describe_examples(examples: ExampleNoise) -> str:
+    if not examples.better and not examples.worse:
         return f"a share of so few examples moves by about {examples.error:.2g}"
     return f"examples went {examples.better} better to {examples.worse} worse"
 
 
 def _disagreement(examples: ExampleNoise) -> str:
-    return f"but per_example, which must run in the metric's direction, shows no gain: {_tally(examples)}"
-
-
-def verdict(merge: bool, ending: str, evidence: Evidence, comparison: Comparison) -> Verdict:
-    others = (
-        [*evidence.earlier, scores(evidence.trunk_won_with)] if evidence.trunk else evidence.earlier
+    return (
+        "but per_example, which must run in the metric's direction, shows no gain: "
+        f"{_describe_examples(examples)}"
     )
-    estimate = gain_interval(evidence.objective, comparison.trunk, comparison.candidate, others)
-    return Verdict(merge=merge, reason=comparison.sentence(ending), **vars(estimate))

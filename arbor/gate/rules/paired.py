@@ -1,4 +1,7 @@
-"""The noise rule for timings. A machine's speed drifts, so each run is compared with the run of trunk beside it."""
+"""The noise rule for timings: a paired t-test.
+
+A machine's speed drifts, so each run of the candidate is paired with the run of trunk beside it.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,66 +9,80 @@ from statistics import fmean
 
 from arbor.gate.rule import Evidence, Repeat
 from arbor.gate.rules.comparison import Comparison
-from arbor.gate.rules.noise import OPTIMISM, WINNER_RUNS, NoiseRule
-from arbor.gate.statistics import CONFIDENCE, Spread, quantile, scores, varies
+from arbor.gate.rules.noise import FUTILITY_Z, MIN_WINNER_RUNS, NoiseRule, alpha_per_look
+from arbor.gate.statistics import CONFIDENCE, INTERVAL_TAIL, Spread, quantile, scores, varies
 from arbor.text import duration
 from arbor.tree import Verdict
+
+Pairs = list[tuple[float, float]]  # trunk's score and the candidate's, for each turn
 
 
 @dataclass
 class PairedRule(NoiseRule):
+    """A rule that runs both sides in turns. It falls back to `NoiseRule` if a score is no time."""
+
     in_turns = True
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:
         if len(evidence.trunk) < len(evidence.candidate):
             return "trunk"
         pairs = list(zip(scores(evidence.trunk), scores(evidence.candidate), strict=False))
-        if (
-            min(map(min, pairs)) <= 0
-            or evidence.candidate[0].examples
-            or evidence.candidate[0].size
-        ):
+        lowest_score = min(min(pair) for pair in pairs)
+        if lowest_score <= 0 or evidence.candidate[0].has_sampling_error:
             return super().judge(evidence)
-        count, most = len(pairs), self.max_repeats
-        if count < min(WINNER_RUNS, most):
+        if len(pairs) < min(MIN_WINNER_RUNS, self.max_repeats):
             return "candidate"
-        # Ratios, because a slower machine multiplies both times.
-        if not varies(
-            ratios := [evidence.objective.gain(math.log(old), math.log(new)) for old, new in pairs]
-        ):
-            return super().judge(evidence)
 
+        # The test is on ratios, because a slower machine multiplies both times.
+        log_ratios = [evidence.objective.gain(math.log(old), math.log(new)) for old, new in pairs]
+        if not varies(log_ratios):
+            return super().judge(evidence)
+        return self._judge_pairs(evidence, pairs, log_ratios)
+
+    def _judge_pairs(
+        self, evidence: Evidence, pairs: Pairs, log_ratios: list[float]
+    ) -> Verdict | Repeat:
         comparison = Comparison.of(evidence, self.threshold)
-        tail = self.risk(evidence) / math.sqrt(max(1, most - WINNER_RUNS + 1))
-        gain, deviation = fmean(ratios), Spread.of(ratios).deviation
+        shortfall = comparison.shortfall()
+        alpha = alpha_per_look(self.alpha(evidence), self.max_repeats)
+        count = len(pairs)
+        mean_ratio = fmean(log_ratios)
+        deviation = Spread.of(log_ratios).deviation
 
-        def bar(count: int) -> float:
-            return quantile(tail, count - 1) * deviation / math.sqrt(count)
+        def critical_ratio(turns: int) -> float:
+            """Return the mean log ratio above which so many turns are significant."""
+            return quantile(alpha, turns - 1) * deviation / math.sqrt(turns)
 
-        merge = gain > bar(count) and not comparison.shortfall()
-        if (
-            not merge
-            and count < most
-            and gain + OPTIMISM * deviation / math.sqrt(count) > bar(most)
-        ):
-            return "candidate"
-        tally = f"better in {sum(ratio > 0 for ratio in ratios)} of {count} turns"
-        ending = (
-            comparison.shortfall() or f"{tally}, which is {'beyond' if merge else 'within'} noise"
-        )
-        error = Spread.of([new - old for old, new in pairs]).deviation / math.sqrt(count)
-        reach = quantile((1 - CONFIDENCE) / 2, count - 1) * error
+        merge = mean_ratio > critical_ratio(count) and not shortfall
+        if not merge and count < self.max_repeats:
+            optimistic_ratio = mean_ratio + FUTILITY_Z * deviation / math.sqrt(count)
+            if optimistic_ratio > critical_ratio(self.max_repeats):
+                return "candidate"
+
+        wins = sum(ratio > 0 for ratio in log_ratios)
+        position = "beyond" if merge else "within"
+        ending = shortfall or f"better in {wins} of {count} turns, which is {position} noise"
+        margin = _margin_of_error(pairs)
         return Verdict(
             merge=merge,
             reason=comparison.sentence(ending),
             gain=comparison.gain,
-            interval=(comparison.gain - reach, comparison.gain + reach),
+            interval=(comparison.gain - margin, comparison.gain + margin),
             confidence=CONFIDENCE,
         )
 
     def cost(self, evidence: Evidence, seconds: float) -> str:
-        fewest, most = min(WINNER_RUNS, self.max_repeats), self.max_repeats
+        min_runs = min(MIN_WINNER_RUNS, self.max_repeats)
+        worst_time = duration(2 * self.max_repeats * seconds)
         return (
-            f"The metric is a timing, so the gate runs a candidate and trunk in turns, {fewest} to {most} times each "
-            f"(about {duration(2 * most * seconds)} at worst; gate.max_repeats sets the cap)."
+            "The metric is a timing, so the gate runs a candidate and trunk in turns, "
+            f"{min_runs} to {self.max_repeats} times each "
+            f"(about {worst_time} at worst; gate.max_repeats sets the cap)."
         )
+
+
+def _margin_of_error(pairs: Pairs) -> float:
+    """Return half the width of the mean difference's confidence interval, in the metric's units."""
+    differences = [new - old for old, new in pairs]
+    error = Spread.of(differences).deviation / math.sqrt(len(pairs))
+    return quantile(INTERVAL_TAIL, len(pairs) - 1) * error
