@@ -13,19 +13,31 @@ if TYPE_CHECKING:
 __all__ = [
     "ArborError",
     "Config",
+    "Experiment",
     "NeedsPerson",
+    "Outcome",
+    "Recipe",
+    "Result",
+    "Run",
     "Study",
     "UsageError",
     "Work",
     "open_study",
     "reopen_study",
 ]
-__all__ += ["Experiment", "Outcome", "Recipe", "Result", "Run"]  # the records of an experiment
+
+_NAMES_BY_MODULE = {
+    "arbor.api.records": ["Experiment", "Outcome", "Recipe", "Result", "Run"],
+    "arbor.api.study": ["Study", "open_study", "reopen_study"],
+    "arbor.api.work": ["Work"],
+    "arbor.config": ["Config"],
+    "arbor.errors": ["ArborError", "NeedsPerson", "UsageError"],
+}
 
 
 def __getattr__(name: str) -> object:
-    """Imports on first use, since every command and every DVC worker imports this package."""
-    for home in ("errors", "config", "api.study", "api.records") if name in __all__ else ():
-        if hasattr(module := import_module(f"arbor.{home}"), name):
-            return getattr(module, name)
+    """Import a name on first use, since every command and every DVC worker imports this package."""
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(module), name)
     raise AttributeError(f"module 'arbor' has no attribute {name!r}")

@@ -1,1 +1,1 @@
-"""The Python API: a synchronous door onto a study. `import arbor` offers its names."""
+"""The Python API, which drives a study with ordinary calls. `import arbor` offers its names."""

@@ -1,4 +1,4 @@
-"""An event loop in a thread of its own, so that the API also works where a loop is running, as in a notebook."""
+"""Runs coroutines for synchronous callers."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -8,15 +8,20 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Background:
+class BackgroundLoop:
+    """An event loop in a thread of its own.
+
+    The thread lets the API work where a loop is already running, as in a notebook.
+    """
+
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._thread = Thread(target=self._loop.run_forever, name="arbor", daemon=True)
         self._thread.start()
 
-    def call(self, work: Coroutine[Any, Any, T]) -> T:
-        """Ctrl-C cancels the work, and is raised once that has cleaned up."""
-        task = self._wait_for(_spawn(work))
+    def run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine to its end. Ctrl-C cancels it, and is raised once it has cleaned up."""
+        task = self._wait_for(_create_task(coroutine))
         try:
             self._wait_for(asyncio.wait([task]))
         finally:
@@ -25,14 +30,14 @@ class Background:
                 self._wait_for(asyncio.wait([task]))
         return task.result()
 
-    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
-
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
 
+    def _wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
-async def _spawn(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-    return asyncio.create_task(work)
+
+async def _create_task(coroutine: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+    return asyncio.create_task(coroutine)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from arbor.config import DvcStage, Guard
+from arbor.config import Config, DvcStage, Guard
 from arbor.lab import LOG
-from arbor.study.study import Study
-from arbor.tree import Node, Status
+from arbor.tree import Node, Session, Status, Tree
 
 Outcome = Literal["kept", "discarded", "crashed"]
 OUTCOMES: dict[Status, Outcome] = {"merged": "kept", "done": "discarded", "failed": "crashed"}
@@ -27,6 +26,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Experiment:
+    """What was planned: a hypothesis, the code that it starts from, and how it is scored."""
+
     node: str
     hypothesis: str
     repository: Path
@@ -50,6 +51,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
+    """How an experiment ended."""
+
     outcome: Outcome
     experiment: Experiment
     run: Run | None  # None: the code was never run
@@ -62,31 +65,35 @@ class Result:
     carried: bool = False  # trunk didn't take it, but the tip did: it merges if its pile is proven
 
 
-def experiment_of(study: Study, node: Node) -> Experiment:
-    task, tree = study.config.task, study.tree
+def describe_experiment(node: Node, tree: Tree, config: Config, repo: Path) -> Experiment:
+    """Return the record of a node that has begun."""
     assert node.base
-    timeout = (
-        full.timeout if (full := study.config.budget.stages.get("full")) else task.eval.timeout
-    )
+    task = config.task
+    full_stage = config.budget.stages.get("full")
     recipe = Recipe(
-        task.eval.dev, timeout, tree.metric, tree.direction, task.guards, task.eval.retries
+        command=task.eval.dev,
+        timeout=full_stage.timeout if full_stage else task.eval.timeout,
+        metric=tree.metric,
+        direction=tree.direction,
+        guards=task.guards,
+        retries=task.eval.retries,
     )
     return Experiment(
-        node.id, node.hypothesis, study.session.repo, tree.started.trunk, node.base, recipe
+        node=node.id,
+        hypothesis=node.hypothesis,
+        repository=repo,
+        branch=tree.started.trunk,
+        base=node.base,
+        recipe=recipe,
     )
 
 
-def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
-    run = None
-    if found := node.last_dev_run:
-        log = study.session.eval_dir(found.key) / LOG
-        run = Run(
-            found.score, found.metrics, found.error, found.seed, found.stage, found.seconds, log
-        )
+def describe_result(node: Node, experiment: Experiment, session: Session) -> Result:
+    """Return the record of a node that has ended."""
     return Result(
         outcome=OUTCOMES[node.status],
         experiment=experiment,
-        run=run,
+        run=_describe_last_dev_run(node, session),
         dev=node.dev,
         test=node.test,
         reason=node.reason,
@@ -94,4 +101,19 @@ def result_of(study: Study, node: Node, experiment: Experiment) -> Result:
         commit=node.commit,
         dvc_experiment=node.experiment,
         carried=node.carried,
+    )
+
+
+def _describe_last_dev_run(node: Node, session: Session) -> Run | None:
+    run = node.last_dev_run
+    if not run:
+        return None
+    return Run(
+        score=run.score,
+        metrics=run.metrics,
+        error=run.error,
+        seed=run.seed,
+        stage=run.stage,
+        seconds=run.seconds,
+        log=session.eval_dir(run.key) / LOG,
     )

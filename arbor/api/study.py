@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from arbor.agents.roles import Idea
-from arbor.api.background import Background
-from arbor.api.records import OUTCOMES, Result, experiment_of, result_of
-from arbor.api.work import Work, settle
+from arbor.api.background import BackgroundLoop
+from arbor.api.records import OUTCOMES, Result, describe_experiment, describe_result
+from arbor.api.work import Work, finish_node
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.precedence import project_file
@@ -27,62 +27,79 @@ if TYPE_CHECKING:
     import pandas
 
 T = TypeVar("T")
-_COLUMNS = [
-    "parent", "hypothesis", "status", "dev", "test", "reason", "insight", "branch", "commit", "experiment", "carried"
-]  # fmt: skip
+
+_MAX_ERROR_CHARS = 500
+_NODE_COLUMNS = [
+    "parent",
+    "hypothesis",
+    "status",
+    "dev",
+    "test",
+    "reason",
+    "insight",
+    "branch",
+    "commit",
+    "experiment",
+    "carried",
+]
 
 
 def open_study(
     *overrides: str, cwd: str | Path = ".", name: str | None = None, config: Config | None = None
 ) -> "Study":
-    """Starts a study and measures its baseline. `overrides` are `arbor run`'s; a `config` replaces every file."""
-    typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
+    """Start a study, and measure its baseline.
+
+    `overrides` are those of `arbor run`. A `config` replaces every settings file.
+    """
+    invocation = Invocation(cwd=_existing_folder(cwd), overrides=list(overrides))
     if config and overrides:
         raise UsageError("Give either a config or key=value overrides, not both.")
-    return Study(
-        opening.start(
-            _announced(_as_given(config, typed) if config else compose(typed)), "program", name
-        )
-    )
+    settings = _settings_from_config(config, invocation) if config else compose(invocation)
+    _warn_of_notices(settings)
+    return Study(opening.start(settings, "program", name))
 
 
 def reopen_study(*overrides: str, cwd: str | Path = ".", name: str | None = None) -> "Study":
-    """Goes on with a stored study, by default the latest. `overrides` may raise its budget."""
-    typed = Invocation(cwd=_folder(cwd), overrides=list(overrides))
-    session = find_session(typed.cwd, name)
-    return Study(
-        opening.reopen(session, _announced(stored_settings(session.load(), typed)), "program")
-    )
+    """Go on with a stored study, by default the latest. `overrides` may raise its budget."""
+    invocation = Invocation(cwd=_existing_folder(cwd), overrides=list(overrides))
+    session = find_session(invocation.cwd, name)
+    settings = stored_settings(session.load(), invocation)
+    _warn_of_notices(settings)
+    return Study(opening.reopen(session, settings, "program"))
 
 
-def _folder(cwd: str | Path) -> Path:
-    if not (folder := Path(cwd).expanduser().resolve()).is_dir():
+def _existing_folder(cwd: str | Path) -> Path:
+    folder = Path(cwd).expanduser().resolve()
+    if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Pass the repository as cwd.")
     return folder
 
 
-def _announced(settings: Settings) -> Settings:
+def _warn_of_notices(settings: Settings) -> None:
     for notice in settings.notices_for("program"):
-        warnings.warn(notice, stacklevel=3)
-    return settings
+        warnings.warn(notice, stacklevel=3)  # at the user's line that opens the study
 
 
-def _as_given(config: Config, typed: Invocation) -> Settings:
+def _settings_from_config(config: Config, invocation: Invocation) -> Settings:
     if config.task.example:
-        return Settings(config, typed.cwd / BUNDLED_WORK / config.task.example)
-    unused = project_file(typed)  # it may still name held-out commands
-    return Settings(config, typed.cwd, private_files=[unused.name] if unused else [])
+        return Settings(config, invocation.cwd / BUNDLED_WORK / config.task.example)
+    # The project file isn't used, but it may still name held-out commands.
+    unused_file = project_file(invocation)
+    private_files = [unused_file.name] if unused_file else []
+    return Settings(config, invocation.cwd, private_files=private_files)
 
 
 class Study:
     """An open study. It holds the study's lock until `close`, or the end of its `with` block."""
 
     def __init__(self, opening: AbstractAsyncContextManager[Engine]) -> None:
-        self._background, self._held, self._is_open = Background(), AsyncExitStack(), True
+        self._loop = BackgroundLoop()
+        self._exit_stack = AsyncExitStack()
+        self._is_open = True
         try:
-            self._engine = self._background.call(self._held.enter_async_context(opening))
+            self._engine = self._loop.run(self._exit_stack.enter_async_context(opening))
         except BaseException:
-            self._background.close()
+            self._loop.close()
             raise
         self.name = self._engine.tree.run
         self.config = self._engine.config
@@ -91,16 +108,20 @@ class Study:
 
     @property
     def view(self) -> AgentView:
-        """The nodes by id, without anything held out: what a model may be shown."""
+        """Return the nodes by id, without anything held out: what a model may be shown."""
         return AgentView(self._engine.tree)
 
     @property
     def stop_reason(self) -> StopReason | None:
-        """Why no further experiment may begin; None while one may."""
-        if stopped := self._engine.tree.stopped:
+        """Return why no further experiment may begin, or None while one may."""
+        stopped = self._engine.tree.stopped
+        if stopped:
             return stopped.reason
-        limit = self._change(self._engine.limit)
-        return limit and limit[0]
+        limit = self._call(self._engine.limit)
+        if not limit:
+            return None
+        reason, _ = limit
+        return reason
 
     def propose(
         self,
@@ -111,9 +132,11 @@ class Study:
         start_from: str | None = None,
         combine: Sequence[str] = (),
     ) -> str:
-        """Adds a node, and returns its id. `build_on_parent`: start from the parent's code merged with trunk.
+        """Add a node, and return its id.
 
-        `start_from`: a node or "baseline", whose code it starts from as it is. `combine`: nodes whose edits it gets.
+        With `build_on_parent`, it starts from the parent's code merged with trunk. With
+        `start_from`, a node or "baseline", it starts from that code as it is. `combine` names
+        nodes whose edits it starts with.
         """
         idea = Idea(
             parent,
@@ -122,115 +145,133 @@ class Study:
             start_from=start_from,
             combine=list(combine),
         )
-        return self._change(lambda: self._engine.propose(idea)).id
+        node = self._call(lambda: self._engine.propose(idea))
+        return node.id
 
     @contextmanager
     def work(self, node: str) -> Iterator[Work]:
-        """The node's worktree. After the block its edits are scored and gated; an exception rolls them back."""
-        work = Work(self._call, self._engine, self._engine.tree.node(node))
+        """Give the block the node's worktree, and then score and gate its edits.
+
+        An exception in the block rolls them back.
+        """
+        engine = self._engine
+        tree_node = engine.tree.node(node)
+        work = Work(self._run_step, engine, tree_node)
         try:
             yield work
-            self._call(settle(self._engine, work._node, work.report))
-        except (
-            StudyEnded
-        ):  # the user's abort is no failure of the caller's: `stop_reason` tells of it
-            self._call(self._engine.close("aborted"))
+            self._run_step(finish_node(engine, tree_node, work.report))
+        except StudyEnded:
+            # The user's abort is no failure of the caller's: `stop_reason` tells of it.
+            self._run_step(engine.close("aborted"))
         except (LabError, NeedsPerson):
-            raise  # no verdict on the node: it waits, and `finish` takes it up
+            # These are no verdict on the node: it waits, and `finish` takes it up.
+            raise
         except BaseException as error:
+            reason = f"rolled back after {one_line(repr(error), _MAX_ERROR_CHARS)}"
             with suppress(StudyEnded):
-                self._call(
-                    self._engine.give_up(
-                        work._node, f"rolled back after {one_line(repr(error), 500)}"
-                    )
-                )
+                self._run_step(engine.give_up(tree_node, reason))
             raise
         finally:
-            work._conclude()
+            work._keep_result()
 
     def finish(self, node: str, report: str = "") -> Result:
-        """Scores and gates a node that an earlier process left running. For one that has ended, it only tells."""
-        found = self._engine.tree.node(node)
-        if found.status in ("pending", "pruned"):
-            raise UsageError(f"Node {node} is {found.status}, so there is nothing to finish.")
-        experiment = experiment_of(self._engine, found)
-        self._call(settle(self._engine, found, report))
-        return result_of(self._engine, found, experiment)
+        """Score and gate a node that an earlier process left running, and return its result.
+
+        A node that has already ended is left as it is.
+        """
+        engine = self._engine
+        tree_node = engine.tree.node(node)
+        if tree_node.status in ("pending", "pruned"):
+            raise UsageError(f"Node {node} is {tree_node.status}, so there is nothing to finish.")
+        experiment = describe_experiment(tree_node, engine.tree, engine.config, engine.session.repo)
+        self._run_step(finish_node(engine, tree_node, report))
+        return describe_result(tree_node, experiment, engine.session)
 
     def note_insight(self, node: str, text: str) -> None:
-        """Replaces what is known to have been learned at a node. Later briefs carry their ancestors' insights."""
+        """Replace what was learned at a node. Later briefs carry their ancestors' insights."""
         insights = {node: plans.check_text(text, "node's insight")}
-        self._change(lambda: self._engine.reflect(node, insights))
+        self._call(lambda: self._engine.reflect(node, insights))
 
     def prune(self, node: str, lesson: str) -> None:
-        """Closes a node and the pending ones below it. What merged stays merged."""
-        self._change(lambda: self._engine.prune(node, lesson))
+        """Close a node and the pending ones below it. What merged stays merged."""
+        self._call(lambda: self._engine.prune(node, lesson))
 
     def nodes(self) -> "pandas.DataFrame":
-        """A row for each node, by id, with its held-out score."""
+        """Return a row for each node, by id, with its held-out score."""
         import pandas
 
-        nodes = list(self._engine.tree.walk())
-        frame = pandas.DataFrame(
-            [
-                [OUTCOMES.get(node.status), *(getattr(node, name) for name in _COLUMNS)]
-                for node in nodes
-            ],
-            index=pandas.Index([node.id for node in nodes], name="id"),
-            columns=["outcome", *_COLUMNS],
-        )
+        ids = []
+        rows = []
+        for node in self._engine.tree.walk():
+            ids.append(node.id)
+            values = [getattr(node, column) for column in _NODE_COLUMNS]
+            rows.append([OUTCOMES.get(node.status), *values])
+        index = pandas.Index(ids, name="id")
+        frame = pandas.DataFrame(rows, index=index, columns=["outcome", *_NODE_COLUMNS])
         return frame.astype({"dev": float, "test": float})
 
     def close(self, *, end: bool = True) -> None:
-        """Ends the study and writes its report. With `end=False` the final split is left for a later end."""
-        self._close(self._end() if end else self._engine.close("interrupted"))
+        """End the study, and write its report.
 
-    async def _end(self) -> None:
-        """A node that was handed in, and that an error held up, is finished first."""
-        engine = self._engine
-        try:
-            for node in [
-                node for node in engine.tree.running.values() if node.phase not in EDITING
-            ]:
-                with suppress(StudyEnded):
-                    await settle(engine, node, "")
-        except BaseException as error:
-            await engine.stop_for(error)
-            raise
-        await engine.close(*engine.limit() or ("exhausted", ""))
-
-    def _close(self, closing: Coroutine[Any, Any, None]) -> None:
+        With `end=False`, the final split is left for a later end.
+        """
         if not self._is_open:
-            return closing.close()
-        try:
-            self._call(closing)
-        finally:
-            self._is_open = False
-            self._background.call(self._held.aclose())
-            self._background.close()
-            write_report(self._engine.session)
+            return
+        if end:
+            self._close_after(self._end())
+        else:
+            self._close_after(self._engine.close("interrupted"))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, LabError):
-            self._close(self._engine.stop_for(error))
-        self.close(end=error is None)
+        if self._is_open and isinstance(error, LabError):
+            self._close_after(self._engine.stop_for(error))
+        else:
+            self.close(end=error is None)
 
-    def _call(self, step: Coroutine[Any, Any, T]) -> T:
-        """Obeys the user's commands, and runs a step in the study's own thread, which alone writes the journal."""
+    async def _end(self) -> None:
+        """Finish the nodes that were handed in and that an error held up, and end the study."""
+        engine = self._engine
+        held_up = [node for node in engine.tree.running.values() if node.phase not in EDITING]
+        try:
+            for node in held_up:
+                with suppress(StudyEnded):
+                    await finish_node(engine, node, report="")
+        except BaseException as error:
+            await engine.stop_for(error)
+            raise
+        reason, detail = engine.limit() or ("exhausted", "")
+        await engine.close(reason, detail)
+
+    def _close_after(self, last_step: Coroutine[Any, Any, None]) -> None:
+        """Run a last step. Even if it fails, release the lock and write the report."""
+        try:
+            self._run_step(last_step)
+        finally:
+            self._is_open = False
+            self._loop.run(self._exit_stack.aclose())
+            self._loop.close()
+            write_report(self._engine.session)
+
+    def _run_step(self, step: Coroutine[Any, Any, T]) -> T:
+        """Obey the user's commands, and then run a step.
+
+        Both happen in the study's own thread, which alone writes the journal.
+        """
         if not self._is_open:
-            step.close()
+            step.close()  # or Python would warn that it was never awaited
             raise UsageError(
                 f"Study {self.name} is closed. Go on with arbor.reopen_study(name={self.name!r})."
             )
-        self._background.call(_later(self._engine.steering.listen))
-        return self._background.call(step)
+        self._loop.run(_as_coroutine(self._engine.steering.listen))
+        return self._loop.run(step)
 
-    def _change(self, change: Callable[[], T]) -> T:
-        return self._call(_later(change))
+    def _call(self, function: Callable[[], T]) -> T:
+        """Run a synchronous function as a step."""
+        return self._run_step(_as_coroutine(function))
 
 
-async def _later(call: Callable[[], T]) -> T:
-    return call()
+async def _as_coroutine(function: Callable[[], T]) -> T:
+    return function()

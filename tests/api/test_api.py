@@ -36,17 +36,14 @@ def test_the_examples_in_the_docs_run_even_inside_an_event_loop(project, capsys)
 
     asyncio.run(notebook())
     assert "score on dev: 60. Trunk, when it was measured: 50." in capsys.readouterr().out
-    assert project.git("ls-tree", "--name-only", "research/demo/trunk:src").split() == [
-        "base.txt",
-        "ten.txt",
-    ]
+    on_trunk = project.git("ls-tree", "--name-only", "research/demo/trunk:src").split()
+    assert on_trunk == ["base.txt", "ten.txt"]
     assert project.git("show", "research/demo/n2:src/hundred.txt") == "100"
-    assert project.git("worktree", "list").count("\n") == 0 and project.users_state() == before
+    assert project.git("worktree", "list").count("\n") == 0
+    assert project.users_state() == before
     tree = project.session("demo").load()
-    assert (
-        "my model did not answer" in tree.nodes["2"].reason
-        and tree.nodes["1"].insight == "Positive numbers help."
-    )
+    assert "my model did not answer" in tree.nodes["2"].reason
+    assert tree.nodes["1"].insight == "Positive numbers help."
 
 
 def test_the_reference_controller_repairs_a_crash_once_and_keeps_to_the_budget(
@@ -72,12 +69,12 @@ def test_each_outcome_comes_with_its_records(project):
             study, study.propose("Overfit"), "echo 5 > src/a.dev; echo -7 > src/a.test"
         )
         assert (overfit.outcome, overfit.dev, overfit.test) == ("discarded", 55, 43)
-        assert "43" in overfit.reason and "43" not in overfit.public_reason + repr(study.view["1"])
-        assert overfit.run.metrics == {"score": 55} and "score: 55" in overfit.run.log.read_text()
-        assert (overfit.experiment.base, overfit.experiment.recipe.command) == (
-            base,
-            "sh eval.sh dev",
-        )
+        assert "43" in overfit.reason
+        assert "43" not in overfit.public_reason + repr(study.view["1"])
+        assert overfit.run.metrics == {"score": 55}
+        assert "score: 55" in overfit.run.log.read_text()
+        assert overfit.experiment.base == base
+        assert overfit.experiment.recipe.command == "sh eval.sh dev"
         assert project.git("rev-parse", study.trunk) == base
 
         with study.work(study.propose("Add two")) as slow:
@@ -87,10 +84,8 @@ def test_each_outcome_comes_with_its_records(project):
             kept = attempt(study, study.propose("Add one"), "echo 1 > src/a.txt")
         assert (kept.outcome, kept.dvc_experiment) == ("kept", "x-n3")
         assert project.git("rev-parse", study.trunk) == kept.commit
-        assert (
-            slow.result.outcome == "discarded"
-            and "conflicts with trunk, in src/a.txt" in slow.result.reason
-        )
+        assert slow.result.outcome == "discarded"
+        assert "conflicts with trunk, in src/a.txt" in slow.result.reason
 
         assert study.stop_reason == "max_cycles"
         for refused, advice in [
@@ -103,7 +98,8 @@ def test_each_outcome_comes_with_its_records(project):
         ]:
             with pytest.raises(arbor.UsageError, match=advice):
                 refused()
-    assert study.nodes().test.dropna().to_dict() == {"1": 43, "3": 51} and study.report.exists()
+    assert study.nodes().test.dropna().to_dict() == {"1": 43, "3": 51}
+    assert study.report.exists()
     with pytest.raises(arbor.UsageError, match="is closed"):
         study.propose("Late")
 
@@ -118,5 +114,6 @@ def test_a_node_that_was_left_before_the_gate_is_finished_by_the_next_process(pr
     ):
         assert project.arbor("step", *step, "--run-name", "x")[0] == 0
     with arbor.reopen_study() as study:
-        assert study.view.running == ["1"] and study.finish("1").outcome == "kept"
+        assert study.view.running == ["1"]
+        assert study.finish("1").outcome == "kept"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}
