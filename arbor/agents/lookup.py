@@ -8,69 +8,91 @@ from arbor.agents.roles import Archive, Past
 from arbor.agents.templates import render
 from arbor.errors import UsageError
 from arbor.text import clip, plain
-from arbor.tree import AgentView
+from arbor.tree import AgentView, NodeView
+
+_MAX_EXAMPLES = 8  # of each kind: won, lost and still failed
+_MAX_DIFF_CHARS = 12_000
+_MAX_LOG_CHARS = 6000
 
 
-def matching(view: AgentView, text: str, insights: bool, earlier: Mapping[str, Past]) -> str:
-    """The nodes whose texts hold the most of these words, with those of earlier studies first."""
-    old = [
-        replace(it, id=f"{name}:{it.id}")
-        for name, past in earlier.items()
-        for it in past.view.values()
-        if it.parent
-    ]
-    nodes, words = [*old, *(node for node in view.values() if node.parent)], text.lower().split()
-    texts = [
-        f"{node.hypothesis} {node.report} {node.lesson} {node.insight * insights}".lower()
-        for node in nodes
-    ]
-    hits = [sum(word in text for word in words) for text in texts]
-    enough = max([*hits, len(words) / 2])
-    return render(
-        "nodes", nodes=[node for node, count in zip(nodes, hits, strict=True) if count >= enough]
-    )
+def search_nodes(view: AgentView, query: str, insights: bool, earlier: Mapping[str, Past]) -> str:
+    """List the nodes whose texts hold the most of the query's words, and at least half of them.
+
+    Those of earlier studies come first.
+    """
+    nodes = []
+    for study_name, study in earlier.items():
+        for node in _nodes_below_root(study.view):
+            nodes.append(replace(node, id=f"{study_name}:{node.id}"))
+    nodes += _nodes_below_root(view)
+
+    words = query.lower().split()
+    counts = {node.id: _count_matches(node, words, insights) for node in nodes}
+    needed = max([*counts.values(), len(words) / 2])
+    return render("nodes", nodes=[node for node in nodes if counts[node.id] >= needed])
 
 
-def find(present: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, str]:
-    """A node's study, and its id there. One of an earlier study is named STUDY:ID."""
-    study, _, id = name.rpartition(":")
-    if not (past := earlier.get(study) if study else present) or id not in past.view:
+def _nodes_below_root(view: AgentView) -> list[NodeView]:
+    return [node for node in view.values() if node.parent]
+
+
+def _count_matches(node: NodeView, words: list[str], insights: bool) -> int:
+    text = f"{node.hypothesis} {node.report} {node.lesson}"
+    if insights:
+        text += f" {node.insight}"
+    text = text.lower()
+    return sum(word in text for word in words)
+
+
+def locate_node(current: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, str]:
+    """Return a node's study, and its id there. A node of an earlier study is named STUDY:ID."""
+    study_name, _, node_id = name.rpartition(":")
+    study = earlier.get(study_name) if study_name else current
+    if not study or node_id not in study.view:
         raise UsageError(f"there is no node {name!r}")
-    return past, id
+    return study, node_id
 
 
-def in_full(past: Past, id: str, insights: bool) -> str:
-    children = [past.view[child] for child in past.view[id].children]
+def describe_node(study: Past, node_id: str, insights: bool) -> str:
+    """Describe a node in full, with its children."""
+    node = study.view[node_id]
     return render(
         "node",
-        node=past.view[id],
-        children=children,
+        node=node,
+        children=[study.view[child] for child in node.children],
         insights=insights,
-        examples=past.examples(id, most=8),
+        examples=study.examples(node_id, most=_MAX_EXAMPLES),
     )
 
 
 def node_tools(view: AgentView, archive: Archive, insights: bool) -> list[Tool[str]]:
+    """Return the tools with which a model looks up nodes."""
+
     @Tool
     async def show_node(node: str) -> str:
-        """A node in full: hypothesis, scores, the examples that it won and lost, report, insight and children."""
-        return in_full(*find(archive, archive.earlier, node), insights)
+        """A node in full: hypothesis, scores, the examples that it won and lost, report, insight
+        and children.
+        """
+        study, node_id = locate_node(archive, archive.earlier, node)
+        return describe_node(study, node_id, insights)
 
     @Tool
     async def find_nodes(text: str) -> str:
-        """The nodes whose texts hold the most of these words. Use it to see whether an idea was tried."""
-        return matching(view, text, insights, archive.earlier)
+        """The nodes whose texts hold the most of these words. Use it to see whether an idea was
+        tried.
+        """
+        return search_nodes(view, text, insights, archive.earlier)
 
     @Tool
     async def node_diff(node: str) -> str:
         """The code change of a node that ran."""
-        past, id = find(archive, archive.earlier, node)
-        return clip(past.diff(id), 12_000)
+        study, node_id = locate_node(archive, archive.earlier, node)
+        return clip(study.diff(node_id), _MAX_DIFF_CHARS)
 
     @Tool
     async def dev_log(node: str) -> str:
         """The output of a node's dev evaluation. ROOT's is the baseline's."""
-        past, id = find(archive, archive.earlier, node)
-        return clip(plain(past.dev_log(id)), 6000)
+        study, node_id = locate_node(archive, archive.earlier, node)
+        return clip(plain(study.dev_log(node_id)), _MAX_LOG_CHARS)
 
     return [show_node, find_nodes, node_diff, dev_log]

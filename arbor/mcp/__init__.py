@@ -1,1 +1,1 @@
-"""The door for a coding agent: the verbs, their server and the skills."""
+"""Lets a coding agent drive a study: the verbs, their MCP server and the skills."""

@@ -1,8 +1,10 @@
-"""Codex starts an MCP server with few of its variables, and a study must not quietly run without the others."""
+"""Checks that the coding agent that started Arbor passed on its environment variables.
+
+Codex starts an MCP server with few of them, and a study must not quietly run without the others.
+"""
 
 import json
 import os
-from contextlib import suppress
 
 import psutil
 
@@ -10,8 +12,8 @@ from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab.compute import gpus
 
-# Those that decide which GPUs, Python and libraries an evaluation gets.
-_USUAL = [
+# These decide which GPUs, Python and libraries an evaluation gets.
+_EVALUATION_VARIABLES = [
     *gpus.VARIABLES,
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
@@ -21,22 +23,31 @@ _USUAL = [
 ]
 
 
-def codex_settings(*more: str) -> str:
-    names = json.dumps(list(dict.fromkeys([*_USUAL, *more])))
-    return f'[mcp_servers.arbor]\ncommand = "arbor"\nargs = ["mcp"]\nenv_vars = {names}'
+def codex_settings(*task_variables: str) -> str:
+    """Return the entry for ~/.codex/config.toml that passes on what an evaluation needs."""
+    names = list(dict.fromkeys([*_EVALUATION_VARIABLES, *task_variables]))
+    return f'[mcp_servers.arbor]\ncommand = "arbor"\nargs = ["mcp"]\nenv_vars = {json.dumps(names)}'
 
 
 def check_variables(config: Config) -> None:
-    """Only their names are looked at. What a host passes on stays the user's choice."""
-    with suppress(psutil.Error):
-        host = psutil.Process(os.getppid())
-        withheld = (
-            set(host.environ()) - set(os.environ) if host.name().startswith("codex") else set()
+    """Raise `UsageError` if Codex keeps back a variable that an evaluation needs."""
+    task = config.task
+    withheld = _variables_withheld_by_codex() - set(task.vars)
+    missing = [name for name in [*_EVALUATION_VARIABLES, *task.env] if name in withheld]
+    if missing:
+        raise UsageError(
+            f"Codex has {', '.join(missing)}, and doesn't pass that on to Arbor. "
+            "Ask the user to have this in ~/.codex/config.toml, and to start Codex again:\n"
+            f"{codex_settings(*task.env)}"
         )
-        if lost := [
-            name for name in [*_USUAL, *config.task.env] if name in withheld - set(config.task.vars)
-        ]:
-            raise UsageError(
-                f"Codex has {', '.join(lost)}, and doesn't pass that on to Arbor. Ask the user to have this in "
-                f"~/.codex/config.toml, and to start Codex again:\n{codex_settings(*config.task.env)}"
-            )
+
+
+def _variables_withheld_by_codex() -> set[str]:
+    """Return only their names: what Codex passes on stays the user's choice."""
+    try:
+        parent = psutil.Process(os.getppid())
+        if not parent.name().startswith("codex"):
+            return set()
+        return set(parent.environ()) - set(os.environ)
+    except psutil.Error:
+        return set()

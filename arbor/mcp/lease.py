@@ -17,56 +17,63 @@ from arbor.views.report.report import write_report
 
 
 def enclosing_study(folder: Path) -> Session | None:
-    """The study whose worktree the folder is in."""
-    return next((Session(above) for above in folder.parents if above.match(f"{SESSIONS}/*")), None)
+    """Return the study whose worktree the folder is in, or None."""
+    for parent in folder.parents:
+        if parent.match(f"{SESSIONS}/*"):
+            return Session(parent)
+    return None
 
 
 class Lease:
+    """A hold on one study at a time. It takes the study's lock when a verb first needs it."""
+
     def __init__(self, cwd: Path, run_name: str | None = None) -> None:
-        self._cwd, self._run_name = cwd, run_name
-        self._session: Session | None = None
+        self._cwd = cwd
+        self._run_name = run_name
+        self._session: Session | None = None  # of the study that was opened last
         self._study: Study | None = None
-        self._held = AsyncExitStack()
-        self._changing = asyncio.Lock()
-        self._calls = 0  # that are at work on the study
+        self._exit_stack = AsyncExitStack()
+        self._opening_or_closing = asyncio.Lock()
+        self._active_calls = 0
 
     @property
     def session(self) -> Session:
-        if not self._session and not list_sessions(self._cwd):
+        if self._session:
+            return self._session
+        if not list_sessions(self._cwd):
             raise UsageError(f"There is no study in {self._cwd}. Use `start` first.")
-        return self._session or find_session(self._cwd, self._run_name)
+        return find_session(self._cwd, self._run_name)
 
     @property
     def tree(self) -> Tree:
-        """Needs no lock, so it also serves for a study that has ended, or that another process holds."""
-        return self._study.tree if self._study else self.session.load()
+        """Return the study's tree, even if the study has ended or another process holds it."""
+        if self._study:
+            return self._study.tree
+        return self.session.load()
 
     async def start(self, overrides: list[str], goal: str | None, run_name: str | None) -> None:
-        self.expect_quiet()
-        async with self._changing:
+        """Start a new study, and hold it."""
+        self.check_idle()
+        async with self._opening_or_closing:
             settings = compose(Invocation(cwd=self._cwd, overrides=overrides, goal=goal))
             check_variables(settings.config)
-            await self._take(opening.start(settings, "agent", run_name or self._run_name))
+            await self._hold(opening.start(settings, "agent", run_name or self._run_name))
 
     async def open(self, overrides: list[str], run_name: str | None) -> None:
-        self.expect_quiet()
-        async with self._changing:
-            await self._reopen(
-                find_session(self._cwd, run_name) if run_name else self.session, overrides
-            )
+        """Reopen a stored study, and hold it."""
+        self.check_idle()
+        async with self._opening_or_closing:
+            session = find_session(self._cwd, run_name) if run_name else self.session
+            await self._reopen(session, overrides)
 
     @asynccontextmanager
     async def study(self) -> AsyncIterator[Study]:
-        """The study, once the user's commands are obeyed. An abort or a failure in the block closes it."""
-        async with self._changing:
-            if not self._study and not self.tree.has_ended:
-                await self._reopen(self.session, [])
-        if not (study := self._study):
-            reason = (stopped := self.tree.stopped) and stopped.reason
-            raise StudyEnded(
-                f"Study {self.session.name} has ended ({reason}). `open` takes it up again."
-            )
-        self._calls += 1
+        """Obey the user's commands, and give the block the study.
+
+        An abort, or a failure in the block, closes the study.
+        """
+        study = await self._ensure_open()
+        self._active_calls += 1
         try:
             study.steering.listen()
             if study.steering.aborted:
@@ -75,42 +82,61 @@ class Lease:
         except (UsageError, NeedsPerson):
             raise
         except Exception as error:  # noqa: BLE001 - the user reads the cause in the journal
-            await self.end(study, "error", str(failure := explained(error)))
+            failure = explained(error)
+            await self.end(study, "error", str(failure))
             raise failure from None
         finally:
-            self._calls -= 1
+            self._active_calls -= 1
             if study.steering.aborted:
                 await self.end(study, "aborted")
 
-    async def listen(self) -> None:
-        """Obeys what the user has sent, unless the study has ended or another process holds it."""
-        if any(self.session.inbox.glob("*.json")):
-            with suppress(UsageError):
-                async with self.study():
-                    pass
+    async def obey_commands(self) -> None:
+        """Obey what the user has sent, unless the study has ended or another process holds it."""
+        if not any(self.session.inbox.glob("*.json")):
+            return
+        with suppress(UsageError):
+            async with self.study():
+                pass
 
-    def expect_quiet(self, own_calls: int = 0) -> None:
-        if self._calls > own_calls:
+    def check_idle(self, allowed_calls: int = 0) -> None:
+        """Raise `UsageError` if more calls than these are at work on the study."""
+        if self._active_calls > allowed_calls:
             raise UsageError("Another call is still at work. `wait` for it first.")
 
     async def end(self, study: Study, reason: StopReason, detail: str = "") -> None:
-        async with self._changing:
-            if study is self._study:  # else a call beside this one has ended it
-                try:
-                    await study.close(reason, detail)
-                finally:
-                    await self.release()
-                write_report(study.session)
+        """Close the study, release it, and write its report."""
+        async with self._opening_or_closing:
+            if study is not self._study:
+                return  # a call beside this one has ended it
+            try:
+                await study.close(reason, detail)
+            finally:
+                await self.release()
+            write_report(study.session)
 
     async def release(self) -> None:
+        """Give up the study's lock, without ending the study."""
         self._study = None
-        await self._held.aclose()
+        await self._exit_stack.aclose()
+
+    async def _ensure_open(self) -> Study:
+        async with self._opening_or_closing:
+            if not self._study and not self.tree.has_ended:
+                await self._reopen(self.session, overrides=[])
+        if self._study:
+            return self._study
+        stopped = self.tree.stopped
+        reason = stopped.reason if stopped else None
+        raise StudyEnded(
+            f"Study {self.session.name} has ended ({reason}). `open` takes it up again."
+        )
 
     async def _reopen(self, session: Session, overrides: list[str]) -> None:
-        check_variables((settings := settings_for_agent(session.load(), overrides)).config)
-        await self._take(opening.reopen(session, settings, "agent"))
+        settings = settings_for_agent(session.load(), overrides)
+        check_variables(settings.config)
+        await self._hold(opening.reopen(session, settings, "agent"))
 
-    async def _take(self, opened: AbstractAsyncContextManager[Study]) -> None:
+    async def _hold(self, opener: AbstractAsyncContextManager[Study]) -> None:
         await self.release()
-        self._study = await self._held.enter_async_context(opened)
+        self._study = await self._exit_stack.enter_async_context(opener)
         self._session = self._study.session

@@ -33,14 +33,19 @@ class Agent:
     """Keeps all that it was told, and waits for long calls as the replies ask."""
 
     def __init__(self, client):
-        self.client, self.heard, self.waits = client, [], 0
+        self.client = client
+        self.heard = []
+        self.waits = 0
 
     async def __call__(self, verb, **arguments):
         result = await self.client.call_tool(verb, arguments)
-        self.heard.append(text := result.content[0].text)
+        text = result.content[0].text
+        self.heard.append(text)
         reply = {"error": text} if result.is_error else json.loads(text)
-        self.waits += "ticket" in reply
-        return await self("wait", ticket=reply["ticket"]) if "ticket" in reply else reply
+        if "ticket" not in reply:
+            return reply
+        self.waits += 1
+        return await self("wait", ticket=reply["ticket"])
 
     async def implement(self, hypothesis, files, **more):
         node = (await self("propose", hypothesis=hypothesis, **more))["node"]
@@ -85,10 +90,8 @@ async def whole_study(agent):
     overfit = await agent.implement("Overfit", {"src/b.dev": "4\n", "src/b.test": "-4\n"})
     await agent("finish", node=overfit, report="Done.")
     refused = await agent("gate", node=overfit)
-    assert (refused["status"], refused["reason"]) == (
-        "done",
-        "it reached the gate, and was not merged",
-    )
+    assert refused["status"] == "done"
+    assert refused["reason"] == "it reached the gate, and was not merged"
     assert "+4" in (await agent("show_node", node=overfit))["diff"]
     assert "reached its limit" in (await agent("begin", node=overfit))["error"]
     assert (await agent("prune", node=overfit, lesson="Dev alone misleads."))["status"] == "pruned"
@@ -107,12 +110,15 @@ def test_the_sdks_client_runs_a_whole_study_and_hears_nothing_held_out(project):
 
     async def drive():
         async with Client(server) as client:
-            return (agent := Agent(client)), await whole_study(agent)
+            agent = Agent(client)
+            return agent, await whole_study(agent)
 
     agent, report = asyncio.run(drive())
     heard = "\n".join(agent.heard)
-    assert agent.waits and not [secret for secret in HELD_OUT if secret in heard]
-    assert project.session().load().trunk.final == 731065 and report.exists()
+    assert agent.waits
+    assert not [secret for secret in HELD_OUT if secret in heard]
+    assert project.session().load().trunk.final == 731065
+    assert report.exists()
     assert project.experiments() == {"x-n1.1": 60, "x-n1.2": 65, "x-n2": 69}
     assert project.users_state() == before
 
@@ -142,20 +148,18 @@ def test_commands_run_a_study_that_the_user_steers_between_them(project):
     finishing = project.start(
         "step", "finish", "1", "- Added the one.", "--cwd", str(worktree / "src")
     )
-    assert "dev: 51.0\n" in finishing.communicate()[0] and not worktree.exists()
+    assert "dev: 51.0\n" in finishing.communicate()[0]
+    assert not worktree.exists()
     assert step(project, "gate", "1")["status"] == "merged"
     assert "no node '7'" in step(project, "insight", "7", "None.")["error"]
     assert step(project, "end")["ended"] == "exhausted"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}
     assert step(project, "open", "coordinator.max_cycles=9")["experiments_left"] == 8
-    assert (
-        "task.eval.test is for the user"
-        in step(project, "open", 'task.eval.test="echo score: 1"')["error"]
-    )
+    refused = step(project, "open", 'task.eval.test="echo score: 1"')
+    assert "task.eval.test is for the user" in refused["error"]
 
 
 def test_a_held_out_baseline_that_fails_is_not_quoted(project):
     project.configure(task={"eval": {"test": "echo sesame; false"}})
-    assert (
-        "on test, the evaluation failed. Its output is held out" in step(project, "start")["error"]
-    )
+    error = step(project, "start")["error"]
+    assert "on test, the evaluation failed. Its output is held out" in error
