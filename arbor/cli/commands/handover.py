@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.onboarding.ask import confirm, say
+from arbor.cli.ask import confirm, say
 from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Overrides, Yes
 from arbor.config import Invocation, Settings
 from arbor.errors import UsageError, explained

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.onboarding.ask import say
+from arbor.cli.ask import say
 from arbor.cli.options import HERE, ConfigFile, Cwd, Goal, Mode, Overrides, RunName, Yes
 from arbor.config import Invocation
 from arbor.errors import UsageError

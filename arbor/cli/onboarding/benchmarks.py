@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arbor.bench.harness import Harness, TrialData, adopt, commit_on_trial
 from arbor.bench.project_file import ProjectFile
-from arbor.cli.onboarding.ask import confirm, say
+from arbor.cli.ask import confirm, say
 from arbor.cli.onboarding.screen import check_screen
 from arbor.errors import UsageError
 from arbor.lab import Git, preflight

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from arbor.agents.llm import Role, check_models
 from arbor.agents.llm.trial import try_model
-from arbor.cli.onboarding.ask import say
+from arbor.cli.ask import say
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError

@@ -10,7 +10,7 @@ from arbor.audit.findings import Hole
 from arbor.bench.harness import TrialData, adopt
 from arbor.bench.workshop import Workshop
 from arbor.bench.writer import MAX_TURNS, Writer
-from arbor.cli.onboarding.ask import ask, say
+from arbor.cli.ask import ask, say
 from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import Settings
 from arbor.errors import UsageError

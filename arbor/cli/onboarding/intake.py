@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from arbor.agents.intake.agent import HARNESS, Intake, Occasion
 from arbor.agents.llm import check_models
 from arbor.audit.audit import Audit
-from arbor.cli.onboarding.ask import ask, confirm, insist, say
+from arbor.cli.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
 from arbor.cli.onboarding.evaluation import Evaluation
 from arbor.cli.onboarding.model_setup import set_up

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from arbor.agents.llm import model_for
 from arbor.agents.llm.catalog import suggestion
 from arbor.agents.llm.trial import try_model
-from arbor.cli.onboarding.ask import ask, insist, say
+from arbor.cli.ask import ask, insist, say
 from arbor.config import Config
 from arbor.config.keys import leaves, nested
 from arbor.config.loading.files import read_yaml, user_file

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.agents.intake.agent import read_command
-from arbor.cli.onboarding.ask import insist, say
+from arbor.cli.ask import insist, say
 from arbor.cli.onboarding.contract import Contract
 from arbor.config import DvcStage
 from arbor.errors import UsageError

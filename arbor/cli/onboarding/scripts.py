@@ -1,6 +1,6 @@
 """Asks the user about a script that both trains and scores."""
 
-from arbor.cli.onboarding.ask import confirm, say
+from arbor.cli.ask import confirm, say
 from arbor.config import Settings
 from arbor.config.loading.overrides import quoted
 
