@@ -1,68 +1,61 @@
 """The `arbor` command: gathers the subcommands, and turns errors into exit codes."""
 
+import atexit
 import gc
 import io
 import sys
+from typing import TYPE_CHECKING
 
-import typer
+if TYPE_CHECKING:
+    import typer
 
-from arbor.cli.commands import (
-    afterwards,
-    agent,
-    bench,
-    handover,
-    inspect,
-    run,
-    settings,
-    start,
-    watch,
-)
-from arbor.errors import explained
-from arbor.text import plain
+# Python's default is far lower, and has it scan litellm's million objects again and again.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-def build() -> typer.Typer:
-    app = typer.Typer(
-        help="Improve a repository against a metric. The model proposes, code decides, git and DVC check.",
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for module in (
-        start,
-        bench,
-        run,
-        watch,
-        inspect,
-        handover,
-        afterwards,
-        settings,
-        agent,
-    ):  # as they are met
-        app.add_typer(module.app)
+def build() -> "typer.Typer":
+    """Return the app with every command. What a command does is imported only when it runs."""
+    # Imported late, so that `main` has tuned the garbage collector by then.
+    from arbor.cli.app import app
+
     return app
 
 
-def _with_default_command(args: list[str]) -> list[str]:
-    """`arbor` alone, `arbor "a goal"` and `arbor --yes` mean `arbor start`. One word is a command, perhaps misspelt."""
-    if args[:1] == ["--version"]:
-        return ["version"]
-    if args and (args[0] in ("-h", "--help") or (args[0].isascii() and args[0].isalpha())):
-        return args
-    return ["start", *args]
-
-
 def main() -> None:
-    gc.set_threshold(
-        50_000
-    )  # by default, Python would scan litellm's million objects again and again
+    """Run the command that was typed. An error ends in one line and an exit code."""
+    _tune_garbage_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a terminal that lacks a letter must not end a study
+        # A terminal that lacks a letter must not end a study.
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+    args = _with_default_command(sys.argv[1:])
     try:
-        build()(_with_default_command(sys.argv[1:]), prog_name="arbor")
+        app = build()
+        app(args, prog_name="arbor")
     except Exception as error:  # noqa: BLE001 - no traceback reaches the user
+        from arbor.errors import explained
+        from arbor.text import plain
+
         failure = explained(error)
         print(f"arbor: {plain(str(failure))}", file=sys.stderr)
         sys.exit(failure.exit_code)
+
+
+def _tune_garbage_collector() -> None:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # Otherwise Python scans every object on its way out, for memory that is freed anyway.
+    atexit.register(gc.freeze)
+
+
+def _with_default_command(args: list[str]) -> list[str]:
+    """Read `arbor` alone, `arbor "a goal"` and `arbor --yes` as `arbor start`."""
+    if not args:
+        return ["start"]
+    first = args[0]
+    if first == "--version":
+        return ["version"]
+    # One word is a command, perhaps misspelt.
+    is_one_word = first.isascii() and first.isalpha()
+    if is_one_word or first in ("-h", "--help"):
+        return args
+    return ["start", *args]

@@ -1,4 +1,4 @@
-"""Plain questions on the terminal."""
+"""Plain lines and questions on the terminal."""
 
 import getpass
 import sys
@@ -9,16 +9,15 @@ from arbor.text import plain
 
 
 def say(text: str = "") -> None:
+    """Print the text at once, without anything that a terminal would act on."""
     print(plain(text), flush=True)
 
 
 def ask(question: str, default: str = "", *, secret: bool = False) -> str:
-    prompt = plain(f"{question} [{default}]: " if default else f"{question}: ")
-    if sys.stdin.isatty():
-        with suppress(ImportError):
-            import readline  # noqa: F401 - gives `input` its arrow keys
+    """Return the user's answer, or the default if it is empty."""
+    prompt = f"{question} [{default}]: " if default else f"{question}: "
     try:
-        answer = getpass.getpass(prompt) if secret and sys.stdin.isatty() else input(prompt)
+        answer = _read_line(plain(prompt), secret)
     except EOFError:
         say()
         raise UsageError(
@@ -28,10 +27,24 @@ def ask(question: str, default: str = "", *, secret: bool = False) -> str:
 
 
 def insist(question: str, default: str = "") -> str:
-    while not (answer := ask(question, default)):
+    """Ask until there is an answer."""
+    while True:
+        answer = ask(question, default)
+        if answer:
+            return answer
         say("This one needs an answer.")
-    return answer
 
 
 def confirm(question: str) -> bool:
+    """Ask a question whose default answer is no."""
     return ask(f"{question} (y/N)").lower() in ("y", "yes")
+
+
+def _read_line(prompt: str, secret: bool) -> str:
+    if not sys.stdin.isatty():
+        return input(prompt)
+    with suppress(ImportError):
+        import readline  # noqa: F401 - gives `input` its arrow keys
+    if secret:
+        return getpass.getpass(prompt)
+    return input(prompt)

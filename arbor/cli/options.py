@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+HERE = Path()
+
 Cwd = Annotated[
     Path,
     typer.Option(
@@ -33,8 +35,37 @@ RunName = Annotated[str | None, typer.Option("--run-name", "--run", help="The st
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask.")]
 Goal = Annotated[str | None, typer.Option(help="The goal, as free text.")]
+
+# These flags are other spellings of settings.
+MaxCycles = Annotated[int | None, typer.Option(help="How many experiments to run.")]
 Mode = Annotated[
     str | None,
     typer.Option("--mode", "--interaction-mode", help="When the study asks you: ui.mode."),
 ]
-HERE = Path()
+AllowNonBaseBranch = Annotated[
+    bool, typer.Option("--allow-non-base-branch", help="Start from here.")
+]
+WebuiPort = Annotated[int | None, typer.Option(help="Serve the live page on this port.")]
+NoWebui = Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")]
+
+
+def flag_overrides(
+    max_cycles: int | None,
+    mode: str | None,
+    allow_non_base_branch: bool,
+    webui_port: int | None,
+    no_webui: bool,
+) -> list[str]:
+    """Return the settings that the flags stand for, as KEY=VALUE."""
+    overrides = []
+    if max_cycles is not None:
+        overrides.append(f"coordinator.max_cycles={max_cycles}")
+    if mode is not None:
+        overrides.append(f"ui.mode={mode}")
+    if allow_non_base_branch:
+        overrides.append("git.allow_non_base_branch=true")
+    if no_webui:
+        overrides.append("ui.web_port=null")
+    elif webui_port is not None:
+        overrides.append(f"ui.web_port={webui_port}")
+    return overrides

@@ -1,16 +1,10 @@
-"""`arbor record`, `arbor retry`, `arbor repair`, `arbor merge` and `arbor clean`."""
+"""Commands for a study that has stopped: `record`, `retry`, `repair`, `merge` and `clean`."""
 
-import sys
-from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from arbor.cli.options import HERE, Cwd, Overrides, Run, RunName, Yes
-from arbor.config import Invocation
-from arbor.errors import UsageError
-from arbor.text import plain
-from arbor.tree import Busy, Ledger, find_session, inbox, node_id
 
 app = typer.Typer()
 
@@ -24,26 +18,9 @@ def record(
     cwd: Cwd = HERE,
 ) -> None:
     """Enter measurements that you took yourself (task.eval.manual)."""
-    from arbor.study.steps import manual
-    from arbor.views.data.result import resume_command
+    from arbor.cli.operations.record import record_values
 
-    session = find_session(cwd, run_name)
-    try:
-        with closing(Ledger(session)) as ledger:
-            manual.enter(ledger, values)
-    except Busy:
-        manual.check(session.load(), values)
-        inbox.send(session, inbox.Command(verb="record", values=values))
-        print("Sent to the running study.")
-        return
-    tree = ledger.tree
-    print(
-        plain(
-            manual.request(tree, tree.awaited)
-            if tree.awaited
-            else f"All in. Go on: {resume_command(tree)}"
-        )
-    )
+    record_values(cwd, run_name, values)
 
 
 @app.command()
@@ -58,30 +35,17 @@ def retry(
     cwd: Cwd = HERE,
 ) -> None:
     """Try a node again, from its earlier edits. It counts as one more experiment."""
-    from arbor.cli.launch import resume_study
-    from arbor.study.plans import check_retry
+    from arbor.cli.operations.retry import retry_node
 
-    session = find_session(cwd, run_name)
-    check_retry(tree := session.load(), node := node_id(node))
-    is_live = session.is_live()
-    if overrides and (is_live or later):
-        raise UsageError("Settings can change only when a study resumes. Leave them out here.")
-    inbox.send(session, inbox.Command(verb="retry", node=node))
-    if is_live or later:
-        print(f"Node {node} is queued for {'the running study' if is_live else 'the next resume'}.")
-        return
-    room = [f"coordinator.max_cycles={max(tree.cycles + 1, tree.config.coordinator.max_cycles)}"]
-    resume_study(Invocation(cwd=cwd, overrides=[*room, *(overrides or [])]), str(session.path), yes)
+    retry_node(cwd, run_name, node, overrides or [], later=later, yes=yes)
 
 
 @app.command()
 def repair(run: Run = None, cwd: Cwd = HERE) -> None:
     """Cut a damaged study back to where its journal replays, so that it can be resumed."""
-    from arbor.study.lifecycle import repair as repairing
-    from arbor.views.data.result import resume_command
+    from arbor.cli.operations.repair import repair_study
 
-    session = find_session(cwd, run)
-    print(plain(f"{repairing.repair(session)}\nGo on with: {resume_command(session.load())}"))
+    repair_study(cwd, run)
 
 
 @app.command()
@@ -94,8 +58,11 @@ def merge(
 ) -> None:
     """Bring a study's trunk into your current branch."""
     from arbor.handover.merge import merge_trunk
+    from arbor.text import plain
+    from arbor.tree import find_session
 
-    print(plain(merge_trunk(find_session(cwd, run), scaffold)))
+    session = find_session(cwd, run)
+    print(plain(merge_trunk(session, scaffold)))
 
 
 @app.command()
@@ -114,22 +81,6 @@ def clean(
     cwd: Cwd = HERE,
 ) -> None:
     """Remove a study's worktrees. Its journal, report and logs stay."""
-    from arbor.handover import clean as cleaning
+    from arbor.cli.operations.clean import clean_study
 
-    session = find_session(cwd, run)
-    editing = [
-        node.id
-        for node in session.load().running.values()
-        if node.phase in ("implement", "resolve")
-    ]
-    if editing and not yes and not session.is_live():
-        raise UsageError(
-            f"Node {editing[0]} has edits that only its worktree holds. Resume the study, or add --yes."
-        )
-    if branches and not yes and sys.stdin.isatty():
-        typer.confirm(
-            f"Delete the branches of {session.name}, with any gain that you haven't merged?",
-            abort=True,
-        )
-    for line in cleaning.clean(session, branches, experiments, stub):
-        print(line)
+    clean_study(cwd, run, branches=branches, experiments=experiments, stub=stub, yes=yes)

@@ -1,13 +1,10 @@
-"""`arbor install`, `arbor mcp` and `arbor step`: a coding agent as the coordinator."""
+"""Commands that make a coding agent the coordinator: `install`, `mcp` and `step`."""
 
-import asyncio
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from arbor.cli.options import HERE, Cwd, RunName
-from arbor.errors import UsageError
 
 app = typer.Typer()
 
@@ -25,19 +22,9 @@ def install(
     cwd: Cwd = HERE,
 ) -> None:
     """Install the skills with which Claude Code and Codex run a study."""
-    from arbor.mcp import skills
+    from arbor.cli.operations.install import install_skills
 
-    if not project and cwd != Path.cwd():
-        raise UsageError(
-            "--cwd names the repository for --project. Add --project, or leave --cwd out."
-        )
-    hosts = (
-        [skills.CLAUDE, skills.CODEX]
-        if claude == codex
-        else [skills.CLAUDE if claude else skills.CODEX]
-    )
-    for line in skills.install(hosts, cwd if project else Path.home(), force):
-        print(line)
+    install_skills(cwd, claude=claude, codex=codex, in_project=project, force=force)
 
 
 @app.command()
@@ -52,6 +39,7 @@ def mcp(
     ] = 45,
 ) -> None:
     """Serve a study's verbs to a coding agent, over standard input and output."""
+    import asyncio
 
     from arbor.mcp.server import serve
 

@@ -11,7 +11,7 @@ app = typer.Typer()
 bench = typer.Typer(help="Build a benchmark, with no model.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
 
-Commit = Annotated[bool, typer.Option("--yes", "-y", help="Commit it without asking.")]
+CommitUnasked = Annotated[bool, typer.Option("--yes", "-y", help="Commit it without asking.")]
 
 
 @bench.command()
@@ -37,16 +37,15 @@ def table(
         list[str] | None, typer.Option(help="A column to leave out. It may be repeated.")
     ] = None,
     goal: Goal = None,
-    yes: Commit = False,
+    yes: CommitUnasked = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Make sealed splits, a scorer and the config from a table."""
     from arbor.bench.table.build import Request, build
     from arbor.cli.onboarding.benchmarks import offer
 
-    request = Request(
-        cwd / file.expanduser(), target, run, metric, positive, group, time, drop or []
-    )
+    path = cwd / file.expanduser()
+    request = Request(path, target, run, metric, positive, group, time, drop or [])
     offer(cwd, lambda: build(cwd, request), goal, yes)
 
 
@@ -72,7 +71,7 @@ def speed(
         list[str] | None, typer.Option(help="A further path that no agent may change.")
     ] = None,
     goal: Goal = None,
-    yes: Commit = False,
+    yes: CommitUnasked = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Make a timer that holds a command to its present output, and the config."""

@@ -4,9 +4,21 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.options import HERE, ConfigFile, Cwd, Goal, Mode, Overrides, RunName, Yes
-from arbor.config import Invocation
-from arbor.errors import UsageError
+from arbor.cli.options import (
+    HERE,
+    AllowNonBaseBranch,
+    ConfigFile,
+    Cwd,
+    Goal,
+    MaxCycles,
+    Mode,
+    NoWebui,
+    Overrides,
+    RunName,
+    WebuiPort,
+    Yes,
+    flag_overrides,
+)
 
 app = typer.Typer()
 
@@ -25,42 +37,26 @@ def run(
     yes: Yes = False,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
-    max_cycles: Annotated[int | None, typer.Option(help="How many experiments to run.")] = None,
+    max_cycles: MaxCycles = None,
     mode: Mode = None,
-    allow_non_base_branch: Annotated[
-        bool, typer.Option("--allow-non-base-branch", help="Start from here.")
-    ] = False,
-    webui_port: Annotated[
-        int | None, typer.Option(help="Serve the live page on this port.")
-    ] = None,
-    no_webui: Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")] = False,
+    allow_non_base_branch: AllowNonBaseBranch = False,
+    webui_port: WebuiPort = None,
+    no_webui: NoWebui = False,
 ) -> None:
     """Run a study."""
-    from arbor.cli.launch import flag_overrides, launch, resume_study, run_sweep
-    from arbor.config.loading.compose import compose
+    from arbor.cli.operations.run import run_study
+    from arbor.config import Invocation
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
-    typed = Invocation(
-        cwd=cwd,
-        overrides=[*(overrides or []), *flags],
-        config_file=config and config.resolve(),
-        goal=goal,
-    )
-    if multirun and resume:
-        raise UsageError(
-            "A sweep is resumed one study at a time: arbor run --resume --run-name NAME."
-        )
-    if multirun:
-        run_sweep(typed, run_name)
-    elif resume:
-        resume_study(typed, run_name, yes)
-    else:
-        launch(compose(typed), run_name, yes)
+    overrides = [*(overrides or []), *flags]
+    config_file = config.resolve() if config else None
+    invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file, goal=goal)
+    run_study(invocation, run_name, resume=resume, multirun=multirun, yes=yes)
 
 
 @app.command()
 def version() -> None:
     """Print Arbor's version."""
-    from importlib.metadata import version as installed
+    from importlib import metadata
 
-    print(f"arbor {installed('arbor-dvc')}")
+    print(f"arbor {metadata.version('arbor-dvc')}")

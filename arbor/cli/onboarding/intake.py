@@ -14,7 +14,7 @@ from arbor.cli.onboarding.contract import GOAL, Contract, Terms
 from arbor.cli.onboarding.evaluation import Evaluation
 from arbor.cli.onboarding.model_setup import set_up
 from arbor.cli.onboarding.screen import audit_screen, contract_screen
-from arbor.cli.onboarding.scripts import may_agents_edit, opened_for_agents
+from arbor.cli.onboarding.scripts import choose_editable, unprotecting_override
 from arbor.config import Settings, keys
 from arbor.config.loading import groups
 from arbor.errors import ArborError, UsageError
@@ -79,7 +79,9 @@ class Conversation:
                 audit, basis = self._measure(), self._evaluation.basis()
             measured = audit.measured if audit else None
             if measured and not self._unattended and (opened := self._ask_about(measured.training)):
-                self._contract.override(setting := opened_for_agents(self._settings, opened))
+                self._contract.override(
+                    setting := unprotecting_override(self._settings.config.task.protected, opened)
+                )
                 self._typed.append(setting)
                 continue
             say(f"\n{contract_screen(self._settings.config, measured)}\n")
@@ -105,7 +107,7 @@ class Conversation:
     def _ask_about(self, scripts: list[str]) -> list[str]:
         new = [script for script in scripts if script not in self._asked_about]
         self._asked_about.update(new)
-        return list(filter(may_agents_edit, new))
+        return choose_editable(new)
 
     def _measure(self) -> Audit | None:
         for repairs_left in range(_MAX_REPAIRS, -1, -1):

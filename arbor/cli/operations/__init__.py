@@ -1,0 +1,1 @@
+"""What the commands do in a terminal. Each module is imported only when its command runs."""

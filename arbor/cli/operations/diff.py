@@ -1,0 +1,22 @@
+"""`arbor diff`: prints two nodes' scores, and how their code differs."""
+
+from pathlib import Path
+
+from arbor.tree import find_session
+from arbor.views.data import changes, find_node
+from arbor.views.terminal import rich_text
+
+
+def compare_nodes(cwd: Path, run: str | None, first: str, second: str | None) -> None:
+    """Compare the two nodes, or else the first with the node that it started from."""
+    tree = find_session(cwd, run).load()
+    if second:
+        new = find_node(tree, second)
+        old = find_node(tree, first)
+    else:
+        new = find_node(tree, first)
+        old = tree.started_from(new)
+
+    patch = changes.between(tree, old, new) or "Their code is the same."
+    scores = rich_text.side_by_side(tree, old, new)
+    rich_text.console().print(scores, "", rich_text.patch(patch), sep="\n", soft_wrap=True)

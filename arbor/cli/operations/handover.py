@@ -1,0 +1,106 @@
+"""`arbor ship` and `arbor verify`: measure a study's result again, once the user agrees."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import typer
+
+from arbor.cli.ask import confirm, say
+from arbor.config import Settings
+from arbor.errors import UsageError
+from arbor.handover import pull_request
+from arbor.handover.recorded import reaching_out
+from arbor.handover.ship import Shipping
+from arbor.handover.shipment import TEXT, Shipment
+from arbor.handover.verify import Refuted, Verifying
+from arbor.lab import choose_sandbox
+from arbor.tree import Session, Tree, find_session
+from arbor.views.data.wording import count
+
+_REFUTED = 1
+
+
+def find_session_and_overrides(cwd: Path, words: list[str]) -> tuple[Session, list[str]]:
+    """Return the study that the words name, by default the latest, and the settings among them."""
+    names = [word for word in words if "=" not in word]
+    overrides = [word for word in words if "=" in word]
+    if len(names) > 1:
+        raise UsageError(f"Name one study, and not {' and '.join(names)}.")
+    name = names[0] if names else None
+    return find_session(cwd, name), overrides
+
+
+def ship_result(
+    session: Session, overrides: list[str], *, ablation: bool, pr: bool, remote: str, yes: bool
+) -> None:
+    """Make the branch and the pull request's text. With `pr`, also open the request."""
+    if pr:
+        pull_request.check_gh()
+    shipping = Shipping(session, overrides, ablation)
+    say(shipping.cost)
+    if not _ask_consent(shipping.settings, shipping.tree, yes):
+        return
+
+    shipment = asyncio.run(shipping.run(say))
+    text_file = session.path / TEXT
+    _print_shipment(shipment)
+    say(f"\nThe branch: {shipping.branch}\nThe request's text: {text_file}")
+    if shipping.unpushed:
+        commits = count(shipping.unpushed, "commit")
+        say(
+            f"No remote has {commits} of your own branch. "
+            "Push that first, or the request will include it."
+        )
+
+    if not pr:
+        say("To open it: arbor ship --pr")
+        return
+    if not shipment.outcome.is_proven and shipment.outcome.gain <= 0:
+        raise UsageError("The branch is no better than its base, so no request was opened.")
+    say(pull_request.open_request(shipping.tree, shipment, text_file, remote))
+
+
+def _print_shipment(shipment: Shipment) -> None:
+    say(f"\n{pull_request.headline(shipment.outcome)} {pull_request.proof(shipment.outcome)}")
+    for share in shipment.shares:
+        status = "kept" if share.is_kept else "dropped"
+        line = f"  {status:<8}{share.title}. {pull_request.share_in_words(share)}"
+        say(line.rstrip())
+
+
+def verify_claim(session: Session, overrides: list[str], *, shipped: bool, yes: bool) -> None:
+    """Print whether the study's claim holds, and exit with 1 if it doesn't."""
+    verifying = Verifying(session, overrides, shipped)
+    say("\n".join(verifying.plan))
+    if not _ask_consent(verifying.settings, verifying.tree, yes):
+        raise UsageError("Nothing was run.")
+    try:
+        evidence = asyncio.run(verifying.run(say))
+    except Refuted as refuted:
+        say(f"The claim does not hold: {refuted}")
+        raise typer.Exit(_REFUTED) from None
+    say(f"The claim holds. {evidence}")
+
+
+def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
+    """Return whether to go on.
+
+    A terminal is asked. A script is not, but needs --yes for a pulled study that would reach
+    outside the sandbox.
+    """
+    risks = reaching_out(settings, tree)
+    if tree.started.pulled_from and not choose_sandbox(settings.config).sealed:
+        risks.append("There is no sandbox here.")
+    if risks:
+        say("This study is someone else's, and it would act with your own rights:")
+        for risk in risks:
+            say(f"  {risk}")
+
+    if yes:
+        return True
+    if sys.stdin.isatty():
+        return confirm("Go on?")
+    if risks:
+        raise UsageError("Nothing was run. If you trust it, add --yes.")
+    return True

@@ -1,0 +1,31 @@
+"""`arbor init`: writes a contract with no model, and measures its baselines."""
+
+from arbor.cli.ask import say
+from arbor.cli.onboarding import questions
+from arbor.cli.onboarding.contract import Contract
+from arbor.cli.onboarding.screen import contract_screen
+from arbor.config import Invocation
+from arbor.errors import UsageError
+from arbor.study.lifecycle.dry_run import dry_run
+
+
+def write_contract(invocation: Invocation, yes: bool) -> None:
+    """Ask for the contract's terms, or with `yes` guess them. Then save and show the contract."""
+    contract = Contract(invocation)
+    if contract.settings.config.task.example:
+        raise UsageError("A bundled task has its contract already. Start it with `arbor run`.")
+    if yes:
+        questions.guess(contract)
+    else:
+        questions.interview(contract)
+
+    # Saved first, so that a failed evaluation loses no answer.
+    path = contract.save()
+    say(f"The contract is in {path}. Measuring the baselines ...")
+    try:
+        measured = dry_run(contract.settings)
+    except UsageError as error:
+        advice = f"Mend that, in {path} if need be, and then run `arbor check`."
+        raise UsageError(f"{error}\n{advice}") from None
+    screen = contract_screen(contract.settings.config, measured)
+    say(f"\n{screen}\n\nStart the study with: arbor run")

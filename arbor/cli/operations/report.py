@@ -1,0 +1,28 @@
+"""`arbor report`: writes the report of a study, or of an arbor-agent tree."""
+
+import sys
+from pathlib import Path
+
+from arbor.tree import find_session
+from arbor.views.report.legacy import find_old_tree, old_report
+from arbor.views.report.report import copy_report, write_report
+
+
+def report_study(cwd: Path, run: str | None, output: Path | None) -> None:
+    """Print the report, or save it as `output`."""
+    old_tree = find_old_tree(cwd, run) if run else None
+    if old_tree:
+        text = old_report(old_tree)
+        if output:
+            output.write_text(text, encoding="utf-8")
+    else:
+        path = write_report(find_session(cwd, run))
+        text = path.read_text(encoding="utf-8")
+        print(f"Wrote {path}", file=sys.stderr)
+        if output:
+            copy_report(path, output)
+
+    if output:
+        print(f"Wrote {output}")
+    else:
+        print(text.rstrip())

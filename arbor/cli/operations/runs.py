@@ -1,0 +1,28 @@
+"""`arbor runs`: lists a repository's studies."""
+
+import json
+import sys
+from pathlib import Path
+
+from arbor.errors import ArborError
+from arbor.tree import list_sessions
+from arbor.views.data import overview
+from arbor.views.terminal import rich_text
+
+
+def list_studies(cwd: Path, as_json: bool) -> None:
+    """Print each study, the latest last."""
+    studies = []
+    for session in list_sessions(cwd):
+        try:
+            studies.append((session, session.load()))
+        except ArborError as error:
+            # One damaged study must not hide the others.
+            print(f"arbor: {error}", file=sys.stderr)
+
+    if as_json:
+        print(json.dumps([overview(tree) for _, tree in studies], indent=2))
+    elif studies:
+        rich_text.console().print(rich_text.studies(studies), soft_wrap=True)
+    else:
+        print(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")
