@@ -1,1 +1,1 @@
-"""Builds a benchmark for a repository that has none: from a table, from a command to time, or by a model."""
+"""Builds a benchmark from a table, from a command to time, or with a model's help."""

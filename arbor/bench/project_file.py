@@ -1,4 +1,4 @@
-"""The project's config file, with a new harness as its task. Its other settings and its comments stay."""
+"""Puts a new harness's task into the project's config file."""
 
 import io
 import shutil
@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from arbor.bench.harness import DATA, FOLDER
+from arbor.bench.layout import DATA, FOLDER
 from arbor.config import Invocation, Settings
 from arbor.config.loading import precedence
 from arbor.config.loading.compose import compose
@@ -17,61 +17,87 @@ from arbor.config.loading.files import MAX_BYTES, read_yaml
 from arbor.config.loading.layer import union
 from arbor.lab import Git, preflight
 
-_OF_THE_OLD_EVALUATION = ("metric", "eval", "guards", "objectives", "required_outputs", "answers")
-_SAFEGUARDS = ("protected", "hidden", "labels", "data")
+# These keys of the old task describe its evaluation, so they go with it.
+_EVALUATION_KEYS = ("metric", "eval", "guards", "objectives", "required_outputs", "answers")
+# These keep the user's own entries, beside those of the new task.
+_PATH_LIST_KEYS = ("protected", "hidden", "labels", "data")
 
 
 class ProjectFile:
+    """The project's config file with a new task. Its other settings and its comments stay."""
+
     def __init__(self, project: Path, task: dict[str, Any], goal: str | None) -> None:
         self._project = project
         self.path = precedence.project_file(Invocation(cwd=project)) or project / "arbor.yaml"
+
         yaml = YAML()
-        yaml.preserve_quotes, yaml.width = True, MAX_BYTES
-        document = (
-            yaml.load(self.path.read_bytes()) if self.path.exists() and read_yaml(self.path) else {}
-        )
-        old = document.get("task") or {}
-        old = {"goal": old} if isinstance(old, str) else old
-        self._replaces = "eval" in old
-        is_ours = FOLDER in str(old.get("eval"))
-        kept = {key: value for key, value in old.items() if key not in _OF_THE_OLD_EVALUATION}
-        lists = {
-            key: [name for name in union(old.get(key)) if FOLDER not in name] for key in _SAFEGUARDS
-        }
-        merged = {
-            key: union(names, task.get(key)) for key, names in lists.items() if names or key in task
-        }
-        merged |= {"data": [*merged["data"], f"{DATA}/"]} if "data" in merged else {}
-        wording = {"goal": goal or (not is_ours and old.get("goal")) or task["goal"]}
-        new = (
-            {key: value for key, value in kept.items() if key not in _SAFEGUARDS}
-            | task
-            | merged
-            | wording
-        )
-        document["task"] = {key: value for key, value in new.items() if value != []}
-        yaml.dump(document, text := io.StringIO())
-        self.text = text.getvalue()
+        yaml.preserve_quotes = True
+        yaml.width = MAX_BYTES  # so that no line is folded
+        document = {}
+        if self.path.exists() and read_yaml(self.path):
+            document = yaml.load(self.path.read_bytes())
+
+        old_task = document.get("task") or {}
+        if isinstance(old_task, str):
+            old_task = {"goal": old_task}
+        self._replaces_evaluation = "eval" in old_task
+        document["task"] = _merge_tasks(old_task, task, goal)
+
+        buffer = io.StringIO()
+        yaml.dump(document, buffer)
+        self.text = buffer.getvalue()
 
     def settings(self, base: str) -> Settings:
-        """As they will be once it is saved."""
+        """Return the settings as they will be once the file is saved."""
         with tempfile.TemporaryDirectory() as scratch:
-            (draft := Path(scratch, "draft.yaml")).write_text(self.text, encoding="utf-8")
+            draft = Path(scratch, "draft.yaml")
+            draft.write_text(self.text, encoding="utf-8")
             settings = compose(Invocation(cwd=self._project, config_file=draft))
         return replace(settings, invocation=None, private_files=[self.path.name], base=base)
 
     def save(self) -> list[str]:
-        """Returns where earlier settings that git doesn't have were put."""
-        saved = []
-        if self._replaces and not Git(self._project).paths("ls-files", "--", self.path.name):
-            saved.append(shutil.copy(self.path, self._backup(self.path.name)))
-        if (
-            contract := precedence.contract_file(self._project, self.path)
-        ).exists():  # it would replace the new task
-            saved.append(contract.rename(self._backup("contract.yaml")))
-        self.path.write_text(self.text, encoding="utf-8")
-        return [f"Your earlier settings are in {path}." for path in saved]
+        """Write the file, and return messages that say where untracked settings were backed up."""
+        backups = []
+        if self._replaces_evaluation and not self._is_tracked():
+            backups.append(shutil.copy(self.path, self._make_backup_path(self.path.name)))
 
-    def _backup(self, name: str) -> Path:
-        preflight.ignore_contents(folder := self._project / ".arbor" / "before-bench")
+        # A stored contract would replace the new task.
+        contract = precedence.contract_file(self._project, self.path)
+        if contract.exists():
+            backups.append(contract.rename(self._make_backup_path("contract.yaml")))
+
+        self.path.write_text(self.text, encoding="utf-8")
+        return [f"Your earlier settings are in {path}." for path in backups]
+
+    def _is_tracked(self) -> bool:
+        return bool(Git(self._project).paths("ls-files", "--", self.path.name))
+
+    def _make_backup_path(self, name: str) -> Path:
+        folder = self._project / ".arbor" / "before-bench"
+        preflight.ignore_contents(folder)
         return Path(tempfile.mkdtemp(dir=folder), name)
+
+
+def _merge_tasks(old: dict[str, Any], new: dict[str, Any], goal: str | None) -> dict[str, Any]:
+    """Return the new task, with the settings of the old one that still apply."""
+    merged = {}
+    for key, value in old.items():
+        if key not in _EVALUATION_KEYS and key not in _PATH_LIST_KEYS:
+            merged[key] = value
+    merged.update(new)
+
+    for key in _PATH_LIST_KEYS:
+        user_paths = [path for path in union(old.get(key)) if FOLDER not in path]
+        if user_paths or key in new:
+            merged[key] = union(user_paths, new.get(key))
+    if "data" in merged:
+        merged["data"].append(f"{DATA}/")
+
+    # The goal of an earlier benchmark was generated, and describes that benchmark.
+    was_generated = FOLDER in str(old.get("eval"))
+    if goal:
+        merged["goal"] = goal
+    elif old.get("goal") and not was_generated:
+        merged["goal"] = old["goal"]
+
+    return {key: value for key, value in merged.items() if value != []}

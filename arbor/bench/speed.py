@@ -1,4 +1,7 @@
-"""`arbor bench speed`: the harness that times a command, and holds its output and the tests to what they are now."""
+"""Builds the harness of `arbor bench speed`.
+
+It times a command, and requires that the command's output stays the same and that the tests pass.
+"""
 
 import json
 import os
@@ -6,12 +9,14 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from arbor import bundled
-from arbor.bench.harness import FOLDER, Harness, pattern_for
+from arbor.bench.harness import Harness
+from arbor.bench.layout import FOLDER, pattern_for
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import Git, trusted_environment
@@ -19,12 +24,17 @@ from arbor.lab.repo.paths import CODE
 from arbor.lab.repo.scripts import scripts, words
 
 _STOPWATCH = bundled.STAGES / "stopwatch.py"
-_DRIVER = re.compile(r"(.*[/_])?(bench|perf|timing|workload)[^/]*|(.*/)?bench\w*/.*")
-_TOO_SHORT = 0.1  # seconds
+_BENCHMARK_SCRIPT = re.compile(r"(.*[/_])?(bench|perf|timing|workload)[^/]*|(.*/)?bench\w*/.*")
+_MIN_SECONDS = 0.1
+
+# What `stopwatch.py --record` prints: for each input, facts about the command's run on it.
+_Recordings = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `arbor bench speed`."""
+
     run: str
     test: str | None
     build: str | None
@@ -35,118 +45,150 @@ class Request:
 
 
 def build(project: Path, request: Request) -> Harness:
-    dev, held_out = (_files(project, names) for names in (request.inputs, request.held_out))
-    _check(request, dev, held_out)
-    options = [
-        f"--{name}={it}"
-        for name in ("run", "test", "build", "ignore")
-        if (it := getattr(request, name))
-    ]
-    recorded = _record(project, [*options, *dev, *held_out])
-    commands = {
-        split: shlex.join(["python", "-I", f"{FOLDER}/stopwatch.py", *options, *names])
-        for split, names in {"dev": dev, "test": held_out}.items()
-        if names or split == "dev"
-    }
-    tests = ", and the tests must pass" if request.test else ""
+    """Record the command's output on each input, and return the harness that times it."""
+    dev_inputs = _expand_paths(project, request.inputs)
+    held_out_inputs = _expand_paths(project, request.held_out)
+    _check_request(request, dev_inputs, held_out_inputs)
+    options = _stopwatch_options(request)
+    recordings = _record(project, [*options, *dev_inputs, *held_out_inputs])
+
+    stopwatch = ["python", "-I", f"{FOLDER}/stopwatch.py", *options]
+    commands = {"dev": shlex.join([*stopwatch, *dev_inputs])}
+    if held_out_inputs:
+        commands["test"] = shlex.join([*stopwatch, *held_out_inputs])
+    fixtures = _find_fixtures(project, request.run, request.test or "", dev_inputs)
     task = {
-        "goal": f"Make `{request.run}` faster. Its output must stay the same{tests}.",
+        "goal": _goal(request),
         "metric": {"name": "seconds", "direction": "minimize"},
         "eval": {**commands, "exclusive": True},
-        "protected": [
-            f"{FOLDER}/**",
-            *map(pattern_for, _fixtures(project, request, dev)),
-            *request.protect,
-        ],
-        "hidden": [name if Path(name).is_absolute() else pattern_for(name) for name in held_out],
+        "protected": [f"{FOLDER}/**", *map(pattern_for, fixtures), *request.protect],
+        "hidden": [_hiding_pattern(path) for path in held_out_inputs],
     }
-    needed = {
-        name: {key: run[key] for key in ("sha256", "warm_up")} for name, run in recorded.items()
-    }
-    files = {
-        f"{FOLDER}/stopwatch.py": _STOPWATCH.read_text(encoding="utf-8"),
-        f"{FOLDER}/stopwatch.json": json.dumps(needed, indent=2) + "\n",
-    }
-    own = list(filter(None, [request.run, request.test, request.build]))
     return Harness(
-        "Add a benchmark for speed", task, files, own, warnings=_warnings(request, recorded)
+        title="Add a benchmark for speed",
+        task=task,
+        files=_stopwatch_files(recordings),
+        commands=[command for command in (request.run, request.test, request.build) if command],
+        warnings=_check_recordings(request, recordings),
     )
 
 
-def _files(project: Path, names: list[str]) -> list[str]:
-    """Each name is a file, a folder of them, or a glob."""
-    found: list[str] = []
+def _expand_paths(project: Path, names: list[str]) -> list[str]:
+    """Return the files that the names stand for. A name is a file, a folder of them, or a glob."""
+    files: list[str] = []
     for name in names:
-        path = project / Path(name).expanduser()
-        matches = (
-            path.iterdir()
-            if path.is_dir()
-            else [path]
-            if path.exists()
-            else Path("/").glob(str(path)[1:])
-        )
-        if not (files := sorted(os.path.normpath(match) for match in matches if match.is_file())):
+        matches = _matching_paths(project / Path(name).expanduser())
+        matched_files = sorted(os.path.normpath(match) for match in matches if match.is_file())
+        if not matched_files:
             raise UsageError(f"{name} matches no file.")
-        found += [file.removeprefix(f"{project}/") for file in files]
-    return list(dict.fromkeys(found))
+        files += [file.removeprefix(f"{project}/") for file in matched_files]
+    return list(dict.fromkeys(files))
 
 
-def _check(request: Request, dev: list[str], held_out: list[str]) -> None:
-    if ("{input}" in request.run) != bool(dev) or (held_out and not dev):
+def _matching_paths(path: Path) -> Iterable[Path]:
+    if path.is_dir():
+        return path.iterdir()
+    if path.exists():
+        return [path]
+    return Path("/").glob(str(path).removeprefix("/"))
+
+
+def _check_request(request: Request, dev_inputs: list[str], held_out_inputs: list[str]) -> None:
+    takes_input = "{input}" in request.run
+    if takes_input != bool(dev_inputs) or (held_out_inputs and not dev_inputs):
         raise UsageError(
-            "{input} and --input go together: --run 'python tool.py {input}' --input a.txt --held-out b.txt"
+            "{input} and --input go together: "
+            "--run 'python tool.py {input}' --input a.txt --held-out b.txt"
         )
-    if both := set(dev) & set(held_out):
-        raise UsageError(f"{min(both)} is given with both --input and --held-out. Keep it to one.")
+    overlap = set(dev_inputs) & set(held_out_inputs)
+    if overlap:
+        raise UsageError(
+            f"{min(overlap)} is given with both --input and --held-out. Keep it to one."
+        )
     try:
         re.compile(request.ignore or "")
     except re.error as error:
         raise UsageError(f"--ignore is not a regular expression: {error}") from None
 
 
-def _record(project: Path, arguments: list[str]) -> dict[str, dict[str, Any]]:
-    """Runs the user's own commands in their checkout, as they would."""
+def _stopwatch_options(request: Request) -> list[str]:
+    options = {
+        "--run": request.run,
+        "--test": request.test,
+        "--build": request.build,
+        "--ignore": request.ignore,
+    }
+    return [f"{flag}={value}" for flag, value in options.items() if value]
+
+
+def _record(project: Path, arguments: list[str]) -> _Recordings:
+    """Run the user's own commands in their checkout, as they would themselves."""
     command = [sys.executable, "-I", str(_STOPWATCH), "--record", *arguments]
     env = trusted_environment(Config()) | {"PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(command, cwd=project, env=env, capture_output=True)
-    if done.returncode:
-        raise UsageError(done.stderr.decode(errors="replace").strip())
-    return dict(json.loads(done.stdout))
+    result = subprocess.run(command, cwd=project, env=env, capture_output=True)
+    if result.returncode:
+        raise UsageError(result.stderr.decode(errors="replace").strip())
+    return dict(json.loads(result.stdout))
 
 
-def _fixtures(project: Path, request: Request, dev: list[str]) -> list[str]:
-    """The committed files that set the work, and don't do it: inputs, a script named as a benchmark, and tests."""
-    tracked = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
-    timed = list(scripts(request.run, tracked))
-    named = [
-        os.path.normpath(word)
-        for command in (request.run, request.test or "")
-        for word in words(command)
-    ]
-    data = [
-        name
-        for name in [*named, *dev]
-        if name in tracked and name not in CODE and name not in timed
-    ]
-    tests = [name for name in scripts(request.test or "", tracked) if name not in timed]
-    return sorted({*data, *tests, *filter(_DRIVER.fullmatch, timed)})
+def _goal(request: Request) -> str:
+    goal = f"Make `{request.run}` faster. Its output must stay the same"
+    if request.test:
+        goal += ", and the tests must pass"
+    return f"{goal}."
 
 
-def _warnings(request: Request, recorded: dict[str, dict[str, Any]]) -> list[str]:
-    runs, found = recorded.values(), []
-    if all(run["is_empty"] for run in runs):
+def _hiding_pattern(path: str) -> str:
+    if Path(path).is_absolute():
+        return path
+    return pattern_for(path)
+
+
+def _find_fixtures(project: Path, run: str, test: str, dev_inputs: list[str]) -> list[str]:
+    """Return the project's files that define the work but don't do it.
+
+    They are the inputs, the tests, and any timed script that is named like a benchmark.
+    """
+    files = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
+    timed_scripts = set(scripts(run, files))
+    arguments = [os.path.normpath(word) for word in [*words(run), *words(test)]]
+
+    inputs = {name for name in [*arguments, *dev_inputs] if name in files and name not in CODE}
+    tests = set(scripts(test, files))
+    benchmark_scripts = {name for name in timed_scripts if _BENCHMARK_SCRIPT.fullmatch(name)}
+    untimed = (inputs | tests) - timed_scripts
+    return sorted(untimed | benchmark_scripts)
+
+
+def _stopwatch_files(recordings: _Recordings) -> dict[str, str]:
+    expected = {}
+    for name, recording in recordings.items():
+        expected[name] = {"sha256": recording["sha256"], "warm_up": recording["warm_up"]}
+    return {
+        f"{FOLDER}/stopwatch.py": _STOPWATCH.read_text(encoding="utf-8"),
+        f"{FOLDER}/stopwatch.json": json.dumps(expected, indent=2) + "\n",
+    }
+
+
+def _check_recordings(request: Request, recordings: _Recordings) -> list[str]:
+    """Return warnings about a weak benchmark, and refuse one that checks nothing."""
+    warnings = []
+    if all(recording["is_empty"] for recording in recordings.values()):
         problem = "The command prints nothing, so skipping the work would pass for a speed-up"
-        cure = "Have it print its result or a checksum, or write its file to {output}."
+        advice = "Have it print its result or a checksum, or write its file to {output}."
         if not request.test:
-            raise UsageError(f"{problem}. {cure} Or give --test.")
-        found.append(f"{problem} unless the tests notice. {cure}")
-    if max(run["seconds"] for run in runs) < _TOO_SHORT:
-        found.append(
-            f"A run takes under {_TOO_SHORT} s, much of it in starting up. Give it more work."
+            raise UsageError(f"{problem}. {advice} Or give --test.")
+        warnings.append(f"{problem} unless the tests notice. {advice}")
+
+    longest = max(recording["seconds"] for recording in recordings.values())
+    if longest < _MIN_SECONDS:
+        warnings.append(
+            f"A run takes under {_MIN_SECONDS} s, much of it in starting up. Give it more work."
         )
     if not request.held_out:
-        found.append(
-            "No input is held out, so code that only suits this one, or stores its answer, would pass for a speed-up. "
+        warnings.append(
+            "No input is held out, so code that only suits this one, or stores its answer, "
+            "would pass for a speed-up. "
             "Put {input} in the command, and give --input and --held-out."
         )
-    return found
+    return warnings

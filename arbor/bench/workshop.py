@@ -1,11 +1,12 @@
-"""Where a model writes a harness: a sandboxed worktree without the held-out data, which only its split script sees."""
+"""Gives a model a place to write a harness in, without showing it the held-out data."""
 
 import re
 import uuid
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from arbor.bench.harness import DATA, TrialData, notes, sealing
+from arbor.bench.harness import TrialData
+from arbor.bench.layout import DATA, outside_data, readme_and_gitignore
 from arbor.config import Settings, Task
 from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
@@ -15,128 +16,183 @@ from arbor.text import clip
 from arbor.tree import SESSIONS, Session, Sharing
 from arbor.tree.session import PASSING
 
-_SPLITS = ("train", "dev", "test", "final")
-_TRACEBACK = re.compile(r'(?m)^ *File "[^"\n]*", line \d+|^[\w.]*(?:Error|Exception)\b')
-_SHORTEST_ROW = 20  # bytes; shorter lines agree by chance
+_PUBLIC_SPLITS = ("train", "dev")
+_SPLITS = (*_PUBLIC_SPLITS, "test", "final")
+_INHERITED_TASK_KEYS = {"folder", "data", "env", "vars", "setup", "max_file_mb"}
+# The parts of a traceback that can't quote a row: places in the code, and the error's type.
+_TRACEBACK_PART = re.compile(r'(?m)^ *File "[^"\n]*", line \d+|^[\w.]*(?:Error|Exception)\b')
+_MAX_TRACEBACK_PARTS = 8
+_MAX_OBJECTIONS = 5
+_MAX_LISTING_CHARS = 3000
+_MIN_ROW_BYTES = 20  # shorter lines agree by chance
+_MAX_SEEN_SHARE = 0.1  # of the held-out rows
 
 
 class Workshop:
-    def __init__(self, settings: Settings, data: TrialData, stack: ExitStack) -> None:
-        """The task's hidden files and labels are what the writer must not see."""
-        self._settings, self._data, self._stack = from_the_top(settings), data, stack
-        task = self._settings.config.task
-        self._base = preflight.check_usable(self._settings.repo)
-        self._folder = Path(task.folder, DATA).as_posix()
-        sources = [name for name in [*task.hidden, *task.labels] if DATA not in name]
-        self.worktree = Worktree(
-            self._lab([*sources, f"/{self._folder}/test*", f"/{self._folder}/final*"]), "writer"
-        )
-        self._splitter = Worktree(self._lab([]), "splitter")
-        stack.callback(self.worktree.remove)
-        if missing := [name for name in sources if not self.worktree.lab.policy.finds(name)]:
-            raise UsageError(f"{missing[0]} matches no file, so it would hide nothing.")
-        self.made: list[str] = []  # the entries of DATA
-        self._command = ""  # that made them
-        self._shown: set[int] = set()
+    """Two sandboxed worktrees: the writer's own, and one in which its split script runs.
 
-    def _lab(self, hidden: list[str]) -> Lab:
-        settings, id = self._settings, uuid.uuid4().hex
-        own = settings.config.task.model_dump(
-            include={"folder", "data", "env", "vars", "setup", "max_file_mb"}
-        )
-        config = settings.config.model_copy(update={"task": Task(**own, hidden=hidden)})
-        preflight.ignore_contents(settings.repo / SESSIONS)
-        (session := Session(settings.repo / SESSIONS / f"{PASSING}draft-{id[:8]}")).path.mkdir()
-        self._stack.callback(remove_tree, session.path)
-        lab = self._stack.enter_context(
-            closing(Lab(config, session, id, self._base, settings.private_files))
-        )
-        self._stack.callback(remove_tree, lab.work)
-        lab.inputs.share(Sharing(untracked=True, written=[self._folder]))
-        return lab
+    Only the second has the task's hidden files and labels, which the writer must not see.
+    """
+
+    def __init__(self, settings: Settings, data: TrialData, stack: ExitStack) -> None:
+        self._settings = from_the_top(settings)
+        self._data = data
+        self._stack = stack
+        self._base = preflight.check_usable(self._settings.repo)
+        self._data_path = self._repo_path(DATA)
+        self._data_command = ""  # the command that made the data
+        self._seen_rows: set[int] = set()  # hashes of the rows that the writer was given
+        self.data_names: list[str] = []  # the entries of DATA
+
+        task = self._settings.config.task
+        sealed = outside_data([*task.hidden, *task.labels])
+        held_out_splits = [f"/{self._data_path}/test*", f"/{self._data_path}/final*"]
+        self.worktree = Worktree(self._open_lab(hidden=sealed + held_out_splits), "writer")
+        self._splitter = Worktree(self._open_lab(hidden=[]), "splitter")
+        stack.callback(self.worktree.remove)
+        for pattern in sealed:
+            if not self.worktree.lab.policy.finds(pattern):
+                raise UsageError(f"{pattern} matches no file, so it would hide nothing.")
 
     async def open(self) -> None:
+        """Check out the writer's worktree."""
         await self.worktree.open("draft", self._base, self._base)
 
-    async def commit(self, but: list[str], summary: str = "") -> str:
-        """`but` are what trial runs write, from the project's folder."""
-        lab = self.worktree.lab
-        for name, text in notes(summary, self._command).items() if summary else []:
-            untrusted.write(
-                self.worktree.root, Path(lab.config.task.folder, name).as_posix(), text.encode()
-            )
-        for name in (Path(lab.config.task.folder, name).as_posix() for name in but):
-            if name not in lab.policy.tracked and untrusted.status(self.worktree.root, name):
-                remove_tree(self.worktree.root / name)
-        if (snapshot := await self.worktree.snapshot("Draft a benchmark")).objections:
-            raise UsageError(
-                f"These edits can't be committed: {'; '.join(snapshot.objections[:5])}."
-            )
+    async def commit(self, outputs: list[str], summary: str = "") -> str:
+        """Commit the draft, with the summary as its README, and return the commit.
+
+        `outputs` are the files that trial runs write, relative to the project's folder. They are
+        left out.
+        """
+        root = self.worktree.root
+        if summary:
+            for name, text in readme_and_gitignore(summary, self._data_command).items():
+                untrusted.write(root, self._repo_path(name), text.encode())
+        for name in outputs:
+            path = self._repo_path(name)
+            if path not in self.worktree.lab.policy.tracked and untrusted.status(root, path):
+                remove_tree(root / path)
+
+        snapshot = await self.worktree.snapshot("Draft a benchmark")
+        if snapshot.objections:
+            objections = "; ".join(snapshot.objections[:_MAX_OBJECTIONS])
+            raise UsageError(f"These edits can't be committed: {objections}.")
         return snapshot.code.commit
 
     def diff(self, commit: str) -> str:
+        """Return what a draft's commit changes in the project."""
         return code_diff(self.worktree.lab.git, self._base, commit, [])
 
     async def make_data(self, command: str) -> str:
-        """Runs it where all data can be read. Only the files for train and dev, and the others' names, come back."""
-        commit, splitter = await self.commit([]), self._splitter
-        try:
-            await splitter.open("split", commit, commit)
-            untrusted.make_folder(splitter.root, self._folder)
-            exit_code, output = await splitter.run(
-                command, timeout=self._settings.config.task.eval.timeout
-            )
-            if exit_code != 0:
-                places = "\n".join(_TRACEBACK.findall(output)[-8:])
-                raise UsageError(
-                    f"It failed, with exit code {exit_code}. Its output may hold rows, so you get only:\n{places}"
-                )
-            source = splitter.root / self._folder
-            names = [
-                name.removeprefix(f"{self._folder}/")
-                for name in untrusted.files(splitter.root, self._folder) or []
-            ]
-            told, self._command = self._take(source, sorted(set(names) - {".gitignore"})), command
-            return told
-        finally:
-            await in_thread(splitter.remove)
+        """Run the split command where all data can be read, and return a listing of its files.
 
-    def _take(self, source: Path, names: list[str]) -> str:
-        if odd := [name for name in names if not name.startswith(_SPLITS)]:
+        The writer gets the files for train and dev, and only the names and sizes of the others.
+        """
+        commit = await self.commit(outputs=[])
+        try:
+            await self._splitter.open("split", commit, commit)
+            names = await self._run_split_command(command)
+            source = self._splitter.root / self._data_path
+            self._accept_data(source, names)
+            self._data_command = command
+            return _list_data(source, names)
+        finally:
+            await in_thread(self._splitter.remove)
+
+    def _repo_path(self, project_path: str) -> str:
+        """Make a path in the project's folder relative to the top of the repository."""
+        return Path(self._settings.config.task.folder, project_path).as_posix()
+
+    def _open_lab(self, hidden: list[str]) -> Lab:
+        """Open a lab that hides these paths, in a session that is removed when the stack closes."""
+        settings = self._settings
+        inherited = settings.config.task.model_dump(include=_INHERITED_TASK_KEYS)
+        config = settings.config.model_copy(update={"task": Task(**inherited, hidden=hidden)})
+
+        lab_id = uuid.uuid4().hex
+        preflight.ignore_contents(settings.repo / SESSIONS)
+        session = Session(settings.repo / SESSIONS / f"{PASSING}draft-{lab_id[:8]}")
+        session.path.mkdir()
+        self._stack.callback(remove_tree, session.path)
+
+        lab = Lab(config, session, lab_id, self._base, settings.private_files)
+        self._stack.enter_context(closing(lab))
+        self._stack.callback(remove_tree, lab.work)
+        lab.inputs.share(Sharing(untracked=True, written=[self._data_path]))
+        return lab
+
+    async def _run_split_command(self, command: str) -> list[str]:
+        """Run the command in the splitter's worktree, and return the names of the files in DATA."""
+        root = self._splitter.root
+        untrusted.make_folder(root, self._data_path)
+        timeout = self._settings.config.task.eval.timeout
+        exit_code, output = await self._splitter.run(command, timeout=timeout)
+        if exit_code != 0:
+            traceback = "\n".join(_TRACEBACK_PART.findall(output)[-_MAX_TRACEBACK_PARTS:])
             raise UsageError(
-                f"It wrote {odd[0]}. Each name in {DATA} starts with one of: {', '.join(_SPLITS)}."
+                f"It failed, with exit code {exit_code}. "
+                f"Its output may hold rows, so you get only:\n{traceback}"
             )
-        if not any(name.startswith("test") for name in names):
+        paths = untrusted.files(root, self._data_path) or []
+        names = {path.removeprefix(f"{self._data_path}/") for path in paths}
+        return sorted(names - {".gitignore"})
+
+    def _accept_data(self, source: Path, names: list[str]) -> None:
+        """Check the splits, copy them to the project, and give the writer the public ones."""
+        _check_data_names(names)
+        public = [name for name in names if name.startswith(_PUBLIC_SPLITS)]
+        held_out = [name for name in names if name not in public]
+        public_rows = _hash_rows(source, public)
+        held_out_rows = _hash_rows(source, held_out)
+        leaked_rows = (held_out_rows & self._seen_rows) - public_rows
+        if len(leaked_rows) > _MAX_SEEN_SHARE * len(held_out_rows):
             raise UsageError(
-                f"It left no regular file whose name starts with test in {DATA}, so nothing is held out."
+                "Rows that you were given before would now be held out. "
+                "Split them as you did at first."
             )
-        public = [name for name in names if name.startswith(("train", "dev"))]
-        shown, held_out = (_rows(source, each) for each in (public, sorted({*names} - {*public})))
-        if len(held_out & self._shown - shown) > len(held_out) / 10:
-            raise UsageError(
-                "Rows that you were given before would now be held out. Split them as you did at first."
-            )
-        self._shown |= shown
+        self._seen_rows |= public_rows
+
         self._data.clear()
         untrusted.copy(source, self._data.folder, names)
-        untrusted.make_way(self.worktree.root, self._folder)
-        untrusted.write(self.worktree.root, f"{self._folder}/.gitignore", b"*\n")
-        untrusted.copy(source, self.worktree.root / self._folder, public)
-        self.made = sorted({name.partition("/")[0] for name in names})
-        sizes = {name: len((untrusted.read(source, name) or b"").splitlines()) for name in names}
-        lines = [
-            f"{name}: {size:,} lines{'' if name in public else ', sealed'}"
-            for name, size in sizes.items()
-        ]
-        return clip("\n".join([f"In {DATA}:", *lines]), 3000)
-
-    @property
-    def sealing(self) -> dict[str, list[str]]:
-        return sealing(self.made)
+        root = self.worktree.root
+        untrusted.make_way(root, self._data_path)
+        untrusted.write(root, f"{self._data_path}/.gitignore", b"*\n")
+        untrusted.copy(source, root / self._data_path, public)
+        self.data_names = sorted({name.partition("/")[0] for name in names})
 
 
-def _rows(folder: Path, names: list[str]) -> set[int]:
-    lines = (
-        line for name in names for line in (untrusted.read(folder, name) or b"").splitlines()[1:]
-    )
-    return {hash(line) for line in lines if len(line) >= _SHORTEST_ROW}
+def _check_data_names(names: list[str]) -> None:
+    for name in names:
+        if not name.startswith(_SPLITS):
+            raise UsageError(
+                f"It wrote {name}. Each name in {DATA} starts with one of: {', '.join(_SPLITS)}."
+            )
+    if not any(name.startswith("test") for name in names):
+        raise UsageError(
+            f"It left no regular file whose name starts with test in {DATA}, "
+            "so nothing is held out."
+        )
+
+
+def _list_data(folder: Path, names: list[str]) -> str:
+    listing = [f"In {DATA}:"]
+    for name in names:
+        entry = f"{name}: {len(_read_lines(folder, name)):,} lines"
+        if not name.startswith(_PUBLIC_SPLITS):
+            entry += ", sealed"
+        listing.append(entry)
+    return clip("\n".join(listing), _MAX_LISTING_CHARS)
+
+
+def _hash_rows(folder: Path, names: list[str]) -> set[int]:
+    """Return the hashes of the files' lines. A first line may be a header, and is skipped."""
+    hashes: set[int] = set()
+    for name in names:
+        rows = _read_lines(folder, name)[1:]
+        hashes.update(hash(row) for row in rows if len(row) >= _MIN_ROW_BYTES)
+    return hashes
+
+
+def _read_lines(folder: Path, name: str) -> list[bytes]:
+    content = untrusted.read(folder, name) or b""
+    return content.splitlines()

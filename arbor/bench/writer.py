@@ -1,7 +1,7 @@
-"""The agent that writes a harness, or upgrades one. What it hands in is measured and audited before it may end."""
+"""Has a model write a harness, or upgrade one."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from arbor.agents.intake.agent import Paths, Terms, Text
 from arbor.agents.llm import Agent, Client, Tool, Unmetered, outline, read_tool, write_tools
 from arbor.agents.templates import render
 from arbor.audit.findings import Hole
-from arbor.bench.harness import DATA, FOLDER
+from arbor.bench.layout import DATA, FOLDER, access_settings, outside_data
 from arbor.bench.workshop import Workshop
 from arbor.config import Settings, Task
 from arbor.config.keys import leaves
@@ -18,30 +18,72 @@ from arbor.config.loading.layer import union
 from arbor.errors import UsageError
 
 MAX_TURNS = 40
-_MOST_REFUSALS = 2
-Needed = Annotated[str, Field(min_length=1)]
-# Takes the draft's commit and its terms, and returns the audit's holes. It raises `UsageError` if there is no score.
+_MAX_REJECTIONS = 2  # after these, a draft is accepted with its holes
+_MAX_OUTLINE_ENTRIES = 150
+
+NonEmptyText = Annotated[str, Field(min_length=1)]
+# Takes the draft's commit and its terms, and returns the audit's holes. It raises `UsageError` if
+# the draft gives no score.
 Trial = Callable[[str, Terms], Awaitable[list[Hole]]]
 
 
 class Writer:
+    """The agent that writes a harness. Its draft is measured and audited before it may finish."""
+
     def __init__(
         self, settings: Settings, workshop: Workshop, trial: Trial, act: Callable[[str], None]
     ) -> None:
-        self._task, self._workshop, self.meter = settings.config.task, workshop, Unmetered()
-        self._refusals, self._is_new = 0, True
+        self._task = settings.config.task
+        self._workshop = workshop
+        self._trial = trial
+        self._rejections = 0
+        self._has_started = False
+        self.meter = Unmetered()
 
-        @Tool
-        async def make_data(command: Needed) -> str:
-            """Run your split script where all the data can be read. You get the train and dev files that it writes."""
-            return await workshop.make_data(command)
+        worktree = workshop.worktree
+        tools = [
+            bash_tool(worktree.run),
+            read_tool(worktree),
+            *write_tools(worktree),
+            _make_data_tool(workshop),
+        ]
+        system_prompt = render("write_harness_system", folder=FOLDER, data=DATA, turns=MAX_TURNS)
+        client = Client(settings.config, "executor", self.meter, act)
+        self._agent = Agent(client, system_prompt, tools, self._submit_tool())
 
+    async def write(self, brief: str, settings: Settings, holes: list[Hole]) -> str:
+        """Have the model write the harness, and return its summary.
+
+        A later call goes on from the last draft. `settings` are those that hold now.
+        """
+        files = []
+        if not self._has_started:
+            await self._workshop.open()
+            self._has_started = True
+            files = outline(self._workshop.worktree.paths(), most=_MAX_OUTLINE_ENTRIES)
+        self._rejections = 0
+
+        task = settings.config.task
+        steps = {"dev", "test", "produce", "train"}
+        prompt = render(
+            "write_harness",
+            goal=task.goal,
+            brief=brief,
+            holes=holes,
+            files=files,
+            sealed=outside_data([*task.hidden, *task.labels]),
+            commands=task.eval.model_dump(include=steps, exclude_none=True),
+        )
+        self._agent.say(prompt)
+        return await self._agent.run(MAX_TURNS)
+
+    def _submit_tool(self) -> Tool[str]:
         @Tool
         async def submit(
-            summary: Needed,
-            metric: Needed,
+            summary: NonEmptyText,
+            metric: NonEmptyText,
             direction: Literal["maximize", "minimize"],
-            dev_command: Needed,
+            dev_command: NonEmptyText,
             test_command: Text = None,
             final_command: Text = None,
             train_command: Text = None,
@@ -53,68 +95,84 @@ class Writer:
             is_timing: bool = False,
             is_exact: bool = False,
         ) -> str:
-            """Hand in the harness. It is measured in a clean checkout and audited, and you hear of any fault."""
-            commands = {
-                "dev": dev_command,
-                "test": test_command,
-                "final": final_command,
-                "train": train_command,
-            }
-            task = {
+            """Hand in the harness.
+
+            It is measured in a clean checkout and audited, and you hear of any fault.
+            """
+            path_settings = _path_settings(
+                self._task, self._workshop.data_names, protected or [], held_out_inputs or []
+            )
+            task: dict[str, Any] = {
                 "metric": {
                     "name": metric,
                     "direction": direction,
                     "regex": None,
                     "exact": is_exact,
                 },
-                "eval": commands
-                | {"produce": produce_command, "outputs": outputs or [], "exclusive": is_timing},
-                **_safeguards(self._task, workshop, protected or [], held_out_inputs or []),
+                "eval": {
+                    "dev": dev_command,
+                    "test": test_command,
+                    "final": final_command,
+                    "train": train_command,
+                    "produce": produce_command,
+                    "outputs": outputs or [],
+                    "exclusive": is_timing,
+                },
+                **path_settings,
             }
-            written = [name.replace("{split}", "dev") for name in outputs or []]
-            terms = dict(leaves({"task": task | ({"guards": guards} if guards else {})}))
-            holes = await trial(await workshop.commit(written, summary), terms)
-            if holes and self._refusals < _MOST_REFUSALS:
-                self._refusals += 1
-                raise UsageError(render("remark", kind="holes", holes=holes))
+            if guards:
+                task["guards"] = guards
+            await self._try_draft(task, outputs or [], summary)
             return summary
 
-        worktree = workshop.worktree
-        tools = [bash_tool(worktree.run), read_tool(worktree), *write_tools(worktree), make_data]
-        rules = render("write_harness_system", folder=FOLDER, data=DATA, turns=MAX_TURNS)
-        self._agent = Agent(
-            Client(settings.config, "executor", self.meter, act), rules, tools, submit
-        )
+        return submit
 
-    async def write(self, brief: str, now: Settings, holes: list[Hole]) -> str:
-        """Returns its summary. Called again, it goes on from its last draft."""
-        if is_new := self._is_new:
-            await self._workshop.open()
-        task, self._is_new, self._refusals = now.config.task, False, 0
-        facts = {
-            "files": outline(self._workshop.worktree.paths(), most=150) if is_new else [],
-            "sealed": [name for name in [*task.hidden, *task.labels] if DATA not in name],
-            "commands": task.eval.model_dump(
-                include={"dev", "test", "produce", "train"}, exclude_none=True
-            ),
-        }
-        self._agent.say(render("write_harness", goal=task.goal, brief=brief, holes=holes, **facts))
-        return await self._agent.run(MAX_TURNS)
+    async def _try_draft(self, task: dict[str, Any], outputs: list[str], summary: str) -> None:
+        """Commit, measure and audit the draft. A `UsageError` sends it back to the model."""
+        terms = dict(leaves({"task": task}))
+        dev_outputs = [name.replace("{split}", "dev") for name in outputs]
+        commit = await self._workshop.commit(dev_outputs, summary)
+        holes = await self._trial(commit, terms)
+        if holes and self._rejections < _MAX_REJECTIONS:
+            self._rejections += 1
+            raise UsageError(render("remark", kind="holes", holes=holes))
 
 
-def _safeguards(
-    task: Task, workshop: Workshop, protected: list[str], inputs: list[str]
+def _make_data_tool(workshop: Workshop) -> Tool[str]:
+    @Tool
+    async def make_data(command: NonEmptyText) -> str:
+        """Run your split script where all the data can be read.
+
+        You get the train and dev files that it writes.
+        """
+        return await workshop.make_data(command)
+
+    return make_data
+
+
+def _path_settings(
+    task: Task, data_names: list[str], protected: list[str], held_out_inputs: list[str]
 ) -> dict[str, list[str]]:
-    """Whatever was sealed from the writer stays sealed, and only what it names is opened to the held-out runs."""
-    sealed = [name for name in [*task.hidden, *task.labels] if DATA not in name]
-    if unknown := [name for name in inputs if name not in sealed and DATA not in name]:
-        raise UsageError(
-            f"held_out_inputs takes only these: {', '.join(sealed) or 'none'}. {unknown[0]} is not one."
-        )
-    made = workshop.sealing
-    return {
+    """Return the settings that say who may read and change which files.
+
+    Whatever was sealed from the writer stays sealed. Of that, the held-out runs may read only
+    `held_out_inputs`.
+    """
+    sealed = outside_data([*task.hidden, *task.labels])
+    for name in outside_data(held_out_inputs):
+        if name not in sealed:
+            choices = ", ".join(sealed) or "none"
+            raise UsageError(f"held_out_inputs takes only these: {choices}. {name} is not one.")
+
+    hidden = [name for name in sealed if name in held_out_inputs]
+    labels = [name for name in sealed if name not in held_out_inputs]
+    data_access = access_settings(data_names)
+    settings = {
         "protected": union(task.protected, protected, [f"{FOLDER}/**"]),
-        "hidden": union([name for name in sealed if name in inputs], made["hidden"]),
-        "labels": union([name for name in sealed if name not in inputs], made["labels"]),
-        "answers": union([name for name in task.answers if DATA not in name], made["answers"]),
-    } | ({"data": union(task.data, [f"{DATA}/"])} if task.data is not None else {})
+        "hidden": union(hidden, data_access["hidden"]),
+        "labels": union(labels, data_access["labels"]),
+        "answers": union(outside_data(task.answers), data_access["answers"]),
+    }
+    if task.data is not None:
+        settings["data"] = union(task.data, [f"{DATA}/"])
+    return settings

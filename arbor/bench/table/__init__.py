@@ -1,1 +1,1 @@
-"""`arbor bench table`: splits and a scorer, from one table."""
+"""Makes the splits and the scorer of `arbor bench table`."""

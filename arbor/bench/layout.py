@@ -1,0 +1,52 @@
+"""Says where a benchmark's files go in a project, and which of them agents may not read."""
+
+from collections.abc import Iterable
+
+from arbor.lab.repo.paths import exactly
+from arbor.tree.session import BENCH
+
+FOLDER = BENCH
+DATA = f"{FOLDER}/data"
+
+
+def access_settings(data_names: Iterable[str]) -> dict[str, list[str]]:
+    """Return the task's settings for the entries of DATA, whose names tell who may read them."""
+    settings: dict[str, list[str]] = {"hidden": [], "labels": [], "answers": []}
+    for name in sorted(data_names):
+        pattern = pattern_for(f"{DATA}/{name}")
+        is_held_out = name.startswith(("test", "final"))
+        if is_held_out and "_labels" in name:
+            settings["labels"].append(pattern)
+        elif is_held_out:
+            settings["hidden"].append(pattern)
+        elif name.startswith("dev_labels"):
+            settings["answers"].append(pattern)
+    return settings
+
+
+def outside_data(patterns: Iterable[str]) -> list[str]:
+    """Return the patterns that name the user's own files, and not a benchmark's data."""
+    return [pattern for pattern in patterns if DATA not in pattern]
+
+
+def readme_and_gitignore(description: str, data_command: str) -> dict[str, str]:
+    """Return the files that tell a reader of a clone what the benchmark is.
+
+    `data_command` makes the benchmark's data, and is empty if it has none.
+    """
+    readme = f"# The benchmark\n\n{description}\n"
+    if data_command:
+        readme += (
+            "\n`data/` is not in git. This makes it, or new data of the same kind:\n\n"
+            f"    mkdir -p {DATA} && {data_command}\n"
+        )
+    return {f"{FOLDER}/README.md": readme, f"{FOLDER}/.gitignore": "/data/\n"}
+
+
+def pattern_for(path: str) -> str:
+    """Return a gitignore pattern that matches only this path of the project."""
+    pattern = exactly([path])[0]
+    if "/" in path:
+        # A slash in the middle anchors the pattern already.
+        return pattern.removeprefix("/")
+    return pattern
