@@ -1,38 +1,80 @@
 "use strict";
 // Makes elements. A study's words enter the page only as text nodes.
+// The page's scripts are joined into one, in the order that export.py lists.
 
-const $ = (id) => document.getElementById(id);
-const KINDS = { merged: "merged", carried: "carried", held: "held for you", running: "running", pending: "pending", done: "not merged", failed: "failed", pruned: "pruned" };
+const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
+const KIND_NAMES = {
+  merged: "merged",
+  carried: "carried",
+  held: "held for you",
+  running: "running",
+  pending: "pending",
+  done: "not merged",
+  failed: "failed",
+  pruned: "pruned",
+};
 
-function dressed(element, attributes, children) {
+const byId = (id) => document.getElementById(id);
+
+// Children may be nested in arrays. A false one is skipped, so `condition && child` is optional.
+function appendChildren(element, children) {
+  for (const child of children.flat(2)) {
+    if (child) element.append(child);
+  }
+}
+
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "onclick") element.onclick = value;
     else element.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child) element.append(child);
+  appendChildren(element, children);
   return element;
 }
-const el = (tag, attributes, ...children) => dressed(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) => dressed(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const span = (className, ...children) => el("span", { class: className }, ...children);
-const pill = (kind, text = KINDS[kind] ?? kind) => el("span", { class: "pill", "data-kind": kind }, text);
-const faint = (text) => el("p", { class: "faint" }, text);
-const command = (line) => el("pre", { class: "command" }, line);
-const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
-const clock = (seconds) => new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
-// Builds again only when the content differs. What has a data-key keeps its focus, and stays open or shut.
-function fill(element, content, build) {
-  const key = JSON.stringify(content);
-  if (element.shown === key) return;
-  element.shown = key;
-  const keyed = () => [...element.querySelectorAll("[data-key]")];
-  const before = new Map(keyed().map((it) => [it.dataset.key, { open: it.open, focused: it.contains(document.activeElement) }]));
+function html(tag, attributes, ...children) {
+  return populate(document.createElement(tag), attributes, children);
+}
+
+function svg(tag, attributes, ...children) {
+  return populate(document.createElementNS(SVG_NAMESPACE, tag), attributes, children);
+}
+
+const span = (className, ...children) => html("span", { class: className }, ...children);
+const faint = (text) => html("p", { class: "faint" }, text);
+const command = (line) => html("pre", { class: "command" }, line);
+
+function pill(kind, text = KIND_NAMES[kind] ?? kind) {
+  return html("span", { class: "pill", "data-kind": kind }, text);
+}
+
+// Shows what stands between backticks as code.
+function withCode(text) {
+  return text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+}
+
+function formatTime(seconds) {
+  return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+
+// Replaces an element's children with what `build` returns, unless `inputs` are as last time.
+// A descendant with a data-key keeps its focus, and stays open or shut.
+function redraw(element, inputs, build) {
+  const key = JSON.stringify(inputs);
+  if (element.drawnFrom === key) return;
+  element.drawnFrom = key;
+
+  const earlierStates = new Map();
+  for (const child of element.querySelectorAll("[data-key]")) {
+    const focused = child.contains(document.activeElement);
+    earlierStates.set(child.dataset.key, { open: child.open, focused });
+  }
   element.replaceChildren();
-  dressed(element, {}, build());
-  for (const it of keyed()) {
-    const was = before.get(it.dataset.key);
-    if (was?.open !== undefined) it.open = was.open;
-    if (was?.focused) (it.querySelector("summary") ?? it).focus({ preventScroll: true });
+  appendChildren(element, build());
+  for (const child of element.querySelectorAll("[data-key]")) {
+    const earlier = earlierStates.get(child.dataset.key);
+    if (!earlier) continue;
+    if (earlier.open !== undefined) child.open = earlier.open;
+    if (earlier.focused) (child.querySelector("summary") ?? child).focus({ preventScroll: true });
   }
 }

@@ -1,81 +1,190 @@
-// The panel beside the tree: the study's result, or one node.
+// Draws the panel beside the tree: the study's result, or one node.
 
-const DIFF_LINES = [[/^(diff|\+\+\+|---) /, "file"], [/^@@/, "hunk"], [/^\+/, "added"], [/^-/, "removed"]];
 const TABS = ["Result", "Node", "Diff", "Transcript", "Plots"];
-const drawing = (address) => address && el("img", { src: address, alt: "What the scorer drew of this result" });
-const parsed = (picture) => new DOMParser().parseFromString(picture, "image/svg+xml").documentElement;
-const tone = (gain) => ({ "+": "good", "-": "bad" })[gain[0]] ?? "";
-
-const resultPanel = ({ headline, ending, gains, figures, fronts, picture, carried, audit, caveats, commands }) => [
-  el("h2", {}, headline),
-  el("p", { class: "faint" }, withCode(ending)),
-  gains.map((gain) => el("div", { class: "split" },
-    span("", el("b", {}, gain.split), ` ${gain.scores}`), el("b", { class: tone(gain.gain) }, gain.gain),
-    el("small", { class: "faint" }, gain.role), el("small", { class: "faint" }, gain.certainty))),
-  figures.map((figure) => el("p", {}, figure)),
-  fronts.map(parsed),
-  drawing(picture),
-  [carried, ...caveats].filter(Boolean).map((caveat) => el("p", { class: "caveat" }, withCode(caveat))),
-  audit && faint(audit),
-  commands.map(([purpose, line]) => el("div", {}, el("div", { class: "label" }, purpose), command(line))),
+const DIFF_CLASSES = [
+  [/^(diff|\+\+\+|---) /, "file"],
+  [/^@@/, "hunk"],
+  [/^\+/, "added"],
+  [/^-/, "removed"],
 ];
+const PANEL_PADDING = 36; // pixels, as in page.css
 
-const nodePanel = (node) => el("dl", {}, node.labels.map((label) => [el("dt", {}, label), el("dd", { "data-label": label }, node[label])]));
+// What the panel is about. An answer that comes for an earlier subject is dropped.
+let subject = { key: null, loaded: false };
 
-const filePanels = {
-  Diff: ({ diff }) => diff && el("pre", { class: "diff" }, diff.trimEnd().split("\n").map((line) =>
-    el("div", { class: DIFF_LINES.find(([start]) => start.test(line))?.[1] ?? "" }, line))),
-  Transcript: ({ transcript }) => {
-    const seen = new Map(); // a message is known by its words, since the earliest ones drop out of a long transcript
-    return transcript.length && transcript.map(([role, text]) => {
-      const words = `${role} ${text.length} ${text.slice(0, 80)}`;
-      const key = `${seen.set(words, (seen.get(words) ?? 0) + 1).get(words)} ${words}`;
-      return el("details", { class: "message", "data-role": role, "data-key": key, ...(role !== "system" && { open: "" }) },
-        el("summary", { class: "label" }, role), el("pre", {}, text));
-    });
-  },
-  Plots: ({ curves = [], picture }) => (curves.length || picture) && [
-    curves.length && faint("From its dev run. The dashed line is the baseline's."),
-    ...curves.map((curve) => curveChart(curve, $("panel").clientWidth - 36)),
-    drawing(picture),
-  ],
-};
+function scorerPicture(url) {
+  if (!url) return null;
+  return html("img", { src: url, alt: "What the scorer drew of this result" });
+}
 
-// The study keeps only a node's latest files, so at an earlier step they are shown if they are no different now.
-function isFromLater(node, tab) {
+function parseSvg(source) {
+  return new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
+}
+
+function gainClass(gain) {
+  if (gain.startsWith("+")) return "good";
+  return gain.startsWith("-") ? "bad" : "";
+}
+
+function gainElement({ split, scores, gain, role, certainty }) {
+  return html(
+    "div",
+    { class: "split" },
+    span("", html("b", {}, split), ` ${scores}`),
+    html("b", { class: gainClass(gain) }, gain),
+    html("small", { class: "faint" }, role),
+    html("small", { class: "faint" }, certainty),
+  );
+}
+
+function labelledCommand([purpose, line]) {
+  return html("div", {}, html("div", { class: "label" }, purpose), command(line));
+}
+
+function resultContent(result) {
+  const caveats = result.carried ? [result.carried, ...result.caveats] : result.caveats;
+  return [
+    html("h2", {}, result.headline),
+    faint(withCode(result.ending)),
+    result.gains.map(gainElement),
+    result.figures.map((figure) => html("p", {}, figure)),
+    result.fronts.map(parseSvg),
+    scorerPicture(result.picture),
+    caveats.map((caveat) => html("p", { class: "caveat" }, withCode(caveat))),
+    result.audit && faint(result.audit),
+    result.commands.map(labelledCommand),
+  ];
+}
+
+function nodeContent(node) {
+  const entries = node.labels.map((label) => {
+    return [html("dt", {}, label), html("dd", { "data-label": label }, node[label])];
+  });
+  return html("dl", {}, entries);
+}
+
+function diffLine(line) {
+  const match = DIFF_CLASSES.find(([start]) => start.test(line));
+  return html("div", { class: match ? match[1] : "" }, line);
+}
+
+function diffContent({ diff }) {
+  if (!diff) return null;
+  return html("pre", { class: "diff" }, diff.trimEnd().split("\n").map(diffLine));
+}
+
+function transcriptContent({ transcript }) {
+  if (!transcript.length) return null;
+  // A message is known by its words, since the earliest ones drop out of a long transcript.
+  const occurrences = new Map();
+  return transcript.map(([role, text]) => {
+    const words = `${role} ${text.length} ${text.slice(0, 80)}`;
+    const occurrence = (occurrences.get(words) ?? 0) + 1;
+    occurrences.set(words, occurrence);
+
+    const key = `${occurrence} ${words}`;
+    const attributes = { class: "message", "data-role": role, "data-key": key };
+    if (role !== "system") attributes.open = "";
+    const heading = html("summary", { class: "label" }, role);
+    return html("details", attributes, heading, html("pre", {}, text));
+  });
+}
+
+function plotsContent({ curves = [], picture }) {
+  if (!curves.length && !picture) return null;
+  const width = byId("panel").clientWidth - PANEL_PADDING;
+  return [
+    curves.length > 0 && faint("From its dev run. The dashed line is the baseline's."),
+    ...curves.map((curve) => curveChart(curve, width)),
+    scorerPicture(picture),
+  ];
+}
+
+// The tabs that show a node's files. Each function returns null if the node has none.
+const FILE_TABS = { Diff: diffContent, Transcript: transcriptContent, Plots: plotsContent };
+
+// The study keeps only a node's latest files. At an earlier step, they may be from after it.
+function areFilesFromLater(node, tab) {
   if (view.step === null) return false;
   const latest = stateAt(null).get(node.id);
   if (tab === "Diff") return node.code !== latest.code;
-  return !node.parent || node.attempts !== latest.attempts || ["pending", "running"].includes(node.kind);
+  if (!node.parent) return true;
+  return node.attempts !== latest.attempts || ["pending", "running"].includes(node.kind);
 }
 
-let subject = {}; // what the panel is about: an answer that comes for an earlier one is dropped
+function nodeHeading(node) {
+  return html("h2", {}, node.parent ? `Node ${node.id} ` : "Root ", pill(node.kind));
+}
 
-async function drawDetail() {
-  const node = nodes.get(view.node);
-  const [tabs, tab] = node ? [TABS, view.tab] : [["Result"], "Result"];
-  const panel = (content, build) => fill($("panel"), [tab, view.node, content], build);
-  const key = JSON.stringify([tab, view.node, tab in filePanels && isFromLater(node, tab)]);
-  const isNew = subject.key !== key;
-  if (isNew) [subject, $("panel").scrollTop] = [{ key }, 0];
-  $("detail").classList.toggle("raised", tab !== "Result");
-  fill($("tabs"), [tabs, tab], () => tabs.map((name) =>
-    el("button", { "aria-pressed": name === tab, "data-key": name, onclick: () => show({ tab: name }) }, name)));
-  if (tab === "Result" && view.step === null) return panel(study.result, () => resultPanel(study.result));
-  if (tab === "Result") return panel(head.sentence, () => [el("h2", {}, head.sentence), faint("As it stood at this step of the replay.")]);
+function redrawPanel(tab, inputs, build) {
+  redraw(byId("panel"), [tab, view.node, inputs], build);
+}
 
-  const heading = el("h2", {}, node.parent ? `Node ${node.id} ` : "Root ", pill(node.kind));
-  const say = (words) => panel([node.kind, words], () => [heading, faint(words)]);
-  if (tab === "Node") return panel(node, () => [heading, nodePanel(node)]);
-  if (isFromLater(node, tab)) return say(`The ${tab.toLowerCase()} that is kept came later than this step.`);
-  const asked = subject;
-  if (isNew && !files) say("Loading…");
-  const found = files ? files[node.id] : await get(`files/${node.id}`).catch(() => null);
-  if (subject !== asked) return;
-  if (found) {
+function drawTabs(names, current) {
+  function tabButton(name) {
+    const onclick = () => show({ tab: name });
+    return html("button", { "aria-pressed": name === current, "data-key": name, onclick }, name);
+  }
+  redraw(byId("tabs"), [names, current], () => names.map(tabButton));
+}
+
+function drawResult() {
+  if (view.step === null) {
+    redrawPanel("Result", study.result, () => resultContent(study.result));
+    return;
+  }
+  redrawPanel("Result", studyFields.sentence, () => [
+    html("h2", {}, studyFields.sentence),
+    faint("As it stood at this step of the replay."),
+  ]);
+}
+
+function drawMessage(node, tab, message) {
+  redrawPanel(tab, [node.kind, message], () => [nodeHeading(node), faint(message)]);
+}
+
+async function drawFiles(node, tab) {
+  const requestedFor = subject;
+  const files = embeddedFiles ? embeddedFiles[node.id] : await fetchJson(`files/${node.id}`);
+  if (subject !== requestedFor) return;
+
+  const name = tab.toLowerCase();
+  if (files) {
     subject.loaded = true;
-    panel([node.kind, found, $("panel").clientWidth], () => [heading, filePanels[tab](found) || faint(`This node has no ${tab.toLowerCase()}.`)]);
+    redrawPanel(tab, [node.kind, files, byId("panel").clientWidth], () => [
+      nodeHeading(node),
+      FILE_TABS[tab](files) ?? faint(`This node has no ${name}.`),
+    ]);
   } else if (!subject.loaded) {
-    panel("lost", () => [heading, faint(`The server doesn't answer, so the ${tab.toLowerCase()} can't be shown. For a new address:`), command(study.reopen)]);
+    redrawPanel(tab, "lost", () => [
+      nodeHeading(node),
+      faint(`The server doesn't answer, so the ${name} can't be shown. For a new address:`),
+      command(study.reopen),
+    ]);
+  }
+}
+
+function drawPanel() {
+  const node = nodes.get(view.node);
+  const tab = node ? view.tab : "Result";
+  const isFromLater = tab in FILE_TABS && areFilesFromLater(node, tab);
+  const key = JSON.stringify([tab, view.node, isFromLater]);
+  const isNewSubject = subject.key !== key;
+  if (isNewSubject) {
+    subject = { key, loaded: false };
+    byId("panel").scrollTop = 0;
+  }
+  byId("detail").classList.toggle("raised", tab !== "Result");
+  drawTabs(node ? TABS : ["Result"], tab);
+
+  if (tab === "Result") {
+    drawResult();
+  } else if (tab === "Node") {
+    redrawPanel(tab, node, () => [nodeHeading(node), nodeContent(node)]);
+  } else if (isFromLater) {
+    drawMessage(node, tab, `The ${tab.toLowerCase()} that is kept came later than this step.`);
+  } else {
+    if (isNewSubject && !embeddedFiles) drawMessage(node, tab, "Loading…");
+    drawFiles(node, tab);
   }
 }

@@ -1,91 +1,176 @@
-// The tree of hypotheses. Only the rows in sight are elements, so its size hardly matters.
+// Draws the tree of hypotheses. Only the rows in sight are elements, so its size hardly matters.
 
-const ROW = 29; // pixels, as in page.css
-let listed = []; // each row's node, and the lines that lead to it
+const ROW_HEIGHT = 29; // pixels, as in page.css
+const SPARE_ROWS = 20; // drawn above and below those in sight
+const BADGED_KINDS = ["failed", "pruned", "merged", "carried", "held"];
 
-// The nodes that pass the filter, with their ancestors.
-function outline(nodes, kind, query) {
-  const kept = new Set(["ROOT"]);
-  for (let node of nodes.values()) {
-    const matches = !query || [node.id, node.Hypothesis, node.Insight].join(" ").toLowerCase().includes(query);
-    if (matches && (!kind || node.kind === kind)) for (; !kept.has(node.id); node = nodes.get(node.parent)) kept.add(node.id);
+let rows = []; // each row's node, and the classes of the lines that lead to it
+
+const rowIndex = (id) => rows.findIndex((row) => row.node.id === id);
+
+// Whether the page shows the present of a study that is not known to be running.
+const isIdle = () => view.step === null && study.presence !== "live";
+
+function matchesFilter(node, kind, query) {
+  if (kind && node.kind !== kind) return false;
+  if (!query) return true;
+  return [node.id, node.Hypothesis, node.Insight].join(" ").toLowerCase().includes(query);
+}
+
+// Returns the ids of the nodes that pass the filter, and of their ancestors.
+function visibleIds(nodes, kind, query) {
+  const ids = new Set(["ROOT"]);
+  for (const node of nodes.values()) {
+    if (!matchesFilter(node, kind, query)) continue;
+    for (let id = node.id; !ids.has(id); id = nodes.get(id).parent) ids.add(id);
   }
-  const children = new Map([...kept].map((id) => [id, []]));
-  for (const node of nodes.values()) if (kept.has(node.id)) children.get(node.parent)?.push(node);
-  const found = [];
-  const place = (node) => Number(node.id.split(".").at(-1));
-  (function walk(node, lines, below) {
-    const own = children.get(node.id).sort((a, b) => place(a) - place(b));
-    found.push({ node, lines: [...lines, own.length ? "bud parent" : "bud"] });
-    for (const child of own) {
-      if (child === own.at(-1)) walk(child, [...below, "last"], [...below, "gap"]);
-      else walk(child, [...below, "twig"], [...below, "stem"]);
+  return ids;
+}
+
+// Returns a row for each visible node, with each parent before its children.
+function outline(nodes, kind, query) {
+  const ids = visibleIds(nodes, kind, query);
+  const childrenOf = new Map([...ids].map((id) => [id, []]));
+  for (const node of nodes.values()) {
+    if (node.parent && ids.has(node.id)) childrenOf.get(node.parent).push(node);
+  }
+
+  const outlineRows = [];
+  const siblingNumber = (node) => Number(node.id.split(".").at(-1));
+  function addRows(node, lines, linesBelow) {
+    const children = childrenOf.get(node.id).sort((a, b) => siblingNumber(a) - siblingNumber(b));
+    outlineRows.push({ node, lines: [...lines, children.length ? "bud parent" : "bud"] });
+    for (const child of children) {
+      const isLast = child === children.at(-1);
+      if (isLast) addRows(child, [...linesBelow, "last"], [...linesBelow, "gap"]);
+      else addRows(child, [...linesBelow, "twig"], [...linesBelow, "stem"]);
     }
-  })(nodes.get("ROOT"), [], []);
-  return found;
+  }
+  addRows(nodes.get("ROOT"), [], []);
+  return outlineRows;
 }
 
 function badges({ id, kind, refused, rival, doing }) {
-  const isStranded = view.step === null && study.presence !== "live";
-  return [
-    rival && pill("rival"),
-    id === head.trunk && pill("merged", "trunk"),
-    id !== head.trunk && ["failed", "pruned", "merged", "carried", "held"].includes(kind) && pill(kind),
-    kind === "done" && refused && pill(kind, "refused"),
-    kind === "running" && span("pill doing", isStranded ? `was ${doing}` : doing),
-  ];
+  const pills = [];
+  if (rival) pills.push(pill("rival"));
+  if (id === studyFields.trunk) pills.push(pill("merged", "trunk"));
+  else if (BADGED_KINDS.includes(kind)) pills.push(pill(kind));
+  if (kind === "done" && refused) pills.push(pill(kind, "refused"));
+  if (kind === "running") pills.push(span("pill doing", isIdle() ? `was ${doing}` : doing));
+  return pills;
 }
 
-function row({ node, lines }, index) {
-  return el("div", {
-    class: "row", id: `row-${node.id}`, role: "treeitem", "aria-level": lines.length, "aria-selected": node.id === view.node,
-    "data-node": node.id, "data-kind": node.kind, style: `top: ${index * ROW}px`,
-  },
-  el("span", { title: node.title }, lines.map((line) => span(line)), span("id", node.parent && node.id), span("title", node.title), badges(node)),
-  span("", node.dev), span(node.gain.startsWith("+") ? "good" : "faint", node.gain), span("", node.test));
+function rowElement({ node, lines }, index) {
+  const attributes = {
+    class: "row",
+    id: `row-${node.id}`,
+    role: "treeitem",
+    "aria-level": lines.length,
+    "aria-selected": node.id === view.node,
+    "data-node": node.id,
+    "data-kind": node.kind,
+    style: `top: ${index * ROW_HEIGHT}px`,
+  };
+  const hypothesis = html(
+    "span",
+    { title: node.title },
+    lines.map((line) => span(line)),
+    span("id", node.parent && node.id),
+    span("title", node.title),
+    badges(node),
+  );
+  const gain = span(node.gain.startsWith("+") ? "good" : "faint", node.gain);
+  return html("div", attributes, hypothesis, span("", node.dev), gain, span("", node.test));
 }
-
-const placeOf = (id) => listed.findIndex((entry) => entry.node.id === id);
 
 function drawRows() {
-  const { scrollTop, clientHeight } = $("rows");
-  const first = Math.max(0, Math.floor(scrollTop / ROW) - 20);
-  const inSight = listed.slice(first, first + Math.ceil(clientHeight / ROW) + 40);
-  fill($("sheet"), [first, inSight, view.node, view.step === null, head.trunk, study.presence], () => inSight.map((entry, index) => row(entry, first + index)));
-  if ($(`row-${view.node}`)) $("rows").setAttribute("aria-activedescendant", `row-${view.node}`);
-  else $("rows").removeAttribute("aria-activedescendant");
+  const list = byId("rows");
+  const start = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
+  const count = Math.ceil(list.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
+  const drawn = rows.slice(start, start + count);
+  redraw(byId("sheet"), [start, drawn, view.node, studyFields.trunk, isIdle()], () => {
+    return drawn.map((row, index) => rowElement(row, start + index));
+  });
+
+  const chosenRowId = `row-${view.node}`;
+  if (byId(chosenRowId)) list.setAttribute("aria-activedescendant", chosenRowId);
+  else list.removeAttribute("aria-activedescendant");
 }
 
-function reveal(id) {
-  const [top, box] = [placeOf(id) * ROW, $("rows")];
-  if (top >= 0) box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + ROW - box.clientHeight));
+// Scrolls no further than it takes to bring a node's row into sight.
+function scrollToRow(id) {
+  const list = byId("rows");
+  const index = rowIndex(id);
+  if (index >= 0) {
+    const top = index * ROW_HEIGHT;
+    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight));
+  }
   drawRows();
+}
+
+// Returns the index of the chosen row if that is in sight, or else of the topmost.
+function anchorIndex({ scrollTop, clientHeight }) {
+  const chosen = rowIndex(view.node);
+  const top = chosen * ROW_HEIGHT;
+  const isInSight = top > scrollTop - ROW_HEIGHT && top < scrollTop + clientHeight;
+  return isInSight ? chosen : Math.floor(scrollTop / ROW_HEIGHT);
 }
 
 function drawTree() {
-  // New rows leave the chosen one, or else the topmost, where it is on the screen.
-  const box = $("rows");
-  const [scrolled, chosen] = [box.scrollTop, placeOf(view.node)];
-  const anchor = chosen * ROW > scrolled - ROW && chosen * ROW < scrolled + box.clientHeight ? chosen : Math.floor(scrolled / ROW);
-  const id = listed[anchor]?.node.id;
-  listed = outline(nodes, view.kind, $("search").value.trim().toLowerCase());
-  $("sheet").style.height = `${listed.length * ROW}px`;
-  if (placeOf(id) >= 0 && placeOf(id) !== anchor) box.scrollTop = scrolled + (placeOf(id) - anchor) * ROW;
-  drawRows();
+  // New rows must leave the anchor where it is on the screen.
+  const list = byId("rows");
+  const scrollTop = list.scrollTop;
+  const oldIndex = anchorIndex(list);
+  const anchorId = rows[oldIndex]?.node.id;
 
-  const counts = Object.fromEntries(Object.keys(KINDS).map((kind) => [kind, 0]));
-  for (const node of nodes.values()) if (node.kind in counts) counts[node.kind]++;
-  const words = { ...KINDS, ...(view.step === null && study.presence !== "live" && { running: "unfinished" }) };
-  fill($("filters"), [counts, view.kind, words], () => Object.entries(counts).filter(([kind, count]) => count || kind === view.kind).map(([kind, count]) =>
-    el("button", { class: "pill", "data-kind": kind, "data-key": kind, "aria-pressed": kind === view.kind, onclick: () => show({ kind: kind === view.kind ? null : kind }) },
-      `${count} ${words[kind]}`)));
+  rows = outline(nodes, view.kind, byId("search").value.trim().toLowerCase());
+  byId("sheet").style.height = `${rows.length * ROW_HEIGHT}px`;
+  const newIndex = rowIndex(anchorId);
+  if (newIndex >= 0 && newIndex !== oldIndex) {
+    list.scrollTop = scrollTop + (newIndex - oldIndex) * ROW_HEIGHT;
+  }
+  drawRows();
+  drawFilters();
 }
 
-$("rows").onscroll = drawRows;
-$("rows").onkeydown = (event) => {
-  const [at, page] = [placeOf(view.node), Math.floor($("rows").clientHeight / ROW)];
-  const next = { ArrowDown: at + 1, ArrowUp: at - 1, PageDown: at + page, PageUp: at - page, Home: 0, End: Infinity }[event.key];
-  if (next === undefined) return;
+function filterButton(kind, count) {
+  const isPressed = kind === view.kind;
+  const name = kind === "running" && isIdle() ? "unfinished" : KIND_NAMES[kind];
+  const attributes = {
+    class: "pill",
+    "data-kind": kind,
+    "data-key": kind,
+    "aria-pressed": isPressed,
+    onclick: () => show({ kind: isPressed ? null : kind }),
+  };
+  return html("button", attributes, `${count} ${name}`);
+}
+
+function drawFilters() {
+  const counts = Object.fromEntries(Object.keys(KIND_NAMES).map((kind) => [kind, 0]));
+  for (const node of nodes.values()) {
+    if (node.kind in counts) counts[node.kind]++;
+  }
+  const kinds = Object.keys(counts).filter((kind) => counts[kind] || kind === view.kind);
+  redraw(byId("filters"), [counts, view.kind, isIdle()], () => {
+    return kinds.map((kind) => filterButton(kind, counts[kind]));
+  });
+}
+
+function chooseRowByKey(event) {
+  const current = rowIndex(view.node);
+  const pageSize = Math.floor(byId("rows").clientHeight / ROW_HEIGHT);
+  const last = rows.length - 1;
+  const targets = {
+    ArrowDown: current + 1,
+    ArrowUp: current - 1,
+    PageDown: current + pageSize,
+    PageUp: current - pageSize,
+    Home: 0,
+    End: last,
+  };
+  const target = targets[event.key];
+  if (target === undefined) return;
   event.preventDefault();
-  choose(listed[Math.max(0, Math.min(listed.length - 1, next))].node.id);
-};
+  choose(rows[Math.max(0, Math.min(last, target))].node.id);
+}
