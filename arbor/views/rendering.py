@@ -11,35 +11,61 @@ from arbor.text import duration, number, one_line, plain
 from arbor.views.data import wording
 
 TEMPLATES = Path(__file__).parent / "templates"
-# An underscore inside a word means nothing in Markdown, and nor does punctuation that starts a block, further in.
-_MARKDOWN = re.compile(
-    r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )|#$"
+
+_MARKDOWN_SYNTAX = re.compile(
+    r"""
+      [\\`*\[\]<>|&~$]                      # syntax wherever it stands
+    | (?<![^\W_])_ | _(?![^\W_])            # an underscore, unless it is inside a word
+    | ^[-+#=]                               # the start of a list or a heading
+    | (?:(?<=^\d)|(?<=^\d\d))[.)](?=[ ])    # the start of a numbered list
+    | [#]$                                  # the end of a heading
+    """,
+    re.VERBOSE,
 )
+_HTML_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+_MENTION = re.compile(r"(?<!\\)[@#](?=\w)")
+_INLINE_CODE = re.compile(r"(`[\w .=-]+`)")
+_SHORTEST_FENCE = 3
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill in a template. A name that it uses and `values` lacks is an error."""
+    return _environment().get_template(template).render(values)
 
 
 def markdown_text(text: str, width: int = 2000) -> str:
-    """One line that a Markdown renderer shows just as it is."""
-    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
-    return _MARKDOWN.sub(
-        lambda found: entities.get(found[0], f"\\{found[0]}"), one_line(text, width)
-    )
+    """Return the text as one line that a Markdown renderer shows just as it is."""
+    return _MARKDOWN_SYNTAX.sub(_escape, one_line(text, width))
 
 
-def quiet_markdown(text: str, width: int = 2000) -> str:
-    """The same, for a pull request, where @name would call a person, and "fixes #1" would close an issue."""
-    return re.sub(r"(?<!\\)[@#](?=\w)", r"\g<0><!-- -->", markdown_text(text, width))
+def _escape(match: re.Match[str]) -> str:
+    character = match[0]
+    return _HTML_ENTITIES.get(character, f"\\{character}")
 
 
-def with_code(text: str) -> str:
-    """Arbor's own sentence, which may quote a model. Only what stands in backticks as plain words stays code."""
-    parts = re.split(r"(`[\w .=-]+`)", text)
-    return "".join(
-        part if place % 2 else quiet_markdown(f"a{part}a")[1:-1] for place, part in enumerate(parts)
-    )
+def pull_request_text(text: str, width: int = 2000) -> str:
+    """Escape text for a pull request, where @name calls a person and "fixes #1" closes an issue."""
+    return _MENTION.sub(r"\g<0><!-- -->", markdown_text(text, width))
 
 
-def markdown_block(command: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
+def text_with_code(text: str) -> str:
+    """Escape a sentence of Arbor's, which may quote a model. Plain words in backticks stay code."""
+    pieces = []
+    for index, piece in enumerate(_INLINE_CODE.split(text)):
+        is_code = index % 2 == 1
+        if is_code:
+            pieces.append(piece)
+        else:
+            # A letter at each end keeps the outer spaces, and stops the piece from being escaped
+            # as the start or the end of a line.
+            pieces.append(pull_request_text(f"a{piece}a")[1:-1])
+    return "".join(pieces)
+
+
+def shell_block(command: str) -> str:
+    """Return a fenced block whose fence is longer than any run of backticks in the command."""
+    longest_run = max((len(run) for run in re.findall("`+", command)), default=0)
+    fence = "`" * max(_SHORTEST_FENCE, longest_run + 1)
     return f"{fence}sh\n{plain(command)}\n{fence}"
 
 
@@ -54,12 +80,13 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        md=markdown_text, shell=markdown_block, number=number, signed=wording.signed
+        md=markdown_text,
+        quiet=pull_request_text,
+        quotable=text_with_code,
+        shell=shell_block,
+        line=one_line,
+        number=number,
+        signed=wording.signed,
     )
-    environment.filters.update(line=one_line, quiet=quiet_markdown, quotable=with_code)
     environment.globals.update(wording=wording, duration=duration)
     return environment
-
-
-def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)

@@ -12,11 +12,17 @@ _PROGRAMS = {
 
 
 def find(name):
-    return next(filter(None, map(shutil.which, _PROGRAMS[name])), None)
+    """Return the path of "chromium" or "firefox", or None if it isn't installed."""
+    for program in _PROGRAMS[name]:
+        path = shutil.which(program)
+        if path:
+            return path
+    return None
 
 
 @contextmanager
 def opened(name, **options):
+    """Yield a new page in that browser."""
     with sync_playwright() as playwright:
         if name == "firefox":
             browser = playwright.firefox.launch(executable_path=find(name), channel="moz-firefox")

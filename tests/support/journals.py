@@ -13,25 +13,29 @@ from arbor.tree.session import SESSIONS, Session, digest
 from arbor.tree.tree import Tree
 
 HOSTILE = (
-    "=1+1 <script>window.hacked=1</script><img src=x onerror=window.hacked=1> [bold]loud[/bold] [/oops] "
-    "\x1b[31mred\x1b]0;title\x07 | `tick` ![x](y) {{7*7}} :smile:"
+    "=1+1 <script>window.hacked=1</script><img src=x onerror=window.hacked=1> "
+    "[bold]loud[/bold] [/oops] \x1b[31mred\x1b]0;title\x07 | `tick` ![x](y) {{7*7}} :smile:"
 )
+DEFAULT_TASK = {
+    "goal": "Raise accuracy",
+    "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"},
+}
+SECONDS_PER_EVENT = 3
+NODES_PER_DIRECTION = 25
 
 
 class Journal:
-    """Writes a study's events as the engine would."""
+    """A study whose events are written as the engine would write them."""
 
     def __init__(self, repo, run="demo", sealed=True, task=None, **settings):
-        task = {
-            "goal": "Raise accuracy",
-            "eval": {"dev": "sh eval.sh dev", "test": "sh eval.sh test"},
-        } | (task or {})
         self.session = Session(repo / SESSIONS / run)
         self.session.path.mkdir(parents=True)
-        self._length = self._commits = 0
-        self.files_of = self.metrics_of = (
-            lambda score: {}
-        )  # what a run leaves and reports beside its score
+        self._length = 0
+        self._commits = 0
+        # What a dev run leaves, and what any run reports beside its score.
+        self.files_of = lambda score: {}
+        self.metrics_of = lambda score: {}
+        config = Config(task=DEFAULT_TASK | (task or {}), **settings)
         started = ev.Started(
             at=time.time(),
             id="x",
@@ -39,62 +43,68 @@ class Journal:
             repo=str(repo),
             base="b" * 40,
             trunk=f"research/{run}/trunk",
-            code=self._code(),
+            code=self._new_code(),
             sealed=sealed,
-            config=Config(task=task, **settings).without_secrets(),
+            config=config.without_secrets(),
         )
-        self.tree = Tree(self._write(started))
+        self._write(started)
+        self.tree = Tree(started)
 
     def _write(self, event):
-        self._length = append_line(
-            self.session.journal, self._length, event.model_dump_json().encode()
-        )
-        return event
+        line = event.model_dump_json().encode()
+        self._length = append_line(self.session.journal, self._length, line)
 
-    def _code(self):
+    def _new_code(self):
         self._commits += 1
         return Code(commit=f"{self._commits:040x}", tree=f"tree{self._commits}")
 
     def add(self, event):
-        clock = self.tree.clock + 3
-        self.tree.apply(self._write(event.model_copy(update={"clock": clock, "at": time.time()})))
+        clock = self.tree.clock + SECONDS_PER_EVENT
+        stamped = event.model_copy(update={"clock": clock, "at": time.time()})
+        self._write(stamped)
+        self.tree.apply(stamped)
         return event
 
-    def measure(self, id, split, scores, purpose):
+    def measure(self, id, split, scores, purpose, files=None):
+        """Add a run for each score. Each leaves `files`, a dict of names and contents."""
         for score in scores:
-            seed, tree = len(self.tree.measurements), self.tree.nodes[id].code.tree
-            files = self.files_of(score) if purpose == "screen" else {}
-            for name, content in files.items():
-                (path := self.session.eval_dir(f"run{seed}") / name).parent.mkdir(parents=True)
+            seed = len(self.tree.measurements)
+            key = f"run{seed}"
+            run_files = self.files_of(score) if purpose == "screen" else files or {}
+            for name, content in run_files.items():
+                path = self.session.eval_dir(key) / name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
             run = Measurement(
-                key=f"run{seed}",
+                key=key,
                 node=id,
-                tree=tree,
+                tree=self.tree.nodes[id].code.tree,
                 split=split,
                 seed=seed,
                 score=score,
                 seconds=2,
                 purpose=purpose,
                 metrics=self.metrics_of(score),
-                files={name: digest(content) for name, content in files.items()},
+                files={name: digest(content) for name, content in run_files.items()},
             )
             self.add(ev.Measured(measurement=run))
 
     def baseline(self, dev, test=()):
         self.measure(ROOT, "dev", [dev], "screen")
-        self.add(
-            ev.Baselined(commit=self.tree.root.code.commit, dev=dev, direction=self.tree.direction)
-        )
+        commit = self.tree.root.code.commit
+        self.add(ev.Baselined(commit=commit, dev=dev, direction=self.tree.direction))
         self.measure(ROOT, "test", test, "trunk")
         return self
 
     def propose(self, hypothesis, parent=ROOT, **fields):
+        """Add a node, and return its id."""
         id = self.tree.next_id(self.tree.nodes[parent])
-        return self.add(ev.Proposed(node=id, parent=parent, hypothesis=hypothesis, **fields)).node
+        self.add(ev.Proposed(node=id, parent=parent, hypothesis=hypothesis, **fields))
+        return id
 
     def begin(self, id):
-        self.add(ev.Began(node=id, base=self.tree.source_of(self.tree.nodes[id]).commit))
+        source = self.tree.source_of(self.tree.nodes[id])
+        self.add(ev.Began(node=id, base=source.commit))
 
     def run(
         self,
@@ -108,53 +118,21 @@ class Journal:
         carry=False,
         refusal=None,
     ):
-        """One whole experiment. `said` is its report, insight, diff and transcript."""
+        """Add one whole experiment. `said` is its report, insight, diff and transcript."""
         self.begin(id)
-        self.add(ev.Acted(node=id, text=said))
-        self.add(
-            ev.Spent(
-                role="executor",
-                node=id,
-                model="m",
-                usage=Usage(input_tokens=900, output_tokens=100, cost=cost),
-            )
-        )
-        code, base = self._code(), self.tree.nodes[id].base
-        self.add(ev.Implemented(node=id, code=code, report=said))
-        self._files(id, said)
-        self.measure(id, "dev", [dev], "screen")
-        names = {
-            "branch": f"research/{self.tree.run}/n{id}",
-            "experiment": f"{self.tree.run}-n{id}",
-        }
-        self.add(ev.Recorded(node=id, code=code, base=base, commit=code.commit, dev=dev, **names))
+        self._implement(id, said, cost)
+        self._score_on_dev(id, dev)
         self.measure(id, "test", test, "contest")
-        reason = (
-            f"The evaluation crashed: {said}" if dev is None else "It did not beat trunk on dev."
-        )
+
         if test or merge:
-            reason = (
-                "It beat trunk."
-                if merge
-                else "It is likely a gain."
-                if carry
-                else refusal or "The gain is within the noise."
-            )
-            gain = (
-                self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test)
-                if test
-                else None
-            )
-            interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
-            verdict = Verdict(
-                merge=merge,
-                carry=carry,
-                reason=reason,
-                gain=gain,
-                interval=interval,
-                confidence=0.95,
-            )
+            verdict = self._verdict(id, test, merge, carry, refusal)
             self.add(ev.Judged(node=id, verdict=verdict))
+            reason = verdict.reason
+        elif dev is None:
+            reason = f"The evaluation crashed: {said}"
+        else:
+            reason = "It did not beat trunk on dev."
+
         if merge:
             self.add(ev.Merged(node=id))
             self.measure(id, "test", fresh, "trunk")
@@ -165,25 +143,58 @@ class Journal:
             self.add(ev.Closed(node=id, status=status, reason=reason, public_reason="not merged"))
         self.add(ev.Reflected(node=id, insights={id: f"Learned: {said}", ROOT: f"So far: {said}"}))
 
-    def _files(self, id, said):
+    def _implement(self, id, report, cost):
+        usage = Usage(input_tokens=900, output_tokens=100, cost=cost)
+        self.add(ev.Acted(node=id, text=report))
+        self.add(ev.Spent(role="executor", node=id, model="m", usage=usage))
+        self.add(ev.Implemented(node=id, code=self._new_code(), report=report))
+        self._write_node_files(id, report)
+
+    def _score_on_dev(self, id, dev):
+        self.measure(id, "dev", [dev], "screen")
+        node = self.tree.nodes[id]
+        recorded = ev.Recorded(
+            node=id,
+            code=node.code,
+            base=node.base,
+            commit=node.code.commit,
+            dev=dev,
+            branch=f"research/{self.tree.run}/n{id}",
+            experiment=f"{self.tree.run}-n{id}",
+        )
+        self.add(recorded)
+
+    def _verdict(self, id, test, merge, carry, refusal):
+        if merge:
+            reason = "It beat trunk."
+        elif carry:
+            reason = "It is likely a gain."
+        else:
+            reason = refusal or "The gain is within the noise."
+        gain = None
+        if test:
+            gain = self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test)
+        interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
+        return Verdict(
+            merge=merge, carry=carry, reason=reason, gain=gain, interval=interval, confidence=0.95
+        )
+
+    def _write_node_files(self, id, text):
         folder = self.session.node_dir(id)
         folder.mkdir(parents=True, exist_ok=True)
-        diff = f"diff --git a/model.py b/model.py\n--- a/model.py\n+++ b/model.py\n@@ -1 +1 @@\n-old\n+{said}\n"
-        call = {
-            "id": "c",
-            "type": "function",
-            "function": {"name": "shell", "arguments": '{"command": "ls"}'},
-        }
+        header = "diff --git a/model.py b/model.py\n--- a/model.py\n+++ b/model.py\n@@ -1 +1 @@\n"
+        (folder / "diff.patch").write_text(f"{header}-old\n+{text}\n", encoding="utf-8")
+
+        function = {"name": "shell", "arguments": '{"command": "ls"}'}
+        call = {"id": "c", "type": "function", "function": function}
         messages = [
             {"role": "user", "content": [{"type": "text", "text": "Implement the hypothesis."}]},
             {"role": "assistant", "content": None, "tool_calls": [call]},
             {"role": "tool", "tool_call_id": "c", "content": "model.py"},
-            {"role": "assistant", "content": said},
+            {"role": "assistant", "content": text},
         ]
-        (folder / "diff.patch").write_text(diff, encoding="utf-8")
-        (folder / "transcript.jsonl").write_text(
-            "".join(json.dumps(message) + "\n" for message in messages)
-        )
+        lines = [json.dumps(message) + "\n" for message in messages]
+        (folder / "transcript.jsonl").write_text("".join(lines))
 
     def stop(self, reason="max_cycles", detail=""):
         self.add(ev.Stopped(reason=reason, detail=detail))
@@ -191,16 +202,11 @@ class Journal:
 
 
 def small(repo, **settings):
-    """Two directions: a merge, a refusal at the gate, a failure, a prune and an idea still pending."""
+    """Return a study with a merge, a refusal, a failure, a prune and an idea still pending."""
     journal = Journal(repo, **settings).baseline(0.5, [0.49, 0.5, 0.51])
     features = journal.propose("Better features", is_direction=True)
-    journal.run(
-        journal.propose("Add the hour of day", features),
-        0.6,
-        [0.6, 0.62],
-        merge=True,
-        fresh=[0.58, 0.6],
-    )
+    winner = journal.propose("Add the hour of day", features)
+    journal.run(winner, 0.6, [0.6, 0.62], merge=True, fresh=[0.58, 0.6])
     journal.run(journal.propose("Encode each day", features), 0.7, [0.59, 0.61])
     models = journal.propose("Larger models", is_direction=True)
     journal.run(journal.propose("A deep network", models), None)
@@ -210,7 +216,7 @@ def small(repo, **settings):
 
 
 def worse_in_the_end(repo):
-    """A winner on dev and test that loses on the final split."""
+    """Return a study whose winner on dev and test loses on the final split."""
     splits = {split: f"sh eval.sh {split}" for split in ("dev", "test", "final")}
     journal = Journal(repo, task={"eval": splits}).baseline(0.5, [0.49, 0.5, 0.51])
     journal.run(journal.propose("Add the hour of day"), 0.7, [0.69, 0.71], merge=True)
@@ -219,15 +225,16 @@ def worse_in_the_end(repo):
     return journal.stop()
 
 
+def _loss_curve(score):
+    rows = [f"{step}\t{score**-1 / step**score}" for step in range(1, 40)]
+    return {"files/dvclive/loss.tsv": "\n".join(["step\tloss", *rows]).encode()}
+
+
 def varied(repo):
-    """An audit, a second objective, curves, a carried node and a rival line."""
+    """Return a study with an audit, a second objective, curves, a carried node and a rival line."""
     journal = Journal(repo, task={"objectives": {"seconds": "minimize"}})
     journal.metrics_of = lambda score: {"seconds": round(100 * score**2)}
-    journal.files_of = lambda score: {
-        "files/dvclive/loss.tsv": "\n".join(
-            ["step\tloss", *(f"{n}\t{score**-1 / n**score}" for n in range(1, 40))]
-        ).encode()
-    }
+    journal.files_of = _loss_curve
     journal.add(ev.Audited(probes=9, holes=[]))
     journal.baseline(0.5, [0.49, 0.5, 0.51])
     journal.run(journal.propose("Add the hour of day"), 0.6, [0.6, 0.62], merge=True)
@@ -237,10 +244,9 @@ def varied(repo):
 
 
 def hostile(repo):
-    """The hostile text, wherever a user, a model or an evaluator can put words."""
-    journal = Journal(repo, task={"goal": HOSTILE, "metric": {"name": HOSTILE}}).baseline(
-        0.5, [0.5]
-    )
+    """Return a study with hostile text wherever a user, a model or an evaluator can put words."""
+    journal = Journal(repo, task={"goal": HOSTILE, "metric": {"name": HOSTILE}})
+    journal.baseline(0.5, [0.5])
     journal.run(journal.propose(HOSTILE), 0.6, [0.6], merge=True, said=HOSTILE)
     journal.run(journal.propose(HOSTILE), None, said=HOSTILE)
     journal.run(journal.propose(HOSTILE, choices={HOSTILE: HOSTILE}), 0.4, said=HOSTILE)
@@ -254,38 +260,37 @@ def hostile(repo):
 
 
 def large(repo, nodes=500, **settings):
-    draw = random.Random(0)
-    journal = Journal(repo, coordinator={"max_cycles": nodes}, **settings).baseline(
-        0.5, [0.495, 0.5, 0.505]
-    )
-    while (made := len(journal.tree.nodes) - 1) < nodes:
-        if not made % 25:
-            parent = journal.propose(f"Direction {made // 25 + 1}", is_direction=True)
+    """Return a study of this many nodes, with scores that are random but always the same."""
+    rng = random.Random(0)
+    journal = Journal(repo, coordinator={"max_cycles": nodes}, **settings)
+    journal.baseline(0.5, [0.495, 0.5, 0.505])
+    for index in range(nodes):
+        if index % NODES_PER_DIRECTION == 0:
+            title = f"Direction {index // NODES_PER_DIRECTION + 1}"
+            direction = journal.propose(title, is_direction=True)
             continue
-        id = journal.propose(
-            f"Idea {made}: " + "change one part of the model and see what it does " * 4, parent
-        )
-        gain = draw.gauss(-0.02, 0.015)
-        dev, test = journal.tree.trunk.dev + gain, journal.tree.trunk.test + 0.8 * gain
-        runs = [draw.gauss(test, 0.004) for _ in range(3)] if gain > 0 else []
-        journal.run(
-            id, None if draw.random() < 0.04 and gain < 0 else dev, runs, merge=gain > 0.008
-        )
+        hypothesis = f"Idea {index}: " + "change one part of the model and see what it does " * 4
+        id = journal.propose(hypothesis, direction)
+        gain = rng.gauss(-0.02, 0.015)
+        true_test = journal.tree.trunk.test + 0.8 * gain
+        test = [rng.gauss(true_test, 0.004) for _ in range(3)] if gain > 0 else []
+        crashes = rng.random() < 0.04 and gain < 0
+        dev = None if crashes else journal.tree.trunk.dev + gain
+        journal.run(id, dev, test, merge=gain > 0.008)
     return journal
 
 
 class Driver:
-    """Types into the dashboard, and reads what is really on its screen."""
+    """A user who types into the dashboard, and reads what is really on its screen."""
 
     def __init__(self, pilot):
         self.pilot = pilot
 
     def screen(self):
-        return " ".join(
-            " ".join(
-                strip.text for strip in self.pilot.app.screen._compositor.render_strips()
-            ).split()
-        )
+        """Return the screen's text, with single spaces between words."""
+        strips = self.pilot.app.screen._compositor.render_strips()
+        text = " ".join(strip.text for strip in strips)
+        return " ".join(text.split())
 
     async def types(self, *lines):
         for line in lines:
@@ -293,8 +298,10 @@ class Driver:
             await self.pilot.press("enter")
 
     async def sees(self, *parts):
+        """Wait up to two minutes until all of these are on the screen."""
         for _ in range(1200):
-            if not (missing := [part for part in parts if part not in self.screen()]):
+            missing = [part for part in parts if part not in self.screen()]
+            if not missing:
                 return
             await asyncio.sleep(0.1)
         raise AssertionError(f"{missing} never showed in: {self.screen()}")

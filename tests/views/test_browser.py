@@ -20,7 +20,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.opt_in)])
 def page(request):
-    """One browser a test: while Playwright is open it holds the thread's event loop, which other tests need."""
+    """One browser a test: an open Playwright holds the event loop, which other tests need."""
     if not browsers.find(request.param):
         pytest.skip(f"there is no {request.param} on PATH")
     with browsers.opened(request.param) as page:
@@ -38,7 +38,8 @@ def exported(page, journal, address=""):
 
 
 def is_on_screen(locator):
-    box, size = locator.bounding_box(), locator.page.viewport_size
+    box = locator.bounding_box()
+    size = locator.page.viewport_size
     return (
         0 <= box["x"] <= size["width"] - box["width"]
         and 0 <= box["y"] <= size["height"] - box["height"]
@@ -47,7 +48,8 @@ def is_on_screen(locator):
 
 def test_browser_opens_a_node_sees_it_change_and_replays_the_study(tmp_path, page):
     journal = journals.small(tmp_path)
-    panel, rows = page.locator("#panel"), page.locator("#rows .row")
+    panel = page.locator("#panel")
+    rows = page.locator("#rows .row")
     with journal.session.lock(), serve(journal.session, 0) as url:
         requested = []
         page.on("request", lambda request: requested.append(request.url))
@@ -135,9 +137,8 @@ def test_a_loss_on_the_final_split_is_called_worse_and_no_earlier_step_knows_of_
     expect(page.locator("#step")).to_have_text("[1] idea: Add the hour of day")
     expect(panel).to_contain_text("came later than this step")
     expect(page.locator("#chart [data-node]")).to_have_count(2)  # the baseline, on dev and on test
-    assert not [
-        tick for tick in page.locator("#chart text").all_text_contents() if tick.startswith("0.6")
-    ]
+    ticks = page.locator("#chart text").all_text_contents()
+    assert not [tick for tick in ticks if tick.startswith("0.6")]
     page.click("#tabs >> text=Result")
     expect(panel).to_contain_text("Nothing was merged")
 
@@ -162,7 +163,9 @@ def test_an_export_in_mid_study_and_a_killed_study_say_what_they_are(tmp_path, p
 
 def test_a_suspended_server_is_noticed_and_no_other_nodes_diff_is_left_on_show(tmp_path, page):
     project = Project(tmp_path)
-    journal, panel, server = journals.small(tmp_path), page.locator("#panel"), project.start("web")
+    journal = journals.small(tmp_path)
+    panel = page.locator("#panel")
+    server = project.start("web")
     try:
         with journal.session.lock():
             page.goto(server.stdout.readline().strip() + "#node=1.1&tab=Diff")
@@ -187,7 +190,8 @@ def test_the_chosen_node_the_focus_and_shut_messages_outlast_news(tmp_path, page
         page.press("#rows", "End")
         page.press("#rows", "ArrowUp")
         chosen = page.locator(".row[aria-selected=true]")
-        id, place = chosen.get_attribute("data-node"), chosen.bounding_box()
+        id = chosen.get_attribute("data-node")
+        place = chosen.bounding_box()
         page.press("#tabs >> text=Transcript", "Enter")
         first = page.locator(".message summary").first
         first.press("Enter")

@@ -15,9 +15,11 @@ from arbor.tree import events as ev
 from arbor.tree.records import ROOT
 from arbor.tree.session import digest
 from arbor.views.data import files
+from arbor.views.data.closing_text import closing
 from arbor.views.data.follow import Follower
-from arbor.views.data.progress import closing, describe
-from arbor.views.data.result import commands, result
+from arbor.views.data.next_steps import commands
+from arbor.views.data.progress import describe
+from arbor.views.data.result import result
 from arbor.views.data.summary import summary
 from arbor.views.rendering import markdown_text
 from arbor.views.report.chart import chart, points
@@ -52,13 +54,10 @@ def test_summary_keeps_the_public_contract(tmp_path):
         "trunk": "research/demo/trunk",
     }
     assert expected.items() <= found.items()
-    assert (found["baseline"], found["best"]) == (
-        {"dev": 0.5, "test": 0.5},
-        {"dev": 0.6, "test": pytest.approx(0.6)},
-    )
-    assert [
-        (node["id"], node["parent"], node["status"], node["dev"]) for node in found["nodes"]
-    ] == [
+    assert found["baseline"] == {"dev": 0.5, "test": 0.5}
+    assert found["best"] == {"dev": 0.6, "test": pytest.approx(0.6)}
+    nodes = found["nodes"]
+    assert [(node["id"], node["parent"], node["status"], node["dev"]) for node in nodes] == [
         ("1", ROOT, "pending", None),
         ("1.1", "1", "merged", 0.6),
         ("1.2", "1", "done", 0.7),
@@ -66,9 +65,8 @@ def test_summary_keeps_the_public_contract(tmp_path):
         ("2", ROOT, "pruned", None),
         ("2.1", "2", "failed", None),
     ]
-    assert {"hypothesis", "test", "branch", "commit", "experiment", "insight", "reason"} <= found[
-        "nodes"
-    ][1].keys()
+    fields = {"hypothesis", "test", "branch", "commit", "experiment", "insight", "reason"}
+    assert fields <= nodes[1].keys()
 
 
 def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
@@ -76,9 +74,8 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     text = report(journal)
     stats = json.loads((journal.session.path / "run_stats.json").read_text())
     assert stats["headline"] in text
-    assert stats["headline"].startswith(
-        "score went from 0.5 to 0.59 on the held-out test split"
-    )  # the fresh runs
+    # 0.59 is the mean of the fresh runs.
+    assert stats["headline"].startswith("score went from 0.5 to 0.59 on the held-out test split")
     assert (stats["experiments"], stats["usage"]["cost"]) == (3, pytest.approx(0.06))
     for part in [
         "3 experiments ran, and 1 merged",
@@ -89,12 +86,10 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     ]:
         assert part in text
     stored = json.loads((journal.session.path / "tree.json").read_text())
-    assert stored.pop("headline")["sentence"] == stats["headline"] and stored == summary(
-        journal.tree
-    )
-    assert ElementTree.parse(journal.session.path / "scores.svg").findall(
-        f".//{SVG}g[@data-node='1.1']"
-    )
+    assert stored.pop("headline")["sentence"] == stats["headline"]
+    assert stored == summary(journal.tree)
+    picture = ElementTree.parse(journal.session.path / "scores.svg")
+    assert picture.findall(f".//{SVG}g[@data-node='1.1']")
 
 
 def test_runs_that_chose_a_winner_are_told_apart_from_those_that_confirm(tmp_path):
@@ -117,7 +112,8 @@ def test_a_gain_that_the_final_split_does_not_confirm_is_called_out(tmp_path):
     journal = journals.small(tmp_path, task=WITH_FINAL)
     journal.measure(ROOT, "final", [0.5, 0.52], "final")
     journal.measure("1.1", "final", [0.49, 0.51], "final")
-    assert "a loss of 0.01" in (text := report(journal))
+    text = report(journal)
+    assert "a loss of 0.01" in text
     assert "worse than the baseline" in text
 
 
@@ -246,18 +242,18 @@ def test_the_chart_shows_noise_as_the_gates_interval_or_the_range_of_repeats(tmp
 
 def test_frames_add_up_to_each_past_state(tmp_path):
     journal = journals.small(tmp_path)
-    replay, state, kinds = Replay(journal.session), {}, []
+    replay = Replay(journal.session)
+    state = {}
+    kinds = []
     frames = replay.since(0)["frames"]
     for frame in frames:
         for id, fields in frame["changes"].items():
             state.setdefault(id, {}).update(fields)
         kinds.append(state.get("1.1", {}).get("kind"))
     assert list(dict.fromkeys(kinds)) == [None, "pending", "running", "merged"]
-    assert (state["2"]["kind"], state["1.1"]["test"], state["study"]["trunk"]) == (
-        "pruned",
-        "0.6",
-        "1.1",
-    )
+    assert state["2"]["kind"] == "pruned"
+    assert state["1.1"]["test"] == "0.6"
+    assert state["study"]["trunk"] == "1.1"
     journal.begin("1.3")
     journal.add(ev.Acted(node="1.3", text="ls"))
     news = replay.since(len(frames))
@@ -276,7 +272,8 @@ def test_a_long_or_torn_transcript_shows_its_latest_whole_messages(tmp_path):
 
 def test_the_root_shows_the_strategists_episodes(tmp_path):
     session = journals.small(tmp_path).session
-    (folder := session.node_dir(ROOT) / "episodes").mkdir(parents=True)
+    folder = session.node_dir(ROOT) / "episodes"
+    folder.mkdir(parents=True)
     for name in ("0002-reflect", "0001-ideate"):
         (folder / f"{name}.jsonl").write_text(json.dumps({"role": "user", "content": name}) + "\n")
     assert files.transcript(session, ROOT) == [("user", "0001-ideate"), ("user", "0002-reflect")]

@@ -50,7 +50,7 @@ def ideations(model):
 
 @asynccontextmanager
 async def watching(project):
-    """Runs a study, with the dashboard on it as `arbor watch` would be. Leaving waits for the study to end."""
+    """Run a study under the dashboard, as `arbor watch` would. Leaving waits for its end."""
     opened = asyncio.Event()
 
     async def watcher(study, work):

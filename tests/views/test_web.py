@@ -43,11 +43,8 @@ def test_server_gives_nothing_from_outside_the_study(tmp_path):
     with serve(session, 0) as url:
         home = urlsplit(url).path
         assert fetch(url, f"{home}files/1.1") == (200, '{"diff":"","transcript":[]}')
-        assert [fetch(url, f"{home}files/{id}")[0] for id in ("1.2", "..", "..%2F..")] == [
-            200,
-            404,
-            404,
-        ]
+        statuses = [fetch(url, f"{home}files/{id}")[0] for id in ("1.2", "..", "..%2F..")]
+        assert statuses == [200, 404, 404]
 
 
 def test_a_port_in_use_is_explained_and_a_closed_one_is_free_again(tmp_path):
@@ -65,23 +62,25 @@ def test_a_port_in_use_is_explained_and_a_closed_one_is_free_again(tmp_path):
 def test_news_route_answers_at_once_with_frames_and_the_chart(tmp_path):
     with serve(journals.small(tmp_path).session, 0) as url:
         news = json.loads(fetch(url, f"{urlsplit(url).path}news/0")[1])
-    assert (
-        news["chart"].startswith("<svg")
-        and news["frames"][-1]["line"] == "[1.3] idea: Add the weather"
-    )
+    assert news["chart"].startswith("<svg")
+    assert news["frames"][-1]["line"] == "[1.3] idea: Add the weather"
 
 
 def test_a_long_study_is_replayed_in_fewer_steps_that_end_in_the_same_state(tmp_path, monkeypatch):
-    session, ends = journals.large(tmp_path, 60).stop().session, []
-    for most in (10**9, 20):
-        monkeypatch.setattr("arbor.views.web.replay.MOST_FRAMES", most)
-        update, state = Replay(session).since(0), {}
+    session = journals.large(tmp_path, 60).stop().session
+
+    def replay_in(max_frames):
+        monkeypatch.setattr("arbor.views.web.replay.MAX_FRAMES", max_frames)
+        update = Replay(session).since(0)
+        state = {}
         for changes in [*(frame["changes"] for frame in update["frames"]), update["now"]]:
-            state |= {key: state.get(key, {}) | fields for key, fields in changes.items()}
-        ends.append(
-            {
-                key: [it.get(name) for name in ("kind", "position", "ranges", "Insight")]
-                for key, it in state.items()
-            }
-        )
-    assert ends[0] == ends[1] and len(update["frames"]) <= 22
+            for key, fields in changes.items():
+                state.setdefault(key, {}).update(fields)
+        names = ("kind", "position", "ranges", "Insight")
+        end = {key: [fields.get(name) for name in names] for key, fields in state.items()}
+        return end, len(update["frames"])
+
+    end_of_all_steps, _ = replay_in(10**9)
+    end_of_few_steps, frames = replay_in(20)
+    assert end_of_few_steps == end_of_all_steps
+    assert frames <= 22

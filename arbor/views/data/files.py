@@ -1,4 +1,4 @@
-"""A node's diff, transcript, curves and picture, from the study's folder alone, and cut to a size to show."""
+"""A node's diff, transcript, curves and picture, from the study's folder, cut to a size to show."""
 
 import base64
 import csv
@@ -15,27 +15,87 @@ from arbor.tree import MissingEvidence, Node, Session
 from arbor.tree.session import PICTURE
 
 NODE_LIMIT = 400_000  # characters of a diff, and of a transcript
-MESSAGE_LIMIT = 12_000
-EPISODES = 5
-MOST_CURVES, MOST_POINTS, LARGEST_FILE = 8, 200, 2_000_000
+_MAX_MESSAGE_LENGTH = 12_000
+_MIN_MESSAGES = 4  # that fit in a transcript's limit, however long they are
+_MAX_EPISODES = 5
+_MAX_CURVES = 8
+_MAX_POINTS = 200
+_MAX_FILE_BYTES = 2_000_000
+
+Curve = list[tuple[float, float]]
 
 
-def _inside(session: Session, file: Path) -> Path | None:
-    path = file.resolve()
-    return path if path.is_relative_to(session.path.resolve()) and path.is_file() else None
+def node_files(session: Session, node: str, limit: int = NODE_LIMIT) -> dict[str, Any]:
+    """Return a node's diff and transcript, for the page."""
+    return {"diff": diff(session, node, limit), "transcript": transcript(session, node, limit)}
+
+
+def node_plots(session: Session, node: Node, baseline: Node) -> dict[str, Any]:
+    """Return a node's curves and picture, for the page. What it lacks is left out."""
+    plots = {"curves": _curves(session, node, baseline), "picture": picture_url(session, node)}
+    return {name: value for name, value in plots.items() if value}
+
+
+def _is_study_file(session: Session, path: Path) -> bool:
+    """Return whether the path is a file, and no link leads it out of the study's folder."""
+    target = path.resolve()
+    return target.is_relative_to(session.path.resolve()) and target.is_file()
 
 
 def diff(session: Session, node: str, limit: int = NODE_LIMIT) -> str:
-    if not (path := _inside(session, session.node_dir(node) / "diff.patch")):
+    """Return the first `limit` characters of a node's diff."""
+    path = session.node_dir(node) / "diff.patch"
+    if not _is_study_file(session, path):
         return ""
     with path.open(encoding="utf-8", errors="replace") as file:
-        return plain(file.read(limit)) + (
-            "\n[... the rest is in diff.patch ...]" if file.read(1) else ""
-        )
+        text = plain(file.read(limit))
+        if file.read(1):
+            text += "\n[... the rest is in diff.patch ...]"
+    return text
 
 
-def _call(call: dict[str, Any]) -> str:
-    """Arguments by name, so that code reads as code and not as a JSON string."""
+def transcript(session: Session, node: str, limit: int = NODE_LIMIT) -> list[tuple[str, str]]:
+    """Return the role and the text of the latest messages that fit in `limit` characters."""
+    message_limit = min(_MAX_MESSAGE_LENGTH, limit // _MIN_MESSAGES)
+    messages: deque[tuple[str, str]] = deque()
+    size = 0
+    dropped = 0
+    for message in _read_messages(session, node):
+        text = plain(clip(_message_text(message), message_limit))
+        messages.append((plain(message["role"]), text))
+        size += len(text)
+        while size > limit:
+            _, oldest = messages.popleft()
+            size -= len(oldest)
+            dropped += 1
+    if dropped:
+        messages.appendleft(("note", f"{dropped} earlier messages are in the study's folder."))
+    return list(messages)
+
+
+def _read_messages(session: Session, node: str) -> Iterator[dict[str, Any]]:
+    # An executor keeps one file. The strategist keeps one for each episode, named in order.
+    folder = session.node_dir(node)
+    episodes = sorted(folder.glob("episodes/*.jsonl"))[-_MAX_EPISODES:]
+    for path in [*episodes, folder / "transcript.jsonl"]:
+        if not _is_study_file(session, path):
+            continue
+        with path.open(encoding="utf-8", errors="replace") as lines:
+            for line in lines:
+                with suppress(ValueError):  # torn by a crash, or still being written
+                    yield json.loads(line)
+
+
+def _message_text(message: dict[str, Any]) -> str:
+    content = message.get("content") or ""
+    parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+    for call in message.get("tool_calls") or []:
+        parts.append(_tool_call_text(call["function"]))
+    return "\n".join(part for part in parts if part)
+
+
+def _tool_call_text(call: dict[str, Any]) -> str:
+    """List the arguments by name, so that code reads as code and not as a JSON string."""
     try:
         arguments = [f"{name}: {value}" for name, value in json.loads(call["arguments"]).items()]
     except (ValueError, AttributeError, RecursionError):  # a model wrote them
@@ -43,93 +103,63 @@ def _call(call: dict[str, Any]) -> str:
     return "\n".join([f"→ {call['name']}", *arguments])
 
 
-def _spoken(message: dict[str, Any]) -> str:
-    content = message.get("content") or ""
-    parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
-    calls = [call["function"] for call in message.get("tool_calls") or []]
-    return "\n".join(filter(None, [*parts, *map(_call, calls)]))
-
-
-def _messages(session: Session, node: str) -> Iterator[dict[str, Any]]:
-    """An executor keeps one file. The strategist keeps one for each episode, named in order."""
-    folder = session.node_dir(node)
-    for file in [*sorted(folder.glob("episodes/*.jsonl"))[-EPISODES:], folder / "transcript.jsonl"]:
-        if path := _inside(session, file):
-            with path.open(encoding="utf-8", errors="replace") as lines:
-                for line in lines:
-                    with suppress(ValueError):  # torn by a crash, or still being written
-                        yield json.loads(line)
-
-
-def transcript(session: Session, node: str, limit: int = NODE_LIMIT) -> list[tuple[str, str]]:
-    """The role and the words of each message; of a long transcript, the latest."""
-    messages: deque[tuple[str, str]] = deque()
-    size = dropped = 0
-    for message in _messages(session, node):
-        messages.append(
-            (plain(message["role"]), plain(clip(_spoken(message), min(MESSAGE_LIMIT, limit // 4))))
-        )
-        size += len(messages[-1][1])
-        while size > limit:
-            size -= len(messages.popleft()[1])
-            dropped += 1
-    note = [("note", f"{dropped} earlier messages are in the study's folder.")] if dropped else []
-    return [*note, *messages]
-
-
-def left_by(session: Session, node: Node, name: str) -> bytes:
-    """A file of its dev run. A view shows what there is, so one that has gone is empty."""
+def dev_run_file(session: Session, node: Node, name: str) -> bytes:
+    """Return a file of a node's dev run. A view shows what there is, so a lost one is empty."""
     run = node.last_dev_run
-    if (
-        run
-        and (path := _inside(session, session.eval_dir(run.key) / name))
-        and path.stat().st_size <= LARGEST_FILE
-    ):
-        with suppress(MissingEvidence):
-            return session.evidence(run, name) or b""
-    return b""
-
-
-def picture_address(session: Session, node: Node) -> str:
-    """For an <img>, in which an SVG can run nothing."""
-    drawn = left_by(session, node, PICTURE)
-    kind = "png" if drawn.startswith(b"\x89PNG") else "svg+xml"
-    return f"data:image/{kind};base64,{base64.b64encode(drawn).decode()}" if drawn else ""
-
-
-def _curve(session: Session, node: Node, name: str) -> list[tuple[float, float]]:
-    """As DVC plots a table by default: its last column, against `step` or the row's number."""
-    lines = left_by(session, node, name).decode(errors="replace").splitlines()
+    if run is None:
+        return b""
+    path = session.eval_dir(run.key) / name
+    if not _is_study_file(session, path) or path.stat().st_size > _MAX_FILE_BYTES:
+        return b""
     try:
-        rows = csv.DictReader(lines, delimiter="\t" if name.endswith(".tsv") else ",")
-        found = [
-            (float(row.get("step", place)), float([*row.values()][-1]))
-            for place, row in enumerate(rows)
-        ]
+        return session.evidence(run, name) or b""
+    except MissingEvidence:
+        return b""
+
+
+def is_png(picture: bytes) -> bool:
+    """Return whether a scorer's picture is a PNG. Any other is an SVG."""
+    return picture.startswith(b"\x89PNG")
+
+
+def picture_url(session: Session, node: Node) -> str:
+    """Return the scorer's picture as a data URL for an <img>, in which an SVG can run nothing."""
+    picture = dev_run_file(session, node, PICTURE)
+    if not picture:
+        return ""
+    media_type = "image/png" if is_png(picture) else "image/svg+xml"
+    return f"data:{media_type};base64,{base64.b64encode(picture).decode()}"
+
+
+def _curves(session: Session, node: Node, baseline: Node) -> list[dict[str, Any]]:
+    run = node.last_dev_run
+    if run is None or not run.files:
+        return []
+    tables = [name for name in run.files if name.endswith((".tsv", ".csv"))]
+    curves = []
+    for name in tables[:_MAX_CURVES]:
+        curve = _read_curve(session, node, name)
+        if curve:
+            title = plain(name.removeprefix("files/"))
+            baseline_curve = _read_curve(session, baseline, name)
+            curves.append({"name": title, "node": curve, "baseline": baseline_curve})
+    return curves
+
+
+def _read_curve(session: Session, node: Node, name: str) -> Curve:
+    """Read a table as DVC plots it by default: its last column against `step` or the row number."""
+    lines = dev_run_file(session, node, name).decode(errors="replace").splitlines()
+    delimiter = "\t" if name.endswith(".tsv") else ","
+    points = []
+    try:
+        for row_number, row in enumerate(csv.DictReader(lines, delimiter=delimiter)):
+            step = float(row.get("step", row_number))
+            value = float(list(row.values())[-1])
+            if math.isfinite(step) and math.isfinite(value):
+                points.append((step, value))
     except (ValueError, TypeError, csv.Error):  # a table, but no curve
         return []
-    found = [point for point in found if all(map(math.isfinite, point))]
-    return [*found[: -1 : len(found) // MOST_POINTS + 1], found[-1]] if len(found) > 1 else []
-
-
-def curves(session: Session, node: Node, baseline: Node) -> list[dict[str, Any]]:
-    run = node.last_dev_run
-    names = [name for name in (run and run.files) or {} if name.endswith((".tsv", ".csv"))]
-    return [
-        {
-            "name": plain(name.removeprefix("files/")),
-            "node": own,
-            "baseline": _curve(session, baseline, name),
-        }
-        for name in names[:MOST_CURVES]
-        if (own := _curve(session, node, name))
-    ]
-
-
-def node_files(session: Session, node: str, limit: int = NODE_LIMIT) -> dict[str, Any]:
-    return {"diff": diff(session, node, limit), "transcript": transcript(session, node, limit)}
-
-
-def node_plots(session: Session, node: Node, baseline: Node) -> dict[str, Any]:
-    found = {"curves": curves(session, node, baseline), "picture": picture_address(session, node)}
-    return {name: value for name, value in found.items() if value}
+    if len(points) < 2:
+        return []
+    stride = len(points) // _MAX_POINTS + 1
+    return [*points[:-1:stride], points[-1]]

@@ -4,11 +4,12 @@ import json
 from statistics import stdev
 
 from arbor.text import clip, duration, number, plain
-from arbor.tree import Node, Split, Tree
+from arbor.tree import Node, Split, Tree, Verdict
 from arbor.views.data import wording
-from arbor.views.data.summary import gate_split, score
+from arbor.views.data.summary import gate_split, repeated_scores, score
 
-PHASES = {
+_MAX_VALUE_LENGTH = 6000
+_PHASE_NAMES = {
     "implement": "implementing",
     "measure": "measuring on dev",
     "decide": "at the gate",
@@ -17,108 +18,160 @@ PHASES = {
 }
 
 
-def doing(node: Node) -> str:
+def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
+    """Return what is known of a node as labelled values, without the empty ones."""
+    first_label = "Hypothesis" if node.parent else "Goal"
+    rows = {
+        first_label: node.hypothesis,
+        "Proposed by": "the user" if node.by_user else "",
+        "Rival line": _rival_line(tree, node),
+        "Combines": ", ".join(node.combine),
+        "Choices": _choices(node),
+        "Now": current_activity(node),
+        "Dev": _score_with_notes(tree, node, "dev"),
+        "Test": _score_with_notes(tree, node, "test"),
+        "Final": _score_with_notes(tree, node, "final"),
+        "Gate": gate_verdict(tree, node),
+        "Review": _review(node),
+        "Its pile": node.merged_with.reason if node.merged_with else "",
+        "Reason": _reason(node),
+        "Pruned": node.lesson,
+        "Insight": node.insight,
+        "Report": node.report,
+        "Metrics": _other_metrics(node, tree.metric),
+        "Kept": _kept_files(node),
+        "Novelty": node.novelty,
+        "Sources": _sources(node),
+        "Effort": _effort(node),
+        "Branch": node.branch,
+        "Commit": node.commit,
+        "Experiment": node.experiment,
+    }
+    return [(label, _printable(value)) for label, value in rows.items() if value]
+
+
+def current_activity(node: Node) -> str:
+    """Say what a running node is doing, or nothing for any other."""
     if not node.phase:
         return ""
-    return node.activity if node.activity and node.phase == "implement" else PHASES[node.phase]
-
-
-def _measured(tree: Tree, node: Node, split: Split) -> str:
-    if (mean := score(tree, node, split)) is None:
-        return ""
-    runs = (
-        [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
-    )
-    notes = []
-    if len(runs) > 1:
-        spread = stdev(runs)
-        notes.append(
-            f"mean of {len(runs)} runs, standard deviation {spread:.2g}"
-            if spread
-            else f"{len(runs)} runs agree"
-        )
-    if split == "dev" and (gain := tree.dev_gain(node)) is not None:
-        whose = "its line" if node.start_from and not node.verdict else "trunk"
-        notes.append(f"gain {wording.signed(gain)} over {whose}'s {number(node.trunk_dev)}")
-    return f"{number(mean)} ({'; '.join(notes)})" if notes else number(mean)
+    if node.phase == "implement" and node.activity:
+        return node.activity
+    return _PHASE_NAMES[node.phase]
 
 
 def gate_verdict(tree: Tree, node: Node) -> str:
-    if not (verdict := node.verdict):
+    """Say what the gate decided and why, or nothing if the node didn't reach it."""
+    verdict = node.verdict
+    if not verdict:
         return ""
     basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
-    heading = f"{verdict.label or ('Passed' if verdict.merge else 'Carried' if verdict.carry else 'Refused')}, {basis}"
-    return (
-        ": ".join(filter(None, [heading, wording.verdict_gain(tree, verdict)]))
-        + f". {wording.why_not(node) if node.reason == verdict.reason else verdict.reason}"
-    )
+    heading = f"{_verdict_label(verdict)}, {basis}"
+    gain = wording.verdict_gain(tree, verdict)
+    if gain:
+        heading += f": {gain}"
+    reason = wording.why_not(node) if node.reason == verdict.reason else verdict.reason
+    return f"{heading}. {reason}"
+
+
+def _verdict_label(verdict: Verdict) -> str:
+    if verdict.label:
+        return verdict.label
+    if verdict.merge:
+        return "Passed"
+    return "Carried" if verdict.carry else "Refused"
+
+
+def _printable(value: str) -> str:
+    return plain(clip(value, _MAX_VALUE_LENGTH)).strip()
+
+
+def _rival_line(tree: Tree, node: Node) -> str:
+    if not node.start_from:
+        return ""
+    return f"from the code of {wording.name(tree.nodes[node.start_from])}, as it is"
+
+
+def _choices(node: Node) -> str:
+    settings = []
+    for key, value in node.choices.items():
+        shown = value if isinstance(value, str) else json.dumps(value)
+        settings.append(f"{key}={shown}")
+    return ", ".join(settings)
+
+
+def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
+    mean = score(tree, node, split)
+    if mean is None:
+        return ""
+
+    notes = []
+    repeats = repeated_scores(tree, node, split)
+    if len(repeats) > 1:
+        notes.append(_spread(repeats))
+    gain = tree.dev_gain(node)
+    if split == "dev" and gain is not None:
+        reference = "its line" if node.start_from and not node.verdict else "trunk"
+        notes.append(f"gain {wording.signed(gain)} over {reference}'s {number(node.trunk_dev)}")
+
+    if not notes:
+        return number(mean)
+    return f"{number(mean)} ({'; '.join(notes)})"
+
+
+def _spread(repeats: list[float]) -> str:
+    deviation = stdev(repeats)
+    if not deviation:
+        return f"{len(repeats)} runs agree"
+    return f"mean of {len(repeats)} runs, standard deviation {deviation:.2g}"
 
 
 def _review(node: Node) -> str:
-    if not (review := node.review):
-        return (
-            node.overruled
-            and f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
-        )
-    if review.concern:
+    if not node.review:
+        if node.overruled:
+            return f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
+        return ""
+    if node.review.concern:
         return f"Held for you. To send it back to the gate: /approve {node.id}"
-    return (
-        f"Skipped: {review.skipped}"
-        if review.skipped
-        else "A model read the diff, and saw no cheating."
-    )
+    if node.review.skipped:
+        return f"Skipped: {node.review.skipped}"
+    return "A model read the diff, and saw no cheating."
+
+
+def _reason(node: Node) -> str:
+    """Return why the node ended, unless another row already says so."""
+    if node.verdict and node.reason == node.verdict.reason:
+        return ""
+    if node.reason == node.lesson:
+        return ""
+    return node.reason
+
+
+def _other_metrics(node: Node, main_metric: str) -> str:
+    metrics = []
+    for name, value in node.metrics.items():
+        if name != main_metric:
+            shown = str(value) if isinstance(value, bool) else number(value)
+            metrics.append(f"{name} {shown}")
+    return ", ".join(metrics)
+
+
+def _kept_files(node: Node) -> str:
+    run = node.last_dev_run
+    if not run or not run.kept:
+        return ""
+    return f"{', '.join(run.kept)}\nTo get them: dvc exp apply {node.experiment}"
 
 
 def _sources(node: Node) -> str:
     if node.sources is None:
         return ""
-    return (
-        "\n".join(f"{source.title} {source.url}" for source in node.sources)
-        or "None found, so novelty is unknown."
-    )
+    if not node.sources:
+        return "None found, so novelty is unknown."
+    return "\n".join(f"{source.title} {source.url}" for source in node.sources)
 
 
-def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
-    """Labelled values, without the empty ones."""
-    effort = []
-    if node.began is not None and node.ended is not None:
-        effort = [duration(node.ended - node.began), wording.count(node.attempts, "attempt")]
-        effort.append(wording.spending(node.usage))
-    said = (node.verdict and node.verdict.reason, node.lesson)
-    others = {name: value for name, value in node.metrics.items() if name != tree.metric}
-    rows = {
-        "Hypothesis" if node.parent else "Goal": node.hypothesis,
-        "Proposed by": "the user" * node.by_user,
-        "Rival line": node.start_from
-        and f"from the code of {wording.name(tree.nodes[node.start_from])}, as it is",
-        "Combines": ", ".join(node.combine),
-        "Choices": ", ".join(
-            f"{key}={value if isinstance(value, str) else json.dumps(value)}"
-            for key, value in node.choices.items()
-        ),
-        "Now": doing(node),
-        "Dev": _measured(tree, node, "dev"),
-        "Test": _measured(tree, node, "test"),
-        "Final": _measured(tree, node, "final"),
-        "Gate": gate_verdict(tree, node),
-        "Review": _review(node),
-        "Its pile": node.merged_with.reason if node.merged_with else "",
-        "Reason": "" if node.reason in said else node.reason,
-        "Pruned": node.lesson,
-        "Insight": node.insight,
-        "Report": node.report,
-        "Metrics": ", ".join(
-            f"{key} {value if isinstance(value, bool) else number(value)}"
-            for key, value in others.items()
-        ),
-        "Kept": f"{', '.join(run.kept)}\nTo get them: dvc exp apply {node.experiment}"
-        if (run := node.last_dev_run) and run.kept
-        else "",
-        "Novelty": node.novelty,
-        "Sources": _sources(node),
-        "Effort": ", ".join(effort),
-        "Branch": node.branch,
-        "Commit": node.commit,
-        "Experiment": node.experiment,
-    }
-    return [(label, plain(clip(value, 6000)).strip()) for label, value in rows.items() if value]
+def _effort(node: Node) -> str:
+    if node.began is None or node.ended is None:
+        return ""
+    attempts = wording.count(node.attempts, "attempt")
+    return f"{duration(node.ended - node.began)}, {attempts}, {wording.spending(node.usage)}"

@@ -1,7 +1,8 @@
-"""The metrics beside the main one, from the baseline to trunk, and the nodes that nothing beats in all of them."""
+"""The metrics beside the main one: how each moved, and their Pareto fronts."""
 
 from dataclasses import dataclass
 from statistics import mean
+from typing import NamedTuple
 
 from arbor.text import number, one_line
 from arbor.tree import Node, Objective, Split, Tree
@@ -10,6 +11,8 @@ from arbor.views.data import wording
 
 @dataclass(frozen=True)
 class Figure:
+    """An objective or a guarded metric, at the baseline and at trunk."""
+
     name: str
     role: str
     split: Split
@@ -17,57 +20,69 @@ class Figure:
     best: float | None
 
     def __str__(self) -> str:
-        values = " -> ".join(dict.fromkeys(map(number, (self.baseline, self.best))))
+        values = number(self.baseline)
+        if number(self.best) != values:
+            values += f" -> {number(self.best)}"
         return f"{one_line(self.name)} {values} on {self.split} ({self.role})"
 
 
+class Tradeoff(NamedTuple):
+    """A node's value of one further objective, and its score in the main metric."""
+
+    node: Node
+    value: float
+    score: float
+
+
 def figures(tree: Tree) -> list[Figure]:
-    if not (tree.config.task.objectives or tree.config.task.guards):
-        return []
+    """Return a figure for each further objective and each guard."""
     task = tree.config.task
     roles: dict[str, list[str]] = {name: [direction] for name, direction in task.objectives.items()}
     for name, guard in task.guards.items():
         roles.setdefault(name, []).append(wording.bounds(guard))
-    split: Split = (
-        "final" if tree.trunk.runs("final") and tree.root.runs("final") else task.gate_split
-    )
-    return [
-        Figure(
-            name,
-            ", ".join(role),
-            split,
-            _mean(tree.root, split, name),
-            _mean(tree.trunk, split, name),
-        )
-        for name, role in roles.items()
-    ]
+    if not roles:
+        return []
+
+    has_final_runs = tree.trunk.runs("final") and tree.root.runs("final")
+    split: Split = "final" if has_final_runs else task.gate_split
+    rows = []
+    for name, role in roles.items():
+        baseline = _mean(tree.root, split, name)
+        best = _mean(tree.trunk, split, name)
+        rows.append(Figure(name, ", ".join(role), split, baseline, best))
+    return rows
 
 
-def _mean(node: Node, split: Split, name: str) -> float | None:
-    values = [float(run.metrics[name]) for run in node.runs(split) if name in run.metrics]
+def _mean(node: Node, split: Split, metric: str) -> float | None:
+    values = [float(run.metrics[metric]) for run in node.runs(split) if metric in run.metrics]
     return mean(values) if values else None
 
 
 def objectives(tree: Tree) -> list[Objective]:
+    """Return the objectives beside the main metric."""
     return [Objective(direction, name) for name, direction in tree.config.task.objectives.items()]
 
 
-def on_dev(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:
-    """Each scored node with its value of the objective and of the main metric. Only dev has them all."""
-    runs = ((node, node.last_dev_run) for node in tree.nodes.values() if node.dev is not None)
-    return [
-        (node, float(run.metrics[objective.metric]), run.score)
-        for node, run in runs
-        if run and run.score is not None and objective.metric in run.metrics
-    ]
+def tradeoffs(tree: Tree, objective: Objective) -> list[Tradeoff]:
+    """Return a point for each scored node. They are on dev, the only split that has them all."""
+    points = []
+    for node in tree.nodes.values():
+        run = node.last_dev_run
+        if node.dev is None or run is None or run.score is None:
+            continue
+        if objective.metric in run.metrics:
+            points.append(Tradeoff(node, float(run.metrics[objective.metric]), run.score))
+    return points
 
 
-def front(tree: Tree, objective: Objective) -> list[tuple[Node, float, float]]:
-    """The best in the objective first, and then each one that is better in the main metric."""
-    main, found = tree.objective, list[tuple[Node, float, float]]()
-    for point in sorted(
-        on_dev(tree, objective), key=lambda it: (-objective.oriented(it[1]), -main.oriented(it[2]))
-    ):
-        if not found or main.gain(found[-1][2], point[2]) > 0:
-            found.append(point)
-    return found
+def pareto_front(points: list[Tradeoff], objective: Objective, main: Objective) -> list[Tradeoff]:
+    """Return the points that no other beats in both metrics, the best in `objective` first."""
+
+    def best_first(point: Tradeoff) -> tuple[float, float]:
+        return -objective.oriented(point.value), -main.oriented(point.score)
+
+    front: list[Tradeoff] = []
+    for point in sorted(points, key=best_first):
+        if not front or main.gain(front[-1].score, point.score) > 0:
+            front.append(point)
+    return front

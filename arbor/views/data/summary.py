@@ -10,73 +10,118 @@ from arbor.views.data.objectives import figures
 
 
 def find_node(tree: Tree, id: str) -> Node:
-    names = {
+    """Return the node that a user means by an id, or by a name such as "best"."""
+    named = {
         "root": tree.root,
         "baseline": tree.root,
         "trunk": tree.trunk,
         "best": tree.trunk,
         "tip": tree.tip,
     }
-    if node := tree.nodes.get(node_id(id)) or names.get(id.lower()):
-        return node
-    raise UsageError(
-        f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes."
-    )
+    node = tree.nodes.get(node_id(id)) or named.get(id.lower())
+    if node is None:
+        raise UsageError(
+            f"Study {tree.run} has no node {id!r}. `arbor show {tree.run}` lists its nodes."
+        )
+    return node
 
 
 def gate_split(tree: Tree) -> Split:
+    """Return the split on which the gate decides."""
     return "test" if tree.config.task.eval.test else "dev"
 
 
 def score(tree: Tree, node: Node, split: Split) -> float | None:
-    """The mean of the runs. On dev it is the DVC experiment's score, unless the gate repeats that split."""
-    if split == "dev" and (node.dev is None or gate_split(tree) != "dev" or not node.runs("dev")):
-        return node.dev
-    return node.score(split)
+    """Return the mean of a node's runs on a split.
 
-
-def kind(node: Node) -> str:
-    """Its status, unless it is carried, held, or a direction, which never runs and so waits for nothing."""
-    if node.concern and not node.phase:
-        return "held"
-    return (
-        "carried"
-        if node.carried
-        else "direction"
-        if node.is_direction and node.status == "pending"
-        else node.status
-    )
+    On dev it is the DVC experiment's score, unless the gate repeats that split.
+    """
+    if split != "dev":
+        return node.score(split)
+    if gate_split(tree) == "dev" and node.dev is not None and node.runs("dev"):
+        return node.score("dev")
+    return node.dev
 
 
 def scores(tree: Tree, node: Node) -> dict[str, float | None]:
-    final = {"final": node.final} if tree.config.task.eval.final else {}
-    return {"dev": score(tree, node, "dev"), "test": node.test, **final}
+    """Return a node's scores by split. The final split is there only if the task has one."""
+    by_split = {"dev": score(tree, node, "dev"), "test": node.test}
+    if tree.config.task.eval.final:
+        by_split["final"] = node.final
+    return by_split
 
 
-def spend(usage: Usage) -> dict[str, Any]:
-    return {**usage.model_dump(), "tokens": usage.tokens}
+def repeated_scores(tree: Tree, node: Node, split: Split) -> list[float]:
+    """Return the score of each run, on a split whose runs are repeated. On another, return none."""
+    if split not in (gate_split(tree), "final"):
+        return []
+    return [run.score or 0 for run in node.runs(split)]
+
+
+def node_kind(node: Node) -> str:
+    """Return a node's status, or "held", "carried" or "direction" where that says more."""
+    if node.concern and not node.phase:
+        return "held"
+    if node.carried:
+        return "carried"
+    # A direction never runs, so "pending" would be wrong: it waits for nothing.
+    if node.is_direction and node.status == "pending":
+        return "direction"
+    return node.status
+
+
+def summary(tree: Tree) -> dict[str, Any]:
+    """Return the study and all its nodes as JSON data."""
+    return {**overview(tree), "nodes": [node_summary(tree, node) for node in tree.walk()]}
 
 
 def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
-    names = "id parent hypothesis status test branch commit experiment insight reason final is_direction by_user"
-    names += " attempts choices metrics report lesson title carried start_from combine novelty"
+    """Return one node as JSON data."""
+    seconds = None
+    if node.began is not None and node.ended is not None:
+        seconds = node.ended - node.began
     return {
-        **{name: getattr(node, name) for name in names.split()},
+        "id": node.id,
+        "parent": node.parent,
+        "hypothesis": node.hypothesis,
+        "status": node.status,
+        "test": node.test,
+        "branch": node.branch,
+        "commit": node.commit,
+        "experiment": node.experiment,
+        "insight": node.insight,
+        "reason": node.reason,
+        "final": node.final,
+        "is_direction": node.is_direction,
+        "by_user": node.by_user,
+        "attempts": node.attempts,
+        "choices": node.choices,
+        "metrics": node.metrics,
+        "report": node.report,
+        "lesson": node.lesson,
+        "title": node.title,
+        "carried": node.carried,
+        "start_from": node.start_from,
+        "combine": node.combine,
+        "novelty": node.novelty,
         "dev": score(tree, node, "dev"),
         "dev_gain": tree.dev_gain(node),
-        "verdict": node.verdict and node.verdict.model_dump(mode="json"),
+        "verdict": node.verdict.model_dump(mode="json") if node.verdict else None,
         "held": node.concern or None,
-        "seconds": None if node.began is None or node.ended is None else node.ended - node.began,
+        "seconds": seconds,
         "tokens": node.usage.tokens,
         "cost": node.usage.cost,
     }
 
 
 def overview(tree: Tree) -> dict[str, Any]:
-    """Everything but the nodes."""
+    """Return the study without its nodes, as JSON data."""
+    question = None
+    if tree.question:
+        question = {"node": tree.question.node, "text": tree.question.text}
     return {
         "run": tree.run,
-        "stop_reason": tree.stopped and tree.stopped.reason,
+        "stop_reason": tree.stopped.reason if tree.stopped else None,
         "repo": tree.repo,
         "base": tree.started.base,
         "trunk": tree.started.trunk,
@@ -94,16 +139,16 @@ def overview(tree: Tree) -> dict[str, Any]:
         "damage": tree.damage,
         "sealed": tree.sealed,
         "paused": tree.paused,
-        "question": tree.question and {"node": tree.question.node, "text": tree.question.text},
+        "question": question,
         "insight": tree.root.insight,
         "experiments": tree.cycles,
         "evaluations": len(tree.measurements),
-        "counts": dict(Counter(kind(node) for node in tree.walk())),
+        "counts": dict(Counter(node_kind(node) for node in tree.walk())),
         "seconds": tree.clock,
-        "usage": spend(tree.usage),
-        "usage_by_role": {role: spend(usage) for role, usage in tree.usage_by_role.items()},
+        "usage": _usage(tree.usage),
+        "usage_by_role": {role: _usage(usage) for role, usage in tree.usage_by_role.items()},
     }
 
 
-def summary(tree: Tree) -> dict[str, Any]:
-    return {**overview(tree), "nodes": [node_summary(tree, node) for node in tree.walk()]}
+def _usage(usage: Usage) -> dict[str, Any]:
+    return {**usage.model_dump(), "tokens": usage.tokens}

@@ -1,52 +1,78 @@
-"""Scores over the course of a study, as SVG pictures for the report. The page draws the same points itself."""
+"""A study's scores as SVG pictures for the report. The page draws the same points itself."""
 
 import math
 from dataclasses import dataclass
 from statistics import quantiles
+from typing import NamedTuple
 
-from arbor.tree import Node, Split, Tree
+from arbor.tree import Node, Objective, Split, Tree
 from arbor.views.data import gate_split, score, wording
-from arbor.views.data.objectives import front, objectives, on_dev
+from arbor.views.data.objectives import objectives, pareto_front, tradeoffs
+from arbor.views.data.summary import repeated_scores
 from arbor.views.rendering import render
 
-WIDTH, FRONT_WIDTH, HEIGHT = 880, 440, 270
-LEFT, RIGHT, TOP, BOTTOM = 66, 18, 40, 38
-SPLITS: list[Split] = ["dev", "test", "final"]
+_SPLITS: list[Split] = ["dev", "test", "final"]
+
+# In pixels.
+_WIDTH = 880
+_FRONT_WIDTH = 440
+_HEIGHT = 270
+_LEFT_MARGIN = 66
+_RIGHT_MARGIN = 18
+_TOP_MARGIN = 40
+_BOTTOM_MARGIN = 38
+
+# The room at each end of an axis, as a share of its range, or of its one value if it is flat.
+_PADDING = 0.08
+_FLAT_PADDING = 0.05
+_POSITION_PADDING = 0.025
+
+_CROWDED = 80  # experiments, above which the dots are smaller
+_MIN_POINTS_FOR_OUTLIERS = 5
+_OUTLIER_DISTANCE = 3  # in widths of the usual range
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A linear scale from the values `low` to `high`, onto the pixels `start` to `end`."""
+
     low: float
     high: float
-    start: float  # in pixels
+    start: float
     end: float
 
     @classmethod
     def around(cls, values: list[float], start: float, end: float) -> "Axis":
-        low, high = min(values, default=0), max(values, default=1)
-        flat = math.isclose(low, high, abs_tol=1e-300)
-        margin = (abs(high) * 0.05 or 1) if flat else (high - low) * 0.08
-        return cls(low - margin, high + margin, start, end)
+        """Return an axis that holds the values, with some room at each end."""
+        low = min(values, default=0)
+        high = max(values, default=1)
+        if math.isclose(low, high, abs_tol=1e-300):
+            padding = abs(high) * _FLAT_PADDING or 1
+        else:
+            padding = (high - low) * _PADDING
+        return cls(low - padding, high + padding, start, end)
 
     def __call__(self, value: float) -> float:
-        """A value off the scale sits at its edge."""
+        """Return a value's pixel. One that is off the scale sits at its edge."""
         share = min(1, max(0, (value - self.low) / (self.high - self.low)))
         return round(self.start + share * (self.end - self.start), 1)
 
-    def ticks(self, most: int = 6, least_step: float = 0) -> list[float]:
-        rough = max((self.high - self.low) / most, least_step)
-        if not math.isfinite(rough):
+    def ticks(self, max_steps: int = 6, min_step: float = 0) -> list[float]:
+        """Return round values to label, 1, 2 or 5 times a power of ten apart."""
+        rough_step = max((self.high - self.low) / max_steps, min_step)
+        if not math.isfinite(rough_step):
             return []
-        unit = 10 ** math.floor(math.log10(rough))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-        return [
-            step * index
-            for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        ]
+        unit = 10 ** math.floor(math.log10(rough_step))
+        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough_step)
+        first = math.ceil(self.low / step)
+        last = math.floor(self.high / step)
+        return [step * index for index in range(first, last + 1)]
 
 
 @dataclass(frozen=True)
 class Point:
+    """A node's score on one split, with the ends of its error bar."""
+
     node: Node
     position: int  # the baseline is 0, and the first experiment to end is 1
     split: Split
@@ -56,98 +82,127 @@ class Point:
     on_trunk: bool
 
 
-def positions(tree: Tree) -> list[tuple[int, Node]]:
-    """The baseline, and each node where it last ended."""
-    last = {node.id: (position, node) for position, node in enumerate([tree.root, *tree.finished])}
-    return sorted(last.values(), key=lambda entry: entry[0])
+class Step(NamedTuple):
+    """One level of trunk's line."""
 
-
-def _noise(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
-    """The gate's interval, moved from the gain to the score. Without one, the scores of the repeats."""
-    verdict = node.verdict
-    if (
-        split == gate_split(tree)
-        and verdict
-        and verdict.interval
-        and verdict.gain is not None
-        and not verdict.objective
-    ):
-        return [mean + tree.objective.oriented(bound - verdict.gain) for bound in verdict.interval]
-    return (
-        [run.score or 0 for run in node.runs(split)] if split in (gate_split(tree), "final") else []
-    )
-
-
-def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
-    """A node's score on each split where it has one, with the low and the high end of its bar."""
-    found = {}
-    for split in SPLITS:
-        if (mean := score(tree, node, split)) is not None:
-            reach = [mean, *_noise(tree, node, split, mean)]
-            found[split] = mean, min(reach), max(reach)
-    return found
-
-
-def points(tree: Tree) -> list[Point]:
-    found = [
-        Point(node, position, split, *reach, on_trunk=node is tree.root or node.is_kept)
-        for position, node in positions(tree)
-        for split, reach in ranges(tree, node).items()
-    ]
-    return sorted(found, key=lambda point: SPLITS.index(point.split))
-
-
-def worth_showing(points: list[Point]) -> list[float]:
-    """One run that diverged must not flatten all the others."""
-    values = [value for point in points for value in (point.low, point.high)]
-    if len(points) < 5:
-        return values
-    trunk = [value for point in points if point.on_trunk for value in (point.low, point.high)]
-    first, _, third = quantiles(values, n=4)
-    low, high = min([first, *trunk]), max([third, *trunk])
-    reach = 3 * (high - low) or math.inf
-    return [value for value in values if low - reach <= value <= high + reach]
+    point: Point
+    end: float  # the position at which the next level begins
+    previous_score: float
 
 
 def chart(tree: Tree) -> str:
-    scored, last = points(tree), max(len(tree.finished), 1)
-    x = Axis(-0.025 * last, 1.025 * last, LEFT, WIDTH - RIGHT)
-    steps = []  # of trunk's line: each one's point, its end, and the level that it came from
-    for split in ("dev", "test"):
-        line = [point for point in scored if point.split == split and point.on_trunk]
-        ends = [*(point.position for point in line[1:]), x.high]
-        steps += list(zip(line, ends, [point.score for point in [*line[:1], *line]], strict=False))
+    """Draw every score in the order in which the experiments ended."""
+    scored = points(tree)
+    last = max(len(tree.finished), 1)
+    padding = _POSITION_PADDING * last
+    x = Axis(-padding, last + padding, _LEFT_MARGIN, _WIDTH - _RIGHT_MARGIN)
+    experiments = _positions(tree)[1:]
     return render(
         "chart.svg",
         title=f"{tree.metric} ({wording.better(tree)})",
-        width=WIDTH,
-        height=HEIGHT,
+        width=_WIDTH,
+        height=_HEIGHT,
         x=x,
-        y=Axis.around(worth_showing(scored), HEIGHT - BOTTOM, TOP),
+        y=_vertical_axis(without_outliers(scored)),
         points=scored,
-        steps=steps,
+        steps=_trunk_steps(scored, "dev", x.high) + _trunk_steps(scored, "test", x.high),
         splits=list(dict.fromkeys(point.split for point in scored)),
-        unscored=[(position, node) for position, node in positions(tree)[1:] if node.dev is None],
-        crowded=last > 80,
+        unscored=[(position, node) for position, node in experiments if node.dev is None],
+        crowded=last > _CROWDED,
     )
 
 
-def fronts(tree: Tree) -> list[str]:
-    """A picture of each further objective against the main metric."""
-    pictures = []
-    for objective in objectives(tree):
-        found = on_dev(tree, objective)
-        x = Axis.around([value for _, value, _ in found], LEFT, FRONT_WIDTH - RIGHT)
-        y = Axis.around([value for _, _, value in found], HEIGHT - BOTTOM, TOP)
-        frame = {"width": FRONT_WIDTH, "height": HEIGHT, "x": x, "y": y}
-        pictures.append(
-            render(
-                "front.svg",
-                tree=tree,
-                objective=objective,
-                points=found,
-                front=front(tree, objective),
-                **frame,
-            )
-        )
-    return pictures
+def front_charts(tree: Tree) -> list[str]:
+    """Draw each further objective against the main metric."""
+    return [_front_chart(tree, objective) for objective in objectives(tree)]
+
+
+def _front_chart(tree: Tree, objective: Objective) -> str:
+    scored = tradeoffs(tree, objective)
+    values = [point.value for point in scored]
+    return render(
+        "front.svg",
+        tree=tree,
+        objective=objective,
+        points=scored,
+        front=pareto_front(scored, objective, tree.objective),
+        width=_FRONT_WIDTH,
+        height=_HEIGHT,
+        x=Axis.around(values, _LEFT_MARGIN, _FRONT_WIDTH - _RIGHT_MARGIN),
+        y=_vertical_axis([point.score for point in scored]),
+    )
+
+
+def _vertical_axis(values: list[float]) -> Axis:
+    return Axis.around(values, _HEIGHT - _BOTTOM_MARGIN, _TOP_MARGIN)
+
+
+def _trunk_steps(scored: list[Point], split: Split, right_edge: float) -> list[Step]:
+    line = [point for point in scored if point.split == split and point.on_trunk]
+    steps = []
+    for index, point in enumerate(line):
+        previous = line[max(index - 1, 0)]
+        is_last = index == len(line) - 1
+        end = right_edge if is_last else line[index + 1].position
+        steps.append(Step(point, end, previous.score))
+    return steps
+
+
+def points(tree: Tree) -> list[Point]:
+    """Return every score, by split and then in the order of ending."""
+    scored = []
+    for position, node in _positions(tree):
+        on_trunk = node is tree.root or node.is_kept
+        for split, (mean, low, high) in ranges(tree, node).items():
+            scored.append(Point(node, position, split, mean, low, high, on_trunk))
+    return sorted(scored, key=lambda point: _SPLITS.index(point.split))
+
+
+def _positions(tree: Tree) -> list[tuple[int, Node]]:
+    """Return the baseline, and each node at the position where it last ended."""
+    nodes = [tree.root, *tree.finished]
+    last_position = {node.id: position for position, node in enumerate(nodes)}
+    return [(position, nodes[position]) for position in sorted(last_position.values())]
+
+
+def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
+    """Return a node's score on each split where it has one, with the ends of its error bar."""
+    by_split = {}
+    for split in _SPLITS:
+        mean = score(tree, node, split)
+        if mean is not None:
+            values = [mean, *_error_bar_values(tree, node, split, mean)]
+            by_split[split] = (mean, min(values), max(values))
+    return by_split
+
+
+def _error_bar_values(tree: Tree, node: Node, split: Split, mean: float) -> list[float]:
+    """Return the gate's interval, moved from the gain to the score, or else the repeats' scores."""
+    verdict = node.verdict
+    if split != gate_split(tree) or not verdict or verdict.objective:
+        return repeated_scores(tree, node, split)
+    if not verdict.interval or verdict.gain is None:
+        return repeated_scores(tree, node, split)
+    return [mean + tree.objective.oriented(bound - verdict.gain) for bound in verdict.interval]
+
+
+def without_outliers(points: list[Point]) -> list[float]:
+    """Return the values that an axis should hold. One run that diverged must not flatten the rest.
+
+    The usual range is the middle half of the values, widened to hold all of trunk.
+    """
+    values = _bar_ends(points)
+    if len(points) < _MIN_POINTS_FOR_OUTLIERS:
+        return values
+    first_quartile, _, third_quartile = quantiles(values, n=4)
+    trunk_values = _bar_ends([point for point in points if point.on_trunk])
+    low = min([first_quartile, *trunk_values])
+    high = max([third_quartile, *trunk_values])
+    if low == high:
+        return values
+    reach = _OUTLIER_DISTANCE * (high - low)
+    return [value for value in values if low - reach <= value <= high + reach]
+
+
+def _bar_ends(points: list[Point]) -> list[float]:
+    return [value for point in points for value in (point.low, point.high)]

@@ -2,88 +2,98 @@
 
 import json
 import shutil
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from arbor.tree import Session, Tree
+from arbor.tree import Node, Session, Tree
 from arbor.tree.session import PICTURE
 from arbor.views.data import gate_split, overview, score, summary
-from arbor.views.data.files import left_by
-from arbor.views.data.objectives import objectives
-from arbor.views.data.result import Conclusion, commands, result
+from arbor.views.data.files import dev_run_file, is_png
+from arbor.views.data.next_steps import commands
+from arbor.views.data.result import Conclusion, result
 from arbor.views.rendering import render
-from arbor.views.report.chart import chart, fronts
+from arbor.views.report.chart import chart, front_charts
 
-CHART = "scores.svg"
-LISTED = 25  # nodes of one kind; the rest are in tree.json
-
-
-def _front_names(tree: Tree) -> list[str]:
-    return [f"front-{number}.svg" for number in range(1, len(objectives(tree)) + 1)]
-
-
-def picture(session: Session, tree: Tree) -> dict[str, bytes]:
-    """What the scorer drew of trunk, by its name beside the report."""
-    drawn = left_by(session, tree.trunk, PICTURE)
-    return {"result.png" if drawn.startswith(b"\x89PNG") else "result.svg": drawn} if drawn else {}
-
-
-def report_text(tree: Tree, found: Conclusion, pictures: Iterable[str] = ()) -> str:
-    lost = [
-        node
-        for node in tree.walk()
-        if node.attempts and node.status in ("done", "pruned") and not node.carried
-    ]
-    lost.sort(
-        key=lambda node: (not node.verdict, (gain := tree.dev_gain(node)) is None, -(gain or 0))
-    )
-    return render(
-        "report.md",
-        tree=tree,
-        result=found,
-        gate=gate_split(tree),
-        lost=lost,
-        failed=[node for node in tree.walk() if node.status == "failed"],
-        pruned=[node for node in tree.walk() if node.lesson],
-        untried=[*tree.running.values(), *(tree.nodes[id] for id in tree.queue)],
-        commands=commands(tree),
-        evaluating=sum(run.seconds for run in tree.measurements.values()),
-        score=score,
-        fronts=_front_names(tree),
-        pictures=pictures,
-        records=tree.config.task.records,
-        most=LISTED,
-    )
+_REPORT = "REPORT.md"
+_CHART = "scores.svg"
+_MAX_LISTED = 25  # nodes of one kind; the rest are in tree.json
 
 
 def write_report(session: Session) -> Path:
+    """Write the report, its pictures and its JSON files in the study's folder. Return its path."""
     tree = session.load()
-    found, pictures = result(session, tree), picture(session, tree)
-    for name, drawn in pictures.items():
-        (session.path / name).write_bytes(drawn)
-    files = {
-        "tree.json": json.dumps(summary(tree) | {"headline": asdict(found.lead)}, indent=2) + "\n",
-        "run_stats.json": json.dumps(overview(tree) | asdict(found), indent=2) + "\n",
-        CHART: chart(tree),
-        **dict(zip(_front_names(tree), fronts(tree), strict=True)),
-        "REPORT.md": report_text(tree, found, pictures),
+    conclusion = result(session, tree)
+    pictures = _scorer_pictures(session, tree.trunk)
+    fronts = {f"front-{index}.svg": svg for index, svg in enumerate(front_charts(tree), start=1)}
+    texts = {
+        "tree.json": _json_text(summary(tree) | {"headline": asdict(conclusion.lead)}),
+        "run_stats.json": _json_text(overview(tree) | asdict(conclusion)),
+        _CHART: chart(tree),
+        **fronts,
+        _REPORT: _report_text(tree, conclusion, list(pictures), list(fronts)),
     }
-    for name, text in files.items():
+    for name, picture in pictures.items():
+        (session.path / name).write_bytes(picture)
+    for name, text in texts.items():
         (session.path / name).write_text(text, encoding="utf-8")
-    return session.path / "REPORT.md"
+    return session.path / _REPORT
 
 
 def copy_report(report: Path, target: Path) -> None:
-    """The pictures go along, under the copy's name."""
+    """Copy a report with its pictures, whose names get the copy's name as a prefix."""
+    folder = report.parent
+    pictures = [folder / _CHART, *folder.glob("front-*.svg"), *folder.glob("result.*")]
     text = report.read_text(encoding="utf-8")
-    for source in [
-        report.with_name(CHART),
-        *report.parent.glob("front-*.svg"),
-        *report.parent.glob("result.*"),
-    ]:
-        picture = target.with_name(f"{target.stem}-{source.name}")
-        text = text.replace(f"]({source.name})", f"]({quote(picture.name)})")
-        shutil.copyfile(source, picture)
+    for picture in pictures:
+        copy = target.with_name(f"{target.stem}-{picture.name}")
+        text = text.replace(f"]({picture.name})", f"]({quote(copy.name)})")
+        shutil.copyfile(picture, copy)
     target.write_text(text, encoding="utf-8")
+
+
+def _json_text(data: dict[str, Any]) -> str:
+    return json.dumps(data, indent=2) + "\n"
+
+
+def _scorer_pictures(session: Session, node: Node) -> dict[str, bytes]:
+    """Return what the scorer drew of a node, by its file name beside the report."""
+    picture = dev_run_file(session, node, PICTURE)
+    if not picture:
+        return {}
+    name = "result.png" if is_png(picture) else "result.svg"
+    return {name: picture}
+
+
+def _report_text(tree: Tree, conclusion: Conclusion, pictures: list[str], fronts: list[str]) -> str:
+    queued = [tree.nodes[id] for id in tree.queue]
+    return render(
+        "report.md",
+        tree=tree,
+        result=conclusion,
+        gate=gate_split(tree),
+        not_merged=_not_merged(tree),
+        failed=[node for node in tree.walk() if node.status == "failed"],
+        pruned=[node for node in tree.walk() if node.lesson],
+        still_open=[*tree.running.values(), *queued],
+        commands=commands(tree),
+        evaluation_seconds=sum(run.seconds for run in tree.measurements.values()),
+        score=score,
+        fronts=fronts,
+        pictures=pictures,
+        records=tree.config.task.records,
+        max_listed=_MAX_LISTED,
+    )
+
+
+def _not_merged(tree: Tree) -> list[Node]:
+    """Return the nodes that ran and lost: first those that reached the gate, then by dev gain."""
+
+    def closest_first(node: Node) -> tuple[bool, bool, float]:
+        gain = tree.dev_gain(node)
+        return node.verdict is None, gain is None, -(gain or 0)
+
+    ended = [node for node in tree.walk() if node.status in ("done", "pruned")]
+    lost = [node for node in ended if node.attempts and not node.carried]
+    return sorted(lost, key=closest_first)

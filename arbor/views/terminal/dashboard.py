@@ -1,4 +1,4 @@
-"""The live terminal dashboard: the tree, the scores, the executors, the budgets and a command line."""
+"""The live terminal dashboard: the tree, scores, executors and budgets, and a command line."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,48 +14,55 @@ from textual.widgets import ContentSwitcher, Input, OptionList, RichLog, Static
 from textual.widgets.option_list import Option
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree import Session, events as ev
+from arbor.tree import Session, Tree, events as ev
 from arbor.views.data import POLL_SECONDS, Follower, describe, wording
 from arbor.views.data.headline import headline
+from arbor.views.data.status import study_outline
 from arbor.views.terminal import panels, slash
-from arbor.views.terminal.rich_text import text, tree_lines
+from arbor.views.terminal.rich_text import text
+from arbor.views.terminal.tree_table import tree_lines
 
 Ask = Callable[[str], Awaitable[str]]
-LOG_LINES = 200
-QUIET = (
-    ev.Acted,
-    ev.Spent,
-    ev.Ticked,
-    ev.Submitted,
-    ev.Reflected,
-)  # these change neither the tree's rows nor the plot
+
+_LOG_LINES = 200
+_FRAME_WIDTH = 5  # columns that a full-width panel loses to its border, padding and scrollbar
+_MIN_WIDTH_FOR_SCORES = 70  # a narrower tree shows only the gain
+# These change neither the tree's rows nor the plot.
+_MINOR_EVENTS = (ev.Acted, ev.Spent, ev.Ticked, ev.Submitted, ev.Reflected)
+_PANEL_TITLES = {"tree": "Tree", "plot": "Scores", "executors": "Executors", "log": "Log"}
 
 
 class Dashboard(App[None]):
-    """`attached`: the study runs in this process, and the dashboard ends with it. `page`: the live page's URL."""
+    """A full-screen view that follows a study's journal.
+
+    `ask` answers questions about the study, and `page` is the live page's URL. If `attached`, the
+    study runs in this process, and the dashboard ends with it.
+    """
 
     CSS_PATH = "../templates/dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
         Binding("ctrl+c", "quit", priority=True),
-        Binding("escape", "study"),
-        *(
-            Binding(key, f"move({by})")
-            for key, by in {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}.items()
-        ),
+        Binding("escape", "back_to_study"),
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "move(-10)"),
+        Binding("pagedown", "move(10)"),
     ]
 
     def __init__(
         self, session: Session, ask: Ask | None = None, attached: bool = False, page: str = ""
     ) -> None:
         super().__init__()
-        self._session, self._ask, self._attached = session, ask, attached
+        self._session = session
+        self._ask = ask
+        self._attached = attached
+        self._page = page
         self._follower = Follower(session)
-        self._conversation, self._turn = (
-            Text(),
-            asyncio.Lock(),
-        )  # the companion takes one question at a time
-        self._stale, self._page, self._lead = True, page, headline(self._follower.tree)
+        self._headline = headline(self._follower.tree)
+        self._needs_redraw = True  # of the tree and the plot, which are slow to draw
+        self._conversation = Text()
+        self._companion_lock = asyncio.Lock()  # it takes one question at a time
 
     def compose(self) -> ComposeResult:
         yield Static(id="headline")
@@ -67,21 +74,15 @@ class Dashboard(App[None]):
                 with Horizontal(id="top"):
                     yield Vertical(Static(id="columns"), OptionList(id="nodes"), id="tree")
                     yield Vertical(Static(id="plot"), Static(id="executors"), id="side")
-                yield RichLog(id="log", max_lines=LOG_LINES, wrap=True)
+                yield RichLog(id="log", max_lines=_LOG_LINES, wrap=True)
             yield VerticalScroll(Static(id="words"), id="answer")
         yield Static(id="question")
         yield Static(id="hint")
-        yield Input(
-            id="line", compact=True, suggester=SuggestFromList([f"/{name}" for name in slash.HELP])
-        )
+        suggester = SuggestFromList([f"/{name}" for name in slash.HELP])
+        yield Input(id="line", compact=True, suggester=suggester)
 
     def on_mount(self) -> None:
-        for id, title in {
-            "tree": "Tree",
-            "plot": "Scores",
-            "executors": "Executors",
-            "log": "Log",
-        }.items():
+        for id, title in _PANEL_TITLES.items():
             self.query_one(f"#{id}").border_title = title
         self.query_one("#tree").border_subtitle = "↑↓ choose, enter opens"
         self.query_one("#answer").border_subtitle = "↑↓ scroll, esc goes back"
@@ -92,163 +93,207 @@ class Dashboard(App[None]):
         self.set_interval(POLL_SECONDS, self.catch_up)
 
     def on_resize(self) -> None:
-        self._stale = True
+        self._needs_redraw = True
+
+    # Following the study
+
+    def catch_up(self) -> None:
+        """Show what has happened since the last call. Exit if the journal can't be read."""
+        try:
+            if self.is_running:
+                self._show_new_events()
+        except (ArborError, OSError) as error:
+            self.exit(return_code=1, message=text(f"arbor: {error}"))
+
+    def _show_new_events(self) -> None:
+        tree = self._follower.tree
+        earlier_question = tree.question
+        lines = []
+        for event in self._follower.new_events():
+            if not isinstance(event, _MINOR_EVENTS):
+                self._needs_redraw = True
+            line = _log_line(tree, event)
+            if line is not None:
+                lines.append(line)
+        if lines:
+            latest = Text("\n").join(lines[-_LOG_LINES:])
+            self.query_one(RichLog).write(latest, width=self.size.width - _FRAME_WIDTH)
+        if self._attached and tree.stopped:
+            self.exit()
+        self._draw()
+        if tree.question != earlier_question:
+            self._show_hint("")  # it was about the last question
+            self._needs_redraw = True  # the panels have a new height
+
+    def _draw(self) -> None:
+        tree = self._follower.tree
+        live = self._attached or self._follower.is_live()
+        clock = self._follower.clock(live)
+        width = self.size.width
+        if self._needs_redraw:
+            self._headline = headline(tree, self._session)
+
+        self._update("headline", panels.headline(tree, live, self._headline, width))
+        self._update("budgets", panels.budget_bars(tree, clock, width - 2))
+        executors_width = self._panel("executors").size.width
+        self._update("executors", panels.executors(tree, clock, live, executors_width))
+        self._update("question", panels.question(tree))
+        self._panel("question").display = bool(tree.question)
+        self.query_one(Input).placeholder = self._placeholder()
+
+        plot = self._panel("plot")
+        # The plot has no size while an answer covers it.
+        if self._needs_redraw and plot.size.height:
+            self._needs_redraw = False
+            plot.update(panels.plot(tree, plot.size.width, plot.size.height), layout=False)
+            plot.border_subtitle = panels.legend(tree)
+            self._draw_tree()
+
+    def _placeholder(self) -> str:
+        if self._follower.tree.paused and self._ask:
+            commands = "Paused: ask anything, or /resume"
+        else:
+            commands = "/steer ADVICE  /ask QUESTION  /pause"
+        way_out = "ctrl+c interrupts the study" if self._attached else "ctrl+c leaves"
+        return f"{commands}  /help   {way_out}"
+
+    def _draw_tree(self) -> None:
+        tree = self._follower.tree
+        node_list = self.query_one(OptionList)
+        width = node_list.size.width
+        outline = study_outline(tree)
+        heading, *lines = tree_lines(outline, width - 1, brief=width < _MIN_WIDTH_FOR_SCORES)
+        ids = [row.id for row in outline.rows]
+
+        chosen = node_list.highlighted_option
+        scroll_y = node_list.scroll_y
+        self._panel("columns").update(heading, layout=False)
+        node_list.set_options(Option(line, id) for line, id in zip(lines, ids, strict=True))
+        node_list.scroll_to(y=scroll_y, animate=False, immediate=True)
+
+        started = [*tree.finished, *tree.running.values()]
+        if chosen:
+            node_list.highlighted = ids.index(chosen.id or "")
+        elif started:
+            latest_row = ids.index(started[-1].id)
+            node_list.scroll_to(y=latest_row - node_list.size.height // 2, animate=False)
 
     def _panel(self, id: str) -> Static:
         return self.query_one(f"#{id}", Static)
 
     def _update(self, id: str, content: Text) -> None:
-        """Repaints only on a change: the study may share this event loop."""
-        if (panel := self._panel(id)).content != content:
+        """Repaint a panel only if it has changed, since the study may share this event loop."""
+        panel = self._panel(id)
+        if panel.content != content:
             panel.update(content)
 
-    def catch_up(self) -> None:
-        try:
-            if self.is_running:
-                self._take_news()
-        except (ArborError, OSError) as error:
-            self.exit(return_code=1, message=text(f"arbor: {error}"))
+    def _show_hint(self, hint: str, style: str = "dim") -> None:
+        self._panel("hint").update(text(hint, style))
+        self._panel("hint").display = bool(hint)
 
-    def _take_news(self) -> None:
-        tree, lines, asked = self._follower.tree, [], self._follower.tree.question
-        for event in self._follower.news():
-            self._stale |= not isinstance(event, QUIET)
-            line = wording.ending(tree) if isinstance(event, ev.Stopped) else describe(tree, event)
-            if line and not isinstance(event, ev.Asked):
-                style = (
-                    "green"
-                    if isinstance(event, ev.Merged)
-                    else "yellow"
-                    if isinstance(event, ev.Noted)
-                    else ""
-                )
-                lines.append(text(line, style))
-        if lines:
-            self.query_one(RichLog).write(
-                Text("\n").join(lines[-LOG_LINES:]), width=self.size.width - 5
-            )
-        if self._attached and tree.stopped:
-            self.exit()
-        self._draw()
-        if tree.question != asked:
-            self._hint("")  # it was about the last question
-            self._stale = True  # the panels have a new height
-
-    def _draw(self) -> None:
-        tree, live = self._follower.tree, self._attached or self._follower.is_live()
-        clock, plot, executors = (
-            self._follower.clock(live),
-            self._panel("plot"),
-            self._panel("executors"),
-        )
-        self._lead = headline(tree, self._session) if self._stale else self._lead
-        self._update("headline", panels.headline(tree, live, self._lead, self.size.width))
-        self._update("budgets", panels.budget_bars(tree, clock, self.size.width - 2))
-        self._update("executors", panels.executors(tree, clock, live, executors.size.width))
-        self._update("question", panels.question(tree))
-        self._panel("question").display = bool(tree.question)
-        leaving = "ctrl+c interrupts the study" if self._attached else "ctrl+c leaves"
-        chat = (
-            "Paused: ask anything, or /resume"
-            if tree.paused and self._ask
-            else "/steer ADVICE  /ask QUESTION  /pause"
-        )
-        self.query_one(Input).placeholder = f"{chat}  /help   {leaving}"
-        if self._stale and plot.size.height:  # it has no size while an answer covers it
-            self._stale = False
-            plot.update(panels.plot(tree, plot.size.width, plot.size.height), layout=False)
-            plot.border_subtitle = panels.legend(tree)
-            self._draw_tree()
-
-    def _draw_tree(self) -> None:
-        tree, nodes = self._follower.tree, self.query_one(OptionList)
-        heading, *lines = tree_lines(tree, nodes.size.width - 1, brief=nodes.size.width < 70)
-        chosen, ids = nodes.highlighted_option, [node.id for node in tree.walk()]
-        self._panel("columns").update(heading, layout=False)
-        place = nodes.scroll_y
-        nodes.set_options(Option(line, id) for line, id in zip(lines, ids, strict=True))
-        nodes.scroll_to(y=place, animate=False, immediate=True)
-        if chosen:
-            nodes.highlighted = ids.index(chosen.id or "")
-        elif latest := [*tree.finished, *tree.running.values()]:
-            nodes.scroll_to(y=ids.index(latest[-1].id) - nodes.size.height // 2, animate=False)
-
-    def _hint(self, words: str, style: str = "dim") -> None:
-        self._panel("hint").update(text(words, style))
-        self._panel("hint").display = bool(words)
-
-    def _answer(self, title: str, content: RenderableType) -> None:
+    def _show_answer(self, title: str, content: RenderableType) -> None:
         self._panel("words").update(content)
-        self.query_one("#answer").border_title = text(title)
-        self.query_one("#answer").scroll_home(animate=False)
+        answer = self.query_one("#answer")
+        answer.border_title = text(title)
+        answer.scroll_home(animate=False)
         self.query_one(ContentSwitcher).current = "answer"
 
-    def action_study(self) -> None:
+    # Keys and commands
+
+    def action_back_to_study(self) -> None:
+        """Close the answer that covers the study, or else let go of the chosen node."""
         switcher = self.query_one(ContentSwitcher)
         if switcher.current == "study":
             self.query_one(OptionList).highlighted = None
-        switcher.current, self._stale = "study", True
-        self._hint("")
+        switcher.current = "study"
+        self._needs_redraw = True
+        self._show_hint("")
 
-    def action_move(self, by: int) -> None:
-        nodes = self.query_one(OptionList)
+    def action_move(self, rows: int) -> None:
+        """Scroll the answer if one is shown, or else choose another node."""
         if self.query_one(ContentSwitcher).current == "answer":
-            self.query_one("#answer").scroll_relative(y=by, animate=False)
-        elif nodes.option_count:
-            nodes.highlighted = (
-                int(nodes.scroll_y) if nodes.highlighted is None else nodes.highlighted + by
-            )
+            self.query_one("#answer").scroll_relative(y=rows, animate=False)
+            return
+        node_list = self.query_one(OptionList)
+        if not node_list.option_count:
+            return
+        if node_list.highlighted is None:
+            node_list.highlighted = int(node_list.scroll_y)
+        else:
+            node_list.highlighted += rows
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._obey(f"/show {event.option_id}")
+        self._run_command(f"/show {event.option_id}")
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._hint("")
-        if not (line := event.value.strip()):
+        self._show_hint("")
+        line = event.value.strip()
+        if not line:
             self.query_one(OptionList).action_select()
             return
         try:
-            self._obey(line)
+            self._run_command(line)
         except (ArborError, OSError) as error:
-            self._hint(str(error), "red")  # the line stays, to be mended
+            self._show_hint(str(error), "red")  # the line stays, to be corrected
         else:
             event.input.clear()
 
-    def _obey(self, line: str) -> None:
+    def _run_command(self, line: str) -> None:
         tree = self._follower.tree
-        if not line.startswith("/") and not tree.paused:
-            raise UsageError(
-                "Start with /steer to advise the study, or with /ask to ask about it. /help has more."
-            )
-        name, rest = slash.parse(line) if line.startswith("/") else ("ask", line)
+        name, argument = _parse(line, tree.paused)
         if name == "ask":
             if not self._ask:
                 raise UsageError(wording.NO_COMPANION)
-            self._converse(self._ask, rest)
+            self._ask_companion(self._ask, argument)
         elif name in slash.VERBS:
-            self.action_study()
-            self._hint(slash.deliver(self._session, tree, name, rest))
+            self.action_back_to_study()
+            self._show_hint(slash.deliver(self._session, tree, name, argument))
         else:
-            self._take_news()
-            self._answer(
-                f"/{name} {rest}".strip(),
-                slash.look(self._session, tree, name, rest, self.size.width - 5),
-            )
+            self._show_new_events()
+            answer = slash.look(self._session, tree, name, argument, self.size.width - _FRAME_WIDTH)
+            self._show_answer(f"/{name} {argument}".strip(), answer)
 
     @work
-    async def _converse(self, ask: Ask, question: str) -> None:
-        async with self._turn:
-            self._say(text(f"> {question}", "bold"))
-            self._hint("The companion is thinking…")
+    async def _ask_companion(self, ask: Ask, question: str) -> None:
+        async with self._companion_lock:
+            self._add_to_conversation(text(f"> {question}", "bold"))
+            self._show_hint("The companion is thinking…")
             try:
-                self._say(text(f"{await ask(question)}\n"))
+                answer = await ask(question)
             except ArborError as error:
-                self._say(text(f"{error}\n", "red"))
-            self._hint("")
+                self._add_to_conversation(text(f"{error}\n", "red"))
+            else:
+                self._add_to_conversation(text(f"{answer}\n"))
+            self._show_hint("")
 
-    def _say(self, words: Text) -> None:
-        self._conversation.append_text(words).append("\n")
-        self._answer(
-            "Companion (read-only; the coordinator never hears this)", self._conversation.copy()
-        )
+    def _add_to_conversation(self, message: Text) -> None:
+        self._conversation.append_text(message).append("\n")
+        title = "Companion (read-only; the coordinator never hears this)"
+        self._show_answer(title, self._conversation.copy())
         self.query_one("#answer").scroll_end(animate=False)
+
+
+def _parse(line: str, paused: bool) -> tuple[str, str]:
+    """Return a command's name and argument. In a pause, a line without a slash is a question."""
+    if line.startswith("/"):
+        return slash.parse(line)
+    if paused:
+        return "ask", line
+    raise UsageError(
+        "Start with /steer to advise the study, or with /ask to ask about it. /help has more."
+    )
+
+
+def _log_line(tree: Tree, event: ev.Event) -> Text | None:
+    if isinstance(event, ev.Asked):  # a question has a panel of its own
+        return None
+    if isinstance(event, ev.Stopped):
+        return text(wording.ending(tree))
+    line = describe(tree, event)
+    if not line:
+        return None
+    if isinstance(event, ev.Merged):
+        return text(line, "green")
+    if isinstance(event, ev.Noted):
+        return text(line, "yellow")
+    return text(line)

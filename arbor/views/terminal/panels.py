@@ -6,136 +6,171 @@ from rich.text import Text
 
 from arbor.text import duration, number, one_line
 from arbor.tree import ROOT, Tree
-from arbor.views.data import answers, doing, gate_split, gauges, wording
+from arbor.views.data import current_activity, gate_split, gauges, wording
 from arbor.views.data.headline import Headline
+from arbor.views.data.next_steps import possible_answers
 from arbor.views.data.objectives import figures
-from arbor.views.report.chart import Axis, points, worth_showing
-from arbor.views.terminal.rich_text import columns, text
+from arbor.views.report.chart import Axis, Point, points, without_outliers
+from arbor.views.terminal.rich_text import align, text
 
-STATE_COLOURS = {
+_STATE_COLOURS = {
     "running": "green",
     "paused": "yellow",
     "waiting": "yellow",
     "stopped: error": "red",
     "not running": "red",
 }
-SPLIT_COLOURS = {"dev": "blue", "test": "green", "final": "yellow"}
+_STANDING_COLOURS = {"proven": "green", "worse": "red"}
+_SPLIT_COLOURS = {"dev": "blue", "test": "green", "final": "yellow"}
+# On a narrower screen, the study's name would push out how far the result is proven.
+_MIN_WIDTH_FOR_NAME = 100
+_MAX_BAR_LENGTH = 20
+_SPACES_PER_GAUGE = 4
+_NEARLY_USED_UP = 0.85
+
+Marks = dict[tuple[int, int], tuple[str, str]]  # a character and its colour, by row and column
 
 
-def headline(tree: Tree, live: bool, lead: Headline, width: int) -> Text:
+def headline(tree: Tree, live: bool, result: Headline, width: int) -> Text:
+    """Return the top line: the study's state, its result so far and its goal."""
     state = wording.state(tree, live)
-    line = Text.assemble((f" {state} ", f"bold reverse {STATE_COLOURS.get(state, 'blue')}"), " ")
-    if width >= 100:  # or it would push out how far the result is proven
+    line = Text()
+    line.append(f" {state} ", f"bold reverse {_STATE_COLOURS.get(state, 'blue')}")
+    line.append(" ")
+    if width >= _MIN_WIDTH_FOR_NAME:
         line.append(f"{one_line(tree.run, 24)}  ", "bold")
-    line.append(f"{one_line(tree.metric, 16)} on {lead.split} ", "dim")
-    line.append(number(lead.baseline))
-    if lead.best is not None:
-        colour = {"proven": "green", "worse": "red"}.get(lead.standing, "yellow")
-        line.append(" → ").append(number(lead.best), "bold").append(
-            f" {lead.change}, {lead.standing}", colour
-        )
+    line.append(f"{one_line(tree.metric, 16)} on {result.split} ", "dim")
+    line.append(number(result.baseline))
+    if result.best is not None:
+        colour = _STANDING_COLOURS.get(result.standing, "yellow")
+        line.append(" → ")
+        line.append(number(result.best), "bold")
+        line.append(f" {result.change}, {result.standing}", colour)
     if tree.pile:
         line.append(f"  {len(tree.pile)} carried", "green")
     for figure in figures(tree):
         line.append(f"  {one_line(figure.name, 16)} {number(figure.best)}")
     if not tree.sealed:
         line.append("  not sealed", "yellow")
-    return line.append(f"  {one_line(tree.goal, 200)}", "dim")
+    line.append(f"  {one_line(tree.goal, 200)}", "dim")
+    return line
 
 
 def budget_bars(tree: Tree, clock: float, width: int) -> Text:
-    shown = gauges(tree, clock)
-    figures = ["/".join(filter(None, [gauge.used, gauge.limit])) for gauge in shown]
-    spare = width - sum(
-        len(gauge.label) + len(figure) + 4 for gauge, figure in zip(shown, figures, strict=True)
-    )
-    length = min(20, spare // sum(gauge.share is not None for gauge in shown))
+    """Return each budget's figures, with a bar if it has a limit and there is room."""
+    budgets = gauges(tree, clock)
+    room = width
+    for gauge in budgets:
+        room -= len(gauge.label) + len(gauge.figures("/")) + _SPACES_PER_GAUGE
+    bar_count = sum(gauge.share is not None for gauge in budgets)
+    bar_length = min(_MAX_BAR_LENGTH, room // bar_count)
+
     line = Text()
-    for gauge, figure in zip(shown, figures, strict=True):
+    for gauge in budgets:
         line.append(f"{gauge.label} ", "dim")
-        if gauge.share is not None and length > 1:
-            full = round(gauge.share * length)
-            line.append("━" * full, "yellow" if gauge.share > 0.85 else "green").append(
-                "─" * (length - full) + " ", "dim"
-            )
-        line.append(f"{figure}  ")
+        if gauge.share is not None and bar_length > 1:
+            filled = round(gauge.share * bar_length)
+            line.append("━" * filled, "yellow" if gauge.share > _NEARLY_USED_UP else "green")
+            line.append("─" * (bar_length - filled) + " ", "dim")
+        line.append(f"{gauge.figures('/')}  ")
     return line
 
 
 def plot(tree: Tree, width: int, height: int) -> Text:
-    """Trunk as a line and every other score as a dot, in the order in which experiments ended."""
-    if not (scored := points(tree)):
-        return Text("Measuring the baseline…" if not tree.stopped else "No scores.", "dim")
-    values = worth_showing(
-        [replace(point, low=point.score, high=point.score) for point in scored]
-    )  # no bars here
-    low, high = min(values), max(values)
-    labels = {0: f"{high:.4g}", height - 1: f"{low:.4g}"}
-    margin = max(map(len, labels.values()))
-    room = max(1, width - margin - 1)
-    x = Axis(0, len(tree.finished) + 1, 0, room - 1)
-    y = Axis(low, high, height - 1, 0) if low < high else Axis.around(values, height - 1, 0)
-    cells: dict[tuple[int, int], tuple[str, str]] = {}
-    for split, colour in SPLIT_COLOURS.items():
-        own = [
-            (round(y(p.score)), round(x(p.position)), p.on_trunk)
-            for p in scored
-            if p.split == split
-        ]
-        trunk = [(row, column) for row, column, on_trunk in own if on_trunk]
-        cells |= {(row, column): ("·", colour) for row, column, _ in own}
-        if split != "final":
-            for (row, start), (_, end) in zip(trunk, [*trunk[1:], (0, room)], strict=False):
-                cells |= {(row, column): ("─", colour) for column in range(start, end)}
-        cells |= dict.fromkeys(trunk, ("●", colour))
-    return Text("\n").join(
-        Text.assemble(
-            (f"{labels.get(row, ''):>{margin}}{'┤' if row in labels else '│'}", "dim"),
-            *(cells.get((row, column), " ") for column in range(room)),
-        )
-        for row in range(height)
-    )
+    """Draw trunk as a line and other scores as dots, in the order in which experiments ended."""
+    scored = points(tree)
+    if not scored:
+        return Text("No scores." if tree.stopped else "Measuring the baseline…", "dim")
+
+    without_bars = [replace(point, low=point.score, high=point.score) for point in scored]
+    values = without_outliers(without_bars)
+    low = min(values)
+    high = max(values)
+    bottom = height - 1
+    labels = {0: f"{high:.4g}", bottom: f"{low:.4g}"}
+    label_width = max(len(label) for label in labels.values())
+    columns = max(1, width - label_width - 1)
+    x = Axis(0, len(tree.finished) + 1, 0, columns - 1)
+    y = Axis(low, high, bottom, 0) if low < high else Axis.around(values, bottom, 0)
+
+    marks: Marks = {}
+    for split in _SPLIT_COLOURS:
+        marks.update(_marks_of_split(scored, split, x, y, columns))
+
+    lines = []
+    for row in range(height):
+        label = labels.get(row, "").rjust(label_width)
+        tick = "┤" if row in labels else "│"
+        cells = [marks.get((row, column), " ") for column in range(columns)]
+        lines.append(Text.assemble((label + tick, "dim"), *cells))
+    return Text("\n").join(lines)
+
+
+def _marks_of_split(scored: list[Point], split: str, x: Axis, y: Axis, columns: int) -> Marks:
+    colour = _SPLIT_COLOURS[split]
+    marks: Marks = {}
+    trunk_cells = []
+    for point in scored:
+        if point.split == split:
+            cell = (round(y(point.score)), round(x(point.position)))
+            marks[cell] = ("·", colour)
+            if point.on_trunk:
+                trunk_cells.append(cell)
+
+    if split != "final":
+        # Each level of trunk runs on to the next, and the last one to the right edge.
+        ends = [column for _, column in trunk_cells[1:]] + [columns]
+        for (row, start), end in zip(trunk_cells, ends, strict=False):
+            for column in range(start, end):
+                marks[row, column] = ("─", colour)
+    for cell in trunk_cells:
+        marks[cell] = ("●", colour)
+    return marks
 
 
 def legend(tree: Tree) -> Text:
+    """Return the plot's colours, and which way is better."""
     splits = ["dev", "test"] if gate_split(tree) == "test" else ["dev"]
-    return Text(" ").join(
-        [
-            *(Text(f"● {split}", SPLIT_COLOURS[split]) for split in splits),
-            Text(f"{'↑' if tree.direction == 'maximize' else '↓'} is better"),
-        ]
-    )
+    keys = [Text(f"● {split}", _SPLIT_COLOURS[split]) for split in splits]
+    arrow = "↑" if tree.direction == "maximize" else "↓"
+    return Text(" ").join([*keys, Text(f"{arrow} is better")])
 
 
 def executors(tree: Tree, clock: float, live: bool, width: int) -> Text:
-    rows = [
-        [
-            Text(node.id, "bold yellow"),
-            Text(duration(clock - (node.began or 0)), "dim"),
-            Text(one_line(doing(node), 300)),
-        ]
-        for node in tree.running.values()
-    ]
-    lines = columns(rows, width, right=[1])
+    """Return what each running experiment is doing, and for how long it has run."""
+    rows = []
+    for node in tree.running.values():
+        elapsed = duration(clock - (node.began or 0))
+        activity = one_line(current_activity(node), 300)
+        rows.append([Text(node.id, "bold yellow"), Text(elapsed, "dim"), Text(activity)])
+    lines = align(rows, width, right=[1])
+
+    has_free_executor = len(rows) < tree.config.coordinator.parallel
     if not live:
-        return Text("\n").join([*lines, Text("No process is running the study.", "dim")])
-    if tree.root.activity and len(rows) < tree.config.coordinator.parallel:
-        lines.append(
-            Text(one_line(f"strategist, last: {tree.root.activity}", max(width, 2)), "dim")
-        )
-    return Text("\n").join(
-        lines or [Text("Paused." if tree.paused else "No experiment is running.", "dim")]
-    )
+        lines.append(Text("No process is running the study.", "dim"))
+    elif tree.root.activity and has_free_executor:
+        activity = one_line(f"strategist, last: {tree.root.activity}", max(width, 2))
+        lines.append(Text(activity, "dim"))
+    elif not lines:
+        lines.append(Text("Paused." if tree.paused else "No experiment is running.", "dim"))
+    return Text("\n").join(lines)
 
 
 def question(tree: Tree) -> Text:
-    if not (asked := tree.question):
+    """Return the study's question and the ways to answer it, or nothing if it has none."""
+    asked = tree.question
+    if not asked:
         return Text()
-    about = "Direction" if asked.node == ROOT else f"Review {asked.node}"
+    commands = possible_answers(asked)
+    if asked.node == ROOT:
+        subject = "Direction"
+    else:
+        subject = f"Review {asked.node}"
+        commands.append(f"/show {asked.node}")
     return Text.assemble(
-        (f"{about}: ", "bold yellow"),
+        (f"{subject}: ", "bold yellow"),
         text(one_line(asked.text, 300)),
         "\n",
-        ("  ".join([*answers(asked), *[f"/show {asked.node}"] * (asked.node != ROOT)]), "bold"),
+        ("  ".join(commands), "bold"),
         (f"\n{wording.if_unanswered(tree)}", "dim"),
     )

@@ -1,6 +1,7 @@
 """Serves the live page, read-only, on loopback."""
 
 import asyncio
+import math
 import os
 import secrets
 import socket
@@ -24,77 +25,106 @@ from arbor.views.report.chart import chart
 from arbor.views.web.export import page
 from arbor.views.web.replay import Replay
 
-HEADERS = [
+_HEADERS = [
     ("Cache-Control", "no-store"),
     ("X-Content-Type-Options", "nosniff"),
     ("X-Frame-Options", "DENY"),
 ]
-PACE = 1.0  # seconds between a page's updates
-
-
-def _app(session: Session, token: str) -> Starlette:
-    replay = Replay(session)
-
-    # The handlers are coroutines so that they run one at a time: they share the replay.
-    async def home(request: Request) -> Response:
-        return HTMLResponse(page(replay))
-
-    async def news(request: Request) -> Response:
-        """For scripts: at once, and with the report's chart."""
-        update = replay.since(request.path_params["seen"])
-        return JSONResponse(update | {"chart": chart(replay.tree)} if update["frames"] else update)
-
-    async def upcoming(request: Request) -> Response:
-        """For the page. The wait is ours, since a browser slows the timers of a hidden tab."""
-        request.app.state.asked = time.monotonic()
-        await asyncio.sleep(PACE)
-        return JSONResponse(replay.since(request.path_params["seen"]))
-
-    async def files(request: Request) -> Response:
-        if (id := request.path_params["id"]) not in (tree := replay.catch_up()).nodes:
-            return PlainTextResponse("No such node.", 404)
-        return JSONResponse(
-            node_files(session, id) | node_plots(session, tree.nodes[id], tree.root)
-        )
-
-    async def unreadable(request: Request, error: Exception) -> Response:
-        return PlainTextResponse(str(error), 500)
-
-    return Starlette(
-        routes=[
-            Route(f"/{token}/", home),
-            Route(f"/{token}/news/{{seen:int}}", news),
-            Route(f"/{token}/next/{{seen:int}}", upcoming),
-            Route(f"/{token}/files/{{id}}", files),
-        ],
-        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
-        exception_handlers={ArborError: unreadable, OSError: unreadable},
-    )
+_UPDATE_SECONDS = 1.0  # between a page's updates
+_OPEN_PAGE_SECONDS = 10.0  # a page that asked for an update this recently counts as open
+_SHUTDOWN_SECONDS = 5
 
 
 @contextmanager
 def serve(session: Session, port: int = 0) -> Iterator[str]:
-    """Gives the page's URL. It holds a secret, since agents can reach loopback and the page shows held-out scores."""
+    """Serve the page in a thread, and yield its URL.
+
+    The URL holds a secret, since agents can reach loopback and the page shows held-out scores.
+    """
     token = secrets.token_urlsafe(16)
-    app = _app(session, token)
+    handlers = _Handlers(session)
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, headers=HEADERS, lifespan="off", ws="none"
+        _app(handlers, token),
+        log_config=None,
+        access_log=False,
+        headers=_HEADERS,
+        lifespan="off",
+        ws="none",
     )
+    server = uvicorn.Server(config)
+    with _listen(port) as listener:
+        thread = threading.Thread(
+            target=server.run, args=([listener],), name="arbor-web", daemon=True
+        )
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        finally:
+            if handlers.is_page_open():
+                time.sleep(2 * _UPDATE_SECONDS)  # so that the page gets the study's last events
+            server.should_exit = True
+            thread.join(timeout=_SHUTDOWN_SECONDS)
+
+
+def _listen(port: int) -> socket.socket:
     try:
-        listener = socket.create_server(("127.0.0.1", port))
+        return socket.create_server(("127.0.0.1", port))
     except OSError as error:
         cause = os.strerror(error.errno or 0)
         raise UsageError(
             f"Can't serve on port {port}: {cause}. Choose another, or 0 for any free one."
         ) from None
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), name="arbor-web", daemon=True)
-    with listener:
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
-        finally:
-            if time.monotonic() - getattr(app.state, "asked", float("-inf")) < 10 * PACE:
-                time.sleep(2 * PACE)  # an open page is to get the study's last word
-            server.should_exit = True
-            thread.join(timeout=5)
+
+
+class _Handlers:
+    """The server's routes. They share the replay, so they are coroutines, which take turns."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._replay = Replay(session)
+        self._last_poll = -math.inf
+
+    def is_page_open(self) -> bool:
+        return time.monotonic() - self._last_poll < _OPEN_PAGE_SECONDS
+
+    async def home(self, request: Request) -> Response:
+        return HTMLResponse(page(self._replay))
+
+    async def news(self, request: Request) -> Response:
+        """Answer a script at once, and add the report's chart."""
+        update = self._replay.since(request.path_params["seen"])
+        if update["frames"]:
+            update["chart"] = chart(self._replay.tree)
+        return JSONResponse(update)
+
+    async def next_update(self, request: Request) -> Response:
+        """Answer the page. The server waits, since a browser slows the timers of a hidden tab."""
+        self._last_poll = time.monotonic()
+        await asyncio.sleep(_UPDATE_SECONDS)
+        return JSONResponse(self._replay.since(request.path_params["seen"]))
+
+    async def files(self, request: Request) -> Response:
+        tree = self._replay.catch_up()
+        node = tree.nodes.get(request.path_params["id"])
+        if node is None:
+            return PlainTextResponse("No such node.", 404)
+        files = node_files(self._session, node.id)
+        plots = node_plots(self._session, node, tree.root)
+        return JSONResponse(files | plots)
+
+
+async def _report_error(request: Request, error: Exception) -> Response:
+    return PlainTextResponse(str(error), 500)
+
+
+def _app(handlers: _Handlers, token: str) -> Starlette:
+    return Starlette(
+        routes=[
+            Route(f"/{token}/", handlers.home),
+            Route(f"/{token}/news/{{seen:int}}", handlers.news),
+            Route(f"/{token}/next/{{seen:int}}", handlers.next_update),
+            Route(f"/{token}/files/{{id}}", handlers.files),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
+        exception_handlers={ArborError: _report_error, OSError: _report_error},
+    )

@@ -1,0 +1,104 @@
+"""What weakens a study's scores or its result."""
+
+from arbor.text import one_line
+from arbor.tree import Tree
+from arbor.views.data import wording
+from arbor.views.data.headline import Headline
+from arbor.views.data.summary import gate_split
+
+_NO_INTERVAL = (
+    "Noise could not be measured, so there is no interval: that takes repeated runs whose scores "
+    "vary, or `per_example` scores. A lucky seed would look the same as a real gain."
+)
+_NARROW_PROOF = (
+    "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
+)
+
+
+def warnings(tree: Tree) -> list[str]:
+    """Return what weakens every score of the study."""
+    evaluation = tree.config.task.eval
+    lines = []
+    if tree.damage:
+        lines.append(tree.damage)
+    if not tree.sealed:
+        lines.append(wording.NOT_SEALED)
+    if gate_split(tree) == "dev" and not tree.is_exact:
+        lines.append(wording.RESTS_ON_DEV)
+    if tree.unseeded and not tree.is_exact:
+        lines.append(wording.unseeded(tree.unseeded))
+    if evaluation.produce and not evaluation.outputs:
+        lines.append(wording.SHARED_CHECKOUT)
+    if len(tree.inputs) > 1:
+        lines.append(wording.INPUTS_CHANGED)
+    if tree.audit and tree.audit.holes:
+        lines.append(wording.audited(tree.audit))
+    return lines
+
+
+def caveats(tree: Tree, headline: Headline) -> list[str]:
+    """Return the warnings, and all else that a reader of the headline should know."""
+    return warnings(tree) + _on_fallbacks(tree) + _on_reviews(tree) + _on_the_gain(tree, headline)
+
+
+def _on_fallbacks(tree: Tree) -> list[str]:
+    llm = tree.config.llm
+    usual_models = [llm.coordinator_model or llm.model, llm.executor_model or llm.model]
+    lines = []
+    for model, usage in tree.usage_by_model.items():
+        if model in llm.fallback_models and model not in usual_models:
+            lines.append(
+                f"The fallback model {model} took over while a provider was down: "
+                f"{wording.spending(usage)}."
+            )
+    return lines
+
+
+def _on_reviews(tree: Tree) -> list[str]:
+    lines = []
+    for node in tree.held:
+        concern = one_line(node.concern, 400)
+        lines.append(f"Node {node.id} won, and the reviewer holds it for you: {concern}")
+
+    winners = tree.merged + tree.pile
+    for node in winners:
+        if node.overruled:
+            lines.append(
+                f"The reviewer held node {node.id}, and the user approved it. "
+                f"The concern: {one_line(node.overruled, 400)}"
+            )
+
+    unreviewed = [node.id for node in winners if node.review and node.review.skipped]
+    if unreviewed:
+        ids = one_line(", ".join(unreviewed), 200)
+        lines.append(f"The reviewer could not read these winners: {ids}.")
+    return lines
+
+
+def _on_the_gain(tree: Tree, headline: Headline) -> list[str]:
+    if headline.gain is None:
+        return []
+    if tree.is_exact and headline.interval is None:
+        return []
+
+    lines = []
+    if headline.interval is None:
+        lines.append(_NO_INTERVAL)
+    elif headline.interval[0] <= 0 and headline.split != "final":
+        was_proven_as_a_pile = tree.trunk.merged_with is not None
+        won_in_another_objective = any(verdict.objective for _, verdict in tree.moves)
+        if headline.gain > 0 and was_proven_as_a_pile:
+            lines.append(_NARROW_PROOF)
+        elif not won_in_another_objective:
+            lines.append(
+                f"The interval on {headline.split} does not lie above zero, "
+                "so that split does not show a gain."
+            )
+
+    if headline.split == "test":
+        if tree.config.task.eval.final:
+            advice = "The final split has not been scored."
+        else:
+            advice = "Set `task.eval.final` for a split that only confirms."
+        lines.append(f"The test split chose the winners, so it may flatter them. {advice}")
+    return lines

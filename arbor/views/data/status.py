@@ -1,0 +1,108 @@
+"""What `arbor show` says of a study, as text that has no width or colour yet."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from arbor.text import duration, number, one_line
+from arbor.tree import Node, Session, Tree
+from arbor.views.data import wording
+from arbor.views.data.caveats import warnings
+from arbor.views.data.headline import headline
+from arbor.views.data.next_steps import resume_command
+from arbor.views.data.objectives import figures
+from arbor.views.data.progress import describe
+from arbor.views.data.result import describe_pile
+from arbor.views.data.summary import gate_split, node_kind, score, scores
+
+
+class Status(NamedTuple):
+    """A study's state and result."""
+
+    rows: list[tuple[str, str]]  # labels and values
+    warnings: list[str]
+
+
+class NodeRow(NamedTuple):
+    """One node of the outline. A score that it lacks is empty."""
+
+    branches: str  # the lines that draw its place in the tree
+    id: str
+    kind: str
+    status: str
+    dev: str
+    gain: str
+    test: str
+    hypothesis: str
+    is_direction: bool
+
+
+class Outline(NamedTuple):
+    """A study's nodes, in the order of `Tree.walk`."""
+
+    rows: list[NodeRow]
+    has_test_split: bool
+
+
+def study_status(session: Session, tree: Tree, live: bool) -> Status:
+    """Return the study's status. `live` is whether a process is running it."""
+    best = "the baseline"
+    if tree.merged:
+        best = f"{wording.listed(scores(tree, tree.trunk))} ({wording.name(tree.trunk)})"
+    allowed = wording.count(tree.config.coordinator.max_cycles, "experiment")
+    spent = f"{tree.cycles} of {allowed}, {duration(tree.clock)}, {wording.spending(tree.usage)}"
+    can_resume = not live and not tree.has_ended
+    rows = {
+        "Study": f"{tree.run}, {wording.state(tree, live)}",
+        "Goal": one_line(tree.goal, 300),
+        "Metric": f"{one_line(tree.metric)}, {wording.better(tree)}",
+        "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
+        "Best": best,
+        "Result": headline(tree, session).sentence,
+        "Also": "\n".join(str(figure) for figure in figures(tree)),
+        "Tip": describe_pile(session, tree),
+        "Spent": spent,
+        "Stopped": tree.stopped.detail if tree.stopped else "",
+        "Held": ", ".join(node.id for node in tree.held),
+        "Question": describe(tree, tree.question) if tree.question else "",
+        "To go on": resume_command(tree) if can_resume else "",
+    }
+    return Status([(label, value) for label, value in rows.items() if value], warnings(tree))
+
+
+def study_outline(tree: Tree) -> Outline:
+    """Return a row for each node but the root."""
+    rows = []
+    for id in tree.root.children:
+        node = tree.nodes[id]
+        rows.append(_node_row(tree, node, branches=""))
+        rows += _rows_below(tree, node, indent="")
+    return Outline(rows, has_test_split=gate_split(tree) == "test")
+
+
+def _rows_below(tree: Tree, parent: Node, indent: str) -> Iterator[NodeRow]:
+    for id in parent.children:
+        node = tree.nodes[id]
+        is_last = id == parent.children[-1]
+        yield _node_row(tree, node, indent + ("└ " if is_last else "├ "))
+        yield from _rows_below(tree, node, indent + ("  " if is_last else "│ "))
+
+
+def _node_row(tree: Tree, node: Node, branches: str) -> NodeRow:
+    kind = node_kind(node)
+    dev = score(tree, node, "dev")
+    gain = tree.dev_gain(node)
+    test = node.test
+    hypothesis = node.summary[:400]  # cut first, since `one_line` is slow on a long text
+    if node.start_from:
+        hypothesis = f"(rival) {hypothesis}"
+    return NodeRow(
+        branches=branches,
+        id=node.id,
+        kind=kind,
+        status="stopped" if tree.stopped and kind == "running" else kind,
+        dev="" if dev is None else number(dev),
+        gain="" if gain is None else wording.signed(gain),
+        test="" if test is None else number(test),
+        hypothesis=one_line(hypothesis, 300),
+        is_direction=node.is_direction,
+    )
