@@ -12,6 +12,7 @@ from arbor.tree import Node, Session, Tree
 from arbor.views.data import details, node_kind, scores, wording
 from arbor.views.data.headline import headline
 from arbor.views.data.status import Status, study_outline, study_status
+from arbor.views.data.stored_summary import load_summary
 from arbor.views.terminal.tree_table import MARKS, printable_lines
 
 _PIPE_WIDTH = 200
@@ -79,6 +80,15 @@ def table(
     for row in rows:
         cells.append([Text(one_line(cell, 300)) for cell in row])
     return Text("\n").join(align(cells, _UNLIMITED_WIDTH, right))
+
+
+def print_study(session: Session) -> None:
+    """Print a study's status and its tree, from its stored summary if that still holds."""
+    summary = load_summary(session)
+    output = console()
+    output.print(_status_card(summary.status))
+    if summary.outline.rows:
+        print("\n".join(["", *printable_lines(summary.outline, output)]))
 
 
 def plain_lines(tree: Tree, console: Console) -> Iterator[str]:
