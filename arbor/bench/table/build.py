@@ -79,11 +79,11 @@ def build(project: Path, request: Request) -> Harness:
     source, source_pattern = _locate_table(project, request.file)
     access = access_settings(data)
     access["labels"].append(source_pattern)
-    task = _task(target, request.run) | access
+    goal = _goal(target)
     return Harness(
         title=f"Add a benchmark for predicting {target.name}",
-        task=task,
-        files=_scorer_files(target) | readme_and_gitignore(task["goal"], request.command(source)),
+        task=_task(goal, target, request.run) | access,
+        files=_scorer_files(target) | readme_and_gitignore(goal, request.command(source)),
         commands=[request.run],
         data=data,
         remarks=_remarks(request, target, assignment["split"], len(table) - len(labelled)),
@@ -137,12 +137,15 @@ def _locate_table(project: Path, file: Path) -> tuple[str, str]:
     return str(file), str(file)
 
 
-def _task(target: Target, run: str) -> dict[str, Any]:
-    goal = (
+def _goal(target: Target) -> str:
+    return (
         f"Predict {target.name} for rows that the model has never seen, "
         f"with a better {target.metric}. {PREDICTIONS} has a header, "
         f"and then for each row of the input, in its order, {target.prediction}."
     )
+
+
+def _task(goal: str, target: Target, run: str) -> dict[str, Any]:
     evaluation = {
         "produce": _PLACEHOLDER.sub(lambda match: _PLACEHOLDERS[match[0]], run),
         "outputs": [PREDICTIONS],
