@@ -1,12 +1,15 @@
-"""Run one step of an evaluation, and turn what it reports into a metrics file.
+"""Runs one step of an evaluation, and turns what it reports into a metrics file.
 
-DVC runs this from the repository's root as `python3 -I -S stage.py prepare|setup|train|produce|score`, with the
-commands in eval.json and the parameters in params.json beside it. It needs Python 3.9 and nothing else.
+DVC runs this from the repository's root as `python3 -I -S stage.py STEP`, where STEP is prepare,
+setup, train, produce or score. The commands are in eval.json and the parameters in params.json,
+both beside this file. It needs Python 3.9 and nothing else.
+
+Start reading at `main`, at the end. `Reader` parses a command's output, and `Reports` chooses the
+score from what it found.
 """
 
 from __future__ import annotations
 
-import ast
 import codecs
 import json
 import math
@@ -24,70 +27,25 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).absolute().parent
 STEPS = ("prepare", "setup", "train", "produce", "score")
-RESULTS = ("metrics.json", "examples.json", "feedback.json", "unit.json", "source.json")
-MAX_REPORT = 16 << 20  # characters in one JSON object or one line
-TOO_LONG = f"longer than {MAX_REPORT >> 20} MB"
-MAX_DEPTH = 16  # levels of nesting searched for numbers
-MAX_METRICS = 50
-BATCH = (
-    1 << 13
-)  # output is parsed in pieces this small, because a JSON error costs a scan of its piece
-TICK = 0.2  # seconds between looks at a quiet command
-GRACE = 0.5  # seconds to wait for output that is still on its way, as through `tee`, once the command has exited
+RESULT_FILES = ("metrics.json", "examples.json", "feedback.json", "unit.json", "source.json")
 
-COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
-NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-DIGIT, VALUE = re.compile("[0-9]"), re.compile(r"[:=] *[0-9][0-9.]*")
-REST_OF_A_NUMBER = re.compile(r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9]|[dD][-+][0-9]|['_:][0-9])")
-START_OF_A_NUMBER = re.compile(r"(?:[0-9]|[0-9][eE][-+]?|(?<![A-Za-z.])\.|(?<![\w-])-)$")
-WRAPPED = re.compile(
-    r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)"
-)  # np.float64(0.8)
-PROGRESS_BAR = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]")
-LOG_PREFIX = re.compile(  # a level with its logger, a time, or another kind of bar
-    r".{0,120}?\b(?:DEBUG|INFO|WARNING)\b[] |-]*(?::[\w.]+:|\[?[\w.]+(?::\w+)?:\d+[] |:-]+|[\w.]+ [-|] |:)?"
-    r"|(?:[^A-Za-z]|(?<=\d)[TZ])*\d\d:\d\d[^A-Za-z]*(?: |(?<=]))|.*(?:\d%|[█━#]{3})[^A-Za-z]*|[.>*-]+(?=[ A-Za-z])"
-)
-PAIR = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*")
-NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
-TABLE_ROW = re.compile(
-    r"[│|] *([^│|]{1,200}?) *[│|] *([^│|]{1,60}?) *[│|]"
-)  # of two cells, as Lightning prints
-HEADING = re.compile(
-    r"([^:=]{1,200}):|\[([\w.-]+)]"
-)  # of what is indented below it, or of a TOML table
-JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
-UNIT = re.compile(
-    r"(?: ?(?:±|\+/?-) ?[0-9.]+)? *[(\[]?([A-Za-zµμ%][A-Za-z/]*)([0-9]?)( [0-9.]+ ?[a-z]+\b)?"
-)
-SCALED = re.compile(
-    r"[kKMGT](?:[A-Z]+|ops|bps|Hz|flops)\w*"
-)  # a unit that is not in UNITS, such as GFLOPS
-TRAINING_BANNER = re.compile(r"[*=#-]{3,} *([^*=#]*\b[Tt]rain[^*=#]*?) *[*=#-]{3,}")
-UNITS: list[dict[str, float]] = [
-    {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600}
-    | {
-        "nsec": 1e-9,
-        "usec": 1e-6,
-        "msec": 1e-3,
-        "sec": 1,
-        "secs": 1,
-        "second": 1,
-        "seconds": 1,
-        "minutes": 60,
-    }
-    | {
-        "milliseconds": 1e-3,
-        "microseconds": 1e-6,
-        "minute": 60,
-        "hour": 3600,
-        "hours": 3600,
-        "days": 86400,
-    },
-    {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30},
-    {"": 1, "%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9},
-]
-SHELL_TOKEN = re.compile(r"""\{(?:split|cwd|node_id)\}|\$[{(]|\\[\\$"]|.""", re.DOTALL)
+MEGABYTE = 1 << 20
+MAX_REPORT_CHARS = 16 * MEGABYTE  # in one JSON object or one line
+TOO_LONG = f"longer than {MAX_REPORT_CHARS // MEGABYTE} MB"
+MAX_LINE_CHARS = 2000  # of a line that isn't JSON, only the end is read
+MAX_DEPTH = 16  # levels of nesting that are searched for numbers
+MAX_LIST_ENTRIES = 50
+MAX_METRICS = 50
+MAX_FEEDBACK_ENTRIES = 5000
+MAX_FEEDBACK_CHARS = 500
+MAX_QUOTED_CHARS = 60  # of a name or a value in a message
+MAX_QUOTED_LINE_CHARS = 200
+MAX_QUOTED_NAMES = 8
+# Output is parsed in pieces this small, because a JSON error costs a scan of its piece.
+BATCH_BYTES = 8192
+POLL_SECONDS = 0.2
+# Once the command has exited, output may still be on its way, as through `tee`.
+GRACE_SECONDS = 0.5
 
 
 class Failure(Exception):
@@ -95,568 +53,847 @@ class Failure(Exception):
 
 
 class Unreadable(str):
-    """Stands for a score that was reported but can't be read, and says why."""
+    """Stands for a score that was reported but can't be read. Its text says why."""
+
+
+class Report(NamedTuple):
+    """One value that the output gave for the metric."""
+
+    value: object
+    fields: dict[str, Any] | None = None  # the whole object, flattened, if it came in one
+    unit: str | None = None  # if a regex read it, or its object names one
+
+
+# Numbers
+
+NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+# Such as np.float64(0.8) or tensor(0.8, device='cuda:0').
+WRAPPED_NUMBER = re.compile(
+    r"\b(?:\w+\.)*(?:float\d*|u?int\d*|tensor|[Aa]rray)\(([^(),]+)(?:,[^()]*)?\)"
+)
+BOOLEANS = {"true": True, "false": False}
+LARGEST_FLOAT = 1e308
+
+
+def unwrap_numbers(text: str) -> str:
+    """Replace each number that NumPy or PyTorch printed with its type by the number alone."""
+    if "(" not in text:
+        return text
+    return WRAPPED_NUMBER.sub(r"\1", text)
 
 
 def as_number(value: object) -> float | bool | None:
-    """A finite number or a boolean, written in a way that has one meaning."""
+    """Return a finite number or a boolean, if the value is one and has no other meaning."""
     if isinstance(value, str):
-        text = WRAPPED.sub(r"\1", value.strip())
-        value = (
-            float(text)
-            if NUMBER.fullmatch(text)
-            else {"true": True, "false": False}.get(text.lower())
-        )
-    if type(value) is int:
-        value = float(value) if abs(value) < 1e308 else None
-    return value if isinstance(value, (bool, float)) and math.isfinite(value) else None
+        text = unwrap_numbers(value.strip())
+        if not NUMBER.fullmatch(text):
+            return BOOLEANS.get(text.lower())
+        value = float(text)
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, int) and abs(value) < LARGEST_FLOAT:
+        return float(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return None
 
 
-def flatten(report: Any, wanted: str, prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """Values by dotted name, outer ones first. A list's entries go by index, if they are objects or the one wanted."""
+def is_part_of_number(match: re.Match[str]) -> bool:
+    """Tell whether the first group starts or stops inside a number such as 0,83, -5 or 1e-3."""
+    group = match[1]
+    pattern = match.re.pattern
+    before = match.string[: match.start(1)]
+    after = match.string[match.end(1) :]
+
+    # The number goes on with more digits, an exponent or a separator.
+    continuation = r"(?<=[0-9])(?:\.?[0-9]|[eE][-+]?[0-9]|[dD][-+][0-9]|['_:][0-9])"
+    if re.compile(continuation).match(match.string, match.end(1)):
+        return True
+
+    # A comma or a space after it is part of it, unless the pattern accounts for what follows.
+    if match.end() == match.end(1):
+        if "." not in group and re.match(r",[0-9]", after):
+            return True
+        if group.isdigit() and re.match(r"\s[0-9]{3}\b", after):
+            return True
+
+    # So is a comma, digit, exponent, point or sign before it, unless the pattern spells that out.
+    if ",(" not in pattern and re.search(r"[0-9],$", before):
+        return True
+    if "-(" in pattern or not group[:1].isdigit():
+        return False
+    beginning = r"(?:[0-9]|[0-9][eE][-+]?|(?<![A-Za-z.])\.|(?<![\w-])-)$"
+    return bool(re.search(beginning, before[-4:]))
+
+
+# Units
+
+TIME_UNITS = {
+    **dict.fromkeys(["ns", "nsec"], 1e-9),
+    **dict.fromkeys(["us", "µs", "μs", "usec", "microseconds"], 1e-6),
+    **dict.fromkeys(["ms", "msec", "milliseconds"], 1e-3),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
+    **dict.fromkeys(["min", "minute", "minutes"], 60),
+    **dict.fromkeys(["h", "hour", "hours"], 3600),
+    "days": 86400,
+}
+DECIMAL_SIZE_UNITS = {"B": 1, "kB": 1e3, "KB": 1e3, "MB": 1e6, "GB": 1e9}
+SIZE_UNITS = {**DECIMAL_SIZE_UNITS, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+COUNT_UNITS = {"": 1, "%": 0.01, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
+UNIT_FAMILIES = (TIME_UNITS, SIZE_UNITS, COUNT_UNITS)
+
+# Only a task with a regex needs these two, so they are compiled when they are used.
+AFTER_NUMBER = (
+    r"(?: ?(?:±|\+/?-) ?[0-9.]+)?"  # a spread, as in "1.2 ± 0.1 s"
+    r" *[(\[]?(?P<word>[A-Za-zµμ%][A-Za-z/]*)"
+    r"(?P<digit>[0-9]?)"  # as in "1m30s"
+    r"(?P<second_part> [0-9.]+ ?[a-z]+\b)?"  # as in "1 min 50 s"
+)
+PREFIXED_UNIT = r"[kKMGT](?:[A-Z]+|ops|bps|Hz|flops)\w*"  # in no family, such as GFLOPS
+
+
+def unit_after(line: str, position: int) -> str:
+    """Return the unit that follows a number, or "" if nothing or only some word follows it."""
+    match = re.compile(AFTER_NUMBER).match(line, position)
+    if not match or not (match["digit"] or is_unit(match["word"])):
+        return ""
+    unit = match["word"] + match["digit"]
+    second_part = match["second_part"] or ""
+    if match["word"] in TIME_UNITS and second_part.lstrip(" 0123456789.") in TIME_UNITS:
+        return unit + second_part
+    return unit
+
+
+def is_unit(word: str) -> bool:
+    if "/" in word or re.fullmatch(PREFIXED_UNIT, word):
+        return True
+    return any(word in family for family in UNIT_FAMILIES)
+
+
+def convert(number: float, from_unit: str, to_unit: str) -> float | None:
+    """Return the number in another unit, such as MB/s for GB/s, or None if it has no such value."""
+    from_numerator, _, from_denominator = from_unit.partition("/")
+    to_numerator, _, to_denominator = to_unit.partition("/")
+    if from_denominator != to_denominator:
+        return None
+    for family in UNIT_FAMILIES:
+        if from_numerator in family and to_numerator in family:
+            factor = family[from_numerator] / family[to_numerator]
+            # Fifteen digits leave out the rounding error of the product.
+            return float(f"{number * factor:.15g}")
+    return None
+
+
+# JSON objects and Python dicts
+
+JSON_START = re.compile(r"""\{\s*(?:["']|\Z)|\[\s*(?:\{\s*(?:["']|\Z)|\Z)""")
+JSON_START_WITHIN_CHARS = 1000  # a longer prefix makes an overlong line plain text
+
+
+def flatten(report: Any, metric: str, prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """Return a nested report's values by dotted name, the outer ones first."""
     if isinstance(report, list):
-        entries = enumerate(report)
-        report = {
-            n: it
-            for n, it in entries
-            if (isinstance(it, dict) and n < 50) or f"{wanted}.".startswith(f"{prefix}{n}.")
-        }
+        report = list_entries(report, metric, prefix)
     flat = {f"{prefix}{name}": value for name, value in report.items()}
+    if depth >= MAX_DEPTH:
+        return flat
     for name, value in report.items():
-        if (
-            isinstance(value, (dict, list))
-            and name not in ("per_example", "feedback")
-            and depth < MAX_DEPTH
-        ):
-            for inner, found in flatten(value, wanted, f"{prefix}{name}.", depth + 1).items():
-                flat.setdefault(inner, found)
+        if isinstance(value, (dict, list)) and name not in ("per_example", "feedback"):
+            nested = flatten(value, metric, f"{prefix}{name}.", depth + 1)
+            for nested_name, nested_value in nested.items():
+                flat.setdefault(nested_name, nested_value)
     return flat
 
 
-def python_literal(text: str) -> Any:
-    """A dict or a list as Python prints it, or None."""
-    text = re.sub(
-        r"(?<=[ \[-])(nan|inf)\b",
-        "1e999",
-        WRAPPED.sub(r"\1", text[: max(text.rfind("}"), text.rfind("]")) + 1]),
-    )
+def list_entries(values: list[Any], metric: str, prefix: str) -> dict[int, Any]:
+    """Return, by index, a list's first objects and the entry that the metric's name points to."""
+    entries = {}
+    for index, value in enumerate(values):
+        is_early_object = isinstance(value, dict) and index < MAX_LIST_ENTRIES
+        if is_early_object or f"{metric}.".startswith(f"{prefix}{index}."):
+            entries[index] = value
+    return entries
+
+
+def parse_python_literal(text: str) -> Any:
+    """Parse a dict or a list as Python prints it. Return None if that fails."""
+    import ast  # rarely needed, and every step would pay for it
+
+    last_bracket = max(text.rfind("}"), text.rfind("]"))
+    text = unwrap_numbers(text[: last_bracket + 1])
+    # Python prints nan and inf, but has no literal for them.
+    text = re.sub(r"(?<=[ \[-])(nan|inf)\b", "1e999", text)
+    if len(text) >= MEGABYTE:
+        return None
     try:
-        return ast.literal_eval(text) if len(text) < 1 << 20 else None
+        return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return None
 
 
-def unit_of(match: re.Match[str]) -> str:
-    """What follows the number, if that is a unit and not just a word."""
-    if not (found := UNIT.match(match.string, match.end(1))):
-        return ""
-    is_unit = (
-        found[2]
-        or "/" in found[1]
-        or SCALED.fullmatch(found[1])
-        or any(found[1] in it for it in UNITS)
-    )
-    in_parts = (
-        found[1] in UNITS[0] and found[3] and found[3].lstrip(" 0123456789.") in UNITS[0]
-    )  # 1 min 50 s
-    return found[1] + found[2] + (found[3] if in_parts else "") if is_unit else ""
+def end_of_broken_json(text: str, start: int, error_position: int) -> int:
+    """Return where broken JSON ends, so that no part of it passes for a report.
+
+    That is the end of its line or, if brackets are open there, of its indented block.
+    """
+    starts_line = error_position > start and text[error_position - 1] == "\n"
+    if error_position == len(text) or starts_line:
+        return error_position
+    end = text.find("\n", error_position)
+    opened = text.count("{", start, end) + text.count("[", start, end)
+    closed = text.count("}", start, end) + text.count("]", start, end)
+    if opened > closed:
+        while end >= 0 and not text[end + 1 : end + 2].strip():
+            end = text.find("\n", end + 1)
+    return len(text) if end < 0 else end
 
 
-def converted(number: float, unit: str, wanted: str) -> float | None:
-    (unit, _, per), (wanted, _, wanted_per) = unit.partition("/"), wanted.partition("/")
-    factors = [
-        it[unit] / it[wanted] for it in UNITS if unit in it and wanted in it and per == wanted_per
-    ]
-    return float(f"{number * factors[0]:.15g}") if factors else None
+# Choosing the score
 
 
-class Report(NamedTuple):
-    value: object
-    beside: dict[str, Any] | None = None  # the whole object, if it came in one
-    unit: str | None = None  # if a regex read it, or its object names one
+class Reports:
+    """What one stream has said about the metric so far.
 
-
-class Reader:
-    """Finds the last report in a stream of any length, in bounded memory.
-
-    A sure report is the metric's own name, alone but for a log's prefix. One under another word, heading or letter case
-    counts only where there is no sure one, and no other that disagrees.
+    A sure report is the metric's own name, alone but for a log's prefix. One under another word,
+    heading or letter case is unsure. It counts only where there is no sure one, and no other that
+    disagrees.
     """
 
-    def __init__(self, metric: str, regex: str | None = None, unit: str | None = None) -> None:
-        self.name, self.metric = metric, re.sub(r"\[(\d+)]", r".\1", metric).lstrip(".")
-        self.regex, self.unit = re.compile(regex) if regex else None, unit
-        self.leaf = self.metric.split(".")[-1]
-        self.mention = re.compile(
-            rf"""["'](?:{re.escape(self.metric)}|{re.escape(self.leaf)})["']\s*:"""
-        )
-        self.decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-        self.json = json.JSONDecoder(parse_int=float)
-        self.unparsed = bytearray()
-        self.unfinished = ""  # the start of a line or of a JSON object
-        self.headings: list[tuple[int, str]] = []  # with their indentation
-        self.lines: dict[str, Any] = {}  # the latest value of each name, newest last
-        self.other: dict[str, Any] = {}  # the last JSON object without the metric
-        self.sure: list[Report] = []  # the last one
+    def __init__(self, name: str, baseline_unit: str | None, has_regex: bool) -> None:
+        self.name = name  # as the user wrote it, such as runs[0].mean
+        self.metric = re.sub(r"\[(\d+)]", r".\1", name).lstrip(".")  # runs.0.mean
+        self.leaf = self.metric.split(".")[-1]  # mean
+        self.baseline_unit = baseline_unit
+        self.has_regex = has_regex
+
+        self.sure: Report | None = None  # the last one
         self.unsure: dict[str, Report] = {}  # the last one under each label
-        self.bare: dict[str, Report] = {}  # as in "step 9: val loss 3.3", the last resort
-        self.without_colon = re.compile(
-            rf"(?:^|[,;:|] +){re.escape(self.metric)} +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )"
-        )
-        self.nearly = ""  # the last line that seemed to hold the score
+        self.without_colon: dict[str, Report] = {}  # the last resort, as in "step 9: loss 3.3"
+        self.line_values: dict[str, str] = {}  # the latest number of each name, the newest last
+        self.other_object: dict[str, Any] = {}  # the last JSON object without the metric
+        self.nearest_line = ""  # the last line that seemed to hold the score
 
-    def feed(self, data: bytes) -> None:
-        for start in range(0, len(data), BATCH):
-            self.unparsed += data[start : start + BATCH]
-            if len(self.unparsed) >= max(BATCH, len(self.unfinished)):
-                self.parse()
+    def add_unreadable(self, reason: str) -> None:
+        """Record a report that can't be read, so that no earlier one is taken in its place."""
+        self.sure = Report(Unreadable(reason), {})
 
-    def parse(self, final: bool = False) -> None:
-        fresh = self.decoder.decode(bytes(self.unparsed), final)
-        self.unparsed.clear()
-        text = self.unfinished + fresh.replace("\r", "\n").replace("\ufeff", "").replace(
-            "\u2212", "-"
-        )
-        cut = len(text) if final else text.rfind("\n") + 1
-        self.unfinished = self.read(COLOURS.sub("", text[:cut]), final) + text[cut:]
-        if len(self.unfinished) > MAX_REPORT:
-            if (
-                JSON_START.search(self.unfinished, 0, 1000) and not self.regex
-            ):  # the score may be in the part to come
-                self.sure = [Report(Unreadable(TOO_LONG), {})]
-            self.unfinished = ""
-
-    def read(self, text: str, final: bool) -> str:
-        """Read whole lines, and return the JSON object that they end in the middle of."""
-        at = 0
-        while not self.regex and (match := JSON_START.search(text, at)):
-            start = match.start()
-            self.read_lines(text[at:start])
-            try:
-                value, at = self.json.raw_decode(text, start)
-            except (json.JSONDecodeError, RecursionError) as error:
-                at = self.end_of_broken(text, start, getattr(error, "pos", start))
-                if at == len(text) and not final:
-                    return text[start:]
-                why = "nested too deeply" if isinstance(error, RecursionError) else "not valid JSON"
-                if match[0].endswith("'") and isinstance(
-                    value := python_literal(text[start:at]), (dict, list)
-                ):
-                    self.read_object(value)
-                else:
-                    self.give_up(
-                        text[start:at],
-                        "a Python dict with more than plain values" if "'" in match[0] else why,
-                    )
+    def add_object(self, report: Any) -> None:
+        """Record a JSON object or list."""
+        fields = flatten(report, self.metric)
+        if self.metric in fields:
+            value = fields[self.metric]
+            unit = fields.get("unit")
+            if any(str(fields.get(key)).startswith("train") for key in ("split", "phase", "mode")):
+                self.unsure["train"] = Report(value, fields)
             else:
-                if at - start > MAX_REPORT:
-                    self.give_up(text[start:at], TOO_LONG)
-                else:
-                    self.read_object(value)
-        self.read_lines(text[at:])
-        return ""
-
-    @staticmethod
-    def end_of_broken(text: str, start: int, error: int) -> int:
-        """Where broken JSON ends, so that no part of it passes for a report: its line, or its indented block."""
-        if error == len(text) or (error > start and text[error - 1] == "\n"):
-            return error
-        end = text.find("\n", error)
-        if sum(text.count(a, start, end) - text.count(b, start, end) for a, b in ("{}", "[]")) > 0:
-            while end >= 0 and not text[end + 1 : end + 2].strip():
-                end = text.find("\n", end + 1)
-        return len(text) if end < 0 else end
-
-    def give_up(self, text: str, why: str) -> None:
-        if not self.regex and self.mention.search(text):
-            self.sure = [Report(Unreadable(why), {})]
-
-    def read_object(self, value: Any) -> None:
-        flat = flatten(value, self.metric)
-        alike = [name for name in flat if name.lower() == self.metric.lower()]
-        if self.metric in flat and any(
-            str(flat.get(key)).startswith("train") for key in ("split", "phase", "mode")
-        ):
-            self.unsure["train"] = Report(flat[self.metric], flat)
-        elif self.metric in flat:
-            self.sure = [
-                Report(
-                    flat[self.metric],
-                    flat,
-                    unit if isinstance(unit := flat.get("unit"), str) else None,
-                )
-            ]
-        elif alike:
-            self.unsure[alike[0]] = Report(flat[alike[0]], flat)
-        else:
-            self.other = flat
-
-    def read_lines(self, text: str) -> None:
-        latest: dict[
-            tuple[str, str], str
-        ] = {}  # of lines that differ in their values alone, the last is enough
-        for line in filter(str.strip, text.split("\n")):
-            if self.regex:
-                self.search(line, self.regex)
-            if (
-                self.leaf.lower() in line.lower() or (self.regex and not self.nearly)
-            ) and DIGIT.search(line):
-                self.nearly = line[-200:].strip()
-            indent, line, above = len(line) - len(line.lstrip()), line.strip()[-2000:], ""
-            indent += line.startswith("- ")  # an entry of a YAML list may stand right below its key
-            if self.headings:
-                self.headings = [
-                    heading for heading in self.headings[-MAX_DEPTH:] if heading[0] < indent
-                ]
-                above = "".join(f"{name}." for _, name in self.headings)
-            if line[-1] in ":]" and (heading := HEADING.fullmatch(line)):
-                self.headings = (
-                    [*self.headings, (indent, heading[1])] if heading[1] else [(-1, heading[2])]
-                )
-            elif line[0] in "*=#-" and (banner := TRAINING_BANNER.fullmatch(line)):
-                self.headings = [(indent, banner[1])]
-            may_be_bare = self.leaf in line and not self.regex and len(self.bare) < MAX_METRICS
-            if may_be_bare and (bare := self.without_colon.search(line)):
-                self.bare[above + re.sub(r"[^A-Za-z]", "", line[: bare.start()])] = Report(bare[1])
-            if line[0] in "│|" and (row := TABLE_ROW.fullmatch(line)):
-                self.take(row[1], row[1], row[2], "a table", is_alone=False)
-            elif ":" in line or "=" in line:
-                latest.pop(shape := (VALUE.sub(":0", line), above), None)
-                latest[shape] = line
-        for (_, above), line in latest.items():
-            self.read_pairs(line, above)
-
-    def read_pairs(self, line: str, above: str) -> None:
-        name, _, value = line.partition(":")
-        if name.rstrip() != self.metric:
-            line = line[bar.end() :].strip() if (bar := PROGRESS_BAR.match(line)) else line
-            line = line[prefix.end() :].strip() if (prefix := LOG_PREFIX.match(line)) else line
-            name, _, value = re.sub(r"^([^:=]*)=", r"\1:", line).partition(":")
-        self.take(above + name.strip(), name.strip(), value, above)
-        line = WRAPPED.sub(r"\1", line)
-        for pair in list(PAIR.finditer(line, 1))[:MAX_METRICS]:
-            before = line[: pair.start()]
-            if re.search(
-                r"[A-Za-z]([-@][0-9]+)? +$", before
-            ):  # "best score" and "top-5 score" are other names
-                continue
-            label = re.split(r"[-,;|:=]|[0-9]", before)[0].strip()
-            self.take(pair[1], pair[1], line[pair.end() :], above + (label or "+"), is_alone=False)
-
-    def take(self, name: str, own_name: str, value: str, label: str, is_alone: bool = True) -> None:
-        """`name` has its headings before it. `label` is what else stands before the name."""
-        value = WRAPPED.sub(r"\1", value) if "(" in value else value
-        value = value[: following.start()] if (following := NEXT_PAIR.search(value, 1)) else value
-        for each in dict.fromkeys([name, own_name]):
-            self.lines.pop(each, None)
-            if as_number(value) is not None:
-                self.lines[each] = value
-                if len(self.lines) > MAX_METRICS:
-                    del self.lines[next(iter(self.lines))]
-        if self.regex or (not value.strip() and name != self.metric):
+                self.sure = Report(value, fields, unit if isinstance(unit, str) else None)
             return
-        if name == self.metric and is_alone:
-            self.sure = [Report(value)]
-        elif self.metric.lower() in (name.lower(), own_name.lower()):
-            if (
-                self.sure and is_alone and re.search("[A-Z ]", label)
-            ):  # a heading in prose, such as "Final results"
-                self.unsure["nothing"], self.sure = self.sure[0], []
+        for name, value in fields.items():
+            if name.lower() == self.metric.lower():
+                self.unsure[name] = Report(value, fields)
+                return
+        self.other_object = fields
+
+    def add_pair(self, full_name: str, name: str, value: str, label: str, is_alone: bool) -> None:
+        """Record a name and its value from a line of text.
+
+        `full_name` is the name with its headings. `label` is what else stands before the name.
+        `is_alone` tells whether the name is the first thing on its line.
+        """
+        self.remember_value(full_name, value)
+        if name != full_name:
+            self.remember_value(name, value)
+        if self.has_regex or (not value.strip() and full_name != self.metric):
+            return
+        if full_name == self.metric and is_alone:
+            self.sure = Report(value)
+        elif self.metric.lower() in (full_name.lower(), name.lower()):
+            # A heading in prose, such as "Final results", casts doubt on the sure report.
+            if self.sure and is_alone and re.search("[A-Z ]", label):
+                self.unsure["nothing"] = self.sure
+                self.sure = None
             if len(self.unsure) < MAX_METRICS:
-                self.unsure[re.sub("[0-9]", "", label).strip(" .") or own_name] = Report(value)
+                label_without_numbers = re.sub("[0-9]", "", label).strip(" .")
+                self.unsure[label_without_numbers or name] = Report(value)
 
-    def search(self, line: str, regex: re.Pattern[str]) -> None:
-        for match in (match for match in regex.finditer(line) if match[1] is not None):
-            report = Report(self.whole_number(match), unit=unit_of(match))
-            if match[0][:1].isalpha() and (
-                word := re.search(r"[\w/.]*[A-Za-z_/]$", line[: match.start()][-50:])
-            ):
-                self.unsure[word[0]] = report  # `accuracy` inside `val_accuracy`
-            else:
-                self.sure = [report]
-
-    @staticmethod
-    def whole_number(match: re.Match[str]) -> str:
-        """The first group, unless it starts or stops in the middle of a number such as 0,83, -5 or 1e-3."""
-        before, rest, start = (
-            match.string[: match.start(1)],
-            match.string[match.end(1) :],
-            match.start(1),
-        )
-        commas = "." not in match[1] and re.match(r",[0-9]", rest) and match.end() == match.end(1)
-        commas = commas or (
-            match[1].isdigit() and re.match(r"\s[0-9]{3}\b", rest) and match.end() == match.end(1)
-        )
-        commas = commas or (re.search(r"[0-9],$", before) and ",(" not in match.re.pattern)
-        is_tail = (
-            match[1][:1].isdigit()
-            and START_OF_A_NUMBER.search(before[-4:])
-            and "-(" not in match.re.pattern
-        )
-        if commas or is_tail or REST_OF_A_NUMBER.match(match.string, match.end(1)):
-            return Unreadable(
-                f"only a part of {match.string[max(0, start - 10) : start + 30]!r}; mend task.metric.regex"
-            )
-        return match[1]
+    def remember_value(self, name: str, value: str) -> None:
+        """Keep the name's latest value if it is a number, and forget any earlier one."""
+        self.line_values.pop(name, None)
+        if as_number(value) is None:
+            return
+        self.line_values[name] = value
+        if len(self.line_values) > MAX_METRICS:
+            oldest = next(iter(self.line_values))
+            del self.line_values[oldest]
 
     def last(self) -> Report | None:
-        """In the unit of the baseline, where that is known."""
-        reports = self.sure or list((self.unsure or self.bare).values())
-        if len({str(report.value).strip() for report in reports}) > 1:
-            return Report(
-                Unreadable(
-                    f"not one value: it differs under {', '.join(map(repr, list(self.unsure or self.bare)[:4]))}"
-                )
-            )
-        if not reports or self.unit is None or (report := reports[-1]).unit in (None, self.unit):
-            return reports[-1] if reports else None
-        if isinstance(number := as_number(report.value), float):
-            why = f"in the unit {report.unit!r}, and the baseline's was in {self.unit!r}"
-            value = converted(number, report.unit or "", self.unit)
-            return Report(Unreadable(why) if value is None else value, unit=self.unit)
-        return report
+        """Return the report that counts, in the baseline's unit where that is known."""
+        if self.sure:
+            return self.in_baseline_unit(self.sure)
+        by_label = self.unsure or self.without_colon
+        if not by_label:
+            return None
+        reports = list(by_label.values())
+        values = {str(report.value).strip() for report in reports}
+        if len(values) > 1:
+            labels = ", ".join(map(repr, list(by_label)[:4]))
+            return Report(Unreadable(f"not one value: it differs under {labels}"))
+        return self.in_baseline_unit(reports[-1])
+
+    def in_baseline_unit(self, report: Report) -> Report:
+        unit = self.baseline_unit
+        if unit is None or report.unit is None or report.unit == unit:
+            return report
+        number = as_number(report.value)
+        if not isinstance(number, float):
+            return report
+        converted = convert(number, report.unit, unit)
+        if converted is None:
+            reason = f"in the unit {report.unit!r}, and the baseline's was in {unit!r}"
+            return Report(Unreadable(reason), unit=unit)
+        return Report(converted, unit=unit)
 
     def metrics(self) -> dict[str, float | bool]:
-        """The finite numbers and booleans of the last report, the metric first."""
+        """Return the finite numbers and booleans of the last report, the metric first."""
         last = self.last()
-        others = (
-            dict(reversed(self.lines.items())) if not last or last.beside is None else last.beside
-        )
+        if last and last.fields is not None:
+            others = last.fields
+        else:
+            others = dict(reversed(self.line_values.items()))
+
+        values = {}
+        if last:
+            values[self.name] = last.value
         parent = self.metric.removesuffix(self.leaf)
-        nearest = sorted(others.items(), key=lambda pair: not pair[0].startswith(parent))
-        pairs = [
-            *([(self.name, last.value)] if last else []),
-            *(pair for pair in nearest if pair[0] != self.name),
-        ]
-        numbers = [
-            (name, number) for name, value in pairs if (number := as_number(value)) is not None
-        ]
-        return dict(numbers[:MAX_METRICS])
+        siblings_first = sorted(others, key=lambda name: not name.startswith(parent))
+        for name in siblings_first:
+            if name != self.name:
+                values[name] = others[name]
 
-    def advice(self) -> str:
-        """The line that was nearly read, and the setting that would read it."""
-        seen = [
-            key
-            for key, value in {**self.lines, **self.other}.items()
-            if as_number(value) is not None
-        ]
-        alike = [key for key in seen if self.leaf.lower() in key.lower()]
-        line = f" The nearest line is {self.nearly!r}." if self.nearly else ""
-        number = re.search(
-            rf"(?i)({re.escape(self.leaf)}[^0-9]{{0,30}}?){NUMBER.pattern}", self.nearly
-        )
-        if alike and (self.unsure or not self.sure) and alike != [self.metric]:
-            return f"{line} Set task.metric.name to the one that you mean: {', '.join(alike[:8])}."
-        if number:
-            after = self.nearly[number.end() :][
-                :1
-            ].strip()  # the group takes any word, so that a last "nan" fails
-            regex = re.escape(number[1]).replace("\\ ", " ") + (
-                rf"([^\s{re.escape(after)}]+)" if after else r"(\S+)"
-            )
-            return f"{line} If {number[0][len(number[1]) :]} is the score, set task.metric.regex: '{regex}'"
-        known = f" It has {json.dumps([key[:60] for key in seen[:8]])[1:-1]}." if seen else ""
-        return f"{line}{known} Print {{{json.dumps(self.name)}: 0.91}}, or set task.metric.name or task.metric.regex."
+        metrics: dict[str, float | bool] = {}
+        for name, value in values.items():
+            number = as_number(value)
+            if number is not None and len(metrics) < MAX_METRICS:
+                metrics[name] = number
+        return metrics
 
-    def check(self, source: str) -> None:
-        name = json.dumps(self.name)
-        if not (last := self.last()):
-            missing = (
-                f"no line of {source} matches task.metric.regex"
-                if self.regex
-                else f"{source} has no {name}"
-            )
-            raise Failure(f"{missing}.{self.advice()}")
-        if isinstance(last.value, Unreadable):
-            raise Failure(f"the last report of {name} is {last.value}.{self.advice()}")
-        if not isinstance(as_number(value := last.value), float):
-            shown = (
-                "not one value"
-                if isinstance(value, (dict, list))
-                else repr(str(value).strip()[:60])
-            )
-            raise Failure(
-                f"the last {name} reported is {shown}, and not a finite number alone.{self.advice()}"
-            )
+    def field(self, name: str) -> Any:
+        """Return a field of the object that holds the score, or None."""
+        last = self.last()
+        if not last or not last.fields:
+            return None
+        return last.fields.get(name)
 
     def feedback(self) -> dict[str, str]:
-        """The evaluator's words on its examples, or on the whole."""
-        given = (((last := self.last()) and last.beside) or {}).get("feedback")
-        texts = given if isinstance(given, dict) else {"all": given}
-        return {
-            str(name): text[:500]
-            for name, text in list(texts.items())[:5000]
-            if text and isinstance(text, str)
-        }
+        """Return the evaluator's words on each example, or on the whole under "all"."""
+        texts = self.field("feedback")
+        if not isinstance(texts, dict):
+            texts = {"all": texts}
+        feedback = {}
+        for name, text in list(texts.items())[:MAX_FEEDBACK_ENTRIES]:
+            if text and isinstance(text, str):
+                feedback[str(name)] = text[:MAX_FEEDBACK_CHARS]
+        return feedback
 
     def examples(self) -> dict[str, float] | None:
-        given = (((last := self.last()) and last.beside) or {}).get("per_example")
-        if given is None:
+        """Return each example's score, or None if the report has no `per_example`."""
+        per_example = self.field("per_example")
+        if per_example is None:
             return None
-        if not isinstance(given, dict):
+        if not isinstance(per_example, dict):
             raise Failure(
                 'per_example is not a map. Give each id its score, as in {"q1": 1, "q2": 0}.'
             )
         scores = {}
-        for name, value in given.items():
-            if (number := as_number(value)) is None:
+        for name, value in per_example.items():
+            number = as_number(value)
+            if number is None:
+                shown = json.dumps(str(name)[:MAX_QUOTED_CHARS])
                 raise Failure(
-                    f"per_example has no score for {json.dumps(str(name)[:60])}. Give a finite number for each id."
+                    f"per_example has no score for {shown}. Give a finite number for each id."
                 )
             scores[str(name)] = float(number)
         return scores
 
+    def check(self, source: str) -> None:
+        """Fail unless there is a score. `source` names the stream in the message."""
+        problem = self.why_no_score(source)
+        if not problem:
+            return
+        sentences = [f"{problem}."]
+        if self.nearest_line:
+            sentences.append(f"The nearest line is {self.nearest_line!r}.")
+        sentences.append(self.advice())
+        raise Failure(" ".join(sentences))
 
-def fill(command: str, values: dict[str, str]) -> str:
+    def why_no_score(self, source: str) -> str | None:
+        name = json.dumps(self.name)
+        last = self.last()
+        if not last:
+            if self.has_regex:
+                return f"no line of {source} matches task.metric.regex"
+            return f"{source} has no {name}"
+        if isinstance(last.value, Unreadable):
+            return f"the last report of {name} is {last.value}"
+        if isinstance(as_number(last.value), float):
+            return None
+        if isinstance(last.value, (dict, list)):
+            shown = "not one value"
+        else:
+            shown = repr(str(last.value).strip()[:MAX_QUOTED_CHARS])
+        return f"the last {name} reported is {shown}, and not a finite number alone"
+
+    def advice(self) -> str:
+        """Return the setting that would read a score from this output."""
+        values = {**self.line_values, **self.other_object}
+        names = [name for name, value in values.items() if as_number(value) is not None]
+        similar = [name for name in names if self.leaf.lower() in name.lower()]
+        name_is_in_doubt = self.unsure or not self.sure
+        if name_is_in_doubt and similar and similar != [self.metric]:
+            choices = ", ".join(similar[:MAX_QUOTED_NAMES])
+            return f"Set task.metric.name to the one that you mean: {choices}."
+
+        regex_advice = advise_regex(self.leaf, self.nearest_line)
+        if regex_advice:
+            return regex_advice
+
+        example = json.dumps({self.name: 0.91})
+        advice = f"Print {example}, or set task.metric.name or task.metric.regex."
+        if not names:
+            return advice
+        shown = ", ".join(json.dumps(name[:MAX_QUOTED_CHARS]) for name in names[:MAX_QUOTED_NAMES])
+        return f"It has {shown}. {advice}"
+
+
+def advise_regex(name: str, line: str) -> str | None:
+    """Suggest a regex for the number that follows the name in this line, if one does."""
+    match = re.search(rf"(?i)({re.escape(name)}[^0-9]{{0,30}}?)({NUMBER.pattern})", line)
+    if not match:
+        return None
+    lead, number = match.groups()
+    terminator = line[match.end() : match.end() + 1].strip()
+    # The group takes any word, so that a last "nan" fails and isn't skipped.
+    group = rf"([^\s{re.escape(terminator)}]+)" if terminator else r"(\S+)"
+    regex = re.escape(lead).replace("\\ ", " ") + group
+    return f"If {number} is the score, set task.metric.regex: '{regex}'"
+
+
+# Reading the output
+
+COLOURS = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B)")
+DIGIT = re.compile("[0-9]")
+ASSIGNED_NUMBER = re.compile(r"[:=] *[0-9][0-9.]*")
+PROGRESS_BAR = re.compile(r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]")
+LOG_PREFIX = re.compile(
+    # A level, with its logger.
+    r".{0,120}?\b(?:DEBUG|INFO|WARNING)\b[] |-]*"
+    r"(?::[\w.]+:|\[?[\w.]+(?::\w+)?:\d+[] |:-]+|[\w.]+ [-|] |:)?"
+    # A time.
+    r"|(?:[^A-Za-z]|(?<=\d)[TZ])*\d\d:\d\d[^A-Za-z]*(?: |(?<=]))"
+    # Another kind of progress bar.
+    r"|.*(?:\d%|[█━#]{3})[^A-Za-z]*"
+    # A row of dots or arrows.
+    r"|[.>*-]+(?=[ A-Za-z])"
+)
+PAIR_NAME = re.compile(r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*")
+NEXT_PAIR = re.compile(r"(?:[,;|]? +(?:[-|] +)?|[,;](?=[A-Za-z])|\t)[A-Za-z_][\w./@ -]{0,60}[:=]")
+# A row of two cells, as Lightning prints them.
+TABLE_ROW = re.compile(r"[│|] *([^│|]{1,200}?) *[│|] *([^│|]{1,60}?) *[│|]")
+# A key whose values are indented below it, or the name of a TOML table.
+HEADING = re.compile(r"(?P<key>[^:=]{1,200}):|\[(?P<table>[\w.-]+)]")
+TRAINING_BANNER = re.compile(r"[*=#-]{3,} *([^*=#]*\b[Tt]rain[^*=#]*?) *[*=#-]{3,}")
+
+
+class Headings:
+    """The headings that the current line of output stands under."""
+
+    def __init__(self) -> None:
+        self.stack: list[tuple[int, str]] = []  # each heading's indentation and name
+
+    def advance(self, line: str, indent: int) -> str:
+        """Move on to this stripped line, and return its headings as a prefix like "val.top1."."""
+        # An entry of a YAML list may stand right below its key.
+        if line.startswith("- "):
+            indent += 1
+        prefix = ""
+        if self.stack:
+            self.stack = [heading for heading in self.stack[-MAX_DEPTH:] if heading[0] < indent]
+            prefix = "".join(f"{name}." for _, name in self.stack)
+
+        # The first and last characters rule out most lines, which is quicker than a regex.
+        heading = HEADING.fullmatch(line) if line[-1] in ":]" else None
+        if heading and heading["key"]:
+            self.stack.append((indent, heading["key"]))
+        elif heading:
+            # A TOML table holds even the lines that aren't indented.
+            self.stack = [(-1, heading["table"])]
+        elif line[0] in "*=#-":
+            banner = TRAINING_BANNER.fullmatch(line)
+            if banner:
+                self.stack = [(indent, banner[1])]
+        return prefix
+
+
+class Reader:
+    """Finds the reports in a stream of any length, in bounded memory."""
+
+    def __init__(self, metric: str, regex: str | None = None, unit: str | None = None) -> None:
+        self.reports = Reports(metric, unit, has_regex=bool(regex))
+        self.regex = re.compile(regex) if regex else None
+        dotted_name = re.escape(self.reports.metric)
+        leaf = re.escape(self.reports.leaf)
+        self.metric_as_key = re.compile(rf"""["'](?:{dotted_name}|{leaf})["']\s*:""")
+        self.metric_without_colon = re.compile(
+            rf"(?:^|[,;:|] +){dotted_name} +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )"
+        )
+        self.text_decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self.json_decoder = json.JSONDecoder(parse_int=float)
+        self.headings = Headings()
+        self.unparsed = bytearray()
+        self.unfinished = ""  # the start of a line or of a JSON object
+
+    def feed(self, data: bytes) -> None:
+        """Take more of the stream, and parse it in batches."""
+        for start in range(0, len(data), BATCH_BYTES):
+            self.unparsed += data[start : start + BATCH_BYTES]
+            # An unfinished object is scanned again each time, so wait until it has doubled.
+            if len(self.unparsed) >= max(BATCH_BYTES, len(self.unfinished)):
+                self.parse()
+
+    def parse(self, final: bool = False) -> None:
+        """Read all that was fed. Unless the stream has ended, an unfinished line must wait."""
+        new_text = self.text_decoder.decode(bytes(self.unparsed), final)
+        self.unparsed.clear()
+        new_text = new_text.replace("\r", "\n").replace("\ufeff", "").replace("\u2212", "-")
+        text = self.unfinished + new_text
+
+        end_of_lines = len(text) if final else text.rfind("\n") + 1
+        lines = COLOURS.sub("", text[:end_of_lines])
+        self.unfinished = self.read_text(lines, final) + text[end_of_lines:]
+
+        if len(self.unfinished) > MAX_REPORT_CHARS:
+            # If it is JSON, the score may be in the part to come.
+            if not self.regex and JSON_START.search(self.unfinished, 0, JSON_START_WITHIN_CHARS):
+                self.reports.add_unreadable(TOO_LONG)
+            self.unfinished = ""
+
+    def read_text(self, text: str, final: bool) -> str:
+        """Read whole lines, and return the JSON object that they end in the middle of, if any."""
+        if self.regex:
+            self.read_lines(text)
+            return ""
+        position = 0
+        while True:
+            opening = JSON_START.search(text, position)
+            if not opening:
+                self.read_lines(text[position:])
+                return ""
+            self.read_lines(text[position : opening.start()])
+            end = self.read_json(opening, final)
+            if end is None:
+                return text[opening.start() :]
+            position = end
+
+    def read_json(self, opening: re.Match[str], final: bool) -> int | None:
+        """Read the object that opens here, and return its end, or None if more is to come."""
+        text = opening.string
+        start = opening.start()
+        try:
+            value, end = self.json_decoder.raw_decode(text, start)
+        except (json.JSONDecodeError, RecursionError) as error:
+            end = end_of_broken_json(text, start, getattr(error, "pos", start))
+            if end == len(text) and not final:
+                return None
+            if opening[0].endswith("'"):
+                self.read_python_dict(text[start:end])
+            elif isinstance(error, RecursionError):
+                self.reject(text[start:end], "nested too deeply")
+            else:
+                self.reject(text[start:end], "not valid JSON")
+            return end
+
+        if end - start > MAX_REPORT_CHARS:
+            self.reject(text[start:end], TOO_LONG)
+        else:
+            self.reports.add_object(value)
+        return end
+
+    def read_python_dict(self, text: str) -> None:
+        value = parse_python_literal(text)
+        if isinstance(value, (dict, list)):
+            self.reports.add_object(value)
+        else:
+            self.reject(text, "a Python dict with more than plain values")
+
+    def reject(self, text: str, reason: str) -> None:
+        """Count an object that can't be read as the last report, if it names the metric."""
+        if self.metric_as_key.search(text):
+            self.reports.add_unreadable(reason)
+
+    def read_lines(self, text: str) -> None:
+        """Read text that holds no JSON."""
+        # Of lines that differ in their numbers alone, it is enough to read the last.
+        latest_by_shape: dict[tuple[str, str], str] = {}
+        for raw_line in text.split("\n"):
+            line = raw_line.strip()[-MAX_LINE_CHARS:]
+            if not line:
+                continue
+            if self.regex:
+                self.read_regex_matches(raw_line, self.regex)
+            if self.may_hold_score(raw_line):
+                self.reports.nearest_line = raw_line[-MAX_QUOTED_LINE_CHARS:].strip()
+
+            indent = len(raw_line) - len(raw_line.lstrip())
+            headings = self.headings.advance(line, indent)
+            if not self.regex and self.reports.leaf in line:
+                self.read_without_colon(line, headings)
+
+            row = TABLE_ROW.fullmatch(line) if line[0] in "│|" else None
+            if row:
+                name, value = row.groups()
+                self.reports.add_pair(name, name, first_value(value), "a table", is_alone=False)
+            elif ":" in line or "=" in line:
+                shape = (ASSIGNED_NUMBER.sub(":0", line), headings)
+                latest_by_shape.pop(shape, None)  # so that the order is that of the last lines
+                latest_by_shape[shape] = line
+
+        for (_, headings), line in latest_by_shape.items():
+            self.read_pairs(line, headings)
+
+    def may_hold_score(self, line: str) -> bool:
+        """Tell whether this line is the one to show the user if no score is found."""
+        names_metric = self.reports.leaf.lower() in line.lower()
+        # With a regex, the output need not name the metric at all.
+        needs_any_line = self.regex and not self.reports.nearest_line
+        return bool((names_metric or needs_any_line) and DIGIT.search(line))
+
+    def read_without_colon(self, line: str, headings: str) -> None:
+        if len(self.reports.without_colon) >= MAX_METRICS:
+            return
+        match = self.metric_without_colon.search(line)
+        if match:
+            letters_before = re.sub(r"[^A-Za-z]", "", line[: match.start()])
+            self.reports.without_colon[headings + letters_before] = Report(match[1])
+
+    def read_pairs(self, line: str, headings: str) -> None:
+        """Read each `name: value` or `name=value` of a line."""
+        name, _, value = line.partition(":")
+        if name.rstrip() != self.reports.metric:
+            line = strip_prefix(PROGRESS_BAR, line)
+            line = strip_prefix(LOG_PREFIX, line)
+            with_colon = re.sub(r"^([^:=]*)=", r"\1:", line)
+            name, _, value = with_colon.partition(":")
+        name = name.strip()
+        self.reports.add_pair(headings + name, name, first_value(value), headings, is_alone=True)
+
+        line = unwrap_numbers(line)
+        later_pairs = list(PAIR_NAME.finditer(line, 1))
+        for pair in later_pairs[:MAX_METRICS]:
+            before = line[: pair.start()]
+            # "best score" and "top-5 score" are other names than "score".
+            if re.search(r"[A-Za-z]([-@][0-9]+)? +$", before):
+                continue
+            first_words = re.split(r"[-,;|:=]|[0-9]", before)[0].strip()
+            label = headings + (first_words or "+")
+            value = first_value(line[pair.end() :])
+            self.reports.add_pair(pair[1], pair[1], value, label, is_alone=False)
+
+    def read_regex_matches(self, line: str, regex: re.Pattern[str]) -> None:
+        for match in regex.finditer(line):
+            if match[1] is None:
+                continue
+            report = Report(matched_value(match), unit=unit_after(line, match.end(1)))
+            prefix = name_prefix(match)
+            if prefix:
+                self.reports.unsure[prefix] = report
+            else:
+                self.reports.sure = report
+
+
+def strip_prefix(pattern: re.Pattern[str], line: str) -> str:
+    match = pattern.match(line)
+    return line[match.end() :].strip() if match else line
+
+
+def first_value(text: str) -> str:
+    """Return the text that follows a name, up to the line's next name."""
+    text = unwrap_numbers(text)
+    next_pair = NEXT_PAIR.search(text, 1)
+    return text[: next_pair.start()] if next_pair else text
+
+
+def matched_value(match: re.Match[str]) -> str:
+    """Return the first group of the task's regex, unless it is only a part of a number."""
+    if not is_part_of_number(match):
+        return match[1]
+    start = match.start(1)
+    excerpt = match.string[max(0, start - 10) : start + 30]
+    return Unreadable(f"only a part of {excerpt!r}; mend task.metric.regex")
+
+
+def name_prefix(match: re.Match[str]) -> str | None:
+    """Return `val_` where the task's regex matched `accuracy` inside `val_accuracy`."""
+    if not match[0][:1].isalpha():
+        return None
+    before = match.string[: match.start()]
+    prefix = re.search(r"[\w/.]*[A-Za-z_/]$", before[-50:])
+    return prefix[0] if prefix else None
+
+
+# Running a command
+
+SHELL_TOKEN = re.compile(r"""\{(?:split|cwd|node_id)\}|\$[{(]|\\[\\$"]|.""", re.DOTALL)
+# What opens a context in the shell, and what closes it.
+CLOSERS = {"'": "'", '"': '"', "(": ")", "#": "\n"}
+# Where pip puts what the setup step installs, by the variable that makes it usable.
+INSTALLED_FOLDERS = {
+    "PYTHONPATH": ("lib*/python*/site-packages", "local/lib/python*/dist-packages"),
+    "PATH": ("bin", "local/bin"),
+}
+
+
+def fill_placeholders(command: str, values: dict[str, str]) -> str:
     """Replace the placeholders, each quoted to suit the place where it stands."""
-    pieces, inside = [""], [""]
+    pieces = [""]
+    contexts = [""]  # the quotes, parentheses and comment that are open, the innermost last
     for token in SHELL_TOKEN.findall(command):
-        quote = inside[-1]
+        context = contexts[-1]
         if token in values:
-            token = quoted(values[token], quote)
-        elif quote in ("'", "#"):
-            if token == ("'" if quote == "'" else "\n"):
-                inside.pop()
-        elif (token, quote) in (('"', '"'), (")", "(")):
-            inside.pop()
-        elif token == "$(":
-            inside.append("(")
-        elif (
-            quote != '"'
-            and pieces[-1] != "\\"
-            and (token in "'\"(" or (token == "#" and not pieces[-1].strip()))
-        ):
-            inside.append(token)
+            token = shell_quote(values[token], context)
+        elif token == CLOSERS.get(context):
+            contexts.pop()
+        elif opens_context(token, pieces[-1], context):
+            contexts.append(token.removeprefix("$"))
         pieces.append(token)
     return "".join(pieces)
 
 
-def quoted(value: str, quote: str) -> str:
+def opens_context(token: str, previous: str, context: str) -> bool:
+    """Tell whether the token opens a quote, a parenthesis or a comment."""
+    if context in ("'", "#"):
+        return False
+    if token == "$(":
+        return True
+    if context == '"' or previous == "\\":
+        return False
+    if token == "#":
+        return not previous.strip()
+    return token in CLOSERS
+
+
+def shell_quote(value: str, context: str) -> str:
     if re.fullmatch(r"[\w./-]+", value):
         return value
-    if quote == '"':
+    if context == '"':
         return re.sub(r'[\\$"`]', r"\\\g<0>", value)
     escaped = value.replace("'", "'\\''")
-    return escaped if quote == "'" else f"'{escaped}'"
+    return escaped if context == "'" else f"'{escaped}'"
 
 
 def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict[str, str]:
+    """Return the variables of a step's command."""
     env = {**os.environ, **spec.get("vars", {})}
     for name, value in {**params, "split": spec["split"], "stage": spec["stage"]}.items():
-        env["ARBOR_" + re.sub(r"\W", "_", name).upper()] = (
-            value if isinstance(value, str) else json.dumps(value)
-        )
+        variable = "ARBOR_" + re.sub(r"\W", "_", name).upper()
+        env[variable] = value if isinstance(value, str) else json.dumps(value)
     env["ARBOR_NODE"] = params["node"].removeprefix("n")
     env.pop("ARBOR_METRICS", None)
-    if step == "train":  # it serves every split
+    if step == "train":
+        # One training serves every split.
         env.pop("ARBOR_SPLIT")
-    deps = Path.cwd() / ".arbor-deps"
+
+    dependencies = Path.cwd() / ".arbor-deps"
+    # A scorer that follows `produce` can read the labels, so nothing that a candidate installed
+    # may run in it.
+    candidate_step = "produce" if "produce" in spec["commands"] else "score"
     if step == "setup":
-        env["PIP_PREFIX"] = str(deps)
-    # A scorer that follows `produce` can read the labels, so nothing that a candidate installed may run in it.
-    elif step in ("train", "produce" if "produce" in spec["commands"] else "score"):
-        for name, patterns in {
-            "PYTHONPATH": ("lib*/python*/site-packages", "local/lib/python*/dist-packages"),
-            "PATH": ("bin", "local/bin"),
-        }.items():
-            if folders := [
-                str(folder) for pattern in patterns for folder in sorted(deps.glob(pattern))
-            ]:
-                env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
+        env["PIP_PREFIX"] = str(dependencies)
+    elif step in ("train", candidate_step):
+        add_to_search_paths(env, dependencies)
     return env
 
 
-def output_of(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Echo both streams, and yield what came on each: nothing, once a tick, while the command is quiet."""
+def add_to_search_paths(env: dict[str, str], dependencies: Path) -> None:
+    for variable, patterns in INSTALLED_FOLDERS.items():
+        folders = []
+        for pattern in patterns:
+            folders += [str(folder) for folder in sorted(dependencies.glob(pattern))]
+        if not folders:
+            continue
+        if env.get(variable):
+            folders.append(env[variable])
+        env[variable] = os.pathsep.join(folders)
+
+
+def echo_output(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Echo the process's stdout and stderr, and yield what came on each, until it exits.
+
+    While the process is quiet, this yields empty bytes at each poll.
+    """
     assert process.stdout and process.stderr
-    sinks = {process.stdout.fileno(): sys.stdout.buffer, process.stderr.fileno(): sys.stderr.buffer}
-    streams, deadline, last_round = list(sinks), math.inf, False
-    while streams and not last_round:
+    stdout = process.stdout.fileno()
+    stderr = process.stderr.fileno()
+    sinks = {stdout: sys.stdout.buffer, stderr: sys.stderr.buffer}
+    open_streams = [stdout, stderr]
+    deadline = math.inf
+    is_last_round = False
+    while open_streams and not is_last_round:
+        # A detached child may hold the pipes open for ever.
         if deadline == math.inf and process.poll() is not None:
-            deadline = time.monotonic() + GRACE  # a detached child may hold the pipes for ever
-        last_round = time.monotonic() > deadline
-        data = {
-            stream: os.read(stream, 1 << 20) for stream in select.select(streams, [], [], TICK)[0]
-        }
-        for stream, chunk in data.items():
-            sinks[stream].write(chunk)
+            deadline = time.monotonic() + GRACE_SECONDS
+        is_last_round = time.monotonic() > deadline
+
+        chunks = {stdout: b"", stderr: b""}
+        ready, _, _ = select.select(open_streams, [], [], POLL_SECONDS)
+        for stream in ready:
+            chunks[stream] = os.read(stream, MEGABYTE)
+            sinks[stream].write(chunks[stream])
             sinks[stream].flush()
-            if not chunk:
-                streams.remove(stream)
-        out, err = (data.get(stream, b"") for stream in sinks)
-        yield out, err
+            if not chunks[stream]:
+                open_streams.remove(stream)
+        yield chunks[stdout], chunks[stderr]
+
     while process.returncode is None:
         try:
-            process.wait(TICK)
+            process.wait(POLL_SECONDS)
         except subprocess.TimeoutExpired:
             yield b"", b""
 
 
 def run(
-    step: str, command: str, env: dict[str, str], watch: Callable[[bytes, bytes], object] = max
+    step: str,
+    command: str,
+    env: dict[str, str],
+    on_output: Callable[[bytes, bytes], None] | None = None,
 ) -> None:
+    """Run a step's command in the shell, and fail if it does."""
     shell = shutil.which("bash") or "/bin/sh"
-    pipe = subprocess.PIPE
     with subprocess.Popen(
-        [shell, "-c", command], env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe
-    ) as child:
-        for out, err in output_of(child):
-            watch(out, err)
-    if code := child.returncode:
+        [shell, "-c", command],
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        for stdout, stderr in echo_output(process):
+            if on_output:
+                on_output(stdout, stderr)
+
+    code = process.returncode
+    if code:
+        name = "evaluation" if step == "score" else step
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        raise Failure(
-            f"the {'evaluation' if step == 'score' else step} command {ending}. Its output above may say why."
-        )
+        raise Failure(f"the {name} command {ending}. Its output above may say why.")
+
+
+# The score step
 
 
 def save(name: str, content: object) -> None:
-    """All or nothing, since this process may be killed at any moment."""
+    """Write a JSON file whole or not at all, since this process may be killed at any moment."""
     draft = HERE / f"{name}.tmp"
     draft.write_text(json.dumps(content) + "\n")
     draft.replace(HERE / name)
-
-
-class Scoring:
-    """The reports of a running evaluation: in $ARBOR_METRICS, or else on its output, or else among its errors."""
-
-    def __init__(self, spec: dict[str, Any], unit: str | None, file: Path) -> None:
-        self.printed, self.logged = (
-            Reader(spec["metric"], spec.get("regex"), unit) for _ in range(2)
-        )
-        self.file = file
-        # Where the baseline reported comes first. Else a program that the scorer starts could report in its place.
-        self.usual = {"output": self.printed, "errors": self.logged}.get(
-            os.environ.get("ARBOR_SOURCE", "")
-        )
-        self.partial: dict[str, float | bool] = {}
-        self.next_look = 0.0
-
-    def watch(self, out: bytes, err: bytes) -> None:
-        self.printed.feed(out)
-        self.logged.feed(err)
-        if (started := time.monotonic()) >= self.next_look:
-            self.keep_partial(final=False)
-            self.next_look = started + max(TICK, 10 * (time.monotonic() - started))
-
-    def keep_partial(self, final: bool) -> Reader:
-        self.printed.parse(final)
-        self.logged.parse(final)
-        is_logged = not self.printed.last() and (
-            self.logged.last() or (self.logged.nearly and not self.printed.nearly)
-        )
-        reader = self.logged if is_logged else self.printed
-        if self.usual and self.usual.last():
-            reader = self.usual
-        elif self.file.is_file() and self.file.stat().st_size:
-            reader = Reader(self.printed.name)
-            with self.file.open("rb") as file:
-                while data := file.read(BATCH):
-                    reader.feed(data)
-            reader.parse(final)
-        if (metrics := reader.metrics()) and metrics != self.partial:
-            self.partial = metrics
-            save("partial.json", metrics)
-        return reader
 
 
 def remove(*names: str) -> None:
@@ -664,38 +901,118 @@ def remove(*names: str) -> None:
         (HERE / name).unlink(missing_ok=True)
 
 
+class ScoreWatcher:
+    """Follows a running evaluation, and keeps its latest metrics in partial.json.
+
+    The score's source is "file" ($ARBOR_METRICS), or else "output", or else "errors".
+    """
+
+    # Saving is followed by a pause this many times as long as it took.
+    PAUSE_FACTOR = 10
+
+    def __init__(self, metric: str, regex: str | None, unit: str | None, file: Path) -> None:
+        self.metric = metric
+        self.file = file
+        self.stdout = Reader(metric, regex, unit)
+        self.stderr = Reader(metric, regex, unit)
+        self.baseline_source = os.environ.get("ARBOR_SOURCE", "")
+        self.saved_metrics: dict[str, float | bool] = {}
+        self.next_save = 0.0
+
+    def on_output(self, stdout: bytes, stderr: bytes) -> None:
+        self.stdout.feed(stdout)
+        self.stderr.feed(stderr)
+        started = time.monotonic()
+        if started >= self.next_save:
+            _, reports = self.read_reports(final=False)
+            self.save_partial(reports)
+            seconds = time.monotonic() - started
+            self.next_save = started + max(POLL_SECONDS, self.PAUSE_FACTOR * seconds)
+
+    def read_reports(self, final: bool) -> tuple[str, Reports]:
+        """Parse what has come so far, and return the source that counts, with its reports."""
+        self.stdout.parse(final)
+        self.stderr.parse(final)
+        output = self.stdout.reports
+        errors = self.stderr.reports
+
+        # The baseline's source comes first. Otherwise a program that the scorer starts could
+        # report in its place.
+        usual = {"output": output, "errors": errors}.get(self.baseline_source)
+        if usual and usual.last():
+            return self.baseline_source, usual
+        if self.file.is_file() and self.file.stat().st_size:
+            return "file", self.read_file(final)
+        if output.last():
+            return "output", output
+        # Without a score, take the stream that gives the better advice.
+        if errors.last() or (errors.nearest_line and not output.nearest_line):
+            return "errors", errors
+        return "output", output
+
+    def read_file(self, final: bool) -> Reports:
+        reader = Reader(self.metric)
+        with self.file.open("rb") as file:
+            while data := file.read(BATCH_BYTES):
+                reader.feed(data)
+        reader.parse(final)
+        return reader.reports
+
+    def save_partial(self, reports: Reports) -> None:
+        metrics = reports.metrics()
+        if metrics and metrics != self.saved_metrics:
+            self.saved_metrics = metrics
+            save("partial.json", metrics)
+
+
 def score(
     command: str,
     env: dict[str, str],
     spec: dict[str, Any],
-    values: dict[str, str],
-    unit: str | None,
+    placeholders: dict[str, str],
+    baseline_unit: str | None,
 ) -> None:
-    remove(*RESULTS, "partial.json")
+    """Run the evaluation, and save its results."""
+    remove(*RESULT_FILES, "partial.json")
     with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
-        scoring = Scoring(spec, unit, Path(folder, "metrics.json"))
+        metrics_file = Path(folder, "metrics.json")
+        watcher = ScoreWatcher(spec["metric"], spec.get("regex"), baseline_unit, metrics_file)
         try:
-            run("score", command, {**env, "ARBOR_METRICS": str(scoring.file)}, scoring.watch)
+            run("score", command, {**env, "ARBOR_METRICS": str(metrics_file)}, watcher.on_output)
         finally:
-            remove(*RESULTS)  # the command may have written its own
-            reader = scoring.keep_partial(final=True)
-    source = {scoring.printed: "output", scoring.logged: "errors"}.get(reader, "file")
-    reader.check("the file in $ARBOR_METRICS" if source == "file" else "the evaluation's output")
-    for path in spec.get("required_outputs", []):
-        for placeholder, value in values.items():
+            # The command may have written results of its own.
+            remove(*RESULT_FILES)
+            source, reports = watcher.read_reports(final=True)
+            watcher.save_partial(reports)
+
+    reports.check("the file in $ARBOR_METRICS" if source == "file" else "the evaluation's output")
+    check_required_outputs(spec.get("required_outputs", []), placeholders)
+    save_results(reports, source, spec["split"])
+
+
+def check_required_outputs(paths: list[str], placeholders: dict[str, str]) -> None:
+    for path in paths:
+        for placeholder, value in placeholders.items():
             path = path.replace(placeholder, value)
         if not (HERE.parent / path).exists():
             raise Failure(
-                f"the evaluation left no {path!r}. Write that file, or change task.required_outputs."
+                f"the evaluation left no {path!r}. "
+                "Write that file, or change task.required_outputs."
             )
-    if examples := reader.examples():
+
+
+def save_results(reports: Reports, source: str, split: str) -> None:
+    examples = reports.examples()
+    if examples:
         save("examples.json", examples)
-    if spec["split"] == "dev" and (feedback := reader.feedback()):
+    feedback = reports.feedback()
+    if feedback and split == "dev":
         save("feedback.json", feedback)
-    if (last := reader.last()) and last.unit is not None:
+    last = reports.last()
+    if last and last.unit is not None:
         save("unit.json", last.unit)
     save("source.json", source)
-    save("metrics.json", reader.metrics())
+    save("metrics.json", reports.metrics())
 
 
 def main(arguments: list[str]) -> None:
@@ -703,21 +1020,28 @@ def main(arguments: list[str]) -> None:
         raise Failure(f"name one step to run: {', '.join(STEPS)}.")
     step = arguments[0]
     try:
-        spec, params = (
-            json.loads((HERE / name).read_bytes()) for name in ("eval.json", "params.json")
-        )
+        spec = json.loads((HERE / "eval.json").read_bytes())
+        params = json.loads((HERE / "params.json").read_bytes())
     except ValueError as error:
         raise Failure(
             f"eval.json or params.json in {HERE} is not JSON ({error}). Restore it with git."
         ) from None
-    if step not in spec["commands"] or (step == "prepare" and os.environ.get("ARBOR_STUDY")):
+    if step not in spec["commands"]:
         return
+    # A study has prepared the data already, outside the sandbox.
+    if step == "prepare" and os.environ.get("ARBOR_STUDY"):
+        return
+
     env = environment(step, spec, params)
     os.chdir(spec.get("folder") or ".")
-    values = {"{split}": spec["split"], "{cwd}": str(Path.cwd()), "{node_id}": env["ARBOR_NODE"]}
-    command = fill(spec["commands"][step], values)
+    placeholders = {
+        "{split}": spec["split"],
+        "{cwd}": str(Path.cwd()),
+        "{node_id}": env["ARBOR_NODE"],
+    }
+    command = fill_placeholders(spec["commands"][step], placeholders)
     if step == "score":
-        score(command, env, spec, values, params.get("unit"))
+        score(command, env, spec, placeholders, params.get("unit"))
     else:
         run(step, command, env)
 

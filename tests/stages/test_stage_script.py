@@ -1,4 +1,4 @@
-"""The stand-alone script that DVC runs: its reader in process, and the whole of it as a command."""
+"""The stand-alone script that DVC runs: its reader in process, and all of it as a command."""
 
 import json
 import os
@@ -19,25 +19,30 @@ Failure = stage["Failure"]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
-def reader(output, metric="score", regex=None, piece=1 << 20, unit=None):
+def reports_in(output, metric="score", regex=None, piece=1 << 20, unit=None):
     data = output.encode() if isinstance(output, str) else output
-    found = stage["Reader"](metric, regex, unit)
+    reader = stage["Reader"](metric, regex, unit)
     for start in range(0, len(data), piece):
-        found.feed(data[start : start + piece])
-        found.parse()
-    found.parse(final=True)
-    return found
+        reader.feed(data[start : start + piece])
+        reader.parse()
+    reader.parse(final=True)
+    return reader.reports
 
 
 def read(*arguments, **options):
-    found = reader(*arguments, **options)
-    found.check("the output")
-    return found.metrics()
+    reports = reports_in(*arguments, **options)
+    reports.check("the output")
+    return reports.metrics()
+
+
+def advised_regex(refusal):
+    return str(refusal.value).partition("task.metric.regex: ")[2].strip("'")
 
 
 class Project:
     def __init__(self, root):
-        self.root, self.folder = root, root / ".arbor-eval"
+        self.root = root
+        self.folder = root / ".arbor-eval"
         self.folder.mkdir(parents=True)
         shutil.copy(SCRIPT, self.folder)
 
@@ -99,7 +104,8 @@ def project(tmp_path):
         "score: 9\n[2026-01-02 10:11:12,345][__main__][INFO] - score = 0.001",
         "score: 9\n2026-01-02 10:11:12.345 | INFO     | __main__:main:12 - score: 0.001",
         "score: 9\n[10:11:12] score: 0.001",
-        "score: 9\n 67%|█▋ | 2/3 [00:00<00:00,  4.99it/s]score: 0.001\n100%|███| 3/3 [00:00<00:00, 5it/s, score=7]",
+        "score: 9\n 67%|█▋ | 2/3 [00:00<00:00,  4.99it/s]score: 0.001\n"
+        "100%|███| 3/3 [00:00<00:00, 5it/s, score=7]",
         "score: 9\nEval [=====>  ] 70%score: 0.001",
         "score: 9\n....score: 0.001",
         "epoch 1 loss=2 score=9\nepoch 2 loss=1 score=0.001 val_score=5",
@@ -109,7 +115,8 @@ def project(tmp_path):
         "Results:\n  score: 0.001",
         "step 0: train score 4.4, score 9.5\nstep 60: train score 3.3, score 0.001\nbest score 7.5",
         "| End of training | score  0.001 | ppl 8.00",
-        "┃ Test metric ┃ DataLoader 0 ┃\n│    score    │    0.001     │\n│    loss     │    2.2       │",
+        "┃ Test metric ┃ DataLoader 0 ┃\n│    score    │    0.001     │\n"
+        "│    loss     │    2.2       │",
         "| score | 9 |\n| score | 0.001 |\n| score | 7 | 8 |",
         '{"split": "val", "score": 0.001}\n{"split": "train", "score": 9}',
         "score: 0.001\nfolds:\n- score: 8\n- score: 9",
@@ -174,9 +181,8 @@ def test_a_missing_score_lists_what_was_reported():
     ids=["yaml", "toml"],
 )
 def test_a_nested_key_is_read_by_its_dotted_name_and_is_ambiguous_without_it(output):
-    assert (
-        read(output, "val.acc")["val.acc"] == 0.4 and read(output, "val.acc")["train.acc"] == 0.99
-    )
+    metrics = read(output, "val.acc")
+    assert (metrics["val.acc"], metrics["train.acc"]) == (0.4, 0.99)
     with pytest.raises(Failure, match=r"differs under 'val', 'train'.*task.metric.name.*val.acc"):
         read(output, "acc")
 
@@ -210,19 +216,14 @@ def test_a_refusal_shows_the_line_and_a_regex_that_reads_it(line):
     with pytest.raises(Failure) as refusal:
         read(f"loading\n{line}\ndone\n")
     assert repr(line) in str(refusal.value)
-    assert read(line, regex=str(refusal.value).partition("task.metric.regex: ")[2].strip("'"))[
-        "score"
-    ] in (0.83, 83)
+    assert read(line, regex=advised_regex(refusal))["score"] in (0.83, 83)
 
 
 def test_an_advised_regex_does_not_skip_a_last_report_that_is_no_number():
     with pytest.raises(Failure) as refusal:
         read("the score is 0.83")
     with pytest.raises(Failure, match="N/A"):
-        read(
-            "the score is 0.83\nthe score is N/A",
-            regex=str(refusal.value).partition("regex: ")[2].strip("'"),
-        )
+        read("the score is 0.83\nthe score is N/A", regex=advised_regex(refusal))
 
 
 def test_a_section_about_training_does_not_pass_for_the_result():
@@ -337,7 +338,7 @@ def test_a_regex_that_cuts_a_number_or_never_matches_fails(line):
 @pytest.mark.parametrize("examples", ["[1, 0]", '{"a": null}', '{"a": NaN}'])
 def test_unusable_per_example_scores_are_refused(examples):
     with pytest.raises(Failure, match="per_example"):
-        reader(f'{{"score": 1, "per_example": {examples}}}').examples()
+        reports_in(f'{{"score": 1, "per_example": {examples}}}').examples()
 
 
 FORMS = [
@@ -388,9 +389,8 @@ def test_a_score_is_saved_and_both_streams_are_echoed(project):
 
 
 def test_the_metrics_file_beats_standard_output(project):
-    project.score(
-        """echo '{"score": 2, "per_example": {"a": true, "b": 0.5}}' > "$ARBOR_METRICS"; echo score: 1"""
-    )
+    report = '{"score": 2, "per_example": {"a": true, "b": 0.5}}'
+    project.score(f"""echo '{report}' > "$ARBOR_METRICS"; echo score: 1""")
     assert (project.file("metrics"), project.file("examples")) == ({"score": 2}, {"a": 1, "b": 0.5})
 
 
@@ -426,9 +426,8 @@ def test_an_awkward_path_survives_any_quoting(tmp_path):
     project = Project(tmp_path / 'it\'s "a" $HOME `x` \\ {split}')
     forms = ["{cwd}", '"{cwd}"', "'{cwd}'", '"$(printf %s {cwd})"', "\"$(printf %s '{cwd}')\""]
     command = "# don't\n: \\' \"it's\" ${#N}; printf '%s\\n' " + " ".join(forms)
-    assert project.run("produce", {"produce": command}).stdout.splitlines() == [
-        str(project.root)
-    ] * len(forms)
+    lines = project.run("produce", {"produce": command}).stdout.splitlines()
+    assert lines == [str(project.root)] * len(forms)
 
 
 def test_prepare_runs_only_outside_a_study(project, monkeypatch):
