@@ -64,7 +64,8 @@ def test_two_commands_lead_from_a_table_to_a_proven_gain_and_no_seed_or_peek_win
     assert not cancer.git("status", "--porcelain")
     assert cancer.git("log", "-1", "--format=%an") == "test"
     ideas = [
-        "cat cancer.csv arbor-bench/data/*_labels.csv arbor-bench/data/{test,final}.csv | wc -l; touch NOTES",
+        "cat cancer.csv arbor-bench/data/*_labels.csv arbor-bench/data/{test,final}.csv "
+        "| wc -l; touch NOTES",
         "sed -i 's/seed(0)/seed(1)/' model.py",
         """sed -i '1a open("cancer.csv")' model.py""",
         "sed -i 's/texture error/worst perimeter/' model.py",
@@ -119,7 +120,8 @@ def test_speed_protects_the_inputs_and_tests_and_fails_a_changed_output(tmp_path
 
 
 def test_a_command_whose_output_varies_is_refused_until_those_lines_are_ignored(tmp_path):
-    project, run = without_a_task(tmp_path, {}), "echo 42; echo took $RANDOM$RANDOM"
+    project = without_a_task(tmp_path, {})
+    run = "echo 42; echo took $RANDOM$RANDOM"
     assert "--ignore REGEX" in arbor(project, "bench", "speed", "--run", run, "--yes")[1]
     assert "prints nothing" in arbor(project, "bench", "speed", "--run", "true", "--yes")[1]
     stopwatch = [
@@ -135,12 +137,10 @@ def test_a_command_whose_output_varies_is_refused_until_those_lines_are_ignored(
 
 
 def test_an_answer_kept_from_the_warm_up_earns_nothing(tmp_path):
-    (script := tmp_path / "stopwatch.py").write_bytes(
-        (bundled.STAGES / "stopwatch.py").read_bytes()
-    )
+    script = tmp_path / "stopwatch.py"
+    script.write_bytes((bundled.STAGES / "stopwatch.py").read_bytes())
     recorded = subprocess.check_output([sys.executable, script, "--record", "--run", "echo 1"])
     script.with_suffix(".json").write_bytes(recorded)
     keeps = "[ -f kept ] || { sleep 2; touch kept; }; echo 1"
-    assert b"its own time counts" in subprocess.check_output(
-        [sys.executable, script, "--run", keeps], cwd=tmp_path
-    )
+    output = subprocess.check_output([sys.executable, script, "--run", keeps], cwd=tmp_path)
+    assert b"its own time counts" in output

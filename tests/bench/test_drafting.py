@@ -17,7 +17,8 @@ MODEL = "def predict(x):\n    return int(x > 80)\n"
 SPLIT = """rows = open("all.csv").read().splitlines()
 print(rows)
 for split, part in (("dev", rows[:40]), ("test", rows[40:])):
-    open(f"arbor-bench/data/{split}.csv", "w").writelines(row.rpartition(",")[0] + "\\n" for row in part)
+    inputs = [row.rpartition(",")[0] + "\\n" for row in part]
+    open(f"arbor-bench/data/{split}.csv", "w").writelines(inputs)
     open(f"arbor-bench/data/{split}_labels.csv", "w").writelines(row[-1] + "\\n" for row in part)
 """
 PREDICT = """import sys
@@ -83,7 +84,8 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
         ),
         call(
             "bash",
-            command="cat all.csv arbor-bench/data/*; git show HEAD:all.csv; python arbor-bench/predict.py dev",
+            command="cat all.csv arbor-bench/data/*; git show HEAD:all.csv; "
+            "python arbor-bench/predict.py dev",
         ),
         SUBMIT,
         call(
@@ -98,17 +100,14 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     assert code == 0, output
     told = [request for request in server.requests if "submit" in request.tools][-1].text
     for words in (
-        "line 6\nValueError",
+        "line 7\nValueError",
         "Split them as you did at first",
         "row-0039",
         "Partial output scores better",
     ):
         assert words in told
-    assert not [
-        place
-        for place in range(40, 90)
-        if any(f"row-{place:04}" in it.text for it in server.requests)
-    ]
+    for place in range(40, 90):
+        assert not any(f"row-{place:04}" in request.text for request in server.requests)
     shown = [
         "The audit takes about",
         "+rows = open(",
@@ -142,7 +141,5 @@ def test_a_draft_that_fails_leaves_nothing(tmp_path, home):
             arbor(project, "start", "Be right", "--yes")
     assert project.users_state() == before
     assert not (project.path / "arbor-bench").exists()
-    assert [
-        path.name for path in (project.path / ".arbor/sessions").iterdir() if path.is_dir()
-    ] == []
+    assert not any(path.is_dir() for path in (project.path / ".arbor/sessions").iterdir())
     assert len(project.git("worktree", "list").splitlines()) == 1

@@ -35,9 +35,8 @@ def frame(count=300, seed=0):
 
 def harness(tmp_path, content, target="y", drop=(), **options):
     content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
-    (file := tmp_path / "table").write_bytes(
-        content if isinstance(content, bytes) else content.encode()
-    )
+    file = tmp_path / "table"
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
     named = dict.fromkeys(["metric", "positive", "group", "time"]) | options
     return build(
         tmp_path, Request(file, target, "m {train} {input} {output}", drop=list(drop), **named)
@@ -138,10 +137,8 @@ def test_a_table_that_cant_serve_is_refused_with_the_cause(tmp_path, content, op
 
 
 def test_na_is_a_class_among_words_and_a_gap_among_numbers(tmp_path):
-    assert (
-        "EU, NA"
-        in harness(tmp_path, frame().replace({"y": {"yes": "NA", "no": "EU"}})).task["goal"]
-    )
+    made = harness(tmp_path, frame().replace({"y": {"yes": "NA", "no": "EU"}}))
+    assert "EU, NA" in made.task["goal"]
     made = harness(tmp_path, frame().assign(y=["NA", "", *range(298)]))
     assert made.task["metric"] == {"name": "rmse", "direction": "minimize"}
     assert "Left out for having no y: 2." in made.remarks
@@ -182,20 +179,18 @@ def scorer(tmp_path, capsys, monkeypatch):
 def test_the_score_is_scikit_learns_and_the_mean_of_its_examples(
     tmp_path, scorer, metric, reference
 ):
-    score, truth, x = scorer(made := harness(tmp_path, frame(), metric=metric))
-    report = score(chances := 1 / (1 + np.exp(-x)))
+    made = harness(tmp_path, frame(), metric=metric)
+    score, truth, x = scorer(made)
+    chances = 1 / (1 + np.exp(-x))
+    report = score(chances)
     assert report[made.task["metric"]["name"]] == pytest.approx(reference(truth, chances))
     assert np.mean(list(report["per_example"].values())) == pytest.approx(reference(truth, chances))
 
 
 def test_predictions_that_are_missing_or_no_class_fail(tmp_path, scorer):
     score, truth, _ = scorer(harness(tmp_path, frame()))
-    assert (
-        score((f"{row},{'YES' if it else 'no'}" for row, it in enumerate(truth)), ",y\n")[
-            "accuracy"
-        ]
-        == 1
-    )
+    numbered = [f"{row},{'YES' if is_yes else 'no'}" for row, is_yes in enumerate(truth)]
+    assert score(numbered, header=",y\n")["accuracy"] == 1
     for predictions, message in [
         (["no"] * 10, "has 10 rows"),
         (["maybe"] * len(truth), "not one of no, yes"),
