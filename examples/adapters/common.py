@@ -1,4 +1,4 @@
-"""What the adapters share. They run under the user's own python3, so they use the standard library only."""
+"""What the adapters share. They run under the user's python3, with only the standard library."""
 
 import hashlib
 import os
@@ -12,7 +12,10 @@ DATA = Path("arbor-data")
 
 
 def setting(name: str, meaning: str) -> str:
-    return os.environ.get(name, "").strip() or sys.exit(f"Set task.vars.{name} to {meaning}.")
+    value = os.environ.get(name, "").strip()
+    if not value:
+        sys.exit(f"Set task.vars.{name} to {meaning}.")
+    return value
 
 
 def count(name: str) -> int:
@@ -28,14 +31,14 @@ def need_program(name: str, way_out: str) -> None:
 
 
 def shuffle_key(name: object) -> bytes:
-    """An order that is the same on every machine and every version of Python."""
+    """Return a sort key whose order is the same on every machine and every version of Python."""
     return hashlib.sha256(str(name).encode()).digest()
 
 
 @contextmanager
 def data_folder(recipe: str) -> Iterator[bool]:
-    """Yields whether arbor-data/ has to be filled. It ignores itself, so `git status` doesn't change."""
-    stamp, ignore = DATA / ".recipe", DATA / ".gitignore"
+    """Yield whether arbor-data/ must be filled. It ignores itself, so `git status` stays clean."""
+    stamp = DATA / ".recipe"
     digest = shuffle_key(recipe).hex()
     if DATA.exists() and not stamp.exists():
         sys.exit(f"{DATA}/ exists, and this task did not make it. Move it away.")
@@ -45,6 +48,6 @@ def data_folder(recipe: str) -> Iterator[bool]:
     shutil.rmtree(DATA, ignore_errors=True)
     DATA.mkdir(exist_ok=True)
     stamp.write_text("unfinished")
-    ignore.write_text("*\n")
+    (DATA / ".gitignore").write_text("*\n")
     yield True
     stamp.write_text(digest)

@@ -1,7 +1,8 @@
-"""MLE-bench: `prepare` cuts dev and test from the public training data, and a split's name grades submission.csv.
+"""Adapts a competition of MLE-bench.
 
-Each split's answers are laid out as a prepared competition, so `mlebench grade-sample` scores all three
-with the competition's own metric. Only `final` uses the real private answers.
+`prepare` cuts dev and test from the public training data, and a split's name grades submission.csv.
+Each split's answers are laid out as a prepared competition, so `mlebench grade-sample` scores all
+three with the competition's own metric. Only `final` uses the real private answers.
 """
 
 import csv
@@ -26,7 +27,8 @@ def competition() -> str:
 def read(path: Path) -> tuple[list[str], list[Row]]:
     if not path.is_file():
         sys.exit(
-            f"There is no {path}. This task takes competitions of train.csv, test.csv and sample_submission.csv."
+            f"There is no {path}. "
+            "This task takes competitions of train.csv, test.csv and sample_submission.csv."
         )
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file)
@@ -42,18 +44,19 @@ def write(path: Path, columns: list[str], rows: Iterable[Row]) -> None:
 
 
 def cut(prepared: Path) -> None:
-    public, name = prepared / "public", competition()
+    public = prepared / "public"
+    name = competition()
     columns, rows = read(public / "train.csv")
     inputs = read(public / "test.csv")[0]
     outputs, sample = read(public / "sample_submission.csv")
     private = {path.name: read(path)[0] for path in (prepared / "private").glob("*.csv")}
-    unknown = {column for names in [inputs, outputs, *private.values()] for column in names} - set(
-        columns
-    )
+    unknown = set(inputs).union(outputs, *private.values()) - set(columns)
     if unknown or not private or any(path.is_dir() for path in public.iterdir()):
         sys.exit(
-            f"{name} can't be split here: it must be CSV files only, with its answers in the columns of train.csv"
-            f" (which lacks {sorted(unknown)[:5]}). Write its splits yourself, and use plugin=mle_kaggle."
+            f"{name} can't be split here: it must be CSV files only, "
+            "with its answers in the columns of train.csv "
+            f"(which lacks {sorted(unknown)[:5]}). "
+            "Write its splits yourself, and use plugin=mle_kaggle."
         )
     if len(rows) < 10 or not sample:
         sys.exit(f"{public} needs ten training rows and a sample submission with a row.")
@@ -78,62 +81,53 @@ def cut(prepared: Path) -> None:
 
 
 def prepare() -> None:
-    prepared = (
-        Path(setting("MLE_DATA_DIR", "mlebench's data folder")).expanduser()
-        / competition()
-        / "prepared"
-    )
+    data_dir = Path(setting("MLE_DATA_DIR", "mlebench's data folder")).expanduser()
+    prepared = data_dir / competition() / "prepared"
     need_program("mlebench", "Install it from a checkout of openai/mle-bench.")
     if not (prepared / "public" / "description.md").is_file():
         sys.exit(
-            f"{prepared} is not ready. Run `mlebench prepare -c {competition()}`, or set task.vars.MLE_DATA_DIR."
+            f"{prepared} is not ready. Run `mlebench prepare -c {competition()}`, "
+            "or set task.vars.MLE_DATA_DIR."
         )
     if not Path("solution.py").is_file():
         sys.exit(
-            "Commit a solution.py that takes a folder and writes submission.csv. This one will do:\n"
-            'import shutil, sys; shutil.copy(sys.argv[1] + "/sample_submission.csv", "submission.csv")'
+            "Commit a solution.py that takes a folder and writes submission.csv. "
+            "This one will do:\n"
+            "import shutil, sys; "
+            'shutil.copy(sys.argv[1] + "/sample_submission.csv", "submission.csv")'
         )
     csv.field_size_limit(2**30)
-    with data_folder(
-        str([(path, path.stat().st_mtime) for path in sorted(prepared.glob("*/*"))])
-    ) as empty:
+    recipe = str([(path, path.stat().st_mtime) for path in sorted(prepared.glob("*/*"))])
+    with data_folder(recipe) as empty:
         if empty:
             cut(prepared)
     print(
-        f"Dev and test are each a tenth of {competition()}'s train.csv. Its private answers score the final split."
+        f"Dev and test are each a tenth of {competition()}'s train.csv. "
+        "Its private answers score the final split."
     )
 
 
 def grade(split: str) -> None:
-    command = [
-        "mlebench",
-        "grade-sample",
-        "submission.csv",
-        competition(),
-        "--data-dir",
-        str(DATA / "answers" / split),
-    ]
+    answers = str(DATA / "answers" / split)
+    command = ["mlebench", "grade-sample", "submission.csv", competition(), "--data-dir", answers]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    found = re.findall(
-        r"^\[.*\] (\{\n(?:    .*\n)+\})$", done.stderr, re.MULTILINE
-    )  # a log line, then indented JSON
-    if done.returncode or not found:
+    # A report is a log line, and then indented JSON.
+    reports = re.findall(r"^\[.*\] (\{\n(?:    .*\n)+\})$", done.stderr, re.MULTILINE)
+    if done.returncode or not reports:
         sys.exit(f"{done.stderr[-2000:]}\nmlebench exited with {done.returncode} and no report.")
-    report = json.loads(found[-1])
+    report = json.loads(reports[-1])
     if report["score"] is None:  # with exit code 0
-        sys.exit(
-            f"{done.stderr.partition('Competition report:')[0][-2000:]}\nsubmission.csv is missing or not valid."
-        )
+        log = done.stderr.partition("Competition report:")[0]
+        sys.exit(f"{log[-2000:]}\nsubmission.csv is missing or not valid.")
+    keys = ["score", "is_lower_better"]
     # The leaderboard's thresholds mean nothing on a split of the training data.
-    print(
-        json.dumps(
-            {
-                key: report[key]
-                for key in ["score", "is_lower_better", *(MEDALS if split == "final" else [])]
-            }
-        )
-    )
+    if split == "final":
+        keys += MEDALS
+    print(json.dumps({key: report[key] for key in keys}))
 
 
 if __name__ == "__main__":
-    prepare() if sys.argv[1] == "prepare" else grade(sys.argv[1])
+    if sys.argv[1] == "prepare":
+        prepare()
+    else:
+        grade(sys.argv[1])

@@ -6,10 +6,8 @@ from pathlib import Path
 
 
 def route(ticket: str) -> str:
-    notes = "\n".join(
-        path.read_text(encoding="utf-8")
-        for path in [*Path("skills").glob("*.md"), Path("MEMORY.md")]
-    )
+    files = [*Path("skills").glob("*.md"), Path("MEMORY.md")]
+    notes = "\n".join(path.read_text(encoding="utf-8") for path in files)
     votes = Counter(
         team
         for team, words in re.findall(r"^- (\w+): (.+)$", notes, re.MULTILINE)

@@ -12,9 +12,12 @@ try:
     heights = [Fraction(height + 0) for height in json.loads(Path("answer.json").read_bytes())]
 except (OSError, ValueError, TypeError, OverflowError):
     sys.exit("answer.json must be a list of finite numbers.")
-if not 1 <= (count := len(heights)) <= MOST_STEPS or not (tallest := max(map(abs, heights))):
+count = len(heights)
+if not 1 <= count <= MOST_STEPS or not any(heights):
     sys.exit(f"There must be 1 to {MOST_STEPS} heights, and not all zero.")
-# Scale doesn't matter. These whole numbers are a step function too, so the score is exactly that of a real one.
+# Scale doesn't matter. These whole numbers are a step function too, so the score is exactly that of
+# a real one.
+tallest = max(map(abs, heights))
 steps = [round(height / tallest * 2**60) for height in heights]
 if not sum(steps):
     sys.exit("The integral is zero.")
@@ -30,11 +33,13 @@ def curve(values: list[int], middle: int) -> str:
         f"{600 * at / len(values):.1f},{middle - 90 * value / largest:.1f}"
         for at, value in enumerate(values)
     )
-    return f'<path d="M0 {middle}H600" stroke="#bbb"/><polyline points="{" ".join(places)}" stroke="#246"/>'
+    axis = f'<path d="M0 {middle}H600" stroke="#bbb"/>'
+    return f'{axis}<polyline points="{" ".join(places)}" stroke="#246"/>'
 
 
 Path("picture.svg").write_text(
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 600 400" width="600" fill="none" font-family="sans-serif">'
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 600 400" width="600" '
+    'fill="none" font-family="sans-serif">'
     f'<rect width="600" height="400" fill="#fff"/>{curve(steps, 100)}{curve(sums, 300)}'
     '<text x="4" y="190" fill="#246">f</text><text x="4" y="390" fill="#246">f * f</text></svg>\n'
 )

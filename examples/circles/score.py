@@ -9,10 +9,9 @@ from pathlib import Path
 COUNT = 26
 
 try:
-    circles = [
-        (Fraction(x + 0), Fraction(y + 0), Fraction(r + 0))
-        for x, y, r in json.loads(Path("answer.json").read_bytes())
-    ]
+    answer = json.loads(Path("answer.json").read_bytes())
+    # Adding 0 refuses a string, which Fraction would accept.
+    circles = [(Fraction(x + 0), Fraction(y + 0), Fraction(r + 0)) for x, y, r in answer]
 except (OSError, ValueError, TypeError, OverflowError):
     sys.exit("answer.json must be a list of [x, y, radius], all finite numbers.")
 if len(circles) != COUNT:
@@ -30,7 +29,8 @@ shapes = "".join(
     f'<circle cx="{float(x)}" cy="{float(1 - y)}" r="{float(r)}"/>' for x, y, r in circles
 )
 Path("picture.svg").write_text(
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="-.01 -.01 1.02 1.02" width="400" stroke="#246" '
-    f'stroke-width=".003" fill="#9cd"><rect width="1" height="1" fill="#fff"/>{shapes}</svg>\n'
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="-.01 -.01 1.02 1.02" width="400" '
+    'stroke="#246" stroke-width=".003" fill="#9cd">'
+    f'<rect width="1" height="1" fill="#fff"/>{shapes}</svg>\n'
 )
 print(json.dumps({"radii": float(sum(r for _, _, r in circles))}))

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-circles = [[(column + 0.5) / 6, (row + 0.5) / 5, 0.083] for row in range(5) for column in range(6)][
-    :26
-]
+grid = [[(column + 0.5) / 6, (row + 0.5) / 5, 0.083] for row in range(5) for column in range(6)]
+circles = grid[:26]
 Path("answer.json").write_text(json.dumps(circles))

@@ -21,11 +21,11 @@ def build(flights: pd.DataFrame, train: pd.DataFrame, params: dict[str, Any]) ->
     table = flights[["distance"]].copy()
     if params["hour"]:
         table["hour"] = flights["hour"] + flights["minute"] / 60
-    if columns := WEATHER[params["weather"]]:
+    columns = WEATHER[params["weather"]]
+    if columns:
         weather = pd.read_csv("data/weather.csv", usecols=["origin", "time_hour", *columns])
-        table[columns] = flights.merge(
-            weather, on=["origin", "time_hour"], how="left", validate="m:1"
-        )[columns]
+        merged = flights.merge(weather, on=["origin", "time_hour"], how="left", validate="m:1")
+        table[columns] = merged[columns]
     for keys in RATES[params["rates"]]:
         table["_".join(keys)] = late_rate(flights, train, keys)
     if params["day_rate"]:

@@ -14,8 +14,12 @@ Array = NDArray[np.float64]
 
 
 def linear(known: Array, late: Array, unknown: Array) -> Array:
-    """Logistic regression by Newton's method. Importing scikit-learn for it would double the time of a run."""
-    known, unknown = (np.column_stack([table, np.ones(len(table))]) for table in (known, unknown))
+    """Fit a logistic regression by Newton's method, and predict with it.
+
+    Importing scikit-learn for this would double the time of a run.
+    """
+    known = np.column_stack([known, np.ones(len(known))])
+    unknown = np.column_stack([unknown, np.ones(len(unknown))])
     weights = np.zeros(known.shape[1])
     for _ in range(8):
         chances = 1 / (1 + np.exp(-known @ weights))
@@ -42,16 +46,14 @@ def main(split: str) -> None:
     train = pd.read_csv("data/train.csv")
     flights = pd.read_csv("data/dev.csv" if split == "dev" else f"private/{split}.csv")
 
-    table = features.build(
-        pd.concat([train, flights], ignore_index=True), train, params["features"]
-    )
+    all_flights = pd.concat([train, flights], ignore_index=True)
+    table = features.build(all_flights, train, params["features"])
     known = table[: len(train)]
     scaled = ((table - known.mean()) / known.std()).fillna(0).to_numpy(dtype=float)
 
     model = MODELS[params["model"]["kind"]]
-    flights["late"] = model(
-        scaled[: len(train)], train["late"].to_numpy(dtype=float), scaled[len(train) :]
-    )
+    late = train["late"].to_numpy(dtype=float)
+    flights["late"] = model(scaled[: len(train)], late, scaled[len(train) :])
     flights[["id", "late"]].to_csv("submission.csv", index=False, float_format="%.6f")
 
 

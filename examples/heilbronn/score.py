@@ -11,7 +11,7 @@ Point = tuple[Fraction, Fraction]
 
 
 def area(a: Point, b: Point, c: Point) -> Fraction:
-    """As a share of the whole triangle's."""
+    """Return the area as a share of the whole triangle's."""
     return abs((b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1]))
 
 
@@ -20,9 +20,9 @@ def drawn(point: Point) -> tuple[float, float]:
 
 
 try:
-    points = [
-        (Fraction(u + 0), Fraction(v + 0)) for u, v in json.loads(Path("answer.json").read_bytes())
-    ]
+    answer = json.loads(Path("answer.json").read_bytes())
+    # Adding 0 refuses a string, which Fraction would accept.
+    points = [(Fraction(u + 0), Fraction(v + 0)) for u, v in answer]
 except (OSError, ValueError, TypeError, OverflowError):
     sys.exit("answer.json must be a list of [u, v], all finite numbers.")
 if len(points) != COUNT:

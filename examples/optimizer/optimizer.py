@@ -19,10 +19,11 @@ class Optimizer:
         """Changes the weights in place."""
         self.steps += 1
         rate = self.params["learning_rate"] * min(1, self.steps / (self.params["warmup"] + 1))
+        limit = self.params["clip"]
         for weight, velocity, gradient in zip(
             self.weights, self.velocities, gradients, strict=True
         ):
-            if limit := self.params["clip"]:
+            if limit:
                 gradient = gradient * limit / max(limit, np.linalg.norm(gradient))
             velocity *= self.params["momentum"]
             velocity += gradient

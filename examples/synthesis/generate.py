@@ -27,9 +27,8 @@ def main(split: str) -> None:
     params = json.loads(Path("params.json").read_text())
     random = Random(f"{split} {os.environ.get('ARBOR_SEED', '0')}")
     requests = json.loads(Path(f"requests/{split}.json").read_text())
-    Path("problems.json").write_text(
-        json.dumps([make_formula(variables, params, random) for variables in requests])
-    )
+    problems = [make_formula(variables, params, random) for variables in requests]
+    Path("problems.json").write_text(json.dumps(problems))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The BrowseComp task, against loopback stand-ins for the data file, the search service and the model."""
+"""The BrowseComp task, against loopback stand-ins for its data file, search service and model."""
 
 import importlib
 import json
@@ -107,7 +107,7 @@ def site(bench):
 
 
 def searcher(request):
-    """A model that knows no answers: it follows the trail through what the tools show it, and judges by words."""
+    """Play a model that knows no answers: it follows the tools' trail, and judges by words."""
     if not request.tools:
         case = json.loads(request.last)
         return f"**Correct:** {'Yes' if case['reference'] in case['given'] else 'No'}"
@@ -442,8 +442,10 @@ def test_a_study_stops_at_once_when_the_data_address_refuses(tmp_path, site, clo
 
 def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
     executor = (
-        "sed -i s/2000/8000/ params.yaml; cp data/dev/questions.json agent/notes.md; cp agent/notes.md agent/q.json; "
-        "cat data/*/answers.json data/test/* data/source/* bench/stand_in.py 2>/dev/null | wc -c | sed s/^/secret=/"
+        "sed -i s/2000/8000/ params.yaml; cp data/dev/questions.json agent/notes.md; "
+        "cp agent/notes.md agent/q.json; "
+        "cat data/*/answers.json data/test/* data/source/* bench/stand_in.py 2>/dev/null "
+        "| wc -c | sed s/^/secret=/"
     )
     more = [
         "gate=margin",

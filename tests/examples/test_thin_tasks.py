@@ -1,4 +1,7 @@
-"""The thin tasks' own commands, through the real stage script, with stand-ins that print the documented formats."""
+"""The thin tasks' own commands, through the real stage script.
+
+Stand-ins for the external programs print the documented formats.
+"""
 
 import csv
 import json
@@ -90,7 +93,10 @@ def test_autoresearch_reads_the_summary_and_distrusts_a_zero_or_a_longer_run(
     progress = "".join(
         f"\rstep {step:05} (1.0%) | loss: 3.1 | remaining: 2s    " for step in range(3)
     )
-    summary = f"\n---\nval_bpb:          {bpb:.6f}\ntraining_seconds: {seconds}\npeak_vram_mb:     45060.2"
+    summary = (
+        f"\n---\nval_bpb:          {bpb:.6f}\n"
+        f"training_seconds: {seconds}\npeak_vram_mb:     45060.2"
+    )
     checkout.program(
         checkout.root / ".venv/bin/python",
         f"assert sys.argv[1] == 'train.py'\nprint({progress + summary!r})",
@@ -110,15 +116,18 @@ def nanogpt(tmp_path):
     checkout = Checkout(tmp_path, "nanogpt")
 
     def trains(losses, status=0):
-        lines = [
-            '    # print0(f"step:1/2 val_loss:0.00000 train_time:0s")'
-        ]  # the log quotes the source
+        # The log quotes the source.
+        lines = ['    # print0(f"step:1/2 val_loss:0.00000 train_time:0s")']
         for step, loss in losses.items():
             lines += [
                 f"step:{step}/3375 val_loss:{loss} train_time:1.5s step_avg:9ms",
                 f"step:{step + 1}/3375 train_time:2s",
             ]
-        source = f"assert sys.argv[-1] == {checkout.task.editable[0]!r}\nprint(*{lines}, sep='\\n')\nsys.exit({status})"
+        source = (
+            f"assert sys.argv[-1] == {checkout.task.editable[0]!r}\n"
+            f"print(*{lines}, sep='\\n')\n"
+            f"sys.exit({status})"
+        )
         checkout.program("torchrun", source)
         return checkout
 
@@ -154,15 +163,18 @@ def test_nanogpt_says_what_is_missing_in_turn(nanogpt):
 
 HARBOR = """
 flags = dict(zip(sys.argv[2::2], sys.argv[3::2]))
-assert sys.argv[1] == "run" and flags["--agent"] == "agent:Agent" and flags["--model"] == "some/model"
+assert sys.argv[1] == "run"
+assert flags["--agent"] == "agent:Agent" and flags["--model"] == "some/model"
 import agent
 names = sorted(os.listdir(flags["--path"]))
 crashed, failed, *solved = [name[:32].rstrip("_-") + "__Ab3dEf7" for name in names]
 stats = {
     "n_trials": len(names) - 1, "n_errors": 1, "metrics": [{"mean": len(solved) / len(names)}],
-    "reward_stats": {"reward": {"1.0": solved, "0.0": [failed]}}, "exception_stats": {"RuntimeError": [crashed]},
+    "reward_stats": {"reward": {"1.0": solved, "0.0": [failed]}},
+    "exception_stats": {"RuntimeError": [crashed]},
 }
-result = {"finished_at": "2026-01-01T00:00:00", "n_total_trials": len(names), "stats": {"evals": {"a__m__dev": stats}}}
+result = {"finished_at": "2026-01-01T00:00:00", "n_total_trials": len(names)}
+result["stats"] = {"evals": {"a__m__dev": stats}}
 %s
 job = pathlib.Path(flags["--jobs-dir"], flags["--job-name"])
 job.mkdir()
@@ -175,12 +187,8 @@ print("score: 1")
 def terminal(tmp_path):
     checkout = Checkout(tmp_path, "terminal_bench")
     for number in range(89):
-        checkout.write(
-            tmp_path
-            / "tasks"
-            / f"task-{number:02}-with-a-name-longer-than-harbor-keeps"
-            / "task.toml"
-        )
+        name = f"task-{number:02}-with-a-name-longer-than-harbor-keeps"
+        checkout.write(tmp_path / "tasks" / name / "task.toml")
     checkout.write("agent.py")
     checkout.program("harbor", HARBOR % "")
     checkout.program("docker", "")
@@ -235,15 +243,14 @@ def test_preparing_leaves_git_status_and_a_folder_of_the_users_alone(terminal):
     (terminal.root / "arbor-data").rename(terminal.root / "moved")
     subprocess.run(["git", "init", "-q"], cwd=terminal.root, check=True)
     terminal.succeeds("prepare")
-    assert (
-        subprocess.check_output(["git", "status", "-s"], cwd=terminal.root)
-        == b"?? agent.py\n?? moved/\n"
-    )
+    status = subprocess.check_output(["git", "status", "-s"], cwd=terminal.root)
+    assert status == b"?? agent.py\n?? moved/\n"
 
 
 MLEBENCH = """
 import csv, logging
-logging.basicConfig(level=logging.INFO, format="[%(asctime)s] [%(filename)s:%(lineno)d] %(message)s")
+log_format = "[%(asctime)s] [%(filename)s:%(lineno)d] %(message)s"
+logging.basicConfig(level=logging.INFO, format=log_format)
 _, command, submission, name, _, folder = sys.argv
 assert command == "grade-sample"
 def read(path): return {row["id"]: float(row["y"]) for row in csv.DictReader(open(path))}
@@ -252,15 +259,18 @@ if os.path.exists(submission) and (given := read(submission)).keys() == answers.
     score = sum(abs(given[id] - answers[id]) for id in answers) / len(answers)
 else:
     logging.warning("Invalid submission: other ids")
-medals = dict.fromkeys(["any_medal", "gold_medal", "silver_medal", "bronze_medal", "above_median"], score == 0)
-report = {"competition_id": name, "score": score, "gold_threshold": 0.1, **medals, "is_lower_better": True}
+kinds = ["any_medal", "gold_medal", "silver_medal", "bronze_medal", "above_median"]
+medals = dict.fromkeys(kinds, score == 0)
+report = {"competition_id": name, "score": score, "gold_threshold": 0.1, **medals}
+report["is_lower_better"] = True
 logging.info("Competition report:")
 logging.info(json.dumps(report | {"valid_submission": score is not None}, indent=4))
 """
 SOLUTION = """
 import csv, sys
 rows = csv.DictReader(open(sys.argv[1] + "/test.csv"))
-open("submission.csv", "w").write("id,y\\n" + "".join(f"{row['id']},{2 * int(row['x']) + %s}\\n" for row in rows))
+lines = [f"{row['id']},{2 * int(row['x']) + %s}\\n" for row in rows]
+open("submission.csv", "w").write("id,y\\n" + "".join(lines))
 """
 
 

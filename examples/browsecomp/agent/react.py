@@ -39,13 +39,8 @@ def answer(question: str, model: Model, web: Web, params: dict[str, Any]) -> str
             return str(reply.get("content", ""))
         messages.append(reply)
         for call in reply["tool_calls"]:
-            messages.append(
-                {
-                    "role": "tool",
-                    "tool_call_id": call["id"],
-                    "content": act(call["function"], web, params),
-                }
-            )
+            result = act(call["function"], web, params)
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
     if not params["last_word"]:
         return ""
     messages.append({"role": "user", "content": "No steps are left. Give your best answer now."})
@@ -57,10 +52,8 @@ def act(call: dict[str, str], web: Web, params: dict[str, Any]) -> str:
         match call["name"], json.loads(call["arguments"]):
             case "search", {"query": str(query)}:
                 hits = web.search(query, params["results"])
-                return (
-                    "\n\n".join(f"{hit.title}\n{hit.url}\n{hit.snippet}" for hit in hits)
-                    or "No results."
-                )
+                entries = [f"{hit.title}\n{hit.url}\n{hit.snippet}" for hit in hits]
+                return "\n\n".join(entries) or "No results."
             case "visit", {"url": str(url)}:
                 return web.visit(url)[: params["page_chars"]] or "The page has no text."
             case _:

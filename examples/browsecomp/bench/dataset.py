@@ -12,7 +12,10 @@ import httpx
 import settings
 
 MAX_BYTES = 50_000_000
-WAY_OUT = "Set task.vars.BROWSECOMP_DATA to a copy of the file, or to stand-in for a small offline corpus."
+WAY_OUT = (
+    "Set task.vars.BROWSECOMP_DATA to a copy of the file, "
+    "or to stand-in for a small offline corpus."
+)
 
 
 @dataclass(frozen=True)
@@ -34,23 +37,23 @@ def decrypt(text: str, canary: str) -> str:
 def parse(content: bytes, source: str) -> list[Example]:
     examples: list[Example] = []
     try:
-        header, *lines = [
-            line for line in content.decode("utf-8-sig").splitlines() if line.strip()
-        ] or [""]
+        lines = [line for line in content.decode("utf-8-sig").splitlines() if line.strip()]
+        header = lines.pop(0) if lines else ""
         delimiter = max(",;\t", key=header.count)  # a spreadsheet may have saved the copy
         columns = [name.strip(' "').lower() for name in header.split(delimiter)]
         if not {"problem", "answer", "canary"} <= set(columns):
             sys.exit(
-                f"{source} does not start with the columns problem,answer,problem_topic,canary. {WAY_OUT}"
+                f"{source} does not start with the columns "
+                f"problem,answer,problem_topic,canary. {WAY_OUT}"
             )
-        for row in csv.DictReader(
+        rows = csv.DictReader(
             lines, columns, restval="", delimiter=delimiter, skipinitialspace=True
-        ):
+        )
+        for row in rows:
             if not any(row.values()):
                 continue
-            question, answer = (
-                decrypt(row[column], row["canary"]) for column in ("problem", "answer")
-            )
+            question = decrypt(row["problem"], row["canary"])
+            answer = decrypt(row["answer"], row["canary"])
             if not (question and answer):
                 raise ValueError("a field is empty")
             examples.append(Example(f"q{len(examples) + 1:04}", question, answer))
@@ -61,21 +64,22 @@ def parse(content: bytes, source: str) -> list[Example]:
 
 def download(url: str) -> bytes:
     content = bytearray()
+    timeout = httpx.Timeout(20, connect=5)
     try:
-        with httpx.stream(
-            "GET", url, follow_redirects=True, timeout=httpx.Timeout(20, connect=5)
-        ) as reply:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=timeout) as reply:
             if reply.is_error:
                 sys.exit(f"The data file at {url} answered {reply.status_code}. {WAY_OUT}")
             for chunk in reply.iter_bytes():
                 content += chunk
                 if len(content) > MAX_BYTES:
                     sys.exit(
-                        f"{url} is larger than {MAX_BYTES:,} bytes, so it is not BrowseComp's file. {WAY_OUT}"
+                        f"{url} is larger than {MAX_BYTES:,} bytes, "
+                        f"so it is not BrowseComp's file. {WAY_OUT}"
                     )
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         sys.exit(
-            f"The data file at {url} could not be downloaded: {error or type(error).__name__}. {WAY_OUT}"
+            f"The data file at {url} could not be downloaded: "
+            f"{error or type(error).__name__}. {WAY_OUT}"
         )
     return bytes(content)
 
@@ -84,12 +88,14 @@ def read_local(name: str) -> bytes:
     path = Path(settings.text(name)).expanduser()
     if not path.is_absolute():
         sys.exit(
-            f"task.vars.BROWSECOMP_{name} must be a file's absolute path, not {settings.text(name)!r}."
+            f"task.vars.BROWSECOMP_{name} must be a file's absolute path, "
+            f"not {settings.text(name)!r}."
         )
     try:
         if path.stat().st_size > MAX_BYTES:
             sys.exit(
-                f"task.vars.BROWSECOMP_{name}: {path} is larger than the limit of {MAX_BYTES:,} bytes."
+                f"task.vars.BROWSECOMP_{name}: {path} "
+                f"is larger than the limit of {MAX_BYTES:,} bytes."
             )
         return path.read_bytes()
     except OSError as error:
@@ -108,7 +114,7 @@ def load(source: str) -> list[Example]:
 
 
 def save(path: Path, content: bytes) -> None:
-    """Whole or not at all, and an unchanged file is left alone: another study may be reading it."""
+    """Write the file whole or not at all. Another study may read it, so skip an unchanged one."""
     if path.exists() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -118,9 +124,13 @@ def save(path: Path, content: bytes) -> None:
 
 
 def split(examples: list[Example], dev: int, test: int, seed: int) -> dict[str, list[Example]]:
-    """Dev from one end of a seeded order and test from the other, so that a smaller split is part of a larger one."""
+    """Take dev from one end of a seeded order, and test from the other.
+
+    That makes a smaller split part of a larger one.
+    """
+    by_question = {example.question: example for example in examples}
     order = sorted(
-        {example.question: example for example in examples}.values(),
+        by_question.values(),
         key=lambda example: hashlib.sha256(f"{seed} {example.id}".encode()).digest(),
     )
     if dev + test > len(order):

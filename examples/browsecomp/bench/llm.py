@@ -1,4 +1,4 @@
-"""The model, for the agent and for the judge. Arbor passes the study's own settings as ARBOR_LLM_*."""
+"""The model, for the agent and the judge. Arbor passes the study's own settings as ARBOR_LLM_*."""
 
 import os
 import warnings
@@ -16,15 +16,15 @@ class OutOfCalls(Exception):
 
 @cache
 def load_litellm() -> Any:
-    """Call it once before starting threads. Without these variables, the import calls GitHub and reads ./.env."""
+    """Import litellm. Call this once before starting threads."""
+    # Without these variables, the import calls GitHub and reads ./.env.
     os.environ.update(
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
         LITELLM_MODE="PRODUCTION",
     )
-    warnings.filterwarnings(
-        "ignore", module="pydantic"
-    )  # about litellm's own types, and they would fill the log
+    # These warnings are about litellm's own types, and they would fill the log.
+    warnings.filterwarnings("ignore", module="pydantic")
     import litellm
 
     litellm.suppress_debug_info = True
@@ -37,11 +37,9 @@ def study_setting(name: str) -> str | None:
 
 
 def missing_keys(model: str | None) -> list[str]:
-    names = (
-        []
-        if study_setting("API_KEY")
-        else load_litellm().validate_environment(model)["missing_keys"]
-    )
+    if study_setting("API_KEY"):
+        return []
+    names = load_litellm().validate_environment(model)["missing_keys"]
     return [name for name in names if name.endswith("_API_KEY")]
 
 
@@ -51,12 +49,13 @@ def may_pass(error: BaseException) -> bool:
 
 
 def cost_of(response: Any) -> float:
-    """By the study's own prices, or else by litellm's table."""
-    if (read := study_setting("INPUT_PRICE")) and (written := study_setting("OUTPUT_PRICE")):
-        return (
-            float(read) * response.usage.prompt_tokens
-            + float(written) * response.usage.completion_tokens
-        ) / 1e6
+    """Return a call's cost by the study's own prices, or else by litellm's table."""
+    input_price = study_setting("INPUT_PRICE")
+    output_price = study_setting("OUTPUT_PRICE")
+    if input_price and output_price:
+        input_cost = float(input_price) * response.usage.prompt_tokens
+        output_cost = float(output_price) * response.usage.completion_tokens
+        return (input_cost + output_cost) / 1e6
     return response._hidden_params.get("response_cost") or 0.0
 
 
@@ -72,13 +71,12 @@ class Model:
         self.transcript: list[Message] = []  # the last call's messages, and its reply
 
     def chat(self, messages: list[Message], **options: Any) -> Message:
-        """The assistant's whole message. `options` are litellm's, such as `tools` and `temperature`."""
+        """Return the assistant's whole message. `options` are litellm's, such as `tools`."""
         if self.calls >= self.max_calls:
             raise OutOfCalls
         self.calls += 1
-        keyless = study_setting("BASE_URL") and missing_keys(
-            self.name
-        )  # a local server, but litellm insists on a key
+        # A local server may need no key, but litellm insists on one.
+        keyless = study_setting("BASE_URL") and missing_keys(self.name)
         retrying = Retrying(
             retry=retry_if_exception(may_pass),
             wait=wait_random_exponential(multiplier=2, max=30),

@@ -1,6 +1,7 @@
-"""Before a study: say what is missing, write the splits under data/, and estimate the model calls."""
+"""Says what is missing before a study, writes the splits under data/, and estimates the calls."""
 
 import json
+import math
 import os
 import sys
 from importlib.util import find_spec
@@ -17,7 +18,8 @@ def check_model() -> None:
     model = llm.study_setting("MODEL")
     if not model:
         sys.exit(
-            "The search agent needs a model and its API key. Run `arbor setup`, or pass llm.model=NAME."
+            "The search agent needs a model and its API key. "
+            "Run `arbor setup`, or pass llm.model=NAME."
         )
     if not llm.study_setting("BASE_URL") and (missing := llm.missing_keys(model)):
         sys.exit(f"{model} has no API key. Export {' and '.join(missing)}, or run `arbor setup`.")
@@ -26,7 +28,8 @@ def check_model() -> None:
 def check_backend(backend: str) -> None:
     if backend not in ("ddgs", "brave", "searxng", "local"):
         sys.exit(
-            f"task.vars.BROWSECOMP_SEARCH must be auto, ddgs, brave, searxng or local, not {backend!r}."
+            "task.vars.BROWSECOMP_SEARCH must be auto, ddgs, brave, searxng or local, "
+            f"not {backend!r}."
         )
     if backend == "brave" and not os.environ.get("BRAVE_API_KEY"):
         sys.exit(
@@ -56,7 +59,8 @@ def write_corpus() -> None:
             raise ValueError("it is empty")
     except (ValueError, KeyError, TypeError) as error:
         sys.exit(
-            f"{settings.text('CORPUS')} must hold one JSON object a line, with url, title and text: {error!r}."
+            f"{settings.text('CORPUS')} must hold one JSON object a line, "
+            f"with url, title and text: {error!r}."
         )
     dataset.save(settings.DATA / "corpus.jsonl", lines.encode())
 
@@ -74,12 +78,15 @@ def try_search(backend: str) -> None:
 def estimate(dev: int, test: int) -> str:
     steps = yaml.safe_load((settings.ROOT / "params.yaml").read_text(encoding="utf-8"))["max_steps"]
     calls = min(steps, settings.number("MAX_CALLS")) + 1  # and the judge
-    cycles, repeats = (
-        int(os.environ.get(f"ARBOR_MAX_{name}", 1)) for name in ("CYCLES", "REPEATS")
-    )
-    # Each experiment runs dev about twice, as its executor tries it first. About one in three reaches the gate.
-    on_dev, on_test = (1 + 2 * cycles) * dev * calls, (1 + -(-cycles // 3)) * test * calls
-    total = f"{on_dev + on_test:,}" + (f" to {on_dev + on_test * repeats:,}" if repeats > 1 else "")
+    cycles = int(os.environ.get("ARBOR_MAX_CYCLES", 1))
+    repeats = int(os.environ.get("ARBOR_MAX_REPEATS", 1))
+    # Each experiment runs dev about twice, as its executor tries it first. About one in three
+    # reaches the gate.
+    on_dev = (1 + 2 * cycles) * dev * calls
+    on_test = (1 + math.ceil(cycles / 3)) * test * calls
+    total = f"{on_dev + on_test:,}"
+    if repeats > 1:
+        total += f" to {on_dev + on_test * repeats:,}"
     return (
         f"Expect roughly {total} model calls for {cycles} experiments, at {calls} a question. "
         "They count against budget.cost if the model has a price, and not against budget.tokens."
@@ -87,12 +94,11 @@ def estimate(dev: int, test: int) -> str:
 
 
 def main() -> None:
-    source, backend = settings.text("DATA"), chosen_backend()
-    dev, test, seed = (
-        settings.number("DEV_SIZE"),
-        settings.number("TEST_SIZE"),
-        settings.number("SPLIT_SEED", 0),
-    )
+    source = settings.text("DATA")
+    backend = chosen_backend()
+    dev = settings.number("DEV_SIZE")
+    test = settings.number("TEST_SIZE")
+    seed = settings.number("SPLIT_SEED", 0)
     settings.number("CONCURRENCY")
     check_backend(backend)
     check_model()
@@ -102,9 +108,8 @@ def main() -> None:
     for name, chosen in dataset.split(examples, dev, test, seed).items():
         for field in ("question", "answer"):
             by_id = {example.id: getattr(example, field) for example in chosen}
-            dataset.save(
-                settings.DATA / name / f"{field}s.json", json.dumps(by_id, indent=1).encode()
-            )
+            path = settings.DATA / name / f"{field}s.json"
+            dataset.save(path, json.dumps(by_id, indent=1).encode())
     if backend == "local":
         write_corpus()
     else:

@@ -1,4 +1,4 @@
-"""Keeps questions out of git: finds them in the agent's files and, run as a script, cuts them out."""
+"""Keeps questions out of git: finds them in the agent's files and, as a script, cuts them out."""
 
 import json
 import re
@@ -21,27 +21,23 @@ def read_questions(split: str) -> dict[str, str]:
 
 
 def quoted_words(questions: Iterable[str]) -> dict[Path, list[re.Match[str]]]:
-    """For each file that could be committed and quotes a question, the words of its quotations."""
-    known = {
-        run
-        for question in questions
-        for run in runs([word.lower() for word in WORD.findall(question)])
-    }
-    agent, found = settings.ROOT / "agent", {}
+    """Return the words that quote a question, for each file that could be committed."""
+    known = set()
+    for question in questions:
+        known.update(runs([word.lower() for word in WORD.findall(question)]))
+    agent = settings.ROOT / "agent"
+    quotations = {}
     for path in [settings.ROOT / "params.yaml", *agent.rglob("*.py"), *agent.rglob("*.md")]:
-        if path.is_file() and not path.is_symlink():
-            words = list(WORD.finditer(path.read_text(encoding="utf-8", errors="replace")))
-            starts = [
-                at
-                for at, run in enumerate(runs([word[0].lower() for word in words]))
-                if run in known
-            ]
-            if starts:
-                found[path] = [
-                    words[at]
-                    for at in sorted({start + step for start in starts for step in range(RUN)})
-                ]
-    return found
+        if not path.is_file() or path.is_symlink():
+            continue
+        words = list(WORD.finditer(path.read_text(encoding="utf-8", errors="replace")))
+        positions: set[int] = set()
+        for start, run in enumerate(runs([word[0].lower() for word in words])):
+            if run in known:
+                positions.update(range(start, start + RUN))
+        if positions:
+            quotations[path] = [words[position] for position in sorted(positions)]
+    return quotations
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
-"""Runs the agent on a split's questions: `python bench/run.py SPLIT [HOW_MANY]`. It can't read the answers.
+"""Runs the agent on a split's questions: `python bench/run.py SPLIT [HOW_MANY]`.
 
-What it prints names questions by id. Their text goes only to out/, which git ignores.
+It can't read the answers. What it prints names questions by id. Their text goes only to out/, which
+git ignores.
 """
 
 import argparse
@@ -22,7 +23,8 @@ from web import Web
 def check_searches(outcomes: Counter[str]) -> None:
     if outcomes and (not outcomes["found"] or outcomes["failed"] > outcomes.total() / 2):
         sys.exit(
-            f"No score, because search is not working: {dict(outcomes)}. Check the back end's key and limits."
+            f"No score, because search is not working: {dict(outcomes)}. "
+            "Check the back end's key and limits."
         )
 
 
@@ -36,11 +38,13 @@ def run(split: str, questions: dict[str, str]) -> None:
     web = Web()
     models = {id: Model(settings.text("MODEL"), settings.number("MAX_CALLS")) for id in questions}
     for name in (settings.text("MODEL"), settings.text("JUDGE_MODEL")):
-        if not study_setting("BASE_URL") and (
-            missing := missing_keys(name or study_setting("MODEL"))
-        ):
+        if study_setting("BASE_URL"):
+            continue
+        missing = missing_keys(name or study_setting("MODEL"))
+        if missing:
             sys.exit(
-                f"{name or 'The model'} has no key here. Export {' and '.join(missing)}, and add it to task.env."
+                f"{name or 'The model'} has no key here. "
+                f"Export {' and '.join(missing)}, and add it to task.env."
             )
     load_litellm()
 
@@ -51,27 +55,29 @@ def run(split: str, questions: dict[str, str]) -> None:
             for id, text in questions.items()
         }
         for job in as_completed(jobs):
-            id, error = jobs[job], job.exception()
+            id = jobs[job]
+            error = job.exception()
             model = models[id]
             record = {
                 "reply": "" if error else str(job.result()),
                 "calls": model.calls,
                 "tokens": model.tokens,
+                "dollars": model.dollars,
+                "transcript": model.transcript,
             }
-            record |= {"dollars": model.dollars, "transcript": model.transcript}
             (folder / f"{id}.json").write_text(json.dumps(record, default=str))
-            print(
-                f"{id} took {model.calls} calls"
-                + (f" and raised {type(error).__name__}" if error else ""),
-                flush=True,
-            )
+            progress = f"{id} took {model.calls} calls"
+            if error:
+                progress += f" and raised {type(error).__name__}"
+            print(progress, flush=True)
             if error and not isinstance(error, OutOfCalls):
                 errors += 1
                 if errors > settings.tolerated_errors(len(questions)):
                     pool.shutdown(cancel_futures=True)
                     traceback.print_exception(error, limit=-3, chain=False)
                     sys.exit(
-                        f"No score, because {errors} of {len(questions)} questions ended in an error."
+                        f"No score, because {errors} of {len(questions)} "
+                        "questions ended in an error."
                     )
     check_searches(Counter(web.outcomes))
 
@@ -84,7 +90,8 @@ def main() -> None:
     questions = read_questions(args.split)
     for path in quoted_words(questions.values()):
         sys.exit(
-            f"{path.relative_to(settings.ROOT)} quotes a question. Remove it: questions must stay out of git."
+            f"{path.relative_to(settings.ROOT)} quotes a question. "
+            "Remove it: questions must stay out of git."
         )
     run(args.split, dict(list(questions.items())[: args.how_many]))
 

@@ -1,4 +1,7 @@
-"""Judges the replies in out/ and prints the accuracy: `python bench/score.py SPLIT`. It never prints an answer."""
+"""Judges the replies in out/ and prints the accuracy: `python bench/score.py SPLIT`.
+
+It never prints an answer.
+"""
 
 import json
 import re
@@ -54,7 +57,8 @@ def main(split: str) -> None:
     in_doubt = [id for id in questions if given[id] and not right[id]]
     if in_doubt:
         load_litellm()
-    unjudged, judges = 0, {id: Model(settings.text("JUDGE_MODEL"), max_calls=2) for id in in_doubt}
+    unjudged = 0
+    judges = {id: Model(settings.text("JUDGE_MODEL"), max_calls=2) for id in in_doubt}
     with ThreadPoolExecutor(settings.number("CONCURRENCY")) as pool:
         jobs = {
             id: pool.submit(judge, judges[id], questions[id], answers[id], given[id])
@@ -68,21 +72,22 @@ def main(split: str) -> None:
             unjudged += 1
             if unjudged > settings.tolerated_errors(len(questions)):
                 pool.shutdown(cancel_futures=True)
-                cause = (
-                    type(error).__name__ if error else "no `correct:` line"
-                )  # a message could quote the answer
+                # An error's message could quote the answer.
+                cause = type(error).__name__ if error else "no `correct:` line"
                 sys.exit(
-                    f"No score: the judge failed {unjudged} times ({cause}). Check BROWSECOMP_JUDGE_MODEL."
+                    f"No score: the judge failed {unjudged} times ({cause}). "
+                    "Check BROWSECOMP_JUDGE_MODEL."
                 )
 
+    agent_cost = sum(record["dollars"] for record in records.values())
+    judge_cost = sum(model.dollars for model in judges.values())
     report = {
         "accuracy": fmean(right.values()),
         "unanswered": sum(not text for text in given.values()),
         "unjudged": unjudged,
         "calls_per_question": fmean(record["calls"] for record in records.values()),
         "tokens_per_question": fmean(record["tokens"] for record in records.values()),
-        "cost": sum(record["dollars"] for record in records.values())
-        + sum(each.dollars for each in judges.values()),
+        "cost": agent_cost + judge_cost,
         "per_example": {id: int(is_right) for id, is_right in right.items()},
     }
     print(json.dumps(report))

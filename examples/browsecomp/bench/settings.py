@@ -1,4 +1,4 @@
-"""The task's settings. conf/task/browsecomp.yaml gives each its default, as a variable of every command."""
+"""The task's settings, which are variables with their defaults in conf/task/browsecomp.yaml."""
 
 import os
 import sys

@@ -1,7 +1,8 @@
-"""A stand-in for BrowseComp and the web, for offline runs. Its scores say nothing about the real benchmark.
+"""A stand-in for BrowseComp and the web, for offline runs.
 
-A model wrote these templates, and every name and figure is made up. A ship supplied an island, and the
-island has a lighthouse: a question starts from the ship and takes one, two or three pages to answer.
+Its scores say nothing about the real benchmark. A model wrote these templates, and every name and
+figure is made up. A ship supplied an island, and the island has a lighthouse: a question starts
+from the ship and takes one, two or three pages to answer.
 """
 
 import base64
@@ -71,7 +72,8 @@ def build() -> tuple[bytes, str]:
             (f"{clue} Which yard built her?", f"{yard} Yard"),
             (f"{clue} Which lighthouse stands on the island that she supplied?", f"{light} Light"),
             (
-                f"{clue} Which quarry gave the stone for the lighthouse on the island she supplied?",
+                f"{clue} Which quarry gave the stone "
+                "for the lighthouse on the island she supplied?",
                 f"{quarry} Quarry",
             ),
         ]
@@ -80,11 +82,6 @@ def build() -> tuple[bytes, str]:
     writer = csv.writer(table)
     writer.writerow(["problem", "answer", "problem_topic", "canary"])
     for row in rows:
-        writer.writerow(
-            [
-                *(base64.b64encode(xor(field.encode(), CANARY)).decode() for field in row),
-                "Ships",
-                CANARY,
-            ]
-        )
+        encrypted = [base64.b64encode(xor(field.encode(), CANARY)).decode() for field in row]
+        writer.writerow([*encrypted, "Ships", CANARY])
     return table.getvalue().encode(), "".join(json.dumps(page) + "\n" for page in pages)

@@ -47,7 +47,10 @@ def words(text: str) -> set[str]:
 
 
 class Corpus:
-    """Pages as JSON lines with `url`, `title` and `text`, ranked by the rare words that they share with a query."""
+    """Pages as JSON lines with `url`, `title` and `text`.
+
+    A search ranks them by the rare words that they share with the query.
+    """
 
     def __init__(self, lines: str) -> None:
         pages = [json.loads(line) for line in lines.split("\n") if line.strip()]
@@ -93,9 +96,8 @@ class Web:
 
     def search(self, query: str, count: int) -> list[Hit]:
         """At most `count` hits, and never more than 20."""
-        query = " ".join(query.split()[:50])[
-            :400
-        ]  # Brave's limits, kept for all so that back ends compare
+        # These are Brave's limits, kept for all so that back ends compare.
+        query = " ".join(query.split()[:50])[:400]
         count = min(count, 20)
         if not query:
             return []
@@ -127,15 +129,11 @@ class Web:
             if self.backend == "brave":
                 params = {"q": query, "count": str(count), "text_decorations": "false"}
                 key = {"X-Subscription-Token": os.environ["BRAVE_API_KEY"].strip()}
-                reply, snippet = (
-                    self._json(self._url or BRAVE_URL, params, key).get("web") or {},
-                    "description",
-                )
+                reply = self._json(self._url or BRAVE_URL, params, key).get("web") or {}
+                snippet = "description"
             else:
-                reply, snippet = (
-                    self._json(self._url, {"q": query, "format": "json"}, {}),
-                    "content",
-                )
+                reply = self._json(self._url, {"q": query, "format": "json"}, {})
+                snippet = "content"
             hits = [
                 Hit(html.unescape(hit["title"]), hit["url"], html.unescape(hit.get(snippet) or ""))
                 for hit in reply.get("results", [])
@@ -147,9 +145,8 @@ class Web:
             raise WebError(f"{self.backend} could not be reached: {error}") from None
         except (ValueError, KeyError, TypeError, AttributeError):
             raise WebError(f"the reply is not {self.backend}'s JSON") from None
-        if not hits and reply.get(
-            "unresponsive_engines"
-        ):  # SearXNG answers 200 when all of its engines fail
+        # SearXNG answers 200 when all of its engines fail.
+        if not hits and reply.get("unresponsive_engines"):
             raise WebError(f"searxng's engines did not answer: {reply['unresponsive_engines']}")
         return hits
 
@@ -166,7 +163,8 @@ class Web:
         return reply.raise_for_status().json()
 
     def _read(self, url: str) -> str:
-        body, deadline = bytearray(), time.monotonic() + SECONDS
+        body = bytearray()
+        deadline = time.monotonic() + SECONDS
         with self._browser.stream("GET", url) as reply:
             kind = reply.raise_for_status().headers.get("content-type", "text/html")
             if not re.search(r"^text/|html|json|xml\b", kind):
@@ -182,14 +180,14 @@ class Web:
 
     def _allow(self, request: httpx.Request) -> None:
         """A page may steer the model anywhere, so each request and redirect is checked."""
-        url, data = request.url, httpx.URL(settings.text("DATA"))
+        url = request.url
+        data = httpx.URL(settings.text("DATA"))
         if url.scheme not in ("http", "https") or not url.host:
             raise WebError("only http and https addresses can be visited")
         if (url.host, url.path) == (data.host, data.path):
             raise WebError("the benchmark's own data is off limits")
-        if (
-            url.host == httpx.URL(self._url).host
-        ):  # a search service of the user's may serve its own pages
+        # A search service of the user's may serve its own pages.
+        if url.host == httpx.URL(self._url).host:
             return
         try:
             addresses = [found[4][0] for found in socket.getaddrinfo(url.host, None)]

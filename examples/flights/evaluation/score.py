@@ -23,11 +23,8 @@ def read_submission(ids: set[str]) -> dict[str, float]:
         sys.exit(
             "submission.csv is missing or unreadable. Write it like data/sample_submission.csv."
         )
-    if (
-        len(rows) != len(ids)
-        or chances.keys() != ids
-        or not all(map(math.isfinite, chances.values()))
-    ):
+    are_finite = all(map(math.isfinite, chances.values()))
+    if len(rows) != len(ids) or chances.keys() != ids or not are_finite:
         sys.exit("submission.csv needs exactly one finite number for each id of the split.")
     return chances
 
@@ -37,12 +34,13 @@ def share_below(value: float, ordered: list[float]) -> float:
 
 
 def auc_by_day(late: list[tuple[str, float]], on_time: list[tuple[str, float]]) -> dict[str, float]:
-    """One value a day, from (date, prediction) pairs: the AUC plus that day's pull on it. Their mean is the AUC.
+    """Return one value a day, from (date, prediction) pairs: the AUC plus that day's pull on it.
 
-    Flights of one day are late together, so the day is the unit on which two models can be compared.
-    These are DeLong's components, summed by cluster (Obuchowski 1997).
+    Their mean is the AUC. Flights of one day are late together, so the day is the unit on which two
+    models can be compared. These are DeLong's components, summed by cluster (Obuchowski 1997).
     """
-    late_values, on_time_values = (sorted(value for _, value in group) for group in (late, on_time))
+    late_values = sorted(value for _, value in late)
+    on_time_values = sorted(value for _, value in on_time)
     late_wins = [(date, share_below(value, on_time_values)) for date, value in late]
     on_time_wins = [(date, 1 - share_below(value, late_values)) for date, value in on_time]
     auc = fmean(share for _, share in late_wins)
@@ -56,10 +54,8 @@ def auc_by_day(late: list[tuple[str, float]], on_time: list[tuple[str, float]]) 
 def main(split: str) -> None:
     labels = read("data/dev_labels.csv" if split == "dev" else f"private/{split}_labels.csv")
     chances = read_submission({row["id"] for row in labels})
-    late, on_time = (
-        [(row["date"], chances[row["id"]]) for row in labels if row["late"] == flag]
-        for flag in "10"
-    )
+    late = [(row["date"], chances[row["id"]]) for row in labels if row["late"] == "1"]
+    on_time = [(row["date"], chances[row["id"]]) for row in labels if row["late"] == "0"]
     days = auc_by_day(late, on_time)
     per_example = {date: round(value, 6) for date, value in days.items()}
     print(json.dumps({"score": round(fmean(days.values()), 6), "per_example": per_example}))

@@ -11,9 +11,8 @@ def main() -> None:
 
     images, labels = load_digits(return_X_y=True)
     DIGITS.parent.mkdir(exist_ok=True)
-    draft = DIGITS.with_name(
-        "draft.npz"
-    )  # so that an interrupted run leaves no half file under its name
+    # An interrupted run must leave no half file under the real name.
+    draft = DIGITS.with_name("draft.npz")
     np.savez(draft, images=images / 16, labels=labels)
     draft.replace(DIGITS)
 

@@ -1,4 +1,4 @@
-"""Runs optimizer.py for train.py, which sends weights or gradients as raw numbers, and gets the weights back."""
+"""Runs optimizer.py for train.py, which sends raw weights or gradients and gets weights back."""
 
 import os
 import runpy

@@ -1,4 +1,7 @@
-"""Counts the steps that optimizer.py needs from one split's starts: `python evaluation/train.py dev`."""
+"""Counts the steps that optimizer.py needs from one split's starts.
+
+Usage: `python evaluation/train.py dev`.
+"""
 
 import json
 import os
@@ -28,7 +31,8 @@ def forward(weights: list[Array], images: Array) -> tuple[Array, Array]:
 
 
 def loss(weights: list[Array], images: Array, labels: Labels) -> float:
-    return -float(forward(weights, images)[1][np.arange(len(labels)), labels].mean())
+    _, log_chances = forward(weights, images)
+    return -float(log_chances[np.arange(len(labels)), labels].mean())
 
 
 def gradients(weights: list[Array], images: Array, labels: Labels) -> list[Array]:
@@ -38,8 +42,8 @@ def gradients(weights: list[Array], images: Array, labels: Labels) -> list[Array
     return [images.T @ inner, inner.sum(axis=0), hidden.T @ outer, outer.sum(axis=0)]
 
 
-class Apart:
-    """The optimizer, in a process of its own. Only numbers come back from it, so it can't touch the count."""
+class OptimizerProcess:
+    """The optimizer, in its own process. Only numbers come back, so it can't touch the count."""
 
     def __init__(self) -> None:
         self.process = Popen([sys.executable, "evaluation/serve.py"], stdin=PIPE, stdout=PIPE)
@@ -58,10 +62,11 @@ class Apart:
         ]
 
 
-def steps_to_target(optimizer: Apart, seed: list[int], images: Array, labels: Labels) -> int:
-    random = np.random.RandomState(
-        seed
-    )  # unlike default_rng, its stream is the same in every NumPy
+def steps_to_target(
+    optimizer: OptimizerProcess, seed: list[int], images: Array, labels: Labels
+) -> int:
+    # Unlike that of default_rng, this stream is the same in every NumPy.
+    random = np.random.RandomState(seed)
     weights = [
         random.randn(64, HIDDEN) / 8,
         np.zeros(HIDDEN),
@@ -82,7 +87,7 @@ def main(split: str) -> None:
         images, labels = digits["images"], digits["labels"]
     run_seed = int(os.environ.get("ARBOR_SEED", "0")) % 2**32
     seeds = [[int(start), run_seed] for start in Path(f"seeds/{split}.txt").read_text().split()]
-    optimizer = Apart()
+    optimizer = OptimizerProcess()
     steps = [steps_to_target(optimizer, seed, images, labels) for seed in seeds]
     print(json.dumps({"steps": round(sum(steps) / len(steps), 2), "slowest": max(steps)}))
 

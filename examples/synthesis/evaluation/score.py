@@ -1,4 +1,4 @@
-"""Checks problems.json, and scores it by running the solver. It runs none of the generator's code."""
+"""Checks problems.json, and scores it with the solver. It runs none of the generator's code."""
 
 import json
 import os
@@ -15,18 +15,19 @@ ATTEMPTS = 12
 MAX_CLAUSES = 400
 
 
+def is_clause(clause: Any) -> bool:
+    if not isinstance(clause, list) or [type(literal) for literal in clause] != [int] * 3:
+        return False
+    return len(set(map(abs, clause))) == 3
+
+
 def is_formula(formula: Any, variables: int) -> bool:
-    return (
-        isinstance(formula, list)
-        and len(formula) <= MAX_CLAUSES
-        and all(
-            isinstance(clause, list) and [type(literal) for literal in clause] == [int] * 3
-            for clause in formula
-        )
-        and all(len(set(map(abs, clause))) == 3 for clause in formula)
-        and {abs(literal) for clause in formula for literal in clause}
-        == set(range(1, variables + 1))
-    )
+    if not isinstance(formula, list) or len(formula) > MAX_CLAUSES:
+        return False
+    if not all(is_clause(clause) for clause in formula):
+        return False
+    used = {abs(literal) for clause in formula for literal in clause}
+    return used == set(range(1, variables + 1))
 
 
 def read_problems(requests: list[int]) -> list[list[list[int]]]:
@@ -54,22 +55,16 @@ def pass_at(tries: int, solved: int) -> float:
 def main(split: str) -> None:
     requests = json.loads(Path(f"requests/{split}.json").read_text())
     problems = read_problems(requests)
-    random = Random(
-        f"{Path(f'seeds/{split}.txt').read_text().strip()} {os.environ.get('ARBOR_SEED', '0')}"
-    )
-    solved = [
-        count_solved(*problem, ATTEMPTS, random) for problem in zip(problems, requests, strict=True)
-    ]
-    at_1, at_4 = (fmean(pass_at(tries, count) for count in solved) for tries in (1, 4))
-    print(
-        json.dumps(
-            {
-                "score": round(at_4 - at_1, 6),
-                "pass_at_1": round(at_1, 6),
-                "pass_at_4": round(at_4, 6),
-            }
-        )
-    )
+    split_seed = Path(f"seeds/{split}.txt").read_text().strip()
+    run_seed = os.environ.get("ARBOR_SEED", "0")
+    random = Random(f"{split_seed} {run_seed}")
+    solved = []
+    for formula, variables in zip(problems, requests, strict=True):
+        solved.append(count_solved(formula, variables, ATTEMPTS, random))
+    at_1 = fmean(pass_at(1, count) for count in solved)
+    at_4 = fmean(pass_at(4, count) for count in solved)
+    report = {"score": at_4 - at_1, "pass_at_1": at_1, "pass_at_4": at_4}
+    print(json.dumps({name: round(value, 6) for name, value in report.items()}))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Schöning's random walk for 3-SAT: from a random start, flip a variable of some false clause, 3n times."""
+"""Solves 3-SAT by Schöning's random walk.
+
+From a random start, it flips a variable of some false clause, 3n times.
+"""
 
 from random import Random
 
