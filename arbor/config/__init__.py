@@ -1,4 +1,8 @@
-"""Settings: the pydantic schema, and how Hydra composes it from groups, files and the command line."""
+"""The settings of a study, as pydantic models.
+
+Nearly every command imports this package, so it imports neither Hydra nor a YAML reader.
+Those are needed only by `arbor.config.loading`.
+"""
 
 from arbor.config.schema.agents import Backend, LlmSettings, ScoutSettings
 from arbor.config.schema.config import Config, ConvergenceSettings, Limits, UiSettings

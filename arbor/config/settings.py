@@ -1,4 +1,4 @@
-"""A composed config, and where it came from."""
+"""Holds a composed config together with where it came from."""
 
 import re
 from dataclasses import dataclass, field
@@ -11,7 +11,10 @@ from arbor.config import effects
 from arbor.config.keys import Key
 from arbor.config.schema.config import Config
 
-LANE = "ARBOR_SWEEP_LANE"  # as in 1/4: which of a sweep's jobs on one machine this process runs
+# The variable that says which of a sweep's jobs on one machine this process runs, as in 1/4.
+LANE = "ARBOR_SWEEP_LANE"
+
+_SECRET_OVERRIDE = re.compile(r"api_key|^\+*notify=")
 
 
 class Invocation(BaseModel, frozen=True):
@@ -23,27 +26,26 @@ class Invocation(BaseModel, frozen=True):
     goal: str | None = None
 
     def without_secrets(self) -> dict[str, Any]:
-        kept = [
-            override
-            for override in self.overrides
-            if not re.search(r"api_key|^\+*notify=", override)
-        ]
-        return self.model_dump(mode="json") | {"overrides": kept}
+        """Return the invocation as plain data that is safe to store."""
+        data = self.model_dump(mode="json")
+        data["overrides"] = [text for text in self.overrides if not _SECRET_OVERRIDE.search(text)]
+        return data
 
 
 @dataclass(frozen=True)
 class Settings:
+    """A config, the repository that it is for, and what composing it brought to light."""
+
     config: Config
-    repo: (
-        Path  # the working folder, or arbor-work/<task> for a bundled task, which may not exist yet
-    )
+    # The working folder, or arbor-work/<task> for a bundled task, which may not exist yet.
+    repo: Path
     invocation: Invocation | None = None
-    private_files: list[str] = field(
-        default_factory=list
-    )  # project, plugin and task files that lie in the repository
+    # The project, plugin and task files that lie in the repository.
+    private_files: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)  # one line each, for the user
     presets: frozenset[Key] = frozenset()  # the keys that only Arbor's own files set
     base: str | None = None  # the commit to start from, if not the checkout's own
 
     def notices_for(self, driver: effects.Driver) -> list[str]:
+        """Return the notices, and one more for each key that has no effect with this driver."""
         return [*self.notices, *effects.notices(self.config, driver, self.presets)]

@@ -1,1 +1,1 @@
-"""The keys, as pydantic models."""
+"""Defines every config key, as pydantic models."""

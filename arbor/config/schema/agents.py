@@ -1,20 +1,24 @@
-"""The models, and the roles that they play."""
+"""Defines the settings of the models, and of the roles that they play."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from arbor.bundled import CONF
-from arbor.config.loading.files import read_yaml
-from arbor.config.schema.section import Section, Strings
+from arbor.config.schema.section import Section, Strings, without_nulls
 from arbor.config.schema.typed import Count, Dollars, Seconds, Share
+
+_CODING_AGENTS = ("claude_code", "codex", "mini_swe_agent")
 
 
 class LlmSettings(Section):
+    """Which models are called, where, and how."""
+
     model: str | None = None  # any litellm model name
     coordinator_model: str | None = None
     executor_model: str | None = None
-    fallback_models: Strings = []  # each takes over when the provider of the one before it stays down
+    # Each takes over when the provider of the one before it stays down.
+    fallback_models: Strings = []
     base_url: str | None = None
     coordinator_base_url: str | None = None  # for a role whose model is served elsewhere
     executor_base_url: str | None = None
@@ -26,23 +30,28 @@ class LlmSettings(Section):
     thinking_budget_tokens: Count | None = Field(None, gt=0)
     timeout: Seconds = 600  # of silence
     max_retries: int = Field(6, ge=0)
-    input_price: Dollars | None = Field(
-        None, ge=0
-    )  # dollars a million tokens, where litellm has no price
+    # Prices are in dollars a million tokens, for models of which litellm has none.
+    input_price: Dollars | None = Field(None, ge=0)
     output_price: Dollars | None = Field(None, ge=0)
 
 
 class ContextSettings(Section):
+    """How long a conversation may grow before it is compacted."""
+
     window: Count | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
     compact_threshold: Share = Field(0.8, gt=0, le=1)
 
 
 class StrategistSettings(Section):
+    """The role that has the ideas."""
+
     kind: Literal["auto", "llm", "search", "none"] = "auto"
     max_turns: int = Field(20, gt=0)
 
 
 class ExecutorSettings(Section):
+    """The role that makes the edits."""
+
     kind: Literal["llm", "command", "claude_code", "codex", "mini_swe_agent"] = "llm"
     command: str | None = None
     max_turns: int = Field(50, gt=0)
@@ -52,16 +61,15 @@ class ExecutorSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _kind_brings_its_preset(cls, data: Any) -> Any:
-        """`kind: codex` beside other keys means what `executor=codex` does."""
-        if not isinstance(data, dict) or data.get("kind") not in (
-            "claude_code",
-            "codex",
-            "mini_swe_agent",
-        ):
+    def _apply_preset(cls, data: Any) -> Any:
+        """Make `kind: codex` beside other keys mean what `executor=codex` does."""
+        if not isinstance(data, dict) or data.get("kind") not in _CODING_AGENTS:
             return data
+        # Imported late, since most commands read no YAML.
+        from arbor.config.loading.files import read_yaml
+
         preset = read_yaml(CONF / "executor" / f"{data['kind']}.yaml")
-        return preset | {key: value for key, value in data.items() if value is not None}
+        return preset | without_nulls(data)
 
 
 class PromptsSettings(Section):
@@ -76,6 +84,8 @@ class PromptsSettings(Section):
 
 
 class SkillsSettings(Section):
+    """Which playbooks the agents may load."""
+
     enabled: bool = True
     disabled: Strings = []
 
@@ -84,13 +94,18 @@ Backend = Literal["arxiv", "brave", "searxng"]
 Address = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 
+def _wrap_lone_name(names: Any) -> Any:
+    return [names] if isinstance(names, str) else names
+
+
+Backends = Annotated[list[Backend], BeforeValidator(_wrap_lone_name), Field(min_length=1)]
+
+
 class ScoutSettings(Section):
+    """The literature search."""
+
     enabled: bool = False
-    backends: Annotated[
-        list[Backend],
-        BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
-        Field(min_length=1),
-    ] = ["arxiv"]
+    backends: Backends = ["arxiv"]
     max_sources: int = Field(5, ge=1, le=20)  # for one node; Brave gives no more than 20
     timeout: Seconds = 60  # for one node, the wait for arXiv's rate limit included
     arxiv_url: Address = "https://export.arxiv.org/api/query"
@@ -98,7 +113,7 @@ class ScoutSettings(Section):
     searxng_url: Address | None = None
 
     @model_validator(mode="after")
-    def _searxng_has_an_address(self) -> Self:
+    def _check_searxng_address(self) -> Self:
         if "searxng" in self.backends and not self.searxng_url:
             raise ValueError(
                 "the searxng back end needs scout.searxng_url, as in http://localhost:8080/search"

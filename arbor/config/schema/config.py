@@ -1,16 +1,31 @@
-"""The whole config of a study."""
+"""Defines the whole config of a study, and its smaller sections."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from arbor.config.schema import agents
-from arbor.config.schema.section import Fixed, Free, Raisable, Scalar, Section, Strings, as_list
+from arbor.config.schema.section import (
+    Fixed,
+    Free,
+    Raisable,
+    Scalar,
+    Section,
+    Strings,
+    as_list,
+    without_nulls,
+)
 from arbor.config.schema.task import Task
 from arbor.config.schema.typed import Count, Dollars, Duration, Percent, Seconds, Share
 
+_RATCHET_DEFAULTS = {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False}
+_VERDICT_DEFAULTS = {"parallel": 1, "rivals": False}
+_RESERVED_SBATCH_OPTIONS = {"job-name", "output", "error", "export"}
+
 
 class CoordinatorSettings(Section):
+    """The loop that runs the experiments."""
+
     kind: Fixed[Literal["tree", "ratchet"]] = "tree"
     max_cycles: Raisable[int] = Field(20, ge=0)
     max_depth: int = Field(2, ge=1)
@@ -25,15 +40,14 @@ class CoordinatorSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _ratchets_defaults(cls, data: Any) -> Any:
+    def _apply_ratchet_defaults(cls, data: Any) -> Any:
         if not isinstance(data, dict) or data.get("kind") != "ratchet":
             return data
-        given = {key: value for key, value in data.items() if value is not None}
-        return {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False} | given
+        return _RATCHET_DEFAULTS | without_nulls(data)
 
     @model_validator(mode="after")
-    def _ratchet_has_no_tree(self) -> Self:
-        if self.kind == "ratchet" and (self.parallel, self.max_depth) != (1, 1):
+    def _check_ratchet(self) -> Self:
+        if self.kind == "ratchet" and (self.parallel != 1 or self.max_depth != 1):
             raise ValueError(
                 "the ratchet has no tree and one slot; set parallel and max_depth to 1"
             )
@@ -41,18 +55,21 @@ class CoordinatorSettings(Section):
 
 
 class GateSettings(Section):
+    """The rule that decides what is merged."""
+
     kind: Literal["noise", "margin", "verdict"] = "noise"
     false_merge_rate: Share = Field(0.05, gt=0, lt=1)  # for the whole study
     carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
     review: Free[bool] = True  # a model reads each winner's diff, and may hold it for the user
     max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
-    baseline_runs: int = Field(
-        10, ge=10
-    )  # for verdicts: measurements of the baseline, and of each trunk
+    # For verdicts: measurements of the baseline, and of each trunk.
+    baseline_runs: int = Field(10, ge=10)
     round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
 
 
 class Limits(Section):
+    """What a study, or one node, may spend on models."""
+
     cost: Raisable[Dollars | None] = Field(None, gt=0)  # dollars
     tokens: Raisable[Count | None] = Field(None, gt=0)
 
@@ -66,26 +83,30 @@ class Stage(Section):
 
 
 class BudgetSettings(Limits):
+    """What a study may spend, and when it has done enough."""
+
     time: Raisable[Seconds] = 48 * 3600
-    reserve: Duration | None = Field(
-        None, ge=0
-    )  # seconds kept back to finish; default: from the baseline's timing
+    # Seconds kept back to finish. The default comes from the baseline's timing.
+    reserve: Duration | None = Field(None, ge=0)
     target: float | None = None
     node: Limits = Limits()
     stages: Fixed[dict[Literal["smoke", "pilot", "full"], Stage]] = {}
 
     @field_validator("stages", mode="before")
     @classmethod
-    def _seconds_alone(cls, stages: Any) -> Any:
+    def _expand_lone_timeouts(cls, stages: Any) -> Any:
+        """Read `smoke: 30` as `smoke: {timeout: 30}`."""
         if not isinstance(stages, dict):
             return stages
-        return {
-            name: stage if isinstance(stage, dict | Stage) else {"timeout": stage}
-            for name, stage in stages.items()
-        }
+        expanded = {}
+        for name, stage in stages.items():
+            expanded[name] = stage if isinstance(stage, dict | Stage) else {"timeout": stage}
+        return expanded
 
 
 class ConvergenceSettings(Section):
+    """What happens when experiments stop finding gains."""
+
     enabled: bool = True
     min_experiments: int = Field(0, ge=0)
     warn_after: int = Field(3, ge=1)
@@ -98,27 +119,31 @@ Ports = Annotated[list[Annotated[int, Field(ge=1, le=65535)]], BeforeValidator(a
 
 
 class SandboxSettings(Section):
+    """What commands may read, write and reach."""
+
     mode: Literal["auto", "required", "off"] = "auto"
     backend: Literal["auto", "bubblewrap", "landlock"] = "auto"
     network: bool = True
     writable: Strings = []
-    readable: Strings = []  # let through although closed by default: in the home folder or /tmp, or a socket
+    # Let through although closed by default: paths in the home folder or /tmp, and sockets.
+    readable: Strings = []
     ports: Ports = []  # services on this machine that commands may reach
     deny: Strings = []  # paths, or `localhost:PORT`
     deny_packages: Strings = []  # installed Python packages that hold answers
 
     @model_validator(mode="before")
     @classmethod
-    def _mode_alone(cls, data: Any) -> Any:
+    def _expand_lone_mode(cls, data: Any) -> Any:
         return {"mode": data} if isinstance(data, str | bool) else data
 
     @field_validator("mode", mode="before")
     @classmethod
-    def _yaml_reads_off_as_false(cls, mode: Any) -> Any:
+    def _read_false_as_off(cls, mode: Any) -> Any:
+        """Take False for `off`, which is how YAML 1.1 reads that word."""
         return "off" if mode is False else mode
 
     @model_validator(mode="after")
-    def _ports_need_the_network(self) -> Self:
+    def _check_ports(self) -> Self:
         if self.ports and not self.network:
             raise ValueError(
                 "with network=false no port can be reached. Remove ports, or turn the network on"
@@ -127,28 +152,29 @@ class SandboxSettings(Section):
 
 
 class ComputeSettings(Section):
+    """Where evaluations run."""
+
     kind: Literal["local", "slurm"] = "local"
     gpus_per_slot: int | None = Field(None, ge=1)  # default: an equal share of the visible GPUs
     long_job_seconds: Seconds = 600  # an executor's command that asks for more goes to the cluster
     sbatch: dict[str, bool | int | str] = {}  # options for every job, without their dashes
 
     @model_validator(mode="after")
-    def _options_are_for_slurm(self) -> Self:
+    def _check_sbatch_options(self) -> Self:
         if self.sbatch and self.kind != "slurm":
             raise ValueError("sbatch options need compute=slurm")
-        if taken := {name.replace("_", "-") for name in self.sbatch} & {
-            "job-name",
-            "output",
-            "error",
-            "export",
-        }:
-            raise ValueError(f"Arbor sets sbatch's {min(taken)} itself")
+        names = {name.replace("_", "-") for name in self.sbatch}
+        reserved = names & _RESERVED_SBATCH_OPTIONS
+        if reserved:
+            raise ValueError(f"Arbor sets sbatch's {min(reserved)} itself")
         if any("\n" in f"{name}{value}" for name, value in self.sbatch.items()):
             raise ValueError("an sbatch option is one line")
         return self
 
 
 class GitSettings(Section):
+    """The study's branches and worktrees."""
+
     base_branch: str | None = None  # default: the remote's default branch, main or master
     allow_non_base_branch: bool = False
     branch_prefix: Fixed[str] = "research"
@@ -158,7 +184,7 @@ class GitSettings(Section):
 
 
 class HooksSettings(Section):
-    """Paths of the user's scripts."""
+    """The paths of the user's scripts."""
 
     on_workspace_setup: str | None = None
     after_executor: str | None = None
@@ -166,6 +192,8 @@ class HooksSettings(Section):
 
 
 class UiSettings(Section):
+    """When a study asks or tells the user something."""
+
     mode: Literal["auto", "direction", "review", "collaborative"] = "auto"
     answer_timeout: Seconds = 1800
     unanswered: Literal["stop", "approve", "skip", "wait"] = "stop"
@@ -174,6 +202,8 @@ class UiSettings(Section):
 
 
 class Config(Section):
+    """Every setting of a study."""
+
     task: Fixed[Task] = Task()
     ideas: Free[Strings] = []
     notify: Free[Strings] = []  # Apprise addresses, which hold tokens
@@ -197,17 +227,19 @@ class Config(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _verdicts_come_one_at_a_time(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(gate := data.get("gate"), dict):
+    def _apply_verdict_defaults(cls, data: Any) -> Any:
+        """Give the coordinator one slot and no rivals, since verdicts come one at a time."""
+        if not isinstance(data, dict):
             return data
-        if gate.get("kind") == "verdict" and isinstance(
-            coordinator := data.get("coordinator") or {}, dict
-        ):
-            return data | {"coordinator": {"parallel": 1, "rivals": False} | coordinator}
-        return data
+        gate = data.get("gate")
+        coordinator = data.get("coordinator") or {}
+        has_verdicts = isinstance(gate, dict) and gate.get("kind") == "verdict"
+        if not has_verdicts or not isinstance(coordinator, dict):
+            return data
+        return data | {"coordinator": _VERDICT_DEFAULTS | coordinator}
 
     @model_validator(mode="after")
-    def _sections_agree(self) -> Self:
+    def _check_verdict_settings(self) -> Self:
         if self.gate.kind == "verdict" and self.coordinator.parallel != 1:
             raise ValueError("gate=verdict judges one change at a time. Set coordinator.parallel=1")
         if self.task.eval.manual and (self.gate.kind != "verdict" or self.budget.stages):
@@ -216,22 +248,24 @@ class Config(Section):
 
     @property
     def is_timing(self) -> bool:
-        """Whether the gate runs a candidate and trunk in turns."""
+        """Return whether the gate runs a candidate and trunk in turns."""
         return self.task.eval.exclusive and self.gate.kind == "noise"
 
     @property
     def carries(self) -> bool:
+        """Return whether likely gains pile up on a tip until they are proven together."""
         return self.gate.carry and self.gate.kind == "noise"
 
     @property
     def reviews(self) -> bool:
+        """Return whether a model reads each winner's diff."""
         return self.gate.review and bool(self.llm.model or self.llm.coordinator_model)
 
     @property
     def is_sequential(self) -> bool:
-        """The ratchet and the verdict loop: one experiment at a time, and each a row of results.tsv."""
+        """Return whether experiments run one at a time, each as a row of results.tsv."""
         return self.coordinator.kind == "ratchet" or self.gate.kind == "verdict"
 
     def without_secrets(self) -> dict[str, Any]:
-        """The settings as plain data that is safe to store and print."""
+        """Return the settings as plain data that is safe to store and print."""
         return self.model_dump(mode="json", exclude={"llm": {"api_key"}, "notify": True})

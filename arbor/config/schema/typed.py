@@ -1,4 +1,7 @@
-"""Values as people type them: 8h, 2M, 5% and $20."""
+"""Parses values as people type them: 8h, 2M, 5% and $20.
+
+Each parser returns what it doesn't recognize unchanged, for pydantic to accept or refuse.
+"""
 
 import re
 from typing import Annotated, Any
@@ -6,60 +9,72 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 _NUMBER = r"\d+\.?\d*|\.\d+"
-_SECONDS = {
+_NUMBER_WITH_UNIT = rf"({_NUMBER})\s*([a-z]+)"
+# An `e` after a digit is an exponent, as in 1e3.
+_START_OF_UNIT = r"\d\s*[a-df-z]"
+_GROUPED_THOUSANDS = r"[1-9]\d{0,2}([,_ ]\d{3})+(\.\d+)?"
+_SECONDS_PER_UNIT = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours"], 3600),
     **dict.fromkeys(["d", "day", "days"], 86400),
 }
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,_ ]\d{3})+(\.\d+)?")
+_MULTIPLIERS = {"k": 1_000, "m": 1_000_000, "b": 1_000_000_000}
 
 
-def _seconds(value: Any) -> Any:
-    if not isinstance(value, str) or not re.search(
-        r"\d\s*[A-DF-Za-df-z]", text := value.strip().lower()
-    ):
-        return value
-    parts = re.findall(rf"({_NUMBER})\s*([a-z]+)", text)
-    if re.sub(rf"({_NUMBER})\s*[a-z]+|\s", "", text) or any(
-        unit not in _SECONDS for _, unit in parts
-    ):
-        raise ValueError("should be seconds, or a time such as 30m, 8h or 1h30m")
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
-
-
-def _plain(text: str) -> str:
-    return re.sub("[,_ ]", "", text) if _THOUSANDS.fullmatch(text) else text
-
-
-def _count(value: Any) -> Any:
+def _parse_seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if found := re.fullmatch(rf"({_NUMBER})\s*([kmb])", value.strip().lower()):
-        return round(float(found[1]) * 1000 ** ("kmb".index(found[2]) + 1))
-    return _plain(value.strip())
+    text = value.strip().lower()
+    if not re.search(_START_OF_UNIT, text):
+        return value
+    parts = re.findall(_NUMBER_WITH_UNIT, text)
+    leftover = re.sub(_NUMBER_WITH_UNIT, "", text).strip()
+    if leftover or any(unit not in _SECONDS_PER_UNIT for _, unit in parts):
+        raise ValueError("should be seconds, or a time such as 30m, 8h or 1h30m")
+    return sum(float(amount) * _SECONDS_PER_UNIT[unit] for amount, unit in parts)
 
 
-def _dollars(value: Any) -> Any:
-    return (
-        _plain(re.sub(r"(?i)^(us)?\$|(\$|usd)$", "", value.strip()).strip())
-        if isinstance(value, str)
-        else value
-    )
+def _remove_separators(text: str) -> str:
+    if re.fullmatch(_GROUPED_THOUSANDS, text):
+        return re.sub("[,_ ]", "", text)
+    return text
 
 
-def _percent(value: Any) -> Any:
-    return value.strip().removesuffix("%").strip() if isinstance(value, str) else value
+def _parse_count(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    match = re.fullmatch(rf"({_NUMBER})\s*([kmb])", text.lower())
+    if not match:
+        return _remove_separators(text)
+    amount, suffix = match.groups()
+    return round(float(amount) * _MULTIPLIERS[suffix])
 
 
-def _share(value: Any) -> Any:
-    found = isinstance(value, str) and re.fullmatch(rf"\s*({_NUMBER})\s*%\s*", value)
-    return float(found[1]) / 100 if found else value
+def _parse_dollars(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    amount = re.sub(r"(?i)^(us)?\$|(\$|usd)$", "", value.strip())
+    return _remove_separators(amount.strip())
 
 
-Duration = Annotated[float, BeforeValidator(_seconds)]
+def _parse_percent(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return value.strip().removesuffix("%").strip()
+
+
+def _parse_share(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(rf"\s*({_NUMBER})\s*%\s*", value)
+    return float(match[1]) / 100 if match else value
+
+
+Duration = Annotated[float, BeforeValidator(_parse_seconds)]
 Seconds = Annotated[Duration, Field(gt=0)]
-Count = Annotated[int, BeforeValidator(_count)]
-Dollars = Annotated[float, BeforeValidator(_dollars)]
-Percent = Annotated[float, BeforeValidator(_percent)]  # 5 and 5% are the same
-Share = Annotated[float, BeforeValidator(_share)]  # 0.05 and 5% are the same
+Count = Annotated[int, BeforeValidator(_parse_count)]
+Dollars = Annotated[float, BeforeValidator(_parse_dollars)]
+Percent = Annotated[float, BeforeValidator(_parse_percent)]  # 5 and 5% are the same
+Share = Annotated[float, BeforeValidator(_parse_share)]  # 0.05 and 5% are the same
