@@ -1,10 +1,9 @@
-"""The schema's keys, read from the pydantic models."""
+"""Answers questions about config keys, from the pydantic models."""
 
 import difflib
 import re
 import types
 from collections.abc import Iterable, Iterator
-from functools import reduce
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
@@ -14,16 +13,55 @@ from arbor.config.schema.section import OnResume
 
 Key = tuple[str, ...]
 
+# How alike a misspelled name must be to a key, from 0 to 1, for the key to be suggested.
+_SIMILARITY_IN_SECTION = 0.7
+_SIMILARITY_ELSEWHERE = 0.75
+
 
 def dotted(key: Key) -> str:
+    """Return the key as users write it, such as `task.eval.dev`."""
     return ".".join(key)
 
 
-def _members(annotation: Any) -> list[Any]:
+def parse(name: str) -> Key:
+    """Split a dotted name into a key.
+
+    A name in a map may hold dots itself, as in `task.space.train.lr` and `task.guards.val.acc.min`.
+    """
+    parts = tuple(name.split("."))
+    for start in range(1, len(parts)):
+        section = parts[:start]
+        entry = parts[: start + 1]
+        if not is_map(section) or is_map(entry):
+            continue
+        fields = children(entry)
+        if not fields:
+            return (*section, dotted(parts[start:]))
+        for end in range(start + 1, len(parts)):
+            if parts[end] in fields:
+                return (*section, dotted(parts[start:end]), *parts[end:])
+    return parts
+
+
+def types_of(key: Key) -> list[Any]:
+    """Return the types that a key's value may have. An unknown key has none."""
+    current: list[Any] = [Config]
+    for name in key:
+        parents = current
+        current = []
+        for parent in parents:
+            if get_origin(parent) is dict:
+                current += _union_members(get_args(parent)[1])
+            elif _is_model(parent) and name in parent.model_fields:
+                current += _union_members(parent.model_fields[name].annotation)
+    return current
+
+
+def _union_members(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Annotated:
-        return _members(get_args(annotation)[0])
+        return _union_members(get_args(annotation)[0])
     if get_origin(annotation) in (Union, types.UnionType):
-        return [member for option in get_args(annotation) for member in _members(option)]
+        return [member for option in get_args(annotation) for member in _union_members(option)]
     return [annotation]
 
 
@@ -31,70 +69,86 @@ def _is_model(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
-def kinds(key: Key) -> list[Any]:
-    """The types that a key's value may have: none for an unknown key."""
-    found: list[Any] = [Config]
-    for name in key:
-        inner = [get_args(kind)[1] for kind in found if get_origin(kind) is dict]
-        inner += [
-            kind.model_fields[name].annotation
-            for kind in found
-            if _is_model(kind) and name in kind.model_fields
-        ]
-        found = [member for annotation in inner for member in _members(annotation)]
-    return found
+def _models_of(key: Key) -> list[type[BaseModel]]:
+    return [kind for kind in types_of(key) if _is_model(kind)]
 
 
 def children(key: Key) -> list[str]:
-    return [name for kind in kinds(key) if _is_model(kind) for name in kind.model_fields]
+    """Return the names that the schema has directly below a key."""
+    return [name for model in _models_of(key) for name in model.model_fields]
 
 
 def is_map(key: Key) -> bool:
-    """Whether the user chooses the names below this key."""
-    return any(get_origin(kind) is dict for kind in kinds(key))
+    """Return whether the user chooses the names below this key."""
+    return any(get_origin(kind) is dict for kind in types_of(key))
 
 
 def is_text(key: Key) -> bool:
-    return bool({str, SecretStr} & set(kinds(key))) and int not in kinds(key)
+    """Return whether the key takes text, and no number."""
+    allowed = types_of(key)
+    return (str in allowed or SecretStr in allowed) and int not in allowed
+
+
+def is_number(key: Key) -> bool:
+    """Return whether the key takes a number, and neither true nor false."""
+    allowed = types_of(key)
+    return (int in allowed or float in allowed) and bool not in allowed
 
 
 def is_choice(key: Key) -> bool:
-    """Whether the value is one of a few words."""
-    return any(get_origin(kind) is Literal for kind in kinds(key))
+    """Return whether the key takes one of a few words."""
+    return any(get_origin(kind) is Literal for kind in types_of(key))
 
 
 def is_secret(name: str) -> bool:
+    """Return whether a name, or an override, looks as if its value were a secret."""
     return bool(re.search(r"api.?key|secret|passw|token(?!s)|^notify($|=)", name, re.IGNORECASE))
 
 
-def all_keys(key: Key = ()) -> Iterator[Key]:
-    """Every key that takes a value, in the schema's order."""
-    for name in children(key):
-        child = (*key, name)
-        if children(child) and not is_text(child):
-            yield from all_keys(child)
+def all_keys(section: Key = ()) -> Iterator[Key]:
+    """Yield every key that takes a value, in the schema's order."""
+    for name in children(section):
+        key = (*section, name)
+        if children(key) and not is_text(key):
+            yield from all_keys(key)
         else:
-            yield child
+            yield key
 
 
 def on_resume(key: Key) -> OnResume:
-    """The key's own mark, or that of the nearest section above it."""
-    fields = [kind.model_fields[key[-1]] for kind in kinds(key[:-1]) if _is_model(kind)]
-    return next(
-        (mark for mark in fields[0].metadata if isinstance(mark, OnResume)), None
-    ) or on_resume(key[:-1])
+    """Return the key's own mark, or else that of the nearest section above it."""
+    section = key[:-1]
+    field = _models_of(section)[0].model_fields[key[-1]]
+    for mark in field.metadata:
+        if isinstance(mark, OnResume):
+            return mark
+    return on_resume(section)
 
 
 def values(data: dict[str, Any]) -> dict[Key, Any]:
-    """A whole config by the schema's keys. One that it lacks, being older than the key, has its default."""
-    whole = Config.model_validate(data).model_dump(mode="json")
-    return {key: reduce(lambda section, name: section[name], key, whole) for key in all_keys()}
+    """Return the value of every key. A config that is older than a key gets its default."""
+    complete = Config.model_validate(data).model_dump(mode="json")
+    return {key: lookup(complete, key) for key in all_keys()}
 
 
-def leaves(data: dict[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """Nested data, flat. `a.b: 1` means `a: {b: 1}`, except in a map, whose names may hold dots."""
+def lookup(data: dict[str, Any], key: Key) -> Any:
+    """Return a key's value in nested data, or None if the key isn't there."""
+    value: Any = data
+    for name in key:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(name)
+    return value
+
+
+def leaves(data: dict[str, Any], section: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Flatten nested data into keys and values.
+
+    `a.b: 1` means `a: {b: 1}`, except in a map, whose names may hold dots.
+    """
     for name, value in data.items():
-        key = (*above, name) if is_map(above) else (*above, *name.split("."))
+        parts = [name] if is_map(section) else name.split(".")
+        key = (*section, *parts)
         if isinstance(value, dict):
             yield from leaves(value, key)
         else:
@@ -102,6 +156,7 @@ def leaves(data: dict[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 
 def nested(values: dict[Key, Any]) -> dict[str, Any]:
+    """Turn keys and values back into nested data."""
     data: dict[str, Any] = {}
     for key, value in values.items():
         section = data
@@ -114,17 +169,35 @@ def nested(values: dict[Key, Any]) -> dict[str, Any]:
 
 
 def suggest_key(key: Key, other_names: Iterable[str]) -> str:
-    """What an unknown key was meant to be: a neighbour, the same name in another section, or an older name."""
-    known = max(length for length in range(len(key)) if kinds(key[:length]))
-    section, name = key[:known], key[known]
-    if not children(section):
+    """Return a sentence that says what an unknown key was probably meant to be.
+
+    That is a neighbour, the same name in another section, or one of `other_names`.
+    """
+    known_length = max(length for length in range(len(key)) if types_of(key[:length]))
+    section = key[:known_length]
+    unknown_name, *rest = key[known_length:]
+    neighbours = children(section)
+    if not neighbours:
         return f"{dotted(section)} takes a value, not keys."
-    if close := difflib.get_close_matches(name.lower(), children(section), n=1, cutoff=0.7):
-        meant = (*section, close[0], *key[known + 1 :])
-        return f"Did you mean {dotted(meant if kinds(meant) else meant[: known + 1])}?"
-    by_last_name = {other[-1]: dotted(other) for other in reversed(list(all_keys()))}
-    candidates = {other: other for other in other_names} | by_last_name
-    for word in (dotted(key), name, key[-1]):
-        if close := difflib.get_close_matches(word.lower(), candidates, n=1, cutoff=0.75):
-            return f"Did you mean {candidates[close[0]]}?"
-    return f"{dotted(section) or 'The top level'} has: {', '.join(children(section))}."
+
+    neighbour = _closest(unknown_name, neighbours, _SIMILARITY_IN_SECTION)
+    if neighbour:
+        meant = (*section, neighbour, *rest)
+        if not types_of(meant):
+            meant = (*section, neighbour)
+        return f"Did you mean {dotted(meant)}?"
+
+    full_names = {name: name for name in other_names}
+    # In reverse, so that of two keys with the same last name the earlier one is suggested.
+    for other in reversed(list(all_keys())):
+        full_names[other[-1]] = dotted(other)
+    for word in (dotted(key), unknown_name, key[-1]):
+        match = _closest(word, full_names, _SIMILARITY_ELSEWHERE)
+        if match:
+            return f"Did you mean {full_names[match]}?"
+    return f"{dotted(section) or 'The top level'} has: {', '.join(neighbours)}."
+
+
+def _closest(word: str, names: Iterable[str], similarity: float) -> str | None:
+    matches = difflib.get_close_matches(word.lower(), names, n=1, cutoff=similarity)
+    return matches[0] if matches else None

@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -45,6 +47,12 @@ def refusal(cwd, *overrides):
     return str(caught.value)
 
 
+def test_the_schema_imports_neither_hydra_nor_yaml():
+    script = "import sys, arbor.config; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"hydra", "omegaconf", "yaml", "ruamel.yaml"} & set(modules)
+
+
 def test_nothing_set_gives_the_defaults(tmp_path):
     assert config(tmp_path) == Config()
 
@@ -55,7 +63,8 @@ def test_nothing_set_gives_the_defaults(tmp_path):
 def test_every_built_in_option_composes(tmp_path, file):
     group = file.parent.name
     composed = config(tmp_path, f"{group}={file.stem}", "executor.command=true")
-    if hasattr(section := getattr(composed, group, None), "kind"):
+    section = getattr(composed, group, None)
+    if hasattr(section, "kind"):
         assert section.kind == file.stem
     assert composed.executor.command == "true"
 
@@ -97,23 +106,19 @@ def test_a_group_can_be_named_in_a_file_and_the_command_line_beats_it(tmp_path):
 
 
 def test_profiles_grow_in_experiments_time_and_repeats(tmp_path):
-    configs = [
-        config(tmp_path, f"profile={name}") for name in ("smoke", "lite", "standard", "full")
-    ]
-    assert [each.coordinator.max_cycles for each in configs] == [4, 10, 20, 40]
-    for values in (
-        [each.budget.time for each in configs],
-        [each.gate.max_repeats for each in configs],
-    ):
-        assert values == sorted(set(values))
+    names = ("smoke", "lite", "standard", "full")
+    profiles = [config(tmp_path, f"profile={name}") for name in names]
+    assert [profile.coordinator.max_cycles for profile in profiles] == [4, 10, 20, 40]
+    times = [profile.budget.time for profile in profiles]
+    assert times == sorted(set(times))
+    repeats = [profile.gate.max_repeats for profile in profiles]
+    assert repeats == sorted(set(repeats))
 
 
 def test_a_bundled_task_ignores_the_project_file_and_has_its_own_repository(tmp_path):
     write(tmp_path / "arbor.yaml", "not: [even, yaml")
-    assert (
-        compose(Invocation(cwd=tmp_path, overrides=["task=flights"])).repo
-        == tmp_path / "arbor-work/flights"
-    )
+    settings = compose(Invocation(cwd=tmp_path, overrides=["task=flights"]))
+    assert settings.repo == tmp_path / "arbor-work/flights"
 
 
 def test_keys_inside_maps_need_no_plus(tmp_path):
@@ -139,11 +144,9 @@ def test_a_number_keeps_its_zeros_where_text_is_wanted(tmp_path):
         "task: {vars: {PYTHON: 3.10, ID: 007}}\nseed: 010\nbudget: {cost: 2.50}",
     )
     composed = config(tmp_path)
-    assert (composed.task.vars, composed.seed, composed.budget.cost) == (
-        {"PYTHON": "3.10", "ID": "007"},
-        10,
-        2.5,
-    )
+    assert composed.task.vars == {"PYTHON": "3.10", "ID": "007"}
+    assert composed.seed == 10
+    assert composed.budget.cost == 2.5
 
 
 def test_text_stays_text_from_every_source(tmp_path):
@@ -203,6 +206,7 @@ def test_a_slip_on_the_command_line_gets_one_line_of_advice(tmp_path, override, 
         ("seed: 1\nseed: 2", 'line 2: found duplicate key "seed"'),
         ("task:\n\tgoal: x", "line 2: a tab"),
         ("task: {protected: [*.py]}", "starts with * needs quotes"),
+        ("ideas: [${HOME}]", "holds a { needs quotes"),
         ("- a list", "key: value"),
         (b"task: caf\xe9", "UTF-8"),
         ("a: " + "[" * 30 + "]" * 30, "limit"),
@@ -248,9 +252,8 @@ def test_a_file_as_people_save_it_equals_a_clean_one(tmp_path, encoding):
     ],
 )
 def test_no_error_shows_an_api_key(tmp_path, text):
-    assert "SECRET" not in refusal(tmp_path, "llm.api_key=sk-SECRET(") + refusal(
-        tmp_path, "llm.api_key=SECRET,2"
-    )
+    assert "SECRET" not in refusal(tmp_path, "llm.api_key=sk-SECRET(")
+    assert "SECRET" not in refusal(tmp_path, "llm.api_key=SECRET,2")
     write(tmp_path / "arbor.yaml", text)
     assert "SECRET" not in refusal(tmp_path)
 
@@ -259,12 +262,8 @@ def test_composing_leaves_nothing_behind_even_from_threads(tmp_path):
     config(tmp_path)
     before = (Path.cwd(), set(ConfigStore.instance().repo))
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda seed: config(tmp_path, f"seed={seed}").seed, range(4))) == [
-            0,
-            1,
-            2,
-            3,
-        ]
+        seeds = list(pool.map(lambda seed: config(tmp_path, f"seed={seed}").seed, range(4)))
+    assert seeds == [0, 1, 2, 3]
     assert (Path.cwd(), set(ConfigStore.instance().repo)) == before
     assert not GlobalHydra.instance().is_initialized()
     assert not list(tmp_path.iterdir())
@@ -333,12 +332,8 @@ def test_a_key_that_does_nothing_beside_another_gets_a_notice(
 
 
 def test_a_key_that_only_a_built_in_file_sets_gets_no_notice(tmp_path):
-    assert (
-        compose(Invocation(cwd=tmp_path, overrides=["profile=lite", "gate=margin"])).notices_for(
-            "arbor"
-        )
-        == []
-    )
+    settings = compose(Invocation(cwd=tmp_path, overrides=["profile=lite", "gate=margin"]))
+    assert settings.notices_for("arbor") == []
 
 
 def test_composing_inside_the_callers_own_hydra_app_leaves_that_as_it_was(tmp_path):

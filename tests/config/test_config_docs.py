@@ -13,106 +13,99 @@ from arbor.config.settings import Invocation
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def rows():
-    """The keys in each row of the reference, and the row's default."""
-    reference = (DOCS / "configuration.md").read_text(encoding="utf-8").partition("\n## Keys\n")[2]
-    cells = [line.split("|") for line in reference.splitlines() if line.startswith("| `")]
-    return [(re.findall(r"`(.+?)`", row[1]), row[2].strip()) for row in cells]
+def read(*pages):
+    return "".join((DOCS / page).read_text(encoding="utf-8") for page in pages)
+
+
+def code_spans(text):
+    return re.findall(r"`(.+?)`", text)
+
+
+def yaml_examples(text):
+    return re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+
+
+def stated_defaults():
+    """Return the default that the reference gives for each key."""
+    reference = read("configuration.md").partition("\n## Keys\n")[2]
+    defaults = {}
+    for line in reference.splitlines():
+        if line.startswith("| `"):
+            _, names, default, *_ = line.split("|")
+            defaults |= dict.fromkeys(code_spans(names), default.strip().strip("`"))
+    return defaults
 
 
 def test_the_reference_has_every_key_and_no_other():
-    assert {name for names, _ in rows() for name in names} == {
-        keys.dotted(key) for key in keys.all_keys()
-    }
+    assert set(stated_defaults()) == {keys.dotted(key) for key in keys.all_keys()}
 
 
 def test_the_reference_gives_the_real_defaults():
-    real = {keys.dotted(key): value for key, value in keys.leaves(Config().model_dump())}
-    real = {name: value for name, value in real.items() if value not in (None, "", [])}
-    stated = {
-        name: default.strip("`") for names, default in rows() for name in names if name in real
-    }
-    assert {name: yaml.safe_load(default) for name, default in stated.items()} == {
-        name: real[name] for name in stated
-    }
+    stated = stated_defaults()
+    for key, value in keys.leaves(Config().model_dump()):
+        if value not in (None, "", []):
+            assert yaml.safe_load(stated[keys.dotted(key)]) == value, key
 
 
 def test_the_reference_says_which_keys_may_change_on_resume():
-    table = (
-        (DOCS / "configuration.md")
-        .read_text(encoding="utf-8")
-        .partition("## On resume")[2]
-        .split("\n")[4:7]
-    )
-    rules = [
-        (name, mark)
-        for row, mark in zip(table, OnResume, strict=True)
-        for name in re.findall(r"`(.+?)`", row)
-    ]
+    section = read("configuration.md").partition("## On resume")[2]
+    rows = section.split("\n")[4:7]
     for key in keys.all_keys():
-        stated = [mark for name, mark in rules if fnmatchcase(keys.dotted(key), name)]
-        assert keys.on_resume(key) is [OnResume.FREE, *stated][-1], key
+        stated = OnResume.FREE
+        for row, mark in zip(rows, OnResume, strict=True):
+            if any(fnmatchcase(keys.dotted(key), pattern) for pattern in code_spans(row)):
+                stated = mark
+        assert keys.on_resume(key) is stated, key
 
 
 def test_every_older_name_is_explained():
-    text = "".join(
-        (DOCS / page).read_text(encoding="utf-8") for page in ("from-arbor-agent.md", "plugins.md")
-    )
-    assert not [
-        name for name in (*compat.RENAMED, *compat.UNUSED) if name.rpartition(".")[2] not in text
-    ]
+    text = read("from-arbor-agent.md", "plugins.md")
+    for name in (*compat.RENAMED, *compat.UNUSED):
+        assert name.rpartition(".")[2] in text
 
 
 def test_the_example_files_compose(tmp_path):
-    text = "".join(
-        (DOCS / page).read_text(encoding="utf-8") for page in ("configuration.md", "plugins.md")
-    )
-    examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
-    for name, example in zip(
-        ["arbor.yaml", "conf/task/speed.yaml", "plugins/p.yaml"], examples, strict=True
-    ):
+    names = ["arbor.yaml", "conf/task/speed.yaml", "conf/profile/local.yaml", "plugins/p.yaml"]
+    examples = yaml_examples(read("configuration.md", "plugins.md"))
+    for name, example in zip(names, examples, strict=True):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(example)
-    config = compose(
-        Invocation(cwd=tmp_path, overrides=["task=speed", "plugin=p", "profile=smoke"])
-    ).config
-    assert (config.task.vars, config.task.required_outputs) == (
-        {"INPUTS": "50"},
-        ["submission.csv"],
-    )
-    assert config.task.hidden == ["data/test.csv"]
+
+    overrides = ["task=speed", "plugin=p", "profile=smoke"]
+    task = compose(Invocation(cwd=tmp_path, overrides=overrides)).config.task
+    assert task.vars == {"INPUTS": "50"}
+    assert task.required_outputs == ["submission.csv"]
+    assert task.hidden == ["data/test.csv"]
+
+    config = compose(Invocation(cwd=tmp_path, overrides=["task=speed", "profile=local"])).config
+    assert config.task.setup == "make data N=1000 CACHE=${HOME}/cache"
+    assert (config.gate.kind, config.executor.timeout) == ("margin", 3600)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return [heading.lower().replace(" ", "-") for heading in headings]
 
 
 def test_every_link_in_the_manual_leads_somewhere():
     broken = []
     for page in [*DOCS.rglob("*.md"), *DOCS.parent.glob("*.md")]:
-        for path, anchor in re.findall(
-            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
-        ):
+        text = page.read_text(encoding="utf-8")
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page
-            headings = (
-                re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M) if anchor else []
-            )
-            if not target.exists() or (
-                anchor and anchor not in [text.lower().replace(" ", "-") for text in headings]
-            ):
+            if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken
 
 
 def test_the_other_pages_examples_are_valid_settings():
+    # The example of judge.md is a workflow.
+    skipped = ("configuration.md", "plugins.md", "from-arbor-agent.md", "judge.md")
     for page in DOCS.glob("*.md"):
-        if page.name not in (
-            "configuration.md",
-            "plugins.md",
-            "from-arbor-agent.md",
-            "judge.md",
-        ):  # a workflow
-            for example in re.findall(
-                r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
-            ):
-                data = yaml.safe_load(example)
-                data |= (
-                    {"gate": {"kind": data["gate"]}} if isinstance(data.get("gate"), str) else {}
-                )
-                assert Config.model_validate(data) != Config(), page.name
+        if page.name in skipped:
+            continue
+        for example in yaml_examples(read(page.name)):
+            data = yaml.safe_load(example)
+            if isinstance(data.get("gate"), str):
+                data["gate"] = {"kind": data["gate"]}
+            assert Config.model_validate(data) != Config(), page.name

@@ -1,1 +1,1 @@
-"""Reads files and the command line into layers, which Hydra composes."""
+"""Reads config files and the command line, and has Hydra compose them. Start at `compose.py`."""

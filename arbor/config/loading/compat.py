@@ -1,8 +1,8 @@
-"""The names that users of the `arbor-agent` package bring, translated to ours."""
+"""Translates the names that users of the `arbor-agent` package bring into ours."""
 
 from typing import Any
 
-from arbor.config.keys import Key, children, dotted, kinds
+from arbor.config.keys import Key, children, dotted, types_of
 from arbor.errors import UsageError
 from arbor.text import did_you_mean
 
@@ -75,36 +75,44 @@ _PREFIXES = {
 
 
 def translate(key: Key) -> Key:
-    """Our name for a key, which is the key itself unless it is an older one."""
-    if key[0] == "coordinator" and len(key) > 1 and not kinds(key[:2]) and _is_top_level(key[1]):
+    """Return our name for a key, which is the key itself unless it is an older one."""
+    if _is_nested_in_coordinator(key):
         key = key[1:]
     if key[:2] == ("budget_policy", "stages"):
-        return ("budget", "stages", *key[2:3], *_stage_key(key[3:]))
-    return tuple(RENAMED[dotted(key)].split(".")) if dotted(key) in RENAMED else key
+        stage_name = key[2:3]
+        return ("budget", "stages", *stage_name, *_translate_stage_key(key[3:]))
+    if dotted(key) in RENAMED:
+        return tuple(RENAMED[dotted(key)].split("."))
+    return key
 
 
 def is_empty_section(key: Key, value: Any) -> bool:
+    """Return whether the key is an older section with nothing in it."""
     return value is None and any(name.startswith(f"{dotted(key)}.") for name in RENAMED)
 
 
-def _is_top_level(name: str) -> bool:
-    older = {other.partition(".")[0] for other in (*RENAMED, *UNUSED)}
-    return name in {*children(()), *older, "plugin", "plugin_profile"}
+def _is_nested_in_coordinator(key: Key) -> bool:
+    """Return whether a top-level key stands under `coordinator`, where `arbor-agent` takes any."""
+    if len(key) == 1 or key[0] != "coordinator" or types_of(key[:2]):
+        return False
+    older_names = {name.partition(".")[0] for name in (*RENAMED, *UNUSED)}
+    return key[1] in {*children(()), *older_names, "plugin", "plugin_profile"}
 
 
-def _stage_key(key: Key) -> Key:
+def _translate_stage_key(key: Key) -> Key:
     if key in (("data_fraction",), ("steps",)):
         return ("params", *key)
-    return ("timeout",) if key == ("walltime",) else key
+    if key == ("walltime",):
+        return ("timeout",)
+    return key
 
 
 def litellm_name(model: str, provider: str, base_url: str | None) -> str:
-    """A provider and a model, as one litellm name."""
+    """Return a provider and a model as one litellm name."""
     provider = provider.strip().lower()
     if provider not in _PREFIXES:
-        raise UsageError(
-            f"llm.provider: there is no provider {provider}. {did_you_mean(provider, _PREFIXES)}"
-        )
+        advice = did_you_mean(provider, _PREFIXES)
+        raise UsageError(f"llm.provider: there is no provider {provider}. {advice}")
     prefix = _PREFIXES[provider]
     if provider == "auto" and model.startswith("claude"):
         prefix = "anthropic/"

@@ -1,4 +1,4 @@
-"""`key=value` on the command line, in Hydra's grammar."""
+"""Reads and writes `key=value` on the command line, in Hydra's grammar."""
 
 import json
 import shlex
@@ -16,49 +16,52 @@ from arbor.config.loading.layer import COMMAND_LINE, Layer
 from arbor.errors import UsageError
 from arbor.text import one_line
 
+# An error repeats a value only up to this many characters.
+_MAX_SHOWN = 2000
+
 
 def quoted(name: str, value: Any) -> str:
-    """An override that sets a key to exactly this value."""
-    return f"{name}={_in_grammar(value)}"
+    """Return an override that sets a key to exactly this value."""
+    return f"{name}={_format_value(value)}"
 
 
-def _in_grammar(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, list):
-        return f"[{','.join(map(_in_grammar, value))}]"
+        return "[" + ",".join(_format_value(item) for item in value) + "]"
     if isinstance(value, dict):
-        return "{" + ",".join(f"{name}:{_in_grammar(item)}" for name, item in value.items()) + "}"
-    return (
-        QuotedString(value, Quote.double).with_quotes()
-        if isinstance(value, str)
-        else json.dumps(value)
-    )
+        entries = [f"{name}:{_format_value(item)}" for name, item in value.items()]
+        return "{" + ",".join(entries) + "}"
+    if isinstance(value, str):
+        return QuotedString(value, Quote.double).with_quotes()
+    return json.dumps(value)
 
 
 def is_for_hydra(override: str) -> bool:
+    """Return whether an override changes Hydra's own settings, such as a sweep's launcher."""
     return override.lstrip("+~").startswith(("hydra.", "hydra/"))
 
 
 def parse(override: str) -> Override:
+    """Parse one override, or raise an error that shows how to write it."""
     name, equals, value = override.partition("=")
     if not equals and not name.startswith("~"):
         raise UsageError(
             f"{one_line(name, 40)} is not a setting. Write key=value, or give a goal with --goal."
         )
+    parser = OverridesParser.create()
     try:
         if not name.startswith("task."):
-            return OverridesParser.create().parse_overrides([override])[0]
-        # Hydra's keys can't hold a metric's name such as val/acc.
-        return replace(
-            OverridesParser.create().parse_overrides([f"task={value}"])[0],
-            key_or_group=name.strip(),
-        )
+            return parser.parse_overrides([override])[0]
+        # Hydra's keys can't hold a metric's name such as val/acc, so it gets only the value.
+        parsed = parser.parse_overrides([f"task={value}"])[0]
+        return replace(parsed, key_or_group=name.strip())
     except (HydraException, RecursionError):
-        raise UsageError(
-            f"Hydra can't read the value of {one_line(name)}. Quote it: {_as_text(override)}"
-        ) from None
+        advice = f"Quote it: {_quote_for_shell(override)}"
+        raise UsageError(f"Hydra can't read the value of {one_line(name)}. {advice}") from None
 
 
 def command_line(overrides: list[str]) -> Layer:
+    """Return the layer that the overrides give."""
     layer = Layer(COMMAND_LINE)
     for override in overrides:
         parsed = parse(override)
@@ -67,40 +70,31 @@ def command_line(overrides: list[str]) -> Layer:
             raise UsageError(f"{name} is a setting of sweeps. Add -m.")
         if parsed.is_sweep_override():
             raise UsageError(
-                f"{name} has several values. Add -m to sweep over them, write {name}=[a,b] for a list, "
-                f"or quote the text: {_as_text(override)}"
+                f"{name} has several values. Add -m to sweep over them, "
+                f"write {name}=[a,b] for a list, or quote the text: {_quote_for_shell(override)}"
             )
-        key = _key(name)
-        value = (
-            None if parsed.is_delete() else _value(key, parsed.value(), override.partition("=")[2])
-        )
-        layer.add(keys.leaves(value, key) if isinstance(value, dict) else [(key, value)])
+        key = keys.parse(name)
+        value = _value_of(parsed, key, override)
+        if isinstance(value, dict):
+            layer.add(keys.leaves(value, key))
+        else:
+            layer.add([(key, value)])
     return layer
 
 
-def _as_text(override: str) -> str:
+def _quote_for_shell(override: str) -> str:
+    """Return the override as it must be typed in a shell for its value to be text."""
     name, _, text = override.partition("=")
-    return shlex.quote(
-        quoted(name, "..." if keys.is_secret(override) or len(text) > 2000 else text)
-    )
+    if keys.is_secret(override) or len(text) > _MAX_SHOWN:
+        text = "..."
+    return shlex.quote(quoted(name, text))
 
 
-def _key(name: str) -> Key:
-    """A name in a map may hold dots, as in `task.space.train.lr` and `task.guards.val.acc.min`."""
-    parts = tuple(name.split("."))
-    for length in range(1, len(parts)):
-        if keys.is_map(above := parts[:length]) and not keys.is_map(entry := parts[: length + 1]):
-            fields = keys.children(entry)
-            end = next((at for at in range(length + 1, len(parts)) if parts[at] in fields), None)
-            if end or not fields:
-                return (*above, keys.dotted(parts[length:end]), *(parts[end:] if end else ()))
-    return parts
-
-
-def _value(key: Key, value: Any, typed: str) -> Any:
-    """Where text is wanted, 3.10 and 007 stay as they were typed."""
-    return (
-        typed.strip()
-        if isinstance(value, int | float) and keys.is_text(compat.translate(key))
-        else value
-    )
+def _value_of(parsed: Override, key: Key, override: str) -> Any:
+    if parsed.is_delete():
+        return None
+    value = parsed.value()
+    # Where text is wanted, 3.10 and 007 stay as they were typed.
+    if isinstance(value, int | float) and keys.is_text(compat.translate(key)):
+        return override.partition("=")[2].strip()
+    return value

@@ -1,28 +1,29 @@
-"""`arbor run -m`: one job for each combination of values, started by a Hydra launcher."""
+"""Runs `arbor run -m`: one job for each combination of values, started by a Hydra launcher."""
 
 import json
 import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from itertools import cycle, islice, product
+from itertools import islice, product
 from math import ceil, prod
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from hydra.core.override_parser.types import Glob
 from hydra.errors import HydraException, MissingConfigException
 from pydantic import SecretStr
 
 from arbor.config.loading import groups, overrides
-from arbor.config.loading.compose import compose, hydra_session
+from arbor.config.loading.compose import compose
 from arbor.config.loading.files import to_yaml
+from arbor.config.loading.merging import hydra_session
 from arbor.config.settings import LANE, Invocation, Settings
 from arbor.errors import UsageError
 from arbor.text import did_you_mean, one_line
@@ -30,100 +31,73 @@ from arbor.text import did_you_mean, one_line
 T = TypeVar("T")
 MAX_JOBS = 1000
 _SPARE_MINUTES = 10
+_LOCK_WAIT_SECONDS = 0.01
+# Submitit pickles each job to disk, so the API keys travel in this variable instead.
 _KEYS_VARIABLE = "ARBOR_SWEEP_API_KEY"
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """One job of a sweep."""
+
+    settings: Settings
+    varying: list[str]  # the overrides that differ between the jobs
+
+
 def sweep(invocation: Invocation, job: Callable[[Settings, list[str]], T]) -> list[T]:
-    """Every job's result, in order. A job gets its settings and the overrides that vary."""
-    plans = [
-        (compose(invocation.model_copy(update={"overrides": chosen})), varying)
-        for chosen, varying in _combinations(invocation)
-    ]
-    api_keys = [
-        key and key.get_secret_value()
-        for key in (settings.config.llm.api_key for settings, _ in plans)
-    ]
-    arguments = [*filter(overrides.is_for_hydra, invocation.overrides)]
-    longest = max(settings.config.budget.time for settings, _ in plans)
+    """Run every job, and return the results in order.
+
+    A job gets its settings and the overrides that vary.
+    """
+    plans = _plan_jobs(invocation)
+    arguments = [text for text in invocation.overrides if overrides.is_for_hydra(text)]
+    longest_seconds = max(plan.settings.config.budget.time for plan in plans)
     with hydra_session() as session:
-        arguments = [*_defaults(arguments, invocation.cwd, longest), *arguments]
-        own = hydra.compose("sweep", arguments, return_hydra_config=True).hydra
-        folder, lanes = Path(own.sweep.dir).absolute(), _side_by_side(own.launcher, len(plans))
+        arguments = [*_default_arguments(arguments, invocation.cwd, longest_seconds), *arguments]
+        hydra_config = _hydra_config(arguments)
+        folder = Path(hydra_config.sweep.dir).absolute()
+        lane_count = _count_lanes(hydra_config.launcher, len(plans))
         app = session.hydra
     assert app
     _write_settings(folder, plans)
-    keyless = [(_with_key(settings, None), varying) for settings, varying in plans]
-    jobs = partial(_launched, job, keyless, [folder / f"lane-{lane}.lock" for lane in range(lanes)])
-    os.environ[_KEYS_VARIABLE] = json.dumps(api_keys)
+
+    lane_files = [folder / f"lane-{lane}.lock" for lane in range(lane_count)]
+    keyless = [_Plan(_with_api_key(plan.settings, None), plan.varying) for plan in plans]
+    run_job = partial(_run_job, job, keyless, lane_files)
+    arguments.append(f"job=range({len(plans)})")
+    os.environ[_KEYS_VARIABLE] = json.dumps([_api_key(plan.settings) for plan in plans])
     try:
-        batches = app.multirun(
-            "sweep", jobs, [*arguments, f"job=range({len(plans)})"], with_log_configuration=False
-        )
+        batches = app.multirun("sweep", run_job, arguments, with_log_configuration=False)
     finally:
         del os.environ[_KEYS_VARIABLE]
     return [result.return_value for batch in batches for result in batch]
 
 
-def _side_by_side(launcher: Any, jobs: int) -> int:
-    """How many run at once on this machine. A cluster gives each job GPUs of its own."""
-    if "n_jobs" in launcher:
-        from joblib import effective_n_jobs
-
-        return min(jobs, int(effective_n_jobs(launcher.n_jobs)))
-    return jobs if launcher["_target_"].endswith("LocalLauncher") else 1
-
-
-def _launched(
-    job: Callable[[Settings, list[str]], T],
-    plans: list[tuple[Settings, list[str]]],
-    lanes: list[Path],
-    config: Any,
-) -> T:
-    """What the launcher calls. Submitit pickles it to disk, so API keys travel in the environment instead."""
-    settings, varying = plans[config.job]
-    with _free_lane(lanes) if len(lanes) > 1 else nullcontext():
-        return job(_with_key(settings, json.loads(os.environ[_KEYS_VARIABLE])[config.job]), varying)
-
-
-@contextmanager
-def _free_lane(lanes: list[Path]) -> Iterator[None]:
-    for number, lock in cycle(enumerate(map(FileLock, lanes))):
-        with suppress(Timeout):
-            lock.acquire(timeout=0.01)
-            os.environ[LANE] = f"{number}/{len(lanes)}"
-            break
-    try:
-        yield
-    finally:
-        del os.environ[LANE]
-        lock.release()
-
-
-def _with_key(settings: Settings, key: str | None) -> Settings:
-    llm = settings.config.llm.model_copy(update={"api_key": SecretStr(key) if key else None})
-    invocation = settings.invocation and Invocation(**settings.invocation.without_secrets())
-    return replace(
-        settings, config=settings.config.model_copy(update={"llm": llm}), invocation=invocation
-    )
-
-
-def _combinations(invocation: Invocation) -> Iterator[tuple[list[str], list[str]]]:
-    """Each job's overrides, and those of them that vary."""
-    ours = [override for override in invocation.overrides if not overrides.is_for_hydra(override)]
-    last = {override.partition("=")[0]: index for index, override in enumerate(ours)}
-    axes = [_values(ours[index], invocation.cwd) for index in sorted(last.values())]
-    if prod(map(len, axes)) > MAX_JOBS:
+def _plan_jobs(invocation: Invocation) -> list[_Plan]:
+    """Compose the settings of every combination, so that a bad one is refused before any runs."""
+    last_overrides: dict[str, str] = {}
+    for override in invocation.overrides:
+        if not overrides.is_for_hydra(override):
+            name = override.partition("=")[0]
+            last_overrides.pop(name, None)  # so that the order is that of the last mention
+            last_overrides[name] = override
+    axes = [_expand(override, invocation.cwd) for override in last_overrides.values()]
+    if prod(len(axis) for axis in axes) > MAX_JOBS:
         raise UsageError(
-            f"This sweep has more than {MAX_JOBS} jobs, which is the limit. Sweep over fewer values."
+            f"This sweep has more than {MAX_JOBS} jobs, which is the limit. "
+            "Sweep over fewer values."
         )
+
+    plans = []
     for chosen in product(*axes):
-        yield (
-            list(chosen),
-            [value for value, axis in zip(chosen, axes, strict=True) if len(axis) > 1],
-        )
+        settings = compose(invocation.model_copy(update={"overrides": list(chosen)}))
+        varying = [override for override, axis in zip(chosen, axes, strict=True) if len(axis) > 1]
+        plans.append(_Plan(settings, varying))
+    return plans
 
 
-def _values(override: str, cwd: Path) -> list[str]:
+def _expand(override: str, cwd: Path) -> list[str]:
+    """Return one override for each value that this one sweeps over."""
     parsed = overrides.parse(override)
     name = parsed.get_key_element()
     if not parsed.is_sweep_override():
@@ -136,7 +110,8 @@ def _values(override: str, cwd: Path) -> list[str]:
         raise UsageError(
             f"{name}: an interval has no list of values. Write a,b,c or range(start,stop,step)."
         )
-    if isinstance(pattern := parsed.value(), Glob):
+    pattern = parsed.value()
+    if isinstance(pattern, Glob):
         values = pattern.filter(list(groups.options(name, cwd)))
     else:
         values = list(islice(parsed.sweep_string_iterator(), MAX_JOBS + 1))
@@ -145,44 +120,112 @@ def _values(override: str, cwd: Path) -> list[str]:
     return [f"{name}={value}" for value in values]
 
 
-def _defaults(arguments: list[str], cwd: Path, seconds: float) -> list[str]:
+def _hydra_config(arguments: list[str]) -> Any:
+    """Return Hydra's own settings: those of conf/sweep.yaml, with the arguments on top."""
     try:
-        launcher = hydra.compose("sweep", arguments, return_hydra_config=True).hydra.launcher
+        return hydra.compose("sweep", arguments, return_hydra_config=True).hydra
     except MissingConfigException as error:
-        wanted = str(error.missing_cfg_file)
+        missing = str(error.missing_cfg_file)
+        advice = did_you_mean(missing.rpartition("/")[2], error.options or [])
         raise UsageError(
-            f"Hydra has no {wanted}. {did_you_mean(wanted.rpartition('/')[2], error.options or [])} "
+            f"Hydra has no {missing}. {advice} "
             "The joblib and submitit launchers come with: pip install 'arbor-dvc[cluster]'"
         ) from None
     except HydraException as error:
         raise UsageError(one_line(str(error), 300)) from None
+
+
+def _default_arguments(arguments: list[str], cwd: Path, longest_seconds: float) -> list[str]:
+    """Return the launcher's time limit, and a new folder for the sweep unless one is given."""
     defaults = []
-    by_submitit = "submitit_folder" in launcher
-    if by_submitit:  # its own limit of an hour would cut a study short
-        defaults.append(f"hydra.launcher.timeout_min={ceil(seconds / 60) + _SPARE_MINUTES}")
-    if not any(argument.startswith("hydra.sweep.dir=") for argument in arguments):
-        if by_submitit and re.search(r"\$\{|%[jtAa]", str(cwd)):
-            raise UsageError(
-                f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER."
-            )
-        defaults.append(
-            overrides.quoted("hydra.sweep.dir", str(_new_folder(cwd)).replace("${", "\\${"))
+    is_submitit = "submitit_folder" in _hydra_config(arguments).launcher
+    if is_submitit:
+        # Its own limit of an hour would cut a study short.
+        minutes = ceil(longest_seconds / 60) + _SPARE_MINUTES
+        defaults.append(f"hydra.launcher.timeout_min={minutes}")
+    if any(argument.startswith("hydra.sweep.dir=") for argument in arguments):
+        return defaults
+    if is_submitit and re.search(r"\$\{|%[jtAa]", str(cwd)):
+        raise UsageError(
+            f"Submitit would expand the ${{ or % in {cwd}. Add hydra.sweep.dir=ANOTHER_FOLDER."
         )
+    escaped_folder = str(_make_sweep_folder(cwd)).replace("${", "\\${")
+    defaults.append(overrides.quoted("hydra.sweep.dir", escaped_folder))
     return defaults
 
 
-def _new_folder(cwd: Path) -> Path:
+def _make_sweep_folder(cwd: Path) -> Path:
     sweeps = cwd / ".arbor" / "sweeps"
     sweeps.mkdir(parents=True, exist_ok=True)
     (sweeps / ".gitignore").write_text("*\n")
     return Path(tempfile.mkdtemp(prefix=f"{datetime.now():%Y%m%d-%H%M%S}-", dir=sweeps))
 
 
-def _write_settings(folder: Path, plans: list[tuple[Settings, list[str]]]) -> None:
-    for number, (settings, varying) in enumerate(plans):
-        (folder / str(number)).mkdir(parents=True, exist_ok=True)
-        for name, data in (
-            ("config.yaml", settings.config.without_secrets()),
-            ("overrides.yaml", varying),
-        ):
-            (folder / str(number) / name).write_text(to_yaml(data), encoding="utf-8")
+def _write_settings(folder: Path, plans: list[_Plan]) -> None:
+    for number, plan in enumerate(plans):
+        job_folder = folder / str(number)
+        job_folder.mkdir(parents=True, exist_ok=True)
+        config = plan.settings.config.without_secrets()
+        (job_folder / "config.yaml").write_text(to_yaml(config), encoding="utf-8")
+        (job_folder / "overrides.yaml").write_text(to_yaml(plan.varying), encoding="utf-8")
+
+
+def _count_lanes(launcher: Any, job_count: int) -> int:
+    """Return how many jobs run at once on this machine. A cluster gives each GPUs of its own."""
+    if "n_jobs" in launcher:
+        from joblib import effective_n_jobs
+
+        return min(job_count, int(effective_n_jobs(launcher.n_jobs)))
+    if launcher["_target_"].endswith("LocalLauncher"):
+        return job_count
+    return 1
+
+
+def _run_job(
+    job: Callable[[Settings, list[str]], T], plans: list[_Plan], lane_files: list[Path], config: Any
+) -> T:
+    """Run the job that the launcher names in `config`."""
+    plan = plans[config.job]
+    api_keys = json.loads(os.environ[_KEYS_VARIABLE])
+    settings = _with_api_key(plan.settings, api_keys[config.job])
+    if len(lane_files) == 1:
+        return job(settings, plan.varying)
+    with _hold_lane(lane_files):
+        return job(settings, plan.varying)
+
+
+@contextmanager
+def _hold_lane(lane_files: list[Path]) -> Iterator[None]:
+    """Take a free lane, and name it in the environment, from which the job gets its GPUs."""
+    lane, lock = _wait_for_lane(lane_files)
+    os.environ[LANE] = f"{lane}/{len(lane_files)}"
+    try:
+        yield
+    finally:
+        del os.environ[LANE]
+        lock.release()
+
+
+def _wait_for_lane(lane_files: list[Path]) -> tuple[int, BaseFileLock]:
+    locks = [FileLock(file) for file in lane_files]
+    while True:
+        for lane, lock in enumerate(locks):
+            with suppress(Timeout):
+                lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+                return lane, lock
+
+
+def _api_key(settings: Settings) -> str | None:
+    key = settings.config.llm.api_key
+    return key.get_secret_value() if key else None
+
+
+def _with_api_key(settings: Settings, key: str | None) -> Settings:
+    """Return the settings with this key, and with no secret in their invocation."""
+    secret = SecretStr(key) if key else None
+    llm = settings.config.llm.model_copy(update={"api_key": secret})
+    config = settings.config.model_copy(update={"llm": llm})
+    invocation = settings.invocation
+    if invocation:
+        invocation = Invocation(**invocation.without_secrets())
+    return replace(settings, config=config, invocation=invocation)
