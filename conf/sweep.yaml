@@ -1,4 +1,5 @@
-# Hydra's own settings for `arbor run -m`. Change them on the command line, as in hydra/launcher=joblib.
+# Hydra's own settings for `arbor run -m`.
+# Change them on the command line, as in hydra/launcher=joblib.
 defaults:
   - _self_
   - override hydra/hydra_logging: none

@@ -1,5 +1,8 @@
 # @package _global_
-plugin: agent_workspace
+defaults:
+  - _self_
+  - override /plugin: agent_workspace
+
 task:
   example: agent_workspace
   description: Improve a help-desk agent's skill file, under the verdict loop

@@ -1,14 +1,16 @@
 # @package _global_
 task:
   description: Lower validation bits per byte after five minutes of training
-  needs: your checkout of karpathy/autoresearch, after `uv sync` and `uv run prepare.py`; an NVIDIA GPU
+  needs: >-
+    your checkout of karpathy/autoresearch, after `uv sync` and `uv run prepare.py`; an NVIDIA GPU
   goal: >-
-    Lower val_bpb by changing train.py: the model, the optimizer or the training loop. Keep the time budget,
-    the evaluation of prepare.py and the closing summary as they are, and add no packages.
+    Lower val_bpb by changing train.py: the model, the optimizer or the training loop. Keep the time
+    budget, the evaluation of prepare.py and the closing summary as they are, and add no packages.
   metric: {name: val_bpb, direction: minimize}
   prepare: sh "$ARBOR_EXAMPLES/adapters/autoresearch.sh"
   eval:
-    dev: .venv/bin/python train.py    # `uv run` would write to the environment, which is read-only here
+    # `uv run` would write to the environment, which is read-only here.
+    dev: .venv/bin/python train.py
     timeout: 900
     exclusive: true
   editable: [train.py]

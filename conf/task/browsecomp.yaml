@@ -2,11 +2,13 @@
 task:
   example: browsecomp
   description: Raise a ReAct search agent's accuracy on BrowseComp
-  needs: a model and its key, the web, and thousands of model calls; or task.vars.BROWSECOMP_DATA=stand-in for no web
+  needs: >-
+    a model and its key, the web, and thousands of model calls; or
+    task.vars.BROWSECOMP_DATA=stand-in for no web
   requires: [bs4, lxml]
   goal: >-
-    Raise the share of BrowseComp questions that the search agent answers correctly. Name questions by
-    their ids, and never quote one in a file, a hypothesis or a report.
+    Raise the share of BrowseComp questions that the search agent answers correctly. Name questions
+    by their ids, and never quote one in a file, a hypothesis or a report.
   metric: {name: accuracy, direction: maximize}
   prepare: python bench/prepare.py
   eval:
@@ -24,7 +26,13 @@ task:
   # The downloaded file holds every answer, and the stand-in's answers follow from its source.
   labels: [data/test/answers.json, data/source/, bench/stand_in.py]
   sources: [$BROWSECOMP_DATA]    # if that is a file of yours
-  env: [ARBOR_LLM_MODEL, ARBOR_LLM_BASE_URL, ARBOR_LLM_API_KEY, ARBOR_LLM_INPUT_PRICE, ARBOR_LLM_OUTPUT_PRICE, BRAVE_API_KEY]
+  env:
+    - ARBOR_LLM_MODEL
+    - ARBOR_LLM_BASE_URL
+    - ARBOR_LLM_API_KEY
+    - ARBOR_LLM_INPUT_PRICE
+    - ARBOR_LLM_OUTPUT_PRICE
+    - BRAVE_API_KEY
   vars:
     BROWSECOMP_DATA: https://openaipublic.blob.core.windows.net/simple-evals/browse_comp_test_set.csv
     BROWSECOMP_DEV_SIZE: 50

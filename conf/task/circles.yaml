@@ -1,4 +1,8 @@
 # @package _global_
+defaults:
+  - shared/construction
+  - _self_
+
 task:
   example: circles
   description: Pack 26 circles in a square, against the public record
@@ -6,13 +10,5 @@ task:
   goal: >-
     Raise the sum of the radii of 26 disjoint circles in the unit square.
     The result is the construction itself, so solve.py may write one that an earlier search found.
-  metric: {name: radii, direction: maximize, exact: true}
-  eval:
-    produce: python solve.py
-    outputs: [answer.json]
-    dev: python score.py
-    timeout: 380
-  data: []
-  vars: {OMP_NUM_THREADS: "1", OPENBLAS_NUM_THREADS: "1"}
-  picture: picture.svg
+  metric: {name: radii, direction: maximize}
   records: {AlphaEvolve: 2.635863, the record: 2.635983}

@@ -1,12 +1,16 @@
 # @package _global_
+defaults:
+  - shared/one_thread
+  - _self_
+
 task:
   example: optimizer
   description: Design an optimizer that reaches a target loss in fewer steps, on a noisy metric
   needs: the examples extra
   requires: [sklearn]
   goal: >-
-    Lower the number of steps in which the optimizer trains a small network to the target loss, from starts that
-    it has never seen. It works from the gradients alone.
+    Lower the number of steps in which the optimizer trains a small network to the target loss, from
+    starts that it has never seen. It works from the gradients alone.
   metric: {name: steps, direction: minimize}
   prepare: python evaluation/prepare.py
   eval:
@@ -18,7 +22,6 @@ task:
   protected: ["evaluation/**", "seeds/**", "data/**"]
   data: [data/]
   hidden: [seeds/test.txt, seeds/final.txt]
-  vars: {OMP_NUM_THREADS: "1", OPENBLAS_NUM_THREADS: "1"}
   space:
     momentum:
       momentum: [0.0, 0.5, 0.8, 0.9]

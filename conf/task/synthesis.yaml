@@ -4,8 +4,8 @@ task:
   description: Generate 3-SAT problems that a solver misses in one try and solves in four
   needs: nothing
   goal: >-
-    Raise pass@4 minus pass@1 of the random-walk solver on the generated problems, for requests and solver seeds
-    that the generator has never seen.
+    Raise pass@4 minus pass@1 of the random-walk solver on the generated problems, for requests and
+    solver seeds that the generator has never seen.
   metric: {name: score, direction: maximize}
   eval:
     produce: python generate.py {split}

@@ -1,10 +1,12 @@
 # @package _global_
 task:
   description: Raise your Harbor agent's pass rate on Terminal-Bench 2.0
-  needs: a checkout of your agent, the downloaded tasks, harbor, Docker, a model's key, and sandbox=off
+  needs: >-
+    a checkout of your agent, the downloaded tasks, harbor, Docker, a model's key, and sandbox=off
   goal: >-
-    Raise the share of terminal tasks that the agent solves, by improving its harness: prompts, tools and
-    control flow. Put nothing about any one task into it, and never read arbor-data/test or a task's solution.
+    Raise the share of terminal tasks that the agent solves, by improving its harness: prompts,
+    tools and control flow. Put nothing about any one task into it, and never read arbor-data/test
+    or a task's solution.
   prepare: python3 "$ARBOR_EXAMPLES/adapters/terminal_bench.py" prepare
   eval:
     dev: python3 "$ARBOR_EXAMPLES/adapters/terminal_bench.py" dev
