@@ -12,10 +12,11 @@ from typing import Any, ClassVar
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
 from arbor.agents.llm.catalog import Price
+from arbor.agents.llm.exchange import Exchange, Reply
 from arbor.agents.llm.failures import Failure, Withheld, meaning
 from arbor.agents.llm.models import Role, models_for
 from arbor.agents.llm.transcript import Message
-from arbor.agents.llm.wire import Exchange, Reply, for_the_wire
+from arbor.agents.llm.wire import for_the_wire
 from arbor.agents.roles import Meter
 from arbor.config import Config
 from arbor.errors import StudyEnded

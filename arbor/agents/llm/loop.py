@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from arbor.agents.llm import slips
 from arbor.agents.llm.client import Client
+from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.tools import BadCall, Tool, json_object
 from arbor.agents.llm.transcript import Message, Transcript
-from arbor.agents.llm.wire import Reply
 from arbor.agents.templates import render
 from arbor.errors import ArborError, UsageError
 from arbor.text import clip, one_line
