@@ -1,4 +1,4 @@
-"""Where providers differ from the plain case: streams, refusals, outages, and what each wants to be sent."""
+"""Where providers differ: streams, refusals, outages, and what each wants to be sent."""
 
 import asyncio
 import json
@@ -40,9 +40,8 @@ def table(monkeypatch):
     """Lists a model in litellm's table for one test."""
 
     def enter(name, days=None, **facts):
-        facts |= (
-            {"deprecation_date": str(date.today() + timedelta(days))} if days is not None else {}
-        )
+        if days is not None:
+            facts["deprecation_date"] = str(date.today() + timedelta(days))
         usual = {"litellm_provider": "anthropic", "mode": "chat", "supports_function_calling": True}
         monkeypatch.setitem(catalog.load_litellm().model_cost, name, usual | facts)
 
@@ -77,18 +76,18 @@ def test_a_cancelled_call_is_charged_and_a_rejected_one_is_not():
         await asyncio.wait([task])
 
     meter = Unmetered()
-    with ModelServer(
-        in_turn(error(429, "slow down", headers={"retry-after": "0"}), Reply("Hi", pause=60))
-    ) as server:
+    limited = error(429, "slow down", headers={"retry-after": "0"})
+    with ModelServer(in_turn(limited, Reply("Hi", pause=60))) as server:
         asyncio.run(cancel(server.llm()))
     assert meter.usage.input_tokens > 20
 
 
 @pytest.mark.parametrize(("model", "requests"), [("openai/m", 2), ("hosted_vllm/m", 3)])
 def test_a_server_that_never_streams_is_understood(model, requests):
-    with ModelServer(
-        lambda request: DONE if request.results else Reply(calls=ADD), streams=False
-    ) as server:
+    def script(request):
+        return DONE if request.results else Reply(calls=ADD)
+
+    with ModelServer(script, streams=False) as server:
         assert work(server.llm(model=model)) == "done"
     assert len(server.requests) == requests
 
@@ -132,17 +131,8 @@ def gemini_quota(period):
         {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "34s"},
     ]
     words = "You exceeded your current quota, please check your plan and billing details."
-    return body(
-        {
-            "error": {
-                "code": 429,
-                "message": words,
-                "status": "RESOURCE_EXHAUSTED",
-                "details": details,
-            }
-        },
-        429,
-    )
+    fault = {"code": 429, "message": words, "status": "RESOURCE_EXHAUSTED", "details": details}
+    return body({"error": fault}, 429)
 
 
 def test_geminis_limit_for_a_minute_is_waited_out_and_that_for_a_day_is_not(waits):
@@ -170,11 +160,8 @@ def test_ollama_is_told_the_window_that_arbor_keeps_to(context, window, monkeypa
         llm = {"model": "ollama_chat/mine", "base_url": server.url}
         assert work(llm, context=context) == "done"
     [chat] = [request for request in server.requests if request.path == "/api/chat"]
-    assert (
-        chat.body["options"]["num_ctx"]
-        == model_for(Config(llm=llm, context=context), "executor").window
-        == window
-    )
+    assert chat.body["options"]["num_ctx"] == window
+    assert model_for(Config(llm=llm, context=context), "executor").window == window
 
 
 @pytest.mark.parametrize("streams", [True, False])
@@ -208,11 +195,11 @@ def test_claude_gets_interleaved_thinking_back_in_its_order():
         use("a"),
         thought("two"),
         use("b"),
+        {"type": "text", "text": "Last."},
+        use("c"),
     ]
-    content += [{"type": "text", "text": "Last."}, use("c")]
-    with ModelServer(
-        in_turn(Reply(more={"content": content, "stop_reason": "tool_use"}), DONE)
-    ) as server:
+    interleaved = Reply(more={"content": content, "stop_reason": "tool_use"})
+    with ModelServer(in_turn(interleaved, DONE)) as server:
         work(server.llm("anthropic", thinking_budget_tokens=2048))
     assert server.requests[1].body["messages"][1]["content"] == content
     assert server.requests[1].results == ["5"] * 3
@@ -221,7 +208,10 @@ def test_claude_gets_interleaved_thinking_back_in_its_order():
 def test_under_a_budget_an_unlisted_model_gets_a_limit_that_its_server_takes():
     def small_server(request):
         limit = request.body["max_tokens"]
-        words = f"This model's maximum context length is 4096 tokens. You requested {limit} in the completion."
+        words = (
+            "This model's maximum context length is 4096 tokens. "
+            f"You requested {limit} in the completion."
+        )
         return error(400, words) if limit > 3000 else "Hi"
 
     with ModelServer(small_server) as server:
@@ -231,11 +221,11 @@ def test_under_a_budget_an_unlisted_model_gets_a_limit_that_its_server_takes():
 
 def test_a_plain_openai_model_that_litellm_takes_to_responses_is_not_stored_there():
     with ModelServer(in_turn(DONE, "Notes")) as server:
-        work(llm := server.llm(model="openai/gpt-5.5", reasoning_effort="high"))
+        llm = server.llm(model="openai/gpt-5.5", reasoning_effort="high")
+        work(llm)
         ask(llm)
-    assert [(request.format, request.body["store"]) for request in server.requests] == [
-        ("responses", False)
-    ] * 2
+    sent = [(request.format, request.body["store"]) for request in server.requests]
+    assert sent == [("responses", False)] * 2
 
 
 def test_an_azure_deployment_of_any_name_takes_an_effort_and_a_limit():
@@ -244,11 +234,8 @@ def test_an_azure_deployment_of_any_name_takes_an_effort_and_a_limit():
         check_models(Config(llm=llm))
         ask(llm, Budget(tokens=50_000))
     sent = server.requests[0].body
-    assert (sent["reasoning_effort"], sent["max_completion_tokens"], "max_tokens" in sent) == (
-        "low",
-        8192,
-        False,
-    )
+    assert (sent["reasoning_effort"], sent["max_completion_tokens"]) == ("low", 8192)
+    assert "max_tokens" not in sent
 
 
 @pytest.mark.parametrize(
@@ -291,13 +278,13 @@ def test_no_retired_model_is_suggested_and_a_configured_one_gets_a_warning(table
     table("claude-sonnet-9-2", days=-1)
     assert catalog.suggestion("anthropic") == "anthropic/claude-sonnet-9"
     assert catalog.suggestion("ollama_chat") == "ollama_chat/MODEL"
-    warnings = [
-        check_models(Config(llm={"model": f"anthropic/claude-sonnet-{it}", "api_key": KEY}))
-        for it in ("9", "9-1", "9-2")
-    ]
-    assert (
-        not warnings[0] and "will be retired" in warnings[1][0] and "was retired" in warnings[2][0]
-    )
+
+    def warnings(name):
+        return check_models(Config(llm={"model": f"anthropic/{name}", "api_key": KEY}))
+
+    assert not warnings("claude-sonnet-9")
+    assert "will be retired" in warnings("claude-sonnet-9-1")[0]
+    assert "was retired" in warnings("claude-sonnet-9-2")[0]
 
 
 def test_a_fallback_takes_over_while_a_provider_is_down_and_no_longer(waits, monkeypatch):
@@ -306,14 +293,15 @@ def test_a_fallback_takes_over_while_a_provider_is_down_and_no_longer(waits, mon
         ask(llm)
         return [request.body["model"] for request in server.requests]
 
+    def script(request):
+        return error(503, "Down") if request.body["model"] in down else "Hi"
+
     down = {"scripted"}
-    with ModelServer(
-        lambda request: error(503, "Down") if request.body["model"] in down else "Hi"
-    ) as server:
+    with ModelServer(script) as server:
         llm = server.llm(fallback_models=["openai/spare"], max_retries=1)
         assert asked() == ["scripted", "scripted", "spare"]
         assert asked() == ["spare"]
-        monkeypatch.setattr(client, "_REST", 0)
+        monkeypatch.setattr(client, "_COOLDOWN_SECONDS", 0)
         assert asked() == ["scripted", "spare"]
         down.clear()
         assert asked() == ["scripted"]
@@ -332,8 +320,6 @@ def test_a_trial_meets_what_only_fails_on_the_second_turn_or_under_a_budget(firs
     script = in_turn(first, error(400, "Function call is missing a thought_signature"))
     with ModelServer(script) as server, pytest.raises(ArborError, match="thought_signature"):
         try_model(Config(llm=server.llm(temperature=0.3)))
-    assert (server.requests[1].body["max_tokens"], server.requests[1].body["temperature"]) == (
-        8192,
-        0.3,
-    )
+    sent = server.requests[1].body
+    assert (sent["max_tokens"], sent["temperature"]) == (8192, 0.3)
     assert len(server.requests[1].results) == 1

@@ -1,4 +1,4 @@
-"""litellm, and what its table knows of a model: prices, sizes and the day on which it is retired."""
+"""Loads litellm, and reads its table of models: their prices, sizes and retirement dates."""
 
 import logging
 import os
@@ -8,23 +8,26 @@ from datetime import date, timedelta
 from functools import cache
 from typing import Any
 
-Facts = dict[str, Any]
-_NOTICE = timedelta(days=30)
-# Each maker's line of models for everyday coding. The group is the version.
-_LINES = {
+Facts = dict[str, Any]  # one model's entry in litellm's table
+
+_RETIREMENT_NOTICE = timedelta(days=30)
+# Each provider's family of models for everyday coding. The group is the version.
+_CODING_MODELS = {
     "anthropic": r"claude-sonnet-(\d(?:-\d)?)",
     "openai": r"gpt-([\d.]+)(?:-sol)?",
     "gemini": r"gemini/gemini-([\d.]+)-(?:pro|flash)",
 }
-# The standard tier alone: Arbor asks for no priority, and for no caching by the hour.
-_RATE = re.compile(
-    r"(input_cost_per_token|cache_creation_input_token_cost|output_cost_per_token)(?:_above_(\d+)k_tokens)?"
+# Only the standard tier's rates: Arbor asks for no priority, and for no caching by the hour.
+_RATE_KEY = re.compile(
+    r"(?P<kind>input_cost_per_token|cache_creation_input_token_cost|output_cost_per_token)"
+    r"(?:_above_(?P<thousands>\d+)k_tokens)?"
 )
 
 
 @cache
 def load_litellm() -> Any:
-    """The import takes seconds. Without these switches it would also call GitHub and load `./.env`."""
+    """Import litellm, which takes seconds, and keep it quiet."""
+    # Without these, the import would call GitHub and load `./.env`.
     os.environ.update(
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
@@ -33,9 +36,8 @@ def load_litellm() -> Any:
     import litellm
 
     litellm.disable_hf_tokenizer_download = True
-    litellm.disable_aiohttp_transport = (
-        True  # aiohttp complains on the terminal of sessions left open at exit
-    )
+    # aiohttp complains on the terminal about connections that are left open at exit.
+    litellm.disable_aiohttp_transport = True
     litellm.suppress_debug_info = True
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True
@@ -43,66 +45,84 @@ def load_litellm() -> Any:
 
 
 def facts_of(provider: str, name: str) -> Facts:
-    """Empty for an unlisted model. Not `get_model_info`, which calls some providers."""
-    table, name = load_litellm().model_cost, name.removeprefix("responses/")
+    """Return the model's entry in the table, which is empty for an unlisted model."""
+    # litellm's `get_model_info` is not used, because it calls some providers.
+    table = load_litellm().model_cost
+    name = name.removeprefix("responses/")
     facts: Facts = table.get(f"{provider.removesuffix('_chat')}/{name}") or table.get(name, {})
     return facts if "litellm_provider" in facts else {}
 
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars a token."""
+    """A model's rates, in dollars a token."""
 
     input: float
     output: float
-    above: dict[int, "Price"] = field(
-        default_factory=dict
-    )  # the rates of prompts longer than so many tokens
+    # The rates for prompts that are longer than so many tokens.
+    above: dict[int, "Price"] = field(default_factory=dict)
 
     def at(self, input_tokens: int) -> "Price":
-        return self.above.get(
-            max((size for size in self.above if input_tokens > size), default=0), self
-        )
+        """Return the rates for a prompt of this length."""
+        passed_sizes = [size for size in self.above if input_tokens > size]
+        if not passed_sizes:
+            return self
+        return self.above[max(passed_sizes)]
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
+        """Return the cost of one call, in dollars."""
         rates = self.at(input_tokens)
         return rates.input * input_tokens + rates.output * output_tokens
 
 
 def listed_price(facts: Facts) -> Price | None:
-    """The highest rates that can apply: writing to the cache costs more than plain input."""
+    """Return the highest rates that can apply: writing to the cache costs more than plain input."""
     if facts.get("input_cost_per_token") is None or facts.get("output_cost_per_token") is None:
         return None
-    found = [(match, facts[key] or 0) for key in facts if (match := _RATE.fullmatch(key))]
-    rates = [
-        (int(match[2] or 0) * 1000, match[1].startswith("output"), rate) for match, rate in found
-    ]
 
-    def highest(size: int, of_output: bool) -> float:
-        return float(
-            max(
-                rate for start, is_output, rate in rates if start <= size and is_output == of_output
-            )
-        )
+    # Each rate, with the prompt size above which it applies.
+    input_rates: list[tuple[int, float]] = []
+    output_rates: list[tuple[int, float]] = []
+    for key, rate in facts.items():
+        match = _RATE_KEY.fullmatch(key)
+        if match:
+            rates = output_rates if match["kind"].startswith("output") else input_rates
+            rates.append((int(match["thousands"] or 0) * 1000, float(rate or 0)))
 
-    above = {size: Price(highest(size, False), highest(size, True)) for size, _, _ in rates if size}
-    return Price(highest(0, False), highest(0, True), above)
+    above = {}
+    for size, _ in input_rates + output_rates:
+        if size:
+            above[size] = Price(_highest_rate(input_rates, size), _highest_rate(output_rates, size))
+    return Price(_highest_rate(input_rates, 0), _highest_rate(output_rates, 0), above)
+
+
+def _highest_rate(rates: list[tuple[int, float]], prompt_size: int) -> float:
+    return max(rate for size, rate in rates if size <= prompt_size)
 
 
 def retirement(facts: Facts) -> str:
-    """Words for a model that is retired or soon will be, and nothing for any other."""
-    day, today = str(facts.get("deprecation_date", "")), date.today()
-    if not re.fullmatch(r"\d{4}-\d\d-\d\d", day) or day > str(today + _NOTICE):
+    """Return a phrase for a model that is retired or soon will be, and "" for any other."""
+    day = str(facts.get("deprecation_date", ""))
+    today = date.today()
+    if not re.fullmatch(r"\d{4}-\d\d-\d\d", day) or day > str(today + _RETIREMENT_NOTICE):
         return ""
-    return f"{'was' if day <= str(today) else 'will be'} retired on {day}"
+    if day <= str(today):
+        return f"was retired on {day}"
+    return f"will be retired on {day}"
 
 
 def suggestion(provider: str) -> str:
-    """The newest model of its usual line that can call tools and is here to stay, or else a placeholder."""
-    versions = {
-        name.removeprefix(f"{provider}/"): [int(part) for part in re.findall(r"\d+", match[1])]
-        for name, facts in load_litellm().model_cost.items()
-        if provider in _LINES and (match := re.fullmatch(_LINES[provider], name))
-        if facts.get("supports_function_calling") and not retirement(facts)
-    }
-    return f"{provider}/{max(versions, key=versions.__getitem__, default='MODEL')}"
+    """Name the provider's newest coding model that calls tools and isn't retiring.
+
+    Where none is known, the name is a placeholder.
+    """
+    placeholder = f"{provider}/MODEL"
+    if provider not in _CODING_MODELS:
+        return placeholder
+    versions = {}
+    for name, facts in load_litellm().model_cost.items():
+        match = re.fullmatch(_CODING_MODELS[provider], name)
+        if match and facts.get("supports_function_calling") and not retirement(facts):
+            full_name = f"{provider}/{name.removeprefix(f'{provider}/')}"
+            versions[full_name] = [int(part) for part in re.findall(r"\d+", match[1])]
+    return max(versions, key=lambda name: versions[name], default=placeholder)

@@ -1,4 +1,4 @@
-"""One call to a model: within the budget, with retries, and with another model when its provider stays down."""
+"""Calls a model within the budget, with retries, and with fallbacks if its provider stays down."""
 
 import asyncio
 import json
@@ -13,8 +13,8 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from arbor.agents.llm.catalog import Price
 from arbor.agents.llm.exchange import Exchange, Reply
-from arbor.agents.llm.failures import Failure, Withheld, meaning
-from arbor.agents.llm.models import Role, models_for
+from arbor.agents.llm.failures import NoReply, ProviderError, classify
+from arbor.agents.llm.models import Address, Model, Role, models_for
 from arbor.agents.llm.transcript import Message
 from arbor.agents.llm.wire import for_the_wire
 from arbor.agents.roles import Meter
@@ -25,9 +25,15 @@ from arbor.text import one_line
 from arbor.tree import Usage
 
 Tools = list[dict[str, Any]]
-_AMPLE_OUTPUT = 16_000  # tokens
-_UNSEEN_OUTPUT = 100  # tokens a second that a model may have spent on thinking that it doesn't show
-_REST = 15 * 60  # seconds for which a provider that stayed down is left alone
+
+_BYTES_PER_TOKEN = 4  # on average
+_AMPLE_OUTPUT_TOKENS = 16_000
+# How fast a model may spend tokens on thinking that it doesn't show.
+_HIDDEN_TOKENS_PER_SECOND = 100
+# How long a provider that stayed down is left alone.
+_COOLDOWN_SECONDS = 15 * 60
+_BUDGET_POLL_SECONDS = 0.05
+_CAUSE_WIDTH = 160  # characters of an error, in a line of activity
 
 
 class Unmetered:
@@ -46,11 +52,15 @@ class Unmetered:
 
 
 class Client:
-    """Serves one conversation: what a request counted tells how large the next one is."""
+    """The connection to a role's model for one conversation.
 
-    _in_flight: ClassVar[int] = 0
-    _down_since: ClassVar[dict[object, float]] = {}
-    _accepted_output: ClassVar[dict[object, int]] = {}  # where a server has refused a larger limit
+    It serves only one, because the last request's token count tells how large the next one is.
+    """
+
+    # These are shared by all conversations of the process.
+    _calls_in_flight: ClassVar[int] = 0
+    _down_since: ClassVar[dict[Address, float]] = {}
+    _lowered_output_limits: ClassVar[dict[Address, int]] = {}  # where a larger one was refused
 
     def __init__(
         self,
@@ -60,173 +70,217 @@ class Client:
         act: Callable[[str], None] | None = None,
         redact: Callable[[str], str] | None = None,
     ) -> None:
+        """`act` is given a line for each thing that the user may want to see happen."""
         self.config = config
         self._models = models_for(config, role)
         self.model = self._models[0]  # the one that was asked last
         self.redact = redact or Secrets.of(config)
         self.act = act or (lambda text: None)
         self._meter = meter or Unmetered()
-        self._counted = (
-            0,
-            0,
-        )  # the bytes of the last request, and the provider's count of its tokens
+        self._last_request_bytes = 0
+        self._last_request_tokens = 0  # as the provider counted them
 
-    def forget(self) -> None:
-        """The next request does not extend the last one."""
-        self._counted = (0, 0)
+    def forget_last_request(self) -> None:
+        """Note that the next request does not extend the last one."""
+        self._last_request_bytes = 0
+        self._last_request_tokens = 0
 
-    def estimate(self, messages: list[Message], tools: Tools) -> int:
-        size, tokens = self._counted
-        return tokens + (_size(messages, tools) - size) // 4
+    def estimate_tokens(self, messages: list[Message], tools: Tools) -> int:
+        """Estimate a request's input tokens, from the last request's count and what was added."""
+        added_bytes = _json_bytes(messages, tools) - self._last_request_bytes
+        return self._last_request_tokens + added_bytes // _BYTES_PER_TOKEN
+
+    def _max_input_tokens(self, messages: list[Message], tools: Tools) -> int:
+        """Return an upper bound on the input: no tokenizer makes more than one token of a byte."""
+        request_bytes = _json_bytes(messages, tools)
+        added_bytes = request_bytes - self._last_request_bytes
+        if added_bytes < 0:
+            return request_bytes
+        return min(request_bytes, self._last_request_tokens + added_bytes)
 
     async def complete(self, messages: list[Message], tools: Tools) -> Reply:
-        def is_resting(address: object) -> bool:
-            return time.monotonic() < self._down_since.get(address, -math.inf) + _REST
-
-        waiting = sorted(self._models, key=lambda model: is_resting(model.address))
+        """Return the model's reply. In an outage, the fallback models are tried in turn."""
+        untried = sorted(self._models, key=self._is_cooling_down)
         while True:
-            if (model := waiting.pop(0)) is not self.model:
+            model = untried.pop(0)
+            if model is not self.model:
                 self.model = model
-                self.forget()
-            was_down = bool(waiting) and model.address in self._down_since
+                self.forget_last_request()
+            retries = self.config.llm.max_retries
+            if untried and model.address in self._down_since:
+                retries = 0  # it was down before, and there is another to ask
             try:
-                reply = await self._with_retries(
-                    messages, tools, 0 if was_down else self.config.llm.max_retries
-                )
-            except Failure as failure:
-                if not (failure.is_outage and waiting):
+                reply = await self._attempt_with_retries(messages, tools, retries)
+            except ProviderError as error:
+                if not error.is_outage or not untried:
                     raise
                 self._down_since[model.address] = time.monotonic()
-                self.act(f"{waiting[0].name} takes over: {one_line(str(failure), 160)}")
+                self.act(f"{untried[0].name} takes over: {one_line(str(error), _CAUSE_WIDTH)}")
             else:
                 self._down_since.pop(model.address, None)
                 return reply
 
-    async def _with_retries(self, messages: list[Message], tools: Tools, retries: int) -> Reply:
+    def _is_cooling_down(self, model: Model) -> bool:
+        if model.address not in self._down_since:
+            return False
+        return time.monotonic() < self._down_since[model.address] + _COOLDOWN_SECONDS
+
+    async def _attempt_with_retries(
+        self, messages: list[Message], tools: Tools, retries: int
+    ) -> Reply:
         retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda error: isinstance(error, Failure) and error.may_pass),
+            retry=retry_if_exception(_is_retryable),
             stop=stop_after_attempt(retries + 1),
-            wait=lambda state: _failure(state).wait(state.attempt_number),
-            before_sleep=partial(self._announce, retries),
+            wait=lambda state: _last_error(state).backoff_seconds(state.attempt_number),
+            before_sleep=partial(self._announce_retry, retries),
             reraise=True,
         )
         return await retrying(self._attempt, messages, tools)
 
-    def _announce(self, retries: int, state: RetryCallState) -> None:
-        cause = one_line(str(_failure(state)), 160)
-        self.act(
-            f"retry {state.attempt_number} of {retries} in {state.upcoming_sleep:.0f} s: {cause}"
-        )
+    def _announce_retry(self, retries: int, state: RetryCallState) -> None:
+        cause = one_line(str(_last_error(state)), _CAUSE_WIDTH)
+        seconds = state.upcoming_sleep
+        self.act(f"retry {state.attempt_number} of {retries} in {seconds:.0f} s: {cause}")
 
     async def _attempt(self, messages: list[Message], tools: Tools) -> Reply:
-        model, size = self.model, _size(messages, tools)
-        # No tokenizer makes more than one token of a byte.
-        most_input = (
-            min(size, self._counted[1] + size - self._counted[0])
-            if size >= self._counted[0]
-            else size
-        )
-        most_output = await self._output_limit(most_input)
-        try:
-            with self._meter.hold(
-                most_input + most_output,
-                model.price.of(most_input, most_output) if model.price else 0,
-            ):
-                return await self._send(messages, tools, most_output)
-        except Failure as failure:
-            if not (failure.blames_output_limit and self._may_lower(most_output)):
-                raise
-        self._accepted_output[model.address] = most_output // 2
-        return await self._attempt(messages, tools)
-
-    def _may_lower(self, limit: int) -> bool:
-        return 2 * self.model.least_output <= limit < self.model.most_output
-
-    async def _output_limit(self, most_input: int) -> int:
-        """As much as the budget covers. If that is too little for a reply, holding it raises `OverBudget`."""
-        model, price = self.model, (self.model.price or Price(0, 0)).at(most_input)
-        accepted = self._accepted_output.get(model.address, model.safe_output)
-        ample = min(accepted, max(_AMPLE_OUTPUT, model.least_output))
+        """Send a request with its highest cost reserved. A refused output limit is halved."""
+        model = self.model
+        max_input = self._max_input_tokens(messages, tools)
         while True:
-            tokens, dollars = self._meter.room()
-            paid_for = (
-                (dollars - price.of(most_input, 0)) / price.output if price.output else math.inf
-            )
-            covered = min(tokens - most_input, paid_for - 1)  # less one, for rounding
-            if covered >= model.most_output:
-                return model.most_output
-            if covered >= ample:
-                return min(
-                    accepted, max(ample, int(covered / 2))
-                )  # the rest is for calls that run beside this one
-            if not Client._in_flight:
-                return max(model.least_output, int(covered))
-            await asyncio.sleep(0.05)  # calls in flight hold far more than they will use
+            max_output = await self._wait_for_output_limit(max_input)
+            max_cost = model.price.of(max_input, max_output) if model.price else 0
+            try:
+                with self._meter.hold(max_input + max_output, max_cost):
+                    return await self._send(messages, tools, max_output)
+            except ProviderError as error:
+                if not error.blames_output_limit or not self._can_halve(max_output):
+                    raise
+            self._lowered_output_limits[model.address] = max_output // 2
 
-    async def _send(self, messages: list[Message], tools: Tools, most_output: int) -> Reply:
+    def _can_halve(self, output_limit: int) -> bool:
+        """Return whether the limit is Arbor's own choice, and half of it is enough for a reply."""
+        return 2 * self.model.min_output <= output_limit < self.model.max_output
+
+    async def _wait_for_output_limit(self, max_input: int) -> int:
+        """Return as many output tokens as the budget covers.
+
+        If that is too few for a reply, return the minimum, so that holding it raises `OverBudget`.
+        """
+        model = self.model
+        accepted = self._lowered_output_limits.get(model.address, model.safe_output)
+        ample = min(accepted, max(_AMPLE_OUTPUT_TOKENS, model.min_output))
+        while True:
+            affordable = self._affordable_output(max_input)
+            if affordable >= model.max_output:
+                return model.max_output
+            if affordable >= ample:
+                # Half is left for the calls that run beside this one.
+                return min(accepted, max(ample, int(affordable / 2)))
+            if not Client._calls_in_flight:
+                return max(model.min_output, int(affordable))
+            # Calls in flight hold far more than they will use, so there will soon be more room.
+            await asyncio.sleep(_BUDGET_POLL_SECONDS)
+
+    def _affordable_output(self, max_input: int) -> float:
+        """Return how many output tokens the budget has room for, after paying for the input."""
+        tokens, dollars = self._meter.room()
+        within_token_limit = tokens - max_input
+        price = (self.model.price or Price(0, 0)).at(max_input)
+        if not price.output:
+            return within_token_limit
+        within_cost_limit = (dollars - price.of(max_input, 0)) / price.output
+        return min(within_token_limit, within_cost_limit - 1)  # less one, for rounding
+
+    async def _send(self, messages: list[Message], tools: Tools, max_output: int) -> Reply:
+        """Make one request, and charge the meter for it even if it is cut short."""
         from openai import OpenAIError  # the base of all litellm's errors
 
-        model, exchange, began = self.model, Exchange(self.model), time.monotonic()
-        options = model.options | ({"tools": tools} if tools else {})
-        options |= {model.limit_option: most_output} if most_output < model.most_output else {}
-        read = self.estimate(messages, tools)
+        model = self.model
+        options = dict(model.options)
+        if tools:
+            options["tools"] = tools
+        if max_output < model.max_output:
+            options[model.limit_option] = max_output
+        # With no tool but the finishing one, there will be no later request to use the cache.
+        sent_messages = for_the_wire(messages, model, will_continue=len(tools) > 1)
+        estimated_input = self.estimate_tokens(messages, tools)
 
-        def charge_unfinished() -> None:
-            """A provider bills what it has read and written, and has had no time to say how much that is."""
-            arrived = sum(_size(*delta.values()) for delta in exchange.deltas()) // 4
-            written = max(arrived, int((time.monotonic() - began) * _UNSEEN_OUTPUT))
-            with suppress(StudyEnded):
-                self._meter.charge(model.name, self._priced(read, min(written, most_output)))
-
-        Client._in_flight += 1
+        exchange = Exchange(model)
+        Client._calls_in_flight += 1
         try:
-            response = await exchange.response(
-                for_the_wire(messages, model, len(tools) > 1), options
-            )
+            response = await exchange.send(sent_messages, options)
         except asyncio.CancelledError:
-            charge_unfinished()
+            self._charge_unfinished(exchange, estimated_input, max_output)
             raise
-        except OpenAIError as error:
-            meant = meaning(error, self.redact(str(error)), model, self._may_lower(most_output))
-            if (
-                exchange.has_begun
-                or isinstance(meant, Withheld)
-                or (isinstance(meant, Failure) and meant.is_timeout)
-            ):
-                charge_unfinished()
-            if isinstance(meant, Withheld):
-                return Reply(
-                    {"role": "assistant", "content": "", "model": model.name}, refusal=str(meant)
-                )
-            raise meant from None
+        except OpenAIError as raw_error:
+            text = self.redact(str(raw_error))
+            error = classify(raw_error, text, model, can_lower_limit=self._can_halve(max_output))
+            is_timeout = isinstance(error, ProviderError) and error.is_timeout
+            if exchange.has_begun or is_timeout or isinstance(error, NoReply):
+                self._charge_unfinished(exchange, estimated_input, max_output)
+            if isinstance(error, NoReply):
+                empty_message = {"role": "assistant", "content": "", "model": model.name}
+                return Reply(empty_message, refusal=str(error))
+            raise error from None
         finally:
-            Client._in_flight -= 1
-        reply = exchange.reply(response)
-        self._meter.charge(model.name, usage := self._usage(response, read, reply))
-        self._counted = (_size(messages, tools), usage.input_tokens)
+            Client._calls_in_flight -= 1
+
+        reply = exchange.to_reply(response)
+        usage = self._usage(response, estimated_input, reply)
+        self._meter.charge(model.name, usage)
+        self._last_request_bytes = _json_bytes(messages, tools)
+        self._last_request_tokens = usage.input_tokens
         return reply
 
-    def _usage(self, response: Any, estimate: int, reply: Reply) -> Usage:
-        if not ((counted := getattr(response, "usage", None)) and counted.prompt_tokens):
-            return self._priced(
-                estimate, _size(reply.message) // 4
-            )  # a limit must hold on servers that count nothing
-        cached = getattr(counted.prompt_tokens_details, "cached_tokens", None) or 0
+    def _charge_unfinished(self, exchange: Exchange, input_tokens: int, max_output: int) -> None:
+        """Charge an estimate: a provider bills a call that ended before it reported its usage."""
+        received_bytes = sum(_json_bytes(*delta.values()) for delta in exchange.deltas())
+        hidden_tokens = int(exchange.seconds * _HIDDEN_TOKENS_PER_SECOND)
+        output_tokens = min(max(received_bytes // _BYTES_PER_TOKEN, hidden_tokens), max_output)
+        with suppress(StudyEnded):
+            self._meter.charge(self.model.name, self._priced(input_tokens, output_tokens))
+
+    def _usage(self, response: Any, estimated_input: int, reply: Reply) -> Usage:
+        reported = getattr(response, "usage", None)
+        if not reported or not reported.prompt_tokens:
+            # A budget must also hold on servers that count nothing.
+            return self._priced(estimated_input, _json_bytes(reply.message) // _BYTES_PER_TOKEN)
+        output_tokens = reported.completion_tokens or 0
+        cached_tokens = getattr(reported.prompt_tokens_details, "cached_tokens", None) or 0
         billed = None if self.model.own_price else response._hidden_params.get("response_cost")
-        return self._priced(counted.prompt_tokens, counted.completion_tokens or 0, cached, billed)
+        return self._priced(reported.prompt_tokens, output_tokens, cached_tokens, billed)
 
     def _priced(
-        self, read: int, written: int, cached: int = 0, billed: float | None = None
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        cached_tokens: int = 0,
+        billed: float | None = None,
     ) -> Usage:
-        cost = billed or (self.model.price.of(read, written) if self.model.price else None)
-        return Usage(input_tokens=read, output_tokens=written, cached_tokens=cached, cost=cost)
+        """Return the usage, at the cost that litellm billed, or else at the model's price."""
+        cost = None
+        if billed:
+            cost = billed
+        elif self.model.price:
+            cost = self.model.price.of(input_tokens, output_tokens)
+        return Usage(
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            cached_tokens=cached_tokens,
+            cost=cost,
+        )
 
 
-def _size(*parts: Any) -> int:
+def _json_bytes(*parts: Any) -> int:
     return len(json.dumps(parts, ensure_ascii=False).encode(errors="replace"))
 
 
-def _failure(state: RetryCallState) -> Failure:
-    failure = state.outcome and state.outcome.exception()
-    assert isinstance(failure, Failure)
-    return failure
+def _is_retryable(error: BaseException) -> bool:
+    return isinstance(error, ProviderError) and error.is_retryable
+
+
+def _last_error(state: RetryCallState) -> ProviderError:
+    assert state.outcome
+    error = state.outcome.exception()
+    assert isinstance(error, ProviderError)
+    return error

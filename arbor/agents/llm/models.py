@@ -1,4 +1,4 @@
-"""Which model plays a role: where it is served, what it costs, and which options go with each request."""
+"""Works out which model plays a role: where it is served, what it costs, and its options."""
 
 import difflib
 import re
@@ -19,228 +19,315 @@ from arbor.errors import UsageError
 from arbor.text import one_line
 
 Role = Literal["coordinator", "executor"]
+Address = tuple[str, str | None]  # a model's name, and its server if that isn't the provider's
+
+# Sizes, in tokens.
 _DEFAULT_WINDOW = 128_000
 _OLLAMA_WINDOW = 32_768  # it sets memory aside for the whole window
-_UNLISTED_OUTPUT = 8192  # tokens; few servers refuse this much
-_SAMPLING = ("temperature", "top_p", "reasoning_effort", "thinking", "allowed_openai_params")
+_UNLISTED_OUTPUT = 8192  # few servers refuse this much
+_MIN_REPLY = 512
+
+_OPENAI_PROVIDERS = ("openai", "azure")
+_SAMPLING_OPTIONS = (
+    "temperature",
+    "top_p",
+    "reasoning_effort",
+    "thinking",
+    "allowed_openai_params",
+)
+_CLAUDE_MIN_TOP_P = 0.95  # while it thinks
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model, with all that is needed to call it and to budget for it. Sizes are in tokens."""
+
     name: str
     route: str  # the name that litellm gets
     provider: str
     window: int
-    most_output: int  # if no limit is sent
+    max_output: int  # the longest reply, if no limit is sent
     safe_output: int  # the largest limit to send
-    least_output: int  # with fewer tokens than this, a reply isn't worth paying for
+    min_output: int  # with a lower limit than this, a reply isn't worth paying for
     price: Price | None  # the highest rates that can apply
-    own_price: bool  # the user gave it, and litellm's bill is not used
+    own_price: bool  # the user gave the price, so litellm's bill is not used
     is_claude: bool
-    missing_keys: list[str]
-    warning: str
-    limit_option: str
-    options: dict[str, Any] = field(repr=False)
+    missing_keys: list[str]  # variables, one of which must hold its API key
+    warning: str  # that it is retired, or soon will be
+    limit_option: str  # the name of the option that limits the output
+    options: dict[str, Any] = field(repr=False)  # they hold the API key
 
     @property
-    def address(self) -> tuple[str, str | None]:
+    def address(self) -> Address:
         return self.name, self.options.get("api_base")
 
 
 def models_for(config: Config, role: Role) -> list[Model]:
-    """The role's own, and then those that take over from it."""
-    own = model_for(config, role)
-    return [
-        own,
-        *(_model(config, name, None) for name in config.llm.fallback_models if name != own.name),
-    ]
+    """Return the role's own model, and then its fallbacks."""
+    models = [model_for(config, role)]
+    for name in config.llm.fallback_models:
+        if name != models[0].name:
+            models.append(_make_model(config, name, role_url=None))
+    return models
 
 
 def model_for(config: Config, role: Role) -> Model:
-    if not (name := _name(llm := config.llm, role)):
+    """Return the role's own model."""
+    llm = config.llm
+    name = _model_name(llm, role)
+    if not name:
         raise UsageError(f"The {role} has no model. Run `arbor setup`, or set llm.model.")
-    return _model(
-        config, name, llm.coordinator_base_url if role == "coordinator" else llm.executor_base_url
-    )
+    role_url = llm.coordinator_base_url if role == "coordinator" else llm.executor_base_url
+    return _make_model(config, name, role_url)
 
 
-def _model(config: Config, name: str, own_url: str | None) -> Model:
-    llm, (provider, bare) = config.llm, _provider(name)
-    facts = facts_of(provider, bare)
-    base_url, key = _endpoint(llm, own_url, provider)
-    absent = [] if key else load_litellm().validate_environment(name)["missing_keys"]
-    missing_keys = [variable for variable in absent if variable.endswith("_API_KEY")]
+def check_models(config: Config) -> list[str]:
+    """Refuse a model that can't be called or kept within the budget, before anything is spent.
+
+    Return the warnings about the models that passed.
+    """
+    models_by_role = {role: models_for(config, role) for role in _roles_with_a_model(config)}
+    warnings = []
+    for role, models in models_by_role.items():
+        has_cost_limit = config.budget.cost or (role == "executor" and config.budget.node.cost)
+        for model in models:
+            if model.missing_keys:
+                variables = " or ".join(model.missing_keys)
+                raise UsageError(
+                    f"{model.name} needs a key. Set {variables}, or run `arbor setup`."
+                )
+            if model.price is None and has_cost_limit:
+                raise UsageError(
+                    f"{model.name} has no known price, so a limit in dollars can't be kept. "
+                    "Set llm.input_price and llm.output_price (dollars a million tokens), "
+                    "or limit tokens instead."
+                )
+            if model.warning and model.warning not in warnings:
+                warnings.append(model.warning)
+    return warnings
+
+
+def _roles_with_a_model(config: Config) -> list[Role]:
+    roles: list[Role] = []
+    strategist = config.strategist.kind
+    if strategist == "llm" or (strategist == "auto" and _model_name(config.llm, "coordinator")):
+        roles.append("coordinator")
+    has_ideas_to_implement = bool(roles or config.ideas)
+    if config.executor.kind == "llm" and has_ideas_to_implement:
+        roles.append("executor")
+    return roles
+
+
+def _model_name(llm: LlmSettings, role: Role) -> str | None:
+    role_model = llm.coordinator_model if role == "coordinator" else llm.executor_model
+    return role_model or llm.model
+
+
+def _make_model(config: Config, name: str, role_url: str | None) -> Model:
+    llm = config.llm
+    provider, bare_name = _split_provider(name)
+    facts = facts_of(provider, bare_name)
+    is_claude = provider == "anthropic" or (provider != "openai" and "claude" in name)
+
+    base_url, api_key = _endpoint(llm, role_url, provider)
+    missing_keys = [] if api_key else _missing_keys(name)
     if base_url and missing_keys:
-        key, missing_keys = (
-            "none",
-            [],
-        )  # a local server needs no key, but the client library insists on one
+        # A local server needs no key, but the client library insists on one.
+        api_key = "none"
+        missing_keys = []
 
-    window = config.context.window or facts.get("max_input_tokens") or _DEFAULT_WINDOW
-    limit_option = (
-        "max_completion_tokens" if provider == "azure" else "max_tokens"
-    )  # all deployments take that one
-    options: dict[str, Any] = {"api_base": base_url, "api_key": key, "timeout": llm.timeout}
-    options |= llm.model_dump(include={"temperature", "top_p", "reasoning_effort"}) | {
-        limit_option: llm.max_tokens
+    # All of Azure's deployments take `max_completion_tokens`.
+    limit_option = "max_completion_tokens" if provider == "azure" else "max_tokens"
+    options = {
+        "api_base": base_url,
+        "api_key": api_key,
+        "timeout": llm.timeout,
+        limit_option: llm.max_tokens,
+        **_sampling_options(llm, provider, facts),
     }
-    if llm.thinking_budget_tokens:
-        options["thinking"] = {"type": "enabled", "budget_tokens": llm.thinking_budget_tokens}
-    if llm.reasoning_effort and not facts and provider in ("openai", "azure"):
-        options["allowed_openai_params"] = [
-            "reasoning_effort"
-        ]  # litellm can't know what such a name stands for
-    if provider.startswith(
-        "ollama"
-    ):  # without it, Ollama cuts a prompt to a few thousand tokens and says nothing
-        options["num_ctx"] = window = config.context.window or min(window, _OLLAMA_WINDOW)
-    if by_responses := _uses_responses(provider, bare, llm.reasoning_effort, base_url):
+    options = {option: value for option, value in options.items() if value is not None}
+
+    window = config.context.window or _default_window(provider, facts)
+    if provider.startswith("ollama"):
+        # Without it, Ollama cuts a prompt to a few thousand tokens and says nothing.
+        options["num_ctx"] = window
+
+    route = name
+    if _uses_responses_api(provider, bare_name, llm.reasoning_effort, base_url):
+        route = f"{provider}/responses/{bare_name.removeprefix('responses/')}"
         options["store"] = False
         if facts.get("supports_reasoning") or not facts:
             options["include"] = ["reasoning.encrypted_content"]
-    options = {option: value for option, value in options.items() if value is not None}
 
-    is_claude = provider == "anthropic" or (provider != "openai" and "claude" in name)
-    thinking = _check_options(name, options, is_claude)
-    most_output = llm.max_tokens or facts.get("max_output_tokens") or window
-    if most_output <= thinking:
-        raise UsageError(
-            f"{name} may think for {thinking} tokens, which leaves none of its {most_output} for the reply. "
-            "Raise llm.max_tokens, or lower llm.thinking_budget_tokens or llm.reasoning_effort."
-        )
-    is_known = llm.max_tokens or facts.get("max_output_tokens")
-    own_price = _own_price(llm, listed := listed_price(facts))
+    thinking_tokens = _check_sampling(name, options, is_claude)
+    known_max_output = llm.max_tokens or facts.get("max_output_tokens")
+    max_output = known_max_output or window
+    _check_room_for_reply(name, thinking_tokens, max_output)
+    guessed_safe_output = min(window // 2, _UNLISTED_OUTPUT) + thinking_tokens
+
+    table_price = listed_price(facts)
+    user_price = _user_price(llm, is_listed=table_price is not None)
+    # On a server of the user's own, an `openai/` name says nothing about the model behind it.
+    is_compatible_server = bool(base_url) and provider == "openai"
     return Model(
         name=name,
-        route=f"{provider}/responses/{bare.removeprefix('responses/')}" if by_responses else name,
+        route=route,
         provider=provider,
         window=window,
-        most_output=most_output,
-        safe_output=most_output if is_known else min(window // 2, _UNLISTED_OUTPUT) + thinking,
-        least_output=min(most_output, thinking + 512),
-        price=own_price or listed,
-        own_price=own_price is not None,
+        max_output=max_output,
+        safe_output=known_max_output or guessed_safe_output,
+        min_output=min(max_output, thinking_tokens + _MIN_REPLY),
+        price=user_price or table_price,
+        own_price=user_price is not None,
         is_claude=is_claude,
         missing_keys=missing_keys,
-        warning="" if base_url and provider == "openai" else _warning(name, provider, facts),
+        warning="" if is_compatible_server else _retirement_warning(name, provider, facts),
         limit_option=limit_option,
         options=options,
     )
 
 
-def _warning(name: str, provider: str, facts: Facts) -> str:
-    if not (words := retirement(facts)):
-        return ""
-    return f"{name} {words}, by litellm's table. Pick another with `arbor setup`, such as {suggestion(provider)}."
-
-
-def _uses_responses(provider: str, bare: str, effort: str | None, base_url: str | None) -> bool:
-    """litellm decides by a request's tools. One conversation must keep to one API, with tools or without."""
-    if provider not in ("openai", "azure"):
-        return False
-    tools = [{"type": "function", "function": {}}]
-    found, _ = load_litellm().main.responses_api_bridge_check(
-        bare, provider, tools=tools, reasoning_effort=effort, api_base=base_url
-    )
-    return bool(found.get("mode") == "responses")
-
-
-def check_models(config: Config) -> list[str]:
-    """Refuses, before anything is spent, a model that can't be called or kept within the budget. Returns warnings."""
-    has_model = bool(_name(config.llm, "coordinator"))
-    roles: list[Role] = []
-    if config.strategist.kind == "llm" or (config.strategist.kind == "auto" and has_model):
-        roles.append("coordinator")
-    if config.executor.kind == "llm" and (roles or config.ideas):
-        roles.append("executor")
-    models = [(role, model) for role in roles for model in models_for(config, role)]
-    for role, model in models:
-        if model.missing_keys:
-            raise UsageError(
-                f"{model.name} needs a key. Set {' or '.join(model.missing_keys)}, or run `arbor setup`."
-            )
-        if model.price is None and (
-            config.budget.cost or (role == "executor" and config.budget.node.cost)
-        ):
-            raise UsageError(
-                f"{model.name} has no known price, so a limit in dollars can't be kept. Set llm.input_price and "
-                "llm.output_price (dollars a million tokens), or limit tokens instead."
-            )
-    return list(dict.fromkeys(model.warning for _, model in models if model.warning))
-
-
-def _check_options(name: str, options: dict[str, Any], is_claude: bool) -> int:
-    """Returns the tokens that are set aside for thinking."""
-    litellm, (provider, bare) = load_litellm(), _provider(name)
-    if not (chosen := {option: options[option] for option in _SAMPLING if option in options}):
-        return 0
-    try:
-        sent = litellm.get_optional_params(
-            bare.removeprefix("responses/"), custom_llm_provider=provider, **chosen
-        )
-    except litellm.BadRequestError as error:
-        cause = re.split(r"\s*To drop", str(error).split(": ", 1)[-1])[
-            0
-        ]  # the rest is advice for programmers
-        raise UsageError(
-            f"{name} refuses a setting: {one_line(cause, 300)} Change it under llm."
-        ) from None
-    thinking = sent.get("thinking") or chosen.get("thinking") or {}
-    if (
-        is_claude
-        and thinking
-        and (chosen.get("temperature", 1) != 1 or chosen.get("top_p", 1) < 0.95)
-    ):
-        raise UsageError(
-            f"While it thinks, {name} takes no llm.temperature, and no llm.top_p below 0.95. Remove it."
-        )
-    return int(thinking.get("budget_tokens", 0))
-
-
-def _name(llm: LlmSettings, role: Role) -> str | None:
-    return (llm.coordinator_model if role == "coordinator" else llm.executor_model) or llm.model
-
-
-def _provider(name: str) -> tuple[str, str]:
+def _split_provider(name: str) -> tuple[str, str]:
+    """Return the model's provider, and its name without the provider."""
     litellm = load_litellm()
     try:
-        bare, provider, *_ = litellm.get_llm_provider(name)
+        bare_name, provider, *_ = litellm.get_llm_provider(name)
     except litellm.BadRequestError:
-        given, slash, rest = name.partition("/")
-        if slash and (
-            close := difflib.get_close_matches(
-                given.lower(), litellm.models_by_provider, n=1, cutoff=0.8
-            )
-        ):
-            raise UsageError(
-                f"No provider is named {given!r}. Did you mean {close[0]}/{rest}?"
-            ) from None
-        raise UsageError(
-            f"The provider of the model {name!r} is unknown. Write it as PROVIDER/MODEL, such as "
-            f"{suggestion('anthropic')}, or as openai/{name} with llm.base_url for an OpenAI-compatible server."
-        ) from None
-    return provider, bare
+        raise UsageError(_unknown_provider_message(name)) from None
+    return provider, bare_name
+
+
+def _unknown_provider_message(name: str) -> str:
+    provider, slash, bare_name = name.partition("/")
+    providers = load_litellm().models_by_provider
+    similar = difflib.get_close_matches(provider.lower(), providers, n=1, cutoff=0.8)
+    if slash and similar:
+        return f"No provider is named {provider!r}. Did you mean {similar[0]}/{bare_name}?"
+    return (
+        f"The provider of the model {name!r} is unknown. Write it as PROVIDER/MODEL, such as "
+        f"{suggestion('anthropic')}, or as openai/{name} with llm.base_url for an "
+        "OpenAI-compatible server."
+    )
 
 
 def _endpoint(
-    llm: LlmSettings, own_url: str | None, provider: str
+    llm: LlmSettings, role_url: str | None, provider: str
 ) -> tuple[str | None, str | None]:
-    """`base_url` and `api_key` belong to the main model: its key never goes to another provider or server."""
-    main = llm.model or llm.coordinator_model or llm.executor_model or ""
-    if own_url not in (None, llm.base_url) or _provider(main)[0] != provider:
-        return own_url, None
-    return llm.base_url, llm.api_key.get_secret_value() if llm.api_key else None
+    """Return a model's base URL and API key.
+
+    `llm.base_url` and `llm.api_key` belong to the main model, whose key must never go to another
+    provider or server.
+    """
+    if role_url not in (None, llm.base_url):
+        return role_url, None
+    main_model = llm.model or llm.coordinator_model or llm.executor_model or ""
+    main_provider, _ = _split_provider(main_model)
+    if provider != main_provider:
+        return role_url, None
+    api_key = llm.api_key.get_secret_value() if llm.api_key else None
+    return llm.base_url, api_key
 
 
-def _own_price(llm: LlmSettings, listed: Price | None) -> Price | None:
+def _missing_keys(name: str) -> list[str]:
+    missing_variables = load_litellm().validate_environment(name)["missing_keys"]
+    return [variable for variable in missing_variables if variable.endswith("_API_KEY")]
+
+
+def _default_window(provider: str, facts: Facts) -> int:
+    window: int = facts.get("max_input_tokens") or _DEFAULT_WINDOW
+    if provider.startswith("ollama"):
+        return min(window, _OLLAMA_WINDOW)
+    return window
+
+
+def _sampling_options(llm: LlmSettings, provider: str, facts: Facts) -> dict[str, Any]:
+    options: dict[str, Any] = {
+        "temperature": llm.temperature,
+        "top_p": llm.top_p,
+        "reasoning_effort": llm.reasoning_effort,
+    }
+    if llm.thinking_budget_tokens:
+        options["thinking"] = {"type": "enabled", "budget_tokens": llm.thinking_budget_tokens}
+    if llm.reasoning_effort and not facts and provider in _OPENAI_PROVIDERS:
+        # litellm can't know which model an unlisted name stands for, and would refuse the option.
+        options["allowed_openai_params"] = ["reasoning_effort"]
+    return options
+
+
+def _uses_responses_api(
+    provider: str, bare_name: str, effort: str | None, base_url: str | None
+) -> bool:
+    """Return whether litellm would send a request with tools to OpenAI's Responses API.
+
+    litellm decides for each request, but one conversation must keep to one API, with tools or
+    without.
+    """
+    if provider not in _OPENAI_PROVIDERS:
+        return False
+    any_tools = [{"type": "function", "function": {}}]
+    model_info, _ = load_litellm().main.responses_api_bridge_check(
+        bare_name, provider, tools=any_tools, reasoning_effort=effort, api_base=base_url
+    )
+    return bool(model_info.get("mode") == "responses")
+
+
+def _check_sampling(name: str, options: dict[str, Any], is_claude: bool) -> int:
+    """Refuse sampling options that the model doesn't take. Return its budget of thinking tokens."""
+    chosen = {option: options[option] for option in _SAMPLING_OPTIONS if option in options}
+    if not chosen:
+        return 0
+    litellm = load_litellm()
+    provider, bare_name = _split_provider(name)
+    try:
+        translated = litellm.get_optional_params(
+            bare_name.removeprefix("responses/"), custom_llm_provider=provider, **chosen
+        )
+    except litellm.BadRequestError as error:
+        message = str(error).split(": ", 1)[-1]
+        # From "To drop" on, it is advice for programmers.
+        cause = one_line(re.split(r"\s*To drop", message)[0], width=300)
+        raise UsageError(f"{name} refuses a setting: {cause} Change it under llm.") from None
+
+    thinking = translated.get("thinking") or chosen.get("thinking") or {}
+    if is_claude and thinking:
+        has_temperature = chosen.get("temperature", 1) != 1
+        if has_temperature or chosen.get("top_p", 1) < _CLAUDE_MIN_TOP_P:
+            raise UsageError(
+                f"While it thinks, {name} takes no llm.temperature, "
+                f"and no llm.top_p below {_CLAUDE_MIN_TOP_P}. Remove it."
+            )
+    return int(thinking.get("budget_tokens", 0))
+
+
+def _check_room_for_reply(name: str, thinking_tokens: int, max_output: int) -> None:
+    if max_output <= thinking_tokens:
+        raise UsageError(
+            f"{name} may think for {thinking_tokens} tokens, which leaves none of its "
+            f"{max_output} for the reply. "
+            "Raise llm.max_tokens, or lower llm.thinking_budget_tokens or llm.reasoning_effort."
+        )
+
+
+def _user_price(llm: LlmSettings, is_listed: bool) -> Price | None:
+    """Return the price that the user set, if it is meant for this model."""
     if llm.input_price is None and llm.output_price is None:
         return None
     if llm.input_price is None or llm.output_price is None:
         raise UsageError("Set both llm.input_price and llm.output_price, or neither.")
-    if (
-        listed
-        and len({_name(llm, "coordinator"), _name(llm, "executor"), *llm.fallback_models} - {None})
-        > 1
-    ):
-        return None  # of several models, one pair of prices is meant for those that have none
-    return Price(llm.input_price / 1e6, llm.output_price / 1e6)
+    names = {_model_name(llm, "coordinator"), _model_name(llm, "executor"), *llm.fallback_models}
+    names.discard(None)
+    if is_listed and len(names) > 1:
+        # Of several models, the one pair of prices is meant for those that have none.
+        return None
+    million = 1e6
+    return Price(llm.input_price / million, llm.output_price / million)
+
+
+def _retirement_warning(name: str, provider: str, facts: Facts) -> str:
+    phrase = retirement(facts)
+    if not phrase:
+        return ""
+    return (
+        f"{name} {phrase}, by litellm's table. "
+        f"Pick another with `arbor setup`, such as {suggestion(provider)}."
+    )

@@ -1,4 +1,4 @@
-"""The slips that small models make again and again, mended where only one thing can be meant."""
+"""Mends the slips that small models make in tool calls, where only one thing can be meant."""
 
 import ast
 import json
@@ -6,133 +6,204 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from arbor.agents.llm.tools import json_object
+from arbor.agents.llm.tools import json_object, name_and_arguments
 from arbor.agents.llm.transcript import Message
 
 Schema = dict[str, Any]
-_LONGEST = 200_000  # characters; a longer text is left as it is
-_MOST_STARTS = 50
-_THOUGHTS = re.compile(r"\A.*</think>", re.S)
-_WRAPPERS = re.compile(
+
+_MAX_CHARACTERS = 200_000  # a longer text is left as it is
+_MAX_CANDIDATES = 50  # places in a text that are tried as the start of a call
+_MAX_NAME_PREFIX = 100  # characters before the arguments in which a tool's name is looked for
+_CALL_ID_LENGTH = 9  # Mistral takes only ids of nine letters and digits
+
+_THINKING = re.compile(r"\A.*</think>", re.S)
+_CALL_MARKUP = re.compile(
     r"```(?:json|tool_\w+)?|</?(?:tool_calls?|tools|function)>|\[TOOL_CALLS]|<\|python_tag\|>"
 )
-_NAME_FIRST = re.compile(
-    r"(?:<function=([\w.]+)>|\b(\w+)\[ARGS])\s*\Z"
-)  # Llama's and Mistral's forms
-_FUNCTION = re.compile(
-    r"\A([\w.]+)>\s*((?:<parameter=.*</parameter>)?)\s*</function>", re.S
-)  # Qwen's
-_PARAMETER = re.compile(r"\A(\w+)>\n?(.*?)\n?</parameter>\s*\Z", re.S)
+# The start of a JSON object, or of a list of them.
+_JSON_START = re.compile(r"""(?:\[\s*)?\{\s*["}]""")
+# Llama's and Mistral's ways to name the tool in front of its arguments.
+_NAME_PREFIX = re.compile(r"(?:<function=([\w.]+)>|\b(\w+)\[ARGS])\s*\Z")
+# What follows `<function=` and `<parameter=` in Qwen's tags.
+_QWEN_FUNCTION = re.compile(r"\A([\w.]+)>\s*((?:<parameter=.*</parameter>)?)\s*</function>", re.S)
+_QWEN_PARAMETER = re.compile(r"\A(\w+)>\n?(.*?)\n?</parameter>\s*\Z", re.S)
 
 
-def mended(message: Message, schemas: Mapping[str, Schema], may_talk: bool) -> Message:
-    """`schemas` are those of the tools' arguments. A model that may talk can also quote a call, among other words."""
-    if not (calls := message.get("tool_calls")) and len(message["content"]) <= _LONGEST:
-        text = _THOUGHTS.sub("", message["content"])
-        found = [call for call in _written_calls(text) if _tool(call[0], schemas) in schemas]
-        for _, _, words in found:
-            text = text.replace(words, "", 1)
-        text = _WRAPPERS.sub("", text).strip()
-        if found and not (may_talk and text):
-            # Mistral takes only ids of nine letters and digits.
-            named = [
-                {"name": name, "arguments": json.dumps(arguments)} for name, arguments, _ in found
-            ]
-            calls = [
-                {"id": uuid.uuid4().hex[:9], "type": "function", "function": function}
-                for function in named
-            ]
-            message = message | {"content": text}
-    if not calls:
+class _TextCall(NamedTuple):
+    """A tool call that the model wrote into its text, instead of making it."""
+
+    name: str
+    arguments: Any
+    source: str  # the part of the text that it was written in
+
+
+def mend(message: Message, schemas: Mapping[str, Schema], may_talk: bool) -> Message:
+    """Return the reply with its slips mended. `schemas` has each tool's arguments, by its name."""
+    if not message.get("tool_calls"):
+        message = _with_calls_from_text(message, schemas, may_talk)
+    if not message.get("tool_calls"):
         return message
-    return message | {
-        "tool_calls": [call | {"function": _function(call["function"], schemas)} for call in calls]
-    }
+    return message | {"tool_calls": [_mend_call(call, schemas) for call in message["tool_calls"]]}
 
 
-def _tool(name: str, schemas: Mapping[str, Schema]) -> str:
-    plain = name.partition("<|")[0].strip().lower().removeprefix("functions.")
-    return plain if plain in schemas else name
+def _with_calls_from_text(
+    message: Message, schemas: Mapping[str, Schema], may_talk: bool
+) -> Message:
+    """Turn the calls that are written in a reply's text into real ones."""
+    if len(message["content"]) > _MAX_CHARACTERS:
+        return message
+    text = _THINKING.sub("", message["content"])
+    text_calls = [call for call in _text_calls(text) if _tool_name(call.name, schemas) in schemas]
+    if not text_calls:
+        return message
+
+    for call in text_calls:
+        text = text.replace(call.source, "", 1)
+    other_words = _CALL_MARKUP.sub("", text).strip()
+    if may_talk and other_words:
+        return message  # it may only be quoting a call
+
+    calls = []
+    for call in text_calls:
+        function = {"name": call.name, "arguments": json.dumps(call.arguments)}
+        call_id = uuid.uuid4().hex[:_CALL_ID_LENGTH]
+        calls.append({"id": call_id, "type": "function", "function": function})
+    return message | {"content": other_words, "tool_calls": calls}
 
 
-def _function(function: Message, schemas: Mapping[str, Schema]) -> Message:
-    name, text = _tool(function.get("name") or "", schemas), function.get("arguments") or "{}"
-    fitted = _fitted(text, schemas[name]) if name in schemas else None
-    if isinstance(fitted, dict) and fitted != json_object(text) and json_object(json.dumps(fitted)):
-        text = json.dumps(fitted, ensure_ascii=False)
-    return function | {"name": name, "arguments": text}
+def _tool_name(name: str, schemas: Mapping[str, Schema]) -> str:
+    """Return the tool that a name such as `functions.Read<|channel|>` means, or else the name."""
+    bare_name = name.partition("<|")[0].strip().lower().removeprefix("functions.")
+    return bare_name if bare_name in schemas else name
 
 
-def _fitted(value: Any, schema: Schema) -> Any:
+def _mend_call(call: Message, schemas: Mapping[str, Schema]) -> Message:
+    name, arguments = name_and_arguments(call)
+    name = _tool_name(name, schemas)
+    arguments = arguments or "{}"
+    if name in schemas:
+        arguments = _mend_arguments(arguments, schemas[name])
+    return call | {"function": call["function"] | {"name": name, "arguments": arguments}}
+
+
+def _mend_arguments(text: str, schema: Schema) -> str:
+    """Return the arguments' JSON, changed only if that makes it fit the schema better."""
+    arguments = _coerce(text, schema)
+    if not isinstance(arguments, dict) or arguments == json_object(text):
+        return text
+    # The lenient decoding lets through what `Tool.parse` refuses, such as NaN.
+    if not json_object(json.dumps(arguments)):
+        return text
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def _coerce(value: Any, schema: Schema) -> Any:
+    """Return the value as the schema's type, where that is no guess."""
     kind = schema.get("type")
-    if kind in ("array", "object") and isinstance(value, str):
-        value = _decoded(_decoded(value))  # some encode it twice
+    if kind in ("array", "object"):
+        value = _decode(_decode(value))  # some models encode it twice
     if kind == "array" and value is not None:
-        if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-            return value  # broken, and not a lone item
-        items = value if isinstance(value, list) else [] if value in ("", {}) else [value]
-        return [_fitted(item, schema.get("items", {})) for item in items]
+        return _coerce_list(value, schema.get("items", {}))
     if kind == "object" and isinstance(value, dict):
-        return {
-            key: _fitted(item, schema.get("properties", {}).get(key, {}))
-            for key, item in value.items()
-        }
-    return (
-        str(value) if kind == "string" and type(value) is int else value
-    )  # 1.1 could be the node 1.10
+        properties = schema.get("properties", {})
+        return {key: _coerce(item, properties.get(key, {})) for key, item in value.items()}
+    # A float is left alone, because 1.1 could be the node 1.10.
+    if kind == "string" and type(value) is int:
+        return str(value)
+    return value
 
 
-def _decoded(text: Any) -> Any:
-    """JSON, also with raw line breaks, or a Python literal. Text that is neither stays as it is."""
-    if isinstance(text, str) and len(text) <= _LONGEST:
-        bare = text.strip().removeprefix("```json").removesuffix("```").strip()
-        if bare.startswith(("[", "{", '"')) or bare in ("null", "None"):
-            with suppress(ValueError, RecursionError):
-                return json.loads(bare, strict=False)
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return json.loads(json.dumps(ast.literal_eval(bare)))
-    return text
+def _coerce_list(value: Any, item_schema: Schema) -> Any:
+    if isinstance(value, list):
+        return [_coerce(item, item_schema) for item in value]
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        return value  # it is broken JSON, and not a lone item
+    if value in ("", {}):
+        return []
+    return [_coerce(value, item_schema)]
 
 
-def _written_calls(text: str) -> Iterator[tuple[str, Any, str]]:
-    """Each one's name, its arguments, and the words that it was written in."""
-    for part in text.split("<function=")[1:_MOST_STARTS]:
-        if match := _FUNCTION.match(part):
-            pairs = [_PARAMETER.match(pair) for pair in match[2].split("<parameter=")[1:]]
-            if all(pairs):
-                yield (
-                    match[1],
-                    {pair[1]: pair[2] for pair in pairs if pair},
-                    f"<function={match[0]}",
-                )
-                text = text.replace(f"<function={match[0]}", "", 1)
-    for value, start, end in _values(text):
-        if named := _NAME_FIRST.search(text[max(0, start - 100) : start]):
-            yield named[1] or named[2], value, named[0] + text[start:end]
+def _decode(value: Any) -> Any:
+    """Decode JSON, even with raw line breaks, or a Python literal. Return anything else as is."""
+    if not isinstance(value, str) or len(value) > _MAX_CHARACTERS:
+        return value
+    text = value.strip().removeprefix("```json").removesuffix("```").strip()
+    if text.startswith(("[", "{", '"')) or text in ("null", "None"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text, strict=False)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return json.loads(json.dumps(ast.literal_eval(text)))
+    return value
+
+
+def _text_calls(text: str) -> list[_TextCall]:
+    """Return the calls that are written in a text, as Qwen's tags or as JSON."""
+    calls = list(_qwen_calls(text))
+    for call in calls:
+        text = text.replace(call.source, "", 1)
+    return calls + list(_json_calls(text))
+
+
+def _qwen_calls(text: str) -> Iterator[_TextCall]:
+    for part in text.split("<function=")[1:_MAX_CANDIDATES]:
+        function = _QWEN_FUNCTION.match(part)
+        if not function:
             continue
-        listed = value.get("tool_calls", [value]) if isinstance(value, dict) else value
-        for item in listed if isinstance(listed, list) else []:
-            match item.get("function", item) if isinstance(item, dict) else None:
-                case {"name": str(name), "arguments": arguments} | {
-                    "name": str(name),
-                    "parameters": arguments,
-                }:
-                    yield name, arguments, text[start:end]
+        arguments = _qwen_arguments(function[2])
+        if arguments is not None:
+            yield _TextCall(function[1], arguments, source=f"<function={function[0]}")
 
 
-def _values(text: str) -> Iterator[tuple[Any, int, int]]:
-    """The objects and lists of objects in a text, with their places."""
-    if (
-        isinstance(whole := _decoded(bare := _WRAPPERS.sub("", text).strip()), dict | list)
-        and bare in text
-    ):
-        yield whole, text.index(bare), text.index(bare) + len(bare)
+def _qwen_arguments(text: str) -> dict[str, str] | None:
+    """Return the values of the parameter tags, or None if one of them is broken."""
+    arguments = {}
+    for part in text.split("<parameter=")[1:]:
+        parameter = _QWEN_PARAMETER.match(part)
+        if not parameter:
+            return None
+        arguments[parameter[1]] = parameter[2]
+    return arguments
+
+
+def _json_calls(text: str) -> Iterator[_TextCall]:
+    for value, start, end in _json_values(text):
+        source = text[start:end]
+        prefix = _NAME_PREFIX.search(text[max(0, start - _MAX_NAME_PREFIX) : start])
+        if prefix:
+            yield _TextCall(prefix[1] or prefix[2], value, prefix[0] + source)
+            continue
+        for function in _function_objects(value):
+            match function:
+                case {"name": str(name), "arguments": arguments}:
+                    yield _TextCall(name, arguments, source)
+                case {"name": str(name), "parameters": arguments}:
+                    yield _TextCall(name, arguments, source)
+
+
+def _function_objects(value: Any) -> list[Any]:
+    """Return what may be calls in a value: a lone one, a list, or the API's own `tool_calls`."""
+    items = value.get("tool_calls", [value]) if isinstance(value, dict) else value
+    if not isinstance(items, list):
+        return []
+    return [item.get("function", item) for item in items if isinstance(item, dict)]
+
+
+def _json_values(text: str) -> Iterator[tuple[Any, int, int]]:
+    """Yield each object or list of objects in a text, with where it starts and ends."""
+    bare_text = _CALL_MARKUP.sub("", text).strip()
+    value = _decode(bare_text)
+    if isinstance(value, dict | list) and bare_text in text:
+        start = text.index(bare_text)
+        yield value, start, start + len(bare_text)
         return
-    decoder, end = json.JSONDecoder(strict=False), 0
-    for _ in range(_MOST_STARTS):
-        if not (opening := re.compile(r"""(?:\[\s*)?\{\s*["}]""").search(text, end)):
+
+    decoder = json.JSONDecoder(strict=False)
+    end = 0
+    for _ in range(_MAX_CANDIDATES):
+        opening = _JSON_START.search(text, end)
+        if not opening:
             return
         try:
             value, end = decoder.raw_decode(text, opening.start())

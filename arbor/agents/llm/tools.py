@@ -1,7 +1,11 @@
-"""A tool is an async function: its signature gives the arguments, and its docstring tells the model what it does."""
+"""Turns an async function into a tool.
+
+Its signature gives the arguments, and its docstring tells the model what it does.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable
+from types import CodeType
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -10,6 +14,9 @@ from pydantic_core import from_json
 from arbor.text import one_line
 
 T = TypeVar("T")
+
+_MAX_REPORTED_FAULTS = 8
+_UNINFORMATIVE_KEYS = ("title", "$defs", "$ref", "additionalProperties")
 
 
 class Arguments(BaseModel):
@@ -23,37 +30,38 @@ class BadCall(Exception):
 
 
 class Tool(Generic[T]):
-    """Use it as a decorator. A `UsageError` that the function raises goes to the model as the result."""
+    """A decorator that makes a function callable by a model.
 
-    _described: dict[
-        Any, tuple[type[Arguments], dict[str, Any]]
-    ] = {}  # each episode makes the same closures anew
+    A `UsageError` that the function raises goes to the model as the result.
+    """
+
+    # Each episode makes the same closures anew, so their descriptions are cached by their code.
+    _descriptions: dict[CodeType, tuple[type[Arguments], dict[str, Any]]] = {}
 
     def __init__(self, function: Callable[..., Awaitable[T]]) -> None:
-        self.name, self.run = function.__name__, function
-        if function.__code__ not in self._described:
-            self._described[function.__code__] = _describe(function)
-        self._arguments, self.spec = self._described[function.__code__]
+        self.name = function.__name__
+        self.run = function
+        if function.__code__ not in self._descriptions:
+            self._descriptions[function.__code__] = _describe(function)
+        self._arguments_model, self.spec = self._descriptions[function.__code__]
 
     def parse(self, text: str) -> dict[str, Any]:
-        given = json_object(text)
-        if given is None:
-            raise BadCall(f"the arguments are not a valid JSON object: {one_line(text, 200)}")
-        if any("\0" in value for value in given.values() if isinstance(value, str)):
+        """Return a call's validated arguments, or raise `BadCall`. A null counts as left out."""
+        arguments = json_object(text)
+        if arguments is None:
+            quoted = one_line(text, width=200)
+            raise BadCall(f"the arguments are not a valid JSON object: {quoted}")
+        if any("\0" in value for value in arguments.values() if isinstance(value, str)):
             raise BadCall("an argument holds a NUL character")
+        arguments = {name: value for name, value in arguments.items() if value is not None}
         try:
-            return dict(
-                self._arguments.model_validate({k: v for k, v in given.items() if v is not None})
-            )
+            return dict(self._arguments_model.model_validate(arguments))
         except ValidationError as error:
-            faults = [
-                f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
-                for fault in error.errors()[:8]
-            ]
-            raise BadCall(f"wrong arguments. {'; '.join(faults)}") from None
+            raise BadCall(f"wrong arguments. {_describe_faults(error)}") from None
 
 
 def json_object(text: str) -> dict[str, Any] | None:
+    """Parse a JSON object, or return None if the text is not one. An empty text counts as `{}`."""
     try:
         value = from_json(text.encode(errors="replace") or b"{}", allow_inf_nan=False)
     except ValueError:
@@ -61,43 +69,66 @@ def json_object(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
+def name_and_arguments(call: dict[str, Any]) -> tuple[str, str]:
+    """Return a tool call's name and the JSON of its arguments. A model may leave either empty."""
+    function = call["function"]
+    return function.get("name") or "", function.get("arguments") or ""
+
+
+def _describe_faults(error: ValidationError) -> str:
+    faults = []
+    for fault in error.errors()[:_MAX_REPORTED_FAULTS]:
+        location = ".".join(str(part) for part in fault["loc"])
+        faults.append(f"{location}: {fault['msg']}")
+    return "; ".join(faults)
+
+
 def _describe(function: Callable[..., Any]) -> tuple[type[Arguments], dict[str, Any]]:
-    fields: dict[str, Any] = {
-        name: (
-            parameter.annotation,
-            ... if parameter.default is parameter.empty else parameter.default,
-        )
-        for name, parameter in inspect.signature(function).parameters.items()
-    }
-    arguments = create_model(function.__name__, __base__=Arguments, **fields)
-    schema = arguments.model_json_schema()
+    """Return the pydantic model of a function's arguments, and the spec that a provider gets."""
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        is_required = parameter.default is parameter.empty
+        fields[name] = (parameter.annotation, ... if is_required else parameter.default)
+    arguments_model = create_model(function.__name__, __base__=Arguments, **fields)
+    schema = arguments_model.model_json_schema()
     spec = {
         "name": function.__name__,
         "description": " ".join((function.__doc__ or "").split()),
-        "parameters": _plain(schema, schema.get("$defs", {})),
+        "parameters": _simplify(schema, schema.get("$defs", {})),
     }
-    return arguments, {"type": "function", "function": spec}
+    return arguments_model, {"type": "function", "function": spec}
 
 
-def _plain(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
-    """Without references and unions with null, which some servers misread, and without words that say nothing."""
+def _simplify(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Return a JSON schema without references and unions with null, which some servers misread.
+
+    Keys that tell the model nothing are left out too.
+    """
     if "$ref" in schema:
-        schema = definitions[schema["$ref"].rsplit("/", 1)[-1]] | schema
-    if choices := [
-        _plain(choice, definitions)
-        for choice in schema.get("anyOf", [])
-        if choice.get("type") != "null"
-    ]:
-        rest = {key: value for key, value in schema.items() if key != "anyOf"}
-        schema = rest | (choices[0] if len(choices) == 1 else {"anyOf": choices})
-    plain = {}
+        definition_name = schema["$ref"].rsplit("/", 1)[-1]
+        schema = definitions[definition_name] | schema
+    schema = _without_null_choice(schema, definitions)
+
+    simplified = {}
     for key, value in schema.items():
+        is_empty_default = key == "default" and not value
         if key == "properties":
-            plain[key] = {name: _plain(part, definitions) for name, part in value.items()}
+            simplified[key] = {name: _simplify(part, definitions) for name, part in value.items()}
         elif key in ("items", "additionalProperties") and isinstance(value, dict):
-            plain[key] = _plain(value, definitions)
-        elif key not in ("title", "$defs", "$ref", "additionalProperties") and (
-            key != "default" or value
-        ):
-            plain[key] = value
-    return plain
+            simplified[key] = _simplify(value, definitions)
+        elif key not in _UNINFORMATIVE_KEYS and not is_empty_default:
+            simplified[key] = value
+    return simplified
+
+
+def _without_null_choice(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    choices = []
+    for choice in schema.get("anyOf", []):
+        if choice.get("type") != "null":
+            choices.append(_simplify(choice, definitions))
+    if not choices:
+        return schema
+    other_keys = {key: value for key, value in schema.items() if key != "anyOf"}
+    if len(choices) == 1:
+        return other_keys | choices[0]
+    return other_keys | {"anyOf": choices}

@@ -1,4 +1,4 @@
-"""A conversation as chat messages, one JSON object a line, from which it can go on after a crash."""
+"""Stores a conversation as chat messages, one JSON object a line, so that it survives a crash."""
 
 import json
 from collections.abc import Callable
@@ -9,47 +9,77 @@ from arbor.errors import ArborError
 from arbor.text import each_text
 from arbor.tree.journal import append_line
 
-# Beside the chat format's keys: `model` and `breaks` on a reply; `name` on a tool's result, and `final` if it ended the
-# work; on a user turn, `opens` if it sets a new task, or `compacts` if it stands for all that came after the first one.
+# A message in the chat format, with these keys of Arbor's own:
+#   on a reply          `model`: the model that gave it
+#                       `breaks`: where its thinking, text and calls were interleaved
+#   on a tool's result  `name`: the tool's name
+#                       `final`: the call ended the work
+#   on a user's turn    `opens`: it sets a new task
+#                       `compacts`: it stands for all that came after the first user's turn
 Message = dict[str, Any]
+
+_OPENING_MESSAGES = 2  # the system prompt and the brief, which outlast every compaction
 
 
 class Transcript:
+    """The messages of one conversation. Without a path, they are kept in memory only."""
+
     def __init__(self, path: Path | None = None) -> None:
-        """Without a path, the conversation is kept in memory only."""
         self.messages: list[Message] = []
-        self._path, self._length = path, 0
+        self._path = path
+        self._stored_bytes = 0
         if path and path.exists():
-            whole_lines = path.read_bytes().split(b"\n")[:-1]  # a crash may have torn the last one
-            self._length = sum(len(line) + 1 for line in whole_lines)
-            try:
-                self.messages = [json.loads(line) for line in whole_lines]
-            except ValueError:
-                raise ArborError(
-                    f"{path} is damaged. Remove it, and the agent starts again from its edits."
-                ) from None
+            self._load(path)
+
+    def _load(self, path: Path) -> None:
+        # What follows the last line break is a line that a crash has torn.
+        whole_lines = path.read_bytes().split(b"\n")[:-1]
+        self._stored_bytes = sum(len(line) + 1 for line in whole_lines)
+        try:
+            self.messages = [json.loads(line) for line in whole_lines]
+        except ValueError:
+            advice = "Remove it, and the agent starts again from its edits."
+            raise ArborError(f"{path} is damaged. {advice}") from None
 
     def append(self, message: Message, redact: Callable[[str], str]) -> None:
-        """The model, too, sees only what is stored: it can't repeat a secret, and a resume changes no signed turn."""
-        line = json.dumps(each_text(message, redact), ensure_ascii=False).encode(errors="replace")
+        """Store a message without its secrets.
+
+        The model, too, sees only what is stored. So it can't repeat a secret, and a resume changes
+        no signed turn.
+        """
+        redacted = each_text(message, redact)
+        line = json.dumps(redacted, ensure_ascii=False).encode(errors="replace")
         if self._path:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._length = append_line(self._path, self._length, line)
+            self._stored_bytes = append_line(self._path, self._stored_bytes, line)
         self.messages.append(json.loads(line))
 
     def since(self, mark: str) -> list[Message]:
-        """The last message that has this key, and all after it."""
-        marked = [index for index, message in enumerate(self.messages) if mark in message]
-        return self.messages[marked[-1] :] if marked else []
+        """Return the last message that has this key and all after it, or none if no message has."""
+        for index in reversed(range(len(self.messages))):
+            if mark in self.messages[index]:
+                return self.messages[index:]
+        return []
 
     def context(self) -> list[Message]:
-        """What the model is sent."""
-        compacted = self.since("compacts")
-        return self.messages[:2] + compacted if compacted else self.messages
+        """Return the messages that the model is sent."""
+        since_compaction = self.since("compacts")
+        if since_compaction:
+            return self.messages[:_OPENING_MESSAGES] + since_compaction
+        return self.messages
+
+    def steps(self) -> list[Message]:
+        """Return the messages since the brief or the last summary, which a compaction removes."""
+        since_compaction = self.since("compacts")
+        if since_compaction:
+            return since_compaction[1:]
+        return self.messages[_OPENING_MESSAGES:]
 
     def unanswered(self) -> list[Message]:
-        """The tool calls of the last reply that have no result. Providers refuse a conversation with any."""
-        reply, *after = self.since("model") or [{}]
-        return list(reply.get("tool_calls", []))[
-            sum(message["role"] == "tool" for message in after) :
-        ]
+        """Return the last reply's tool calls that have no result, which providers would refuse."""
+        since_reply = self.since("model")
+        if not since_reply:
+            return []
+        calls: list[Message] = since_reply[0].get("tool_calls", [])
+        answered = sum(message["role"] == "tool" for message in since_reply)
+        return calls[answered:]

@@ -1,6 +1,7 @@
-"""Tries a model as a study will use it: two turns with tool calls, under a budget, with the user's parameters."""
+"""Tries a model as a study will use it: two turns with tool calls, under a budget."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 from arbor.agents.llm.client import Client, Unmetered
@@ -11,19 +12,22 @@ from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import UsageError
 
+_TURNS = 2  # some faults show only once a reply is sent back
+_BUDGET_TOKENS = 40_000
 
-class _Allowance(Unmetered):
-    """Tight enough for an output limit to be sent, which is what some servers refuse."""
 
-    def __init__(self, config: Config) -> None:
-        self._tokens = 40_000 + 2 * (config.llm.thinking_budget_tokens or 0)
+class _TightBudget(Unmetered):
+    """A budget that is tight enough for an output limit to be sent, which some servers refuse."""
+
+    def __init__(self, thinking_tokens: int) -> None:
+        self._tokens = _BUDGET_TOKENS + 2 * thinking_tokens
 
     def room(self) -> tuple[float, float]:
-        return self._tokens, float("inf")
+        return self._tokens, math.inf
 
 
 def try_model(config: Config, role: Role = "coordinator") -> bool:
-    """Whether it called a tool. An error says what the provider refused."""
+    """Return whether the model called a tool. An error says what its provider refused."""
 
     @Tool
     async def look(names: list[str]) -> str:
@@ -34,22 +38,26 @@ def try_model(config: Config, role: Role = "coordinator") -> bool:
     async def ready(word: str = "") -> None:
         """End the test."""
 
-    llm = config.llm.model_copy(
-        update={"max_retries": min(config.llm.max_retries, 1), "fallback_models": []}
-    )
-    client = Client(config.model_copy(update={"llm": llm}), role, _Allowance(config))
-    if missing := client.model.missing_keys:
+    retries = min(config.llm.max_retries, 1)
+    llm = config.llm.model_copy(update={"max_retries": retries, "fallback_models": []})
+    budget = _TightBudget(llm.thinking_budget_tokens or 0)
+    client = Client(config.model_copy(update={"llm": llm}), role, budget)
+    if client.model.missing_keys:
+        variables = " or ".join(client.model.missing_keys)
         raise UsageError(
-            f"{client.model.name} needs a key. Set {' or '.join(missing)}, or give one to `arbor setup`."
+            f"{client.model.name} needs a key. Set {variables}, or give one to `arbor setup`."
         )
+
     agent = Agent(client, render("trial"), [look], ready)
-
-    async def converse() -> None:
-        for text in ("Begin.", "Once more: call `ready`."):
-            if sum("model" in message for message in agent.transcript.messages) < 2:
-                agent.say(text)
-                with suppress(Unusable):
-                    await agent.run(2)
-
-    asyncio.run(converse())
+    asyncio.run(_converse(agent))
     return any(message["role"] == "tool" for message in agent.transcript.messages)
+
+
+async def _converse(agent: Agent[None]) -> None:
+    for text in ("Begin.", "Once more: call `ready`."):
+        replies = sum("model" in message for message in agent.transcript.messages)
+        if replies >= _TURNS:
+            return
+        agent.say(text)
+        with suppress(Unusable):
+            await agent.run(_TURNS)

@@ -6,34 +6,77 @@ from arbor.agents.llm.models import Model
 from arbor.agents.llm.transcript import Message
 
 _CHAT_KEYS = ("role", "content", "tool_calls", "tool_call_id")
+# The parts of a reply, in the order in which litellm sends them back.
+_PARTS = ("thinking_blocks", "content", "tool_calls")
 
 
-def for_the_wire(messages: list[Message], model: Model, goes_on: bool) -> list[Message]:
-    """Without our own notes, or thinking that another model signed."""
+def for_the_wire(messages: list[Message], model: Model, will_continue: bool) -> list[Message]:
+    """Return the messages without Arbor's own keys, and without thinking that another model signed.
+
+    `will_continue` says that a later request is likely to extend this one.
+    """
     sent = []
     for message in messages:
         if message.get("model") == model.name:
-            sent += _as_it_was_given(message)
+            sent += _as_received(message)
         else:
             sent.append({key: message[key] for key in _CHAT_KEYS if key in message})
-    if model.is_claude:  # it caches a prefix only where it is marked
-        for message in [sent[0], sent[-1]] if goes_on else [sent[0]]:
-            message["cache_control"] = {"type": "ephemeral"}
+    # Claude caches a prefix only where it is marked.
+    if model.is_claude:
+        sent[0]["cache_control"] = {"type": "ephemeral"}
+        if will_continue:
+            sent[-1]["cache_control"] = {"type": "ephemeral"}
     return sent
 
 
-def _as_it_was_given(reply: Message) -> list[Message]:
-    """Several messages in a row become one turn again, in their order."""
+def order_breaks(deltas: list[Message]) -> list[list[int]]:
+    """Return the places where a streamed reply left the order of thinking, text and then calls.
+
+    Claude wants interleaved thinking back in its order, which litellm's message doesn't keep. Each
+    place is given as the number of thinking blocks, characters and calls that came before it.
+    """
+    breaks = []
+    totals = [0, 0, 0]
+    last_part = 0
+    for delta in deltas:
+        for part, size in enumerate(_part_sizes(delta)):
+            if not size:
+                continue
+            if part < last_part:
+                breaks.append(list(totals))
+            totals[part] += size
+            last_part = part
+    has_thinking = totals[0] > 0
+    return breaks if has_thinking else []
+
+
+def _part_sizes(delta: Message) -> tuple[int, int, int]:
+    """Count the thinking blocks that a delta ends, its characters, and the calls that it starts."""
+    blocks = delta.get("thinking_blocks", [])
+    ended_blocks = [block for block in blocks if block.get("signature") or block.get("data")]
+    new_calls = [call for call in delta.get("tool_calls", []) if call.get("id")]
+    return len(ended_blocks), len(delta.get("content", "")), len(new_calls)
+
+
+def _as_received(reply: Message) -> list[Message]:
+    """Return a reply as its model gave it.
+
+    A reply with breaks becomes several messages, which litellm joins into one turn in their order.
+    """
     message = {key: value for key, value in reply.items() if key not in ("model", "breaks")}
-    if details := message.get("provider_specific_fields", {}).get("reasoning_details"):
-        message["reasoning_details"] = details
+    reasoning_details = message.get("provider_specific_fields", {}).get("reasoning_details")
+    if reasoning_details:
+        message["reasoning_details"] = reasoning_details
     if "breaks" not in reply:
         return [message]
-    parts, keys = [], ("thinking_blocks", "content", "tool_calls")
-    for starts, ends in pairwise([[0, 0, 0], *reply["breaks"], [None, None, None]]):
-        part = {
-            key: message.get(key, [])[start:end]
-            for key, start, end in zip(keys, starts, ends, strict=True)
-        }
-        parts.append({"role": "assistant"} | {key: value for key, value in part.items() if value})
-    return parts
+
+    segments = []
+    boundaries = [[0, 0, 0], *reply["breaks"], [None, None, None]]
+    for starts, ends in pairwise(boundaries):
+        segment: Message = {"role": "assistant"}
+        for key, start, end in zip(_PARTS, starts, ends, strict=True):
+            part = message.get(key, [])[start:end]
+            if part:
+                segment[key] = part
+        segments.append(segment)
+    return segments
