@@ -1,9 +1,10 @@
-"""Where `conf/`, `stages/` and `examples/` are: inside a wheel, or beside the package in a checkout."""
+"""Locates `conf/`, `stages/` and `examples/`: in a wheel, or beside the package in a checkout."""
 
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
-_ROOT = PACKAGE / "_bundled" if (PACKAGE / "_bundled").is_dir() else PACKAGE.parent
+_IN_WHEEL = PACKAGE / "_bundled"
+_ROOT = _IN_WHEEL if _IN_WHEEL.is_dir() else PACKAGE.parent
 
 CONF = _ROOT / "conf"
 STAGES = _ROOT / "stages"

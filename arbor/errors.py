@@ -8,7 +8,10 @@ from arbor.text import one_line
 
 
 class ArborError(Exception):
-    """The study failed, and can be resumed. `public` is what an agent may be told: it quotes nothing held out."""
+    """The study failed, and can be resumed.
+
+    `public` is the message that an agent may be told. It quotes nothing held out.
+    """
 
     exit_code = 1
 
@@ -28,7 +31,10 @@ class StudyEnded(UsageError):
 
 
 class LabError(ArborError):
-    """Git, DVC or the machine failed, and not the idea under test. It stops the study, and is never a verdict."""
+    """Git, DVC or the machine failed, and not the idea under test.
+
+    It stops the study, and is never a verdict.
+    """
 
 
 class NoScore(LabError):
@@ -46,17 +52,21 @@ class OverBudget(ArborError):
 
 
 def explained(error: Exception) -> ArborError:
-    """Any exception as one line. The traceback of one that nobody foresaw goes to a log."""
+    """Return any exception as an `ArborError`. An unexpected one has its traceback logged."""
     if isinstance(error, ArborError):
         return error
     if isinstance(error, OSError):
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return LabError(
-            f"The disk is full ({error}). Free some space, and resume." if is_full else str(error)
-        )
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return LabError(f"The disk is full ({error}). Free some space, and resume.")
+        return LabError(str(error))
+    advice = f"This is a fault in Arbor; the details are in {_log_traceback(error)}"
+    return LabError(f"Unexpected {one_line(repr(error), width=200)}. {advice}", public=advice)
+
+
+def _log_traceback(error: Exception) -> str:
+    """Write the traceback to a new temporary file, and return its path."""
     with tempfile.NamedTemporaryFile(
         "w", prefix="arbor-", suffix=".log", delete=False, errors="replace"
     ) as log:
         traceback.print_exception(error, file=log)
-    advice = f"This is a fault in Arbor; the details are in {log.name}"
-    return LabError(f"Unexpected {one_line(repr(error), 200)}. {advice}", public=advice)
+    return log.name

@@ -1,12 +1,11 @@
-"""What counts as a secret, and how it is kept out of whatever Arbor stores."""
+"""Finds the user's secrets, and keeps them out of whatever Arbor stores."""
 
 import base64
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote
 
 from dotenv import dotenv_values
@@ -18,152 +17,204 @@ _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEYS?|TOKEN|SECRETS?|AUTH|CREDENTIALS?|PASS|PAT)(_|$)|PASSWORD|PASSWD", re.I
 )
 _URL_PASSWORD = re.compile(r"""://[^\s/:@"]*:([^\s/"]+)@""")
-# A token in place of a URL's user, or a password in a query or a connection string.
-_IN_ADDRESS = re.compile(
-    r"""://([\w-]{20,})@|[?&;](?:\w*password|pwd|\w*token|api_?key|\w*secret)=([^\s&;"'$]+)""", re.I
+_SECRET_IN_ADDRESS = re.compile(
+    # A token in place of a URL's user.
+    r"://([\w-]{20,})@"
+    # A password in a query or a connection string.
+    r"""|[?&;](?:\w*password|pwd|\w*token|api_?key|\w*secret)=([^\s&;"'$]+)""",
+    re.I,
 )
-_RANDOM = re.compile(
-    r"(?<![^\W_])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I
-)  # tells a token from a setting
-# A plain word, number or path is a setting, as in SORT_KEY=accuracy, and blanking it would damage text.
-_SETTING = re.compile(
-    r".{,7}|[a-z_]{,19}|[a-z]+_[a-z_]{,16}\d\d?|[\d.]+|[/~].*|https?://[\w.:-]+(/v\d+)?/?", re.S
+# A long run of mixed letters and digits, which tells a token from a setting.
+_LOOKS_RANDOM = re.compile(r"(?<![^\W_])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{16}", re.I)
+# Values that are settings, as in SORT_KEY=accuracy. Redacting them would damage ordinary text.
+_PLAIN_SETTING = re.compile(
+    r".{,7}"  # anything short
+    r"|[a-z_]{,19}"  # words
+    r"|[a-z]+_[a-z_]{,16}\d\d?"  # words with a version
+    r"|[\d.]+"  # a number
+    r"|[/~].*"  # a path
+    r"|https?://[\w.:-]+(/v\d+)?/?",  # a server's address
+    re.S,
 )
 # What escaping or wrapping can put between a secret's letters and digits.
-_BETWEEN = (
-    r"(?:\x1b\[[\d;]*[mK]|%(?:25)?[\dA-Fa-f]{2}|"
-    r"\\+(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|[nrt])|&#?\w{2,6};|[^A-Za-z\d])"
+_SEPARATOR = (
+    r"(?:\x1b\[[\d;]*[mK]"  # a terminal's escape sequence
+    r"|%(?:25)?[\dA-Fa-f]{2}"  # URL encoding, once or twice
+    r"|\\+(?:u[\dA-Fa-f]{4}|x[\dA-Fa-f]{2}|[nrt])"  # a backslash escape
+    r"|&#?\w{2,6};"  # an HTML entity
+    r"|[^A-Za-z\d])"  # any other character
 )
-_PIECE = 16  # letters and digits of a long secret that are blanked by themselves, since text gets cut short
+_MAX_SEPARATORS = 12  # in a row
+_MIN_PATTERN_LENGTH = 8
+_MAX_PATTERN_LENGTH = 200
+# Text gets cut short, so this many letters and digits of a long secret are redacted by themselves.
+_FRAGMENT_LENGTH = 16
+_BASE64_GROUP_BYTES = 3
+_DOTENV_TEMPLATES = (".example", ".sample", ".template")
+_INHERITED_VARIABLE = "ARBOR_REDACT"
 
 
 def looks_secret(name: str) -> bool:
+    """Return whether a variable's name says that it holds a secret."""
     return bool(_SECRET_NAME.search(name))
 
 
 class Secrets:
-    """Calling it blanks them in a text."""
+    """A set of secrets. Calling it on a text redacts them, however they are encoded or split."""
 
     def __init__(self, values: Iterable[str], url_passwords: Iterable[str] = ()) -> None:
         passwords = set(url_passwords)
         candidates = {*values, *passwords, *map(unquote, passwords)}
-        self.values = sorted(
-            (value for value in candidates if not _SETTING.fullmatch(value)), key=len, reverse=True
-        )
-        forms = [form for value in self.values for form in _forms(value)]
-        self._whole = [
-            re.compile(pattern)
-            for pattern in dict.fromkeys(p for form in forms for p in _patterns(form))
-        ]
-        letters = [_letters(value) for value in self.values]
-        pieces = [
-            text[start : start + _PIECE]
-            for text in letters
-            for start in range(0, len(text) - _PIECE + 1, 8)
-        ]
-        self._parts = [
-            re.compile(_spaced(piece)) for piece in dict.fromkeys(pieces[::2] + pieces[1::2])
-        ]
-        self._parts += [re.compile(f"(?<=:){re.escape(password)}(?=@)") for password in passwords]
+        self.values = [value for value in candidates if not _PLAIN_SETTING.fullmatch(value)]
+        # The longest goes first, since one secret may hold another.
+        self.values.sort(key=len, reverse=True)
+
+        whole_patterns = []
+        for value in self.values:
+            for encoded in _encodings(value):
+                whole_patterns += _whole_patterns(encoded)
+        self._whole = _compile_unique(whole_patterns)
+
+        partial_patterns = [_with_separators(fragment) for fragment in _fragments(self.values)]
+        # In its place in a URL, a password is redacted even if it looks like a setting.
+        partial_patterns += [f"(?<=:){re.escape(password)}(?=@)" for password in passwords]
+        self._partial = _compile_unique(partial_patterns)
 
     @classmethod
     def of(cls, config: Config, repo: Path | None = None) -> "Secrets":
-        near = (
-            [path for start in {repo, repo / config.task.folder} for path in _dotenvs(start)]
-            if repo
-            else []
-        )
-        files = [*near, *(folder / ".env" for folder in repo.parents)] if repo else []
-        in_files = [pair for file in files for pair in _read_dotenv(file)]
-        variables = [*os.environ.items(), *config.task.vars.items(), *in_files]
-        values = [
-            value for name, value in variables if looks_secret(name) or name in config.executor.env
-        ]
-        values += [
-            value for name, value in variables if name in config.task.env and _RANDOM.search(value)
-        ]
-        values += [value for _, value in in_files if _RANDOM.search(value)]
-        values += [config.llm.api_key.get_secret_value()] if config.llm.api_key else []
-        values += config.notify
-        texts = [
-            *(value for _, value in variables),
-            json.dumps(config.without_secrets(), ensure_ascii=False),
-        ]
-        texts += (
-            [file.read_text(errors="replace") for file in repo.glob(".git/config")] if repo else []
-        )  # its remotes
-        values += [
-            "".join(found)
-            for text in texts
-            for found in _IN_ADDRESS.findall(text)
-            if REDACTED not in found
-        ]
-        passwords = {found for text in texts for found in _URL_PASSWORD.findall(text)}
-        return cls(
-            values,
-            (
-                found
-                for found in passwords
-                if found != REDACTED and not found.startswith(("$", "{"))
-            ),
-        )
+        """Collect the secrets of the environment, the config, `.env` files and git's remotes."""
+        dotenv_variables = _dotenv_variables(repo, config.task.folder) if repo else []
+        variables = [*os.environ.items(), *config.task.vars.items(), *dotenv_variables]
+
+        values = list(config.notify)
+        if config.llm.api_key:
+            values.append(config.llm.api_key.get_secret_value())
+        for name, value in variables:
+            is_passed_token = name in config.task.env and _LOOKS_RANDOM.search(value)
+            if looks_secret(name) or name in config.executor.env or is_passed_token:
+                values.append(value)
+        values += [value for _, value in dotenv_variables if _LOOKS_RANDOM.search(value)]
+
+        texts = [value for _, value in variables]
+        texts.append(json.dumps(config.without_secrets(), ensure_ascii=False))
+        if repo:
+            texts += [file.read_text(errors="replace") for file in repo.glob(".git/config")]
+        passwords = []
+        for text in texts:
+            values += _secrets_in_addresses(text)
+            passwords += _url_passwords(text)
+        return cls(values, passwords)
+
+    @classmethod
+    def inherited(cls) -> "Secrets":
+        """Return the secrets that the parent process passed on with `environment`."""
+        return cls(json.loads(os.environ[_INHERITED_VARIABLE]))
 
     def __call__(self, text: str) -> str:
-        for pattern in (*self._whole, *self._parts):
+        for pattern in (*self._whole, *self._partial):
             text = pattern.sub(REDACTED, text)
         return text
 
     def found_in(self, content: bytes) -> set[int]:
-        """Which whole secrets a file holds, by a number for each."""
+        """Return a number for each form of a whole secret that a file holds."""
         text = content.decode(errors="replace")
         return {number for number, pattern in enumerate(self._whole) if pattern.search(text)}
 
     def environment(self, env: dict[str, str]) -> dict[str, str]:
-        """Tells another process of the secrets that this environment holds anyway."""
-        held = [value for value in self.values if any(value in text for text in env.values())]
-        return {"ARBOR_REDACT": json.dumps(held)}
+        """Return the variable that tells a process which secrets to redact.
 
-    @classmethod
-    def inherited(cls) -> "Secrets":
-        return cls(json.loads(os.environ["ARBOR_REDACT"]))
-
-
-def _dotenvs(folder: Path) -> list[Path]:
-    return [*folder.glob(".env*"), *folder.glob("*/.env*")]
+        It names only those that the process's environment, `env`, holds anyway.
+        """
+        present = []
+        for secret in self.values:
+            if any(secret in value for value in env.values()):
+                present.append(secret)
+        return {_INHERITED_VARIABLE: json.dumps(present)}
 
 
-def _read_dotenv(file: Path) -> Iterator[tuple[str, Any]]:
-    if (
-        file.is_file()
-        and os.access(file, os.R_OK)
-        and not file.name.endswith((".example", ".sample", ".template"))
-    ):
-        with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            yield from (
-                (name, value) for name, value in dotenv_values(stream=stream).items() if value
-            )
+def _dotenv_variables(repo: Path, task_folder: str) -> list[tuple[str, str]]:
+    """Return the variables of the `.env` files in, just below and above the repository."""
+    files: list[Path] = []
+    for folder in {repo, repo / task_folder}:
+        files += folder.glob(".env*")
+        files += folder.glob("*/.env*")
+    files += [folder / ".env" for folder in repo.parents]
+
+    variables = []
+    for file in files:
+        variables += _read_dotenv(file)
+    return variables
 
 
-def _forms(value: str) -> Iterator[str]:
-    """As it is, in hex, and in base64 at each of the three offsets, without the letters that its neighbours change."""
-    data = value.encode(errors="replace")
-    yield from (value, data.hex())
-    for offset in range(3):
-        yield base64.b64encode(data[offset : len(data) - (len(data) - offset) % 3]).decode()
+def _read_dotenv(file: Path) -> list[tuple[str, str]]:
+    if not file.is_file() or not os.access(file, os.R_OK) or file.name.endswith(_DOTENV_TEMPLATES):
+        return []
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        variables = dotenv_values(stream=stream)
+    return [(name, value) for name, value in variables.items() if value]
 
 
-def _letters(text: str) -> str:
+def _secrets_in_addresses(text: str) -> list[str]:
+    secrets = [token or password for token, password in _SECRET_IN_ADDRESS.findall(text)]
+    return [secret for secret in secrets if secret != REDACTED]
+
+
+def _url_passwords(text: str) -> list[str]:
+    passwords = []
+    for password in _URL_PASSWORD.findall(text):
+        is_placeholder = password == REDACTED or password.startswith(("$", "{"))
+        if not is_placeholder:
+            passwords.append(password)
+    return passwords
+
+
+def _encodings(secret: str) -> list[str]:
+    """Return the secret as it is, in hex, and in base64."""
+    data = secret.encode(errors="replace")
+    encodings = [secret, data.hex()]
+    # Inside a longer text, it can start at any offset in a group of base64. Only whole groups are
+    # encoded, since the neighbouring bytes change the others.
+    for offset in range(_BASE64_GROUP_BYTES):
+        end = len(data) - (len(data) - offset) % _BASE64_GROUP_BYTES
+        encodings.append(base64.b64encode(data[offset:end]).decode())
+    return encodings
+
+
+def _whole_patterns(secret: str) -> list[str]:
+    """Return patterns for a secret: literal, escaped for JSON or a URL, and split up in any way."""
+    patterns = []
+    if len(secret) >= _MIN_PATTERN_LENGTH:
+        in_json = json.dumps(secret)[1:-1]
+        in_url = quote(secret, safe="", errors="replace")
+        patterns += [re.escape(secret), re.escape(in_json), re.escape(in_url)]
+    characters = _alphanumerics(secret)
+    if len(characters) >= _MIN_PATTERN_LENGTH:
+        patterns.append(_with_separators(characters[:_MAX_PATTERN_LENGTH]))
+    return patterns
+
+
+def _fragments(secrets: list[str]) -> list[str]:
+    """Return fragments of the secrets' letters and digits, each overlapping the next by half."""
+    fragments = []
+    for secret in secrets:
+        characters = _alphanumerics(secret)
+        last_start = len(characters) - _FRAGMENT_LENGTH
+        for start in range(0, last_start + 1, _FRAGMENT_LENGTH // 2):
+            fragments.append(characters[start : start + _FRAGMENT_LENGTH])
+    # Redacting a fragment destroys those that overlap it, so every second one goes first.
+    return fragments[::2] + fragments[1::2]
+
+
+def _alphanumerics(text: str) -> str:
     return re.sub(r"[^A-Za-z\d]", "", text)
 
 
-def _spaced(letters: str) -> str:
-    return f"{_BETWEEN}{{,12}}+".join(letters)
+def _with_separators(characters: str) -> str:
+    """Return a pattern for these characters in order, with separators allowed between them."""
+    # The possessive `+` keeps the search from backtracking.
+    separators = f"{_SEPARATOR}{{,{_MAX_SEPARATORS}}}+"
+    return separators.join(characters)
 
 
-def _patterns(form: str) -> Iterator[str]:
-    if len(form) >= 8:
-        yield from map(
-            re.escape, (form, json.dumps(form)[1:-1], quote(form, safe="", errors="replace"))
-        )
-    if len(letters := _letters(form)) >= 8:
-        yield _spaced(letters[:200])
+def _compile_unique(patterns: list[str]) -> list[re.Pattern[str]]:
+    return [re.compile(pattern) for pattern in dict.fromkeys(patterns)]

@@ -1,4 +1,4 @@
-"""Text from users, models and evaluators, made safe and short enough to show."""
+"""Makes text from users, models and evaluators safe and short enough to show."""
 
 import difflib
 import re
@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 REDACTED = "[redacted]"
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+
+_ESCAPE_SEQUENCES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
+# Control characters but tab and newline, marks that reorder text, and lone surrogates.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain(text: str) -> str:
-    """The text without anything that a terminal would act on."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+    """Return the text without anything that a terminal would act on."""
+    return _CONTROLS.sub("", _ESCAPE_SEQUENCES.sub("", text))
 
 
 def each_text(data: Any, change: Callable[[str], str]) -> Any:
-    """Plain data with every text in it changed, names too."""
+    """Return JSON-like data with `change` applied to every string in it, keys included."""
     if isinstance(data, dict):
         return {change(name): each_text(value, change) for name, value in data.items()}
     if isinstance(data, list | tuple):
@@ -25,43 +27,54 @@ def each_text(data: Any, change: Callable[[str], str]) -> Any:
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """Return the text as one plain line, cut to `width` characters."""
     line = " ".join(plain(text).split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` characters: the start and the end, which is where errors stand."""
+    """Cut a text to about `limit` characters, keeping its start and its end, where errors stand."""
     if len(text) <= limit:
         return text
-    head = limit // 3
-    return (
-        f"{text[:head]}\n[... {len(text) - limit} characters left out ...]\n{text[head - limit :]}"
-    )
+    head_length = limit // 3
+    tail_length = limit - head_length
+    note = f"[... {len(text) - limit} characters left out ...]"
+    return f"{text[:head_length]}\n{note}\n{text[-tail_length:]}"
 
 
 def cell(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+    """Return the text for a spreadsheet's cell, quoted if it would be run as a formula."""
     text = plain(text).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def did_you_mean(name: str, names: Iterable[str]) -> str:
-    """A suggestion, or else the list to choose from."""
+    """Suggest the closest of the names, or else list them all."""
     names = list(names)
-    if close := difflib.get_close_matches(name.lower(), names, n=1):
-        return f"Did you mean {close[0]}?"
-    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
+    if not names:
+        return "There is none to choose from."
+    similar = difflib.get_close_matches(name.lower(), names, n=1)
+    if similar:
+        return f"Did you mean {similar[0]}?"
+    return f"Choose from: {', '.join(names)}."
 
 
 def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    parts = [(hours, "h"), (minutes, "m"), (0 if hours else rest, "s")]
-    return " ".join(f"{value}{unit}" for value, unit in parts if value) or "0s"
+    """Format a duration such as `2m 5s`. From an hour on, the seconds are left out."""
+    total_minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(total_minutes, 60)
+    parts = []
+    if hours:
+        parts.append(f"{hours}h")
+    if minutes:
+        parts.append(f"{minutes}m")
+    if whole_seconds and not hours:
+        parts.append(f"{whole_seconds}s")
+    return " ".join(parts) or "0s"
 
 
 def number(value: float | None) -> str:
-    """A score with enough digits that close scores still differ."""
+    """Format a score with enough digits that close scores still differ."""
     if value is None:
         return "-"
     return f"{value:.6g}" if abs(value) < 1000 else f"{value:.10g}"
