@@ -1,4 +1,5 @@
-"""The program that starts each sandboxed command, and answers the system calls that need a decision.
+"""The program that starts each sandboxed command, and answers system calls that need a decision.
 
-It starts with every command, so it imports nothing else of Arbor's, and little of the standard library.
+It starts with every command, so it imports nothing else of Arbor's, and little of the standard
+library.
 """

@@ -1,7 +1,7 @@
 """Gives a command under Landlock shared memory and pseudo-terminals of its own.
 
-The real /dev/shm and /dev/pts stay closed: through the first, a held-out run could talk to an agent, and the second
-holds the user's terminals.
+The real /dev/shm and /dev/pts stay closed: through the first, a held-out run could talk to an
+agent, and the second holds the user's terminals.
 """
 
 import errno
@@ -22,7 +22,7 @@ class SharedMemory:
     """The files of /dev/shm, as far as `shm_open`, `sem_open` and `mkstemp` use them."""
 
     def __init__(self) -> None:
-        self._files: dict[str, int] = {}
+        self._files: dict[str, int] = {}  # a descriptor for each path
 
     def open(self, call: Call, path: str, flags: int) -> None:
         if path in self._files and flags & os.O_CREAT and flags & os.O_EXCL:
@@ -50,19 +50,22 @@ class SharedMemory:
 
 
 class Terminals:
-    def __init__(self) -> None:
-        self._own: dict[
-            str, int
-        ] = {}  # when each was made, since its number is used again once it is closed
+    """The pseudo-terminals that the command has made."""
 
-    def opens(self, path: str) -> bool:
-        if path in self._own:
-            return os.stat(path).st_ctime_ns == self._own[path]
+    def __init__(self) -> None:
+        # When each was made, since its number is used again once it is closed.
+        self._created_at: dict[str, int] = {}
+
+    def may_open(self, path: str) -> bool:
+        """Return whether the path makes a new terminal, or is one that the command made."""
+        if path in self._created_at:
+            return os.stat(path).st_ctime_ns == self._created_at[path]
         return path == "/dev/ptmx"
 
     def open(self, call: Call, path: str, flags: int) -> None:
-        descriptor = os.open(path, flags & ~os.O_CREAT | os.O_NOCTTY)
+        descriptor = os.open(path, (flags & ~os.O_CREAT) | os.O_NOCTTY)
         if path == "/dev/ptmx":
             number = struct.unpack("I", fcntl.ioctl(descriptor, _GET_TERMINAL_NUMBER, bytes(4)))[0]
-            self._own[f"/dev/pts/{number}"] = os.stat(f"/dev/pts/{number}").st_ctime_ns
+            terminal = f"/dev/pts/{number}"
+            self._created_at[terminal] = os.stat(terminal).st_ctime_ns
         call.hand_over(descriptor, flags)

@@ -7,6 +7,7 @@ from arbor.supervisor.devices import SharedMemory, Terminals, is_shared_memory
 from arbor.supervisor.listings import Listings
 from arbor.supervisor.seccomp import Call
 
+# For each call, the positions of its arguments that are paths.
 _PATH_ARGUMENTS = {
     "open": [0],
     "openat": [1],
@@ -18,19 +19,23 @@ _PATH_ARGUMENTS = {
 
 
 class Files:
+    """The handler of calls that open, link or remove a file."""
+
     def __init__(self, listings: Listings) -> None:
         self._listings = listings
         self._terminals = Terminals()
         self._memory = SharedMemory()
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each shared file is held open
+        # Each file of shared memory is held open.
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
     def answer(self, call: Call) -> None:
         indexes = _PATH_ARGUMENTS[call.name]
         paths = [call.path(index) for index in indexes]
         is_private = all(map(is_shared_memory, paths))
         if call.name.startswith("open"):
-            return self._open(call, paths[0], call.integer(indexes[0] + 1), is_private)
+            flags = call.integer(indexes[0] + 1)
+            return self._open(call, paths[0], flags, is_private)
         if not is_private:
             return call.proceed()
         if call.name.startswith("unlink"):
@@ -48,6 +53,6 @@ class Files:
             return self._listings.answer(call, path, flags)
         if is_private_memory:
             return self._memory.open(call, path, flags)
-        if self._terminals.opens(path):
+        if self._terminals.may_open(path):
             return self._terminals.open(call, path, flags)
         return call.proceed()

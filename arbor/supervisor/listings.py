@@ -1,7 +1,8 @@
 """Lets a command list the folders that Landlock can only allow entry by entry.
 
-A right on a folder holds for all below it, and the names in a hidden folder may be labels. So the right to list is
-never given on a folder with a hole in it. The supervisor opens that one folder instead.
+A right on a folder holds for all below it, and the names in a hidden folder may be labels. So the
+right to list is never given on a folder with a hole in it. The supervisor opens that one folder
+instead.
 """
 
 import os
@@ -12,6 +13,8 @@ from arbor.supervisor.withheld import Withheld
 
 
 class Listings:
+    """The handler of calls that open a folder."""
+
     def __init__(self, rules: LandlockRules, withheld: Withheld, empty_folder: str) -> None:
         self._allowed = {path for path, right in rules["paths"] if right != "connect"}
         self._listable = set(rules["listable"])
@@ -32,19 +35,22 @@ class Listings:
             if real not in self._look_empty or real == os.path.dirname(self._checkout):
                 self._listed_above.add(real)
             return call.hand_over(os.open(self._empty_folder, os.O_RDONLY | os.O_DIRECTORY), flags)
-        self._withheld.path(real, is_needed=not _belongs_to_a_tool(real))
+        self._withheld.note_path(real, is_needed=not _belongs_to_a_tool(real))
         return call.proceed()
 
     def report_folders_above(self) -> None:
-        """A tool that searches upwards lists every folder above the checkout. Any other listing wanted data."""
+        """Report the listed folders above the checkout as withheld, unless a tool searched upwards.
+
+        Such a tool also lists the checkout's parent. Any other listing wanted data.
+        """
         if os.path.dirname(self._checkout) not in self._listed_above:
             for folder in sorted(self._listed_above):
-                self._withheld.path(folder)
+                self._withheld.note_path(folder)
 
 
 def _real_folder(path: str, flags: int) -> str | None:
     try:
-        descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY | flags & os.O_NOFOLLOW)
+        descriptor = os.open(path, os.O_PATH | os.O_DIRECTORY | (flags & os.O_NOFOLLOW))
     except OSError:
         return None
     try:

@@ -19,28 +19,32 @@ from arbor.supervisor.rules import LandlockRules, Rules
 from arbor.supervisor.withheld import Withheld
 
 CANNOT_START = 126
-_SET_PDEATHSIG, _SET_CHILD_SUBREAPER = 1, 36
+_KILLED_BY_SIGNAL = 128  # a shell's exit code for that, less the signal's number
+_RULES_DESCRIPTOR = 3
+_SET_PDEATHSIG = 1
+_SET_CHILD_SUBREAPER = 36
 
 
 def main(command: list[str]) -> NoReturn:
-    with os.fdopen(3) as stream:
+    """Run the command under the rules that Arbor passes, and exit with its code."""
+    with os.fdopen(_RULES_DESCRIPTOR) as stream:
         rules: Rules = json.load(stream)
     seccomp.libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     seccomp.libc.prctl(_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     withheld = Withheld(rules)
     with ExitStack() as stack:
         if rules["tripwires"]:
-            withheld.set_tripwires(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="arbor-", dir="/dev/shm"))
-            )
+            folder = tempfile.TemporaryDirectory(prefix="arbor-", dir="/dev/shm")
+            withheld.set_tripwires(stack.enter_context(folder))
         listings = None
-        if landlock := rules["landlock"]:
+        landlock = rules["landlock"]
+        if landlock:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="arbor-", dir="/tmp"))
             _move_tmp(landlock, scratch)
             listings = Listings(landlock, withheld, tempfile.mkdtemp(dir=scratch))
 
         child, listener = _start(command, rules)
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(_KILLED_BY_SIGNAL + signal.SIGTERM))
         if listener is not None:
             files = Files(listings) if listings else None
             arguments = (listener, services.Services(rules, withheld), files)
@@ -57,26 +61,31 @@ def main(command: list[str]) -> NoReturn:
 
 
 def _move_tmp(landlock: LandlockRules, scratch: str) -> None:
-    """A socket's path may be 108 bytes long, which the real folder's often is already."""
+    """Give the temporary folder a short path.
+
+    A socket's path may be 108 bytes long, which the real folder's often is already.
+    """
     tmp = os.path.join(scratch, "tmp")
     os.symlink(landlock["tmp"], tmp)
-    os.environ.update(
-        TMPDIR=tmp, DVC_SITE_CACHE_DIR=os.path.join(tmp, ".arbor-dvc"), PWD=landlock["start"]
-    )
+    os.environ["TMPDIR"] = tmp
+    os.environ["DVC_SITE_CACHE_DIR"] = os.path.join(tmp, ".arbor-dvc")
+    os.environ["PWD"] = landlock["start"]
 
 
 def _start(command: list[str], rules: Rules) -> tuple[int, int | None]:
-    """Return the command's process id, and the descriptor on which its calls arrive."""
-    ours, theirs = socket.socketpair()
+    """Start the command. Return its process id, and the descriptor on which its calls arrive."""
+    parent_end, child_end = socket.socketpair()
     child = os.fork()
     if not child:
-        _become(command, rules, theirs)
-    theirs.close()
-    _, descriptors, _, _ = socket.recv_fds(ours, 1, 1)
-    return child, next(iter(descriptors), None)
+        _exec_restricted(command, rules, child_end)
+    child_end.close()
+    _, descriptors, _, _ = socket.recv_fds(parent_end, bufsize=1, maxfds=1)
+    listener = descriptors[0] if descriptors else None
+    return child, listener
 
 
-def _become(command: list[str], rules: Rules, parent: socket.socket) -> NoReturn:
+def _exec_restricted(command: list[str], rules: Rules, parent: socket.socket) -> NoReturn:
+    """Restrict this process, and replace it with the command."""
     try:
         if rules["intercepts"]:
             listener = seccomp.install(with_files=bool(rules["landlock"]))
@@ -87,18 +96,13 @@ def _become(command: list[str], rules: Rules, parent: socket.socket) -> NoReturn
 
             restrict(rules["landlock"])
             os.chdir(rules["landlock"]["start"])
-        for number in (
-            signal.SIGPIPE,
-            signal.SIGXFSZ,
-        ):  # Python ignores them, and the command would inherit that
+        # Python ignores these signals, and the command would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.execvp(command[0], command)
     finally:
-        print(
-            f"arbor: the sandbox could not start the command: {sys.exception()}",
-            file=sys.stderr,
-            flush=True,
-        )
+        message = f"arbor: the sandbox could not start the command: {sys.exception()}"
+        print(message, file=sys.stderr, flush=True)
         os._exit(CANNOT_START)
 
 
@@ -110,9 +114,8 @@ def _answer_calls(listener: int, on_sockets: services.Services, on_files: Files 
             with suppress(FileNotFoundError, InterruptedError):  # a signal has taken the call back
                 _answer(seccomp.receive(listener), on_sockets, on_files)
     finally:
-        os.close(
-            listener
-        )  # should this thread fail, so do the calls, which would otherwise wait for ever
+        # If this thread fails, so must the calls, which would otherwise wait for ever.
+        os.close(listener)
 
 
 def _answer(call: seccomp.Call, on_sockets: services.Services, on_files: Files | None) -> None:
@@ -129,21 +132,32 @@ def _answer(call: seccomp.Call, on_sockets: services.Services, on_files: Files |
 
 
 def _wait_for(child: int) -> int:
+    """Return the command's exit code as a shell gives it. Orphans are reaped meanwhile."""
     while True:
         pid, status = os.wait()
         if pid == child:
             code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else 128 - code
+            return code if code >= 0 else _KILLED_BY_SIGNAL - code
 
 
 def _end_children() -> None:
-    """As a subreaper, this process inherits each orphan, however it has detached."""
-    with suppress(ChildProcessError):
+    """Kill all that the command has left running.
+
+    As a subreaper, this process inherits each orphan, however it has detached.
+    """
+    with suppress(ChildProcessError):  # no child is left
         while True:
-            if os.waitpid(-1, os.WNOHANG)[0]:
-                continue
-            for pid in filter(str.isdigit, os.listdir("/proc")):
-                with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
-                    if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                        os.kill(int(pid), signal.SIGKILL)
-            os.wait()
+            reaped, _ = os.waitpid(-1, os.WNOHANG)
+            if not reaped:
+                _kill_children()
+                os.wait()
+
+
+def _kill_children() -> None:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+            # The state and the parent follow the program's name, which stands in parentheses.
+            fields = status.read().rpartition(b")")[2].split()
+            parent = int(fields[1])
+            if parent == os.getpid():
+                os.kill(int(pid), signal.SIGKILL)

@@ -15,6 +15,8 @@ class Tripwire(TypedDict):
 
 
 class LandlockRules(TypedDict):
+    """What a command may reach where Landlock is its sandbox."""
+
     paths: list[tuple[str, Right]]
     network: bool
     start: str  # the folder in which the command starts
@@ -25,6 +27,8 @@ class LandlockRules(TypedDict):
 
 
 class Rules(TypedDict):
+    """All that the supervisor is told about one command."""
+
     intercepts: bool  # false where the kernel can't hand system calls over
     ports: list[int]  # the services of this machine that are open
     sockets: list[str]  # likewise: sockets, or folders of them

@@ -1,4 +1,4 @@
-"""Closes the services of this machine to a command, and leaves its own servers and the outside network open.
+"""Closes this machine's services to a command. Its own servers and the outside network stay open.
 
 A service is a socket that some other process listens on, at the moment when the command connects.
 """
@@ -17,12 +17,17 @@ from arbor.supervisor.withheld import Withheld
 
 CALLS = ("bind", "listen", "connect", "sendto")
 _DNS = 53
-_LISTENING, _UNCONNECTED = "0A", "07"  # states in /proc/net/tcp and udp
-_OPENAT2, _RESOLVE_IN_ROOT = 437, 0x10
+# States in /proc/net/tcp and /proc/net/udp.
+_LISTENING = "0A"
+_UNCONNECTED = "07"
+_OPENAT2 = 437
+_RESOLVE_IN_ROOT = 0x10
 _LONGEST_ADDRESS = 128
 
 
 class Services:
+    """The handler of calls on sockets."""
+
     def __init__(self, rules: Rules, withheld: Withheld) -> None:
         self._open_ports = {_DNS, *rules["ports"]}
         self._open_sockets = set(rules["sockets"])
@@ -39,8 +44,7 @@ class Services:
         self._adopt_new_files(call.pid)
         if call.name == "listen":
             return call.proceed()
-        index = 4 if call.name == "sendto" else 1
-        address = call.memory(call.arguments[index], min(call.integer(index + 1), _LONGEST_ADDRESS))
+        address = _read_address(call)
         family = struct.unpack_from("H", address.ljust(2))[0]
         is_admitted = True
         if family == socket.AF_UNIX and call.name == "bind":
@@ -56,36 +60,50 @@ class Services:
         if port in self._open_ports or not _is_this_machine(address):
             return True
         is_udp = os.getxattr(descriptor, "system.sockprotoname").startswith(b"UDP")
-        if set(_listeners(pid, "udp" if is_udp else "tcp", port)) <= self._own_sockets:
+        protocol = "udp" if is_udp else "tcp"
+        if self._own_sockets.issuperset(_listeners(pid, protocol, port)):
             return True
         if not is_udp:  # the C library connects by UDP just to sort addresses
-            self._withheld.port(port)
+            self._withheld.note_port(port)
         return False
 
     def _admit_socket(self, pid: int, address: bytes) -> bool:
-        if address[2:3] == b"\0":
+        is_abstract = address[2:3] == b"\0"
+        if is_abstract:
             holders = set(_holders_of_name(pid, address[3:]))
             return not holders or not holders.isdisjoint(self._own_sockets)
-        found = _find_file(pid, _socket_path(pid, address))
-        if not found:
+        file = _find_file(pid, _socket_path(pid, address))
+        if not file:
             return True  # the kernel says why
-        path, identity = found
+        path, identity = file
         if identity in self._own_files or is_below(path, self._open_sockets):
             return True
-        self._withheld.socket(path)
+        self._withheld.note_socket(path)
         return False
 
     def _expect_file(self, pid: int, address: bytes) -> None:
-        if address[2:3].strip(b"\0"):
+        """Note the file that a `bind` is about to make."""
+        has_path = address[2:3] not in (b"", b"\0")
+        if has_path:
             path = _socket_path(pid, address)
             if not _find_file(pid, path):  # or the call fails, and the file is somebody else's
                 self._being_bound.add(path)
 
     def _adopt_new_files(self, pid: int) -> None:
+        """Count the expected files that have appeared as the command's own."""
         for path in list(self._being_bound):
-            if found := _find_file(pid, path):
-                self._own_files.add(found[1])
+            file = _find_file(pid, path)
+            if file:
+                _, identity = file
+                self._own_files.add(identity)
                 self._being_bound.remove(path)
+
+
+def _read_address(call: Call) -> bytes:
+    """Return the call's `struct sockaddr`. Its first two bytes are the address family."""
+    index = 4 if call.name == "sendto" else 1
+    length = min(call.integer(index + 1), _LONGEST_ADDRESS)
+    return call.memory(call.arguments[index], length)
 
 
 def _is_this_machine(address: bytes) -> bool:
@@ -99,10 +117,8 @@ def _is_this_machine(address: bytes) -> bool:
 def _listeners(pid: int, protocol: str, port: int) -> Iterator[int]:
     """Yield the inode of each socket that waits on a port."""
     for table in (protocol, f"{protocol}6"):
-        with (
-            suppress(FileNotFoundError),
-            open(f"/proc/{pid}/net/{table}", encoding="ascii") as rows,
-        ):
+        path = f"/proc/{pid}/net/{table}"
+        with suppress(FileNotFoundError), open(path, encoding="ascii") as rows:
             next(rows)
             for row in rows:
                 _, local, _, state, _, _, _, _, _, inode, *_ = row.split()
@@ -122,13 +138,12 @@ def _holders_of_name(pid: int, name: bytes) -> Iterator[int]:
 
 
 def _socket_path(pid: int, address: bytes) -> str:
-    return os.path.join(
-        os.readlink(f"/proc/{pid}/cwd"), os.fsdecode(address[2:].partition(b"\0")[0])
-    )
+    name = os.fsdecode(address[2:].partition(b"\0")[0])
+    return os.path.join(os.readlink(f"/proc/{pid}/cwd"), name)
 
 
 def _find_file(pid: int, path: str) -> tuple[str, tuple[int, int]] | None:
-    """Return the real path and the identity of a file as a process sees it, or None if it is missing."""
+    """Return a file's real path and identity as a process sees it, or None if it is missing."""
     root = os.open(f"/proc/{pid}/root", os.O_PATH)
     how = struct.pack("QQQ", os.O_PATH, 0, _RESOLVE_IN_ROOT)
     descriptor = libc.syscall(_OPENAT2, root, os.fsencode(path), how, ctypes.c_size_t(len(how)))
@@ -139,7 +154,7 @@ def _find_file(pid: int, path: str) -> tuple[str, tuple[int, int]] | None:
             return None
         raise error
     try:
-        found = os.fstat(descriptor)
-        return os.readlink(f"/proc/self/fd/{descriptor}"), (found.st_dev, found.st_ino)
+        status = os.fstat(descriptor)
+        return os.readlink(f"/proc/self/fd/{descriptor}"), (status.st_dev, status.st_ino)
     finally:
         os.close(descriptor)

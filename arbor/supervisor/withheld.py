@@ -5,40 +5,47 @@ from contextlib import suppress
 
 from arbor.supervisor.rules import Rules, is_below
 
-_MOST_REPORTED = 5
+_MAX_REPORTED = 5
 
 
 class Withheld:
+    """The ports, sockets and paths that one command was refused."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._denied = set(rules["denied"])
         self._needed: dict[str, str] = {}  # a message for each path or port
         self._incidental: dict[str, str] = {}  # what tools look at by habit, and mostly do without
 
-    def port(self, port: int) -> None:
+    def note_port(self, port: int) -> None:
         name = f"localhost:{port}"
         if name not in self._denied:
             self._needed[name] = (
-                f"The command tried to reach port {port} of this machine, which the sandbox closes. "
-                f"If it needs that service, add {port} to sandbox.ports. If not, add {name} to sandbox.deny."
+                f"The command tried to reach port {port} of this machine, which the sandbox "
+                f"closes. If it needs that service, add {port} to sandbox.ports. "
+                f"If not, add {name} to sandbox.deny."
             )
 
-    def socket(self, path: str) -> None:
+    def note_socket(self, path: str) -> None:
         self._incidental[path] = (
             f"The command tried to use the socket {path}, which the sandbox closes. "
             "If it needs that service, add the socket to sandbox.readable."
         )
 
-    def path(self, path: str, is_needed: bool = True) -> None:
+    def note_path(self, path: str, is_needed: bool = True) -> None:
         if not is_below(path, self._denied):
             messages = self._needed if is_needed else self._incidental
             messages[path] = (
                 f"The command looked into {path}, which the sandbox withholds. "
-                "If it needs what is there, add it to sandbox.readable. If not, add it to sandbox.deny."
+                "If it needs what is there, add it to sandbox.readable. "
+                "If not, add it to sandbox.deny."
             )
 
     def set_tripwires(self, folder: str) -> None:
-        """`folder` is in memory, since disks are often mounted without access times."""
+        """Make the tripwires' links in `folder`.
+
+        It must be in memory, since disks are often mounted without access times.
+        """
         for tripwire in self._rules["tripwires"]:
             link = os.path.join(folder, tripwire["name"])
             os.symlink(tripwire["leads_to"], link)
@@ -48,19 +55,23 @@ class Withheld:
         os.symlink(folder, self._rules["tripwire_folder"])
 
     def check_tripwires(self) -> None:
+        """Note each withheld path whose link the command has followed."""
         for tripwire in self._rules["tripwires"]:
             link = os.path.join(self._rules["tripwire_folder"], tripwire["name"])
             is_untouched = os.path.lexists(link) and not os.lstat(link).st_atime_ns
-            cache = tripwire["cache"]
-            is_rebuilt = cache and os.path.isdir(cache) and os.listdir(cache)
+            is_rebuilt = _has_files(tripwire["cache"])
             if not is_untouched and not is_rebuilt:
-                self.path(tripwire["path"])
+                self.note_path(tripwire["path"])
 
     def report(self, exit_code: int) -> int:
         """Print what a failed command was refused, and return the exit code that counts."""
         if self._rules["strict"] and self._needed and not exit_code:
             exit_code = 1  # its score may be one of missing data
         if exit_code:
-            for message in [*self._needed.values(), *self._incidental.values()][:_MOST_REPORTED]:
+            for message in [*self._needed.values(), *self._incidental.values()][:_MAX_REPORTED]:
                 os.write(2, os.fsencode(f"arbor: {message}\n"))
         return exit_code
+
+
+def _has_files(folder: str | None) -> bool:
+    return folder is not None and os.path.isdir(folder) and bool(os.listdir(folder))
