@@ -37,10 +37,8 @@ def test_a_secret_is_blanked_however_it_is_escaped_or_split(written):
 
 
 def test_a_setting_that_is_named_like_a_key_is_left_alone():
-    assert (
-        Secrets(["accuracy", "/data/keys", "12345678"])("accuracy /data/keys")
-        == "accuracy /data/keys"
-    )
+    secrets = Secrets(["accuracy", "/data/keys", "12345678"])
+    assert secrets("accuracy /data/keys") == "accuracy /data/keys"
 
 
 def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(tmp_path):
@@ -54,7 +52,10 @@ def test_a_secret_is_found_in_addresses_in_a_nested_dotenv_and_in_a_git_remote(t
     )
     project.git("remote", "add", "origin", "https://FAKE-remote-token-00000004@hub.invalid/x.git")
     secrets = Secrets.of(project.settings().config, tmp_path)
-    text = "FAKE-query-0001 FAKE-connection-0002 FAKE-nested-0003 FAKE-remote-token-00000004 random_forest_v2"
+    text = (
+        "FAKE-query-0001 FAKE-connection-0002 FAKE-nested-0003 FAKE-remote-token-00000004 "
+        "random_forest_v2"
+    )
     assert secrets(text) == "[redacted] " * 4 + "random_forest_v2"
 
 
@@ -62,9 +63,8 @@ def test_an_artifact_that_holds_a_secret_voids_its_node(tmp_path):
     project = Project(
         tmp_path, task={"vars": {"HF_TOKEN": "FAKE-vars-0003"}, "artifacts": ["model.bin"]}
     )
-    assert (
-        "model.bin holds an API key" in project.run("echo $HF_TOKEN > model.bin").nodes["1"].reason
-    )
+    tree = project.run("echo $HF_TOKEN > model.bin")
+    assert "model.bin holds an API key" in tree.nodes["1"].reason
 
 
 def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, monkeypatch):
@@ -77,9 +77,8 @@ def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, mo
         task=task,
         executor={"env": ["AGENT_LICENSE"]},
     )
-    in_pieces = "printf FAKE-va; sleep 0.1; echo ${HF_TOKEN#FAKE-va}".replace(
-        "FAKE-va", "${HF_TOKEN%rs-*}"
-    )
+    first_piece = "${HF_TOKEN%rs-*}"
+    in_pieces = f"printf {first_piece}; sleep 0.1; echo ${{HF_TOKEN#{first_piece}}}"
     tree = project.run(
         f"env; {in_pieces}; echo 1 > src/a.txt",
         "echo $HF_TOKEN | base64 > notes; echo 2 > src/a.txt",
@@ -87,9 +86,6 @@ def test_no_secret_reaches_a_branch_or_a_record_whatever_its_source(tmp_path, mo
     assert [node.status for node in tree.walk()] == ["merged", "failed"]
     assert "notes holds an API key" in tree.nodes["2"].reason
     assert project.arbor("export", "-o", str(project.session().path / "export.html"))[0] == 0
-    records = [
-        path.read_text(errors="replace")
-        for path in project.session().path.rglob("*")
-        if path.is_file()
-    ]
+    files = [path for path in project.session().path.rglob("*") if path.is_file()]
+    records = [file.read_text(errors="replace") for file in files]
     assert "FAKE-" not in "".join([*records, project.git("log", "--all", "-p")])

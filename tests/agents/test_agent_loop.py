@@ -82,12 +82,11 @@ def test_a_bad_reply_is_explained_to_the_model_and_the_work_goes_on(format, faul
     assert words in server.requests[1].last
     if format == "chat":
         sent_back = server.requests[1].body["messages"][2]
-        calls = [made["function"] for made in sent_back.get("tool_calls", [])]
+        calls = [sent["function"] for sent in sent_back.get("tool_calls", [])]
         assert calls or sent_back["content"]
-        assert all(
-            made["name"].isidentifier() and isinstance(json.loads(made["arguments"]), dict)
-            for made in calls
-        )
+        for function in calls:
+            assert function["name"].isidentifier()
+            assert isinstance(json.loads(function["arguments"]), dict)
 
 
 @pytest.mark.parametrize("fault", ["prose", "unknown tool", "cut off"])
@@ -126,12 +125,8 @@ def test_the_model_is_told_of_its_last_turn():
         pytest.raises(OutOfTurns),
     ):
         run(server, turns=4)
-    assert ["last reply" in request.last for request in server.requests] == [
-        False,
-        False,
-        False,
-        True,
-    ]
+    warnings = ["last reply" in request.last for request in server.requests]
+    assert warnings == [False, False, False, True]
 
 
 def test_a_conversation_goes_on_over_several_answers_until_the_finishing_tool():
@@ -142,18 +137,11 @@ def test_a_conversation_goes_on_over_several_answers_until_the_finishing_tool():
             answers.append(await agent.talk(2))
         return answers
 
-    with ModelServer(
-        in_turn(call("echo", text="a"), "Which one?", call("echo", text="b"), DONE)
-    ) as server:
+    script = in_turn(call("echo", text="a"), "Which one?", call("echo", text="b"), DONE)
+    with ModelServer(script) as server:
         assert asyncio.run(converse(agent_of(server))) == ["Which one?", "done"]
-    assert [text for _, text in server.requests[2].turns] == [
-        "The rules.",
-        "Hello",
-        "",
-        "a",
-        "Which one?",
-        "The left one",
-    ]
+    texts = [text for _, text in server.requests[2].turns]
+    assert texts == ["The rules.", "Hello", "", "a", "Which one?", "The left one"]
 
 
 def long_work(steps, limit=None):
@@ -165,11 +153,9 @@ def long_work(steps, limit=None):
         if not request.tools:
             return "NOTES: all is well."
         done.append(1)
-        return (
-            Reply(calls=[("echo", {"text": "x ", "times": 1500})], thinking="hm")
-            if len(done) <= steps
-            else DONE
-        )
+        if len(done) > steps:
+            return DONE
+        return Reply(calls=[("echo", {"text": "x ", "times": 1500})], thinking="hm")
 
     return script
 
@@ -177,10 +163,8 @@ def long_work(steps, limit=None):
 @pytest.mark.parametrize("format", MODELS)
 def test_the_context_is_compacted_before_it_fills_the_window(format, tmp_path):
     with ModelServer(long_work(12)) as server:
-        assert (
-            run(server, format=format, path=tmp_path / "t.jsonl", context={"window": 6000})
-            == "done"
-        )
+        result = run(server, format=format, path=tmp_path / "t.jsonl", context={"window": 6000})
+    assert result == "done"
     assert max(len(request.raw) // 4 for request in server.requests) < 6000
     last = server.requests[-1].text
     assert "The rules." in last and "The brief." in last and "NOTES: all is well." in last
@@ -217,19 +201,14 @@ def test_a_transcript_cut_at_any_point_gives_a_conversation_that_providers_accep
     with ModelServer(in_turn(two_calls, DONE)) as server:
         run(server, path=path)
         whole = path.read_bytes()
-        for end in [
-            index + shift
-            for index, byte in enumerate(whole)
-            if byte == ord("\n")
-            for shift in (0, 1)
-        ]:
+        line_ends = [index for index, byte in enumerate(whole) if byte == ord("\n")]
+        for end in sorted(line_ends + [index + 1 for index in line_ends]):
             path.write_bytes(whole[:end])
             assert run(server, path=path) == "done"
             sent = server.requests[-1].body["messages"]
             asked = [made["id"] for message in sent for made in message.get("tool_calls", [])]
-            assert [
-                message["tool_call_id"] for message in sent if message["role"] == "tool"
-            ] == asked
+            answered = [message["tool_call_id"] for message in sent if message["role"] == "tool"]
+            assert answered == asked
             assert Transcript(path).messages[-1]["final"]
 
 

@@ -28,7 +28,8 @@ HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content":
 class Budget(Unmetered):
     def __init__(self, tokens=inf, cost=inf):
         super().__init__()
-        self.limits, self.held = (tokens, cost), []
+        self.limits = (tokens, cost)
+        self.held = []
 
     def room(self):
         tokens, cost = self.limits
@@ -39,10 +40,11 @@ class Budget(Unmetered):
 
     @contextmanager
     def hold(self, tokens, cost):
-        if tokens > self.room()[0] or cost > self.room()[1]:
-            raise OverBudget(
-                f"the study's {'tokens' if tokens > self.room()[0] else 'cost'} budget is used up"
-            )
+        free_tokens, free_dollars = self.room()
+        if tokens > free_tokens:
+            raise OverBudget("the study's tokens budget is used up")
+        if cost > free_dollars:
+            raise OverBudget("the study's cost budget is used up")
         self.held.append((tokens, cost))
         try:
             yield
@@ -51,9 +53,9 @@ class Budget(Unmetered):
 
 
 def ask(llm, meter=None, act=None, role="executor"):
-    return asyncio.run(Client(Config(llm=llm), role, meter, act).complete(HELLO, [])).message[
-        "content"
-    ]
+    client = Client(Config(llm=llm), role, meter, act)
+    reply = asyncio.run(client.complete(HELLO, []))
+    return reply.message["content"]
 
 
 @Tool
@@ -69,15 +71,14 @@ async def finish(report: str) -> str:
 
 
 def round_trip(format, tmp_path, resumed_as=None, **llm):
-    """The second request, made by a new agent from the stored transcript."""
+    """Return the second request, made by a new agent from the stored transcript."""
     first = Reply("Adding.", [("add", {"a": 2, "b": 3})], thinking="sum")
     with ModelServer(in_turn(first, error(401, "gone"), call("finish", report="five"))) as server:
 
         def agent(format):
             client = Client(Config(llm=server.llm(format, **llm)), "executor")
-            return Agent(
-                client, "Be brief.", [add], finish, Transcript(tmp_path / "transcript.jsonl")
-            )
+            transcript = Transcript(tmp_path / "transcript.jsonl")
+            return Agent(client, "Be brief.", [add], finish, transcript)
 
         before = agent(format)
         before.say("2 + 3?")
@@ -163,18 +164,16 @@ def test_each_role_reaches_its_own_model_and_the_key_only_its_own_server():
 @pytest.mark.parametrize("format", MODELS)
 def test_a_rate_limit_is_waited_out_as_told_and_announced(format, waits):
     told = []
-    with ModelServer(
-        in_turn(error(429, "slow down", headers={"retry-after": "17"}), "Hi")
-    ) as server:
+    limited = error(429, "slow down", headers={"retry-after": "17"})
+    with ModelServer(in_turn(limited, "Hi")) as server:
         assert ask(server.llm(format), act=told.append) == "Hi"
     assert [seconds for seconds in waits if seconds] == [17]
     assert "17 s" in told[0] and "slow down" in told[0]
 
 
 def test_retry_after_may_be_a_date(waits):
-    limited = error(
-        429, "slow down", headers={"retry-after": formatdate(time() + 600, usegmt=True)}
-    )
+    in_ten_minutes = formatdate(time() + 600, usegmt=True)
+    limited = error(429, "slow down", headers={"retry-after": in_ten_minutes})
     with ModelServer(in_turn(limited, "Hi")) as server:
         ask(server.llm())
     assert 300 < max(waits) <= 600
@@ -183,9 +182,8 @@ def test_retry_after_may_be_a_date(waits):
 def test_a_wait_ends_as_soon_as_it_is_cancelled():
     async def cancel_while_waiting(llm):
         waiting = asyncio.Event()
-        task = asyncio.create_task(
-            Client(Config(llm=llm), "executor", act=lambda _: waiting.set()).complete(HELLO, [])
-        )
+        client = Client(Config(llm=llm), "executor", act=lambda _: waiting.set())
+        task = asyncio.create_task(client.complete(HELLO, []))
         await waiting.wait()
         task.cancel()
         await task
@@ -268,11 +266,8 @@ def test_cost_is_litellms_or_the_users_or_unknown(format, prices, cost):
     meter = Unmetered()
     with ModelServer(in_turn(Reply("Hi", tokens=(1000, 100)))) as server:
         ask(server.llm(format, **prices), meter)
-    assert (meter.usage.input_tokens, meter.usage.output_tokens, meter.usage.cost) == (
-        1000,
-        100,
-        cost,
-    )
+    assert (meter.usage.input_tokens, meter.usage.output_tokens) == (1000, 100)
+    assert meter.usage.cost == cost
 
 
 def test_a_server_that_counts_nothing_is_charged_an_estimate():
@@ -301,7 +296,8 @@ def test_a_model_that_writes_all_it_may_uses_the_budget_up_but_never_passes_it(f
     with ModelServer(as_long_as_allowed) as server, pytest.raises(OverBudget):
         for _ in range(20):
             ask(server.llm(format, **prices), meter)
-    assert 0.9 < getattr(meter.usage, *limit) / limit[next(iter(limit))] <= 1
+    [(unit, amount)] = limit.items()
+    assert 0.9 < getattr(meter.usage, unit) / amount <= 1
 
 
 def test_calls_side_by_side_share_a_tight_budget_and_none_is_refused_for_what_another_holds():
@@ -381,7 +377,8 @@ from arbor.config.schema.config import Config
 check_models(Config())
 assert "litellm" not in sys.modules
 for llm in json.loads(sys.argv[1]):
-    asyncio.run(Client(Config(llm=llm), "executor").complete([{"role": "user", "content": "Hello"}], []))
+    client = Client(Config(llm=llm), "executor")
+    asyncio.run(client.complete([{"role": "user", "content": "Hello"}], []))
 """
 
 

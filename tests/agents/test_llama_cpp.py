@@ -28,7 +28,5 @@ def test_a_model_too_small_for_the_work_ends_the_study_in_order_and_says_why(tmp
     tree = project.session().load()
     assert code == 1 and "Traceback" not in output
     assert tree.usage.tokens and not tree.merged
-    assert (
-        "no usable plan" in tree.stopped.detail
-        and "no usable plan" in (project.session().path / "REPORT.md").read_text()
-    )
+    assert "no usable plan" in tree.stopped.detail
+    assert "no usable plan" in (project.session().path / "REPORT.md").read_text()

@@ -18,7 +18,8 @@ class Idea(Arguments):
 @Tool
 async def plan(ideas: list[Idea], note: str = "") -> list:
     """End."""
-    return [(idea.parent, idea.steps) for idea in ideas] + [note] * bool(note)
+    planned = [(idea.parent, idea.steps) for idea in ideas]
+    return [*planned, note] if note else planned
 
 
 IDEA = {"parent": "1", "steps": ["a {b}"]}
@@ -41,7 +42,10 @@ SLIPS = {
     "Llama's tag": f"<function=plan>{ARGUMENTS}</function>",
     "Mistral's list": f"[TOOL_CALLS][{CALL}]",
     "Mistral's name": f"[TOOL_CALLS]plan[ARGS]{ARGUMENTS}",
-    "Qwen's tags": f"<tool_call>\n<function=plan>\n<parameter=ideas>\n{json.dumps([IDEA])}\n</parameter>\n</function>",
+    "Qwen's tags": (
+        "<tool_call>\n<function=plan>\n<parameter=ideas>\n"
+        f"{json.dumps([IDEA])}\n</parameter>\n</function>"
+    ),
     "the API's own shape": json.dumps(
         {"tool_calls": [{"function": {"name": "plan", "arguments": ARGUMENTS}}]}
     ),

@@ -19,7 +19,8 @@ from arbor.tree.records import Verdict
 from benchmarks import gate_simulation, small_gains
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
-UP, DOWN = Objective("maximize"), Objective("minimize")
+UP = Objective("maximize")
+DOWN = Objective("minimize")
 NOISY = [50, 51, 49, 50.5, 49.5]
 
 
@@ -33,7 +34,7 @@ def samples(values):
 
 
 def contest(gate, trunk, candidate, sign=1, won_with=(), **known):
-    """The verdict and its evidence, where each side's runs go round its list."""
+    """Return the verdict and its evidence. Each side's runs cycle through its list."""
     runs = {"trunk": cycle(samples(trunk)), "candidate": cycle(samples(candidate))}
     evidence = Evidence(UP if sign > 0 else DOWN, [], samples(won_with), [], **known)
     while gate.wants_trunk(evidence):
@@ -52,11 +53,8 @@ def answers(right, scale=1):
 
 def test_a_deterministic_winner_costs_one_confirming_run_and_has_no_interval():
     verdict, evidence = contest(rule(), [50], [50.01])
-    assert (
-        verdict.merge
-        and verdict.interval is None
-        and "noise could not be measured" in verdict.reason
-    )
+    assert verdict.merge and verdict.interval is None
+    assert "noise could not be measured" in verdict.reason
     assert len(evidence.candidate) == 2
     verdict, evidence = contest(
         rule(), [50.01], [60], won_with=[50.01, 50.01], earlier=[[50] * 3], judged=1
@@ -114,9 +112,10 @@ def test_two_equal_runs_prove_nothing_once_another_commit_has_varied():
 
 def test_noise_that_has_since_shrunk_does_not_block_a_gain():
     slow = [[100, 110, 90, 105, 95]]
-    assert contest(
-        rule(), [1, 1.01, 0.99], [0.8, 0.81, 0.79], -1, won_with=[1.01, 1, 0.99], earlier=slow
-    )[0].merge
+    trunk = [1, 1.01, 0.99]
+    candidate = [0.8, 0.81, 0.79]
+    verdict, _ = contest(rule(), trunk, candidate, -1, won_with=[1.01, 1, 0.99], earlier=slow)
+    assert verdict.merge
 
 
 @pytest.mark.parametrize("scale", [1, 100, 300])
@@ -136,18 +135,16 @@ def test_per_example_scores_that_contradict_the_metric_are_named():
 
 
 def test_examples_that_differ_from_run_to_run_are_left_to_the_repeats():
-    trunk, candidate = (
-        [Sample(score + shift, {str(score): score}) for score in NOISY] for shift in (0, 20)
-    )
+    trunk = [Sample(score, {str(score): score}) for score in NOISY]
+    candidate = [Sample(score + 20, {str(score): score}) for score in NOISY]
     assert contest(rule(), trunk, candidate)[0].merge
 
 
 def test_the_interval_is_students_for_equally_noisy_runs():
     after = [score + 3 for score in NOISY]
     estimate = gain_interval(UP, samples(NOISY), samples(after))
-    assert estimate.interval == pytest.approx(
-        tuple(stats.ttest_ind(after, NOISY).confidence_interval())
-    )
+    expected = stats.ttest_ind(after, NOISY).confidence_interval()
+    assert estimate.interval == pytest.approx(tuple(expected))
     assert estimate.confidence == 0.95
 
 
@@ -160,9 +157,8 @@ def test_the_interval_covers_the_true_gain():
 
 def test_the_cost_is_stated_from_the_baseline():
     assert "a winner once more" in rule().cost(Evidence(UP, samples([1, 1, 1])), 600)
-    assert "up to 8 times, and trunk as often (about 2h 40m" in rule().cost(
-        Evidence(UP, samples(NOISY)), 600
-    )
+    noisy_cost = rule().cost(Evidence(UP, samples(NOISY)), 600)
+    assert "up to 8 times, and trunk as often (about 2h 40m" in noisy_cost
 
 
 def test_guards_name_each_broken_or_missing_bound():
@@ -173,8 +169,8 @@ def test_guards_name_each_broken_or_missing_bound():
         "mb": Guard(max=0),
     }
     assert violations(guards, {"ms": 20, "recall": 0.5, "valid": True, "mb": 0}) == []
-    found = violations(guards, {"ms": 21, "recall": 0.4, "valid": False})
-    assert [phrase.split()[0] for phrase in found] == list(guards)
+    phrases = violations(guards, {"ms": 21, "recall": 0.4, "valid": False})
+    assert [phrase.split()[0] for phrase in phrases] == list(guards)
 
 
 score = st.integers(-3, 3).map(float) | st.integers(-(10**6), 10**6).map(lambda n: n / 64)
@@ -224,15 +220,15 @@ def test_simulated_studies_rarely_merge_a_no_op_and_keep_most_gains():
 
 
 def test_real_gains_still_merge_with_both_kinds_of_noise():
-    world, rng = gate_simulation.noisy_examples, random.Random(0)
-    sides = [
-        [
-            [world_run() for _ in range(8)]
-            for world_run in (world(rng, 0.45, True), world(rng, score, False))
-        ]
-        for score in [0.45, 0.55] * 10
-    ]
-    merges = [contest(rule(), *pair)[0].merge for pair in sides]
+    rng = random.Random(0)
+    merges = []
+    for score in [0.45, 0.55] * 10:
+        run_trunk = gate_simulation.noisy_examples(rng, 0.45, True)
+        run_candidate = gate_simulation.noisy_examples(rng, score, False)
+        trunk = [run_trunk() for _ in range(8)]
+        candidate = [run_candidate() for _ in range(8)]
+        verdict, _ = contest(rule(), trunk, candidate)
+        merges.append(verdict.merge)
     assert not any(merges[::2]) and sum(merges[1::2]) >= 9
 
 
@@ -240,12 +236,15 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
     chance = random.Random(0)
 
     def merges(speed_up, judged):
-        runs, load, step = {"candidate": [], "trunk": []}, 1, "candidate"
+        runs = {"candidate": [], "trunk": []}
+        load = 1
+        step = "candidate"
         while not isinstance(step, Verdict):
-            load = 3 - load if chance.random() < 0.15 else load
-            seconds = (
-                load * chance.lognormvariate(0, 0.05) / (speed_up if step == "candidate" else 1)
-            )
+            if chance.random() < 0.15:
+                load = 2 if load == 1 else 1
+            seconds = load * chance.lognormvariate(0, 0.05)
+            if step == "candidate":
+                seconds /= speed_up
             runs[step].append(Sample(seconds))
             step = PairedRule(0, 0.05, 8, 20).judge(Evidence(DOWN, **runs, judged=judged))
         return step.merge
@@ -256,9 +255,8 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
 
 @pytest.mark.parametrize("world", small_gains.TARGETS)
 def test_carrying_ends_with_more_of_the_small_gains_and_seldom_moves_trunk_for_nothing(world):
-    on, off = (small_gains.simulate(world, {"carry": carry}, 20, 60) for carry in (True, False))
-    assert (
-        on["trunk"] > off["trunk"] + 0.1
-        and on["no_op_studies_that_merge"] <= 0.1
-        and on["runs"] <= 3.5
-    )
+    carry_on = small_gains.simulate(world, {"carry": True}, 20, 60)
+    carry_off = small_gains.simulate(world, {"carry": False}, 20, 60)
+    assert carry_on["trunk"] > carry_off["trunk"] + 0.1
+    assert carry_on["no_op_studies_that_merge"] <= 0.1
+    assert carry_on["runs"] <= 3.5

@@ -1,4 +1,4 @@
-"""The one stand-in of the tests: a scripted model on loopback, in the chat, Responses and Anthropic formats.
+"""A scripted model on loopback, which speaks the chat, Responses and Anthropic formats.
 
 def script(request):
     return call("finish", report="Done.") if request.results else call("bash", command="ls")
@@ -37,34 +37,24 @@ class Request:
 
     @property
     def format(self) -> str:
-        return {"messages": "anthropic", "responses": "responses"}.get(
-            self.path.partition("?")[0].rsplit("/", 1)[-1], "chat"
-        )
+        endpoint = self.path.partition("?")[0].rsplit("/", 1)[-1]
+        return {"messages": "anthropic", "responses": "responses"}.get(endpoint, "chat")
 
     @property
     def tools(self) -> list[str]:
-        """Their names tell the role: `plan` ideates, `reflect` reflects, `finish` is the executor's."""
+        """The tools' names, which tell the role: `plan`, `reflect` or the executor's `finish`."""
         return [tool.get("function", tool).get("name", "") for tool in self.body.get("tools", [])]
 
     @cached_property
     def turns(self) -> list[tuple[str, str]]:
-        """Role and text of each message, whatever the format. The role of a tool's result is "tool"."""
+        """The role and text of each message, in any format. A tool's result has the role "tool"."""
         system = self.body.get("system") or self.body.get("instructions")
         turns = [("system", _text(system))] if system else []
         for item in self.body.get("messages") or self.body["input"]:
-            content = item.get("content")
             if item.get("type") == "function_call_output":
                 turns.append(("tool", _text(item["output"])))
             elif "role" in item:
-                blocks = content if isinstance(content, list) else []
-                results = [
-                    ("tool", _text(block["content"]))
-                    for block in blocks
-                    if block["type"] == "tool_result"
-                ]
-                turns += results + (
-                    [] if results and not _text(content) else [(item["role"], _text(content))]
-                )
+                turns += _message_turns(item["role"], item.get("content"))
         return turns
 
     @property
@@ -81,20 +71,27 @@ class Request:
         return [text for role, text in self.turns if role == "tool"]
 
 
+def _message_turns(role: str, content: Any) -> list[tuple[str, str]]:
+    """Return a message's turns. In Anthropic's format, a user's message holds tools' results."""
+    blocks = content if isinstance(content, list) else []
+    results = [block for block in blocks if block["type"] == "tool_result"]
+    turns = [("tool", _text(block["content"])) for block in results]
+    if _text(content) or not results:
+        turns.append((role, _text(content)))
+    return turns
+
+
 def _text(content: Any) -> str:
-    return (
-        "".join(block.get("text", "") for block in content)
-        if isinstance(content, list)
-        else content or ""
-    )
+    if isinstance(content, list):
+        return "".join(block.get("text", "") for block in content)
+    return content or ""
 
 
 @dataclass
 class Reply:
     text: str | None = None
-    calls: list[tuple[str, dict[str, Any] | str]] = field(
-        default_factory=list
-    )  # arguments as a string go as they are
+    # Each call's tool and arguments. Arguments that are a string are sent as they are.
+    calls: list[tuple[str, dict[str, Any] | str]] = field(default_factory=list)
     thinking: str = ""  # sent as a signed block, or as an encrypted reasoning item
     cut_off: bool = False
     tokens: tuple[int, int] | None = None  # input and output; default: a quarter of the bytes
@@ -102,9 +99,8 @@ class Reply:
     code: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
     raw: bytes | None = None  # the whole body
-    more: dict[str, Any] = field(
-        default_factory=dict
-    )  # further keys of a chat message, or of another format's body
+    # Further keys of a chat message, or of another format's body.
+    more: dict[str, Any] = field(default_factory=dict)
     namespace: str = ""  # of its calls, in the Responses format
     pause: float = 0  # seconds between the events of a stream
     breaks_after: int | None = None  # so many events
@@ -143,16 +139,21 @@ Script = Callable[[Request], Reply | str]
 
 
 def in_turn(*replies: Reply | str) -> Script:
-    """These replies in order, and then the last one for ever."""
+    """Return a script that gives these replies in order, and then the last one for ever."""
     rest = iter(replies)
     return lambda request: next(rest, replies[-1])
 
 
 class ModelServer:
-    """An exception in the script is answered with a 400, and raised again when the `with` block ends."""
+    """A server that answers each request as its script says.
+
+    An exception in the script is answered with a 400, and raised again when the `with` block ends.
+    """
 
     def __init__(self, script: Script, streams: bool = True, passes_reviews: bool = True) -> None:
-        self.script, self._streams, self._passes_reviews = script, streams, passes_reviews
+        self.script = script
+        self._streams = streams
+        self._passes_reviews = passes_reviews
         self.reviews: list[Request] = []  # the reviewer's requests, which the script never got
         self.requests: list[Request] = []
         self._failures: list[Exception] = []
@@ -161,7 +162,7 @@ class ModelServer:
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def llm(self, format: str = "chat", **more: Any) -> dict[str, Any]:
-        """The `llm` section of a config that uses this server. The chat model has no known price."""
+        """Return a config's `llm` section for this server. The chat model has no known price."""
         base_url = self.url if format == "anthropic" else f"{self.url}/v1"
         return {"model": MODELS[format], "base_url": base_url, "api_key": KEY} | more
 
@@ -176,10 +177,11 @@ class ModelServer:
             raise self._failures[0]
 
     def _answer(self, request: Request) -> tuple[Reply, bytes | list[bytes]]:
-        is_review = (
-            self._passes_reviews and b'"review"' in request.raw and "review" in request.tools
-        )
-        (self.reviews if is_review else self.requests).append(request)
+        is_review = self._passes_reviews and _is_review(request)
+        if is_review:
+            self.reviews.append(request)
+        else:
+            self.requests.append(request)
         serial = len(self.requests)
         try:
             reply = call("review", verdict="pass") if is_review else self.script(request)
@@ -191,38 +193,46 @@ class ModelServer:
             return reply, reply.raw
         if reply.status != 200:
             return reply, json.dumps(_error(request.format, reply)).encode()
-        calls = [
-            (
-                f"call_{serial}_{index}",
-                name,
-                arguments if isinstance(arguments, str) else json.dumps(arguments),
-            )
-            for index, (name, arguments) in enumerate(reply.calls)
-        ]
-        tokens = reply.tokens or (len(request.raw) // 4, len(f"{reply.text}{calls}") // 4)
-        body = {"chat": _chat, "responses": _responses, "anthropic": _anthropic}[request.format](
-            reply, calls, *tokens
-        )
-        (body["choices"][0]["message"] if request.format == "chat" else body).update(reply.more)
-        body |= {"id": f"reply_{serial}", "model": request.body["model"]}
+        body = _body(request, reply, serial)
         if self._streams and request.body.get("stream"):
             return reply, streams.events(request.format, body)[: reply.breaks_after]
         return reply, json.dumps(body).encode()
 
 
+def _is_review(request: Request) -> bool:
+    return b'"review"' in request.raw and "review" in request.tools
+
+
+def _body(request: Request, reply: Reply, serial: int) -> dict[str, Any]:
+    """Return the whole reply in the request's format."""
+    calls = []
+    for index, (name, arguments) in enumerate(reply.calls):
+        arguments_json = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        calls.append((f"call_{serial}_{index}", name, arguments_json))
+    tokens = reply.tokens or (len(request.raw) // 4, len(f"{reply.text}{calls}") // 4)
+    if request.format == "chat":
+        body = _chat(reply, calls, *tokens)
+        body["choices"][0]["message"] |= reply.more
+    elif request.format == "responses":
+        body = _responses(reply, calls, *tokens) | reply.more
+    else:
+        body = _anthropic(reply, calls, *tokens) | reply.more
+    return body | {"id": f"reply_{serial}", "model": request.body["model"]}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         raw = self.rfile.read(int(self.headers["content-length"]))
-        reply, body = self.server.answer(
-            Request(self.path, {k.lower(): v for k, v in self.headers.items()}, raw)
-        )
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        reply, body = self.server.answer(Request(self.path, headers, raw))
         try:
             self.send_response(reply.status)
             kind = "application/json" if isinstance(body, bytes) else "text/event-stream"
             for name, value in ({"content-type": kind} | reply.headers).items():
                 self.send_header(name, value)
             self.end_headers()
-            for part in [body] if isinstance(body, bytes) else body:
+            parts = [body] if isinstance(body, bytes) else body
+            for part in parts:
                 self.wfile.write(part)
                 threading.Event().wait(reply.pause)
         except ConnectionError:
@@ -241,7 +251,9 @@ def _chat(
             {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
             for id, name, arguments in calls
         ]
-    finish = "length" if reply.cut_off else "tool_calls" if calls else "stop"
+    finish = "tool_calls" if calls else "stop"
+    if reply.cut_off:
+        finish = "length"
     return {
         "object": "chat.completion",
         "created": 0,
@@ -288,7 +300,8 @@ def _responses(
                 "arguments": arguments,
             }
         )
-        output[-1] |= {"namespace": reply.namespace} if reply.namespace else {}
+        if reply.namespace:
+            output[-1]["namespace"] = reply.namespace
     return {
         "object": "response",
         "created_at": 0,
@@ -318,10 +331,13 @@ def _anthropic(
         content.append({"type": "text", "text": reply.text})
     for id, name, arguments in calls:
         content.append({"type": "tool_use", "id": id, "name": name, "input": json.loads(arguments)})
+    stop_reason = "tool_use" if calls else "end_turn"
+    if reply.cut_off:
+        stop_reason = "max_tokens"
     return {
         "type": "message",
         "role": "assistant",
         "content": content,
-        "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if calls else "end_turn",
+        "stop_reason": stop_reason,
         "usage": {"input_tokens": read, "output_tokens": written},
     }
