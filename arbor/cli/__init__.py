@@ -1,4 +1,4 @@
-"""The `arbor` command: gathers the subcommands, and turns errors into exit codes."""
+"""The `arbor` command: sets the process up, and turns errors into exit codes."""
 
 import atexit
 import gc
@@ -15,10 +15,9 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 def build() -> "typer.Typer":
     """Return the app with every command. What a command does is imported only when it runs."""
-    # Imported late, so that `main` has tuned the garbage collector by then.
-    from arbor.cli.app import app
+    from arbor.cli.app import complete_app
 
-    return app
+    return complete_app()
 
 
 def main() -> None:
@@ -28,10 +27,11 @@ def main() -> None:
         # A terminal that lacks a letter must not end a study.
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    args = _with_default_command(sys.argv[1:])
     try:
-        app = build()
-        app(args, prog_name="arbor")
+        # Imported late, so that Typer loads with the garbage collector tuned.
+        from arbor.cli.app import dispatch
+
+        dispatch(sys.argv[1:])
     except Exception as error:  # noqa: BLE001 - no traceback reaches the user
         from arbor.errors import explained
         from arbor.text import plain
@@ -45,17 +45,3 @@ def _tune_garbage_collector() -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     # Otherwise Python scans every object on its way out, for memory that is freed anyway.
     atexit.register(gc.freeze)
-
-
-def _with_default_command(args: list[str]) -> list[str]:
-    """Read `arbor` alone, `arbor "a goal"` and `arbor --yes` as `arbor start`."""
-    if not args:
-        return ["start"]
-    first = args[0]
-    if first == "--version":
-        return ["version"]
-    # One word is a command, perhaps misspelt.
-    is_one_word = first.isascii() and first.isalpha()
-    if is_one_word or first in ("-h", "--help"):
-        return args
-    return ["start", *args]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+HELP_FLAGS = ["-h", "--help"]
 HERE = Path()
 
 Cwd = Annotated[

@@ -1,0 +1,64 @@
+"""What the command line imports, and that loading it lazily changes nothing that a user sees."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from arbor.cli import build
+from arbor.cli.app import dispatch
+from tests.support.projects import Project
+
+ENGINE = {"dvc", "hydra", "litellm", "mcp", "optuna", "pandas", "sklearn", "starlette", "textual"}
+DECLARATIONS = ("arbor.cli.app", "arbor.cli.commands", "arbor.cli.options")
+LIST_MODULES_AT_EXIT = """
+import atexit, json, sys
+atexit.register(lambda: print(json.dumps(list(sys.modules)), file=sys.stderr))
+from arbor.cli import main
+main()
+"""
+
+
+def modules_imported_by(*args):
+    command = [sys.executable, "-c", LIST_MODULES_AT_EXIT, *args]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    return set(json.loads(process.stderr.splitlines()[-1]))
+
+
+def exit_code_and_output(capsys, app, args):
+    with pytest.raises(SystemExit) as stop:
+        app(args)
+    return stop.value.code, "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("args", [["--help"], ["run", "--help"], ["bench", "table", "-h"]])
+def test_help_imports_no_operation_and_nothing_heavy(args):
+    modules = modules_imported_by(*args)
+    assert not modules & {*ENGINE, "asyncio", "numpy", "pydantic"}
+    arbor_modules = {name for name in modules if name.startswith("arbor.")}
+    assert {name for name in arbor_modules if not name.startswith(DECLARATIONS)} == {"arbor.cli"}
+
+
+def test_show_imports_only_what_reads_a_study(tmp_path):
+    Project(tmp_path, ideas=["echo 5 > src/a.txt"]).run()
+    modules = modules_imported_by("show", "--cwd", str(tmp_path))
+    assert not modules & {*ENGINE, "arbor.agents", "arbor.handover", "arbor.lab", "arbor.study"}
+    operations = {name for name in modules if name.startswith("arbor.cli.operations.")}
+    assert operations == {"arbor.cli.operations.show"}
+
+
+@pytest.mark.parametrize("flag", ["--help", "-h"])
+def test_the_short_cut_for_help_prints_the_complete_apps_help(capsys, flag):
+    def complete_app(args):
+        build()(args, prog_name="arbor")
+
+    expected = exit_code_and_output(capsys, complete_app, [flag])
+    assert "Run a study." in expected[1]
+    assert exit_code_and_output(capsys, dispatch, [flag]) == expected
+
+
+def test_a_mistyped_command_gets_a_suggestion(capsys):
+    code, output = exit_code_and_output(capsys, dispatch, ["shwo"])
+    assert code == 2
+    assert "Did you mean 'show'?" in output
