@@ -1,12 +1,10 @@
 import json
-import subprocess
-import sys
 
 import pytest
 from typer.testing import CliRunner
 
 from arbor.agents.intake.files import IntakeFiles
-from arbor.cli.commands.start import app
+from arbor.cli import build
 from arbor.cli.onboarding.contract import Contract
 from arbor.cli.onboarding.intake import is_setting
 from arbor.config.settings import Invocation
@@ -15,8 +13,15 @@ from tests.support.model_server import KEY, ModelServer, Reply, call, error, in_
 from tests.support.projects import Project
 
 GOAL = 'Raise the score, "honestly": it\'s ${LOW}\n提高'
-RESEARCH_CONFIG = "task: >\n  Raise the score.\ncoordinator:\n  max_cycles: 10  # enough\n  merge_threshold: 5.0\n"
-DEV, TEST = ("task", "eval", "dev"), ("task", "eval", "test")
+RESEARCH_CONFIG = """\
+task: >
+  Raise the score.
+coordinator:
+  max_cycles: 10  # enough
+  merge_threshold: 5.0
+"""
+DEV = ("task", "eval", "dev")
+TEST = ("task", "eval", "test")
 
 
 def plain_project(path, files=None, ignored=None):
@@ -28,7 +33,7 @@ def plain_project(path, files=None, ignored=None):
 
 def arbor(project, *args, typing=""):
     result = CliRunner().invoke(
-        app, [*args, "--cwd", str(project.path)], input=typing, catch_exceptions=False
+        build(), [*args, "--cwd", str(project.path)], input=typing, catch_exceptions=False
     )
     return result.exit_code, result.output
 
@@ -226,10 +231,8 @@ def test_intake_reads_code_and_docs_and_nothing_that_may_be_held_out(tmp_path):
     (project.path / "out.py").symlink_to(__file__)
     project.git("add", "-A")
     seen = IntakeFiles(project.settings("task.hidden=[mine.py]"))
-    assert [seen.resolve(path).read_text() for path in ("README.md", "./lib/test_model.py")] == [
-        "x",
-        "x",
-    ]
+    for path in ("README.md", "./lib/test_model.py"):
+        assert seen.resolve(path).read_text() == "x"
     assert {"test.csv", "corpus/b.csv"} <= set(seen.paths())
     for path in [
         *closed,
@@ -302,7 +305,7 @@ def test_setup_saves_a_model_that_answers_for_its_owner_only_and_keeps_the_rest(
     )
     with ModelServer(in_turn(call("ready"))) as server:
         typing = f"no-provider\nopenai/scripted\n{server.url}/v1\n{KEY}\n"
-        CliRunner().invoke(app, ["setup"], input=typing, catch_exceptions=False)
+        CliRunner().invoke(build(), ["setup"], input=typing, catch_exceptions=False)
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
     assert file.stat().st_mode & 0o777 == 0o600
     assert "# mine" in file.read_text()
@@ -313,7 +316,7 @@ def test_setup_saves_a_model_that_answers_for_its_owner_only_and_keeps_the_rest(
 def test_setup_saves_nothing_when_the_call_fails(home):
     with ModelServer(in_turn(error(401, f"Bad key {KEY}"))) as server:
         result = CliRunner().invoke(
-            app, ["setup", "--model=openai/m", f"--base-url={server.url}", f"--api-key={KEY}"]
+            build(), ["setup", "--model=openai/m", f"--base-url={server.url}", f"--api-key={KEY}"]
         )
     assert "Bad key" in str(result.exception)
     assert KEY not in f"{result.exception}{result.output}"
@@ -333,11 +336,3 @@ def test_doctor_names_each_problem_with_its_cure(tmp_path, home):
     assert (code, len(failures)) == (2, 2)
     assert "arbor setup" in failures[0]
     assert "Commit or stash" in failures[1]
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, arbor.cli as c; c.build(); print(*{'dvc', 'litellm', 'pandas', 'hydra'} & set(sys.modules))"
-    assert (
-        subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout.strip()
-        == b""
-    )

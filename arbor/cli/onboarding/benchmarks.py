@@ -16,44 +16,56 @@ from arbor.study.lifecycle.dry_run import dry_run
 
 
 def offer(project: Path, build: Callable[[], Harness], goal: str | None, yes: bool) -> None:
+    """Build the harness and measure its baselines. Commit it only if the user agrees."""
     preflight.check_usable(project)
     preflight.check_committed(Git(project))
     harness = build()
-    config, scripts = (
-        ProjectFile(project, harness.task, goal),
-        _untracked_scripts(project, harness.commands),
-    )
+    project_file = ProjectFile(project, harness.task, goal)
+    scripts = _untracked_scripts(project, harness.commands)
     commit = commit_on_trial(project, harness.files, scripts, harness.title)
-    for line in [
-        *harness.remarks,
-        *(f"Warning: {text}" for text in harness.warnings),
-        "Measuring the baselines ...",
-    ]:
-        say(line)
+
+    for remark in harness.remarks:
+        say(remark)
+    for warning in harness.warnings:
+        say(f"Warning: {warning}")
+    say("Measuring the baselines ...")
+
     with TrialData(project) as data:
-        if harness.data:
-            data.clear()
-        for name, text in harness.data.items():
-            (data.folder / name).write_text(text, encoding="utf-8", newline="")
-        try:
-            measured = dry_run(settings := config.settings(commit))
-        except UsageError as error:
-            raise UsageError(f"{error}\nNothing was committed.") from None
-        say(f"\n{check_screen(settings.config, measured)}\n")
-        say(f"The benchmark is: {', '.join([config.path.name, *harness.files, *scripts])}")
+        _replace_data(data, harness.data)
+        _show_baselines(project_file, commit)
+        files = [project_file.path.name, *harness.files, *scripts]
+        say(f"The benchmark is: {', '.join(files)}")
         if not (yes or confirm("Commit it?")):
-            return say("Nothing was committed.")
+            say("Nothing was committed.")
+            return
+
         data.keep()
-        for line in [*config.save(), adopt(project, commit, harness.title, config.path)]:
+        saved_lines = project_file.save()
+        adopted_line = adopt(project, commit, harness.title, project_file.path)
+        for line in [*saved_lines, adopted_line]:
             say(line)
-    return say("\nStart the study with: arbor run")
+    say("\nStart the study with: arbor run")
 
 
 def _untracked_scripts(project: Path, commands: list[str]) -> list[str]:
-    """Agents can change only what is committed."""
+    """Return the commands' scripts that git lacks. Agents can change only what is committed."""
     named = {os.path.normpath(word) for command in commands for word in words(command)}
-    return [
-        name
-        for name in Git(project).paths("ls-files", "--others", "--exclude-standard")
-        if name in named and name in CODE
-    ]
+    untracked = Git(project).paths("ls-files", "--others", "--exclude-standard")
+    return [name for name in untracked if name in named and name in CODE]
+
+
+def _replace_data(data: TrialData, files: dict[str, str]) -> None:
+    if not files:
+        return
+    data.clear()
+    for name, text in files.items():
+        (data.folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def _show_baselines(project_file: ProjectFile, commit: str) -> None:
+    try:
+        settings = project_file.settings(commit)
+        measured = dry_run(settings)
+    except UsageError as error:
+        raise UsageError(f"{error}\nNothing was committed.") from None
+    say(f"\n{check_screen(settings.config, measured)}\n")

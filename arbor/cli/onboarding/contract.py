@@ -1,7 +1,7 @@
 """The research contract: the user's settings and what intake adds to them, until they are saved."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from arbor.config import Config, Invocation, Settings, keys
 from arbor.config.keys import Key
@@ -13,110 +13,147 @@ from arbor.lab.repo.preflight import ignore_contents
 
 Terms = dict[Key, Any]
 GOAL = ("task", "goal")
-_OF_ONE_RUN = (
-    "llm",
-    "ui",
-    "git",
-)  # how this run reaches a model, a person or a branch: never saved
+
+# These sections say how one run reaches a model, a person or a branch.
+_NEVER_SAVED = ("llm", "ui", "git")
 _HEADER = "# The research contract, which `arbor run` reads. `arbor config` prints every setting.\n"
 
 
+class Amendments(NamedTuple):
+    """What intake has added to the command line."""
+
+    drafts: Terms  # a model's
+    changes: list[str]  # the user's, as overrides
+
+
 class Contract:
-    """Each change is an override. One that is refused leaves the contract as it was."""
+    """Settings that are changed by overrides. One that is refused leaves them as they were."""
 
     def __init__(self, invocation: Invocation) -> None:
-        self._place = invocation.model_copy(update={"overrides": [], "goal": None})
-        self._typed = [
-            *invocation.overrides,
-            *_written({GOAL: invocation.goal} if invocation.goal else {}),
-        ]
-        self._drafts: Terms = {}  # a model's
-        self._changes: list[str] = []  # the user's
-        self.settings = self._compose(self._typed)
+        self._bare_invocation = invocation.model_copy(update={"overrides": [], "goal": None})
+        self._command_line = list(invocation.overrides)
+        if invocation.goal:
+            self._command_line += _as_overrides({GOAL: invocation.goal})
+        self._drafts: Terms = {}
+        self._changes: list[str] = []
+        self.settings = self._compose(self._command_line)
 
-    @property
-    def state(self) -> tuple[Terms, list[str]]:
-        """To go back to."""
-        return self._drafts, self._changes
+    def snapshot(self) -> Amendments:
+        """Return what `restore` needs to come back to this point."""
+        return Amendments(self._drafts, self._changes)
 
-    @state.setter
-    def state(self, state: tuple[Terms, list[str]]) -> None:
-        self._update(*state)
+    def restore(self, snapshot: Amendments) -> None:
+        """Undo all that was changed since the snapshot."""
+        self._update(snapshot.drafts, snapshot.changes)
+
+    def reload(self) -> None:
+        """Compose the settings again, after a config file has changed."""
+        self._update(self._drafts, self._changes)
 
     def override(self, *changes: str) -> None:
+        """Apply the user's changes, each written as KEY=VALUE."""
         self._update(self._drafts, [*self._changes, *changes])
 
     def set(self, terms: Terms) -> None:
-        self.override(*_written(terms))
+        """Apply terms that the user gave or asked for."""
+        self.override(*_as_overrides(terms))
 
     def draft(self, terms: Terms) -> None:
-        """A model that nobody asked for a change can fill gaps and add safeguards, but not undo the user."""
-        theirs = _flat(self._compose([*self._typed, *self._changes]).config, exclude_unset=True)
+        """Apply terms that a model proposed unasked.
+
+        They can fill gaps and add safeguards, but not undo what the user set.
+        """
+        user_config = self._compose([*self._command_line, *self._changes]).config
+        user_terms = _flatten(user_config, exclude_unset=True)
         drafts = dict(self._drafts)
         for key, value in terms.items():
+            is_set_by_user = any(user_key[: len(key)] == key for user_key in user_terms)
             if key[-1] in SAFEGUARDS:
-                drafts[key] = union(theirs.get(key), value)
-            elif not any(other[: len(key)] == key for other in theirs):
+                drafts[key] = union(user_terms.get(key), value)
+            elif not is_set_by_user:
                 drafts[key] = value
         self._update(drafts, self._changes)
 
     def use_plugin(self, name: str, profile: str = "none") -> None:
-        """Drafts go, because they would hide the plugin's own terms."""
-        self._update(
-            {}, [*self._changes, *_written({("plugin",): name, ("plugin_profile",): profile})]
-        )
+        """Load a plugin, and drop the drafts, which would hide the plugin's own terms."""
+        choice = _as_overrides({("plugin",): name, ("plugin_profile",): profile})
+        self._update({}, [*self._changes, *choice])
 
     def reset_plugin(self) -> None:
-        self._update({}, [change for change in self._changes if not change.startswith("plugin")])
+        """Go back to the plugin that intake began with, and drop the drafts."""
+        changes = [change for change in self._changes if not change.startswith("plugin")]
+        self._update({}, changes)
 
     def save(self) -> Path | None:
-        """Makes plain `arbor run` give these settings. A project file is never rewritten, so git sees no edit."""
+        """Make plain `arbor run` give these settings, and return the file that holds them.
+
+        A project file is never rewritten, so git sees no edit.
+        """
         if self.settings.config.task.example:
             return None  # a bundled task reads no project file
-        cwd, project = self._place.cwd, precedence.project_file(self._place)
-        path = precedence.contract_file(cwd, project) if project else cwd / "arbor.yaml"
+        cwd = self._bare_invocation.cwd
+        project_file = precedence.project_file(self._bare_invocation)
+        path = precedence.contract_file(cwd, project_file) if project_file else cwd / "arbor.yaml"
         saved = dict(keys.leaves(read_yaml(path))) if path.exists() else {}
-        choices = overrides.command_line([*self._typed, *self._changes]).choices
-        if named := {
-            (group,): choices[group] or "none"
-            for group in ("plugin", "plugin_profile")
-            if group in choices
-        }:
-            saved = _write(path, saved | named)
-        wanted, plain = _flat(self.settings.config), _flat(self._compose([]).config)
-        stated = (
-            _flat(self.settings.config, exclude_unset=True) if not project and not named else {}
-        )
-        news = {
-            key: value
-            for key, value in wanted.items()
-            if (key not in plain or value != plain[key] or (key[0] == "task" and key in stated))
-            and key[0] not in _OF_ONE_RUN
-            and not keys.is_secret(key[-1])
-        }
-        if news:
-            _write(path, saved | news)
-        self._update(self._drafts, self._changes)  # the new file is private too
-        return path if path.exists() or not project else project
+
+        # The plugin is saved first, so that its own terms aren't copied into the file.
+        plugin_terms = self._plugin_terms()
+        if plugin_terms:
+            saved |= plugin_terms
+            _write(path, saved)
+        unsaved = self._unsaved_terms(whole_task=not project_file and not plugin_terms)
+        if unsaved:
+            _write(path, saved | unsaved)
+
+        self.reload()  # so that the new file is among the private ones
+        if project_file and not path.exists():
+            return project_file
+        return path
+
+    def _plugin_terms(self) -> Terms:
+        choices = overrides.command_line([*self._command_line, *self._changes]).choices
+        terms: Terms = {}
+        for group in ("plugin", "plugin_profile"):
+            if group in choices:
+                terms[(group,)] = choices[group] or "none"
+        return terms
+
+    def _unsaved_terms(self, whole_task: bool) -> Terms:
+        """Return the terms that plain `arbor run` would not give.
+
+        With `whole_task`, add every term of the task that was stated, even at its default.
+        """
+        from_files = _flatten(self._compose([]).config)
+        stated = _flatten(self.settings.config, exclude_unset=True)
+        unsaved = {}
+        for key, value in _flatten(self.settings.config).items():
+            if key[0] in _NEVER_SAVED or keys.is_secret(key[-1]):
+                continue
+            differs = key not in from_files or value != from_files[key]
+            is_stated_in_task = key[0] == "task" and key in stated
+            if differs or (whole_task and is_stated_in_task):
+                unsaved[key] = value
+        return unsaved
 
     def _update(self, drafts: Terms, changes: list[str]) -> None:
-        self.settings = self._compose([*self._typed, *_written(drafts), *changes])
-        self._drafts, self._changes = drafts, changes
+        # Composed first, so that nothing is kept if that fails.
+        self.settings = self._compose([*self._command_line, *_as_overrides(drafts), *changes])
+        self._drafts = drafts
+        self._changes = changes
 
-    def _compose(self, typed: list[str]) -> Settings:
-        return compose(self._place.model_copy(update={"overrides": typed}))
+    def _compose(self, all_overrides: list[str]) -> Settings:
+        return compose(self._bare_invocation.model_copy(update={"overrides": all_overrides}))
 
 
-def _written(terms: Terms) -> list[str]:
+def _as_overrides(terms: Terms) -> list[str]:
     return [overrides.quoted(keys.dotted(key), value) for key, value in terms.items()]
 
 
-def _flat(config: Config, exclude_unset: bool = False) -> Terms:
+def _flatten(config: Config, exclude_unset: bool = False) -> Terms:
     return dict(keys.leaves(config.model_dump(mode="json", exclude_unset=exclude_unset)))
 
 
-def _write(path: Path, terms: Terms) -> Terms:
+def _write(path: Path, terms: Terms) -> None:
     if path.parent.parts[-2:] == precedence.CONTRACTS.parts:
         ignore_contents(path.parent)
     path.write_text(_HEADER + to_yaml(keys.nested(terms)), encoding="utf-8")
-    return terms

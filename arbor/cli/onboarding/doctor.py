@@ -16,124 +16,163 @@ from arbor.errors import ArborError, UsageError
 from arbor.lab import choose_sandbox, preflight, unavailable
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
+_SHORT_COMMIT_LENGTH = 8
 
 
 class Caution(Exception):
-    """A study can run, but with less."""
+    """A shortcoming with which a study can still run."""
 
 
 def examine(invocation: Invocation) -> bool:
-    """Whether a study could start."""
-    settings: list[Settings] = []
+    """Print a line for each check, and return whether a study could start."""
+    has_git = _report("git", _check_git)
+    has_dvc = _report("DVC", _check_dvc)
+    try:
+        settings = compose(invocation)
+    except ArborError as error:
+        _print_line("FAIL", "config", str(error))
+        _report("sandbox", lambda: _check_sandbox(Config()))
+        return False
 
-    def read_config() -> str:
-        settings.append(compose(invocation))
-        if notices := settings[0].notices_for("arbor"):
-            raise Caution(" ".join(notices))
-        return "every key is known"
-
-    has_git = _report("git", _git)
-    results = [has_git, _report("DVC", _dvc), _report("config", read_config)]
-    found = settings[0] if settings else None
-    results.append(_report("sandbox", lambda: _sandbox(found)))
-    if found:
-        results.append(_report("model", lambda: _model(found)))
-        results.append(has_git and _report("repository", lambda: _repository(found)))
-        results.append(_report("evaluation", lambda: _evaluation(found)))
-    return all(results)
+    config = settings.config
+    passed = [has_git, has_dvc]
+    passed.append(_report("config", lambda: _check_notices(settings)))
+    passed.append(_report("sandbox", lambda: _check_sandbox(config)))
+    passed.append(_report("model", lambda: _check_model(config)))
+    if has_git:
+        passed.append(_report("repository", lambda: _check_repository(settings)))
+    passed.append(_report("evaluation", lambda: _check_evaluation(config)))
+    return all(passed)
 
 
 def _report(name: str, check: Callable[[], str]) -> bool:
+    """Run the check and print its line. Return False if it failed.
+
+    A check returns what it found, or raises `Caution` or an `ArborError`.
+    """
     try:
-        mark, words = "ok", check()
+        finding = check()
     except Caution as caution:
-        mark, words = "note", str(caution)
+        _print_line("note", name, str(caution))
+        return True
     except ArborError as error:
-        mark, words = "FAIL", str(error)
-    say(f"{mark:<5} {name:<11} {words}")
-    return mark != "FAIL"
+        _print_line("FAIL", name, str(error))
+        return False
+    _print_line("ok", name, finding)
+    return True
 
 
-def _git() -> str:
-    cure = f"Install git {'.'.join(map(str, _OLDEST_GIT))} or later."
+def _print_line(status: str, name: str, text: str) -> None:
+    say(f"{status:<5} {name:<11} {text}")
+
+
+def _check_git() -> str:
+    major, minor = _OLDEST_GIT
+    cure = f"Install git {major}.{minor} or later."
     if not shutil.which("git"):
         raise UsageError(f"git is not on the PATH. {cure}")
-    version = subprocess.run(
-        ["git", "--version"], capture_output=True, text=True, check=False
-    ).stdout.strip()
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
+    process = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False)
+    version = process.stdout.strip()
+    numbers = tuple(int(digits) for digits in re.findall(r"\d+", version))
+    if numbers < _OLDEST_GIT:
         raise UsageError(f"{version} is too old. {cure}")
     return version
 
 
-def _dvc() -> str:
-    cure = f"Run: {sys.executable} -m pip install --force-reinstall dvc"
-    if subprocess.run(
-        [sys.executable, "-c", "import dvc.repo"], capture_output=True, check=False
-    ).returncode:
+def _check_dvc() -> str:
+    python = sys.executable
+    process = subprocess.run([python, "-c", "import dvc.repo"], capture_output=True, check=False)
+    if process.returncode:
+        cure = f"Run: {python} -m pip install --force-reinstall dvc"
         raise UsageError(f"DVC can't be imported. {cure}")
     version = importlib.metadata.version("dvc")
     if not shutil.which("dvc"):
         raise Caution(
-            f"{version} works, but `dvc` is not on your PATH. Type `{sys.executable} -m dvc` instead."
+            f"{version} works, but `dvc` is not on your PATH. Type `{python} -m dvc` instead."
         )
     return version
 
 
-def _sandbox(settings: Settings | None) -> str:
-    if settings and settings.config.sandbox.mode == "off":
+def _check_notices(settings: Settings) -> str:
+    notices = settings.notices_for("arbor")
+    if notices:
+        raise Caution(" ".join(notices))
+    return "every key is known"
+
+
+def _check_sandbox(config: Config) -> str:
+    if config.sandbox.mode == "off":
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
-    config = settings.config if settings else Config()
-    if not (sandbox := choose_sandbox(config)).sealed:
+    sandbox = choose_sandbox(config)
+    if not sandbox.sealed:
         raise Caution(
             f"Agents' commands would run unconfined: {unavailable(config)}. "
             "So a study in which a model writes code needs sandbox=off."
         )
-    if limits := sandbox.limits(config.sandbox.network):
+    limits = sandbox.limits(config.sandbox.network)
+    if limits:
         raise Caution(" ".join(limits))
     return f"{sandbox.name} works"
 
 
-def _model(settings: Settings) -> str:
-    llm = settings.config.llm
-    coordinator, executor = llm.coordinator_model or llm.model, llm.executor_model or llm.model
-    if not (coordinator or executor):
+def _check_model(config: Config) -> str:
+    llm = config.llm
+    if not (llm.model or llm.coordinator_model or llm.executor_model):
         raise Caution(
             "None is set, so only task.space and your own ideas can be tried. Run `arbor setup`."
         )
-    config, cautions = settings.config, check_models(settings.config)
-    roles: dict[str | None, Role] = {executor: "executor", coordinator: "coordinator"}
-    trials = {name: (config, role) for name, role in roles.items() if name}
-    for name in (name for name in llm.fallback_models if name not in trials):
-        in_its_place = {
-            "model": llm.model or coordinator or executor,
-            "executor_model": name,
-            "executor_base_url": None,
-        }
-        trials[name] = (
-            config.model_copy(update={"llm": llm.model_copy(update=in_its_place)}),
-            "executor",
-        )
-    if silent := [name for name, trial in trials.items() if not try_model(*trial)]:
+    cautions = check_models(config)
+    trials = _model_trials(config)
+    without_tools = []
+    for name, (trial_config, role) in trials.items():
+        if not try_model(trial_config, role):
+            without_tools.append(name)
+    if without_tools:
         cautions.append(
-            f"{' and '.join(silent)} answered, but called no tool. Pick a model that does: `arbor setup`."
+            f"{' and '.join(without_tools)} answered, but called no tool. "
+            "Pick a model that does: `arbor setup`."
         )
     if cautions:
         raise Caution(" ".join(cautions))
     return f"{' and '.join(trials)} called tools for two turns"
 
 
-def _repository(settings: Settings) -> str:
+def _model_trials(config: Config) -> dict[str, tuple[Config, Role]]:
+    """Return, for each model that a study may call, a config and a role that reach it."""
+    llm = config.llm
+    coordinator = llm.coordinator_model or llm.model
+    executor = llm.executor_model or llm.model
+    trials: dict[str, tuple[Config, Role]] = {}
+    if executor:
+        trials[executor] = (config, "executor")
+    if coordinator:
+        trials[coordinator] = (config, "coordinator")
+
+    # A fallback has no role of its own, so it is tried in the executor's place.
+    for name in llm.fallback_models:
+        if name in trials:
+            continue
+        as_executor = {
+            "model": llm.model or coordinator or executor,
+            "executor_model": name,
+            "executor_base_url": None,
+        }
+        trial_config = config.model_copy(update={"llm": llm.model_copy(update=as_executor)})
+        trials[name] = (trial_config, "executor")
+    return trials
+
+
+def _check_repository(settings: Settings) -> str:
     if settings.config.task.example and not settings.repo.exists():
         return f"{settings.repo} is made on first use"
-    return f"{settings.repo} at {preflight.check_repository(settings.repo, settings.config)[:8]}"
+    commit = preflight.check_repository(settings.repo, settings.config)
+    return f"{settings.repo} at {commit[:_SHORT_COMMIT_LENGTH]}"
 
 
-def _evaluation(settings: Settings) -> str:
-    commands = settings.config.task.eval
-    if not commands.dev:
+def _check_evaluation(config: Config) -> str:
+    if not config.task.eval.dev:
         raise Caution("None is set yet. Run `arbor`, or `arbor init`.")
-    if not commands.test:
+    if not config.task.eval.test:
         raise Caution(
             "There is no held-out command, so merges would rest on dev. Set task.eval.test."
         )

@@ -11,219 +11,291 @@ from arbor.agents.llm import check_models
 from arbor.audit.audit import Audit
 from arbor.cli.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
-from arbor.cli.onboarding.evaluation import Evaluation
+from arbor.cli.onboarding.evaluation import Evaluation, say_action
 from arbor.cli.onboarding.model_setup import set_up
 from arbor.cli.onboarding.screen import audit_screen, contract_screen
 from arbor.cli.onboarding.scripts import choose_editable, unprotecting_override
-from arbor.config import Settings, keys
+from arbor.config import Settings, Task, keys
 from arbor.config.loading import groups
 from arbor.errors import ArborError, UsageError
 from arbor.lab import choose_sandbox, preflight
 
 _MAX_REPAIRS = 2
 _PLUGIN_USAGE = "Type /plugin load NAME [PROFILE], /plugin unload or /plugin reset."
+_YES = ("y", "yes", "ok", "go", "start")
+_NO = ("n", "no", "q", "quit", "exit", "/quit", "/exit")
+
+_ASSIGNMENT = re.compile(r"[+~]*(?P<section>[A-Za-z_]\w*)[\w./-]*=")  # task.goal=...
+_DELETION = re.compile(r"~[a-z_]+(\.\S+)*$")  # ~task.eval.test
+_SLASH_COMMAND = re.compile(r"/[a-z]+(\s|$)")
 
 
 def is_setting(text: str) -> bool:
-    """A sentence that happens to start like one, as in "lr=0.1 is too high", is not."""
-    start = re.match(r"[+~]*([A-Za-z_]\w*)[\w./-]*=|~([a-z_]+)(\.\S+)*$", text)
-    return bool(start and (" " not in text or start[1] in keys.children(())))
+    """Return whether the text is an override, and not a sentence such as "lr=0.1 is too high"."""
+    assignment = _ASSIGNMENT.match(text)
+    if not assignment:
+        return bool(_DELETION.match(text))
+    return " " not in text or assignment["section"] in keys.children(())
+
+
+def _split_settings(text: str) -> list[str]:
+    """Return several settings as a shell would split them, or one whose value has spaces."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        return [text]
+    if len(words) > 1 and all(is_setting(word) for word in words):
+        return words
+    return [text]
 
 
 class Conversation:
+    """Intake: the user, and a model where one is needed, fill in a contract and review it."""
+
     def __init__(self, contract: Contract, unattended: bool) -> None:
-        self._contract, self._unattended = contract, unattended
+        self._contract = contract
+        self._unattended = unattended
         self._agent: Intake | None = None
         self._loop = asyncio.Runner()  # litellm's connections belong to one event loop
         self._stack = ExitStack()
         self._evaluation = Evaluation(contract, unattended, self._stack)
-        self._brief = ""  # for a harness that the model has asked for
+        self._harness_brief = ""  # for a harness that the model has asked for
         self._occasion: Occasion = "open"
         self._user_answered = False
-        self._typed: list[str] = []  # the user's settings that the model has not heard of
-        self._asked_about: set[str] = set()
-        self._unseen_commands = False  # a model wrote them, and the user has not seen them yet
+        self._unreported_settings: list[str] = []  # the user's, which the model has not heard of
+        self._scripts_asked_about: set[str] = set()
+        self._has_unseen_commands = False  # a model wrote them, and the user has not seen them
 
     @property
     def _settings(self) -> Settings:
         return self._contract.settings
 
+    @property
+    def _task(self) -> Task:
+        return self._settings.config.task
+
     def run(self) -> bool:
-        """Whether the contract was confirmed, and so saved."""
-        preflight.install_example(self._settings.config.task, self._settings.repo)
+        """Hold the conversation. Return whether the contract was confirmed, and so saved."""
+        preflight.install_example(self._task, self._settings.repo)
         preflight.check_repository(self._settings.repo, self._settings.config)
         with self._loop, self._stack:
-            self._learn_goal()
-            if not self._settings.config.task.eval.dev:
+            self._ask_for_goal()
+            if not self._task.eval.dev:
                 self._consult("open")
             if not self._review():
                 return False
-            if path := self._contract.save():
+            path = self._contract.save()
+            if path:
                 say(f"The contract is in {path}. Next time, `arbor run` needs no chat.")
             self._evaluation.adopt(path)
             return True
 
-    def _learn_goal(self) -> None:
-        if self._unattended and not (
-            self._settings.config.task.goal or self._settings.config.task.eval.dev
-        ):
-            raise UsageError('--yes needs a goal, as in: arbor "Make it faster" --yes')
-        while not (self._unattended or self._settings.config.task.goal):
-            if not self._obey(answer := insist("What should get better")):
+    def _ask_for_goal(self) -> None:
+        if self._unattended:
+            if not (self._task.goal or self._task.eval.dev):
+                raise UsageError('--yes needs a goal, as in: arbor "Make it faster" --yes')
+            return
+        while not self._task.goal:
+            answer = insist("What should get better")
+            if _is_command(answer):
+                self._run_command(answer)
+            else:
                 self._contract.set({GOAL: answer})
 
     def _review(self) -> bool:
-        audit, basis = None, None
+        """Show the contract and take amendments. Return whether the user confirms it."""
+        audit = None
+        measured_inputs = None
         while True:
-            if basis != self._evaluation.basis():
-                audit, basis = self._measure(), self._evaluation.basis()
-            measured = audit.measured if audit else None
-            if measured and not self._unattended and (opened := self._ask_about(measured.training)):
-                self._contract.override(
-                    setting := unprotecting_override(self._settings.config.task.protected, opened)
-                )
-                self._typed.append(setting)
+            if measured_inputs != self._evaluation.inputs():
+                audit = self._measure()
+                measured_inputs = self._evaluation.inputs()
+            if audit and self._offer_to_unprotect(audit.measured.training):
                 continue
-            say(f"\n{contract_screen(self._settings.config, measured)}\n")
-            if audit and audit.findings:
-                say(f"{audit_screen(audit)}\n")
+            self._show_contract(audit)
             if self._unattended:
                 return True
-            if self._evaluation.holes:
-                say('To have a model mend the evaluation, type "mend it".')
-            start = "Commit the benchmark, and start?" if self._evaluation.is_drafted else "Start?"
-            offer = f"{start} y, n" if measured else "Leave with n, measure again with y"
-            while not (answer := ask(f"{offer}, or amend it in words or as key=value")):
-                pass
-            if answer.lower() in ("n", "no", "q", "quit", "exit", "/quit", "/exit"):
+
+            answer = self._ask_to_start(is_measured=audit is not None)
+            if answer.lower() in _NO:
                 return False
-            if answer.lower() in ("y", "yes", "ok", "go", "start"):
-                if measured:
+            if answer.lower() in _YES:
+                if audit:
                     return True
-                basis = None
-            elif not self._obey(answer):
+                measured_inputs = None  # so that it is measured again
+            elif _is_command(answer):
+                self._run_command(answer)
+            else:
                 self._amend(answer)
 
-    def _ask_about(self, scripts: list[str]) -> list[str]:
-        new = [script for script in scripts if script not in self._asked_about]
-        self._asked_about.update(new)
-        return choose_editable(new)
+    def _offer_to_unprotect(self, scripts: list[str]) -> bool:
+        """Ask, once for each script, whether agents may edit it. Return whether any now may be."""
+        if self._unattended:
+            return False
+        new_scripts = [script for script in scripts if script not in self._scripts_asked_about]
+        self._scripts_asked_about.update(new_scripts)
+        editable = choose_editable(new_scripts)
+        if not editable:
+            return False
+        override = unprotecting_override(self._task.protected, editable)
+        self._contract.override(override)
+        self._unreported_settings.append(override)
+        return True
+
+    def _show_contract(self, audit: Audit | None) -> None:
+        measured = audit.measured if audit else None
+        say(f"\n{contract_screen(self._settings.config, measured)}\n")
+        if audit and audit.findings:
+            say(f"{audit_screen(audit)}\n")
+
+    def _ask_to_start(self, is_measured: bool) -> str:
+        if self._evaluation.holes:
+            say('To have a model mend the evaluation, type "mend it".')
+        if not is_measured:
+            choices = "Leave with n, measure again with y"
+        elif self._evaluation.is_drafted:
+            choices = "Commit the benchmark, and start? y, n"
+        else:
+            choices = "Start? y, n"
+        answer = ""
+        while not answer:
+            answer = ask(f"{choices}, or amend it in words or as key=value")
+        return answer
 
     def _measure(self) -> Audit | None:
-        for repairs_left in range(_MAX_REPAIRS, -1, -1):
-            if not self._may_run():
-                return None
+        """Return the baselines and their audit, or None if the evaluation fails or may not run.
+
+        If a model takes part, it gets a few tries at repairing a failed evaluation.
+        """
+        repairs = 0
+        while self._confirm_unseen_commands():
             try:
                 return self._loop.run(self._evaluation.measure())
             except UsageError as error:
-                if self._unattended and not (self._agent and repairs_left):
+                can_repair = self._agent is not None and repairs < _MAX_REPAIRS
+                if self._unattended and not can_repair:
                     raise
                 say(str(error))
-                before = self._evaluation.basis()
-                if self._agent and repairs_left:
-                    self._consult("failed", error.public)
-                if self._evaluation.basis() == before and self._unattended:
+                if can_repair and self._repair(error):
+                    repairs += 1
+                    continue
+                if self._unattended:
                     raise
-                if self._evaluation.basis() == before:
-                    break
+                return None
         return None
 
-    def _may_run(self) -> bool:
-        is_risky = (
-            self._unseen_commands
-            and not self._unattended
-            and not choose_sandbox(self._settings.config).sealed
-        )
-        if is_risky:
-            say(f"\n{contract_screen(self._settings.config, None)}\n")
-        self._unseen_commands = False
-        return not is_risky or confirm("There is no sandbox. Run these commands as yourself?")
+    def _repair(self, error: UsageError) -> bool:
+        """Tell the model why the evaluation failed. Return whether it changed the evaluation."""
+        inputs_before = self._evaluation.inputs()
+        self._consult("failed", error.public)
+        return self._evaluation.inputs() != inputs_before
 
-    def _obey(self, text: str) -> bool:
-        """Carries out a /plugin command or settings, and says whether the text was one of those."""
-        if not (re.match(r"/[a-z]+(\s|$)", text) or is_setting(text)):
-            return False
+    def _confirm_unseen_commands(self) -> bool:
+        """Return whether the evaluation may run. Ask first if a model's would run unsandboxed."""
+        has_unseen_commands = self._has_unseen_commands
+        self._has_unseen_commands = False
+        if not has_unseen_commands or self._unattended:
+            return True
+        if choose_sandbox(self._settings.config).sealed:
+            return True
+        self._show_contract(None)
+        return confirm("There is no sandbox. Run these commands as yourself?")
+
+    def _run_command(self, text: str) -> None:
+        """Carry out a /plugin command or settings. An error is printed, and changes nothing."""
+        settings = _split_settings(text)
         try:
             if text.startswith("/"):
-                self._plugin(text.split())
+                self._run_plugin_command(text.split())
             else:
-                self._contract.override(*_settings_in(text))
-            self._typed += _settings_in(text)
+                self._contract.override(*settings)
         except UsageError as error:
             say(str(error))
-        return True
+            return
+        self._unreported_settings += settings
 
-    def _plugin(self, words: list[str]) -> None:
+    def _run_plugin_command(self, words: list[str]) -> None:
         match words:
-            case ["/plugin", "load", name, *profile] if len(profile) <= 1:
-                self._contract.use_plugin(name, *profile)
+            case ["/plugin", "load", name]:
+                self._contract.use_plugin(name)
+            case ["/plugin", "load", name, profile]:
+                self._contract.use_plugin(name, profile)
             case ["/plugin", "unload"]:
                 self._contract.use_plugin("none")
             case ["/plugin", "reset"]:
                 self._contract.reset_plugin()
             case _:
-                raise UsageError(
-                    f"{_PLUGIN_USAGE} Plugins: {', '.join(groups.options('plugin', self._settings.repo))}"
-                )
+                plugins = ", ".join(groups.options("plugin", self._settings.repo))
+                raise UsageError(f"{_PLUGIN_USAGE} Plugins: {plugins}")
 
     def _amend(self, text: str) -> None:
-        """A model that fails here loses the user nothing."""
+        """Pass the user's words to the model. If it fails, the user loses nothing."""
         try:
             self._consult("amend", text)
         except ArborError as error:
             say(str(error))
 
     def _consult(self, occasion: Occasion, text: str = "") -> None:
-        """Lets the model work, and passes its questions on, until it has proposed or has only answered."""
-        agent, self._occasion = self._agent or self._hire(), occasion
-        question = self._turn(agent, occasion, text)
+        """Let the model work, and pass its questions on, until it has proposed or only answered."""
+        agent = self._agent or self._start_agent()
+        self._occasion = occasion
+        question = self._take_turn(agent, occasion, text)
         if question and self._unattended and occasion == "open":
-            question = self._turn(agent, "answer", "")
+            # An empty answer tells the model that nobody is there.
+            question = self._take_turn(agent, "answer", "")
+        if question and self._unattended:
+            raise UsageError(f"Intake could not finish unattended. The model says: {question}")
+
         while question:
-            if self._unattended:
-                raise UsageError(f"Intake could not finish unattended. The model says: {question}")
             say(f"\n{question}\n")
             if occasion != "open":
                 return
-            if self._obey(answer := insist("You")):
-                if self._settings.config.task.eval.dev:
+            answer = insist("You")
+            if _is_command(answer):
+                self._run_command(answer)
+                if self._task.eval.dev:
                     return
-                continue
-            self._user_answered = True
-            question = self._turn(agent, "answer", answer)
+            else:
+                self._user_answered = True
+                question = self._take_turn(agent, "answer", answer)
 
-    def _turn(self, agent: Intake, occasion: Occasion, text: str) -> str | None:
-        typed, self._typed = self._typed, []
-        holes = [
-            f"{hole.way}. {hole.evidence} Cure: {hole.cure}" for hole in self._evaluation.holes
-        ]
-        question = self._loop.run(agent.turn(occasion, text, self._settings, typed, holes))
-        if brief := self._brief:
-            self._brief = ""
+    def _take_turn(self, agent: Intake, occasion: Occasion, text: str) -> str | None:
+        """Run one turn of the model, and draft any harness that it asks for. Return its words."""
+        unreported = self._unreported_settings
+        self._unreported_settings = []
+        holes = []
+        for hole in self._evaluation.holes:
+            holes.append(f"{hole.way}. {hole.evidence} Cure: {hole.cure}")
+        question = self._loop.run(agent.turn(occasion, text, self._settings, unreported, holes))
+
+        brief = self._harness_brief
+        if brief:
+            self._harness_brief = ""
             self._loop.run(self._evaluation.draft(brief))
         return question
 
-    def _hire(self) -> Intake:
+    def _start_agent(self) -> Intake:
         llm = self._settings.config.llm
         if not (llm.model or llm.coordinator_model):
-            if (
-                self._unattended
-                or not sys.stdin.isatty()
-                or not confirm("No model is set. Set one up now?")
-            ):
-                raise UsageError(
-                    "Intake needs a model: run `arbor setup`. Or, without one, `arbor init`."
-                )
-            set_up()
-            self._contract.override()
+            self._offer_model_setup()
         say("Reading the repository ...")
         for warning in check_models(self._settings.config):
             say(warning)
-        self._agent = Intake(self._settings, self._accept, lambda action: say(f"  {action}"))
+        self._agent = Intake(self._settings, self._accept_proposal, say_action)
         self._evaluation.has_model = True
         return self._agent
 
-    def _accept(self, terms: Terms) -> None:
+    def _offer_model_setup(self) -> None:
+        may_ask = not self._unattended and sys.stdin.isatty()
+        if not (may_ask and confirm("No model is set. Set one up now?")):
+            raise UsageError(
+                "Intake needs a model: run `arbor setup`. Or, without one, `arbor init`."
+            )
+        set_up()
+        self._contract.reload()
+
+    def _accept_proposal(self, terms: Terms) -> None:
+        """Apply the model's terms. They replace the user's only where the user asked for that."""
         brief = terms.pop(HARNESS, "")
         if self._occasion == "amend":
             self._contract.set(terms)
@@ -231,16 +303,13 @@ class Conversation:
             if self._user_answered and GOAL in terms:
                 self._contract.set({GOAL: terms[GOAL]})
             self._contract.draft(terms)
-        self._unseen_commands |= any(key[:2] == ("task", "eval") for key in terms)
-        if not (self._settings.config.task.eval.dev or brief):
+        if any(key[:2] == ("task", "eval") for key in terms):
+            self._has_unseen_commands = True
+        if not (self._task.eval.dev or brief):
             raise UsageError("The contract needs dev_command, or harness.")
-        self._brief = brief
+        self._harness_brief = brief
 
 
-def _settings_in(text: str) -> list[str]:
-    """Several settings as a shell would split them, or one whose value has spaces."""
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        return [text]
-    return words if len(words) > 1 and all(map(is_setting, words)) else [text]
+def _is_command(text: str) -> bool:
+    """Return whether the text is a slash command or a setting, which need no model."""
+    return bool(_SLASH_COMMAND.match(text)) or is_setting(text)

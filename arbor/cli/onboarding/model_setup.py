@@ -29,7 +29,8 @@ _LOCAL_URLS = {
     "ollama_chat": "http://localhost:11434",
     "hosted_vllm": "http://localhost:8000/v1",
 }
-_PARAMETERS = (
+# These stay in the user's file, so the new model is tried with them.
+_KEPT_KEYS = (
     "max_tokens",
     "temperature",
     "top_p",
@@ -37,83 +38,118 @@ _PARAMETERS = (
     "thinking_budget_tokens",
     "timeout",
 )
-_REPLACED = ("provider", "model", "base_url", "api_key")
+_REPLACED_KEYS = ("provider", "model", "base_url", "api_key")
 
 
 def set_up(
     model: str | None = None, base_url: str | None = None, api_key: str | None = None
 ) -> None:
-    """Asks questions only if no model is given. Nothing is saved unless a call succeeds."""
-    # A broken file is reported before the questions, and not replaced.
-    saved = (
-        nested(dict(leaves(read_yaml(user_file())))).get("llm") if user_file().exists() else None
-    )
-    parameters = {
-        name: saved[name] for name in _PARAMETERS if isinstance(saved, dict) and name in saved
-    }
+    """Try a model, and save it only if a call succeeds. Ask questions only if none is given."""
+    # Read first, so that a broken file is reported before the questions, and not replaced.
+    kept = _read_kept_settings()
     if not model:
         model, base_url, api_key = _interview(base_url, api_key)
-    base_url = base_url or _LOCAL_URLS.get(model.partition("/")[0])
-    llm = {
-        name: value
-        for name, value in {"model": model, "base_url": base_url, "api_key": api_key}.items()
-        if value
-    }
+
+    llm = {"model": model}
+    base_url = base_url or _local_url(model)
+    if base_url:
+        llm["base_url"] = base_url
+    if api_key:
+        llm["api_key"] = api_key
+
     say(f"Trying {model} ...")
+    _try_settings(kept | llm)
+    _save(llm)
+    say(f"Saved in {user_file()}, which only you can read.")
+
+
+def _read_kept_settings() -> dict[str, Any]:
+    if not user_file().exists():
+        return {}
+    # Flattening and nesting again reads `llm.timeout: 5` as it reads `llm: {timeout: 5}`.
+    terms = dict(leaves(read_yaml(user_file())))
+    llm = nested(terms).get("llm")
+    if not isinstance(llm, dict):
+        return {}
+    return {name: llm[name] for name in _KEPT_KEYS if name in llm}
+
+
+def _local_url(model: str) -> str:
+    """Return where the model's server usually listens on this machine, or ""."""
+    provider = model.partition("/")[0]
+    return _LOCAL_URLS.get(provider, "")
+
+
+def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str]:
+    """Ask for the model, and for its URL and key unless they are given. Return all three."""
+    say("Arbor takes any litellm model that can call tools. For example:\n")
+    for provider, description in _PROVIDERS.items():
+        say(f"  {suggestion(provider):<32}{description}")
+    say()
+    model, needs_key = _ask_for_model()
+
+    if not base_url:
+        local_url = _local_url(model)
+        hint = "" if local_url else " (Enter for the provider's own)"
+        base_url = ask(f"Server's URL{hint}", local_url)
+    if not api_key:
+        if base_url:
+            hint = " (Enter for none)"
+        elif needs_key:
+            hint = ""
+        else:
+            hint = " (Enter for the one in your environment)"
+        api_key = ask(f"API key{hint}", secret=True)
+    return model, base_url, api_key
+
+
+def _ask_for_model() -> tuple[str, bool]:
+    """Ask until a name is usable. Return it, and whether the environment lacks its key."""
+    while True:
+        name = insist("Model")
+        try:
+            config = Config.model_validate({"llm": {"model": name}})
+            return name, bool(model_for(config, "coordinator").missing_keys)
+        except UsageError as error:
+            say(str(error))
+
+
+def _try_settings(llm: dict[str, Any]) -> None:
+    """Call the model once. Raise if that fails, and print any lesser problem."""
     try:
-        config = Config.model_validate({"llm": parameters | llm})
+        config = Config.model_validate({"llm": llm})
         calls_tools = try_model(config)
     except (ArborError, ValidationError) as error:
         raise UsageError(f"{error} Nothing was saved.") from None
     if not calls_tools:
         say(
-            "It answered, but did not call the tool that it was asked to. A study needs a model that does."
+            "It answered, but did not call the tool that it was asked to. "
+            "A study needs a model that does."
         )
-    if warning := model_for(config, "coordinator").warning:
+    warning = model_for(config, "coordinator").warning
+    if warning:
         say(warning)
-    _save(llm)
-    say(f"Saved in {user_file()}, which only you can read.")
-
-
-def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str | None, str | None]:
-    say("Arbor takes any litellm model that can call tools. For example:\n")
-    say("".join(f"  {suggestion(provider):<32}{words}\n" for provider, words in _PROVIDERS.items()))
-    while True:
-        name = insist("Model")
-        try:
-            missing = model_for(
-                Config.model_validate({"llm": {"model": name}}), "coordinator"
-            ).missing_keys
-            break
-        except UsageError as error:
-            say(str(error))
-    local = _LOCAL_URLS.get(name.partition("/")[0], "")
-    base_url = base_url or ask(
-        "Server's URL" if local else "Server's URL (Enter for the provider's own)", local
-    )
-    hint = (
-        " (Enter for none)"
-        if base_url
-        else ""
-        if missing
-        else " (Enter for the one in your environment)"
-    )
-    return name, base_url, api_key or ask(f"API key{hint}", secret=True)
 
 
 def _save(llm: dict[str, Any]) -> None:
-    """The file's other keys and its comments stay."""
-    path, yaml = user_file().resolve(), YAML()
-    data = (yaml.load(path.read_bytes()) if path.exists() else None) or {}
+    """Put the model in the user's file. The file's other keys and its comments stay."""
+    path = user_file().resolve()
+    yaml = YAML()
+    data: dict[str, Any] = {}
+    if path.exists():
+        data = yaml.load(path.read_bytes()) or {}
     if not isinstance(data.get("llm"), dict):
         data["llm"] = {}
-    for name in _REPLACED:
-        for section, key in ((data, name), (data, f"llm.{name}"), (data["llm"], name)):
-            section.pop(key, None)
+
+    # A key may be spelt in any of three ways.
+    for name in _REPLACED_KEYS:
+        data.pop(name, None)
+        data.pop(f"llm.{name}", None)
+        data["llm"].pop(name, None)
     data["llm"].update(llm)
+
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.NamedTemporaryFile(
-        dir=path.parent, delete=False
-    ) as draft:  # made for its owner alone
+    # A temporary file is made for its owner alone.
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
         yaml.dump(data, draft)
     Path(draft.name).replace(path)

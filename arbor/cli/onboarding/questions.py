@@ -1,4 +1,4 @@
-"""`arbor init`: a contract from a few plain questions, with no model."""
+"""Fills in a contract from a few plain questions, with no model."""
 
 import shlex
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 from arbor.agents.intake.agent import read_command
 from arbor.cli.ask import insist, say
-from arbor.cli.onboarding.contract import Contract
+from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import DvcStage
 from arbor.errors import UsageError
 
@@ -16,78 +16,100 @@ _NONE = "none"
 
 
 def interview(contract: Contract) -> None:
-    task, repo = contract.settings.config.task, contract.settings.repo
+    """Ask for each of the task's main terms, and set it."""
+    task = contract.settings.config.task
+    repo = contract.settings.repo
+    _ask_for(contract, "goal", "What should get better", task.goal)
 
-    def put(
-        key: str, question: str, default: str | DvcStage, read: Callable[[str], Any] = str
-    ) -> None:
-        shown = (
-            f"dvc:{default.stage}" if isinstance(default, DvcStage) else " ".join(default.split())
-        )
-        while True:
-            answer = insist(question, shown)
-            if answer == shown and (isinstance(default, DvcStage) or shown != default):
-                return  # the setting holds more than one line shows
-            try:
-                contract.set({("task", *key.split(".")): read(answer)})
-                return
-            except UsageError as error:
-                say(str(error))
-
-    put("goal", "What should get better", task.goal)
     say("A command prints its score as JSON, or as a line such as `score: 0.83`.")
     say("dvc:STAGE names a DVC stage, and its metrics file may follow after a space.")
-    put(
-        "eval.dev",
-        "Command that scores it on development data",
-        task.eval.dev or _guess(repo, "dev"),
-        _command,
-    )
-    test = task.eval.test or _guess(repo, "test") or _NONE
-    put("eval.test", "Command that scores it on held-out data, or none", test, _command)
-    put("metric.name", "The score's name in that output", task.metric.name)
-    put("metric.direction", "Maximize or minimize it", task.metric.direction)
+    dev = task.eval.dev or _guess_command(repo, "dev")
+    question = "Command that scores it on development data"
+    _ask_for(contract, "eval.dev", question, dev, _parse_command)
+    test = task.eval.test or _guess_command(repo, "test") or _NONE
+    question = "Command that scores it on held-out data, or none"
+    _ask_for(contract, "eval.test", question, test, _parse_command)
+
+    _ask_for(contract, "metric.name", "The score's name in that output", task.metric.name)
+    _ask_for(contract, "metric.direction", "Maximize or minimize it", task.metric.direction)
+
     say(
-        "Separate paths with spaces, and quote one that holds a space. The commands' own scripts are protected anyway."
+        "Separate paths with spaces, and quote one that holds a space. "
+        "The commands' own scripts are protected anyway."
     )
-    put("protected", "Paths that no agent may change", _listed(task.protected), _paths)
+    question = "Paths that no agent may change"
+    _ask_for(contract, "protected", question, _format_paths(task.protected), _parse_paths)
     if contract.settings.config.task.eval.test:
-        put("hidden", "Held-out files, which no agent may read", _listed(task.hidden), _paths)
+        question = "Held-out files, which no agent may read"
+        _ask_for(contract, "hidden", question, _format_paths(task.hidden), _parse_paths)
+
+
+def _ask_for(
+    contract: Contract,
+    key: str,
+    question: str,
+    default: str | DvcStage,
+    parse: Callable[[str], Any] = str,
+) -> None:
+    """Ask until the contract accepts the answer for `task.KEY`."""
+    shown = f"dvc:{default.stage}" if isinstance(default, DvcStage) else " ".join(default.split())
+    # Such a setting holds more than one line shows, so accepting the line must leave it alone.
+    is_abridged = isinstance(default, DvcStage) or shown != default
+    while True:
+        answer = insist(question, shown)
+        if answer == shown and is_abridged:
+            return
+        try:
+            contract.set({("task", *key.split(".")): parse(answer)})
+            return
+        except UsageError as error:
+            say(str(error))
 
 
 def guess(contract: Contract) -> None:
-    """Unattended, the answers that `interview` would offer."""
-    repo = contract.settings.repo
-    commands = {("task", "eval", split): _guess(repo, split) for split in ("dev", "test")}
+    """Take the commands that `interview` would offer, unless there is a dev command already."""
+    if contract.settings.config.task.eval.dev:
+        return
+    commands: Terms = {}
+    for split in ("dev", "test"):
+        command = _guess_command(contract.settings.repo, split)
+        if command:
+            commands["task", "eval", split] = command
+    contract.draft(commands)
+
     if not contract.settings.config.task.eval.dev:
-        contract.draft({key: command for key, command in commands.items() if command})
-    if not contract.settings.config.task.eval.dev:
-        raise UsageError(
-            f"There is no {' or '.join(_USUAL_SCRIPTS)}. Give the command: task.eval.dev='...'"
-        )
+        scripts = " or ".join(_USUAL_SCRIPTS)
+        raise UsageError(f"There is no {scripts}. Give the command: task.eval.dev='...'")
 
 
-def _guess(repo: Path, split: str) -> str:
-    """The usual script's command, if the script mentions the split."""
+def _guess_command(repo: Path, split: str) -> str:
+    """Return the usual script's command, or "". For any split but dev, the script must name it."""
     for name, command in _USUAL_SCRIPTS.items():
-        if (repo / name).is_file() and (
-            split == "dev" or split.encode() in (repo / name).read_bytes()
-        ):
+        script = repo / name
+        if not script.is_file():
+            continue
+        if split == "dev" or split.encode() in script.read_bytes():
             return command.format(split)
     return ""
 
 
-def _command(answer: str) -> str | dict[str, str] | None:
-    return None if answer.lower() in (_NONE, "no", "n", "-") else read_command(answer)
+def _parse_command(answer: str) -> str | dict[str, str] | None:
+    if answer.lower() in (_NONE, "no", "n", "-"):
+        return None
+    return read_command(answer)
 
 
-def _listed(paths: list[str]) -> str:
-    return " ".join(f'"{path}"' if " " in path else path for path in paths) or _NONE
+def _format_paths(paths: list[str]) -> str:
+    quoted = [f'"{path}"' if " " in path else path for path in paths]
+    return " ".join(quoted) or _NONE
 
 
-def _paths(answer: str) -> list[str]:
+def _parse_paths(answer: str) -> list[str]:
+    if answer.lower() == _NONE:
+        return []
     try:
         words = shlex.split(answer)
     except ValueError:
         raise UsageError("A quote is not closed.") from None
-    return [] if answer.lower() == _NONE else [path for word in words if (path := word.strip(","))]
+    paths = [word.strip(",") for word in words]
+    return [path for path in paths if path]

@@ -1,12 +1,11 @@
-"""The contract on one screen, and what `arbor check` measured."""
+"""Lays out the contract, what `arbor check` measured, and what the audit found."""
 
 import shutil
 import statistics
 import textwrap
-from collections.abc import Iterator
 
 from arbor.audit.audit import Audit
-from arbor.config import Config, DvcStage
+from arbor.config import Config, DvcStage, Task
 from arbor.gate.rule import violations
 from arbor.lab import choose_sandbox
 from arbor.study.lifecycle.dry_run import DryRun
@@ -14,152 +13,179 @@ from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Split
 from arbor.views.data.wording import bounds, count, dollars, spending
 
-_NAMES: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
-_LABEL_WIDTH = 11
-_NO_HELD_OUT = (
-    "none. Merges will rest on dev, which the agents tune against, so a gain may not hold on new data. To add one, "
-    "keep some data aside, and set task.eval.test to a command that scores on it and task.hidden to its files."
-)
+# A label and its text. A row with no text isn't shown.
 Row = tuple[str, str]
+
+_SPLIT_LABELS: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
+_LABEL_WIDTH = 11
+_TEXT_INDENT = " " * (_LABEL_WIDTH + 2)
+_MIN_COLUMNS = 60
+_MAX_GOAL_LENGTH = 400
+_NO_HELD_OUT = (
+    "none. Merges will rest on dev, which the agents tune against, so a gain may not hold on new "
+    "data. To add one, keep some data aside, and set task.eval.test to a command that scores on "
+    "it and task.hidden to its files."
+)
+_NOTHING_HIDDEN = "nothing, so agents can read any held-out file. Name those in task.hidden."
 
 
 def contract_screen(config: Config, measured: DryRun | None) -> str:
-    return f"Research Contract\n{_table(_terms(config, measured))}"
-
-
-def check_screen(config: Config, measured: DryRun) -> str:
-    rows = [_metric(config, measured)]
-    for split, runs in measured.runs.items():
-        scores = ", ".join(number(run.score) for run in runs)
-        rows += [(_NAMES[split], _command(config, split)), ("", _baseline(runs))]
-        rows += [("", f"each run: {scores}")] if len(runs) > 1 else []
-    if not config.task.eval.test:
-        rows.append(("Held-out", _NO_HELD_OUT))
-    rows += [
-        ("Final", _command(config, "final")),
-        *_guards(config, measured),
-        *_limits(config, measured),
-    ]
-    return _table([*rows, ("Gate", measured.gate_cost), ("Sandbox", _sandbox(config, measured))])
-
-
-def audit_screen(audit: Audit) -> str:
-    findings = audit.findings
-    assert findings
-    found = count(len(findings.holes), "way") if findings.holes else "no way"
-    spent = f" The model used {spending(audit.usage)}." if audit.usage.tokens else ""
-    lines = [
-        f"The audit found {found} to a false gain, in {count(findings.probes, 'probe')}.{spent}"
-    ]
-    for hole in findings.holes:
-        lines += ["", _table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)])]
-        lines += [textwrap.indent(hole.diff, " " * (_LABEL_WIDTH + 2))] if hole.diff else []
-    return "\n".join(
-        lines
-        + (["", _table([("Note", note) for note in findings.notes])] if findings.notes else [])
-    )
-
-
-def _table(rows: list[Row]) -> str:
-    """Commands and paths are never cut short: the user is about to confirm them."""
-    width = max(shutil.get_terminal_size().columns, 60) - 1
-    return "\n".join(
-        textwrap.fill(
-            one_line(text, len(text)),
-            width,
-            initial_indent=f"  {label:<{_LABEL_WIDTH}}",
-            subsequent_indent=" " * (_LABEL_WIDTH + 2),
-            break_on_hyphens=False,
-        )
-        for label, text in rows
-        if text
-    )
-
-
-def _terms(config: Config, measured: DryRun | None) -> list[Row]:
+    """Return the contract's terms, with the baselines if they have been measured."""
     task = config.task
-    return [
-        ("Goal", one_line(task.goal, 400)),
-        _metric(config, measured),
-        *_guards(config, measured),
-        (
-            "Objectives",
-            ", ".join(f"{direction} {name}" for name, direction in task.objectives.items()),
-        ),
+    objectives = [f"{direction} {name}" for name, direction in task.objectives.items()]
+    rows = [
+        ("Goal", one_line(task.goal, _MAX_GOAL_LENGTH)),
+        _metric_row(task, measured),
+        *_guard_rows(task, measured),
+        ("Objectives", ", ".join(objectives)),
         ("Training", task.eval.train or ""),
         ("First step", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
-        *_splits(config, measured),
-        *_limits(config, measured),
-        ("Sandbox", _sandbox(config, measured) if measured else ""),
-        ("Budget", _budget(config)),
+        *_split_rows(task, measured),
+        *_access_rows(task, measured),
+        ("Sandbox", _describe_sandbox(config, measured.sealed) if measured else ""),
+        ("Budget", _describe_budget(config)),
         ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
+    return f"Research Contract\n{_table(rows)}"
 
 
-def _guards(config: Config, measured: DryRun | None) -> Iterator[Row]:
-    for name, guard in config.task.guards.items():
-        firsts = (
-            {split: runs[0].metrics for split, runs in measured.runs.items()} if measured else {}
-        )
-        now = ", ".join(f"{number(metrics[name])} on {split}" for split, metrics in firsts.items())
-        is_broken = any(violations({name: guard}, metrics) for metrics in firsts.values())
-        warning = ". The baseline breaks it, so a winner must mend that too" if is_broken else ""
-        yield "Guard", f"{name} {bounds(guard)}{now and f' (now {now})'}{warning}"
-
-
-def _limits(config: Config, measured: DryRun | None) -> list[Row]:
+def check_screen(config: Config, measured: DryRun) -> str:
+    """Return each split's command, score, noise and time, and what guards the evaluation."""
     task = config.task
-    patterns = list(dict.fromkeys(measured.protected if measured else task.protected))
-    folders = tuple(pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**"))
-    protected = [
-        pattern
-        for pattern in patterns
-        if pattern.endswith("/**") or not pattern.startswith(folders)
+    rows = [_metric_row(task, measured)]
+    for split, runs in measured.runs.items():
+        rows.append((_SPLIT_LABELS[split], _describe_command(task, split)))
+        rows.append(("", _describe_baseline(runs)))
+        if len(runs) > 1:
+            scores = ", ".join(number(run.score) for run in runs)
+            rows.append(("", f"each run: {scores}"))
+    if not task.eval.test:
+        rows.append(("Held-out", _NO_HELD_OUT))
+    rows += [
+        ("Final", _describe_command(task, "final")),
+        *_guard_rows(task, measured),
+        *_access_rows(task, measured),
+        ("Gate", measured.gate_cost),
+        ("Sandbox", _describe_sandbox(config, measured.sealed)),
     ]
-    labels = ", ".join([*task.labels, *task.answers])
-    unhidden = "nothing, so agents can read any held-out file. Name those in task.hidden."
-    return [
+    return _table(rows)
+
+
+def audit_screen(audit: Audit) -> str:
+    """Return each hole that the audit found, with its cure, and the audit's notes."""
+    findings = audit.findings
+    assert findings
+    ways = count(len(findings.holes), "way") if findings.holes else "no way"
+    headline = f"The audit found {ways} to a false gain, in {count(findings.probes, 'probe')}."
+    if audit.usage.tokens:
+        headline += f" The model used {spending(audit.usage)}."
+
+    paragraphs = [headline]
+    for hole in findings.holes:
+        paragraph = _table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)])
+        if hole.diff:
+            paragraph += "\n" + textwrap.indent(hole.diff, _TEXT_INDENT)
+        paragraphs.append(paragraph)
+    if findings.notes:
+        paragraphs.append(_table([("Note", note) for note in findings.notes]))
+    return "\n\n".join(paragraphs)
+
+
+def _table(rows: list[Row]) -> str:
+    """Wrap the rows to the terminal. None is cut short, since the user is about to confirm them."""
+    width = max(shutil.get_terminal_size().columns, _MIN_COLUMNS) - 1
+    wrapped_rows = []
+    for label, text in rows:
+        if not text:
+            continue
+        wrapped = textwrap.fill(
+            one_line(text, len(text)),
+            width,
+            initial_indent=f"  {label:<{_LABEL_WIDTH}}",
+            subsequent_indent=_TEXT_INDENT,
+            break_on_hyphens=False,
+        )
+        wrapped_rows.append(wrapped)
+    return "\n".join(wrapped_rows)
+
+
+def _metric_row(task: Task, measured: DryRun | None) -> Row:
+    direction = measured.direction if measured else task.metric.direction
+    text = f"{direction} {task.metric.name}"
+    if task.metric.regex:
+        text += f", read with {task.metric.regex}"
+    return "Metric", text
+
+
+def _guard_rows(task: Task, measured: DryRun | None) -> list[Row]:
+    baselines = {}
+    if measured:
+        baselines = {split: runs[0].metrics for split, runs in measured.runs.items()}
+
+    rows = []
+    for name, guard in task.guards.items():
+        text = f"{name} {bounds(guard)}"
+        values = [f"{number(metrics[name])} on {split}" for split, metrics in baselines.items()]
+        if values:
+            text += f" (now {', '.join(values)})"
+        if any(violations({name: guard}, metrics) for metrics in baselines.values()):
+            text += ". The baseline breaks it, so a winner must mend that too"
+        rows.append(("Guard", text))
+    return rows
+
+
+def _split_rows(task: Task, measured: DryRun | None) -> list[Row]:
+    rows = []
+    for split, label in _SPLIT_LABELS.items():
+        command = _describe_command(task, split)
+        if command:
+            rows.append((label, command))
+            if measured and split in measured.runs:
+                rows.append(("", f"baseline {_describe_baseline(measured.runs[split])}"))
+        elif split == "dev":
+            rows.append((label, "not set"))
+        elif split == "test":
+            rows.append((label, _NO_HELD_OUT))
+    return rows
+
+
+def _access_rows(task: Task, measured: DryRun | None) -> list[Row]:
+    """Return the rows that say what agents may change and read."""
+    protected = _without_redundant(measured.protected if measured else task.protected)
+    answers = ", ".join([*task.labels, *task.answers])
+    hidden = ", ".join(task.hidden)
+    if task.eval.test and not hidden and not answers:
+        hidden = _NOTHING_HIDDEN
+
+    rows = [
         ("Protected", ", ".join(protected) or "nothing"),
         ("Editable", ", ".join(task.editable)),
-        ("Hidden", ", ".join(task.hidden) or (unhidden if task.eval.test and not labels else "")),
-        ("Answers", labels and f"{labels} (for the scorer alone)"),
+        ("Hidden", hidden),
     ]
+    if answers:
+        rows.append(("Answers", f"{answers} (for the scorer alone)"))
+    return rows
 
 
-def _splits(config: Config, measured: DryRun | None) -> Iterator[Row]:
-    for split, name in _NAMES.items():
-        if command := _command(config, split):
-            yield name, command
-            yield (
-                "",
-                f"baseline {_baseline(measured.runs[split])}"
-                if measured and split in measured.runs
-                else "",
-            )
-        elif split != "final":
-            yield name, _NO_HELD_OUT if split == "test" else "not set"
+def _without_redundant(patterns: list[str]) -> list[str]:
+    """Return each pattern once, less the files in a folder that is listed whole."""
+    folders = tuple(pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**"))
+    kept = []
+    for pattern in dict.fromkeys(patterns):
+        if pattern.endswith("/**") or not pattern.startswith(folders):
+            kept.append(pattern)
+    return kept
 
 
-def _command(config: Config, split: Split) -> str:
-    command = config.task.eval.command(split)
-    return (
-        f"the DVC stage {command.stage}"
-        if isinstance(command, DvcStage)
-        else (command or "").replace("\n", " ⏎ ")
-    )
+def _describe_command(task: Task, split: Split) -> str:
+    command = task.eval.command(split)
+    if isinstance(command, DvcStage):
+        return f"the DVC stage {command.stage}"
+    return (command or "").replace("\n", " ⏎ ")
 
 
-def _metric(config: Config, measured: DryRun | None) -> Row:
-    metric = config.task.metric
-    read_by = f", read with {metric.regex}" if metric.regex else ""
-    return (
-        "Metric",
-        f"{measured.direction if measured else metric.direction} {metric.name}{read_by}",
-    )
-
-
-def _baseline(runs: list[Measurement]) -> str:
+def _describe_baseline(runs: list[Measurement]) -> str:
     scores = [run.score for run in runs if run.score is not None]
     if len(scores) == 1:
         noise = "one run"
@@ -167,20 +193,23 @@ def _baseline(runs: list[Measurement]) -> str:
         noise = f"the same in {len(scores)} runs"
     else:
         noise = f"noise (standard deviation) {statistics.stdev(scores):.3g} over {len(scores)} runs"
-    return f"{number(statistics.mean(scores))}, {noise}, {statistics.mean(run.seconds for run in runs):.1f} s a run"
+    mean_score = statistics.mean(scores)
+    mean_seconds = statistics.mean(run.seconds for run in runs)
+    return f"{number(mean_score)}, {noise}, {mean_seconds:.1f} s a run"
 
 
-def _sandbox(config: Config, measured: DryRun) -> str:
-    if measured.sealed:
-        return f"{choose_sandbox(config).name}, {'with' if config.sandbox.network else 'without'} network"
-    return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
+def _describe_sandbox(config: Config, sealed: bool) -> str:
+    if not sealed:
+        return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
+    network = "with network" if config.sandbox.network else "without network"
+    return f"{choose_sandbox(config).name}, {network}"
 
 
-def _budget(config: Config) -> str:
-    budget, coordinator = config.budget, config.coordinator
-    parts = [
-        f"{count(coordinator.max_cycles, 'experiment')}, {coordinator.parallel} at once",
-        duration(budget.time),
-    ]
-    parts += [count(budget.tokens, "token")] if budget.tokens else []
-    return ", ".join([*parts, dollars(budget.cost) if budget.cost else "no limit in dollars"])
+def _describe_budget(config: Config) -> str:
+    budget = config.budget
+    experiments = count(config.coordinator.max_cycles, "experiment")
+    parts = [experiments, f"{config.coordinator.parallel} at once", duration(budget.time)]
+    if budget.tokens:
+        parts.append(count(budget.tokens, "token"))
+    parts.append(dollars(budget.cost) if budget.cost else "no limit in dollars")
+    return ", ".join(parts)
