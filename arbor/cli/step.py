@@ -50,8 +50,14 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": HELP_FLAGS},
     )
     for verb in Verbs(Lease(HERE)).all():
-        app.command(verb.__name__, help=getdoc(verb))(_make_command(verb))
+        app.command(verb.__name__, help=_help_text(verb))(_make_command(verb))
     return app
+
+
+def _help_text(verb: Verb) -> str:
+    """Return the verb's docstring with each paragraph on one line, for the terminal to wrap."""
+    paragraphs = (getdoc(verb) or "").split("\n\n")
+    return "\n\n".join(paragraph.replace("\n", " ") for paragraph in paragraphs)
 
 
 def _make_command(verb: Verb) -> Callable[..., None]:
