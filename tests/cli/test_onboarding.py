@@ -95,7 +95,8 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     assert not [word for word in ("ROWS", "LEAKED", "87654") if word in told]
     tree = project.session().load()
     assert tree.nodes["1"].status == "merged"
-    assert tree.config.task.guards.score.min == 0 and tree.config.task.eval.exclusive
+    assert tree.config.task.guards["score"].min == 0
+    assert tree.config.task.eval.exclusive
     saved = project.settings()
     assert saved.config.without_secrets() == tree.stored_config
     assert saved.config.task.goal == GOAL
