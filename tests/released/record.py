@@ -1,168 +1,218 @@
 """Records what a release stores and offers, for every later release to be tested against.
 
-Run it with the release installed:  python tests/released/record.py tests/released/<its commit>
+Run it with the release installed, on a machine that has bubblewrap and Landlock:
+
+    python tests/released/record.py tests/released/<its commit> [STUDY ...]
+
+It adds what the folder lacks, and replaces nothing. A study is named `<scenario>-<sandbox>`, or
+`<scenario>` if it has no sandbox.
 """
 
-import inspect
+import io
 import json
 import os
-import signal
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
+from names import public_names
+
+import arbor
+
+ARBOR = [sys.executable, "-m", "arbor"]
+PAUSE_COMMAND = ["sleep", "999"]
+SECONDS_FOR_CHILDREN_TO_END = 3
 
 EVAL = """import json, sys
 right = 50 + sum(int(open(f"{name}.txt").read()) for name in ("a", "b", sys.argv[1]))
-print(json.dumps({"score": right / 200, "per_example": {str(n): int(n < right) for n in range(200)}}))
+examples = {str(n): int(n < right) for n in range(200)}
+print(json.dumps({"score": right / 200, "per_example": examples}))
 """
-PAUSE = 'case "$PAUSE_AT" in "$1 $ARBOR_NODE") touch "$PAUSED/now"; sleep 99 ;; esac\n'
-CONFIG = {
-    "task": {
-        "goal": "Get more examples right",
-        "eval": {
-            split: f"sh pause.sh {split}; python3 -S eval.py {split}"
-            for split in ("dev", "test", "final")
-        },
-    },
-    "strategist": {"kind": "none"},
-    "executor": {"kind": "command", "command": 'sh -c "$ARBOR_HYPOTHESIS"; sh pause.sh implement'},
-    "coordinator": {"parallel": 1},
-    # A win, a gain within noise, a void node, and a win that shows whether its first edits were kept.
-    "ideas": [
-        "echo 30 > a.txt",
-        "echo 1 > b.txt",
-        "rm eval.py",
-        "echo $(($(cat b.txt) + 40)) > b.txt",
-    ],
-}
+# PAUSE_AT is set only while a study is recorded, so a resumed one never pauses.
+PAUSE = """case "$PAUSE_AT" in
+  "$1 $ARBOR_NODE") sleep 999 ;;
+  "resolve $ARBOR_NODE") if [ "$1" = implement ]; then sleep 20; fi ;;
+esac
+"""
+# The executor's report is what git tells it about its worktree.
+EXECUTOR = """phase=implement
+if grep -q '^<<<<<<<' a.txt; then phase=resolve; fi
+sh -c "$ARBOR_HYPOTHESIS"
+git status --short
+git log --format=%s
+sh pause.sh $phase
+"""
 # A git that pauses where trunk is about to move to node 4.
 GIT = """#!/bin/sh
+PATH=/usr/bin:/bin
 case "$PAUSE_AT $*" in promote*update-ref*refs/heads/research/x/trunk*)
-  if PATH=${PATH#*:} git rev-parse -q --verify research/x/n4; then touch "$PAUSED/now"; sleep 2; exit 1; fi ;;
+  if git rev-parse -q --verify research/x/n4; then exec sleep 999; fi ;;
 esac
-PATH=${PATH#*:} exec git "$@"
+exec git "$@"
 """
-KILLED_AT = {
-    "finished": "",
-    "implementing": "implement 4",
-    "gating": "test 4",
-    "promoting": "promote",
+
+WIN = "echo 30 > a.txt"
+WITHIN_NOISE = "echo 1 > b.txt"  # carried, by a release that carries
+VOID = "rm eval.py"
+# These two add to b.txt each time that they run, which shows whether earlier edits were kept.
+ADDING_WIN = "echo $(($(cat b.txt) + 40)) > b.txt"
+CONFLICTING_WIN = "echo 35 > a.txt; echo $(($(cat b.txt) + 10)) > b.txt"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A study's ideas, and the step and the node at which it is killed."""
+
+    killed_at: str
+    ideas: tuple[str, ...] = (WIN, WITHIN_NOISE, VOID, ADDING_WIN)
+    parallel: int = 1
+    overrides: tuple[str, ...] = ()
+
+
+SCENARIOS = {
+    "finished": Scenario(""),
+    "baseline": Scenario("dev ROOT", (WIN,)),
+    "implementing": Scenario("implement 4"),
+    "measuring": Scenario("dev 4"),
+    "gating": Scenario("test 4"),
+    # Both nodes start from the baseline, and the second is held up until the first has merged.
+    "resolving": Scenario("resolve 2", (WIN, CONFLICTING_WIN), parallel=2),
+    "promoting": Scenario("promote", overrides=("gate.carry=false",)),
+    # Trunk is about to take node 4 together with the carried node 2.
+    "merging_pile": Scenario("promote"),
+    "carrying": Scenario("", (WIN, WITHIN_NOISE)),
 }
-ARBOR = [sys.executable, "-m", "arbor"]
+# Bubblewrap is what a user gets by default.
+SANDBOX_OVERRIDES = {
+    "bubblewrap": [],
+    "landlock": ["sandbox.backend=landlock"],
+    "": ["sandbox=off"],
+}
+STUDIES = [*(f"{name}-bubblewrap" for name in SCENARIOS), "implementing-landlock", "implementing"]
+
+
+def make_repository(repo, scenario):
+    splits = ("dev", "test", "final")
+    commands = {split: f"sh pause.sh {split}; python3 -S eval.py {split}" for split in splits}
+    config = {
+        "task": {"goal": "Get more examples right", "eval": commands},
+        "strategist": {"kind": "none"},
+        "executor": {"kind": "command", "command": "sh executor.sh"},
+        "coordinator": {"parallel": scenario.parallel},
+        "ideas": scenario.ideas,
+    }
+    repo.mkdir()
+    for name in ("a", "b", *splits):
+        (repo / f"{name}.txt").write_text("0\n")
+    (repo / "eval.py").write_text(EVAL)
+    (repo / "pause.sh").write_text(PAUSE)
+    (repo / "executor.sh").write_text(EXECUTOR)
+    (repo / "arbor.yaml").write_text(json.dumps(config, indent=2))
+    git = ["git", "-c", "user.name=test", "-c", "user.email=t@example.invalid"]
+    for command in ("init -q --template= -b main", "add -A", "commit -qm Start"):
+        subprocess.run([*git, *command.split()], cwd=repo, check=True)
+
+
+def make_environment(folder, scenario):
+    git = folder / "bin/git"
+    git.parent.mkdir()
+    git.write_text(GIT)
+    git.chmod(0o755)
+    (folder / "home").mkdir()
+    return {
+        "HOME": str(folder / "home"),
+        "PATH": f"{git.parent}:/usr/bin:/bin",
+        "PAUSE_AT": scenario.killed_at,
+        "DVC_NO_ANALYTICS": "1",
+    }
+
+
+def has_paused(study):
+    for child in study.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline() == PAUSE_COMMAND:
+                return True
+    return False
+
+
+def kill_at_pause(study):
+    """Wait until the study pauses, and kill it. Return False if it ended by itself."""
+    while study.poll() is None:
+        if has_paused(study):
+            children = study.children(recursive=True)
+            study.kill()
+            study.wait()
+            _, survivors = psutil.wait_procs(children, timeout=SECONDS_FOR_CHILDREN_TO_END)
+            for child in survivors:
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            return True
+        time.sleep(0.2)
+    return False
+
+
+def anonymized(content):
+    """Return the content without the paths at which Python and Arbor are installed.
+
+    The lengths stay the same, so that binary files remain valid.
+    """
+    installed = [sys.prefix, sys.base_prefix, str(Path(arbor.__file__).parents[1])]
+    for path in map(os.fsencode, installed):
+        content = content.replace(path, b"/".ljust(len(path), b"_"))
+    return content
+
+
+def write_archive(repo, target):
+    with tarfile.open(target, "w:xz") as archive:
+        for path in [repo, *sorted(repo.rglob("*"))]:
+            entry = archive.gettarinfo(path, path.relative_to(repo.parent))
+            entry = entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+            content = io.BytesIO(anonymized(path.read_bytes())) if entry.isfile() else None
+            archive.addfile(entry, content)
 
 
 def record_study(name, target, folder):
-    repo, paused, tools = folder / "repo", folder / "paused", folder / "bin"
-    files = {f"{each}.txt": "0\n" for each in ("a", "b", "dev", "test", "final")}
-    files |= {"eval.py": EVAL, "pause.sh": PAUSE, "arbor.yaml": json.dumps(CONFIG, indent=2)}
-    for place in (repo, paused, tools):
-        place.mkdir()
-    for path, text in files.items():
-        (repo / path).write_text(text)
-    (tools / "git").write_text(GIT)
-    (tools / "git").chmod(0o755)
-    start = "git init -q --template= -b main && git add -A && git -c user.name=test -c user.email=t@example.invalid"
-    subprocess.run(f"{start} commit -qm Start", shell=True, cwd=repo, check=True)
-    env = {
-        "HOME": str(folder / "home"),
-        "PATH": f"{tools}:/usr/bin:/bin",
-        "PYTHONPATH": os.getenv("PYTHONPATH", ""),
-    }
-    env |= {"PAUSE_AT": KILLED_AT[name], "PAUSED": str(paused)}
-    study = subprocess.Popen(
-        [*ARBOR, "run", "--yes", "--run-name", "x", "sandbox=off"], cwd=repo, env=env
-    )
-    while study.poll() is None and not (paused / "now").exists():
-        time.sleep(0.05)
-    study.send_signal(signal.SIGKILL)
-    study.wait()
-    time.sleep(3)  # its children end
-    shown = subprocess.run(
-        [*ARBOR, "show", "--json"], cwd=repo, env=env, check=True, capture_output=True
-    ).stdout
+    """Write the study's repository as an archive, and what `arbor show` says of it as JSON."""
+    scenario_name, _, sandbox = name.partition("-")
+    scenario = SCENARIOS[scenario_name]
+    repo = folder / "repo"
+    make_repository(repo, scenario)
+    env = make_environment(folder, scenario)
+    overrides = [*scenario.overrides, *SANDBOX_OVERRIDES[sandbox]]
+    command = [*ARBOR, "run", "--yes", "--run-name", "x", *overrides]
+    was_killed = kill_at_pause(psutil.Popen(command, cwd=repo, env=env))
+    assert was_killed == bool(scenario.killed_at), f"{name} ended before its pause"
+    shown = subprocess.check_output([*ARBOR, "show", "--json"], cwd=repo, env=env)
+    assert json.loads(shown)["sealed"] == bool(sandbox), f"{name} has the wrong sandbox"
     (target / f"{name}.json").write_bytes(shown)
-    with tarfile.open(target / f"{name}.tar.xz", "w:xz") as archive:
-        archive.add(repo, "repo")
+    write_archive(repo, target / f"{name}.tar.xz")
 
 
-def commands(group, above=""):
-    """Each command with its flags, and the number of its arguments."""
-    for name, command in group.commands.items():
-        options = [param for param in command.params if param.param_type_name == "option"]
-        yield from (
-            f"{above}{name} {flag}"
-            for param in options
-            for flag in (*param.opts, *param.secondary_opts)
-        )
-        yield from (
-            f"{above}{name} ARGUMENT{number}"
-            for number in range(len(command.params) - len(options))
-        )
-        yield above + name
-
-
-def members(name, value):
-    """A function's arguments, or a class's fields and methods."""
-    yield name
-    if inspect.isfunction(value):
-        for position, parameter in enumerate(inspect.signature(value).parameters.values()):
-            place = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{position}: "
-            yield f"{name}({place}{parameter.name}{'=' * (parameter.default is not parameter.empty)})"
-    elif inspect.isclass(value):
-        for inner in {**inspect.get_annotations(value), **vars(value)}:
-            if not inner.startswith(("_", "model_")):
-                yield from members(f"{name}.{inner}", vars(value).get(inner))
-
-
-async def tools(folder):
-    from mcp import Client, StdioServerParameters
-
-    server = StdioServerParameters(
-        command=ARBOR[0], args=[*ARBOR[1:], "mcp", "--cwd", folder], env=dict(os.environ)
-    )
-    async with Client(server) as client:
-        listed = (await client.list_tools()).tools
-    return [
-        f"{tool.name} {argument}".strip()
-        for tool in listed
-        for argument in ["", *tool.input_schema["properties"]]
+def documented_names():
+    """Return the public names without `Config`'s methods, which the manual doesn't show."""
+    names = public_names()
+    fields = {f"Config.{field}" for field in arbor.Config.model_fields}
+    names["python"] = [
+        name for name in names["python"] if name in fields or not name.startswith("Config.")
     ]
+    return names
 
 
-def public_names():
-    import asyncio
-
-    from typer.main import get_command
-
-    import arbor
-    from arbor import bundled, cli
-    from arbor.cli import step
-    from arbor.config import keys
-
-    with tempfile.TemporaryDirectory() as folder:
-        verbs = asyncio.run(tools(folder))
-    found = {
-        "commands": [
-            *commands(get_command(cli.build())),
-            *commands(get_command(step.build()), "step "),
-        ],
-        "keys": [keys.dotted(key) for key in keys.all_keys()],
-        "options": [f"{file.parent.name}={file.stem}" for file in bundled.CONF.glob("*/*.yaml")],
-        "python": [
-            member for name in arbor.__all__ for member in members(name, getattr(arbor, name))
-        ],
-        "verbs": verbs,
-    }
-    return {kind: sorted(names) for kind, names in found.items()}
+def main(target, studies):
+    target.mkdir(exist_ok=True)
+    if not (target / "names.json").exists():
+        (target / "names.json").write_text(json.dumps(documented_names(), indent=0) + "\n")
+    for name in studies:
+        if not (target / f"{name}.tar.xz").exists():
+            with tempfile.TemporaryDirectory() as folder:
+                record_study(name, target, Path(folder))
 
 
 if __name__ == "__main__":
-    target = Path(sys.argv[1]).resolve()
-    target.mkdir(exist_ok=True)
-    (target / "names.json").write_text(json.dumps(public_names(), indent=0) + "\n")
-    for name in KILLED_AT:
-        with tempfile.TemporaryDirectory() as folder:
-            record_study(name, target, Path(folder))
+    main(Path(sys.argv[1]).resolve(), sys.argv[2:] or STUDIES)
