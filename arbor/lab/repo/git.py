@@ -1,167 +1,161 @@
-"""Git plumbing. Nothing here touches the user's HEAD, index, stash or config, or runs their hooks."""
+"""Runs git's plumbing, without touching the user's HEAD, index, stash or config, or their hooks."""
 
 import errno
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from arbor.errors import LabError, UsageError
+from arbor.lab.repo.git_objects import ObjectReader, ReaderUnavailable
+from arbor.lab.repo.git_process import start_git
 from arbor.tree import Code
 
-_SETTINGS = (
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",
-    "core.quotePath=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-    "rerere.enabled=false",
-    "submodule.recurse=false",
-)
-_ENVIRONMENT = {
-    "LC_ALL": "C",
-    "GIT_OPTIONAL_LOCKS": "0",  # or `git status` would rewrite the user's index
-    "GIT_DEFAULT_HASH": "sha1",  # DVC reads no other kind of repository, whatever git makes by default
-    "GIT_DEFAULT_REF_FORMAT": "files",
-    "GIT_AUTHOR_NAME": "Arbor",
-    "GIT_AUTHOR_EMAIL": "arbor@localhost",
-    "GIT_COMMITTER_NAME": "Arbor",
-    "GIT_COMMITTER_EMAIL": "arbor@localhost",
-}
-
-
-def _without_relative_entries() -> dict[str, str]:
-    """Git also runs in a node's worktree, where an entry such as "." would find the node's own programs."""
-    lists = {
-        name: os.environ[name].split(os.pathsep)
-        for name in ("PATH", "LD_LIBRARY_PATH")
-        if name in os.environ
-    }
-    return {
-        name: os.pathsep.join(filter(os.path.isabs, entries)) for name, entries in lists.items()
-    }
+NULL_HASH = "0" * 40  # git's name for an object that is absent
+_REGULAR_FILE_MODE = "100644"
 
 
 class Git:
+    """Git in one folder, with variables of its own. Several threads may use it at once."""
+
     def __init__(self, path: Path, **env: str) -> None:
         if not shutil.which("git"):
             raise UsageError("git is not installed. Install it, and try again.")
-        self.path, self._env = path, env
+        self.path = path
+        self._env = env
+        self._objects = ObjectReader(path, env)
 
     def using(self, **env: str) -> "Git":
+        """Return git in the same folder, with more variables."""
         return Git(self.path, **self._env | env)
 
     def attempt(self, *args: str | Path, stdin: bytes = b"") -> tuple[int, str, str]:
-        command = [
-            "git",
-            *(part for setting in _SETTINGS for part in ("-c", setting)),
-            *map(str, args),
-        ]
-        env = os.environ | _without_relative_entries() | _ENVIRONMENT | self._env
-        # In a session of its own, because Ctrl-C must not stop git half-way.
-        done = subprocess.run(
-            command,
-            cwd=self.path,
-            input=stdin,
-            env=env,
-            capture_output=True,
-            start_new_session=True,
-        )
-        status, output, errors = (
-            done.returncode,
-            done.stdout.removesuffix(b"\n"),
-            os.fsdecode(done.stderr).strip(),
-        )
-        if status and os.strerror(errno.ENOSPC) in errors:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.path))
-        return status, os.fsdecode(output), errors
+        """Run git, and return its exit code, its output without the last newline, and its errors.
+
+        A full disk raises `OSError`. `os.fsencode` turns the output back into its exact bytes.
+        """
+        process = start_git(self.path, args, self._env)
+        stdout, stderr = process.communicate(stdin)
+        output = os.fsdecode(stdout.removesuffix(b"\n"))
+        errors = os.fsdecode(stderr).strip()
+        disk_is_full = os.strerror(errno.ENOSPC)
+        if process.returncode and disk_is_full in errors:
+            raise OSError(errno.ENOSPC, disk_is_full, str(self.path))
+        return process.returncode, output, errors
 
     def __call__(self, *args: str | Path, stdin: bytes = b"") -> str:
+        """Run git, and return its output. Raise `LabError` if it fails."""
         status, output, errors = self.attempt(*args, stdin=stdin)
         if status:
             raise LabError(f"git {args[0]} failed in {self.path}: {errors or output}")
         return output
 
     def paths(self, command: str, *args: str) -> list[str]:
+        """Run a command that lists paths, and return its entries unquoted."""
         return self(command, "-z", *args).split("\0")[:-1]
 
     def resolve(self, name: str) -> str | None:
+        """Return the hash that the name stands for, or None."""
+        # Other names may resolve with no object behind them, such as a submodule's path.
+        if name.endswith(("^{commit}", "^{tree}")):
+            with suppress(ReaderUnavailable):
+                git_object = self._objects.read(name)
+                return git_object.hash if git_object else None
         status, output, _ = self.attempt("rev-parse", "--verify", "--quiet", name)
         return None if status else output
 
     def read(self, commit: str, path: str) -> str | None:
-        status, output, _ = self.attempt("cat-file", "blob", f"{commit}:{path}")
+        """Return a file's text, always with a last newline, or None if the commit lacks it."""
+        name = f"{commit}:{path}"
+        with suppress(ReaderUnavailable):
+            git_object = self._objects.read(name)
+            if git_object is None or git_object.kind != "blob":
+                return None
+            return os.fsdecode(git_object.content).removesuffix("\n") + "\n"
+        status, output, _ = self.attempt("cat-file", "blob", name)
         return None if status else output + "\n"
 
     def content(self, commit: str, path: str) -> bytes | None:
-        return None if (text := self.read(commit, path)) is None else os.fsencode(text)
+        """Return what `read` does, as bytes."""
+        text = self.read(commit, path)
+        return None if text is None else os.fsencode(text)
 
     def blob(self, name: str) -> bytes:
-        """A file's very bytes, by its hash or as COMMIT:PATH."""
-        return os.fsencode(self("cat-file", "--batch", stdin=os.fsencode(name)).partition("\n")[2])
+        """Return a file's exact bytes, by its hash or as COMMIT:PATH. A missing file has none."""
+        with suppress(ReaderUnavailable):
+            git_object = self._objects.read(name)
+            return git_object.content if git_object else b""
+        _header, _, text = self("cat-file", "--batch", stdin=os.fsencode(name)).partition("\n")
+        return os.fsencode(text)
 
     def refs(self, *prefixes: str) -> dict[str, str]:
+        """Return the hash of each ref below the prefixes."""
         listing = self("for-each-ref", "--format=%(refname) %(objectname)", *prefixes)
         return dict(line.split() for line in listing.splitlines())
 
     def set_refs(self, refs: Mapping[str, str | None]) -> None:
-        """None deletes a ref."""
-        lines = [
-            f"update {ref} {commit}\n" if commit else f"delete {ref}\n"
-            for ref, commit in refs.items()
-        ]
+        """Point each ref at its commit, in one transaction. None deletes a ref."""
+        lines = []
+        for ref, commit in refs.items():
+            lines.append(f"update {ref} {commit}\n" if commit else f"delete {ref}\n")
         self("update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
 
     def existing(self, commits: Iterable[str]) -> set[str]:
-        answers = self(
-            "cat-file", "--batch-check=%(objectname)", stdin="\n".join(commits).encode()
-        ).splitlines()
-        return {answer for answer in answers if " " not in answer}
+        """Return those of the commits that the repository has."""
+        names = "\n".join(commits).encode()
+        answers = self("cat-file", "--batch-check=%(objectname)", stdin=names).splitlines()
+        return {answer for answer in answers if " " not in answer}  # not "NAME missing"
 
     def checked_out_at(self, branch: str) -> str:
+        """Return the folder in which the branch is checked out, or an empty text."""
         return self("for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")
 
     def changed(self, before: str, after: str) -> list[str]:
+        """Return the paths that differ between two commits or trees."""
         return list(self.changes(before, after))
 
     def changes(self, before: str, after: str) -> dict[str, str]:
-        """For each path that differs, git's record of how: the modes, the blobs and a letter."""
+        """Return git's record of each path that differs: the modes, the blobs and a letter."""
         fields = self.paths("diff-tree", "-r", "--no-renames", before, after)
-        return dict(zip(fields[1::2], fields[::2], strict=True))
+        records = fields[::2]
+        paths = fields[1::2]
+        return dict(zip(paths, records, strict=True))
 
     def stage(self, blobs: Mapping[str, str | None], modes: Mapping[str, str] = {}) -> None:
-        """Sets entries of the index, whatever git ignores. None removes one."""
-        entries = [
-            f"{modes.get(path, '100644')} {blob}\t{path}\0" if blob else f"0 {'0' * 40}\t{path}\0"
-            for path, blob in blobs.items()
-        ]
+        """Set entries of the index, whatever git ignores. None removes one."""
+        entries = []
+        for path, blob in blobs.items():
+            if blob:
+                entries.append(f"{modes.get(path, _REGULAR_FILE_MODE)} {blob}\t{path}\0")
+            else:
+                entries.append(f"0 {NULL_HASH}\t{path}\0")
         self("update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
 
     def store(self, files: Mapping[str, Path]) -> dict[str, str]:
-        paths = [
-            os.fsencode(json.dumps(str(path), ensure_ascii=False)) for path in files.values()
-        ]  # any number of them
-        blobs = (
-            self(
-                "hash-object", "-w", "--no-filters", "--stdin-paths", stdin=b"\n".join(paths)
-            ).split()
-            if files
-            else []
-        )
-        return dict(zip(files, blobs, strict=True))
+        """Store the files as blobs, unfiltered, and return their hashes under the same keys."""
+        if not files:
+            return {}
+        # The paths go to git's input, since there may be too many for a command line.
+        quoted = [json.dumps(str(path), ensure_ascii=False) for path in files.values()]
+        listing = os.fsencode("\n".join(quoted))
+        hashes = self("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing)
+        return dict(zip(files, hashes.split(), strict=True))
+
+    def commit_tree(self, tree: str, parents: Iterable[str], message: str = "") -> str:
+        """Make an unsigned commit of the tree, and return its hash. No ref moves."""
+        flags = []
+        for parent in dict.fromkeys(parents):
+            flags += ["-p", parent]
+        text = message.replace("\0", "").encode(errors="replace")
+        return self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text)
 
     def commit_index(self, parents: Iterable[str], message: str) -> Code:
+        """Commit what the index holds. No ref moves."""
         tree = self("write-tree")
-        flags = [part for parent in dict.fromkeys(parents) for part in ("-p", parent)]
-        text = message.replace("\0", "").encode(errors="replace")
-        return Code(
-            commit=self("commit-tree", "--no-gpg-sign", *flags, tree, stdin=text), tree=tree
-        )
+        return Code(commit=self.commit_tree(tree, parents, message), tree=tree)
 
     def commit_on(
         self,
@@ -170,9 +164,11 @@ class Git:
         message: str,
         modes: Mapping[str, str] = {},
     ) -> Code:
-        """`parent` may be a bare tree."""
+        """Commit the parent's files with these blobs staged. `parent` may be a bare tree."""
+        parent_commit = self.resolve(f"{parent}^{{commit}}")
+        parents = [parent_commit] if parent_commit else []
         with tempfile.TemporaryDirectory() as scratch:
             git = self.using(GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", parent)
             git.stage(blobs, modes)
-            return git.commit_index(filter(None, [git.resolve(f"{parent}^{{commit}}")]), message)
+            return git.commit_index(parents, message)
