@@ -1,4 +1,4 @@
-"""What a score depends on beside its commit: the shared inputs, and the installed Python packages."""
+"""Notes what a score depends on beside its commit: the shared inputs, and Python's packages."""
 
 import os
 import stat
@@ -8,63 +8,71 @@ from pathlib import Path
 
 from arbor.lab.repo.inputs import Inputs
 from arbor.lab.repo.paths import is_within
-from arbor.lab.repo.policy import TOOL_CACHES, Policy
+from arbor.lab.repo.policy import NEVER_DATA
 from arbor.lab.repo.python import Python
 
-_NEVER_READ = frozenset([".git", "node_modules", *TOOL_CACHES])
+_Identity = tuple[int, int]  # a device and an inode
+_Stamp = tuple[int, int, int]  # a size, and the times of modification and of change
+_STDOUT_AND_STDERR = (1, 2)
 
 
 def fingerprint(
     inputs: Inputs, python: Python, writable: list[Path], external: list[Path]
 ) -> dict[str, object]:
-    """A mark for each file, which changes when it is written. `external`: dependencies outside the repository."""
-    policy, shared = inputs.policy, frozenset(inputs.shared)
-    names = [
-        name
-        for name in inputs.shared
-        if not is_within(name, policy.environments) and name not in inputs.logs
-    ]
-    links = [
-        path for name in policy.links if not _is_tracked(policy, shared, path := policy.repo / name)
-    ]
-    tops = [f"{policy.repo}/{name}" for name in names if name.rpartition("/")[2] not in _NEVER_READ]
-    tops += map(str, [*links, *policy.elsewhere, *external])
-    skipped = {
-        *map(_identity, writable),
-        *map(_identity, (1, 2)),
-    }  # Arbor's own output may go to an ignored file
-    found: dict[str, object] = dict(_marks(tops, skipped))
-    return found | {
-        package.name: True for folder in python.libraries for package in folder.glob("*.dist-info")
-    }
+    """Return a stamp for each input file, which changes when it is written, and each package.
+
+    `external` are the pipeline's dependencies outside the repository.
+    """
+    tops = [*_input_paths(inputs), *map(str, external)]
+    # Arbor's own output may go to an ignored file.
+    skipped = {*map(_identity, writable), *map(_identity, _STDOUT_AND_STDERR)}
+    stamps: dict[str, object] = dict(_stamps(tops, skipped))
+    for library in python.libraries:
+        for package in library.glob("*.dist-info"):
+            stamps[package.name] = True
+    return stamps
 
 
-def _is_tracked(policy: Policy, shared: frozenset[str], path: Path) -> bool:
-    """Whether a link leads to files of the commit."""
-    if not (real := path.resolve()).is_relative_to(policy.repo):
-        return policy.repo.is_relative_to(real)
-    return not is_within(real.relative_to(policy.repo).as_posix(), shared)
+def _input_paths(inputs: Inputs) -> Iterator[str]:
+    policy = inputs.policy
+    for name in inputs.shared:
+        is_data = name not in inputs.logs and name.rpartition("/")[2] not in NEVER_DATA
+        if is_data and not is_within(name, policy.environments):
+            yield f"{policy.repo}/{name}"
+    shared = frozenset(inputs.shared)
+    for name in policy.links:
+        link = policy.repo / name
+        if not _leads_to_committed_files(link, policy.repo, shared):
+            yield str(link)
+    yield from map(str, policy.elsewhere)
 
 
-def _identity(file: Path | int) -> tuple[int, int] | None:
-    with suppress(OSError):
-        return (found := os.stat(file)).st_dev, found.st_ino  # noqa: PTH116 - it may be a descriptor
-    return None
+def _leads_to_committed_files(link: Path, repo: Path, shared: frozenset[str]) -> bool:
+    target = link.resolve()
+    if not target.is_relative_to(repo):
+        return repo.is_relative_to(target)
+    return not is_within(target.relative_to(repo).as_posix(), shared)
 
 
-def _marks(
-    tops: list[str], skipped: set[tuple[int, int] | None]
-) -> Iterator[tuple[str, tuple[int, int, int]]]:
-    waiting = tops[::-1]
-    while waiting:
+def _identity(file: Path | int) -> _Identity | None:
+    try:
+        status = os.stat(file)  # noqa: PTH116 - it may be a descriptor
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _stamps(tops: list[str], skipped: set[_Identity | None]) -> Iterator[tuple[str, _Stamp]]:
+    stack = tops[::-1]
+    while stack:
+        path = stack.pop()
         with suppress(OSError):  # a dangling link, or a file that has just gone
-            found = os.stat(path := waiting.pop())  # noqa: PTH116 - there may be millions
-            if (found.st_dev, found.st_ino) in skipped:
+            status = os.stat(path)  # noqa: PTH116 - there may be millions
+            identity = (status.st_dev, status.st_ino)
+            if identity in skipped:
                 continue
-            if stat.S_ISDIR(found.st_mode):
-                skipped.add((found.st_dev, found.st_ino))  # links may form a loop
-                waiting += [
-                    entry.path for entry in os.scandir(path) if entry.name not in _NEVER_READ
-                ]
+            if stat.S_ISDIR(status.st_mode):
+                skipped.add(identity)  # links may form a loop
+                stack += [entry.path for entry in os.scandir(path) if entry.name not in NEVER_DATA]
             else:
-                yield path, (found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+                yield path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -1,35 +1,38 @@
-"""Finds the links among the user's inputs, which may lead out of the repository or back to its code."""
+"""Finds the links among the user's inputs, which may leave the repository or lead to its code."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from arbor.lab.repo.paths import is_within
-from arbor.lab.repo.policy import Policy
 
-_MOST_LINKS = 2000  # below one input. A data set may be a million of them
+_MAX_LINKS = 2000  # below one input. A data set may be a million of them
 
 
-def links_below(policy: Policy, name: str) -> dict[str, Path]:
-    """Return each link in an input, by its path in the repository, with the real path that it leads to."""
-    found: dict[str, Path] = {}
-    waiting = [name]
-    while waiting and len(found) < _MOST_LINKS:
-        folder = waiting.pop()
-        if is_within(folder, policy.environments) or _is_installed_package(folder):
+def links_below(repo: Path, name: str, environments: list[str]) -> dict[str, Path]:
+    """Return the real path behind each link in an input, by the link's path in the repository.
+
+    Python's environments and Node's installed packages are not searched.
+    """
+    links: dict[str, Path] = {}
+    folders = [name]
+    while folders and len(links) < _MAX_LINKS:
+        folder = folders.pop()
+        if is_within(folder, environments) or _is_installed_package(folder):
             continue
-        with suppress(OSError), os.scandir(policy.repo / folder) as entries:
+        with suppress(OSError), os.scandir(repo / folder) as entries:
             for entry in entries:
-                if entry.is_symlink() and len(found) < _MOST_LINKS:
-                    found[f"{folder}/{entry.name}"] = Path(os.path.realpath(entry))
+                if entry.is_symlink() and len(links) < _MAX_LINKS:
+                    links[f"{folder}/{entry.name}"] = Path(os.path.realpath(entry))
                 elif entry.is_dir(follow_symlinks=False):
-                    waiting.append(f"{folder}/{entry.name}")
-    return found
+                    folders.append(f"{folder}/{entry.name}")
+    return links
 
 
 def _is_installed_package(folder: str) -> bool:
-    """A workspace's own packages are linked at the top of node_modules, or of a scope in it."""
-    _, separator, inside = folder.rpartition("node_modules/")
-    return bool(separator) and not (
-        inside == ".bin" or (inside.startswith("@") and "/" not in inside)
-    )
+    if "node_modules/" not in folder:
+        return False
+    # A workspace's own packages are linked at the top of node_modules, or of a scope in it.
+    inside = folder.rpartition("node_modules/")[2]
+    is_scope = inside.startswith("@") and "/" not in inside
+    return inside != ".bin" and not is_scope

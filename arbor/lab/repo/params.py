@@ -1,4 +1,4 @@
-"""The values of a params file by dotted key, as DVC names them. A candidate may have written the file."""
+"""Reads a params file's values by dotted key, as DVC names them. A node may have written it."""
 
 import ast
 import json
@@ -12,11 +12,13 @@ from arbor.config.loading.files import MAX_BYTES, parse_yaml
 from arbor.errors import UsageError
 
 SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".py")
+_MAX_FILE_BYTES = 8 * MAX_BYTES
+_MAX_DEPTH = 50
 
 
 def load(name: str, content: bytes | None) -> Any:
-    """None if it is missing, too large or not valid."""
-    if content is None or len(content) > 8 * MAX_BYTES:
+    """Parse a file by its suffix. Return None if it is missing, too large or not valid."""
+    if content is None or len(content) > _MAX_FILE_BYTES:
         return None
     try:
         match PurePosixPath(name).suffix.lower():
@@ -25,13 +27,14 @@ def load(name: str, content: bytes | None) -> Any:
             case ".toml":
                 return tomllib.loads(content.decode("utf-8-sig"))
             case ".py":
-                return _python(name, content.decode("utf-8-sig"))
-        return parse_yaml(content, name)
+                return _parse_python(name, content.decode("utf-8-sig"))
+            case _:
+                return parse_yaml(content, name)
     except (UsageError, ValueError, RecursionError):
         return None
 
 
-def _python(name: str, text: str) -> Any:
+def _parse_python(name: str, text: str) -> Any:
     from dvc.utils.serialize import ParseError, parse_py  # it reads the syntax, and runs nothing
 
     try:
@@ -40,38 +43,41 @@ def _python(name: str, text: str) -> Any:
         return None
 
 
-def flatten(data: Any, above: str = "") -> Iterator[tuple[str, str]]:
-    """Each value that holds no keys, as text that differs whenever the value does."""
-    if isinstance(data, dict) and data and above.count(".") < 50:
+def _flatten(data: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each leaf's dotted key, with text that differs whenever its value does."""
+    if isinstance(data, dict) and data and key.count(".") < _MAX_DEPTH:
         for name, value in data.items():
-            yield from flatten(value, f"{above}.{name}" if above else str(name))
+            yield from _flatten(value, f"{key}.{name}" if key else str(name))
     else:
-        yield above, repr(data)
+        yield key, repr(data)
 
 
 def under(key: str, prefix: str) -> bool:
+    """Return whether the key is the prefix, or lies below it. An empty prefix takes every key."""
     return not prefix or f"{key}.".startswith(f"{prefix}.")
 
 
 def values(name: str, content: bytes | None, prefix: str = "") -> dict[str, str]:
-    found = {key: value for key, value in flatten(load(name, content)) if under(key, prefix)}
-    if not (name.endswith(".py") and content and prefix):
-        return found
+    """Return the file's values below the prefix, as text that is only good for comparing."""
+    leaves = {key: value for key, value in _flatten(load(name, content)) if under(key, prefix)}
+    if not (name.endswith(".py") and content and prefix and leaves):
+        return leaves
     # DVC reads only plain assignments, and Python has many other ways to give a name a value.
-    bound = Counter(_bindings(content)) if found.keys() - {""} else Counter()
-    return {
-        key: f"{value}, set {bound[key.split('.')[-1]] + bound['*']} times"
-        for key, value in found.items()
-    }
+    bindings = Counter(_bound_names(content))
+    counted = {}
+    for key, value in leaves.items():
+        times = bindings[key.split(".")[-1]] + bindings["*"]  # `import *` may bind any name
+        counted[key] = f"{value}, set {times} times"
+    return counted
 
 
-def _bindings(content: bytes) -> Iterator[object]:
+def _bound_names(content: bytes) -> Iterator[object]:
+    """Yield a name, an attribute or a key each time that Python code sets or deletes it."""
     for node in ast.walk(ast.parse(content)):
         match node:
-            case (
-                ast.Name(id=name, ctx=ast.Store() | ast.Del())
-                | ast.Attribute(attr=name, ctx=ast.Store() | ast.Del())
-            ):
+            case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
+                yield name
+            case ast.Attribute(attr=name, ctx=ast.Store() | ast.Del()):
                 yield name
             case ast.Subscript(slice=ast.Constant(value=key), ctx=ast.Store()):
                 yield key

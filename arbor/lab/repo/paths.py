@@ -1,60 +1,60 @@
-"""Paths of a repository as text, from its top. A folder's may end in a slash."""
+"""Matches a repository's paths, as text from its top. A folder's path may end in a slash."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from posixpath import dirname
 
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+
+_UNLIKELY_FILE_NAME = "\x01"  # matched only by a pattern that takes a whole folder
 
 
 class Patterns:
     """Patterns as in `.gitignore`."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self.patterns = [
-            pattern.removeprefix(".") if pattern.startswith("./") else pattern
-            for pattern in patterns
-        ]
+        self.patterns = [_anchored(pattern) for pattern in patterns]
         self._spec = GitIgnoreSpec.from_lines(self.patterns, backend="simple")
 
     def __contains__(self, path: str) -> bool:
-        """A folder's path ends in a slash. It matches if everything in it would."""
-        return self._spec.match_file(path + "\x01" if path.endswith("/") else path)
+        """Match a path. That of a folder ends in a slash, and matches if all in it would."""
+        if path.endswith("/"):
+            path += _UNLIKELY_FILE_NAME
+        return self._spec.match_file(path)
 
 
-CODE_SUFFIXES = [
-    "py",
-    "ipynb",
-    "sh",
-    "bash",
-    "r",
-    "jl",
-    "js",
-    "mjs",
-    "ts",
-    "rb",
-    "pl",
-    "lua",
-    "c",
-    "cc",
-    "cpp",
-    "cu",
-    "h",
-    "hpp",
-    "rs",
-    "go",
-    "java",
-]
-CODE = Patterns(f"*.{suffix}" for suffix in CODE_SUFFIXES)
+def _anchored(pattern: str) -> str:
+    """Turn `./name`, which git would never match, into `/name`."""
+    return pattern.removeprefix(".") if pattern.startswith("./") else pattern
+
+
+_CODE_SUFFIXES = "py ipynb sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"
+CODE = Patterns(f"*.{suffix}" for suffix in _CODE_SUFFIXES.split())
 PROSE = Patterns(["*.md", "*.rst", "README*", "NOTES*", "CHANGELOG*", "LICEN[SC]E*"])
 
 
 def exactly(paths: Iterable[str]) -> list[str]:
+    """Return patterns that match these paths and no others."""
     return ["/" + GitIgnoreSpecPattern.escape(path) for path in paths]
 
 
+def name_in(repo: Path, path: Path) -> str:
+    """Return the path from the repository's top, with a last slash if it is a folder."""
+    name = path.relative_to(repo).as_posix()
+    return f"{name}/" if path.is_dir() else name
+
+
+def without_slashes(paths: Iterable[str]) -> frozenset[str]:
+    """Return the paths without their last slashes, in the form that `is_within` is quick with."""
+    return frozenset(path.rstrip("/") for path in paths)
+
+
 def is_within(path: str, places: Iterable[str]) -> bool:
-    """Whether it is one of them, or lies in one. A frozenset, of paths without a last slash, may be of any size."""
+    """Return whether the path is one of the places, or lies in one.
+
+    A frozenset must hold paths without a last slash, and is quick to search at any size.
+    """
     if not isinstance(places, frozenset):
         return any(f"{path}/".startswith(place.rstrip("/") + "/") for place in places)
     path = path.rstrip("/")
@@ -64,10 +64,10 @@ def is_within(path: str, places: Iterable[str]) -> bool:
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
-    """Every folder above any of them, but for the top."""
-    found: set[str] = set()
+    """Return every folder above any of the paths, but for the top."""
+    folders: set[str] = set()
     for folder in {dirname(path.rstrip("/")) for path in paths}:
-        while folder.strip("/") and folder not in found:
-            found.add(folder)
+        while folder.strip("/") and folder not in folders:
+            folders.add(folder)
             folder = dirname(folder)
-    return found
+    return folders

@@ -1,4 +1,4 @@
-"""Who may read which of the user's files."""
+"""Decides who may read which of the user's files."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from arbor.config import Config
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
+from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within, name_in, without_slashes
 from arbor.tree import Split
 
 SECRETS = [
@@ -24,118 +24,152 @@ SECRETS = [
 ]
 SECRET_INPUTS = ["*.key", "*secret*", "*credential*", "*.token", "kaggle.json", ".pypirc", ".npmrc"]
 TOOL_CACHES = [
-    *(
-        "__pycache__",
-        "*.pyc",
-        ".pytest_cache",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".ipynb_checkpoints",
-        ".hypothesis",
-    ),
-    *(
-        ".tox",
-        ".nox",
-        ".coverage",
-        ".DS_Store",
-        ".idea",
-        ".vscode",
-        ".claude",
-        "/nohup.out",
-        "/.arbor-deps",
-    ),
+    "__pycache__",
+    "*.pyc",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".ipynb_checkpoints",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".coverage",
+    ".DS_Store",
+    ".idea",
+    ".vscode",
+    ".claude",
+    "/nohup.out",
+    "/.arbor-deps",
 ]
 ARBORS_OWN = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
-
+# The names of files and folders whose changes are no change of a study's data.
+NEVER_DATA = frozenset([".git", "node_modules", *TOOL_CACHES])
 
 _NOT_SEARCHED = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules"])
+_SUBMODULE_MODE = "160000"
+_LINK_MODE = "120000"
 
 
 class Policy:
+    """The user's files, and which of them are masked from which command.
+
+    A command is told by its split, and by whether it is the one that scores. The defaults,
+    dev and not scoring, are an agent's.
+    """
+
     def __init__(
         self, git: Git, base: str, config: Config, pipeline: Pipeline, private_files: list[str]
     ) -> None:
-        task, self.repo = config.task, git.path
+        task = config.task
+        self.repo = git.path
         entries = [entry.split("\t", 1) for entry in git.paths("ls-tree", "-r", base)]
         self.tracked = {path for _, path in entries}
-        self.submodules = [path for kind, path in entries if kind.startswith("160000")]
-
-        self.links = [
-            path for kind, path in entries if kind.startswith("120000")
-        ]  # every checkout has these
+        self.submodules = [path for record, path in entries if record.startswith(_SUBMODULE_MODE)]
+        # The committed links, which every checkout has.
+        self.links = [path for record, path in entries if record.startswith(_LINK_MODE)]
         self.caches = Patterns(TOOL_CACHES)
         self.artifacts = Patterns(task.artifacts)
-        own = pipeline.stages.get("dev")
-        self.results = [
-            scaffold.METRICS,
-            scaffold.PARAMS,
-            *([own.metrics] if own and own.metrics_in_git else []),
-        ]
 
-        self._always = Patterns([*SECRETS, *exactly(private_files)])
-        scores = {stage.metrics for stage in pipeline.stages.values()} - {
-            own and own.metrics
-        }  # of the user's own runs
-        hidden = [*task.hidden, *exactly(sorted(scores))]
-        self._hidden, self._labels, self._answers = map(
-            self._in_repo, (hidden, task.labels, task.answers)
-        )
-        self._outside = {
-            patterns: [path for name in names if (path := self._elsewhere(name))]
-            for patterns, names in [
-                (self._hidden, task.hidden),
-                (self._labels, task.labels),
-                (self._answers, task.answers),
-            ]
+        dev_stage = pipeline.stages.get("dev")
+        self.results = [scaffold.METRICS, scaffold.PARAMS]
+        if dev_stage and dev_stage.metrics_in_git:
+            self.results.append(dev_stage.metrics)
+        # The user's own runs of the other stages have left held-out scores in these files.
+        held_out_scores = {stage.metrics for stage in pipeline.stages.values()}
+        if dev_stage:
+            held_out_scores.discard(dev_stage.metrics)
+
+        self._secrets = Patterns([*SECRETS, *exactly(private_files)])
+        self._hidden = self._patterns([*task.hidden, *exactly(sorted(held_out_scores))])
+        self._labels = self._patterns(task.labels)
+        self._answers = self._patterns(task.answers)
+        self._outside_by_mask = {
+            self._hidden: self._outside_paths(task.hidden),
+            self._labels: self._outside_paths(task.labels),
+            self._answers: self._outside_paths(task.answers),
         }
-        self.elsewhere = [path for paths in self._outside.values() for path in paths]
-        self.environments: list[str] = []
-        self._listed: dict[
-            str, int
-        ] = {}  # each folder that was searched, and when it had last changed
-        self._restricted = list(self._find_restricted("", set()))
+        # The held-out files outside the repository.
+        self.elsewhere = [path for paths in self._outside_by_mask.values() for path in paths]
+
+        self.environments: list[str] = []  # virtual environments, which the search comes across
+        self.revision = 0  # how often the search has been repeated
+        self._change_times: dict[str, int] = {}  # of each folder, when it was searched
+        self._restricted = list(self._search("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
-        self.looks = 0  # how often it has changed
 
     def look_again(self) -> None:
-        """A file that has appeared since may be one to hide."""
-        if any(self._changed_at(folder) != then for folder, then in self._listed.items()):
-            self._listed = {}
-            self._restricted = list(self._find_restricted("", set()))
-            self.looks += 1
-
-    def _changed_at(self, folder: str) -> int:
-        try:
-            return (self.repo / folder).stat().st_ctime_ns
-        except OSError:
-            return 0
+        """Search again if a folder has changed, since a new file may be one to hide."""
+        if any(self._change_time(folder) != time for folder, time in self._change_times.items()):
+            self._change_times = {}
+            self._restricted = list(self._search("", set()))
+            self.revision += 1
 
     def finds(self, name: str) -> bool:
-        """Whether an entry of task.hidden, labels or answers names anything."""
-        pattern, known = self._in_repo([name]), [*self._restricted, *self._tracked_restricted]
-        if self._elsewhere(name) or name.startswith("!") or any(path in pattern for path in known):
+        """Return whether an entry of task.hidden, labels or answers names anything."""
+        if self._is_outside(name) or name.startswith("!"):
             return True
-        inside = (
-            path for folder in self._restricted for path in (self.repo / folder).rglob("*")
-        )  # hidden twice over
-        return any(
-            path.relative_to(self.repo).as_posix() + "/" * path.is_dir() in pattern
-            for path in inside
-        )
+        pattern = self._patterns([name])
+        if any(path in pattern for path in [*self._restricted, *self._tracked_restricted]):
+            return True
+        # It may lie in a folder that is masked as a whole.
+        for folder in self._restricted:
+            if any(name_in(self.repo, path) in pattern for path in (self.repo / folder).rglob("*")):
+                return True
+        return False
 
-    def _elsewhere(self, name: str) -> Path | None:
-        """A leading slash anchors a pattern, unless the path exists outside the repository."""
-        path = Path(name).expanduser()
-        outside = path.is_absolute() and not path.is_relative_to(self.repo) and len(path.parts) > 2
-        return path if outside and path.exists() else None
+    def is_masked(self, path: str, split: Split = "dev", scoring: bool = False) -> bool:
+        matches = any(path in mask for mask in self._masks(split, scoring))
+        return matches and not is_within(path, self.environments)
 
-    def _in_repo(self, names: list[str]) -> Patterns:
-        return Patterns(
-            name.removeprefix(f"{self.repo}") for name in names if not self._elsewhere(name)
-        )
+    def masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
+        """Return the files and folders of the user's checkout that such a command may not read."""
+        paths = [path for path in self._restricted if self.is_masked(path, split, scoring)]
+        return [path.rstrip("/") for path in paths]
+
+    def tracked_but_masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
+        """Return the committed files that such a command may not read."""
+        return [path for path in self._tracked_restricted if self.is_masked(path, split, scoring)]
+
+    def masked_for_real(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
+        """Return the real paths of what is masked, inside the repository and outside it."""
+        paths = []
+        for mask in self._masks(split, scoring):
+            paths += self._outside_by_mask.get(mask, [])
+        paths += [self.repo / name for name in self.masked(split, scoring)]
+        return [path.resolve() for path in paths]
+
+    def held_out(self) -> list[str]:
+        """Return what some evaluation may read, though an agent may not."""
+        return [path for path in self._restricted if path not in self._secrets]
+
+    def without(self, paths: Iterable[str], excluded: list[str]) -> Iterator[str]:
+        """Yield the paths but for the excluded. A folder that holds one gives its other entries."""
+        excluded_paths = without_slashes(excluded)
+        folders_to_open = folders_of(excluded)
+        stack = list(paths)
+        while stack:
+            path = stack.pop()
+            if is_within(path, excluded_paths):
+                continue
+            if path.rstrip("/") in folders_to_open:
+                stack += self.entries(path.rstrip("/") + "/")
+            else:
+                yield path
+
+    def entries(self, folder: str) -> list[str]:
+        """List a folder of the user's checkout. A folder's path, given or listed, ends in a slash.
+
+        The top is the empty path. What is no folder, or can't be read, has no entries.
+        """
+        path = self.repo / folder
+        if not os.access(path, os.R_OK | os.X_OK) or not path.is_dir():
+            return []
+        with os.scandir(path) as entries:
+            names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries]
+        return sorted(folder + name for name in names)
 
     def _masks(self, split: Split, scoring: bool) -> list[Patterns]:
-        masks = [self._always]
+        masks = [self._secrets]
         if split == "dev":
             masks.append(self._hidden)
         if split == "dev" or not scoring:
@@ -144,79 +178,62 @@ class Policy:
             masks.append(self._answers)
         return masks
 
-    def is_masked(self, path: str, split: Split = "dev", scoring: bool = False) -> bool:
-        """By default, for an agent."""
-        return any(path in mask for mask in self._masks(split, scoring)) and not is_within(
-            path, self.environments
-        )
+    def _is_outside(self, name: str) -> bool:
+        """Return whether the name is a path outside the repository, and not an anchored pattern.
 
-    def masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
-        """The files and folders of the user's checkout that such a command may not read."""
-        return [
-            path.rstrip("/") for path in self._restricted if self.is_masked(path, split, scoring)
-        ]
+        Both start with a slash. A name such as `/data`, with one part, is always a pattern.
+        """
+        path = Path(name).expanduser()
+        if not path.is_absolute() or path.is_relative_to(self.repo):
+            return False
+        return path.parent != Path(path.anchor) and path.exists()
 
-    def tracked_but_masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
-        return [path for path in self._tracked_restricted if self.is_masked(path, split, scoring)]
+    def _outside_paths(self, names: list[str]) -> list[Path]:
+        return [Path(name).expanduser() for name in names if self._is_outside(name)]
 
-    def masked_for_real(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
-        """What is masked, with links followed, also outside the repository."""
-        outside = [
-            path for mask in self._masks(split, scoring) for path in self._outside.get(mask, [])
-        ]
-        return [
-            path.resolve()
-            for path in [*outside, *(self.repo / name for name in self.masked(split, scoring))]
-        ]
+    def _patterns(self, names: list[str]) -> Patterns:
+        inside = [name for name in names if not self._is_outside(name)]
+        return Patterns(name.removeprefix(str(self.repo)) for name in inside)
 
-    def held_out(self) -> list[str]:
-        """What some evaluation may read, though an agent may not."""
-        return [path for path in self._restricted if path not in self._always]
+    def _change_time(self, folder: str) -> int:
+        try:
+            return (self.repo / folder).stat().st_ctime_ns
+        except OSError:
+            return 0
 
-    def carve(self, paths: Iterable[str], holes: list[str]) -> Iterator[str]:
-        """The paths without the holes: a folder with one inside is replaced by its other entries."""
-        gone, broken, waiting = (
-            frozenset(hole.rstrip("/") for hole in holes),
-            folders_of(holes),
-            list(paths),
-        )
-        while waiting:
-            if is_within(path := waiting.pop(), gone):
-                continue
-            if path.rstrip("/") in broken:
-                waiting += self.entries(path.rstrip("/") + "/")
-            else:
-                yield path
-
-    def entries(self, folder: str) -> list[str]:
-        if (
-            not os.access(self.repo / folder, os.R_OK | os.X_OK)
-            or not (self.repo / folder).is_dir()
-        ):
-            return []
-        with os.scandir(self.repo / folder) as entries:
-            return sorted(folder + entry.name + "/" * entry.is_dir() for entry in entries)
-
-    def _find_restricted(self, folder: str, above: set[Path]) -> Iterator[str]:
-        if (real := (self.repo / folder).resolve()) in above:  # a loop of links
+    def _search(self, folder: str, ancestors: set[Path]) -> Iterator[str]:
+        """Yield what is masked from an agent below the folder, and note each environment."""
+        real_path = (self.repo / folder).resolve()
+        if real_path in ancestors:  # a loop of links
             return
-        self._listed[folder] = self._changed_at(folder)
+        self._change_times[folder] = self._change_time(folder)
         for path in self.entries(folder):
-            is_folder = path.endswith("/")
-            if is_folder and any(
-                (self.repo / path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")
-            ):
-                self.environments += [] if path in self.environments else [path]
-            elif is_folder and path in _NOT_SEARCHED:
-                continue
-            elif is_folder and any(path in mask for mask in (self._always, self._labels)):
+            if path.endswith("/"):
+                yield from self._search_subfolder(path, ancestors | {real_path})
+            elif self.is_masked(path):
                 yield path
-            else:
-                if self.is_masked(path):
-                    yield path
-                if is_folder:  # a hidden folder may hold labels, which fewer commands can read
-                    inside = self._find_restricted(path, above | {real})
-                    yield from (below for below in inside if not self._adds_nothing(below, path))
 
-    def _adds_nothing(self, path: str, folder: str) -> bool:
-        return all(folder in mask or path not in mask for mask in self._masks("dev", False))
+    def _search_subfolder(self, folder: str, ancestors: set[Path]) -> Iterator[str]:
+        if _is_environment(self.repo / folder):
+            if folder not in self.environments:
+                self.environments.append(folder)
+            return
+        if folder in _NOT_SEARCHED:
+            return
+        if folder in self._secrets or folder in self._labels:
+            yield folder
+            return
+        if self.is_masked(folder):
+            yield folder
+        # A hidden folder may hold labels, which fewer commands can read.
+        for path in self._search(folder, ancestors):
+            if self._is_masked_beyond(path, folder):
+                yield path
+
+    def _is_masked_beyond(self, path: str, folder: str) -> bool:
+        """Return whether some mask covers the path, and not the whole folder that it is in."""
+        return any(folder not in mask and path in mask for mask in self._masks("dev", False))
+
+
+def _is_environment(folder: Path) -> bool:
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()

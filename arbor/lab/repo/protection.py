@@ -1,4 +1,4 @@
-"""What a node may not change: what the task names, and what its evaluation relies on."""
+"""Decides what a node may not change: what the task names, and what its evaluation relies on."""
 
 import os
 import re
@@ -7,228 +7,266 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
-from arbor.config import Config
+from arbor.config import Config, Task
 from arbor.errors import UsageError
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo import params
+from arbor.lab.repo.evaluator import find_evaluator
 from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.python import Python
-from arbor.lab.repo.scripts import Reliance, scripts
+from arbor.lab.repo.scripts import scripts
 from arbor.tree import Split
 
+_FileKey = tuple[str, str]  # a params file, and a dotted key in it
+_Read = Callable[[str], bytes | None]
+
 # Git would take settings from these, and could give a protected file other bytes.
-_GITS_OWN = [".gitattributes", "/.gitmodules", "/.lfsconfig"]
-_CHOOSES_A_SPLIT = re.compile(
-    r"(.*\.)?(split|(split|test|val|valid|validation|holdout|train_test)_(size|split|ratio|frac|fraction|seed))",
-    re.I,
+_GIT_SETTINGS = [".gitattributes", "/.gitmodules", "/.lfsconfig"]
+_SPLIT_KEY = re.compile(
+    r"(.*\.)?(split|(split|test|val|valid|validation|holdout|train_test)"
+    r"_(size|split|ratio|frac|fraction|seed))",
+    re.IGNORECASE,
 )
-_A_SPLIT = re.compile(r"\d|train|test|val|dev")  # and not a tree's way to split, such as gini
-_MODULE = re.compile(r"(?:(.*)/)?(\w+)\.(?:py|pyc|(?:[\w-]+\.)?so)")
+_SPLIT_VALUE = re.compile(r"\d|train|test|val|dev")  # and not a tree's way to split, such as gini
+_MODULE_FILE = re.compile(r"(?:(?P<folder>.*)/)?(?P<name>\w+)\.(?:py|pyc|(?:[\w-]+\.)?so)")
+_IMPORTED_AT_STARTUP = ("sitecustomize", "usercustomize")
 
 
 class Protection:
+    """The files, keys and module names that are closed to a node."""
+
     def __init__(
-        self,
-        config: Config,
-        policy: Policy,
-        pipeline: Pipeline,
-        python: Python,
-        read: Callable[[str], bytes | None],
+        self, config: Config, policy: Policy, pipeline: Pipeline, python: Python, read: _Read
     ) -> None:
         """`read` gives a file of the user's commit."""
-        task, self._policy = config.task, policy
-        named, keys = _files_and_keys(task.protected, policy.tracked)
-        editable, open_keys = _files_and_keys(task.editable, policy.tracked)
-        if open_keys:
-            raise UsageError(
-                "task.editable takes whole files. Name the file, and its fixed keys in task.protected."
-            )
-        self._editable, self._required = (
-            Patterns(editable),
-            Patterns(exactly(task.required_outputs)),
-        )
+        task = config.task
+        tracked = policy.tracked
+        named_files, named_keys = _files_and_keys(task.protected, tracked)
+        editable = _editable_files(task, tracked)
+        _check_keys_exist(named_keys, read)
+        commands = _commands_by_split(task, pipeline)
+        evaluator = find_evaluator(_all_commands(task, commands), tracked, python.roots, read)
 
-        start, own = f"cd {shlex.quote(f'/{task.folder}')}; ", pipeline.stages
-        commands = {
-            split: [start + it]
-            for split in get_args(Split)
-            if isinstance(it := task.eval.command(split), str)
-        }
-        commands |= {split: stage.commands for split, stage in own.items()}
-        every = [
-            *(command for each in commands.values() for command in each),
-            start + (task.prepare or ""),
-        ]
-        relied = Reliance(every, policy.tracked, python.roots, read)
-        hooks = {
-            os.path.normpath(Path(task.folder, hook))
-            for hook in config.hooks.model_dump().values()
-            if hook
-        }
-        opened = Patterns(
-            [*editable, *(pattern[1:] for pattern in named if pattern.startswith("!"))]
-        )
-        self.scripts = sorted({script for script in relied.scripts if script not in opened} | hooks)
-        direct = [
-            found
-            for command in commands.get("dev", [])
-            for found in scripts(command, policy.tracked, python.roots)
-        ]
-        self.by_default = [
-            script for script in direct if script in self.scripts and script not in Patterns(named)
-        ]
-        self._protected = Patterns([*named, *exactly(self.scripts)])
-        self._tests = Patterns(relied.tests)
-        self._own = Patterns([*scaffold.PROTECTED, *_GITS_OWN])
+        self._policy = policy
+        self._editable = Patterns(editable)
+        self._required_outputs = Patterns(exactly(task.required_outputs))
+        self._composed_params = None
+        if pipeline.hydra:
+            self._composed_params = str(Path(pipeline.project, "params.yaml"))
 
-        for file, key in keys:
-            if not params.values(file, read(file), key):
-                raise UsageError(
-                    f"task.protected: {file} has no key {key}, so it would protect nothing. Mend it."
-                )
-        params_file = os.path.normpath(Path(task.folder, task.params_file))
-        searched = {(params_file, key) for group in task.space.values() for key in group}
-        usual = {
-            str(Path(task.folder, name + suffix))
-            for name in ("params", "config")
-            for suffix in params.SUFFIXES
-        }
-        self.settings = {
-            params_file,
-            *usual,
-            *(file for it in pipeline.all.values() for file in it.params),
-        } & policy.tracked
-        self._composed = str(Path(pipeline.project, "params.yaml")) if pipeline.hydra else None
-        splitting = [
-            (file, key)
-            for file in sorted(self.settings)
-            for key in _split_keys(params.values(file, read(file)))
-        ]
-        by_default = [pair for pair in [*splitting, *relied.keys] if pair not in searched]
-        self.keys = list(
-            dict.fromkeys(
-                [*keys, *(pair for pair in by_default if pair[0] not in _exactly_named(editable))]
-            )
-        )
-        self.patterns = [
-            *named,
-            *self.scripts,
-            *relied.tests,
-            *(f"{file}:{key}" for file, key in self.keys),
-        ]
+        exceptions = [pattern[1:] for pattern in named_files if pattern.startswith("!")]
+        unprotected = Patterns([*editable, *exceptions])
+        closed_scripts = {script for script in evaluator.scripts if script not in unprotected}
+        self.scripts = sorted(closed_scripts | _hook_scripts(config))
+        # The scripts that are protected only because dev runs them.
+        self.by_default: list[str] = []
+        named = Patterns(named_files)
+        for command in commands.get("dev", []):
+            for script in scripts(command, tracked, python.roots):
+                if script in self.scripts and script not in named:
+                    self.by_default.append(script)
 
-        # With task.eval.outputs the scorer has a checkout of its own, and no file of a node's can reach it.
-        self._import_roots = {
-            *python.roots,
-            *(str(PurePosixPath(script).parent) for script in self.scripts),
-        }
-        self._taken = (
-            set() if task.eval.outputs else {"sitecustomize", "usercustomize", *python.installed()}
-        )
-        self._taken |= {
-            part.removesuffix(".py")
-            for script in self.scripts
-            for part in _module_parts(script, python)
-        }
-        self._guards_imports = not task.eval.outputs
-        self.dvcs_files = sorted(filter(Patterns(scaffold.PROTECTED).__contains__, policy.tracked))
-        self.guarded = sorted(set(filter(self.is_protected, policy.tracked)) - set(self.dvcs_files))
-        modules = [
-            path
-            for path in [*self.guarded, *(file for file, _ in self.keys)]
-            if path.endswith(".py")
-        ]
-        self._modules = {
-            *(path.removesuffix(".py") for path in modules),
-            *folders_of(set(modules) & set(self.scripts)),
-        }
+        self.settings = _settings_files(task, pipeline) & tracked
+        default_keys = [*_split_keys(sorted(self.settings), read), *evaluator.keys]
+        default_keys = _without_opened_keys(default_keys, task, editable)
+        self.keys = list(dict.fromkeys([*named_keys, *default_keys]))
+
+        self._protected = Patterns([*named_files, *exactly(self.scripts)])
+        self._tests = Patterns(evaluator.tests)
+        self._tool_files = Patterns([*scaffold.PROTECTED, *_GIT_SETTINGS])
+        key_patterns = [f"{file}:{key}" for file, key in self.keys]
+        self.patterns = [*named_files, *self.scripts, *evaluator.tests, *key_patterns]
+
+        dvc_patterns = Patterns(scaffold.PROTECTED)
+        self.dvcs_files = sorted(path for path in tracked if path in dvc_patterns)
+        # Every other tracked file that is protected.
+        self.guarded = sorted(filter(self.is_protected, tracked - set(self.dvcs_files)))
         self._read_only = self._find_read_only()
 
+        # With task.eval.outputs the scorer has a checkout of its own, which no node's file reaches.
+        self._imports = None
+        if not task.eval.outputs:
+            protected_files = [*self.guarded, *(file for file, _ in self.keys)]
+            self._imports = _ScorerImports(self.scripts, protected_files, python)
+
     def is_named_editable(self, path: str) -> bool:
-        return path in _exactly_named(self._editable.patterns)
+        """Return whether task.editable names this very file, and not only matches it."""
+        return path in _literal_paths(self._editable.patterns)
 
     def is_protected(self, path: str) -> bool:
-        return (
-            path in self._protected
-            or path in self._own
-            or (path in self._tests and path not in self._editable)
-        )
+        if path in self._protected or path in self._tool_files:
+            return True
+        return path in self._tests and path not in self._editable
 
     def shadows(self, path: str) -> bool:
-        """Whether Python would load this new file in the scorer, in place of another module or at its start."""
-        found = self._guards_imports and _MODULE.fullmatch(path.replace("/__init__.", "."))
-        if not found or path in self._policy.tracked:
+        """Return whether the scorer would load this new file, in place of a module or at start."""
+        if self._imports is None or path in self._policy.tracked:
             return False
-        is_twin = (
-            "/".join(filter(None, found.groups())) in self._modules
-        )  # a package comes before a module
-        return is_twin or ((found[1] or ".") in self._import_roots and found[2] in self._taken)
+        return self._imports.would_load(path)
 
     def objection(self, path: str) -> str | None:
-        """Why a node may not change this file."""
+        """Return why a node may not change this file, or None."""
         if self.is_protected(path) or self._policy.is_masked(path):
             return f"{path} is protected"
         if self.shadows(path):
-            return f"{path} would take the place of a module that the evaluation may import; give it another name"
-        if (
-            self._editable.patterns
-            and path not in self._editable
-            and path not in self._required
-            and path != self._composed
-        ):
-            return f"{path} is outside task.editable"
-        return None
+            return (
+                f"{path} would take the place of a module that the evaluation may import; "
+                "give it another name"
+            )
+        if not self._editable.patterns or path in self._editable:
+            return None
+        if path in self._required_outputs or path == self._composed_params:
+            return None
+        return f"{path} is outside task.editable"
 
-    def key_values(self, read: Callable[[str], bytes | None]) -> dict[str, dict[str, str]]:
-        """What the protected keys hold, in the files that `read` gives."""
+    def key_values(self, read: _Read) -> dict[str, dict[str, str]]:
+        """Return what the protected keys hold, in the files that `read` gives."""
         return {f"{file}:{key}": params.values(file, read(file), key) for file, key in self.keys}
 
     def read_only(self) -> list[str]:
-        """The files that the task protects, with a wholly protected folder as one entry. Tests are not among them."""
+        """Return the files that the task protects, scripts first. Tests are not among them.
+
+        A folder that is wholly protected is one entry.
+        """
         return self._read_only
 
     def _find_read_only(self) -> list[str]:
-        found = set()
-        for path in filter(self._protected.__contains__, self.guarded):
-            folders = (str(parent) for parent in reversed(PurePosixPath(path).parents[:-1]))
-            found.add(next((folder for folder in folders if f"{folder}/" in self._protected), path))
-        return sorted(found, key=lambda path: (path not in self.scripts, path))
+        paths = {self._outermost(path) for path in self.guarded if path in self._protected}
+        return sorted(paths, key=lambda path: (path not in self.scripts, path))
+
+    def _outermost(self, path: str) -> str:
+        """Return the outermost protected folder around the path, or else the path."""
+        for folder in reversed(PurePosixPath(path).parents[:-1]):
+            if f"{folder}/" in self._protected:
+                return str(folder)
+        return path
 
 
-def _exactly_named(patterns: list[str]) -> set[str]:
-    return {pattern.removeprefix("./").lstrip("/") for pattern in patterns}
+class _ScorerImports:
+    """The modules that a scorer may import, whose place no new file may take."""
+
+    def __init__(self, scorers: list[str], protected_files: list[str], python: Python) -> None:
+        self._roots = {*python.roots, *(str(PurePosixPath(script).parent) for script in scorers)}
+        self._taken_names = {*_IMPORTED_AT_STARTUP, *python.installed()}
+        for script in scorers:
+            self._taken_names.update(_module_names(script, python.roots))
+        modules = {path for path in protected_files if path.endswith(".py")}
+        self._protected_stems = {path.removesuffix(".py") for path in modules}
+        self._protected_stems |= folders_of(modules.intersection(scorers))
+
+    def would_load(self, path: str) -> bool:
+        module = _MODULE_FILE.fullmatch(path.replace("/__init__.", "."))
+        if not module:
+            return False
+        folder = module["folder"]
+        name = module["name"]
+        stem = f"{folder}/{name}" if folder else name
+        if stem in self._protected_stems:  # a package comes before a module of the same name
+            return True
+        return (folder or ".") in self._roots and name in self._taken_names
 
 
-def _files_and_keys(
-    entries: list[str], tracked: set[str]
-) -> tuple[list[str], list[tuple[str, str]]]:
-    """An entry such as `params.yaml:prepare.split,prepare.seed` names keys, as in DVC."""
-    files, keys = [], []
+def _module_names(script: str, roots: list[str]) -> list[str]:
+    """Return the names by which a Python script can be reached: its own, and its packages'."""
+    if not script.endswith(".py"):
+        return []
+    root = max((root for root in roots if is_within(script, [root])), key=len, default="")
+    parts = PurePosixPath(script.removeprefix(f"{root}/")).parts
+    return [part.removesuffix(".py") for part in parts]
+
+
+def _files_and_keys(entries: list[str], tracked: set[str]) -> tuple[list[str], list[_FileKey]]:
+    """Tell patterns from keys. As in DVC, `params.yaml:prepare.split,prepare.seed` names keys."""
+    files = []
+    keys = []
     for entry in entries:
         file, _, names = entry.rpartition(":")
         if file.lower().endswith(params.SUFFIXES) and entry not in tracked:
-            keys += [
-                (os.path.normpath(file).lstrip("/"), name.strip()) for name in names.split(",")
-            ]
+            file = os.path.normpath(file).lstrip("/")
+            keys += [(file, name.strip()) for name in names.split(",")]
         else:
             files.append(entry)
     return files, keys
 
 
-def _split_keys(values: dict[str, str]) -> Iterator[str]:
-    """Those that choose what is held out, such as `prepare.split`, and the seed of their section."""
-    for key in (
-        key for key in values if _CHOOSES_A_SPLIT.fullmatch(key) and _A_SPLIT.search(values[key])
-    ):
-        section = key.rpartition(".")[0]
-        yield from (
-            name for name in (key, f"{section}.seed", f"{section}.random_state") if name in values
+def _editable_files(task: Task, tracked: set[str]) -> list[str]:
+    files, keys = _files_and_keys(task.editable, tracked)
+    if keys:
+        raise UsageError(
+            "task.editable takes whole files. Name the file, and its fixed keys in task.protected."
         )
+    return files
 
 
-def _module_parts(script: str, python: Python) -> tuple[str, ...]:
-    """The names by which a Python script can be reached: its own, and its packages'."""
-    root = max((root for root in python.roots if is_within(script, [root])), key=len, default="")
-    return PurePosixPath(script.removeprefix(f"{root}/")).parts if script.endswith(".py") else ()
+def _check_keys_exist(keys: list[_FileKey], read: _Read) -> None:
+    for file, key in keys:
+        if not params.values(file, read(file), key):
+            raise UsageError(
+                f"task.protected: {file} has no key {key}, so it would protect nothing. Mend it."
+            )
+
+
+def _literal_paths(patterns: list[str]) -> set[str]:
+    return {pattern.removeprefix("./").lstrip("/") for pattern in patterns}
+
+
+def _in_project(task: Task, command: str) -> str:
+    return f"cd {shlex.quote(f'/{task.folder}')}; {command}"
+
+
+def _commands_by_split(task: Task, pipeline: Pipeline) -> dict[str, list[str]]:
+    commands = {}
+    for split in get_args(Split):
+        command = task.eval.command(split)
+        if isinstance(command, str):
+            commands[split] = [_in_project(task, command)]
+    for split, stage in pipeline.stages.items():
+        commands[split] = stage.commands
+    return commands
+
+
+def _all_commands(task: Task, commands_by_split: dict[str, list[str]]) -> list[str]:
+    commands = []
+    for split_commands in commands_by_split.values():
+        commands += split_commands
+    return [*commands, _in_project(task, task.prepare or "")]
+
+
+def _hook_scripts(config: Config) -> set[str]:
+    hooks = config.hooks.model_dump().values()
+    return {os.path.normpath(Path(config.task.folder, hook)) for hook in hooks if hook}
+
+
+def _params_file(task: Task) -> str:
+    return os.path.normpath(Path(task.folder, task.params_file))
+
+
+def _settings_files(task: Task, pipeline: Pipeline) -> set[str]:
+    """Return the files in which the project may keep its parameters."""
+    files = {_params_file(task)}
+    for name in ("params", "config"):
+        files.update(str(Path(task.folder, name + suffix)) for suffix in params.SUFFIXES)
+    for stage in pipeline.all.values():
+        files.update(stage.params)
+    return files
+
+
+def _split_keys(files: list[str], read: _Read) -> Iterator[_FileKey]:
+    """Yield each key that chooses what is held out, such as `prepare.split`, and its seeds."""
+    for file in files:
+        values = params.values(file, read(file))
+        for key, value in values.items():
+            if _SPLIT_KEY.fullmatch(key) and _SPLIT_VALUE.search(value):
+                section = key.rpartition(".")[0]
+                names = (key, f"{section}.seed", f"{section}.random_state")
+                yield from ((file, name) for name in names if name in values)
+
+
+def _without_opened_keys(keys: list[_FileKey], task: Task, editable: list[str]) -> list[_FileKey]:
+    """Leave out the keys that task.space searches, and those in a file that task.editable names."""
+    searched = {(_params_file(task), key) for group in task.space.values() for key in group}
+    open_files = _literal_paths(editable)
+    keys = [file_key for file_key in keys if file_key not in searched]
+    return [(file, key) for file, key in keys if file not in open_files]

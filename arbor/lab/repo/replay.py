@@ -1,105 +1,162 @@
-"""Makes one commit's edits in another commit's files. Unlike git's merge, it tells neighbouring lines apart."""
+"""Makes one commit's edits in another's files. Unlike git, it merges neighbouring lines."""
 
 import os
 import re
 from dataclasses import dataclass
 
-from arbor.lab.repo.git import Git
+from arbor.lab.repo.git import NULL_HASH, Git
 
-_HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_ABSENT = "0" * 40
+_HUNK_HEADER = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_DIFF_OPTIONS = ["--unified=0", "--inter-hunk-context=0", "--no-ext-diff", "--no-color", "--text"]
+_REGULAR_FILE = "100"  # how the mode of one starts
+# An edit is compared with this many of the other side's, from the first that could overlap it.
+_NEARBY_EDITS = 3
 
 
 @dataclass(frozen=True)
 class Replayed:
+    """The files after a replay."""
+
     tree: str
-    clashes: list[str]  # files in which both had changed the same lines
+    clashes: list[str]  # files in which both sides had changed the same lines
+
+
+@dataclass(frozen=True)
+class _Change:
+    """How one path differs between two trees."""
+
+    old_mode: str
+    mode: str
+    old_blob: str
+    blob: str
+
+    @property
+    def is_between_regular_files(self) -> bool:
+        return self.old_mode.startswith(_REGULAR_FILE) and self.mode.startswith(_REGULAR_FILE)
 
 
 @dataclass(frozen=True)
 class _Edit:
+    """The lines that take the place of `old_lines[start:stop]`."""
+
     start: int
     stop: int
     lines: list[bytes]
 
-    def meets(self, other: "_Edit") -> bool:
-        return (self.start < other.stop and other.start < self.stop) or (self.start, self.stop) == (
-            other.start,
-            other.stop,
-        )
+    def overlaps(self, other: "_Edit") -> bool:
+        if self.start == other.start and self.stop == other.stop:
+            return True  # even if both only insert
+        return self.start < other.stop and other.start < self.stop
+
+
+@dataclass(frozen=True)
+class _Merged:
+    """A file with the edits of two sides."""
+
+    blob: str
+    lost_edits: bool  # whether an edit of the losing side was dropped
 
 
 def replay(git: Git, before: str, after: str, onto: str, wins: bool = True) -> Replayed:
-    """All three are commits or trees. `wins`: where they clash, the edit is made all the same."""
-    entries: dict[str, str | None] = {}
-    modes, clashes, others = {}, [], git.changes(before, onto)
-    for path, record in git.changes(before, after).items():
-        old_mode, mode, old, blob, _ = record.removeprefix(":").split()
-        if path in others:
-            _, their_mode, _, theirs, _ = others[path].split()
-            is_text = all(it.startswith("100") for it in (old_mode, mode, their_mode))
-            merged = (
-                _merge(git, old, *((blob, theirs) if wins else (theirs, blob))) if is_text else None
-            )
-            if blob != theirs and (not merged or merged[1]):
+    """Make the edits from `before` to `after` in `onto`. All three are commits or trees.
+
+    With `wins`, an edit is made even where `onto` has changed the same lines.
+    """
+    blobs: dict[str, str | None] = {}
+    modes = {}
+    clashes = []
+    their_changes = _changes(git, before, onto)
+    for path, ours in _changes(git, before, after).items():
+        blob = ours.blob
+        mode = ours.mode
+        if path in their_changes:
+            theirs = their_changes[path]
+            merged = _merge(git, ours, theirs) if wins else _merge(git, theirs, ours)
+            if ours.blob != theirs.blob and (merged is None or merged.lost_edits):
                 clashes.append(path)
             if merged:
-                blob, mode = merged[0], their_mode if mode == old_mode else mode
+                blob = merged.blob
+                if ours.mode == ours.old_mode:
+                    mode = theirs.mode
             elif not wins:
                 continue
-        entries[path], modes[path] = None if blob == _ABSENT else blob, mode
-    return Replayed(git.commit_on(onto, entries, "", modes).tree, clashes)
-
-
-def _lines(git: Git, blob: str) -> list[bytes]:
-    return re.findall(rb"[^\n]*\n|[^\n]+", git.blob(blob))
-
-
-def _edits(git: Git, old: str, new: str) -> list[_Edit]:
-    """Lines that are replaced one for one are edits of their own."""
-    edits, lines = [], _lines(git, new)
-    options = ["--unified=0", "--inter-hunk-context=0", "--no-ext-diff", "--no-color", "--text"]
-    for found in _HUNK.finditer(git("diff", *options, old, new)):
-        at, removed, new_at, added = (int(number or 1) for number in found.groups())
-        start, text = at - bool(removed), lines[new_at - 1 : new_at - 1 + added]
-        if removed == added:
-            edits += [
-                _Edit(start + place, start + place + 1, [line]) for place, line in enumerate(text)
-            ]
-        else:
-            edits.append(_Edit(start, start + removed, text))
-    return edits
-
-
-def _merge(git: Git, old: str, strong: str, weak: str) -> tuple[str, bool] | None:
-    """The merged blob, and whether any edit of the weak side was lost. None for binary files."""
-    if any(b"\0" in git.blob(blob) for blob in (old, strong, weak)):
-        return None
-    edits, lines, has_lost, place = _edits(git, old, strong), _lines(git, old), False, 0
-    kept = list(edits)
-    for edit in _edits(git, old, weak):
-        while place < len(edits) and edits[place].stop < edit.start:
-            place += 1
-        if met := [other for other in edits[place : place + 3] if edit.meets(other)]:
-            has_lost |= met != [edit]
-        else:
-            kept.append(edit)
-    merged, done = [], 0
-    for edit in sorted(kept, key=lambda edit: (edit.start, edit.stop)):
-        merged += [*lines[done : edit.start], *edit.lines]
-        done = edit.stop
-    merged += lines[done:]
-    text = b"".join(
-        line if line.endswith(b"\n") else line + b"\n" for line in merged[:-1]
-    ) + b"".join(merged[-1:])
-    return git("hash-object", "-w", "--stdin", stdin=text), has_lost
+        blobs[path] = None if blob == NULL_HASH else blob
+        modes[path] = mode
+    return Replayed(git.commit_on(onto, blobs, "", modes).tree, clashes)
 
 
 def added_lines_remain(git: Git, before: str, after: str, later: str) -> bool:
-    """Whether any line that the edits added is still in its file."""
-    for path, record in git.changes(before, after).items():
-        old, new = (set(_lines(git, it)) if it != _ABSENT else set() for it in record.split()[2:4])
-        now = set(os.fsencode(git.read(later, path) or "").splitlines())
-        if any(line.strip() and line.rstrip(b"\r\n") in now for line in new - old):
+    """Return whether `later` still has any line that was added from `before` to `after`."""
+    for path, change in _changes(git, before, after).items():
+        added = set(_lines(git, change.blob)) - set(_lines(git, change.old_blob))
+        remaining = set(os.fsencode(git.read(later, path) or "").splitlines())
+        if any(line.strip() and line.rstrip(b"\r\n") in remaining for line in added):
             return True
     return False
+
+
+def _changes(git: Git, before: str, after: str) -> dict[str, _Change]:
+    changes = {}
+    for path, record in git.changes(before, after).items():
+        old_mode, mode, old_blob, blob, _letter = record.removeprefix(":").split()
+        changes[path] = _Change(old_mode, mode, old_blob, blob)
+    return changes
+
+
+def _lines(git: Git, blob: str) -> list[bytes]:
+    """Return a blob's lines with their newlines. As in git, a carriage return ends no line."""
+    if blob == NULL_HASH:
+        return []
+    return re.findall(rb"[^\n]*\n|[^\n]+", git.blob(blob))
+
+
+def _edits(git: Git, change: _Change) -> list[_Edit]:
+    """Return a file's edits in order. Lines that are replaced one for one are an edit each."""
+    new_lines = _lines(git, change.blob)
+    edits = []
+    for header in _HUNK_HEADER.finditer(git("diff", *_DIFF_OPTIONS, change.old_blob, change.blob)):
+        old_number, removed, new_number, added = (int(number or 1) for number in header.groups())
+        # Lines are numbered from 1, and a pure insertion gives the line before it.
+        start = old_number - 1 if removed else old_number
+        lines = new_lines[new_number - 1 : new_number - 1 + added]
+        if removed == added:
+            edits += [_Edit(index, index + 1, [line]) for index, line in enumerate(lines, start)]
+        else:
+            edits.append(_Edit(start, start + removed, lines))
+    return edits
+
+
+def _merge(git: Git, winner: _Change, loser: _Change) -> _Merged | None:
+    """Merge two changes of one file, line by line. Return None unless it is a text file."""
+    if not (winner.is_between_regular_files and loser.is_between_regular_files):
+        return None
+    if any(b"\0" in git.blob(blob) for blob in (winner.old_blob, winner.blob, loser.blob)):
+        return None
+    winning_edits = _edits(git, winner)
+    edits = list(winning_edits)
+    lost_edits = False
+    first_nearby = 0
+    for edit in _edits(git, loser):
+        while first_nearby < len(winning_edits) and winning_edits[first_nearby].stop < edit.start:
+            first_nearby += 1
+        nearby = winning_edits[first_nearby : first_nearby + _NEARBY_EDITS]
+        overlapping = [other for other in nearby if edit.overlaps(other)]
+        if not overlapping:
+            edits.append(edit)
+        elif overlapping != [edit]:
+            lost_edits = True
+    content = _apply(edits, _lines(git, winner.old_blob))
+    return _Merged(git("hash-object", "-w", "--stdin", stdin=content), lost_edits)
+
+
+def _apply(edits: list[_Edit], old_lines: list[bytes]) -> bytes:
+    lines = []
+    position = 0
+    for edit in sorted(edits, key=lambda edit: (edit.start, edit.stop)):
+        lines += old_lines[position : edit.start]
+        lines += edit.lines
+        position = edit.stop
+    lines += old_lines[position:]
+    # A last line with no newline may no longer be the last.
+    inner_lines = [line.removesuffix(b"\n") + b"\n" for line in lines[:-1]]
+    return b"".join([*inner_lines, *lines[-1:]])
