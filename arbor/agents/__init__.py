@@ -1,1 +1,1 @@
-"""Everything that proposes: the model client, the one agent loop, and the strategists and executors."""
+"""Everything that proposes: the model client, the agent loop, strategists and executors."""

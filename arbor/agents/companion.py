@@ -1,4 +1,4 @@
-"""A read-only agent that the user can ask about a study. No other agent sees what they say to each other."""
+"""A read-only agent that answers the user's questions about a study."""
 
 from pathlib import Path
 
@@ -12,24 +12,37 @@ from arbor.config import Config
 
 
 class Companion:
+    """One conversation with the user. No other agent sees it."""
+
     def __init__(self, config: Config, repo: Path) -> None:
-        self._config, self._skills = config, load_skills(config, repo)
+        self._config = config
+        self._skills = load_skills(config, repo)
         self._transcript = Transcript()
-        self._last_seen = ""
+        self._last_overview = ""
 
     async def ask(self, question: str, context: AgentContext, archive: Archive) -> str:
-        """One question at a time. Raises `ArborError` if the model gives no answer; it can be asked again."""
-        config, trunk = self._config, await archive.trunk()
+        """Answer a question. Ask only one at a time.
+
+        Raises `ArborError` if the model gives no answer. It can then be asked again.
+        """
+        config = self._config
         insights = config.coordinator.insights
-        tools = [read_tool(trunk), search_tool(trunk), *node_tools(context.view, archive, insights)]
-        agent: Agent[str] = Agent(
-            Client(config, "coordinator", context.meter, context.act, context.redact),
-            render("companion_system", task=task_facts(config, context), skills=self._skills),
-            [*tools, *skill_tools(self._skills)],
-            transcript=self._transcript,
-        )
-        state = overview(context.view, insights)
-        is_known = state == self._last_seen and not self._transcript.since("compacts")
-        agent.say(render("companion", overview="" if is_known else state, question=question))
-        self._last_seen = state
+        trunk = await archive.trunk()
+        tools = [
+            read_tool(trunk),
+            search_tool(trunk),
+            *node_tools(context.view, archive, insights),
+            *skill_tools(self._skills),
+        ]
+        client = Client(config, "coordinator", context.meter, context.act, context.redact)
+        system = render("companion_system", task=task_facts(config, context), skills=self._skills)
+        agent: Agent[str] = Agent(client, system, tools, transcript=self._transcript)
+
+        # The overview is sent again only if it changed, or if a summary may have replaced it.
+        current_overview = overview(context.view, insights)
+        was_compacted = bool(self._transcript.since("compacts"))
+        needs_overview = current_overview != self._last_overview or was_compacted
+        shown_overview = current_overview if needs_overview else ""
+        agent.say(render("companion", overview=shown_overview, question=question))
+        self._last_overview = current_overview
         return await agent.talk(config.strategist.max_turns)

@@ -1,4 +1,4 @@
-"""A short verdict on how new an idea is, from the sources that the scout found."""
+"""Asks a model how new an idea is, given the sources that the scout found."""
 
 from typing import Annotated, Literal
 
@@ -12,32 +12,39 @@ from arbor.errors import ArborError, StudyEnded
 from arbor.text import one_line
 from arbor.tree import Source
 
+_MAX_TURNS = 2
+_MAX_REASON_CHARS = 300
+
 
 async def judge(
     config: Config, context: AgentContext, hypothesis: str, sources: list[Source]
 ) -> str:
-    """Nothing if there is no model or no source, or the model fails: no experiment waits for this."""
+    """Return a short verdict on how new the hypothesis is.
 
+    It is empty if there is no model or no source, or if the model fails: no experiment waits
+    for this.
+    """
+    has_model = config.llm.model or config.llm.coordinator_model
+    if not sources or not has_model:
+        return ""
+    client = Client(config, "coordinator", context.meter, redact=context.redact)
+    agent = Agent(client, render("novelty_system"), [], _novelty_tool())
+    agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
+    try:
+        return await agent.run(_MAX_TURNS)
+    except StudyEnded:
+        raise
+    except ArborError:
+        return ""
+
+
+def _novelty_tool() -> Tool[str]:
     @Tool
     async def novelty(
         verdict: Literal["known", "a variation", "not in these sources"],
         why: Annotated[str, Field(min_length=1)],
     ) -> str:
         """Give the verdict, and why in one sentence that names the nearest source."""
-        return f"{verdict.capitalize()}: {one_line(why, 300)}"
+        return f"{verdict.capitalize()}: {one_line(why, _MAX_REASON_CHARS)}"
 
-    if not sources or not (config.llm.model or config.llm.coordinator_model):
-        return ""
-    agent = Agent(
-        Client(config, "coordinator", context.meter, redact=context.redact),
-        render("novelty_system"),
-        [],
-        novelty,
-    )
-    agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
-    try:
-        return await agent.run(2)
-    except StudyEnded:
-        raise
-    except ArborError:
-        return ""
+    return novelty

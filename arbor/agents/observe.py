@@ -1,4 +1,7 @@
-"""What each role is shown of a study. Every list is bounded, so a prompt does not grow with the tree."""
+"""Selects what a prompt shows of the task and of the study.
+
+Every list is bounded, so a prompt does not grow with the tree.
+"""
 
 import os
 import sys
@@ -9,10 +12,27 @@ from typing import Any
 
 from arbor.agents.roles import AgentContext
 from arbor.agents.templates import render
-from arbor.config import Config, DvcStage
+from arbor.config import Config, DvcStage, Task
 from arbor.gate.rules.band import BAND
 from arbor.lab.dvc.pipeline import address_in
-from arbor.tree import ROOT, AgentView, NodeView
+from arbor.tree import ROOT, AgentView, NodeView, Source
+
+_PUBLIC_TASK_KEYS = {
+    "folder",
+    "editable",
+    "artifacts",
+    "required_outputs",
+    "sample_output",
+    "guards",
+    "setup",
+}
+
+# How many nodes of each kind are shown.
+_MAX_RECENT = 3
+_MAX_MERGED = 4  # as in overview.jinja
+_MAX_BEST_UNMERGED = 3
+_MAX_RIVALS = 6
+_MAX_LESSONS = 4
 
 
 @dataclass(frozen=True)
@@ -26,165 +46,200 @@ class Direction:
 
 
 def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
-    """All that a prompt may say of the task. Templates get this and never the config, which names what is held out."""
+    """Return all that a prompt may say of the task.
+
+    Templates get this and never the config, which names what is held out.
+    """
     task = config.task
-    held_out, public = (
-        f"{task.eval.test} {task.eval.final}",
-        f"{task.eval.dev} {task.eval.produce} {task.eval.train}",
-    )
-    secret = {*task.hidden, *task.labels}
-    secret |= {path for path in context.protected if path in held_out and path not in public}
-    dev = task.eval.dev
+    compute = config.compute
+    short_stages = dict(config.budget.stages)
+    full_stage = short_stages.pop("full", None)
+    margin = config.coordinator.merge_threshold
+    if config.gate.kind == "verdict":
+        margin = max(margin, BAND)
     return {
-        **task.model_dump(
-            include={
-                "folder",
-                "editable",
-                "artifacts",
-                "required_outputs",
-                "sample_output",
-                "guards",
-                "setup",
-            }
-        ),
+        **task.model_dump(include=_PUBLIC_TASK_KEYS),
         "goal": context.view.goal,
         "metric": context.view.metric,
         "direction": context.view.direction,
-        "dev": f"dvc repro {address_in(task.folder, dev.stage)}"
-        if isinstance(dev, DvcStage)
-        else _as_typed(dev),
+        "dev": _dev_command(task),
         "has_answers": bool(task.answers),
-        "is_staged": isinstance(dev, DvcStage),
-        "produce": _as_typed(task.eval.produce),
-        "train": _as_typed(task.eval.train),
+        "is_staged": isinstance(task.eval.dev, DvcStage),
+        "produce": _fill_placeholders(task.eval.produce),
+        "train": _fill_placeholders(task.eval.train),
         "objectives": task.objectives,
         "tolerance": task.metric.tolerance,
         "carries": config.carries,
         "outputs": task.outputs("dev"),
-        "timeout": full.timeout
-        if (full := config.budget.stages.get("full"))
-        else task.eval.timeout,
+        "timeout": full_stage.timeout if full_stage else task.eval.timeout,
         "allows_for_noise": config.gate.kind == "noise",
         "is_exact": task.metric.exact,
         "is_timing": config.is_timing,
         "parallel": config.coordinator.parallel > 1,
-        "cores": _cores() if config.compute.kind == "local" else None,
+        "cores": _count_cores() if compute.kind == "local" else None,
         "manual": task.eval.manual,
         "gated": task.eval.test is not None,
-        "protected": [path for path in dict.fromkeys(context.protected) if path not in secret],
+        "protected": _without_held_out(context.protected, task),
         "max_file_mb": task.max_file_mb,
         "network": config.sandbox.network,
-        "margin": max(
-            config.coordinator.merge_threshold, BAND if config.gate.kind == "verdict" else 0
-        ),
+        "margin": margin,
         "experiment_time": config.coordinator.experiment_time,
-        "long_job": config.compute.long_job_seconds if config.compute.kind == "slurm" else None,
-        "short_stages": {
-            name: stage for name, stage in config.budget.stages.items() if name != "full"
-        },
+        "long_job": compute.long_job_seconds if compute.kind == "slurm" else None,
+        "short_stages": short_stages,
     }
 
 
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+def _without_held_out(paths: list[str], task: Task) -> list[str]:
+    """Leave out the hidden files and labels, and whatever only a held-out command names."""
+    held_out_commands = f"{task.eval.test} {task.eval.final}"
+    public_commands = f"{task.eval.dev} {task.eval.produce} {task.eval.train}"
+    held_out = {*task.hidden, *task.labels}
+    for path in paths:
+        if path in held_out_commands and path not in public_commands:
+            held_out.add(path)
+    return [path for path in dict.fromkeys(paths) if path not in held_out]
 
 
-def _as_typed(command: str | None) -> str | None:
-    """As one would type it at the top of a worktree."""
-    return command and command.replace("{cwd}", ".").replace("{split}", "dev")
+def _dev_command(task: Task) -> str | None:
+    if isinstance(task.eval.dev, DvcStage):
+        return f"dvc repro {address_in(task.folder, task.eval.dev.stage)}"
+    return _fill_placeholders(task.eval.dev)
+
+
+def _fill_placeholders(command: str | None) -> str | None:
+    """Return the command as one would type it at the top of a worktree."""
+    if command is None:
+        return None
+    return command.replace("{cwd}", ".").replace("{split}", "dev")
+
+
+def _count_cores() -> int | None:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count()
 
 
 def overview(view: AgentView, insights: bool) -> str:
-    """The whole study at a glance."""
-    nodes = dict(view)
-    recent = [nodes[id] for id in view.finished[-3:]]
-    merged = [nodes[id] for id in view.merged]
-    shown = {node.id for node in [*recent, *merged[-4:]]}
-    unmerged = (
-        node
-        for node in nodes.values()
-        if node.status == "done" and not (node.carried or node.carried_by) and node.id not in shown
-    )
-    directions = _directions(nodes, view.finished)
+    """Describe the whole study at a glance."""
+    nodes = dict(view)  # the view would redact a node anew each time that it is asked for
+
+    def nodes_of(ids: list[str]) -> list[NodeView]:
+        return [nodes[node_id] for node_id in ids]
+
+    recent = nodes_of(view.finished[-_MAX_RECENT:])
+    merged = nodes_of(view.merged)
+    shown = {node.id for node in recent + merged[-_MAX_MERGED:]}
+    not_shown = [node for node in nodes.values() if node.id not in shown]
+    latest_rivals = nodes_of(view.rivals[-_MAX_RIVALS:])
     return render(
         "overview",
         insights=insights,
         root=nodes[ROOT],
         trunk=view.tip,
-        carried=[nodes[id] for id in view.carried],
+        carried=nodes_of(view.carried),
         finished=len(view.finished),
         merged=merged,
-        directions=directions,
+        directions=_open_directions(nodes, view.finished),
         recent=recent,
-        best=_by_gain(node for node in unmerged if not node.start_from)[:3],
-        rivals=[
-            node
-            for id in view.rivals[-6:]
-            if not (node := nodes[id]).is_kept and node.id not in shown
-        ],
-        running=[nodes[id] for id in view.running],
-        queue=[nodes[id] for id in view.queue],
-        pruned=[nodes[id] for id in view.pruned],
-        sources=list(
-            {
-                source.url: source for node in nodes.values() for source in node.sources or []
-            }.values()
-        ),
+        best=_best_unmerged(not_shown),
+        rivals=[node for node in latest_rivals if not node.is_kept and node.id not in shown],
+        running=nodes_of(view.running),
+        queue=nodes_of(view.queue),
+        pruned=nodes_of(view.pruned),
+        sources=_unique_sources(nodes.values()),
     )
 
 
-def _directions(nodes: dict[str, NodeView], finished: list[str]) -> list[Direction]:
-    """The open ones: those last worked on, in turn with those that gained most."""
-    below: dict[str, list[NodeView]] = defaultdict(list)
-    for id in finished:
-        below[id.split(".")[0]].append(nodes[id])
-    position = {id.split(".")[0]: index for index, id in enumerate(finished)}
-    directions = {
-        id: Direction(
-            nodes[id],
-            ran=len(below[id]),
-            merged=sum(node.is_kept for node in below[id]),
-            best_gain=max((node.gain for node in below[id] if node.gain is not None), default=None),
-        )
-        for id in nodes[ROOT].children
-        if not nodes[id].lesson and (nodes[id].children or below[id])
-    }
-    latest = sorted(directions, key=lambda id: position.get(id, len(finished)), reverse=True)
-    best = sorted(
-        directions,
-        key=lambda id: (directions[id].merged, directions[id].best_gain or 0),
-        reverse=True,
+def _best_unmerged(nodes: list[NodeView]) -> list[NodeView]:
+    """Return the best of the nodes whose edits were not kept. Rival lines have their own list."""
+    unmerged = []
+    for node in nodes:
+        edits_were_kept = node.carried or node.carried_by
+        if node.status == "done" and not edits_were_kept and not node.start_from:
+            unmerged.append(node)
+    return _best_first(unmerged)[:_MAX_BEST_UNMERGED]
+
+
+def _unique_sources(nodes: Iterable[NodeView]) -> list[Source]:
+    by_url = {}
+    for node in nodes:
+        for source in node.sources or []:
+            by_url[source.url] = source
+    return list(by_url.values())
+
+
+def _open_directions(nodes: dict[str, NodeView], finished: list[str]) -> list[Direction]:
+    """Return those not pruned, alternating between the last worked on and the most successful."""
+    experiments: dict[str, list[NodeView]] = defaultdict(list)
+    last_worked_on = {}
+    for position, node_id in enumerate(finished):
+        direction_id = node_id.split(".")[0]
+        experiments[direction_id].append(nodes[node_id])
+        last_worked_on[direction_id] = position
+
+    directions = []
+    for direction_id in nodes[ROOT].children:
+        node = nodes[direction_id]
+        if not node.lesson and (node.children or experiments[direction_id]):
+            directions.append(_summarize_direction(node, experiments[direction_id]))
+
+    def recency(direction: Direction) -> int:
+        # One in which nothing has finished yet is the newest.
+        return last_worked_on.get(direction.node.id, len(finished))
+
+    def success(direction: Direction) -> tuple[int, float]:
+        return direction.merged, direction.best_gain or 0
+
+    by_recency = sorted(directions, key=recency, reverse=True)
+    by_success = sorted(directions, key=success, reverse=True)
+    alternating: dict[str, Direction] = {}
+    for latest, best in zip(by_recency, by_success, strict=True):
+        alternating.setdefault(latest.node.id, latest)
+        alternating.setdefault(best.node.id, best)
+    return list(alternating.values())
+
+
+def _summarize_direction(node: NodeView, experiments: list[NodeView]) -> Direction:
+    gains = [experiment.gain for experiment in experiments if experiment.gain is not None]
+    return Direction(
+        node,
+        ran=len(experiments),
+        merged=sum(experiment.is_kept for experiment in experiments),
+        best_gain=max(gains, default=None),
     )
-    return [
-        directions[id]
-        for id in dict.fromkeys(id for pair in zip(latest, best, strict=True) for id in pair)
-    ]
 
 
-def _by_gain(nodes: Iterable[NodeView]) -> list[NodeView]:
-    return sorted(
-        (node for node in nodes if node.gain is not None), key=lambda node: -(node.gain or 0)
-    )
+def _best_first(nodes: list[NodeView]) -> list[NodeView]:
+    """Sort the nodes by their gain, and leave out those without a score."""
+    scored = [node for node in nodes if node.gain is not None]
+    return sorted(scored, key=lambda node: node.gain or 0, reverse=True)
 
 
-def telling_children(view: AgentView, parent: NodeView, but: str, most: int) -> list[NodeView]:
-    """Of the children with something to tell, the best and the latest. The parent's insight stands for the rest."""
-    children = [view[id] for id in parent.children if id != but]
-    telling = [
-        child
-        for child in children
-        if child.insight or child.lesson or child.status in ("merged", "done")
-    ]
-    chosen = {child.id for child in _by_gain(telling)[: most // 2]}
-    chosen |= {
-        child.id
-        for child in [child for child in telling if child.id not in chosen][len(chosen) - most :]
-    }
-    return [child for child in telling if child.id in chosen]
+def notable_siblings(view: AgentView, node: NodeView, limit: int) -> list[NodeView]:
+    """Return the best and the latest of the siblings that have a result, an insight or a lesson.
+
+    The parent's insight stands for the rest.
+    """
+    assert node.parent
+    siblings = [view[child] for child in view[node.parent].children if child != node.id]
+    candidates = [sibling for sibling in siblings if _has_outcome(sibling)]
+    best = [sibling.id for sibling in _best_first(candidates)[: limit // 2]]
+    others = [sibling.id for sibling in candidates if sibling.id not in best]
+    places_left = limit - len(best)
+    chosen = best + others[-places_left:]
+    return [sibling for sibling in candidates if sibling.id in chosen]
 
 
-def lessons_near(view: AgentView, id: str, most: int = 4) -> list[NodeView]:
-    """The pruned nodes that share most of this node's ancestry."""
-    ancestors = {node.id for node in view.lineage(id)}
-    pruned = [view[other] for other in view.pruned if other != id]
-    return sorted(pruned, key=lambda node: node.depth if node.parent in ancestors else 0)[-most:]
+def _has_outcome(node: NodeView) -> bool:
+    return bool(node.insight or node.lesson) or node.status in ("merged", "done")
+
+
+def nearest_pruned(view: AgentView, node_id: str) -> list[NodeView]:
+    """Return the pruned nodes that share most of a node's ancestry, with the nearest last."""
+    lineage = {node.id for node in view.lineage(node_id)}
+
+    def nearness(node: NodeView) -> int:
+        return node.depth if node.parent in lineage else 0
+
+    pruned = [view[other] for other in view.pruned if other != node_id]
+    return sorted(pruned, key=nearness)[-_MAX_LESSONS:]

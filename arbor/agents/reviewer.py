@@ -1,4 +1,7 @@
-"""The reviewer: it reads a winner's diff for cheating. It can hold a node for the user, and can never merge one."""
+"""The reviewer, which reads a winner's diff for cheating.
+
+It can hold a node for the user, and can never merge one.
+"""
 
 import re
 from typing import Literal
@@ -12,38 +15,64 @@ from arbor.errors import UsageError
 from arbor.text import clip, one_line
 
 _MAX_TURNS = 6
-_LONGEST_DIFF = 48_000  # characters
+_MAX_DIFF_CHARS = 48_000
+_MIN_CHARS_PER_FILE = 200
+_MAX_REASON_CHARS = 1000
+_START_OF_FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
 
 
 async def read_diff(
     config: Config, context: AgentContext, archive: Archive, node: str, holes: list[str]
 ) -> str:
-    """Why the node should be held, or nothing. The executor's report is left out: it would plead the node's case."""
+    """Return why the node should be held, or an empty text if it passes.
 
-    @Tool
-    async def review(verdict: Literal["pass", "hold"], reason: str = "") -> str:
-        """End the review. With "hold", give the reason."""
-        if verdict == "hold" and not reason.strip():
-            raise UsageError("Give the reason.")
-        return one_line(reason, 1000) if verdict == "hold" else ""
-
+    The model isn't shown the executor's report, which would plead the node's case.
+    """
     client = Client(config, "coordinator", context.meter, context.act, context.redact)
-    (log := context.folder / "review.jsonl").unlink(missing_ok=True)
-    rules = render("review_system", task=task_facts(config, context), holes=holes)
-    agent = Agent(client, rules, [read_tool(await archive.trunk())], review, Transcript(log))
-    diff = _each_file_in_part(
-        archive.diff(node, most=None), min(_LONGEST_DIFF, client.model.window)
-    )
+    log = context.folder / "review.jsonl"
+    log.unlink(missing_ok=True)
+    system = render("review_system", task=task_facts(config, context), holes=holes)
+    trunk = await archive.trunk()
+    agent = Agent(client, system, [read_tool(trunk)], _review_tool(), Transcript(log))
+
+    limit = min(_MAX_DIFF_CHARS, client.model.window)
+    diff = _each_file_in_part(archive.diff(node, most=None), limit)
     agent.say(render("review", node=context.view[node], diff=diff))
     return await agent.run(_MAX_TURNS)
 
 
+def _review_tool() -> Tool[str]:
+    @Tool
+    async def review(verdict: Literal["pass", "hold"], reason: str = "") -> str:
+        """End the review. With "hold", give the reason."""
+        if verdict == "pass":
+            return ""
+        if not reason.strip():
+            raise UsageError("Give the reason.")
+        return one_line(reason, _MAX_REASON_CHARS)
+
+    return review
+
+
 def _each_file_in_part(diff: str, limit: int) -> str:
-    """Only the longest files are cut, so that a large one can't push a small one out of sight."""
-    files = re.split(r"(?m)^(?=diff --git )", diff)
-    left, share = limit, limit
-    for done, size in enumerate(sorted(map(len, files))):
-        if size > (share := left // (len(files) - done)):
-            break
-        left -= size
-    return clip("".join(clip(file, max(share, 200)) for file in files), 2 * limit)
+    """Shorten a diff to about `limit` characters.
+
+    Only the longest files are cut, so that a large one can't push a small one out of sight.
+    """
+    files = _START_OF_FILE.split(diff)
+    share = _fair_share([len(file) for file in files], limit)
+    chars_per_file = max(share, _MIN_CHARS_PER_FILE)
+    shortened = "".join(clip(file, chars_per_file) for file in files)
+    # With very many files, the minimum for each can add up to more than the limit.
+    return clip(shortened, 2 * limit)
+
+
+def _fair_share(sizes: list[int], total: int) -> int:
+    """Return the largest cap on a size with which all of them fit in the total."""
+    remaining = total
+    for index, size in enumerate(sorted(sizes)):
+        share = remaining // (len(sizes) - index)
+        if size > share:
+            return share
+        remaining -= size
+    return total

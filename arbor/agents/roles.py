@@ -1,4 +1,4 @@
-"""The seams between the study, which decides, and the agents, which propose."""
+"""The interfaces between the study, which decides, and the agents, which propose."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,31 +13,46 @@ class Meter(Protocol):
     """One role's account with the study's budget, and with its node's."""
 
     def room(self) -> tuple[float, float]:
-        """Tokens and dollars still free, less what calls in flight hold. Infinite without a limit."""
+        """Return the tokens and dollars still free, less what calls in flight hold.
+
+        Each is infinite if it has no limit.
+        """
 
     def hold(self, tokens: int, cost: float) -> AbstractContextManager[None]:
-        """Sets aside the most that a call can use while it is in flight. Raises `OverBudget` if that doesn't fit."""
+        """Set aside the most that a call can use, while it is in flight.
 
-    def charge(self, model: str, usage: Usage) -> None: ...
+        Raises `OverBudget` if that doesn't fit.
+        """
+
+    def charge(self, model: str, usage: Usage) -> None:
+        """Record what a call used."""
 
 
 class Output(NamedTuple):
+    """How a shell command ended, and what it printed."""
+
     exit_code: int | None  # None: it was stopped at its time limit
     text: str  # standard output and error together, bounded
 
 
 class Files(Protocol):
-    """A checkout as an agent may see it. Paths are relative; one that is off limits raises `UsageError`."""
+    """A checkout as an agent may see it.
+
+    Paths are relative. One that is off limits raises `UsageError`.
+    """
 
     def paths(self) -> list[str]:
-        """Its files, with each shared input folder as one entry that ends in a slash."""
+        """List its files, with each shared input folder as one entry that ends in a slash."""
 
     def resolve(self, path: str) -> Path:
-        """The real file or folder to read."""
+        """Return the real file or folder to read."""
 
 
 class WritableFiles(Files, Protocol):
-    def resolve_for_writing(self, path: str) -> Path: ...
+    """A checkout that an agent may also edit."""
+
+    def resolve_for_writing(self, path: str) -> Path:
+        """Return the real file to write."""
 
 
 class Workspace(WritableFiles, Protocol):
@@ -52,19 +67,25 @@ class Workspace(WritableFiles, Protocol):
         env: dict[str, str] | None = None,
         login: bool = False,
     ) -> Output:
-        """A shell command, in the sandbox. No process outlives it. `login` lets the executor's own keys through."""
+        """Run a shell command in the sandbox. No process outlives it.
+
+        `login` lets the executor's own keys through.
+        """
 
     async def diff(self) -> str:
-        """The edits so far, against trunk."""
+        """Return the edits so far, against trunk."""
 
     def diff_of(self, node: str) -> str:
-        """The edits of another node that ran."""
+        """Return the edits of another node that ran."""
 
     async def problems(self) -> list[str]:
-        """What would void the node if it ended now."""
+        """Return what would void the node if it ended now."""
 
     async def evaluate(self, repeats: int = 1) -> str:
-        """Scores the edits on dev in a clean checkout, and describes the result. Each repeat has a seed of its own."""
+        """Score the edits on dev in a clean checkout, and describe the result.
+
+        Each repeat has a seed of its own.
+        """
 
 
 @dataclass(frozen=True)
@@ -81,49 +102,59 @@ class AgentContext:
 
 @dataclass(frozen=True)
 class Idea:
+    """A hypothesis to add to the tree, and the code that its work starts from."""
+
     parent: str
     hypothesis: str
-    children: list["Idea"] = field(
-        default_factory=list
-    )  # with any, it is a direction, and their `parent` is unused
-    build_on_parent: bool = False  # start from the parent's code merged with trunk
-    choices: Choices = field(
-        default_factory=dict
-    )  # values for the params file: no executor is needed
-    build_on: str | None = None  # the same as build_on_parent, for any node that ran
-    start_from: str | None = (
-        None  # a node, or ROOT, whose code it starts from as it is: a step of a rival line
-    )
-    combine: list[str] = field(default_factory=list)  # nodes whose edits it starts with
+    # An idea with children is a direction, and their `parent` is unused.
+    children: list["Idea"] = field(default_factory=list)
+    # Start from the parent's code merged with trunk.
+    build_on_parent: bool = False
+    # Values for the params file. An idea that has them needs no model or command to implement it.
+    choices: Choices = field(default_factory=dict)
+    # The same as `build_on_parent`, for any node that ran.
+    build_on: str | None = None
+    # A node, or ROOT, whose code it starts from as it is. That makes it a step of a rival line.
+    start_from: str | None = None
+    # Nodes whose edits it starts with.
+    combine: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What a strategist wants to happen next."""
+
     ideas: list[Idea] = field(default_factory=list)
-    prune: dict[str, str] = field(default_factory=dict)  # node, and the lesson
+    prune: dict[str, str] = field(default_factory=dict)  # the lesson, by node
     run_first: list[str] = field(default_factory=list)  # pending leaves to put ahead
     stop: str = ""  # why nothing more is worth trying
 
 
 @dataclass(frozen=True)
 class Reflection:
+    """What a strategist learned from one result. `prune` and `run_first` are as in a `Plan`."""
+
     insights: dict[str, str] = field(default_factory=dict)  # for the node and its ancestors
     prune: dict[str, str] = field(default_factory=dict)
     run_first: list[str] = field(default_factory=list)
 
 
 class Past(Protocol):
-    """What may be looked up of any study."""
+    """What may be looked up of any study, this one or an earlier one."""
 
     view: AgentView
 
     def diff(self, node: str, most: int | None = 60_000) -> str:
-        """At most about so many bytes of it."""
+        """Return a node's code change, cut to about `most` bytes."""
 
-    def dev_log(self, node: str) -> str: ...
+    def dev_log(self, node: str) -> str:
+        """Return the output of a node's dev evaluation."""
 
     def examples(self, node: str, most: int) -> str:
-        """Which of dev's it won, lost and still fails, with `most` of each kind named."""
+        """Describe the dev examples that a node won, lost and still fails.
+
+        At most `most` of each kind are named.
+        """
 
 
 class Archive(Past, Protocol):
@@ -131,24 +162,24 @@ class Archive(Past, Protocol):
 
     @property
     def earlier(self) -> dict[str, Past]:
-        """Studies of the same goal, by name."""
+        """Return the earlier studies of the same goal, by name."""
 
     async def trunk(self, node: str | None = None) -> Files:
-        """The tip's files, or that node's."""
+        """Return the tip's files, or those of the given node."""
 
     async def look(self, command: str, timeout: float) -> Output:
-        """Runs a command on a copy of the files that `trunk` gave last, which is thrown away."""
+        """Run a command on a throwaway copy of the files that `trunk` returned last."""
 
     def leaders(self) -> dict[str, int]:
-        """Nodes that lost overall, with the number of dev's examples on which each leads."""
+        """Return nodes that lost overall, with the number of dev examples on which each leads."""
 
     def check(self, plan: Plan) -> None:
-        """Raises `UsageError` with the reason if the study would refuse this plan."""
+        """Raise `UsageError` with the reason if the study would refuse this plan."""
 
 
 @dataclass(frozen=True)
 class Turn:
-    """Whom the next ideas are for. By default, trunk."""
+    """The line that the next ideas are for. By default it is trunk."""
 
     start_from: str | None = None  # the best node of a rival line, or ROOT for a fresh one
     combine: list[str] = field(default_factory=list)  # near misses that may add up
@@ -166,32 +197,47 @@ class Outlook:
 
 
 class Strategist(Protocol):
-    async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
-        """An empty plan waits for running experiments; with none running, the study is exhausted."""
+    """The role that chooses what to try, and says what each result taught."""
 
-    async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection: ...
+    async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
+        """Propose what to try next.
+
+        An empty plan waits for running experiments. With none running, the study is exhausted.
+        """
+
+    async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
+        """Say what was learned from a node that has ended."""
 
 
 @dataclass(frozen=True)
 class Assignment:
+    """The work that an executor is given."""
+
     node: str
-    attempt: int  # above 1, the worktree holds the earlier attempt's edits
-    conflicts: list[str] = field(
-        default_factory=list
-    )  # files that a merge with trunk left markers in
-    resolving: bool = False  # the work is done and scored: only the conflicts remain
-    toolbox: list[str] = field(default_factory=list)  # the files that executors have left in it
-    notes: str = ""  # the end of its NOTES.md
-    budget_left: str = ""  # the study's, in words
+    # Above 1, the worktree holds the earlier attempt's edits.
+    attempt: int
+    # The files that a merge with trunk left markers in.
+    conflicts: list[str] = field(default_factory=list)
+    # The work is done and scored, and only the conflicts remain.
+    resolving: bool = False
+    # The files that executors have left in the study's toolbox.
+    toolbox: list[str] = field(default_factory=list)
+    # The end of the toolbox's NOTES.md.
+    notes: str = ""
+    # What is left of the study's budget, in words.
+    budget_left: str = ""
 
 
 class Executor(Protocol):
+    """The role that turns a hypothesis into edits."""
+
     async def implement(
         self, context: AgentContext, workspace: Workspace, assignment: Assignment
     ) -> str:
-        """Edits the worktree and returns a report. Called again after a crash, it goes on from where it was.
+        """Edit the worktree, and return a report. After a crash, go on from where the work was.
 
-        `ExecutorFailed` fails the node; any other `ArborError` stops the study, which can then be resumed.
+        `ExecutorFailed` fails the node. Any other `ArborError` stops the study, which can then
+        be resumed.
         """
 
 

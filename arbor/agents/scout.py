@@ -1,4 +1,7 @@
-"""The literature scout: prior work near a hypothesis. No sources means "unknown", never "novel"."""
+"""The literature scout, which searches for prior work near a hypothesis.
+
+No sources means "unknown", and never "novel".
+"""
 
 import asyncio
 import html
@@ -21,28 +24,43 @@ from arbor.tree import Source
 
 ARXIV_PAUSE = 3.0  # seconds between requests, from arXiv's terms of use
 MAX_REPLY_BYTES = 2_000_000
-_ATOM = "{http://www.w3.org/2005/Atom}"
-_FILLER = re.compile(
-    r"about|add|after|all|also|and|any|are|because|before|better|but|can|claim|conflicts?|does|each|for|from|has|have"
-    r"|higher|hypothesis|improves?|instead|into|its|less|lower|mechanism|more|not|observed?|only|over|raises?|rather"
-    r"|scores?|should|than|that|the|their|them|then|this|try|use|using|was|when|which|while|will|with|without"
+_MAX_SCANNED_CHARS = 4000
+_MAX_TITLE_CHARS = 200
+_MAX_SUMMARY_CHARS = 500
+_MAX_ERROR_CHARS = 200
+
+# Thirteen words of at most 29 characters stay within the 400 characters that Brave takes.
+_MAX_HYPOTHESIS_WORDS = 10
+_MAX_GOAL_WORDS = 3
+_WORD = re.compile(r"\b[^\W\d_][^\W_]{2,28}\b")  # a letter, and then letters or digits
+_STOP_WORD = re.compile(
+    r"about|add|after|all|also|and|any|are|because|before|better|but|can|claim|conflicts?|does"
+    r"|each|for|from|has|have|higher|hypothesis|improves?|instead|into|its|less|lower|mechanism"
+    r"|more|not|observed?|only|over|raises?|rather|scores?|should|than|that|the|their|them|then"
+    r"|this|try|use|using|was|when|which|while|will|with|without"
 )
+_WEB_ADDRESS = re.compile(r"https?://\S{1,500}")
+_ATOM = "{http://www.w3.org/2005/Atom}"
 
 log = logging.getLogger(__name__)
 
 
-class _Hit(BaseModel):
+class _WebResult(BaseModel):
     url: str = ""
     title: str = ""
     text: str | None = Field(None, validation_alias=AliasChoices("description", "content"))
 
+    def to_source(self) -> Source:
+        summary = html.unescape(self.text or "")
+        return Source(title=html.unescape(self.title), url=self.url, summary=summary)
 
-class _Hits(BaseModel):
-    results: list[_Hit] = []
+
+class _WebResults(BaseModel):
+    results: list[_WebResult] = []
 
 
 class _BraveReply(BaseModel):
-    web: _Hits | None = None  # absent when nothing was found
+    web: _WebResults | None = None  # absent when nothing was found
 
 
 def check(config: ScoutSettings) -> None:
@@ -54,56 +72,123 @@ def check(config: ScoutSettings) -> None:
 
 
 async def look_up(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
-    """The best sources of each back end in turn. A back end that fails or runs out of time adds none."""
-    words = _keywords(hypothesis)[:10]
+    """Return the best sources for a hypothesis, taken from each back end in turn.
+
+    A back end that fails or runs out of time adds none.
+    """
+    words = _keywords(hypothesis)[:_MAX_HYPOTHESIS_WORDS]
     if not words:
         return []
-    words += [word for word in _keywords(goal) if word not in words][:3]
-    found = await asyncio.gather(
-        *(_search(backend, words, config) for backend in dict.fromkeys(config.backends))
-    )
-    sources = {source.url: source for rank in zip_longest(*found) for source in rank if source}
-    return list(sources.values())[: config.max_sources]
+    goal_words = [word for word in _keywords(goal) if word not in words]
+    words += goal_words[:_MAX_GOAL_WORDS]
+
+    searches = [_search(backend, words, config) for backend in dict.fromkeys(config.backends)]
+    rankings = await asyncio.gather(*searches)
+    by_url = {}
+    for same_rank in zip_longest(*rankings):
+        for source in same_rank:
+            if source:
+                by_url[source.url] = source
+    return list(by_url.values())[: config.max_sources]
 
 
 def _keywords(text: str) -> list[str]:
-    """Bare words, so that none is query syntax. Thirteen of them stay within Brave's 400 characters."""
-    words = re.findall(r"\b[^\W\d_][^\W_]{2,28}\b", text[:4000].lower())
-    return [word for word in dict.fromkeys(words) if not _FILLER.fullmatch(word)]
+    """Return the text's bare words, so that nothing in it can act as query syntax."""
+    words = _WORD.findall(text[:_MAX_SCANNED_CHARS].lower())
+    return [word for word in dict.fromkeys(words) if not _STOP_WORD.fullmatch(word)]
 
 
 async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> list[Source]:
     import httpx  # slow to import, and most studies have no scout
 
-    ask = {"arxiv": _arxiv, "brave": _brave, "searxng": _searxng}[backend]
+    searches = {"arxiv": _search_arxiv, "brave": _search_brave, "searxng": _search_searxng}
+    search = searches[backend]
     try:
         async with asyncio.timeout(config.timeout):
-            sources = await ask(words, config)
-    # OSError covers the time limit, ValueError a reply of another shape, LookupError an unknown XML encoding.
+            sources = await search(words, config)
     except (
         httpx.HTTPError,
         httpx.InvalidURL,
         ElementTree.ParseError,
-        OSError,
-        ValueError,
-        LookupError,
+        OSError,  # includes the time limit
+        ValueError,  # a reply of another shape
+        LookupError,  # an unknown XML encoding
     ) as error:
-        log.info("The scout got nothing from %s: %s", backend, one_line(repr(error), 200))
+        cause = one_line(repr(error), _MAX_ERROR_CHARS)
+        log.info("The scout got nothing from %s: %s", backend, cause)
         return []
-    return [
-        Source(
-            title=one_line(source.title, 200), url=source.url, summary=one_line(source.summary, 500)
-        )
-        for source in sources
-        if source.title
-        and source.url.isprintable()
-        and re.fullmatch(r"https?://\S{1,500}", source.url)
-    ]
+    return [_shorten(source) for source in sources if _is_usable(source)]
+
+
+def _is_usable(source: Source) -> bool:
+    if not source.title or not source.url.isprintable():
+        return False
+    return _WEB_ADDRESS.fullmatch(source.url) is not None
+
+
+def _shorten(source: Source) -> Source:
+    return Source(
+        title=one_line(source.title, _MAX_TITLE_CHARS),
+        url=source.url,
+        summary=one_line(source.summary, _MAX_SUMMARY_CHARS),
+    )
+
+
+async def _search_arxiv(words: list[str], config: ScoutSettings) -> list[Source]:
+    params = {
+        "search_query": " OR ".join(f"all:{word}" for word in words),
+        "sortBy": "relevance",
+        "max_results": str(config.max_sources),
+    }
+    # arXiv's rate limit is for all of a user's programs together, so studies share a file.
+    last_request = Path.home() / ".arbor" / "arxiv-last-request"
+    lock = last_request.with_suffix(".lock")
+    async with AsyncFileLock(lock, timeout=config.timeout, run_in_executor=False):
+        if last_request.exists():
+            elapsed = time.time() - last_request.stat().st_mtime
+            await asyncio.sleep(min(ARXIV_PAUSE, ARXIV_PAUSE - elapsed))
+        try:
+            feed = await _get(config.arxiv_url, params)
+        finally:
+            last_request.touch()
+    return _parse_arxiv_feed(feed)
+
+
+def _parse_arxiv_feed(feed: bytes) -> list[Source]:
+    sources = []
+    for entry in ElementTree.fromstring(feed).iter(f"{_ATOM}entry"):
+        url = entry.findtext(f"{_ATOM}id", "").strip()
+        # An error comes as a feed with one entry, whose id is not a paper's.
+        if "/abs/" not in url:
+            continue
+        title = entry.findtext(f"{_ATOM}title", "").strip()
+        summary = entry.findtext(f"{_ATOM}summary", "").strip()
+        sources.append(Source(title=title, url=url, summary=summary))
+    return sources
+
+
+async def _search_brave(words: list[str], config: ScoutSettings) -> list[Source]:
+    key = os.environ.get("BRAVE_API_KEY", "").strip()
+    headers = {"Accept": "application/json", "X-Subscription-Token": key}
+    params = {"q": " ".join(words), "count": str(config.max_sources), "text_decorations": "false"}
+    body = await _get(config.brave_url, params, headers)
+    reply = _BraveReply.model_validate_json(body)
+    if not reply.web:
+        return []
+    return [result.to_source() for result in reply.web.results]
+
+
+async def _search_searxng(words: list[str], config: ScoutSettings) -> list[Source]:
+    params = {"q": " ".join(words), "format": "json"}
+    body = await _get(config.searxng_url or "", params)
+    reply = _WebResults.model_validate_json(body)
+    return [result.to_source() for result in reply.results]
 
 
 async def _get(
-    url: str, params: Mapping[str, str | int], headers: Mapping[str, str] | None = None
+    url: str, params: Mapping[str, str], headers: Mapping[str, str] | None = None
 ) -> bytes:
+    """Fetch a page. Raises `ValueError` if it is too long."""
     import httpx
 
     body = bytearray()
@@ -116,55 +201,3 @@ async def _get(
             if len(body) > MAX_REPLY_BYTES:
                 raise ValueError(f"the reply is longer than {MAX_REPLY_BYTES} bytes")
     return bytes(body)
-
-
-async def _arxiv(words: list[str], config: ScoutSettings) -> list[Source]:
-    query = " OR ".join(f"all:{word}" for word in words)
-    # The limit is for all of a user's programs together, so studies take turns through a file.
-    last = Path.home() / ".arbor" / "arxiv-last-request"
-    async with AsyncFileLock(
-        last.with_suffix(".lock"), timeout=config.timeout, run_in_executor=False
-    ):
-        if last.exists():
-            await asyncio.sleep(min(ARXIV_PAUSE, last.stat().st_mtime + ARXIV_PAUSE - time.time()))
-        try:
-            feed = await _get(
-                config.arxiv_url,
-                {"search_query": query, "sortBy": "relevance", "max_results": config.max_sources},
-            )
-        finally:
-            last.touch()
-    entries = [
-        [entry.findtext(_ATOM + tag, "").strip() for tag in ("title", "id", "summary")]
-        for entry in ElementTree.fromstring(feed).iter(_ATOM + "entry")
-    ]
-    # An error comes as a feed with one entry, whose id is not a paper's.
-    return [
-        Source(title=title, url=url, summary=summary)
-        for title, url, summary in entries
-        if "/abs/" in url
-    ]
-
-
-async def _brave(words: list[str], config: ScoutSettings) -> list[Source]:
-    headers = {
-        "Accept": "application/json",
-        "X-Subscription-Token": os.environ.get("BRAVE_API_KEY", "").strip(),
-    }
-    params = {"q": " ".join(words), "count": str(config.max_sources), "text_decorations": "false"}
-    return _sources(
-        _BraveReply.model_validate_json(await _get(config.brave_url, params, headers)).web
-        or _Hits()
-    )
-
-
-async def _searxng(words: list[str], config: ScoutSettings) -> list[Source]:
-    reply = await _get(config.searxng_url or "", {"q": " ".join(words), "format": "json"})
-    return _sources(_Hits.model_validate_json(reply))
-
-
-def _sources(hits: _Hits) -> list[Source]:
-    return [
-        Source(title=html.unescape(hit.title), url=hit.url, summary=html.unescape(hit.text or ""))
-        for hit in hits.results
-    ]

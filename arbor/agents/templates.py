@@ -1,4 +1,4 @@
-"""Renders the templates in `prompts/`. Text from users and models goes in as values, never as a template."""
+"""Renders the templates in `prompts/`."""
 
 from functools import cache
 from pathlib import Path
@@ -7,6 +7,12 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from arbor.text import clip, number, one_line, plain
+
+
+def render(name: str, /, **values: Any) -> str:
+    """Fill in a template. Text from users and models goes in as values, never as a template."""
+    template = _environment().get_template(f"{name}.jinja")
+    return template.render(**values).strip()
 
 
 @cache
@@ -18,11 +24,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(
-        number=number, line=one_line, clip=lambda text, limit: clip(plain(text), limit).strip()
-    )
+    environment.filters.update(number=number, line=one_line, clip=_clip_filter)
     return environment
 
 
-def render(name: str, /, **values: Any) -> str:
-    return _environment().get_template(f"{name}.jinja").render(**values).strip()
+def _clip_filter(text: str, limit: int) -> str:
+    return clip(plain(text), limit).strip()

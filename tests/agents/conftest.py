@@ -5,8 +5,9 @@ import pytest
 
 @pytest.fixture
 def waits(monkeypatch):
-    """The seconds that were asked for, without waiting them."""
-    asked, sleep = [], asyncio.sleep
+    """Skip every sleep, and list the seconds that were asked for."""
+    asked = []
+    sleep = asyncio.sleep
 
     async def skip(seconds):
         asked.append(seconds)

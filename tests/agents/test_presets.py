@@ -1,4 +1,7 @@
-"""Coding agents as executors. mini-swe-agent is the real one; scripts play the rare endings of the other two."""
+"""Coding agents as executors.
+
+mini-swe-agent is the real one. Scripts play the rare endings of the other two.
+"""
 
 import json
 import os
@@ -23,7 +26,8 @@ eval "$ARBOR_HYPOTHESIS"
 
 @pytest.fixture
 def project(tmp_path, home, monkeypatch):
-    (programs := tmp_path / "bin").mkdir()
+    programs = tmp_path / "bin"
+    programs.mkdir()
     monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
     for name, variable in (("claude", "ANTHROPIC_API_KEY"), ("codex", "CODEX_API_KEY")):
         (programs / name).write_text(STAND_IN)
@@ -69,17 +73,10 @@ def test_claude_code_gets_its_own_login_and_what_is_left_of_the_budget(project):
         llm={"executor_model": "anthropic/claude-opus-4-1"},
         budget={"cost": 2},
     )
-    assert [node.status for node in tree.walk()] == [
-        "merged",
-        "failed",
-        "merged",
-        "done",
-        "pending",
-    ]
-    assert (
-        tree.nodes["1"].report == "Added one."
-        and "Claude Code failed: Not logged in" in tree.nodes["2"].reason
-    )
+    statuses = [node.status for node in tree.walk()]
+    assert statuses == ["merged", "failed", "merged", "done", "pending"]
+    assert tree.nodes["1"].report == "Added one."
+    assert "Claude Code failed: Not logged in" in tree.nodes["2"].reason
     assert "limit of turns" in tree.nodes["3"].report
     assert project.on_trunk("src/logins") == "claude's login\nclaude/"
     assert project.on_trunk("src/flags-1").startswith("--print --permission-mode acceptEdits")
@@ -92,7 +89,7 @@ def test_claude_code_gets_its_own_login_and_what_is_left_of_the_budget(project):
 
 @needs_sandbox
 def test_codex_reports_its_last_message_and_its_tokens(project):
-    said = [
+    messages = [
         {"type": "item.completed", "item": {"type": "agent_message", "text": text}}
         for text in ("Hm.", "Done.")
     ]
@@ -101,16 +98,16 @@ def test_codex_reports_its_last_message_and_its_tokens(project):
         "usage": {"input_tokens": 90, "cached_input_tokens": 40, "output_tokens": 10},
     }
     tree = project.run(
-        f"echo 1 > src/a.txt; seq 9000; {prints(*said, done)}",
+        f"echo 1 > src/a.txt; seq 9000; {prints(*messages, done)}",
         prints({"type": "turn.failed", "error": {"message": "Out of quota"}}),
         "echo 1 > src/b.txt; echo Some other format",
         executor="codex",
     )
     assert outcomes(tree) == {"1": ("merged", 51), "2": ("failed", None), "3": ("failed", None)}
-    assert tree.nodes["1"].report == "Done." and (tree.usage.tokens, tree.usage.cost) == (100, None)
-    assert (
-        "Out of quota" in tree.nodes["2"].reason and "Some other format" in tree.nodes["3"].reason
-    )
+    assert tree.nodes["1"].report == "Done."
+    assert (tree.usage.tokens, tree.usage.cost) == (100, None)
+    assert "Out of quota" in tree.nodes["2"].reason
+    assert "Some other format" in tree.nodes["3"].reason
     assert project.on_trunk("src/logins") == "codex's login\n/codex"
     assert project.on_trunk("src/flags-1").endswith(
         "allow_login_shell=false --json --sandbox danger-full-access -"
@@ -131,11 +128,10 @@ def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):
         )
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
     assert tree.nodes["1"].report == "It printed score: 57"
-    assert (
-        "Add seven" in server.requests[0].text
-        and server.requests[0].headers["authorization"] == f"Bearer {KEY}"
-    )
-    assert tree.usage.tokens > 1000 and tree.usage.cost == pytest.approx(tree.usage.tokens / 1e6)
+    assert "Add seven" in server.requests[0].text
+    assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert tree.usage.tokens > 1000
+    assert tree.usage.cost == pytest.approx(tree.usage.tokens / 1e6)
     assert project.on_trunk("src/a.txt") == "7"
 
 
@@ -160,7 +156,5 @@ def test_one_executor_takes_the_place_of_another(project):
     project.configure(executor="claude_code")
     assert project.settings("executor=llm").config.executor.command is None
     settings = team.resolve(project.settings("executor=codex", "executor.max_turns=5"))
-    assert (
-        settings.config.executor.logins == ["~/.codex"]
-        and "max_turns has no effect" in settings.notices_for("arbor")[-1]
-    )
+    assert settings.config.executor.logins == ["~/.codex"]
+    assert "max_turns has no effect" in settings.notices_for("arbor")[-1]

@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex, against a scripted model: as executors in the sandbox, and as hosts of a study."""
+"""The real Claude Code and Codex against a scripted model, as executors and as coordinators."""
 
 import os
 import re
@@ -42,7 +42,8 @@ def point_codex_at(server, folder, monkeypatch):
     (folder / "config.toml").write_text(
         'model = "gpt-5.2"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
         "analytics.enabled = false\nfeedback.enabled = false\n"
-        f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{server.url}/v1"\nrequires_openai_auth = true\n'
+        f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{server.url}/v1"\n'
+        "requires_openai_auth = true\n"
     )
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
 
@@ -54,49 +55,56 @@ def shell(request, command):
 
 
 def edits(command):
-    return lambda request: (
-        Reply("Added.", tokens=(1000, 10)) if request.results else shell(request, command)
-    )
+    def script(request):
+        if request.results:
+            return Reply("Added.", tokens=(1000, 10))
+        return shell(request, command)
+
+    return script
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
 def test_claude_code_implements_a_node_in_the_sandbox_and_its_cost_is_counted(
     tmp_path, home, monkeypatch, is_moved
 ):
-    (own := home / ("elsewhere" if is_moved else ".claude")).mkdir()
-    ((own if is_moved else home) / ".claude.json").write_text('{"verbose": true}')
+    agent_home = home / ("elsewhere" if is_moved else ".claude")
+    agent_home.mkdir()
+    settings_folder = agent_home if is_moved else home
+    (settings_folder / ".claude.json").write_text('{"verbose": true}')
     if is_moved:
-        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(own))
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(agent_home))
     project = Project(
         tmp_path,
         ignored={"held_out": "MARKER"},
         task={"hidden": ["held_out"], "eval": {"timeout": 7200}},
     )
     del project.config["executor"]
-    with ModelServer(
-        edits("cat held_out; echo $BASH_MAX_TIMEOUT_MS; echo 7 > src/a.txt")
-    ) as server:
+    script = edits("cat held_out; echo $BASH_MAX_TIMEOUT_MS; echo 7 > src/a.txt")
+    with ModelServer(script) as server:
         point_claude_at(server, monkeypatch)
         tree = project.run("Add seven", executor="claude_code", budget={"cost": 5})
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
-    assert tree.nodes["1"].report == "Added." and 0 < tree.usage.cost < 1
-    assert "7200000" in server.requests[-1].results[0] and "MARKER" not in server.requests[-1].text
+    assert tree.nodes["1"].report == "Added."
+    assert 0 < tree.usage.cost < 1
+    assert "7200000" in server.requests[-1].results[0]
+    assert "MARKER" not in server.requests[-1].text
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
 def test_codex_implements_a_node_with_the_users_python_and_key(
     tmp_path, home, monkeypatch, is_moved
 ):
-    own = home / ("elsewhere" if is_moved else ".codex")
+    agent_home = home / ("elsewhere" if is_moved else ".codex")
     if is_moved:
-        monkeypatch.setenv("CODEX_HOME", str(own))
-    project = Project(tmp_path, {"eval.sh": f"cat {own}/config.toml && exit 1\n{EVAL}"})
+        monkeypatch.setenv("CODEX_HOME", str(agent_home))
+    project = Project(tmp_path, {"eval.sh": f"cat {agent_home}/config.toml && exit 1\n{EVAL}"})
     del project.config["executor"]
     with ModelServer(edits("command -v python; echo 7 > src/a.txt")) as server:
-        point_codex_at(server, own, monkeypatch)
+        point_codex_at(server, agent_home, monkeypatch)
         tree = project.run("Add seven", executor="codex")
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
-    assert tree.nodes["1"].report == "Added." and tree.usage.tokens > 1000
+    assert tree.nodes["1"].report == "Added."
+    assert tree.usage.tokens > 1000
     assert f"{BIN}/python" in server.requests[-1].results[0]
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
 
@@ -158,18 +166,15 @@ def test_codex_is_told_of_a_lost_variable_and_with_the_cure_runs_a_study_through
     project = Project(tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     monkeypatch.setenv("CODEX_API_KEY", KEY)
-    approved = [
-        "-c",
-        'mcp_servers.arbor.default_tools_approval_mode="approve"',
-    ]  # nobody is there to be asked
-    awaited = [
-        "-c",
-        "mcp_servers.arbor.required=true",
-    ]  # or its first turn starts before the tools are there
+    # Nobody is there to be asked.
+    approved = ["-c", 'mcp_servers.arbor.default_tools_approval_mode="approve"']
+    # Without this, its first turn starts before the tools are there.
+    awaited = ["-c", "mcp_servers.arbor.required=true"]
     run = ["codex", "exec", *approved, *awaited, "--sandbox", "workspace-write", "Raise the score."]
     with ModelServer(coordinator) as server:
         point_codex_at(server, home / ".codex", monkeypatch)
-        before = (config := home / ".codex/config.toml").read_text()
+        config = home / ".codex/config.toml"
+        before = config.read_text()
         [advice] = re.findall(r"codex mcp add.*", project.arbor("install", "--codex")[1])
         host(project, *advice.split())
         host(project, *run)

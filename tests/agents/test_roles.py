@@ -47,7 +47,9 @@ class Bench:
 
     def __init__(self, folder, server=None, task=TASK, **settings):
         self.config = Config(task=task, llm=server.llm() if server else {}, **settings)
-        self.repo, self.void, self.edits = folder / "repo", [], "+edit"
+        self.void = []
+        self.edits = "+edit"
+        self.repo = folder / "repo"
         self.repo.mkdir()
         (self.repo / "model.py").write_text("RATE = 1\n")
         (self.repo / "SECRET.csv").write_text("RATE = held out")
@@ -74,16 +76,15 @@ class Bench:
 
     def score(self, id, dev, merge=False, report="A report"):
         places = {"base": "c", "commit": "c", "branch": "b", "experiment": "e"}
+        refused = ev.Closed(
+            node=id, status="done", reason="SECRET 77.7", public_reason="refused at the gate"
+        )
         for event in [
             ev.Began(node=id, base="c"),
             ev.Implemented(node=id, code=CODE, report=report),
             ev.Recorded(node=id, code=CODE, dev=dev, **places),
             ev.Judged(node=id, verdict=Verdict(merge=merge, reason="SECRET 77.7")),
-            ev.Merged(node=id)
-            if merge
-            else ev.Closed(
-                node=id, status="done", reason="SECRET 77.7", public_reason="refused at the gate"
-            ),
+            ev.Merged(node=id) if merge else refused,
         ]:
             self.tree.apply(event)
 
@@ -147,7 +148,9 @@ class Bench:
 
 class Archive:
     def __init__(self, bench):
-        self.bench, self.view, self.earlier = bench, bench.context.view, {}
+        self.bench = bench
+        self.view = bench.context.view
+        self.earlier = {}
 
     async def trunk(self, node=None):
         return self.bench
@@ -198,23 +201,22 @@ def test_ideation_sees_the_study_and_its_plan_comes_back_whole(tmp_path):
         [direction, Idea("1.1", "Go on", build_on="1.1")], {"1.3": "No data"}, ["1.3"]
     )
     for fact in [
-        *(
-            "Raise accuracy",
-            "higher is better",
-            "baseline 50, trunk 60",
-            "dev 61 (gain +1)",
-            "3 hours",
-            "model.py",
-        ),
-        *(
-            "INSIGHT hour",
-            "INSIGHT features",
-            "INSIGHT overall",
-            "Days leak",
-            "Add the weather",
-            "Old lesson",
-        ),
-        *("Keep {{ it }} small", "Change direction", "A paper", "idea_drafting"),
+        "Raise accuracy",
+        "higher is better",
+        "baseline 50, trunk 60",
+        "dev 61 (gain +1)",
+        "3 hours",
+        "model.py",
+        "INSIGHT hour",
+        "INSIGHT features",
+        "INSIGHT overall",
+        "Days leak",
+        "Add the weather",
+        "Old lesson",
+        "Keep {{ it }} small",
+        "Change direction",
+        "A paper",
+        "idea_drafting",
     ]:
         assert fact in server.requests[0].text
 
@@ -242,7 +244,9 @@ def test_the_strategist_can_look_everything_up_but_what_is_held_out(tmp_path):
         Bench(tmp_path, server).grow().ideate()
     *exact, direction, node, skill = server.requests[1].results
     assert exact == list(looks)
-    assert "Add the weather" in direction and "A report" in node and "Drafting ideas" in skill
+    assert "Add the weather" in direction
+    assert "A report" in node
+    assert "Drafting ideas" in skill
     assert "SECRET" not in server.requests[1].text
 
 
@@ -271,10 +275,8 @@ def test_a_model_that_only_talks_makes_no_plan_and_an_empty_reflection(tmp_path)
         with pytest.raises(Unusable, match="made no plan"):
             bench.ideate()
         assert bench.reflect("1.1") == Reflection()
-    assert sorted(path.name for path in tmp_path.glob("context/episodes/*")) == [
-        "0001-ideate.jsonl",
-        "0002-reflect.jsonl",
-    ]
+    episodes = sorted(path.name for path in tmp_path.glob("context/episodes/*"))
+    assert episodes == ["0001-ideate.jsonl", "0002-reflect.jsonl"]
 
 
 def test_a_reflection_is_one_call_that_sees_the_result_its_siblings_and_its_ancestors(tmp_path):
@@ -299,13 +301,10 @@ def test_a_reflection_is_one_call_that_sees_the_result_its_siblings_and_its_ance
 def test_a_faulty_reflection_is_sent_back_once_and_then_what_is_usable_is_kept(tmp_path):
     reply = insights("1.1", "1.3", text="word " * 300, prune=[{"node": "9", "lesson": "x"}])
     with ModelServer(in_turn(reply)) as server:
-        assert Bench(tmp_path, server).grow().reflect("1.1") == Reflection(
-            {"1.1": " ".join(["word"] * 199)}
-        )
-    assert all(
-        words in server.requests[1].last
-        for words in ("ROOT has no insight", "too long", "no node 9")
-    )
+        reflection = Bench(tmp_path, server).grow().reflect("1.1")
+    assert reflection == Reflection({"1.1": " ".join(["word"] * 199)})
+    for words in ("ROOT has no insight", "too long", "no node 9"):
+        assert words in server.requests[1].last
 
 
 def test_no_prompt_names_what_is_held_out_and_each_of_the_users_texts_reaches_its_role(tmp_path):
@@ -317,10 +316,10 @@ def test_no_prompt_names_what_is_held_out_and_each_of_the_users_texts_reaches_it
         bench.reflect("1.1")
         bench.implement()
     assert not any(b"SECRET" in request.raw for request in server.requests)
-    assert [
-        {name for name, text in prompts.items() if text in request.text}
-        for request in server.requests
-    ] == [
+    seen = []
+    for request in server.requests:
+        seen.append({name for name, text in prompts.items() if text in request.text})
+    assert seen == [
         {"coordinator", "first_ideation", "ideation", "decisions"},
         {"coordinator", "ideation", "decisions"},
         {"coordinator", "decisions"},
@@ -337,11 +336,11 @@ def test_the_ablations_leave_insights_and_directions_out_of_the_prompts(tmp_path
         bench = Bench(tmp_path, server, **settings).grow()
         bench.ideate()
         bench.implement()
-    assert not any(
-        "insight" in request.text.lower() or "load_skill" in request.tools
-        for request in server.requests
-    )
-    assert "This tree is flat" in server.requests[0].text and "A report" in server.requests[0].text
+    for request in server.requests:
+        assert "insight" not in request.text.lower()
+        assert "load_skill" not in request.tools
+    assert "This tree is flat" in server.requests[0].text
+    assert "A report" in server.requests[0].text
 
 
 def test_the_executors_brief_has_all_that_the_task_demands(tmp_path):
@@ -354,27 +353,23 @@ def test_the_executors_brief_has_all_that_the_task_demands(tmp_path):
     task = TASK | demands | {"setup": "make deps", "guards": {"ms": {"min": 0, "max": 20}}}
     with ModelServer(by_role) as server:
         stages = {"smoke": {"timeout": 60, "params": {"steps": 5}}}
-        Bench(
-            tmp_path, server, task, budget={"stages": stages}, coordinator={"merge_threshold": 5}
-        ).grow().implement()
+        settings = {"budget": {"stages": stages}, "coordinator": {"merge_threshold": 5}}
+        Bench(tmp_path, server, task, **settings).grow().implement()
     for fact in [
-        *("smoke run of at most 60 s, ARBOR_STEPS=5", "at least 5%"),
+        "smoke run of at most 60 s, ARBOR_STEPS=5",
+        "at least 5%",
         *demands.values(),
-        *(
-            "make deps",
-            "`ms` at least 0 and at most 20",
-            "sh eval.sh dev",
-            "voids the experiment: eval.sh",
-            "model.py",
-        ),
-        *(
-            "Add the weather",
-            "Features matter",
-            "INSIGHT features",
-            "INSIGHT overall",
-            "Days leak",
-            "dev score: 60",
-        ),
+        "make deps",
+        "`ms` at least 0 and at most 20",
+        "sh eval.sh dev",
+        "voids the experiment: eval.sh",
+        "model.py",
+        "Add the weather",
+        "Features matter",
+        "INSIGHT features",
+        "INSIGHT overall",
+        "Days leak",
+        "dev score: 60",
     ]:
         assert fact in server.requests[0].text
 
@@ -449,19 +444,20 @@ def test_finish_is_refused_twice_while_the_node_would_be_void(tmp_path):
         bench = Bench(tmp_path, server).grow()
         bench.void = ["eval.sh is protected"]
         assert bench.implement() == "It works."
-    assert ["eval.sh is protected" in result for result in server.requests[-1].results] == [
-        True,
-        True,
-    ]
+    first, second = server.requests[-1].results
+    assert "eval.sh is protected" in first
+    assert "eval.sh is protected" in second
 
 
 def test_an_executor_out_of_turns_reports_that_and_can_be_continued(tmp_path):
     with ModelServer(in_turn(*[Reply("Half way", [("diff", {})])] * 2, FINISH)) as server:
         bench = Bench(tmp_path, server, executor={"max_turns": 2}).grow()
         report = bench.implement()
-        assert "used all its 2 turns" in report and "Half way" in report
+        assert "used all its 2 turns" in report
+        assert "Half way" in report
         assert bench.implement(attempt=2) == "It works."
-    assert len(server.requests[2].results) == 2 and "Attempt 2" in server.requests[2].last
+    assert len(server.requests[2].results) == 2
+    assert "Attempt 2" in server.requests[2].last
 
 
 def test_the_end_of_the_budget_ends_an_executor_with_a_report_and_stops_a_strategist(tmp_path):
@@ -495,7 +491,8 @@ def test_an_interrupted_executor_goes_on_and_a_finished_one_is_not_paid_again(tm
             bench.implement()
         assert [bench.implement(), bench.implement()] == ["It works."] * 2
     assert len(server.requests) == 3
-    assert server.requests[2].results == ["score: 62"] and "interrupted" in server.requests[2].last
+    assert server.requests[2].results == ["score: 62"]
+    assert "interrupted" in server.requests[2].last
 
 
 def test_an_executor_is_called_back_for_conflicts_in_the_same_conversation(tmp_path):
@@ -512,25 +509,23 @@ def test_a_command_gets_the_brief_and_the_hypothesis_as_text_and_prints_the_repo
     bench = Bench(tmp_path, executor={"kind": "command", "command": command}).grow()
     assert bench.implement(bench.add("1", "Try $(false) 'this'")) == "1.4 Try $(false) 'this'"
     brief = (bench.repo / "brief").read_text()
-    assert (
-        "Try $(false) 'this'" in brief and "INSIGHT features" in brief and "sh eval.sh dev" in brief
-    )
+    assert "Try $(false) 'this'" in brief
+    assert "INSIGHT features" in brief
+    assert "sh eval.sh dev" in brief
     assert not any(word in brief for word in ("`finish`", "`evaluate`", "load_skill", "SECRET"))
 
 
 def test_a_command_that_fails_or_is_missing_says_so(tmp_path):
+    bench = Bench(tmp_path, executor={"kind": "command", "command": "seq 100; exit 4"}).grow()
     with pytest.raises(ExecutorFailed, match=r"(?s)code 4.*\n100$"):
-        Bench(
-            tmp_path, executor={"kind": "command", "command": "seq 100; exit 4"}
-        ).grow().implement()
+        bench.implement()
     with pytest.raises(UsageError, match=r"executor\.command="):
         check(Config(executor={"kind": "command"}), tmp_path)
 
 
 def test_the_companion_reads_only_remembers_and_is_not_heard_by_the_strategist(tmp_path):
-    with ModelServer(
-        in_turn(call("node_diff", node="1.1"), "The hour helped.", "Yes.", ONE_IDEA)
-    ) as server:
+    script = in_turn(call("node_diff", node="1.1"), "The hour helped.", "Yes.", ONE_IDEA)
+    with ModelServer(script) as server:
         bench = Bench(tmp_path, server).grow()
         companion = Companion(bench.config, bench.repo)
         answers = [
@@ -540,17 +535,18 @@ def test_the_companion_reads_only_remembers_and_is_not_heard_by_the_strategist(t
         bench.ideate()
     assert answers == ["The hour helped.", "Yes."]
     second = server.requests[2]
-    assert (
-        "Why, pray?" in second.text
-        and second.text.count("INSIGHT overall") == 1
-        and "SECRET" not in second.text
-    )
+    assert "Why, pray?" in second.text
+    assert second.text.count("INSIGHT overall") == 1
+    assert "SECRET" not in second.text
     assert not {"bash", "write", "edit", "plan"} & set(second.tools)
     assert "pray" not in server.requests[3].text
 
 
 def bytes_of_one_experiment(folder, nodes, per_direction):
-    """In all, and outside a prefix that an earlier request had. Each experiment pays for a whole ideation."""
+    """Return the bytes sent in all, and those outside a prefix that an earlier request had.
+
+    Each experiment pays for a whole ideation.
+    """
 
     def text(label, size):
         return f"{label} {'some words ' * 60}"[:size]
@@ -572,7 +568,8 @@ def bytes_of_one_experiment(folder, nodes, per_direction):
             if count % per_direction == 0:
                 direction = bench.add(ROOT, text(count, 250), is_direction=True)
             id = bench.add(direction, text(count, 250))
-            if is_measured := count >= nodes - 2:
+            is_measured = count >= nodes - 2
+            if is_measured:
                 bench.ideate()
                 bench.implement(id)
             bench.score(id, 51 + count, merge=count % 3 == 0, report=text(id, 600))
@@ -590,7 +587,8 @@ def bytes_of_one_experiment(folder, nodes, per_direction):
         max(len(os.path.commonprefix([sent[at], old])) for old in sent[:at])  # noqa: RUF071
         for at in range(5, 10)
     ]
-    return sum(map(len, sent[5:])), sum(map(len, sent[5:])) - sum(reused)
+    total = sum(len(request) for request in sent[5:])
+    return total, total - sum(reused)
 
 
 @pytest.mark.parametrize("per_direction", [1, 5, 500])
@@ -598,5 +596,6 @@ def test_an_experiment_costs_few_prompt_bytes_however_large_the_tree(tmp_path, p
     small, large = (
         bytes_of_one_experiment(tmp_path / str(nodes), nodes, per_direction) for nodes in (50, 500)
     )
-    assert large[0] < 75_000 and large[1] < 25_000
+    assert large[0] < 75_000
+    assert large[1] < 25_000
     assert large[0] < 1.1 * small[0]

@@ -1,4 +1,4 @@
-"""The scout, against a loopback service that answers in the formats of arXiv, Brave and SearXNG."""
+"""The scout, against a loopback service that answers as arXiv, Brave and SearXNG do."""
 
 import asyncio
 import json
@@ -25,7 +25,8 @@ def feed(*entries):
         f"<entry><id>\n  {url}\n</id><title>{title}</title><summary>{summary}</summary></entry>"
         for title, url, summary in entries
     )
-    return f'<?xml version="1.0" encoding="utf-8"?><feed xmlns="http://www.w3.org/2005/Atom">{body}</feed>'
+    declaration = '<?xml version="1.0" encoding="utf-8"?>'
+    return f'{declaration}<feed xmlns="http://www.w3.org/2005/Atom">{body}</feed>'
 
 
 def paper(number):
@@ -51,7 +52,9 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def service():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.replies, server.closing = [], {}, threading.Event()
+        server.asked = []
+        server.replies = {}
+        server.closing = threading.Event()
         urls = {
             f"{name}_url": f"http://127.0.0.1:{server.server_port}/{name}"
             for name in ("arxiv", "brave", "searxng")
@@ -68,10 +71,8 @@ def look_up(config, hypothesis="Orthogonalise the momentum"):
 
 
 def test_arxiv_entries_become_sources_on_one_short_line(service):
-    service.replies["/arxiv"] = (
-        200,
-        feed(("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999)),
-    )
+    entry = ("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999)
+    service.replies["/arxiv"] = 200, feed(entry)
     [source] = look_up(service.config())
     assert (source.title, source.url) == ("Two lines é", "http://arxiv.org/abs/0000.00001v2")
     assert len(source.summary) == 500
@@ -93,24 +94,17 @@ def test_a_hypothesis_without_words_asks_nothing(service):
 def test_back_ends_take_turns_and_a_page_counts_once(service, monkeypatch):
     monkeypatch.setenv("BRAVE_API_KEY", "secret")
     page = {"title": "Q&amp;A", "url": "https://blog.invalid/a"}
+    searxng_results = [page | {"content": "Text"}, {"title": "x", "url": "javascript:x"}]
     service.replies = {
         "/arxiv": (200, feed(paper(1), paper(2), paper(3))),
         "/brave": (200, json.dumps({"web": {"results": [page | {"description": "Text"}]}})),
-        "/searxng": (
-            200,
-            json.dumps(
-                {"results": [page | {"content": "Text"}, {"title": "x", "url": "javascript:x"}]}
-            ),
-        ),
+        "/searxng": (200, json.dumps({"results": searxng_results})),
     }
-    found = look_up(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
-    assert [source.title for source in found] == ["Paper 1", "Q&A", "Paper 2"]
-    assert found[1] == Source(title="Q&A", url="https://blog.invalid/a", summary="Text")
-    assert [
-        params.get("count")
-        for _, params, headers in service.asked
-        if headers["X-Subscription-Token"]
-    ] == ["3"]
+    sources = look_up(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
+    assert [source.title for source in sources] == ["Paper 1", "Q&A", "Paper 2"]
+    assert sources[1] == Source(title="Q&A", url="https://blog.invalid/a", summary="Text")
+    with_key = [params for _, params, headers in service.asked if headers["X-Subscription-Token"]]
+    assert [params.get("count") for params in with_key] == ["3"]
 
 
 def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
@@ -148,15 +142,14 @@ def test_a_failed_or_empty_search_gives_no_sources(service, backend, status, bod
 def test_a_closed_port_gives_no_sources(service):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        assert (
-            look_up(service.config(arxiv_url=f"http://127.0.0.1:{closed.getsockname()[1]}")) == []
-        )
+        _, port = closed.getsockname()
+        assert look_up(service.config(arxiv_url=f"http://127.0.0.1:{port}")) == []
 
 
 def test_a_back_end_that_hangs_does_not_cost_the_others_sources(service):
     service.replies = {"/arxiv": (200, feed(paper(1))), "/searxng": (None, "")}
-    found = look_up(service.config(backends=["searxng", "arxiv"], timeout=2))
-    assert [source.title for source in found] == ["Paper 1"]
+    sources = look_up(service.config(backends=["searxng", "arxiv"], timeout=2))
+    assert [source.title for source in sources] == ["Paper 1"]
 
 
 def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, monkeypatch):
@@ -168,7 +161,8 @@ def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, 
             *(scout.look_up("momentum", "", service.config()) for _ in range(3))
         )
 
-    assert all(asyncio.run(three_at_once())) and look_up(service.config())
+    assert all(asyncio.run(three_at_once()))
+    assert look_up(service.config())
     assert min(later[0] - earlier[0] for earlier, later in pairwise(service.asked)) > 0.38
 
 
@@ -184,9 +178,8 @@ def test_a_back_end_that_could_never_answer_is_refused_at_the_start(service):
 def test_a_model_says_how_new_an_idea_is_from_the_sources_found(tmp_path, service):
     service.replies["/arxiv"] = 200, feed(paper(1))
     project = Project(tmp_path, scout={"enabled": True, "arxiv_url": service.config().arxiv_url})
-    with ModelServer(
-        lambda request: call("novelty", verdict="known", why="Paper 1 does this.")
-    ) as server:
+    verdict = call("novelty", verdict="known", why="Paper 1 does this.")
+    with ModelServer(lambda request: verdict) as server:
         tree = project.run("echo -1 > src/a.txt", llm=server.llm())
     assert "An abstract." in server.requests[0].text
     assert tree.nodes["1"].novelty == "Known: Paper 1 does this."

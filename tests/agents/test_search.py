@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies as st
 from ruamel.yaml import YAML
 
 from arbor.agents.executors.params import ParamsExecutor
-from arbor.agents.executors.params_file import ParamsFile, check_space, same
+from arbor.agents.executors.params_file import ParamsFile, check_space, is_same_value
 from arbor.agents.roles import Assignment, ExecutorFailed, Outlook
 from arbor.agents.strategists.search import SearchStrategist
 from arbor.config.schema.config import Config
@@ -26,7 +26,7 @@ TEN = list(range(10))
 
 
 class Bench:
-    """A study without git: `score` gives a set of params its dev score, and `holds` stands in for the gate."""
+    """A study without git. `score` gives params their dev score, and `holds` plays the gate."""
 
     def __init__(
         self, folder, space, score, holds=lambda choices: True, direction="maximize", **sections
@@ -34,7 +34,9 @@ class Bench:
         self.config = Config.model_validate(
             {"task": {"space": space, "metric": {"direction": direction}}, **sections}
         )
-        self.score, self.holds, self.folder = score, holds, folder
+        self.score = score
+        self.holds = holds
+        self.folder = folder
         self.set_trunk(
             {key: options[0] for group in space.values() for key, options in group.items()}
         )
@@ -74,7 +76,8 @@ class Bench:
         return self.add(idea.children[0], id) if idea.children else id
 
     def finish(self, id):
-        params, base = self.params | self.view[id].choices, self.tree.trunk.commit
+        params = self.params | self.view[id].choices
+        base = self.tree.trunk.commit
         self.tree.apply(ev.Began(node=id, base=base))
         dev = self.score(params)
         self.tree.apply(
@@ -93,7 +96,10 @@ class Bench:
             self.tree.apply(ev.Pruned(node=pruned, lesson=lesson))
 
     def run(self, experiments=100):
-        while self.tree.cycles < experiments and (id := self.propose()):
+        while self.tree.cycles < experiments:
+            id = self.propose()
+            if not id:
+                break
             self.finish(id)
         return [self.view[id].choices for id in self.view.finished]
 
@@ -106,13 +112,8 @@ def test_every_choice_but_the_baselines_is_tried_once_and_then_nothing_is_left(t
     bench = Bench(
         tmp_path, {"first": {"a": [0, 1, 2]}, "second": {"b": [0, 1], "c": [0, 1]}}, total
     )
-    assert sorted(tuple(choices.values()) for choices in bench.run()) == [
-        (0, 1),
-        (1,),
-        (1, 0),
-        (1, 1),
-        (2,),
-    ]
+    tried = sorted(tuple(choices.values()) for choices in bench.run())
+    assert tried == [(0, 1), (1,), (1, 0), (1, 1), (2,)]
     assert bench.params == {"a": 2, "b": 1, "c": 1}
     assert (bench.view[ROOT].children, bench.view.pruned) == (["1", "2"], [])  # each has a winner
 
@@ -148,7 +149,8 @@ def test_insights_state_measured_effects_up_to_the_root(tmp_path):
     assert "b=5 (+5)" in bench.view["2"].insight
     assert "a=2" not in bench.view["2"].insight
     assert bench.view[ROOT].insight == (
-        "4 tried, 3 scored on dev score. Merged: a=2 (+2). Won on dev but did not merge: b=5 (+5). No gain: c=-1 (-1)."
+        "4 tried, 3 scored on dev score. Merged: a=2 (+2). "
+        "Won on dev but did not merge: b=5 (+5). No gain: c=-1 (-1)."
     )
 
 
@@ -205,12 +207,9 @@ def test_optuna_gets_closer_to_the_best_point_than_random_draws(tmp_path, direct
     def late_distance(insights):
         space = {"g": dict.fromkeys("abc", TEN)}
         sections = {"direction": direction, "coordinator": {"insights": insights}}
-        return fmean(
-            map(
-                distance,
-                Bench(tmp_path, space, lambda p: sign * distance(p), **sections).run(30)[15:],
-            )
-        )
+        bench = Bench(tmp_path, space, lambda params: sign * distance(params), **sections)
+        late_choices = bench.run(30)[15:]
+        return fmean(distance(choices) for choices in late_choices)
 
     assert late_distance(insights=True) < 0.6 * late_distance(insights=False)
 
@@ -268,9 +267,8 @@ def test_only_the_chosen_values_of_a_yaml_file_change(tmp_path, before, choices,
 
 def test_a_json_file_keeps_its_layout(tmp_path):
     before = '{\n\t"m": {"kind":"a", "lr": 1e-3}\n}\n'
-    assert implement(tmp_path, before, {"m.kind": "big"}, "params.json") == before.replace(
-        '"a"', '"big"'
-    )
+    after = implement(tmp_path, before, {"m.kind": "big"}, "params.json")
+    assert after == before.replace('"a"', '"big"')
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -289,7 +287,7 @@ def test_any_value_reads_back_the_same_in_both_yaml_versions_and_json(value):
         YAML(typ="safe", pure=True).load(text),
         json.loads(as_json),
     ):
-        assert same(loaded.pop("a"), value)
+        assert is_same_value(loaded.pop("a"), value)
         assert loaded == {"b": 2}
 
 

@@ -62,13 +62,9 @@ def test_a_skill_reads_the_same_however_it_was_saved(tmp_path, files):
     assert skills["profiling"] == PROFILING
 
 
-def test_a_file_without_front_matter_is_named_after_itself_and_described_by_its_first_line(
-    tmp_path,
-):
-    assert (
-        load(tmp_path, {"My tips.md": "# Data tips\nSort first."})["my_tips"].description
-        == "Data tips"
-    )
+def test_without_front_matter_a_skill_takes_its_files_name_and_first_line(tmp_path):
+    skills = load(tmp_path, {"My tips.md": "# Data tips\nSort first."})
+    assert skills["my_tips"].description == "Data tips"
 
 
 def test_the_users_skill_replaces_a_built_in_one_of_the_same_name(tmp_path):

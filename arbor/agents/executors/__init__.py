@@ -1,1 +1,1 @@
-"""Those who implement an idea in a worktree."""
+"""The executors, which implement an idea in a worktree."""

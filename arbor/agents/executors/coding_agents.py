@@ -9,24 +9,30 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from arbor.agents.llm import json_object, model_for
+from arbor.agents.llm import Model, json_object, model_for
 from arbor.agents.roles import Workspace
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab import AGENT_HOMES, choose_sandbox
 from arbor.tree import Usage
 
+# In seconds, for one shell command that an agent runs.
+_DEFAULT_COMMAND_TIMEOUT = 600
+_MAX_COMMAND_TIMEOUT = 20 * 24 * 60 * 60
+
 
 @dataclass(frozen=True)
-class Ending:
+class AgentResult:
+    """How a coding agent's run ended."""
+
     report: str
     usage: Usage
-    limit: str = ""  # the one that stopped it; its edits are still scored
+    limit: str = ""  # the limit that stopped it, if one did; its edits are still scored
     error: str = ""
 
 
 class CodingAgent(ABC):
-    """One run of one agent."""
+    """One run of one coding agent."""
 
     name: str
     home: str  # its own folder, below the user's
@@ -34,134 +40,150 @@ class CodingAgent(ABC):
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    def check(self) -> None:
-        """Refuses the settings that it can't honour."""
+    def check_settings(self) -> None:
+        """Refuse the settings that the agent can't honour."""
         if self._config.llm.executor_base_url:
             raise UsageError(
-                f"{self.name} has its own server setting. Use that, and remove llm.executor_base_url."
+                f"{self.name} has its own server setting. "
+                "Use that, and remove llm.executor_base_url."
             )
 
-    @property
-    def _home(self) -> Path:
-        return Path(os.environ.get(AGENT_HOMES[self.home]) or Path.home() / self.home)
-
-    def prelude(self) -> str:
-        """Shell text for before `executor.command`."""
-        if self._home.exists():
-            return ""
-        # An agent that has never run makes its folder first, which not every sandbox allows in the home folder.
-        return f'export {AGENT_HOMES[self.home]}="$(mktemp -d)"; '
+    def setup_commands(self) -> list[str]:
+        """Return the shell commands to run before `executor.command`."""
+        if self._home_folder().exists():
+            return []
+        # An agent that has never run makes its folder first, and not every sandbox allows that
+        # in the home folder.
+        return [f'export {AGENT_HOMES[self.home]}="$(mktemp -d)"']
 
     @abstractmethod
-    def arguments(self, dollars: float | None) -> str:
-        """Shell text for the end of `executor.command`. The brief is on standard input."""
+    def arguments(self, max_dollars: float | None) -> str:
+        """Return shell text for the end of `executor.command`. The brief is on standard input."""
 
+    @abstractmethod
     def env(self) -> dict[str, str]:
-        return {}
+        """Return the environment variables to add."""
 
     @abstractmethod
-    async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
-        """None if it left no result."""
+    async def read_result(self, output: str, workspace: Workspace) -> AgentResult | None:
+        """Return how the run ended, or None if the agent left no result."""
 
-    def _model_flag(self, provider: str) -> list[str]:
+    def _home_folder(self) -> Path:
+        moved_to = os.environ.get(AGENT_HOMES[self.home])
+        return Path(moved_to) if moved_to else Path.home() / self.home
+
+    def _model_flags(self, provider: str) -> list[str]:
         model = self._config.llm.executor_model
-        return (
-            ["--model", model.removeprefix(f"{provider}/").removeprefix("responses/")]
-            if model
-            else []
-        )
+        if not model:
+            return []
+        return ["--model", model.removeprefix(f"{provider}/").removeprefix("responses/")]
 
 
 class ClaudeCode(CodingAgent):
-    name, home = "Claude Code", ".claude"
+    """Claude Code, which prints its result and its cost as the last of many JSON lines."""
 
-    def arguments(self, dollars: float | None) -> str:
-        # `json` would be one endless line for a user whose settings say verbose.
-        flags = [
-            "--verbose",
-            "--output-format",
-            "stream-json",
-            "--max-turns",
-            str(self._config.executor.max_turns),
-        ]
-        flags += ["--max-budget-usd", f"{dollars:.4f}"] if dollars else []
-        return shlex.join([*flags, *self._model_flag("anthropic")])
+    name = "Claude Code"
+    home = ".claude"
+    _LIMIT_BY_SUBTYPE = {
+        "error_max_turns": "its limit of turns",
+        "error_max_budget_usd": "its limit in dollars",
+    }
+
+    def arguments(self, max_dollars: float | None) -> str:
+        # The format `json` would be one endless line for a user whose settings say verbose.
+        flags = ["--verbose", "--output-format", "stream-json"]
+        flags += ["--max-turns", str(self._config.executor.max_turns)]
+        if max_dollars:
+            flags += ["--max-budget-usd", f"{max_dollars:.4f}"]
+        flags += self._model_flags("anthropic")
+        return shlex.join(flags)
 
     def env(self) -> dict[str, str]:
-        """Its shell would give a command two minutes, and ten at most."""
+        """Raise its limits for a command, which are two minutes by default and ten at most."""
         config = self._config
-        longest = max(600, config.task.eval.timeout, config.executor.timeout or 0)
-        limits = {"BASH_DEFAULT_TIMEOUT_MS": 600, "BASH_MAX_TIMEOUT_MS": min(longest, 20 * 86400)}
-        return {
-            name: os.environ.get(name, f"{seconds * 1000:.0f}") for name, seconds in limits.items()
+        needed = max(
+            _DEFAULT_COMMAND_TIMEOUT, config.task.eval.timeout, config.executor.timeout or 0
+        )
+        timeouts = {
+            "BASH_DEFAULT_TIMEOUT_MS": _DEFAULT_COMMAND_TIMEOUT,
+            "BASH_MAX_TIMEOUT_MS": min(needed, _MAX_COMMAND_TIMEOUT),
         }
+        env = {}
+        for name, seconds in timeouts.items():
+            env[name] = os.environ.get(name, f"{seconds * 1000:.0f}")
+        return env
 
-    async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
-        if not (result := _last(_events(printed), "result")):
+    async def read_result(self, output: str, workspace: Workspace) -> AgentResult | None:
+        result = _last_of_type(_json_lines(output), "result")
+        if not result:
             return None
-        counts, report, subtype = (
-            result.get("usage") or {},
-            result.get("result") or "",
-            result.get("subtype", ""),
-        )
-        cached = counts.get("cache_read_input_tokens", 0)
-        usage = Usage(
-            input_tokens=counts.get("input_tokens", 0)
-            + counts.get("cache_creation_input_tokens", 0)
-            + cached,
+        report = result.get("result") or ""
+        usage = self._usage(result)
+        subtype = result.get("subtype", "")
+        if subtype in self._LIMIT_BY_SUBTYPE:
+            return AgentResult(report, usage, limit=self._LIMIT_BY_SUBTYPE[subtype])
+        if result["is_error"] or subtype != "success":
+            error = report or "; ".join(result.get("errors") or []) or subtype
+            return AgentResult(report, usage, error=error)
+        return AgentResult(report, usage)
+
+    def _usage(self, result: dict[str, Any]) -> Usage:
+        counts = result.get("usage") or {}
+        uncached = counts.get("input_tokens", 0)
+        written_to_cache = counts.get("cache_creation_input_tokens", 0)
+        read_from_cache = counts.get("cache_read_input_tokens", 0)
+        return Usage(
+            input_tokens=uncached + written_to_cache + read_from_cache,
             output_tokens=counts.get("output_tokens", 0),
-            cached_tokens=cached,
+            cached_tokens=read_from_cache,
             cost=result.get("total_cost_usd"),
-        )
-        limits = {
-            "error_max_turns": "its limit of turns",
-            "error_max_budget_usd": "its limit in dollars",
-        }
-        if subtype in limits:
-            return Ending(report, usage, limit=limits[subtype])
-        error = report or "; ".join(result.get("errors") or []) or subtype
-        return Ending(
-            report, usage, error=error if result["is_error"] or subtype != "success" else ""
         )
 
 
 class Codex(CodingAgent):
-    name, home = "Codex", ".codex"
+    """Codex, which reports its tokens and no cost."""
 
-    def check(self) -> None:
-        super().check()
+    name = "Codex"
+    home = ".codex"
+
+    def check_settings(self) -> None:
+        super().check_settings()
         if self._config.budget.cost or self._config.budget.node.cost:
             raise UsageError(
-                "Codex reports no cost and takes no limit, so a limit in dollars can't be kept. Remove budget.cost "
-                "and budget.node.cost, and bound it with executor.timeout and coordinator.max_cycles."
+                "Codex reports no cost and takes no limit, so a limit in dollars can't be kept. "
+                "Remove budget.cost and budget.node.cost, and bound it with executor.timeout "
+                "and coordinator.max_cycles."
             )
 
-    def arguments(self, dollars: float | None) -> str:
-        # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its commands.
-        mode = "danger-full-access" if choose_sandbox(self._config).sealed else "workspace-write"
-        own_path = [
-            "-c",
-            "allow_login_shell=false",
-        ]  # a login shell resets PATH, and the user's Python is gone
-        return shlex.join(
-            [*own_path, "--json", "--sandbox", mode, *self._model_flag("openai"), "-"]
-        )
+    def arguments(self, max_dollars: float | None) -> str:
+        # A login shell resets PATH, and the user's Python would be gone.
+        flags = ["-c", "allow_login_shell=false", "--json"]
+        # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its
+        # commands.
+        is_sandboxed = choose_sandbox(self._config).sealed
+        flags += ["--sandbox", "danger-full-access" if is_sandboxed else "workspace-write"]
+        flags += self._model_flags("openai")
+        flags.append("-")  # read the brief from standard input
+        return shlex.join(flags)
 
     def env(self) -> dict[str, str]:
-        """It takes no key from OPENAI_API_KEY. A login goes first, since a key is billed otherwise."""
-        has_login = "CODEX_API_KEY" in os.environ or (self._home / "auth.json").exists()
-        return (
-            {"CODEX_API_KEY": key}
-            if not has_login and (key := os.environ.get("OPENAI_API_KEY"))
-            else {}
-        )
+        """Pass on OPENAI_API_KEY, which Codex doesn't read, under the name that it does.
 
-    async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
-        events = _events(printed)
-        if not (turn := _last(events, "turn.completed", "turn.failed")):
+        A login goes first, since a key is billed separately.
+        """
+        has_login = "CODEX_API_KEY" in os.environ or (self._home_folder() / "auth.json").exists()
+        key = os.environ.get("OPENAI_API_KEY")
+        if has_login or not key:
+            return {}
+        return {"CODEX_API_KEY": key}
+
+    async def read_result(self, output: str, workspace: Workspace) -> AgentResult | None:
+        events = _json_lines(output)
+        turn = _last_of_type(events, "turn.completed", "turn.failed")
+        if not turn:
             return None
         if turn["type"] == "turn.failed":
-            return Ending("", Usage(cost=None), error=turn["error"]["message"])
+            return AgentResult("", Usage(cost=None), error=turn["error"]["message"])
         counts = turn["usage"]
         usage = Usage(
             input_tokens=counts["input_tokens"],
@@ -169,143 +191,165 @@ class Codex(CodingAgent):
             cached_tokens=counts.get("cached_input_tokens", 0),
             cost=None,
         )
-        said = _last(
-            [event["item"] for event in events if event.get("type") == "item.completed"],
-            "agent_message",
-        )
-        return Ending(said.get("text", ""), usage)
+        items = [event["item"] for event in events if event.get("type") == "item.completed"]
+        last_message = _last_of_type(items, "agent_message")
+        return AgentResult(last_message.get("text", ""), usage)
 
 
 class MiniSweAgent(CodingAgent):
-    """It calls litellm too, so it takes the executor's model as it is set here. With none, it uses its own."""
+    """mini-swe-agent, which calls litellm as Arbor does.
 
-    name, home = "mini-swe-agent", ".config/mini-swe-agent"
-    # Version 2.4.6 prices a reply with a module that it never imports, and litellm 1.114 no longer does that for it.
-    # It would count every cost as 0, so its own agent class is loaded by way of this text.
-    _SHIM = "import litellm.cost_calculator; from minisweagent.agents.interactive import InteractiveAgent"
+    So it takes the executor's model as it is set here. If none is set, it uses its own.
+    """
+
+    name = "mini-swe-agent"
+    home = ".config/mini-swe-agent"
+    # Version 2.4.6 prices a reply with a module that it never imports, and litellm 1.114 no longer
+    # imports it either. Every cost would count as 0, so its agent class is loaded through this.
+    _SHIM = (
+        "import litellm.cost_calculator; "
+        "from minisweagent.agents.interactive import InteractiveAgent"
+    )
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._model = (
-            model_for(config, "executor") if config.llm.executor_model or config.llm.model else None
-        )
-        self._file = f".arbor-{uuid.uuid4().hex}.json"
-        self._trajectory = (
-            f'"${{TMPDIR:-/tmp}}/{self._file}"'  # not in the worktree, where it would find it
-        )
+        self._model: Model | None = None
+        if config.llm.executor_model or config.llm.model:
+            self._model = model_for(config, "executor")
+        self._trajectory_name = f".arbor-{uuid.uuid4().hex}.json"
+        # This is shell text. The file is outside the worktree, where the agent would come upon it.
+        self._trajectory_path = f'"${{TMPDIR:-/tmp}}/{self._trajectory_name}"'
 
-    def check(self) -> None:
+    def check_settings(self) -> None:
         budget = self._config.budget
-        if self._model and not self._model.price and (budget.cost or budget.node.cost):
+        has_dollar_limit = budget.cost or budget.node.cost
+        if has_dollar_limit and self._model and not self._model.price:
             raise UsageError(
                 f"{self._model.name} has no known price, so a limit in dollars can't be kept. "
                 "Set llm.input_price and llm.output_price (dollars a million tokens)."
             )
 
-    def prelude(self) -> str:
-        steps = ['own="$(mktemp -d)"', f'echo "{self._SHIM}" > "$own/arbor_mini.py"']
-        steps += ['export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$own"']
-        if (model := self._model) and model.own_price and model.price:
+    def setup_commands(self) -> list[str]:
+        commands = [
+            *super().setup_commands(),
+            'scratch="$(mktemp -d)"',
+            f'echo "{self._SHIM}" > "$scratch/arbor_mini.py"',
+            'export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$scratch"',
+        ]
+        model = self._model
+        if model and model.own_price and model.price:
             entry = {
                 "input_cost_per_token": model.price.input,
                 "output_cost_per_token": model.price.output,
+                "litellm_provider": model.provider,
+                "mode": "chat",
             }
-            prices = json.dumps(
-                {model.name: entry | {"litellm_provider": model.provider, "mode": "chat"}}
-            )
-            steps += [f'printf %s {shlex.quote(prices)} > "$own/prices.json"']
-            steps += ['export LITELLM_MODEL_REGISTRY_PATH="$own/prices.json"']
-        return super().prelude() + "".join(f"{step}; " for step in steps)
+            prices = json.dumps({model.name: entry})
+            commands.append(f'printf %s {shlex.quote(prices)} > "$scratch/prices.json"')
+            commands.append('export LITELLM_MODEL_REGISTRY_PATH="$scratch/prices.json"')
+        return commands
 
-    def arguments(self, dollars: float | None) -> str:
+    def arguments(self, max_dollars: float | None) -> str:
+        # Its own timeout of 30 s fits no evaluation.
+        timeout = max(_DEFAULT_COMMAND_TIMEOUT, self._config.task.eval.timeout)
         settings: dict[str, Any] = {
             "agent.agent_class": "arbor_mini.InteractiveAgent",
             "agent.step_limit": self._config.executor.max_turns,
-            "agent.cost_limit": dollars or 0,
-            "environment.timeout": int(
-                max(600, self._config.task.eval.timeout)
-            ),  # its own 30 s fit no evaluation
-            "model.cost_tracking": "default"
-            if dollars
-            else "ignore_errors",  # "default" fails without a price
+            "agent.cost_limit": max_dollars or 0,
+            "environment.timeout": int(timeout),
+            # "default" fails if the model has no price.
+            "model.cost_tracking": "default" if max_dollars else "ignore_errors",
         }
-        if model := self._model:
-            options = {name: value for name, value in model.options.items() if name != "api_key"}
-            settings |= {"model.model_name": model.name, "model.model_kwargs": options}
-        flags = [
-            word
-            for key, value in settings.items()
-            for word in ("--config", f"{key}={json.dumps(value)}")
-        ]
-        return f'{shlex.join(flags)} --output {self._trajectory} --task "$(cat)"'
+        if self._model:
+            options = dict(self._model.options)
+            options.pop("api_key", None)  # it goes in the environment
+            settings["model.model_name"] = self._model.name
+            settings["model.model_kwargs"] = options
+        flags = []
+        for key, value in settings.items():
+            flags += ["--config", f"{key}={json.dumps(value)}"]
+        return f'{shlex.join(flags)} --output {self._trajectory_path} --task "$(cat)"'
 
     def env(self) -> dict[str, str]:
-        env = {"MSWEA_CONFIGURED": "true"}  # or it asks its first-time questions
-        env |= {
+        env = {
+            "MSWEA_CONFIGURED": "true",  # or it asks its first-time questions
             "LITELLM_LOCAL_MODEL_COST_MAP": "True",
             "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         }
         if self._model:
             variable = f"{self._model.provider.upper()}_API_KEY"
-            if key := self._model.options.get("api_key") or os.environ.get(variable):
+            key = self._model.options.get("api_key") or os.environ.get(variable)
+            if key:
                 env[variable] = key
         return env
 
-    async def ending(self, printed: str, workspace: Workspace) -> Ending | None:
-        """It saves its trajectory after every step, so even a run that was cut short can be counted."""
-        if (await workspace.run(f"mv {self._trajectory} {self._file}")).exit_code != 0:
+    async def read_result(self, output: str, workspace: Workspace) -> AgentResult | None:
+        """Read its trajectory. That is saved after every step, so a run cut short counts too."""
+        trajectory = await self._take_trajectory(workspace)
+        if trajectory is None:
             return None
-        file = workspace.resolve(self._file)
-        text = file.read_bytes()
-        file.unlink()
-        trajectory = json.loads(text)
-        info, messages = trajectory["info"], trajectory["messages"]
+        info = trajectory["info"]
+        messages = trajectory["messages"]
         usage = self._usage(messages, info["model_stats"]["instance_cost"])
-        said = [
-            message["content"]
-            for message in messages
-            if message.get("role") == "assistant" and message["content"]
-        ]
-        report, status = info["submission"].strip() or "".join(said[-1:]), info["exit_status"]
+        report = info["submission"].strip() or self._last_reply(messages)
+        status = info["exit_status"]
+        if status == "Submitted":
+            return AgentResult(report, usage)
         if status == "LimitsExceeded":
-            return Ending(report, usage, limit="its limit of turns or dollars")
-        return Ending(
-            report,
-            usage,
-            error="" if status == "Submitted" else f"{status}: {messages[-1].get('content')}",
-        )
+            return AgentResult(report, usage, limit="its limit of turns or dollars")
+        return AgentResult(report, usage, error=f"{status}: {messages[-1].get('content')}")
+
+    async def _take_trajectory(self, workspace: Workspace) -> Any:
+        """Fetch the file from the sandbox by way of the worktree, and remove it."""
+        moved = await workspace.run(f"mv {self._trajectory_path} {self._trajectory_name}")
+        if moved.exit_code != 0:
+            return None
+        file = workspace.resolve(self._trajectory_name)
+        content = file.read_bytes()
+        file.unlink()
+        return json.loads(content)
+
+    def _last_reply(self, messages: list[dict[str, Any]]) -> str:
+        for message in reversed(messages):
+            if message.get("role") == "assistant" and message["content"]:
+                return str(message["content"])
+        return ""
 
     def _usage(self, messages: list[dict[str, Any]], cost: float) -> Usage:
-        responses = [message.get("extra", {}).get("response") for message in messages]
-        counts = [
-            response.get("usage") or {} for response in responses if isinstance(response, dict)
-        ]
+        calls = []
+        for message in messages:
+            response = message.get("extra", {}).get("response")
+            if isinstance(response, dict):
+                calls.append(response.get("usage") or {})
+        prompt_details = [call.get("prompt_tokens_details") or {} for call in calls]
+        # It counts an unknown price as 0.
+        is_cost_unknown = bool(calls) and not cost
         return Usage(
-            input_tokens=sum(count.get("prompt_tokens", 0) for count in counts),
-            output_tokens=sum(count.get("completion_tokens", 0) for count in counts),
-            cached_tokens=sum(
-                (count.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-                for count in counts
-            ),
-            cost=None if counts and not cost else cost,  # it counts an unknown price as 0
+            input_tokens=sum(call.get("prompt_tokens", 0) for call in calls),
+            output_tokens=sum(call.get("completion_tokens", 0) for call in calls),
+            cached_tokens=sum(details.get("cached_tokens") or 0 for details in prompt_details),
+            cost=None if is_cost_unknown else cost,
         )
 
 
-AGENTS: dict[str, type[CodingAgent]] = {
+CODING_AGENTS: dict[str, type[CodingAgent]] = {
     "claude_code": ClaudeCode,
     "codex": Codex,
     "mini_swe_agent": MiniSweAgent,
 }
 
 
-def _events(printed: str) -> list[dict[str, Any]]:
-    """The lines that are JSON objects. Warnings on standard error are mixed in with them."""
-    return [
-        event
-        for line in printed.split("\n")
-        if line.startswith("{") and (event := json_object(line))
-    ]
+def _json_lines(output: str) -> list[dict[str, Any]]:
+    """Parse the lines that are JSON objects. Warnings on standard error are mixed in with them."""
+    events = []
+    for line in output.split("\n"):
+        event = json_object(line) if line.startswith("{") else None
+        if event:
+            events.append(event)
+    return events
 
 
-def _last(events: list[dict[str, Any]], *types: str) -> dict[str, Any]:
-    return next((event for event in reversed(events) if event.get("type") in types), {})
+def _last_of_type(events: list[dict[str, Any]], *types: str) -> dict[str, Any]:
+    """Return the last event of one of these types, or an empty one."""
+    matches = [event for event in events if event.get("type") in types]
+    return matches[-1] if matches else {}

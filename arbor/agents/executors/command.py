@@ -1,30 +1,36 @@
-"""The executor that is a shell command, and its presets: the user's own coding agents."""
+"""The executors that run a shell command: any command, or one of the user's coding agents."""
 
 from math import inf
 
-from arbor.agents.executors.coding_agents import AGENTS, CodingAgent, Ending
-from arbor.agents.executors.model import LONGEST_REPORT, whole_brief
-from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Output, Workspace
+from arbor.agents.executors.coding_agents import CODING_AGENTS, AgentResult, CodingAgent
+from arbor.agents.executors.model import MAX_REPORT_CHARS, whole_brief
+from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Meter, Output, Workspace
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import OverBudget
 from arbor.text import clip, one_line, plain
 from arbor.tree import Usage
 
-_LEAST_ALLOWANCE = 0.01  # dollars
+_MIN_ALLOWANCE = 0.01  # dollars
+_MAX_ERROR_CHARS = 1000
+_MAX_QUOTED_LINES = 15
+_MAX_QUOTED_CHARS = 2000
 
 
 class CommandExecutor:
+    """An executor that gives the brief to `executor.command`, and reports what that prints."""
+
     def __init__(self, config: Config) -> None:
-        self._config, self._command = config, str(config.executor.command).strip()
+        self._config = config
+        self._command = str(config.executor.command).strip()
 
     async def implement(
         self, context: AgentContext, workspace: Workspace, assignment: Assignment
     ) -> str:
-        output = await self._run(context, workspace, assignment, self._command, {})
+        output = await self._run(context, workspace, assignment, self._command, env={})
         if output.exit_code != 0:
-            raise failure(output)
-        return clip(plain(output.text).strip(), LONGEST_REPORT)
+            raise ExecutorFailed(_describe_failure(output))
+        return _as_report(output.text)
 
     async def _run(
         self,
@@ -35,87 +41,95 @@ class CommandExecutor:
         env: dict[str, str],
     ) -> Output:
         brief = whole_brief(self._config, context, workspace, assignment)
-        env = env | {
-            "ARBOR_NODE": assignment.node,
-            "ARBOR_HYPOTHESIS": context.view[assignment.node].hypothesis,
-        }
+        hypothesis = context.view[assignment.node].hypothesis
+        env = {**env, "ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": hypothesis}
         context.act("running the executor's command")
         return await workspace.run(command, stdin=brief, env=env, login=True)
 
 
-def failure(output: Output) -> ExecutorFailed:
-    endings = {None: "ran out of time", 0: "gave no result"}
-    ending = endings.get(output.exit_code, f"exited with code {output.exit_code}")
-    last_lines = "\n".join(plain(output.text).strip().split("\n")[-15:])[-2000:]
-    return ExecutorFailed(
-        f"The executor's command {ending}." + (f" Last lines:\n{last_lines}" if last_lines else "")
-    )
-
-
-class PresetExecutor(CommandExecutor):
-    """A command whose result is read, and whose spend is counted."""
+class CodingAgentExecutor(CommandExecutor):
+    """An executor whose command is a coding agent. Its result is read, and its spend counted."""
 
     async def implement(
         self, context: AgentContext, workspace: Workspace, assignment: Assignment
     ) -> str:
-        agent, allowance = (
-            AGENTS[self._config.executor.kind](self._config),
-            self._allowance(context),
-        )
-        command = f"{agent.prelude()}{self._command} {agent.arguments(allowance)}"
-        output = Output(None, "")
+        agent = CODING_AGENTS[self._config.executor.kind](self._config)
+        allowance = self._allowance(context.meter)
+        agent_command = f"{self._command} {agent.arguments(allowance)}"
+        command = "; ".join([*agent.setup_commands(), agent_command])
+
+        output = Output(exit_code=None, text="")  # stands if the run is cancelled
         try:
             with context.meter.hold(0, allowance or 0):
                 try:
                     output = await self._run(context, workspace, assignment, command, agent.env())
-                finally:  # a run that is cut short has spent money too
-                    ending = await _read(agent, output, workspace)
-                    self._charge(context, ending, allowance, was_cut_short=output.exit_code is None)
+                finally:
+                    # A run that is cut short has spent money too.
+                    result = await _read_result(agent, output, workspace)
+                    if result:
+                        self._charge(context.meter, result.usage, allowance)
+                    elif output.exit_code is None:
+                        self._charge_for_run_cut_short(context.meter, allowance)
         except OverBudget as error:
             raise ExecutorFailed(f"{agent.name} was not started: {error}.") from None
-        if not ending:
-            raise failure(output)
-        if ending.error:
-            raise ExecutorFailed(f"{agent.name} failed: {one_line(ending.error, 1000)}")
-        report = clip(plain(ending.report).strip(), LONGEST_REPORT)
-        return (
-            render("unfinished", why=f"it reached {ending.limit}", last_words=report)
-            if ending.limit
-            else report
-        )
 
-    def _allowance(self, context: AgentContext) -> float | None:
-        """The dollars that one run may spend. What the study has left is shared with the work beside it."""
-        _, dollars = context.meter.room()
+        if not result:
+            raise ExecutorFailed(_describe_failure(output))
+        if result.error:
+            raise ExecutorFailed(f"{agent.name} failed: {one_line(result.error, _MAX_ERROR_CHARS)}")
+        report = _as_report(result.report)
+        if result.limit:
+            return render("unfinished", why=f"it reached {result.limit}", last_words=report)
+        return report
+
+    def _allowance(self, meter: Meter) -> float | None:
+        """Return the dollars that one run may spend, or None if there is no limit."""
+        _, dollars = meter.room()
         if dollars == inf:
             return None
         budget = self._config.budget
-        is_shared = budget.cost and dollars < (budget.node.cost or inf)
-        return max(
-            _LEAST_ALLOWANCE, dollars / self._config.coordinator.parallel if is_shared else dollars
-        )
+        node_limit = budget.node.cost or inf
+        if budget.cost and dollars < node_limit:
+            # What the study has left is shared with the work beside this.
+            dollars /= self._config.coordinator.parallel
+        return max(_MIN_ALLOWANCE, dollars)
 
-    def _charge(
-        self,
-        context: AgentContext,
-        ending: Ending | None,
-        allowance: float | None,
-        was_cut_short: bool,
-    ) -> None:
-        kind = self._config.executor.kind
-        if ending:
+    def _charge(self, meter: Meter, usage: Usage, allowance: float | None) -> None:
+        if usage.cost is None:
             # One unknown cost would make the total unknown, and no limit could be kept after that.
-            cost = allowance if ending.usage.cost is None else ending.usage.cost
-            context.meter.charge(kind, ending.usage.model_copy(update={"cost": cost}))
-        elif was_cut_short:
-            context.meter.charge(
-                f"{kind} (cut short, so counted at its limit)" if allowance else kind,
-                Usage(cost=allowance),
-            )
+            usage = usage.model_copy(update={"cost": allowance})
+        meter.charge(self._config.executor.kind, usage)
+
+    def _charge_for_run_cut_short(self, meter: Meter, allowance: float | None) -> None:
+        label: str = self._config.executor.kind
+        if allowance:
+            label += " (cut short, so counted at its limit)"
+        meter.charge(label, Usage(cost=allowance))
 
 
-async def _read(agent: CodingAgent, output: Output, workspace: Workspace) -> Ending | None:
+async def _read_result(
+    agent: CodingAgent, output: Output, workspace: Workspace
+) -> AgentResult | None:
     try:
-        return await agent.ending(output.text, workspace)
+        return await agent.read_result(output.text, workspace)
     except (ValueError, KeyError, TypeError):
-        return None  # not the format that we know: the failure then quotes the output
+        # The format is not the one that we know. The failure then quotes the output.
+        return None
+
+
+def _as_report(text: str) -> str:
+    return clip(plain(text).strip(), MAX_REPORT_CHARS)
+
+
+def _describe_failure(output: Output) -> str:
+    if output.exit_code is None:
+        message = "The executor's command ran out of time."
+    elif output.exit_code == 0:
+        message = "The executor's command gave no result."
+    else:
+        message = f"The executor's command exited with code {output.exit_code}."
+    lines = plain(output.text).strip().split("\n")
+    last_lines = "\n".join(lines[-_MAX_QUOTED_LINES:])
+    if last_lines:
+        message += f" Last lines:\n{last_lines[-_MAX_QUOTED_CHARS:]}"
+    return message

@@ -7,73 +7,95 @@ from pydantic import Field
 
 from arbor.agents.llm import Agent, Client, OutOfTurns, Tool, Transcript, Unusable, json_object
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
-from arbor.agents.observe import lessons_near, task_facts
+from arbor.agents.observe import nearest_pruned, task_facts
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import OverBudget, UsageError
 from arbor.text import clip, plain
+from arbor.tree import AgentView
 
-_MOST_REFUSALS = 2
-LONGEST_REPORT = 8000  # characters
+MAX_REPORT_CHARS = 8000
+_MAX_OUTPUT_CHARS = 12_000
+_MAX_DIFF_CHARS = 16_000
+_MAX_REFUSALS = 2  # of `finish`, while the edits would void the node
+_DEFAULT_TIMEOUT = 600  # seconds
+_MAX_TIMEOUT = 7 * 24 * 60 * 60
 
 
 class ModelExecutor:
+    """An executor that is a model. A node has one conversation, which outlives a crash."""
+
     def __init__(self, config: Config, skills: list[Skill]) -> None:
-        self._config, self._skills = config, skills
+        self._config = config
+        self._skills = skills
 
     async def implement(
         self, context: AgentContext, workspace: Workspace, assignment: Assignment
     ) -> str:
-        config = self._config
         transcript = Transcript(context.folder / "transcript.jsonl")
-        label = f"attempt {assignment.attempt}" + ", conflicts" * assignment.resolving
-        task = transcript.since("opens")
-        goes_on = bool(task) and task[0]["opens"] == label
-        finished = _accepted_report(transcript) if goes_on else None
-        if finished is not None and not assignment.conflicts:
-            return finished
+        label = _task_label(assignment)
+        last_label = _last_task_label(transcript)
+        is_same_task = label == last_label
+        earlier_report = _accepted_report(transcript) if is_same_task else None
+        if earlier_report is not None and not assignment.conflicts:
+            return earlier_report
 
+        agent = self._make_agent(context, workspace, transcript)
+        if is_same_task and earlier_report is None:
+            agent.remark("resumed")
+        else:
+            brief = _brief(
+                context.view,
+                workspace.paths(),
+                assignment,
+                insights=self._config.coordinator.insights,
+                is_follow_up=last_label is not None,
+            )
+            agent.say(brief, label)
+
+        max_turns = self._config.executor.max_turns
+        try:
+            return await agent.run(max_turns)
+        except OutOfTurns:
+            return _unfinished_report(f"it used all its {max_turns} turns", transcript)
+        except OverBudget as error:
+            return _unfinished_report(str(error), transcript)
+        except Unusable as error:
+            edits = await workspace.diff()
+            if not edits.strip():
+                raise ExecutorFailed(str(error)) from None
+            return _unfinished_report(str(error), transcript)
+
+    def _make_agent(
+        self, context: AgentContext, workspace: Workspace, transcript: Transcript
+    ) -> Agent[str]:
         tools = [
             *_work_tools(workspace),
             read_tool(workspace),
             *write_tools(workspace),
             *skill_tools(self._skills),
         ]
-        client = Client(config, "executor", context.meter, context.act, context.redact)
-        agent = Agent(
-            client,
-            _rules(config, context, self._skills),
-            tools,
-            _finish_tool(workspace),
-            transcript,
-        )
-        if goes_on and finished is None:
-            agent.remark("resumed")
-        else:
-            agent.say(_brief(config, context, workspace, assignment, known=bool(task)), label)
-        try:
-            return await agent.run(config.executor.max_turns)
-        except OutOfTurns:
-            return _unfinished(f"it used all its {config.executor.max_turns} turns", transcript)
-        except OverBudget as error:
-            return _unfinished(str(error), transcript)
-        except Unusable as error:
-            if not (await workspace.diff()).strip():
-                raise ExecutorFailed(str(error)) from None
-            return _unfinished(str(error), transcript)
+        client = Client(self._config, "executor", context.meter, context.act, context.redact)
+        rules = _rules(self._config, context, self._skills)
+        return Agent(client, rules, tools, _finish_tool(workspace), transcript)
 
 
 def whole_brief(
     config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment
 ) -> str:
-    """The rules and the hypothesis in one text, for an executor that has none of our tools."""
-    return f"{_rules(config, context, None)}\n\n{_brief(config, context, workspace, assignment)}\n"
+    """Return the rules and the hypothesis in one text, for an executor without Arbor's tools."""
+    rules = _rules(config, context, skills=None)
+    brief = _brief(context.view, workspace.paths(), assignment, config.coordinator.insights)
+    return f"{rules}\n\n{brief}\n"
 
 
 def _rules(config: Config, context: AgentContext, skills: list[Skill] | None) -> str:
-    """The same for every node of a study. `skills` is None for a command, which has none of our tools."""
+    """Return the rules, which are the same for every node of a study.
+
+    `skills` is None for a command, which has none of Arbor's tools.
+    """
     return render(
         "execute_system",
         task=task_facts(config, context),
@@ -85,40 +107,47 @@ def _rules(config: Config, context: AgentContext, skills: list[Skill] | None) ->
 
 
 def _brief(
-    config: Config,
-    context: AgentContext,
-    workspace: Workspace,
+    view: AgentView,
+    paths: list[str],
     assignment: Assignment,
-    known: bool = False,
+    insights: bool,
+    is_follow_up: bool = False,
 ) -> str:
-    """`known`: the executor has seen an earlier brief of this node, and needs only what is new."""
-    node, *ancestors = context.view.lineage(assignment.node)
+    """Describe one node's task. A follow-up says only what is new since an earlier brief."""
+    node, *ancestors = view.lineage(assignment.node)
     return render(
         "execute",
-        known=known,
-        files=outline(workspace.paths()),
+        known=is_follow_up,
+        files=outline(paths),
         node=node,
-        built_on=node.build_on and context.view[node.build_on],
-        source=node.start_from and context.view[node.start_from],
+        built_on=view[node.build_on] if node.build_on else None,
+        source=view[node.start_from] if node.start_from else None,
         ancestors=ancestors[::-1],
-        insights=config.coordinator.insights,
-        lessons=lessons_near(context.view, node.id),
-        trunk=context.view.tip,
+        insights=insights,
+        lessons=nearest_pruned(view, node.id),
+        trunk=view.tip,
         assignment=assignment,
     )
 
 
 def bash_tool(run: Callable[..., Awaitable[tuple[int | None, str]]]) -> Tool[str]:
+    """Return a shell tool. `run(command, timeout=...)` gives the exit code and the output."""
+
     @Tool
-    async def bash(command: str, timeout: Annotated[float, Field(gt=0, le=7 * 86400)] = 600) -> str:
-        """Run a command in a new shell at the top of the worktree, and wait for it. For a long job, raise `timeout`
-        (seconds) and wait in this one call: background processes end with the command. `git diff` shows your edits.
+    async def bash(
+        command: str, timeout: Annotated[float, Field(gt=0, le=_MAX_TIMEOUT)] = _DEFAULT_TIMEOUT
+    ) -> str:
+        """Run a command in a new shell at the top of the worktree, and wait for it. For a long
+        job, raise `timeout` (seconds) and wait in this one call: background processes end with the
+        command. `git diff` shows your edits.
         """
         exit_code, output = await run(command, timeout=timeout)
-        text = clip(plain(output).strip(), 12_000)
+        text = clip(plain(output).strip(), _MAX_OUTPUT_CHARS)
         if exit_code is None:
-            return f"{text}\n[stopped after {timeout:g} s; a longer job needs a larger timeout]".strip()
-        return f"{text}\n[exit code {exit_code}]".strip()
+            status = f"stopped after {timeout:g} s; a longer job needs a larger timeout"
+        else:
+            status = f"exit code {exit_code}"
+        return f"{text}\n[{status}]".strip()
 
     return bash
 
@@ -126,15 +155,17 @@ def bash_tool(run: Callable[..., Awaitable[tuple[int | None, str]]]) -> Tool[str
 def _work_tools(workspace: Workspace) -> list[Tool[str]]:
     @Tool
     async def diff(node: str = "") -> str:
-        """All the edits so far, against trunk. With `node`, the edits of that earlier experiment instead."""
-        return (
-            clip(workspace.diff_of(node) if node else await workspace.diff(), 16_000) or "No edits."
-        )
+        """All the edits so far, against trunk. With `node`, the edits of that earlier experiment
+        instead.
+        """
+        edits = workspace.diff_of(node) if node else await workspace.diff()
+        return clip(edits, _MAX_DIFF_CHARS) or "No edits."
 
     @Tool
     async def evaluate(repeats: int = 1) -> str:
-        """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged code isn't rerun.
-        `repeats` adds so many runs with other seeds, of this code and of what it started from, and gives the noise.
+        """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged
+        code isn't rerun. `repeats` adds so many runs with other seeds, of this code and of what it
+        started from, and gives the noise.
         """
         return await workspace.evaluate(repeats)
 
@@ -148,31 +179,47 @@ def _finish_tool(workspace: Workspace) -> Tool[str]:
     async def finish(report: Annotated[str, Field(min_length=1)]) -> str:
         """End the work. The files are scored as they stand."""
         nonlocal refusals
-        if refusals < _MOST_REFUSALS and (problems := await workspace.problems()):
-            refusals += 1
-            raise UsageError(render("remark", kind="void", problems=problems))
-        return clip(report.strip(), LONGEST_REPORT)
+        if refusals < _MAX_REFUSALS:
+            problems = await workspace.problems()
+            if problems:
+                refusals += 1
+                raise UsageError(render("remark", kind="void", problems=problems))
+        return clip(report.strip(), MAX_REPORT_CHARS)
 
     return finish
 
 
+def _task_label(assignment: Assignment) -> str:
+    """Return the name under which the transcript records this assignment."""
+    if assignment.resolving:
+        return f"attempt {assignment.attempt}, conflicts"
+    return f"attempt {assignment.attempt}"
+
+
+def _last_task_label(transcript: Transcript) -> str | None:
+    """Return the label of the last task that the model was set, or None if it has had none."""
+    messages = transcript.since("opens")
+    return messages[0]["opens"] if messages else None
+
+
 def _accepted_report(transcript: Transcript) -> str | None:
-    """The report of work that was finished just before a crash."""
-    reply, *results = transcript.since("model") or [{}]
-    if any("opens" in message for message in results):
+    """Return the report of work that was finished just before a crash, or None."""
+    messages = transcript.since("model")
+    if not messages:
         return None
-    for call, result in zip(reply.get("tool_calls", []), results, strict=False):
+    last_reply, *results = messages
+    if any("opens" in message for message in results):
+        return None  # that reply belongs to an earlier task
+    for call, result in zip(last_reply.get("tool_calls", []), results, strict=False):
         if result.get("final"):
-            return clip(
-                (json_object(call["function"]["arguments"]) or {})["report"].strip(), LONGEST_REPORT
-            )
+            arguments = json_object(call["function"]["arguments"]) or {}
+            return clip(arguments["report"].strip(), MAX_REPORT_CHARS)
     return None
 
 
-def _unfinished(why: str, transcript: Transcript) -> str:
-    said = [
-        message["content"]
-        for message in transcript.since("opens")
-        if "model" in message and message["content"]
-    ]
-    return render("unfinished", why=why.rstrip("."), last_words=said[-1] if said else "")
+def _unfinished_report(why: str, transcript: Transcript) -> str:
+    last_words = ""
+    for message in transcript.since("opens"):
+        if "model" in message and message["content"]:
+            last_words = message["content"]
+    return render("unfinished", why=why.rstrip("."), last_words=last_words)

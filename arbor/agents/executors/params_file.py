@@ -1,4 +1,4 @@
-"""The task's params file: reading its values, and the executor that writes a node's choices into it."""
+"""Reads and edits the values in the task's params file."""
 
 import json
 import re
@@ -12,50 +12,61 @@ from arbor.errors import UsageError
 from arbor.text import one_line
 from arbor.tree import Choices
 
-MAX_BYTES = 200_000
-_ANCHOR = re.compile(r"(&\S+\s+)?")
+_MAX_BYTES = 200_000
+_MAX_ERROR_CHARS = 200
+_ANCHOR = re.compile(r"&\S+\s+")
+_EXPONENT_NUMBER = re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$")
+_SIMPLE_WORD = re.compile(r"[A-Za-z][\w./-]+")
+_BLOCK_STYLES = ("|", ">")
 
 
 class _Loader(yaml.SafeLoader):
-    """Takes 1e-3 for a number, as JSON does, and as Hydra does when it reads the choices."""
+    """A loader that takes 1e-3 for a number, as JSON does, and as Hydra does in the choices."""
 
 
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT_NUMBER, list("-+0123456789"))
 
 
 class ParamsFile:
-    """A YAML or JSON file. A value is replaced where it stands, so comments and layout stay as they are."""
+    """A YAML or JSON file.
+
+    A value is replaced where it stands, so comments and layout stay as they are.
+    """
 
     def __init__(self, name: str, text: str) -> None:
-        self.name, self.text = name, text
+        self.name = name
+        self.text = text
         self._is_json = name.lower().endswith(".json")
+        # JSON is YAML but for its tabs, and a space in their place keeps every position.
+        yaml_text = text.replace("\t", " ") if self._is_json else text
         try:
-            # JSON is YAML but for its tabs, and a space keeps every position.
-            self._root = yaml.compose(text.replace("\t", " ") if self._is_json else text, _Loader)
+            self._root = yaml.compose(yaml_text, _Loader)
         except (yaml.YAMLError, RecursionError) as error:
-            problem = one_line(str(error).replace('in "<unicode string>",', "at"), 200)
+            message = str(error).replace('in "<unicode string>",', "at")
+            problem = one_line(message, _MAX_ERROR_CHARS)
             raise UsageError(
                 f"{name} is not valid YAML or JSON: {problem}. Mend it, and commit."
             ) from None
 
     @classmethod
     def read(cls, name: str, path: Path) -> "ParamsFile":
-        return cls(name, read_text(name, path))
+        """Read the file at `path`. Messages call it `name`."""
+        return cls(name, read_params_text(name, path))
 
     def values(self, keys: Iterable[str]) -> Choices:
+        """Return the value of each dotted key. Raises `UsageError` if one has no single value."""
         return {key: self._value(key) for key in keys}
 
     def with_values(self, choices: Choices) -> "ParamsFile":
+        """Return a copy that has these values. One that is already right keeps its spelling."""
         edited = self
         for key, value in choices.items():
-            if not same(edited._value(key), value):
+            if not is_same_value(edited._value(key), value):
                 edited = edited._with_value(key, value)
         return edited
 
     def _value(self, key: str) -> Scalar:
-        node = self._find(key)
+        node = self._scalar_node(key)
         try:
             value = _Loader("").construct_object(node)
         except (yaml.YAMLError, ValueError):  # a tag of the task's own, or an impossible date
@@ -63,84 +74,100 @@ class ParamsFile:
         return value if isinstance(value, Scalar) else str(node.value)
 
     def _with_value(self, key: str, value: Scalar) -> "ParamsFile":
-        node = self._find(key)
-        start, end = node.start_mark.index, node.end_mark.index
-        anchor = _ANCHOR.match(self.text, start, end)
-        assert anchor
+        node = self._scalar_node(key)
+        start = node.start_mark.index
+        end = node.end_mark.index
         literal = json.dumps(value) if self._is_json else yaml_literal(value)
-        gap = " " if start == end else ""  # `key:` with nothing after it
-        return ParamsFile(self.name, self.text[: anchor.end()] + gap + literal + self.text[end:])
+        if start == end:  # `key:` with nothing after it
+            literal = f" {literal}"
+        anchor = _ANCHOR.match(self.text, start, end)
+        if anchor:  # it stays, since other values may refer to it
+            start = anchor.end()
+        return ParamsFile(self.name, self.text[:start] + literal + self.text[end:])
 
-    def _find(self, key: str) -> yaml.ScalarNode:
-        found = _matches(self._root, key)
-        if not found:
+    def _scalar_node(self, key: str) -> yaml.ScalarNode:
+        nodes = _find_nodes(self._root, key)
+        if not nodes:
             raise UsageError(
-                f"{self.name} has no key {key}. Add it there and commit, or take it out of task.space."
+                f"{self.name} has no key {key}. "
+                "Add it there and commit, or take it out of task.space."
             )
-        if len(found) > 1:
+        if len(nodes) > 1:
             raise UsageError(f"{self.name} sets {key} more than once. Keep one, and commit.")
-        if not isinstance(found[0], yaml.ScalarNode) or found[0].style in ("|", ">"):
+        node = nodes[0]
+        if not isinstance(node, yaml.ScalarNode) or node.style in _BLOCK_STYLES:
             raise UsageError(
-                f"{key} in {self.name} is a list or a block. task.space takes keys of single values."
+                f"{key} in {self.name} is a list or a block. "
+                "task.space takes keys of single values."
             )
-        return found[0]
+        return node
 
 
 def check_space(config: Config, repo: Path) -> None:
-    """Raises `UsageError` unless every choice of `task.space` can be written to the params file."""
+    """Raise `UsageError` unless every choice of `task.space` can be written to the params file."""
     params = ParamsFile.read(config.task.params_file, repo / config.task.params_file)
     for name, group in config.task.space.items():
         if not group or not all(group.values()):
             raise UsageError(
-                f"task.space has nothing to choose from in {name!r}. List some values, or remove it."
+                f"task.space has nothing to choose from in {name!r}. "
+                "List some values, or remove it."
             )
-        params.values(group)
+        params.values(group)  # raises for a key that the file lacks
 
 
-def same(one: Scalar, other: Scalar) -> bool:
-    """1 is 1.0, but not true."""
+def is_same_value(one: Scalar, other: Scalar) -> bool:
+    """Return whether two values are equal, where 1 equals 1.0 but not true."""
     return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
-def describe(choices: Choices) -> str:
+def describe_choices(choices: Choices) -> str:
     return ", ".join(f"{key}={yaml_literal(value)}" for key, value in choices.items())
 
 
-def read_text(name: str, path: Path) -> str:
+def yaml_literal(value: Scalar) -> str:
+    """Write a value so that YAML 1.1 and 1.2 read it the same: 1.0e-05, and "no" in quotes."""
+    if not isinstance(value, str):
+        return yaml.safe_dump(value).splitlines()[0]
+    if _SIMPLE_WORD.fullmatch(value) and yaml.safe_load(value) == value:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=_MAX_BYTES).strip()
+
+
+def read_params_text(name: str, path: Path) -> str:
+    """Return the text of a params file, with its line ends as they are."""
     try:
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > _MAX_BYTES:
             raise UsageError(
-                f"{name} is over {MAX_BYTES // 1000} kB. Keep the searched values in a smaller file."
+                f"{name} is over {_MAX_BYTES // 1000} kB. "
+                "Keep the searched values in a smaller file."
             )
         return path.read_bytes().decode()
     except OSError as error:
         raise UsageError(
-            f"task.space needs {name}, which can't be read: {error.strerror}. Commit it, or set task.params_file."
+            f"task.space needs {name}, which can't be read: {error.strerror}. "
+            "Commit it, or set task.params_file."
         ) from None
     except UnicodeDecodeError:
         raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8, and commit.") from None
 
 
-def _matches(node: yaml.Node | None, key: str) -> list[yaml.Node]:
-    """What a dotted key names. A part may be a list's index, and a name may have dots of its own."""
-    children: list[tuple[str, yaml.Node]] = []
+def _find_nodes(parent: yaml.Node | None, key: str) -> list[yaml.Node]:
+    """Return every node that a dotted key can name.
+
+    A part of the key may be a list's index, and a name may have dots of its own.
+    """
+    nodes = []
+    for name, child in _children(parent):
+        if name == key:
+            nodes.append(child)
+        elif key.startswith(f"{name}."):
+            nodes += _find_nodes(child, key.removeprefix(f"{name}."))
+    return nodes
+
+
+def _children(node: yaml.Node | None) -> list[tuple[str, yaml.Node]]:
     if isinstance(node, yaml.MappingNode):
-        children = [
-            (name.value, child) for name, child in node.value if isinstance(name, yaml.ScalarNode)
-        ]
-    elif isinstance(node, yaml.SequenceNode):
-        children = [(str(index), child) for index, child in enumerate(node.value)]
-    found = [child for name, child in children if name == key]
-    for name, child in children:
-        if key.startswith(f"{name}."):
-            found += _matches(child, key.removeprefix(f"{name}."))
-    return found
-
-
-def yaml_literal(value: Scalar) -> str:
-    """Written so that YAML 1.1 and 1.2 read the same value: 1.0e-05, and "no" in quotes."""
-    if not isinstance(value, str):
-        return yaml.safe_dump(value).splitlines()[0]
-    if re.fullmatch(r"[A-Za-z][\w./-]+", value) and yaml.safe_load(value) == value:
-        return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=MAX_BYTES).strip()
+        return [(key.value, child) for key, child in node.value if isinstance(key, yaml.ScalarNode)]
+    if isinstance(node, yaml.SequenceNode):
+        return [(str(index), child) for index, child in enumerate(node.value)]
+    return []

@@ -1,4 +1,4 @@
-"""A read-only agent that works out from a repository how a goal can be measured, and drafts the contract."""
+"""A read-only agent that drafts the contract: how a goal can be measured in a repository."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -8,21 +8,26 @@ from pydantic import Field
 from arbor.agents.intake.files import IntakeFiles
 from arbor.agents.llm import Agent, Client, Tool, outline, read_tool, search_tool
 from arbor.agents.templates import render
-from arbor.config import Settings
+from arbor.config import Config, Settings
 from arbor.config.keys import Key, is_secret, leaves
 from arbor.errors import UsageError
 from arbor.secrets import Secrets
 
-Terms = dict[Key, Any]
-Occasion = Literal["open", "answer", "amend", "failed"]
+Terms = dict[Key, Any]  # a drafted contract: values by config key
+Occasion = Literal["open", "answer", "amend", "failed"]  # why the agent gets a turn
 Text = Annotated[str, Field(min_length=1)] | None
 Paths = list[str] | None
-_MAX_TURNS = 30
-_GUARDS = ("task", "guards")
-HARNESS = ("harness",)  # among the terms, but no setting: the brief for the agent that writes one
 
-# All that the model may draft. It has no say over the sandbox, or over `task.prepare`, which runs outside it.
-_TERMS = {
+# This key is among the terms, but is no setting. It holds the brief for the agent that writes an
+# evaluation harness.
+HARNESS = ("harness",)
+_GUARDS = ("task", "guards")
+_MAX_TURNS = 30
+_MAX_LISTED_PATHS = 150
+
+# The config key for each argument of `propose`. This is all that the model may draft: it has no
+# say over the sandbox, or over `task.prepare`, which runs outside it.
+_KEY_BY_ARGUMENT = {
     "goal": "task.goal",
     "metric": "task.metric.name",
     "direction": "task.metric.direction",
@@ -47,123 +52,144 @@ _TERMS = {
     "seconds": "budget.time",
     "dollars": "budget.cost",
 }
+_EVALUATION_COMMANDS = ("dev_command", "test_command", "final_command")
 
 
 class Intake:
+    """One conversation in which a model drafts and amends a contract.
+
+    `accept` takes the drafted terms, or raises `UsageError` with what the model must mend. `act`
+    tells the user what the agent is doing.
+    """
+
     def __init__(
         self, settings: Settings, accept: Callable[[Terms], None], act: Callable[[str], None]
     ) -> None:
-        """`accept` takes the drafted terms, or raises `UsageError` with what the model must mend."""
-
-        @Tool
-        async def propose(
-            goal: Text = None,
-            metric: Text = None,
-            direction: Literal["maximize", "minimize"] | None = None,
-            metric_regex: Text = None,
-            dev_command: Text = None,
-            test_command: Text = None,
-            final_command: Text = None,
-            produce_command: Text = None,
-            outputs: Paths = None,
-            eval_timeout: float | None = None,
-            is_timing: bool | None = None,
-            guards: dict[str, dict[Literal["min", "max"], float]] | None = None,
-            protected: Paths = None,
-            editable: Paths = None,
-            hidden: Paths = None,
-            labels: Paths = None,
-            answers: Paths = None,
-            data: Paths = None,
-            keep: Paths = None,
-            experiments: int | None = None,
-            at_once: int | None = None,
-            seconds: float | None = None,
-            dollars: float | None = None,
-            harness: Text = None,
-        ) -> None:
-            """Draft or change the contract. What you leave out stays as it is."""
-            given = {
-                name: value
-                for name, value in locals().items()
-                if name in _TERMS and value is not None
-            }
-            if test_command and test_command == dev_command:
-                raise UsageError(
-                    "test_command repeats dev_command, so nothing is held out. Leave it out."
-                )
-            terms = {
-                tuple(_TERMS[name].split(".")): _command(name, value)
-                for name, value in given.items()
-            }
-            bounds = dict(leaves(terms.pop(_GUARDS), _GUARDS)) if guards else {}
-            if (
-                harness
-                and hidden is None
-                and labels is None
-                and not self._files.settings.config.task.eval.dev
-            ):
-                raise UsageError(
-                    "With harness, give hidden too: the files that hold the data, or [] if none does."
-                )
-            accept(terms | bounds | ({HARNESS: harness} if harness else {}))
-
         self._files = IntakeFiles(settings)
         tools = [read_tool(self._files), search_tool(self._files)]
         client = Client(settings.config, "coordinator", act=act)
-        self._agent = Agent(client, render("intake_system"), tools, propose)
-        self._is_new = True
+        finish = _propose_tool(self._files, accept)
+        self._agent = Agent(client, render("intake_system"), tools, finish)
+        self._is_first_turn = True
 
     async def turn(
-        self, kind: Occasion, text: str, now: Settings, typed: list[str], holes: list[str]
+        self, kind: Occasion, text: str, settings: Settings, typed: list[str], holes: list[str]
     ) -> str | None:
-        """The model's question, or None once its proposal was accepted. `typed`: the user's new settings."""
-        self._files.settings = now
-        listing = outline(self._files.paths(), most=150) if self._is_new else []
-        self._is_new = False
-        typed = [
-            Secrets.of(now.config, now.repo)(setting) for setting in typed if not is_secret(setting)
-        ]
-        self._agent.say(
-            render(
-                "intake",
-                kind=kind,
-                text=text,
-                terms=_terms(now),
-                listing=listing,
-                typed=typed,
-                holes=holes,
-            )
+        """Return the model's question for the user, or None once its proposal was accepted.
+
+        `settings` are as they stand now, and `typed` holds those that the user has just typed.
+        """
+        self._files.settings = settings
+        listing = []
+        if self._is_first_turn:
+            listing = outline(self._files.paths(), most=_MAX_LISTED_PATHS)
+        self._is_first_turn = False
+        redact = Secrets.of(settings.config, settings.repo)
+        prompt = render(
+            "intake",
+            kind=kind,
+            text=text,
+            terms=_as_arguments(settings.config),
+            listing=listing,
+            typed=[redact(setting) for setting in typed if not is_secret(setting)],
+            holes=holes,
         )
+        self._agent.say(prompt)
         return await self._agent.talk(_MAX_TURNS)
 
 
-def _command(name: str, value: Any) -> Any:
-    return (
-        read_command(value) if name in ("dev_command", "test_command", "final_command") else value
-    )
+def _propose_tool(files: IntakeFiles, accept: Callable[[Terms], None]) -> Tool[None]:
+    @Tool
+    async def propose(
+        goal: Text = None,
+        metric: Text = None,
+        direction: Literal["maximize", "minimize"] | None = None,
+        metric_regex: Text = None,
+        dev_command: Text = None,
+        test_command: Text = None,
+        final_command: Text = None,
+        produce_command: Text = None,
+        outputs: Paths = None,
+        eval_timeout: float | None = None,
+        is_timing: bool | None = None,
+        guards: dict[str, dict[Literal["min", "max"], float]] | None = None,
+        protected: Paths = None,
+        editable: Paths = None,
+        hidden: Paths = None,
+        labels: Paths = None,
+        answers: Paths = None,
+        data: Paths = None,
+        keep: Paths = None,
+        experiments: int | None = None,
+        at_once: int | None = None,
+        seconds: float | None = None,
+        dollars: float | None = None,
+        harness: Text = None,
+    ) -> None:
+        """Draft or change the contract. What you leave out stays as it is."""
+        # `locals` holds the arguments by name, which saves listing them all a third time.
+        terms = _as_terms(locals())
+        if test_command and test_command == dev_command:
+            raise UsageError(
+                "test_command repeats dev_command, so nothing is held out. Leave it out."
+            )
+        if harness:
+            names_the_data = hidden is not None or labels is not None
+            if not names_the_data and not files.settings.config.task.eval.dev:
+                raise UsageError(
+                    "With harness, give hidden too: "
+                    "the files that hold the data, or [] if none does."
+                )
+            terms[HARNESS] = harness
+        accept(terms)
+
+    return propose
 
 
 def read_command(text: str) -> str | dict[str, str]:
-    """A shell command, or `dvc:STAGE`, which its metrics file may follow."""
+    """Parse an evaluation command: a shell command, `dvc:STAGE` or `dvc:STAGE METRICS_FILE`."""
     if not text.startswith("dvc:"):
         return text
     stage, _, metrics = text.removeprefix("dvc:").strip().partition(" ")
-    return {"stage": stage} | ({"metrics": metrics.strip()} if metrics else {})
+    if metrics:
+        return {"stage": stage, "metrics": metrics.strip()}
+    return {"stage": stage}
 
 
-def _terms(settings: Settings) -> dict[str, Any]:
-    """What the user or an earlier proposal has set, under the tool's names."""
-    values = dict(leaves(settings.config.model_dump(mode="json", exclude_unset=True)))
-    terms: dict[str, Any] = {}
-    for name, dotted in _TERMS.items():
-        key = tuple(dotted.split("."))
-        if stage := values.get((*key, "stage")):
-            terms[name] = f"dvc:{stage} {values.get((*key, 'metrics')) or ''}".strip()
-        elif key == _GUARDS and (guards := settings.config.task.guards):
-            terms[name] = {
-                metric: guard.model_dump(exclude_none=True) for metric, guard in guards.items()
-            }
-        elif key in values:
-            terms[name] = values[key]
+def _config_key(argument: str) -> Key:
+    return tuple(_KEY_BY_ARGUMENT[argument].split("."))
+
+
+def _as_terms(arguments: dict[str, Any]) -> Terms:
+    """Return the arguments that the model gave to `propose`, by config key."""
+    terms: Terms = {}
+    for name, value in arguments.items():
+        if name not in _KEY_BY_ARGUMENT or value is None:
+            continue
+        if name in _EVALUATION_COMMANDS:
+            value = read_command(value)
+        terms[_config_key(name)] = value
+    # Each bound is a term of its own, so that the bounds that were left out stay as they are.
+    if terms.get(_GUARDS):
+        guards = terms.pop(_GUARDS)
+        terms.update(leaves(guards, _GUARDS))
     return terms
+
+
+def _as_arguments(config: Config) -> dict[str, Any]:
+    """Return what the user or an earlier proposal has set, as arguments of `propose`."""
+    values = dict(leaves(config.model_dump(mode="json", exclude_unset=True)))
+    arguments: dict[str, Any] = {}
+    for name in _KEY_BY_ARGUMENT:
+        key = _config_key(name)
+        stage = values.get((*key, "stage"))
+        if stage:
+            metrics = values.get((*key, "metrics")) or ""
+            arguments[name] = f"dvc:{stage} {metrics}".strip()
+        elif key == _GUARDS and config.task.guards:
+            arguments[name] = {}
+            for metric, guard in config.task.guards.items():
+                arguments[name][metric] = guard.model_dump(exclude_none=True)
+        elif key in values:
+            arguments[name] = values[key]
+    return arguments

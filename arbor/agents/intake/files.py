@@ -1,4 +1,7 @@
-"""The user's checkout as intake sees it. Nobody has said yet what is held out, so it reads code and docs only."""
+"""Decides which of the user's files the intake agent may read.
+
+Nobody has said yet what is held out, so it reads only code and docs.
+"""
 
 import os
 from pathlib import Path, PurePosixPath
@@ -9,62 +12,72 @@ from arbor.lab import Git
 from arbor.lab.repo.paths import CODE, Patterns, exactly
 from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES
 
-_PROSE_AND_SETTINGS = ["*.md", "*.rst", "*.toml", "*.yaml", "*.yml", "*.cfg", "*.ini"]
-_BY_NAME = [
-    "readme",
-    "readme.txt",
-    "makefile",
-    "justfile",
-    "dockerfile",
-    "requirements*.txt",
-    "package.json",
-]
-_DATA_FOLDERS = "data dataset datasets corpus splits fixtures results outputs logs"
-_HELD_OUT_WORDS = "holdout heldout hold?out held?out hidden private label answer gold truth"
-
-_IS_TEXT = Patterns([*_PROSE_AND_SETTINGS, *_BY_NAME, ".gitignore"])
-_IS_SECRET = Patterns([*SECRETS, *SECRET_INPUTS])
-_MAY_BE_HELD_OUT = Patterns(
+_DOCS_AND_SETTINGS = Patterns(
     [
-        *(f"{name}/" for name in _DATA_FOLDERS.split()),
-        *(f"*{word}*" for word in _HELD_OUT_WORDS.split()),
+        "*.md",
+        "*.rst",
+        "*.toml",
+        "*.yaml",
+        "*.yml",
+        "*.cfg",
+        "*.ini",
+        "readme",
+        "readme.txt",
+        "makefile",
+        "justfile",
+        "dockerfile",
+        "requirements*.txt",
+        "package.json",
+        ".gitignore",
     ]
 )
-_MAY_BE_CASES = Patterns(["*test*", "*final*", "*result*"])
-_IS_NOISE = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules", ".venv", "venv"])
-_MOST_IN_A_FOLDER = 50
+_POSSIBLY_HELD_OUT = Patterns(
+    [
+        "data/",
+        "dataset/",
+        "datasets/",
+        "corpus/",
+        "splits/",
+        "fixtures/",
+        "results/",
+        "outputs/",
+        "logs/",
+        "*holdout*",
+        "*heldout*",
+        "*hold?out*",
+        "*held?out*",
+        "*hidden*",
+        "*private*",
+        "*label*",
+        "*answer*",
+        "*gold*",
+        "*truth*",
+    ]
+)
+_POSSIBLY_TEST_CASES = Patterns(["*test*", "*final*", "*result*"])
+_SECRET_FILES = Patterns([*SECRETS, *SECRET_INPUTS])
+_TOOL_FILES = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules", ".venv", "venv"])
+_MAX_ENTRIES_PER_FOLDER = 50
 
 
 class IntakeFiles:
+    """The user's checkout as the intake agent sees it. More is listed than may be read."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings = settings  # replaced as the contract changes
         git = Git(settings.repo)
         self._tracked = set(git.paths("ls-files"))
-        ignored = git.paths(
-            "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"
-        )
-        names = {
-            *self._tracked,
-            *(inner for path in ignored if path not in _IS_NOISE for inner in self._opened(path)),
-        }
-        self._paths = sorted(path for path in names if path.lower() not in _IS_SECRET)
-        self._folders = {
-            ".",
-            *(str(parent) for path in self._paths for parent in PurePosixPath(path).parents),
-        }
-
-    def _opened(self, path: str) -> list[str]:
-        """An ignored folder's first entries: their names tell which data is held out."""
-        folder = self.settings.repo / path
-        if not path.endswith("/") or not os.access(folder, os.R_OK | os.X_OK):
-            return [path]
-        entries = sorted(folder.iterdir())[:_MOST_IN_A_FOLDER]
-        return [path + entry.name + "/" * entry.is_dir() for entry in entries] or [path]
+        paths = self._tracked | _ignored_paths(git, settings.repo)
+        self._paths = sorted(path for path in paths if path.lower() not in _SECRET_FILES)
+        self._folders = {"."}
+        for path in self._paths:
+            self._folders.update(str(parent) for parent in PurePosixPath(path).parents)
 
     def paths(self) -> list[str]:
         return self._paths
 
     def resolve(self, path: str) -> Path:
+        """Return the real file or folder. Raises `UsageError` if it may not be read."""
         repo = self.settings.repo.resolve()
         name = os.path.normpath(path)
         if name in self._folders:
@@ -72,24 +85,49 @@ class IntakeFiles:
         real = Path(os.path.realpath(repo / name))
         if name not in self._tracked or not real.is_relative_to(repo) or real.is_dir():
             raise UsageError(f"{path} is not a committed file of the repository.")
-        if not self._is_readable(name) or not self._is_readable(real.relative_to(repo).as_posix()):
+        real_name = real.relative_to(repo).as_posix()  # differs if the path is a link
+        if not self._is_readable(name) or not self._is_readable(real_name):
             raise UsageError(
-                f"{path} may be data or a secret, so it stays closed. Judge by its name and the code."
+                f"{path} may be data or a secret, so it stays closed. "
+                "Judge by its name and the code."
             )
         return real
 
     def _is_readable(self, path: str) -> bool:
-        task, lower = self.settings.config.task, path.lower()
-        declared = Patterns(
-            [*task.hidden, *task.labels, *task.answers, *exactly(self.settings.private_files)]
-        )
-        if (
-            path not in self._tracked
-            or path in declared
-            or lower in _IS_SECRET
-            or lower in _MAY_BE_HELD_OUT
-        ):
+        if path not in self._tracked or path in self._declared_private():
             return False
-        return (lower in CODE and not lower.endswith(".ipynb")) or (
-            lower in _IS_TEXT and lower not in _MAY_BE_CASES
-        )
+        lower = path.lower()
+        if lower in _SECRET_FILES or lower in _POSSIBLY_HELD_OUT:
+            return False
+        if lower in CODE and not lower.endswith(".ipynb"):
+            return True
+        return lower in _DOCS_AND_SETTINGS and lower not in _POSSIBLY_TEST_CASES
+
+    def _declared_private(self) -> Patterns:
+        task = self.settings.config.task
+        private_files = exactly(self.settings.private_files)
+        return Patterns([*task.hidden, *task.labels, *task.answers, *private_files])
+
+
+def _ignored_paths(git: Git, repo: Path) -> set[str]:
+    """Return what git ignores, with the first entries of each folder.
+
+    Their names tell which data is held out.
+    """
+    paths: set[str] = set()
+    for path in git.paths("ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
+        if path not in _TOOL_FILES:
+            paths.update(_first_entries(repo, path) or [path])
+    return paths
+
+
+def _first_entries(repo: Path, path: str) -> list[str]:
+    """List the start of a folder. A file, or a folder that can't be read, has no entries."""
+    folder = repo / path
+    if not path.endswith("/") or not os.access(folder, os.R_OK | os.X_OK):
+        return []
+    entries = []
+    for entry in sorted(folder.iterdir())[:_MAX_ENTRIES_PER_FOLDER]:
+        suffix = "/" if entry.is_dir() else ""
+        entries.append(f"{path}{entry.name}{suffix}")
+    return entries

@@ -1,1 +1,1 @@
-"""Those who propose ideas, and say what a result taught."""
+"""The strategists, which propose ideas and say what a result taught."""

@@ -1,4 +1,7 @@
-"""The tools with which the model strategist submits a plan or a reflection."""
+"""The tools with which the model strategist submits a plan or a reflection.
+
+The model reads the docstrings of the tools, and would read those of their arguments' classes too.
+"""
 
 from dataclasses import replace
 from typing import Annotated
@@ -6,14 +9,16 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from arbor.agents.llm import Arguments, Tool
-from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection, Turn
+from arbor.agents.roles import Archive, Idea, Outlook, Plan, Reflection, Turn
 from arbor.agents.templates import render
 from arbor.errors import UsageError
 
-_MOST_WORDS = 199
-_MOST_CHARACTERS = 1600  # some scripts have no spaces to count words by
+_MAX_INSIGHT_WORDS = 199
+_MAX_INSIGHT_CHARS = 1600  # some scripts have no spaces to count words by
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+RunFirst = Annotated[list[str], Field(description="Ids of queued nodes to put ahead")]
+WhyStop = Annotated[str, Field(description="Only to end the study: why nothing is worth trying")]
 
 
 class Proposal(Arguments):
@@ -28,18 +33,31 @@ class Proposal(Arguments):
     start_from: str | None = Field(None, description='For a rival line: "baseline", or a node')
     combine: list[str] = Field([], description="Nodes whose edits to start with")
 
-    def idea(self, turn: Turn) -> Idea:
-        start = self.start_from or (None if self.build_on else turn.start_from)
-        start = None if start and start.lower() in ("trunk", "tip") else start
-        leaf = Idea(
+    def count_experiments(self) -> int:
+        return len(self.children) or 1
+
+    def to_idea(self, turn: Turn) -> Idea:
+        """Return the idea. In a direction, it is the children that start from the chosen code."""
+        idea = Idea(
             self.parent,
             self.hypothesis,
             build_on=self.build_on,
-            start_from=start,
+            start_from=self._starting_point(turn),
             combine=self.combine,
         )
-        children = [replace(leaf, parent="", hypothesis=text) for text in self.children]
-        return Idea(self.parent, self.hypothesis, children) if children else leaf
+        if not self.children:
+            return idea
+        children = [replace(idea, parent="", hypothesis=text) for text in self.children]
+        return Idea(self.parent, self.hypothesis, children)
+
+    def _starting_point(self, turn: Turn) -> str | None:
+        """Return where its rival line starts, or None for trunk. By default the turn says."""
+        start = self.start_from
+        if not start and not self.build_on:
+            start = turn.start_from
+        if not start or start.lower() in ("trunk", "tip"):
+            return None
+        return start
 
 
 class Pruning(Arguments):
@@ -52,79 +70,104 @@ class Insight(Arguments):
     insight: str
 
 
-def plan_tool(context: AgentContext, archive: Archive, most: int, outlook: Outlook) -> Tool[Plan]:
+def plan_tool(
+    archive: Archive, outlook: Outlook, max_experiments: int, is_busy: bool
+) -> Tool[Plan]:
+    """Return the tool that ends an ideation. Early in a study, it refuses to stop once.
+
+    `is_busy` is whether the prompt shows work running or queued. That work may end while the
+    model thinks.
+    """
     may_stop = not outlook.is_early
-    was_busy = (
-        context.view.running or context.view.queue
-    )  # as the prompt says; work may end while the model thinks
+    has_room = max_experiments > 0
 
     @Tool
     async def plan(
         ideas: list[Proposal] = [],  # noqa: B006 - pydantic copies a default
         prune: list[Pruning] = [],  # noqa: B006
-        run_first: Annotated[list[str], Field(description="Ids of queued nodes to put ahead")] = [],  # noqa: B006
-        stop: Annotated[
-            str, Field(description="Only to end the study: why nothing is worth trying")
-        ] = "",
+        run_first: RunFirst = [],  # noqa: B006
+        stop: WhyStop = "",
     ) -> Plan:
         """Submit your decisions, and end this episode."""
         nonlocal may_stop
-        if (count := sum(len(idea.children) or 1 for idea in ideas)) > most:
-            raise UsageError(f"that is {count} experiments, and at most {most} fit. Keep the best.")
-        if ideas and stop.strip():
+        stop = stop.strip()
+        count = sum(proposal.count_experiments() for proposal in ideas)
+        if count > max_experiments:
             raise UsageError(
-                "`stop` ends the study, so these ideas would not run. Give ideas or `stop`, not both."
+                f"that is {count} experiments, and at most {max_experiments} fit. Keep the best."
             )
-        if most and not (ideas or stop.strip() or was_busy):
+        if ideas and stop:
+            raise UsageError(
+                "`stop` ends the study, so these ideas would not run. "
+                "Give ideas or `stop`, not both."
+            )
+        if has_room and not (ideas or stop or is_busy):
             raise UsageError(
                 "nothing is running or queued. Propose an idea, or give `stop` with the reason."
             )
-        if stop.strip() and most and not may_stop:
+        if has_room and stop and not may_stop:
             may_stop = True
             raise UsageError(render("remark", kind="early"))
-        made = Plan(
-            ideas=[proposal.idea(outlook.turn) for proposal in ideas],
-            prune={each.node: each.lesson for each in prune},
+        decisions = Plan(
+            ideas=[proposal.to_idea(outlook.turn) for proposal in ideas],
+            prune=_lessons_by_node(prune),
             run_first=run_first,
-            stop=stop.strip(),
+            stop=stop,
         )
-        archive.check(made)
-        return made
+        archive.check(decisions)
+        return decisions
 
     return plan
 
 
 def reflect_tool(archive: Archive, lineage: list[str]) -> Tool[Reflection]:
-    """It objects once. After that it keeps whatever is usable, since a study goes on well enough without the rest."""
-    objected = False
+    """Return the tool that ends a reflection.
+
+    It objects once. After that it keeps whatever is usable, since a study goes on well enough
+    without the rest.
+    """
+    has_objected = False
 
     @Tool
     async def reflect(
         insights: list[Insight],
         prune: list[Pruning] = [],  # noqa: B006 - pydantic copies a default
-        run_first: Annotated[list[str], Field(description="Ids of queued nodes to put ahead")] = [],  # noqa: B006
+        run_first: RunFirst = [],  # noqa: B006
     ) -> Reflection:
         """Record what was learned."""
-        nonlocal objected
-        texts = {
-            each.node: " ".join(each.insight.split()) for each in insights if each.node in lineage
-        }
-        kept = {
-            id: " ".join(text.split()[:_MOST_WORDS])[:_MOST_CHARACTERS]
-            for id, text in texts.items()
-            if text
-        }
-        faults = [f"{id} has no insight." for id in lineage if id not in kept]
-        faults += [f"The insight of {id} is too long." for id in kept if kept[id] != texts[id]]
-        decisions = Plan(prune={each.node: each.lesson for each in prune}, run_first=run_first)
+        nonlocal has_objected
+        usable_insights, problems = _clean_insights(insights, lineage)
+        decisions = Plan(prune=_lessons_by_node(prune), run_first=run_first)
         try:
             archive.check(decisions)
         except UsageError as error:
-            faults.append(str(error))
+            problems.append(str(error))
             decisions = Plan()
-        if faults and not objected:
-            objected = True
-            raise UsageError(f"{' '.join(faults)} Send the whole call again.")
-        return Reflection(kept, decisions.prune, decisions.run_first)
+        if problems and not has_objected:
+            has_objected = True
+            raise UsageError(f"{' '.join(problems)} Send the whole call again.")
+        return Reflection(usable_insights, decisions.prune, decisions.run_first)
 
     return reflect
+
+
+def _lessons_by_node(prunings: list[Pruning]) -> dict[str, str]:
+    return {pruning.node: pruning.lesson for pruning in prunings}
+
+
+def _clean_insights(
+    insights: list[Insight], lineage: list[str]
+) -> tuple[dict[str, str], list[str]]:
+    """Return the lineage's insights by node, cut to length, and what was wrong with them."""
+    given = {entry.node: entry.insight for entry in insights if entry.node in lineage}
+    usable = {}
+    too_long = []
+    for node_id, text in given.items():
+        words = text.split()
+        if not words:
+            continue
+        usable[node_id] = " ".join(words[:_MAX_INSIGHT_WORDS])[:_MAX_INSIGHT_CHARS]
+        if usable[node_id] != " ".join(words):
+            too_long.append(f"The insight of {node_id} is too long.")
+    missing = [f"{node_id} has no insight." for node_id in lineage if node_id not in usable]
+    return usable, missing + too_long

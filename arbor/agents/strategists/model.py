@@ -1,4 +1,4 @@
-"""The model strategist: short episodes that choose what to try next, and that say what a result taught."""
+"""The strategist that is a model."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -9,30 +9,47 @@ from pydantic import Field
 from arbor.agents.llm import MAX_REPAIRS, Agent, Client, Tool, Transcript, Unusable
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.lookup import node_tools
-from arbor.agents.observe import overview, task_facts, telling_children
+from arbor.agents.observe import notable_siblings, overview, task_facts
 from arbor.agents.roles import AgentContext, Archive, Outlook, Plan, Reflection
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.strategists.decisions import plan_tool, reflect_tool
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.text import clip, plain
-from arbor.tree import ROOT
+from arbor.tree import ROOT, AgentView
 
-_MOST_IDEAS = 3
+# How many experiments one ideation may propose.
+_MAX_IDEAS = 3
+_MAX_IDEAS_FOR_A_RIVAL = 1
+
+# How much a reflection is shown.
+_MAX_SIBLINGS = 3
+_MAX_SIBLINGS_OF_AN_ANCESTOR = 2
+_MAX_EXAMPLES = 2
+_MAX_QUEUED = 6
+
+_DEFAULT_LOOK_TIMEOUT = 120  # seconds
+_MAX_LOOK_TIMEOUT = 600
+_MAX_LOOK_CHARS = 8000
 
 
 class ModelStrategist:
+    """A strategist that asks a model, in short episodes that each start afresh."""
+
     def __init__(self, config: Config, skills: list[Skill]) -> None:
-        self._config, self._skills = config, skills
-        self._episodes: dict[Path, int] = {}
+        self._config = config
+        self._skills = skills
+        self._last_episode: dict[Path, int] = {}  # its number, by folder
 
     async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
-        config, view = self._config, context.view
-        most, insights = (
-            min(1 if outlook.turn.start_from else _MOST_IDEAS, outlook.experiments_left),
-            config.coordinator.insights,
-        )
-        trunk = await archive.trunk(outlook.turn.start_from)
+        config = self._config
+        view = context.view
+        insights = config.coordinator.insights
+        max_ideas = _MAX_IDEAS_FOR_A_RIVAL if outlook.turn.start_from else _MAX_IDEAS
+        max_ideas = min(max_ideas, outlook.experiments_left)
+        files = await archive.trunk(outlook.turn.start_from)
+        is_busy = bool(view.running or view.queue)
+
         system = render(
             "ideate_system",
             task=task_facts(config, context),
@@ -43,63 +60,42 @@ class ModelStrategist:
             insights=insights,
         )
         tools = [
-            read_tool(trunk),
-            search_tool(trunk),
+            read_tool(files),
+            search_tool(files),
             *node_tools(view, archive, insights),
             *skill_tools(self._skills),
+            _look_tool(archive),
         ]
-        tools.append(_look_tool(archive))
-        agent = Agent(
-            self._client(context),
-            system,
-            tools,
-            plan_tool(context, archive, most, outlook),
-            self._episode(context, "ideate"),
-        )
-        observation = render(
+        finish = plan_tool(archive, outlook, max_ideas, is_busy)
+        transcript = self._new_transcript(context.folder, "ideate")
+        agent = Agent(self._client(context), system, tools, finish, transcript)
+
+        prompt = render(
             "ideate",
-            files=outline(trunk.paths()),
+            files=outline(files.paths()),
             overview=overview(view, insights),
             leaders=archive.leaders(),
             steering=view.steering,
             outlook=outlook,
-            most=most,
-            is_busy=bool(view.running or view.queue),
+            most=max_ideas,
+            is_busy=is_busy,
             prompts=config.prompts,
             is_first=all(node.by_user for node in view.values() if node.id != ROOT),
         )
-        agent.say(observation)
+        agent.say(prompt)
         try:
             return await agent.run(config.strategist.max_turns)
         except Unusable as error:
             raise Unusable(f"The coordinator's model made no plan. {error}") from None
 
     async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
-        view = context.view
-        lineage = view.lineage(node)
-        system = render(
-            "reflect_system", task=task_facts(self._config, context), prompts=self._config.prompts
-        )
-        finish = reflect_tool(archive, [each.id for each in lineage])
-        agent = Agent(self._client(context), system, [], finish, self._episode(context, "reflect"))
-        levels = [
-            (
-                parent,
-                telling_children(view, parent, but=child.id, most=3 if child.id == node else 2),
-            )
-            for child, parent in pairwise(lineage)
-        ]
-        observation = render(
-            "reflect",
-            node=lineage[0],
-            diff=archive.diff(node),
-            examples=archive.examples(node, most=2),
-            levels=levels,
-            trunk=view.tip,
-            queue=[view[id] for id in view.queue[:6]],
-            steering=view.steering,
-        )
-        agent.say(observation)
+        config = self._config
+        system = render("reflect_system", task=task_facts(config, context), prompts=config.prompts)
+        lineage = [member.id for member in context.view.lineage(node)]
+        finish = reflect_tool(archive, lineage)
+        transcript = self._new_transcript(context.folder, "reflect")
+        agent = Agent(self._client(context), system, [], finish, transcript)
+        agent.say(_reflection_prompt(context.view, archive, node))
         try:
             return await agent.run(MAX_REPAIRS + 1)
         except Unusable as error:
@@ -109,22 +105,52 @@ class ModelStrategist:
     def _client(self, context: AgentContext) -> Client:
         return Client(self._config, "coordinator", context.meter, context.act, context.redact)
 
-    def _episode(self, context: AgentContext, kind: str) -> Transcript:
-        folder = context.folder / "episodes"
-        if folder not in self._episodes:
-            numbers = [path.name.split("-")[0] for path in folder.glob("*.jsonl")]
-            self._episodes[folder] = max(
-                (int(number) for number in numbers if number.isdecimal()), default=0
-            )
-        self._episodes[folder] += 1
-        return Transcript(folder / f"{self._episodes[folder]:04}-{kind}.jsonl")
+    def _new_transcript(self, agent_folder: Path, kind: str) -> Transcript:
+        """Start the transcript of the next episode, named such as 0007-ideate.jsonl."""
+        folder = agent_folder / "episodes"
+        if folder not in self._last_episode:
+            self._last_episode[folder] = _highest_episode_number(folder)
+        self._last_episode[folder] += 1
+        return Transcript(folder / f"{self._last_episode[folder]:04}-{kind}.jsonl")
+
+
+def _highest_episode_number(folder: Path) -> int:
+    prefixes = [path.name.split("-")[0] for path in folder.glob("*.jsonl")]
+    numbers = [int(prefix) for prefix in prefixes if prefix.isdecimal()]
+    return max(numbers, default=0)
+
+
+def _reflection_prompt(view: AgentView, archive: Archive, node_id: str) -> str:
+    """Describe a result, and each ancestor with some of its other children."""
+    lineage = view.lineage(node_id)
+    levels = []
+    for child, parent in pairwise(lineage):
+        limit = _MAX_SIBLINGS if child.id == node_id else _MAX_SIBLINGS_OF_AN_ANCESTOR
+        levels.append((parent, notable_siblings(view, child, limit)))
+    return render(
+        "reflect",
+        node=lineage[0],
+        diff=archive.diff(node_id),
+        examples=archive.examples(node_id, most=_MAX_EXAMPLES),
+        levels=levels,
+        trunk=view.tip,
+        queue=[view[queued] for queued in view.queue[:_MAX_QUEUED]],
+        steering=view.steering,
+    )
 
 
 def _look_tool(archive: Archive) -> Tool[str]:
     @Tool
-    async def look(command: str, timeout: Annotated[float, Field(gt=0, le=600)] = 120) -> str:
-        """Run a shell command on a copy of the code that is then thrown away. $ARBOR_TOOLBOX has executors' files."""
+    async def look(
+        command: str,
+        timeout: Annotated[float, Field(gt=0, le=_MAX_LOOK_TIMEOUT)] = _DEFAULT_LOOK_TIMEOUT,
+    ) -> str:
+        """Run a shell command on a copy of the code that is then thrown away. $ARBOR_TOOLBOX has
+        executors' files.
+        """
         exit_code, output = await archive.look(command, timeout)
-        return f"{clip(plain(output).strip(), 8000)}\n[{'stopped' if exit_code is None else f'exit code {exit_code}'}]"
+        text = clip(plain(output).strip(), _MAX_LOOK_CHARS)
+        status = "stopped" if exit_code is None else f"exit code {exit_code}"
+        return f"{text}\n[{status}]"
 
     return look

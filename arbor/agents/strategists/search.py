@@ -1,4 +1,4 @@
-"""The strategist that needs no model: Optuna over the choices in `task.space`."""
+"""The strategist that needs no model: it searches the choices in `task.space` with Optuna."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -7,147 +7,178 @@ from random import Random
 from arbor.agents.executors.params_file import ParamsFile
 from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
 from arbor.agents.strategists.search_group import Group
-from arbor.agents.strategists.search_insights import describe_effect, summarize
+from arbor.agents.strategists.search_insights import describe_effect, summarize_effects
 from arbor.config import Config, Scalar
-from arbor.tree import ROOT, AgentView, Choices
+from arbor.tree import ROOT, AgentView, Choices, NodeView, Objective
 
-RANDOM_START = 4  # measured points of a group before Optuna models it
-DRAWS = 10  # from one sampler, before a simpler one is asked for an untried point
+_MIN_POINTS_FOR_OPTUNA = 4  # measured points of a group; with fewer, it is sampled at random
+_DRAWS_PER_SAMPLER = 10  # before a simpler sampler is asked for an untried point
 
 
 class SearchStrategist:
-    """Tries each group once, in the order given, then returns to those that paid. All it knows is in the view."""
+    """A strategist that tries each group once, in order, and then returns to those that paid.
+
+    It keeps no state: all that it knows is in the view.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._learns = config.coordinator.insights
+        self._uses_results = config.coordinator.insights
 
     async def ideate(self, context: AgentContext, archive: Archive, outlook: Outlook) -> Plan:
         view = context.view
-        groups = [group for group in await self._groups(view, archive) if group.open]
-        if not groups or outlook.experiments_left <= 0:
+        groups = await self._read_groups(view, archive)
+        open_groups = [group for group in groups if group.is_open]
+        if not open_groups or outlook.experiments_left <= 0:
             return Plan()
-        group = self._pick_group(groups, view, stuck=bool(outlook.advice))
-        choices = self._pick_choices(
-            group, view, at_random=bool(outlook.advice) or not self._learns
-        )
-        idea = Idea(
-            group.direction.id if group.direction else ROOT,
-            group.hypothesis(choices),
-            choices=choices,
-        )
+
+        is_stuck = bool(outlook.advice)
+        group = self._pick_group(open_groups, view, is_stuck)
+        at_random = is_stuck or not self._uses_results
+        choices = self._pick_choices(group, view.objective, at_random)
+
+        parent = group.direction.id if group.direction else ROOT
+        idea = Idea(parent, group.hypothesis(choices), choices=choices)
         if group.direction or self._config.coordinator.max_depth == 1:
             return Plan([idea])
-        return Plan([Idea(ROOT, f"Search the choices for {group.name}", children=[idea])])
+        new_direction = Idea(ROOT, f"Search the choices for {group.name}", children=[idea])
+        return Plan([new_direction])
 
     async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
-        if not self._learns:
+        if not self._uses_results:
             return Reflection()
-        view = context.view
-        finished = [view[id] for id in view.finished]
-        insights = {node: describe_effect(view[node], view.metric)}
-        for above in view.lineage(node)[1:]:
-            below = [
-                each
-                for each in finished
-                if above.id == ROOT or f"{each.id}.".startswith(f"{above.id}.")
-            ]
-            insights[above.id] = summarize(below, view.metric)
+        insights = _insights(context.view, node)
+        groups = await self._read_groups(context.view, archive)
+        return Reflection(insights, _directions_to_prune(groups, context.view.metric))
 
-        groups = await self._groups(view, archive)
-        still_open = {group.name for group in groups if group.open}
-        prune = {}
-        for group in groups:
-            if (
-                not group.direction
-                or group.direction.lesson
-                or group.busy
-                or any(node.is_kept for node in group.nodes)
-            ):
-                continue
-            if group.name not in still_open:
-                prune[group.direction.id] = (
-                    f"No choice is left. {summarize(group.nodes, view.metric)}"
-                )
-            elif group.useless and len(still_open) > 1:
-                still_open.remove(group.name)
-                prune[group.direction.id] = (
-                    f"No choice beat trunk on dev. {summarize(group.nodes, view.metric)}"
-                )
-        return Reflection(insights, prune)
-
-    async def _groups(self, view: AgentView, archive: Archive) -> list[Group]:
+    async def _read_groups(self, view: AgentView, archive: Archive) -> list[Group]:
         task = self._config.task
-        params = ParamsFile.read(
-            task.params_file, (await archive.trunk()).resolve(task.params_file)
-        )
-        searched = [node for node in view.values() if node.choices]
+        trunk = await archive.trunk()
+        params = ParamsFile.read(task.params_file, trunk.resolve(task.params_file))
+        search_nodes = [node for node in view.values() if node.choices]
         groups = []
         for name, space in task.space.items():
-            nodes = [node for node in searched if node.choices.keys() == space.keys()]
-            direction = next(
-                (view[node.parent] for node in nodes if node.parent and node.depth > 1), None
-            )
+            nodes = [node for node in search_nodes if node.choices.keys() == space.keys()]
+            direction = _direction_of(view, nodes)
             groups.append(Group(name, space, params.values(space), nodes, direction))
         return groups
 
-    def _pick_group(self, groups: list[Group], view: AgentView, stuck: bool) -> Group:
-        if not self._learns:
-            return min(groups, key=lambda group: len(group.nodes))
-        if stuck:
-            latest = view[view.finished[-1]].choices.keys() if view.finished else None
-            return min(groups, key=lambda group: (group.space.keys() == latest, len(group.nodes)))
+    def _pick_group(self, groups: list[Group], view: AgentView, is_stuck: bool) -> Group:
+        if not self._uses_results:
+            return _least_tried(groups)
+        if not is_stuck:
+            return max(groups, key=_priority)
+        # Leave the group that was tried last, if there is another.
+        last_keys = view[view.finished[-1]].choices.keys() if view.finished else None
+        other_groups = [group for group in groups if group.space.keys() != last_keys]
+        return _least_tried(other_groups or groups)
 
-        def promise(group: Group) -> tuple[bool, bool, bool, int, float]:
-            gained = sum(node.gain or 0 for node in group.nodes if node.is_kept)
-            # Two running nodes of one group would conflict, and neither could learn from the other.
-            return not group.busy, not group.nodes, not group.useless, -group.misses, gained
-
-        return max(groups, key=promise)
-
-    def _pick_choices(self, group: Group, view: AgentView, at_random: bool) -> Choices:
+    def _pick_choices(self, group: Group, objective: Objective, at_random: bool) -> Choices:
+        """Return the first untried point from Optuna, else from random draws, else of the grid."""
         random = Random(f"{self._config.seed} {group.name} {len(group.nodes)}")
-        effects = [] if at_random else group.effects(view.objective)
-        modelled = (
-            _suggestions(group, effects, random.getrandbits(32))
-            if len(effects) >= RANDOM_START
-            else []
-        )
-        drawn = (
-            {key: random.choice(options) for key, options in group.space.items()}
-            for _ in range(DRAWS)
-        )
-        return next(group.untried(chain(modelled, drawn, group.grid())))
+        effects = [] if at_random else group.effects(objective)
+        samplers = []
+        if len(effects) >= _MIN_POINTS_FOR_OPTUNA:
+            samplers.append(_optuna_points(group, effects, seed=random.getrandbits(32)))
+        samplers.append(_random_points(group, random))
+        samplers.append(group.grid())
+        return next(group.untried(chain(*samplers)))
 
 
-def _suggestions(
+def _direction_of(view: AgentView, nodes: list[NodeView]) -> NodeView | None:
+    """Return the direction that a group's nodes are below, or None if they have none."""
+    for node in nodes:
+        if node.parent and node.depth > 1:
+            return view[node.parent]
+    return None
+
+
+def _least_tried(groups: list[Group]) -> Group:
+    return min(groups, key=lambda group: len(group.nodes))
+
+
+def _priority(group: Group) -> tuple[bool, bool, bool, int, float]:
+    """Return a sort key that is highest for the group to try next."""
+    # Two running nodes of one group would conflict, and neither could learn from the other.
+    is_idle = not group.is_busy
+    is_untried = not group.nodes
+    may_help = not group.is_useless
+    kept_gain = sum(node.gain or 0 for node in group.nodes if node.is_kept)
+    return is_idle, is_untried, may_help, -group.tries_since_merge, kept_gain
+
+
+def _insights(view: AgentView, node_id: str) -> dict[str, str]:
+    """Describe a node's effect, and for each ancestor sum up the effects below it."""
+    finished = [view[finished_id] for finished_id in view.finished]
+    node, *ancestors = view.lineage(node_id)
+    insights = {node_id: describe_effect(node, view.metric)}
+    for ancestor in ancestors:
+        subtree = [other for other in finished if _is_in_subtree(other.id, ancestor.id)]
+        insights[ancestor.id] = summarize_effects(subtree, view.metric)
+    return insights
+
+
+def _is_in_subtree(node_id: str, top_id: str) -> bool:
+    return top_id in (ROOT, node_id) or node_id.startswith(f"{top_id}.")
+
+
+def _directions_to_prune(groups: list[Group], metric: str) -> dict[str, str]:
+    """Return a lesson for each direction that has no winner, and is exhausted or useless.
+
+    The last open group is searched to its end, even if it looks useless.
+    """
+    open_names = {group.name for group in groups if group.is_open}
+    lessons = {}
+    for group in groups:
+        if not group.direction or group.is_pruned or group.is_busy or group.has_winner:
+            continue
+        if group.name not in open_names:
+            reason = "No choice is left."
+        elif group.is_useless and len(open_names) > 1:
+            reason = "No choice beat trunk on dev."
+            open_names.remove(group.name)
+        else:
+            continue
+        lessons[group.direction.id] = f"{reason} {summarize_effects(group.nodes, metric)}"
+    return lessons
+
+
+def _random_points(group: Group, random: Random) -> Iterator[Choices]:
+    for _ in range(_DRAWS_PER_SAMPLER):
+        yield {key: random.choice(options) for key, options in group.space.items()}
+
+
+def _optuna_points(
     group: Group, effects: list[tuple[Choices, float]], seed: int
 ) -> Iterator[Choices]:
-    """Draws from Optuna's tree-structured Parzen estimator, fitted to the measured effects."""
+    """Draw from Optuna's tree-structured Parzen estimator, fitted to the measured effects."""
     import optuna
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     # Positions stand in for values, which Optuna would mix up where 1 and true are both choices.
-    axes: dict[str, optuna.distributions.BaseDistribution] = {
-        key: optuna.distributions.IntDistribution(0, len(options) - 1)
-        if _is_ordered(options)
-        else optuna.distributions.CategoricalDistribution(range(len(options)))
-        for key, options in group.space.items()
-    }
-    study = optuna.create_study(
-        direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
-    )
+    distributions: dict[str, BaseDistribution] = {}
+    for key, options in group.space.items():
+        if _is_ordered(options):
+            distributions[key] = IntDistribution(0, len(options) - 1)
+        else:
+            distributions[key] = CategoricalDistribution(range(len(options)))
+
+    sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
     for choices, effect in effects:
-        if len(positions := group.positions(choices)) == len(axes):
-            study.add_trial(
-                optuna.trial.create_trial(params=positions, distributions=axes, value=effect)
-            )
-    for _ in range(DRAWS):
-        drawn = study.ask(axes).params
-        yield {key: options[drawn[key]] for key, options in group.space.items()}
+        positions = group.positions(choices)
+        if len(positions) < len(distributions):
+            continue  # one of its values is not among the choices
+        trial = optuna.create_trial(params=positions, distributions=distributions, value=effect)
+        study.add_trial(trial)
+
+    for _ in range(_DRAWS_PER_SAMPLER):
+        positions = study.ask(distributions).params
+        yield {key: options[positions[key]] for key, options in group.space.items()}
 
 
 def _is_ordered(options: list[Scalar]) -> bool:
-    """Numbers listed in order: what holds for one says something of its neighbours."""
+    """Return whether these are numbers in order, so that one says something of its neighbours."""
     numbers = [option for option in options if isinstance(option, int | float)]
     return len(options) > 2 and options in (sorted(numbers), sorted(numbers, reverse=True))
