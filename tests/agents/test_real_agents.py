@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -101,7 +102,9 @@ def test_codex_implements_a_node_with_the_users_python_and_key(
     del project.config["executor"]
     with ModelServer(edits("command -v python; echo 7 > src/a.txt")) as server:
         point_codex_at(server, agent_home, monkeypatch)
-        tree = project.run("Add seven", executor="codex")
+        # Only Codex's own settings name this server, so Arbor doesn't open its port by itself.
+        port = urlsplit(server.url).port
+        tree = project.run("Add seven", executor="codex", sandbox={"ports": [port]})
     assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
     assert tree.nodes["1"].report == "Added."
     assert tree.usage.tokens > 1000
