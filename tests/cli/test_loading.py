@@ -8,10 +8,11 @@ import pytest
 
 from arbor.cli import build
 from arbor.cli.app import dispatch
+from arbor.text import plain
 from tests.support.projects import Project
 
 ENGINE = {"dvc", "hydra", "litellm", "mcp", "optuna", "pandas", "sklearn", "starlette", "textual"}
-DECLARATIONS = ("arbor.cli.app", "arbor.cli.commands", "arbor.cli.options")
+DECLARATIONS = ("arbor.cli.app", "arbor.cli.commands", "arbor.cli.help", "arbor.cli.options")
 LIST_MODULES_AT_EXIT = """
 import atexit, json, sys
 atexit.register(lambda: print(json.dumps(list(sys.modules)), file=sys.stderr))
@@ -29,7 +30,7 @@ def modules_imported_by(*args):
 def exit_code_and_output(capsys, app, args):
     with pytest.raises(SystemExit) as stop:
         app(args)
-    return stop.value.code, "".join(capsys.readouterr())
+    return stop.value.code, plain("".join(capsys.readouterr()))
 
 
 def beyond_declarations(modules):
@@ -39,7 +40,7 @@ def beyond_declarations(modules):
 
 def test_help_imports_no_operation_and_nothing_heavy():
     modules = modules_imported_by("--help")
-    assert not modules & {*ENGINE, "asyncio", "numpy", "pydantic"}
+    assert not modules & {*ENGINE, "asyncio", "numpy", "pydantic", "rich.markdown"}
     assert not beyond_declarations(modules)
 
 
@@ -59,7 +60,7 @@ def test_show_imports_only_what_reads_a_study(tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["--help", "-h"])
-def test_the_short_cut_for_help_prints_the_complete_apps_help(capsys, flag):
+def test_help_reads_as_typers_own(capsys, flag):
     def complete_app(args):
         build()(args, prog_name="arbor")
 
