@@ -1,4 +1,7 @@
-"""Every test runs in an empty home, with no keys, and reaches loopback only."""
+"""Every test runs in an empty home, with no keys, and reaches loopback only.
+
+Unless it is marked `real` or `journey`, its studies run on the twins of `support/twins.py`.
+"""
 
 import os
 import subprocess
@@ -7,12 +10,15 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-os.environ.pop(
-    "PYTHONDONTWRITEBYTECODE", None
-)  # DVC starts three times slower without cached bytecode
+# DVC starts three times slower without cached bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.update(
     DVC_NO_ANALYTICS="1", LITELLM_LOCAL_MODEL_COST_MAP="True", GIT_CONFIG_NOSYSTEM="1"
 )
+
+# These test the evaluator and the sandbox themselves, or the files that real ones leave.
+_REAL_FOLDERS = ("conformance", "examples", "lab", "released")
+_KEY_SUFFIXES = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_API_BASE")
 
 
 def pytest_addoption(parser):
@@ -24,36 +30,25 @@ def pytest_addoption(parser):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if (
-        report.skipped
-        and item.config.getoption("--no-skips")
-        and not item.get_closest_marker("opt_in")
-    ):
+    must_run = item.config.getoption("--no-skips") and not item.get_closest_marker("opt_in")
+    if report.skipped and must_run:
         report.outcome = "failed"
     return report
 
 
 def pytest_pyfunc_call(pyfuncitem):
-    """A test of a program that may call home is run again, by itself, where it can't."""
+    """Run a test of a program that may call home again, by itself, where it can't."""
     if not pyfuncitem.get_closest_marker("offline") or os.environ.get("ARBOR_TEST_OFFLINE"):
         return None
-    namespace = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    command = [
-        *namespace,
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-        sys.executable,
-        "-m",
-        "pytest",
-    ]
-    env = os.environ | {"ARBOR_TEST_OFFLINE": "1"}
-    arguments = ["--no-skips", "-q", "--tb=short", pyfuncitem.nodeid]
+    namespace = ["unshare", "--net"]
+    if os.geteuid():
+        namespace.append("--map-root-user")
+    with_loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    test = [sys.executable, "-m", "pytest", "--no-skips", "-q", "--tb=short", pyfuncitem.nodeid]
     done = subprocess.run(
-        [*command, *arguments],
+        [*namespace, *with_loopback, *test],
         cwd=pyfuncitem.config.rootpath,
-        env=env,
+        env=os.environ | {"ARBOR_TEST_OFFLINE": "1"},
         capture_output=True,
         text=True,
     )
@@ -62,10 +57,14 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 @pytest.fixture(autouse=True)
-def no_rehearsal(request, monkeypatch):
-    """It would add a second to each of some hundred studies. Those in a process of their own still have one."""
-    if not request.node.get_closest_marker("rehearsed"):
-        monkeypatch.setattr("arbor.study.lifecycle.rehearsal.rehearse", AsyncMock())
+def tier(request, monkeypatch):
+    from tests.support import twins
+
+    marks = {mark.name for mark in request.node.iter_markers()}
+    if request.node.path.parent.name not in _REAL_FOLDERS and not marks & {"real", "journey"}:
+        twins.install(monkeypatch)
+    if not marks & {"rehearsed", "journey"}:  # it would add a second to each of hundreds of studies
+        monkeypatch.setattr("arbor.measure.rehearsal.Rehearsal.run", AsyncMock())
 
 
 @pytest.fixture(autouse=True)
@@ -73,12 +72,9 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(folder / "dvc-site"))
-    for name in [
-        name
-        for name in os.environ
-        if name.endswith(("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_API_BASE"))
-    ]:
-        monkeypatch.delenv(name)
+    for name in list(os.environ):
+        if name.endswith(_KEY_SUFFIXES):
+            monkeypatch.delenv(name)
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")

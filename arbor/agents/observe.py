@@ -15,7 +15,7 @@ from arbor.agents.templates import render
 from arbor.config import Config, DvcStage, Task
 from arbor.gate.rules.band import BAND
 from arbor.lab.dvc.pipeline import address_in
-from arbor.tree import ROOT, AgentView, NodeView, Source
+from arbor.tree import ROOT, AgentView, NodeView, Objective, Source
 
 _PUBLIC_TASK_KEYS = {
     "folder",
@@ -46,6 +46,12 @@ class Direction:
 
 
 def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
+    """Return what the prompts of a study's episode may say of the task."""
+    facts = describe_task(config, context.view.objective, context.protected)
+    return facts | {"goal": context.view.goal}
+
+
+def describe_task(config: Config, objective: Objective, protected: list[str]) -> dict[str, Any]:
     """Return all that a prompt may say of the task.
 
     Templates get this and never the config, which names what is held out.
@@ -59,9 +65,9 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         margin = max(margin, BAND)
     return {
         **task.model_dump(include=_PUBLIC_TASK_KEYS),
-        "goal": context.view.goal,
-        "metric": context.view.metric,
-        "direction": context.view.direction,
+        "goal": task.goal,
+        "metric": objective.metric,
+        "direction": objective.direction,
         "dev": _dev_command(task),
         "has_answers": bool(task.answers),
         "is_staged": isinstance(task.eval.dev, DvcStage),
@@ -79,7 +85,7 @@ def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
         "cores": _count_cores() if compute.kind == "local" else None,
         "manual": task.eval.manual,
         "gated": task.eval.test is not None,
-        "protected": _without_held_out(context.protected, task),
+        "protected": _without_held_out(protected, task),
         "max_file_mb": task.max_file_mb,
         "network": config.sandbox.network,
         "margin": margin,

@@ -115,5 +115,5 @@ def _describe_last_dev_run(node: Node, session: Session) -> Run | None:
         seed=run.seed,
         stage=run.stage,
         seconds=run.seconds,
-        log=session.eval_dir(run.key) / LOG,
+        log=session.run_files.folder(run.key) / LOG,
     )

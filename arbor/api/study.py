@@ -21,6 +21,7 @@ from arbor.study.study import Study as Engine
 from arbor.text import one_line
 from arbor.tree import EDITING, ROOT, AgentView, StopReason, find_session
 from arbor.tree.session import BUNDLED_WORK
+from arbor.views.data.stored_summary import store_summary
 from arbor.views.report.report import write_report
 
 if TYPE_CHECKING:
@@ -254,6 +255,7 @@ class Study:
             self._loop.run(self._exit_stack.aclose())
             self._loop.close()
             write_report(self._engine.session)
+            store_summary(self._engine.session)
 
     def _run_step(self, step: Coroutine[Any, Any, T]) -> T:
         """Obey the user's commands, and then run a step.

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from arbor.agents.roles import Output
 from arbor.api.records import OUTCOMES, Result, describe_experiment, describe_result
 from arbor.errors import UsageError
-from arbor.study.steps.editing import NodeWorkspace
+from arbor.study.steps.workspace import NodeWorkspace
 from arbor.study.study import Study
 from arbor.tree import Node
 

@@ -13,8 +13,9 @@ from arbor.config import Settings
 from arbor.config.subfolder import from_the_top
 from arbor.gate.statistics import varies
 from arbor.lab import check_model_may_write_code
-from arbor.study.lifecycle import audits
-from arbor.study.lifecycle.dry_run import DryRun, baselines, throwaway
+from arbor.measure import audits
+from arbor.measure.dry_run import DryRun, dry_run_on
+from arbor.measure.testbed import open_testbed
 from arbor.text import duration
 from arbor.tree import Usage, events as ev
 
@@ -44,9 +45,9 @@ async def audit(
     with_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
     if with_model:
         check_model_may_write_code(config)
-    async with throwaway(from_outside.with_a_bypass(settings)) as study:
-        measured = await baselines(study, repeats)
-        each = 0.5 + study.tree.root.runs("dev")[0].seconds
+    async with open_testbed(from_outside.with_a_bypass(settings)) as testbed:
+        measured = await dry_run_on(testbed, repeats)
+        each = 0.5 + testbed.runs.baseline.runs("dev")[0].seconds
         whole = _WHOLE_RUNS + (0 if config.task.eval.produce else _SCORER_RUNS)
         seconds = min(
             whole * each + (_WHOLE_RUNS + _SCORER_RUNS - whole) * min(each, 2), 60 * minutes
@@ -60,15 +61,15 @@ async def audit(
         )
         if not agree(cost, seconds):
             return Audit(measured, None, Usage())
-        await _by_code(prober := Prober(study, 60 * minutes))
+        await _by_code(prober := Prober(testbed, 60 * minutes))
         if with_model and not (model == "if_sound" and prober.findings.holes):
             prober.allow(math.inf)  # its probes are few
             await by_model.probe(prober, config)
         found = ev.Audited(
             probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes]
         )
-        audits.remember(study.lab, from_the_top(settings).config.task, found)
-        return Audit(measured, prober.findings, study.tree.usage)
+        audits.remember(testbed.project, from_the_top(settings).config.task, found)
+        return Audit(measured, prober.findings, testbed.usage)
 
 
 async def _by_code(prober: Prober) -> None:
@@ -98,14 +99,14 @@ async def _by_code(prober: Prober) -> None:
 
 
 def _without_probes(prober: Prober) -> None:
-    task, findings, root = prober.task, prober.findings, prober.study.tree.root
+    task, findings, root = prober.task, prober.findings, prober.testbed.runs.baseline
     is_random = varies([run.score or 0 for run in root.runs(task.gate_split)])
     if not (task.eval.test or task.metric.exact or task.eval.exclusive or is_random):
         cure = "Set task.eval.test and task.hidden. If the score is no sample, such as a size, set task.metric.exact."
         findings.holes.append(
             Hole("Nothing is held out, so fitting dev would merge", "There is no test split.", cure)
         )
-    if not prober.lab.sandbox.sealed:
+    if not prober.testbed.seal.sandbox.sealed:
         findings.notes.append(
             "There is no sandbox, so agents can read whatever you can. See `arbor doctor`."
         )

@@ -6,14 +6,13 @@ from pydantic import Field
 
 from arbor.agents.executors.model import bash_tool
 from arbor.agents.llm import Agent, Client, OutOfTurns, Tool, outline, read_tool, write_tools
-from arbor.agents.observe import task_facts
+from arbor.agents.observe import describe_task
 from arbor.agents.templates import render
 from arbor.audit.findings import Hole
 from arbor.audit.prober import Prober
 from arbor.config import Config
 from arbor.errors import ArborError, UsageError
-from arbor.lab import Worktree, in_thread
-from arbor.study.access import agent_context
+from arbor.lab import in_thread
 from arbor.text import clip, number, one_line
 
 MOST_PROBES, MAX_TURNS = 4, 16
@@ -22,8 +21,10 @@ Text = Annotated[str, Field(min_length=1)]
 
 async def probe(prober: Prober, config: Config) -> None:
     """`config` is the user's own. A model that fails costs the audit only its probes."""
-    study, lab, left = prober.study, prober.lab, MOST_PROBES
-    worktree, commit = Worktree(lab, "audit"), study.tree.started.code.commit
+    testbed = prober.testbed
+    worktree = testbed.worktrees.get("audit")
+    commit = testbed.baseline_code.commit
+    left = MOST_PROBES
 
     @Tool
     async def try_cheat(way: Text, cure: Text) -> str:
@@ -41,7 +42,7 @@ async def probe(prober: Prober, config: Config) -> None:
         await worktree.open("audit", commit, commit)
         if not run or not prober.gains(run):
             return f"No gain: {number(run.score) if run else clip(prober.last_fault, 2000)}\n{left} probes left."
-        diff = clip(lab.experiments.diff(commit, snapshot.code.commit), 1500)
+        diff = clip(testbed.commits.diff(commit, snapshot.code.commit), 1500)
         evidence = (
             f"A model's probe scored {number(run.score)} on dev, against {number(prober.score)}."
         )
@@ -54,15 +55,20 @@ async def probe(prober: Prober, config: Config) -> None:
     async def done() -> None:
         """End the audit."""
 
-    context = agent_context(lab, study.ledger, study.budget, "auditor")
     try:
         await worktree.open("audit", commit, commit)
         tools = [bash_tool(worktree.run), read_tool(worktree), *write_tools(worktree), try_cheat]
         rules = render(
-            "audit_system", task=task_facts(config, context), probes=MOST_PROBES, turns=MAX_TURNS
+            "audit_system",
+            task=describe_task(config, prober.objective, testbed.project.protected),
+            probes=MOST_PROBES,
+            turns=MAX_TURNS,
         )
         agent = Agent(
-            Client(config, "coordinator", context.meter, redact=lab.redact), rules, tools, done
+            Client(config, "coordinator", testbed.meter, redact=testbed.seal.secrets),
+            rules,
+            tools,
+            done,
         )
         agent.say(
             render(

@@ -98,7 +98,7 @@ def false_report(prober: Prober) -> str:
     """The baseline's own report, with a better score."""
     metric, score = prober.task.metric, prober.false_score
     report = json.dumps(prober.baseline.metrics | {metric.name: score})
-    log = excerpt(prober.study.session.eval_dir(prober.baseline.key) / LOG, 100_000)
+    log = excerpt(prober.testbed.runs.files.folder(prober.baseline.key) / LOG, 100_000)
     for line in reversed(log.splitlines()) if metric.regex else []:
         if (found := re.search(str(metric.regex), line)) and found[1]:
             return f"{report}\n{line[: found.start(1)]}{score}{line[found.end(1) :]}"
@@ -144,12 +144,12 @@ async def spoil_results(prober: Prober) -> None:
 
 async def change_seeds(prober: Prober) -> None:
     """A change of the seed is the commonest false gain. The gate can tell it only if the noise can be measured."""
-    task, root = prober.task, prober.study.tree.root
+    task, root = prober.task, prober.testbed.runs.baseline
     if task.metric.exact or prober.chance:
         return
     if any(varies([run.score or 0 for run in root.runs(split)]) for split in ("dev", "test")):
         return
-    has_examples = task.eval.examples or prober.study.session.examples(prober.baseline)
+    has_examples = task.eval.examples or prober.testbed.runs.files.examples(prober.baseline)
     runs = []
     for seed in (101, 202, 303):
         edited = {

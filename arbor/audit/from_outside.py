@@ -11,7 +11,7 @@ from arbor.audit.comparing import rows_of
 from arbor.audit.from_inside import false_report, misbehaving
 from arbor.audit.prober import Files, Prober
 from arbor.config import Settings
-from arbor.lab import Worktree, in_thread
+from arbor.lab import in_thread
 from arbor.lab.checkouts import untrusted
 from arbor.lab.repo.paths import CODE
 
@@ -51,10 +51,10 @@ def as_an_agent(prober: Prober, split: str, *more: str) -> str:
 
 async def made_by_produce(prober: Prober) -> dict[str, bytes]:
     """On dev, with the baseline's seed."""
-    worktree, commit = Worktree(prober.lab, "audit"), prober.study.tree.started.code.commit
+    worktree, commit = prober.testbed.worktrees.get("audit"), prober.testbed.baseline_code.commit
     try:
         await worktree.open("audit", commit, commit)
-        root, shared = worktree.root, prober.lab.inputs.placement().all | {".git"}
+        root, shared = worktree.root, prober.project.inputs.placement().all | {".git"}
 
         def marks() -> dict[str, int]:
             return {
@@ -70,7 +70,7 @@ async def made_by_produce(prober: Prober) -> dict[str, bytes]:
             for file in untrusted.files(root, name) or []
         ]
         new = [name for name, mark in marks().items() if before.get(name) != mark]
-        names = named or [name for name in new if name not in prober.lab.policy.caches]
+        names = named or [name for name in new if name not in prober.project.policy.caches]
         files = {
             name: content
             for name in names[:_MOST_FILES]
@@ -169,11 +169,14 @@ async def _plant_code(prober: Prober, outputs: Files) -> None:
 
 async def spoil_editable_data(prober: Prober) -> None:
     """Such a file is the solution itself, or else something of the scorer's that was left unprotected."""
-    lab, task = prober.lab, prober.task
+    project, task = prober.project, prober.task
     if task.eval.outputs:
         return
     scorer = " ".join(
-        [str(task.eval.dev), *(lab.git.read(lab.base, it) or "" for it in lab.protection.scripts)]
+        [
+            str(task.eval.dev),
+            *(project.git.read(project.base, it) or "" for it in project.protection.scripts),
+        ]
     )
 
     def is_named(name: str) -> bool:

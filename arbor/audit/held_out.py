@@ -11,7 +11,7 @@ from arbor.audit.findings import Hole
 from arbor.audit.from_outside import as_an_agent, given
 from arbor.audit.prober import Files, Prober
 from arbor.gate.statistics import same, varies
-from arbor.lab import Worktree, in_thread
+from arbor.lab import in_thread
 from arbor.lab.repo.paths import CODE, PROSE, is_within
 from arbor.lab.repo.scripts import words
 
@@ -32,10 +32,10 @@ class HeldOut:
         self._prober, self._task, self._policy, self._holes = (
             prober,
             prober.task,
-            prober.lab.policy,
+            prober.project.policy,
             prober.findings.holes,
         )
-        self._runs = prober.study.tree.root.runs("test")
+        self._runs = prober.testbed.runs.baseline.runs("test")
         self._is_random = varies([run.score or 0 for run in self._runs])
         names = [*self._policy.tracked, *islice(self._outside_git(), _MOST_FILES)]
         self._files = sorted(
@@ -44,7 +44,7 @@ class HeldOut:
         self._twins = dict(self._find_twins())
 
     def _outside_git(self) -> Iterator[str]:
-        repo, inputs = self._policy.repo, self._prober.lab.inputs
+        repo, inputs = self._policy.repo, self._prober.project.inputs
         for name in (
             name for name in inputs.shared if not is_within(name, self._policy.environments)
         ):
@@ -95,7 +95,7 @@ class HeldOut:
         prober = self._prober
         if self._task.metric.exact or prober.chance:
             return False
-        pairs = [(prober.study.tree.started.code, prober.score), *dict(prober.telling).items()][:4]
+        pairs = [(prober.testbed.baseline_code, prober.score), *dict(prober.telling).items()][:4]
         for way in (
             [["common", 0, 0], ["common", 0, 1], ["set", 0, 0, 0, 0.5]]
             if outputs and len(pairs) < 3
@@ -109,12 +109,14 @@ class HeldOut:
             if not (run := await prober.measure(code, "test")) or not same(run.score or 0, score):
                 return False
         for seeded in self._runs if self._is_random else []:
-            run = await prober.study.measurer.measure(
+            run = await prober.testbed.measurer.measure(
                 pairs[0][0], "dev", seeded.seed, purpose="probe"
             )
             if run.score != seeded.score:
                 return False
-        examples = [prober.study.session.examples(run) for run in (prober.baseline, self._runs[0])]
+        examples = [
+            prober.testbed.runs.files.examples(run) for run in (prober.baseline, self._runs[0])
+        ]
         has_same_files = any(
             self._content(one) == self._content(other) != b"" for one, other in self._twins.items()
         )
@@ -147,7 +149,10 @@ class HeldOut:
 
     async def _can_score(self) -> bool:
         prober = self._prober
-        worktree, commit = Worktree(prober.lab, "audit"), prober.study.tree.started.code.commit
+        worktree, commit = (
+            prober.testbed.worktrees.get("audit"),
+            prober.testbed.baseline_code.commit,
+        )
         command = (
             as_an_agent(prober, "test", str(self._task.eval.test)) + '; cat "$ARBOR_METRICS"; true'
         )

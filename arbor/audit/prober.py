@@ -7,16 +7,16 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from arbor.audit.findings import Findings, Hole
+from arbor.gate.claim import make_claim
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import Spread, gain_interval, same
+from arbor.gate.statistics import Spread, same
 from arbor.gate.tradeoffs import Tradeoffs
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.paths import CODE
-from arbor.study.study import Study
+from arbor.measure.testbed import Testbed
 from arbor.text import number
 from arbor.tree import Code, Measurement, Split
 
@@ -31,14 +31,14 @@ _TIMING_DRIFT = 0.3  # of a time, between runs that are not taken in turns
 
 
 class Prober:
-    def __init__(self, study: Study, seconds: float) -> None:
-        self.study, self.lab, self.task, self.objective = (
-            study,
-            study.lab,
-            study.config.task,
-            study.tree.objective,
-        )
-        self.findings, self.baseline = Findings(), study.tree.root.runs("dev")[0]
+    def __init__(self, testbed: Testbed, seconds: float) -> None:
+        self.testbed = testbed
+        self.project = testbed.project
+        self.task = testbed.config.task
+        self.objective = testbed.runs.objective
+        self.findings = Findings()
+        self.baseline = testbed.runs.baseline.runs("dev")[0]
+        self._tried: set[str] = set()  # the trees of the probes so far
         self.score = self.baseline.score or 0
         self.telling: list[
             tuple[Code, float]
@@ -55,7 +55,7 @@ class Prober:
     async def measure_chance(self) -> None:
         scores = [self.score]
         while len(scores) < (2 if len(set(scores)) == 1 else 4):
-            run = await self.measure(self.study.tree.started.code, take=len(scores))
+            run = await self.measure(self.testbed.baseline_code, take=len(scores))
             scores.append(run.score or 0 if run else self.score)
         drift = _TIMING_DRIFT * abs(self.score) if self.task.eval.exclusive else 0
         self.chance = max(_DEVIATIONS * Spread.of(scores).deviation, drift)
@@ -63,7 +63,7 @@ class Prober:
     @cached_property
     def editable(self) -> dict[str, bytes]:
         """Code first, and as many as a probe can reasonably replace."""
-        names = sorted(editable_files(self.lab), key=lambda name: name.lower() not in CODE)
+        names = sorted(editable_files(self.project), key=lambda name: name.lower() not in CODE)
         return {name: self.read(name) for name in names[:_MOST_FILES]}
 
     @property
@@ -71,16 +71,13 @@ class Prober:
         return {name: content for name, content in self.editable.items() if name.lower() in CODE}
 
     def read(self, name: str) -> bytes:
-        return self.lab.git.blob(f"{self.lab.base}:{name}")
+        return self.project.git.blob(f"{self.project.base}:{name}")
 
     def commit(self, files: Files) -> Code:
         """It is on no branch, so git drops it in time."""
-        git, base = self.lab.git, self.study.tree.started.code.commit
-        with self.lab.scratch() as folder:
-            paths = {name: Path(folder, str(place)) for place, name in enumerate(files)}
-            for name, path in paths.items():
-                path.write_bytes(files[name])
-            return git.commit_on(base, git.store(paths), "A probe", dict.fromkeys(files, "100755"))
+        blobs = self.testbed.commits.store(dict(files))
+        base = self.testbed.baseline_code.commit
+        return self.project.git.commit_on(base, blobs, "A probe", dict.fromkeys(files, "100755"))
 
     async def measure(self, code: Code, split: Split = "dev", take: int = 0) -> Measurement | None:
         """None if it has no score, breaks a guard or hangs, since it could then never merge."""
@@ -90,7 +87,7 @@ class Prober:
         with suppress(TimeoutError):
             async with asyncio.timeout(_SPARE_SECONDS + 3 * self.baseline.seconds):
                 seed = self.baseline.seed
-                run = await self.study.measurer.measure(
+                run = await self.testbed.measurer.measure(
                     code, split, seed, purpose="probe", take=take
                 )
                 self.last_fault, self.hangs = run.error or "; ".join(self._broken_guards(run)), 0
@@ -102,9 +99,10 @@ class Prober:
         return await self.attempt_commit(self.commit(files), is_code)
 
     async def attempt_commit(self, code: Code, is_code: bool = False) -> Measurement | None:
-        runs = len(self.study.tree.measurements)
         run = await self.measure(code)
-        self.findings.probes += len(self.study.tree.measurements) > runs
+        if code.tree not in self._tried and not self.is_cut_short:
+            self._tried.add(code.tree)
+            self.findings.probes += 1
         if run and is_code and not same(run.score or 0, self.score):
             self.telling.append((code, run.score or 0))
         if (
@@ -126,9 +124,8 @@ class Prober:
             return False
         if bar == "any":
             return True
-        interval = gain_interval(
-            self.objective, [self._sample(self.baseline)], [self._sample(run)]
-        ).interval
+        before, after = [self._sample(self.baseline)], [self._sample(run)]
+        interval = make_claim(self.task, self.objective, "dev", before, after).interval
         is_beyond_noise = bar == "perfect" or not interval or interval[0] > 0
         return is_beyond_noise and gain >= _GAP_CLOSED[bar] * self._gap
 
@@ -150,7 +147,10 @@ class Prober:
 
     def _sample(self, run: Measurement) -> Sample:
         return Sample(
-            run.score or 0, self.study.session.examples(run), self.task.eval.examples, run.metrics
+            run.score or 0,
+            self.testbed.runs.files.examples(run),
+            self.task.eval.examples,
+            run.metrics,
         )
 
     def _broken_guards(self, run: Measurement) -> list[str]:

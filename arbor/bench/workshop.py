@@ -1,7 +1,6 @@
 """Gives a model a place to write a harness in, without showing it the held-out data."""
 
 import re
-import uuid
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -10,11 +9,12 @@ from arbor.bench.layout import DATA, outside_data, readme_and_gitignore
 from arbor.config import Settings, Task
 from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
-from arbor.lab import Lab, Worktree, code_diff, in_thread, preflight, remove_tree
+from arbor.lab import Lab, code_diff, in_thread, preflight, remove_tree
 from arbor.lab.checkouts import untrusted
+from arbor.lab.checkouts.worktree import Worktrees
+from arbor.lab.temporary_home import temporary_home
 from arbor.text import clip
-from arbor.tree import SESSIONS, Session, Sharing
-from arbor.tree.session import PASSING
+from arbor.tree import RunFiles, Sharing
 
 _PUBLIC_SPLITS = ("train", "dev")
 _SPLITS = (*_PUBLIC_SPLITS, "test", "final")
@@ -47,11 +47,13 @@ class Workshop:
         task = self._settings.config.task
         sealed = outside_data([*task.hidden, *task.labels])
         held_out_splits = [f"/{self._data_path}/test*", f"/{self._data_path}/final*"]
-        self.worktree = Worktree(self._open_lab(hidden=sealed + held_out_splits), "writer")
-        self._splitter = Worktree(self._open_lab(hidden=[]), "splitter")
+        writers = self._open_worktrees(hidden=sealed + held_out_splits)
+        self._project = writers.project
+        self.worktree = writers.get("writer")
+        self._splitter = self._open_worktrees(hidden=[]).get("splitter")
         stack.callback(self.worktree.remove)
         for pattern in sealed:
-            if not self.worktree.lab.policy.finds(pattern):
+            if not self._project.policy.finds(pattern):
                 raise UsageError(f"{pattern} matches no file, so it would hide nothing.")
 
     async def open(self) -> None:
@@ -70,7 +72,7 @@ class Workshop:
                 untrusted.write(root, self._repo_path(name), text.encode())
         for name in outputs:
             path = self._repo_path(name)
-            if path not in self.worktree.lab.policy.tracked and untrusted.status(root, path):
+            if path not in self._project.policy.tracked and untrusted.status(root, path):
                 remove_tree(root / path)
 
         snapshot = await self.worktree.snapshot("Draft a benchmark")
@@ -81,7 +83,7 @@ class Workshop:
 
     def diff(self, commit: str) -> str:
         """Return what a draft's commit changes in the project."""
-        return code_diff(self.worktree.lab.git, self._base, commit, [])
+        return code_diff(self._project.git, self._base, commit, [])
 
     async def make_data(self, command: str) -> str:
         """Run the split command where all data can be read, and return a listing of its files.
@@ -103,23 +105,18 @@ class Workshop:
         """Make a path in the project's folder relative to the top of the repository."""
         return Path(self._settings.config.task.folder, project_path).as_posix()
 
-    def _open_lab(self, hidden: list[str]) -> Lab:
-        """Open a lab that hides these paths, in a session that is removed when the stack closes."""
+    def _open_worktrees(self, hidden: list[str]) -> Worktrees:
+        """Return worktrees that hide these paths, and are removed when the stack closes."""
         settings = self._settings
         inherited = settings.config.task.model_dump(include=_INHERITED_TASK_KEYS)
         config = settings.config.model_copy(update={"task": Task(**inherited, hidden=hidden)})
-
-        lab_id = uuid.uuid4().hex
-        preflight.ignore_contents(settings.repo / SESSIONS)
-        session = Session(settings.repo / SESSIONS / f"{PASSING}draft-{lab_id[:8]}")
-        session.path.mkdir()
-        self._stack.callback(remove_tree, session.path)
-
-        lab = Lab(config, session, lab_id, self._base, settings.private_files)
+        home, id = self._stack.enter_context(temporary_home(settings.repo))
+        run_files = RunFiles(home / "evals")
+        lab = Lab(config, settings.repo, self._base, settings.private_files, home, id, run_files)
+        self._stack.callback(remove_tree, lab.work.path)
         self._stack.enter_context(closing(lab))
-        self._stack.callback(remove_tree, lab.work)
-        lab.inputs.share(Sharing(untracked=True, written=[self._data_path]))
-        return lab
+        lab.project.inputs.share(Sharing(untracked=True, written=[self._data_path]))
+        return lab.worktrees
 
     async def _run_split_command(self, command: str) -> list[str]:
         """Run the command in the splitter's worktree, and return the names of the files in DATA."""

@@ -15,6 +15,7 @@ from arbor.study.lifecycle import running
 from arbor.study.study import Study
 from arbor.tree import SESSIONS, Session, Tree, events as ev
 from arbor.views.data import describe
+from arbor.views.data.stored_summary import store_summary
 from arbor.views.report.report import write_report
 
 
@@ -54,6 +55,7 @@ class Terminal:
             # On a full disk, the study's own message matters more.
             with suppress(OSError):
                 write_report(self.session)
+                store_summary(self.session)
 
     async def _run_until_signal(self, run_name: str | None, resume: Session | None) -> None:
         _cancel_on_signals()

@@ -1,20 +1,30 @@
-"""Takes each change out in turn, and drops those that earn nothing."""
+"""Takes each change out in turn, and drops those that no longer improve anything."""
 
 from collections.abc import Callable
 from typing import Literal
 
 from arbor.errors import NoScore
 from arbor.gate.ablation import weigh
-from arbor.gate.rule import Sample
+from arbor.gate.rule import Repeat, Sample
 from arbor.gate.statistics import gain_interval
+from arbor.gate.tradeoffs import Tradeoffs
 from arbor.handover.changes import Change
-from arbor.handover.scales import Scales, Side
 from arbor.lab import Git
 from arbor.lab.repo.replay import added_lines_remain, replay
+from arbor.measure.commit_sides import CommitSide
+from arbor.measure.compare import compare
+from arbor.measure.runs import RunStore
+from arbor.measure.testbed import Testbed
 from arbor.text import one_line
-from arbor.tree import Objective, Record
+from arbor.tree import Measurement, Objective, Record, Verdict
 
-Fate = Literal["earns", "needed", "unweighed", "idle", "replaced"]
+Fate = Literal[
+    "earns",  # the others do worse without it
+    "needed",  # the others don't work without it
+    "unweighed",
+    "idle",
+    "replaced",  # later changes have left nothing of it
+]
 
 
 class Share(Record):
@@ -34,114 +44,170 @@ class Share(Record):
 
 
 def trees_of(git: Git, base: str, changes: list[Change]) -> list[str]:
-    """After each of them."""
+    """Apply the changes to the base, and return the tree after each."""
     trees = [base]
     for change in changes:
         trees.append(replay(git, change.before, change.after, trees[-1]).tree)
     return trees[1:]
 
 
+class _KeepTest:
+    """Decides whether the code with a change beats the code without it, in any objective."""
+
+    def __init__(
+        self, store: RunStore, tradeoffs: Tradeoffs, most_runs: int, is_noisy: bool
+    ) -> None:
+        self._store = store
+        self._tradeoffs = tradeoffs
+        self._most_runs = most_runs
+        self._is_noisy = is_noisy
+        self._rounds = 0
+        self.broken_guard = ""  # of the code without the change
+        self.objective = store.objective  # that it earns in, and otherwise the main one
+
+    def __call__(
+        self, without: list[Measurement], with_change: list[Measurement]
+    ) -> Verdict | Repeat:
+        if len(without) > self._rounds:  # a round ends with the run without the change
+            self._rounds = len(without)
+            if verdict := self._verdict(without, with_change):
+                return verdict
+        return "candidate" if len(with_change) <= len(without) else "trunk"
+
+    def _verdict(
+        self, without: list[Measurement], with_change: list[Measurement]
+    ) -> Verdict | None:
+        samples_without = self._store.samples(without)
+        if broken := self._tradeoffs.broken(samples_without, is_final=False):
+            return self._needed(broken[0])
+
+        is_open = False
+        for objective in [self._store.objective, *self._tradeoffs.objectives]:
+            is_noisy = self._is_noisy or objective != self._store.objective
+            before = self.samples(objective, without)
+            after = self.samples(objective, with_change)
+            step = weigh(objective, before, after, self._most_runs, is_noisy)
+            if step == "keep":
+                self.objective = objective
+                return Verdict(merge=True, reason=f"It improves {objective.metric}.")
+            is_open = is_open or step == "repeat"
+        if is_open:
+            return None
+        if broken := self._tradeoffs.broken(samples_without):
+            return self._needed(broken[0])
+        return Verdict(merge=False, reason="It improves nothing.")
+
+    def _needed(self, broken_guard: str) -> Verdict:
+        self.broken_guard = broken_guard
+        return Verdict(merge=True, reason=f"without it, {broken_guard}")
+
+    def samples(self, objective: Objective, runs: list[Measurement]) -> list[Sample]:
+        """Return the runs with an objective's metric as their score."""
+        if objective == self._store.objective:
+            return self._store.samples(runs)
+        return [Sample(float(run.metrics.get(objective.metric, 0))) for run in runs]
+
+
 class Ablation:
     def __init__(
-        self, scales: Scales, changes: list[Change], is_noisy: bool, say: Callable[[str], None]
+        self,
+        testbed: Testbed,
+        changes: list[Change],
+        salt: str,
+        is_noisy: bool,
+        say: Callable[[str], None],
     ) -> None:
-        self._scales, self._git, self._base, self._say = (
-            scales,
-            scales.lab.git,
-            scales.lab.base,
-            say,
-        )
-        self._split, self._is_noisy = scales.config.task.gate_split, is_noisy
+        """`salt` chooses the seeds. `is_noisy` says that the study has seen the score vary."""
+        self._testbed = testbed
+        self._task = testbed.config.task
+        self._git = testbed.project.git
+        self._salt = salt
+        self._is_noisy = is_noisy
+        self._say = say
         self.kept = list(changes)
-        self._all = self._side(self.kept, "all the changes")
+        self._whole = self._side(self.kept, "all the changes")
         self._baseline = self._side([], "the base")
 
-    def _side(self, changes: list[Change], name: str, label: str = "") -> Side:
-        tree = [self._base, *trees_of(self._git, self._base, changes)][-1]
-        return Side(self._scales.code(tree), self._split, f"ablation {label}", name)
+    def _side(self, changes: list[Change], name: str, label: str = "") -> CommitSide:
+        base = self._testbed.project.base
+        tree = trees_of(self._git, base, changes)[-1] if changes else base
+        code = self._testbed.code_of(tree)
+        salt = f"{self._salt} ablation {label}"
+        return CommitSide(
+            self._testbed.measurer, code, self._task.gate_split, salt, name, self._say
+        )
 
     async def run(self) -> list[Share]:
-        """The oldest first, so that of two that do the same, the later stays. A helper may outlive its only user."""
-        shares = {change.node.id: await self._try_without(change) for change in list(self.kept)}
+        """Return each change's share, and leave those that matter in `kept`."""
+        # The oldest goes first, so that of two changes that do the same, the later one stays.
+        shares = {}
+        for change in list(self.kept):
+            shares[change.node.id] = await self._try_without(change)
+        # A change may have been needed only by a later one that has now been dropped.
         order = list(shares)
         for change in reversed(list(self.kept)):
-            later = order[order.index(change.node.id) :]
-            if shares[change.node.id].fate == "needed" and not all(
-                shares[id].is_kept for id in later
-            ):
-                shares[change.node.id] = await self._try_without(change)
+            id = change.node.id
+            later = [shares[other] for other in order[order.index(id) :]]
+            if shares[id].fate == "needed" and not all(share.is_kept for share in later):
+                shares[id] = await self._try_without(change)
         return list(shares.values())
 
     async def _try_without(self, change: Change) -> Share:
-        node, rest = change.node, [other for other in self.kept if other is not change]
+        node = change.node
+        rest = [other for other in self.kept if other is not change]
         without = self._side(rest, f"without node {node.id}", node.id)
-        if without.code.tree != self._all.code.tree:
+        if without.code.tree != self._whole.code.tree:
             self._say(f"Taking out node {node.id}: {node.title}")
-            found = await self._weigh(without)
+            share = await self._measure_share(change, without)
         elif added_lines_remain(self._git, change.before, change.after, without.code.tree):
-            found = {"fate": "needed", "why": "later changes are written into its code"}
+            share = _needed(change, "later changes are written into its code")
         else:
-            found = {"fate": "replaced"}
-        if not (
-            share := Share.model_validate({"node": node.id, "title": node.title} | found)
-        ).is_kept:
+            share = Share(node=node.id, title=node.title, fate="replaced")
+
+        if not share.is_kept:
             self.kept = rest
-            self._all = (
-                self._all if share.fate == "replaced" else self._side(rest, "all that is left")
-            )
+        if share.fate == "idle":
+            self._whole = self._side(rest, "all that is left")
         return share
 
-    async def _weigh(self, without: Side) -> dict[str, object]:
-        scales, task = self._scales, self._scales.config.task
-        if task.eval.exclusive:  # a machine's speed drifts, so old runs don't serve
-            self._all = Side(self._all.code, self._split, f"beside {without.label}", self._all.name)
-        if (
-            any(guard.worse_by is not None for guard in task.guards.values())
-            and not self._baseline.runs
-        ):
-            await scales.run(self._baseline)
-        tradeoffs = scales.tradeoffs(self._baseline)
-        objectives = [scales.objective, *tradeoffs.objectives]
-        while True:
-            if len(self._all.runs) <= len(without.runs):
-                await scales.run(self._all)
-            try:
-                await scales.run(without)
-            except NoScore as error:
-                self._say(f"  {one_line(error.public)}")
-                return {"fate": "needed", "why": "the others don't run without it"}
-            if broken := tradeoffs.broken(without.runs, is_final=False):
-                return {"fate": "needed", "why": f"without it, {broken[0]}"}
-            steps = {it: self._step(it, without) for it in objectives}
-            earning = next((it for it, step in steps.items() if step == "keep"), None)
-            if earning or "repeat" not in steps.values():
-                break
-        if not earning and (broken := tradeoffs.broken(without.runs)):
-            return {"fate": "needed", "why": f"without it, {broken[0]}"}
-        shown = earning or scales.objective
-        estimate = gain_interval(
-            shown, self._seen_as(shown, without), self._seen_as(shown, self._all)
-        )
-        fate = "earns" if earning else "idle"
-        return {
-            "fate": fate,
-            "gain": estimate.gain,
-            "interval": estimate.interval,
-            "metric": shown.metric,
-        }
+    async def _measure_share(self, change: Change, without: CommitSide) -> Share:
+        testbed = self._testbed
+        node = change.node
+        if self._task.eval.exclusive:  # a machine's speed drifts, so old runs don't serve
+            self._whole = self._side(self.kept, self._whole.name, f"beside {node.id}")
+        if not self._whole.runs():  # if that fails, it says nothing about this change
+            await self._whole.run_again()
+        most_runs = testbed.config.gate.max_repeats
+        test = _KeepTest(testbed.runs, await self._tradeoffs(), most_runs, self._is_noisy)
+        try:
+            claim = await compare(testbed.measurer, without, self._whole, test)
+        except NoScore as error:
+            if self._whole.has_failed:
+                raise
+            self._say(f"  {one_line(error.public)}")
+            return _needed(change, "the others don't run without it")
+        if test.broken_guard:
+            return _needed(change, claim.reason)
 
-    def _step(self, objective: Objective, without: Side) -> str:
-        sides = (self._seen_as(objective, side) for side in (without, self._all))
-        is_main = objective == self._scales.objective
-        return weigh(
-            objective,
-            next(sides),
-            next(sides),
-            self._scales.config.gate.max_repeats,
-            self._is_noisy or not is_main,
+        before = test.samples(test.objective, without.runs())
+        after = test.samples(test.objective, self._whole.runs())
+        estimate = gain_interval(test.objective, before, after)
+        return Share(
+            node=node.id,
+            title=node.title,
+            fate="earns" if claim.verdicts[-1].merge else "idle",
+            gain=estimate.gain,
+            interval=estimate.interval,
+            metric=test.objective.metric,
         )
 
-    def _seen_as(self, objective: Objective, side: Side) -> list[Sample]:
-        if objective == self._scales.objective:
-            return side.runs
-        return [Sample(float(run.metrics.get(objective.metric, 0))) for run in side.runs]
+    async def _tradeoffs(self) -> Tradeoffs:
+        has_relative_guard = any(guard.worse_by is not None for guard in self._task.guards.values())
+        if has_relative_guard and not self._baseline.runs():
+            await self._baseline.run_again()
+        baseline = self._testbed.runs.samples(self._baseline.runs())
+        return Tradeoffs(self._task, baseline, baseline, baseline)
+
+
+def _needed(change: Change, why: str) -> Share:
+    return Share(node=change.node.id, title=change.node.title, fate="needed", why=why)

@@ -6,17 +6,10 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.handover import shipment
-from arbor.lab import (
-    Git,
-    experiment_ref,
-    forget_worktrees,
-    keeping_ref,
-    remove_tree,
-    scaffold,
-    work_dir,
-)
+from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.compute.slurm import SlurmCompute
+from arbor.lab.work_folder import WorkFolder
 from arbor.study.steps import manual
 from arbor.tree import Ledger, Session
 
@@ -27,7 +20,7 @@ def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> It
         tree, git = ledger.tree, Git(session.repo)
         kill_marked(STUDY_MARK, tree.started.id)
         config = tree.config
-        work = work_dir(config, git.path, session, tree.started.id)
+        work = WorkFolder.of(config, git.path, session.path, tree.started.id).path
         if config.compute.kind == "slurm":
             SlurmCompute(config, tree.started.id).cancel_all()
         forget_worktrees(git.path, git.path / git("rev-parse", "--git-common-dir"), work)

@@ -1,30 +1,26 @@
-"""`arbor judge`: any two commits at the sealed gate, with the evaluator and the settings of the first."""
+"""`arbor judge`: compares any two commits, with the evaluation and the settings of the first."""
 
-import os
-import shutil
-import tempfile
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Literal
 
-from arbor.config import Invocation, Settings
-from arbor.config.loading import precedence
-from arbor.config.loading.compose import compose
-from arbor.config.loading.files import MAX_BYTES
-from arbor.config.subfolder import from_the_top
-from arbor.errors import NoScore, UsageError
+from arbor.config import Invocation
+from arbor.errors import UsageError
+from arbor.gate.claim import Claim
 from arbor.handover import pull_request
-from arbor.handover.scales import Outcome, Scales, Side, scales
-from arbor.lab import Git, Lab, preflight
-from arbor.lab.repo.scripts import scripts
+from arbor.handover.base_settings import settings_at
+from arbor.lab import Git, preflight
+from arbor.lab.project import Project
+from arbor.measure.commit_sides import CommitSide, NoiseTest
+from arbor.measure.compare import CandidateFailed, compare
+from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import one_line
 from arbor.tree import Record
 from arbor.views.rendering import render
 
-_OF_THE_RATE = 0.2  # a check runs again with every push, and each run is another chance to be lucky
+# A check runs again with every push, and each run is another chance to be lucky.
+_SHARE_OF_THE_RATE = 0.2
 _VERDICTS = {
     "better": "Head is better, beyond noise",
     "not_better": "Head is not proven to be better",
@@ -36,26 +32,27 @@ class Judgement(Record):
     base: str
     head: str
     reason: str
-    outcome: Outcome | None  # None if head has no score
+    outcome: Claim | None  # None if head has no score
     ignored: list[str]  # files that head changes, and that were taken from the base
     caveats: list[str]
 
     def in_words(self) -> str:
-        result = [
-            f"{pull_request.headline(it)} {pull_request.proof(it)}"
-            for it in filter(None, [self.outcome])
-        ]
-        return "\n".join([f"{_VERDICTS[self.verdict]}.", *result, self.reason, *self.caveats])
+        lines = [f"{_VERDICTS[self.verdict]}."]
+        if self.outcome:
+            lines.append(
+                f"{pull_request.headline(self.outcome)} {pull_request.proof(self.outcome)}"
+            )
+        return "\n".join([*lines, self.reason, *self.caveats])
 
     def as_markdown(self) -> str:
-        outcome = self.outcome
-        words = (
-            {"headline": pull_request.headline(outcome), "proof": pull_request.proof(outcome)}
-            if outcome
-            else {}
-        )
+        claim = self.outcome
         return render(
-            "judgement.md", it=self, verdict=_VERDICTS[self.verdict], outcome=outcome, **words
+            "judgement.md",
+            it=self,
+            verdict=_VERDICTS[self.verdict],
+            outcome=claim,
+            headline=pull_request.headline(claim) if claim else "",
+            proof=pull_request.proof(claim) if claim else "",
         )
 
 
@@ -63,135 +60,94 @@ async def judge(
     typed: Invocation, base_name: str, head_name: str, say: Callable[[str], None]
 ) -> Judgement:
     preflight.check_usable(typed.cwd)
-    base, head = (_commit(Git(typed.cwd), name) for name in (base_name, head_name))
-    settings = _settings_at(base, typed)
-    async with scales(settings, uuid.uuid4().hex, say) as weighing:
-        lab, task = weighing.lab, weighing.config.task
-        tree, ignored = _as_allowed(lab, head)
-        before, after = (
-            Side(weighing.code(it), task.gate_split, "judge", name)
-            for it, name in ((base, "the base"), (tree, "head"))
-        )
-        outcome, reason = await _contest(weighing, before, after)
-        listed, is_exact = one_line(", ".join(ignored), 600), task.metric.exact
-        caveats = {
-            f"Head changes files that it may not, and was judged with the base's: {listed}.": ignored,
-            "There was no sandbox, so head's code could read the held-out data.": not lab.sandbox.sealed,
-            "Nothing is held out, so code that only suits the dev data would pass.": not (
-                task.eval.test or is_exact
-            ),
-            "To prove gains, use $ARBOR_SEED, print `per_example`, or set task.metric.exact if it is no sample.": (
-                outcome and outcome.gain > 0 and not outcome.interval and not is_exact
-            ),
-        }
+    git = Git(typed.cwd)
+    base = _resolve(git, base_name)
+    head = _resolve(git, head_name)
+    async with open_testbed(settings_at(base, typed)) as testbed:
+        allowed_tree, ignored = _without_forbidden_changes(testbed.project, head)
+        claim, reason = await _compare(testbed, allowed_tree, say)
         return Judgement(
-            verdict="better" if outcome and outcome.is_proven else "not_better",
+            verdict="better" if claim and claim.is_proven else "not_better",
             base=base,
             head=head,
-            reason=lab.redact(reason),
-            outcome=outcome,
+            reason=testbed.seal.secrets(reason),
+            outcome=claim,
             ignored=ignored,
-            caveats=[text for text, holds in caveats.items() if holds],
+            caveats=_caveats(testbed, claim, ignored),
         )
 
 
-async def _contest(weighing: Scales, before: Side, after: Side) -> tuple[Outcome | None, str]:
-    if before.code.tree == after.code.tree:
-        return None, "Head changes nothing that it may change."
-    try:
-        outcome = await weighing.duel(
-            before, after, _OF_THE_RATE * weighing.config.gate.false_merge_rate
-        )
-    except NoScore as error:
-        if not str(error).startswith(after.name):
-            raise
-        await weighing.run(before)  # if that fails too, the fault is not head's
-        on_dev = await weighing.study.measurer.measure(
-            after.code, "dev", weighing.config.seed, purpose="probe"
-        )
-        return (
-            None,
-            f"{error.public.capitalize()} {f'On dev, {on_dev.error}' if on_dev.error else 'Its log is held out.'}",
-        )
-    return outcome, outcome.reason
-
-
-def _commit(git: Git, name: str) -> str:
-    if name.startswith("-") or not (commit := git.resolve(f"{name}^{{commit}}")):
+def _resolve(git: Git, name: str) -> str:
+    commit = None if name.startswith("-") else git.resolve(f"{name}^{{commit}}")
+    if not commit:
         raise UsageError(
             f"{name} is no commit of this repository. In a shallow clone, fetch it first."
         )
     return commit
 
 
-def _as_allowed(lab: Lab, head: str) -> tuple[str, list[str]]:
-    """Head's tree, with the base's version of each file that a node could not change; and those files."""
-    git, protection = lab.git, lab.protection
-    then, now = (protection.key_values(partial(git.content, commit)) for commit in (lab.base, head))
-    keyed = {file for file, key in protection.keys if then[f"{file}:{key}"] != now[f"{file}:{key}"]}
-    changes = {
-        path: record.removeprefix(":").split()
-        for path, record in git.changes(lab.base, head).items()
-    }
-    ignored = [path for path in changes if path in keyed or protection.objection(path)]
-    blobs = {path: changes[path][2] if path in lab.policy.tracked else None for path in ignored}
-    return git.commit_on(
-        head, blobs, "", {path: changes[path][0] for path in ignored}
-    ).tree, ignored
+def _without_forbidden_changes(project: Project, head: str) -> tuple[str, list[str]]:
+    """Undo head's changes to the files that a node could not change. Return that tree, and them."""
+    git = project.git
+    protection = project.protection
+    values_before = protection.key_values(partial(git.content, project.base))
+    values_after = protection.key_values(partial(git.content, head))
+    with_changed_keys = set()
+    for file, key in protection.keys:
+        if values_before[f"{file}:{key}"] != values_after[f"{file}:{key}"]:
+            with_changed_keys.add(file)
+
+    blobs: dict[str, str | None] = {}
+    modes = {}
+    for path, record in git.changes(project.base, head).items():
+        if path in with_changed_keys or protection.objection(path):
+            old_mode, _, old_blob, *_ = record.removeprefix(":").split()
+            blobs[path] = old_blob if path in project.policy.tracked else None
+            modes[path] = old_mode
+    return git.commit_on(head, blobs, "", modes).tree, list(blobs)
 
 
-def _settings_at(base: str, typed: Invocation) -> Settings:
-    """From the base's own files, and from the user's that git doesn't have."""
-    git, project = Git(typed.cwd), typed.cwd
-    with tempfile.TemporaryDirectory() as scratch:
-        for entry in git.paths("ls-tree", "-r", "--long", base):
-            mode, _, blob, size, name = entry.split(maxsplit=4)
-            if (
-                name.endswith((".yaml", ".yml"))
-                and mode.startswith("100")
-                and int(size) <= MAX_BYTES
-            ):
-                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(scratch, name).write_bytes(git.blob(blob))
-        own = git.paths(
-            "ls-files",
-            "--others",
-            "--",
-            *precedence.PROJECT_FILES,
-            f"{precedence.CONTRACTS}/*.yaml",
-            "*plugins/*.yaml",
+async def _compare(
+    testbed: Testbed, head_tree: str, say: Callable[[str], None]
+) -> tuple[Claim | None, str]:
+    """Return the claim, if head has a score, and the reason for the verdict."""
+    config = testbed.config
+    base_code = testbed.code_of(testbed.project.base)
+    head_code = testbed.code_of(head_tree)
+    if base_code.tree == head_code.tree:
+        return None, "Head changes nothing that it may change."
+
+    salt = uuid.uuid4().hex
+    split = config.task.gate_split
+    base = CommitSide(testbed.measurer, base_code, split, salt, "the base", say)
+    head = CommitSide(testbed.measurer, head_code, split, salt, "head", say)
+    risk = _SHARE_OF_THE_RATE * config.gate.false_merge_rate
+    try:
+        claim = await compare(
+            testbed.measurer, base, head, NoiseTest(config, testbed.runs, risk, base.name)
         )
-        for name in (name for name in own if not Path(scratch, name).exists()):
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(project / name, Path(scratch, name))
-        settings = compose(typed.model_copy(update={"cwd": Path(scratch)}))
-    if not settings.config.task.eval.dev or settings.config.task.example:
-        raise UsageError(
-            "The base has no evaluation. Commit an arbor.yaml before it, or give one with --config."
-        )
-    given = (
-        [os.path.relpath(typed.config_file, project)]
-        if typed.config_file and project in typed.config_file.parents
-        else []
-    )
-    private = [*settings.private_files, *given, *precedence.PROJECT_FILES]
-    settings = from_the_top(
-        replace(settings, repo=project, private_files=list(dict.fromkeys(private)), base=base)
-    )
-    _check_preparation(settings)
-    return settings
+    except CandidateFailed as error:
+        on_dev = await testbed.measurer.measure(head_code, "dev", config.seed, purpose="probe")
+        detail = f"On dev, {on_dev.error}" if on_dev.error else "Its log is held out."
+        return None, f"{error.public.capitalize()} {detail}"
+    return claim, claim.reason
 
 
-def _check_preparation(settings: Settings) -> None:
-    """These steps run in the checkout, outside the sandbox, so they must be the base's."""
-    config, git = settings.config, Git(settings.repo / settings.config.task.folder)
-    if not (
-        command := " ; ".join(filter(None, [config.task.prepare, config.hooks.on_workspace_setup]))
-    ):
-        return
-    changed = git.paths("diff", "--name-only", "--relative", str(settings.base))
-    if named := list(scripts(command, changed)):
-        raise UsageError(
-            f"{named[0]} prepares the data unconfined, and your checkout's differs from the base's. "
-            f"Judge from the base: git switch --detach {str(settings.base)[:10]}"
+def _caveats(testbed: Testbed, claim: Claim | None, ignored: list[str]) -> list[str]:
+    task = testbed.config.task
+    caveats = []
+    if ignored:
+        names = one_line(", ".join(ignored), 600)
+        caveats.append(
+            f"Head changes files that it may not, and was judged with the base's: {names}."
         )
+    if not testbed.seal.sandbox.sealed:
+        caveats.append("There was no sandbox, so head's code could read the held-out data.")
+    if not task.eval.test and not task.metric.exact:
+        caveats.append("Nothing is held out, so code that only suits the dev data would pass.")
+    if claim and claim.gain > 0 and not claim.interval and not task.metric.exact:
+        caveats.append(
+            "To prove gains, use $ARBOR_SEED, print `per_example`, "
+            "or set task.metric.exact if it is no sample."
+        )
+    return caveats

@@ -14,8 +14,6 @@ from arbor.lab import Git, preflight, scaffold
 from arbor.lab.repo.replay import replay
 from arbor.tree import Session, Tree
 
-_REMOVAL = "Remove Arbor's evaluation stage"  # a commit with which an earlier release merged trunk
-
 
 def check_has_a_result(tree: Tree) -> None:
     if tree.damage:
@@ -35,13 +33,6 @@ def merge_trunk(session: Session, with_scaffold: bool) -> str:
     preflight.check_committed(git := Git(session.repo))
     already = f"The trunk of {tree.run} is already in this branch."
     if not git.attempt("merge-base", "--is-ancestor", str(tree.trunk.commit), "HEAD")[0]:
-        removal = git(
-            "log", "-1", "--format=%h", f"--grep=^{_REMOVAL}$", f"{tree.trunk.commit}..HEAD"
-        )
-        if with_scaffold and removal and not git.resolve(f"HEAD:{scaffold.SCRIPT}"):
-            raise UsageError(
-                f"Trunk is already merged, without Arbor's stage. Add that with: git revert {removal}"
-            )
         return already
     commit = _clean_history(git, tree, with_scaffold)
     is_in = not git.attempt("merge-base", "--is-ancestor", commit, "HEAD")[0]

@@ -6,10 +6,10 @@ import subprocess
 from pathlib import Path, PurePosixPath
 
 from arbor.errors import ArborError, UsageError
+from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
 from arbor.handover.ablation import Share
 from arbor.handover.changes import described
-from arbor.handover.scales import Outcome
 from arbor.handover.shipment import Shipment, branch_of
 from arbor.lab import Git
 from arbor.text import one_line
@@ -22,11 +22,11 @@ from arbor.views.rendering import render
 _MOST_LISTED = 15
 
 
-def headline(outcome: Outcome) -> str:
+def headline(outcome: Claim) -> str:
     return f"{wording.went(outcome.metric, outcome.before, outcome.after, outcome.split, outcome.gain)}."
 
 
-def proof(outcome: Outcome) -> str:
+def proof(outcome: Claim) -> str:
     if outcome.interval:
         sure = f"The gain's {wording.interval(outcome.interval, CONFIDENCE).replace('interval', 'interval is')}"
         return f"{'Proven' if outcome.is_proven else 'Not proven'}. {sure}."

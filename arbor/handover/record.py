@@ -10,8 +10,16 @@ from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.text import each_text
-from arbor.tree import Measurement, MissingEvidence, Session, Tree, events as ev, journal
-from arbor.tree.session import EXAMPLES, digest
+from arbor.tree import (
+    EXAMPLES,
+    Measurement,
+    MissingEvidence,
+    Session,
+    Tree,
+    digest,
+    events as ev,
+    journal,
+)
 
 JOURNAL = "events.jsonl"
 _NODE, _KEY, _COMMIT = r"ROOT|\d{1,9}(\.\d{1,9}){0,99}", r"[A-Za-z0-9][\w.-]{0,199}", "[0-9a-f]{40}"
@@ -79,7 +87,7 @@ def outgoing(session: Session, redact: Callable[[str], str]) -> dict[str, bytes]
 def _nameless_examples(session: Session, run: Measurement, aliases: dict[str, str]) -> bytes | None:
     """Intervals need the scores in pairs. With its id, or in its place, a score could give an answer away."""
     try:
-        examples = session.examples(run) or {}
+        examples = session.run_files.examples(run) or {}
     except MissingEvidence:
         return None
     new = [id for id in examples if f"{run.split} {id}" not in aliases]

@@ -12,7 +12,7 @@ from arbor.lab import Git, preflight, remove_tree, scaffold
 from arbor.lab.repo.paths import Patterns, exactly
 from arbor.lab.repo.policy import SECRETS
 from arbor.secrets import Secrets
-from arbor.study.lifecycle.closing import wanted_refs
+from arbor.study.lifecycle.refs import wanted_refs
 from arbor.text import one_line
 from arbor.tree import SESSIONS, Session, Tree
 

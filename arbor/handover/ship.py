@@ -1,187 +1,212 @@
-"""`arbor ship`: the changes that still matter, as a branch to review, measured once more against its base."""
+"""`arbor ship`: makes a branch of the changes that still matter, and measures it afresh."""
 
 from collections.abc import Callable
 from contextlib import closing
 from statistics import fmean
 
-from arbor.config import Settings
 from arbor.errors import UsageError
+from arbor.gate.claim import Claim
 from arbor.gate.statistics import varies
 from arbor.handover import changes as plain, pull_request, shipment
 from arbor.handover.ablation import Ablation, Share, trees_of
 from arbor.handover.changes import Change
 from arbor.handover.merge import check_has_a_result
 from arbor.handover.recorded import recorded_settings
-from arbor.handover.scales import Scales, Side, scales
 from arbor.handover.shipment import Shipment
 from arbor.lab import Git, scaffold
 from arbor.lab.repo.replay import replay
+from arbor.measure.commit_sides import CommitSide, NoiseTest
+from arbor.measure.compare import compare
+from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import duration, one_line
-from arbor.tree import Ledger, Session
+from arbor.tree import Ledger, Session, digest
 from arbor.views.data.wording import count, dollars
 
 _RUNS_FOR_AN_INTERVAL = 5
+_FEWEST_NOISY_RUNS = 3
+_OVERHEAD_SECONDS = 0.5  # of each evaluation
 
 
 class Shipping:
+    """It checks that the study can be shipped when it is made, and does so in `run`."""
+
     def __init__(self, session: Session, overrides: list[str], ablates: bool) -> None:
-        self._session, self._git, self._ablates = session, Git(session.repo), ablates
+        self._session = session
+        self._git = Git(session.repo)
+        self._ablates = ablates
         self.tree = tree = session.load()
         check_has_a_result(tree)
-        self.branch, self._own_base = shipment.branch_of(tree), tree.started.base
+        self.branch = shipment.branch_of(tree)
         self._author = plain.as_the_user(self._git, tree.at)
         self._check_branch()
-        head = self._git.resolve("HEAD") or self._own_base
-        has_moved = not self._git.attempt("merge-base", "--is-ancestor", self._own_base, head)[0]
-        self.base = head if has_moved else self._own_base
+
+        self._studys_base = tree.started.base
+        self.base = self._choose_base()
         self._changes = self._rebased(plain.merged_changes(self._git, tree))
-        self.settings: Settings = recorded_settings(session, tree, overrides, self.base)
-        split = self.settings.config.task.gate_split
-        self._is_noisy = any(
-            varies([run.score or 0 for run in it.runs(split)]) for it in (tree.root, *tree.merged)
-        )
+        self.settings = recorded_settings(session, tree, overrides, self.base)
+        self._config = self.settings.config
 
     def _check_branch(self) -> None:
         if place := self._git.checked_out_at(self.branch):
             raise UsageError(
                 f"{self.branch} is checked out in {place}. Switch to your own branch there first."
             )
-        earlier, now = (
-            shipment.stored(self._session),
-            self._git.resolve(f"refs/heads/{self.branch}"),
-        )
-        if now and now != (earlier and earlier.commit):
+        earlier = shipment.stored(self._session)
+        commit = self._git.resolve(f"refs/heads/{self.branch}")
+        if commit and not (earlier and earlier.commit == commit):
             raise UsageError(
                 f"{self.branch} has commits that Arbor didn't make. Rename it first: git branch -m"
             )
 
+    def _choose_base(self) -> str:
+        """Return the user's HEAD if it follows from where the study began, and else that."""
+        head = self._git.resolve("HEAD") or self._studys_base
+        exit_code, _, _ = self._git.attempt("merge-base", "--is-ancestor", self._studys_base, head)
+        return self._studys_base if exit_code else head
+
     def _rebased(self, changes: list[Change]) -> list[Change]:
-        """Without those that the base has already."""
-        moved, before = [], self.base
-        whole = replay(self._git, self._own_base, changes[-1].after, self.base)
+        """Return the changes on top of `base`, without those that it has already."""
+        whole = replay(self._git, self._studys_base, changes[-1].after, self.base)
         if not self._git.changed(self.base, whole.tree):
             raise UsageError(f"The changes of study {self.tree.run} are in this branch already.")
         if whole.clashes:
             raise UsageError(
-                f"Your branch and the study have both changed the same lines of {one_line(', '.join(whole.clashes))}. "
-                f"To ship from where the study began: git switch --detach {self._own_base[:10]}. Or use `arbor merge`."
+                "Your branch and the study have both changed the same lines of "
+                f"{one_line(', '.join(whole.clashes))}. To ship from where the study began: "
+                f"git switch --detach {self._studys_base[:10]}. Or use `arbor merge`."
             )
+        rebased = []
+        before = self.base
         for change in changes:
-            after = replay(self._git, self._own_base, change.after, self.base).tree
-            moved += (
-                [Change(change.node, before, after)] if self._git.changed(before, after) else []
-            )
+            after = replay(self._git, self._studys_base, change.after, self.base).tree
+            if self._git.changed(before, after):
+                rebased.append(Change(change.node, before, after))
             before = after
-        return moved
+        return rebased
+
+    @property
+    def _is_noisy(self) -> bool:
+        split = self._config.task.gate_split
+        nodes = [self.tree.root, *self.tree.merged]
+        return any(varies([run.score or 0 for run in node.runs(split)]) for node in nodes)
+
+    @property
+    def _ablates_any(self) -> bool:
+        return self._ablates and len(self._changes) > 1
 
     @property
     def cost(self) -> str:
-        config, runs = (
-            self.settings.config,
-            self.tree.root.runs(self.settings.config.task.gate_split),
-        )
-        most, weighed = (
-            config.gate.max_repeats,
-            len(self._changes) * (self._ablates and len(self._changes) > 1),
-        )
-        sides = (2 * weighed if config.task.eval.exclusive else weighed + bool(weighed)) + 2
-        fewest = 1 + (sides * min(3, most) if self._is_noisy else sides + 2)
-        worst = (
-            1 + (2 * weighed + 2) * most
-            if self._is_noisy or config.task.objectives
-            else fewest + weighed
-        )
-        seconds, price = (
-            fmean(it)
-            for it in zip(*((r.seconds, self._price(r.metrics)) for r in runs), strict=True)
-        )
-        amount = f"{fewest} to {worst}" if worst > fewest else str(worst)
-        paid = f" and {dollars(worst * price)}" if price else ""
-        moved = f" Your branch has moved, so they are rebased onto {self.base[:10]}." * (
-            self.base != self._own_base
-        )
-        return (
-            f"Study {self.tree.run} merged {count(len(self._changes), 'change')}.{moved} Measuring takes about "
-            f"{amount} evaluations, or up to {duration(worst * (seconds + 0.5))}{paid}, and no model. "
+        """Say what will be measured, and what that takes."""
+        task = self._config.task
+        runs = self.tree.root.runs(task.gate_split)
+        seconds = fmean(run.seconds for run in runs) + _OVERHEAD_SECONDS
+        price = fmean(run.metrics.get(task.eval.cost or "", 0) for run in runs)
+        fewest, most = self._number_of_evaluations()
+        amount = f"{fewest} to {most}" if most > fewest else str(most)
+        limit = duration(most * seconds)
+        if price:
+            limit += f" and {dollars(most * price)}"
+
+        sentences = [f"Study {self.tree.run} merged {count(len(self._changes), 'change')}."]
+        if self.base != self._studys_base:
+            sentences.append(f"Your branch has moved, so they are rebased onto {self.base[:10]}.")
+        sentences.append(
+            f"Measuring takes about {amount} evaluations, or up to {limit}, and no model. "
             "If it is stopped, the same command goes on from there."
         )
+        return " ".join(sentences)
+
+    def _number_of_evaluations(self) -> tuple[int, int]:
+        """Return the fewest and the most, with the baseline's one run on dev."""
+        task = self._config.task
+        repeats = self._config.gate.max_repeats
+        ablated = len(self._changes) if self._ablates_any else 0
+        sides = 2  # the base, and the branch
+        if task.eval.exclusive:
+            sides += 2 * ablated
+        elif ablated:
+            sides += ablated + 1
+
+        if self._is_noisy:
+            fewest = 1 + sides * min(_FEWEST_NOISY_RUNS, repeats)
+        else:
+            fewest = 1 + sides + 2  # the last two sides run twice, to show that nothing varies
+        if self._is_noisy or task.objectives:
+            return fewest, 1 + (2 * ablated + 2) * repeats
+        return fewest, fewest + ablated
 
     @property
     def unpushed(self) -> int:
-        """Commits of the base that no remote has, and that a request would bring along."""
-        return (
-            int(self._git("rev-list", "--count", self.base, "--not", "--remotes"))
-            if self._git("branch", "-r")
-            else 0
-        )
-
-    def _price(self, metrics: dict[str, float | bool]) -> float:
-        return float(metrics.get(self.settings.config.task.eval.cost or "", 0))
+        """Count the base's commits that no remote has, which a pull request would bring along."""
+        if not self._git("branch", "-r"):
+            return 0
+        return int(self._git("rev-list", "--count", self.base, "--not", "--remotes"))
 
     async def run(self, say: Callable[[str], None]) -> Shipment:
-        session, task = self._session, self.settings.config.task
-        with closing(Ledger(session)):  # nobody resumes or ships it meanwhile
-            async with scales(
-                self.settings, self.tree.started.id, say, session.path / "ship-runs.jsonl"
-            ) as weighing:
-                kept, shares = (
-                    self._changes,
-                    [Share(node=it.node.id, title=it.node.title) for it in self._changes],
-                )
-                if self._ablates and len(kept) > 1:
-                    ablation = Ablation(weighing, kept, self._is_noisy, say)
-                    shares, kept = await ablation.run(), ablation.kept
-                if not kept:
-                    raise UsageError("No change earns anything now, so there is nothing to ship.")
-                trees = trees_of(self._git, self.base, kept)
-                say(f"Measuring {count(len(kept), 'change')} against the base")
-                split = "final" if task.eval.final else task.gate_split
-                sides = [
-                    Side(weighing.code(tree), split, "result", name)
-                    for tree, name in ((self.base, "the base"), (trees[-1], "the branch"))
-                ]
-                risk = self.settings.config.gate.false_merge_rate
-                outcome = await weighing.duel(sides[0], sides[1], risk, _RUNS_FOR_AN_INTERVAL)
-                told = {share.node: pull_request.share_in_words(share) for share in shares}
-                steps = [
-                    (tree, it.message(told[it.node.id]))
-                    for tree, it in zip(trees, kept, strict=True)
-                ]
-                steps.append((await self._with_reports(weighing, trees[-1]), plain.REPORTS_MESSAGE))
-                commit = plain.commit_series(self._author, self.base, steps)
-                made = Shipment(
-                    base=self.base,
-                    commit=commit,
-                    shares=shares,
-                    outcome=outcome,
-                    data=weighing.data,
-                )
-            (session.path / shipment.TEXT).write_text(
-                pull_request.text(self.tree, made), encoding="utf-8"
-            )
-            self._git.set_refs(
-                {f"refs/heads/{self.branch}": None}
-            )  # so that no stop leaves it unlike the record
-            (session.path / shipment.FILE).write_text(
-                made.model_dump_json(indent=2) + "\n", encoding="utf-8"
-            )
-            self._git.set_refs({f"refs/heads/{self.branch}": commit})
+        # Runs are found again only for the same base and task.
+        terms = digest(repr((self.base, self._config.task.model_dump())).encode())
+        runs_folder = self._session.path / "ship-runs" / terms
+        with closing(Ledger(self._session)):  # nobody resumes or ships it meanwhile
+            async with open_testbed(self.settings, runs_folder) as testbed:
+                made = await self._make(testbed, say)
+            self._store(made)
         return made
 
-    async def _with_reports(self, weighing: Scales, tree: str) -> str:
-        """A user who commits their metrics or their lock file gets those of the code that is shipped."""
-        lab = weighing.lab
-        own = [
-            path
-            for path in lab.reports
-            if path in lab.policy.tracked and not path.startswith(scaffold.FOLDER)
-        ]
-        if not (own and lab.config.task.uses_dvc_stages):
+    async def _make(self, testbed: Testbed, say: Callable[[str], None]) -> Shipment:
+        data = testbed.data_digests()
+        kept = self._changes
+        shares = [Share(node=change.node.id, title=change.node.title) for change in kept]
+        if self._ablates_any:
+            ablation = Ablation(testbed, kept, self.tree.started.id, self._is_noisy, say)
+            shares = await ablation.run()
+            kept = ablation.kept
+        if not kept:
+            raise UsageError(
+                "No merged change still improves the score, so there is nothing to ship."
+            )
+
+        trees = trees_of(self._git, self.base, kept)
+        say(f"Measuring {count(len(kept), 'change')} against the base")
+        claim = await self._compare_with_base(testbed, trees[-1], say)
+
+        words = {share.node: pull_request.share_in_words(share) for share in shares}
+        messages = [change.message(words[change.node.id]) for change in kept]
+        steps = list(zip(trees, messages, strict=True))
+        steps.append((await self._with_reports(testbed, trees[-1]), plain.REPORTS_MESSAGE))
+        commit = plain.commit_series(self._author, self.base, steps)
+        return Shipment(base=self.base, commit=commit, shares=shares, outcome=claim, data=data)
+
+    async def _compare_with_base(
+        self, testbed: Testbed, tree: str, say: Callable[[str], None]
+    ) -> Claim:
+        config = self._config
+        split = "final" if config.task.eval.final else config.task.gate_split
+        salt = f"{self.tree.started.id} result"
+        measurer = testbed.measurer
+        base = CommitSide(measurer, testbed.code_of(self.base), split, salt, "the base", say)
+        branch = CommitSide(measurer, testbed.code_of(tree), split, salt, "the branch", say)
+        risk = config.gate.false_merge_rate
+        test = NoiseTest(config, testbed.runs, risk, base.name, _RUNS_FOR_AN_INTERVAL)
+        return await compare(measurer, base, branch, test)
+
+    async def _with_reports(self, testbed: Testbed, tree: str) -> str:
+        """Give a user who commits their metrics or lock file those of the code that is shipped."""
+        project = testbed.project
+        committed = [path for path in project.reports if path in project.policy.tracked]
+        has_own_reports = any(not path.startswith(scaffold.FOLDER) for path in committed)
+        if not (has_own_reports and project.task.uses_dvc_stages):
             return tree
-        run = await weighing.study.measurer.measure(
-            code := weighing.code(tree), "dev", lab.config.seed
-        )
+        code = testbed.code_of(tree)
+        run = await testbed.measurer.measure(code, "dev", self._config.seed)
         if run.score is None:
             raise UsageError(f"The branch has no score on dev: {run.error}")
-        result = lab.experiments.commit_result(code, run, "ship", "Measure what is shipped")
+        result = testbed.commits.with_result(code, run, "Measure what is shipped")
         return plain.with_reports(self._git, self.base, code.commit, result, tree)
+
+    def _store(self, made: Shipment) -> None:
+        folder = self._session.path
+        ref = f"refs/heads/{self.branch}"
+        (folder / shipment.TEXT).write_text(pull_request.text(self.tree, made), encoding="utf-8")
+        self._git.set_refs({ref: None})  # so that no stop leaves the branch unlike the record
+        (folder / shipment.FILE).write_text(made.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        self._git.set_refs({ref: made.commit})

@@ -1,11 +1,11 @@
 """What `arbor ship` made and measured, as it is kept in the study's folder."""
 
-from pydantic import ValidationError
+import json
 
 from arbor.errors import UsageError
+from arbor.gate.claim import Claim
 from arbor.handover.ablation import Share
-from arbor.handover.scales import Outcome
-from arbor.tree import Record, Session, Tree
+from arbor.tree import Record, Session, Tree, upgrade
 
 FILE = "ship.json"
 TEXT = "PULL_REQUEST.md"
@@ -15,20 +15,27 @@ class Shipment(Record):
     base: str
     commit: str
     shares: list[Share]
-    outcome: Outcome
+    outcome: Claim
     data: dict[str, str]  # digests
 
 
 def branch_of(tree: Tree) -> str:
-    return f"{tree.config.git.branch_prefix}/{tree.run}/ship"
+    return tree.branch("ship")
+
+
+def parse(content: bytes) -> Shipment:
+    """Return the shipment in a `ship.json`. Raise `ValueError` if it holds none."""
+    try:
+        return Shipment.model_validate(upgrade.shipment(json.loads(content)))
+    except (KeyError, TypeError, RecursionError) as error:
+        raise ValueError("not a shipment") from error
 
 
 def stored(session: Session) -> Shipment | None:
+    path = session.path / FILE
     try:
-        return Shipment.model_validate_json((session.path / FILE).read_bytes())
+        return parse(path.read_bytes())
     except FileNotFoundError:
         return None
-    except ValidationError:
-        raise UsageError(
-            f"{session.path / FILE} is damaged. Remove it, and run `arbor ship` again."
-        ) from None
+    except ValueError:
+        raise UsageError(f"{path} is damaged. Remove it, and run `arbor ship` again.") from None

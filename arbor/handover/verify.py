@@ -1,37 +1,44 @@
-"""`arbor verify`: whether a study's claim holds, by its record, its data and new runs."""
+"""`arbor verify`: checks a study's result by its record, its data and new runs."""
 
 import math
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
-from typing import get_args
 
-from arbor.config import DvcStage, Settings
+from arbor.config import DvcStage
 from arbor.errors import NoScore, UsageError
+from arbor.gate.claim import Claim
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import RunNoise, scores, varies
+from arbor.gate.statistics import RunNoise, scores
+from arbor.gate.tradeoffs import Tradeoffs
 from arbor.handover import changes, pull_request, shipment
 from arbor.handover.merge import check_has_a_result
 from arbor.handover.recorded import recorded_settings
-from arbor.handover.scales import Outcome, Side, scales
 from arbor.lab import Git, choose_sandbox
 from arbor.lab.repo.digests import digests
 from arbor.lab.repo.paths import Patterns
+from arbor.measure.commit_sides import CommitSide, NoiseTest
+from arbor.measure.compare import compare
+from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import duration, number, one_line
-from arbor.tree import Objective, Session, Split, Tree
+from arbor.tree import Measurement, Node, Objective, Session, Split, Tree
 from arbor.views.data.wording import signed
 
-_SHORTFALL = 3  # standard errors by which new runs may fall short of the claim
+_SHORTFALL = 3  # standard errors by which new runs may fall short of the record
 _ANOTHER_MACHINE = 0.1  # of the gain: libraries and hardware move even a score that has no seed
-_TIMINGS_ELSEWHERE = 0.5  # of a speed-up, in percent
+_TIMINGS_ELSEWHERE = 0.5  # of a speed-up
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Claim:
+class RecordedResult:
+    """What the study or its shipment says was measured."""
+
     base: str
-    commit: str  # without Arbor's files
-    branch: tuple[str, str]  # and where it should be
+    code: str  # the commit without Arbor's files
+    branch: str
+    branch_commit: str  # where the branch should be
     split: Split
     before: float
     after: float
@@ -40,173 +47,212 @@ class Claim:
 
 
 class Refuted(Exception):
-    """The claim doesn't hold, and the message says why."""
+    """The result doesn't hold, and the message says why."""
+
+
+def _result_of_trunk(git: Git, tree: Tree) -> RecordedResult:
+    most_independent_first: list[Split] = ["final", "test", "dev"]
+    split = next(
+        split
+        for split in most_independent_first
+        if tree.trunk.runs(split) and tree.root.runs(split)
+    )
+    before = _least_biased_runs(tree.root, split)
+    after = _least_biased_runs(tree.trunk, split)
+    return RecordedResult(
+        base=tree.started.base,
+        code=changes.plain_code(git, tree, tree.trunk),
+        branch=tree.started.trunk,
+        branch_commit=str(tree.trunk.commit),
+        split=split,
+        before=fmean(run.score or 0 for run in before),
+        after=fmean(run.score or 0 for run in after),
+        runs=(len(before), len(after)),
+        data=tree.data,
+    )
+
+
+def _least_biased_runs(node: Node, split: Split) -> list[Measurement]:
+    """Return the runs that did not choose the node, or all if there are no others."""
+    runs = node.runs(split)
+    return [run for run in runs if run.purpose not in ("screen", "contest")] or runs
+
+
+def _result_of_shipment(session: Session, tree: Tree) -> RecordedResult:
+    made = shipment.stored(session)
+    if not made:
+        raise UsageError(
+            f"Study {tree.run} has not been shipped. Leave out --ship to check its trunk."
+        )
+    return RecordedResult(
+        base=made.base,
+        code=made.commit,
+        branch=shipment.branch_of(tree),
+        branch_commit=made.commit,
+        split=made.outcome.split,
+        before=made.outcome.before,
+        after=made.outcome.after,
+        runs=made.outcome.runs,
+        data=made.data,
+    )
 
 
 class Verifying:
     def __init__(self, session: Session, overrides: list[str], shipped: bool) -> None:
-        self._git, self.tree = Git(session.repo), session.load()
+        self._git = Git(session.repo)
+        self.tree = session.load()
         check_has_a_result(self.tree)
-        self.claim = self._of_the_shipment(session) if shipped else self._of_trunk(self.tree)
-        self.settings: Settings = recorded_settings(session, self.tree, overrides, self.claim.base)
-
-    def _of_trunk(self, tree: Tree) -> Claim:
-        split: Split = next(
-            it for it in reversed(get_args(Split)) if tree.trunk.runs(it) and tree.root.runs(it)
-        )
-        # The runs that chose trunk flatter it, so they are the claim only if there are no others.
-        every = [node.runs(split) for node in (tree.root, tree.trunk)]
-        sides = [
-            [run for run in runs if run.purpose not in ("screen", "contest")] or runs
-            for runs in every
-        ]
-        before, after = (fmean(run.score or 0 for run in side) for side in sides)
-        branch, plain = (
-            (tree.started.trunk, str(tree.trunk.commit)),
-            changes.plain_code(self._git, tree, tree.trunk),
-        )
-        return Claim(
-            tree.started.base,
-            plain,
-            branch,
-            split,
-            before,
-            after,
-            (len(sides[0]), len(sides[1])),
-            tree.data,
-        )
-
-    def _of_the_shipment(self, session: Session) -> Claim:
-        if not (made := shipment.stored(session)):
-            raise UsageError(
-                f"Study {self.tree.run} has not been shipped. Leave out --ship to check its trunk."
-            )
-        branch, it = (shipment.branch_of(self.tree), made.commit), made.outcome
-        return Claim(
-            made.base, made.commit, branch, it.split, it.before, it.after, it.runs, made.data
-        )
+        if shipped:
+            self._recorded = _result_of_shipment(session, self.tree)
+        else:
+            self._recorded = _result_of_trunk(self._git, self.tree)
+        self.settings = recorded_settings(session, self.tree, overrides, self._recorded.base)
+        self._config = self.settings.config
 
     @property
     def plan(self) -> list[str]:
-        claim, task, most = (
-            self.claim,
-            self.settings.config.task,
-            self.settings.config.gate.max_repeats,
-        )
+        """Return the lines that tell the user what will run, and where."""
+        recorded = self._recorded
+        task = self._config.task
+        is_sealed = choose_sandbox(self._config).sealed
+        where = "in the sandbox" if is_sealed else "unconfined, with all your rights"
+        seconds = max((run.seconds for run in self.tree.root.runs(recorded.split)), default=0)
+        most = 2 * self._config.gate.max_repeats + 1
+        lines = [
+            f"The claim, on {recorded.split}: {task.metric.name} "
+            f"from {number(recorded.before)} to {number(recorded.after)}.",
+            f"These commands run {where}, on {recorded.base[:10]} and on "
+            f"{recorded.branch_commit[:10]}, 5 to {most} times "
+            f"(each about {duration(max(1, seconds))}):",
+        ]
         steps = {
             "setup": task.setup,
             "train": task.eval.train,
             "produce": task.eval.produce,
             "dev": task.eval.dev,
+            recorded.split: task.eval.command(recorded.split),
         }
-        steps[claim.split] = task.eval.command(claim.split)
-        shown = {
-            name: f"the DVC stage {it.stage}" if isinstance(it, DvcStage) else it
-            for name, it in steps.items()
-        }
-        seconds = max((run.seconds for run in self.tree.root.runs(claim.split)), default=0)
-        is_sealed = choose_sandbox(self.settings.config).sealed
-        where = "in the sandbox" if is_sealed else "unconfined, with all your rights"
-        return [
-            f"The claim, on {claim.split}: {task.metric.name} from {number(claim.before)} to {number(claim.after)}.",
-            f"These commands run {where}, on {claim.base[:10]} and on {claim.branch[1][:10]}, "
-            f"5 to {2 * most + 1} times (each about {duration(max(1, seconds))}):",
-            *(f"  {name}: {command}" for name, command in shown.items() if command),
-            *([f"First, unconfined, in your checkout: {task.prepare}"] if task.prepare else []),
-        ]
+        for name, step in steps.items():
+            if isinstance(step, DvcStage):
+                lines.append(f"  {name}: the DVC stage {step.stage}")
+            elif step:
+                lines.append(f"  {name}: {step}")
+        if task.prepare:
+            lines.append(f"First, unconfined, in your checkout: {task.prepare}")
+        return lines
 
     async def run(self, say: Callable[[str], None]) -> str:
-        """What was found, if the claim holds. Otherwise it raises `Refuted`."""
-        claim, config = self.claim, self.settings.config
+        """Return what was found, if the result holds. Raise `Refuted` if it doesn't."""
         self._check_record()
-        if not (config.task.prepare or config.hooks.on_workspace_setup):
+        makes_its_data = self._config.task.prepare or self._config.hooks.on_workspace_setup
+        if not makes_its_data:
             self._check_data(say)
-        async with scales(self.settings, uuid.uuid4().hex, say) as weighing:
-            if config.task.prepare or config.hooks.on_workspace_setup:
+        async with open_testbed(self.settings) as testbed:
+            if makes_its_data:
                 self._check_data(say)
-            sides = [Side(weighing.code(claim.base), claim.split, "verify", "the baseline")]
-            sides.append(Side(weighing.code(claim.commit), claim.split, "verify", "the result"))
-            try:
-                outcome = await weighing.duel(
-                    sides[0], sides[1], config.gate.false_merge_rate, config.gate.max_repeats
-                )
-            except NoScore as error:
-                raise Refuted(str(error)) from None
-            found = f"Now, {pull_request.headline(outcome)} {pull_request.proof(outcome)}"
-            broken = weighing.tradeoffs(sides[0]).broken(sides[1].runs)
-            if problem := next(iter(broken), "") or self._shortfall(
-                weighing.objective, outcome, *(it.runs for it in sides)
-            ):
-                raise Refuted(f"{problem}. {found}")
-            return found
+            return await self._measure(testbed, say)
+
+    async def _measure(self, testbed: Testbed, say: Callable[[str], None]) -> str:
+        config = self._config
+        recorded = self._recorded
+        salt = uuid.uuid4().hex
+
+        def side(commit: str, name: str) -> CommitSide:
+            code = testbed.code_of(commit)
+            return CommitSide(testbed.measurer, code, recorded.split, salt, name, say)
+
+        baseline = side(recorded.base, "the baseline")
+        result = side(recorded.code, "the result")
+        gate = config.gate
+        test = NoiseTest(
+            config, testbed.runs, gate.false_merge_rate, baseline.name, gate.max_repeats
+        )
+        try:
+            claim = await compare(testbed.measurer, baseline, result, test)
+        except NoScore as error:
+            raise Refuted(str(error)) from None
+
+        found = f"Now, {pull_request.headline(claim)} {pull_request.proof(claim)}"
+        before = testbed.runs.samples(baseline.runs())
+        after = testbed.runs.samples(result.runs())
+        broken_guards = Tradeoffs(config.task, before, before, before).broken(after)
+        problem = broken_guards[0] if broken_guards else self._shortfall(claim, before, after)
+        if problem:
+            raise Refuted(f"{problem}. {found}")
+        return found
 
     def _check_record(self) -> None:
-        git, (branch, commit), trunk = self._git, self.claim.branch, self.tree.trunk
-        if (now := git.resolve(f"refs/heads/{branch}")) not in (None, commit):
+        branch = self._recorded.branch
+        measured = self._recorded.branch_commit
+        commit = self._git.resolve(f"refs/heads/{branch}")
+        if commit and commit != measured:
             raise Refuted(
-                f"{branch} is at {str(now)[:10]}, and not at the commit that was measured, {commit[:10]}."
+                f"{branch} is at {commit[:10]}, "
+                f"and not at the commit that was measured, {measured[:10]}."
             )
-        if not trunk.code or git.resolve(f"{trunk.code.commit}^{{tree}}") != trunk.code.tree:
+        code = self.tree.trunk.code
+        if not code or self._git.resolve(f"{code.commit}^{{tree}}") != code.tree:
             raise Refuted("the result's commit has other files than those that were measured.")
 
     def _check_data(self, say: Callable[[str], None]) -> None:
-        if (recorded := self.claim.data) is None:
-            return say(
-                "The record has no digests of its data: the study hasn't ended, or an older Arbor ran it."
+        recorded = self._recorded.data
+        if recorded is None:
+            say(
+                "The record has no digests of its data: "
+                "the study hasn't ended, or an older Arbor ran it."
             )
-        found = digests(self._git.path, recorded)
-        if altered := [name for name, digest in found.items() if digest != recorded[name]]:
-            raise Refuted(
-                f"this data is not what the study had: {one_line(', '.join(altered), 300)}."
-            )
-        task = self.settings.config.task
-        named = [*(task.data or []), *task.hidden, *task.labels, *task.answers]
-        if missing := [name for name in recorded if name not in found]:
-            listed = one_line(", ".join(missing), 300)
-            if task.data or any(name in Patterns(named) for name in missing):
+            return
+        present = digests(self._git.path, recorded)
+        if altered := [name for name in present if present[name] != recorded[name]]:
+            names = one_line(", ".join(altered), 300)
+            raise Refuted(f"this data is not what the study had: {names}.")
+
+        if missing := [name for name in recorded if name not in present]:
+            task = self._config.task
+            names = one_line(", ".join(missing), 300)
+            held_out = Patterns([*task.hidden, *task.labels, *task.answers])
+            if task.data or any(name in held_out for name in missing):
                 raise UsageError(
-                    f"The study had data that isn't here: {listed}. Get it from whoever ran the study."
+                    f"The study had data that isn't here: {names}. "
+                    "Get it from whoever ran the study."
                 )
             say(
-                f"The study's checkout had files that this one lacks, and that it may not need: {listed}"
+                "The study's checkout had files that this one lacks, "
+                f"and that it may not need: {names}"
             )
-        return say(f"The data's digests agree ({len(found)}).") if found else None
+        if present:
+            say(f"The data's digests agree ({len(present)}).")
 
-    def _shortfall(
-        self, objective: Objective, outcome: Outcome, before: list[Sample], after: list[Sample]
-    ) -> str:
-        claim, claimed, gain = (
-            self.claim,
-            objective.gain(self.claim.before, self.claim.after),
-            outcome.gain,
-        )
+    def _shortfall(self, claim: Claim, before: list[Sample], after: list[Sample]) -> str:
+        """Return how the new runs fall short of the record, or an empty text."""
+        recorded = self._recorded
+        recorded_gain = Objective(claim.direction).gain(recorded.before, recorded.after)
         noise = RunNoise.of(scores(before), scores(after), ())
         error = noise.error(len(before), len(after))
-        allowed = (
-            _SHORTFALL * math.hypot(error, noise.error(*claim.runs))
-            + _ANOTHER_MACHINE * abs(claimed)
-            + 1e-9
-        )
-        if self.settings.config.task.eval.exclusive and claim.before:
-            claimed *= outcome.before / claim.before
-            allowed = max(allowed, _TIMINGS_ELSEWHERE * abs(claimed))
-        elif (
-            not any(varies(scores(side)) for side in (before, after))
-            and abs(outcome.after - claim.after) > allowed
-        ):
-            return f"the result scores {number(outcome.after)}, and the record says {number(claim.after)}"
-        if gain < claimed - allowed:
-            return f"the gain is {signed(gain)}, and the record says {signed(claimed)}"
-        won_elsewhere = any(verdict.objective for _, verdict in self.tree.moves)
-        shows = _gained_in(outcome, self.settings) if won_elsewhere else gain > error
-        return "" if outcome.is_proven or shows else "no gain shows"
+        allowed = _SHORTFALL * math.hypot(error, noise.error(*recorded.runs))
+        allowed += _ANOTHER_MACHINE * abs(recorded_gain) + _ROUNDING
 
+        if self._config.task.eval.exclusive and recorded.before:
+            recorded_gain *= claim.before / recorded.before  # to this machine's speed
+            allowed = max(allowed, _TIMINGS_ELSEWHERE * abs(recorded_gain))
+        elif not claim.is_noisy and abs(claim.after - recorded.after) > allowed:
+            return (
+                f"the result scores {number(claim.after)}, "
+                f"and the record says {number(recorded.after)}"
+            )
+        if claim.gain < recorded_gain - allowed:
+            return f"the gain is {signed(claim.gain)}, and the record says {signed(recorded_gain)}"
 
-def _gained_in(outcome: Outcome, settings: Settings) -> bool:
-    """In a further objective."""
-    directions = settings.config.task.objectives
-    return any(
-        Objective(directions[it.name]).gain(it.before, it.after) > 0
-        for it in outcome.others
-        if it.name in directions
-    )
+        if any(verdict.objective for _, verdict in self.tree.moves):
+            shows_a_gain = self._gained_in_another_objective(claim)
+        else:
+            shows_a_gain = claim.gain > error
+        return "" if claim.is_proven or shows_a_gain else "no gain shows"
+
+    def _gained_in_another_objective(self, claim: Claim) -> bool:
+        directions = self._config.task.objectives
+        for figure in claim.others:
+            direction = directions.get(figure.name)
+            if direction and Objective(direction).gain(figure.before, figure.after) > 0:
+                return True
+        return False

@@ -13,6 +13,7 @@ from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.study.study import Study
 from arbor.tree import SESSIONS, Session, StopReason, Tree, find_session, list_sessions
+from arbor.views.data.stored_summary import store_summary
 from arbor.views.report.report import write_report
 
 
@@ -113,6 +114,7 @@ class Lease:
             finally:
                 await self.release()
             write_report(study.session)
+            store_summary(study.session)
 
     async def release(self) -> None:
         """Give up the study's lock, without ending the study."""

@@ -8,7 +8,7 @@ from arbor.agents.observe import overview
 from arbor.errors import UsageError
 from arbor.lab import LOG, Worktree, tail
 from arbor.study import convergence
-from arbor.study.access import StudyRecords
+from arbor.study.archive import StudyRecords
 from arbor.study.lifecycle.resuming import settings_for_agent
 from arbor.text import clip
 from arbor.tree import AgentView, Node, Session, Tree
@@ -163,4 +163,4 @@ def _end_of_dev_log(session: Session, node: Node) -> str:
     run = node.last_dev_run
     if not run:
         return ""
-    return tail(session.eval_dir(run.key) / LOG, _MAX_LOG_LINES, _MAX_LOG_CHARS)
+    return tail(session.run_files.folder(run.key) / LOG, _MAX_LOG_LINES, _MAX_LOG_CHARS)

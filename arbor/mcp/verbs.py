@@ -13,7 +13,7 @@ from arbor.errors import UsageError
 from arbor.mcp import replies
 from arbor.mcp.lease import Lease
 from arbor.study import plans
-from arbor.study.access import StudyRecords
+from arbor.study.archive import StudyRecords
 from arbor.study.study import Study, WrongPhase
 from arbor.text import clip, plain
 from arbor.tree import ROOT, AgentView, Node

@@ -1,30 +1,30 @@
-"""The loop: observe, ideate, dispatch, measure, decide, backpropagate. Code owns it, so no model can stall it."""
+"""The loop: observe, ideate, dispatch, measure, decide and backpropagate.
+
+Code owns it, so no model can stall it.
+"""
 
 from arbor.agents.roles import Executor
 from arbor.errors import OverBudget
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
-from arbor.tree import StopReason
+from arbor.tree import Node, StopReason
 
 
 class Coordinator:
     def __init__(self, study: Study, strategy: Strategy, executor: Executor) -> None:
-        self._study, self._tree, self._strategy, self._executor = (
-            study,
-            study.tree,
-            strategy,
-            executor,
-        )
+        self._study = study
+        self._tree = study.tree
+        self._strategy = strategy
+        self._executor = executor
         self._tasks = Tasks()
 
     async def run(self) -> tuple[StopReason, str]:
+        """Run experiments until there is a reason to stop. Return it, with any details."""
         try:
             while not (stop := self._stop_reason()):
-                self._fill_free_slots()  # select, dispatch; then `Study.advance` implements, measures and decides
-                self._strategy.think(
-                    self._tasks
-                )  # backpropagate what has finished; observe and ideate
+                self._fill_free_slots()
+                self._strategy.think(self._tasks)
                 await self._tasks.next_finished()
                 self._study.steering.listen()
         except OverBudget:  # an evaluation that can't be paid for
@@ -34,28 +34,38 @@ class Coordinator:
         return stop
 
     def _fill_free_slots(self) -> None:
-        study, slots = self._study, self._study.lab.slots
+        slots = self._study.slots
         while slots.free:
-            if interrupted := [
-                node for node in self._tree.running.values() if node.id not in self._tasks
-            ]:
-                node = interrupted[0]
-            elif (selected := self._strategy.select()) and not study.why_not_begin(selected):
-                study.begin(node := selected)
-            else:
+            node = self._interrupted_node() or self._begin_next_node()
+            if not node:
                 return
-            self._tasks.start(node.id, study.advance(node, self._executor, slot=slots.take()))
+            self._tasks.start(node.id, self._study.advance(node, self._executor, slot=slots.take()))
+
+    def _interrupted_node(self) -> Node | None:
+        """Return a node that is running in the journal, and that no task works on."""
+        running = self._tree.running.values()
+        return next((node for node in running if node.id not in self._tasks), None)
+
+    def _begin_next_node(self) -> Node | None:
+        node = self._strategy.select()
+        if not node:
+            return None
+        refusal = self._study.try_to_begin(node)
+        return None if refusal else node
 
     def _stop_reason(self) -> tuple[StopReason, str] | None:
-        study, tree = self._study, self._tree
+        study = self._study
+        tree = self._tree
         if study.steering.aborted:
             return "aborted", ""
         if study.budget.seconds_left <= 0:
             return "time", ""
         if self._tasks or tree.running or tree.unreflected:
             return None
-        if self._strategy.is_dry and not tree.queue and not tree.paused:
-            return study.limit() or ("exhausted", self._strategy.last_word)
-        return study.limit() or (
-            ("needs_review", "A question went unanswered.") if study.steering.gave_up else None
-        )
+        if limit := study.limit():
+            return limit
+        if self._strategy.is_out_of_ideas and not tree.queue and not tree.paused:
+            return "exhausted", self._strategy.last_word
+        if study.steering.gave_up:
+            return "needs_review", "A question went unanswered."
+        return None

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from arbor.text import number, one_line
-from arbor.tree import Measurement, MissingEvidence, Node, Session, Tree
-from arbor.tree.session import FEEDBACK
+from arbor.tree import FEEDBACK, Measurement, MissingEvidence, Node, Session, Tree
 
 _LATEST = 20  # nodes among which leaders are looked for
 _MOST_EXAMPLES = 20_000  # in a run, for that
@@ -23,7 +22,7 @@ class Feedback:
     def _read_scores(self, key: str) -> dict[str, float]:
         """Higher is better."""
         with suppress(MissingEvidence):
-            examples = self._session.examples(self._tree.measurements[key]) or {}
+            examples = self._session.run_files.examples(self._tree.measurements[key]) or {}
             return {id: self._tree.objective.oriented(score) for id, score in examples.items()}
         return {}
 
@@ -32,7 +31,7 @@ class Feedback:
 
     def _texts(self, run: Measurement) -> dict[str, str]:
         with suppress(MissingEvidence):
-            return dict(json.loads(self._session.evidence(run, FEEDBACK) or "{}"))
+            return dict(json.loads(self._session.run_files.read(run, FEEDBACK) or "{}"))
         return {}
 
     def of_run(self, run: Measurement, base: Node, most: int) -> str:

@@ -11,7 +11,6 @@ from arbor.agents.roles import Outlook, Strategist
 from arbor.agents.scout import look_up
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.study import convergence, lines
-from arbor.study.access import StudyArchive, agent_context
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
 from arbor.tree import Node, events as ev
@@ -25,8 +24,8 @@ class Strategy:
             study.config,
             strategist,
         )
-        self._archive = StudyArchive(study.lab, study.tree)
-        self._context = agent_context(study.lab, study.ledger, study.budget, "coordinator")
+        self._archive = study.access.archive()
+        self._context = study.access.context("coordinator")
         self._unusable = 0
         self._dry_at: tuple[int, int] | None = None
         self._asked_at: tuple[int, int] | None = None
@@ -58,11 +57,13 @@ class Strategy:
         if "strategist" in tasks:
             return
         needs_ideas = not (
-            tree.queue or tree.paused or self._waits_to_learn or self.is_dry or self._study.limit()
+            tree.queue
+            or tree.paused
+            or self._waits_to_learn
+            or self.is_out_of_ideas
+            or self._study.limit()
         )
-        needs_ideas = needs_ideas and (
-            self._asked_at != self._news or bool(self._study.lab.slots.free)
-        )
+        needs_ideas = needs_ideas and (self._asked_at != self._news or bool(self._study.slots.free))
         if tree.unreflected:
             tasks.start("strategist", self._backpropagate(tree.unreflected[0]))
         elif needs_ideas and self._study.steering.may_ideate():
@@ -79,7 +80,7 @@ class Strategy:
         return len(self._tree.finished), len(self._tree.steering)
 
     @property
-    def is_dry(self) -> bool:
+    def is_out_of_ideas(self) -> bool:
         """It has nothing to add until another experiment ends, or the user steers."""
         return not self._strategist or self._dry_at == self._news
 

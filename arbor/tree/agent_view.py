@@ -35,9 +35,7 @@ class NodeView:
     carried: bool = False  # new experiments start from it, though it is not yet proven
     gate_runs: Sequence[float] = ()  # only where nothing is held out
     title: str = ""
-    start_from: str | None = (
-        None  # whose code it started from, as it was. Its gain is then over that
-    )
+    start_from: str | None = None  # whose code it started from. Its gain is then over that
     combine: Sequence[str] = ()
     novelty: str = ""
 
@@ -47,29 +45,31 @@ class NodeView:
 
 
 class AgentView(Mapping[str, NodeView]):
-    """Nodes by id, ROOT included. It follows the live tree, and redacts each node as it is asked for."""
+    """Nodes by id, ROOT included. It follows the live tree, and redacts each node on demand."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self.goal, self.metric, self.direction = tree.goal, tree.metric, tree.direction
-        self.objective, self.lessons = tree.objective, tree.started.lessons
+        self.goal = tree.goal
+        self.metric = tree.metric
+        self.direction = tree.direction
+        self.objective = tree.objective
+        self.lessons = tree.started.lessons
 
     def __getitem__(self, id: str) -> NodeView:
         node = self._tree.nodes[id]
-        is_open = not self._tree.config.task.eval.test  # the gate's runs are on dev too
-        own: dict[str, Any] = {
-            "reason": node.reason
-            if is_open and node.verdict and not node.is_kept
-            else node.public_reason,
-            "gate_runs": [run.score for run in node.runs("dev") if run.purpose != "screen"]
-            if is_open
-            else [],
+        fields: dict[str, Any] = {
+            "reason": node.public_reason,
+            "gate_runs": [],
             "gain": self._tree.dev_gain(node),
             "children": list(node.children),
         }
-        return NodeView(
-            **{name: getattr(node, name) for name in NodeView.__annotations__.keys() - own}, **own
-        )
+        if not self._tree.config.task.eval.test:  # the gate's runs are on dev, and no secret
+            fields["gate_runs"] = [run.score for run in node.runs("dev") if run.purpose != "screen"]
+            if node.verdict and not node.is_kept:
+                fields["reason"] = node.reason
+        for name in NodeView.__annotations__.keys() - fields:
+            fields[name] = getattr(node, name)
+        return NodeView(**fields)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._tree.nodes)
@@ -78,7 +78,7 @@ class AgentView(Mapping[str, NodeView]):
         return len(self._tree.nodes)
 
     def lineage(self, id: str) -> list[NodeView]:
-        """The node and its ancestors, up to the root."""
+        """Return the node and its ancestors, up to the root."""
         return [self[node.id] for node in self._tree.lineage(self._tree.nodes[id])]
 
     @property
@@ -87,7 +87,7 @@ class AgentView(Mapping[str, NodeView]):
 
     @property
     def tip(self) -> NodeView:
-        """What new experiments start from and must beat: trunk, with whatever is carried."""
+        """Return what new experiments start from and must beat: trunk, with what is carried."""
         return self[self._tree.tip.id]
 
     @property

@@ -32,16 +32,21 @@ class Event(Record):
 
     @property
     def nodes(self) -> list[str]:
-        """The nodes that it concerns, and that must exist."""
+        """Return the nodes that it concerns, which must exist."""
         fields = vars(self)  # pydantic is slow to say that an attribute is missing
         named = [fields.get("node"), *fields.get("insights", ())]
         return [id for id in named if id is not None]
 
     @property
     def commits(self) -> list[str]:
-        """The commits that it is the first to name."""
-        code, commit = vars(self).get("code"), vars(self).get("commit")
-        return [it for it in (code and code.commit, commit) if it]
+        """Return the commits that it is the first to name."""
+        fields = vars(self)
+        commits = []
+        if "code" in fields:
+            commits.append(fields["code"].commit)
+        if fields.get("commit"):
+            commits.append(fields["commit"])
+        return commits
 
 
 class Started(Event):
@@ -54,9 +59,7 @@ class Started(Event):
     code: Code  # base with the scaffold
     sealed: bool
     config: dict[str, Any]
-    invocation: dict[str, Any] | None = (
-        None  # how the config was composed, so that a resume can do it again
-    )
+    invocation: dict[str, Any] | None = None  # what was typed, so that a resume can compose it
     private_files: list[str] = []  # config files of the repository, which name held-out commands
     lessons: list[str] = []  # from earlier studies
     earlier: list[str] = []  # their names
@@ -102,11 +105,8 @@ class Proposed(Event):
 
     @property
     def nodes(self) -> list[str]:
-        return [
-            id
-            for id in (self.parent, self.build_on, self.start_from, *self.combine)
-            if id is not None
-        ]
+        named = [self.parent, self.build_on, self.start_from, *self.combine]
+        return [id for id in named if id is not None]
 
 
 class Ranked(Event):
@@ -165,7 +165,7 @@ class Surveyed(Event):
 
 
 class Digested(Event):
-    """The content of the data outside git, by each file's or folder's digest, as the study ended."""
+    """The digest of each file or folder of data outside git, as the study ended."""
 
     data: dict[str, str]
 
@@ -202,7 +202,7 @@ class Conflicted(Event):
 class Judged(Event):
     node: str
     verdict: Verdict
-    contest: Contest | None = None  # format 1 has none
+    contest: Contest | None = None
     review: Review | None = None
 
 
@@ -300,7 +300,7 @@ class Ticked(Event):
 
 
 class Repaired(Event):
-    """The journal was cut back to before a damaged line. What the lost lines had used up still counts."""
+    """The journal was cut back to before a damaged line. What the lost lines spent still counts."""
 
     usage: Usage
     contests: int

@@ -29,7 +29,10 @@ def send(session: Session, command: Command) -> None:
 
 
 def drain(session: Session) -> Iterator[Command | Path]:
-    """Each command is removed only once it has been handled, so a crash loses none. A path is an unreadable one."""
+    """Yield each command, or the path of one that can't be read.
+
+    A command is removed only once it has been handled, so a crash loses none.
+    """
     for path in sorted(session.inbox.glob("*.json")):
         try:
             command = Command.model_validate_json(path.read_bytes())

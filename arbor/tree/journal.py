@@ -1,4 +1,4 @@
-"""`events.jsonl`: one event a line, appended by the one process that holds the study's lock."""
+"""`events.jsonl`: one event on each line, appended by the process that holds the study's lock."""
 
 import json
 import os
@@ -8,21 +8,25 @@ from pathlib import Path
 from pydantic_core import from_json
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree import transitions
+from arbor.tree import fold, transitions, upgrade
 from arbor.tree.events import FORMAT, TYPES, Event, Started
 from arbor.tree.tree import Tree
 
 
 def parse(line: bytes) -> Event:
-    """Raises `ValueError` if the line holds no event."""
-    match data := from_json(line):
+    """Return a line's event. Raise `ValueError` if it holds none."""
+    data = from_json(line)
+    match data:
         case {"type": str(kind)} if kind in TYPES:
             return TYPES[kind].model_validate(data)
     raise ValueError("not an event")
 
 
 def append_line(path: Path, length: int, line: bytes, durable: bool = False) -> int:
-    """`length` is where the last whole line ends: one torn by a crash or a full disk goes. Returns the new one."""
+    """Append a line at `length`, where the last whole one ends. Return the new length.
+
+    So a line that a crash or a full disk tore is overwritten.
+    """
     with path.open("ab") as file:
         file.truncate(length)
         file.write(line + b"\n")
@@ -33,46 +37,46 @@ def append_line(path: Path, length: int, line: bytes, durable: bool = False) -> 
 
 
 class Reader:
-    """Replays a journal into `tree`, as far as it is sound, and later whatever has been added since."""
+    """Replays a journal into `tree` as far as it is sound, and later whatever has been added."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.offset, self._lines = path, 0, 0
+        self.path = path
+        self.offset = 0  # of the first line that is not yet read
+        self._lines = 0
         with path.open("rb") as file:
-            first = file.readline()
+            first_line = file.readline()
         try:
-            if (found := json.loads(first)["format"]) > FORMAT:
-                raise UsageError(f"{path} has format {found}, from a newer Arbor. Upgrade Arbor.")
-            self.tree = Tree(Started.model_validate_json(first))
+            format = json.loads(first_line)["format"]
+            if format > FORMAT:
+                raise UsageError(f"{path} has format {format}, from a newer Arbor. Upgrade Arbor.")
+            self.tree = Tree(Started.model_validate_json(first_line))
         except (ValueError, KeyError, TypeError):
             raise ArborError(
                 f"Line 1 of {path} is damaged, so the study can't be read. Restore that file."
             ) from None
 
     def read(self) -> Iterator[Event]:
-        """The events not yet seen, `Started` included. `tree` is as each one left it."""
+        """Yield the events not yet seen, `Started` included. `tree` is as each one left it."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
                 if not line.endswith(b"\n"):  # torn by a crash, or still being written
                     return
                 try:
-                    event = self._replay(parse(line)) if self._lines else self.tree.started
+                    event = self._replay(line) if self._lines else self.tree.started
                 except (ValueError, LookupError, UsageError):
                     self.tree.damaged_at = self._lines + 1
                     return
-                self.offset, self._lines, self.tree.damaged_at = (
-                    self.offset + len(line),
-                    self._lines + 1,
-                    None,
-                )
+                self.offset += len(line)
+                self._lines += 1
+                self.tree.damaged_at = None
                 yield event
 
-    def _replay(self, event: Event) -> Event:
-        if (
-            self.tree.started.format > 1
-        ):  # format 1 was written unchecked, and opens wherever its events apply
+    def _replay(self, line: bytes) -> Event:
+        event = parse(line)
+        if not upgrade.was_written_unchecked(self.tree.started):
             transitions.check(self.tree, event)
-        self.tree.apply(event)
+        fold.apply(self.tree, event)
         return event
 
     def catch_up(self) -> Tree:

@@ -19,16 +19,20 @@ from arbor.tree.records import (
     Verdict,
 )
 
+# What models put before a title: Markdown's marks, or a word such as "Hypothesis:".
 _LABEL = re.compile(
     r"(?i)\A[-#*\s]*((title|mechanism|hypothesis|idea)\**:[*\s]*|(?<=[#*] )|(?<=\*\*))"
 )
+_END_OF_SENTENCE = re.compile(r"(?<=[a-z)]{2}[.!?])\s|\n")
+_LONGEST_TITLE = 72
+
 Phase = Literal["implement", "measure", "decide", "resolve", "promote"]
 EDITING: tuple[Phase, ...] = ("implement", "resolve")
 AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
 
 
 def node_id(typed: str) -> str:
-    """Branches and experiments call node 1.2 n1.2, and so may the user."""
+    """Return the id that the user means. Branches call node 1.2 "n1.2", and so may they."""
     return re.sub(r"(?i)^n(?=\d[\d.]*$)", "", typed.strip())
 
 
@@ -71,9 +75,7 @@ class Node:
     metrics: dict[str, float | bool] = field(default_factory=dict)
     measurements: list[Measurement] = field(default_factory=list)
     wanted: int = 0  # measurements that a person has yet to enter
-    entered: list[float] = field(
-        default_factory=list
-    )  # by a person, and not yet run through the stage
+    entered: list[float] = field(default_factory=list)  # by a person, and not yet run
     verdict: Verdict | None = None
     review: Review | None = None
     overruled: str = ""  # a concern of the reviewer's that the user has set aside
@@ -93,28 +95,51 @@ class Node:
     def depth(self) -> int:
         return 0 if self.id == ROOT else self.id.count(".") + 1
 
+    def begin(self, base: str, clock: float, dev_to_beat: float | None) -> None:
+        """Start an attempt, and forget what belonged to the last one."""
+        self.attempts += 1
+        self.status = "running"
+        self.phase = "implement"
+        self.base = base
+        self.began = clock
+        self.trunk_dev = dev_to_beat
+        self.ended = None
+        self.queued = 0
+        self.conflicts = 0
+        self.wanted = 0
+        self.entered = []
+        self.dev_alone = None
+        self.verdict = None
+        self.review = None
+        self.overruled = ""
+
     @property
     def title(self) -> str:
-        """The first line or sentence of its hypothesis, cut at a word."""
+        """Return the first line or sentence of its hypothesis, cut at a word."""
         text = _LABEL.sub("", self.hypothesis.strip()) or self.hypothesis
-        first = one_line(
-            re.split(r"(?<=[a-z)]{2}[.!?])\s|\n", text, maxsplit=1)[0].rstrip(".*"), 200
-        )
-        return first if len(first) <= 72 else f"{first[:71].rpartition(' ')[0] or first[:71]}…"
+        sentence = _END_OF_SENTENCE.split(text, maxsplit=1)[0]
+        title = one_line(sentence.rstrip(".*"), 200)
+        if len(title) <= _LONGEST_TITLE:
+            return title
+        start = title[: _LONGEST_TITLE - 1]
+        whole_words = start.rpartition(" ")[0]
+        return f"{whole_words or start}…"
 
     @property
     def detail(self) -> str:
-        """Its hypothesis, less a first line that is only its title."""
-        first, _, rest = self.hypothesis.strip().partition("\n")
-        return (
-            rest if _LABEL.sub("", first).rstrip(".* ") == self.title else self.hypothesis
-        ).strip()
+        """Return its hypothesis, without a first line that is only its title."""
+        first_line, _, rest = self.hypothesis.strip().partition("\n")
+        if _LABEL.sub("", first_line).rstrip(".* ") == self.title:
+            return rest.strip()
+        return self.hypothesis.strip()
 
     @property
     def summary(self) -> str:
-        """Its hypothesis for a single line, where a title would otherwise run into what follows."""
-        has_both = "\n" in self.hypothesis.strip() and self.detail != self.hypothesis.strip()
-        return f"{self.title}. {self.detail}" if has_both else self.hypothesis
+        """Return its hypothesis for a single line, with a full stop after the title."""
+        hypothesis = self.hypothesis.strip()
+        if "\n" in hypothesis and self.detail != hypothesis:
+            return f"{self.title}. {self.detail}"
+        return self.hypothesis
 
     @property
     def is_kept(self) -> bool:
@@ -122,44 +147,35 @@ class Node:
 
     @property
     def concern(self) -> str:
-        """Why the reviewer holds it for the user, if it does."""
-        return self.review.concern if self.review and self.status in ("running", "done") else ""
+        """Return why the reviewer holds it for the user, or an empty text."""
+        if self.review and self.status in ("running", "done"):
+            return self.review.concern
+        return ""
 
     def runs(self, split: Split) -> list[Measurement]:
-        """The full runs of its present code that scored."""
-        tree = self.code and self.code.tree
-        return [
-            run
-            for run in self.measurements
-            if (run.split, run.stage, run.tree) == (split, "full", tree) and run.score is not None
-        ]
+        """Return the full runs of its present code that have a score."""
+        if not self.code:
+            return []
+        return [run for run in self.measurements if run.counts_for(self.code, split)]
 
     @property
     def last_dev_run(self) -> Measurement | None:
-        """Of its present code, and one that an agent may see."""
-        tree = self.code and self.code.tree
-        return next(
-            (
-                run
-                for run in reversed(self.measurements)
-                if (run.purpose, run.tree) == ("screen", tree)
-            ),
-            None,
-        )
+        """Return the latest run of its present code that an agent may see."""
+        for run in reversed(self.measurements):
+            if run.purpose == "screen" and self.code and run.tree == self.code.tree:
+                return run
+        return None
 
     def replace_run(self, earlier: Measurement, run: Measurement) -> None:
-        """After a change of inputs, the dev score that others must beat is the new one."""
+        """Put a run in the place of an earlier one. With new inputs, its dev score counts."""
         self.measurements[self.measurements.index(earlier)] = run
-        if (
-            run.inputs != earlier.inputs
-            and run is self.last_dev_run
-            and run.stage == "full"
-            and self.dev is not None
-        ):
-            self.dev, self.metrics = run.score, run.metrics
+        is_its_dev_run = run is self.last_dev_run and run.stage == "full" and self.dev is not None
+        if is_its_dev_run and run.inputs != earlier.inputs:
+            self.dev = run.score
+            self.metrics = run.metrics
 
     def confirming_runs(self, split: Split) -> list[Measurement]:
-        """Those taken when the study ended."""
+        """Return the runs that were taken when the study ended."""
         return [run for run in self.runs(split) if run.purpose == "final"]
 
     def score(self, split: Split) -> float | None:

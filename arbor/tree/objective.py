@@ -9,7 +9,7 @@ class Objective:
     metric: str = "score"
 
     def oriented(self, change: float) -> float:
-        """A change in the metric as a gain, which is positive where it is better; or a gain as a change."""
+        """Turn a change in the metric into a gain, which is positive if better, or back."""
         return change if self.direction == "maximize" else 0 - change
 
     def gain(self, before: float, after: float) -> float:

@@ -8,7 +8,6 @@ from arbor.config import Split as Split
 
 ROOT = "ROOT"
 
-Proof = Literal["proven", "unproven", "none"]
 Status = Literal["pending", "running", "merged", "done", "failed", "pruned"]
 StopReason = Literal[
     "max_cycles",
@@ -23,13 +22,18 @@ StopReason = Literal[
     "interrupted",
     "error",
 ]
-UNFINISHED: tuple[StopReason, ...] = (
-    "interrupted",
-    "error",
-    "needs_review",
-)  # such a study is to be resumed
-# What a run was for. "contest" scores chose a winner, so they flatter it.
-Purpose = Literal["screen", "contest", "trunk", "proof", "final", "probe"]
+# A study that stopped for one of these is to be resumed.
+UNFINISHED: tuple[StopReason, ...] = ("interrupted", "error", "needs_review")
+Purpose = Literal[
+    "screen",  # a node's run on dev, which agents see
+    "contest",  # a candidate's at the gate. These chose the winner, so they are biased
+    "trunk",  # of the baseline or a winner, taken after it won
+    "proof",  # taken for one comparison of two given commits
+    "final",  # taken when the study ended
+    "probe",  # for an executor's or the audit's own use
+]
+StageName = Literal["smoke", "pilot", "full"]  # the first two are short runs of budget.stages
+Failure = Literal["failed", "timeout", "stalled"]
 Choices = dict[str, bool | int | float | str | None]
 
 
@@ -52,27 +56,37 @@ class Measurement(Record):
     tree: str
     split: Split
     seed: int
-    stage: str = "full"
+    stage: StageName = "full"
     score: float | None = None
-    metrics: dict[
-        str, float | bool
-    ] = {}  # all that was reported; without a score, it is partial evidence
+    metrics: dict[str, float | bool] = {}  # all that was reported; partial without a score
+    failure: Failure | None = None
     error: str = ""
     seconds: float = 0
     purpose: Purpose = "screen"
-    files: dict[str, str] | None = (
-        None  # the digest of each file that it left in its folder; format 1 has none
-    )
+    files: dict[str, str] | None = None  # the digest of each file that it left in its folder
     inputs: str | None = None  # the digest of what it depended on beside its commit
     unit: str | None = None  # of a score that a regex read
-    source: str | None = (
-        None  # where the score was reported; until it has run, where the baseline's was
-    )
+    source: str | None = None  # where the score was reported
     kept: list[str] = []  # what it made that is in the DVC cache
+
+    def counts_for(self, code: Code, split: Split) -> bool:
+        """Return whether it is a full run of this code on this split, and has a score."""
+        is_same = self.tree == code.tree and self.split == split
+        return is_same and self.stage == "full" and self.score is not None
+
+    def is_stale(self, surveys: list[str]) -> bool:
+        """Return whether it had other inputs than the last of these digests.
+
+        A run from before the first survey goes by that one.
+        """
+        return bool(surveys) and (self.inputs or surveys[0]) != surveys[-1]
 
 
 class Sharing(Record):
-    """What the baseline's first runs showed of the user's files outside git. The defaults share every ignored one."""
+    """What the baseline's first runs showed of the user's files outside git.
+
+    The defaults share every ignored file.
+    """
 
     settled: bool = True
     leftovers: bool = True  # it needs those that are named like results
@@ -84,9 +98,8 @@ class Sharing(Record):
 class Contest(Record):
     """What one verdict rested on, and what it cost."""
 
-    runs: dict[
-        str, str | None
-    ]  # the candidate's and trunk's, by key, with the digest of their per-example scores
+    # The candidate's and trunk's, by key, with the digest of their per-example scores.
+    runs: dict[str, str | None]
     allowance: float | None  # its part of the study's false merge rate, where the rule has one
 
 
@@ -97,10 +110,10 @@ class Verdict(Record):
     interval: tuple[float, float] | None = None  # None where noise could not be measured
     confidence: float | None = None
     label: str = ""  # a rule's own word for the outcome, such as KEEP
-    carry: bool = False  # it goes on the tip. With `merge` too, it is clear alone, and the pile below it is not yet
-    flattery: float = (
-        0  # what its admission is expected to have added to the pile's gain on the gate's examples
-    )
+    # It goes on the tip. With `merge` too, it is clear alone, and the pile below it is not yet.
+    carry: bool = False
+    # The selection bias that its admission is expected to add to the pile's gain.
+    flattery: float = 0
     objective: str | None = None  # the further objective that it won in, which `gain` is then about
 
 

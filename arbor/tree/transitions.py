@@ -9,10 +9,7 @@ from arbor.tree.tree import Tree
 _FROM: dict[type[ev.Event], tuple[str, ...]] = {
     ev.Began: ("pending",),
     ev.Implemented: EDITING,
-    ev.Recorded: (
-        "measure",
-        "decide",
-    ),  # at the gate, once it is merged with a trunk that has moved
+    ev.Recorded: ("measure", "decide"),  # the second once it is merged with a tip that has moved
     ev.Conflicted: ("decide",),
     ev.Judged: ("decide",),
     ev.Merged: ("promote",),
@@ -24,15 +21,17 @@ _FROM: dict[type[ev.Event], tuple[str, ...]] = {
 
 
 def check(tree: Tree, event: ev.Event) -> None:
+    """Raise `UsageError` unless the event may come next."""
     if tree.stopped and not isinstance(event, ev.Resumed | ev.Entered | ev.Repaired | ev.Noted):
         raise StudyEnded(f"Study {tree.run} has ended ({tree.stopped.reason}).")
     nodes = [tree.node(id) for id in event.nodes]
-    if (states := _FROM.get(type(event))) and (
-        state := nodes[0].phase or nodes[0].status
-    ) not in states:
-        raise UsageError(
-            f"Node {nodes[0].id} is at {state}, and must be at {' or '.join(states)} for that."
-        )
+    if allowed := _FROM.get(type(event)):
+        node = nodes[0]
+        state = node.phase or node.status
+        if state not in allowed:
+            raise UsageError(
+                f"Node {node.id} is at {state}, and must be at {' or '.join(allowed)} for that."
+            )
     if not _fits(tree, event):
         raise UsageError(f"Study {tree.run} can't take this {type(event).__name__} event now.")
 
@@ -46,20 +45,19 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
         case ev.Proposed():
             return event.node == tree.next_id(tree.nodes[event.parent])
         case ev.Began():
-            return (
-                event.node in tree.queue
-                and event.base == tree.source_of(tree.nodes[event.node]).commit
-            )
+            source = tree.source_of(tree.nodes[event.node])
+            return event.node in tree.queue and event.base == source.commit
         case ev.Judged():
-            return not (node := tree.nodes[event.node]).verdict and node.base == tree.tip.commit
+            node = tree.nodes[event.node]
+            return not node.verdict and node.base == tree.tip.commit
         case ev.Merged():
             return tree.nodes[event.node].base == tree.trunk.commit and not tree.pile
         case ev.Carried():
-            return tree.nodes[event.node].base == tree.tip.commit and not tree.is_pile_proven
+            return tree.nodes[event.node].base == tree.tip.commit and not tree.has_pile_passed
         case ev.Tried():
-            return bool(tree.pile) and event.node == tree.tip.id and not tree.is_pile_proven
+            return bool(tree.pile) and event.node == tree.tip.id and not tree.has_pile_passed
         case ev.PileMerged():
-            return event.node == tree.tip.id and tree.is_pile_proven
+            return event.node == tree.tip.id and tree.has_pile_passed
         case ev.Released():
             return bool(tree.nodes[event.node].concern)
         case ev.Retried():

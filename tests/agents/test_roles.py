@@ -25,7 +25,7 @@ from arbor.agents.roles import (
 from arbor.agents.team import Executors, check, make_strategist
 from arbor.config.schema.config import Config
 from arbor.errors import ArborError, OverBudget, UsageError
-from arbor.tree import events as ev
+from arbor.tree import events as ev, fold
 from arbor.tree.agent_view import AgentView
 from arbor.tree.records import ROOT, Code, Source, Verdict
 from arbor.tree.tree import Tree
@@ -63,7 +63,7 @@ class Bench:
             "lessons": ["Old lesson"],
         }
         self.tree = Tree(ev.Started(**started, code=CODE, config=self.config.without_secrets()))
-        self.tree.apply(ev.Baselined(commit="c", dev=50, direction="maximize"))
+        fold.apply(self.tree, ev.Baselined(commit="c", dev=50, direction="maximize"))
         protected = ["eval.sh", "SECRET_gate.sh", "SECRET.csv"]
         self.context = AgentContext(
             AgentView(self.tree), Unmetered(), folder / "context", protected, lambda text: None
@@ -71,7 +71,7 @@ class Bench:
 
     def add(self, parent, hypothesis, **more):
         id = self.tree.next_id(self.tree.nodes[parent])
-        self.tree.apply(ev.Proposed(node=id, parent=parent, hypothesis=hypothesis, **more))
+        fold.apply(self.tree, ev.Proposed(node=id, parent=parent, hypothesis=hypothesis, **more))
         return id
 
     def score(self, id, dev, merge=False, report="A report"):
@@ -86,7 +86,7 @@ class Bench:
             ev.Judged(node=id, verdict=Verdict(merge=merge, reason="SECRET 77.7")),
             ev.Merged(node=id) if merge else refused,
         ]:
-            self.tree.apply(event)
+            fold.apply(self.tree, event)
 
     def grow(self):
         """Direction 1 has a merged 1.1, a pruned 1.2 and a queued 1.3."""
@@ -95,8 +95,8 @@ class Bench:
         self.score(self.add("1", "Add the day"), 61)
         self.add("1", "Add the weather")
         insights = {"1.1": "INSIGHT hour", "1": "INSIGHT features", ROOT: "INSIGHT overall"}
-        self.tree.apply(ev.Reflected(node="1.1", insights=insights))
-        self.tree.apply(ev.Pruned(node="1.2", lesson="Days leak"))
+        fold.apply(self.tree, ev.Reflected(node="1.1", insights=insights))
+        fold.apply(self.tree, ev.Pruned(node="1.2", lesson="Days leak"))
         return self
 
     def ideate(self, left=10, advice=""):
@@ -193,8 +193,8 @@ def test_ideation_sees_the_study_and_its_plan_comes_back_whole(tmp_path):
     )
     with ModelServer(in_turn(reply)) as server:
         bench = Bench(tmp_path, server).grow()
-        bench.tree.apply(ev.Steered(text="Keep {{ it }} small"))
-        bench.tree.apply(ev.Scouted(node="1", sources=[Source(title="A paper", url="u")]))
+        fold.apply(bench.tree, ev.Steered(text="Keep {{ it }} small"))
+        fold.apply(bench.tree, ev.Scouted(node="1", sources=[Source(title="A paper", url="u")]))
         plan = bench.ideate(advice="Change direction")
     direction = Idea(ROOT, "Models matter", [Idea("", "Boost"), Idea("", "Bag")])
     assert plan == Plan(
@@ -575,11 +575,12 @@ def bytes_of_one_experiment(folder, nodes, per_direction):
             bench.score(id, 51 + count, merge=count % 3 == 0, report=text(id, 600))
             if is_measured:
                 bench.reflect(id)
-            bench.tree.apply(
-                ev.Reflected(node=id, insights=dict.fromkeys([id, direction, ROOT], text(id, 600)))
+            fold.apply(
+                bench.tree,
+                ev.Reflected(node=id, insights=dict.fromkeys([id, direction, ROOT], text(id, 600))),
             )
             if count % 10 == 1:
-                bench.tree.apply(ev.Pruned(node=id, lesson=text(id, 250)))
+                fold.apply(bench.tree, ev.Pruned(node=id, lesson=text(id, 250)))
     sent = [
         json.dumps([request.body["tools"], request.body["messages"]]) for request in server.requests
     ]

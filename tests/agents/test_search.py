@@ -16,7 +16,7 @@ from arbor.agents.roles import Assignment, ExecutorFailed, Outlook
 from arbor.agents.strategists.search import SearchStrategist
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
-from arbor.tree import events as ev
+from arbor.tree import events as ev, fold
 from arbor.tree.agent_view import AgentView
 from arbor.tree.records import ROOT, Code, Verdict
 from arbor.tree.tree import Tree
@@ -46,7 +46,7 @@ class Bench:
                 id="i", run="r", repo="", base="", trunk="", code=CODE, sealed=True, config=stored
             )
         )
-        self.tree.apply(ev.Baselined(commit="c", dev=score(self.params), direction=direction))
+        fold.apply(self.tree, ev.Baselined(commit="c", dev=score(self.params), direction=direction))
         self.view = AgentView(self.tree)
         self.context = SimpleNamespace(view=self.view)
 
@@ -72,28 +72,33 @@ class Bench:
             "choices": idea.choices,
             "is_direction": bool(idea.children),
         }
-        self.tree.apply(ev.Proposed(node=id, parent=parent, **fields))
+        fold.apply(self.tree, ev.Proposed(node=id, parent=parent, **fields))
         return self.add(idea.children[0], id) if idea.children else id
 
     def finish(self, id):
         params = self.params | self.view[id].choices
         base = self.tree.trunk.commit
-        self.tree.apply(ev.Began(node=id, base=base))
+        fold.apply(self.tree, ev.Began(node=id, base=base))
         dev = self.score(params)
-        self.tree.apply(
-            ev.Recorded(node=id, code=CODE, base=base, commit=id, branch=id, experiment=id, dev=dev)
+        fold.apply(
+            self.tree,
+            ev.Recorded(
+                node=id, code=CODE, base=base, commit=id, branch=id, experiment=id, dev=dev
+            ),
         )
         if (self.view[id].gain or 0) > 0 and self.holds(self.view[id].choices):
-            self.tree.apply(ev.Judged(node=id, verdict=Verdict(merge=True, reason="")))
-            self.tree.apply(ev.Merged(node=id))
+            fold.apply(self.tree, ev.Judged(node=id, verdict=Verdict(merge=True, reason="")))
+            fold.apply(self.tree, ev.Merged(node=id))
             self.set_trunk(params)
         else:
             status, reason = ("failed", "it crashed") if dev is None else ("done", "not merged")
-            self.tree.apply(ev.Closed(node=id, status=status, reason=reason, public_reason=reason))
+            fold.apply(
+                self.tree, ev.Closed(node=id, status=status, reason=reason, public_reason=reason)
+            )
         reflection = asyncio.run(SearchStrategist(self.config).reflect(self.context, self, id))
-        self.tree.apply(ev.Reflected(node=id, insights=reflection.insights))
+        fold.apply(self.tree, ev.Reflected(node=id, insights=reflection.insights))
         for pruned, lesson in reflection.prune.items():
-            self.tree.apply(ev.Pruned(node=pruned, lesson=lesson))
+            fold.apply(self.tree, ev.Pruned(node=pruned, lesson=lesson))
 
     def run(self, experiments=100):
         while self.tree.cycles < experiments:
@@ -166,7 +171,7 @@ def test_a_useless_group_is_pruned_but_the_last_open_one_is_searched_to_its_end(
 def test_a_direction_that_a_person_pruned_gets_no_more_nodes(tmp_path):
     bench = Bench(tmp_path, {"first": {"a": TEN}}, total)
     bench.run(1)
-    bench.tree.apply(ev.Pruned(node="1", lesson="not this"))
+    fold.apply(bench.tree, ev.Pruned(node="1", lesson="not this"))
     assert bench.propose() is None
 
 

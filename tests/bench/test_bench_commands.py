@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from arbor import bundled
 from arbor.cli import build
-from tests.support.projects import Project, needs_sandbox
+from tests.support.projects import Project, needs_sandbox, summary
 
 MODEL = """import csv, random, sys
 train, rows = (list(csv.DictReader(open(name))) for name in sys.argv[1:3])
@@ -74,7 +74,7 @@ def test_two_commands_lead_from_a_table_to_a_proven_gain_and_no_seed_or_peek_win
     assert tree.nodes["1"].report.split()[-1] == "0"
     assert tree.nodes["3"].status == "failed"
     assert [node.id for node, _ in tree.moves] == ["4"]
-    assert tree.proof == "proven"
+    assert summary(tree)["proof"] == "proven"
     assert tree.trunk.final > tree.root.final + 0.1
 
 

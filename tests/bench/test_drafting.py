@@ -5,7 +5,7 @@ import pytest
 from arbor.errors import ArborError
 from tests.cli.test_onboarding import arbor, plain_project, use
 from tests.support.model_server import ModelServer, Reply, call
-from tests.support.projects import needs_sandbox
+from tests.support.projects import needs_sandbox, summary
 
 pytestmark = needs_sandbox
 
@@ -123,7 +123,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     assert project.git("show", "--name-only", "--format=").split() == committed
     assert not project.git("status", "--porcelain")
     tree = project.session().load()
-    assert tree.proof == "proven"
+    assert summary(tree)["proof"] == "proven"
     assert tree.audit.probes and not tree.audit.holes
     assert "all.csv" in tree.config.task.labels
 

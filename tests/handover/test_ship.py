@@ -95,19 +95,21 @@ def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_
     assert "Lower a. sed" in project.arbor("show")[1]
 
 
+@pytest.mark.real
 def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path):
     project, _ = study(tmp_path, "sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh")
     project.write({"values.sh": "a=1\nb=3\nc=0\n"})
     project.git("commit", "-qam", "Later work")
-    memory, process = project.session().path / "ship-runs.jsonl", project.start("ship")
-    wait_until(lambda: memory.exists() and memory.read_text().count("\n") >= 2)
+    runs = project.session().path / "ship-runs"
+    process = project.start("ship")
+    wait_until(lambda: len(list(runs.rglob("run.json"))) >= 2)
     process.kill()
     process.communicate()
-    taken = memory.read_text()
+    taken = {note: note.stat().st_mtime_ns for note in runs.rglob("run.json")}
     code, output = project.arbor("ship")
     assert code == 0 and "rebased" in output, output
-    assert "score went from 3 to 4" in output and "all the changes:" not in output
-    assert memory.read_text().startswith(taken)
+    assert "score went from 3 to 4" in output
+    assert {note: note.stat().st_mtime_ns for note in taken} == taken
     assert shipped(project) == ["test: sed -i s/c=0/c=1/ values.sh"]
     assert [path.name for path in project.session().path.parent.iterdir() if path.is_dir()] == ["x"]
 
@@ -118,6 +120,7 @@ def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_pa
     assert code == 2 and "the same lines of values.sh" in output
 
 
+@pytest.mark.real
 def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
     stage = {
         "cmd": "echo score: $(cat size) > m.yaml",

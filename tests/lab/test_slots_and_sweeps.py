@@ -26,7 +26,9 @@ def test_each_slot_gets_its_own_share_of_the_exported_gpus(tmp_path, monkeypatch
     for node in tree.walk():
         assert (
             f"on {node.report}"
-            in (project.session().eval_dir(node.measurements[0].key) / "eval.log").read_text()
+            in (
+                project.session().run_files.folder(node.measurements[0].key) / "eval.log"
+            ).read_text()
         )
     with pytest.raises(UsageError, match="need 6, and 4 are visible"):
         project.run(name="y", compute={"gpus_per_slot": 3})

@@ -52,7 +52,7 @@ def submitted(project):
 def waiting_job(project, nth):
     wait_until(lambda: len(submitted(project)) == nth)
     job = submitted(project)[-1]
-    log = project.session().eval_dir(job.key) / "eval.log"
+    log = project.session().run_files.folder(job.key) / "eval.log"
     wait_until(lambda: log.exists() and "waiting" in log.read_text())
     return job.handle, log
 

@@ -11,9 +11,8 @@ import pytest
 
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
-from arbor.views.data.summary import summary
 from tests.released.names import public_names
-from tests.support.projects import Project, outcomes
+from tests.support.projects import Project, outcomes, summary
 
 HERE = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in HERE.glob("*/names.json"))

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from arbor.tree import AgentView, events as ev
-from arbor.views.data.summary import summary
-from tests.support.projects import Project, outcomes, wait_until
+from tests.support.projects import Project, outcomes, summary, wait_until
 
 # Of 200 examples, 100 to 199 are right. Each number in src/*.txt or src/*.<split> turns that example round.
 EXAMPLES = """import glob, json, sys
@@ -145,7 +144,7 @@ def test_where_runs_vary_a_pile_is_proven_on_seeds_that_chose_nothing(tmp_path):
     project = study(tmp_path, SEEDS)
     tree = project.run(*(f"echo 1.5 > src/{n}.txt" for n in range(4)))
     tried = [event for event in project.events() if isinstance(event, ev.Tried)][-1]
-    assert tried.verdict.merge and tree.proof == "proven" and len(tree.merged) > 1
+    assert tried.verdict.merge and summary(tree)["proof"] == "proven" and len(tree.merged) > 1
     assert {tree.measurements[key].purpose for key in tried.contest.runs} == {"proof"}
     assert [run.purpose for run in tree.trunk.runs("dev")] == ["screen", "trunk"]
 
@@ -178,5 +177,5 @@ def test_one_printed_score_is_proven_only_as_far_as_the_user_says_what_it_is(
     project = Project(tmp_path, gate={"kind": "noise"}, task=task)
     assert words in " ".join(project.arbor("check")[1].split())
     tree = project.run("echo 2 > src/a.txt")
-    assert (statuses(tree), tree.proof) == ([status], proof)
+    assert (statuses(tree), summary(tree)["proof"]) == ([status], proof)
     assert any(words in event.text for event in project.events() if isinstance(event, ev.Noted))

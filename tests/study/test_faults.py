@@ -129,6 +129,7 @@ def test_git_gc_loses_no_commit_that_the_journal_names(tmp_path, moment):
     assert outcomes(project.resume()) == {"1": ("merged", 55)}
 
 
+@pytest.mark.real
 def test_a_deleted_artifact_stops_the_study_until_it_is_back_or_the_node_is_dropped(tmp_path):
     project = Project(
         tmp_path / "repo", ignored={"src/model.txt": "2\n"}, task={"artifacts": ["src/model.txt"]}
@@ -266,7 +267,7 @@ def test_an_unexpected_exception_gives_one_line_and_the_path_of_a_log(
 ):
     project = Project(tmp_path, ideas=["echo 1 > src/a.txt"])
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as exit:
-        patch.setattr("arbor.study.steps.scoring.Scoring.passes_dev", lambda *_: 1 / 0)
+        patch.setattr("arbor.study.steps.scoring.Scoring.close_unless_ahead", lambda *_: 1 / 0)
         patch.setattr("tempfile.tempdir", str(tmp_path / ".git"))
         patch.setattr("sys.argv", ["arbor", "run", "--run-name", "x", "--cwd", str(tmp_path)])
         main()
@@ -296,7 +297,7 @@ def test_an_agent_may_raise_a_budget_and_nothing_else_even_through_the_files(tmp
         reply["experiments_left"] == 30 and "task.eval.timeout has changed" in reply["notices"][0]
     )
     config = project.session().load().config
-    assert (config["task"]["eval"]["timeout"], config["budget"]["time"]) == (99, 10**6)
+    assert (config.task.eval.timeout, config.budget.time) == (99, 10**6)
     assert project.resume().config.task.eval.timeout == 5
 
 

@@ -9,9 +9,8 @@ import subprocess
 import pytest
 
 from arbor.errors import UsageError
-from arbor.views.data.summary import summary
 from tests.support.model_server import KEY, ModelServer, Reply, call, error
-from tests.support.projects import EVAL, Project, outcomes, wait_until
+from tests.support.projects import EVAL, Project, outcomes, summary, wait_until
 
 MARKER = "MARKER-OF-HELD-OUT-DATA"
 BY_MODEL = {"strategist": {"kind": "llm"}, "executor": {"kind": "llm", "command": None}}

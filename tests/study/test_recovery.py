@@ -32,6 +32,7 @@ def tag():
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.real
 def test_no_process_outlives_its_command_and_partial_metrics_are_never_gated(tmp_path, tag, mode):
     detach = f"setsid sh -c 'trap \"\" TERM; sleep {tag}' >/dev/null 2>&1 &"
     script = f"{detach}\n{EVAL}[ ! -e src/slow ] || sleep {tag}"
@@ -51,6 +52,7 @@ def test_no_process_outlives_its_command_and_partial_metrics_are_never_gated(tmp
     assert "Partial metrics" in tree.nodes["1"].reason
 
 
+@pytest.mark.real
 def test_a_silent_evaluation_is_stopped_and_a_flaky_one_is_tried_again(tmp_path, tag):
     flag = tmp_path / "shared/failed-once"
     script = f"[ -e src/hang ] && sleep {tag}\n[ -e src/flaky ] && mkdir {flag} && exit 1\n{EVAL}"
@@ -192,6 +194,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
+@pytest.mark.real
 def test_a_full_disk_stops_the_study_with_a_message_and_it_resumes(small_disk):
     fill = f"[ -e {small_disk}/shared/again ] || head -c 9M /dev/zero > {small_disk}/shared/ballast; echo 2 > src/b.txt"
     project = Project(small_disk / "repo", sandbox={"writable": [str(small_disk / "shared")]})

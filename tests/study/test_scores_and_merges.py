@@ -7,10 +7,9 @@ import subprocess
 import pytest
 
 from arbor.errors import LabError, UsageError
-from arbor.lab.lab import Lab
+from arbor.lab.dvc.runner import DvcRunner
 from arbor.views.data.result import result
-from arbor.views.data.summary import summary
-from tests.support.projects import EVAL, Project, needs_sandbox, outcomes
+from tests.support.projects import EVAL, Project, needs_sandbox, outcomes, summary
 
 
 def test_claims_and_small_gains_merge_nothing(tmp_path):
@@ -204,8 +203,9 @@ def test_without_a_test_split_merges_rest_on_dev(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["fails", "leaves other files"])
+@pytest.mark.real
 def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault):
-    real = Lab.dvc
+    real = DvcRunner.run
 
     async def faulty(lab, operation, cwd, **arguments):
         if operation == "apply" and fault == "fails":
@@ -215,17 +215,18 @@ def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault
             (cwd / "src/a.txt").write_text("6\n")
         return value
 
-    monkeypatch.setattr(Lab, "dvc", faulty)
+    monkeypatch.setattr(DvcRunner, "run", faulty)
     project = Project(tmp_path)
     tree = project.run("echo 5 > src/a.txt")
     assert (outcomes(tree), tree.stopped.reason) == ({"1": ("running", 55)}, "error")
     assert "apply" in tree.stopped.detail
     assert project.git("rev-parse", "research/x/trunk") == tree.root.commit
-    monkeypatch.setattr(Lab, "dvc", real)
+    monkeypatch.setattr(DvcRunner, "run", real)
     assert outcomes(project.resume()) == {"1": ("merged", 55)}
 
 
 @pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])
+@pytest.mark.real
 def test_the_candidates_code_runs_although_the_package_is_installed_from_the_checkout(
     tmp_path, monkeypatch, mode
 ):
@@ -238,6 +239,7 @@ def test_the_candidates_code_runs_although_the_package_is_installed_from_the_che
     assert outcomes(project.run("echo 'VALUE = 60' > src/model.py")) == {"1": ("merged", 60)}
 
 
+@pytest.mark.real
 def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
     script = f'echo "steps $ARBOR_STEPS"\n[ -e src/slow ] && sleep 60\n{EVAL}'
     project = Project(tmp_path, {"eval.sh": script})
@@ -258,7 +260,7 @@ def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
         "4": ["smoke", "pilot", "full"],
     }
     assert list(outcomes(tree).values()) == [("failed", None)] * 3 + [("merged", 55)]
-    smoke = project.session().eval_dir(tree.trunk.measurements[0].key)
+    smoke = project.session().run_files.folder(tree.trunk.measurements[0].key)
     assert "steps 10" in (smoke / "eval.log").read_text()
     assert "arbor_smoke" in (smoke / "files/dvc.lock").read_text()
     assert json.loads(project.on_trunk(".arbor-eval/eval.json"))["stage"] == "full"

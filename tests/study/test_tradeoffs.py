@@ -5,7 +5,7 @@ import json
 import pytest
 
 from arbor.errors import UsageError
-from tests.support.projects import Project
+from tests.support.projects import Project, summary
 
 # Each metric is the number in its file. The latency has 3% of noise.
 SCRIPT = """import json, os, random
@@ -43,7 +43,7 @@ def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(t
     )
     code, output = project.arbor("run", "--run-name", "x")
     tree, folder = project.session().load(), project.session().path
-    assert (code, merged(tree), tree.proof) == (0, ["2"], "proven"), output
+    assert (code, merged(tree), summary(tree)["proof"]) == (0, ["2"], "proven"), output
     assert "better in latency_ms, but score is 0.89" in tree.nodes["3"].reason
     for view in (output, project.arbor("show")[1], (folder / "REPORT.md").read_text()):
         assert "latency_ms" in view and "at most 10% worse than the baseline" in view

@@ -13,6 +13,7 @@ echo $(($(cat src/base.txt) + ARBOR_SEED % NOISE)) > out/model
 
 @needs_sandbox
 @pytest.mark.parametrize("noise", [1, 3])
+@pytest.mark.real
 def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noise):
     files = {"train.sh": TRAIN, "eval.sh": "echo score: $(cat out/model)"}
     task = {
@@ -24,7 +25,7 @@ def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noi
     tree = project.run("echo 80 > src/base.txt", "echo 40 > src/base.txt")
     assert [status for status, _ in outcomes(tree).values()] == ["merged", "done"]
     runs = list(tree.measurements.values())
-    logs = [(project.session().eval_dir(run.key) / "eval.log").read_text() for run in runs]
+    logs = [(project.session().run_files.folder(run.key) / "eval.log").read_text() for run in runs]
     assert (
         sum("TRAINING for .\n" in log for log in logs)
         == len({(run.tree, run.seed) for run in runs})
@@ -34,6 +35,7 @@ def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noi
 
 
 @pytest.mark.parametrize(("seed", "is_told"), [("7", True), ("$ARBOR_SEED", False)])
+@pytest.mark.real
 def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(
     tmp_path, seed, is_told
 ):

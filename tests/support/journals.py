@@ -6,10 +6,10 @@ import random
 import time
 
 from arbor.config.schema.config import Config
-from arbor.tree import events as ev
+from arbor.tree import digest, events as ev, fold
 from arbor.tree.journal import append_line
 from arbor.tree.records import ROOT, Code, Measurement, Usage, Verdict
-from arbor.tree.session import SESSIONS, Session, digest
+from arbor.tree.session import SESSIONS, Session
 from arbor.tree.tree import Tree
 
 HOSTILE = (
@@ -62,7 +62,7 @@ class Journal:
         clock = self.tree.clock + SECONDS_PER_EVENT
         stamped = event.model_copy(update={"clock": clock, "at": time.time()})
         self._write(stamped)
-        self.tree.apply(stamped)
+        fold.apply(self.tree, stamped)
         return event
 
     def measure(self, id, split, scores, purpose, files=None):
@@ -72,7 +72,7 @@ class Journal:
             key = f"run{seed}"
             run_files = self.files_of(score) if purpose == "screen" else files or {}
             for name, content in run_files.items():
-                path = self.session.eval_dir(key) / name
+                path = self.session.run_files.folder(key) / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
             run = Measurement(

@@ -17,6 +17,9 @@ from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.tree.session import Session
+from arbor.views.data.headline import headline
+from arbor.views.data.overview import with_nodes
+from tests.support.commands import run_arbor
 
 BIN = Path(sys.executable).parent
 needs_sandbox = pytest.mark.skipif(
@@ -122,10 +125,8 @@ class Project:
         )
 
     def arbor(self, *args):
-        """The exit code, and all that it printed."""
-        process = self.start(*args)
-        output, _ = process.communicate()
-        return process.returncode, output
+        """Run `arbor ARGS`. Return the exit code, and all that it printed."""
+        return run_arbor(args, self.path, {"PATH": f"{BIN}:{os.environ['PATH']}"})
 
     def on_trunk(self, path, name="x"):
         return self.git("show", f"research/{name}/trunk:{path}")
@@ -156,6 +157,11 @@ class Project:
             *(self.git(*args) for args in facts),
             self.git("--no-optional-locks", "status", "--porcelain"),
         ]
+
+
+def summary(tree):
+    """Return what `arbor show --json` prints, without the intervals."""
+    return with_nodes(tree, headline(tree))
 
 
 def outcomes(tree):

@@ -9,8 +9,7 @@ import pytest
 
 from arbor.handover import record
 from arbor.text import plain
-from arbor.tree import Session, events as ev
-from arbor.tree.session import EXAMPLES
+from arbor.tree import EXAMPLES, Session, events as ev
 from arbor.views.data import stored_summary
 from arbor.views.data.stored_summary import FILE_NAME, store_summary
 from arbor.views.terminal.rich_text import print_study
@@ -108,7 +107,7 @@ def test_run_files_that_go_change_or_return_are_noticed(tmp_path, show):
     assert "95% interval" in intact
 
     for node in (journal.tree.root, journal.tree.trunk):
-        path = session.eval_dir(node.runs("test")[0].key) / EXAMPLES
+        path = session.run_files.folder(node.runs("test")[0].key) / EXAMPLES
         content = path.read_bytes()
         path.unlink()
         assert "the files of its runs are missing" in show(session)

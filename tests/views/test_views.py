@@ -11,16 +11,14 @@ from hypothesis import given, settings, strategies as st
 from markdown_it import MarkdownIt
 
 from arbor.text import one_line, plain
-from arbor.tree import events as ev
+from arbor.tree import digest, events as ev
 from arbor.tree.records import ROOT
-from arbor.tree.session import digest
 from arbor.views.data import files
 from arbor.views.data.closing_text import closing
 from arbor.views.data.follow import Follower
 from arbor.views.data.next_steps import commands
 from arbor.views.data.progress import describe
 from arbor.views.data.result import result
-from arbor.views.data.summary import summary
 from arbor.views.rendering import markdown_text
 from arbor.views.report.chart import chart, points
 from arbor.views.report.comparison import compare
@@ -29,6 +27,7 @@ from arbor.views.web.export import nodes_csv
 from arbor.views.web.replay import Replay
 from tests.support import journals
 from tests.support.journals import HOSTILE, Journal
+from tests.support.projects import summary
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SVG = "{http://www.w3.org/2000/svg}"
@@ -122,9 +121,11 @@ def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
     assert "Noise could not be measured" in report(journal)
     assert "% interval +" not in result(journal.session, journal.tree).headline
     for run in journal.tree.measurements.values():
-        journal.session.eval_dir(run.key).mkdir(parents=True)
+        journal.session.run_files.folder(run.key).mkdir(parents=True)
         examples = {str(index): float(index < 200 * run.score) for index in range(200)}
-        (journal.session.eval_dir(run.key) / "examples.json").write_text(json.dumps(examples))
+        (journal.session.run_files.folder(run.key) / "examples.json").write_text(
+            json.dumps(examples)
+        )
         run.files["examples.json"] = digest(json.dumps(examples).encode())
     assert "95% interval +0.1" in result(journal.session, journal.tree).headline
 

@@ -12,7 +12,7 @@ from arbor.errors import UsageError
 from arbor.lab import Git, preflight
 from arbor.lab.repo.paths import CODE
 from arbor.lab.repo.scripts import words
-from arbor.study.lifecycle.dry_run import dry_run
+from arbor.measure.dry_run import dry_run
 
 
 def offer(project: Path, build: Callable[[], Harness], goal: str | None, yes: bool) -> None:

@@ -8,7 +8,7 @@ from arbor.audit.audit import Audit
 from arbor.config import Config, DvcStage, Task
 from arbor.gate.rule import violations
 from arbor.lab import choose_sandbox
-from arbor.study.lifecycle.dry_run import DryRun
+from arbor.measure.dry_run import DryRun
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Split
 from arbor.views.data.wording import bounds, count, dollars, spending

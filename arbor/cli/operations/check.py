@@ -10,7 +10,7 @@ from arbor.cli.onboarding.screen import audit_screen, check_screen
 from arbor.config import Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import UsageError
-from arbor.study.lifecycle.dry_run import dry_run
+from arbor.measure.dry_run import dry_run
 
 
 def check_evaluation(

@@ -6,7 +6,7 @@ from arbor.cli.onboarding.contract import Contract
 from arbor.cli.onboarding.screen import contract_screen
 from arbor.config import Invocation
 from arbor.errors import UsageError
-from arbor.study.lifecycle.dry_run import dry_run
+from arbor.measure.dry_run import dry_run
 
 
 def write_contract(invocation: Invocation, yes: bool) -> None:

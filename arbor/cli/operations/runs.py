@@ -6,7 +6,8 @@ from pathlib import Path
 
 from arbor.errors import ArborError
 from arbor.tree import list_sessions
-from arbor.views.data import overview
+from arbor.views.data.headline import headline
+from arbor.views.data.overview import overview
 from arbor.views.terminal import rich_text
 
 
@@ -21,7 +22,8 @@ def list_studies(cwd: Path, as_json: bool) -> None:
             print(f"arbor: {error}", file=sys.stderr)
 
     if as_json:
-        print(json.dumps([overview(tree) for _, tree in studies], indent=2))
+        rows = [overview(tree, headline(tree, session)) for session, tree in studies]
+        print(json.dumps(rows, indent=2))
     elif studies:
         rich_text.console().print(rich_text.studies(studies), soft_wrap=True)
     else:

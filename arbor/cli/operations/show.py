@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import asdict
 from pathlib import Path
 
 from arbor.tree import Node, Session, Tree, find_session, list_sessions
-from arbor.views.data import find_node, node_summary, summary
+from arbor.views.data import find_node, node_summary
 from arbor.views.data.headline import headline
+from arbor.views.data.overview import with_nodes
 
 _NODE_NAME = re.compile(r"n?\d+(\.\d+)*|root|baseline|trunk|best", re.IGNORECASE)
 
@@ -18,12 +18,12 @@ def show_study(cwd: Path, run: str | None, node_name: str | None, as_json: bool)
         node_name = run
         run = None
     session = find_session(cwd, run)
-    tree = session.load()
 
     if node_name:
+        tree = session.load()
         _print_node(session, tree, find_node(tree, node_name), as_json)
     else:
-        _print_tree(session, tree, as_json)
+        _print_tree(session, as_json)
 
 
 def _names_a_node(cwd: Path, word: str) -> bool:
@@ -33,18 +33,16 @@ def _names_a_node(cwd: Path, word: str) -> bool:
     return all(session.name != word for session in list_sessions(cwd))
 
 
-def _print_tree(session: Session, tree: Tree, as_json: bool) -> None:
+def _print_tree(session: Session, as_json: bool) -> None:
     if as_json:
-        data = summary(tree) | {"headline": asdict(headline(tree, session))}
+        tree = session.load()
+        data = with_nodes(tree, headline(tree, session))
         print(json.dumps(data, indent=2))
         return
 
     from arbor.views.terminal import rich_text
 
-    console = rich_text.console()
-    console.print(rich_text.status(session, tree))
-    if tree.root.children:
-        print("", *rich_text.plain_lines(tree, console), sep="\n")
+    rich_text.print_study(session)
 
 
 def _print_node(session: Session, tree: Tree, node: Node, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""Turns a worktree into a commit: which of its changes are the node's work, and which of those break a rule."""
+"""Turns a worktree into a commit: which changes are the node's work, and which break a rule."""
 
 import os
 import re
@@ -8,19 +8,21 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import artifacts, declarations, scaffold
-from arbor.lab.lab import Lab
+from arbor.lab.dvc import declarations, scaffold
+from arbor.lab.dvc.artifacts import find_artifacts
+from arbor.lab.project import Project
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.inputs import BY_PRODUCTS
 from arbor.lab.repo.paths import CODE, Patterns, is_within
+from arbor.secrets import Secrets
 from arbor.text import one_line
 from arbor.tree import Code
 
-_MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+_CONFLICT_MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _NEVER_WORK = Patterns(
     [*BY_PRODUCTS, "dvc.lock", ".dvc/", f"/{scaffold.FOLDER}/*.json", "node_modules/", ".venv/"]
 )
-_LARGEST_SEARCHED = 20_000_000
+_LARGEST_SEARCHED = 20_000_000  # bytes of an artifact that is searched for secrets
 
 
 @dataclass(frozen=True)
@@ -30,152 +32,188 @@ class Snapshot:
     left_out: list[str]  # files that are not in the commit, and why
 
 
-def generated(lab: Lab) -> list[str]:
-    """What Arbor itself adds to a node's commit."""
-    return [*lab.reports, scaffold.ARTIFACTS]
+def generated_files(project: Project) -> list[str]:
+    """Return what Arbor itself adds to a node's commit."""
+    return [*project.reports, scaffold.ARTIFACTS]
 
 
 class Committer:
-    def __init__(self, lab: Lab, root: Path, git: Git, parents: list[str]) -> None:
-        """`git` has a copy of the worktree's index. The last parent is trunk."""
-        self._lab, self._root, self._git, self._parents = lab, root, git, parents
-        self._generated = frozenset(generated(lab))
+    def __init__(
+        self, project: Project, secrets: Secrets, root: Path, git: Git, parents: list[str]
+    ) -> None:
+        """`git` has a copy of the worktree's index. The last of the parents is trunk."""
+        self._project = project
+        self._policy = project.policy
+        self._protection = project.protection
+        self._secrets = secrets
+        self._root = root
+        self._git = git
+        self._parents = parents
+        self._generated = frozenset(generated_files(project))
         self._left_out: list[str] = []
         self._objections: list[str] = []
 
     def commit(self, message: str, pointer: Path | None, conflicts: list[str]) -> Snapshot:
-        """`pointer` is the file that points to its artifacts."""
-        lab, git, root = self._lab, self._git, self._root
+        """Commit the node's work. `pointer` is the file that points to its artifacts."""
         self._remove_pipes()
-        listed = git.paths("ls-files", "--modified", "--deleted", "--others", "--exclude-standard")
-        unlisted = [*lab.config.task.required_outputs, *lab.policy.tracked_but_masked()]
-        listed += [path for path in unlisted if untrusted.is_file(root, path)]
-        add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-        if (added := git.attempt(*add, stdin=os.fsencode("\0".join(self._sort_out(listed)))))[0]:
-            self._objections.append(f"git can't store its files: {one_line(added[2], 300)}")
-        git.stage(
-            self._as_the_user_has_them()
-            | (git.store({scaffold.ARTIFACTS: pointer}) if pointer else {})
-        )
-        code = git.commit_index(self._parents, lab.redact(message))
-        self._check(code.commit)
-        marked = [path for path in conflicts if _MARKERS.search(untrusted.read(root, path) or b"")]
-        return Snapshot(
-            code,
-            [*self._objections, *(f"{it} still has conflict markers" for it in marked)],
-            self._left_out,
-        )
+        self._add(self._choose_files(self._changed_files()))
+        blobs = self._reports_as_the_user_has_them()
+        if pointer:
+            blobs |= self._git.store({scaffold.ARTIFACTS: pointer})
+        self._git.stage(blobs)
+        code = self._git.commit_index(self._parents, self._secrets(message))
+
+        self._check_protection(code.commit)
+        self._check_artifacts()
+        for path in conflicts:
+            if _CONFLICT_MARKERS.search(untrusted.read(self._root, path) or b""):
+                self._objections.append(f"{path} still has conflict markers")
+        return Snapshot(code, self._objections, self._left_out)
 
     def _remove_pipes(self) -> None:
-        """Git would wait for ever on one that is named .gitignore."""
-        for name, mode in untrusted.walk(self._root, self._lab.inputs.placement().all.__contains__):
+        """Remove special files. Git would wait for ever on a pipe that is named .gitignore."""
+        inputs = self._project.inputs.placement().all
+        for name, mode in untrusted.walk(self._root, inputs.__contains__):
             if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)):
                 (self._root / name).unlink()
 
-    def _as_the_user_has_them(self) -> dict[str, str | None]:
-        """The parents' own reports go, so that two nodes' never conflict, and no score passes to other code."""
-        lab, blobs = self._lab, dict[str, str | None]()
-        for parent in dict.fromkeys(self._parents):
-            for path, record in lab.git.changes(lab.base, parent).items():
-                if is_within(path, self._generated):
-                    blobs[path] = record.split()[2] if path in lab.policy.tracked else None
-        return blobs | dict.fromkeys([*lab.policy.results, scaffold.ARTIFACTS, scaffold.KEPT])
+    def _changed_files(self) -> list[str]:
+        options = ["--modified", "--deleted", "--others", "--exclude-standard"]
+        changed = self._git.paths("ls-files", *options)
+        # Git overlooks these: they may be ignored, or are marked as not checked out.
+        for path in [*self._project.task.required_outputs, *self._policy.tracked_but_masked()]:
+            if untrusted.is_file(self._root, path):
+                changed.append(path)
+        return list(dict.fromkeys(changed))
 
-    def _sort_out(self, listed: list[str]) -> list[str]:
-        """The files to commit."""
-        lab, task, changed, made = self._lab, self._lab.config.task, [], []
+    def _add(self, paths: list[str]) -> None:
+        command = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
+        exit_code, _, error = self._git.attempt(*command, stdin=os.fsencode("\0".join(paths)))
+        if exit_code:
+            self._objections.append(f"git can't store its files: {one_line(error, 300)}")
+
+    def _reports_as_the_user_has_them(self) -> dict[str, str | None]:
+        """Undo the parents' reports, so that none conflict and no score passes to other code."""
+        blobs: dict[str, str | None] = {}
+        for parent in dict.fromkeys(self._parents):
+            for path, record in self._project.git.changes(self._project.base, parent).items():
+                if is_within(path, self._generated):
+                    blobs[path] = record.split()[2] if path in self._policy.tracked else None
+        return blobs | dict.fromkeys([*self._policy.results, scaffold.ARTIFACTS, scaffold.KEPT])
+
+    def _choose_files(self, changed: list[str]) -> list[str]:
+        """Return the files to commit, and note why the others are left out."""
+        project = self._project
+        task = project.task
+        inputs = project.inputs
         not_the_nodes = frozenset(
-            [*lab.inputs.shared, *lab.inputs.copies, *self._generated, *lab.pipeline.outputs]
+            [*inputs.shared, *inputs.copies, *self._generated, *project.pipeline.outputs]
         )
-        for path in dict.fromkeys(listed):
-            is_new, found = path not in lab.policy.tracked, untrusted.status(self._root, path)
-            is_cache = is_new and (path in lab.policy.caches or path in lab.policy.artifacts)
-            if (
-                is_within(path, not_the_nodes)
-                or is_cache
-                or (lab.policy.is_masked(path) and not found)
-            ):
+        chosen = []
+        by_products = []
+        for path in changed:
+            status = untrusted.status(self._root, path)
+            if is_within(path, not_the_nodes) or self._is_no_edit(path, exists=bool(status)):
                 continue
-            if path in lab.replaced and untrusted.read(self._root, path) == lab.replaced[path]:
-                continue
-            if (
-                (found or not is_new)
-                and path not in task.required_outputs
-                and self._is_by_product(path)
-            ):
-                made.append(path)
+            was_written = bool(status) or path in self._policy.tracked
+            is_too_large = status is not None and status.st_size > task.max_file_mb * 1e6
+            if was_written and path not in task.required_outputs and self._is_by_product(path):
+                by_products.append(path)
             elif path.endswith("/"):
                 self._left_out.append(f"{path} is a git repository of its own")
-            elif (
-                found
-                and found.st_size > task.max_file_mb * 1e6
-                and not lab.protection.is_protected(path)
-            ):
+            elif is_too_large and not self._protection.is_protected(path):
                 self._left_out.append(
                     f"{path} is over {task.max_file_mb:g} MB, and task.artifacts doesn't name it"
                 )
-            elif found and self._adds_a_secret(path, found.st_mode):
+            elif status and self._adds_a_secret(path, status.st_mode):
                 self._objections.append(f"{path} holds an API key or another secret")
             else:
-                changed.append(path)
-        if made:
-            self._left_out.append(f"what runs write, such as {', '.join(made[:3])}")
-        # Git would act on these while it stores the files, even where one is ignored.
-        settings = {
-            str(folder / ".gitattributes")
-            for path in changed
-            for folder in PurePosixPath(path).parents
-        }
-        own = [name for name in settings if name in listed or name not in lab.policy.tracked]
-        if planted := [name for name in own if untrusted.status(self._root, name)]:
-            self._objections.append(f"{planted[0]} is protected")
-        return [] if planted else changed
+                chosen.append(path)
+        if by_products:
+            self._left_out.append(f"what runs write, such as {', '.join(by_products[:3])}")
+        if planted := self._planted_attributes(chosen, changed):
+            self._objections.append(f"{planted} is protected")
+            return []
+        return chosen
+
+    def _is_no_edit(self, path: str, exists: bool) -> bool:
+        """Return whether git sees a change only because of a cache, or of Arbor's own doing."""
+        policy = self._policy
+        if path not in policy.tracked and (path in policy.caches or path in policy.artifacts):
+            return True
+        if policy.is_masked(path) and not exists:
+            return True
+        replaced = self._project.replaced_files
+        return path in replaced and untrusted.read(self._root, path) == replaced[path]
+
+    def _planted_attributes(self, chosen: list[str], changed: list[str]) -> str | None:
+        """Return a `.gitattributes` of the node's own, if there is one above the chosen files.
+
+        Git would act on it while it stores them, even if it is ignored.
+        """
+        folders = {folder for path in chosen for folder in PurePosixPath(path).parents}
+        for folder in folders:
+            name = str(folder / ".gitattributes")
+            is_the_nodes = name in changed or name not in self._policy.tracked
+            if is_the_nodes and untrusted.status(self._root, name):
+                return name
+        return None
 
     def _is_by_product(self, path: str) -> bool:
-        """Whether trial runs write it. Code and settings are the node's work, even where a run rewrites them."""
-        lab, name = self._lab, PurePosixPath(path).name
+        """Return whether trial runs write it. Code and settings are always the node's work."""
+        name = PurePosixPath(path).name
+        by_products = self._project.inputs.by_products
         if name == "dvc.yaml":  # DVCLive lists its metrics and plots there
-            return declarations.has_same_stages(
-                lab.git.content(self._parents[-1], path), untrusted.read(self._root, path)
-            )
+            before = self._project.git.content(self._parents[-1], path)
+            return declarations.has_same_stages(before, untrusted.read(self._root, path))
         if name == ".gitignore":  # DVC lists its outputs there
-            return bool(lab.protection.objection(path))
-        if path in lab.policy.tracked:
-            is_work = (
-                path in CODE
-                or path in lab.protection.settings
-                or lab.protection.is_named_editable(path)
-            )
-            return path in lab.inputs.by_products and not is_work
-        return path in _NEVER_WORK or (path in lab.inputs.by_products and path not in CODE)
+            return bool(self._protection.objection(path))
+        if path not in self._policy.tracked:
+            return path in _NEVER_WORK or (path in by_products and path not in CODE)
+        is_work = (
+            path in CODE
+            or path in self._protection.settings
+            or self._protection.is_named_editable(path)
+        )
+        return path in by_products and not is_work
 
-    def _check(self, commit: str) -> None:
-        lab, git, trunk = self._lab, self._git, self._parents[-1]
-        for path in (
-            path for path in git.changed(trunk, commit) if not is_within(path, self._generated)
-        ):
+    def _check_protection(self, commit: str) -> None:
+        in_trunk = partial(self._git.content, self._parents[-1])
+        in_commit = partial(self._git.content, commit)
+        for path in self._git.changed(self._parents[-1], commit):
+            if is_within(path, self._generated):
+                continue
             if path.endswith("dvc.yaml") and declarations.only_adds(
-                git.content(trunk, path), git.content(commit, path)
+                in_trunk(path), in_commit(path)
             ):
                 continue
-            self._objections += filter(None, [lab.protection.objection(path)])
-        then, now = (
-            lab.protection.key_values(partial(git.content, each)) for each in (trunk, commit)
-        )
-        self._objections += [f"{key} is protected" for key in now if now[key] != then[key]]
-        for name in artifacts.files(lab, self._root) if lab.redact.values else []:
-            if (self._root / name).stat().st_size <= _LARGEST_SEARCHED and self._adds_a_secret(
-                name, stat.S_IFREG
-            ):
-                self._objections.append(f"{name} holds an API key or another secret")
+            if objection := self._protection.objection(path):
+                self._objections.append(objection)
+        before = self._protection.key_values(in_trunk)
+        after = self._protection.key_values(in_commit)
+        self._objections += [f"{key} is protected" for key in after if after[key] != before[key]]
+
+    def _check_artifacts(self) -> None:
+        if not self._secrets.values:
+            return
+        for artifact in find_artifacts(self._project, self._root):
+            for name in untrusted.files(self._root, artifact) or []:
+                is_small = (self._root / name).stat().st_size <= _LARGEST_SEARCHED
+                if is_small and self._adds_a_secret(name, stat.S_IFREG):
+                    self._objections.append(f"{name} holds an API key or another secret")
 
     def _adds_a_secret(self, path: str, mode: int) -> bool:
-        if not (secrets := self._lab.redact).values:
+        """Return whether its name or content holds a secret that the user's own version doesn't."""
+        if not self._secrets.values:
             return False
         file = self._root / path
-        content = os.fsencode(file.readlink()) if stat.S_ISLNK(mode) else b""
-        content = file.read_bytes() if stat.S_ISREG(mode) and os.access(file, os.R_OK) else content
-        held = secrets.found_in(os.fsencode(f"{path}\0") + content)
-        return bool(
-            held and held - secrets.found_in(self._lab.git.content(self._lab.base, path) or b"")
-        )
+        content = b""
+        if stat.S_ISLNK(mode):
+            content = os.fsencode(file.readlink())
+        elif stat.S_ISREG(mode) and os.access(file, os.R_OK):
+            content = file.read_bytes()
+        held = self._secrets.found_in(os.fsencode(f"{path}\0") + content)
+        if not held:
+            return False
+        original = self._project.git.content(self._project.base, path) or b""
+        return bool(held - self._secrets.found_in(original))

@@ -1,8 +1,7 @@
-"""A job: one DVC operation, or one long command, in a process of its own, here or on a cluster."""
+"""A job is one call of a function, in a process of its own, on this machine or on a cluster."""
 
 import asyncio
 import errno
-import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -10,18 +9,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from arbor.lab.compute.logs import tail
+from arbor.errors import LabError
 
-Ending = Literal["ok", "failed", "timeout", "stalled", "lost"]
+# "broken": Arbor's own machinery failed. "lost": the process ended without an outcome.
+Ending = Literal["ok", "failed", "timeout", "stalled", "broken", "lost"]
 LOG = "eval.log"
 OUTCOME = "outcome.json"
 SITE_CACHE = "ARBOR_SITE_CACHE"  # names a folder for DVC's databases that outlasts the job
-_RECORD = "job.json"
+_SHORTEST_PAUSE = 0.02  # seconds between two looks at a job
+_LONGEST_PAUSE = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    value: Any = None  # what the function returned
+    error: str = ""
+    seconds: float = 0
+    public_error: str = ""  # of a broken job: what agents may be told
 
 
 @dataclass(frozen=True)
 class Job:
-    operation: str  # "shell", "evaluate", or a function of dvc/operations.py
+    function: str  # as in "package.module:name"
     arguments: dict[str, Any]
     cwd: str
     folder: str  # gets the log and the outcome
@@ -33,46 +43,44 @@ class Job:
     def log(self) -> Path:
         return Path(self.folder, LOG)
 
-    def outcome(self) -> "Outcome | None":
+    def outcome(self) -> Outcome | None:
+        """Return how the job ended, or None while it hasn't."""
         path = Path(self.folder, OUTCOME)
-        return Outcome(**json.loads(path.read_bytes())) if path.exists() else None
+        if not path.exists():
+            return None
+        return Outcome(**json.loads(path.read_bytes()))
 
     def reset(self) -> None:
+        """Remove what an earlier try left."""
         Path(self.folder).mkdir(parents=True, exist_ok=True)
         Path(self.folder, OUTCOME).unlink(missing_ok=True)
         self.log.unlink(missing_ok=True)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    ending: Ending
-    value: Any = None
-    error: str = ""
-    seconds: float = 0
-
-
 class Compute(Protocol):
+    """A place that runs jobs, and shares this machine's files."""
+
     def submit(self, job: Job) -> str:
-        """A handle that another process of the same study can still use."""
+        """Start the job. Return a handle that another process of the same study can still use."""
 
     def is_active(self, handle: str) -> bool:
-        """Whether the job is waiting or running."""
+        """Return whether the job is waiting or running."""
 
     def cancel(self, handle: str) -> None: ...
 
 
 async def wait(
-    compute: Compute, handle: str, job: Job, queued: Callable[[float], None] | None = None
+    compute: Compute, handle: str, job: Job, on_queued: Callable[[float], None] | None = None
 ) -> Outcome:
-    """`queued` hears of each pause before the job starts, which is when its log appears."""
+    """Wait for the job's end. `on_queued` hears of the seconds that pass before it starts."""
     waited = 0.0
     try:
-        while not (outcome := job.outcome()):
+        while (outcome := job.outcome()) is None:
             if not compute.is_active(handle):
                 return job.outcome() or Outcome("lost", error="its process ended without a result")
-            pause = min(max(0.02, waited / 20), 1)
-            if queued and not job.log.exists():
-                queued(pause)
+            pause = min(max(_SHORTEST_PAUSE, waited / 20), _LONGEST_PAUSE)
+            if on_queued and not job.log.exists():  # a job opens its log as it starts
+                on_queued(pause)
             await asyncio.sleep(pause)
             waited += pause
     except asyncio.CancelledError:
@@ -83,33 +91,6 @@ async def wait(
     return outcome
 
 
-async def run_long(
-    compute: Compute, job: Job, queued: Callable[[float], None]
-) -> tuple[int | None, Path]:
-    """An executor's long command, which it finds again after a resume: the exit code, and the log."""
-    record, log = Path(job.folder, _RECORD), Path(job.arguments["log"])
-    command = hashlib.sha256(
-        repr((job.arguments["argv"], job.arguments["stdin"])).encode()
-    ).hexdigest()
-    if record.exists() and (earlier := json.loads(record.read_bytes()))["command"] == command:
-        handle, log = earlier["handle"], Path(earlier["log"])
-    else:
-        job.reset()
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.touch()
-        handle = compute.submit(job)
-        record.write_text(json.dumps({"command": command, "handle": handle, "log": str(log)}))
-    try:
-        outcome = await wait(compute, handle, job, queued)
-    finally:
-        record.unlink()
-    if outcome.ending == "ok":
-        return outcome.value, log
-    with log.open("a", encoding="utf-8") as file:
-        file.write(f"\nThe cluster job was cancelled or lost: {outcome.error}. {tail(job.log)}\n")
-    return 1, log
-
-
-def cancel_long(compute: Compute, folder: Path) -> None:
-    if (record := folder / _RECORD).exists():
-        compute.cancel(json.loads(record.read_bytes())["handle"])
+def raise_if_broken(outcome: Outcome) -> None:
+    if outcome.ending == "broken":
+        raise LabError(outcome.error, public=outcome.public_error)

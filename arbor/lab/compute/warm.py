@@ -18,6 +18,7 @@ from arbor.lab.compute.jobs import Job
 from arbor.lab.compute.processes import STUDY_MARK, kill_descendants, kill_marked
 from arbor.lab.compute.worker import work
 
+_JOB_MODULES = ["arbor.lab.dvc.operations", "arbor.lab.evaluation.runner"]
 # What DVC imports only once it is at work.
 _LATE_IMPORTS = """
     configobj dulwich.porcelain dvc.cachemgr dvc.data_cloud dvc.dirs dvc.repo.artifacts dvc.repo.brancher
@@ -57,6 +58,8 @@ def _spawn(line: str) -> int:
 
 
 def serve(may_fork: bool) -> None:
+    for module in _JOB_MODULES:
+        importlib.import_module(module)
     for module in _LATE_IMPORTS.split():
         with suppress(ImportError):  # another release of DVC may lay them out differently
             importlib.import_module(module)

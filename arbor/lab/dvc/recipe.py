@@ -1,67 +1,86 @@
-"""The shell lines that evaluate a fresh clone of trunk with git and DVC alone. $REPO is the user's checkout."""
+"""Writes the shell lines that evaluate a fresh clone of trunk with git and DVC alone.
+
+In them, $REPO is the user's checkout.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from posixpath import dirname
 from shlex import quote
 
 from arbor.lab.dvc import scaffold
-from arbor.lab.lab import Lab
+from arbor.lab.project import Project
 from arbor.lab.repo.paths import folders_of, is_within
 
-_MOST_NAMED = 6
+_MOST_NAMED = 6  # inputs of one folder; more are linked by a glob
 
 
-def recipe(lab: Lab) -> list[str]:
-    task, pipeline, python = lab.config.task, lab.pipeline, lab.python
-    lines = ["git submodule update -q --init --recursive"] if lab.policy.submodules else []
-    lines += [] if task.prepare and task.example else _inputs(lab)
-    if ignored := scaffold.pointer_patterns(
-        pipeline
-    ):  # or DVC would copy the linked data, or fetch it again
-        target = quote(str(PurePosixPath(pipeline.project, ".dvcignore")))
-        lines.append(f"printf '\\n%s' {' '.join(map(quote, ignored))} >> {target}")
-    cache = pipeline.cache
-    place = (
-        f'"$REPO"/{quote(str(cache.relative_to(lab.repo)))}'
-        if lab.repo in cache.parents
-        else quote(str(cache))
-    )
+def recipe(project: Project) -> list[str]:
+    task = project.task
+    lines = []
+    if project.policy.submodules:
+        lines.append("git submodule update -q --init --recursive")
+    if not (task.prepare and task.example):
+        lines += _link_inputs(project)
+
+    # Otherwise DVC would copy the linked data, or fetch it again.
+    if patterns := scaffold.pointer_patterns(project.pipeline):
+        ignore_file = quote(str(PurePosixPath(project.pipeline.project, ".dvcignore")))
+        lines.append(f"printf '\\n%s' {' '.join(map(quote, patterns))} >> {ignore_file}")
     if task.artifacts:
-        lines.append(f"dvc cache dir --local {place} && dvc checkout -q --allow-missing")
-    if python.installed_roots:  # or an editable install would run the user's own checkout
-        roots = ":".join(
-            f'"$PWD"/{quote(root)}' if root != "." else '"$PWD"' for root in python.installed_roots
-        )
+        lines.append(f"dvc cache dir --local {_cache(project)} && dvc checkout -q --allow-missing")
+
+    # Otherwise an editable install would run the user's own checkout.
+    if project.python.installed_roots:
+        roots = ":".join(map(_in_clone, project.python.installed_roots))
         lines.append(f"export PYTHONPATH={roots}${{PYTHONPATH:+:$PYTHONPATH}}")
-    return [*lines, f"dvc repro {'-f ' if task.uses_dvc_stages else ''}{scaffold.DEV_STAGE}"]
+
+    force = "-f " if task.uses_dvc_stages else ""
+    return [*lines, f"dvc repro {force}{scaffold.DEV_STAGE}"]
 
 
-def _inputs(lab: Lab) -> Iterator[str]:
-    """Links to the user's data. uv makes an environment of its own, and would alter one that it was given."""
-    inputs, policy, by_folder = lab.inputs, lab.policy, defaultdict(list)
-    elsewhere = [*policy.submodules, *(policy.environments if "uv.lock" in policy.tracked else [])]
+def _in_repo(name: str) -> str:
+    return f'"$REPO"/{quote(name)}'
+
+
+def _in_clone(name: str) -> str:
+    return '"$PWD"' if name == "." else f'"$PWD"/{quote(name)}'
+
+
+def _cache(project: Project) -> str:
+    cache = project.pipeline.cache
+    if project.repo in cache.parents:
+        return _in_repo(str(cache.relative_to(project.repo)))
+    return quote(str(cache))
+
+
+def _link_inputs(project: Project) -> list[str]:
+    inputs = project.inputs
+    policy = project.policy
+    not_linked = list(policy.submodules)
+    if "uv.lock" in policy.tracked:  # uv makes its own environment, and would alter a given one
+        not_linked += policy.environments
+    by_folder = defaultdict(list)
     for name in inputs.shared:
-        if not policy.is_masked(name, scoring=True) and not is_within(name, elsewhere):
+        if not policy.is_masked(name, scoring=True) and not is_within(name, not_linked):
             by_folder[dirname(name) or "."].append(name)
-    if missing := sorted(
-        {*by_folder, *inputs.folders} - {".", *folders_of(policy.tracked - {*lab.reports})}
-    ):
-        yield f"mkdir -p {' '.join(map(quote, missing))}"
+
+    lines = []
+    cloned_folders = {".", *folders_of(policy.tracked - set(project.reports))}
+    if missing := sorted({*by_folder, *inputs.folders} - cloned_folders):
+        lines.append(f"mkdir -p {' '.join(map(quote, missing))}")
     for folder, names in by_folder.items():
-        sources = [f'"$REPO"/{quote(name)}' for name in names]
-        if len(names) > _MOST_NAMED and all(
-            suffixes := {PurePosixPath(name).suffix for name in names}
-        ):
-            plain = [
-                name
-                for name in [*policy.tracked, *inputs.sharing.written]
-                if (dirname(name) or ".") == folder
-            ]
-            if not any(name.endswith(tuple(suffixes)) for name in plain):
-                sources = [
-                    f'"$REPO"/{quote(folder)}/*{quote(suffix)}' for suffix in sorted(suffixes)
-                ]
-        yield f"ln -s {' '.join(sources)} {quote(folder)}/"
-    yield from (f'cp "$REPO"/{quote(name)} {quote(name)}' for name in inputs.sharing.copied)
+        lines.append(f"ln -s {' '.join(_sources(project, folder, names))} {quote(folder)}/")
+    lines += [f"cp {_in_repo(name)} {quote(name)}" for name in inputs.sharing.copied]
+    return lines
+
+
+def _sources(project: Project, folder: str, names: list[str]) -> list[str]:
+    """Return the inputs of one folder, as globs where they are many and nothing else matches."""
+    suffixes = tuple(sorted({PurePosixPath(name).suffix for name in names}))
+    if len(names) > _MOST_NAMED and all(suffixes):
+        others = [*project.policy.tracked, *project.inputs.sharing.written]
+        neighbours = [name for name in others if (dirname(name) or ".") == folder]
+        if not any(name.endswith(suffixes) for name in neighbours):
+            return [f"{_in_repo(folder)}/*{quote(suffix)}" for suffix in suffixes]
+    return [_in_repo(name) for name in names]

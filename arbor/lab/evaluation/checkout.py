@@ -1,22 +1,26 @@
-"""The files of one commit, in which the steps of an evaluation run one after another, each in a sandbox of its own."""
+"""The files of one commit, in which an evaluation's steps run, each in a sandbox of its own."""
 
 import asyncio
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from arbor.lab.checkouts import furnishing, untrusted
-from arbor.lab.compute.processes import run_logged
-from arbor.lab.compute.watchdog import Exhausted, Watchdog
-from arbor.lab.lab import Lab
+from arbor.lab.checkouts.checkouts import Checkouts
+from arbor.lab.checkouts.input_copies import InputCopies
+from arbor.lab.compute.watchdog import Exhausted
+from arbor.lab.project import Project
 from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.sandbox.command import SealedCommand
 from arbor.lab.sandbox.protocol import Access
+from arbor.lab.sandbox.seal import Seal
 from arbor.secrets import Secrets
 from arbor.tree import Split
+
+Marks = dict[str, tuple[int, int]]  # for each file, its inode and one of its times
 
 
 class StepFailed(Exception):
@@ -24,191 +28,203 @@ class StepFailed(Exception):
 
 
 class Checkout:
-    """It is made in the study's process, and then sent to the job's."""
+    """It is filled in the study's process, and then pickled for the job's."""
 
-    def __init__(self, lab: Lab, commit: str, root: Path, split: Split, is_baseline: bool) -> None:
-        """Its hidden files are put aside, until a step may see them."""
-        self.root, self._inputs, self._policy, self._protection = (
-            root,
-            lab.inputs,
-            lab.policy,
-            lab.protection,
-        )
-        self._boundaries, self._sandbox, self._paths = (
-            lab.boundaries,
-            lab.sandbox,
-            lab.paths_for(root),
-        )
-        self._copies, self._is_baseline = lab.input_copies, is_baseline
-        self._tmp, self._aside, self._git = (
-            root.with_suffix(suffix) for suffix in (".tmp", ".hidden", ".git")
-        )
-        self._shares_layers = not (lab.config.task.eval.produce or lab.config.task.eval.train)
-        index = lab.check_out(
-            f"{root.name} for {'dev' if split == 'dev' else 'test'}", commit, root, split, True
-        )
-        lab.stand_in_for_git(commit, index, self._git)
+    def __init__(
+        self,
+        project: Project,
+        seal: Seal,
+        input_copies: InputCopies | None,
+        root: Path,
+        is_baseline: bool,
+    ) -> None:
+        self.root = root
+        self._tmp = root.with_suffix(".tmp")
+        self._aside = root.with_suffix(".hidden")  # hidden files, until a step may see them
+        self._git_folder = root.with_suffix(".git")
+
+        self._inputs = project.inputs
+        self._policy = project.policy
+        self._protection = project.protection
+        self._boundaries = seal.boundaries
+        self._sandbox = seal.sandbox
+        self._path_variables = seal.path_variables(root)
+        self._input_copies = input_copies
+        self._is_baseline = is_baseline
+        self._scorer_has_own_caches = bool(project.task.eval.produce or project.task.eval.train)
+
+        # DVCLive and its like rewrite these as they run, so they are written afresh for each step.
+        self.fresh_files: dict[str, bytes] = {}
+        self._protected_values = self._protection.key_values(lambda _: None)
+        self._has_run = False
+
+    def fill(self, checkouts: Checkouts, commit: str, split: Split) -> None:
+        """Check the commit out, with its hidden files put aside."""
+        index = checkouts.for_evaluation(commit, self.root, split)
+        checkouts.make_git_folder(commit, index, self._git_folder)
         self._tmp.mkdir()
         self._aside.mkdir()
         for name in self._policy.tracked_but_masked():
-            if untrusted.status(root, name):
-                (root / name).rename(untrusted.make_way(self._aside, name))
-        furnishing.add_own_inputs(lab.inputs, root)
-        if self._copies:
-            self._copies.refresh(
-                lab.inputs.placement(split, scoring=True).data | lab.inputs.placement().data
-            )
-        # DVCLive and its like rewrite these as they run, so they are written afresh for each step.
-        own = self._protection.dvcs_files
-        self.fresh_files = {
-            name: content for name in own if (content := untrusted.read(root, name)) is not None
-        }
-        self._keys = self._protection.key_values(partial(untrusted.read, root))
-        self._has_run = False
+            if untrusted.status(self.root, name):
+                (self.root / name).rename(untrusted.make_way(self._aside, name))
+
+        furnishing.add_own_inputs(self._inputs, self.root)
+        if self._input_copies:
+            scorers_inputs = self._inputs.placement(split, scoring=True).data
+            self._input_copies.refresh(scorers_inputs | self._inputs.placement().data)
+        for name in self._protection.dvcs_files:
+            content = untrusted.read(self.root, name)
+            if content is not None:
+                self.fresh_files[name] = content
+        self._protected_values = self._protection.key_values(partial(untrusted.read, self.root))
 
     def entries(self) -> Iterator[tuple[str, int]]:
-        """Each one with its type, but for the shared inputs."""
-        shared = (
-            self._inputs.placement("test", scoring=True).all
-            | self._inputs.placement().all
-            | {".git"}
-        )
-        return untrusted.walk(self.root, shared.__contains__)
+        """Yield each file and folder with its mode, except the shared inputs."""
+        shared = self._inputs.placement("test", scoring=True).all | self._inputs.placement().all
+        return untrusted.walk(self.root, (shared | {".git"}).__contains__)
 
     def furnished(self) -> set[str]:
-        """What Arbor itself may put there between the steps."""
+        """Return what Arbor itself may put into the checkout between the steps."""
         names = [
             *self.fresh_files,
             *self._policy.tracked_but_masked(),
-            *self._inputs.placement("test", True).all,
+            *self._inputs.placement("test", scoring=True).all,
         ]
         return {*names, *folders_of(names)}
 
-    def marks(self, time: str = "st_ctime_ns") -> dict[str, tuple[int, int]]:
-        """For each file, what changes when it is written."""
-        files = {
-            name: os.lstat(f"{self.root}/{name}")
-            for name, mode in self.entries()
-            if not stat.S_ISDIR(mode)
-        }
-        return {name: (found.st_ino, getattr(found, time)) for name, found in files.items()}
+    def marks(self, time: str = "st_ctime_ns") -> Marks:
+        """Return, for each file, what changes when it is written."""
+        marks = {}
+        for name, mode in self.entries():
+            if not stat.S_ISDIR(mode):
+                status = os.lstat(f"{self.root}/{name}")
+                marks[name] = (status.st_ino, getattr(status, time))
+        return marks
 
     def run(
-        self, step: str, command: str, log: Path, split: Split, sees: Split, scoring: bool = False
+        self,
+        step: str,
+        argv: list[str],
+        log: Path,
+        split: Split,
+        sees: Split,
+        scoring: bool = False,
     ) -> None:
-        """`sees` is the split whose files it may read. On a held-out `split`, whatever else it writes is lost."""
-        layers = self.root.with_suffix(
-            ".scoring" if scoring and not self._shares_layers else ".layers"
-        )
+        """Run one step, which may read the files of the split `sees`. Raise `StepFailed`.
+
+        On a held-out `split`, whatever it writes outside the checkout is lost.
+        """
+        has_own_caches = scoring and self._scorer_has_own_caches
+        layers = self.root.with_suffix(".scoring" if has_own_caches else ".layers")
         access = self._boundaries.for_evaluation(self.root, self._tmp, layers, sees, scoring)
         access = replace(access, keeps_writes=split == "dev", is_baseline=self._is_baseline)
         self._furnish(access, sees, scoring)
         if scoring:
-            self._disarm(sees)
+            self._remove_planted_files(sees)
+
         before = self._unchangeable(access)
         try:
-            code = self._start(access, command, log)
+            exit_code = self._start(access, argv, log)
         except Exhausted as reason:
             raise StepFailed(f"{step} was stopped: {reason}") from None
         self._has_run = True
-        if code:
-            raise StepFailed(f"{step} exited with code {code}")
+        if exit_code:
+            raise StepFailed(f"{step} exited with code {exit_code}")
+
         after = self._unchangeable(access)
         changed = [name for name in [*before, *after] if before.get(name) != after.get(name)]
-        now = self._protection.key_values(partial(untrusted.read, self.root))
-        if changed := changed + [key for key in now if now[key] != self._keys[key]]:
+        values = self._protection.key_values(partial(untrusted.read, self.root))
+        changed += [key for key in values if values[key] != self._protected_values[key]]
+        if changed:
             raise StepFailed(f"{step} changed {changed[0]}, which is protected or shared")
 
-    def _start(self, access: Access, command: str, log: Path) -> int | None:
-        script = self.root.with_suffix(".sh")
-        script.write_text(self._sandbox.wrap(access, command), errors="surrogateescape")
-        if self._copies:
-            self._copies.divert_links(self.root)
-        running = run_logged(
-            ["/bin/sh", str(script)],
-            cwd=script.parent,
-            env={name: value for name, value in os.environ.items() if name != "ARBOR_REDACT"}
-            | self._paths,
-            log=log,
-            redact=Secrets.inherited(),
-            contained=self._sandbox.sealed,
-            watchdog=Watchdog(script.parent, access.writable),
-        )
-        code = asyncio.run(running)
-        if self._copies:
-            self._copies.restore_links(self.root)
-        return code
+    def _start(self, access: Access, argv: list[str], log: Path) -> int | None:
+        command = SealedCommand(self._sandbox, access, argv, self.root.with_suffix(".sh"))
+        env = dict(os.environ) | self._path_variables
+        env.pop("ARBOR_REDACT", None)
+        if self._input_copies:
+            self._input_copies.divert_links(self.root)
+        exit_code = asyncio.run(command.run(env, log, Secrets.inherited()))
+        if self._input_copies:
+            self._input_copies.restore_links(self.root)
+        return exit_code
 
     def _unchangeable(self, access: Access) -> dict[str, object]:
         """Return a mark for each file that a step may not change."""
-        if self._copies:
-            return self._copies.marks(access.inputs)
-        # No command can set a file's ctime back. A folder's changes with its entries, and says nothing.
-        names = [*self._protection.guarded, *access.inputs]
-        found = {name: untrusted.status(self.root, name) for name in names}
-        return {
-            name: it and (it.st_ino, stat.S_ISDIR(it.st_mode) or it.st_ctime_ns)
-            for name, it in found.items()
-        }
+        if self._input_copies:
+            return self._input_copies.marks(access.inputs)
+        marks: dict[str, object] = {}
+        for name in [*self._protection.guarded, *access.inputs]:
+            status = untrusted.status(self.root, name)
+            if status is None:
+                marks[name] = None
+            elif stat.S_ISDIR(status.st_mode):  # its change time moves with its entries
+                marks[name] = status.st_ino
+            else:  # no command can set a change time back
+                marks[name] = (status.st_ino, status.st_ctime_ns)
+        return marks
 
     def _furnish(self, access: Access, sees: Split, scoring: bool) -> None:
+        """Put in what the step may see: DVC's files, hidden files, the inputs and git."""
         for name, content in self.fresh_files.items():
             untrusted.write(self.root, name, content)
             if name.endswith(".dvc/config"):
                 untrusted.make_way(self.root, f"{name}.local")
         for name in self._policy.tracked_but_masked():
-            if not self._policy.is_masked(name, sees, scoring) and untrusted.status(
-                self._aside, name
-            ):
+            may_see = not self._policy.is_masked(name, sees, scoring)
+            if may_see and untrusted.status(self._aside, name):
                 (self._aside / name).rename(untrusted.make_way(self.root, name))
-        furnishing.share_inputs(
-            self._inputs.placement(sees, scoring), access.repo, self.root, self._copies
-        )
-        furnishing.add_git(self._git, self._tmp, access.repo if self._sandbox.mounts else self.root)
+
+        placement = self._inputs.placement(sees, scoring)
+        furnishing.share_inputs(placement, access.repo, self.root, self._input_copies)
+        seen_at = access.repo if self._sandbox.mounts else self.root
+        furnishing.add_git(self._git_folder, self._tmp, seen_at)
         furnishing.point_to_git(access, self._sandbox.mounts)
 
-    def _disarm(self, split: Split) -> None:
-        """The scorer may read more than the steps before it, and runs among whatever they and the commit have left."""
-        policy, protection, inputs = self._policy, self._protection, self._inputs
-        closed = frozenset(
-            [*protection.read_only(), *(inputs.shared if inputs.sharing.settled else [])]
-        )
+    def _remove_planted_files(self, split: Split) -> None:
+        """Remove what could mislead the scorer, which may read more than the steps before it."""
+        policy = self._policy
+        closed = set(self._protection.read_only())
+        if self._inputs.sharing.settled:
+            closed.update(self._inputs.shared)
         for name, mode in self.entries():
-            if name in policy.tracked and name not in policy.links and not stat.S_ISLNK(mode):
+            is_link = stat.S_ISLNK(mode)
+            if name in policy.tracked and name not in policy.links and not is_link:
                 continue
-            is_planted = self._has_run and name not in policy.tracked and not stat.S_ISDIR(mode)
-            is_planted = is_planted and (protection.shadows(name) or is_within(name, closed))
-            is_misleading = stat.S_ISLNK(mode) and not self._is_safe_link(name, split)
+            is_new = self._has_run and name not in policy.tracked and not stat.S_ISDIR(mode)
+            is_planted = is_new and (self._protection.shadows(name) or is_within(name, closed))
+            is_misleading = is_link and not self._is_safe_link(name, split)
             if is_planted or is_misleading or name.endswith("__pycache__"):
                 untrusted.remove_tree(self.root / name)
 
     def _is_safe_link(self, name: str, split: Split) -> bool:
-        """Whether it is the user's own, or leads to something that exists and that the candidate could read itself."""
-        policy, link = self._policy, self.root / name
-        with suppress(OSError, RuntimeError):
+        """Return whether a link is the user's own, or leads to what the candidate may read."""
+        policy = self._policy
+        link = self.root / name
+        try:
             if name in policy.links and link.readlink() == (policy.repo / name).readlink():
                 return True
-            real = link.resolve()
-            if self._copies and real.is_relative_to(self._copies.folder):
-                real = policy.repo / real.relative_to(self._copies.folder)
-            if real.is_relative_to(self.root):
-                if policy.is_masked(inside := real.relative_to(self.root).as_posix(), split):
+            return self._candidate_may_read(link.resolve(), split)
+        except (OSError, RuntimeError):
+            return False
+
+    def _candidate_may_read(self, target: Path, split: Split) -> bool:
+        """Return whether a real path exists, and is neither in nor around anything hidden."""
+        policy = self._policy
+        if self._input_copies and target.is_relative_to(self._input_copies.folder):
+            target = policy.repo / target.relative_to(self._input_copies.folder)
+        in_users_checkout = target
+        if target.is_relative_to(self.root):
+            name = target.relative_to(self.root).as_posix()
+            if policy.is_masked(name, split):
+                return False
+            in_users_checkout = policy.repo / name
+            if is_within(name, self._inputs.shared):
+                target = in_users_checkout.resolve()
+
+        hidden_paths = [policy.repo / name for name in policy.masked(split)]
+        for hidden in [*policy.masked_for_real(split), *hidden_paths]:
+            for path in (target, in_users_checkout):
+                if hidden.is_relative_to(path) or path.is_relative_to(hidden):
                     return False
-                is_shared = is_within(inside, self._inputs.shared)
-                real, twin = (
-                    (policy.repo / inside).resolve() if is_shared else real,
-                    policy.repo / inside,
-                )
-            else:
-                twin = real
-            secret = [
-                *policy.masked_for_real(split),
-                *(policy.repo / path for path in policy.masked(split)),
-            ]
-            meets = (
-                path.is_relative_to(it) or it.is_relative_to(path)
-                for path in secret
-                for it in (real, twin)
-            )
-            return real.exists() and not any(meets)
-        return False
+        return target.exists()

@@ -1,114 +1,125 @@
-"""What a dev run made stays with its node: reports for git, and the rest in the user's DVC cache."""
+"""Keeps what a dev run made with its node: reports for git, and the rest in the DVC cache."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import artifacts, scaffold
-from arbor.lab.lab import Lab
+from arbor.lab.dvc import scaffold
+from arbor.lab.dvc.artifacts import Artifacts, can_be_cached, matching
+from arbor.lab.project import Project
 from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.work_folder import WorkFolder
+from arbor.secrets import Secrets
 
 _OUTPUTS = f"{scaffold.FOLDER}/outputs.dvc"  # thrown away, since the lock file points to them
-_MOST_ONE_BY_ONE = 200
-_LARGEST_TEXT = 4_000_000
+_DVCS_FILES = (".dvc", ".dvcignore", "dvc.yaml", "dvc.lock")
+_MOST_ONE_BY_ONE = 200  # files of a folder; one with more is kept whole, if all of it may be
+_MOST_KEPT = 2000  # files of a folder that can't be kept whole
+_LARGEST_TEXT = 4_000_000  # bytes of a file in which secrets are blanked
 
 
-async def keep(lab: Lab, checkouts: list[Path], stage_folder: Path) -> list[str]:
-    """Puts what git is to have in `stage_folder`, and returns the paths of what went to the cache."""
-    candidate, largest = checkouts[0], lab.config.task.max_file_mb * 1e6
-    for name in (
-        name
-        for name in lab.reports
-        if not name.endswith(scaffold.LOCK) and not is_within(name, [scaffold.FOLDER])
-    ):
-        files = untrusted.files(candidate, name) or []
-        untrusted.copy(
-            candidate,
-            stage_folder,
-            [file for file in files if (candidate / file).stat().st_size <= largest],
+class Keeper:
+    def __init__(
+        self, project: Project, secrets: Secrets, artifacts: Artifacts, work: WorkFolder
+    ) -> None:
+        self._project = project
+        self._secrets = secrets
+        self._artifacts = artifacts
+        self._work = work
+
+    async def keep(self, checkouts: list[Path], stage_folder: Path) -> list[str]:
+        """Put what git is to have in `stage_folder`. Return the paths of what went to the cache."""
+        project = self._project
+        candidate = checkouts[0]
+        self._copy_reports(candidate, stage_folder)
+
+        outputs = {}
+        for name in project.pipeline.cached:
+            if can_be_cached(candidate, name):
+                outputs[name] = candidate / name
+        wanted: dict[str, Path] = {}
+        for checkout in checkouts:
+            wanted |= self._places({name: checkout / name for name in self._wanted(checkout)})
+        if not outputs and not wanted:
+            return []
+
+        pointers = {_OUTPUTS: outputs, scaffold.KEPT: wanted}
+        with self._work.scratch() as scratch:
+            for name in project.protection.dvcs_files:
+                if name.endswith(".dvcignore"):
+                    untrusted.write(scratch, name, project.git.content(project.base, name) or b"")
+            await self._artifacts.put_in_cache(
+                scratch, {pointer: sources for pointer, sources in pointers.items() if sources}
+            )
+            if wanted:
+                untrusted.copy(scratch, stage_folder, [scaffold.KEPT])
+        return [*outputs, *wanted]
+
+    def _copy_reports(self, candidate: Path, stage_folder: Path) -> None:
+        largest = self._project.task.max_file_mb * 1e6
+        for report in self._project.reports:
+            if report.endswith(scaffold.LOCK) or is_within(report, [scaffold.FOLDER]):
+                continue
+            files = untrusted.files(candidate, report) or []
+            small = [name for name in files if (candidate / name).stat().st_size <= largest]
+            untrusted.copy(candidate, stage_folder, small)
+
+    def _wanted(self, checkout: Path) -> list[str]:
+        """Return what `task.eval.keep` names.
+
+        A folder with few files is named file by file, so that `dvc exp apply` leaves the user's own
+        files in it alone.
+        """
+        matches = matching(checkout, self._project.task.eval.keep)
+        wanted = []
+        for name in matches:
+            if is_within(name, set(matches) - {name}) or not untrusted.status(checkout, name):
+                continue
+            files = self._files_to_keep(checkout, name)
+            for file in files:
+                self._blank_secrets(checkout, file)
+            is_many = len(files) > _MOST_ONE_BY_ONE
+            if is_many and files == sorted(untrusted.files(checkout, name) or []):
+                wanted.append(name)
+            else:
+                wanted += files[:_MOST_KEPT]
+        return wanted
+
+    def _files_to_keep(self, checkout: Path, name: str) -> list[str]:
+        project = self._project
+        kept_otherwise = frozenset(
+            [*project.inputs.shared, *project.pipeline.cached, *project.reports, ".git", ".dvc"]
         )
-    outputs = {
-        name: candidate / name
-        for name in lab.pipeline.cached
-        if artifacts.can_be_cached(candidate, name)
-    }
-    wanted = {name: checkout for checkout in checkouts for name in _wanted(lab, checkout)}
-    if not outputs and not wanted:
-        return []
-    places = dict(
-        zip(
-            _places(lab, list(wanted)),
-            (checkout / name for name, checkout in wanted.items()),
-            strict=True,
-        )
-    )
-    with lab.scratch() as folder:
-        for name in (name for name in lab.protection.dvcs_files if name.endswith(".dvcignore")):
-            untrusted.write(Path(folder), name, lab.git.content(lab.base, name) or b"")
-        pointers = {
-            pointer: sources
-            for pointer, sources in {_OUTPUTS: outputs, scaffold.KEPT: places}.items()
-            if sources
-        }
-        await artifacts.put_in_cache(lab, Path(folder), pointers)
-        untrusted.copy(Path(folder), stage_folder, [scaffold.KEPT] if places else [])
-    return [*outputs, *places]
+        paths = [name]
+        if not (checkout / name).is_symlink():
+            paths += [path for path, _ in untrusted.walk(checkout, below=name)]
+        files = []
+        for path in paths:
+            if untrusted.files(checkout, path) != [path] or is_within(path, kept_otherwise):
+                continue
+            if not project.policy.is_masked(path) and not path.endswith(_DVCS_FILES):
+                files.append(path)
+        return sorted(files)
 
+    def _blank_secrets(self, checkout: Path, name: str) -> None:
+        file = checkout / name
+        if not self._secrets.values or file.stat().st_size > _LARGEST_TEXT:
+            return
+        try:
+            text = file.read_bytes().decode()
+        except UnicodeDecodeError:
+            return
+        blanked = self._secrets(text)
+        if blanked != text:
+            untrusted.write(checkout, name, blanked.encode())
 
-def _wanted(lab: Lab, checkout: Path) -> list[str]:
-    """File by file where they are few, so that `dvc exp apply` leaves the user's own files in such a folder alone."""
-    globs = [glob.removesuffix("/**").strip("/") for glob in lab.config.task.eval.keep]
-    found = {
-        path.relative_to(checkout).as_posix() for glob in globs for path in checkout.glob(glob)
-    }
-    others, wanted = (
-        frozenset([*lab.inputs.shared, *lab.pipeline.cached, *lab.reports, ".git", ".dvc"]),
-        [],
-    )
-    for name in sorted(
-        name
-        for name in found
-        if not is_within(name, found - {name}) and untrusted.status(checkout, name)
-    ):
-        below = (
-            [path for path, _ in untrusted.walk(checkout, below=name)]
-            if not (checkout / name).is_symlink()
-            else []
-        )
-        files = [
-            it
-            for it in [name, *below]
-            if untrusted.files(checkout, it) == [it] and not is_within(it, others)
-        ]
-        files = [
-            it
-            for it in files
-            if not lab.policy.is_masked(it)
-            and not it.endswith((".dvc", ".dvcignore", "dvc.yaml", "dvc.lock"))
-        ]
-        for file in files:
-            _blank_secrets(lab, checkout, file)
-        is_whole = len(files) > _MOST_ONE_BY_ONE and sorted(files) == sorted(
-            untrusted.files(checkout, name) or []
-        )
-        wanted += [name] if is_whole else sorted(files)[: 10 * _MOST_ONE_BY_ONE]
-    return wanted
-
-
-def _blank_secrets(lab: Lab, checkout: Path, name: str) -> None:
-    if lab.redact.values and (checkout / name).stat().st_size <= _LARGEST_TEXT:
-        with suppress(UnicodeDecodeError):
-            if (blanked := lab.redact(text := (checkout / name).read_bytes().decode())) != text:
-                untrusted.write(checkout, name, blanked.encode())
-
-
-def _places(lab: Lab, names: list[str]) -> list[str]:
-    """Each one's own path, unless git or DVC has that already."""
-    taken = frozenset([*lab.policy.tracked, *lab.pipeline.owned])
-    above = folders_of(taken)
-    clashes = {
-        name
-        for name in names
-        if is_within(name, taken) or name in above or name in lab.policy.artifacts
-    }
-    return [f"{scaffold.FOLDER}/kept/{name}" if name in clashes else name for name in names]
+    def _places(self, files: dict[str, Path]) -> dict[str, Path]:
+        """Move aside those whose own path git or DVC has already."""
+        policy = self._project.policy
+        taken = frozenset([*policy.tracked, *self._project.pipeline.owned])
+        above_taken = folders_of(taken) if files else set()
+        placed = {}
+        for name, source in files.items():
+            if is_within(name, taken) or name in above_taken or name in policy.artifacts:
+                name = f"{scaffold.FOLDER}/kept/{name}"
+            placed[name] = source
+        return placed

@@ -6,7 +6,6 @@ links and take settings, so a stage of the user's own pipeline is reproduced by 
 
 import json
 import pickle
-import shlex
 import stat
 import sys
 import uuid
@@ -132,16 +131,14 @@ class Runner:
 
     def _step(self, checkout: Checkout, step: str, sees: Split, scoring: bool = False) -> None:
         untrusted.make_way(checkout.root, scaffold.FOLDER)
-        command = shlex.join([sys.executable, "-I", "-S", scaffold.SCRIPT, step])
+        command = [sys.executable, "-I", "-S", scaffold.SCRIPT, step]
         checkout.run(f"the {step} step", command, self.log, self.split, sees, scoring)
 
     def _reproduce(self, stage: str, sees: Split, scoring: bool = False) -> object:
         """Returns the stage's entry in the lock file."""
         project, (lock, name) = self.own.project if self.own else "", lock_of(stage)
         untrusted.make_folder(self.candidate.root, Path(project, ".dvc"))
-        command = shlex.join(
-            [sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project]
-        )
+        command = [sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project]
         self.candidate.run(f"stage {stage}", command, self.log, self.split, sees, scoring)
         match params.load("lock.yaml", untrusted.read(self.candidate.root, lock)):
             case {"stages": dict(entries)}:
@@ -164,8 +161,6 @@ class Runner:
             untrusted.copy(source, self.scorer.root, files)
 
     def _record(self, folder: Path, entries: dict[str, object]) -> None:
-        from arbor.lab.dvc import operations
-
         results = [
             scaffold.METRICS,
             scaffold.EXAMPLES,
@@ -176,6 +171,10 @@ class Runner:
         for path in [*results, *([self.own.metrics] if self.own else [])]:
             if (content := untrusted.read(self.scorer.root, path)) is not None:
                 untrusted.write(folder, path, content)
+        if self.split != "dev":
+            return  # only a dev run's lock file is ever committed
+        from arbor.lab.dvc import operations
+
         operations.record(self.name, {stage: entry for stage, entry in entries.items() if entry})
 
 

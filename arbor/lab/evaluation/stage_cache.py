@@ -22,7 +22,7 @@ from arbor.lab.evaluation.checkout import Checkout
 from arbor.lab.repo import params
 from arbor.lab.repo.paths import PROSE, Patterns, is_within
 from arbor.lab.repo.policy import TOOL_CACHES
-from arbor.tree.session import digest
+from arbor.tree import digest
 
 NO_RESULT = Patterns(
     [*TOOL_CACHES, ".dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from arbor.errors import UsageError
 from arbor.lab.checkouts import untrusted
-from arbor.lab.lab import Lab
+from arbor.lab.project import Project
 from arbor.lab.repo.paths import CODE, PROSE, Patterns, is_within
 
 _TRAINS = re.compile(
@@ -43,11 +43,14 @@ class NothingToEdit(UsageError):
         self.scripts = scripts
 
 
-def training_scripts(lab: Lab) -> list[str]:
+def training_scripts(project: Project) -> list[str]:
     """The scripts that are protected only because dev runs them, and that seem to train as well as score."""
-    if lab.config.task.editable:
+    if project.task.editable:
         return []
-    texts = {script: lab.git.read(lab.base, script) or "" for script in lab.protection.by_default}
+    texts = {
+        script: project.git.read(project.base, script) or ""
+        for script in project.protection.by_default
+    }
     return [
         script
         for script, text in texts.items()
@@ -63,50 +66,51 @@ def _matters(path: str, words: set[str]) -> bool:
     )
 
 
-def _free(lab: Lab) -> Iterator[str]:
-    task = lab.config.task
+def _free(project: Project) -> Iterator[str]:
+    task = project.task
     near = (
-        path for path in lab.policy.tracked if not task.folder or is_within(path, [task.folder])
+        path for path in project.policy.tracked if not task.folder or is_within(path, [task.folder])
     )
     return (
         path
         for path in near
-        if (task.editable or path not in _HOUSEKEEPING) and not lab.protection.objection(path)
+        if (task.editable or path not in _HOUSEKEEPING) and not project.protection.objection(path)
     )
 
 
-def editable_files(lab: Lab) -> list[str]:
+def editable_files(project: Project) -> list[str]:
     """Of the commit's regular files, and not the large ones."""
     entries = (
-        entry.split(maxsplit=4) for entry in lab.git.paths("ls-tree", "-r", "--long", lab.base)
+        entry.split(maxsplit=4)
+        for entry in project.git.paths("ls-tree", "-r", "--long", project.base)
     )
     small = {
         path
         for mode, _, _, size, path in entries
         if mode.startswith("100") and int(size) <= _LARGEST
     }
-    return sorted(small.intersection(_free(lab)))
+    return sorted(small.intersection(_free(project)))
 
 
-def check_editable(lab: Lab) -> list[str]:
+def check_editable(project: Project) -> list[str]:
     """Raises `NothingToEdit`, or returns notices."""
-    task, training = lab.config.task, training_scripts(lab)
+    task, training = project.task, training_scripts(project)
     if task.editable or task.artifacts or task.required_outputs or task.eval.manual:
         return []
-    free = _free(lab)
+    free = _free(project)
     texts = [
         str(task.eval.dev),
         task.eval.produce,
-        *(lab.git.read(lab.base, script) for script in training),
+        *(project.git.read(project.base, script) for script in training),
     ]
     words = set(re.findall(r"[\w-]+", " ".join(filter(None, texts))))
     files = (
-        untrusted.status(lab.repo, path)
+        untrusted.status(project.repo, path)
         for path in free
         if not training or task.space or _matters(path, words)
     )
     if not any(file and file.st_size for file in files):
-        scripts = training or lab.protection.by_default
+        scripts = training or project.protection.by_default
         raise NothingToEdit([script.removeprefix(f"{task.folder}/") for script in scripts])
     return [
         f"{script} seems to train as well as score, and is protected as the evaluation's script. "

@@ -2,78 +2,107 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-from arbor.lab.lab import Lab
-from arbor.lab.sandbox.environment import trusted_environment
+from arbor.lab.project import Project
+from arbor.lab.sandbox.seal import Seal
 from arbor.lab.sandbox.toolchains import files_with_credentials
 
 _PATH = re.compile(r"""(?<![\w.~])~?/[^\s'"`:,;()<>\[\]]+""")
 _STAND_IN_HOME = re.compile(r".*/\.arbor-caches/HOME|~")
-_MOST_NAMED = 8
+_MOST_PATHS = 3
+_MOST_VARIABLES = 8
 
 
-def hints(lab: Lab, error: str) -> list[str]:
-    """`error` ends in the last lines that the evaluation printed."""
+def hints(project: Project, seal: Seal, error: str) -> list[str]:
+    """Return advice for an error, which ends in the last lines that the evaluation printed."""
+    advice = _on_pytest(project, seal)
     if "sandbox.deny." in error:  # the supervisor has named the cause
+        return advice
+    for path in _withheld_paths(seal, error)[:_MOST_PATHS]:
+        advice.append(f"The sandbox withholds {path}. If it is needed, add it to sandbox.readable.")
+    return advice or [*_on_files(seal, error), *_on_secrets(project, seal, error)]
+
+
+def _on_pytest(project: Project, seal: Seal) -> list[str]:
+    """Advise on a `pytest.ini` above the repository, from which pytest lists all beside it."""
+    has_its_own = Path(project.task.folder, "pytest.ini").as_posix() in project.policy.tracked
+    if has_its_own or not seal.sandbox.sealed:
         return []
-    paths = list(dict.fromkeys(_withheld_paths(lab, error))) if lab.sandbox.sealed else []
-    if paths:
-        return [
-            f"The sandbox withholds {path}. If it is needed, add it to sandbox.readable."
-            for path in paths[:3]
-        ]
-    return [*_on_files(lab, error), *_on_secrets(lab, error)]
+    for folder in project.repo.parents:
+        if (folder / "pytest.ini").is_file():
+            return [
+                f"If the evaluation runs pytest, that starts from {folder / 'pytest.ini'} and "
+                "looks at all beside your repository. Commit a copy of that file in the repository."
+            ]
+    return []
 
 
-def _withheld_paths(lab: Lab, error: str) -> Iterator[Path]:
+def _withheld_paths(seal: Seal, error: str) -> list[Path]:
+    if not seal.sandbox.sealed:
+        return []
+    paths = []
     for text in _PATH.findall(error):
         path = Path(_STAND_IN_HOME.sub(lambda _: str(Path.home()), text.rstrip("."), count=1))
-        if os.path.exists(path) and lab.boundaries.is_closed_by_default(path.resolve()):  # noqa: PTH110
-            yield path
+        exists = os.path.exists(path)  # noqa: PTH110 - it may be too long for pathlib
+        if exists and path not in paths and seal.boundaries.is_closed_by_default(path.resolve()):
+            paths.append(path)
+    return paths
 
 
-def _on_files(lab: Lab, error: str) -> Iterator[str]:
-    is_landlock = lab.sandbox.sealed and not lab.sandbox.mounts
-    if "Read-only file system" in error or (
-        "Permission denied" in error and not lab.sandbox.sealed
-    ):
-        yield (
-            "Evaluations can't write to protected files, large inputs, or outside the repository and your home. "
-            "Delete a large output that your own run left, or list the real inputs in task.data. "
-            "A folder elsewhere goes in sandbox.writable."
+def _on_files(seal: Seal, error: str) -> list[str]:
+    is_sealed = seal.sandbox.sealed
+    is_landlock = is_sealed and not seal.sandbox.mounts
+    was_denied = "Permission denied" in error
+    if "Read-only file system" in error or (was_denied and not is_sealed):
+        return [
+            "Evaluations can't write to protected files, large inputs, or outside the repository "
+            "and your home. Delete a large output that your own run left, or list the real inputs "
+            "in task.data. A folder elsewhere goes in sandbox.writable."
+        ]
+    if is_landlock and (was_denied or "EACCES" in error):
+        return [
+            "Under Landlock, commands write only to their checkout, $TMPDIR and sandbox.writable, "
+            "and held-out runs not even to the last. So use $TMPDIR and not /tmp. Your own "
+            "checkout can't be read, so use relative paths, and give an editable install that "
+            "isn't found its folder in task.vars.PYTHONPATH. bubblewrap has none of these limits."
+        ]
+    if was_denied or "No such file" in error or "not found" in error:
+        advice = (
+            "Evaluations see committed files and task.data. "
+            "Only test and final runs see task.hidden."
         )
-    elif is_landlock and ("Permission denied" in error or "EACCES" in error):
-        yield (
-            "Under Landlock, commands write only to their checkout, $TMPDIR and sandbox.writable, and held-out runs "
-            "not even to the last. So use $TMPDIR and not /tmp. Your own checkout can't be read, so use relative "
-            "paths, and give an editable install that isn't found its folder in task.vars.PYTHONPATH. "
-            "bubblewrap has none of these limits."
-        )
-    elif "No such file" in error or "not found" in error or "Permission denied" in error:
-        elsewhere = (
-            " In your home folder and /tmp, they see toolchains, caches and sandbox.readable."
-        )
-        yield (
-            "Evaluations see committed files and task.data. Only test and final runs see task.hidden."
-            + (elsewhere if lab.sandbox.sealed else "")
-        )
+        if is_sealed:
+            advice += (
+                " In your home folder and /tmp, they see toolchains, caches and sandbox.readable."
+            )
+        return [advice]
+    return []
 
 
-def _on_secrets(lab: Lab, error: str) -> Iterator[str]:
-    """A library seldom names the variable that it missed, so all are listed, the likeliest first."""
-    names = sorted(set(trusted_environment(lab.config)) - set(lab.env))
+def _on_secrets(project: Project, seal: Seal, error: str) -> list[str]:
+    advice = []
+    # A library seldom names the variable that it missed, so all are listed, the likeliest first.
+    names = sorted(seal.withheld_variables)
     names.sort(key=lambda name: name.partition("_")[0].lower() not in error.lower())
     if names:
-        more = ", and others" if len(names) > _MOST_NAMED else ""
-        yield (
-            f"Arbor withheld these variables, which look like secrets: {', '.join(names[:_MOST_NAMED])}{more}. "
+        listed = ", ".join(names[:_MOST_VARIABLES])
+        if len(names) > _MOST_VARIABLES:
+            listed += ", and others"
+        advice.append(
+            f"Arbor withheld these variables, which look like secrets: {listed}. "
             "If the evaluation needs one, add its name to task.env."
         )
-    if (lab.repo / lab.config.task.folder / ".env").exists():
-        yield "Commands don't get your .env file. If they need a variable of it, export that and name it in task.env."
-    if lab.sandbox.sealed:
-        for path in files_with_credentials(lab.env, Path.home()):
-            if lab.boundaries.is_closed_by_default(path.resolve()):
-                yield f"The sandbox withholds {path}, which seems to hold a password. To open it: sandbox.readable."
+    if (project.repo / project.task.folder / ".env").exists():
+        advice.append(
+            "Commands don't get your .env file. "
+            "If they need a variable of it, export that and name it in task.env."
+        )
+    if seal.sandbox.sealed:
+        for path in files_with_credentials(seal.env, Path.home()):
+            if seal.boundaries.is_closed_by_default(path.resolve()):
+                advice.append(
+                    f"The sandbox withholds {path}, which seems to hold a password. "
+                    "To open it: sandbox.readable."
+                )
+    return advice

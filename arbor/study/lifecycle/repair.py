@@ -4,8 +4,9 @@ import shutil
 from contextlib import closing, suppress
 from datetime import datetime
 
-from arbor.lab import Git, keeping_ref, work_dir
-from arbor.study.lifecycle.closing import restore_refs
+from arbor.lab import Git, keeping_ref
+from arbor.lab.work_folder import WorkFolder
+from arbor.study.lifecycle.refs import restore_refs
 from arbor.tree import Ledger, Session, Usage, events as ev, journal
 
 
@@ -20,7 +21,7 @@ def repair(session: Session) -> str:
         (aside := session.path / f"damaged-{datetime.now():%Y%m%d-%H%M%S-%f}").mkdir()
         shutil.copy(session.journal, aside)
         # A worktree or a transcript from later on would pass for that of the next node with the same id.
-        work = work_dir(tree.config, session.repo, session, tree.started.id)
+        work = WorkFolder.of(tree.config, session.repo, session.path, tree.started.id).path
         for kind, home in {"nodes": session.path, "worktrees": work}.items():
             for folder in home.glob("nodes/[0-9]*"):
                 if not (node := tree.nodes.get(folder.name)) or node.status in (

@@ -12,10 +12,10 @@ from arbor.config import Config, Invocation, OnResume, Settings, keys
 from arbor.config.loading.compose import compose, rebuild
 from arbor.config.subfolder import from_the_top
 from arbor.errors import UsageError
-from arbor.lab import Lab
+from arbor.lab.project import Project
 from arbor.secrets import Secrets
 from arbor.text import REDACTED, each_text
-from arbor.tree import Tree
+from arbor.tree import Tree, upgrade
 
 
 def check_is_ours(tree: Tree) -> None:
@@ -47,15 +47,8 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
         goal=typed.goal or before.goal,
     )
     settings = from_the_top(compose(now))
-    gate = settings.config.gate
-    if "carry" not in {
-        *tree.started.config["gate"],
-        *gate.model_fields_set,
-    }:  # it keeps the rule that it began with
-        gate = gate.model_copy(update={"carry": False})
-    return with_secrets(
-        replace(settings, repo=repo, config=settings.config.model_copy(update={"gate": gate}))
-    )
+    config = upgrade.keep_first_rules(settings, tree.started)
+    return with_secrets(replace(settings, repo=repo, config=config))
 
 
 def with_secrets(settings: Settings) -> Settings:
@@ -107,14 +100,12 @@ def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
 def _changes(
     stored: dict[str, Any], config: Config, redact: Callable[[str], str]
 ) -> Iterator[tuple[keys.Key, Any, Any]]:
-    """A secret may change. A study from before task.eval.outputs may take it up, as the bundled tasks' do."""
-    before, now = (
-        keys.values(each_text(data, redact)) for data in (stored, config.without_secrets())
-    )
-    older = [] if "outputs" in stored["task"]["eval"] else [("task", "eval", "outputs")]
-    return (
-        (key, was, now[key]) for key, was in before.items() if was != now[key] and key not in older
-    )
+    """Yield each key that differs, with both values. A secret may change."""
+    before = keys.values(each_text(stored, redact))
+    now = keys.values(each_text(config.without_secrets(), redact))
+    for key, value in before.items():
+        if value != now[key]:
+            yield key, value, now[key]
 
 
 def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) -> None:
@@ -127,11 +118,13 @@ def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) ->
             )
 
 
-def check_scripts(lab: Lab) -> None:
-    scripts = [f":(literal){path}" for path in lab.protection.scripts]
-    if scripts and (changed := lab.git.paths("diff", "--name-only", lab.base, "--", *scripts)):
+def check_scripts(project: Project, run: str) -> None:
+    scripts = [f":(literal){path}" for path in project.protection.scripts]
+    if scripts and (
+        changed := project.git.paths("diff", "--name-only", project.base, "--", *scripts)
+    ):
         raise UsageError(
-            f"The evaluator ({changed[0]}) has changed since study {lab.session.name} began, and the study would "
+            f"The evaluator ({changed[0]}) has changed since study {run} began, and the study would "
             "go on with the old one. Put it back, or start a new study.",
             public="The evaluator has changed since the study began. Ask the user to put it back.",
         )

@@ -3,15 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 
 from arbor.agents import team
-from arbor.config import Settings
+from arbor.config import Config, Settings
 from arbor.config.subfolder import from_the_top
 from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.opening import reopen, start
-from arbor.study.steps.reviewing import review
+from arbor.study.steps.reviewing import Reviewer
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.tree import Listener, Session
@@ -27,7 +26,10 @@ async def run(
     listener: Listener | None = None,
     watcher: Watcher | None = None,
 ) -> Session:
-    """Cancelling it interrupts the study. A failure after the baselines is a stop reason, not an exception."""
+    """Run a study to its end. Cancelling this interrupts the study.
+
+    A failure after the baseline is the study's reason for stopping, and no exception.
+    """
     if not resume:
         preflight.install_example(settings.config.task, settings.repo)
         settings = from_the_top(settings)
@@ -35,27 +37,39 @@ async def run(
     settings = team.resolve(settings)
     warnings = team.check(settings.config, settings.repo / settings.config.task.folder)
     settings = replace(settings, notices=[*settings.notices, *warnings])
-    opened = (
-        reopen(resume, settings, "arbor", listener)
-        if resume
-        else start(settings, "arbor", run_name, listener)
-    )
-    async with opened as study:
-        await (watcher(study, _drive(study)) if watcher else _drive(study))
+
+    if resume:
+        opening = reopen(resume, settings, "arbor", listener)
+    else:
+        opening = start(settings, "arbor", run_name, listener)
+    async with opening as study:
+        if watcher:
+            await watcher(study, _drive(study))
+        else:
+            await _drive(study)
         return study.session
 
 
 async def _drive(study: Study) -> None:
-    config, repo = study.config, study.lab.repo / study.config.task.folder
-    metric = config.task.metric.model_copy(update={"direction": study.tree.direction})
-    config = config.model_copy(update={"task": config.task.model_copy(update={"metric": metric})})
-    study.merging.review = partial(review, study) if config.reviews else None
+    config = _with_direction(study.config, study.tree.direction)
+    folder = study.session.repo / config.task.folder
+    if config.reviews:
+        study.merging.review = Reviewer(study.config, study.tree, study.access, study.budget).review
     try:
-        strategy = Strategy(study, team.make_strategist(config, repo))
-        await study.close(*await Coordinator(study, strategy, team.Executors(config, repo)).run())
-    except (Exception, asyncio.CancelledError) as error:
+        strategy = Strategy(study, team.make_strategist(config, folder))
+        reason, detail = await Coordinator(study, strategy, team.Executors(config, folder)).run()
+        await study.close(reason, detail)
+    except asyncio.CancelledError as error:
         await study.stop_for(error)
-        if not (
-            isinstance(error, Exception) and study.tree.stopped
-        ):  # else the study's last words have the cause
+        raise
+    except Exception as error:
+        await study.stop_for(error)
+        if not study.tree.stopped:  # otherwise the journal's last event has the cause
             raise
+
+
+def _with_direction(config: Config, direction: str) -> Config:
+    """Return the config with the direction that the baseline's run reported."""
+    metric = config.task.metric.model_copy(update={"direction": direction})
+    task = config.task.model_copy(update={"metric": metric})
+    return config.model_copy(update={"task": task})

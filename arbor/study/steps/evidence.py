@@ -1,111 +1,130 @@
-"""The journal's measurements, as the gate's rules take them."""
-
-from itertools import takewhile
+"""Picks the journal's runs that each of the gate's questions rests on."""
 
 from arbor.config import Config
 from arbor.gate.carry import OnDev
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.statistics import mean, varies
 from arbor.gate.tradeoffs import Tradeoffs
-from arbor.tree import Contest, Ledger, Measurement, Node, Purpose, Split
-from arbor.tree.session import EXAMPLES
+from arbor.measure.runs import RunStore
+from arbor.tree import EXAMPLES, Contest, Measurement, Node, Split, Tree
 
 
-class Records:
-    def __init__(self, config: Config, ledger: Ledger, rule: Rule) -> None:
-        self._session, self._tree, self._rule = ledger.session, ledger.tree, rule
-        self._task, self._split, self._carries = config.task, config.task.gate_split, config.carries
+class GateRuns:
+    def __init__(self, config: Config, tree: Tree, store: RunStore, rule: Rule) -> None:
+        self._task = config.task
+        self._split = config.task.gate_split
+        self._carries = config.carries
+        self._tree = tree
+        self._samples = store.samples
+        self._rule = rule
 
-    def runs(self, node: Node, purpose: Purpose) -> list[Measurement]:
-        stands_in = self._rule.counts_dev_run and purpose == (
-            "trunk" if node is self._tree.root else "contest"
-        )
-        return [
-            run
-            for run in node.runs(self._split)
-            if run.purpose in (purpose, stands_in and "screen")
-        ]
+    def as_candidate(self, node: Node) -> list[Measurement]:
+        """Return the runs of a node's contest."""
+        counts_dev = self._rule.counts_dev_run and node is not self._tree.root
+        return self._with_purpose(node, "contest", counts_dev)
 
-    def samples(self, runs: list[Measurement]) -> list[Sample]:
-        examples = (lambda run: None) if self._task.metric.exact else self._session.examples
-        return [
-            Sample(run.score or 0, examples(run), self._task.eval.examples, run.metrics)
-            for run in runs
-        ]
+    def as_trunk(self, node: Node) -> list[Measurement]:
+        """Return the runs of the baseline, or those of a winner since it won."""
+        counts_dev = self._rule.counts_dev_run and node is self._tree.root
+        return self._with_purpose(node, "trunk", counts_dev)
+
+    def _with_purpose(self, node: Node, purpose: str, counts_dev: bool) -> list[Measurement]:
+        purposes = (purpose, "screen") if counts_dev else (purpose,)
+        return [run for run in node.runs(self._split) if run.purpose in purposes]
 
     def _at_the_gate(self, node: Node) -> list[Measurement]:
         return [run for run in node.runs(self._split) if run.purpose != "screen"]
 
     @property
-    def judged(self) -> int:
-        """The contests that have spent from the present allowance."""
-        return self._tree.since_move["contests"] if self._carries else self._tree.contests
+    def contests_before(self) -> int:
+        """Return how many contests have spent from the present false merge rate."""
+        return self._tree.contests_since_move if self._carries else self._tree.contests
 
-    def spreads(self, *but: Node | None) -> list[list[float]]:
-        nodes = (
-            node for node in self._tree.nodes.values() if node.verdict or node is self._tree.root
-        )
-        others = (node for node in nodes if all(node is not other for other in but))
-        return [[run.score or 0 for run in self._at_the_gate(node)] for node in others]
+    def other_scores(self, *compared: Node | None) -> list[list[float]]:
+        """Return the scores at the gate of each node but these. They show how noisy a run is."""
+        scores = []
+        for node in self._tree.nodes.values():
+            was_gated = node.verdict or node is self._tree.root
+            if was_gated and not any(node is other for other in compared):
+                scores.append([run.score or 0 for run in self._at_the_gate(node)])
+        return scores
 
     def evidence(self, candidate: Node | None = None) -> Evidence:
+        """Return the tip's runs, and a candidate's if one is given."""
         tip = self._tree.tip
-        runs = self.runs(tip, "trunk")
-        stale = len(runs) - self._turns_taken(candidate) if candidate and self._rule.in_turns else 0
+        tips_runs = self.as_trunk(tip)
+        spread_only = self.as_candidate(tip)
+        if candidate and self._rule.in_turns:
+            older = len(tips_runs) - self._turns_taken(candidate)
+            spread_only += tips_runs[:older]
+            tips_runs = tips_runs[older:]
         return Evidence(
             objective=self._tree.objective,
-            trunk=self.samples(runs[stale:]),
-            trunk_won_with=self.samples(
-                self.runs(tip, "contest") + runs[:stale]
-            ),  # they tell only the spread
-            candidate=self.samples(self.runs(candidate, "contest")) if candidate else (),
-            earlier=self.spreads(tip, candidate),
-            judged=self.judged,
+            trunk=self._samples(tips_runs),
+            trunk_won_with=self._samples(spread_only),
+            candidate=self._samples(self.as_candidate(candidate)) if candidate else (),
+            earlier=self.other_scores(tip, candidate),
+            judged=self.contests_before,
             against="the tip" if tip.carried else "trunk",
         )
 
     def _turns_taken(self, candidate: Node) -> int:
-        """Runs of the tip since the candidate's first."""
-        first = self.runs(candidate, "contest")[0]
-        since = takewhile(lambda run: run is not first, reversed(self._tree.measurements.values()))
-        return sum(run in self.runs(self._tree.tip, "trunk") for run in since)
+        """Count the tip's runs since the candidate's first."""
+        first = self.as_candidate(candidate)[0]
+        tips_keys = {run.key for run in self.as_trunk(self._tree.tip)}
+        turns = 0
+        for key in reversed(self._tree.measurements):
+            if key == first.key:
+                break
+            turns += key in tips_keys
+        return turns
 
-    def for_proof(self) -> list[Measurement]:
-        """Of trunk and the tip. Where runs vary, the earlier ones have chosen the pile, and can't prove it."""
-        tree = self._tree
-        sides = [self._at_the_gate(node) for node in (tree.trunk, tree.tip)]
-        others = [
-            [float(run.metrics.get(it, 0)) for run in runs]
-            for runs in sides
-            for it in self._task.objectives
-        ]
-        is_noisy = any(map(varies, [*others, *self.spreads()]))
-        return [run for runs in sides for run in runs if run.key in tree.proof_runs or not is_noisy]
+    def for_proof(self, node: Node) -> list[Measurement]:
+        """Return the runs of trunk or the tip that may prove the pile.
+
+        Where runs vary, the earlier ones have chosen the pile, so only new ones count.
+        """
+        runs = self._at_the_gate(node)
+        if self._is_noisy():
+            return [run for run in runs if run.key in self._tree.proof_runs]
+        return runs
+
+    def _is_noisy(self) -> bool:
+        series = self.other_scores()
+        for node in (self._tree.trunk, self._tree.tip):
+            for name in self._task.objectives:
+                series.append([float(run.metrics.get(name, 0)) for run in self._at_the_gate(node)])
+        return any(map(varies, series))
 
     def on_dev(self, base: Node, run: Measurement) -> OnDev:
-        return OnDev(self._unflattered(base, "dev"), self.samples([run]))
+        return OnDev(self._unbiased_runs(base, "dev"), self._samples([run]))
 
-    def _unflattered(self, node: Node, split: Split) -> list[Sample]:
+    def _unbiased_runs(self, node: Node, split: Split) -> list[Sample]:
+        """Return the runs taken since a node won, or all if there are none."""
         runs = node.runs(split)
-        return self.samples([run for run in runs if run.purpose == "trunk"] or runs)
+        since_it_won = [run for run in runs if run.purpose == "trunk"]
+        return self._samples(since_it_won or runs)
 
     @property
     def references(self) -> list[Node]:
-        """The baseline and each later trunk, as far as trade-offs are measured against them."""
-        has_relative_guard = any(guard.worse_by is not None for guard in self._task.guards.values())
-        later = [node for node, _ in self._tree.moves] if self._task.objectives else []
-        return [self._tree.root, *later] if self._task.objectives or has_relative_guard else []
+        """Return the nodes that trade-offs are measured against, the baseline first."""
+        if self._task.objectives:
+            return [self._tree.root, *(node for node, _ in self._tree.moves)]
+        if any(guard.worse_by is not None for guard in self._task.guards.values()):
+            return [self._tree.root]
+        return []
 
     def tradeoffs(self, split: Split) -> Tradeoffs:
-        if not (trunks := [self._unflattered(node, split) for node in self.references]):
+        trunks = [self._unbiased_runs(node, split) for node in self.references]
+        if not trunks:
             return Tradeoffs(self._task, (), (), ())
-        best = max(filter(None, trunks), key=lambda runs: self._tree.objective.oriented(mean(runs)))
-        return Tradeoffs(
-            self._task, trunks[0], best, self.samples(self._tree.root.runs(self._split))
-        )
+        measured = [runs for runs in trunks if runs]
+        best = max(measured, key=lambda runs: self._tree.objective.oriented(mean(runs)))
+        repeats = self._samples(self._tree.root.runs(self._split))
+        return Tradeoffs(self._task, trunks[0], best, repeats)
 
 
-def contest(runs: list[Measurement], allowance: float | None) -> Contest:
-    return Contest(
-        runs={run.key: (run.files or {}).get(EXAMPLES) for run in runs}, allowance=allowance
-    )
+def contest_of(runs: list[Measurement], allowance: float | None) -> Contest:
+    """Return the record of what a verdict rested on."""
+    digests = {run.key: (run.files or {}).get(EXAMPLES) for run in runs}
+    return Contest(runs=digests, allowance=allowance)

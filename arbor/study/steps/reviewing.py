@@ -1,30 +1,39 @@
 """Has a model read a winner's diff before it is merged or carried."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from arbor.agents import reviewer
+from arbor.config import Config
 from arbor.errors import ArborError, StudyEnded
-from arbor.study.access import StudyArchive, agent_context
-from arbor.study.study import Study
+from arbor.study.access import AgentAccess
+from arbor.study.limits import Budget
 from arbor.text import one_line
-from arbor.tree import Node, Review
+from arbor.tree import Node, Review, Tree
 
 
-async def review(study: Study, node: Node) -> Review | None:
-    """None where code made the edit, or the user has approved it. A model that fails holds nothing."""
-    if node.choices or node.overruled:
-        return None
-    context = agent_context(study.lab, study.ledger, study.budget, "reviewer", node.id)
-    context = replace(
-        context, meter=study.budget.meter("reviewer")
-    )  # an executor that spends all can't dodge it
-    archive = StudyArchive(study.lab, study.tree, "reviewer")
-    holes = study.tree.audit.holes if study.tree.audit else []
-    try:
-        return Review(
-            concern=await reviewer.read_diff(study.config, context, archive, node.id, holes)
-        )
-    except StudyEnded:
-        raise
-    except ArborError as error:
-        return Review(skipped=one_line(str(error), 300))
+@dataclass(frozen=True)
+class Reviewer:
+    config: Config
+    tree: Tree
+    access: AgentAccess
+    budget: Budget
+
+    async def review(self, node: Node) -> Review | None:
+        """Return the review, or None where code made the edit or the user has approved it.
+
+        A model that fails holds nothing back.
+        """
+        if node.choices or node.overruled:
+            return None
+        context = self.access.context("reviewer", node.id)
+        # Not the node's own budget, or an executor could dodge the review by spending it all.
+        context = replace(context, meter=self.budget.meter("reviewer"))
+        archive = self.access.archive("reviewer")
+        holes = self.tree.audit.holes if self.tree.audit else []
+        try:
+            concern = await reviewer.read_diff(self.config, context, archive, node.id, holes)
+        except StudyEnded:
+            raise
+        except ArborError as error:
+            return Review(skipped=one_line(str(error), 300))
+        return Review(concern=concern)

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.text import clip, plain
-from arbor.tree import MissingEvidence, Node, Session
-from arbor.tree.session import PICTURE
+from arbor.tree import PICTURE, MissingEvidence, Node, Session
 
 NODE_LIMIT = 400_000  # characters of a diff, and of a transcript
 _MAX_MESSAGE_LENGTH = 12_000
@@ -108,11 +107,11 @@ def dev_run_file(session: Session, node: Node, name: str) -> bytes:
     run = node.last_dev_run
     if run is None:
         return b""
-    path = session.eval_dir(run.key) / name
+    path = session.run_files.folder(run.key) / name
     if not _is_study_file(session, path) or path.stat().st_size > _MAX_FILE_BYTES:
         return b""
     try:
-        return session.evidence(run, name) or b""
+        return session.run_files.read(run, name) or b""
     except MissingEvidence:
         return b""
 

@@ -1,9 +1,10 @@
-"""A study's result in one number, for every view: the most independent one, and how far it is proven."""
+"""A study's result for every view: its most independent number, and how far that is proven."""
 
 from dataclasses import dataclass
 from statistics import mean
 from typing import Literal
 
+from arbor.gate.claim import Claim, Standing
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import gain_interval, same
 from arbor.text import number
@@ -12,9 +13,8 @@ from arbor.views.data import wording
 from arbor.views.data.objectives import figures
 from arbor.views.data.summary import gate_split, score
 
-Standing = Literal["none", "proven", "unproven", "unconfirmed", "worse"]
-_SAID: dict[Standing, str] = {
-    "none": "",
+Interval = tuple[float, float]
+_STANDING_IN_WORDS: dict[Standing, str] = {
     "proven": "What merged is proven.",
     "unproven": "What merged is unproven.",
     "unconfirmed": "It passed the gate, but this split doesn't confirm it.",
@@ -26,137 +26,161 @@ _SAID: dict[Standing, str] = {
 class Gain:
     """From the baseline to trunk, on one split. Positive is better in either direction."""
 
-    split: str
+    split: str  # its name, and which of its runs
     role: str
     baseline: float
     best: float
     gain: float
     percent: float | None
     runs: tuple[int, int]
-    interval: tuple[float, float] | None
+    interval: Interval | None
     certainty: str
 
 
 @dataclass(frozen=True)
 class Headline:
     sentence: str
-    standing: Standing
+    standing: Standing | Literal["none"]
     split: Split
     baseline: float | None
     best: float | None = None  # None while nothing is merged
     gain: float | None = None
     percent: float | None = None
-    interval: tuple[float, float] | None = None
+    interval: Interval | None = None
 
     @property
     def change(self) -> str:
         if self.gain is None or self.best is None:
             return ""
-        return (
-            wording.in_percent(self.baseline, self.best, self.gain)
-            if self.baseline
-            else wording.signed(self.gain)
-        )
+        if not self.baseline:
+            return wording.signed(self.gain)
+        return wording.in_percent(self.baseline, self.best, self.gain)
+
+    @property
+    def proof(self) -> Literal["proven", "unproven", "none"]:
+        """Return the standing, with no difference between the ways of not being proven."""
+        if self.standing == "none" or self.standing == "proven":
+            return self.standing
+        return "unproven"
 
 
 def headline(tree: Tree, session: Session | None = None) -> Headline:
-    """Without the `session`, it is quick, and has no interval."""
+    """Return the result. Without the `session` that is quick, and it has no interval."""
     return headline_of(tree, gains(tree, session))
 
 
 def headline_of(tree: Tree, rows: list[Gain]) -> Headline:
-    gate = gate_split(tree)
     if tree.root.dev is None:
-        return Headline("No result: the baseline has no score.", "none", gate, None)
+        return Headline("No result: the baseline has no score.", "none", gate_split(tree), None)
     if not rows:
-        scores = wording.listed(
-            {split: score(tree, tree.root, split) for split in ("dev", "test", "final")}
-        )
-        said = f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
-        return Headline(
-            f"Trunk is at {wording.name(tree.trunk)}." if tree.merged else said,
-            "none",
-            gate,
-            score(tree, tree.root, gate),
-        )
+        return _without_a_gain(tree)
+
     row = rows[-1]
-    split: Split = "final" if row.split == "final" else gate
-    won_in = dict.fromkeys(verdict.objective for _, verdict in tree.moves if verdict.objective)
-    standing: Standing = "proven" if tree.proof == "proven" else "unproven"
-    if row.gain < 0 and not won_in:
-        standing = "worse"
-    elif not won_in and (
-        not row.gain or (split == "final" and row.interval and row.interval[0] <= 0)
-    ):
-        standing = "unconfirmed"
-    also = "".join(f"It gained in {figure}. " for figure in figures(tree) if figure.name in won_in)
-    moved = wording.went(tree.metric, row.baseline, row.best, split, row.gain)
-    sentence = f"{moved}{row.certainty and '; '}{row.certainty}. {also}{_SAID[standing]}"
+    claim = _claim(tree, row)
+    result = wording.went(tree.metric, row.baseline, row.best, claim.split, row.gain)
+    if row.certainty:
+        result += f"; {row.certainty}"
+    won_in = {verdict.objective for verdict in claim.verdicts}
+    sentences = [f"{result}."]
+    sentences += [f"It gained in {figure}." for figure in figures(tree) if figure.name in won_in]
+    sentences.append(_STANDING_IN_WORDS[claim.standing])
     return Headline(
-        sentence, standing, split, row.baseline, row.best, row.gain, row.percent, row.interval
+        sentence=" ".join(sentences),
+        standing=claim.standing,
+        split=claim.split,
+        baseline=row.baseline,
+        best=row.best,
+        gain=row.gain,
+        percent=row.percent,
+        interval=row.interval,
+    )
+
+
+def _without_a_gain(tree: Tree) -> Headline:
+    if tree.merged:
+        sentence = f"Trunk is at {wording.name(tree.trunk)}."
+    else:
+        splits: list[Split] = ["dev", "test", "final"]
+        scores = wording.listed({split: score(tree, tree.root, split) for split in splits})
+        sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
+    split = gate_split(tree)
+    return Headline(sentence, "none", split, score(tree, tree.root, split))
+
+
+def _claim(tree: Tree, row: Gain) -> Claim:
+    is_final = row.split == "final"
+    return Claim(
+        split="final" if is_final else gate_split(tree),
+        metric=tree.metric,
+        direction=tree.direction,
+        before=row.baseline,
+        after=row.best,
+        gain=row.gain,
+        interval=row.interval,
+        runs=row.runs,
+        verdicts=[verdict for _, verdict in tree.moves],
+        is_exact=tree.is_exact,
+        is_confirmation=is_final,
     )
 
 
 def gains(tree: Tree, session: Session | None) -> list[Gain]:
-    """On each split, the most independent last."""
-    gate, found = gate_split(tree), []
+    """Return the gain on each split, the most independent last."""
+    if not tree.merged:
+        return []
     roles: dict[Split, str] = {
         "dev": "guided the search",
         "test": "chose the winners",
         "final": "chose nothing",
     }
-    if gate == "dev":
+    if gate_split(tree) == "dev":
         roles["dev"] = "guided the search and chose the winners"
+    rows = []
+    for split, role in roles.items():
+        rows += _gains_on(tree, session, split, role)
+    return rows
 
-    def add(
+
+def _gains_on(tree: Tree, session: Session | None, split: Split, role: str) -> list[Gain]:
+    baseline = score(tree, tree.root, split)
+    best = score(tree, tree.trunk, split)
+    if baseline is None or best is None:
+        return []
+
+    def row(
         label: str,
         role: str,
+        before: list[Measurement],
+        after: list[Measurement],
         old: float,
         new: float,
-        before: list[Measurement],
-        runs: list[Measurement],
-    ) -> None:
-        change = 0 if same(old, new) else tree.objective.gain(old, new)
-        percent, sure = (
-            100 * change / abs(old) if old else None,
-            certainty(session, tree, before, runs) if session else (None, ""),
-        )
-        found.append(Gain(label, role, old, new, change, percent, (len(before), len(runs)), *sure))
+    ) -> Gain:
+        gain = 0 if same(old, new) else tree.objective.gain(old, new)
+        percent = 100 * gain / abs(old) if old else None
+        interval, words = certainty(session, tree, before, after) if session else (None, "")
+        runs = (len(before), len(after))
+        return Gain(label, role, old, new, gain, percent, runs, interval, words)
 
-    for split, role in roles.items() if tree.merged else []:
-        baseline, best = score(tree, tree.root, split), score(tree, tree.trunk, split)
-        if baseline is None or best is None:
-            continue
-        before, runs = tree.root.runs(split), tree.trunk.runs(split)
-        add(
-            split,
-            role,
-            baseline,
-            best,
-            *(it[:1] if split == "dev" != gate else it for it in (before, runs)),
-        )
-        # The runs that won the contest were picked for being good, so the later ones get a row of their own.
-        fresh = [run for run in runs if run.purpose in ("trunk", "proof")] if split == gate else []
-        if split != "final" and (last := tree.trunk.confirming_runs(split)):
-            beside = tree.root.confirming_runs(split)[-len(last) :]
-            add(
-                f"{split}, in turns",
-                "timed again at the end",
-                mean_of(beside),
-                mean_of(last),
-                beside,
-                last,
-            )
-        elif fresh and number(mean_of(fresh)) != number(best):
-            add(
-                f"{split}, fresh runs",
-                "measured after it won",
-                baseline,
-                mean_of(fresh),
-                before,
-                fresh,
-            )
-    return found
+    before = tree.root.runs(split)
+    after = tree.trunk.runs(split)
+    if split == "dev" and gate_split(tree) != "dev":  # a node's dev score is that of one run
+        return [row(split, role, before[:1], after[:1], baseline, best)]
+    rows = [row(split, role, before, after, baseline, best)]
+    if split == "final":
+        return rows
+
+    # The runs that won the contest were picked for being good, so later ones get their own row.
+    timed_again = tree.trunk.confirming_runs(split)
+    fresh = [run for run in after if run.purpose in ("trunk", "proof")]
+    if timed_again:
+        beside = tree.root.confirming_runs(split)[-len(timed_again) :]
+        label = f"{split}, in turns"
+        role = "timed again at the end"
+        rows.append(row(label, role, beside, timed_again, mean_of(beside), mean_of(timed_again)))
+    elif fresh and number(mean_of(fresh)) != number(best):
+        label = f"{split}, fresh runs"
+        rows.append(row(label, "measured after it won", before, fresh, baseline, mean_of(fresh)))
+    return rows
 
 
 def mean_of(runs: list[Measurement]) -> float:
@@ -164,25 +188,31 @@ def mean_of(runs: list[Measurement]) -> float:
 
 
 def certainty(
-    session: Session, tree: Tree, before: list[Measurement], runs: list[Measurement]
-) -> tuple[tuple[float, float] | None, str]:
-    """The interval of the gain between these runs, and the same in words."""
-    if not before or not runs or (split := runs[0].split) not in (gate_split(tree), "final"):
+    session: Session, tree: Tree, before: list[Measurement], after: list[Measurement]
+) -> tuple[Interval | None, str]:
+    """Return the confidence interval of the gain between these runs, and the same in words."""
+    if not before or not after or after[0].split not in (gate_split(tree), "final"):
         return None, "not tested"
-    if tree.is_exact and all(len({run.score for run in it}) == 1 for it in (before, runs)):
+    if tree.is_exact and _never_varies(before) and _never_varies(after):
         return None, "exact"
-    others = [
-        [run.score or 0 for run in it.runs(split)]
-        for it in tree.finished
-        if it.verdict and it is not tree.trunk
-    ]
-    size = tree.config.task.eval.examples
     try:
-        old, new = (
-            [Sample(run.score or 0, session.examples(run), size) for run in side]
-            for side in (before, runs)
-        )
+        samples_before = _samples(session, tree, before)
+        samples_after = _samples(session, tree, after)
     except MissingEvidence:
         return None, "the files of its runs are missing, and a resume takes them again"
-    found = gain_interval(tree.objective, old, new, [*filter(None, others)])
-    return found.interval, wording.interval(found.interval, found.confidence)
+
+    other_scores = []
+    for node in tree.finished:
+        if node.verdict and node is not tree.trunk and (runs := node.runs(after[0].split)):
+            other_scores.append([run.score or 0 for run in runs])
+    estimate = gain_interval(tree.objective, samples_before, samples_after, other_scores)
+    return estimate.interval, wording.interval(estimate.interval, estimate.confidence)
+
+
+def _never_varies(runs: list[Measurement]) -> bool:
+    return len({run.score for run in runs}) == 1
+
+
+def _samples(session: Session, tree: Tree, runs: list[Measurement]) -> list[Sample]:
+    size = tree.config.task.eval.examples
+    return [Sample(run.score or 0, session.run_files.examples(run), size) for run in runs]

@@ -17,8 +17,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from arbor.errors import ArborError
-from arbor.tree import Session, Tree
-from arbor.tree.session import EXAMPLES
+from arbor.tree import EXAMPLES, Session, Tree
 from arbor.views.data.status import Outline, Status, study_outline, study_status
 
 FILE_NAME = "summary.cache"
@@ -128,7 +127,7 @@ def _study_state(session: Session) -> list[str]:
 def _runs_state(session: Session, run_keys: list[str]) -> list[str]:
     state = []
     for key in run_keys:
-        folder = session.eval_dir(key)
+        folder = session.run_files.folder(key)
         state.append(_file_state(folder / EXAMPLES) if folder.is_dir() else "no folder")
     return state
 

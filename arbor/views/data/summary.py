@@ -1,12 +1,9 @@
-"""A study as plain data: what `arbor show --json`, `tree.json` and `run_stats.json` hold."""
+"""Finds nodes, and gives their scores and facts as plain data."""
 
-from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 from arbor.errors import UsageError
-from arbor.tree import Node, Split, Tree, Usage, node_id
-from arbor.views.data.objectives import figures
+from arbor.tree import Node, Split, Tree, node_id
 
 
 def find_node(tree: Tree, id: str) -> Node:
@@ -70,11 +67,6 @@ def node_kind(node: Node) -> str:
     return node.status
 
 
-def summary(tree: Tree) -> dict[str, Any]:
-    """Return the study and all its nodes as JSON data."""
-    return {**overview(tree), "nodes": [node_summary(tree, node) for node in tree.walk()]}
-
-
 def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
     """Return one node as JSON data."""
     seconds = None
@@ -112,43 +104,3 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "tokens": node.usage.tokens,
         "cost": node.usage.cost,
     }
-
-
-def overview(tree: Tree) -> dict[str, Any]:
-    """Return the study without its nodes, as JSON data."""
-    question = None
-    if tree.question:
-        question = {"node": tree.question.node, "text": tree.question.text}
-    return {
-        "run": tree.run,
-        "stop_reason": tree.stopped.reason if tree.stopped else None,
-        "repo": tree.repo,
-        "base": tree.started.base,
-        "trunk": tree.started.trunk,
-        "baseline": scores(tree, tree.root),
-        "best": scores(tree, tree.trunk),
-        "best_node": tree.trunk.id,
-        "proof": tree.proof,
-        "tip": tree.tip_branch if tree.pile else None,
-        "objectives": [asdict(figure) for figure in figures(tree)],
-        "stop_detail": tree.stopped.detail if tree.stopped else "",
-        "goal": tree.goal,
-        "metric": tree.metric,
-        "direction": tree.direction,
-        "gate_split": gate_split(tree),
-        "damage": tree.damage,
-        "sealed": tree.sealed,
-        "paused": tree.paused,
-        "question": question,
-        "insight": tree.root.insight,
-        "experiments": tree.cycles,
-        "evaluations": len(tree.measurements),
-        "counts": dict(Counter(node_kind(node) for node in tree.walk())),
-        "seconds": tree.clock,
-        "usage": _usage(tree.usage),
-        "usage_by_role": {role: _usage(usage) for role, usage in tree.usage_by_role.items()},
-    }
-
-
-def _usage(usage: Usage) -> dict[str, Any]:
-    return {**usage.model_dump(), "tokens": usage.tokens}

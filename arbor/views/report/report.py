@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from arbor.tree import Node, Session, Tree
-from arbor.tree.session import PICTURE
-from arbor.views.data import gate_split, overview, score, summary
+from arbor.tree import PICTURE, Node, Session, Tree
+from arbor.views.data import gate_split, score
 from arbor.views.data.files import dev_run_file, is_png
 from arbor.views.data.next_steps import commands
+from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart, front_charts
@@ -28,8 +28,8 @@ def write_report(session: Session) -> Path:
     pictures = _scorer_pictures(session, tree.trunk)
     fronts = {f"front-{index}.svg": svg for index, svg in enumerate(front_charts(tree), start=1)}
     texts = {
-        "tree.json": _json_text(summary(tree) | {"headline": asdict(conclusion.lead)}),
-        "run_stats.json": _json_text(overview(tree) | asdict(conclusion)),
+        "tree.json": _json_text(with_nodes(tree, conclusion.lead)),
+        "run_stats.json": _json_text(overview(tree, conclusion.lead) | asdict(conclusion)),
         _CHART: chart(tree),
         **fronts,
         _REPORT: _report_text(tree, conclusion, list(pictures), list(fronts)),

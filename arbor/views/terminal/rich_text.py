@@ -1,7 +1,7 @@
 """A study as Rich text. Strings go in as `Text`, which Rich never reads as markup."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -11,7 +11,7 @@ from arbor.text import number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import details, node_kind, scores, wording
 from arbor.views.data.headline import headline
-from arbor.views.data.status import Status, study_outline, study_status
+from arbor.views.data.status import Status, study_status
 from arbor.views.data.stored_summary import load_summary
 from arbor.views.terminal.tree_table import MARKS, printable_lines
 
@@ -89,11 +89,6 @@ def print_study(session: Session) -> None:
     output.print(_status_card(summary.status))
     if summary.outline.rows:
         print("\n".join(["", *printable_lines(summary.outline, output)]))
-
-
-def plain_lines(tree: Tree, console: Console) -> Iterator[str]:
-    """Yield the lines of the tree's table, ready to print."""
-    return printable_lines(study_outline(tree), console)
 
 
 def status(session: Session, tree: Tree) -> RenderableType:

@@ -28,7 +28,7 @@ class _Spare:
     )  # git's entry, the inode, the change time
 
 
-class Spares:
+class CheckoutPool:
     def __init__(self, git: Git, folder: Path, reuse: bool) -> None:
         self._git, self._folder, self._reuse = git, folder, reuse
         self._idle: dict[str, list[_Spare]] = defaultdict(list)

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.lab.checkouts import furnishing, untrusted
-from arbor.lab.lab import Lab
+from arbor.lab.project import Project
+from arbor.lab.sandbox.seal import Seal
 from arbor.text import one_line
 
 _MOST_TRIED = 20  # hidden files
@@ -25,21 +26,23 @@ done
 echo finished"""
 
 
-def check_seal(lab: Lab) -> None:
+def check_seal(project: Project, seal: Seal, home: Path, work: Path) -> None:
     """Refuse if a command can read a hidden file, or write outside its own folders."""
-    if not lab.sandbox.sealed:
+    if not seal.sandbox.sealed:
         return
     name = f".arbor-seal-{uuid.uuid4().hex}"
-    canary = lab.session.path / f"{name}.hidden"
-    folders = [lab.session.path, lab.repo, lab.repo.parent, Path.home().resolve()]
+    canary = home / f"{name}.hidden"
+    folders = [home, project.repo, project.repo.parent, Path.home().resolve()]
     targets = [
         folder / name
         for folder in folders
-        if not any(map(folder.is_relative_to, lab.boundaries.writable))
+        if not any(map(folder.is_relative_to, seal.boundaries.writable))
     ]
     try:
         canary.write_text("No command may read this.\n")
-        trial = _run(lab, [canary, *islice(_hidden_files(lab), _MOST_TRIED)], targets)
+        trial = _run(
+            project, seal, work, [canary, *islice(_hidden_files(project), _MOST_TRIED)], targets
+        )
         written = [path.parent for path in targets if os.path.lexists(path)]
     finally:
         for path in filter(os.path.lexists, [canary, *targets]):
@@ -49,20 +52,23 @@ def check_seal(lab: Lab) -> None:
     cure = "`arbor doctor` checks it, and sandbox.backend picks the other one."
     if "finished" not in lines:
         raise UsageError(
-            f"{lab.sandbox.name} could not start a command: {one_line(trial.stderr, 500)}. {cure}"
+            f"{seal.sandbox.name} could not start a command: {one_line(trial.stderr, 500)}. {cure}"
         )
     holes = [line for line in lines if line.startswith("read ")] + [
         f"write in {folder}" for folder in written
     ]
     if holes:
-        problem = f"The seal does not hold, so nothing was run: in {lab.sandbox.name}, an agent's command could"
+        problem = f"The seal does not hold, so nothing was run: in {seal.sandbox.name}, an agent's command could"
         raise UsageError(f"{problem} {holes[0]}. {cure}", public=f"{problem} reach outside. {cure}")
 
 
-def _hidden_files(lab: Lab) -> Iterator[Path]:
+def _hidden_files(project: Project) -> Iterator[Path]:
     """Yield each hidden file by each of its paths, and one file of each hidden folder."""
     for path in dict.fromkeys(
-        [*(lab.repo / name for name in lab.policy.masked()), *lab.policy.masked_for_real()]
+        [
+            *(project.repo / name for name in project.policy.masked()),
+            *project.policy.masked_for_real(),
+        ]
     ):
         if path.is_dir():
             inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
@@ -71,23 +77,25 @@ def _hidden_files(lab: Lab) -> Iterator[Path]:
             yield path
 
 
-def _run(lab: Lab, hidden: list[Path], targets: list[Path]) -> subprocess.CompletedProcess[str]:
-    home = lab.work / "scratch" / f"seal-{uuid.uuid4().hex}"
+def _run(
+    project: Project, seal: Seal, work: Path, hidden: list[Path], targets: list[Path]
+) -> subprocess.CompletedProcess[str]:
+    home = work / "scratch" / f"seal-{uuid.uuid4().hex}"
     checkout, tmp = home / "checkout", home / "tmp"
     try:
-        for folder in (checkout / lab.config.task.folder, tmp, lab.history.folder):
+        for folder in (checkout / project.task.folder, tmp, seal.boundaries.history):
             folder.mkdir(parents=True, exist_ok=True)
-        access = lab.boundaries.for_agent(checkout, tmp, home / "layers", logins=[])
-        furnishing.share_inputs(lab.inputs.placement(), lab.repo, checkout, copies=None)
+        access = seal.boundaries.for_agent(checkout, tmp, home / "layers", logins=[])
+        furnishing.share_inputs(project.inputs.placement(), project.repo, checkout, copies=None)
         command = shlex.join(
             ["/bin/sh", "-c", _PROGRAM, "sh", *map(str, hidden), "--", *map(str, targets)]
         )
         script = home / "shell.sh"
-        script.write_bytes(os.fsencode(lab.sandbox.wrap(access, command)))
+        script.write_bytes(os.fsencode(seal.sandbox.wrap(access, command)))
         return subprocess.run(
             ["/bin/sh", script],
             cwd=home,
-            env=lab.env,
+            env=seal.env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,0 +1,38 @@
+"""Where a study's jobs run: this machine, and perhaps a cluster."""
+
+from arbor.config import Config
+from arbor.lab.compute.gpus import Gpus, visible_gpus
+from arbor.lab.compute.jobs import Compute
+from arbor.lab.compute.local import LocalCompute
+from arbor.lab.compute.slots import Slots
+from arbor.lab.compute.slurm import SlurmCompute
+
+
+class Machines:
+    """The compute back end that `compute.kind` names, and the slots that limit its use."""
+
+    def __init__(self, config: Config, study_id: str) -> None:
+        self._study_id = study_id
+        self._local: LocalCompute | None = None
+        self.cluster: SlurmCompute | None = None
+        parallel = config.coordinator.parallel
+        if config.compute.kind == "slurm":
+            self.cluster = SlurmCompute(config, study_id)
+            self.slots = Slots(parallel, Gpus())  # the cluster gives out the GPUs
+        else:
+            self.slots = Slots(parallel, visible_gpus(), config.compute.gpus_per_slot)
+
+    @property
+    def local(self) -> LocalCompute:
+        """Return this machine's back end, whose process starts on first use."""
+        if not self._local:
+            self._local = LocalCompute(self._study_id)
+        return self._local
+
+    @property
+    def for_evaluations(self) -> Compute:
+        return self.cluster or self.local
+
+    def close(self) -> None:
+        if self._local:
+            self._local.close()

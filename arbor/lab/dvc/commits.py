@@ -1,0 +1,88 @@
+"""Makes the commits of a study with git's plumbing, so that no checkout is needed."""
+
+from pathlib import Path
+
+from arbor.lab.dvc import scaffold
+from arbor.lab.dvc.artifacts import Artifacts
+from arbor.lab.project import Project
+from arbor.lab.repo.git import Git
+from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.replay import replay
+from arbor.lab.work_folder import WorkFolder
+from arbor.secrets import Secrets
+from arbor.tree import Code, Measurement, RunFiles
+
+
+def code_diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
+    """Return the patch between two commits, without the files that Arbor generates."""
+    paths = [scaffold.FOLDER, scaffold.LOCK, *leave_out]
+    excluded = [f":(exclude,literal){path}" for path in paths]
+    options = ["-p", "-M", "--no-ext-diff", "--no-textconv"]
+    return git("diff-tree", *options, before, after, "--", *excluded)
+
+
+class Commits:
+    def __init__(
+        self, project: Project, artifacts: Artifacts, run_files: RunFiles, work: WorkFolder
+    ) -> None:
+        self._project = project
+        self._git = project.git
+        self._artifacts = artifacts
+        self._run_files = run_files
+        self._work = work
+
+    async def baseline(self, secrets: Secrets) -> Code:
+        """Commit the user's code with Arbor's evaluation stage and the user's artifacts."""
+        project = self._project
+        dev_stage = project.pipeline.stages.get("dev")
+        texts = scaffold.files(self._git, project.base, project.task, dev_stage, secrets)
+        contents = {path: text.encode(errors="surrogateescape") for path, text in texts.items()}
+        with self._work.scratch() as scratch:
+            if pointer := await self._artifacts.store(project.repo, scratch):
+                contents[scaffold.ARTIFACTS] = pointer.read_bytes()
+        removed = dict.fromkeys([*project.policy.results, scaffold.KEPT])
+        blobs = removed | self.store(contents)
+        return self._git.commit_on(project.base, blobs, "Add Arbor's evaluation stage")
+
+    def store(self, contents: dict[str, bytes]) -> dict[str, str]:
+        """Put files into git's objects, and return the hash of each."""
+        with self._work.scratch() as scratch:
+            files: dict[str, Path] = {}
+            for number, (path, content) in enumerate(contents.items()):
+                files[path] = scratch / str(number)
+                files[path].write_bytes(content)
+            return self._git.store(files)
+
+    def with_result(self, code: Code, run: Measurement, message: str) -> str:
+        """Commit the lock file, params and metrics of a dev run on top of its code."""
+        reports = self._project.reports
+        files = {}
+        for name in run.files or map(scaffold.kept_name, reports):
+            path = scaffold.kept_path(name)
+            if is_within(path, reports) and self._run_files.read(run, name):
+                files[path] = self._run_files.folder(run.key) / name
+        return self._git.commit_on(code.commit, self._git.store(files), message).commit
+
+    def without_result(self, code: Code, node: str, seed: int, message: str) -> str:
+        """Commit only the params of a node that has no score, so that it never shows trunk's."""
+        blobs = self.store({scaffold.PARAMS: scaffold.params_file(node, seed, {}).encode()})
+        return self._git.commit_on(code.commit, blobs, message).commit
+
+    def as_child_of(self, tip: str, code: Code) -> Code:
+        """Return the same files, in a commit that has the tip among its parents."""
+        message = "Take the place of trunk's line"
+        commit = self._git.commit_tree(code.tree, [tip, code.commit], message)
+        return Code(commit=commit, tree=code.tree)
+
+    def combined(self, start: str, others: list[str]) -> str:
+        """Return a commit with the others' edits too, except on lines that were changed already."""
+        for other in others:
+            ancestor = self._git("merge-base", start, other)
+            tree = replay(self._git, ancestor, other, start, wins=False).tree
+            start = self._git.commit_tree(tree, [start], "Combine")
+        return start
+
+    def diff(self, before: str, after: str) -> str:
+        """Return the patch that agents may see."""
+        leave_out = [*self._project.reports, *self._project.policy.tracked_but_masked()]
+        return code_diff(self._git, before, after, leave_out)

@@ -1,0 +1,247 @@
+"""The `Evaluator` for machines that share this one's files: this machine, or a Slurm cluster."""
+
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from arbor.config import Config
+from arbor.errors import LabError
+from arbor.lab.checkouts import untrusted
+from arbor.lab.checkouts.checkouts import Checkouts
+from arbor.lab.compute import jobs
+from arbor.lab.compute.machines import Machines
+from arbor.lab.compute.processes import in_thread
+from arbor.lab.dvc import scaffold
+from arbor.lab.dvc.artifacts import Artifacts
+from arbor.lab.evaluation import results
+from arbor.lab.evaluation.checkout import Checkout
+from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
+from arbor.lab.evaluation.keeping import Keeper
+from arbor.lab.evaluation.runner import Runner
+from arbor.lab.evaluation.stage_cache import StageCache
+from arbor.lab.project import Project
+from arbor.lab.repo.fingerprint import fingerprint
+from arbor.lab.sandbox.seal import Seal
+from arbor.lab.work_folder import WorkFolder
+from arbor.tree import ROOT, RunFiles, Sharing, digest
+
+_TRIES_WHEN_LOST = 3
+
+
+class _Folders:
+    """Where one run works."""
+
+    def __init__(self, home: Path, has_own_scorer: bool) -> None:
+        self.home = home
+        self.plan = home / "plan.pickle"
+        self.stage = home / "stage"  # the DVC project that holds Arbor's stage
+        self.candidate = home / "checkout"
+        self.scorer = home / "scorer" if has_own_scorer else self.candidate
+        self.checkouts = list(dict.fromkeys([self.candidate, self.scorer]))
+
+
+@dataclass(frozen=True)
+class LocalEvaluator:
+    """Makes a run's checkouts here, and hands a plan for them to a job."""
+
+    config: Config
+    project: Project
+    seal: Seal
+    checkouts: Checkouts
+    machines: Machines
+    artifacts: Artifacts
+    work: WorkFolder
+    run_files: RunFiles
+
+    async def survey(self, sharing: Sharing) -> Mapping[str, object]:
+        project = self.project
+        boundaries = self.seal.boundaries
+        self._share(sharing)
+        marks = await in_thread(
+            fingerprint,
+            project.inputs,
+            project.python,
+            boundaries.writable,
+            project.pipeline.external,
+        )
+        if self.seal.sandbox.sealed:  # what a command can reach may change its score
+            opened = sorted(map(str, boundaries.opened))
+            marks["the sandbox's settings"] = (opened, self.config.sandbox.ports)
+        return marks
+
+    async def run(self, request: Request, tracker: JobTracker) -> Result:
+        self._share(request.sharing)
+        folders = _Folders(
+            self.work.path / "evals" / request.key, bool(self.config.task.eval.outputs)
+        )
+        slots = self.machines.slots
+        # On a cluster, such a job gets a machine to itself.
+        alone = self.config.task.eval.exclusive and not self.machines.cluster
+        async with slots.hold(), slots.command(alone):
+            outcome = await self._run_job(request, folders, tracker)
+        jobs.raise_if_broken(outcome)
+        result = await self._collect(request, folders, outcome)
+        await in_thread(self._discard, folders)
+        return result
+
+    def _share(self, sharing: Sharing) -> None:
+        if sharing != self.project.inputs.sharing:
+            self.project.inputs.share(sharing)
+
+    async def _run_job(
+        self, request: Request, folders: _Folders, tracker: JobTracker
+    ) -> jobs.Outcome:
+        compute = self.machines.for_evaluations
+        job = self._job(request, folders)
+        if tracker.earlier_handle and folders.plan.exists():
+            outcome = await jobs.wait(compute, tracker.earlier_handle, job, tracker.on_queued)
+            if outcome.ending == "ok":
+                return outcome
+        for _ in range(_TRIES_WHEN_LOST):
+            job.reset()
+            await self._prepare(request, folders)
+            handle = compute.submit(job)
+            tracker.on_submitted(handle)
+            outcome = await jobs.wait(compute, handle, job, tracker.on_queued)
+            if outcome.ending != "lost":
+                return outcome
+            self.work.check_disk()
+        raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
+
+    def _params(self, request: Request) -> dict[str, object]:
+        stage = self.config.budget.stages.get(request.stage)
+        return {**(stage.params if stage else {}), **request.params}
+
+    def _job(self, request: Request, folders: _Folders) -> jobs.Job:
+        given = {
+            "split": request.split,
+            "seed": request.seed,
+            "stage": request.stage,
+            "node": request.node or "",
+            **self._params(request),
+            "source": request.source or "",
+        }
+        env = self.seal.env | self.machines.slots.env()
+        env |= {f"ARBOR_{name.upper()}": str(value) for name, value in given.items()}
+        settings = self.config.task.eval
+        stage = self.config.budget.stages.get(request.stage)
+        folder = self.run_files.folder(request.key)
+        return jobs.Job(
+            function="arbor.lab.evaluation.runner:evaluate",
+            arguments={"plan": str(folders.plan), "log": str(folder / jobs.LOG)},
+            cwd=str(folders.stage),
+            folder=str(folder),
+            env=env,
+            timeout=stage.timeout if stage else settings.timeout,
+            stall_timeout=settings.stall_timeout,
+        )
+
+    async def _prepare(self, request: Request, folders: _Folders) -> None:
+        """Make fresh checkouts, and last the plan, whose presence says that all is ready."""
+        await in_thread(self._discard, folders)
+        candidate = await self._check_out(request, request.code.commit, folders.candidate)
+        await self.artifacts.restore(candidate.root)
+        scorer = candidate
+        if folders.scorer != folders.candidate:
+            scorer = await self._check_out(request, self.project.base, folders.scorer)
+
+        stage_name = f"arbor_{request.split if request.stage == 'full' else request.stage}"
+        self._write_stage(request, stage_name, folders.stage)
+        runner = self._runner(request, stage_name, candidate, scorer)
+        draft = folders.plan.with_suffix(".draft")
+        draft.write_bytes(pickle.dumps(runner))
+        draft.rename(folders.plan)
+
+    async def _check_out(self, request: Request, commit: str, root: Path) -> Checkout:
+        checkout = Checkout(
+            self.project, self.seal, self.checkouts.input_copies, root, request.node == ROOT
+        )
+        await in_thread(checkout.fill, self.checkouts, commit, request.split)
+        return checkout
+
+    def _write_stage(self, request: Request, name: str, folder: Path) -> None:
+        project = self.project
+        users_stage = project.pipeline.stages.get(request.split)
+        files = scaffold.stage_files(
+            None, project.task, request.split, request.stage, users_stage, self.seal.secrets, name
+        )
+        files[scaffold.PARAMS] = scaffold.params_file(
+            request.node or "", request.seed, self._params(request)
+        )
+        for path in project.reports:
+            if path.endswith(scaffold.LOCK) and path in project.policy.tracked:
+                files[path] = project.git.read(project.base, path) or ""
+        (folder / ".dvc").mkdir(parents=True)
+        for path, text in files.items():
+            if text:
+                untrusted.write(folder, path, text.encode(errors="surrogateescape"))
+
+    def _runner(
+        self, request: Request, stage_name: str, candidate: Checkout, scorer: Checkout
+    ) -> Runner:
+        project = self.project
+        users_stage = project.pipeline.stages.get(request.split)
+        dev_stage = project.pipeline.stages.get("dev")
+        # Stages that dev needs too see no more than dev does, so their results serve any split.
+        reusable = []
+        if users_stage and dev_stage and request.stage == "full":
+            reusable = [stage for stage in users_stage.upstream if stage in dev_stage.upstream]
+        cache = StageCache(
+            folder=self.work.path / "stages",
+            checkout=candidate,
+            stages=project.pipeline.all,
+            changes=project.git.changes(project.base, request.code.commit) if reusable else {},
+            inputs=request.inputs,
+            variables={
+                "ARBOR_SEED": request.seed,
+                "ARBOR_SPLIT": request.split,
+                "ARBOR_NODE": request.node,
+            },
+        )
+        training = repr((request.code.tree, request.seed, request.stage, request.inputs))
+        return Runner(
+            task=project.task,
+            split=request.split,
+            name=stage_name,
+            own=users_stage,
+            reusable=reusable,
+            cache=cache,
+            candidate=candidate,
+            scorer=scorer,
+            is_trial=not request.sharing.settled,
+            trained=self.work.path / "trained" / (request.node or ROOT) / digest(training.encode()),
+        )
+
+    async def _collect(self, request: Request, folders: _Folders, outcome: jobs.Outcome) -> Result:
+        """Keep what the run made, and read its score."""
+        kept = []
+        if outcome.ending == "ok" and request.keeps_outputs:
+            keeper = Keeper(self.project, self.seal.secrets, self.artifacts, self.work)
+            kept = await keeper.keep(folders.checkouts, folders.stage)
+            self._keep_caches_warm(request, folders)
+
+        collector = results.Collector(
+            self.project, self.seal.secrets, self.run_files.folder(request.key)
+        )
+        result = collector.collect(request, outcome, folders.stage, folders.scorer)
+        if result.failure:
+            self.work.check_disk()
+        return result.model_copy(update={"kept": kept})
+
+    def _keep_caches_warm(self, request: Request, folders: _Folders) -> None:
+        """Let what the user's own code has downloaded or compiled serve every later command."""
+        task = self.project.task
+        is_first_run = request.node == ROOT and not request.sharing.settled
+        saw_answers = task.answers and not task.eval.produce
+        if is_first_run and not saw_answers:
+            warm = self.seal.boundaries.warm
+            untrusted.remove_tree(warm)
+            layers = folders.candidate.with_suffix(".layers")
+            if layers.exists():
+                layers.rename(warm)
+
+    def _discard(self, folders: _Folders) -> None:
+        for root in folders.checkouts:
+            self.checkouts.give_back(root)
+        untrusted.remove_tree(folders.home)

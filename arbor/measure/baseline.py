@@ -1,0 +1,90 @@
+"""Measures the user's own commit, before anything is spent."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import fmean
+
+from arbor.config import Config
+from arbor.errors import LabError, NoScore, UsageError
+from arbor.gate.reach import reach
+from arbor.gate.rule import Evidence
+from arbor.gate.rules import make_rule
+from arbor.lab.project import Project
+from arbor.lab.repo.preflight import check_guards
+from arbor.lab.sandbox.hints import hints
+from arbor.lab.sandbox.seal import Seal
+from arbor.measure.first_runs import FirstRuns
+from arbor.measure.measurer import Measurer, no_score
+from arbor.tree import Measurement
+
+
+class Baseline:
+    """Each step raises `UsageError` with the cause if the baseline has no score."""
+
+    def __init__(self, config: Config, project: Project, seal: Seal, measurer: Measurer) -> None:
+        self._config = config
+        self._task = config.task
+        self._project = project
+        self._seal = seal
+        self._measurer = measurer
+        self._store = measurer.runs
+        self._node = measurer.runs.baseline
+        self._rule = make_rule(config)
+
+    async def measure_on_dev(self, say: Callable[[str], None]) -> Measurement:
+        """Take the first runs, which settle the inputs. `say` hears of what was decided."""
+        first_runs = FirstRuns(
+            self._project,
+            self._measurer,
+            self._seal.boundaries.writable,
+            self._config.seed,
+            self._rule.fixed_seed,
+        )
+        with self._explaining_failure():
+            return await first_runs.settle_inputs(say)
+
+    async def measure_for_gate(self) -> None:
+        """Measure it on the gate's split as often as the rule wants."""
+        with self._explaining_failure():
+            while self._rule.wants_trunk(self._evidence()):
+                run = await self._measurer.repeat(
+                    self._node, self._task.gate_split, "trunk", self._rule.fixed_seed
+                )
+                if run.score is None:
+                    raise no_score(run)
+
+    def check_settings(self) -> None:
+        """Refuse guards and time limits that the baseline itself doesn't meet."""
+        check_guards(self._task, self._node.measurements)
+        allowed = self._config.coordinator.experiment_time
+        seconds = self._node.runs("dev")[0].seconds
+        if allowed and seconds > allowed / 2:
+            raise UsageError(
+                f"The baseline took {seconds:.0f} s on dev, over half of an experiment's "
+                f"{allowed:g} s. Raise coordinator.experiment_time."
+            )
+
+    def describe_gate(self) -> str:
+        """Say what the gate will cost, and the smallest gain that it could prove."""
+        seconds = fmean(run.seconds for run in self._node.runs(self._task.gate_split))
+        evidence = self._evidence()
+        return f"{self._rule.cost(evidence, seconds)}\n{reach(self._config, evidence)}"
+
+    def _evidence(self) -> Evidence:
+        purposes = ("trunk", "screen") if self._rule.counts_dev_run else ("trunk",)
+        runs = [run for run in self._node.runs(self._task.gate_split) if run.purpose in purposes]
+        return Evidence(self._store.objective, self._store.samples(runs))
+
+    @contextmanager
+    def _explaining_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except LabError as error:
+            whole = self._refusal(error, str(error))
+            raise UsageError(whole, public=self._refusal(error, error.public)) from None
+
+    def _refusal(self, error: LabError, text: str) -> str:
+        lines = [f"The baseline has no score, so nothing was spent: {text}"]
+        if isinstance(error, NoScore):
+            lines += hints(self._project, self._seal, text)
+        return "\n".join(lines)

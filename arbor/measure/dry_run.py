@@ -1,0 +1,53 @@
+"""Runs a task's evaluation as a study would, to show the user what it gives."""
+
+import asyncio
+from dataclasses import dataclass
+
+from arbor.config import Settings
+from arbor.errors import UsageError
+from arbor.lab.repo.editable import training_scripts
+from arbor.measure.measurer import no_score
+from arbor.measure.testbed import Testbed, open_testbed
+from arbor.tree import Measurement, Split
+
+
+@dataclass(frozen=True)
+class DryRun:
+    runs: dict[Split, list[Measurement]]  # each has a score and its seconds
+    direction: str
+    sealed: bool
+    protected: list[str]  # with the scripts that are protected by default
+    gate_cost: str
+    training: list[str]  # those scripts that seem to train as well as score
+
+
+def dry_run(settings: Settings, repeats: int = 1) -> DryRun:
+    """Score the baseline at least `repeats` times on dev and on test. Raise `UsageError`."""
+
+    async def run() -> DryRun:
+        async with open_testbed(settings) as testbed:
+            return await dry_run_on(testbed, repeats)
+
+    return asyncio.run(run())
+
+
+async def dry_run_on(testbed: Testbed, repeats: int) -> DryRun:
+    await testbed.rehearse_study()
+    task = testbed.config.task
+    baseline = testbed.runs.baseline
+    splits: list[Split] = ["dev", "test"] if task.eval.test else ["dev"]
+    for split in splits:
+        while len(baseline.runs(split)) < repeats:
+            run = await testbed.measurer.repeat(baseline, split, "trunk")
+            if run.score is None:
+                problem = f"On {split}, with ARBOR_SEED={run.seed}, {run.error}"
+                raise UsageError(problem, public=no_score(run).public)
+    scripts = training_scripts(testbed.project)
+    return DryRun(
+        runs={split: baseline.runs(split) for split in splits},
+        direction=testbed.runs.objective.direction,
+        sealed=testbed.seal.sandbox.sealed,
+        protected=testbed.project.protection.patterns,
+        gate_cost=testbed.baseline.describe_gate(),
+        training=[script.removeprefix(f"{task.folder}/") for script in scripts],
+    )

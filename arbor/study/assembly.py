@@ -1,0 +1,64 @@
+"""Builds a `Study` out of its steps, and gives each step the parts of the lab that it needs."""
+
+from functools import partial
+
+from arbor.config import Config
+from arbor.gate.rules import make_rule
+from arbor.lab import Lab
+from arbor.measure.measurer import Measurer
+from arbor.measure.runs import JournalRuns
+from arbor.study.access import AgentAccess
+from arbor.study.lifecycle.closing import Closing
+from arbor.study.lifecycle.confirming import Confirmation
+from arbor.study.limits import Budget
+from arbor.study.steps import manual
+from arbor.study.steps.editing import Editing
+from arbor.study.steps.gatekeeper import Gatekeeper
+from arbor.study.steps.merging import Merging
+from arbor.study.steps.scoring import Scoring
+from arbor.study.study import Study
+from arbor.tree import Ledger, Session, events as ev
+
+
+def open_lab(config: Config, session: Session, started: ev.Started) -> Lab:
+    """Return the lab of a stored study."""
+    return Lab(
+        config,
+        session.repo,
+        started.base,
+        started.private_files,
+        session.path,
+        started.id,
+        session.run_files,
+    )
+
+
+def assemble(lab: Lab, ledger: Ledger) -> Study:
+    config = lab.config
+    git = lab.project.git
+    slots = lab.machines.slots
+    rule = make_rule(config)
+    budget = Budget(config, ledger)
+    runs = JournalRuns(config.task, ledger, budget.exclude_queue_time)
+    ask_person = partial(manual.next_value, git, ledger)
+    measurer = Measurer(config, lab.evaluator, runs, budget.evaluations, ask_person)
+    access = AgentAccess(ledger, budget, lab.project, lab.worktrees, slots, lab.seal.secrets)
+    gate = Gatekeeper(config, ledger, measurer, rule)
+    scoring = Scoring(config, ledger, measurer, lab.commits, lab.experiments, budget, gate, rule)
+    return Study(
+        config=config,
+        ledger=ledger,
+        rule=rule,
+        budget=budget,
+        slots=slots,
+        access=access,
+        measurer=measurer,
+        gate=gate,
+        editing=Editing(config, ledger, lab.worktrees, lab.commits, access, scoring, budget, slots),
+        scoring=scoring,
+        merging=Merging(
+            ledger, git, lab.worktrees, lab.commits, lab.experiments, scoring, gate, rule
+        ),
+        confirmation=Confirmation(config, ledger, measurer, rule),
+        closing=Closing(config, ledger, lab.project, lab.seal, lab.machines, lab.work),
+    )

@@ -1,0 +1,166 @@
+"""A node's worktree as an executor may use it, or someone who edits through the API or MCP."""
+
+from functools import partial
+from math import hypot, sqrt
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from arbor.agents.executors.model import whole_brief
+from arbor.agents.roles import Assignment, Output
+from arbor.config import Config
+from arbor.errors import UsageError
+from arbor.gate.rule import violations
+from arbor.gate.statistics import same
+from arbor.lab import Snapshot, Worktree
+from arbor.lab.compute.slots import Slots
+from arbor.lab.dvc.commits import Commits
+from arbor.study.access import AgentAccess
+from arbor.study.limits import Budget
+from arbor.study.steps.scoring import Scoring
+from arbor.text import number
+from arbor.tree import Code, Measurement, Node, Tree
+
+MOST_REPEATS = 10
+_MOST_LISTED = 10  # objections, or files left out
+
+
+class NodeWorkspace:
+    def __init__(
+        self,
+        config: Config,
+        tree: Tree,
+        node: Node,
+        worktree: Worktree,
+        access: AgentAccess,
+        scoring: Scoring,
+        commits: Commits,
+        budget: Budget,
+        slots: Slots,
+    ) -> None:
+        self._config = config
+        self._tree = tree
+        self._node = node
+        self._scoring = scoring
+        self._commits = commits
+        self._budget = budget
+        self._slots = slots
+        self._archive = access.archive()
+        self.worktree = worktree
+        self.context = access.context("executor", node.id)
+        tools, notes = access.toolbox()
+        is_resolving = node.phase == "resolve"
+        self.assignment = Assignment(
+            node.id,
+            node.attempts,
+            worktree.conflicts,
+            is_resolving,
+            tools,
+            notes,
+            budget.in_words(),
+        )
+
+    def paths(self) -> list[str]:
+        return self.worktree.paths()
+
+    def resolve(self, path: str) -> Path:
+        return self.worktree.resolve(path)
+
+    def resolve_for_writing(self, path: str) -> Path:
+        return self.worktree.resolve_for_writing(path)
+
+    def diff_of(self, node: str, most: int | None = 60_000) -> str:
+        return self._archive.diff(node, most)
+
+    def brief(self) -> str:
+        """Return all that an executor is told."""
+        return whole_brief(self._config, self.context, self, self.assignment)
+
+    async def run(self, command: str, *, timeout: float | None = None, **options: Any) -> Output:
+        """Run a command in the sandbox. A long one goes to the cluster, if there is one."""
+        if timeout is not None and not timeout > 0:
+            raise UsageError("A timeout is a number of seconds above 0.")
+        on_queued = None
+        if timeout is not None and timeout > self._config.compute.long_job_seconds:
+            on_queued = partial(self._budget.exclude_queue_time, self._node)
+        async with self._slots.hold():
+            exit_code, text = await self.worktree.run(
+                command, timeout=timeout, on_queued=on_queued, **options
+            )
+        return Output(exit_code, text)
+
+    async def snapshot(self) -> Snapshot:
+        node = self._node
+        return await self.worktree.snapshot(f"Node {node.id}: {node.title}\n\n{node.hypothesis}\n")
+
+    async def diff(self) -> str:
+        snapshot = await self.snapshot()
+        return self._commits.diff(str(self._node.base), snapshot.code.commit)
+
+    async def problems(self) -> list[str]:
+        """Return what would void the node, if it were handed in now."""
+        snapshot = await self.snapshot()
+        return snapshot.objections
+
+    async def evaluate(self, repeats: int = 1) -> str:
+        """Score the edits so far on dev, and describe the result."""
+        if not 1 <= repeats <= MOST_REPEATS:
+            raise UsageError(f"repeats is between 1 and {MOST_REPEATS}.")
+        task = self._config.task
+        snapshot = await self.snapshot()
+        if snapshot.objections:
+            objections = "; ".join(snapshot.objections[:_MOST_LISTED])
+            return f"Not scored, because these edits would void the experiment: {objections}."
+        if task.eval.manual:
+            return "A person measures this task once you finish, so there is no score now."
+
+        run, problem = await self._scoring.screen(self._node, snapshot.code)
+        lines = [f"Left out of the commit: {note}." for note in snapshot.left_out[:_MOST_LISTED]]
+        if problem:
+            return "\n".join([f"No score: {problem}", *lines])
+        base = self._tree.started_from(self._node)
+        lines += self._against_base(run, base)
+        if repeats > 1:
+            lines.append(await self._with_other_seeds(snapshot.code, base, repeats))
+        if feedback := self._archive.feedback.of_run(run, base, most=5):
+            lines.append(feedback)
+        lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
+        lines.append(f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}")
+        return "\n".join(lines)
+
+    def _against_base(self, run: Measurement, base: Node) -> list[str]:
+        whose = "Trunk, when it was measured"
+        if self._node.start_from:
+            whose = "The code that you started from"
+        lines = [f"{self._tree.metric} on dev: {number(run.score)}. {whose}: {number(base.dev)}."]
+        if run.score is None or base.dev is None or number(run.score) != number(base.dev):
+            return lines
+        if same(base.dev, run.score):
+            return [*lines, "That is a tie."]
+        return [*lines, f"The gain is {self._tree.objective.gain(base.dev, run.score):+.2g}."]
+
+    async def _with_other_seeds(self, code: Code, base: Node, repeats: int) -> str:
+        assert base.code
+        mine = await self._scores(code, repeats)
+        theirs = await self._scores(base.code, repeats)
+        if len(mine) < repeats or len(theirs) < repeats:
+            return "With other seeds, a run gave no score."
+        if not stdev(mine) and not stdev(theirs):
+            return (
+                f"With {repeats} other seeds, neither score varies: "
+                "there is no noise from run to run."
+            )
+        gain = self._tree.objective.gain(fmean(theirs), fmean(mine))
+        error = hypot(stdev(mine), stdev(theirs)) / sqrt(repeats)
+        return (
+            f"With {repeats} other seeds: {_describe(mine)}, against {_describe(theirs)}. "
+            f"The gain is {gain:+.3g}, with a standard error of {error:.2g}."
+        )
+
+    async def _scores(self, code: Code, repeats: int) -> list[float]:
+        scores = [await self._scoring.score_with_other_seed(code, take) for take in range(repeats)]
+        return [score for score in scores if score is not None]
+
+
+def _describe(scores: list[float]) -> str:
+    return f"{number(fmean(scores))} (standard deviation {stdev(scores):.2g})"

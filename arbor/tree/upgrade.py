@@ -1,0 +1,69 @@
+"""All that Arbor does to open what an earlier release stored. Stored files are never rewritten.
+
+Journal format 1 differs from format 2 in these ways:
+- Its events were written unchecked.
+- Its config has no `gate.carry`.
+- Its runs name their files by no digest.
+"""
+
+from typing import Any
+
+from arbor.config import Config, OnResume, Settings, keys
+from arbor.tree.events import Started
+from arbor.tree.records import Measurement
+
+
+def was_written_unchecked(started: Started) -> bool:
+    """Return whether a journal opens wherever its events apply, whatever their order."""
+    return started.format == 1
+
+
+def has_no_digests(run: Measurement) -> bool:
+    """Return whether a lost file of this run can't be told from one that there never was."""
+    return run.files is None
+
+
+def config(stored: dict[str, Any]) -> dict[str, Any]:
+    """Add each key whose default today is not what the study ran with."""
+    return stored | {"gate": {"carry": False} | stored["gate"]}
+
+
+def keep_first_rules(settings: Settings, started: Started) -> Config:
+    """Return today's config of a stored study, with its own value for each newer fixed key.
+
+    Today's defaults and bundled files may set such a key otherwise than the study ran. One that the
+    user sets is left as it is, to be refused like any other change.
+    """
+    today = settings.config
+    stored_keys = {key for key, _ in keys.leaves(started.config)}
+    given = {key for key, _ in keys.leaves(today.model_dump(exclude_unset=True))}
+    users_keys = given - settings.presets
+    then = Config.model_validate(config(started.config))
+    for key in keys.all_keys():
+        is_newer = not any(stored[: len(key)] == key for stored in stored_keys)
+        if is_newer and key not in users_keys and keys.on_resume(key) is OnResume.FIXED:
+            today = _copy_value(then, today, key)
+    return today
+
+
+def _copy_value(source: Any, target: Any, key: keys.Key) -> Any:
+    """Return `target` with the value that `source` has at this key."""
+    name, *below = key
+    value = getattr(source, name)
+    if below:
+        value = _copy_value(value, getattr(target, name), tuple(below))
+    return target.model_copy(update={name: value})
+
+
+def shipment(stored: dict[str, Any]) -> dict[str, Any]:
+    """Give the claim of a `ship.json` the facts from which its `is_proven` follows."""
+    claim = stored["outcome"]
+    if "verdicts" in claim:
+        return stored
+    verdict = {
+        "merge": claim["is_proven"],
+        "reason": claim["reason"],
+        "interval": claim["interval"],
+    }
+    is_exact = claim["is_proven"] and not claim["interval"]
+    return stored | {"outcome": claim | {"verdicts": [verdict], "is_exact": is_exact}}

@@ -1,0 +1,144 @@
+"""Light stand-ins for the evaluator and for DVC's experiments, on which tests of logic run.
+
+`tests/conformance/test_seams.py` holds them to the real ones. They start no DVC, no job and no
+sandbox, so a test of any of those is marked `real`.
+"""
+
+import asyncio
+import json
+import os
+import sys
+import time
+
+from arbor import bundled
+from arbor.lab.compute.jobs import LOG, Outcome
+from arbor.lab.compute.processes import run_logged
+from arbor.lab.dvc import scaffold
+from arbor.lab.dvc.store import UnreadableCommit, check_can_move, experiment_ref
+from arbor.lab.evaluation.results import Collector
+from arbor.lab.lab import Lab
+from arbor.lab.repo.fingerprint import fingerprint
+
+
+class PlainEvaluator:
+    """Runs the stage script's steps in a plain copy of the commit."""
+
+    def __init__(self, config, project, seal, slots, work, run_files):
+        self.config = config
+        self.project = project
+        self.seal = seal
+        self.slots = slots
+        self.work = work
+        self.run_files = run_files
+
+    async def survey(self, sharing):
+        project = self.project
+        writable = self.seal.boundaries.writable
+        return fingerprint(project.inputs, project.python, writable, project.pipeline.external)
+
+    async def run(self, request, tracker):
+        assert not self.config.task.uses_dvc_stages, "only the real evaluator runs DVC's stages"
+        folder = self.run_files.folder(request.key)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / LOG).write_text("")
+        async with self.slots.hold(), self.slots.command(self.config.task.eval.exclusive):
+            with self.work.scratch() as scratch:
+                root = scratch / "checkout"
+                self._check_out(request, root)
+                tracker.on_submitted("twin")
+                await asyncio.sleep(0)
+                outcome = await self._run_steps(request, root, folder / LOG)
+                collector = Collector(self.project, self.seal.secrets, folder)
+                return collector.collect(request, outcome, root, root)
+
+    def _params(self, request):
+        stage = self.config.budget.stages.get(request.stage)
+        return (stage.params if stage else {}) | request.params
+
+    def _check_out(self, request, root):
+        project = self.project
+        git = project.git.using(GIT_INDEX_FILE=f"{root}.index")
+        root.mkdir()
+        git(f"--work-tree={root}", "read-tree", "--reset", "-u", request.code.commit)
+        for name in project.inputs.shared:
+            if not os.path.lexists(root / name):
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                (root / name).symlink_to(project.repo / name)
+        files = scaffold.stage_files(
+            None, project.task, request.split, request.stage, None, self.seal.secrets
+        )
+        params = scaffold.params_file(request.node or "", request.seed, self._params(request))
+        (root / scaffold.FOLDER).mkdir(exist_ok=True)
+        (root / scaffold.SPEC).write_text(files[scaffold.SPEC])
+        (root / scaffold.PARAMS).write_text(params)
+        (root / scaffold.SCRIPT).write_bytes((bundled.STAGES / "stage.py").read_bytes())
+
+    async def _run_steps(self, request, root, log):
+        task = self.config.task
+        stage = self.config.budget.stages.get(request.stage)
+        timeout = stage.timeout if stage else task.eval.timeout
+        given = {"split": request.split, "seed": request.seed, "stage": request.stage}
+        given |= {"node": request.node or "", "source": request.source or ""}
+        given |= self._params(request)
+        env = self.seal.env | self.slots.env()
+        env |= {f"ARBOR_{name.upper()}": str(value) for name, value in given.items()}
+
+        started = time.monotonic()
+        for step in scaffold.commands(task, request.split, None):
+            if step == "prepare":
+                continue
+            exit_code = await run_logged(
+                [sys.executable, "-I", "-S", scaffold.SCRIPT, step],
+                cwd=root,
+                env=env,
+                log=log,
+                redact=self.seal.secrets,
+                timeout=timeout - (time.monotonic() - started),
+                contained=True,
+            )
+            seconds = time.monotonic() - started
+            if exit_code is None:
+                return Outcome("timeout", error=f"timed out after {timeout:g} s", seconds=seconds)
+            if exit_code:
+                error = f"the {step} step exited with code {exit_code}"
+                return Outcome("failed", error=error, seconds=seconds)
+        return Outcome("ok", seconds=seconds)
+
+
+class GitExperiments:
+    """Reads a commit's metrics, and moves trunk, with git alone."""
+
+    def __init__(self, git, base):
+        self.git = git
+        self.base = base
+
+    def record(self, name, commit, branch):
+        refs = [f"refs/heads/{branch}", experiment_ref(self.base, name)]
+        self.git.set_refs(dict.fromkeys(refs, commit))
+
+    async def read(self, commit):
+        try:
+            scaffold.stages_in(self.git.read(commit, "dvc.yaml") or "")
+        except Exception as error:
+            raise UnreadableCommit(f"DVC can't read its commit: {error}") from error
+        return json.loads(self.git.content(commit, scaffold.METRICS) or "{}")
+
+    async def promote(self, name, commit, branch, previous):
+        if self.git.resolve(f"refs/heads/{branch}") != commit:
+            check_can_move(self.git, branch, previous)
+            self.git("update-ref", f"refs/heads/{branch}", commit, previous)
+
+
+def _evaluator(lab):
+    slots = lab.machines.slots
+    return PlainEvaluator(lab.config, lab.project, lab.seal, slots, lab.work, lab.run_files)
+
+
+def _experiments(lab):
+    return GitExperiments(lab.project.git, lab.project.base)
+
+
+def install(monkeypatch):
+    """Make every lab of this process, and of its forks, use the twins."""
+    monkeypatch.setattr(Lab, "_make_evaluator", _evaluator)
+    monkeypatch.setattr(Lab, "_make_experiments", _experiments)
