@@ -16,6 +16,7 @@ from arbor.supervisor.seccomp import Call, last_error, libc
 from arbor.supervisor.withheld import Withheld
 
 CALLS = ("bind", "listen", "connect", "sendto")
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
 _DNS = 53
 # States in /proc/net/tcp and /proc/net/udp.
 _LISTENING = "0A"
@@ -51,12 +52,14 @@ class Services:
             self._expect_file(call.pid, address)
         elif family == socket.AF_UNIX:
             is_admitted = self._admit_socket(call.pid, address)
-        elif family in (socket.AF_INET, socket.AF_INET6) and call.name != "bind":
+        elif family in _INTERNET and call.name == "bind":
+            self._withheld.note_own_port(_port(address))
+        elif family in _INTERNET:
             is_admitted = self._admit_port(call.pid, descriptor, address)
         return call.proceed() if is_admitted else call.fail(errno.ECONNREFUSED)
 
     def _admit_port(self, pid: int, descriptor: str, address: bytes) -> bool:
-        port = int.from_bytes(address[2:4], "big")
+        port = _port(address)
         if port in self._open_ports or not _is_this_machine(address):
             return True
         is_udp = os.getxattr(descriptor, "system.sockprotoname").startswith(b"UDP")
@@ -104,6 +107,10 @@ def _read_address(call: Call) -> bytes:
     index = 4 if call.name == "sendto" else 1
     length = min(call.integer(index + 1), _LONGEST_ADDRESS)
     return call.memory(call.arguments[index], length)
+
+
+def _port(address: bytes) -> int:
+    return int.from_bytes(address[2:4], "big")
 
 
 def _is_this_machine(address: bytes) -> bool:

@@ -16,10 +16,23 @@ class Withheld:
         self._denied = set(rules["denied"])
         self._needed: dict[str, str] = {}  # a message for each path or port
         self._incidental: dict[str, str] = {}  # what tools look at by habit, and mostly do without
+        self._own_ports: set[int] = set()
+
+    def note_own_port(self, port: int) -> None:
+        """Note a port on which the command has tried to start a server."""
+        self._own_ports.add(port)
+        if f"localhost:{port}" in self._needed:
+            self.note_port(port)
 
     def note_port(self, port: int) -> None:
         name = f"localhost:{port}"
-        if name not in self._denied:
+        if port in self._own_ports:  # opening it would let one experiment score another's server
+            self._needed[name] = (
+                f"The command's own server could not have port {port}, which another process "
+                "holds, perhaps a parallel experiment. Let the server pick a free port, or set "
+                "coordinator.parallel=1."
+            )
+        elif name not in self._denied:
             self._needed[name] = (
                 f"The command tried to reach port {port} of this machine, which the sandbox "
                 f"closes. If it needs that service, add {port} to sandbox.ports. "
@@ -37,7 +50,7 @@ class Withheld:
             messages = self._needed if is_needed else self._incidental
             messages[path] = (
                 f"The command looked into {path}, which the sandbox withholds. "
-                "If it needs what is there, add it to sandbox.readable. "
+                "If it needs what is there, add it, or the part that it needs, to sandbox.readable. "
                 "If not, add it to sandbox.deny."
             )
 
@@ -65,11 +78,16 @@ class Withheld:
 
     def report(self, exit_code: int) -> int:
         """Print what a failed command was refused, and return the exit code that counts."""
+        messages = [*self._needed.values(), *self._incidental.values()]
+        lines = messages[:_MAX_REPORTED]
+        if len(messages) > len(lines):
+            lines.append(f"The sandbox withheld {len(messages) - len(lines)} more such things.")
         if self._rules["strict"] and self._needed and not exit_code:
-            exit_code = 1  # its score may be one of missing data
+            exit_code = 1
+            lines.append("The command ended well, but its score may be one of missing data.")
         if exit_code:
-            for message in [*self._needed.values(), *self._incidental.values()][:_MAX_REPORTED]:
-                os.write(2, os.fsencode(f"arbor: {message}\n"))
+            for line in lines:
+                os.write(2, os.fsencode(f"arbor: {line}\n"))
         return exit_code
 
 
