@@ -37,3 +37,8 @@ def test_a_value_means_the_same_on_the_command_line_and_in_a_file(tmp_path, key,
 def test_an_unclear_value_is_refused_by_its_key(tmp_path, typed):
     with pytest.raises(UsageError, match=typed.partition("=")[0]):
         Project(tmp_path).settings(typed)
+
+
+def test_a_list_of_paths_in_the_home_folder_needs_no_quotes(tmp_path):
+    typed = Invocation(cwd=tmp_path, overrides=["sandbox.readable=[~/data/a b, /mnt/c]"])
+    assert compose(typed).config.sandbox.readable == ["~/data/a b", "/mnt/c"]

@@ -1,6 +1,7 @@
 """Reads and writes `key=value` on the command line, in Hydra's grammar."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from arbor.text import one_line
 
 # An error repeats a value only up to this many characters.
 _MAX_SHOWN = 2000
+_LIST_OF_HOME_PATHS = re.compile(r"""\[(?=.*~/)[^][{}'"]*]""")
 
 
 def quoted(name: str, value: Any) -> str:
@@ -48,6 +50,9 @@ def parse(override: str) -> Override:
         raise UsageError(
             f"{one_line(name, 40)} is not a setting. Write key=value, or give a goal with --goal."
         )
+    if _LIST_OF_HOME_PATHS.fullmatch(value):  # Hydra's grammar has no ~ outside quotes
+        value = _format_value([item.strip() for item in value[1:-1].split(",")])
+        override = f"{name}={value}"
     parser = OverridesParser.create()
     try:
         if not name.startswith("task."):
