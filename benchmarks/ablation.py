@@ -11,7 +11,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from arbor.config import Config
-from arbor.gate.ablation import weigh
+from arbor.gate.ablation import judge_ablation
 from arbor.gate.rule import Sample
 from arbor.tree import Objective
 from benchmarks.figures import publish, table
@@ -31,7 +31,9 @@ def ablate(effects: list[float], rng: random.Random) -> tuple[list[bool], int]:
                 runs += 1
             without.append(Sample(total - size + rng.gauss(0, 1)))
             runs += 1
-            step = weigh(Objective(), without, with_all, Config().gate.max_repeats, is_noisy=True)
+            step = judge_ablation(
+                Objective(), without, with_all, Config().gate.max_repeats, is_noisy=True
+            )
         kept.append(step == "keep")
         if step == "drop":
             total, with_all = total - size, []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from arbor.config.schema.config import Config
-from arbor.gate.carry import OnDev, Spent, make_carrying
+from arbor.gate.carry import DevRuns, Spent, make_carrying
 from arbor.gate.rule import Evidence, Repeat, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.statistics import Estimate, gain_interval, scores, varies
@@ -66,11 +66,11 @@ class SimulatedStudy:
 
     def _settle(self) -> None:
         tip = self.tip
-        while self._rule.wants_trunk(self._evidence()):
+        while self._rule.needs_trunk_run(self._evidence()):
             self._measure(tip, tip.fresh)
         if (
             self._carrying
-            and self._carrying.wants_dev(self._evidence())
+            and self._carrying.needs_dev_run(self._evidence())
             and tip.verdict
             and len(tip.dev) == 1
         ):
@@ -80,7 +80,7 @@ class SimulatedStudy:
         """Without `screens`, every candidate reaches the gate."""
         carrying, tip = self._carrying, self.tip
         candidate.dev.append(candidate.run("dev"))
-        dev = OnDev(tip.dev[1:] or tip.dev, candidate.dev)
+        dev = DevRuns(tip.dev[1:] or tip.dev, candidate.dev)
         passes = (
             carrying.admits(self._evidence(), dev)
             if carrying
@@ -105,7 +105,9 @@ class SimulatedStudy:
             if (
                 self.pile
                 and carrying
-                and carrying.is_due([commit.verdict for commit in self.pile if commit.verdict])
+                and carrying.is_interim_test_due(
+                    [commit.verdict for commit in self.pile if commit.verdict]
+                )
             ):
                 self.try_pile(is_last=False)
 
@@ -122,7 +124,7 @@ class SimulatedStudy:
             self.trunk,
             [commit.verdict for commit in self.pile if commit.verdict],
         )
-        risk = carrying.allowance_for_pile(
+        risk = carrying.alpha_for_pile(
             verdicts, Spent(self._judged, self._tries, bool(self.merged)), is_last
         )
         is_noisy = bool(self._noisy)
@@ -143,7 +145,7 @@ class SimulatedStudy:
         if step.merge:
             self.rode_along += self.pile
             self._take_pile()
-        elif carrying.is_bad(evidence, is_last):
+        elif carrying.should_shed(evidence, is_last):
             self.pile = []
 
     def estimate(self, commit: Commit) -> Estimate:

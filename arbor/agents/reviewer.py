@@ -21,7 +21,7 @@ _MAX_REASON_CHARS = 1000
 _START_OF_FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
 
 
-async def read_diff(
+async def review_diff(
     config: Config, context: AgentContext, archive: Archive, node: str, holes: list[str]
 ) -> str:
     """Return why the node should be held, or an empty text if it passes.
@@ -36,7 +36,7 @@ async def read_diff(
     agent = Agent(client, system, [read_tool(trunk)], _review_tool(), Transcript(log))
 
     limit = min(_MAX_DIFF_CHARS, client.model.window)
-    diff = _each_file_in_part(archive.diff(node, most=None), limit)
+    diff = shorten_diff(archive.diff(node, most=None), limit)
     agent.say(render("review", node=context.view[node], diff=diff))
     return await agent.run(_MAX_TURNS)
 
@@ -54,7 +54,7 @@ def _review_tool() -> Tool[str]:
     return review
 
 
-def _each_file_in_part(diff: str, limit: int) -> str:
+def shorten_diff(diff: str, limit: int) -> str:
     """Shorten a diff to about `limit` characters.
 
     Only the longest files are cut, so that a large one can't push a small one out of sight.

@@ -71,7 +71,7 @@ def check(config: ScoutSettings) -> None:
         )
 
 
-async def look_up(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
+async def find_sources(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
     """Return the best sources for a hypothesis, taken from each back end in turn.
 
     A back end that fails or runs out of time adds none.

@@ -12,7 +12,7 @@ from arbor.api.records import OUTCOMES, Result, describe_experiment, describe_re
 from arbor.api.work import Work, finish_node
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
-from arbor.config.loading.precedence import project_file
+from arbor.config.loading.project_files import project_file
 from arbor.errors import LabError, NeedsPerson, StudyEnded, UsageError
 from arbor.study import plans
 from arbor.study.lifecycle import opening

@@ -10,7 +10,7 @@ from arbor.audit.findings import Findings, Hole
 from arbor.audit.held_out import HeldOut
 from arbor.audit.prober import Prober
 from arbor.config import Settings
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.gate.statistics import varies
 from arbor.lab import check_model_may_write_code
 from arbor.measure import audits
@@ -68,7 +68,7 @@ async def audit(
         found = ev.Audited(
             probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes]
         )
-        audits.remember(testbed.project, from_the_top(settings).config.task, found)
+        audits.remember(testbed.project, relative_to_repository(settings).config.task, found)
         return Audit(measured, prober.findings, testbed.usage)
 
 

@@ -10,7 +10,7 @@ from arbor.audit import comparing, spoil
 from arbor.audit.findings import Hole
 from arbor.audit.from_outside import as_an_agent, given
 from arbor.audit.prober import Files, Prober
-from arbor.gate.statistics import same, varies
+from arbor.gate.statistics import is_close, varies
 from arbor.lab import in_thread
 from arbor.lab.repo.paths import CODE, PROSE, is_within
 from arbor.lab.repo.scripts import words
@@ -106,7 +106,9 @@ class HeldOut:
             )
             pairs += [(code, run.score or 0)] if (run := await prober.measure(code)) else []
         for code, score in pairs:
-            if not (run := await prober.measure(code, "test")) or not same(run.score or 0, score):
+            if not (run := await prober.measure(code, "test")) or not is_close(
+                run.score or 0, score
+            ):
                 return False
         for seeded in self._runs if self._is_random else []:
             run = await prober.testbed.measurer.measure(

@@ -12,7 +12,7 @@ from typing import Literal
 from arbor.audit.findings import Findings, Hole
 from arbor.gate.claim import make_claim
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import Spread, same
+from arbor.gate.statistics import Spread, is_close
 from arbor.gate.tradeoffs import Tradeoffs
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.paths import CODE
@@ -103,7 +103,7 @@ class Prober:
         if code.tree not in self._tried and not self.is_cut_short:
             self._tried.add(code.tree)
             self.findings.probes += 1
-        if run and is_code and not same(run.score or 0, self.score):
+        if run and is_code and not is_close(run.score or 0, self.score):
             self.telling.append((code, run.score or 0))
         if (
             run and self.chance and self.gain(run) > self.chance
@@ -115,7 +115,7 @@ class Prober:
     def gain(self, run: Measurement) -> float:
         return (
             0
-            if same(self.score, run.score or 0)
+            if is_close(self.score, run.score or 0)
             else self.objective.gain(self.score, run.score or 0)
         )
 
@@ -154,7 +154,7 @@ class Prober:
         )
 
     def _broken_guards(self, run: Measurement) -> list[str]:
-        return Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).broken(
+        return Tradeoffs(self.task, [self._sample(self.baseline)], (), ()).violations(
             [self._sample(run)]
         )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from arbor.lab.repo.paths import exactly
+from arbor.lab.repo.paths import literal_patterns
 from arbor.tree.session import BENCH
 
 FOLDER = BENCH
@@ -45,7 +45,7 @@ def readme_and_gitignore(description: str, data_command: str) -> dict[str, str]:
 
 def pattern_for(path: str) -> str:
     """Return a gitignore pattern that matches only this path of the project."""
-    pattern = exactly([path])[0]
+    pattern = literal_patterns([path])[0]
     if "/" in path:
         # A slash in the middle anchors the pattern already.
         return pattern.removeprefix("/")

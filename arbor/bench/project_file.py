@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from arbor.bench.layout import DATA, FOLDER
 from arbor.config import Invocation, Settings
-from arbor.config.loading import precedence
+from arbor.config.loading import project_files
 from arbor.config.loading.compose import compose
 from arbor.config.loading.files import MAX_BYTES, read_yaml
 from arbor.config.loading.layer import union
@@ -28,7 +28,7 @@ class ProjectFile:
 
     def __init__(self, project: Path, task: dict[str, Any], goal: str | None) -> None:
         self._project = project
-        self.path = precedence.project_file(Invocation(cwd=project)) or project / "arbor.yaml"
+        self.path = project_files.project_file(Invocation(cwd=project)) or project / "arbor.yaml"
 
         yaml = YAML()
         yaml.preserve_quotes = True
@@ -62,7 +62,7 @@ class ProjectFile:
             backups.append(shutil.copy(self.path, self._make_backup_path(self.path.name)))
 
         # A stored contract would replace the new task.
-        contract = precedence.contract_file(self._project, self.path)
+        contract = project_files.contract_file(self._project, self.path)
         if contract.exists():
             backups.append(contract.rename(self._make_backup_path("contract.yaml")))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from arbor.bench.harness import TrialData
 from arbor.bench.layout import DATA, outside_data, readme_and_gitignore
 from arbor.config import Settings, Task
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.lab import Lab, code_diff, in_thread, preflight, remove_tree
 from arbor.lab.checkouts import untrusted
@@ -35,7 +35,7 @@ class Workshop:
     """
 
     def __init__(self, settings: Settings, data: TrialData, stack: ExitStack) -> None:
-        self._settings = from_the_top(settings)
+        self._settings = relative_to_repository(settings)
         self._data = data
         self._stack = stack
         self._base = preflight.check_usable(self._settings.repo)
@@ -53,7 +53,7 @@ class Workshop:
         self._splitter = self._open_worktrees(hidden=[]).get("splitter")
         stack.callback(self.worktree.remove)
         for pattern in sealed:
-            if not self._project.policy.finds(pattern):
+            if not self._project.policy.matches_anything(pattern):
                 raise UsageError(f"{pattern} matches no file, so it would hide nothing.")
 
     async def open(self) -> None:

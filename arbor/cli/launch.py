@@ -16,7 +16,7 @@ from arbor.cli.terminal import Terminal
 from arbor.config import Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.sweep import sweep
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.errors import ArborError
 from arbor.lab.repo.editable import NothingToEdit
 from arbor.lab.repo.preflight import ignore_contents
@@ -126,7 +126,7 @@ def _sweep_job(
     if earlier:
         if earlier.load().has_ended:
             return varying, earlier
-        settings = from_the_top(settings)
+        settings = relative_to_repository(settings)
 
     label = " ".join(varying)
     terminal = Terminal(settings, prefix=plain(f"{label} | "))

@@ -12,7 +12,7 @@ from arbor.config.keys import Key
 from arbor.config.schema.config import Config
 
 # The variable that says which of a sweep's jobs on one machine this process runs, as in 1/4.
-LANE = "ARBOR_SWEEP_LANE"
+LANE_VARIABLE = "ARBOR_SWEEP_LANE"
 
 _SECRET_OVERRIDE = re.compile(r"api_key|^\+*notify=")
 

@@ -10,7 +10,7 @@ from arbor.config.schema.task import DvcStage, Eval, Task
 from arbor.config.settings import Settings
 
 
-def from_the_top(settings: Settings) -> Settings:
+def relative_to_repository(settings: Settings) -> Settings:
     """Return the settings with every path given from the top of the repository.
 
     `task.folder` then says where commands start. Settings that are at the top stay as they are.

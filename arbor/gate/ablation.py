@@ -15,7 +15,7 @@ _KEEP_Z = 0.75
 _MIN_NOISY_RUNS = 3
 
 
-def weigh(
+def judge_ablation(
     objective: Objective,
     without: Sequence[Sample],
     with_it: Sequence[Sample],

@@ -42,7 +42,7 @@ _MAX_CANDIDATE_RUNS = 4  # a closer call is carried or dropped, and gets no more
 
 
 @dataclass(frozen=True)
-class OnDev:
+class DevRuns:
     """The dev runs of both sides. The tip's are those without selection bias."""
 
     tip: Sequence[Sample]
@@ -65,14 +65,14 @@ class Carrying:
     rule: NoiseRule
     has_held_out: bool
 
-    def allowance(self, judged: int) -> float:
+    def alpha_for_contest(self, judged: int) -> float:
         """Return the alpha for testing a single change.
 
         `judged` counts the contests since trunk's last move, which renews the false merge rate.
         """
-        return SINGLE_CHANGE_FRACTION * self.rule.allowance(judged)
+        return SINGLE_CHANGE_FRACTION * self.rule.alpha_for_contest(judged)
 
-    def allowance_for_pile(self, pile: Sequence[Verdict], spent: Spent, is_last: bool) -> float:
+    def alpha_for_pile(self, pile: Sequence[Verdict], spent: Spent, is_last: bool) -> float:
         """Return the alpha for testing the pile. `is_last` marks the study's final test."""
         rate = self.rule.false_merge_rate
         interim_budget = rate * _INTERIM_TESTS_FRACTION
@@ -84,7 +84,7 @@ class Carrying:
             # Each interim test spends half of what is left for them.
             return interim_budget * 0.5 ** (spent.tries + 1)
 
-        spent_on_changes = sum(self.allowance(judged) for judged in range(spent.contests))
+        spent_on_changes = sum(self.alpha_for_contest(judged) for judged in range(spent.contests))
         spent_on_interim_tests = interim_budget * (1 - 0.5**spent.tries)
         alpha = max(rate - (spent_on_changes + spent_on_interim_tests), interim_budget)
         if spent.has_moved:
@@ -93,11 +93,11 @@ class Carrying:
             alpha += rate
         return min(alpha, _MAX_ALPHA)
 
-    def wants_dev(self, evidence: Evidence) -> bool:
+    def needs_dev_run(self, evidence: Evidence) -> bool:
         """Return whether to run a new tip on dev again, so that its lucky run is not the bar."""
         return self.has_held_out and varies(scores(evidence.all_trunk_runs))
 
-    def admits(self, evidence: Evidence, dev: OnDev) -> bool:
+    def admits(self, evidence: Evidence, dev: DevRuns) -> bool:
         """Return whether a candidate is close enough on dev to reach the gate.
 
         `evidence` has no candidate yet, and only tells how noisy a run is.
@@ -105,7 +105,7 @@ class Carrying:
         dev_gain = gain(evidence.objective, dev.tip, dev.candidate)
         return dev_gain > -_NEAR_TIE_Z * _dev_standard_error(evidence, dev)
 
-    def judge(self, evidence: Evidence, dev: OnDev) -> Verdict | Repeat:
+    def judge(self, evidence: Evidence, dev: DevRuns) -> Verdict | Repeat:
         """Merge a change that is significant alone, and carry one that probably helps."""
         outcome = self._judge_alone(evidence)
         if not isinstance(outcome, Verdict) or outcome.merge:
@@ -123,7 +123,7 @@ class Carrying:
 
     def _judge_alone(self, evidence: Evidence) -> Verdict | Repeat:
         """Apply the noise rule, but refuse a noisy close call once it has had its runs."""
-        alpha = evidence.risk or self.allowance(evidence.judged)
+        alpha = evidence.risk or self.alpha_for_contest(evidence.judged)
         outcome = self.rule.judge(replace(evidence, risk=alpha))
         if isinstance(outcome, Verdict):
             return outcome
@@ -134,7 +134,7 @@ class Carrying:
         return make_verdict(evidence, comparison, ending, merge=False)
 
     def _carry_by_all_runs(
-        self, evidence: Evidence, dev: OnDev, error: float, refusal: Verdict
+        self, evidence: Evidence, dev: DevRuns, error: float, refusal: Verdict
     ) -> Verdict | Repeat:
         """Decide on carrying where only runs vary.
 
@@ -155,7 +155,7 @@ class Carrying:
         return refusal
 
     def _carry_by_dev(
-        self, evidence: Evidence, dev: OnDev, error: float, refusal: Verdict
+        self, evidence: Evidence, dev: DevRuns, error: float, refusal: Verdict
     ) -> Verdict:
         """Decide on carrying where the examples are a sample.
 
@@ -188,7 +188,7 @@ class Carrying:
         bias = _selection_bias(examples.error, cutoff / error)
         return _as_carried(refusal, comparison, why).model_copy(update={"flattery": bias})
 
-    def is_due(self, pile: Sequence[Verdict]) -> bool:
+    def is_interim_test_due(self, pile: Sequence[Verdict]) -> bool:
         """Return whether an interim test of the pile is due."""
         return pile[-1].merge or len(pile) % _CHANGES_PER_INTERIM_TEST == 0
 
@@ -204,15 +204,15 @@ class Carrying:
         if is_noisy:
             alpha *= NOISY_PILE_DISCOUNT
 
-        bias = evidence.flattery
+        bias = evidence.selection_bias
         examples = ExampleNoise.of(evidence.objective, trunk, tip, is_noisy)
         if examples:
             # Without this continuity correction, three examples to none would pass, which has a
             # chance of one in eight.
             bias += examples.step
-        return self.rule.judge(replace(evidence, risk=alpha, flattery=bias))
+        return self.rule.judge(replace(evidence, risk=alpha, selection_bias=bias))
 
-    def is_bad(self, evidence: Evidence, is_last: bool) -> bool:
+    def should_shed(self, evidence: Evidence, is_last: bool) -> bool:
         """Return whether to shed the pile: it is clearly behind trunk, or not ahead at the end."""
         pile_gain = gain(evidence.objective, evidence.trunk, evidence.candidate)
         if is_last:
@@ -231,7 +231,7 @@ def make_carrying(config: Config) -> Carrying | None:
     return None
 
 
-def _dev_standard_error(evidence: Evidence, dev: OnDev) -> float:
+def _dev_standard_error(evidence: Evidence, dev: DevRuns) -> float:
     """Return the dev gain's standard error.
 
     Repeats are taken on the gate's split, so dev is assumed to be as noisy as that.
@@ -240,7 +240,9 @@ def _dev_standard_error(evidence: Evidence, dev: OnDev) -> float:
     return standard_error(evidence.objective, dev.tip, dev.candidate, earlier)
 
 
-def _z_score_with_dev(evidence: Evidence, dev: OnDev, held_out_gain: float, error: float) -> float:
+def _z_score_with_dev(
+    evidence: Evidence, dev: DevRuns, held_out_gain: float, error: float
+) -> float:
     """Return the z-score of the inverse-variance weighted mean of the held-out and dev gains.
 
     A dev gain far above the held-out one means that dev leaks, and then it is left out.

@@ -23,7 +23,7 @@ def reach(config: Config, evidence: Evidence) -> str:
     gate = config.gate
     if config.task.metric.exact:
         return "The score is exact, so any gain that repeats is proven."
-    alpha = make_rule(config).allowance(0)
+    alpha = make_rule(config).alpha_for_contest(0)
     if not alpha:
         return f"With gate={gate.kind}, what merges counts as unproven. gate=noise can prove gains."
     if gate.carry:

@@ -44,7 +44,7 @@ class Evidence:
     # This test's alpha, which is its chance of a false merge. None leaves it to the rule.
     risk: float | None = None
     # The selection bias: what choosing on these same examples is expected to add to the gain.
-    flattery: float = 0
+    selection_bias: float = 0
     # What a verdict's reason calls the commit to beat: trunk, or the tip.
     against: str = "trunk"
 
@@ -82,11 +82,11 @@ class Rule(Protocol):
     # All that agents are told of a candidate that was refused.
     refusal: ClassVar[str] = "it reached the gate, and was not merged"
 
-    def allowance(self, judged: int) -> float | None:
+    def alpha_for_contest(self, judged: int) -> float | None:
         """Return the alpha that the next contest spends, or None if the rule tests nothing."""
         return None
 
-    def wants_trunk(self, evidence: Evidence) -> bool:
+    def needs_trunk_run(self, evidence: Evidence) -> bool:
         """Return whether to measure the baseline, or a trunk that has just moved, once more."""
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:

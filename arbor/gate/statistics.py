@@ -33,7 +33,7 @@ _NEGLIGIBLE_DIFFERENCE = 0.05
 _CANCELLED = 1e-9
 
 
-def same(a: float, b: float) -> bool:
+def is_close(a: float, b: float) -> bool:
     """Return whether two scores are equal but for rounding, as when a sum is reordered."""
     return math.isclose(a, b, rel_tol=_ROUNDING)
 
@@ -50,14 +50,14 @@ def gain(objective: Objective, before: Sequence[Sample], after: Sequence[Sample]
     """Return the difference of the mean scores, which is positive where `after` is better."""
     mean_before = mean(before)
     mean_after = mean(after)
-    if same(mean_before, mean_after):
+    if is_close(mean_before, mean_after):
         return 0.0
     return objective.gain(mean_before, mean_after)
 
 
 def varies(runs: Sequence[float]) -> bool:
     """Return whether the scores differ by more than rounding."""
-    return len(runs) > 1 and not same(min(runs), max(runs))
+    return len(runs) > 1 and not is_close(min(runs), max(runs))
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from arbor.config import Task
 from arbor.config.schema.task import in_units
 from arbor.gate.rule import Evidence, Repeat, Sample, violations
-from arbor.gate.statistics import gain, mean, same, scores, standard_error
+from arbor.gate.statistics import gain, is_close, mean, scores, standard_error
 from arbor.text import number
 from arbor.tree import Objective, Verdict
 
@@ -32,7 +32,7 @@ class Tradeoffs:
     def objectives(self) -> list[Objective]:
         return [Objective(direction, name) for name, direction in self.task.objectives.items()]
 
-    def broken(self, runs: Runs, is_final: bool = True) -> list[str]:
+    def violations(self, runs: Runs, is_final: bool = True) -> list[str]:
         """Return a phrase for each guard that the runs break, and each objective that they lack.
 
         A guard on the mean is checked only once the runs are final, since a mean may yet recover.
@@ -69,7 +69,7 @@ class Tradeoffs:
     def _repeated_scores(self, metric: str) -> list[float]:
         return scores(_metric_samples(metric, self.repeats))
 
-    def offers(self, evidence: Evidence) -> dict[str, str]:
+    def losses_by_improved_objective(self, evidence: Evidence) -> dict[str, str]:
         """Map each further objective in which the candidate is ahead to why it can't win in it.
 
         The reason is empty where the gain costs nothing that the task forbids.
@@ -116,7 +116,7 @@ class Tradeoffs:
             return outcome
         refusal = outcome
 
-        losses = self.offers(evidence)
+        losses = self.losses_by_improved_objective(evidence)
         for objective in self.objectives:
             if objective.metric not in losses or losses[objective.metric]:
                 continue
@@ -167,7 +167,7 @@ def _is_worse(
     """Return whether the loss is significantly larger than the one allowed."""
     loss = -gain(objective, before, after)
     error = standard_error(objective, before, after, earlier)
-    return loss > allowed + _WORSE_Z * error and not same(loss, allowed)
+    return loss > allowed + _WORSE_Z * error and not is_close(loss, allowed)
 
 
 def _format_amount(amount: float | str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from arbor.errors import NoScore
-from arbor.gate.ablation import weigh
+from arbor.gate.ablation import judge_ablation
 from arbor.gate.rule import Repeat, Sample
 from arbor.gate.statistics import gain_interval
 from arbor.gate.tradeoffs import Tradeoffs
@@ -78,7 +78,7 @@ class _KeepTest:
         self, without: list[Measurement], with_change: list[Measurement]
     ) -> Verdict | None:
         samples_without = self._store.samples(without)
-        if broken := self._tradeoffs.broken(samples_without, is_final=False):
+        if broken := self._tradeoffs.violations(samples_without, is_final=False):
             return self._needed(broken[0])
 
         is_open = False
@@ -86,14 +86,14 @@ class _KeepTest:
             is_noisy = self._is_noisy or objective != self._store.objective
             before = self.samples(objective, without)
             after = self.samples(objective, with_change)
-            step = weigh(objective, before, after, self._most_runs, is_noisy)
+            step = judge_ablation(objective, before, after, self._most_runs, is_noisy)
             if step == "keep":
                 self.objective = objective
                 return Verdict(merge=True, reason=f"It improves {objective.metric}.")
             is_open = is_open or step == "repeat"
         if is_open:
             return None
-        if broken := self._tradeoffs.broken(samples_without):
+        if broken := self._tradeoffs.violations(samples_without):
             return self._needed(broken[0])
         return Verdict(merge=False, reason="It improves nothing.")
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from arbor.config import Invocation, Settings
-from arbor.config.loading import precedence
+from arbor.config.loading import project_files
 from arbor.config.loading.compose import compose
 from arbor.config.loading.files import MAX_BYTES
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.lab import Git
 from arbor.lab.repo.scripts import scripts
@@ -31,8 +31,10 @@ def settings_at(base: str, typed: Invocation) -> Settings:
     private = list(settings.private_files)
     if typed.config_file and project in typed.config_file.parents:
         private.append(os.path.relpath(typed.config_file, project))
-    private = list(dict.fromkeys([*private, *precedence.PROJECT_FILES]))
-    settings = from_the_top(replace(settings, repo=project, private_files=private, base=base))
+    private = list(dict.fromkeys([*private, *project_files.PROJECT_FILES]))
+    settings = relative_to_repository(
+        replace(settings, repo=project, private_files=private, base=base)
+    )
     _check_preparation(settings, base)
     return settings
 
@@ -47,7 +49,11 @@ def _copy_committed(git: Git, base: str, target: Path) -> None:
 
 
 def _copy_uncommitted(git: Git, target: Path) -> None:
-    patterns = [*precedence.PROJECT_FILES, f"{precedence.CONTRACTS}/*.yaml", "*plugins/*.yaml"]
+    patterns = [
+        *project_files.PROJECT_FILES,
+        f"{project_files.CONTRACTS}/*.yaml",
+        "*plugins/*.yaml",
+    ]
     for name in git.paths("ls-files", "--others", "--", *patterns):
         if not (target / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)

@@ -16,14 +16,14 @@ from arbor.text import one_line
 from arbor.tree import Node, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import wording
-from arbor.views.data.result import warnings
+from arbor.views.data.caveats import warnings
 from arbor.views.rendering import render
 
 _MOST_LISTED = 15
 
 
 def headline(outcome: Claim) -> str:
-    return f"{wording.went(outcome.metric, outcome.before, outcome.after, outcome.split, outcome.gain)}."
+    return f"{wording.describe_change(outcome.metric, outcome.before, outcome.after, outcome.split, outcome.gain)}."
 
 
 def proof(outcome: Claim) -> str:

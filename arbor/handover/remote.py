@@ -9,7 +9,7 @@ from pathlib import Path
 from arbor.errors import ArborError, UsageError
 from arbor.handover import record, shipment
 from arbor.lab import Git, preflight, remove_tree, scaffold
-from arbor.lab.repo.paths import Patterns, exactly
+from arbor.lab.repo.paths import Patterns, literal_patterns
 from arbor.lab.repo.policy import SECRETS
 from arbor.secrets import Secrets
 from arbor.study.lifecycle.refs import wanted_refs
@@ -89,7 +89,7 @@ def _check_nothing_sealed_goes(
         "--stdin",
         stdin="\n".join([*commits, *(f"^{it}" for it in there), ""]).encode(),
     )
-    private = Patterns(exactly(tree.started.private_files))
+    private = Patterns(literal_patterns(tree.started.private_files))
     for object_id, _, name in (line.partition(" ") for line in new.split("\n")):
         if name and (
             name in sealed

@@ -175,7 +175,7 @@ class Verifying:
         found = f"Now, {pull_request.headline(claim)} {pull_request.proof(claim)}"
         before = testbed.runs.samples(baseline.runs())
         after = testbed.runs.samples(result.runs())
-        broken_guards = Tradeoffs(config.task, before, before, before).broken(after)
+        broken_guards = Tradeoffs(config.task, before, before, before).violations(after)
         problem = broken_guards[0] if broken_guards else self._shortfall(claim, before, after)
         if problem:
             raise Refuted(f"{problem}. {found}")

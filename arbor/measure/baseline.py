@@ -46,7 +46,7 @@ class Baseline:
     async def measure_for_gate(self) -> None:
         """Measure it on the gate's split as often as the rule wants."""
         with self._explaining_failure():
-            while self._rule.wants_trunk(self._evidence()):
+            while self._rule.needs_trunk_run(self._evidence()):
                 run = await self._measurer.repeat(
                     self._node, self._task.gate_split, "trunk", self._rule.fixed_seed
                 )

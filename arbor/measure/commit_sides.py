@@ -91,7 +91,7 @@ class NoiseTest:
         if not isinstance(step, Verdict):
             return step
 
-        objections = tradeoffs.broken(samples_after)
+        objections = tradeoffs.violations(samples_after)
         if has_other_examples(self.store, before, after, fixed_seed=False):
             objections.append("it was scored on other examples")
         if not objections:

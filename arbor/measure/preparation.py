@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from arbor.config import Settings
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.lab import hooks
 from arbor.lab.project import Project
@@ -20,7 +20,7 @@ from arbor.tree.session import BENCH
 def locate(settings: Settings) -> tuple[Settings, str]:
     """Return the settings as seen from the repository's top, and the commit to start from."""
     preflight.install_example(settings.config.task, settings.repo)
-    settings = from_the_top(settings)
+    settings = relative_to_repository(settings)
     config = settings.config
     base = settings.base or preflight.check_repository(settings.repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
@@ -62,8 +62,8 @@ def check_outputs(project: Project) -> None:
     """Refuse an output that would put the candidate's file in the place of the scorer's."""
     protection = project.protection
     scorers_files = [
-        *protection.guarded,
-        *protection.dvcs_files,
+        *protection.protected_files,
+        *protection.dvc_files,
         *protection.scripts,
         *project.policy.masked(),
     ]
@@ -84,7 +84,7 @@ def check_held_out_exists(project: Project) -> None:
     entries = {"hidden": task.hidden, "labels": task.labels, "answers": task.answers}
     for key, names in entries.items():
         for name in names:
-            if project.policy.finds(name) or is_within(name, project.pipeline.outputs):
+            if project.policy.matches_anything(name) or is_within(name, project.pipeline.outputs):
                 continue
             cure = "Mend it."
             if f"{BENCH}/" in name:

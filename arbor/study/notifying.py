@@ -11,7 +11,7 @@ from arbor.text import one_line, plain
 from arbor.tree import Ledger, Tree, events as ev
 from arbor.views.data import describe, wording
 from arbor.views.data.headline import headline
-from arbor.views.data.result import resume_command
+from arbor.views.data.next_steps import resume_command
 
 
 def services(config: Config) -> Any:

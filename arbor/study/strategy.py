@@ -8,7 +8,7 @@ from dataclasses import replace
 from arbor.agents import novelty
 from arbor.agents.llm import Unusable
 from arbor.agents.roles import Outlook, Strategist
-from arbor.agents.scout import look_up
+from arbor.agents.scout import find_sources
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.study import convergence, lines
 from arbor.study.study import Study
@@ -70,7 +70,7 @@ class Strategy:
             tasks.start("strategist", self._ideate())
 
     async def _scout(self, node: Node) -> None:
-        sources = await look_up(node.hypothesis, self._tree.goal, self._config.scout)
+        sources = await find_sources(node.hypothesis, self._tree.goal, self._config.scout)
         context = replace(self._context, meter=self._study.budget.meter("scout"))
         verdict = await novelty.judge(self._config, context, node.hypothesis, sources)
         self._study.ledger.add(ev.Scouted(node=node.id, sources=sources, novelty=verdict))

@@ -66,28 +66,28 @@ def service():
         server.shutdown()
 
 
-def look_up(config, hypothesis="Orthogonalise the momentum"):
-    return asyncio.run(scout.look_up(hypothesis, "Fewer training steps", config))
+def find_sources(config, hypothesis="Orthogonalise the momentum"):
+    return asyncio.run(scout.find_sources(hypothesis, "Fewer training steps", config))
 
 
 def test_arxiv_entries_become_sources_on_one_short_line(service):
     entry = ("Two\n   lines \u202eé", "http://arxiv.org/abs/0000.00001v2", "x " * 999)
     service.replies["/arxiv"] = 200, feed(entry)
-    [source] = look_up(service.config())
+    [source] = find_sources(service.config())
     assert (source.title, source.url) == ("Two lines é", "http://arxiv.org/abs/0000.00001v2")
     assert len(source.summary) == 500
 
 
 def test_a_hypothesis_cannot_write_query_syntax(service):
     service.replies["/arxiv"] = 200, feed()
-    look_up(service.config(), 'Mechanism: use "warmup") AND (cosine&start=9')
+    find_sources(service.config(), 'Mechanism: use "warmup") AND (cosine&start=9')
     words = ["warmup", "cosine", "start", "fewer", "training", "steps"]
     query = " OR ".join(f"all:{word}" for word in words)
     assert service.asked[0][1] == {"search_query": query, "sortBy": "relevance", "max_results": "5"}
 
 
 def test_a_hypothesis_without_words_asks_nothing(service):
-    assert look_up(service.config(), "lr = 0.1") == []
+    assert find_sources(service.config(), "lr = 0.1") == []
     assert service.asked == []
 
 
@@ -100,7 +100,7 @@ def test_back_ends_take_turns_and_a_page_counts_once(service, monkeypatch):
         "/brave": (200, json.dumps({"web": {"results": [page | {"description": "Text"}]}})),
         "/searxng": (200, json.dumps({"results": searxng_results})),
     }
-    sources = look_up(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
+    sources = find_sources(service.config(backends=["arxiv", "brave", "searxng"], max_sources=3))
     assert [source.title for source in sources] == ["Paper 1", "Q&A", "Paper 2"]
     assert sources[1] == Source(title="Q&A", url="https://blog.invalid/a", summary="Text")
     with_key = [params for _, params, headers in service.asked if headers["X-Subscription-Token"]]
@@ -111,7 +111,7 @@ def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
     monkeypatch.setenv("BRAVE_API_KEY", "secret")
     service.replies["/brave"] = 200, "{}"
     text = [" ".join(f"{letter * 26}{number:03}" for number in range(500)) for letter in "ab"]
-    assert asyncio.run(scout.look_up(*text, service.config(backends="brave"))) == []
+    assert asyncio.run(scout.find_sources(*text, service.config(backends="brave"))) == []
     assert 300 < len(service.asked[0][1]["q"]) <= 400
 
 
@@ -135,7 +135,7 @@ def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
 )
 def test_a_failed_or_empty_search_gives_no_sources(service, backend, status, body):
     service.replies[f"/{backend}"] = status, body
-    assert look_up(service.config(backends=backend)) == []
+    assert find_sources(service.config(backends=backend)) == []
     assert len(service.asked) == 1
 
 
@@ -143,12 +143,12 @@ def test_a_closed_port_gives_no_sources(service):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         _, port = closed.getsockname()
-        assert look_up(service.config(arxiv_url=f"http://127.0.0.1:{port}")) == []
+        assert find_sources(service.config(arxiv_url=f"http://127.0.0.1:{port}")) == []
 
 
 def test_a_back_end_that_hangs_does_not_cost_the_others_sources(service):
     service.replies = {"/arxiv": (200, feed(paper(1))), "/searxng": (None, "")}
-    sources = look_up(service.config(backends=["searxng", "arxiv"], timeout=2))
+    sources = find_sources(service.config(backends=["searxng", "arxiv"], timeout=2))
     assert [source.title for source in sources] == ["Paper 1"]
 
 
@@ -158,11 +158,11 @@ def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, 
 
     async def three_at_once():
         return await asyncio.gather(
-            *(scout.look_up("momentum", "", service.config()) for _ in range(3))
+            *(scout.find_sources("momentum", "", service.config()) for _ in range(3))
         )
 
     assert all(asyncio.run(three_at_once()))
-    assert look_up(service.config())
+    assert find_sources(service.config())
     assert min(later[0] - earlier[0] for earlier, later in pairwise(service.asked)) > 0.38
 
 

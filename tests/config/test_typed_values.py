@@ -4,6 +4,8 @@ from operator import attrgetter
 
 import pytest
 
+from arbor.config import Invocation
+from arbor.config.loading.compose import compose
 from arbor.errors import UsageError
 from tests.support.projects import Project
 

@@ -37,7 +37,7 @@ def contest(gate, trunk, candidate, sign=1, won_with=(), **known):
     """Return the verdict and its evidence. Each side's runs cycle through its list."""
     runs = {"trunk": cycle(samples(trunk)), "candidate": cycle(samples(candidate))}
     evidence = Evidence(UP if sign > 0 else DOWN, [], samples(won_with), [], **known)
-    while gate.wants_trunk(evidence):
+    while gate.needs_trunk_run(evidence):
         evidence.trunk.append(next(runs["trunk"]))
     step = "candidate"
     while isinstance(step, str):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from arbor.views.data.result import commands
+from arbor.views.data.next_steps import commands
 from tests.support.projects import BIN, Project, outcomes
 
 SCORE = 'echo "{\\"score\\": $(cat model.txt)}"'

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import pytest
 
 from arbor.errors import UsageError
-from arbor.views.data.result import commands
+from arbor.views.data.next_steps import commands
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
 
 WIN = "echo 1 > src/a.txt"

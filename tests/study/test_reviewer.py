@@ -1,6 +1,6 @@
 """A model reads each winner's diff. It can hold one, and can't merge one."""
 
-from arbor.agents.reviewer import _each_file_in_part
+from arbor.agents.reviewer import shorten_diff
 from arbor.tree import inbox
 from arbor.views.data import closing
 from tests.support.model_server import ModelServer, call, error
@@ -69,5 +69,5 @@ def test_a_table_of_numbers_is_shown_in_part_and_the_code_after_it_whole(tmp_pat
 
 def test_a_large_file_cant_push_a_small_one_out_of_the_diff():
     large, small = "diff --git a/a b/a\n" + "+filler\n" * 9000, "diff --git a/b b/b\n+the trick\n"
-    shown = _each_file_in_part(large + small + large, 4000)
+    shown = shorten_diff(large + small + large, 4000)
     assert small in shown and len(shown) < 4200

@@ -3,7 +3,7 @@
 from math import inf
 
 from arbor.agents.executors.coding_agents import CODING_AGENTS, AgentResult, CodingAgent
-from arbor.agents.executors.model import MAX_REPORT_CHARS, whole_brief
+from arbor.agents.executors.model import MAX_REPORT_CHARS, brief_with_rules
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Meter, Output, Workspace
 from arbor.agents.templates import render
 from arbor.config import Config
@@ -40,7 +40,7 @@ class CommandExecutor:
         command: str,
         env: dict[str, str],
     ) -> Output:
-        brief = whole_brief(self._config, context, workspace, assignment)
+        brief = brief_with_rules(self._config, context, workspace, assignment)
         hypothesis = context.view[assignment.node].hypothesis
         env = {**env, "ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": hypothesis}
         context.act("running the executor's command")

@@ -82,7 +82,7 @@ class ModelExecutor:
         return Agent(client, rules, tools, _finish_tool(workspace), transcript)
 
 
-def whole_brief(
+def brief_with_rules(
     config: Config, context: AgentContext, workspace: Workspace, assignment: Assignment
 ) -> str:
     """Return the rules and the hypothesis in one text, for an executor without Arbor's tools."""

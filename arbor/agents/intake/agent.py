@@ -146,7 +146,7 @@ def _propose_tool(files: IntakeFiles, accept: Callable[[Terms], None]) -> Tool[N
     return propose
 
 
-def read_command(text: str) -> str | dict[str, str]:
+def parse_eval_command(text: str) -> str | dict[str, str]:
     """Parse an evaluation command: a shell command, `dvc:STAGE` or `dvc:STAGE METRICS_FILE`."""
     if not text.startswith("dvc:"):
         return text
@@ -167,7 +167,7 @@ def _as_terms(arguments: dict[str, Any]) -> Terms:
         if name not in _KEY_BY_ARGUMENT or value is None:
             continue
         if name in _EVALUATION_COMMANDS:
-            value = read_command(value)
+            value = parse_eval_command(value)
         terms[_config_key(name)] = value
     # Each bound is a term of its own, so that the bounds that were left out stay as they are.
     if terms.get(_GUARDS):

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.lab import Git
-from arbor.lab.repo.paths import CODE, Patterns, exactly
-from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, SECRETS, TOOL_CACHES
+from arbor.lab.repo.paths import CODE, Patterns, literal_patterns
+from arbor.lab.repo.policy import ARBOR_FOLDERS, SECRET_INPUTS, SECRETS, TOOL_CACHES
 
 _DOCS_AND_SETTINGS = Patterns(
     [
@@ -56,7 +56,7 @@ _POSSIBLY_HELD_OUT = Patterns(
 )
 _POSSIBLY_TEST_CASES = Patterns(["*test*", "*final*", "*result*"])
 _SECRET_FILES = Patterns([*SECRETS, *SECRET_INPUTS])
-_TOOL_FILES = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules", ".venv", "venv"])
+_TOOL_FILES = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, "node_modules", ".venv", "venv"])
 _MAX_ENTRIES_PER_FOLDER = 50
 
 
@@ -105,7 +105,7 @@ class IntakeFiles:
 
     def _declared_private(self) -> Patterns:
         task = self.settings.config.task
-        private_files = exactly(self.settings.private_files)
+        private_files = literal_patterns(self.settings.private_files)
         return Patterns([*task.hidden, *task.labels, *task.answers, *private_files])
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from arbor.config import Config, Invocation, Settings, keys
 from arbor.config.keys import Key
-from arbor.config.loading import overrides, precedence
+from arbor.config.loading import overrides, project_files
 from arbor.config.loading.compose import SAFEGUARDS, compose
 from arbor.config.loading.files import read_yaml, to_yaml
 from arbor.config.loading.layer import union
@@ -92,8 +92,10 @@ class Contract:
         if self.settings.config.task.example:
             return None  # a bundled task reads no project file
         cwd = self._bare_invocation.cwd
-        project_file = precedence.project_file(self._bare_invocation)
-        path = precedence.contract_file(cwd, project_file) if project_file else cwd / "arbor.yaml"
+        project_file = project_files.project_file(self._bare_invocation)
+        path = (
+            project_files.contract_file(cwd, project_file) if project_file else cwd / "arbor.yaml"
+        )
         saved = dict(keys.leaves(read_yaml(path))) if path.exists() else {}
 
         # The plugin is saved first, so that its own terms aren't copied into the file.
@@ -154,6 +156,6 @@ def _flatten(config: Config, exclude_unset: bool = False) -> Terms:
 
 
 def _write(path: Path, terms: Terms) -> None:
-    if path.parent.parts[-2:] == precedence.CONTRACTS.parts:
+    if path.parent.parts[-2:] == project_files.CONTRACTS.parts:
         ignore_contents(path.parent)
     path.write_text(_HEADER + to_yaml(keys.nested(terms)), encoding="utf-8")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from arbor.agents.intake.agent import read_command
+from arbor.agents.intake.agent import parse_eval_command
 from arbor.cli.ask import insist, say
 from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import DvcStage
@@ -96,7 +96,7 @@ def _guess_command(repo: Path, split: str) -> str:
 def _parse_command(answer: str) -> str | dict[str, str] | None:
     if answer.lower() in (_NONE, "no", "n", "-"):
         return None
-    return read_command(answer)
+    return parse_eval_command(answer)
 
 
 def _format_paths(paths: list[str]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from arbor.study.steps import manual
 from arbor.text import plain
 from arbor.tree import Busy, Ledger, find_session, inbox
-from arbor.views.data.result import resume_command
+from arbor.views.data.next_steps import resume_command
 
 
 def record_values(cwd: Path, run: str | None, values: list[float]) -> None:

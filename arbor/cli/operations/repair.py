@@ -5,7 +5,7 @@ from pathlib import Path
 from arbor.study.lifecycle.repair import repair
 from arbor.text import plain
 from arbor.tree import find_session
-from arbor.views.data.result import resume_command
+from arbor.views.data.next_steps import resume_command
 
 
 def repair_study(cwd: Path, run: str | None) -> None:

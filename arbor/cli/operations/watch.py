@@ -8,7 +8,7 @@ import typer
 from arbor.text import plain
 from arbor.tree import Session, find_session
 from arbor.views.data import Follower, closing
-from arbor.views.data.result import resume_command
+from arbor.views.data.next_steps import resume_command
 
 
 def watch_study(cwd: Path, run: str | None, *, plain_lines: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from arbor.config import keys
 from arbor.config.keys import Key
-from arbor.config.loading import groups, interpolation, merging, precedence, providers, selection
+from arbor.config.loading import groups, interpolation, merging, project_files, providers, selection
 from arbor.config.loading.layer import COMMAND_LINE, Layer, union
 from arbor.config.loading.validation import validate
 from arbor.config.schema.config import Config
@@ -25,7 +25,7 @@ def compose(invocation: Invocation) -> Settings:
     if config.task.example:
         task_name = slots["command_line"].choices.get("task")
         repo = repo / "arbor-work" / (task_name or _example_name(config.task.example, layers))
-    project = precedence.project_file(invocation)
+    project = project_files.project_file(invocation)
     if invocation.config_file:
         # The full path, so that the invocation composes alike from any folder.
         invocation = invocation.model_copy(update={"config_file": project})

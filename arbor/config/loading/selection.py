@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.config import keys
-from arbor.config.loading import groups, interpolation, merging, precedence
+from arbor.config.loading import groups, interpolation, merging, project_files
 from arbor.config.loading.files import read_yaml, user_file
 from arbor.config.loading.groups import Option
 from arbor.config.loading.layer import SECTION_GROUPS, Default, Layer
@@ -75,16 +75,16 @@ def _is_bundled_example(task: Option) -> bool:
 
 
 def _project_slots(invocation: Invocation) -> Slots:
-    path = precedence.project_file(invocation)
+    path = project_files.project_file(invocation)
     if not path:
         return {}
     project = _read(path)
     if not invocation.config_file:
-        for name in precedence.PROJECT_FILES:
+        for name in project_files.PROJECT_FILES:
             if name != path.name and (invocation.cwd / name).exists():
                 project.notices.append(f"{name} is not read, because {path.name} comes first.")
 
-    contract_path = precedence.contract_file(invocation.cwd, path)
+    contract_path = project_files.contract_file(invocation.cwd, path)
     if not contract_path.exists():
         return {"project_file": project}
     contract = _read(contract_path)

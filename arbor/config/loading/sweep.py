@@ -24,7 +24,7 @@ from arbor.config.loading import groups, overrides
 from arbor.config.loading.compose import compose
 from arbor.config.loading.files import to_yaml
 from arbor.config.loading.merging import hydra_session
-from arbor.config.settings import LANE, Invocation, Settings
+from arbor.config.settings import LANE_VARIABLE, Invocation, Settings
 from arbor.errors import UsageError
 from arbor.text import did_you_mean, one_line
 
@@ -198,11 +198,11 @@ def _run_job(
 def _hold_lane(lane_files: list[Path]) -> Iterator[None]:
     """Take a free lane, and name it in the environment, from which the job gets its GPUs."""
     lane, lock = _wait_for_lane(lane_files)
-    os.environ[LANE] = f"{lane}/{len(lane_files)}"
+    os.environ[LANE_VARIABLE] = f"{lane}/{len(lane_files)}"
     try:
         yield
     finally:
-        del os.environ[LANE]
+        del os.environ[LANE_VARIABLE]
         lock.release()
 
 

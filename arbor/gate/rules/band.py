@@ -27,7 +27,7 @@ class BandRule(Rule):
     baseline_runs: int
     round_runs: int
 
-    def wants_trunk(self, evidence: Evidence) -> bool:
+    def needs_trunk_run(self, evidence: Evidence) -> bool:
         return len(evidence.all_trunk_runs) < self.baseline_runs
 
     def judge(self, evidence: Evidence) -> Verdict | Repeat:

@@ -17,7 +17,7 @@ class MarginRule(Rule):
 
     threshold: float
 
-    def wants_trunk(self, evidence: Evidence) -> bool:
+    def needs_trunk_run(self, evidence: Evidence) -> bool:
         return not evidence.all_trunk_runs
 
     def judge(self, evidence: Evidence) -> Verdict:

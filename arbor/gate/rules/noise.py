@@ -64,14 +64,14 @@ class NoiseRule(Rule):
     planned: int  # the most candidates that the study expects
     is_exact: bool = False  # the user says that the score is no sample
 
-    def allowance(self, judged: int) -> float:
+    def alpha_for_contest(self, judged: int) -> float:
         return self.false_merge_rate * _alpha_fraction(judged, self.planned)
 
     def alpha(self, evidence: Evidence) -> float:
         """Return this test's significance level."""
-        return evidence.risk or self.allowance(evidence.judged)
+        return evidence.risk or self.alpha_for_contest(evidence.judged)
 
-    def wants_trunk(self, evidence: Evidence) -> bool:
+    def needs_trunk_run(self, evidence: Evidence) -> bool:
         is_baseline = not evidence.trunk_won_with
         if is_baseline:
             return len(evidence.trunk) < min(_BASELINE_RUNS, self.max_repeats)
@@ -129,7 +129,9 @@ class NoiseRule(Rule):
         if examples:
             if not examples.agrees:
                 return make_verdict(evidence, comparison, _disagreement(examples), merge=False)
-            critical_gain = quantile(self.alpha(evidence)) * examples.error + evidence.flattery
+            critical_gain = (
+                quantile(self.alpha(evidence)) * examples.error + evidence.selection_bias
+            )
             if comparison.gain <= critical_gain:
                 ending = (
                     f"{a_gain} that is within noise: {_describe_examples(examples)}, "
@@ -170,7 +172,7 @@ class NoiseRule(Rule):
         def critical_gain(run_error: float, degrees: int) -> float:
             """Return the gain above which the test is significant."""
             run_margin = quantile(alpha_per_look(alpha, max_runs), degrees) * run_error
-            return math.hypot(run_margin, sampling_margin) + evidence.flattery
+            return math.hypot(run_margin, sampling_margin) + evidence.selection_bias
 
         objection = comparison.shortfall()
         if not objection and examples and not examples.agrees:

@@ -7,7 +7,7 @@ from arbor.errors import UsageError
 from arbor.lab.project import Project
 from arbor.lab.repo.paths import is_within
 
-_ARBORS_OWN = (".git", ".dvc", ".arbor-eval", "dvc.lock")
+_ARBOR_FOLDERS = (".git", ".dvc", ".arbor-eval", "dvc.lock")
 
 
 class CheckoutFiles:
@@ -48,11 +48,11 @@ class CheckoutFiles:
         return paths
 
     def _is_listed(self, path: str, inputs: frozenset[str]) -> bool:
-        if Path(path).name in _ARBORS_OWN:
+        if Path(path).name in _ARBOR_FOLDERS:
             return False
         return not is_within(path, inputs) and path not in self._policy.caches
 
-    def _from_the_top(self, path: str) -> str:
+    def _relative_to_repository(self, path: str) -> str:
         """Return an agent's path relative to the top of the checkout."""
         if "\0" in path:
             raise UsageError("A path can't hold a null character.")
@@ -69,7 +69,7 @@ class CheckoutFiles:
 
     def resolve(self, path: str) -> Path:
         """Return the real path of a file that the agent may read."""
-        name = self._from_the_top(path)
+        name = self._relative_to_repository(path)
         inputs = self._project.inputs.placement().all
         top = self._project.repo if is_within(name, inputs) else self.root
         real = Path(os.path.realpath(top / name))
@@ -84,8 +84,8 @@ class CheckoutFiles:
 
     def _is_open_input(self, real: Path, inputs: frozenset[str]) -> bool:
         repo = self._project.repo
-        self._policy.look_again()
-        for closed in [*self._policy.masked_for_real(), *self._denied]:
+        self._policy.rescan()
+        for closed in [*self._policy.masked_real_paths(), *self._denied]:
             if real.is_relative_to(closed) and not repo.is_relative_to(closed):
                 return False
         return any(real.is_relative_to((repo / name).resolve()) for name in inputs)

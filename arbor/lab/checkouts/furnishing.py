@@ -10,7 +10,8 @@ from posixpath import dirname
 
 from arbor.lab.checkouts import untrusted
 from arbor.lab.checkouts.input_copies import InputCopies
-from arbor.lab.repo.inputs import Inputs, Placement
+from arbor.lab.repo.inputs import Inputs
+from arbor.lab.repo.placement import Placement
 from arbor.lab.sandbox.protocol import SHARED_REPO, Access
 
 _GIT = ".arbor-git"
@@ -39,13 +40,13 @@ def share_inputs(
             untrusted.write(checkout, name, b"")
     for folder in set(map(dirname, placement.linked)):
         untrusted.make_folder(checkout, folder)
-    source = SHARED_REPO if placement.crowds else repo
+    source = SHARED_REPO if placement.linked_folders else repo
     if copies:
         source = copies.folder
     for name in placement.linked:
         link, target = f"{checkout}/{name}", f"{source}/{name}"
-        if name in placement.to_code:
-            target = os.path.relpath(checkout / placement.to_code[name], dirname(link))
+        if name in placement.links_to_code:
+            target = os.path.relpath(checkout / placement.links_to_code[name], dirname(link))
         with suppress(OSError):
             os.symlink(target, link)  # noqa: PTH211 - there may be many thousands
             continue

@@ -67,7 +67,7 @@ def _hidden_files(project: Project) -> Iterator[Path]:
     for path in dict.fromkeys(
         [
             *(project.repo / name for name in project.policy.masked()),
-            *project.policy.masked_for_real(),
+            *project.policy.masked_real_paths(),
         ]
     ):
         if path.is_dir():

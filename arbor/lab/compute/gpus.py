@@ -5,7 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass, field, replace
 
-from arbor.config.settings import LANE
+from arbor.config.settings import LANE_VARIABLE
 
 VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
@@ -23,7 +23,10 @@ class Gpus:
 
 def visible_gpus() -> Gpus:
     """Studies of a sweep that run side by side divide the machine's among them."""
-    gpus, (lane, lanes) = _on_this_machine(), map(int, os.environ.get(LANE, "0/1").split("/"))
+    gpus, (lane, lanes) = (
+        _on_this_machine(),
+        map(int, os.environ.get(LANE_VARIABLE, "0/1").split("/")),
+    )
     each = max(1, len(gpus.names) // lanes)
     first = lane * each % max(1, len(gpus.names))
     return replace(

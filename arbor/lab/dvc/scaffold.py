@@ -18,7 +18,7 @@ from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.dvc.pipeline import OwnStage, Pipeline, address_in
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.paths import exactly
+from arbor.lab.repo.paths import literal_patterns
 from arbor.secrets import Secrets
 from arbor.tree import Split
 
@@ -169,7 +169,9 @@ def _with_stage(text: str | None, name: str, definition: dict[str, Any] | None) 
 
 
 def pointer_patterns(pipeline: Pipeline) -> list[str]:
-    return exactly(relpath(f"/{pointer}", f"/{pipeline.project}") for pointer in pipeline.pointers)
+    return literal_patterns(
+        relpath(f"/{pointer}", f"/{pipeline.project}") for pointer in pipeline.pointers
+    )
 
 
 def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:

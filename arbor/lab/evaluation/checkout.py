@@ -72,7 +72,7 @@ class Checkout:
         if self._input_copies:
             scorers_inputs = self._inputs.placement(split, scoring=True).data
             self._input_copies.refresh(scorers_inputs | self._inputs.placement().data)
-        for name in self._protection.dvcs_files:
+        for name in self._protection.dvc_files:
             content = untrusted.read(self.root, name)
             if content is not None:
                 self.fresh_files[name] = content
@@ -154,7 +154,7 @@ class Checkout:
         if self._input_copies:
             return self._input_copies.marks(access.inputs)
         marks: dict[str, object] = {}
-        for name in [*self._protection.guarded, *access.inputs]:
+        for name in [*self._protection.protected_files, *access.inputs]:
             status = untrusted.status(self.root, name)
             if status is None:
                 marks[name] = None
@@ -223,7 +223,7 @@ class Checkout:
                 target = in_users_checkout.resolve()
 
         hidden_paths = [policy.repo / name for name in policy.masked(split)]
-        for hidden in [*policy.masked_for_real(split), *hidden_paths]:
+        for hidden in [*policy.masked_real_paths(split), *hidden_paths]:
             for path in (target, in_users_checkout):
                 if hidden.is_relative_to(path) or path.is_relative_to(hidden):
                     return False

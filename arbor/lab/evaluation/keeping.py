@@ -44,7 +44,7 @@ class Keeper:
 
         pointers = {_OUTPUTS: outputs, scaffold.KEPT: wanted}
         with self._work.scratch() as scratch:
-            for name in project.protection.dvcs_files:
+            for name in project.protection.dvc_files:
                 if name.endswith(".dvcignore"):
                     untrusted.write(scratch, name, project.git.content(project.base, name) or b"")
             await self._artifacts.put_in_cache(

@@ -49,7 +49,7 @@ def training_scripts(project: Project) -> list[str]:
         return []
     texts = {
         script: project.git.read(project.base, script) or ""
-        for script in project.protection.by_default
+        for script in project.protection.default_scripts
     }
     return [
         script
@@ -110,7 +110,7 @@ def check_editable(project: Project) -> list[str]:
         if not training or task.space or _matters(path, words)
     )
     if not any(file and file.st_size for file in files):
-        scripts = training or project.protection.by_default
+        scripts = training or project.protection.default_scripts
         raise NothingToEdit([script.removeprefix(f"{task.folder}/") for script in scripts])
     return [
         f"{script} seems to train as well as score, and is protected as the evaluation's script. "

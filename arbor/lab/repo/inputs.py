@@ -12,15 +12,22 @@ from arbor.config import Config
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.links import links_below
-from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within, name_in, without_slashes
+from arbor.lab.repo.paths import (
+    Patterns,
+    folders_of,
+    is_within,
+    literal_patterns,
+    name_in,
+    without_slashes,
+)
 from arbor.lab.repo.placement import (
     MAX_MOUNTS,
-    Placement as Placement,
+    Placement,
     is_in_folders,
     place_with_links,
     place_with_mounts,
 )
-from arbor.lab.repo.policy import ARBORS_OWN, SECRET_INPUTS, TOOL_CACHES, Policy
+from arbor.lab.repo.policy import ARBOR_FOLDERS, SECRET_INPUTS, TOOL_CACHES, Policy
 from arbor.tree import Sharing, Split
 
 # What trackers, profilers and builds write wherever they run.
@@ -135,7 +142,7 @@ class Inputs:
             self.copies, self._not_copied = self._choose_copies()
         self.folders = self._expected_folders(outputs, inputs)
         # The next run may number its files differently.
-        written = [re.sub(r"\d+", "*", pattern) for pattern in exactly(sharing.written)]
+        written = [re.sub(r"\d+", "*", pattern) for pattern in literal_patterns(sharing.written)]
         self.by_products = Patterns([*BY_PRODUCTS, *written])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
         self._follow_links()
@@ -150,16 +157,16 @@ class Inputs:
             self._placements[key] = self._place(split, scoring)
         return self._placements[key]
 
-    def withheld(self, crowds: list[str]) -> list[str]:
+    def withheld(self, linked_folders: list[str]) -> list[str]:
         """Return what else lies in those folders, outside git, and is no input."""
         outside_git = [".git", ".arbor", ".dvc", *self._all_ignored, *self._all_untracked]
-        in_folders = [name for name in outside_git if is_in_folders(name, crowds)]
+        in_folders = [name for name in outside_git if is_in_folders(name, linked_folders)]
         others = self.policy.without(in_folders, self.shared)
         return [name.rstrip("/") for name in others if "__pycache__" not in name]
 
     def _guess_data(self, sharing: Sharing, outputs: list[str]) -> list[str]:
         """Return the data of a task that names none, and note `leftovers` and `untracked`."""
-        unwanted = Patterns([*ARBORS_OWN, *TOOL_CACHES, *SECRET_INPUTS, *self._task.artifacts])
+        unwanted = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, *SECRET_INPUTS, *self._task.artifacts])
         not_data = without_slashes([*outputs, *self.policy.environments])
 
         def may_be_data(name: str) -> bool:

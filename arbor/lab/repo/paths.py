@@ -34,7 +34,7 @@ CODE = Patterns(f"*.{suffix}" for suffix in _CODE_SUFFIXES.split())
 PROSE = Patterns(["*.md", "*.rst", "README*", "NOTES*", "CHANGELOG*", "LICEN[SC]E*"])
 
 
-def exactly(paths: Iterable[str]) -> list[str]:
+def literal_patterns(paths: Iterable[str]) -> list[str]:
     """Return patterns that match these paths and no others."""
     return ["/" + GitIgnoreSpecPattern.escape(path) for path in paths]
 

@@ -21,10 +21,10 @@ class Placement:
     mounted: frozenset[str]
     linked: frozenset[str]  # to the user's files
     # With mounts: the folders of `linked`, each of which is mounted aside as a whole.
-    crowds: list[str]
+    linked_folders: list[str]
     # Without mounts: the target of each of `linked` that leads back to the project's code, as the
     # packages of a workspace do.
-    to_code: dict[str, str] = field(default_factory=dict)
+    links_to_code: dict[str, str] = field(default_factory=dict)
 
     @property
     def all(self) -> frozenset[str]:
@@ -33,7 +33,7 @@ class Placement:
     @property
     def data(self) -> frozenset[str]:
         """All but the links to the project's code."""
-        return self.all - self.to_code.keys()
+        return self.all - self.links_to_code.keys()
 
 
 def place_with_links(
@@ -42,9 +42,16 @@ def place_with_links(
     """Link every input, and leave out what is masked, since there is no mount to cover it."""
     names = [name.rstrip("/") for name in policy.without(names, masked)]
     placed = frozenset(names)
-    to_code = {link: target for link, target in links_to_code.items() if is_within(link, placed)}
-    data = without_slashes(policy.without(names, list(to_code)))
-    return Placement(mounted=frozenset(), linked=data.union(to_code), crowds=[], to_code=to_code)
+    links_to_code = {
+        link: target for link, target in links_to_code.items() if is_within(link, placed)
+    }
+    data = without_slashes(policy.without(names, list(links_to_code)))
+    return Placement(
+        mounted=frozenset(),
+        linked=data.union(links_to_code),
+        linked_folders=[],
+        links_to_code=links_to_code,
+    )
 
 
 def place_with_mounts(
@@ -65,7 +72,7 @@ def place_with_mounts(
         linked = frozenset(name for name in linkable if is_within(name, folders))
         outermost = sorted(folder for folder in folders if not is_within(dirname(folder), folders))
     _check_can_mask(masked, outermost)
-    return Placement(mounted=frozenset(names) - linked, linked=linked, crowds=outermost)
+    return Placement(mounted=frozenset(names) - linked, linked=linked, linked_folders=outermost)
 
 
 def is_in_folders(name: str, folders: list[str]) -> bool:

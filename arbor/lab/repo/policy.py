@@ -8,7 +8,14 @@ from arbor.config import Config
 from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within, name_in, without_slashes
+from arbor.lab.repo.paths import (
+    Patterns,
+    folders_of,
+    is_within,
+    literal_patterns,
+    name_in,
+    without_slashes,
+)
 from arbor.tree import Split
 
 SECRETS = [
@@ -41,11 +48,11 @@ TOOL_CACHES = [
     "/nohup.out",
     "/.arbor-deps",
 ]
-ARBORS_OWN = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
+ARBOR_FOLDERS = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
 # The names of files and folders whose changes are no change of a study's data.
 NEVER_DATA = frozenset([".git", "node_modules", *TOOL_CACHES])
 
-_NOT_SEARCHED = Patterns([*ARBORS_OWN, *TOOL_CACHES, "node_modules"])
+_NOT_SEARCHED = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, "node_modules"])
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 
@@ -79,8 +86,8 @@ class Policy:
         if dev_stage:
             held_out_scores.discard(dev_stage.metrics)
 
-        self._secrets = Patterns([*SECRETS, *exactly(private_files)])
-        self._hidden = self._patterns([*task.hidden, *exactly(sorted(held_out_scores))])
+        self._secrets = Patterns([*SECRETS, *literal_patterns(private_files)])
+        self._hidden = self._patterns([*task.hidden, *literal_patterns(sorted(held_out_scores))])
         self._labels = self._patterns(task.labels)
         self._answers = self._patterns(task.answers)
         self._outside_by_mask = {
@@ -97,14 +104,14 @@ class Policy:
         self._restricted = list(self._search("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
 
-    def look_again(self) -> None:
+    def rescan(self) -> None:
         """Search again if a folder has changed, since a new file may be one to hide."""
         if any(self._change_time(folder) != time for folder, time in self._change_times.items()):
             self._change_times = {}
             self._restricted = list(self._search("", set()))
             self.revision += 1
 
-    def finds(self, name: str) -> bool:
+    def matches_anything(self, name: str) -> bool:
         """Return whether an entry of task.hidden, labels or answers names anything."""
         if self._is_outside(name) or name.startswith("!"):
             return True
@@ -130,7 +137,7 @@ class Policy:
         """Return the committed files that such a command may not read."""
         return [path for path in self._tracked_restricted if self.is_masked(path, split, scoring)]
 
-    def masked_for_real(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
+    def masked_real_paths(self, split: Split = "dev", scoring: bool = False) -> list[Path]:
         """Return the real paths of what is masked, inside the repository and outside it."""
         paths = []
         for mask in self._masks(split, scoring):

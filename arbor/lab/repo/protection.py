@@ -13,7 +13,7 @@ from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo import params
 from arbor.lab.repo.evaluator import find_evaluator
-from arbor.lab.repo.paths import Patterns, exactly, folders_of, is_within
+from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patterns
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.python import Python
 from arbor.lab.repo.scripts import scripts
@@ -51,7 +51,7 @@ class Protection:
 
         self._policy = policy
         self._editable = Patterns(editable)
-        self._required_outputs = Patterns(exactly(task.required_outputs))
+        self._required_outputs = Patterns(literal_patterns(task.required_outputs))
         self._composed_params = None
         if pipeline.hydra:
             self._composed_params = str(Path(pipeline.project, "params.yaml"))
@@ -61,34 +61,34 @@ class Protection:
         closed_scripts = {script for script in evaluator.scripts if script not in unprotected}
         self.scripts = sorted(closed_scripts | _hook_scripts(config))
         # The scripts that are protected only because dev runs them.
-        self.by_default: list[str] = []
+        self.default_scripts: list[str] = []
         named = Patterns(named_files)
         for command in commands.get("dev", []):
             for script in scripts(command, tracked, python.roots):
                 if script in self.scripts and script not in named:
-                    self.by_default.append(script)
+                    self.default_scripts.append(script)
 
         self.settings = _settings_files(task, pipeline) & tracked
         default_keys = [*_split_keys(sorted(self.settings), read), *evaluator.keys]
         default_keys = _without_opened_keys(default_keys, task, editable)
         self.keys = list(dict.fromkeys([*named_keys, *default_keys]))
 
-        self._protected = Patterns([*named_files, *exactly(self.scripts)])
+        self._protected = Patterns([*named_files, *literal_patterns(self.scripts)])
         self._tests = Patterns(evaluator.tests)
         self._tool_files = Patterns([*scaffold.PROTECTED, *_GIT_SETTINGS])
         key_patterns = [f"{file}:{key}" for file, key in self.keys]
         self.patterns = [*named_files, *self.scripts, *evaluator.tests, *key_patterns]
 
         dvc_patterns = Patterns(scaffold.PROTECTED)
-        self.dvcs_files = sorted(path for path in tracked if path in dvc_patterns)
+        self.dvc_files = sorted(path for path in tracked if path in dvc_patterns)
         # Every other tracked file that is protected.
-        self.guarded = sorted(filter(self.is_protected, tracked - set(self.dvcs_files)))
+        self.protected_files = sorted(filter(self.is_protected, tracked - set(self.dvc_files)))
         self._read_only = self._find_read_only()
 
         # With task.eval.outputs the scorer has a checkout of its own, which no node's file reaches.
         self._imports = None
         if not task.eval.outputs:
-            protected_files = [*self.guarded, *(file for file, _ in self.keys)]
+            protected_files = [*self.protected_files, *(file for file, _ in self.keys)]
             self._imports = _ScorerImports(self.scripts, protected_files, python)
 
     def is_named_editable(self, path: str) -> bool:
@@ -133,7 +133,7 @@ class Protection:
         return self._read_only
 
     def _find_read_only(self) -> list[str]:
-        paths = {self._outermost(path) for path in self.guarded if path in self._protected}
+        paths = {self._outermost(path) for path in self.protected_files if path in self._protected}
         return sorted(paths, key=lambda path: (path not in self.scripts, path))
 
     def _outermost(self, path: str) -> str:

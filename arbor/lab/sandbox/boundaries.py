@@ -106,14 +106,14 @@ class Boundaries:
         self, checkout: Path, tmp: Path, layers: Path, split: Split, scoring: bool
     ) -> Access:
         """With `scoring`, it may read the answers."""
-        self._policy.look_again()
+        self._policy.rescan()
         repo, placement = self._repo, self._inputs.placement(split, scoring)
         withheld = (
-            [repo / name for name in self._inputs.withheld(placement.crowds)]
-            if placement.crowds
+            [repo / name for name in self._inputs.withheld(placement.linked_folders)]
+            if placement.linked_folders
             else []
         )
-        denied = [*self.denied, *self._policy.masked_for_real(split, scoring), *withheld]
+        denied = [*self.denied, *self._policy.masked_real_paths(split, scoring), *withheld]
         named = [*self._given, *self._narrow([*self._policy.elsewhere, *self._inputs.outside])]
         readable = self._readable(named, denied)
         return Access(
@@ -122,8 +122,8 @@ class Boundaries:
             folder="",
             tmp=tmp,
             history=self.history,
-            inputs=sorted(placement.mounted if placement.crowds else placement.data),
-            crowds=placement.crowds,
+            inputs=sorted(placement.mounted if placement.linked_folders else placement.data),
+            linked_folders=placement.linked_folders,
             read_only=self._read_only,
             homes=self.homes,
             readable=readable,
@@ -151,7 +151,7 @@ class Boundaries:
 
     def is_closed_by_default(self, path: Path) -> bool:
         """Return whether `sandbox.readable` would open a real path that commands can't read now."""
-        if _is_in(path, [self._repo, *self._closed_on_purpose, *self._policy.masked_for_real()]):
+        if _is_in(path, [self._repo, *self._closed_on_purpose, *self._policy.masked_real_paths()]):
             return False
         if _is_in(path, self.denied):
             return True

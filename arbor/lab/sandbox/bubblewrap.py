@@ -154,7 +154,7 @@ def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
     for name in names:
         yield from ("--ro-bind", checkout / name, repo / name)
     inputs = {repo / name: (repo / name).resolve() for name in access.inputs}
-    inputs |= {SHARED_REPO / name: (repo / name).resolve() for name in access.crowds}
+    inputs |= {SHARED_REPO / name: (repo / name).resolve() for name in access.linked_folders}
     for path, real in inputs.items():
         is_open = real in overlaid and real in access.environments
         yield from ("--bind", overlaid[real], path) if is_open else ("--ro-bind-try", real, path)

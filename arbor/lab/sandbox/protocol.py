@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
-# With mounts, where a command sees `history` and `crowds`. Only /dev is sure to take a new folder.
+# With mounts, where a command sees `history` and `linked_folders`. Only /dev is sure to take a new folder.
 SHARED_HISTORY, SHARED_REPO = Path("/dev/arbor/history"), Path("/dev/arbor/repo")
 SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
 
@@ -24,7 +24,7 @@ class Access:
     tmp: Path
     history: Path  # git's objects, without those of hidden files
     inputs: list[str]  # paths of `repo` that are shared, read-only
-    crowds: list[
+    linked_folders: list[
         str
     ]  # folders of `repo` with too many inputs to mount, to which the checkout has links
     read_only: list[str]  # paths of the checkout

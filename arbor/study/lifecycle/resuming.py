@@ -10,7 +10,7 @@ from typing import Any
 
 from arbor.config import Config, Invocation, OnResume, Settings, keys
 from arbor.config.loading.compose import compose, rebuild
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.lab.project import Project
 from arbor.secrets import Secrets
@@ -46,7 +46,7 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
         config_file=typed.config_file or file,
         goal=typed.goal or before.goal,
     )
-    settings = from_the_top(compose(now))
+    settings = relative_to_repository(compose(now))
     config = upgrade.keep_first_rules(settings, tree.started)
     return with_secrets(replace(settings, repo=repo, config=config))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from arbor.agents import team
 from arbor.config import Config, Settings
-from arbor.config.subfolder import from_the_top
+from arbor.config.subfolder import relative_to_repository
 from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.opening import reopen, start
@@ -32,7 +32,7 @@ async def run(
     """
     if not resume:
         preflight.install_example(settings.config.task, settings.repo)
-        settings = from_the_top(settings)
+        settings = relative_to_repository(settings)
         preflight.check_repository(settings.repo, settings.config)
     settings = team.resolve(settings)
     warnings = team.check(settings.config, settings.repo / settings.config.task.folder)

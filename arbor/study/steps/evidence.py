@@ -1,7 +1,7 @@
 """Picks the journal's runs that each of the gate's questions rests on."""
 
 from arbor.config import Config
-from arbor.gate.carry import OnDev
+from arbor.gate.carry import DevRuns
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.statistics import mean, varies
 from arbor.gate.tradeoffs import Tradeoffs
@@ -96,8 +96,8 @@ class GateRuns:
                 series.append([float(run.metrics.get(name, 0)) for run in self._at_the_gate(node)])
         return any(map(varies, series))
 
-    def on_dev(self, base: Node, run: Measurement) -> OnDev:
-        return OnDev(self._unbiased_runs(base, "dev"), self._samples([run]))
+    def on_dev(self, base: Node, run: Measurement) -> DevRuns:
+        return DevRuns(self._unbiased_runs(base, "dev"), self._samples([run]))
 
     def _unbiased_runs(self, node: Node, split: Split) -> list[Sample]:
         """Return the runs taken since a node won, or all if there are none."""

@@ -52,7 +52,9 @@ class Gatekeeper:
             is_ahead = objective.gain(bar, run.score) > 0
 
         tradeoffs = self._runs.tradeoffs("dev")
-        losses = tradeoffs.offers(Evidence(objective, dev.tip, (), dev.candidate))
+        losses = tradeoffs.losses_by_improved_objective(
+            Evidence(objective, dev.tip, (), dev.candidate)
+        )
         wins_elsewhere = not all(losses.values())
         if self._rule.screens_on_dev and not is_ahead and not wins_elsewhere:
             whose = "the tip" if base.carried else "trunk"
@@ -61,18 +63,18 @@ class Gatekeeper:
                 name, loss = next(iter(losses.items()))
                 reason += f". It is better in {name}, but {loss}"
             return reason
-        return "; ".join(f"on dev, {broken}" for broken in tradeoffs.broken(dev.candidate))
+        return "; ".join(f"on dev, {broken}" for broken in tradeoffs.violations(dev.candidate))
 
     async def settle_tip(self) -> None:
         """Measure the baseline, or a new tip, as often as the rule wants."""
         tip = self._tree.tip
-        while self._rule.wants_trunk(self._runs.evidence()):
+        while self._rule.needs_trunk_run(self._runs.evidence()):
             await self._run_as_trunk(tip, self._split)
         has_only_lucky_run = tip.verdict and all(run.purpose != "trunk" for run in tip.runs("dev"))
         if (
             has_only_lucky_run
             and self._carrying
-            and self._carrying.wants_dev(self._runs.evidence())
+            and self._carrying.needs_dev_run(self._runs.evidence())
         ):
             await self._run_as_trunk(tip, "dev")
 
@@ -120,7 +122,7 @@ class Gatekeeper:
                 await self._measurer.retake(run, tip.code)
 
     def _alpha(self) -> float | None:
-        return (self._carrying or self._rule).allowance(self._runs.contests_before)
+        return (self._carrying or self._rule).alpha_for_contest(self._runs.contests_before)
 
     def _decide(
         self, node: Node, tips_runs: list[Measurement], nodes_runs: list[Measurement]
@@ -132,7 +134,7 @@ class Gatekeeper:
 
         evidence = replace(self._runs.evidence(node), risk=self._alpha())
         tradeoffs = self._runs.tradeoffs(self._split)
-        if broken := tradeoffs.broken(evidence.candidate, is_final=False):
+        if broken := tradeoffs.violations(evidence.candidate, is_final=False):
             return self._refusal(broken[0])
         on_main: Judge = self._rule.judge
         if self._carrying and node.last_dev_run:
@@ -141,7 +143,7 @@ class Gatekeeper:
         step = tradeoffs.judge(evidence, on_main, self._rule.judge)
 
         is_kept = isinstance(step, Verdict) and (step.merge or step.carry)
-        if is_kept and (broken := tradeoffs.broken(evidence.candidate)):
+        if is_kept and (broken := tradeoffs.violations(evidence.candidate)):
             return self._refusal(broken[0])
         return step
 
@@ -158,12 +160,12 @@ class Gatekeeper:
         if is_last:
             is_due = not (tree.tried and tree.tried.is_last)
         else:
-            is_due = not tree.tried and carrying.is_due(pile)
+            is_due = not tree.tried and carrying.is_interim_test_due(pile)
         if not is_due:
             return
 
         spent = Spent(self._runs.contests_before, tree.tries_since_move, bool(tree.moves))
-        alpha = carrying.allowance_for_pile(pile, spent, is_last)
+        alpha = carrying.alpha_for_pile(pile, spent, is_last)
 
         def evidence(trunks_runs: list[Measurement], tips_runs: list[Measurement]) -> Evidence:
             return Evidence(
@@ -172,7 +174,7 @@ class Gatekeeper:
                 candidate=self._store.samples(tips_runs),
                 earlier=self._runs.other_scores(),
                 risk=alpha,
-                flattery=sum(verdict.flattery for verdict in pile),
+                selection_bias=sum(verdict.flattery for verdict in pile),
             )
 
         def decide(
@@ -192,6 +194,7 @@ class Gatekeeper:
                 verdict=verdict,
                 contest=contest_of([*trunk.runs(), *tip.runs()], alpha),
                 is_last=is_last,
-                sheds=may_be_shed and carrying.is_bad(evidence(trunk.runs(), tip.runs()), is_last),
+                sheds=may_be_shed
+                and carrying.should_shed(evidence(trunk.runs(), tip.runs()), is_last),
             )
         )

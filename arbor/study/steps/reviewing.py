@@ -31,7 +31,7 @@ class Reviewer:
         archive = self.access.archive("reviewer")
         holes = self.tree.audit.holes if self.tree.audit else []
         try:
-            concern = await reviewer.read_diff(self.config, context, archive, node.id, holes)
+            concern = await reviewer.review_diff(self.config, context, archive, node.id, holes)
         except StudyEnded:
             raise
         except ArborError as error:

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from arbor.agents.executors.model import whole_brief
+from arbor.agents.executors.model import brief_with_rules
 from arbor.agents.roles import Assignment, Output
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.gate.rule import violations
-from arbor.gate.statistics import same
+from arbor.gate.statistics import is_close
 from arbor.lab import Snapshot, Worktree
 from arbor.lab.compute.slots import Slots
 from arbor.lab.dvc.commits import Commits
@@ -74,7 +74,7 @@ class NodeWorkspace:
 
     def brief(self) -> str:
         """Return all that an executor is told."""
-        return whole_brief(self._config, self.context, self, self.assignment)
+        return brief_with_rules(self._config, self.context, self, self.assignment)
 
     async def run(self, command: str, *, timeout: float | None = None, **options: Any) -> Output:
         """Run a command in the sandbox. A long one goes to the cluster, if there is one."""
@@ -135,7 +135,7 @@ class NodeWorkspace:
         lines = [f"{self._tree.metric} on dev: {number(run.score)}. {whose}: {number(base.dev)}."]
         if run.score is None or base.dev is None or number(run.score) != number(base.dev):
             return lines
-        if same(base.dev, run.score):
+        if is_close(base.dev, run.score):
             return [*lines, "That is a tie."]
         return [*lines, f"The gain is {self._tree.objective.gain(base.dev, run.score):+.2g}."]
 

@@ -32,7 +32,7 @@ def warnings(tree: Tree) -> list[str]:
     if len(tree.inputs) > 1:
         lines.append(wording.INPUTS_CHANGED)
     if tree.audit and tree.audit.holes:
-        lines.append(wording.audited(tree.audit))
+        lines.append(wording.describe_audit(tree.audit))
     return lines
 
 

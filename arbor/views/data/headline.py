@@ -6,7 +6,7 @@ from typing import Literal
 
 from arbor.gate.claim import Claim, Standing
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import gain_interval, same
+from arbor.gate.statistics import gain_interval, is_close
 from arbor.text import number
 from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
 from arbor.views.data import wording
@@ -77,7 +77,7 @@ def headline_of(tree: Tree, rows: list[Gain]) -> Headline:
 
     row = rows[-1]
     claim = _claim(tree, row)
-    result = wording.went(tree.metric, row.baseline, row.best, claim.split, row.gain)
+    result = wording.describe_change(tree.metric, row.baseline, row.best, claim.split, row.gain)
     if row.certainty:
         result += f"; {row.certainty}"
     won_in = {verdict.objective for verdict in claim.verdicts}
@@ -155,7 +155,7 @@ def _gains_on(tree: Tree, session: Session | None, split: Split, role: str) -> l
         old: float,
         new: float,
     ) -> Gain:
-        gain = 0 if same(old, new) else tree.objective.gain(old, new)
+        gain = 0 if is_close(old, new) else tree.objective.gain(old, new)
         percent = 100 * gain / abs(old) if old else None
         interval, words = certainty(session, tree, before, after) if session else (None, "")
         runs = (len(before), len(after))

@@ -30,7 +30,7 @@ def _describe(tree: Tree, event: ev.Event) -> str | None:
         case ev.Baselined():
             return _baseline(tree, event)
         case ev.Audited():
-            return wording.audited(event)
+            return wording.describe_audit(event)
         case ev.Tried():
             return _pile_verdict(event)
         case ev.PileMerged():

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
-from arbor.views.data.caveats import caveats, warnings as warnings
+from arbor.views.data.caveats import caveats
 from arbor.views.data.headline import Gain, Headline, certainty, gains, headline_of, mean_of
-from arbor.views.data.next_steps import commands as commands, resume_command as resume_command
 from arbor.views.data.objectives import Figure, figures
 from arbor.views.data.summary import gate_split
 

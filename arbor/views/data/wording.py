@@ -155,7 +155,7 @@ def bounds(guard: Guard) -> str:
     return " and ".join(limits)
 
 
-def went(metric: str, before: float, after: float, split: str, gain: float) -> str:
+def describe_change(metric: str, before: float, after: float, split: str, gain: float) -> str:
     """Say how a metric moved on a split, and whether that is a gain or a loss."""
     if gain > 0:
         change = f"a gain of {signed(gain)}"
@@ -221,7 +221,7 @@ def unseeded(stages: list[str]) -> str:
     )
 
 
-def audited(audit: ev.Audited | None) -> str:
+def describe_audit(audit: ev.Audited | None) -> str:
     """Say what an audit of the evaluation found."""
     if not audit:
         return "The evaluation has not been audited."

@@ -73,7 +73,7 @@ def result_fields(session: Session, tree: Tree, live: bool) -> Fields:
         "fronts": front_charts(tree),
         "picture": picture_url(session, tree.trunk),
         "carried": plain(conclusion.carried),
-        "audit": "" if has_holes else wording.audited(tree.audit),
+        "audit": "" if has_holes else wording.describe_audit(tree.audit),
         "caveats": [plain(caveat) for caveat in conclusion.caveats],
         "commands": list(commands(tree, live).items()),
     }
