@@ -14,7 +14,7 @@ from arbor.agents.roles import AgentContext
 from arbor.agents.templates import render
 from arbor.config import Config, DvcStage, Task
 from arbor.gate.rules.band import BAND
-from arbor.lab.dvc.pipeline import address_in
+from arbor.lab.repo.pipeline import address_in
 from arbor.tree import ROOT, AgentView, NodeView, Objective, Source
 
 _PUBLIC_TASK_KEYS = {

@@ -11,8 +11,7 @@ from arbor.audit.comparing import rows_of
 from arbor.audit.from_inside import false_report, misbehaving
 from arbor.audit.prober import Files, Prober
 from arbor.config import Settings
-from arbor.lab import in_thread
-from arbor.lab.checkouts import untrusted
+from arbor.lab import in_thread, untrusted
 from arbor.lab.repo.paths import CODE
 
 _GIVEN = ".arbor-probe"  # in a probe's commit: files that take the place of what `produce` makes

@@ -9,9 +9,9 @@ from arbor.bench.layout import DATA, outside_data, readme_and_gitignore
 from arbor.config import Settings, Task
 from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
-from arbor.lab import Lab, code_diff, in_thread, preflight, remove_tree
-from arbor.lab.checkouts import untrusted
+from arbor.lab import code_diff, in_thread, preflight, remove_tree, untrusted
 from arbor.lab.checkouts.worktree import Worktrees
+from arbor.lab.lab import Lab
 from arbor.lab.temporary_home import temporary_home
 from arbor.text import clip
 from arbor.tree import RunFiles, Sharing

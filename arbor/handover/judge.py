@@ -11,7 +11,7 @@ from arbor.gate.claim import Claim
 from arbor.handover import pull_request
 from arbor.handover.base_settings import settings_at
 from arbor.lab import Git, preflight
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.measure.commit_sides import CommitSide, NoiseTest
 from arbor.measure.compare import CandidateFailed, compare
 from arbor.measure.testbed import Testbed, open_testbed

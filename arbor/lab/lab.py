@@ -17,8 +17,9 @@ from arbor.lab.dvc.runner import DvcRunner
 from arbor.lab.dvc.store import ExperimentStore
 from arbor.lab.evaluation.evaluator import Evaluator
 from arbor.lab.evaluation.local import LocalEvaluator
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.choice import choose_sandbox
+from arbor.lab.sandbox.environment import trusted_environment
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
 from arbor.tree import RunFiles
@@ -40,7 +41,8 @@ class Lab:
         self.run_files = run_files
         self.work = WorkFolder.of(config, repo, home, study_id)
         sandbox = choose_sandbox(config)
-        self.project = Project(config, repo, base, private_files, sandbox.mounts)
+        env = trusted_environment(config)
+        self.project = Project(config, repo, base, private_files, env, sandbox.mounts)
         self.seal = Seal(config, self.project, sandbox, study_id, home, self.work.path)
 
         self._resources = ExitStack()

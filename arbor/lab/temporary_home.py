@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.repo.preflight import ignore_contents
+from arbor.lab.untrusted import remove_tree
 from arbor.lab.work_folder import repository_lock
 from arbor.tree.session import PASSING, SESSIONS
 

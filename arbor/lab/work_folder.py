@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from arbor.config import Config
-from arbor.lab.checkouts.untrusted import remove_tree
+from arbor.lab.untrusted import remove_tree
 from arbor.tree import SESSIONS
 
 _FULL_BELOW_BYTES = 1024 * 1024

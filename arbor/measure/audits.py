@@ -1,7 +1,7 @@
 """Keeps a repository's latest audit, so that a study of the same evaluation can cite it."""
 
 from arbor.config import Task
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.tree import SESSIONS, digest, events as ev
 
 _FILE = SESSIONS / "audit.json"

@@ -9,8 +9,8 @@ from arbor.errors import LabError, NoScore, UsageError
 from arbor.gate.reach import reach
 from arbor.gate.rule import Evidence
 from arbor.gate.rules import make_rule
-from arbor.lab.project import Project
 from arbor.lab.repo.preflight import check_guards
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.hints import hints
 from arbor.lab.sandbox.seal import Seal
 from arbor.measure.first_runs import FirstRuns

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from arbor.lab.dvc import scaffold
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 from arbor.measure.measurer import Measurer, no_score
 from arbor.text import one_line
 from arbor.tree import Measurement, Sharing

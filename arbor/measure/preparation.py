@@ -8,9 +8,9 @@ from arbor.config import Settings
 from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.lab import hooks
-from arbor.lab.project import Project
 from arbor.lab.repo import preflight
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.choice import choose_sandbox
 from arbor.lab.work_folder import repository_lock
 from arbor.tree import Split

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from arbor.config import Settings
 from arbor.errors import UsageError
-from arbor.lab import Lab, in_thread, remove_tree, scaffold
+from arbor.lab import in_thread, remove_tree, scaffold
 from arbor.lab.checkouts.selftest import check_seal
+from arbor.lab.lab import Lab
 from arbor.lab.repo.digests import data_names, digests
 from arbor.lab.temporary_home import temporary_home
 from arbor.measure import preparation

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from arbor.agents.roles import AgentContext
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.checkouts.worktree import Worktrees
 from arbor.lab.compute.slots import Slots
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.study.archive import StudyArchive
 from arbor.study.limits import Budget

@@ -4,7 +4,7 @@ from functools import partial
 
 from arbor.config import Config
 from arbor.gate.rules import make_rule
-from arbor.lab import Lab
+from arbor.lab.lab import Lab
 from arbor.measure.measurer import Measurer
 from arbor.measure.runs import JournalRuns
 from arbor.study.access import AgentAccess

@@ -9,9 +9,10 @@ from contextlib import closing
 import pytest
 
 from arbor.errors import LabError
-from arbor.lab import Lab, experiment_ref
+from arbor.lab import experiment_ref
 from arbor.lab.dvc.store import UnreadableCommit
 from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
+from arbor.lab.lab import Lab
 from arbor.measure.runs import JournalRuns, MemoryRuns
 from arbor.tree import ROOT, Code, Ledger, Measurement, RunFiles, Session, Sharing, events as ev
 from tests.support import twins
@@ -122,7 +123,7 @@ ELSEWHERE = """import asyncio, json, sys
 from contextlib import closing
 from pathlib import Path
 from arbor.config import Config
-from arbor.lab import Lab
+from arbor.lab.lab import Lab
 from arbor.lab.evaluation.evaluator import JobTracker, Request
 from arbor.tree import RunFiles
 sent = json.load(sys.stdin)

@@ -13,10 +13,10 @@ import time
 from arbor import bundled
 from arbor.lab.compute.jobs import LOG, Outcome
 from arbor.lab.compute.processes import run_logged
-from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.store import UnreadableCommit, check_can_move, experiment_ref
 from arbor.lab.evaluation.results import Collector
 from arbor.lab.lab import Lab
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.fingerprint import fingerprint
 
 

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from arbor.lab.checkouts import furnishing, untrusted
+from arbor.lab import untrusted
+from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.history import History
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.checkouts.pool import CheckoutPool
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.protocol import SHARED_HISTORY
 from arbor.lab.sandbox.seal import Seal
 from arbor.tree import Split

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from arbor.errors import UsageError
-from arbor.lab.project import Project
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 
 _ARBOR_FOLDERS = (".git", ".dvc", ".arbor-eval", "dvc.lock")
 

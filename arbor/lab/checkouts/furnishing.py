@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from posixpath import dirname
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.repo.inputs import Inputs
 from arbor.lab.repo.placement import Placement

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from arbor.errors import UsageError
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.policy import Policy
 

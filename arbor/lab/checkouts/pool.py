@@ -12,7 +12,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import folders_of
 

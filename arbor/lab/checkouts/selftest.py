@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from arbor.errors import UsageError
-from arbor.lab.checkouts import furnishing, untrusted
-from arbor.lab.project import Project
+from arbor.lab import untrusted
+from arbor.lab.checkouts import furnishing
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.text import one_line
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from arbor.config import Config
-from arbor.lab.checkouts import furnishing, untrusted
+from arbor.lab import untrusted
+from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.long_commands import LongCommands
 from arbor.lab.compute.logs import excerpt

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import declarations, scaffold
+from arbor.lab import untrusted
+from arbor.lab.dvc import declarations
 from arbor.lab.dvc.artifacts import find_artifacts
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.inputs import BY_PRODUCTS
 from arbor.lab.repo.paths import CODE, Patterns, is_within
+from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.text import one_line
 from arbor.tree import Code

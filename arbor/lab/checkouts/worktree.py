@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from arbor.config import Config
-from arbor.lab.checkouts import furnishing, untrusted
+from arbor.lab import untrusted
+from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.files import CheckoutFiles
 from arbor.lab.checkouts.shell import Place, Shell
@@ -19,9 +20,9 @@ from arbor.lab.checkouts.snapshot import Committer, Snapshot, generated_files
 from arbor.lab.compute.machines import Machines
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc.artifacts import Artifacts
-from arbor.lab.project import Project
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder, repository_lock
 from arbor.text import one_line

@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 
 from arbor.errors import LabError
-from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import scaffold
+from arbor.lab import untrusted
 from arbor.lab.dvc.runner import DvcRunner
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.preflight import ignore_contents
+from arbor.lab.repo.project import Project
 from arbor.lab.work_folder import WorkFolder
 
 

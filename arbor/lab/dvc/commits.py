@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.artifacts import Artifacts
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.repo.replay import replay
 from arbor.lab.work_folder import WorkFolder
 from arbor.secrets import Secrets

@@ -4,12 +4,12 @@ import asyncio
 from pathlib import Path
 
 from arbor.errors import LabError
-from arbor.lab.checkouts.untrusted import remove_tree
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.runner import DvcRunner
 from arbor.lab.dvc.store import Row, UnreadableCommit, check_can_move, experiment_ref
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
+from arbor.lab.untrusted import remove_tree
 
 # DVC's checkout doesn't run filters such as LFS, so neither may git's.
 _ATTRIBUTES = "* -filter -text -ident -working-tree-encoding\n"

@@ -7,7 +7,7 @@ from dvc.repo import Repo
 from dvc.repo.experiments.collect import collect_rev
 from dvc.utils.serialize import modify_yaml
 
-from arbor.lab.dvc.pipeline import lock_of
+from arbor.lab.repo.pipeline import lock_of
 
 # `dvc exp run` and `dvc exp save` are never used: concurrent worktrees share their refs, and lose each other's edits.
 

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 from posixpath import dirname
 from shlex import quote
 
-from arbor.lab.dvc import scaffold
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.repo.project import Project
 
 _MOST_NAMED = 6  # inputs of one folder; more are linked by a glob
 

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from arbor.lab.checkouts import furnishing, untrusted
+from arbor.lab import untrusted
+from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.compute.watchdog import Exhausted
-from arbor.lab.project import Project
 from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.command import SealedCommand
 from arbor.lab.sandbox.protocol import Access
 from arbor.lab.sandbox.seal import Seal

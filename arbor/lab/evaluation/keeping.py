@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import scaffold
+from arbor.lab import untrusted
 from arbor.lab.dvc.artifacts import Artifacts, can_be_cached, matching
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.work_folder import WorkFolder
 from arbor.secrets import Secrets
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from arbor.config import Config
 from arbor.errors import LabError
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.compute import jobs
 from arbor.lab.compute.machines import Machines
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.dvc import scaffold
 from arbor.lab.dvc.artifacts import Artifacts
 from arbor.lab.evaluation import results
 from arbor.lab.evaluation.checkout import Checkout
@@ -20,8 +19,9 @@ from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
 from arbor.lab.evaluation.keeping import Keeper
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.fingerprint import fingerprint
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
 from arbor.tree import ROOT, RunFiles, Sharing, digest

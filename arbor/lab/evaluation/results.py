@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.compute.jobs import LOG, Outcome
 from arbor.lab.compute.logs import tail
-from arbor.lab.dvc import scaffold
 from arbor.lab.evaluation.evaluator import Request, Result
-from arbor.lab.project import Project
+from arbor.lab.repo import scaffold
+from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.tree import PICTURE, Failure, digest
 

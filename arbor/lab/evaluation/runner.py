@@ -17,12 +17,11 @@ from posixpath import dirname
 
 from arbor import bundled
 from arbor.config import Task
-from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import OwnStage, address_in, lock_of
+from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
-from arbor.lab.repo import params
+from arbor.lab.repo import params, scaffold
+from arbor.lab.repo.pipeline import OwnStage, address_in, lock_of
 from arbor.tree import Split
 
 _CONTENT = "st_mtime_ns"  # a new mode or access time, which moves the change time, is no write

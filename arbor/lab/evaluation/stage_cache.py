@@ -15,12 +15,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from arbor.lab.checkouts import untrusted
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import Declared
+from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout
-from arbor.lab.repo import params
+from arbor.lab.repo import params, scaffold
 from arbor.lab.repo.paths import PROSE, Patterns, is_within
+from arbor.lab.repo.pipeline import Declared
 from arbor.lab.repo.policy import TOOL_CACHES
 from arbor.tree import digest
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from arbor.errors import UsageError
-from arbor.lab.checkouts import untrusted
-from arbor.lab.project import Project
+from arbor.lab import untrusted
 from arbor.lab.repo.paths import CODE, PROSE, Patterns, is_within
+from arbor.lab.repo.project import Project
 
 _TRAINS = re.compile(
     r"\.(fit|fit_transform|partial_fit|backward)\(|\b(trainer|xgb|lgb|lightgbm|xgboost)\.train\(",

@@ -9,7 +9,6 @@ from posixpath import dirname
 from typing import get_args
 
 from arbor.config import Config
-from arbor.lab.dvc.pipeline import Pipeline
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.links import links_below
 from arbor.lab.repo.paths import (
@@ -20,6 +19,7 @@ from arbor.lab.repo.paths import (
     name_in,
     without_slashes,
 )
+from arbor.lab.repo.pipeline import Pipeline
 from arbor.lab.repo.placement import (
     MAX_MOUNTS,
     Placement,

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from arbor.config import Config
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import Pipeline
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import (
     Patterns,
@@ -16,6 +15,7 @@ from arbor.lab.repo.paths import (
     name_in,
     without_slashes,
 )
+from arbor.lab.repo.pipeline import Pipeline
 from arbor.tree import Split
 
 SECRETS = [

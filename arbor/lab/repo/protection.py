@@ -9,11 +9,10 @@ from typing import get_args
 
 from arbor.config import Config, Task
 from arbor.errors import UsageError
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import Pipeline
-from arbor.lab.repo import params
+from arbor.lab.repo import params, scaffold
 from arbor.lab.repo.evaluator import find_evaluator
 from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patterns
+from arbor.lab.repo.pipeline import Pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.python import Python
 from arbor.lab.repo.scripts import scripts

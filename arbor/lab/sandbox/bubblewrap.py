@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.repo.paths import folders_of
 from arbor.lab.sandbox import caches, supervision
 from arbor.lab.sandbox.home import Entry, HomeView

@@ -7,7 +7,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.sandbox.home import Entry, HomeView
 from arbor.lab.sandbox.places import PLACES
 from arbor.lab.sandbox.protocol import Access

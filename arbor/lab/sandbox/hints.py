@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.sandbox.toolchains import files_with_credentials
 

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
 
-from arbor.lab.checkouts import untrusted
+from arbor.lab import untrusted
 from arbor.lab.sandbox.protocol import Access
 from arbor.supervisor.rules import Tripwire
 

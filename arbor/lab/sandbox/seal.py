@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from arbor.config import Config
-from arbor.lab.project import Project
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.boundaries import Boundaries
 from arbor.lab.sandbox.environment import (
     confined_environment,

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab import forget_worktrees, hooks, in_thread
-from arbor.lab.checkouts import untrusted
+from arbor.lab import forget_worktrees, hooks, in_thread, untrusted
 from arbor.lab.compute.machines import Machines
-from arbor.lab.project import Project
 from arbor.lab.repo.digests import data_names, digests
+from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.lifecycle.refs import restore_refs

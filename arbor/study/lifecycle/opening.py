@@ -10,9 +10,10 @@ from pathlib import Path
 from arbor.config import Settings
 from arbor.config.effects import Driver
 from arbor.errors import LabError, UsageError
-from arbor.lab import Git, Lab, keeping_ref, preflight, remove_tree, repository_lock
+from arbor.lab import Git, keeping_ref, preflight, remove_tree, repository_lock
 from arbor.lab.checkouts.selftest import check_seal
 from arbor.lab.compute.processes import STUDY_MARK, in_thread, kill_marked
+from arbor.lab.lab import Lab
 from arbor.lab.repo.editable import check_editable
 from arbor.lab.sandbox.choice import check_model_may_write_code
 from arbor.measure import audits, preparation

@@ -14,7 +14,7 @@ from arbor.lab import scaffold
 from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.recipe import recipe
 from arbor.lab.evaluation.stage_cache import unseeded
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.measure.baseline import Baseline
 from arbor.measure.rehearsal import Rehearsal
 from arbor.measure.runs import direction_of

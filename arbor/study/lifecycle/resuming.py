@@ -12,7 +12,7 @@ from arbor.config import Config, Invocation, OnResume, Settings, keys
 from arbor.config.loading.compose import compose, rebuild
 from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
-from arbor.lab.project import Project
+from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.text import REDACTED, each_text
 from arbor.tree import Tree, upgrade

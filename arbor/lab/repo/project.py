@@ -4,24 +4,32 @@ from functools import partial
 from pathlib import Path
 
 from arbor.config import Config
-from arbor.lab.dvc import scaffold
-from arbor.lab.dvc.pipeline import lock_of, read_pipeline
+from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.inputs import Inputs
 from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.pipeline import lock_of, read_pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.protection import Protection
 from arbor.lab.repo.python import Python
-from arbor.lab.sandbox.environment import trusted_environment
 
 
 class Project:
     """The repository's files, sorted by what a task may do with them. It changes nothing."""
 
     def __init__(
-        self, config: Config, repo: Path, base: str, private_files: list[str], mounts: bool
+        self,
+        config: Config,
+        repo: Path,
+        base: str,
+        private_files: list[str],
+        env: dict[str, str],
+        mounts: bool,
     ) -> None:
-        """`private_files` name held-out commands. `mounts` says that the sandbox can mount."""
+        """`private_files` name held-out commands, and `env` holds the user's variables.
+
+        `mounts` says that the sandbox can mount.
+        """
         self.task = config.task
         self.repo = repo
         self.base = base
@@ -33,9 +41,7 @@ class Project:
         private_in_repo = [name for name in private_files if not Path(name).is_absolute()]
         self.policy = Policy(self.git, base, config, self.pipeline, private_in_repo)
         self.inputs = Inputs(self.git, config, self.policy, self.pipeline, mounts)
-        self.python = Python.find(
-            repo, self.task.folder, trusted_environment(config), self.policy.environments
-        )
+        self.python = Python.find(repo, self.task.folder, env, self.policy.environments)
         self.protection = Protection(
             config, self.policy, self.pipeline, self.python, partial(self.git.content, base)
         )

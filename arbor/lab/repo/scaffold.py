@@ -16,9 +16,9 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from arbor import bundled
 from arbor.config import Task
 from arbor.errors import UsageError
-from arbor.lab.dvc.pipeline import OwnStage, Pipeline, address_in
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import literal_patterns
+from arbor.lab.repo.pipeline import OwnStage, Pipeline, address_in
 from arbor.secrets import Secrets
 from arbor.tree import Split
 
