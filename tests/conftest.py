@@ -3,6 +3,7 @@
 Unless it is marked `real` or `journey`, its studies run on the twins of `support/twins.py`.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ os.environ.update(
 )
 
 # These test the evaluator and the sandbox themselves, or the files that real ones leave.
-_REAL_FOLDERS = ("conformance", "examples", "lab", "released")
+_REAL_FOLDERS = ("conformance", "examples", "journeys", "lab", "released")
 _KEY_SUFFIXES = ("_API_KEY", "_AUTH_TOKEN", "_BASE_URL", "_API_BASE")
 
 
@@ -25,6 +26,22 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-skips", action="store_true", help="fail a test that skips, unless it is marked opt_in"
     )
+
+
+def pytest_configure():
+    # As in the `arbor` command. By default, Python scans litellm's objects again and again.
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported by now is never garbage
+
+
+def pytest_runtest_setup(item):
+    from arbor.lab.sandbox.bubblewrap import Bubblewrap
+
+    if item.get_closest_marker("needs_sandbox") and Bubblewrap.probe():
+        pytest.skip(f"needs the sandbox: {Bubblewrap.probe()}")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -62,7 +79,7 @@ def tier(request, monkeypatch):
 
     marks = {mark.name for mark in request.node.iter_markers()}
     if request.node.path.parent.name not in _REAL_FOLDERS and not marks & {"real", "journey"}:
-        twins.install(monkeypatch)
+        twins.install(monkeypatch, keep_sandbox="needs_sandbox" in marks)
     if not marks & {"rehearsed", "journey"}:  # it would add a second to each of hundreds of studies
         monkeypatch.setattr("arbor.measure.rehearsal.Rehearsal.run", AsyncMock())
 

@@ -1,18 +1,31 @@
 """Runs the `arbor` command in a fork of the test's process, which has imported it already."""
 
 import gc
+import importlib
 import os
+import pkgutil
 import signal
 import sys
 import tempfile
 import traceback
 import warnings
+from functools import cache
 
 from arbor import cli
+from arbor.cli import operations
+
+
+@cache
+def _import_commands():
+    """Import here, once, what each fork would import anew."""
+    cli.build()
+    for module in pkgutil.iter_modules(operations.__path__, f"{operations.__name__}."):
+        importlib.import_module(module.name)
 
 
 def run_arbor(args, cwd, env):
     """Return the exit code, and all that it printed. It has no terminal and no input."""
+    _import_commands()
     with tempfile.TemporaryFile() as output:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             pid = os.fork()  # the other threads are servers, which the child doesn't use

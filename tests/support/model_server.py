@@ -15,6 +15,7 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from arbor.agents.llm.catalog import load_litellm
 from tests.support import streams
 
 MODELS = {
@@ -167,6 +168,7 @@ class ModelServer:
         return {"model": MODELS[format], "base_url": base_url, "api_key": KEY} | more
 
     def __enter__(self) -> Self:
+        load_litellm()  # here, or each fork that runs the `arbor` command would import it anew
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
         return self
 

@@ -13,7 +13,6 @@ import yaml
 
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
-from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
 from arbor.tree.session import Session
@@ -22,9 +21,7 @@ from arbor.views.data.overview import with_nodes
 from tests.support.commands import run_arbor
 
 BIN = Path(sys.executable).parent
-needs_sandbox = pytest.mark.skipif(
-    bool(Bubblewrap.probe()), reason=f"needs the sandbox: {Bubblewrap.probe()}"
-)
+needs_sandbox = pytest.mark.needs_sandbox
 
 # Each split scores 50 plus the numbers in src/*.txt and in src/*.<split>.
 EVAL = """cat src/*.txt src/*.$1 2>/dev/null | awk '{sum += $1} END {print "score: " 50 + sum}'\n"""

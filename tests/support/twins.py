@@ -1,23 +1,29 @@
-"""Light stand-ins for the evaluator and for DVC's experiments, on which tests of logic run.
+"""Light stand-ins for the evaluator, DVC's experiments and the sandbox, for tests of logic.
 
-`tests/conformance/test_seams.py` holds them to the real ones. They start no DVC, no job and no
-sandbox, so a test of any of those is marked `real`.
+`tests/conformance/test_seams.py` holds them to the real ones. They start no DVC and no job, and
+they confine no evaluation, so a test of any of those is marked `real`. Agents' commands keep the
+real sandbox wherever a study holds files out or closes something, and in a test that is marked
+`needs_sandbox`.
 """
 
 import asyncio
 import json
 import os
-import sys
 import time
+from unittest.mock import patch
 
-from arbor import bundled
+from arbor.config.schema.config import SandboxSettings
+from arbor.lab.checkouts.selftest import check_seal
 from arbor.lab.compute.jobs import LOG, Outcome
-from arbor.lab.compute.processes import run_logged
 from arbor.lab.dvc.store import UnreadableCommit, check_can_move, experiment_ref
 from arbor.lab.evaluation.results import Collector
 from arbor.lab.lab import Lab
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.fingerprint import fingerprint
+from arbor.lab.sandbox.choice import choose_sandbox
+from arbor.lab.sandbox.seal import Seal
+from arbor.lab.sandbox.unsealed import Unsealed
+from tests.support.stage_fork import run_step
 
 
 class PlainEvaluator:
@@ -71,7 +77,6 @@ class PlainEvaluator:
         (root / scaffold.FOLDER).mkdir(exist_ok=True)
         (root / scaffold.SPEC).write_text(files[scaffold.SPEC])
         (root / scaffold.PARAMS).write_text(params)
-        (root / scaffold.SCRIPT).write_bytes((bundled.STAGES / "stage.py").read_bytes())
 
     async def _run_steps(self, request, root, log):
         task = self.config.task
@@ -87,15 +92,8 @@ class PlainEvaluator:
         for step in scaffold.commands(task, request.split, None):
             if step == "prepare":
                 continue
-            exit_code = await run_logged(
-                [sys.executable, "-I", "-S", scaffold.SCRIPT, step],
-                cwd=root,
-                env=env,
-                log=log,
-                redact=self.seal.secrets,
-                timeout=timeout - (time.monotonic() - started),
-                contained=True,
-            )
+            time_left = timeout - (time.monotonic() - started)
+            exit_code = await run_step(step, root, env, log, self.seal.secrets, time_left)
             seconds = time.monotonic() - started
             if exit_code is None:
                 return Outcome("timeout", error=f"timed out after {timeout:g} s", seconds=seconds)
@@ -129,6 +127,42 @@ class GitExperiments:
             self.git("update-ref", f"refs/heads/{branch}", commit, previous)
 
 
+class OpenSandbox(Unsealed):
+    """Passes for the machine's sandbox, and confines nothing."""
+
+    sealed = True
+
+    def __init__(self, real):
+        self.name = real.name
+        self.limits = real.limits
+
+
+def _relies_on_sandbox(config):
+    task = config.task
+    is_default = config.sandbox == SandboxSettings(writable=config.sandbox.writable)
+    return bool(task.hidden or task.labels or task.answers) or not is_default
+
+
+def _choose_sandbox(config):
+    real = choose_sandbox(config)
+    if not real.sealed or _relies_on_sandbox(config):
+        return real
+    return OpenSandbox(real)
+
+
+def _seal(config, project, sandbox, *rest):
+    if not isinstance(sandbox, OpenSandbox):
+        return Seal(config, project, sandbox, *rest)
+    # Where nothing is closed, the hundreds of programs on PATH need not be found and opened.
+    with patch("arbor.lab.sandbox.boundaries.toolchains", return_value=set()):
+        return Seal(config, project, sandbox, *rest)
+
+
+def _check_seal(project, seal, *rest):
+    if not isinstance(seal.sandbox, OpenSandbox):
+        check_seal(project, seal, *rest)
+
+
 def _evaluator(lab):
     slots = lab.machines.slots
     return PlainEvaluator(lab.config, lab.project, lab.seal, slots, lab.work, lab.run_files)
@@ -138,7 +172,13 @@ def _experiments(lab):
     return GitExperiments(lab.project.git, lab.project.base)
 
 
-def install(monkeypatch):
+def install(monkeypatch, keep_sandbox=False):
     """Make every lab of this process, and of its forks, use the twins."""
     monkeypatch.setattr(Lab, "_make_evaluator", _evaluator)
     monkeypatch.setattr(Lab, "_make_experiments", _experiments)
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+    if not keep_sandbox:
+        monkeypatch.setattr("arbor.lab.lab.choose_sandbox", _choose_sandbox)
+        monkeypatch.setattr("arbor.lab.lab.Seal", _seal)
+        monkeypatch.setattr("arbor.measure.testbed.check_seal", _check_seal)
+        monkeypatch.setattr("arbor.study.lifecycle.opening.check_seal", _check_seal)
