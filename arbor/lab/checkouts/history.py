@@ -1,6 +1,7 @@
 """A stand-in for git's own folder, so that a command can ask git about its checkout.
 
-It has every earlier commit and tag, but the files of one commit alone, and none that are hidden or large.
+It has every earlier commit and tag, but only the files of one commit, without those that are
+hidden or large.
 """
 
 import json
@@ -8,93 +9,112 @@ import os
 import shutil
 import threading
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from arbor.lab import untrusted
 from arbor.lab.repo.git import Git
 
-_SMALL = "--filter=blob:limit=256k"
-_CONFIG = "[core]\nrepositoryformatversion = 0\ntrustctime = false\n[diff]\nignoreSubmodules = all\n[gc]\nauto = 0\n"
+_ONLY_SMALL_FILES = "--filter=blob:limit=256k"
 _BRANCH = "refs/heads/arbor"
+_CONFIG = """[core]
+repositoryformatversion = 0
+trustctime = false
+[diff]
+ignoreSubmodules = all
+[gc]
+auto = 0
+"""
+_HASH_LENGTH = 40
+
+
+@dataclass(frozen=True)
+class _Common:
+    """What the stand-ins of all checkouts share."""
+
+    tree: str  # the base's files, as commands see them
+    blobs: dict[str, str | None]  # where those differ from the base's own
+    packed_refs: str
 
 
 class History:
     def __init__(
         self, git: Git, git_dir: Path, base: str, files: Mapping[str, bytes | None], folder: Path
     ) -> None:
-        """`files` are those that commands see otherwise, or not at all.
+        """`files` are those that commands see with other content, or not at all.
 
-        `folder` gets what all checkouts have in common, and every command may read it.
+        `folder` gets the objects that all checkouts have in common. Every command may read it.
         """
-        self._git, self._git_dir, self._base, self._files, self.folder = (
-            git,
-            git_dir,
-            base,
-            files,
-            folder,
-        )
-        self._blobs: dict[str, str | None] = {}
-        self._lock, self._tree, self._tags = threading.Lock(), "", ""
+        self._git = git
+        self._git_dir = git_dir
+        self._base = base
+        self._files = files
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._common: _Common | None = None
 
     def make(self, commit: str, index: Path, target: Path, seen_at: Path) -> None:
-        """`index` is that of a checkout of the commit. `seen_at` is where commands see `folder`."""
+        """Make the stand-in at `target`, for a checkout of the commit that has this index.
+
+        `seen_at` is where commands see the common folder.
+        """
         with self._lock:
-            if not self._tree:
-                self._pack_base()
+            common = self._common = self._common or self._pack_base()
         for name in ("refs/heads", "objects/info"):
             (target / name).mkdir(parents=True)
         shutil.copy2(index, target / "index")
-        if self._blobs:  # even its hash would give a small hidden file away
+        if common.blobs:  # even its hash would give a small hidden file away
             git = self._git.using(GIT_INDEX_FILE=str(target / "index"))
-            git.stage(self._blobs)
+            git.stage(common.blobs)
             commit = git.commit_index([commit], "Ready the checkout for a command").commit
-        own = self._git("rev-list", "--objects", _SMALL, f"{commit}^{{tree}}", f"^{self._tree}")
-        self._pack([self._git("rev-list", commit, f"^{self._base}"), own], target / "objects")
-        files = {
+
+        new_commits = self._git("rev-list", commit, f"^{self._base}")
+        new_files = self._git(
+            "rev-list", "--objects", _ONLY_SMALL_FILES, f"{commit}^{{tree}}", f"^{common.tree}"
+        )
+        self._pack([new_commits, new_files], target / "objects")
+        texts = {
             "HEAD": f"ref: {_BRANCH}\n",
             _BRANCH: f"{commit}\n",
             "config": _CONFIG,
-            "packed-refs": self._tags,
+            "packed-refs": common.packed_refs,
+            "objects/info/alternates": f"{seen_at}\n",
         }
-        for name, text in (files | {"objects/info/alternates": f"{seen_at}\n"}).items():
+        for name, text in texts.items():
             (target / name).write_bytes(os.fsencode(text))
         if (self._git_dir / "shallow").exists():
             shutil.copy(self._git_dir / "shallow", target)
 
-    def _pack_base(self) -> None:
-        git, base = self._git, self._base
+    def _pack_base(self) -> _Common:
+        git = self._git
+        blobs: dict[str, str | None] = dict.fromkeys(self._files)
         for name, content in self._files.items():
-            self._blobs[name] = (
-                None if content is None else git("hash-object", "-w", "--stdin", stdin=content)
-            )
-        tree = git.commit_on(base, self._blobs, "").tree
-        tags = git(
-            "for-each-ref", f"--merged={base}", "--format=%(objectname) %(refname)", "refs/tags"
-        )
-        if not (self.folder / "whole").exists():
-            untrusted.remove_tree(self.folder)
-            self._pack(
-                [git("rev-list", base), tags, git("rev-list", "--objects", _SMALL, tree)],
-                self.folder,
-            )
-            (self.folder / "whole").touch()
-        self._tree, self._tags = (
-            tree,
-            "\n".join(filter(None, ["# pack-refs with: sorted", tags])) + "\n",
-        )
+            if content is not None:
+                blobs[name] = git("hash-object", "-w", "--stdin", stdin=content)
+        tree = git.commit_on(self._base, blobs, "").tree
+        tag_format = "--format=%(objectname) %(refname)"
+        tags = git("for-each-ref", f"--merged={self._base}", tag_format, "refs/tags")
+
+        finished = self._folder / "whole"
+        if not finished.exists():
+            untrusted.remove_tree(self._folder)
+            commits = git("rev-list", self._base)
+            files = git("rev-list", "--objects", _ONLY_SMALL_FILES, tree)
+            self._pack([commits, tags, files], self._folder)
+            finished.touch()
+        packed_refs = "# pack-refs with: sorted\n"
+        if tags:
+            packed_refs += f"{tags}\n"
+        return _Common(tree, blobs, packed_refs)
 
     def _pack(self, listings: list[str], objects: Path) -> None:
-        names = [line[:40] for listing in listings for line in listing.split("\n") if line]
+        """Pack the objects whose hashes start the lines of git's listings."""
+        lines = "\n".join(listings).split("\n")
+        hashes = "".join(f"{line[:_HASH_LENGTH]}\n" for line in lines if line)
         (objects / "pack").mkdir(parents=True)
-        # git drafts a pack in its folder of objects, and can't move it from there to another disk.
+        # Git drafts a pack in its folder of objects, and can't move it from there to another disk.
         source = json.dumps(str(self._git_dir / "objects"), ensure_ascii=False)
         git = self._git.using(
             GIT_OBJECT_DIRECTORY=str(objects), GIT_ALTERNATE_OBJECT_DIRECTORIES=source
         )
-        git(
-            "pack-objects",
-            "--quiet",
-            "--window=0",
-            objects / "pack/pack",
-            stdin="\n".join([*names, ""]).encode(),
-        )
+        git("pack-objects", "--quiet", "--window=0", objects / "pack/pack", stdin=hashes.encode())

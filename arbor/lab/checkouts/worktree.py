@@ -134,7 +134,7 @@ class Worktree(CheckoutFiles):
     async def open(self, purpose: str, start: str, trunk: str, since: str | None = None) -> None:
         """Make a fresh worktree at `start` merged with `trunk`. Conflicts are left as markers.
 
-        `since` is the commit that `start` was built on. What that has, and `trunk` has dropped, goes.
+        `since` is the commit that `start` was built on. What `trunk` has dropped of it goes.
         """
         state = await in_thread(self._create, start, trunk, since)
         await self._artifacts.restore(self.root)
