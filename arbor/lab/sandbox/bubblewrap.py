@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator
 from functools import cache
@@ -28,7 +29,8 @@ done
 """
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_CURE = (
-    "AppArmor forbids its user namespaces, as on Ubuntu 24.04. Run: sudo apt install apparmor-profiles && "
+    "AppArmor forbids its user namespaces, as on Ubuntu 24.04. "
+    "Run: sudo apt install apparmor-profiles && "
     "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
     "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
 )
@@ -39,83 +41,90 @@ Arguments = Iterator[str | Path]
 
 
 class Bubblewrap:
-    name, sealed, mounts = "bubblewrap", True, True
+    """The `Sandbox` that starts each command with `bwrap`."""
+
+    name = "bubblewrap"
+    sealed = True
+    mounts = True
 
     @staticmethod
     @cache
     def probe() -> str:
-        """Why it can't be used here, and the cure; or nothing."""
+        """Return why it can't be used here, with the cure, or an empty text if it can."""
         if not shutil.which("bwrap"):
-            return "bubblewrap is not installed (on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
+            return (
+                "bubblewrap is not installed "
+                "(on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
+            )
         trial = subprocess.run(
             ["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False
         )
+        if trial.returncode == 0:
+            return ""
         is_apparmor = _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1"
         cure = _APPARMOR_CURE if is_apparmor else "allow unprivileged user namespaces"
-        return (
-            f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}"
-            if trial.returncode
-            else ""
-        )
+        return f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}"
 
     def __init__(self) -> None:
-        self._why_services_stay_open = supervision.why_services_stay_open(*_bwrap(False))
+        bwrap = _bwrap(in_namespace=False)
+        self._why_services_stay_open = supervision.why_services_stay_open(*bwrap)
 
     def limits(self, network: bool) -> list[str]:
         if not self._why_services_stay_open:
             return []
         return [
-            "Commands can reach this machine's services. Closing them needs seccomp's notifications, from Linux 5.6, "
-            f"and they don't work here ({self._why_services_stay_open})."
+            "Commands can reach this machine's services. Closing them needs seccomp's "
+            "notifications, from Linux 5.6, and they don't work here "
+            f"({self._why_services_stay_open})."
         ]
 
     def wrap(self, access: Access, command: str) -> str:
         view = HomeView(access, _TMP, _TRIPWIRES)
-        layers = Layers(access, view, (*_bwrap(True), "true"))
+        layers = Layers(access, view, trial=(*_bwrap(in_namespace=True), "true"))
         tripwires = view.tripwires()
         _clear_the_way(access, layers)
 
-        start = (
-            [*with_overlays(layers.overlays), *_bwrap(True)] if layers.overlays else _bwrap(False)
-        )
+        if layers.overlays:
+            start = [*with_overlays(layers.overlays), *_bwrap(in_namespace=True)]
+        else:
+            start = _bwrap(in_namespace=False)
         if not access.network:
             start.append("--unshare-net")
         layout = [*_mounts(access, view, layers), "--chdir", access.repo / access.folder]
         if tripwires:
             layout += ["--bind", supervision.tripwire_folder(access), _TRIPWIRES]
-        bwrap = f"{shlex.join(start)} $gpus {shlex.join([*map(str, layout), *_FIRST_PROCESS])} {command}"
+        options = shlex.join([*map(str, layout), *_FIRST_PROCESS])
+        bwrap = f"{shlex.join(start)} $gpus {options} {command}"
 
         variables = caches.stand_ins(access, view, layers.taking_writes(), _TMP)
-        rules = supervision.rules_for(
-            access, tripwires, intercepts=not self._why_services_stay_open, landlock=None
-        )
+        intercepts = not self._why_services_stay_open
+        rules = supervision.rules_for(access, tripwires, intercepts, landlock=None)
         return variables + _FIND_GPUS + supervision.supervised(rules, bwrap)
 
 
 def _clear_the_way(access: Access, layers: Layers) -> None:
-    """A command's /tmp and home are its own, and bubblewrap would follow a link there to make a mount point."""
-    own_folders = {_TMP: access.tmp}
+    """Remove the links that bubblewrap would follow to make a mount point.
+
+    A command's /tmp and home are its own, so an earlier command may have left one there.
+    """
+    private_folders = {_TMP: access.tmp}  # by the path at which the command sees each
     if layers.home and layers.private_home:
-        own_folders[layers.home] = layers.private_home.upper
-    overlaid = [overlay.folder for overlay in layers.overlays if overlay is not layers.private_home]
-    for path in [
-        access.repo,
-        *access.homes,
-        *access.readable,
-        *access.writable,
-        *access.denied,
-        *overlaid,
-    ]:
-        for seen_at, own in own_folders.items():
+        private_folders[layers.home] = layers.private_home.upper
+    mount_points = [access.repo, *access.homes, *access.readable, *access.writable, *access.denied]
+    for overlay in layers.overlays:
+        if overlay is not layers.private_home:
+            mount_points.append(overlay.folder)
+    for path in mount_points:
+        for seen_at, folder in private_folders.items():
             if seen_at in path.parents and access.repo not in path.parents:
-                _remove_first_link(own, path.relative_to(seen_at))
+                _remove_first_link(folder, path.relative_to(seen_at))
 
 
 def _remove_first_link(folder: Path, path: Path) -> None:
-    """Remove the first link on the way down a path. An overlay's mark for a deleted folder goes too."""
+    """Remove the first link on the way down a path, or an overlay's mark for a deleted folder."""
     for part in path.parts:
         if folder.is_dir() and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
-            folder.chmod(0o700)
+            folder.chmod(stat.S_IRWXU)
         folder = folder / part
         if folder.is_symlink() or folder.is_char_device():
             folder.unlink()
@@ -124,52 +133,76 @@ def _remove_first_link(folder: Path, path: Path) -> None:
 
 
 def _bwrap(in_namespace: bool) -> list[str]:
-    own_ids = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
-    return [program("bwrap"), *(own_ids if in_namespace else []), *_SYSTEM, *_ISOLATE]
+    """Return the start of every `bwrap` command."""
+    command = [program("bwrap")]
+    if in_namespace:  # where overlays were mounted, as root
+        command += ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+    return [*command, *_SYSTEM, *_ISOLATE]
 
 
 def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
-    repo, checkout = access.repo, access.checkout
+    """Yield the mounts of a command. Their order matters: a later one covers an earlier one."""
     yield from ("--bind", access.tmp, "/tmp", "--setenv", "TMPDIR", "/tmp")
-    yield from (
-        "--setenv",
-        "DVC_SITE_CACHE_DIR",
-        "/dev/shm",
-    )  # its SQLite can't be trusted on a shared disk
+    # DVC's SQLite can't be trusted on a shared disk.
+    yield from ("--setenv", "DVC_SITE_CACHE_DIR", "/dev/shm")
     yield from _homes_and_caches(access, layers)
-    overlaid = {overlay.folder: overlay.merged for overlay in layers.overlays}
     yield from ("--ro-bind", access.history, SHARED_HISTORY)
-    yield from ("--bind", access.toolbox, SHARED_TOOLBOX) if access.toolbox else ()
-    # At the checkout's own path, editable installs and absolute paths reach the candidate.
-    # This also covers .git, the DVC cache, the study's folder and the other nodes.
-    yield from ("--bind", checkout, repo)
-    names = [
-        name
-        for name in access.read_only
-        if untrusted.status(checkout, name) and not (checkout / name).is_symlink()
-    ]
-    # A mount point can't be renamed, so nothing can be put in the place of a protected file or an input.
-    for folder in sorted(folders_of([*names, *access.inputs])):
-        yield from ("--bind", checkout / folder, repo / folder)
-    for name in names:
-        yield from ("--ro-bind", checkout / name, repo / name)
-    inputs = {repo / name: (repo / name).resolve() for name in access.inputs}
-    inputs |= {SHARED_REPO / name: (repo / name).resolve() for name in access.linked_folders}
-    for path, real in inputs.items():
-        is_open = real in overlaid and real in access.environments
-        yield from ("--bind", overlaid[real], path) if is_open else ("--ro-bind-try", real, path)
-    for path in (path for path in access.writable if not path.is_relative_to("/dev")):
-        is_open = access.keeps_writes or path in overlaid
-        yield from (
-            ("--bind", path if access.keeps_writes else overlaid[path], path)
-            if is_open
-            else _throw_away(path)
-        )
+    if access.toolbox:
+        yield from ("--bind", access.toolbox, SHARED_TOOLBOX)
+    yield from _checkout(access)
+
+    overlaid = {overlay.folder: overlay.merged for overlay in layers.overlays}
+    inputs = _real_inputs(access)
+    for seen_at, real in inputs.items():
+        if real in overlaid and real in access.environments:
+            yield from ("--bind", overlaid[real], seen_at)
+        else:
+            yield from ("--ro-bind-try", real, seen_at)
+    yield from _writable(access, overlaid)
     yield from _hide(access, view, inputs)
 
 
+def _checkout(access: Access) -> Arguments:
+    """Put the checkout in the place of the user's, with its protected files read-only."""
+    repo = access.repo
+    checkout = access.checkout
+    # At the path of the user's checkout, editable installs and absolute paths reach the candidate.
+    # This also covers .git, the DVC cache, the study's folder and the other nodes.
+    yield from ("--bind", checkout, repo)
+    present = [name for name in access.read_only if untrusted.status(checkout, name)]
+    protected = [name for name in present if not (checkout / name).is_symlink()]
+    # A mount point can't be renamed, so nothing can take the place of a protected file or an input.
+    for folder in sorted(folders_of([*protected, *access.inputs])):
+        yield from ("--bind", checkout / folder, repo / folder)
+    for name in protected:
+        yield from ("--ro-bind", checkout / name, repo / name)
+
+
+def _real_inputs(access: Access) -> dict[Path, Path]:
+    """Return the real path of each input, by the path at which the command sees it."""
+    repo = access.repo
+    inputs = {repo / name: (repo / name).resolve() for name in access.inputs}
+    inputs |= {SHARED_REPO / name: (repo / name).resolve() for name in access.linked_folders}
+    return inputs
+
+
+def _writable(access: Access, overlaid: dict[Path, Path]) -> Arguments:
+    for path in access.writable:
+        if path.is_relative_to("/dev"):
+            continue
+        if access.keeps_writes:
+            yield from ("--bind", path, path)
+        elif path in overlaid:
+            yield from ("--bind", overlaid[path], path)
+        else:
+            yield from _discard_writes(path)
+
+
 def _homes_and_caches(access: Access, layers: Layers) -> Arguments:
-    """Outer folders come first, since a home folder may lie in /tmp, and in something that is readable."""
+    """Mount the homes, and what is given in them.
+
+    Outer folders come first, since a home folder may lie in /tmp, or in something readable.
+    """
     mounts: dict[Path, tuple[str, Path]] = {}
     for path in [*access.readable, *layers.caches]:
         merged = layers.merged(path)
@@ -183,58 +216,81 @@ def _homes_and_caches(access: Access, layers: Layers) -> Arguments:
 
 
 def _hide(access: Access, view: HomeView, inputs: dict[Path, Path]) -> Arguments:
-    repo, denied = access.repo, {path for path in access.denied if os.path.exists(path)}  # noqa: PTH110
-    (
-        empty := access.layers / "empty"
-    ).touch()  # /dev/null would refuse to be read, which tools don't expect of a login
-    places = {
-        path / real.relative_to(source): real
-        for real in denied
-        for path, source in inputs.items()
-        if real.is_relative_to(source)
-    }
-    # A shared folder that holds hidden files shows only what it holds now, so one added meanwhile stays out of sight.
-    frozen = {place.parent: real.parent for place, real in places.items() if place not in inputs}
-    frozen = {
-        folder: real for folder, real in frozen.items() if not folder.is_relative_to(SHARED_REPO)
-    }
-    for folder, real in sorted(frozen.items()):
-        is_shown = not any(folder.is_relative_to(place) for place in places)
-        if is_shown and not any(real.is_relative_to(path) for path in access.writable):
-            yield from _freeze(folder, real, denied)
-    apart = [
-        real for real in denied if not real.is_relative_to(repo) and not repo.is_relative_to(real)
-    ]
-    places |= {real: real for real in apart if view.kind_of(real) is not Entry.WITHHELD}
-    for place, real in sorted(places.items(), reverse=True):
-        yield from ("--tmpfs", place) if real.is_dir() else ("--ro-bind", empty, place)
+    """Cover each denied path with an empty file or folder, wherever the command could see it."""
+    denied = {path for path in access.denied if os.path.exists(path)}  # noqa: PTH110
+    hidden = _inside_inputs(denied, inputs)
+    yield from _freeze_folders_around(hidden, inputs, access.writable, denied)
+
+    for real in denied:
+        is_apart = not real.is_relative_to(access.repo) and not access.repo.is_relative_to(real)
+        if is_apart and view.kind_of(real) is not Entry.WITHHELD:
+            hidden[real] = real
+    # /dev/null would refuse to be read, which tools don't expect of a login.
+    empty_file = access.layers / "empty"
+    empty_file.touch()
+    for seen_at, real in sorted(hidden.items(), reverse=True):
+        if real.is_dir():
+            yield from ("--tmpfs", seen_at)
+        else:
+            yield from ("--ro-bind", empty_file, seen_at)
 
 
-def _freeze(folder: Path, real: Path, denied: set[Path]) -> Arguments:
-    if len(entries := sorted(real.iterdir())) <= _MOST_LISTED:
-        yield from ("--tmpfs", folder)
-        for entry in entries:
-            if entry.is_symlink():
-                yield from ("--symlink", entry.readlink(), folder / entry.name)
-            elif entry in denied and not entry.is_dir():
-                yield from ("--ro-bind", "/dev/null", folder / entry.name)
-            else:
-                yield from ("--ro-bind-try", entry, folder / entry.name)
-        yield from ("--remount-ro", folder)
+def _inside_inputs(denied: set[Path], inputs: dict[Path, Path]) -> dict[Path, Path]:
+    """Return the denied paths that lie in an input, by the path at which the command sees each."""
+    hidden = {}
+    for real in denied:
+        for input_seen_at, real_input in inputs.items():
+            if real.is_relative_to(real_input):
+                hidden[input_seen_at / real.relative_to(real_input)] = real
+    return hidden
 
 
-def _throw_away(path: Path) -> Arguments:
-    """Without overlays: what is there is read-only, without its pipes, and what is added at the top is lost."""
+def _freeze_folders_around(
+    hidden: dict[Path, Path], inputs: dict[Path, Path], writable: list[Path], denied: set[Path]
+) -> Arguments:
+    """Freeze each shared folder with hidden files, so that one added later stays out of sight."""
+    folders = {path.parent: real.parent for path, real in hidden.items() if path not in inputs}
+    for seen_at, real in sorted(folders.items()):
+        if seen_at.is_relative_to(SHARED_REPO):
+            continue
+        is_hidden = any(seen_at.is_relative_to(path) for path in hidden)
+        is_writable = any(real.is_relative_to(path) for path in writable)
+        if not is_hidden and not is_writable:
+            yield from _freeze(seen_at, real, denied)
+
+
+def _freeze(seen_at: Path, real: Path, denied: set[Path]) -> Arguments:
+    """Show only the entries that a folder holds now, unless they are too many to mount."""
+    entries = sorted(real.iterdir())
+    if len(entries) > _MOST_LISTED:
+        return
+    yield from ("--tmpfs", seen_at)
+    for entry in entries:
+        if entry.is_symlink():
+            yield from ("--symlink", entry.readlink(), seen_at / entry.name)
+        elif entry in denied and not entry.is_dir():
+            yield from ("--ro-bind", "/dev/null", seen_at / entry.name)
+        else:
+            yield from ("--ro-bind-try", entry, seen_at / entry.name)
+    yield from ("--remount-ro", seen_at)
+
+
+def _discard_writes(path: Path) -> Arguments:
+    """Keep writes from a path that has no overlay.
+
+    What is there is read-only, without its pipes. What is added at the top is lost.
+    """
     if not path.is_dir():
         yield from ("--ro-bind", path, path)
         return
     yield from ("--tmpfs", path)
     for parent, folders, files in os.walk(path):
-        for entry in (Path(parent, name) for name in [*folders, *files]):
-            is_plain = entry.is_file() or entry.is_dir()
-            if (
-                entry.is_symlink()
-            ):  # an executor may have made it, and it would be followed outside the sandbox
+        for name in [*folders, *files]:
+            entry = Path(parent, name)
+            # An executor may have made the link, and it would be followed outside the sandbox.
+            if entry.is_symlink():
                 continue
-            if entry.parent == path or not is_plain:
-                yield from ("--ro-bind-try", entry if is_plain else "/dev/null", entry)
+            if not (entry.is_file() or entry.is_dir()):
+                yield from ("--ro-bind-try", "/dev/null", entry)
+            elif entry.parent == path:
+                yield from ("--ro-bind-try", entry, entry)

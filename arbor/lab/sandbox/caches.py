@@ -1,4 +1,4 @@
-"""The folders in which tools keep their caches. A command may write there, but never to the user's own copy."""
+"""The folders in which tools keep their caches. A command writes only to its own copy of one."""
 
 import hashlib
 import os
@@ -21,63 +21,61 @@ _MOST_LINKS = 1500
 
 def cache_variables(env: dict[str, str], repo: Path) -> dict[str, Path]:
     """Return the home folder, and each cache that a variable has moved."""
-    names = [
-        name
-        for name in [*_SHARED_BY_ALL, *PLACES.cache_variables]
-        if env.get(name, "").startswith("/")
-    ]
-    paths = {name: Path(env[name]).resolve() for name in names}
-    return {
-        name: path
-        for name, path in paths.items()
-        if not path.is_relative_to(repo) and len(path.parts) > 1
-    }
+    variables = {}
+    for name, path in _absolute_paths(env, [*_SHARED_BY_ALL, *PLACES.cache_variables]).items():
+        real = path.resolve()
+        if not real.is_relative_to(repo) and real != Path("/"):
+            variables[name] = real
+    return variables
+
+
+def _absolute_paths(env: dict[str, str], names: list[str]) -> dict[str, Path]:
+    return {name: Path(env[name]) for name in names if env.get(name, "").startswith("/")}
 
 
 def known_caches(env: dict[str, str], home: Path) -> list[Path]:
     """Return the caches as they are named, links and all, whether or not they exist."""
     root = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
-    moved = [
-        Path(env[name]) for name in PLACES.cache_variables if env.get(name, "").startswith("/")
-    ]
-    return [
-        *moved,
-        *(root / name for name in PLACES.caches_in_cache_root),
-        *(home / name for name in PLACES.caches_in_home),
-    ]
+    caches = list(_absolute_paths(env, PLACES.cache_variables).values())
+    caches += [root / name for name in PLACES.caches_in_cache_root]
+    caches += [home / name for name in PLACES.caches_in_home]
+    return caches
 
 
 def stand_ins(access: Access, view: HomeView, overlaid: list[Path], tmp_seen_at: Path) -> str:
     """Make a folder of links, which takes new files, for each cache that has no overlay.
 
-    Returns the shell text that points the variables to them.
+    Return the shell text that points the variables to them.
     """
-    writable = [*overlaid, *(access.writable if access.keeps_writes else [])]
+    writable = list(overlaid)
+    if access.keeps_writes:
+        writable += access.writable
+    # A coding agent's command is given its login, so it needs other links than task.setup.
+    fingerprint = hashlib.sha256(repr(access.writable).encode()).hexdigest()[:8]
     access.layers.mkdir(parents=True, exist_ok=True)
     variables = {}
     for name, path in access.cache_variables.items():
-        if any(map(path.is_relative_to, writable)):
+        if any(path.is_relative_to(folder) for folder in writable):
             continue
-        # A coding agent's command is given its login, and so needs another set of links than task.setup.
-        made = (
-            access.layers
-            / f"{name}-{hashlib.sha256(repr(access.writable).encode()).hexdigest()[:8]}"
-        )
+        made = access.layers / f"{name}-{fingerprint}"
         if not made.exists():
             target = untrusted.make_way(access.tmp, f".arbor-caches/{name}")
             _mirror(Path(os.devnull) if name in _STARTED_EMPTY else path, target, access, view)
             made.touch()
         variables[name] = f"{tmp_seen_at}/.arbor-caches/{name}"
     if any(environment not in overlaid for environment in access.environments):
-        variables["UV_NO_SYNC"] = (
-            "1"  # uv would install the project again, since a checkout's files are newer
-        )
+        # uv would install the project again, since a checkout's files are newer.
+        variables["UV_NO_SYNC"] = "1"
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
 
 
 def _mirror(source: Path, target: Path, access: Access, view: HomeView) -> None:
-    """Make real folders as far down as is cheap, and links below them. What the command may not read is absent."""
-    denied, caches = set(access.denied), set(access.caches)
+    """Make real folders as far down as is cheap, and links below them.
+
+    What the command may not read is absent.
+    """
+    denied = set(access.denied)
+    caches = set(access.caches)
     above_caches = {parent for cache in caches for parent in cache.parents}
     kept = set(access.writable if access.keeps_writes else [])
     waiting = deque([(source, target)])
@@ -90,13 +88,14 @@ def _mirror(source: Path, target: Path, access: Access, view: HomeView) -> None:
             place.symlink_to(folder)
             continue
         place.mkdir()
-        links_left -= 0 if is_closed else len(entries)
+        if not is_closed:
+            links_left -= len(entries)
         for entry in entries:
-            real, copy = Path(os.path.realpath(entry)), place / entry.name
+            real = Path(os.path.realpath(entry))
+            copy = place / entry.name
             holds_caches = real in above_caches or not caches.isdisjoint([real, *real.parents])
-            if real in denied or (
-                holds_caches and (entry.name in _STARTED_EMPTY or entry.name.endswith("lock"))
-            ):
+            allows_no_link = entry.name in _STARTED_EMPTY or entry.name.endswith("lock")
+            if real in denied or (holds_caches and allows_no_link):
                 continue
             is_new_folder = entry.is_dir() and real not in kept and not folder.is_relative_to(real)
             if view.kind_of(entry) is Entry.WITHHELD:

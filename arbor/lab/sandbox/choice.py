@@ -7,31 +7,31 @@ from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.protocol import Sandbox
 from arbor.lab.sandbox.unsealed import Unsealed
 
-_BACKENDS: dict[str, type[Bubblewrap | Landlock]] = {
-    "bubblewrap": Bubblewrap,
-    "landlock": Landlock,
-}  # best first
+_Backend = type[Bubblewrap | Landlock]
+_BEST_FIRST: dict[str, _Backend] = {"bubblewrap": Bubblewrap, "landlock": Landlock}
 
 
-def _allowed_backends(config: Config) -> list[type[Bubblewrap | Landlock]]:
-    return [
-        backend for name, backend in _BACKENDS.items() if config.sandbox.backend in ("auto", name)
-    ]
+def _allowed_backends(config: Config) -> list[_Backend]:
+    if config.sandbox.backend == "auto":
+        return list(_BEST_FIRST.values())
+    return [_BEST_FIRST[config.sandbox.backend]]
 
 
 def unavailable(config: Config) -> str:
-    """Return why commands would run unconfined, with the cure, or an empty text if they wouldn't."""
+    """Return why commands would run unconfined, with the cure, or else an empty text."""
     if config.sandbox.mode == "off":
         return "it is turned off"
     problems = []
     for backend in _allowed_backends(config):
-        problems.append(backend.probe())
-        if not problems[-1]:
+        problem = backend.probe()
+        if not problem:
             return ""
+        problems.append(problem)
     return "; and ".join(problems)
 
 
 def choose_sandbox(config: Config) -> Sandbox:
+    """Return the best sandbox that works here. Refuse if none does, and the settings need one."""
     settings = config.sandbox
     problem = unavailable(config)
     if not problem:
@@ -47,7 +47,10 @@ def choose_sandbox(config: Config) -> Sandbox:
 
 def check_model_may_write_code(config: Config) -> None:
     """Refuse to run a model's code unconfined, unless the user has turned the sandbox off."""
-    if config.sandbox.mode != "off" and (problem := unavailable(config)):
+    if config.sandbox.mode == "off":
+        return
+    problem = unavailable(config)
+    if problem:
         raise UsageError(
             f"A model would write code, and this machine has no sandbox: {problem}. "
             "That code could read and change all that you can. To allow that, add sandbox=off."

@@ -12,7 +12,8 @@ from arbor.config import Config
 from arbor.lab.compute.processes import STUDY_MARK
 from arbor.secrets import Secrets, looks_secret
 
-_KEYS = {
+# How the variable with a model's key starts, where that is not with the provider's name.
+_KEY_PREFIXES = {
     "claude": "ANTHROPIC",
     r"gpt|o\d": "OPENAI",
     "gemini": "GEMINI|GOOGLE_API",
@@ -22,57 +23,68 @@ _KEYS = {
 
 
 def trusted_environment(config: Config) -> dict[str, str]:
-    """For the user's own scripts that run outside the sandbox."""
-    llm = config.llm
-    model = {
-        "ARBOR_LLM_MODEL": llm.model,
-        "ARBOR_LLM_BASE_URL": llm.base_url,
-        "ARBOR_LLM_API_KEY": llm.api_key and llm.api_key.get_secret_value(),
-        "ARBOR_LLM_INPUT_PRICE": None if llm.input_price is None else str(llm.input_price),
-        "ARBOR_LLM_OUTPUT_PRICE": None if llm.output_price is None else str(llm.output_price),
-    }
-    # A bundled task's packages are Arbor's; any other task's own Python comes first.
+    """Return the variables for the user's own scripts, which run outside the sandbox."""
     path = [os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]
+    if config.task.example:  # its packages are Arbor's, so Arbor's Python comes first
+        path.reverse()
     return {
-        **{name: value for name, value in model.items() if value and name in config.task.env},
+        **_model_variables(config),
         **os.environ,
         **config.task.vars,
-        "PATH": os.pathsep.join(reversed(path) if config.task.example else path),
+        "PATH": os.pathsep.join(path),
         "ARBOR_EXAMPLES": str(bundled.EXAMPLES),
         "DVC_NO_ANALYTICS": "1",
     }
 
 
-def _providers_variables(model: str, names: Iterable[str]) -> set[str]:
-    """Those in which litellm finds a model's key. They start with the provider's name, but for a few."""
-    provider = model.partition("/")[0]
-    start = next(
-        (start for pattern, start in _KEYS.items() if re.match(pattern, provider)),
-        re.escape(provider),
-    )
-    wanted = rf"(?i)({start.replace('_', '_?')})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
-    return {name for name in names if re.fullmatch(wanted, name) and "ADMIN" not in name}
+def _model_variables(config: Config) -> dict[str, str]:
+    """Return those settings of Arbor's model that `task.env` asks for."""
+    llm = config.llm
+    offered = {
+        "ARBOR_LLM_MODEL": llm.model,
+        "ARBOR_LLM_BASE_URL": llm.base_url,
+        "ARBOR_LLM_API_KEY": llm.api_key.get_secret_value() if llm.api_key else None,
+        "ARBOR_LLM_INPUT_PRICE": None if llm.input_price is None else str(llm.input_price),
+        "ARBOR_LLM_OUTPUT_PRICE": None if llm.output_price is None else str(llm.output_price),
+    }
+    return {name: value for name, value in offered.items() if value and name in config.task.env}
+
+
+def _key_variables(model: str, names: Iterable[str]) -> set[str]:
+    """Return the names of the variables in which litellm finds a model's key."""
+    prefix = _key_prefix(model.partition("/")[0]).replace("_", "_?")
+    pattern = rf"(?i)({prefix})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
+    return {name for name in names if re.fullmatch(pattern, name) and "ADMIN" not in name}
+
+
+def _key_prefix(provider: str) -> str:
+    for pattern, prefix in _KEY_PREFIXES.items():
+        if re.match(pattern, provider):
+            return prefix
+    return re.escape(provider)
 
 
 def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dict[str, str]:
-    """For agents' commands and evaluations: no secret, unless the task names it."""
-    everything, named = trusted_environment(config), {*config.task.env, *config.task.vars}
+    """Return the variables for agents and evaluations: no secret, unless the task names it."""
+    everything = trusted_environment(config)
+    named = {*config.task.env, *config.task.vars}
     if "ARBOR_LLM_API_KEY" in named and not config.llm.api_key:
-        named |= _providers_variables(config.llm.model or "", everything)
-    withheld = {
-        name for name, value in everything.items() if looks_secret(name) or value in secrets.values
-    } - named
-    kept = {name: value for name, value in everything.items() if name not in withheld}
+        named |= _key_variables(config.llm.model or "", everything)
+    kept = {}
+    for name, value in everything.items():
+        is_secret = looks_secret(name) or value in secrets.values
+        if name in named or not is_secret:
+            kept[name] = value
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}
 
 
 def keeping_library_paths(env: dict[str, str], folder: Path) -> dict[str, str]:
-    """Return the variables that have bash set `DYLD_*` again. macOS drops those whenever it starts its own shell."""
-    lines = [
-        f"export {name}={shlex.quote(value)}"
-        for name, value in env.items()
-        if re.fullmatch(r"DYLD_\w+", name)
-    ]
+    """Return the variables that have bash set `DYLD_*` again.
+
+    macOS drops those whenever it starts its own shell.
+    """
+    names = [name for name in env if re.fullmatch(r"DYLD_\w+", name)]
+    lines = [f"export {name}={shlex.quote(env[name])}" for name in names]
     if not lines:
         return {}
     if env.get("BASH_ENV"):

@@ -1,4 +1,4 @@
-"""Decides which folders get an overlay under bubblewrap, so that a command can write there and change nothing."""
+"""Decides which folders get an overlay under bubblewrap, so that writes there change nothing."""
 
 from pathlib import Path
 
@@ -8,6 +8,8 @@ from arbor.lab.sandbox.protocol import Access
 
 
 class Layers:
+    """The overlays of one command."""
+
     def __init__(self, access: Access, view: HomeView, trial: tuple[str, ...]) -> None:
         """`trial` is a command that shows whether the sandbox starts."""
         self._access = access
@@ -15,30 +17,43 @@ class Layers:
         self.home = access.cache_variables.get("HOME")
         self.overlays: list[Overlay] = []
 
-        # An outline is what a command sees of a closed home folder, before what it was given is mounted in it.
-        self.outlines = {
-            home: access.layers / f"outline-{number}" for number, home in enumerate(access.homes)
-        }
-        for home, outline in self.outlines.items():
-            view.lay_out(home, outline)
+        # An outline is what a command sees of a closed home folder, before what it was given is
+        # mounted there.
+        self.outlines: dict[Path, Path] = {}
+        for number, home in enumerate(access.homes):
+            self.outlines[home] = access.layers / f"outline-{number}"
+            view.lay_out(home, self.outlines[home])
 
-        # One overlay serves all that is given in the home folder, unless another disk is mounted in it.
         self.caches: list[Path] = []
         self._on_caches: list[Overlay] = []
-        for folder in sorted({*access.cache_variables.values(), *access.caches} - {Path("/tmp")}):
-            if not self.merged(folder) and (overlay := self._add(folder, access.warm)):
-                self._on_caches.append(overlay)
-                self.caches += [] if view.is_closed(folder) else [folder]
+        self._cover_caches(view)
 
         self.private_home = None
         if self.home in self.outlines:
             self.private_home = self._add_private_home(self.outlines[self.home])
+        self._cover_shared_folders()
 
-        thrown_away = [] if access.keeps_writes else access.writable
-        for folder in dict.fromkeys([*access.environments, *thrown_away]):
-            if not folder.is_relative_to("/dev") and all(
-                folder != overlay.folder for overlay in self.overlays
-            ):
+    def _cover_caches(self, view: HomeView) -> None:
+        """Cover the caches. One overlay serves a whole home, unless a disk is mounted in it."""
+        access = self._access
+        for folder in sorted({*access.cache_variables.values(), *access.caches} - {Path("/tmp")}):
+            if self.merged(folder):
+                continue
+            overlay = self._add(folder, access.warm)
+            if not overlay:
+                continue
+            self._on_caches.append(overlay)
+            if not view.is_closed(folder):
+                self.caches.append(folder)
+
+    def _cover_shared_folders(self) -> None:
+        """Cover the environments, and the writable folders whose writes must reach nobody."""
+        folders = list(self._access.environments)
+        if not self._access.keeps_writes:
+            folders += self._access.writable
+        for folder in dict.fromkeys(folders):
+            is_covered = any(overlay.folder == folder for overlay in self.overlays)
+            if not is_covered and not folder.is_relative_to("/dev"):
                 self._add(folder, warm=None)
 
     def merged(self, path: Path) -> Path | None:
@@ -50,14 +65,11 @@ class Layers:
 
     def taking_writes(self) -> list[Path]:
         """Return the folders in which a command can write anywhere."""
-        folders = [
-            overlay.folder for overlay in self.overlays if overlay.folder not in self.outlines
-        ]
+        covered = [overlay.folder for overlay in self.overlays]
+        folders = [folder for folder in covered if folder not in self.outlines]
         if self.home and self.private_home:
-            caches_in_home = [
-                cache for cache in self._access.caches if cache.is_relative_to(self.home)
-            ]
-            if all(map(self.merged, caches_in_home)):
+            in_home = [cache for cache in self._access.caches if cache.is_relative_to(self.home)]
+            if all(self.merged(cache) for cache in in_home):
                 folders.append(self.home)
         return folders
 

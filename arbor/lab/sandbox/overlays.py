@@ -1,4 +1,4 @@
-"""Covers a folder with a layer that takes whatever is written to it. Pipes and locks in it are private too."""
+"""Covers a folder with a layer that takes all writes. Pipes and locks in it are private too."""
 
 import hashlib
 import os
@@ -12,17 +12,17 @@ from pathlib import Path
 
 
 def program(name: str) -> str:
-    """By its full path, since a command's PATH may lead to the candidate's files."""
+    """Return a program's full path, since a command's PATH may lead to the candidate's files."""
     return os.path.abspath(shutil.which(name) or f"/usr/bin/{name}")  # noqa: PTH100
 
 
 @dataclass(frozen=True)
 class Overlay:
+    """A layer over a folder, which is kept in `layers`."""
+
     folder: Path
     layers: Path
-    warm: Path | None = (
-        None  # the `layers` of an earlier command, whose writes lie below this one's
-    )
+    warm: Path | None = None  # the `layers` of an earlier command, whose writes lie below
     in_memory: bool = False
     name: str = ""  # for a folder that has another path for each command
 
@@ -37,54 +37,70 @@ class Overlay:
 
     @property
     def merged(self) -> Path:
+        """The folder in which the lower folder and the writes appear together."""
         return self.layers / self._name / "merged"
 
-    def steps(self) -> list[str]:
-        """The options name links, since they can't hold every character that a path can."""
-        (home := self.merged.parent).mkdir(parents=True, exist_ok=True)
-        earlier = self.warm / self._name / "upper" if self.warm else None
-        lower = {"warm": earlier if earlier and earlier.is_dir() else None, "lower": self.folder}
-        for name, path in lower.items():
-            if path and not (home / name).is_symlink():
-                (home / name).symlink_to(path)
+    def prepare(self) -> list[str]:
+        """Make the overlay's folders, and return the shell commands that mount it."""
+        earlier_writes = self._earlier_writes()
+        self._make_folders(earlier_writes)
+        mount = program("mount")
+        steps = [f"cd {shlex.quote(str(self.merged.parent))}"]
+
+        if earlier_writes is None:
+            lower = "lower"
+        elif earlier_writes.resolve().is_relative_to(self.folder):
+            # No layer may lie inside another, as it does for a repository in the home folder.
+            # A view of it may.
+            steps.append(f"{mount} -t overlay -o lowerdir=warm:empty,userxattr overlay view")
+            lower = "view:lower"
+        else:
+            lower = "warm:lower"
+
+        upper = "upperdir=upper,workdir=work"
+        if self.in_memory:
+            steps.append(f"{mount} -t tmpfs tmpfs work")
+            steps.append(f"{program('mkdir')} work/upper work/work")
+            upper = "upperdir=work/upper,workdir=work/work"
+        steps.append(f"{mount} -t overlay -o lowerdir={lower},{upper},userxattr overlay merged")
+        return steps
+
+    def _earlier_writes(self) -> Path | None:
+        if not self.warm:
+            return None
+        upper = self.warm / self._name / "upper"
+        return upper if upper.is_dir() else None
+
+    def _make_folders(self, earlier_writes: Path | None) -> None:
+        base = self.merged.parent
         for name in ("merged", "upper", "work", "view", "empty"):
-            (home / name).mkdir(exist_ok=True)
-        mount, where = program("mount"), "work/" if self.in_memory else ""
-        steps, below = [f"cd {shlex.quote(str(home))}"], "warm:lower" if lower["warm"] else "lower"
-        if earlier and lower["warm"] and earlier.resolve().is_relative_to(self.folder):
-            # No layer may lie inside another, as it does for a repository in the home folder. A view of it may.
-            steps += [f"{mount} -t overlay -o lowerdir=warm:empty,userxattr overlay view"]
-            below = "view:lower"
-        steps += (
-            [f"{mount} -t tmpfs tmpfs work", f"{program('mkdir')} work/upper work/work"]
-            if self.in_memory
-            else []
-        )
-        options = f"lowerdir={below},upperdir={where}upper,workdir={where}work,userxattr"
-        return [*steps, f"{mount} -t overlay -o {options} overlay merged"]
+            (base / name).mkdir(parents=True, exist_ok=True)
+        # The options of `mount` name links, since they can't hold every character that a path can.
+        for name, target in [("warm", earlier_writes), ("lower", self.folder)]:
+            if target and not (base / name).is_symlink():
+                (base / name).symlink_to(target)
 
 
 def with_overlays(overlays: list[Overlay]) -> list[str]:
-    """The start of a command that sees each one at its `merged`."""
-    script = " && ".join([*(step for overlay in overlays for step in overlay.steps()), 'exec "$@"'])
-    return [
-        program("unshare"),
-        "--user",
-        "--map-root-user",
-        "--mount",
-        "/bin/sh",
-        "-c",
-        script,
-        "sh",
-    ]
+    """Return the start of a command that sees each overlay at its `merged`."""
+    steps = [step for overlay in overlays for step in overlay.prepare()]
+    script = " && ".join([*steps, 'exec "$@"'])
+    new_namespace = [program("unshare"), "--user", "--map-root-user", "--mount"]
+    return [*new_namespace, "/bin/sh", "-c", script, "sh"]
 
 
 @cache
 def needs_memory(folder: Path, work: Path, trial: tuple[str, ...]) -> bool | None:
-    """Whether its layer must be in memory, as it must where `work` is on NFS. None if it can't have one at all."""
-    for in_memory in (False, True) if folder.is_dir() and shutil.which("unshare") else ():
+    """Try an overlay on a folder, and return whether its layer must be in memory.
+
+    It must where `work` is on NFS. Return None if the folder can't have an overlay at all.
+    """
+    if not folder.is_dir() or not shutil.which("unshare"):
+        return None
+    for in_memory in (False, True):
         with tempfile.TemporaryDirectory(dir=work) as layers:
-            command = [*with_overlays([Overlay(folder, Path(layers), in_memory=in_memory)]), *trial]
-            if not subprocess.run(command, capture_output=True, check=False).returncode:
+            overlay = Overlay(folder, Path(layers), in_memory=in_memory)
+            command = [*with_overlays([overlay]), *trial]
+            if subprocess.run(command, capture_output=True, check=False).returncode == 0:
                 return in_memory
     return None

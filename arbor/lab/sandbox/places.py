@@ -7,6 +7,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Places:
+    """The lists of `places.toml`, which explains each."""
+
     toolchain_variables: list[str]
     program_variables: list[str]
     toolchains_in_home: list[str]
@@ -23,6 +25,5 @@ class Places:
     secrets_in_run: list[str]
 
 
-PLACES = Places(
-    **tomllib.loads(Path(__file__).with_name("places.toml").read_text(encoding="utf-8"))
-)
+_FILE = Path(__file__).with_name("places.toml")
+PLACES = Places(**tomllib.loads(_FILE.read_text(encoding="utf-8")))

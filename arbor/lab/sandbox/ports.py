@@ -8,7 +8,8 @@ from ipaddress import ip_address
 
 from arbor.config import Config
 
-# Through these a command could start another one outside the sandbox. `no_proxy` lists hosts without using them.
+# Through these a command could start another one outside the sandbox.
+# `no_proxy` lists hosts without using them.
 _NEVER_OPENED = {
     "DOCKER_HOST",
     "CONTAINER_HOST",
@@ -33,9 +34,10 @@ _DENIED_PORT = re.compile(r"localhost:(\d{1,5})")
 
 def open_ports(config: Config, env: dict[str, str], commands: list[str]) -> list[int]:
     """Return the ports that commands may reach. `env` holds the variables that they get."""
-    llm, task = config.llm, config.task
+    task = config.task
     texts = [value for name, value in env.items() if name not in _NEVER_OPENED]
-    texts += [*commands, *filter(None, [llm.base_url, llm.executor_base_url])]
+    texts += commands
+    texts += [url for url in (config.llm.base_url, config.llm.executor_base_url) if url]
     ports = {port for text in texts for port in _local_ports(text)}
     for name in [*task.vars, *task.env]:
         if name.endswith("PORT") and env.get(name, "").isdecimal():
@@ -44,6 +46,7 @@ def open_ports(config: Config, env: dict[str, str], commands: list[str]) -> list
 
 
 def denied_ports(config: Config) -> list[int]:
+    """Return the ports that `sandbox.deny` names."""
     matches = map(_DENIED_PORT.fullmatch, config.sandbox.deny)
     return [int(match[1]) for match in matches if match]
 
@@ -58,9 +61,9 @@ def _local_ports(text: str) -> Iterator[int]:
 
 
 def _is_this_machine(host: str) -> bool:
-    """No name is looked up, since that would tell a name server of it."""
-    own_name = socket.gethostname().lower()
-    if host.lower() in ("localhost", own_name, own_name.partition(".")[0]):
+    """Return whether a host is this one, without a look-up, which would tell a name server."""
+    hostname = socket.gethostname().lower()
+    if host.lower() in ("localhost", hostname, hostname.partition(".")[0]):
         return True
     with suppress(ValueError, OSError):
         address = ip_address(host.strip("[]"))

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
-# With mounts, where a command sees `history` and `linked_folders`. Only /dev is sure to take a new folder.
-SHARED_HISTORY, SHARED_REPO = Path("/dev/arbor/history"), Path("/dev/arbor/repo")
+# With mounts, where a command sees `history`, `linked_folders` and `toolbox`.
+# Only /dev is sure to take a new folder.
+SHARED_HISTORY = Path("/dev/arbor/history")
+SHARED_REPO = Path("/dev/arbor/repo")
 SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
 
 
@@ -14,8 +16,8 @@ SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
 class Access:
     """What one command may read and write.
 
-    The user's checkout, the home folders and /tmp are closed but for what is named here. The rest of the machine is
-    read-only.
+    The user's checkout, the home folders and /tmp are closed but for what is named here. The rest
+    of the machine is read-only.
     """
 
     checkout: Path  # writable, and stands in for `repo`
@@ -24,9 +26,8 @@ class Access:
     tmp: Path
     history: Path  # git's objects, without those of hidden files
     inputs: list[str]  # paths of `repo` that are shared, read-only
-    linked_folders: list[
-        str
-    ]  # folders of `repo` with too many inputs to mount, to which the checkout has links
+    # Folders of `repo` with too many inputs to mount, to which the checkout has links.
+    linked_folders: list[str]
     read_only: list[str]  # paths of the checkout
     homes: list[Path]
     readable: list[Path]  # with links followed
@@ -46,21 +47,24 @@ class Access:
     denied_ports: list[int]  # closed like the others, but on purpose
     sockets: list[Path]  # of this machine's services, or folders of them
     is_baseline: bool = False  # it fails if it looks for something that was withheld by default
-    toolbox: Path | None = (
-        None  # a folder that it may write, which with mounts is at SHARED_TOOLBOX
-    )
+    toolbox: Path | None = None  # a folder that it may write
 
 
 class Sandbox(Protocol):
+    """A way to confine a command."""
+
     name: str
     sealed: bool  # it enforces `Access`
-    mounts: bool  # commands see the checkout at the path of `repo`, with the inputs in place. If not, those are links
+    # Commands see the checkout at the path of `repo`, with the inputs in place. If not, the inputs
+    # are links.
+    mounts: bool
 
     def wrap(self, access: Access, command: str) -> str:
-        """A shell script that runs the command, which is shell text too, in the checkout.
+        """Return a shell script that runs the command, which is shell text too, in the checkout.
 
-        It must be started from another folder, and ends only when all that the command started has ended.
+        It must be started from another folder, and ends only when all that the command started has
+        ended.
         """
 
     def limits(self, network: bool) -> list[str]:
-        """What it can't enforce on this machine, in a sentence each."""
+        """Return what it can't enforce on this machine, in a sentence each."""

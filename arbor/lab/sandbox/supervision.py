@@ -14,7 +14,10 @@ from arbor.lab.sandbox.protocol import Access
 from arbor.supervisor.rules import LandlockRules, Rules, Tripwire
 
 # `-I` keeps the command's own PYTHONPATH out, and with it the one that may have led to Arbor.
-_MAIN = "import sys; sys.path.append(sys.argv[1]); from arbor.supervisor.main import main; main(sys.argv[2:])"
+_MAIN = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from arbor.supervisor.main import main; main(sys.argv[2:])"
+)
 _TRIAL = """
 import errno, socket, sys
 def connect(address):
@@ -48,6 +51,7 @@ def supervised(rules: Rules, command: str) -> str:
 def rules_for(
     access: Access, tripwires: list[Tripwire], intercepts: bool, landlock: LandlockRules | None
 ) -> Rules:
+    """Return what the supervisor must enforce for one command."""
     return Rules(
         intercepts=intercepts,
         ports=access.ports,
@@ -66,7 +70,10 @@ def tripwire_folder(access: Access) -> Path:
 
 @cache
 def why_services_stay_open(*sandbox: str) -> str:
-    """Try to close a service to a command that starts with `sandbox`. Return what went wrong, or an empty text."""
+    """Try to close a service to a command that starts with `sandbox`.
+
+    Return what went wrong, or an empty text.
+    """
     name = f"arbor-{uuid.uuid4().hex}"
     with socket.socket(socket.AF_UNIX) as service:
         service.bind(f"\0{name}/service")

@@ -19,41 +19,57 @@ _BESIDE_BIN = ["lib", "lib64", "libexec", "include", "share"]
 def toolchains(
     env: dict[str, str], home: Path, environments: list[Path], closed: list[Path]
 ) -> set[Path]:
-    """Return the paths as they are named, links and all. `environments` are Python's, beside those on PATH."""
-    found = {home / name for name in PLACES.toolchains_in_home}
-    found |= {path for name in PLACES.toolchain_variables for path in paths_in(env.get(name, ""))}
-    found |= set(settings_files(env, home)) - set(files_with_credentials(env, home))
+    """Return the paths as they are named, links and all.
 
-    waiting = [*paths_in(env.get("PATH", "")), *(folder / "bin" for folder in environments)]
-    for name in PLACES.program_variables:
-        for program in paths_in(env.get(name, "")):
-            found.add(program)
-            waiting += [program.parent] if program.parent.name in _BINS else []
+    `environments` are Python's, beside those on PATH.
+    """
+    paths = {home / name for name in PLACES.toolchains_in_home}
+    paths.update(_named_by(PLACES.toolchain_variables, env))
+    paths |= set(settings_files(env, home)) - set(files_with_credentials(env, home))
+
+    programs = _named_by(PLACES.program_variables, env)
+    paths.update(programs)
+    folders = paths_in(env.get("PATH", ""))
+    folders += [environment / "bin" for environment in environments]
+    folders += [program.parent for program in programs if program.parent.name in _BINS]
+    return paths | _installations(folders, home, closed)
+
+
+def _installations(folders: list[Path], home: Path, closed: list[Path]) -> set[Path]:
+    """Return what belongs to some folders of programs, and to those that their programs lead to."""
+    paths = set()
+    waiting = list(folders)
     seen = set()
     while waiting:
         folder = waiting.pop()
-        if folder in seen or not os.path.isdir(folder):  # noqa: PTH112 - it may not be this user's to look at
+        # pathlib would raise an error for a folder that is not this user's to look at.
+        if folder in seen or not os.path.isdir(folder):  # noqa: PTH112
             continue
         seen.add(folder)
-        found |= set(_installation(folder, home))
+        paths.update(_installation(folder, home))
         waiting += _base_python(folder.parent)
         for program in _programs_behind(folder, closed):
-            found.add(program)
+            paths.add(program)
             real = Path(os.path.realpath(program))
             packages = [parent for parent in real.parents if parent.name == "node_modules"]
-            found.update(packages[-1:])
+            paths.update(packages[-1:])  # the outermost
             waiting += [parent for parent in (program.parent, real.parent) if parent.name in _BINS]
-    return found
+    return paths
+
+
+def _named_by(variables: list[str], env: dict[str, str]) -> list[Path]:
+    return [path for name in variables for path in paths_in(env.get(name, ""))]
 
 
 def paths_in(value: str) -> list[Path]:
     """Return the absolute paths of a variable's value, which may be a list."""
-    entries = (os.path.expanduser(entry) for entry in value.split(os.pathsep))  # noqa: PTH111 - it never raises
+    entries = map(os.path.expanduser, value.split(os.pathsep))  # unlike pathlib, it never raises
     return [Path(entry) for entry in entries if entry.startswith("/")]
 
 
 def settings_files(env: dict[str, str], home: Path) -> list[Path]:
-    named = [path for name in PLACES.settings_variables for path in paths_in(env.get(name, ""))]
+    """Return where tools look for their settings."""
+    named = _named_by(PLACES.settings_variables, env)
     return [*named, *(home / name for name in PLACES.settings_in_home)]
 
 
@@ -66,7 +82,10 @@ def files_with_credentials(env: dict[str, str], home: Path) -> Iterator[Path]:
 
 
 def _installation(folder: Path, home: Path) -> list[Path]:
-    """Return what belongs to a folder of programs. The rest of its parent may be a project, or a tool's login."""
+    """Return what belongs to a folder of programs.
+
+    The rest of its parent may be a project, or a tool's login.
+    """
     prefix = folder.parent
     if prefix == home:
         return [folder, *(home / name for name in ("lib", "lib64", "libexec"))]
@@ -76,14 +95,14 @@ def _installation(folder: Path, home: Path) -> list[Path]:
         return [prefix]
     if folder.name not in _BINS:
         return [folder]
-    shares_data = prefix == home / ".local"  # its `share` holds key rings, mail and the like
-    return [
-        folder,
-        *(prefix / name for name in _BESIDE_BIN if not (shares_data and name == "share")),
-    ]
+    names = list(_BESIDE_BIN)
+    if prefix == home / ".local":
+        names.remove("share")  # it holds key rings, mail and the like
+    return [folder, *(prefix / name for name in names)]
 
 
 def _base_python(environment: Path) -> list[Path]:
+    """Return the folder of the Python from which a virtual environment was made, if it is one."""
     with suppress(OSError):
         settings = (environment / "pyvenv.cfg").read_text(errors="replace")
         return [Path(folder) for folder in re.findall(r"(?m)^home *= *(/.*?)\s*$", settings)]

@@ -6,15 +6,17 @@ from arbor.lab.sandbox.protocol import Access
 
 
 class Unsealed:
-    name, sealed, mounts = "none", False, False
+    """The `Sandbox` that enforces nothing."""
+
+    name = "none"
+    sealed = False
+    mounts = False
 
     def wrap(self, access: Access, command: str) -> str:
-        no_sync = (
-            "export UV_NO_SYNC=1\n" if access.environments else ""
-        )  # the environment is read-only
-        return (
-            f"{no_sync}cd {shlex.quote(str(access.checkout / access.folder))} && exec {command}\n"
-        )
+        script = f"cd {shlex.quote(str(access.checkout / access.folder))} && exec {command}\n"
+        if access.environments:  # they are read-only
+            script = f"export UV_NO_SYNC=1\n{script}"
+        return script
 
     def limits(self, network: bool) -> list[str]:
         return []  # every view of such a study says that it is not sealed
