@@ -17,6 +17,8 @@ _LONGEST_SECRET = 500  # a longer one is blanked piece by piece
 
 
 class LogWriter:
+    """Appends to a log, and blanks even a secret that arrives in two pieces."""
+
     def __init__(self, log: Path, redact: Callable[[str], str]) -> None:
         self._file = log.open("a+b", buffering=0)
         self._redact = redact
@@ -45,7 +47,10 @@ class LogWriter:
 
 
 def tail(log: Path, lines: int = 20, limit: int = 3000) -> str:
-    """The end of a log as a terminal would have left it: of a line redrawn with `\\r`, only the last state."""
+    """Return the end of a log as a terminal would have left it.
+
+    Of a line that was redrawn with `\\r`, only the last state is kept.
+    """
     if not log.exists():
         return ""
     with log.open("rb") as file:
@@ -56,14 +61,16 @@ def tail(log: Path, lines: int = 20, limit: int = 3000) -> str:
 
 
 def excerpt(log: Path, limit: int) -> str:
-    """A whole log, or its start and its end."""
+    """Return a whole log, or its start and its end if it has more than `limit` bytes."""
     size = log.stat().st_size
-    with log.open("rb") as file:
-        start = plain(
-            file.read(limit if size <= limit else limit // 3)
-            .decode(errors="replace")
-            .replace("\r", "\n")
-        )
     if size <= limit:
-        return start
-    return f"{start}\n[... {size} bytes in all; the middle is left out ...]\n{tail(log, limit, limit * 2 // 3)}"
+        return _head(log, limit)
+    start = _head(log, limit // 3)
+    end = tail(log, lines=limit, limit=limit * 2 // 3)
+    return f"{start}\n[... {size} bytes in all; the middle is left out ...]\n{end}"
+
+
+def _head(log: Path, size: int) -> str:
+    with log.open("rb") as file:
+        text = file.read(size).decode(errors="replace")
+    return plain(text.replace("\r", "\n"))

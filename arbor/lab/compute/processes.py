@@ -19,19 +19,25 @@ from arbor.lab.compute.watchdog import Exhausted, Watchdog, prefer_for_oom_kill
 
 T = TypeVar("T")
 STUDY_MARK = "ARBOR_STUDY"
+_COMMAND_MARK = "ARBOR_COMMAND"
 _SECONDS_BETWEEN_CHECKS = 0.1
+_SECONDS_TO_DIE = 0.05
+_SECONDS_TO_DRAIN = 5  # for the output that is still on its way when a command has ended
+_PAUSE_PER_KILL = 0.001  # seconds
+_LONGEST_PAUSE = 0.01
+_INIT_PID = 1
 
 
 def kill_marked(name: str, value: str) -> None:
-    """Ends every process with this variable, which even one that has detached still carries."""
-    while marked := [
-        process for process in psutil.process_iter() if _carries(process, name, value)
-    ]:
+    """End every process with this variable, which even one that has detached still carries."""
+    while True:
+        marked = [process for process in psutil.process_iter() if _carries(process, name, value)]
+        if not marked:
+            return
         for process in marked:
             kill_tree(process.pid)
-        psutil.wait_procs(
-            [process for process in marked if _carries(process, name, value)], timeout=0.05
-        )
+        dying = [process for process in marked if _carries(process, name, value)]
+        psutil.wait_procs(dying, timeout=_SECONDS_TO_DIE)
 
 
 def _carries(process: psutil.Process, name: str, value: str) -> bool:
@@ -42,16 +48,21 @@ def _carries(process: psutil.Process, name: str, value: str) -> bool:
 
 
 def kill_descendants(pid: int | None = None) -> None:
-    """Until none is left, since they may be forking."""
+    """End all below a process, or below this one. They may be forking, so repeat until none is."""
     with suppress(psutil.Error):
-        while alive := [
-            child for child in psutil.Process(pid).children(recursive=True) if _kill(child)
-        ]:
-            time.sleep(0.001 * min(len(alive), 10))
+        while True:
+            descendants = psutil.Process(pid).children(recursive=True)
+            were_running = sum(_kill(process) for process in descendants)
+            if not were_running:
+                return
+            time.sleep(min(were_running * _PAUSE_PER_KILL, _LONGEST_PAUSE))
 
 
 def _kill(process: psutil.Process) -> bool:
-    """Whether it was still running. One that waits in the kernel runs nothing more, and may wait for long."""
+    """Kill a process, and return whether it was still running.
+
+    One that waits in the kernel doesn't count: it runs nothing more, and may wait for long.
+    """
     with suppress(psutil.Error):
         status = process.status()
         process.kill()
@@ -60,27 +71,40 @@ def _kill(process: psutil.Process) -> bool:
 
 
 def kill_tree(pid: int) -> None:
-    """The top is stopped first and ended last: it may be what keeps its orphans in sight, or would report their end."""
+    """End a process and all below it.
+
+    The top is stopped first and ended last. It may be what keeps its orphans in sight, or would
+    report their end.
+    """
     with suppress(psutil.Error):
-        (top := psutil.Process(pid)).suspend()
+        top = psutil.Process(pid)
+        top.suspend()
         kill_descendants(pid)
         top.kill()
 
 
 def _kill_orphans_in(folder: Path, since: float) -> None:
-    """macOS hides the variables of its own programs, so a detached shell is known only by where it works."""
+    """End the processes that detached from a command, and work in its folder.
+
+    macOS hides the variables of its own programs, so a shell is known only by where it works.
+    """
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            is_orphan = (
-                process.ppid() == 1
-                and process.create_time() >= since - 1
-                and not process.terminal()
-            )
-            if is_orphan and Path(process.cwd()).is_relative_to(folder) and not process.environ():
+            if not _is_new_orphan(process, since):
+                continue
+            if Path(process.cwd()).is_relative_to(folder) and not process.environ():
                 kill_tree(process.pid)
 
 
+def _is_new_orphan(process: psutil.Process, since: float) -> bool:
+    if process.ppid() != _INIT_PID:
+        return False
+    return process.create_time() >= since - 1 and not process.terminal()
+
+
 class _Logger(asyncio.SubprocessProtocol):
+    """Writes a process's output to its log, and says when the process and the output end."""
+
     def __init__(self, log: Path, redact: Callable[[str], str]) -> None:
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
@@ -113,11 +137,13 @@ async def run_logged(
     contained: bool = False,
     watchdog: Watchdog | None = None,
 ) -> int | None:
-    """Return the exit code, or None at the time limit. Raise `Exhausted` if the watchdog stops the command.
+    """Run a command, and return its exit code, or None at the time limit.
 
-    `contained` says that the sandbox already ends what the command starts.
+    Raise `Exhausted` if the watchdog stops it. `contained` says that the sandbox already ends
+    whatever the command starts.
     """
-    mark, started = os.urandom(8).hex(), time.time()
+    mark = os.urandom(8).hex()
+    started = time.time()
     log.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile() as source:
         source.write(stdin.encode(errors="replace"))
@@ -126,7 +152,7 @@ async def run_logged(
             lambda: _Logger(log, redact),
             *argv,
             cwd=cwd,
-            env=env | {"ARBOR_COMMAND": mark},
+            env=env | {_COMMAND_MARK: mark},
             stdin=source,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -135,7 +161,7 @@ async def run_logged(
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await (_watch(pid, logger.exited, watchdog) if watchdog else logger.exited.wait())
+                await _wait_for_exit(pid, logger.exited, watchdog)
         exit_code = transport.get_returncode()
     finally:
         if not logger.exited.is_set():
@@ -143,21 +169,24 @@ async def run_logged(
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
         if not contained:
-            kill_marked("ARBOR_COMMAND", mark)
-        if watchdog and not contained:
-            _kill_orphans_in(watchdog.scratch, started)
+            kill_marked(_COMMAND_MARK, mark)
+            if watchdog:
+                _kill_orphans_in(watchdog.scratch, started)
         if watchdog and isinstance(sys.exception(), Exhausted):
             watchdog.free_the_disk()
         with suppress(TimeoutError):
-            await asyncio.wait_for(logger.drained.wait(), 5)
+            await asyncio.wait_for(logger.drained.wait(), _SECONDS_TO_DRAIN)
         transport.close()
     if logger.error:
         raise logger.error
     return exit_code
 
 
-async def _watch(pid: int, exited: asyncio.Event, watchdog: Watchdog) -> None:
-    """Wait for the command's end. The last check comes after it, since a small disk fills between two."""
+async def _wait_for_exit(pid: int, exited: asyncio.Event, watchdog: Watchdog | None) -> None:
+    """Wait for the command's end. The last check comes after it, since a small disk fills fast."""
+    if not watchdog:
+        await exited.wait()
+        return
     prefer_for_oom_kill(pid)
     while not exited.is_set():
         with suppress(TimeoutError):
@@ -167,11 +196,14 @@ async def _watch(pid: int, exited: asyncio.Event, watchdog: Watchdog) -> None:
 
 
 async def in_thread(work: Callable[..., T], *args: object) -> T:
-    """Runs slow file work off the event loop. A cancellation waits for it, so that clean-up never races it."""
+    """Run slow file work off the event loop.
+
+    A cancellation waits for the work, so that a clean-up never races it.
+    """
     task = asyncio.ensure_future(asyncio.to_thread(work, *args))
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
         await asyncio.wait([task])
-        task.exception()
+        task.exception()  # or asyncio would log that nobody took it
         raise

@@ -1,4 +1,4 @@
-"""Compute on a Slurm cluster that shares this machine's files, through submitit."""
+"""Runs jobs on a Slurm cluster that shares this machine's files, through submitit."""
 
 import hashlib
 import json
@@ -10,7 +10,8 @@ import signal
 import subprocess
 import threading
 import time
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from arbor.config import Config
@@ -19,13 +20,13 @@ from arbor.lab.compute import gpus
 from arbor.lab.compute.jobs import Job
 from arbor.lab.compute.processes import STUDY_MARK
 
-_ENVIRONMENT = (
-    "ARBOR_JOB_ENVIRONMENT"  # may hold keys, so it stays out of the pickle that submitit writes
-)
-_THE_MACHINES_OWN = ("SLURM", "HOSTNAME", *gpus.VARIABLES)
-_ASK_EVERY = 5  # seconds between calls of squeue
-_FILE_LAG = 90  # seconds; NFS goes on saying for up to 60 that a file is missing
-_BROKEN = (
+_PROGRAMS = ("sbatch", "squeue", "scancel", "srun")
+# A job's variables may hold keys, so they travel in this one and not in submitit's pickle.
+_JOB_ENVIRONMENT = "ARBOR_JOB_ENVIRONMENT"
+# Variables that start like this describe a machine, so a job takes them from where it runs.
+_MACHINE_VARIABLES = ("SLURM", "HOSTNAME", *gpus.VARIABLES)
+_SBATCH_VARIABLES = ("SLURM_CONF", "SBATCH_")
+_BROKEN_STATES = (
     "CANCELLED",
     "FAILED",
     "TIMEOUT",
@@ -35,131 +36,166 @@ _BROKEN = (
     "BOOT_FAIL",
     "DEADLINE",
 )
-_SPARE_MINUTES = (
-    5  # so that the job's own time limit, which keeps partial metrics, comes before Slurm's
-)
+_ENDED_STATES = (*_BROKEN_STATES, "COMPLETED")
+_ASK_EVERY = 5  # seconds between calls of squeue
+_ANSWER_TIMEOUT = 60  # seconds
+_FILE_LAG = 90  # seconds; NFS goes on saying for up to 60 that a file is missing
+# The job's own time limit keeps partial metrics, so it must come before Slurm's.
+_SPARE_MINUTES = 5
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """One answer of squeue."""
+
+    asked_at: float
+    states: dict[str, str]  # of each job of the study
 
 
 class SlurmCompute:
-    """Its jobs outlive the process, and a resume finds them."""
+    """The `Compute` of a cluster. Its jobs outlive the process, and a resume finds them."""
 
     def __init__(self, config: Config, study_id: str) -> None:
-        self._config, self._prefix = config, f"arbor-{study_id[:12]}-"
-        self._listing: tuple[float, dict[str, str]] = (
-            -math.inf,
-            {},
-        )  # when it was asked for, and each job's state
+        self._config = config
+        self._prefix = f"arbor-{study_id[:12]}-"  # of the names of its jobs
+        self._cluster_flags = _cluster_flags(config.compute.sbatch)
+        self._listing = _Listing(asked_at=-math.inf, states={})
         self._asking: threading.Thread | None = None
-        sbatch = config.compute.sbatch
-        named = sbatch.get("clusters") or sbatch.get("cluster") or os.environ.get("SBATCH_CLUSTERS")
-        self._clusters = [f"--clusters={named}"] if named else []
         self._asked_at = -math.inf
-        self._last_seen: dict[str, float] = {}
-        if missing := next(
-            (name for name in ("sbatch", "squeue", "scancel", "srun") if not shutil.which(name)),
-            None,
-        ):
-            raise UsageError(
-                f"compute=slurm needs {missing}, which is not on PATH. Run Arbor on a login machine."
-            )
-        try:
-            import submitit
-        except ImportError:
-            raise UsageError(
-                "compute=slurm needs submitit: pip install 'arbor-dvc[cluster]'"
-            ) from None
-        self._submitit = submitit
+        self._last_seen_alive: dict[str, float] = {}
+        _check_programs()
+        self._submitit = _import_submitit()
 
     def submit(self, job: Job) -> str:
         name = self._prefix + hashlib.sha256(job.folder.encode()).hexdigest()[:8]
         # A killed process may have submitted it and never journalled that.
-        _slurm("scancel", *self._clusters, "--me", f"--name={name}")
+        self._call("scancel", "--me", f"--name={name}")
         executor = self._submitit.SlurmExecutor(f"{job.folder}/slurm")
-        executor.update_parameters(job_name=name, **self._resources(job))
-        # Under another mark, or the clean-up after a killed coordinator would end jobs that share its machine.
-        env = {
-            name: value for name, value in job.env.items() if not name.startswith(_THE_MACHINES_OWN)
-        }
-        env[STUDY_MARK] = self._prefix
-        settings = {
-            name: value
-            for name, value in os.environ.items()
-            if name.startswith(("SLURM_CONF", "SBATCH_"))
-        }
+        executor.update_parameters(
+            job_name=name,
+            use_srun=False,
+            stderr_to_stdout=True,
+            additional_parameters=self._sbatch_options(job),
+        )
+        sbatch_variables = _starting_with(_SBATCH_VARIABLES, os.environ)
         try:
             with self._submitit.helpers.clean_env():  # Arbor itself may run inside a job
-                os.environ.update(settings, **{_ENVIRONMENT: json.dumps(env)})
-                return str(executor.submit(_run_on_the_cluster, replace(job, env={})).job_id)
+                os.environ.update(sbatch_variables)
+                os.environ[_JOB_ENVIRONMENT] = json.dumps(self._variables_for(job))
+                submitted = executor.submit(_run_on_the_cluster, replace(job, env={}))
+                return str(submitted.job_id)
         except self._submitit.core.utils.FailedJobError as error:
             raise LabError(f"Slurm refused the job. Check compute.sbatch. {error}") from None
         finally:
-            os.environ.pop(_ENVIRONMENT, None)
+            os.environ.pop(_JOB_ENVIRONMENT, None)
 
-    def _resources(self, job: Job) -> dict[str, Any]:
+    def _variables_for(self, job: Job) -> dict[str, str]:
+        of_this_machine = _starting_with(_MACHINE_VARIABLES, job.env)
+        env = {name: value for name, value in job.env.items() if name not in of_this_machine}
+        # Under the study's mark, the clean-up after a killed coordinator would end the jobs that
+        # share its machine.
+        env[STUDY_MARK] = self._prefix
+        return env
+
+    def _sbatch_options(self, job: Job) -> dict[str, Any]:
+        """Return Arbor's options, overridden by the user's. One that is false is left out."""
         compute = self._config.compute
-        own = {"time": math.ceil(job.timeout / 60) + _SPARE_MINUTES, "no_requeue": True}
-        own |= {"gpus_per_node": compute.gpus_per_slot} if compute.gpus_per_slot else {}
-        own |= {"exclusive": True} if self._config.task.eval.exclusive else {}
-        options = own | {name.replace("-", "_"): value for name, value in compute.sbatch.items()}
-        chosen = {name: value for name, value in options.items() if value is not False}
-        return {"use_srun": False, "stderr_to_stdout": True, "additional_parameters": chosen}
+        minutes = math.ceil(job.timeout / 60) + _SPARE_MINUTES
+        options: dict[str, Any] = {"time": minutes, "no_requeue": True}
+        if compute.gpus_per_slot:
+            options["gpus_per_node"] = compute.gpus_per_slot
+        if self._config.task.eval.exclusive:
+            options["exclusive"] = True
+        for name, value in compute.sbatch.items():
+            options[name.replace("-", "_")] = value
+        return {name: value for name, value in options.items() if value is not False}
 
     def is_active(self, handle: str) -> bool:
-        """It never waits for Slurm. A job that may have ended well stays active until its outcome can be seen."""
+        """Answer from the latest listing, and never wait for Slurm.
+
+        A job that may have ended well stays active until its outcome can be seen.
+        """
         now = time.monotonic()
-        self._last_seen.setdefault(handle, now)
-        if now - self._asked_at > _ASK_EVERY and not (self._asking and self._asking.is_alive()):
-            self._asked_at, self._asking = now, threading.Thread(target=self._look, daemon=True)
+        self._last_seen_alive.setdefault(handle, now)
+        self._ask_if_due(now)
+        listing = self._listing
+        state = listing.states.get(handle)
+        if state and state not in _ENDED_STATES:
+            self._last_seen_alive[handle] = max(listing.asked_at, self._last_seen_alive[handle])
+        patience = _ASK_EVERY if state in _BROKEN_STATES else _ASK_EVERY + _FILE_LAG
+        return listing.asked_at - self._last_seen_alive[handle] < patience
+
+    def _ask_if_due(self, now: float) -> None:
+        is_asking = self._asking is not None and self._asking.is_alive()
+        if now - self._asked_at > _ASK_EVERY and not is_asking:
+            self._asked_at = now
+            self._asking = threading.Thread(target=self._update_listing, daemon=True)
             self._asking.start()
-        listed_at, states = self._listing
-        if (state := states.get(handle)) and state not in (*_BROKEN, "COMPLETED"):
-            self._last_seen[handle] = max(listed_at, self._last_seen[handle])
-        return listed_at - self._last_seen[handle] < _ASK_EVERY + (
-            0 if state in _BROKEN else _FILE_LAG
-        )
 
-    def _look(self) -> None:
+    def _update_listing(self) -> None:
         asked_at = time.monotonic()
-        if (
-            states := self._jobs("--states=all")
-        ) is not None:  # a controller that doesn't answer has lost no job
-            self._listing = (asked_at, states)
+        states = self._list_jobs("--states=all")
+        if states is not None:  # a controller that doesn't answer has lost no job
+            self._listing = _Listing(asked_at, states)
 
-    def _jobs(self, *flags: str) -> dict[str, str] | None:
-        """Each one's state, hidden partitions included."""
-        listing = _slurm(
-            "squeue", *self._clusters, "--me", "--all", "--noheader", "--format=%i %T %j", *flags
-        )
-        return (
-            None
-            if listing is None
-            else dict(re.findall(rf"(?m)^(\d+) (\S+) {self._prefix}", listing))
-        )
+    def _list_jobs(self, *flags: str) -> dict[str, str] | None:
+        """Return the state of each of the study's jobs, hidden partitions included."""
+        output = self._call("squeue", "--me", "--all", "--noheader", "--format=%i %T %j", *flags)
+        if output is None:
+            return None
+        return dict(re.findall(rf"(?m)^(\d+) (\S+) {self._prefix}", output))
 
     def cancel(self, handle: str) -> None:
-        _slurm("scancel", *self._clusters, handle)
+        self._call("scancel", handle)
 
     def cancel_all(self) -> None:
-        if jobs := self._jobs():
-            _slurm("scancel", *self._clusters, *jobs)
+        handles = self._list_jobs()
+        if handles:
+            self._call("scancel", *handles)
+
+    def _call(self, program: str, *arguments: str) -> str | None:
+        """Return what one of Slurm's programs printed, or None if it failed."""
+        command = [program, *self._cluster_flags, *arguments]
+        try:
+            finished = subprocess.run(
+                command, capture_output=True, text=True, check=True, timeout=_ANSWER_TIMEOUT
+            )
+        except subprocess.SubprocessError:
+            return None
+        return finished.stdout
 
 
-def _slurm(*command: str) -> str | None:
+def _cluster_flags(sbatch: Mapping[str, object]) -> list[str]:
+    """Return the flags that point squeue and scancel to the cluster that sbatch submits to."""
+    clusters = sbatch.get("clusters") or sbatch.get("cluster") or os.environ.get("SBATCH_CLUSTERS")
+    return [f"--clusters={clusters}"] if clusters else []
+
+
+def _check_programs() -> None:
+    for program in _PROGRAMS:
+        if not shutil.which(program):
+            raise UsageError(
+                f"compute=slurm needs {program}, which is not on PATH. "
+                "Run Arbor on a login machine."
+            )
+
+
+def _import_submitit() -> Any:
     try:
-        return subprocess.run(
-            command, capture_output=True, text=True, check=True, timeout=60
-        ).stdout
-    except subprocess.SubprocessError:
-        return None
+        import submitit
+    except ImportError:
+        raise UsageError("compute=slurm needs submitit: pip install 'arbor-dvc[cluster]'") from None
+    return submitit
+
+
+def _starting_with(prefixes: tuple[str, ...], env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name.startswith(prefixes)}
 
 
 def _run_on_the_cluster(job: Job) -> None:
     from arbor.lab.compute.worker import work
 
-    signal.signal(
-        signal.SIGTERM, signal.SIG_DFL
-    )  # submitit ignores it, but a cancelled job must leave no outcome
-    machines = {
-        name: value for name, value in os.environ.items() if name.startswith(_THE_MACHINES_OWN)
-    }
-    work(replace(job, env=json.loads(os.environ[_ENVIRONMENT]) | machines), linger=1)
+    # submitit ignores this signal, but a cancelled job must leave no outcome.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    env = json.loads(os.environ[_JOB_ENVIRONMENT]) | _starting_with(_MACHINE_VARIABLES, os.environ)
+    work(replace(job, env=env), linger=1)

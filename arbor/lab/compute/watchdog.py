@@ -1,4 +1,4 @@
-"""Notices a command that is about to exhaust the memory or the disk, before the study suffers from it."""
+"""Notices a command that is about to exhaust the memory or the disk, before the study suffers."""
 
 import os
 import shutil
@@ -10,10 +10,14 @@ from pathlib import Path
 
 import psutil
 
-_RESERVE = 1_000_000_000  # bytes of each that are kept free; a tenth, where less than ten times that is free
+# The bytes of each that are kept free, or a tenth of what was free if that is less.
+_RESERVE = 1_000_000_000
 _SHARE = 0.25  # of what was free, that a command must have taken to be held responsible
+_GROWTH = 1.001  # between two checks, of a command whose memory is still growing
+_BLOCK_BYTES = 512
 _CGROUPS = Path("/sys/fs/cgroup")
-# For each version of cgroups: the files with the limit and the use, and the entries for what can be reclaimed.
+# For each version of cgroups: the files with the limit and the use, and the entries for what can
+# be reclaimed.
 _CGROUP_FILES = [
     ("memory.max", "memory.current", ("active_file", "inactive_file")),
     (
@@ -29,8 +33,10 @@ class Exhausted(Exception):
 
 
 class Watchdog:
+    """Watches the memory and the disks while one command runs."""
+
     def __init__(self, scratch: Path, shared: list[Path]) -> None:
-        """`scratch` holds the folders that Arbor made for the command. `shared` are the user's, which it may write."""
+        """`scratch` holds Arbor's folders for the command. It may write the user's `shared` too."""
         self.scratch = scratch
         self._started = time.time_ns()
         self._memory_at_start = free_memory()
@@ -46,7 +52,7 @@ class Watchdog:
         self._check_disk()
 
     def free_the_disk(self) -> None:
-        """Delete the largest files that the command wrote in its scratch folder, until there is room to go on."""
+        """Delete the command's largest files in its scratch folder, until there is room again."""
         wanted = 2 * _reserve(self._disk_at_start[self.scratch])
         for _, path in sorted(self._new_files(self.scratch), reverse=True):
             if free_disk(self.scratch) >= wanted:
@@ -57,13 +63,11 @@ class Watchdog:
     def _check_memory(self, pid: int) -> None:
         if free_memory() >= _reserve(self._memory_at_start):
             return
-        held_before, self._held = self._held, _memory_of(pid)
+        held_before = self._held
+        self._held = _memory_of(pid)
         # A training that fills the memory and stays there is left alone.
-        if (
-            held_before
-            and self._held > held_before * 1.001
-            and self._held > _SHARE * self._memory_at_start
-        ):
+        is_growing = held_before > 0 and self._held > held_before * _GROWTH
+        if is_growing and self._held > _SHARE * self._memory_at_start:
             raise Exhausted(
                 f"it would have exhausted the memory, of which it held {self._held / 1e9:.1f} GB"
             )
@@ -81,17 +85,18 @@ class Watchdog:
                 )
 
     def _new_files(self, folder: Path) -> Iterator[tuple[int, Path]]:
-        """Yield the size and the path of each file that has changed since the start. No link is followed."""
+        """Yield the size and path of each file that has changed since the start, past no link."""
         for parent, _, names in os.walk(folder):
             for name in names:
+                path = Path(parent, name)
                 with suppress(OSError):
-                    found = os.lstat(path := Path(parent, name))
-                    if stat.S_ISREG(found.st_mode) and found.st_ctime_ns >= self._started:
-                        yield found.st_blocks * 512, path
+                    status = path.lstat()
+                    if stat.S_ISREG(status.st_mode) and status.st_ctime_ns >= self._started:
+                        yield status.st_blocks * _BLOCK_BYTES, path
 
 
 def prefer_for_oom_kill(pid: int) -> None:
-    """Should the memory run out between two checks, the kernel then ends the command and not the study."""
+    """Have the kernel end the command and not the study, should memory run out between checks."""
     with suppress(OSError):  # only Linux has this
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
@@ -124,9 +129,8 @@ def _free_in_cgroups() -> Iterator[int]:
         for limit, used, caches in _CGROUP_FILES:
             with suppress(OSError, ValueError):  # it is of the other version, or its limit is "max"
                 left = int((folder / limit).read_text()) - int((folder / used).read_text())
-                details = dict(
-                    line.split() for line in (folder / "memory.stat").read_text().splitlines()
-                )
+                lines = (folder / "memory.stat").read_text().splitlines()
+                details = dict(line.split() for line in lines)
                 yield left + sum(int(details.get(name, 0)) for name in caches)
 
 
@@ -136,5 +140,5 @@ def _own_cgroups() -> Iterator[Path]:
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controller, name = line.split(":", 2)
             if controller in ("", "memory"):
-                own = Path(name.lstrip("/"))
-                yield from (_CGROUPS / controller / folder for folder in [own, *own.parents])
+                group = Path(name.lstrip("/"))
+                yield from (_CGROUPS / controller / folder for folder in [group, *group.parents])
