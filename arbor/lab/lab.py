@@ -26,6 +26,8 @@ from arbor.tree import RunFiles
 
 
 class Lab:
+    """The parts that work on one project, and the processes and checkouts that they hold."""
+
     def __init__(
         self,
         config: Config,
@@ -36,7 +38,7 @@ class Lab:
         study_id: str,
         run_files: RunFiles,
     ) -> None:
-        """`home` gets the logs and the work folder. `study_id` marks every process that it starts."""
+        """`home` gets the logs and the work folder. `study_id` marks each of its processes."""
         self.config = config
         self.run_files = run_files
         self.work = WorkFolder.of(config, repo, home, study_id)

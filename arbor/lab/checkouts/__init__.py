@@ -1,1 +1,1 @@
-"""Folders that hold a commit's files for commands to run in. Whatever a command has touched is untrusted."""
+"""Folders that hold a commit's files for commands to run in. What those touched is untrusted."""

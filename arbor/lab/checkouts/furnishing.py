@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import stat
 from contextlib import suppress
 from pathlib import Path
 from posixpath import dirname
@@ -18,12 +17,16 @@ _GIT = ".arbor-git"
 
 
 def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
-    """Once: the folders that an evaluation counts on, and private copies of the inputs that it writes to."""
+    """Make the folders that an evaluation counts on, and copy the inputs that it writes to.
+
+    This is done once for a checkout.
+    """
     for name in inputs.folders:
         if not untrusted.status(checkout, name):
             untrusted.make_folder(checkout, name)
     for name in inputs.copies:
-        if (source := inputs.policy.repo / name).is_dir():
+        source = inputs.policy.repo / name
+        if source.is_dir():
             untrusted.make_folder(checkout, name)
         elif source.is_file():
             shutil.copy2(source, untrusted.make_way(checkout, name))
@@ -32,11 +35,14 @@ def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
 def share_inputs(
     placement: Placement, repo: Path, checkout: Path, copies: InputCopies | None
 ) -> None:
-    """Mount points and links. It comes before every command, since the last one may have put others there."""
+    """Make the mount points and the links for the shared inputs.
+
+    This comes before every command, since the last one may have put something else there.
+    """
     for name in placement.mounted:
         if (repo / name).is_dir():
             untrusted.make_folder(checkout, name)
-        elif not ((found := untrusted.status(checkout, name)) and stat.S_ISREG(found.st_mode)):
+        elif not untrusted.is_file(checkout, name):
             untrusted.write(checkout, name, b"")
     for folder in set(map(dirname, placement.linked)):
         untrusted.make_folder(checkout, folder)
@@ -44,7 +50,8 @@ def share_inputs(
     if copies:
         source = copies.folder
     for name in placement.linked:
-        link, target = f"{checkout}/{name}", f"{source}/{name}"
+        link = f"{checkout}/{name}"
+        target = f"{source}/{name}"
         if name in placement.links_to_code:
             target = os.path.relpath(checkout / placement.links_to_code[name], dirname(link))
         with suppress(OSError):
@@ -55,17 +62,16 @@ def share_inputs(
 
 
 def add_git(stand_in: Path, tmp: Path, checkout_seen_at: Path) -> None:
-    """A copy that the command may spoil."""
-    shutil.copytree(stand_in, own := untrusted.make_way(tmp, _GIT))
-    with (own / "config").open(
-        "a", encoding="utf-8"
-    ) as config:  # or libgit2, in DVC, takes `tmp` for the checkout
-        config.write(
-            f"[core]\nworktree = {json.dumps(str(checkout_seen_at), ensure_ascii=False)}\n"
-        )
+    """Give a command its own copy of the checkout's git folder, which it may spoil."""
+    copy = untrusted.make_way(tmp, _GIT)
+    shutil.copytree(stand_in, copy)
+    # Without this setting, libgit2, which DVC uses, takes `tmp` for the checkout.
+    quoted_path = json.dumps(str(checkout_seen_at), ensure_ascii=False)
+    with (copy / "config").open("a", encoding="utf-8") as config:
+        config.write(f"[core]\nworktree = {quoted_path}\n")
 
 
 def point_to_git(access: Access, mounts: bool) -> None:
-    untrusted.write(
-        access.checkout, ".git", os.fsencode(f"gitdir: {'/tmp' if mounts else access.tmp}/{_GIT}\n")
-    )
+    """Write the checkout's `.git` file, which names the copy that `add_git` made."""
+    tmp_seen_at = "/tmp" if mounts else access.tmp
+    untrusted.write(access.checkout, ".git", os.fsencode(f"gitdir: {tmp_seen_at}/{_GIT}\n"))

@@ -16,6 +16,8 @@ from arbor.lab.sandbox.seal import Seal
 from arbor.text import one_line
 
 _MOST_TRIED = 20  # hidden files
+_CURE = "`arbor doctor` checks it, and sandbox.backend picks the other one."
+# It tries to read the paths before `--`, and to write those after it.
 # bubblewrap covers a hidden file with an empty one, so only one with content counts as read.
 _PROGRAM = """target=
 for path in "$@"; do
@@ -33,69 +35,76 @@ def check_seal(project: Project, seal: Seal, home: Path, work: Path) -> None:
         return
     name = f".arbor-seal-{uuid.uuid4().hex}"
     canary = home / f"{name}.hidden"
-    folders = [home, project.repo, project.repo.parent, Path.home().resolve()]
-    targets = [
-        folder / name
-        for folder in folders
-        if not any(map(folder.is_relative_to, seal.boundaries.writable))
-    ]
+    hidden = [canary, *islice(_hidden_files(project), _MOST_TRIED)]
+    targets = []
+    for folder in [home, project.repo, project.repo.parent, Path.home().resolve()]:
+        if not any(folder.is_relative_to(path) for path in seal.boundaries.writable):
+            targets.append(folder / name)
     try:
         canary.write_text("No command may read this.\n")
-        trial = _run(
-            project, seal, work, [canary, *islice(_hidden_files(project), _MOST_TRIED)], targets
-        )
+        trial = _try_to_reach(project, seal, work, hidden, targets)
         written = [path.parent for path in targets if os.path.lexists(path)]
     finally:
-        for path in filter(os.path.lexists, [canary, *targets]):
-            path.unlink()
+        for path in [canary, *targets]:
+            if os.path.lexists(path):
+                path.unlink()
+    _raise_unless_sealed(seal.sandbox.name, trial, written)
 
+
+def _raise_unless_sealed(
+    sandbox: str, trial: subprocess.CompletedProcess[str], written: list[Path]
+) -> None:
     lines = trial.stdout.splitlines()
-    cure = "`arbor doctor` checks it, and sandbox.backend picks the other one."
     if "finished" not in lines:
-        raise UsageError(
-            f"{seal.sandbox.name} could not start a command: {one_line(trial.stderr, 500)}. {cure}"
-        )
-    holes = [line for line in lines if line.startswith("read ")] + [
-        f"write in {folder}" for folder in written
-    ]
+        cause = one_line(trial.stderr, 500)
+        raise UsageError(f"{sandbox} could not start a command: {cause}. {_CURE}")
+    holes = [line for line in lines if line.startswith("read ")]
+    holes += [f"write in {folder}" for folder in written]
     if holes:
-        problem = f"The seal does not hold, so nothing was run: in {seal.sandbox.name}, an agent's command could"
-        raise UsageError(f"{problem} {holes[0]}. {cure}", public=f"{problem} reach outside. {cure}")
+        problem = (
+            f"The seal does not hold, so nothing was run: in {sandbox}, an agent's command could"
+        )
+        public = f"{problem} reach outside. {_CURE}"
+        raise UsageError(f"{problem} {holes[0]}. {_CURE}", public=public)
 
 
 def _hidden_files(project: Project) -> Iterator[Path]:
     """Yield each hidden file by each of its paths, and one file of each hidden folder."""
-    for path in dict.fromkeys(
-        [
-            *(project.repo / name for name in project.policy.masked()),
-            *project.policy.masked_real_paths(),
-        ]
-    ):
+    paths = [project.repo / name for name in project.policy.masked()]
+    paths += project.policy.masked_real_paths()
+    for path in dict.fromkeys(paths):
         if path.is_dir():
-            inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-            yield from islice((file for file in inside if not file.is_symlink()), 1)
+            yield from islice(_files_in(path), 1)
         else:
             yield path
 
 
-def _run(
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            file = Path(parent, name)
+            if not file.is_symlink():
+                yield file
+
+
+def _try_to_reach(
     project: Project, seal: Seal, work: Path, hidden: list[Path], targets: list[Path]
 ) -> subprocess.CompletedProcess[str]:
-    home = work / "scratch" / f"seal-{uuid.uuid4().hex}"
-    checkout, tmp = home / "checkout", home / "tmp"
+    """Run a command as an agent would, which tries to read `hidden` and to write `targets`."""
+    scratch = work / "scratch" / f"seal-{uuid.uuid4().hex}"
+    checkout = scratch / "checkout"
+    tmp = scratch / "tmp"
+    argv = ["/bin/sh", "-c", _PROGRAM, "sh", *map(str, hidden), "--", *map(str, targets)]
     try:
         for folder in (checkout / project.task.folder, tmp, seal.boundaries.history):
             folder.mkdir(parents=True, exist_ok=True)
-        access = seal.boundaries.for_agent(checkout, tmp, home / "layers", logins=[])
+        access = seal.boundaries.for_agent(checkout, tmp, scratch / "layers", logins=[])
         furnishing.share_inputs(project.inputs.placement(), project.repo, checkout, copies=None)
-        command = shlex.join(
-            ["/bin/sh", "-c", _PROGRAM, "sh", *map(str, hidden), "--", *map(str, targets)]
-        )
-        script = home / "shell.sh"
-        script.write_bytes(os.fsencode(seal.sandbox.wrap(access, command)))
+        script = scratch / "shell.sh"
+        script.write_bytes(os.fsencode(seal.sandbox.wrap(access, shlex.join(argv))))
         return subprocess.run(
             ["/bin/sh", script],
-            cwd=home,
+            cwd=scratch,
             env=seal.env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -104,4 +113,4 @@ def _run(
             check=False,
         )
     finally:
-        untrusted.remove_tree(home)
+        untrusted.remove_tree(scratch)

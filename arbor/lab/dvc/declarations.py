@@ -1,59 +1,69 @@
-"""What a node may change in a `dvc.yaml`: a stage may declare more than it did, and must do the same."""
+"""What a node may change in a `dvc.yaml`: a stage may declare more, and must do the same."""
 
 import re
 from typing import Any
 
 from arbor.lab.repo import params
 
-_PLAIN_NAME = re.compile(
-    r"(?!/)(?!.*\.\./\.\./\.\.)[\w./ -]+"
-)  # no address, and nothing for DVC to fill in
+# No address, and nothing for DVC to fill in.
+_PLAIN_NAME = re.compile(r"(?!/)(?!.*\.\./\.\./\.\.)[\w./ -]+")
 _REPORTS = ("metrics", "plots", "params", "artifacts")
+_MAY_GROW = ("deps", "params")
 
 
 def has_same_stages(before: bytes | None, after: bytes | None) -> bool:
-    """Whether at most the top-level lists of reports differ."""
-    old, new = (params.load("dvc.yaml", content) for content in (before or b"{}", after or b"{}"))
-    return (
-        isinstance(old, dict)
-        and isinstance(new, dict)
-        and _without(old, _REPORTS) == _without(new, _REPORTS)
-    )
+    """Return whether at most the top-level lists of reports differ."""
+    old = params.load("dvc.yaml", before or b"{}")
+    new = params.load("dvc.yaml", after or b"{}")
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return False
+    return _without(old, _REPORTS) == _without(new, _REPORTS)
 
 
 def only_adds(before: bytes | None, after: bytes | None) -> bool:
-    """Whether all that differs in its stages is further `deps` and `params`."""
-    match params.load("dvc.yaml", before), params.load("dvc.yaml", after):
-        case {"stages": dict(old)} as whole, {"stages": dict(new)} as changed if (
-            old.keys() == new.keys()
-        ):
-            is_same = _without(whole, ("stages", *_REPORTS)) == _without(
-                changed, ("stages", *_REPORTS)
-            )
-            return is_same and all(_declares_more(old[name], new[name]) for name in old)
+    """Return whether all that differs in its stages is further `deps` and `params`."""
+    old = params.load("dvc.yaml", before)
+    new = params.load("dvc.yaml", after)
+    match old, new:
+        case {"stages": dict(old_stages)}, {"stages": dict(new_stages)}:
+            may_differ = ("stages", *_REPORTS)
+            if _without(old, may_differ) != _without(new, may_differ):
+                return False
+            if old_stages.keys() != new_stages.keys():
+                return False
+            return all(_declares_more(old_stages[name], new_stages[name]) for name in old_stages)
     return False
 
 
 def _declares_more(old: Any, new: Any) -> bool:
-    if old == new or not (isinstance(old, dict) and isinstance(new, dict)):
-        return bool(old == new)
-    if _without(old, ("deps", "params", "do")) != _without(new, ("deps", "params", "do")):
+    """Return whether two stages are equal, but for plain names that the new one also declares."""
+    if old == new:
+        return True
+    if not (isinstance(old, dict) and isinstance(new, dict)):
         return False
-    was, now = _declared(old), _declared(new)
-    is_plain = all(_PLAIN_NAME.fullmatch(part) for entry in now - was for part in entry)
-    return was <= now and is_plain and _declares_more(old.get("do"), new.get("do"))
+    may_differ = (*_MAY_GROW, "do")  # `do` holds the stage that `foreach` repeats
+    if _without(old, may_differ) != _without(new, may_differ):
+        return False
+    before = _declared(old)
+    after = _declared(new)
+    is_plain = all(_PLAIN_NAME.fullmatch(part) for entry in after - before for part in entry)
+    return before <= after and is_plain and _declares_more(old.get("do"), new.get("do"))
 
 
-def _declared(stage: dict[str, Any]) -> set[tuple[str, ...]]:
-    found: set[tuple[str, ...]] = set()
-    for kind in ("deps", "params"):
-        for entry in listed if isinstance(listed := stage.get(kind) or [], list) else [listed]:
-            for name, keys in entry.items() if isinstance(entry, dict) else [(entry, None)]:
-                found |= {
-                    (kind, str(name), str(key))
-                    for key in (keys if isinstance(keys, list) else [keys])
-                }
-    return found
+def _declared(stage: dict[str, Any]) -> set[tuple[str, str, str]]:
+    """Return the kind, the name and the key of each dependency and parameter of a stage."""
+    declared = set()
+    for kind in _MAY_GROW:
+        for entry in _as_list(stage.get(kind) or []):
+            keys_by_name = entry.items() if isinstance(entry, dict) else [(entry, None)]
+            for name, keys in keys_by_name:
+                for key in _as_list(keys):
+                    declared.add((kind, str(name), str(key)))
+    return declared
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _without(data: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""What Arbor asks of DVC. Each function runs in a process of its own, in the folder that it works on."""
+"""What Arbor asks of DVC. Each function runs in a process of its own, in its working folder.
+
+`dvc exp run` and `dvc exp save` are never used: concurrent worktrees share their refs, and lose
+each other's edits.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -8,8 +12,6 @@ from dvc.repo.experiments.collect import collect_rev
 from dvc.utils.serialize import modify_yaml
 
 from arbor.lab.repo.pipeline import lock_of
-
-# `dvc exp run` and `dvc exp save` are never used: concurrent worktrees share their refs, and lose each other's edits.
 
 
 def _open(cache: str, *, git: bool = False) -> Any:
@@ -25,8 +27,9 @@ def _open(cache: str, *, git: bool = False) -> Any:
 
 
 def record(stage: str, entries: dict[str, Any]) -> None:
-    """Writes the lock file of a stage whose commands have run, with the entries of the stages before it."""
-    for (file, name), entry in zip(map(lock_of, entries), entries.values(), strict=True):
+    """Write the lock file of a stage whose commands have run, and the entries of earlier stages."""
+    for address, entry in entries.items():
+        file, name = lock_of(address)
         Path(file).parent.mkdir(parents=True, exist_ok=True)
         with modify_yaml(file) as lock:
             lock["schema"] = "2.0"
@@ -36,20 +39,22 @@ def record(stage: str, entries: dict[str, Any]) -> None:
 
 
 def store(pointers: list[str], cache: str) -> None:
+    """Put the files that some `.dvc` files point to into the cache."""
     with _open(cache) as repo:
         for pointer in pointers:
             repo.commit(pointer, force=True, relink=False)
 
 
 def restore(pointer: str, cache: str) -> None:
+    """Take the files that a `.dvc` file points to out of the cache."""
     with _open(cache) as repo:
         repo.checkout([pointer], force=True)
 
 
 def row(commit: str, metrics_file: str, cache: str) -> Any:
-    """A commit's metrics in the table of `dvc exp show`. The whole table would cost more with every node.
+    """Return a commit's metrics as in `dvc exp show`, or the text of why DVC can't read it.
 
-    Or the text of why DVC can't read the commit. It reads git's objects, so it follows no link.
+    The whole table would cost more with every node. This reads git's objects, so follows no link.
     """
     with _open(cache, git=True) as repo:
         state = collect_rev(repo, commit)
@@ -59,7 +64,6 @@ def row(commit: str, metrics_file: str, cache: str) -> Any:
 
 
 def apply(ref: str, cache: str) -> None:
+    """Run `dvc exp apply`, without the data that the experiment points to."""
     with _open(cache, git=True) as repo:
-        repo.experiments.apply(
-            ref, allow_missing=True
-        )  # the data that it points to isn't needed here
+        repo.experiments.apply(ref, allow_missing=True)
