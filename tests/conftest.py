@@ -78,9 +78,12 @@ def tier(request, monkeypatch):
     from tests.support import twins
 
     marks = {mark.name for mark in request.node.iter_markers()}
-    if request.node.path.parent.name not in _REAL_FOLDERS and not marks & {"real", "journey"}:
-        twins.install(monkeypatch, keep_sandbox="needs_sandbox" in marks)
-    if not marks & {"rehearsed", "journey"}:  # it would add a second to each of hundreds of studies
+    folder = request.node.path.parent.name
+    if folder not in _REAL_FOLDERS and not marks & {"real", "journey"}:
+        keep_sandbox = "needs_sandbox" in marks
+        twins.install(monkeypatch, keep_sandbox, keep_hydra=folder == "config")
+    # A rehearsal would add a second to each of hundreds of studies.
+    if not marks & {"rehearsed", "journey"}:
         monkeypatch.setattr("arbor.measure.rehearsal.Rehearsal.run", AsyncMock())
 
 

@@ -23,21 +23,36 @@ def _import_commands():
         importlib.import_module(module.name)
 
 
-def run_arbor(args, cwd, env):
-    """Return the exit code, and all that it printed. It has no terminal and no input."""
-    _import_commands()
-    with tempfile.TemporaryFile() as output:
+class ForkedArbor:
+    """A running `arbor` command, with no terminal and no input. Its `with` block ends it."""
+
+    def __init__(self, args, cwd, env):
+        _import_commands()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 - closed when the block ends
+        self._has_ended = False
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            pid = os.fork()  # the other threads are servers, which the child doesn't use
-        if not pid:
-            _become_arbor(args, cwd, env, output.fileno())
-        try:
-            _, status = os.waitpid(pid, 0)
-        except BaseException:  # the test has run out of time
-            os.kill(pid, signal.SIGKILL)
-            raise
-        output.seek(0)
-        return os.waitstatus_to_exitcode(status), output.read().decode(errors="replace")
+            self.pid = os.fork()  # the other threads are servers, which the child doesn't use
+        if not self.pid:
+            _become_arbor(args, cwd, env, self._output.fileno())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if not self._has_ended:
+            self.send_signal(signal.SIGKILL)
+            self.wait()
+        self._output.close()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def wait(self):
+        """Return the exit code, and all that it printed."""
+        _, status = os.waitpid(self.pid, 0)
+        self._has_ended = True
+        self._output.seek(0)
+        return os.waitstatus_to_exitcode(status), self._output.read().decode(errors="replace")
 
 
 def _become_arbor(args, cwd, env, output):

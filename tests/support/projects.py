@@ -1,4 +1,7 @@
-"""A tiny project to run real studies on. Its score is a sum of numbers in files, and ideas are shell commands."""
+"""A tiny project to run studies on.
+
+Its score is a sum of numbers in files, and its ideas are shell commands.
+"""
 
 import asyncio
 import json
@@ -18,26 +21,43 @@ from arbor.study.lifecycle.resuming import stored_settings
 from arbor.tree.session import Session
 from arbor.views.data.headline import headline
 from arbor.views.data.overview import with_nodes
-from tests.support.commands import run_arbor
+from tests.support.commands import ForkedArbor
 
 BIN = Path(sys.executable).parent
 needs_sandbox = pytest.mark.needs_sandbox
+# Runs a test on the twins, and in `make test-all` once more on the real evaluator and DVC.
+also_real = pytest.mark.parametrize(
+    "tier",
+    ["twins", pytest.param("real", marks=[pytest.mark.real, pytest.mark.heavy])],
+    indirect=True,
+)
 
 # Each split scores 50 plus the numbers in src/*.txt and in src/*.<split>.
-EVAL = """cat src/*.txt src/*.$1 2>/dev/null | awk '{sum += $1} END {print "score: " 50 + sum}'\n"""
+EVAL = """cat src/*.txt src/*.$1 2>/dev/null | awk '{sum += $1} END {print "score: " 50 + sum}'
+"""
 
 
 def merged(base, more):
-    """Nested dictionaries, the second on top."""
-    both = {
-        key: merged(base[key], more[key])
-        for key in base
-        if isinstance(base[key], dict) and isinstance(more.get(key), dict)
-    }
-    return base | more | both
+    """Return two nested dictionaries as one, with the second on top."""
+    result = dict(base)
+    for key, value in more.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            result[key] = merged(base[key], value)
+        else:
+            result[key] = value
+    return result
+
+
+def _search_path():
+    return {"PATH": f"{BIN}:{os.environ['PATH']}"}
 
 
 class Project:
+    """A git repository with an `arbor.yaml`.
+
+    Its studies use the margin gate and one slot, so that their outcomes are easy to foretell.
+    """
+
     def __init__(self, path, files=None, ignored=None, **config):
         self.path = Path(path)
         self.path.mkdir(parents=True, exist_ok=True)
@@ -69,9 +89,11 @@ class Project:
 
     @classmethod
     def at(cls, path):
-        """A project that is there already."""
+        """Return a project that is there already."""
         project = cls.__new__(cls)
-        project.path, project.config = path, yaml.safe_load((path / "arbor.yaml").read_text())
+        project.path = path
+        file = path / "arbor.yaml"
+        project.config = yaml.safe_load(file.read_text()) if file.exists() else {}
         return project
 
     def write(self, files):
@@ -98,7 +120,7 @@ class Project:
         return compose(Invocation(cwd=self.path, overrides=list(overrides)))
 
     def run(self, *ideas, name="x", listener=None, **config):
-        """Runs a study in this process, and returns its tree."""
+        """Run a study in this process, and return its tree."""
         self.configure(ideas=list(ideas), **config)
         return asyncio.run(running.run(self.settings(), name, listener=listener)).load()
 
@@ -110,8 +132,8 @@ class Project:
         return asyncio.run(running.run(settings, resume=session, listener=listener)).load()
 
     def start(self, *args, **options):
-        """`arbor ARGS` in a process of its own."""
-        env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
+        """Start the real program as `arbor ARGS`. It never runs on the twins."""
+        env = os.environ | _search_path()
         streams = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -121,27 +143,32 @@ class Project:
             [BIN / "arbor", *args], cwd=self.path, env=env, text=True, **streams | options
         )
 
+    def fork(self, *args):
+        """Start `arbor ARGS` in a fork of this process, for a `with` block."""
+        return ForkedArbor(args, self.path, _search_path())
+
     def arbor(self, *args):
         """Run `arbor ARGS`. Return the exit code, and all that it printed."""
-        return run_arbor(args, self.path, {"PATH": f"{BIN}:{os.environ['PATH']}"})
+        with self.fork(*args) as command:
+            return command.wait()
 
     def on_trunk(self, path, name="x"):
         return self.git("show", f"research/{name}/trunk:{path}")
 
     def experiments(self):
-        """Each experiment's score, as plain `dvc exp show` lists it."""
+        """Return each experiment's score, as plain `dvc exp show` lists it."""
         shown = subprocess.run(
             [BIN / "dvc", "exp", "show", "--json"], cwd=self.path, check=True, capture_output=True
         )
-        found = {}
+        scores = {}
         for experiment in json.loads(shown.stdout)[1]["experiments"] or []:
-            metrics = (experiment["revs"][0].get("data") or {}).get("metrics", {})
-            found[experiment["name"]] = (
-                metrics.get(".arbor-eval/metrics.json", {}).get("data", {}).get("score")
-            )
-        return found
+            data = experiment["revs"][0].get("data") or {}
+            metrics_file = data.get("metrics", {}).get(".arbor-eval/metrics.json", {})
+            scores[experiment["name"]] = metrics_file.get("data", {}).get("score")
+        return scores
 
     def users_state(self):
+        """Return what a study must leave as it is: the index, the branch and the like."""
         index = (self.path / ".git/index").read_bytes()
         facts = [
             ("rev-parse", "HEAD"),

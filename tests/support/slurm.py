@@ -17,40 +17,37 @@ needs_slurm = pytest.mark.skipif(
 )
 
 
-def settings(folder):
+def _settings(folder):
     host = socket.gethostname().partition(".")[0]
-    return [
-        *(
-            "ClusterName=test",
-            "SlurmUser=root",
-            f"SlurmctldHost={host}(127.0.0.1)",
-            "ReturnToService=2",
-        ),
-        *(
-            f"AuthInfo=socket={folder}/munge",
-            f"StateSaveLocation={folder}",
-            f"SlurmdSpoolDir={folder}",
-        ),
-        *(f"SlurmctldPidFile={folder}/controller.pid", f"SlurmdPidFile={folder}/machine.pid"),
-        *("ProctrackType=proctrack/linuxproc", "TaskPlugin=task/none", "MpiDefault=none"),
-        *(
-            "SelectType=select/cons_tres",
-            "SelectTypeParameters=CR_CPU",
-            "SlurmdParameters=config_overrides",
-        ),
-        "SchedulerParameters=batch_sched_delay=0,sched_interval=1",
-        f"NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2",
-        "PartitionName=all Nodes=one Default=YES State=UP",
-    ]
+    return f"""ClusterName=test
+SlurmUser=root
+SlurmctldHost={host}(127.0.0.1)
+ReturnToService=2
+AuthInfo=socket={folder}/munge
+StateSaveLocation={folder}
+SlurmdSpoolDir={folder}
+SlurmctldPidFile={folder}/controller.pid
+SlurmdPidFile={folder}/machine.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2
+PartitionName=all Nodes=one Default=YES State=UP
+"""
 
 
 @contextmanager
 def cluster(folder):
-    """Yields the variables with which Slurm's commands reach it."""
-    (folder / "slurm.conf").write_text("\n".join(settings(folder)) + "\n")
+    """Run the cluster, and yield the variables with which Slurm's commands reach it."""
+    (folder / "slurm.conf").write_text(_settings(folder))
     (folder / "key").write_bytes(os.urandom(256))
     (folder / "key").chmod(0o400)
-    (programs := folder / "bin").mkdir()
+    programs = folder / "bin"
+    programs.mkdir()
     env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{programs}:{os.environ['PATH']}"}
     with ExitStack() as stack:
 
@@ -63,32 +60,26 @@ def cluster(folder):
             return process
 
         # Slurm's name look-ups want an address besides 127.0.0.1.
-        set_up = f"ip link set lo up && ip addr add 127.0.0.2/8 dev lo && touch {folder}/up && exec sleep infinity"
-        inside = [
-            "nsenter",
-            f"--net=/proc/{start('unshare', '--net', 'sh', '-c', set_up).pid}/ns/net",
-        ]
+        set_up = "ip link set lo up && ip addr add 127.0.0.2/8 dev lo"
+        stay = f"touch {folder}/up && exec sleep infinity"
+        namespace = start("unshare", "--net", "sh", "-c", f"{set_up} && {stay}")
+        inside = ["nsenter", f"--net=/proc/{namespace.pid}/ns/net"]
         wait_until((folder / "up").exists, 10)
         for name in ("sbatch", "squeue", "scancel", "sinfo", "scontrol"):
-            (programs / name).write_text(
-                f'#!/bin/sh\nexec {" ".join(inside)} {shutil.which(name)} "$@"\n'
-            )
-            (programs / name).chmod(0o755)
+            wrapper = programs / name
+            wrapper.write_text(f'#!/bin/sh\nexec {" ".join(inside)} {shutil.which(name)} "$@"\n')
+            wrapper.chmod(0o755)
+
         files = {"key-file": "key", "socket": "munge", "pid-file": "munge.pid", "seed-file": "seed"}
-        start(
-            "munged",
-            "--foreground",
-            "--force",
-            *(f"--{flag}={folder / name}" for flag, name in files.items()),
-        )
+        flags = [f"--{flag}={folder / name}" for flag, name in files.items()]
+        start("munged", "--foreground", "--force", *flags)
         wait_until((folder / "munge").exists, 10)
         start(*inside, "slurmctld", "-D")
         start(*inside, "slurmd", "-D", "-N", "one")
-        state = ["sinfo", "--noheader", "--format=%t"]
-        wait_until(
-            lambda: (
-                subprocess.run(state, env=os.environ | env, capture_output=True).stdout == b"idle\n"
-            ),
-            60,
-        )
+        wait_until(lambda: _is_idle(env), 60)
         yield env
+
+
+def _is_idle(env):
+    command = ["sinfo", "--noheader", "--format=%t"]
+    return subprocess.run(command, env=os.environ | env, capture_output=True).stdout == b"idle\n"

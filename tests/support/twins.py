@@ -1,17 +1,20 @@
-"""Light stand-ins for the evaluator, DVC's experiments and the sandbox, for tests of logic.
+"""Light stand-ins for the evaluator, DVC's experiments, the sandbox and Hydra's merging.
 
-`tests/conformance/test_seams.py` holds them to the real ones. They start no DVC and no job, and
-they confine no evaluation, so a test of any of those is marked `real`. Agents' commands keep the
-real sandbox wherever a study holds files out or closes something, and in a test that is marked
-`needs_sandbox`.
+Tests of logic run on them, and `tests/conformance/` holds them to the real ones. They start no DVC
+and no job, and they confine no evaluation, so a test of any of those is marked `real`. Agents'
+commands keep the real sandbox wherever a study holds files out or changes the sandbox's settings,
+and in a test that is marked `needs_sandbox`.
 """
 
 import asyncio
+import copy
 import json
 import os
 import time
 from unittest.mock import patch
 
+from arbor.config import keys
+from arbor.config.loading.merging import _without_nulls, merge, slot_names
 from arbor.config.schema.config import SandboxSettings
 from arbor.lab.checkouts.selftest import check_seal
 from arbor.lab.compute.jobs import LOG, Outcome
@@ -163,6 +166,18 @@ def _check_seal(project, seal, *rest):
         check_seal(project, seal, *rest)
 
 
+def merge_plainly(slots):
+    """Let each layer's keys replace the earlier ones. Leave anything subtler to Hydra."""
+    layers = [slots[name] for name in sorted(slots, key=slot_names().index)]
+    values = {}
+    for layer in layers:
+        values |= layer.values
+    sections = {key[:length] for key in values for length in range(len(key))}
+    if sections & values.keys() or any(layer.defaults for layer in layers):
+        return merge(slots)
+    return _without_nulls(keys.nested(copy.deepcopy(values))), layers
+
+
 def _evaluator(lab):
     slots = lab.machines.slots
     return PlainEvaluator(lab.config, lab.project, lab.seal, slots, lab.work, lab.run_files)
@@ -172,11 +187,13 @@ def _experiments(lab):
     return GitExperiments(lab.project.git, lab.project.base)
 
 
-def install(monkeypatch, keep_sandbox=False):
-    """Make every lab of this process, and of its forks, use the twins."""
+def install(monkeypatch, keep_sandbox=False, keep_hydra=False):
+    """Make this process, and its forks, use the twins."""
     monkeypatch.setattr(Lab, "_make_evaluator", _evaluator)
     monkeypatch.setattr(Lab, "_make_experiments", _experiments)
     monkeypatch.setattr(os, "fsync", lambda file: None)
+    if not keep_hydra:
+        monkeypatch.setattr("arbor.config.loading.merging.merge", merge_plainly)
     if not keep_sandbox:
         monkeypatch.setattr("arbor.lab.lab.choose_sandbox", _choose_sandbox)
         monkeypatch.setattr("arbor.lab.lab.Seal", _seal)
