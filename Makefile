@@ -6,14 +6,22 @@ AGENTS := $(CURDIR)/$(VENV)/agents
 export DVC_NO_ANALYTICS := 1
 unexport PYTHONDONTWRITEBYTECODE  # DVC starts three times slower without cached bytecode
 
-.PHONY: demo test lint install agents actionlint constraints
+.PHONY: demo test test-all lint install agents actionlint constraints
 
 demo: $(VENV)/examples.installed
 	$(BIN)/arbor run task=flights profile=smoke strategist=search
 
-test: export PATH := $(BIN):$(AGENTS)/node_modules/.bin:$(CURDIR)/$(VENV)/tools/bin:$(PATH)
+test test-all: export PATH := $(BIN):$(AGENTS)/node_modules/.bin:$(CURDIR)/$(VENV)/tools/bin:$(PATH)
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal --quiet
+
 test: install
-	$(BIN)/pytest --numprocesses auto --quiet $(TESTS)
+	$(PYTEST) -m "not heavy" $(TESTS) $(OR_NONE)
+
+# The same, and then the heavy tests. TESTS may name those of only one tier, so pytest's exit
+# code for "no tests" is let through.
+test-all: OR_NONE := || [ $$? = 5 ]
+test-all: test
+	$(PYTEST) -m heavy $(TESTS) $(OR_NONE)
 
 lint: install
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ URL = os.environ.get("ARBOR_TEST_LLAMA_URL", "")
 @pytest.mark.skipif(
     not URL, reason="opt-in: set ARBOR_TEST_LLAMA_URL to a llama.cpp server on loopback"
 )
+@pytest.mark.heavy
 def test_a_model_too_small_for_the_work_ends_the_study_in_order_and_says_why(tmp_path):
     assert urlsplit(URL).hostname in ("127.0.0.1", "localhost")
     project = Project(

@@ -114,6 +114,8 @@ def test_codex_reports_its_last_message_and_its_tokens(project):
     )
 
 
+@pytest.mark.heavy
+@pytest.mark.real
 def test_the_real_mini_swe_agent_implements_a_node_that_merges(project):
     def script(request):
         if not request.results:

@@ -14,6 +14,8 @@ from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
 
 PROGRAMS = ("claude", "codex", "ip", "unshare")
 pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.real,
     pytest.mark.offline,
     needs_sandbox,
     pytest.mark.skipif(

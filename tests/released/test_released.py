@@ -26,6 +26,15 @@ KILLED_IN_A_CHECKOUT = ("implementing", "measuring", "resolving")
 EDITED_NODE = {"implementing": "4", "resolving": "2"}
 # A new experiment is dear, so only these get one. In the others, a node is still under way.
 GIVEN_A_NEW_IDEA = ("finished", "carrying", "promoting", "merging_pile")
+# `make test` resumes these, which cover both releases and both sandboxes. The rest are heavy.
+QUICK_RESUMES = [
+    ("6aa020e/finished", None),
+    ("6aa020e/gating", None),
+    ("6aa020e/implementing-bubblewrap", "landlock"),
+    ("63c06bb/implementing", None),
+    ("63c06bb/measuring-bubblewrap", "bubblewrap"),
+    ("63c06bb/merging_pile-bubblewrap", None),
+]
 NEW_IDEA = "ideas=['echo 60 > a.txt']"
 NEW_GAIN = 0.15
 
@@ -42,6 +51,14 @@ def resumes():
             yield from ((study, backend) for backend in BACKENDS)
         else:
             yield study, None
+
+
+def resumes_in_tiers():
+    cases = list(resumes())
+    assert set(QUICK_RESUMES) <= set(cases)
+    for case in cases:
+        marks = [] if case in QUICK_RESUMES else [pytest.mark.heavy]
+        yield pytest.param(*case, marks=marks)
 
 
 def unpack(study, folder):
@@ -90,7 +107,7 @@ def test_every_public_name_is_still_there(release):
     assert [name for kind, names in then.items() for name in names if name not in now[kind]] == []
 
 
-@pytest.mark.parametrize(("study", "backend"), list(resumes()))
+@pytest.mark.parametrize(("study", "backend"), list(resumes_in_tiers()))
 def test_a_stored_study_shows_the_same_and_resumes(study, backend, tmp_path):
     gets_new_idea = scenario_of(study) in GIVEN_A_NEW_IDEA
     overrides = [NEW_IDEA] if gets_new_idea else []

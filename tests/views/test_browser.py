@@ -15,6 +15,7 @@ from arbor.views.web.server import serve
 from tests.support import browsers, journals
 from tests.support.projects import Project, wait_until
 
+pytestmark = pytest.mark.heavy
 expect.set_options(timeout=30_000)
 
 
