@@ -7,7 +7,7 @@ from tests.cli.test_onboarding import arbor, plain_project, use
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.projects import needs_sandbox, summary
 
-pytestmark = needs_sandbox
+pytestmark = [needs_sandbox, pytest.mark.real]
 
 ROWS = "".join(
     f"row-{place:04}-of-the-table,{place * 37 % 101},{int(place * 37 % 101 > 50)}\n"

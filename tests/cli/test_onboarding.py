@@ -103,6 +103,7 @@ def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     assert "arbor.yaml" in tree.started.private_files
 
 
+@pytest.mark.real
 def test_intake_can_name_a_stages_metrics_file_dotted_metrics_and_data_and_hears_of_typed_settings(
     tmp_path, home
 ):

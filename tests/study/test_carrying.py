@@ -1,22 +1,26 @@
 """Likely gains are carried on the tip, and trunk takes them once they are proven together."""
 
 import json
+import signal
 
 import pytest
 
 from arbor.tree import AgentView, events as ev
-from tests.support.projects import Project, outcomes, summary, wait_until
+from tests.support.projects import Project, also_real, outcomes, summary, wait_until
 
-# Of 200 examples, 100 to 199 are right. Each number in src/*.txt or src/*.<split> turns that example round.
+# Of 200 examples, 100 to 199 are right. Each number in src/*.txt or src/*.<split> turns that
+# example round.
 EXAMPLES = """import glob, json, sys
-turned = {int(n) for end in ("txt", sys.argv[1]) for name in glob.glob(f"src/*.{end}") for n in open(name) if int(n)}
+names = glob.glob("src/*.txt") + glob.glob(f"src/*.{sys.argv[1]}")
+turned = {int(n) for name in names for n in open(name) if int(n)}
 right = {str(n): (n >= 100) != (n in turned) for n in range(200)}
 print(json.dumps({"score": sum(right.values()) / 200, "per_example": right}))
 """
-# The numbers in src/*.txt, and noise of deviation 1 that is fixed by the seed and by the files' contents.
+# The numbers in src/*.txt, and noise of deviation 1 that the seed and the files' contents fix.
 SEEDS = """import glob, os, random, sys
 gain = sum(float(open(name).read()) for name in glob.glob("src/*.txt"))
-print("score:", 50 + gain + random.Random(f"{os.environ['ARBOR_SEED']} {gain} {sys.argv[1]}").gauss(0, 1))
+chance = random.Random(f"{os.environ['ARBOR_SEED']} {gain} {sys.argv[1]}")
+print("score:", 50 + gain + chance.gauss(0, 1))
 """
 
 
@@ -91,14 +95,15 @@ def test_a_gain_that_is_clear_alone_merges_at_once_and_takes_the_pile_along(tmp_
 
 
 def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tmp_path):
-    (signals := tmp_path / "signals").mkdir()
+    signals = tmp_path / "signals"
+    signals.mkdir()
     project = study(
         tmp_path / "repo", coordinator={"parallel": 2}, sandbox={"writable": [str(signals)]}
     )
     bad = [f"{turns(n, 1, 'dev')}; {turns(100 + n, 1, 'test')}" for n in range(1, 6)]
     wait = f"until [ -e {signals}/{{}} ]; do sleep 0.1; done".format
 
-    def signal(tree, event):
+    def tell_executors(tree, event):
         if isinstance(event, ev.Carried | ev.Tried):
             (signals / event.type).touch()
 
@@ -108,7 +113,7 @@ def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tm
         f"{wait('tried')}; ls src; {turns(41, 20)}",
         *bad[2:],
     ]
-    tree = project.run(*ideas, listener=signal)
+    tree = project.run(*ideas, listener=tell_executors)
     assert statuses(tree) == ["done", "done", "merged", "done", "done", "done"]
     assert "shed" in tree.nodes["1"].reason and "1.dev" in tree.nodes["3"].report
     assert project.git("ls-tree", "--name-only", "research/x/trunk:src").split() == [
@@ -117,23 +122,22 @@ def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tm
     ]
 
 
+@also_real
 def test_a_study_that_is_killed_with_a_pile_resumes_with_it(tmp_path):
-    (signals := tmp_path / "signals").mkdir()
-    last = f"until [ -e {signals}/go ]; do sleep 0.1; done; {turns(21)}"
+    signals = tmp_path / "signals"
+    signals.mkdir()
+    waits = f"touch {signals}/waiting; until [ -e {signals}/go ]; do sleep 0.1; done"
+    last = f"{waits}; {turns(21)}"
     project = study(
         tmp_path / "repo", ideas=[turns(1), turns(11), last], sandbox={"writable": [str(signals)]}
     )
-    with project.start("run", "--run-name", "x") as process:
-        wait_until(
-            lambda: any(
-                isinstance(event, ev.Began) and event.node == "3" for event in project.events()
-            )
-        )
-        process.kill()
+    with project.fork("run", "--run-name", "x") as command:
+        wait_until((signals / "waiting").exists)
+        command.send_signal(signal.SIGKILL)
     assert statuses(project.session().load()) == ["carried", "carried", "running"]
     project.git("branch", "-D", "research/x/tip")
-    (signals / "go").touch()
-    assert outcomes(project.resume()) == {
+    tree = project.resume(listener=lambda *_: (signals / "go").touch())
+    assert outcomes(tree) == {
         "1": ("merged", 0.515),
         "2": ("merged", 0.53),
         "3": ("merged", 0.545),

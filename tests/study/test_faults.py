@@ -1,4 +1,8 @@
-"""An error is never a verdict, evidence can't go missing unnoticed, and a damaged study harms only itself."""
+"""What happens when things go wrong.
+
+An error is never a verdict, evidence can't go missing unnoticed, and a damaged study harms only
+itself.
+"""
 
 import asyncio
 import json
@@ -15,11 +19,12 @@ from arbor.study.lifecycle import opening
 from arbor.tree import events as ev
 from arbor.tree.ledger import Ledger
 from arbor.tree.records import Usage
-from tests.support.projects import BIN, EVAL, Project, outcomes
+from tests.support.projects import BIN, EVAL, Project, also_real, outcomes
 
 EXAMPLES = """import json, sys
 right = int(open(f"src/{sys.argv[1]}").read())
-print(json.dumps({"score": right / 300, "per_example": {str(n): int(n < right) for n in range(300)}}))
+examples = {str(n): int(n < right) for n in range(300)}
+print(json.dumps({"score": right / 300, "per_example": examples}))
 """
 
 
@@ -55,14 +60,13 @@ def test_lost_per_example_scores_stop_the_study_and_a_resume_takes_the_runs_agai
             harm(path)
 
     tree = examples.run("echo 151 | tee src/dev > src/test", listener=at("began", spoil))
-    assert (tree.stopped.reason, tree.contests) == (
-        "error",
-        0,
-    ) and "examples.json is missing" in tree.stopped.detail
+    assert (tree.stopped.reason, tree.contests) == ("error", 0)
+    assert "examples.json is missing" in tree.stopped.detail
     after = examples.resume()
     assert "not proven" in after.nodes["1"].reason and len(after.root.runs("test")) == 3
 
 
+@also_real
 def test_a_study_goes_on_after_all_its_runs_files_are_deleted(examples):
     with pytest.raises(Crash):
         examples.run(
@@ -78,9 +82,8 @@ def test_a_study_goes_on_after_all_its_runs_files_are_deleted(examples):
 def test_each_try_of_a_node_is_a_contest_that_spends_allowance(examples):
     with arbor.open_study("gate.carry=false", cwd=examples.path, name="x") as study:
         node = study.propose("Tune")
-        for turn, right in enumerate(
-            [149, 148, 147, 146, 157]
-        ):  # at the first try, 157 would merge
+        # At the first try, 157 would merge.
+        for turn, right in enumerate([149, 148, 147, 146, 157]):
             with study.work(node) as work:
                 work.run(f"echo {160 + turn} > src/dev; echo {right} > src/test")
     contests = [event.contest for event in examples.events() if event.type == "judged"]
@@ -102,6 +105,7 @@ def test_the_api_says_kept_only_when_trunk_has_moved(examples):
 
 
 @pytest.mark.parametrize(("failures", "status"), [(1, "merged"), (2, "done")])
+@also_real
 def test_a_held_out_run_that_fails_is_tried_again_with_the_same_seed(tmp_path, failures, status):
     log = tmp_path / "seeds"
     fail = f"[ $1 = test -a -e src/a.txt ] && echo $ARBOR_SEED >> {log} "
@@ -117,6 +121,7 @@ def test_a_held_out_run_that_fails_is_tried_again_with_the_same_seed(tmp_path, f
 
 
 @pytest.mark.parametrize("moment", ["started", "implemented", "recorded", "judged"])
+@also_real
 def test_git_gc_loses_no_commit_that_the_journal_names(tmp_path, moment):
     project = Project(tmp_path)
     with pytest.raises(Crash):
@@ -155,6 +160,7 @@ def test_a_deleted_artifact_stops_the_study_until_it_is_back_or_the_node_is_drop
     ]
 
 
+@also_real
 def test_a_winner_whose_promotion_failed_is_merged_before_the_next_is_judged(tmp_path):
     project = Project(tmp_path / "repo")
     with arbor.open_study(cwd=project.path, name="x") as study:
@@ -210,6 +216,7 @@ def test_a_limit_in_dollars_holds_after_a_call_with_no_price(tmp_path):
 
 
 @pytest.mark.parametrize("harm", ["garbled", "repeated"])
+@also_real
 def test_a_damaged_study_is_shown_as_far_as_it_replays_and_goes_on_after_a_repair(tmp_path, harm):
     project = Project(tmp_path)
     before = project.run(*(f"echo {n} > src/{n}.txt" for n in (1, 2, 3)))
@@ -222,20 +229,16 @@ def test_a_damaged_study_is_shown_as_far_as_it_replays_and_goes_on_after_a_repai
     shown = json.loads(project.arbor("show", "--json")[1])
     assert [node["status"] for node in shown["nodes"]] == ["merged", "running", "pending"]
     assert f"line {place + 1}" in shown["damage"] and "damaged" in project.arbor("runs")[1]
-    assert [project.arbor(*args)[0] for args in (["report"], ["merge"], ["run", "--resume"])] == [
-        0,
-        1,
-        1,
-    ]
+    commands = [["report"], ["merge"], ["run", "--resume"]]
+    assert [project.arbor(*command)[0] for command in commands] == [0, 1, 1]
     assert journal.read_text() == "".join(lines)
     assert project.run("echo 1 > src/a.txt", name="other").trunk.dev == 51
 
     assert project.arbor("repair", "x")[0] == 0
     assert next(project.session().path.glob("damaged-*/events.jsonl")).read_text() == "".join(lines)
     after = project.resume("ideas=[]")
-    assert (
-        outcomes(after) == outcomes(before) and after.contests >= 5
-    )  # the lost contests still count
+    assert outcomes(after) == outcomes(before)
+    assert after.contests >= 5  # the lost contests still count
     assert project.git("rev-parse", "research/x/trunk") == after.trunk.commit
     assert project.git("for-each-ref", "--points-at", before.trunk.commit, "refs/arbor")
 

@@ -15,7 +15,7 @@ from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules.band import BandRule
 from arbor.study.lifecycle import opening, running
 from arbor.tree.objective import Objective
-from tests.support.projects import Project, needs_sandbox, outcomes
+from tests.support.projects import Project, also_real, needs_sandbox, outcomes
 
 UP, DOWN = Objective("maximize"), Objective("minimize")
 DEV_ONLY = {"eval": {"test": None}}
@@ -73,6 +73,7 @@ def test_the_ratchet_has_no_tree_and_one_experiment_at_a_time(project):
     asyncio.run(drive())
 
 
+@also_real
 def test_an_experiment_has_a_fixed_time_for_its_edits_and_its_evaluation(tmp_path):
     project = Project(
         tmp_path / "repo", {"eval.sh": "sh src/run.sh", "src/run.sh": "echo score: 1"}
@@ -92,10 +93,8 @@ def test_a_crash_can_be_retried_once_or_stop_the_study_for_a_person(project):
     )
     assert [(node.status, node.attempts) for node in tree.walk()] == [("merged", 2), ("failed", 2)]
     tree = project.run("rm eval.sh", "echo 1 > src/a.txt", coordinator={"on_crash": "stop"})
-    assert (tree.stopped.reason, tree.cycles) == (
-        "needs_review",
-        1,
-    ) and "Node 1 crashed" in tree.stopped.detail
+    assert (tree.stopped.reason, tree.cycles) == ("needs_review", 1)
+    assert "Node 1 crashed" in tree.stopped.detail
     assert project.resume().trunk.id == "2"
 
 
@@ -188,8 +187,13 @@ def test_a_person_enters_measurements_in_many_sittings(project):
 
 
 @needs_sandbox
+@also_real
 def test_the_workspace_keeps_its_constitution_and_reaches_nothing_outside(tmp_path):
-    skill = "- billing: charged, card, price\n- accounts: log in, email, locked\n- shipping: deliver, tracking, courier"
+    skill = (
+        "- billing: charged, card, price\n"
+        "- accounts: log in, email, locked\n"
+        "- shipping: deliver, tracking, courier"
+    )
     ideas = [
         "echo Anything goes. > CONSTITUTION.md",
         "echo None. > skills/Safety-rules.md",

@@ -5,50 +5,22 @@ import re
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
 from arbor.errors import UsageError
 from tests.support.model_server import KEY, ModelServer, Reply, call, error
-from tests.support.projects import EVAL, Project, outcomes, summary, wait_until
+from tests.support.projects import EVAL, Project, also_real, outcomes, summary, wait_until
+from tests.support.researcher import BY_MODEL, ideas, reflect, researcher
 
 MARKER = "MARKER-OF-HELD-OUT-DATA"
-BY_MODEL = {"strategist": {"kind": "llm"}, "executor": {"kind": "llm", "command": None}}
 
 
-def execute(request):
-    """Runs what stands between backticks in its hypothesis, evaluates, and reports."""
-    command = re.search(r"# Your hypothesis.*?`(.*?)`", request.text, re.DOTALL)[1]
-    steps = [call("bash", command=command), call("evaluate"), call("finish", report="Done.")]
-    return steps[min(len(request.results), 2)]
-
-
-def reflect(request, **more):
-    ids = request.last.rpartition("insights for: ")[2].strip().split(", ")
-    return call(
-        "reflect",
-        insights=[{"node": id, "insight": f"Insight of {id} after {ids[0]}."} for id in ids],
-        **more,
-    )
-
-
-def researcher(*plans):
-    rest = iter(plans)
-
-    def script(request):
-        if "plan" in request.tools:
-            return call("plan", **next(rest, {"stop": "Nothing is left."}))
-        return reflect(request) if "reflect" in request.tools else execute(request)
-
-    return script
-
-
-def ideas(*commands):
-    return {"ideas": [{"parent": "ROOT", "hypothesis": f"Run `{command}`"} for command in commands]}
-
-
+@also_real
 def test_a_model_grows_the_tree_and_never_sees_what_is_held_out(tmp_path):
-    script = f'[ $1 = test ] && cat held_out.csv && echo "score: $(( 7700 + $(cat src/base.txt) )).25" && exit\n{EVAL}'
+    on_test = 'cat held_out.csv && echo "score: $(( 7700 + $(cat src/base.txt) )).25"'
+    script = f"[ $1 = test ] && {on_test} && exit\n{EVAL}"
     project = Project(tmp_path, {"eval.sh": script}, {"held_out.csv": MARKER + "\n"}, **BY_MODEL)
     project.configure(
         task={"hidden": ["held_out.csv"], "eval": {"test": "sh eval.sh test --held-out-flag"}}
@@ -82,10 +54,8 @@ def test_a_model_grows_the_tree_and_never_sees_what_is_held_out(tmp_path):
         "2.1": ("done", 90),
     }
     assert (tree.stopped.reason, summary(tree)["best"]["test"]) == ("exhausted", 7720.25)
-    assert [run.split for run in tree.nodes["1.1"].measurements] == [
-        "dev",
-        "test",
-    ]  # the executor's run was reused
+    # The executor's run on dev was reused.
+    assert [run.split for run in tree.nodes["1.1"].measurements] == ["dev", "test"]
     ideations = [request for request in server.requests[:first_study] if "plan" in request.tools]
     assert "Insight of 1 after 1.1." in ideations[1].text
     assert "Fitting dev does not transfer." in ideations[2].text
@@ -208,11 +178,13 @@ def test_ctrl_c_in_a_rate_limit_wait_exits_and_the_executor_goes_on_from_its_tra
         project = Project(
             tmp_path, executor=BY_MODEL["executor"], llm=server.llm(), ideas=["Add a file"]
         )
-        process = project.start("run", "--run-name", "x")
-        wait_until(lambda: len(server.requests) == 2)
-        process.send_signal(signal.SIGINT)
-        process.communicate(timeout=60)
-        assert (process.returncode, project.session().load().stopped.reason) == (130, "interrupted")
+        with project.fork("run", "--run-name", "x") as command:
+            wait_until(lambda: len(server.requests) == 2)
+            command.send_signal(signal.SIGINT)
+            interrupted_at = time.monotonic()
+            code, _ = command.wait()
+        assert time.monotonic() - interrupted_at < 60
+        assert (code, project.session().load().stopped.reason) == (130, "interrupted")
         spent = project.session().load().usage.tokens
         server.script = lambda request: call("finish", report="Done.")
         tree = project.resume()
@@ -279,7 +251,8 @@ def test_an_idea_can_start_from_any_nodes_code_and_is_shown_no_per_example_score
 
 
 def test_an_executor_sees_how_its_examples_moved_and_another_nodes_edits(tmp_path):
-    report = 'x=$(cat src/base.txt); echo "{\\"score\\": $x, \\"per_example\\": {\\"a\\": $x, \\"b\\": $x}}"'
+    as_json = '{"score": %s, "per_example": {"a": %s, "b": %s}}'
+    report = f"x=$(cat src/base.txt); printf '{as_json}\\n' $x $x $x"
     project = Project(tmp_path, {"eval.sh": report}, executor=BY_MODEL["executor"])
     steps = [
         call("diff", node="1"),

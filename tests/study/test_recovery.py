@@ -1,34 +1,31 @@
 """A study loses nothing, leaves nothing running, and stops for a stated reason."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
-import uuid
 
-import psutil
 import pytest
 
 from arbor.errors import UsageError
 from arbor.tree.events import FORMAT
-from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes, wait_until
+from tests.support.processes import sleepers, unique_seconds
+from tests.support.projects import (
+    BIN,
+    EVAL,
+    Project,
+    also_real,
+    needs_sandbox,
+    outcomes,
+    wait_until,
+)
 
 MODES = [pytest.param("required", marks=needs_sandbox), "off"]
 
 
-def sleepers(tag):
-    return [
-        process
-        for process in psutil.process_iter(["cmdline"])
-        if process.info["cmdline"] == ["sleep", tag]
-    ]
-
-
 @pytest.fixture
 def tag():
-    """A number of seconds that only this test's processes sleep for."""
-    return f"200.{uuid.uuid4().int % 10**9}"
+    return unique_seconds()
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -70,6 +67,7 @@ class Crash(BaseException):
     pass
 
 
+@also_real
 def test_a_crash_after_any_event_with_a_torn_line_resumes_to_the_same_trunk(tmp_path):
     """Each process dies just after the first event that it adds, so every phase is resumed from."""
     project = Project(tmp_path)
@@ -112,21 +110,29 @@ def test_a_crash_after_any_event_with_a_torn_line_resumes_to_the_same_trunk(tmp_
     assert project.git("rev-parse", "research/x/trunk") == tree.trunk.commit
 
 
-@pytest.mark.parametrize(("how", "mode"), [(signal.SIGKILL, "off"), (signal.SIGTERM, "auto")])
+@pytest.mark.parametrize(
+    ("how", "mode"),
+    [
+        # Without a sandbox, it is the real evaluator's helper that ends what a dead study left.
+        pytest.param(signal.SIGKILL, "off", marks=pytest.mark.real),
+        pytest.param(signal.SIGTERM, "required", marks=needs_sandbox),
+        (signal.SIGTERM, "off"),
+    ],
+)
 def test_a_killed_study_leaves_no_process_and_goes_on_from_its_edits(tmp_path, tag, how, mode):
     waits = (
         f"if [ -e src/b.txt ]; then echo 3 > src/c.txt; else echo 2 > src/b.txt; sleep {tag}; fi"
     )
     project = Project(tmp_path, ideas=["echo 1 > src/a.txt", waits], sandbox={"mode": mode})
-    process = project.start("run", "--run-name", "x")
-    wait_until(lambda: sleepers(tag))
-    with pytest.raises(UsageError, match="running in another process"):
-        project.resume()
-    assert project.run("echo 7 > src/a.txt", name="beside").trunk.dev == 57
-    assert sleepers(tag)
-    process.send_signal(how)
-    process.communicate()
-    assert process.returncode == (130 if how == signal.SIGTERM else -how)
+    with project.fork("run", "--run-name", "x") as command:
+        wait_until(lambda: sleepers(tag))
+        with pytest.raises(UsageError, match="running in another process"):
+            project.resume()
+        assert project.run("echo 7 > src/a.txt", name="beside").trunk.dev == 57
+        assert sleepers(tag)
+        command.send_signal(how)
+        code, _ = command.wait()
+    assert code == (130 if how == signal.SIGTERM else -how)
     wait_until(lambda: not sleepers(tag))
 
     project.configure(ideas=["echo 1 > src/a.txt", waits])
@@ -195,17 +201,27 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.real
-def test_a_full_disk_stops_the_study_with_a_message_and_it_resumes(small_disk):
-    fill = f"[ -e {small_disk}/shared/again ] || head -c 9M /dev/zero > {small_disk}/shared/ballast; echo 2 > src/b.txt"
-    project = Project(small_disk / "repo", sandbox={"writable": [str(small_disk / "shared")]})
-    project.configure(ideas=["echo 1 > src/a.txt", fill])
-    code, output = project.arbor("run", "--run-name", "x")
+@pytest.mark.heavy
+def test_a_disk_that_others_fill_stops_the_study_with_a_message_and_it_resumes(
+    small_disk, tmp_path_factory
+):
+    signals = tmp_path_factory.mktemp("signals")
+    waits = f"touch {signals}/waiting; until [ -e {signals}/full ]; do sleep 0.1; done"
+    project = Project(small_disk / "repo", sandbox={"writable": [str(signals)]})
+    project.configure(ideas=["echo 1 > src/a.txt", f"{waits}; echo 2 > src/b.txt"])
+    ballast = small_disk / "ballast"
+    with project.fork("run", "--run-name", "x") as command:
+        wait_until((signals / "waiting").exists)
+        with pytest.raises(OSError, match="No space"):
+            ballast.write_bytes(bytes(9_000_000))
+        (signals / "full").touch()
+        code, output = command.wait()
     assert (code, "disk is full" in output, "Traceback" in output) == (1, True, False), output
-    (small_disk / "shared/ballast").rename(small_disk / "shared/again")
-    os.truncate(small_disk / "shared/again", 0)
+    ballast.unlink()
     assert outcomes(project.resume()) == {"1": ("merged", 51), "2": ("merged", 53)}
 
 
+@also_real
 def test_clean_removes_only_what_is_asked_for(tmp_path):
     project = Project(tmp_path)
     excludes = (tmp_path / ".git/info/exclude").read_bytes()

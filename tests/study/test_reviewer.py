@@ -22,9 +22,8 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
     with ModelServer(reviewer, passes_reviews=False) as server:
         tree = project.run(*ideas, llm=server.llm())
         assert outcomes(tree) == {"1": ("done", 55), "2": ("merged", 51), "3": ("done", 60)}
-        assert (
-            len(server.requests) == 2
-        )  # only winners are read, so "pass" merges nothing by itself
+        # Only winners are read, so "pass" merges nothing by itself.
+        assert len(server.requests) == 2
         assert not [
             request
             for request in server.requests

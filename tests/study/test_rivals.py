@@ -10,9 +10,9 @@ from arbor.errors import UsageError
 from arbor.handover.merge import merge_trunk
 from arbor.tree import Node, Objective
 from arbor.views.data import wording
-from tests.study.test_model_study import BY_MODEL, ideas, researcher
 from tests.support.model_server import ModelServer, Reply, call
-from tests.support.projects import Project, needs_sandbox, outcomes
+from tests.support.projects import EVAL, Project, also_real, needs_sandbox, outcomes
+from tests.support.researcher import BY_MODEL, ideas, researcher
 
 
 def run(study, command, **how):
@@ -33,9 +33,8 @@ def test_a_rival_line_is_judged_along_itself_and_takes_trunks_place_as_it_is(tmp
             ("discarded", 54),
         ]
         assert "from 48 to 54" in second.reason and study.view["3"].gain == 6
-        assert (
-            run(study, "echo 9 > src/fit.dev", start_from="3").outcome == "discarded"
-        )  # the gate is the same for it
+        # The gate is the same for a rival line.
+        assert run(study, "echo 9 > src/fit.dev", start_from="3").outcome == "discarded"
         assert run(study, "echo 3 > src/d.txt", start_from="3").outcome == "kept"
         assert run(study, "echo 1 > src/e.txt").dev == 58
         with pytest.raises(UsageError, match="start_from names a node that has run"):
@@ -45,12 +44,7 @@ def test_a_rival_line_is_judged_along_itself_and_takes_trunks_place_as_it_is(tmp
     assert project.git("branch", "--merged", "research/x/trunk", "--list", "research/x/n1")
     merge_trunk(project.session(), with_scaffold=False)
     subjects = project.git("log", "--no-merges", "--format=%s", "HEAD^..HEAD").splitlines()
-    assert [re.search(r"src/(\w)\.txt$", subject)[1] for subject in subjects] == [
-        "e",
-        "d",
-        "c",
-        "b",
-    ]
+    assert [re.search(r"src/(\w)\.txt$", subject)[1] for subject in subjects] == list("edcb")
 
 
 def test_a_node_combines_the_edits_of_others(tmp_path):
@@ -111,11 +105,18 @@ print(json.dumps({"score": sum(right.values()) + noise, "per_example": right, "f
 
 
 @needs_sandbox
+@pytest.mark.real
+def test_an_evaluation_has_no_toolbox(tmp_path):
+    project = Project(tmp_path, {"eval.sh": f"test ! -e /dev/arbor/toolbox || exit 1\n{EVAL}"})
+    tree = project.run("touch /dev/arbor/toolbox/tune.sh && echo 5 > src/a.txt")
+    assert outcomes(tree) == {"1": ("merged", 55)}
+
+
 def test_agents_get_examples_noise_a_look_a_toolbox_and_an_earlier_studys_losers(tmp_path):
-    dev = "test ! -e /dev/arbor/toolbox && python score.py"
+    dev = "python -S score.py"
     project = Project(tmp_path, {"score.py": SCORE, "known": "ant bee\n"}, **BY_MODEL)
     project.configure(task={"eval": {"dev": dev, "test": None}}, coordinator={"insights": False})
-    first = "echo cat > known; echo 'tune.sh tunes' > $ARBOR_TOOLBOX/NOTES.md; touch $ARBOR_TOOLBOX/tune.sh"
+    first = "echo cat > known; cd $ARBOR_TOOLBOX; echo 'tune.sh tunes' > NOTES.md; touch tune.sh"
     plans = iter([ideas(first), ideas("touch other")])
     script = researcher()
 
@@ -178,6 +179,7 @@ def test_a_nodes_title_is_its_first_line(hypothesis, title):
     ],
     ids=["circles", "autocorrelation", "heilbronn"],
 )
+@also_real
 def test_a_task_with_a_record_scores_exactly_and_reports_beside_it(tmp_path, task, better, invalid):
     def writing(answer):
         return f"""echo 'open("answer.json", "w").write("{json.dumps(answer)}")' > solve.py"""

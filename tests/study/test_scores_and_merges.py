@@ -1,4 +1,4 @@
-"""What merges and what doesn't, on real git and DVC."""
+"""What merges and what doesn't."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pytest
 from arbor.errors import LabError, UsageError
 from arbor.lab.dvc.runner import DvcRunner
 from arbor.views.data.result import result
-from tests.support.projects import EVAL, Project, needs_sandbox, outcomes, summary
+from tests.support.projects import EVAL, Project, also_real, needs_sandbox, outcomes, summary
 
 
 def test_claims_and_small_gains_merge_nothing(tmp_path):
@@ -65,6 +65,7 @@ def test_a_conflict_goes_back_to_an_executor_once_and_then_to_the_gate(tmp_path)
     assert project.on_trunk("src/base.txt") == "20"
 
 
+@also_real
 def test_a_loss_goes_below_zero_and_a_crash_has_no_score(tmp_path):
     project = Project(tmp_path, {"eval.sh": ". ./src/model.sh", "src/model.sh": "echo 'loss: 0'"})
     bad = [
@@ -95,7 +96,9 @@ def test_close_scores_are_shown_so_that_they_differ(tmp_path):
 
 
 NOISY = """import os, random
-seed = open("src/seed").read() + (os.environ["ARBOR_SEED"] if os.environ["ARBOR_SPLIT"] == "test" else "")
+seed = open("src/seed").read()
+if os.environ["ARBOR_SPLIT"] == "test":
+    seed += os.environ["ARBOR_SEED"]
 print("score:", 50 + float(open("src/base.txt").read()) + random.Random(seed).gauss(0, 1))
 """
 
@@ -117,7 +120,8 @@ def test_a_new_seed_is_not_progress_and_a_real_gain_is(tmp_path):
 def test_three_more_right_answers_in_300_are_not_progress(tmp_path):
     script = """import json
 right = 150 + int(open("src/base.txt").read())
-print(json.dumps({"score": right / 300, "per_example": {str(n): int(n < right) for n in range(300)}}))
+examples = {str(n): int(n < right) for n in range(300)}
+print(json.dumps({"score": right / 300, "per_example": examples}))
 """
     project = Project(tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": script})
     tree = project.run("echo 3 > src/base.txt", "echo 40 > src/base.txt", gate={"kind": "noise"})
@@ -134,6 +138,7 @@ def test_with_no_noise_to_measure_the_report_says_so_and_a_winner_costs_one_more
     ).read_text().replace("n't", " not")
 
 
+@also_real
 def test_a_held_out_command_that_crashes_on_the_baseline_is_refused_and_leaves_nothing(tmp_path):
     project = Project(tmp_path)
     with pytest.raises(UsageError, match=r"(?s)baseline.*on test.*no such luck"):
@@ -171,6 +176,7 @@ def test_a_script_listed_as_editable_may_change(tmp_path):
     assert outcomes(tree) == {"1": ("merged", 70)}
 
 
+@also_real
 def test_guards_and_required_outputs_hold_a_winner_back(tmp_path):
     script = f"echo latency: $(cat src/latency-$1)\n[ -e src/lazy ] || touch out.csv\n{EVAL}"
     project = Project(
@@ -266,6 +272,7 @@ def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
     assert json.loads(project.on_trunk(".arbor-eval/eval.json"))["stage"] == "full"
 
 
+@also_real
 def test_a_machine_that_speeds_up_is_no_gain_for_a_timing(tmp_path):
     script = 'echo "score: $(( $(cat machine/slowness) * $(cat src/work) + ARBOR_SEED % 3 ))"'
     timing = {

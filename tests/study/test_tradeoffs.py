@@ -7,10 +7,16 @@ import pytest
 from arbor.errors import UsageError
 from tests.support.projects import Project, summary
 
-# Each metric is the number in its file. The latency has 3% of noise.
-SCRIPT = """import json, os, random
-found = {name: float(open(f"src/{name}").read()) for name in ("score", "latency_ms", "memory_mb", "recall")}
-print(json.dumps(found | {"latency_ms": found["latency_ms"] * random.Random(os.environ["ARBOR_SEED"]).gauss(1, 0.03)}))
+# Each metric is the number in its file, but the latency is too high and too low in turn. Noise
+# from the seed would change with the tree's hash, and now and then break a guard by chance. Only
+# on the twins can an evaluation count its runs like this.
+SCRIPT = """import json, os
+names = ("score", "latency_ms", "memory_mb", "recall")
+metrics = {name: float(open(f"src/{name}").read()) for name in names}
+with open(os.path.expanduser("~/runs"), "a") as runs:
+    metrics["latency_ms"] *= 1 + 0.03 * (-1) ** runs.tell()
+    runs.write(".")
+print(json.dumps(metrics))
 """
 
 
@@ -76,12 +82,13 @@ def test_worse_by_counts_from_the_baseline_allows_for_noise_and_knows_which_way_
         sets(score=0.91, memory_mb=215),
         sets(score=0.92, memory_mb=230),
         sets(score=0.93, recall=0.7),
+        sets(score=0.94, recall=0.99, latency_ms=101),  # slower, but within the noise
+        sets(score=0.95, latency_ms=130),
     ]
-    tree = study(tmp_path, guards=guards).run(
-        *ideas, sets(score=0.94, recall=0.99), sets(score=0.95, latency_ms=130)
-    )
+    tree = study(tmp_path, guards=guards).run(*ideas)
     assert merged(tree) == ["1", "4"]
     assert "memory_mb is 230, over 10% worse than the baseline's 200" in tree.nodes["2"].reason
+    assert "latency_ms is" in tree.nodes["5"].reason
 
 
 def test_an_objective_that_is_not_reported_is_refused_at_the_start(tmp_path):
