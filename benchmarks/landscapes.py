@@ -1,31 +1,32 @@
-"""How high each policy ends on made-up landscapes. It shows the policy, and says nothing of any model.
+"""Measures how high each search policy ends on made-up landscapes. It says nothing of any model.
 
     python -m benchmarks.landscapes [--studies 200]
 
-The coordinator, the gate and the journal are the real ones. The roles are scripted, and numbers stand in for git.
+The coordinator, the gate and the journal are the real ones. The roles are scripted, and numbers
+stand in for git.
 """
 
 import argparse
 import asyncio
+import math
 import random
 import tempfile
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
-from types import SimpleNamespace
-from unittest.mock import AsyncMock, Mock
 
 from arbor.agents.roles import Idea, Plan
 from arbor.config import Config
-from arbor.lab.compute.gpus import Gpus
-from arbor.lab.compute.slots import Slots
 from arbor.study.coordinator import Coordinator
 from arbor.study.strategy import Strategy
-from arbor.study.study import Study
-from arbor.tree import ROOT, Code, Ledger, Session, events as ev
+from arbor.tree import ROOT, Ledger, Session
 from benchmarks.figures import publish, table
+from benchmarks.simulated_lab import BASELINE, start_study
 
 EXPERIMENTS = 60
+
+BEST_OF_N = "Best of N"  # every experiment starts from the baseline
 POLICIES = {
     "Default": {},
     "One line, stopping at 8 misses": {
@@ -36,156 +37,153 @@ POLICIES = {
         "coordinator": {"kind": "ratchet"},
         "convergence": {"enabled": False},
     },
-    "Best of N": {"convergence": {"enabled": False}},
+    BEST_OF_N: {"convergence": {"enabled": False}},
 }
-LANDSCAPES = [
-    "One hill",
-    "A better hill behind a valley",
-    "Rare wins, in a few themes",
-    "Rare wins, anywhere",
-]
+
+ONE_HILL = "One hill"
+TWO_HILLS = "A better hill behind a valley"
+WINS_IN_THEMES = "Rare wins, in a few themes"
+WINS_ANYWHERE = "Rare wins, anywhere"
+LANDSCAPES = [ONE_HILL, TWO_HILLS, WINS_IN_THEMES, WINS_ANYWHERE]
+
+# On hills.
+HIGH_CEILING = 100
+LOW_CEILING = 50
+FIRST_CEILING = 60  # of the first design, where there are two hills
+NEW_DESIGN_SCORES = (10, 30)
+NEW_DESIGN_CHANCE = 0.1
+CLIMB_CHANCE = 0.5
+LONGEST_CLIMB = 0.5  # as a fraction of the way to the ceiling
+
+# Where wins are rare. Over all themes, a win is as likely in both landscapes.
+WIN = 10
+WIN_CHANCE_ANYWHERE = 0.06
+WIN_CHANCE_IN_GOOD_THEME = 0.24
+GOOD_THEME_CHANCE = 0.25
+NEW_THEME_CHANCE = 0.1
+
+LOSSES = (1, 5)  # the range of what a miss costs
 
 
 @dataclass(frozen=True)
 class Place:
+    """Where a commit stands in the landscape."""
+
     score: float = 0
-    ceiling: float | None = None  # of its design. The baseline has none yet
+    ceiling: float | None = None  # the best score of its design; the baseline has no design
 
 
 class World:
-    """The strategist, the executor and the repository."""
+    """The strategist, the executor and the repository of one study."""
 
-    def __init__(self, landscape: str, seed: int, always_afresh: bool) -> None:
-        self._kind, self._rng, self._always_afresh = (
-            LANDSCAPES.index(landscape),
-            random.Random(seed),
-            always_afresh,
-        )
-        self.places, self._is_fertile = {"0": Place()}, self._rng.random() < 0.25
+    def __init__(self, landscape: str, seed: int, starts_from_baseline: bool) -> None:
+        self._landscape = landscape
+        self._rng = random.Random(seed)
+        self._starts_from_baseline = starts_from_baseline
+        self._places = {BASELINE: Place()}
+        self._is_theme_good = self._rng.random() < GOOD_THEME_CHANCE
+
+    def score_of(self, files: str) -> float:
+        return self._places[files].score
 
     async def ideate(self, context, archive, outlook) -> Plan:
-        if "Change direction" in outlook.advice or self._rng.random() < 0.1:
-            self._is_fertile = self._rng.random() < 0.25
-        return Plan(
-            [
-                Idea(
-                    ROOT,
-                    "A step",
-                    start_from=ROOT if self._always_afresh else outlook.turn.start_from,
-                )
-            ]
-        )
+        """Propose one step. The theme changes on the coordinator's advice, or by chance."""
+        if "Change direction" in outlook.advice or self._rng.random() < NEW_THEME_CHANCE:
+            self._is_theme_good = self._rng.random() < GOOD_THEME_CHANCE
+        start = ROOT if self._starts_from_baseline else outlook.turn.start_from
+        return Plan([Idea(ROOT, "A step", start_from=start)])
 
-    def step(self, start: Place) -> Place:
-        rng = self._rng
-        if self._kind >= 2:
-            chance = 0.06 if self._kind == 3 else 0.24 * self._is_fertile
-            return Place(start.score + (10 if rng.random() < chance else -rng.uniform(1, 5)))
-        if start.ceiling is None or rng.random() < 0.1:  # a new design, which starts low
-            is_first = len(self.places) == 1
-            ceiling = 100 if self._kind == 0 else 60 if is_first else rng.choice([50, 100])
-            return Place(round(rng.uniform(10, 30)), ceiling)
-        move = (
-            rng.uniform(0, 0.5) * (start.ceiling - start.score)
-            if rng.random() < 0.5
-            else -rng.uniform(1, 5)
-        )
-        return replace(start, score=round(start.score + move))
+    async def implement(self, context, workspace, assignment) -> str:
+        """Take one step from where the worktree stands. Return an empty report."""
+        worktree = workspace.worktree
+        place = self._step(self._places[worktree.files])
+        worktree.files = str(len(self._places))
+        self._places[worktree.files] = place
+        return ""
+
+    def _step(self, start: Place) -> Place:
+        if self._landscape in (WINS_IN_THEMES, WINS_ANYWHERE):
+            return self._try_for_a_win(start)
+        if start.ceiling is None or self._rng.random() < NEW_DESIGN_CHANCE:
+            return self._new_design()
+        if self._rng.random() < CLIMB_CHANCE:
+            change = self._rng.uniform(0, LONGEST_CLIMB) * (start.ceiling - start.score)
+        else:
+            change = -self._rng.uniform(*LOSSES)
+        return replace(start, score=round(start.score + change))
+
+    def _try_for_a_win(self, start: Place) -> Place:
+        if self._landscape == WINS_ANYWHERE:
+            chance = WIN_CHANCE_ANYWHERE
+        elif self._is_theme_good:
+            chance = WIN_CHANCE_IN_GOOD_THEME
+        else:
+            chance = 0
+        if self._rng.random() < chance:
+            return Place(start.score + WIN)
+        return Place(start.score - self._rng.uniform(*LOSSES))
+
+    def _new_design(self) -> Place:
+        """Return the foot of a new hill."""
+        if self._landscape == ONE_HILL:
+            ceiling = HIGH_CEILING
+        elif len(self._places) == 1:
+            ceiling = FIRST_CEILING
+        else:
+            ceiling = self._rng.choice([LOW_CEILING, HIGH_CEILING])
+        return Place(round(self._rng.uniform(*NEW_DESIGN_SCORES)), ceiling)
+
+
+def config_of(policy: str) -> Config:
+    settings = POLICIES[policy]
+    coordinator = {"max_cycles": EXPERIMENTS, "parallel": 1, "insights": False}
+    coordinator |= settings.get("coordinator", {})
+    task = {"metric": {"exact": True}, "eval": {"dev": "simulated"}}
+    return Config.model_validate(settings | {"task": task, "coordinator": coordinator})
 
 
 async def run_study(landscape: str, policy: str, seed: int, folder: Path) -> tuple[float, int]:
-    """Trunk's score, and the experiments that ran."""
-    world, settings = World(landscape, seed, policy == "Best of N"), POLICIES[policy]
-    coordinator = {"max_cycles": EXPERIMENTS, "parallel": 1, "insights": False} | settings.get(
-        "coordinator", {}
-    )
-    task = {"metric": {"exact": True}, "eval": {"dev": "simulated"}}
-    config = Config.model_validate(settings | {"task": task, "coordinator": coordinator})
-    ledger = Ledger(session := Session(folder))
-    facts = {"id": "x", "run": "x", "repo": "", "base": "0" * 40, "trunk": "trunk", "sealed": True}
-    ledger.add(
-        ev.Started(**facts, code=Code(commit="0", tree="0"), config=config.without_secrets())
-    )
-
-    def place(commit: str) -> Place:
-        return world.places[commit.partition(" ")[0]]
-
-    experiments = SimpleNamespace(
-        commit_result=lambda code, *_: code.commit,
-        succeeding=lambda code, tip: Code(commit=f"{code.tree} after {tip}", tree=code.tree),
-        table_row=AsyncMock(side_effect=lambda commit: {"score": place(commit).score}),
-        diff=lambda *_: "",
-        promote=AsyncMock(),
-    )
-    lab = Mock(
-        config=config,
-        session=session,
-        work=folder,
-        base="0" * 40,
-        experiments=experiments,
-        redact=str,
-    )
-    lab.configure_mock(
-        slots=Slots(1, Gpus()),
-        fingerprint=dict,
-        protection=Mock(patterns=[]),
-        policy=Mock(tracked=()),
-    )
-    study = Study(lab, ledger)
-
-    async def implement(node, _) -> None:
-        world.places[name := str(len(world.places))] = world.step(place(node.base))
-        ledger.add(ev.Implemented(node=node.id, code=Code(commit=name, tree=name), report=""))
-
-    async def evaluate(blank, code, _):
-        return blank.model_copy(update={"score": place(code.tree).score, "files": {}})
-
-    study._editing.hand_in, study.measurer._take = implement, evaluate
-    await study.measurer.measure(study.tree.root.code, "dev", 0, node=study.tree.root)
-    ledger.add(ev.Baselined(commit="0", dev=0, direction="maximize"))
-    await Coordinator(study, Strategy(study, world), world).run()
-    ledger.close()
+    """Run one study. Return trunk's score, and how many experiments ran."""
+    world = World(landscape, seed, starts_from_baseline=policy == BEST_OF_N)
+    with closing(Ledger(Session(folder))) as ledger:
+        study = await start_study(config_of(policy), ledger, world.score_of)
+        await Coordinator(study, Strategy(study, world), world).run()
     return study.tree.trunk.dev, study.tree.cycles
 
 
 def measure(landscape: str, policy: str, studies: int) -> dict[str, float]:
-    results = []
+    """Return the mean final score, its standard error, and the mean number of experiments."""
+    # The journal is synced after each event, which is quick only in memory.
+    in_memory = "/dev/shm" if Path("/dev/shm").is_dir() else None
+    scores = []
+    lengths = []
     for seed in range(studies):
-        with tempfile.TemporaryDirectory(
-            dir="/dev/shm" if Path("/dev/shm").is_dir() else None
-        ) as folder:
-            results.append(asyncio.run(run_study(landscape, policy, seed, Path(folder))))
-    scores, experiments = zip(*results, strict=True)
+        with tempfile.TemporaryDirectory(dir=in_memory) as folder:
+            score, experiments = asyncio.run(run_study(landscape, policy, seed, Path(folder)))
+        scores.append(score)
+        lengths.append(experiments)
     return {
         "score": fmean(scores),
-        "error": stdev(scores) / studies**0.5,
-        "experiments": fmean(experiments),
+        "error": stdev(scores) / math.sqrt(studies),
+        "experiments": fmean(lengths),
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--studies", type=int, default=200)
     studies = parser.parse_args().studies
-    figures = {
-        name: {policy: measure(name, policy, studies) for policy in POLICIES} for name in LANDSCAPES
-    }
-    rows = [
-        [
-            name,
-            *(
-                f"{it['score']:.1f} ± {it['error']:.1f} ({it['experiments']:.0f})"
-                for it in row.values()
-            ),
-        ]
-        for name, row in figures.items()
-    ]
-    publish(
-        "landscapes",
-        {"studies": studies, **figures},
-        table(["Landscape", *POLICIES], rows),
-        "search.md",
-    )
+
+    figures = {"studies": studies}
+    rows = []
+    cell = "{score:.1f} ± {error:.1f} ({experiments:.0f})"
+    for landscape in LANDSCAPES:
+        by_policy = {policy: measure(landscape, policy, studies) for policy in POLICIES}
+        figures[landscape] = by_policy
+        rows.append([landscape, *map(cell.format_map, by_policy.values())])
+    publish("landscapes", figures, table(["Landscape", *POLICIES], rows), "search.md")
 
 
 if __name__ == "__main__":

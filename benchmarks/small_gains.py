@@ -1,11 +1,11 @@
-"""The share of the attainable gain that a study ends with, when most gains are small.
+"""Measures the share of the attainable gain that a study ends with, when most gains are small.
 
     python -m benchmarks.small_gains [--studies 2000]
 
-Effects add up, and are in units of one run's noise. Of the candidates, 30% gain (exponential, mean 1.5), 30% do
-nothing and 40% lose (mean 1.5). With "seeds", each run has new noise. With "examples", each change has its own fixed
-luck on each split's 40 examples. "A leaky dev split" is the same, but one candidate in ten gains 6 on dev alone and
-truly loses 0.5.
+Effects add up, and are in units of one run's noise. Of the candidates, 30% gain (exponential, mean
+1.5), 30% do nothing and 40% lose (mean 1.5). With "seeds", each run has new noise. With "examples",
+each change has its own fixed luck on each split's 40 examples. "A leaky dev split" is the same, but
+one candidate in ten gains 6 on dev alone and truly loses 0.5.
 """
 
 import argparse
@@ -15,90 +15,158 @@ from statistics import fmean
 
 import numpy as np
 
-from arbor.config.schema.config import Config
+from arbor.config import Config
 from arbor.gate.rule import Sample
 from benchmarks.figures import publish, table
 from benchmarks.simulated_study import Commit, SimulatedStudy
 
-EXAMPLES = [str(number) for number in range(40)]
+SEEDS = "seeds"
+LEAKY_DEV = "a leaky dev split"
+# For each kind of noise, the share to reach in studies of 20 and of 100 experiments.
 TARGETS = {
-    "seeds": (0.82, 0.82),
-    "examples": (0.65, 0.78),
-    "a leaky dev split": (0.65, 0.78),
-}  # at 20 and at 100
-RULES = {"any gain": {"kind": "margin"}, "carry off": {"carry": False}, "carry on": {}}
+    SEEDS: {20: 0.82, 100: 0.82},
+    "examples": {20: 0.65, 100: 0.78},
+    LEAKY_DEV: {20: 0.65, 100: 0.78},
+}
+DEFAULT_GATE = "carry on"
+GATES = {"any gain": {"kind": "margin"}, "carry off": {"carry": False}, DEFAULT_GATE: {}}
+
+BASELINE_SCORE = 100
+EXAMPLES = [str(number) for number in range(40)]
+SPLITS = ["dev", "test"]
+
+GAIN_CHANCE = 0.3
+NO_OP_CHANCE = 0.3
+MEAN_EFFECT = 1.5
+
+LEAK_CHANCE = 1 / 7  # of the seven candidates in ten that gain nothing
+LEAK_TRUE_EFFECT = -0.5
+LEAK_DEV_GAIN = 6
 
 
 class World:
-    def __init__(self, kind: str, seed: int) -> None:
-        self._kind, self._rng = kind, np.random.default_rng(seed)
-        self._luck: dict[Commit, np.ndarray] = {}  # on dev and on test, for each example
+    """Makes the commits of one study."""
 
-    def commit(self, parent: Commit | None, effect: float = 0) -> Commit:
-        rng, luck = self._rng, np.zeros((2, len(EXAMPLES)))
-        if parent:
-            luck = self._luck[parent] + rng.normal(0, math.sqrt(len(EXAMPLES)), luck.shape)
-        if parent and self._kind == "a leaky dev split" and effect <= 0 and rng.random() < 1 / 7:
-            effect, luck[0] = -0.5, luck[0] + 6.5
-        true = (parent.true if parent else 0) + effect
+    def __init__(self, noise: str, seed: int) -> None:
+        self._noise = noise
+        self._rng = np.random.default_rng(seed)
+        # Each commit's luck, with a row for each split and a column for each example.
+        self._luck: dict[Commit, np.ndarray] = {}
 
-        def run(split: str) -> Sample:
-            if self._kind == "seeds":
-                return Sample(100 + true + rng.normal())
-            values = 100 + true + luck[int(split == "test")]
-            return Sample(float(values.mean()), dict(zip(EXAMPLES, values.tolist(), strict=True)))
+    def baseline(self) -> Commit:
+        luck = np.zeros((len(SPLITS), len(EXAMPLES)))
+        return self._make_commit(0, luck, is_no_op=True)
 
-        self._luck[commit := Commit(true, run, is_idle=effect == 0)] = luck
+    def child_of(self, parent: Commit, effect: float) -> Commit:
+        parents_luck = self._luck[parent]
+        # This makes the deviation of the mean over the examples 1.
+        deviation = math.sqrt(len(EXAMPLES))
+        luck = parents_luck + self._rng.normal(0, deviation, parents_luck.shape)
+        if self._noise == LEAKY_DEV and effect <= 0 and self._rng.random() < LEAK_CHANCE:
+            effect = LEAK_TRUE_EFFECT
+            luck[SPLITS.index("dev")] += LEAK_DEV_GAIN - LEAK_TRUE_EFFECT
+        return self._make_commit(parent.true_score + effect, luck, is_no_op=effect == 0)
+
+    def _make_commit(self, true_gain: float, luck: np.ndarray, is_no_op: bool) -> Commit:
+        def evaluate(split: str) -> Sample:
+            if self._noise == SEEDS:
+                return Sample(BASELINE_SCORE + true_gain + self._rng.normal())
+            scores = BASELINE_SCORE + true_gain + luck[SPLITS.index(split)]
+            per_example = dict(zip(EXAMPLES, scores.tolist(), strict=True))
+            return Sample(float(scores.mean()), per_example)
+
+        commit = Commit(true_gain, evaluate, is_no_op)
+        self._luck[commit] = luck
         return commit
 
 
-def effect(rng: random.Random) -> float:
-    draw = rng.random()
-    return (
-        rng.expovariate(1 / 1.5) if draw < 0.3 else 0 if draw < 0.6 else -rng.expovariate(1 / 1.5)
-    )
+def draw_effects(rng: random.Random, count: int) -> list[float]:
+    """Return the true effects of a study's candidates."""
+    effects = []
+    for _ in range(count):
+        draw = rng.random()
+        if draw < GAIN_CHANCE:
+            effects.append(rng.expovariate(1 / MEAN_EFFECT))
+        elif draw < GAIN_CHANCE + NO_OP_CHANCE:
+            effects.append(0)
+        else:
+            effects.append(-rng.expovariate(1 / MEAN_EFFECT))
+    return effects
 
 
 def run_study(
-    kind: str, gate: dict[str, object], effects: list[float], seed: int
+    noise: str, gate: dict[str, object], effects: list[float], seed: int
 ) -> SimulatedStudy:
+    """Run a study to its end. Its commits' true scores count from the baseline's."""
     settings = {
         "gate": gate,
         "coordinator": {"max_cycles": len(effects)},
         "task": {"eval": {"test": "simulated"}},
     }
-    world = World(kind, seed)
-    study = SimulatedStudy(Config.model_validate(settings), world.commit(None))
-    for size in effects:
-        study.experiment(world.commit(study.tip, size))
+    world = World(noise, seed)
+    study = SimulatedStudy(Config.model_validate(settings), world.baseline())
+    for effect in effects:
+        study.experiment(world.child_of(study.tip, effect))
     study.try_pile()
     return study
 
 
-def simulate(kind: str, gate: dict[str, object], size: int, count: int) -> dict[str, float]:
+def coverage(studies: list[SimulatedStudy]) -> float:
+    """Return the share of the reported confidence intervals that hold trunk's true gain."""
+    hits = []
+    for study in studies:
+        if not study.merged:
+            continue
+        interval = study.estimate(study.trunk).interval
+        if interval:
+            low, high = interval
+            hits.append(low <= study.trunk.true_score <= high)
+    return fmean(hits) if hits else 0.0
+
+
+def simulate(noise: str, gate: dict[str, object], length: int, count: int) -> dict[str, float]:
+    """Return the figures of `count` studies of `length` experiments, and as many of no-ops."""
     rng = random.Random(1)
-    plans = [[effect(rng) for _ in range(size)] for _ in range(count)]
-    attainable = sum(max(gain, 0) for plan in plans for gain in plan)
-    studies = [run_study(kind, gate, plan, seed) for seed, plan in enumerate(plans)]
-    no_ops = [run_study(kind, gate, [0] * size, count + seed) for seed in range(count)]
-    claims = [
-        (study.estimate(study.trunk).interval, study.trunk.true)
-        for study in studies
-        if study.merged
-    ]
-    riders = [commit.is_idle for study in studies for commit in study.rode_along]
+    plans = [draw_effects(rng, length) for _ in range(count)]
+    attainable = sum(max(effect, 0) for plan in plans for effect in plan)
+    studies = [run_study(noise, gate, plan, seed) for seed, plan in enumerate(plans)]
+    no_ops = [run_study(noise, gate, [0] * length, count + seed) for seed in range(count)]
+    in_piles = [commit for study in studies for commit in study.merged_in_piles]
     return {
         "studies": count,
-        "trunk": sum(study.trunk.true for study in studies) / attainable,
-        "tip": sum(study.tip.true for study in studies) / attainable,
+        "trunk": sum(study.trunk.true_score for study in studies) / attainable,
+        "tip": sum(study.tip.true_score for study in studies) / attainable,
         "no_op_studies_that_merge": fmean(bool(study.merged) for study in no_ops),
-        "runs": fmean(study.runs / size for study in studies),
-        "runs_in_no_op_studies": fmean(study.runs / size for study in no_ops),
-        "idle_in_proven_piles": fmean(riders or [0]),
-        "coverage": fmean(
-            [low <= true <= high for (low, high), true in filter(lambda it: it[0], claims)] or [0]
-        ),
+        "runs": fmean(study.held_out_run_count / length for study in studies),
+        "runs_in_no_op_studies": fmean(study.held_out_run_count / length for study in no_ops),
+        "idle_in_proven_piles": fmean(commit.is_no_op for commit in in_piles) if in_piles else 0.0,
+        "coverage": coverage(studies),
     }
+
+
+def compare_gates(noise: str, length: int, studies: int) -> dict[str, dict[str, float]]:
+    """Return each gate's figures. `studies` is for the default gate, at 20 experiments."""
+    by_gate = {}
+    for name, gate in GATES.items():
+        count = studies * 20 // length
+        if name != DEFAULT_GATE:
+            count //= 4
+        by_gate[name] = simulate(noise, gate, length, count)
+    return by_gate
+
+
+def row(name: str, by_gate: dict[str, dict[str, float]], target: float) -> list[str]:
+    default = by_gate[DEFAULT_GATE]
+    return [
+        name,
+        *(f"{figures['trunk']:.0%}" for figures in by_gate.values()),
+        f"{target:.0%}",
+        f"{default['tip']:.0%}",
+        f"{default['idle_in_proven_piles']:.0%}",
+        f"{default['no_op_studies_that_merge']:.1%}",
+        f"{default['runs']:.1f}",
+        f"{default['coverage']:.1%}",
+    ]
 
 
 def main() -> None:
@@ -106,28 +174,17 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--studies", type=int, default=2000)
-    studies, results, rows = parser.parse_args().studies, {}, []
-    for kind, targets in TARGETS.items():
-        for size, target in zip((20, 100), targets, strict=True):
-            counts = {
-                rule: studies * 20 // size // (4 if gate else 1) for rule, gate in RULES.items()
-            }
-            found = {rule: simulate(kind, gate, size, counts[rule]) for rule, gate in RULES.items()}
-            results[name := f"{kind}, {size}"], ours = found, found["carry on"]
-            shares = [
-                *(it["trunk"] for it in found.values()),
-                target,
-                ours["tip"],
-                ours["idle_in_proven_piles"],
-            ]
-            checks = [
-                f"{ours['no_op_studies_that_merge']:.1%}",
-                f"{ours['runs']:.1f}",
-                f"{ours['coverage']:.1%}",
-            ]
-            rows.append([name, *(f"{share:.0%}" for share in shares), *checks])
+    studies = parser.parse_args().studies
+
+    results = {}
+    rows = []
+    for noise, targets in TARGETS.items():
+        for length, target in targets.items():
+            name = f"{noise}, {length}"
+            results[name] = compare_gates(noise, length, studies)
+            rows.append(row(name, results[name], target))
             print(rows[-1], flush=True)
-    header = ["Noise, experiments", *map(str.capitalize, RULES), "Target", "Its tip", "Idle riders"]
+    header = ["Noise, experiments", *map(str.capitalize, GATES), "Target", "Its tip", "Idle riders"]
     header += ["False merges", "Runs", "Coverage"]
     publish("small_gains", results, table(header, rows), "gate.md")
 
