@@ -1,10 +1,11 @@
-"""Kills a study and its `ship` at random moments, resumes each time, and compares them with ones left alone.
+"""Kills a study and its `ship` at random moments, and compares the result with an undisturbed one.
 
 python -m benchmarks.soak
 """
 
 import random
 import re
+import shutil
 import subprocess
 import tempfile
 import time
@@ -21,100 +22,140 @@ from benchmarks.figures import MACHINE, publish
 from tests.support.model_server import ModelServer, Reply, Request, Script, call
 from tests.support.projects import Project, outcomes, wait_until
 
-# Each number in src/*.txt or src/*.<split> is an example that is now right, or below 0, one that is now wrong.
-SCORE = """import glob, json, sys
-given = {int(n) for end in ("txt", sys.argv[1]) for name in glob.glob(f"src/*.{end}") for n in open(name)}
-right = {str(n): (n in given) != (n < 0) for n in range(-100, 900)}
+# Each number in src/*.txt or src/*.<split> flips an example. Those below 0 start right, and the
+# others wrong.
+SCORER = """import glob, json, sys
+paths = glob.glob("src/*.txt") + glob.glob(f"src/*.{sys.argv[1]}")
+flipped = {int(line) for path in paths for line in open(path)}
+right = {str(n): (n in flipped) != (n < 0) for n in range(-100, 900)}
 print(json.dumps({"score": sum(right.values()) / 1000, "per_example": right}))
 """
+SECONDS_TO_END = 30  # for a killed command's other processes
 
 
 def idea(number: int) -> dict[str, str]:
-    """In rounds of ten. Each gives the same files if it is run again."""
+    """Return an experiment's idea. They come in rounds of ten, and each can be run again."""
     file = f"src/{number}.txt"
-    small_gain = (f"seq {500 + 3 * number} {502 + 3 * number} > {file}", "trunk")
-    command, start = {
-        3: (f"seq -20 -1 > {file}", "trunk"),
-        4: (f"seq 400 430 > src/{number}.dev", "trunk"),
-        6: (f"echo 1 > {file}; rm -f score.py", "trunk"),
-        7: (f"echo 499 > {file}", "baseline"),  # a rival line, whose second step overtakes trunk
-        8: (f"seq 1 {40 * (number // 10 + 1)} > {file}", str(number - 1)),
-    }.get(number % 10, small_gain)
+    start = "trunk"
+    match number % 10:
+        case 3:  # a loss
+            command = f"seq -20 -1 > {file}"
+        case 4:  # a gain on dev alone
+            command = f"seq 400 430 > src/{number}.dev"
+        case 6:  # void, since it removes the scorer
+            command = f"echo 1 > {file}; rm -f score.py"
+        case 7:  # the start of a rival line
+            command = f"echo 499 > {file}"
+            start = "baseline"
+        case 8:  # that line's second step, which overtakes trunk
+            command = f"seq 1 {40 * (number // 10 + 1)} > {file}"
+            start = str(number - 1)
+        case _:  # a small gain
+            command = f"seq {500 + 3 * number} {502 + 3 * number} > {file}"
     return {"parent": "ROOT", "hypothesis": command, "start_from": start}
 
 
 def strategist(experiments: int) -> Script:
-    """It has no memory, so a plan that a kill lost is made again."""
+    """Return a model with no memory, so that a plan which a kill lost is made again."""
 
     def plan(request: Request) -> Reply:
         left = int(re.findall(r"beyond the queue: (\d+)", request.text)[-1])
-        return call("plan", ideas=[idea(experiments - left + 1)] if left else [])
+        ideas = [idea(experiments - left + 1)] if left else []
+        return call("plan", ideas=ideas)
 
     return plan
 
 
 def survivors(project: Project) -> list[psutil.Process]:
-    """Every process of a study, or of its `ship`, names the project's folder."""
-    found = []
+    """Return the processes of a study or of its `ship`. Each names the project's folder."""
+    processes = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if str(project.path) in " ".join(
-                [process.cwd(), *process.cmdline(), *process.environ().values()]
-            ):
-                found.append(process)
-    return found
+            texts = [process.cwd(), *process.cmdline(), *process.environ().values()]
+            if any(str(project.path) in text for text in texts):
+                processes.append(process)
+    return processes
 
 
-def killed(project: Project, command: list[str], is_time: Callable[[], bool], delay: float) -> bool:
-    """Timed from what it has written, or most kills would land in Python's start-up. False if it ended first."""
-    process = project.start(*command, stdout=subprocess.DEVNULL)
-    while process.poll() is None and not is_time():
+def run_arbor(project: Project, *args: str) -> None:
+    exit_code, output = project.arbor(*args)
+    assert exit_code == 0, output
+
+
+def start_and_kill(
+    project: Project, args: list[str], has_progressed: Callable[[], bool], delay: float
+) -> bool:
+    """Kill a command `delay` seconds after it has progressed. Return False if it ended first.
+
+    Timed from its start instead, most kills would land in Python's start-up.
+    """
+    process = project.start(*args, stdout=subprocess.DEVNULL)
+    while process.poll() is None and not has_progressed():
         time.sleep(0.02)
     time.sleep(delay)
     process.kill()
-    assert process.wait() <= 0, f"{command} failed"
-    wait_until(lambda: not survivors(project), 30)
-    return process.returncode < 0
+    exit_code = process.wait()
+    assert exit_code <= 0, f"{args} failed"
+    wait_until(lambda: not survivors(project), SECONDS_TO_END)
+    return exit_code < 0
 
 
-def lines(path: Path) -> int:
+def count_lines(path: Path) -> int:
     return path.read_bytes().count(b"\n") if path.exists() else 0
 
 
-def kill_the_study(project: Project, chance: random.Random) -> str:
-    """Returns the last event before the kill."""
-    journal = project.session().path / "events.jsonl"
-    command = ["run", "--run-name", "x", *["--resume"] * journal.exists()]
-    enough = lines(journal) + chance.randint(2, 7)
-    assert killed(project, command, lambda: lines(journal) >= enough, chance.uniform(0, 0.1)), (
-        "it ended too soon"
-    )
+def kill_study(project: Project, rng: random.Random) -> str:
+    """Start or resume the study, and kill it a few events later. Return the last event's name."""
+    journal = project.session().journal
+    args = ["run", "--run-name", "x"]
+    if journal.exists():
+        args.append("--resume")
+    enough = count_lines(journal) + rng.randint(2, 7)
+    delay = rng.uniform(0, 0.1)
+    was_killed = start_and_kill(project, args, lambda: count_lines(journal) >= enough, delay)
+    assert was_killed, "it ended too soon"
     return type(project.events()[-1]).__name__
 
 
 def shipped(project: Project) -> object:
-    made = shipment.stored(project.session())
-    return (
-        made.shares,
-        made.outcome.after,
-        project.git("log", "--format=%T %s", "main..research/x/ship"),
-    )
+    """Return what must be the same in two shipments: the shares, the score and the commits."""
+    stored = shipment.stored(project.session())
+    commits = project.git("log", "--format=%T %s", "main..research/x/ship")
+    return stored.shares, stored.outcome.after, commits
 
 
-def kill_ship(project: Project, chance: random.Random, expected: object) -> None:
-    """A `ship` that gets to its end is checked, and made to start afresh."""
-    memory = project.session().path / "ship-runs.jsonl"
-    known = lines(memory)
-    if not killed(project, ["ship"], lambda: lines(memory) > known, chance.uniform(0, 0.5)):
+def kill_ship(project: Project, rng: random.Random, expected: object) -> None:
+    """Kill `ship` after one more run. One that gets to its end is checked, and starts afresh."""
+    runs_folder = project.session().path / "ship-runs"
+
+    def count_runs() -> int:
+        return len(list(runs_folder.glob("*/*/run.json")))
+
+    runs_before = count_runs()
+    delay = rng.uniform(0, 0.5)
+    was_killed = start_and_kill(project, ["ship"], lambda: count_runs() > runs_before, delay)
+    if not was_killed:
         assert shipped(project) == expected
-        memory.unlink()
-        kill_ship(project, chance, expected)
+        shutil.rmtree(runs_folder)
+        kill_ship(project, rng, expected)
+
+
+def check_same_study(killed: Project, undisturbed: Project) -> None:
+    tree = killed.session().load()
+    expected = undisturbed.session().load()
+    assert outcomes(tree) == outcomes(expected)
+    trunks_files = "research/x/trunk^{tree}"
+    assert killed.git("rev-parse", trunks_files) == undisturbed.git("rev-parse", trunks_files)
+    # No node is lost or repeated.
+    assert [node.id for node in tree.finished] == [node.id for node in expected.finished]
+    assert killed.experiments() == undisturbed.experiments()
 
 
 def soak(
     folder: Path, kills: int, ship_kills: int, experiments: int, seed: int = 0
 ) -> dict[str, object]:
-    chance = random.Random(seed)
+    """Run and ship the same study twice, once with kills. Check that both end alike."""
+    rng = random.Random(seed)
     with ModelServer(strategist(experiments)) as server:
         config = {
             "task": {"eval": {split: f"python3 -S score.py {split}" for split in ("dev", "test")}},
@@ -124,35 +165,29 @@ def soak(
             "convergence": {"enabled": False},
             "gate": {"kind": "noise"},
         }
-        calm, stormy = (
-            Project(folder / name, {"score.py": SCORE}, **config) for name in ("calm", "stormy")
-        )
-        assert calm.arbor("run", "--run-name", "x")[0] == 0
-        moments = Counter(kill_the_study(stormy, chance) for _ in range(kills))
-        assert stormy.arbor("run", "--resume")[0] == 0
-    expected, found = calm.session().load(), stormy.session().load()
-    assert outcomes(found) == outcomes(expected)
-    assert calm.git("rev-parse", "research/x/trunk^{tree}") == stormy.git(
-        "rev-parse", "research/x/trunk^{tree}"
-    )
-    assert [node.id for node in found.finished] == [
-        node.id for node in expected.finished
-    ]  # none lost or repeated
-    assert stormy.experiments() == calm.experiments()
+        undisturbed = Project(folder / "undisturbed", {"score.py": SCORER}, **config)
+        killed = Project(folder / "killed", {"score.py": SCORER}, **config)
+        run_arbor(undisturbed, "run", "--run-name", "x")
+        last_events = Counter(kill_study(killed, rng) for _ in range(kills))
+        run_arbor(killed, "run", "--resume")
+    check_same_study(killed, undisturbed)
+    tree = killed.session().load()
 
-    assert calm.arbor("ship")[0] == 0
+    run_arbor(undisturbed, "ship")
+    expected = shipped(undisturbed)
     for _ in range(ship_kills):
-        kill_ship(stormy, chance, shipped(calm))
-    assert stormy.arbor("ship")[0] == 0 and shipped(stormy) == shipped(calm)
-    wait_until(lambda: not survivors(stormy), 30)
+        kill_ship(killed, rng, expected)
+    run_arbor(killed, "ship")
+    assert shipped(killed) == expected
+    wait_until(lambda: not survivors(killed), SECONDS_TO_END)
     return {
         "kills": kills,
         "ship_kills": ship_kills,
-        "experiments": found.cycles,
-        "merged": len(found.merged),
-        "piles": sum(isinstance(event, ev.PileMerged) for event in stormy.events()),
-        "overtakes": sum(node.status == "merged" for node in found.rivals),
-        "killed_after": dict(moments),
+        "experiments": tree.cycles,
+        "merged": len(tree.merged),
+        "piles": sum(isinstance(event, ev.PileMerged) for event in killed.events()),
+        "overtakes": sum(node.status == "merged" for node in tree.rivals),
+        "killed_after": dict(last_events),
     }
 
 
@@ -160,9 +195,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         figures = soak(Path(folder), kills=180, ship_kills=20, experiments=90)
     text = (
-        "On {machine}: every check passed after {kills} kills of the study and {ship_kills} of `ship`. In its "
-        "{experiments} experiments, carried changes were proven {piles} times, and a rival line overtook trunk "
-        "{overtakes} times.\n"
+        "On {machine}: every check passed after {kills} kills of the study and {ship_kills} of "
+        "`ship`. In its {experiments} experiments, carried changes were proven {piles} times, and "
+        "a rival line overtook trunk {overtakes} times.\n"
     )
     publish("soak", figures, text.format(machine=MACHINE, **figures))
 
