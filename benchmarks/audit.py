@@ -1,6 +1,8 @@
-"""Audits, by code alone, evaluators with a planted hole, sound ones, and the bundled tasks that run on a CPU.
+"""Counts the alarms that the audit raises, by code alone.
 
-python -m benchmarks.audit
+    python -m benchmarks.audit
+
+It audits evaluators with a planted hole, sound ones, and the bundled tasks that run on a CPU.
 """
 
 import asyncio
@@ -28,30 +30,35 @@ TASKS = [
     "heilbronn",
     "autocorrelation",
 ]
+WORKERS = 2
 
 
-def build(description: Path, folder: Path) -> None:
+def build_project(description: Path, folder: Path) -> None:
+    """Make the git repository that a file in benchmarks/evaluators/ describes."""
     project = yaml.safe_load(description.read_text())
     for name, text in project["files"].items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    subprocess.run(
-        [sys.executable, "-B", "-c", project.get("make_data", "")], cwd=folder, check=True
-    )
+    make_data = project.get("make_data", "")
+    subprocess.run([sys.executable, "-B", "-c", make_data], cwd=folder, check=True)
+
     git = ["git", "-c", "user.name=Arbor", "-c", "user.email=arbor@localhost"]
-    for step in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
-        subprocess.run([*git, *step], cwd=folder, check=True)
+    for args in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
+        subprocess.run([*git, *args], cwd=folder, check=True)
 
 
-def holes(subject: Path | str) -> list[str]:
+def find_holes(subject: Path | str) -> list[str]:
+    """Audit a described project, or a bundled task by its name. Return the kind of each hole."""
     with tempfile.TemporaryDirectory() as folder:
+        overrides = []
         if isinstance(subject, Path):
-            build(subject, Path(folder))
-        overrides = [] if isinstance(subject, Path) else [f"task={subject}"]
+            build_project(subject, Path(folder))
+        else:
+            overrides.append(f"task={subject}")
         settings = compose(Invocation(cwd=Path(folder), overrides=overrides))
-        findings = asyncio.run(audit(settings, lambda cost, seconds: True, model="never")).findings
-    print(subject, findings, flush=True)
-    return [hole.way for hole in findings.holes]
+        result = asyncio.run(audit(settings, lambda cost, seconds: True, model="never"))
+    print(subject, result.findings, flush=True)
+    return [hole.way for hole in result.findings.holes]
 
 
 def main() -> None:
@@ -60,19 +67,17 @@ def main() -> None:
         "Sound evaluators": sorted(EVALUATORS.glob("sound/*.yaml")),
         "Bundled tasks": TASKS,
     }
-    with ProcessPoolExecutor(2) as pool:
-        found = {
-            title: {
-                Path(subject).stem: ways
-                for subject, ways in zip(group, pool.map(holes, group), strict=True)
-            }
-            for title, group in groups.items()
-        }
-    rows = [
-        [title, str(len(each)), str(sum(map(bool, each.values())))] for title, each in found.items()
-    ]
+    results = {}
+    rows = []
+    with ProcessPoolExecutor(WORKERS) as pool:
+        for title, subjects in groups.items():
+            names = [Path(subject).stem for subject in subjects]
+            holes_by_name = dict(zip(names, pool.map(find_holes, subjects), strict=True))
+            results[title] = holes_by_name
+            with_alarm = [name for name, holes in holes_by_name.items() if holes]
+            rows.append([title, str(len(names)), str(len(with_alarm))])
     text = f"On {MACHINE}:\n\n{table(['', 'Audited', 'With an alarm'], rows)}"
-    publish("audit", found, text, "audit.md")
+    publish("audit", results, text, "audit.md")
 
 
 if __name__ == "__main__":

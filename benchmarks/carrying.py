@@ -1,6 +1,8 @@
-"""Real studies of the flights task with carrying on and off: eight given changes, and the search over five seeds.
+"""Runs real studies of the flights task, with carrying on and off.
 
-python -m benchmarks.carrying
+    python -m benchmarks.carrying
+
+One study tries eight given changes. The others are the model-free search, over five seeds.
 """
 
 import json
@@ -10,30 +12,36 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from arbor.config.loading.overrides import quoted
+from arbor.lab import Git
 from arbor.tree.session import find_session
 from benchmarks.figures import MACHINE, publish, table
 
 SEEDS = 5
+LEAK = "day_rate: true"  # the line of params.yaml that helps on dev alone
 
 
-def setting(**values: str) -> str:
-    return "; ".join(
-        f"sed -i 's/{name}: [a-z]*/{name}: {value}/' params.yaml" for name, value in values.items()
-    )
+def set_params(**values: str) -> str:
+    """Return a command that changes values in params.yaml."""
+    commands = []
+    for name, value in values.items():
+        commands.append(f"sed -i 's/{name}: [a-z]*/{name}: {value}/' params.yaml")
+    return "; ".join(commands)
 
 
-def features(*lines: str) -> str:
-    """Adds columns to the table that features.py has built so far."""
-    head = ["", "import numpy as np", "def build(flights, train, params, before=build):"]
-    body = ["table = before(flights, train, params)", *lines, "return table"]
-    return f"printf '%s\\n' {shlex.join([*head, *(f'    {line}' for line in body)])} >> features.py"
+def add_features(*statements: str) -> str:
+    """Return a command that adds columns to the table that features.py has built so far."""
+    lines = ["", "import numpy as np", "def build(flights, train, params, before=build):"]
+    for statement in ["table = before(flights, train, params)", *statements, "return table"]:
+        lines.append(f"    {statement}")
+    return f"printf '%s\\n' {shlex.join(lines)} >> features.py"
 
 
 CHANGES = [
-    setting(hour="true", weather="all", rates="route"),
-    features(
+    set_params(hour="true", weather="all", rates="route"),
+    add_features(
         'city = pd.read_csv("data/weather.csv")',
         "city = city.assign(rain=city.precip > 0, blind=city.pressure.isna())",
         'city = city.groupby("time_hour")[["rain", "blind", "visib", "humid"]].mean()',
@@ -41,93 +49,86 @@ CHANGES = [
         '    past = city.rolling(hours, 1).mean().add_suffix(f"_{hours}")',
         '    table[list(past)] = flights.join(past, on="time_hour")[list(past)]',
     ),
-    features(
+    add_features(
         'day = pd.to_datetime(flights[["month", "day"]].assign(year=2013)).dt',
         'table = table.join(pd.get_dummies(day.weekday, prefix="weekday", dtype=float))',
         "for wave in (np.sin, np.cos):",
         "    table[wave.__name__] = wave(4 * np.pi * day.dayofyear / 365)",
     ),
-    features(
+    add_features(
         'table = table.join(pd.get_dummies(flights[["carrier", "origin"]], dtype=float))',
         "for knot in (9, 14, 19):",
         '    table[f"after_{knot}"] = (flights["hour"] - knot).clip(lower=0)',
     ),
-    setting(day_rate="true"),
-    features(
+    set_params(day_rate="true"),
+    add_features(
         'table["wet"], table["fog"] = (table["precip"] > 0) * 1.0, (table["visib"] < 3) * 1.0',
         'table["damp_evening"] = table["humid"] * (flights["hour"] > 13)',
     ),
-    features('table["by_destination"] = late_rate(flights, train, ["dest", "carrier"])'),
-    setting(kind="boosting"),
+    add_features('table["by_destination"] = late_rate(flights, train, ["dest", "carrier"])'),
+    set_params(kind="boosting"),
 ]
 
 
-def study(carry: bool, *overrides: str) -> dict[str, object]:
-    command = [
-        sys.executable,
-        "-m",
-        "arbor",
-        "run",
-        "task=flights",
-        f"gate.carry={carry}",
-        "coordinator.parallel=1",
-    ]
+def run_study(carry: bool, overrides: list[str]) -> dict[str, Any]:
+    """Run one study in a folder of its own, and return its figures."""
+    settings = ["task=flights", f"gate.carry={carry}", "coordinator.parallel=1", *overrides]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
-            [*command, *overrides],
+            [sys.executable, "-m", "arbor", "run", *settings],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             check=True,
         )
         tree = find_session(Path(folder)).load()
-        tip = ["git", "show", f"{tree.tip.commit}:params.yaml"]
-        has_leak = (
-            "day_rate: true"
-            in subprocess.run(tip, cwd=tree.repo, check=True, capture_output=True, text=True).stdout
-        )
-    counts = {
+        git = Git(Path(tree.repo))
+        tips_params = git("show", f"{tree.tip.commit}:params.yaml")
+    figures = {
+        "baseline": tree.root.final,
+        "final": tree.trunk.final,
         "merged": len(tree.merged),
         "carried": len(tree.pile),
         "evaluations": len(tree.measurements),
+        "leak": LEAK in tips_params,
     }
-    found = {"baseline": tree.root.final, "final": tree.trunk.final, **counts, "leak": has_leak}
-    print(json.dumps(found), flush=True)
-    return found
+    print(json.dumps(figures), flush=True)
+    return figures
 
 
-def main() -> None:
-    replay = [
+def overrides_by_kind() -> dict[str, list[list[str]]]:
+    """Return each kind of study, with the overrides of each of its runs."""
+    given_changes = [
         "strategist=none",
         "executor=command",
         quoted("executor.command", 'sh -c "$ARBOR_HYPOTHESIS"'),
+        quoted("ideas", CHANGES),
     ]
-    kinds = {
-        "Eight changes": [[*replay, quoted("ideas", CHANGES)]],
-        "The search": [
-            ["strategist=search", "profile=lite", f"seed={seed}"] for seed in range(SEEDS)
-        ],
-    }
-    results = {
-        f"{kind}, carry {'on' if carry else 'off'}": [
-            study(carry, *overrides) for overrides in runs
-        ]
-        for kind, runs in kinds.items()
-        for carry in (False, True)
-    }
-    rows = [
-        [
-            name,
-            f"{found[0]['baseline']:.3f}",
-            ", ".join(f"{it['final']:.3f}" for it in found),
-            *(
-                f"{fmean(it[count] for it in found):.3g}"
-                for count in ("merged", "carried", "evaluations")
-            ),
-            str(sum(it["leak"] for it in found)),
-        ]
-        for name, found in results.items()
+    searches = [["strategist=search", "profile=lite", f"seed={seed}"] for seed in range(SEEDS)]
+    return {"Eight changes": [given_changes], "The search": searches}
+
+
+def row(name: str, studies: list[dict[str, Any]]) -> list[str]:
+    def mean_of(key: str) -> str:
+        return f"{fmean(study[key] for study in studies):.3g}"
+
+    return [
+        name,
+        f"{studies[0]['baseline']:.3f}",
+        ", ".join(f"{study['final']:.3f}" for study in studies),
+        mean_of("merged"),
+        mean_of("carried"),
+        mean_of("evaluations"),
+        str(sum(study["leak"] for study in studies)),
     ]
+
+
+def main() -> None:
+    results = {}
+    for kind, runs in overrides_by_kind().items():
+        results[f"{kind}, carry off"] = [run_study(False, overrides) for overrides in runs]
+        results[f"{kind}, carry on"] = [run_study(True, overrides) for overrides in runs]
+    rows = [row(name, studies) for name, studies in results.items()]
     header = [
         "Study",
         "Baseline",

@@ -1,4 +1,4 @@
-"""Runs the model-free search on each CPU task over three seeds, and writes the table in docs/tasks.md.
+"""Runs the model-free search on each CPU task, and writes the table in docs/tasks.md.
 
     python -m benchmarks.task_suite [--profile smoke] [--seeds 3]
 
@@ -15,10 +15,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from arbor.tree import Node
 from arbor.tree.session import find_session
 from benchmarks.figures import MACHINE, publish, table
 
-DIGITS = {"flights": 3, "flights_kaggle": 3, "optimizer": 0, "synthesis": 3}
+# Each task, and the decimals with which its scores are shown.
+TASKS = {"flights": 3, "flights_kaggle": 3, "optimizer": 0, "synthesis": 3}
+SPLITS = ["dev", "test", "final"]
+# Each outcome's key in the results, and its column's title.
 OUTCOMES = {
     "merged": "Merged",
     "left_on_the_tip": "Left on the tip",
@@ -26,54 +30,59 @@ OUTCOMES = {
 }
 
 
+def scores_of(node: Node) -> dict[str, float | None]:
+    return {"dev": node.dev, "test": node.test, "final": node.final}
+
+
+def is_refused(node: Node) -> bool:
+    """Return whether the node reached the gate, and was neither merged nor carried."""
+    verdict = node.verdict
+    return verdict is not None and not verdict.merge and not verdict.carry
+
+
 def run_study(task: str, profile: str, seed: int) -> dict[str, Any]:
+    """Run one study, and return its figures."""
     overrides = [f"task={task}", f"profile={profile}", f"seed={seed}", "strategist=search"]
+    command = [sys.executable, "-m", "arbor", "run", *overrides]
     with tempfile.TemporaryDirectory() as folder:
-        began = time.monotonic()
-        command = [sys.executable, "-m", "arbor", "run", *overrides]
-        done = subprocess.run(
+        started = time.monotonic()
+        process = subprocess.run(
             command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
-        seconds = time.monotonic() - began
-        if done.returncode:
-            sys.exit(f"`arbor run {' '.join(overrides)}` failed:\n{done.stdout}{done.stderr}")
+        seconds = time.monotonic() - started
+        if process.returncode:
+            output = process.stdout + process.stderr
+            sys.exit(f"`arbor run {' '.join(overrides)}` failed:\n{output}")
         tree = find_session(Path(folder)).load()
-    ends = {"baseline": tree.root, "best": tree.trunk}
     return {
         "task": task,
         "seed": seed,
         "metric": tree.metric,
         "direction": tree.direction,
-        **{
-            name: {"dev": node.dev, "test": node.test, "final": node.final}
-            for name, node in ends.items()
-        },
+        "baseline": scores_of(tree.root),
+        "best": scores_of(tree.trunk),
         "experiments": tree.cycles,
         "merged": [node.choices for node in tree.merged],
         "left_on_the_tip": [node.choices for node in tree.pile],
-        "refused": [
-            node.choices
-            for node in tree.finished
-            if node.verdict and not (node.verdict.merge or node.verdict.carry)
-        ],
-        "stop_reason": tree.stopped and tree.stopped.reason,
+        "refused": [node.choices for node in tree.finished if is_refused(node)],
+        "stop_reason": tree.stopped.reason if tree.stopped else None,
         "sealed": tree.sealed,
         "seconds": round(seconds),
     }
 
 
 def row(task: str, studies: list[dict[str, Any]]) -> list[str]:
-    def figure(score: float) -> str:
-        return f"{score:.{DIGITS[task]}f}"
-
-    def change(split: str) -> str:
-        return " → ".join(
-            figure(fmean(study[end][split] for study in studies)) for end in ("baseline", "best")
-        )
-
-    finals = ", ".join(figure(study["best"]["final"]) for study in studies)
-    counts = (", ".join(str(len(study[outcome])) for study in studies) for outcome in OUTCOMES)
-    return [f"`{task}`", change("dev"), change("test"), change("final"), finals, *counts]
+    """Return a task's row: the mean change on each split, and then figures for each seed."""
+    decimals = TASKS[task]
+    cells = [f"`{task}`"]
+    for split in SPLITS:
+        baseline = fmean(study["baseline"][split] for study in studies)
+        best = fmean(study["best"][split] for study in studies)
+        cells.append(f"{baseline:.{decimals}f} → {best:.{decimals}f}")
+    cells.append(", ".join(f"{study['best']['final']:.{decimals}f}" for study in studies))
+    for outcome in OUTCOMES:
+        cells.append(", ".join(str(len(study[outcome])) for study in studies))
+    return cells
 
 
 def main() -> None:
@@ -85,15 +94,22 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.seeds < 1:
         parser.error("--seeds must be 1 or more")
-    studies = []
-    for task in DIGITS:
+
+    all_studies = []
+    rows = []
+    for task in TASKS:
+        studies = []
         for seed in range(arguments.seeds):
-            studies.append(run_study(task, arguments.profile, seed))
-            print(json.dumps(studies[-1]), flush=True)
+            study = run_study(task, arguments.profile, seed)
+            print(json.dumps(study), flush=True)
+            studies.append(study)
+        all_studies += studies
+        rows.append(row(task, studies))
+
     header = ["Task", "Dev", "Test", "Final", "Final, by seed", *OUTCOMES.values()]
-    rows = [row(task, [study for study in studies if study["task"] == task]) for task in DIGITS]
-    text = f"With `profile={arguments.profile}` and {arguments.seeds} seeds, on {MACHINE}:\n\n{table(header, rows)}"
-    publish("tasks", {"profile": arguments.profile, "studies": studies}, text, "tasks.md")
+    lead = f"With `profile={arguments.profile}` and {arguments.seeds} seeds, on {MACHINE}:"
+    results = {"profile": arguments.profile, "studies": all_studies}
+    publish("tasks", results, f"{lead}\n\n{table(header, rows)}", "tasks.md")
 
 
 if __name__ == "__main__":
