@@ -1,260 +1,255 @@
-"""What Arbor itself costs an experiment: prompt bytes, CPU, memory and idle slots. Linux only.
+"""Measures what Arbor itself costs: prompt bytes, CPU, memory, disk and idle slots. Linux only.
 
-python -m benchmarks.overhead
+    python -m benchmarks.overhead [PART ...] [--against ARBOR [--label LABEL]]
+
+Without a part, all are run. The figures of the parts that are not run stay as they are. Both sides
+of a ratio belong to the same part, so they always come from one run.
+
+    experiment  prompt bytes and CPU in a study of 50, against a plain DVC loop
+    growth      a study of 500 against one of 50
+    help        `arbor --help`, against the bare interpreter and `dvc --help`
+    slots       how busy four slots are
+    disk        four worktrees beside 1 GB of data
+    repository  an experiment in large repositories, against a tiny one
 """
 
-import bisect
-import ctypes
-import json
-import os
-import random
-import resource
-import subprocess
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import argparse
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
-import psutil
+from benchmarks import costs
+from benchmarks.figures import MACHINE, publish, published, table
+from tests.support.projects import BIN
 
-from arbor.tree import events as ev
-from benchmarks.figures import MACHINE, publish, table
-from benchmarks.workload import BY_MODEL, researcher, value
-from tests.support.model_server import ModelServer, Request
-from tests.support.projects import BIN, Project
+SHORT_STUDY = 50  # experiments
+LONG_STUDY = 500
+WARM_UP_STUDY = 3
+HELP_ROUNDS = 15
+SLOTS = 4
+SLEEPING_EXPERIMENTS = 40
+DATA_MEGABYTES = 1000
+LOSING_EXPERIMENTS = 20
+LARGE_REPOSITORIES = {
+    "20,000 tracked files": {"files": 20_000},
+    "300 MB in git": {"megabytes": 300},
+    "300 MB in LFS": {"megabytes": 300, "lfs": True},
+}
 
-_ADOPT_ORPHANS = (
-    36  # PR_SET_CHILD_SUBREAPER: the CPU of a process whose parent has gone is counted too
-)
-
-
-@contextmanager
-def scratch_project(**config: object) -> Iterator[Project]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield Project(Path(folder, "repo"), **config)
-
-
-def childrens_cpu() -> float:
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+Figures = dict[str, Any]
+Rows = list[list[str]]  # each has the figure's name, its value and the aim
 
 
-def resident_bytes() -> int:
-    """Pages that processes share are counted for each."""
-    total = 0
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
+@dataclass(frozen=True)
+class Part:
+    """A piece of the benchmark that can be run alone."""
+
+    keys: list[str]  # those that it owns in the results file
+    measure: Callable[[], Figures]
+    rows: Callable[[Figures], Rows]
 
 
-def fresh_bytes(requests: list[Request]) -> int:
-    """What no earlier request began with. Tools come before messages, as in a provider's cache."""
-    seen: list[bytes] = []
-    total = 0
-    for request in requests:
-        text = json.dumps(
-            [request.body["tools"], request.body["messages"]], separators=(",", ":")
-        ).encode()
-        place = bisect.bisect(seen, text)
-        nearest = seen[max(0, place - 1) : place + 1]
-        shared = [len(os.path.commonprefix([text, other])) for other in nearest]  # noqa: RUF071 - not paths
-        total += len(text) - max(shared, default=0)
-        seen.insert(place, text)
-    return total
+@cache
+def warm_up() -> None:
+    """Fill the bytecode and file caches, once."""
+    costs.study(WARM_UP_STUDY)
 
 
-def study(experiments: int) -> dict[str, float]:
-    with scratch_project(**BY_MODEL) as project, ModelServer(researcher()) as server:
-        project.configure(llm=server.llm(), coordinator={"max_cycles": experiments})
-        before, memory = childrens_cpu(), 0
-        process = project.start("run", "--run-name", "x", stdout=subprocess.DEVNULL)
-        while process.poll() is None:
-            memory = max(memory, resident_bytes())
-            time.sleep(0.1)
-        cpu, tree = childrens_cpu() - before, project.session().load()
-        assert (tree.cycles, len(tree.merged)) == (experiments, experiments // 3), tree.stopped
-        began = time.monotonic()
-        assert project.arbor("show")[0] == 0
-        return {
-            "show_seconds": time.monotonic() - began,
-            "nodes": len(tree.nodes) - 1,
-            "prompt_kb": sum(len(request.raw) for request in [*server.requests, *server.reviews])
-            / experiments
-            / 1e3,
-            "fresh_kb": fresh_bytes([*server.requests, *server.reviews]) / experiments / 1e3,
-            "cpu_seconds": cpu / experiments,
-            "memory_mb": memory / 1e6,
-        }
+@cache
+def short_study() -> dict[str, float]:
+    """Return the costs of the short study, which two parts of one run share."""
+    warm_up()
+    return costs.study(SHORT_STUDY)
 
 
-def obvious_loop(experiments: int) -> float:
-    """CPU seconds an experiment: add a worktree, edit, `dvc exp run`, `dvc exp show --json`."""
-    command = "sh eval.sh dev > metrics.yaml"
-    stage = {"cmd": command, "deps": ["src"], "metrics": [{"metrics.yaml": {"cache": False}}]}
-    with scratch_project() as project:
-        project.write({"dvc.yaml": json.dumps({"stages": {"dev": stage}})})
-
-        def dvc(*args: str, cwd: Path) -> None:
-            subprocess.run([BIN / "dvc", *args], cwd=cwd, check=True, capture_output=True)
-
-        dvc("init", cwd=project.path)
-        project.git("add", "-A")
-        project.git("commit", "-qm", "Add DVC")
-        before = childrens_cpu()
-        for number in range(1, experiments + 1):
-            project.git(
-                "worktree", "add", "--detach", str(worktree := project.path.with_name(str(number)))
-            )
-            (worktree / "src/base.txt").write_text(f"{value(number)}\n")
-            dvc("exp", "run", cwd=worktree)
-            dvc("exp", "show", "--json", cwd=worktree)
-        return (childrens_cpu() - before) / experiments
+def measure_experiment() -> Figures:
+    arbor = short_study()
+    loop_seconds = costs.plain_dvc_loop(SHORT_STUDY)
+    return {"experiment": {**arbor, "plain_loop_cpu_seconds": loop_seconds}}
 
 
-def busy_slots(slots: int = 4, experiments: int = 40) -> dict[str, float]:
-    """A slot is busy from a node's dispatch to its dev score. Time at the gate counts as idle."""
-    sleep = [round(random.Random(number).uniform(2, 20), 1) for number in range(experiments)]
-    with scratch_project(**BY_MODEL) as project, ModelServer(researcher(sleep)) as server:
-        coordinator = {"max_cycles": experiments, "parallel": slots}
-        project.configure(llm=server.llm(), coordinator=coordinator, convergence={"enabled": False})
-        assert project.arbor("run", "--run-name", "x")[0] == 0
-        events = project.events()
-    began = {event.node: event.clock for event in events if isinstance(event, ev.Began)}
-    scored = {
-        event.node: event.clock for event in reversed(events) if isinstance(event, ev.Recorded)
+def experiment_rows(figures: Figures) -> Rows:
+    experiment = figures["experiment"]
+    arbor = experiment["cpu_seconds"]
+    loop = experiment["plain_loop_cpu_seconds"]
+    against_loop = f"{arbor / loop:.3f} times ({arbor:.2f} s, {loop:.2f} s)"
+    return [
+        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB", "45 kB"],
+        ["Of those, outside a reusable prefix", f"{experiment['fresh_kb']:.0f} kB", "25 kB"],
+        ["CPU at 50, against the plain DVC loop", against_loop, "0.22"],
+    ]
+
+
+def measure_growth() -> Figures:
+    return {"at_50": short_study(), "at_500": costs.study(LONG_STUDY)}
+
+
+def growth_rows(figures: Figures) -> Rows:
+    short = figures["at_50"]
+    long = figures["at_500"]
+    prompt_ratio = long["prompt_kb"] / short["prompt_kb"]
+    cpu_ratio = long["cpu_seconds"] / short["cpu_seconds"]
+    return [
+        ["Prompt bytes, at 500 against 50", f"{prompt_ratio:.2f} times", "1.3"],
+        ["CPU, at 500 against 50", f"{cpu_ratio:.2f} times", "1.3"],
+        ["Peak memory of all processes, at 500", f"{long['memory_mb']:.0f} MB", "700 MB"],
+        [f"`arbor show` at {long['nodes']} nodes", f"{long['show_seconds']:.2f} s", "1 s"],
+    ]
+
+
+def measure_help(other_arbor: str | None, label: str) -> Figures:
+    """Time `arbor --help`, in turns with the commands that it is compared with."""
+    commands = {
+        "arbor": [str(BIN / "arbor"), "--help"],
+        "python": [sys.executable, "-c", "pass"],
+        "dvc": [str(BIN / "dvc"), "--help"],
     }
-    first, last = min(began.values()), max(began.values())
-    return {
-        "busy": sum(min(scored[node], last) - began[node] for node in began)
-        / (slots * (last - first))
-    }
+    figures = {}
+    if other_arbor:
+        commands["other_arbor"] = [other_arbor, "--help"]
+        figures["other_arbor"] = label
+    figures["cpu_seconds"] = costs.cpu_in_turns(commands, HELP_ROUNDS)
+    return {"help": figures}
 
 
-def disk_beside_data(tracked_by_dvc: bool) -> float:
-    """The most megabytes that a study of four worktrees takes, beside 1,000 MB of data that each reads."""
-    with scratch_project(ignored={"data/big": ""}) as project:
-        with (project.path / "data/big").open("wb") as file:
-            file.writelines(os.urandom(10**6) for _ in range(1000))
-        if tracked_by_dvc:
-            for command in (["init"], ["add", "data/big"]):
-                subprocess.run(
-                    [BIN / "dvc", *command], cwd=project.path, check=True, capture_output=True
-                )
-            project.git("add", "-A")
-            project.git("commit", "-qm", "Track the data")
+def help_rows(figures: Figures) -> Rows:
+    seconds = figures["help"]["cpu_seconds"]
 
-        def megabytes() -> float:
-            return (
-                int(
-                    subprocess.run(["du", "-sb", project.path], capture_output=True).stdout.split()[
-                        0
-                    ]
-                )
-                / 1e6
-            )
+    def against(command: str) -> str:
+        ratio = seconds["arbor"] / seconds[command]
+        return f"{ratio:.2f} times ({seconds['arbor']:.3f} s, {seconds[command]:.3f} s)"
 
-        project.configure(ideas=["wc -c < data/big; sleep 5; echo 1 > src/$ARBOR_NODE.txt"] * 4)
-        before = most = megabytes()
-        process = project.start(
-            "run", "--run-name", "x", "coordinator.parallel=4", stdout=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            most = max(most, megabytes())
-            time.sleep(0.2)
-        assert [node.report for node in project.session().load().merged] == ["1000000000"] * 4
-        return most - before
-
-
-def losing_experiment(files: int = 0, megabytes: int = 0, lfs: bool = False) -> dict[str, float]:
-    """What one more costs in a repository that tracks so much besides: a study of 22 less one of 2, by 20."""
-    with scratch_project(convergence={"enabled": False}) as project:
-        if lfs:
-            project.git("lfs", "install", "--local")
-            project.git("lfs", "track", "*.bin")
-        project.write(
-            {f"assets/{number // 100}/{number}.txt": f"{number}\n" * 50 for number in range(files)}
-        )
-        for number in range(megabytes // 10):
-            (project.path / f"{number}.bin").write_bytes(os.urandom(10**7))
-        project.git("add", "-A")
-        project.git("-c", "gc.autoDetach=false", "commit", "--allow-empty", "-qm", "Add the assets")
-        totals = []
-        for experiments in (0, 2, 22):
-            if experiments:
-                ideas = [f"echo -{number + 1} > src/a.txt" for number in range(experiments)]
-                project.configure(ideas=ideas, coordinator={"max_cycles": experiments})
-                assert (
-                    project.start(
-                        "run", "--run-name", f"of-{experiments}", stdout=subprocess.DEVNULL
-                    ).wait()
-                    == 0
-                )
-            totals.append(
-                (
-                    childrens_cpu(),
-                    resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock * 512 / 1e6,
-                )
-            )
-    cpu, written = (
-        (last - 2 * middle + first) / 20 for first, middle, last in zip(*totals, strict=True)
-    )
-    return {"cpu_seconds": cpu, "written_mb": written}
-
-
-def main() -> None:
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["DVC_NO_ANALYTICS"] = "1"
-    ctypes.CDLL(None).prctl(_ADOPT_ORPHANS, 1)
-    study(3)  # fills the bytecode and file caches
-    small, obvious, large, slots = study(50), obvious_loop(50), study(500), busy_slots()
-    disk = {"ignored": disk_beside_data(False), "dvc": disk_beside_data(True)}
-    tiny = losing_experiment()
-    sizes = {
-        "20,000 tracked files": losing_experiment(files=20_000),
-        "300 MB in git": losing_experiment(megabytes=300),
-        "300 MB in LFS": losing_experiment(megabytes=300, lfs=True),
-    }
-    cpu = small["cpu_seconds"]
     rows = [
-        ["Prompt bytes an experiment, at 50", f"{small['prompt_kb']:.0f} kB", "45 kB"],
-        ["Of those, outside a reusable prefix", f"{small['fresh_kb']:.0f} kB", "25 kB"],
-        [
-            "Prompt bytes, at 500 against 50",
-            f"{large['prompt_kb'] / small['prompt_kb']:.2f} times",
-            "1.3",
-        ],
-        ["CPU, at 500 against 50", f"{large['cpu_seconds'] / cpu:.2f} times", "1.3"],
-        [
-            "CPU at 50, against the obvious DVC loop",
-            f"{cpu / obvious:.2f} times ({cpu:.2f} s, {obvious:.2f} s)",
-            "0.17",
-        ],
-        ["Slots busy", f"{slots['busy']:.0%}", "at least 90%"],
-        ["Peak memory of all processes, at 500", f"{large['memory_mb']:.0f} MB", "700 MB"],
-        [f"`arbor show` at {large['nodes']} nodes", f"{large['show_seconds']:.2f} s", "1 s"],
+        ["`arbor --help`, CPU", f"{seconds['arbor']:.3f} s", ""],
+        ["The same, against the bare interpreter", against("python"), ""],
+        ["The same, against `dvc --help`", against("dvc"), ""],
+    ]
+    label = figures["help"].get("other_arbor")
+    if label:
+        rows.append([f"The same, against {label}", against("other_arbor"), "a third"])
+    return rows
+
+
+def measure_slots() -> Figures:
+    warm_up()
+    return {"slots": {"busy": costs.busy_share_of_slots(SLOTS, SLEEPING_EXPERIMENTS)}}
+
+
+def slots_rows(figures: Figures) -> Rows:
+    return [["Slots busy", f"{figures['slots']['busy']:.0%}", "at least 90%"]]
+
+
+def measure_disk() -> Figures:
+    ignored = costs.disk_beside_data(DATA_MEGABYTES, tracked_by_dvc=False)
+    tracked = costs.disk_beside_data(DATA_MEGABYTES, tracked_by_dvc=True)
+    return {"disk_mb": {"ignored": ignored, "dvc": tracked}}
+
+
+def disk_rows(figures: Figures) -> Rows:
+    disk = figures["disk_mb"]
+    return [
         ["Disk for four worktrees beside 1 GB, ignored", f"{disk['ignored']:.1f} MB", "no copy"],
         ["The same, tracked by DVC", f"{disk['dvc']:.1f} MB", "no copy"],
     ]
-    for name, cost in sizes.items():
-        ratio = cost["cpu_seconds"] / tiny["cpu_seconds"]
-        measured = f"{ratio:.1f} times the CPU; {cost['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
-        rows.append(
-            [f"A losing experiment beside {name}, against a tiny repository", measured, "2"]
-        )
-    figures = {
-        "at_50": small,
-        "at_500": large,
-        "obvious_loop_cpu_seconds": obvious,
-        "slots": slots,
-        "disk_mb": disk,
+
+
+def measure_repository() -> Figures:
+    warm_up()
+    by_repository = {"tiny": costs.losing_experiment(LOSING_EXPERIMENTS)}
+    for name, assets in LARGE_REPOSITORIES.items():
+        by_repository[name] = costs.losing_experiment(LOSING_EXPERIMENTS, **assets)
+    return {"losing_experiment": by_repository}
+
+
+def repository_rows(figures: Figures) -> Rows:
+    tiny = figures["losing_experiment"]["tiny"]
+    rows = []
+    for name in LARGE_REPOSITORIES:
+        large = figures["losing_experiment"][name]
+        cpu = f"{large['cpu_seconds'] / tiny['cpu_seconds']:.1f} times the CPU"
+        written = f"{large['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
+        title = f"A losing experiment beside {name}, against a tiny repository"
+        rows.append([title, f"{cpu}; {written}", "2"])
+    return rows
+
+
+def make_parts(other_arbor: str | None, label: str) -> dict[str, Part]:
+    """Return the parts by name, in the order of the table."""
+    return {
+        "experiment": Part(["experiment"], measure_experiment, experiment_rows),
+        "growth": Part(["at_50", "at_500"], measure_growth, growth_rows),
+        "help": Part(["help"], partial(measure_help, other_arbor, label), help_rows),
+        "slots": Part(["slots"], measure_slots, slots_rows),
+        "disk": Part(["disk_mb"], measure_disk, disk_rows),
+        "repository": Part(["losing_experiment"], measure_repository, repository_rows),
     }
-    figures["losing_experiment"] = {"tiny": tiny, **sizes}
-    publish("overhead", figures, f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}")
+
+
+def publish_parts(parts: dict[str, Part], figures: Figures) -> None:
+    """Store the figures and write the table, for each part that has ever been measured."""
+    stored = {}
+    rows = []
+    for name, part in parts.items():
+        if all(key in figures for key in part.keys):
+            stored |= {key: figures[key] for key in part.keys}
+            rows += part.rows(figures)
+        else:
+            print(f"The table lacks the part `{name}`, which has not been run.", file=sys.stderr)
+    publish("overhead", stored, f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}")
+
+
+def program_path(name: str) -> str:
+    """Return a program's absolute path, since it will be run in another folder."""
+    path = shutil.which(name)
+    if not path:
+        raise argparse.ArgumentTypeError(f"{name} is not a program")
+    return str(Path(path).absolute())
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument(
+        "--against",
+        type=program_path,
+        metavar="ARBOR",
+        help="another installation's `arbor`, whose --help is timed in turns with this one's",
+    )
+    parser.add_argument(
+        "--label", default="another installation", help="what the table calls that installation"
+    )
+    return parser
+
+
+def main() -> None:
+    parser = make_parser()
+    arguments = parser.parse_args()
+    parts = make_parts(arguments.against, arguments.label)
+    chosen = arguments.parts or list(parts)
+    for name in chosen:
+        if name not in parts:
+            parser.error(f"there is no part `{name}`. Choose from: {', '.join(parts)}")
+    if arguments.against and "help" not in chosen:
+        parser.error("--against belongs to the part `help`. Name that part too.")
+    if "repository" in chosen and not shutil.which("git-lfs"):
+        parser.error("the part `repository` needs git-lfs. Install it, or name the other parts.")
+
+    figures = published("overhead")
+    machine = figures.get("machine", MACHINE)
+    if machine != MACHINE and set(chosen) != set(parts):
+        parser.error(f"the other figures are from {machine}, and this is {MACHINE}. Run all parts.")
+
+    costs.prepare_process()
+    for name, part in parts.items():
+        if name in chosen:
+            figures |= part.measure()
+    publish_parts(parts, figures)
 
 
 if __name__ == "__main__":

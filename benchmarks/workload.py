@@ -1,16 +1,21 @@
-"""The trivial experiments that the cost benchmarks run, as a scripted model that answers at once."""
+"""A scripted model that answers at once, and runs the cost benchmarks' trivial experiments."""
 
 import random
 import re
 from itertools import count
 
-from tests.support.model_server import Reply, Request, Script, call
+from tests.support.model_server import Reply, Request, call
 
+# The settings with which a model plays every role.
 BY_MODEL = {
     "strategist": {"kind": "llm"},
     "executor": {"kind": "llm", "command": None},
     "gate": {"kind": "noise"},
 }
+MERGE_EVERY = 3  # experiments
+
+_HYPOTHESIS_BYTES = 250
+_REPORT_BYTES = 600  # an insight has as many
 _WORDS = [
     "batch",
     "cache",
@@ -26,59 +31,60 @@ _WORDS = [
 ]
 
 
-def prose(seed: str, size: int) -> str:
-    """No two texts are alike, so that none passes for a reusable prefix."""
-    return " ".join(random.Random(seed).choices(_WORDS, k=size))[: size - 1] + "."
+def value_of(experiment: int) -> int:
+    """Return the number that an experiment writes. Every third one beats all before it."""
+    return experiment if experiment % MERGE_EVERY == 0 else -experiment
 
 
-def value(experiment: int) -> int:
-    """Every third one beats all before it."""
-    return experiment if experiment % 3 == 0 else -experiment
+class Researcher:
+    """A script for `ModelServer`, whose experiments are one edit, one evaluation and a report."""
 
+    def __init__(self, sleep_seconds: list[float] | None = None) -> None:
+        """With `sleep_seconds`, each experiment first sleeps for its entry."""
+        self._sleep_seconds = sleep_seconds
+        self._experiments = count(1)
+        self._texts = count()
 
-def researcher(sleep: list[float] | None = None) -> Script:
-    """Each experiment is one edit, one evaluation and a report, after its `sleep` if there is one."""
-    experiments, texts = count(1), map(str, count())
+    def __call__(self, request: Request) -> Reply:
+        if "plan" in request.tools:
+            return self._plan(request)
+        if "reflect" in request.tools:
+            return self._reflect(request)
+        return self._execute(request)
 
-    def hypothesis() -> str:
-        return f"Experiment {next(experiments):04}: {prose(next(texts), 233)}"
+    def _plan(self, request: Request) -> Reply:
+        limit = re.search(r"with 1 to (\d+) experiments", request.last)
+        room = int(limit[1]) if limit else 1
+        children = [self._hypothesis() for _ in range(room)]
+        direction = self._prose(_HYPOTHESIS_BYTES)
+        idea = {"parent": "ROOT", "hypothesis": direction, "children": children}
+        return call("plan", ideas=[idea])
 
-    def plan(request: Request) -> Reply:
-        room = (
-            int(found[1])
-            if (found := re.search(r"with 1 to (\d+) experiments", request.last))
-            else 1
-        )
-        children = [hypothesis() for _ in range(room)]
-        return call(
-            "plan",
-            ideas=[{"parent": "ROOT", "hypothesis": prose(next(texts), 250), "children": children}],
-        )
+    def _reflect(self, request: Request) -> Reply:
+        nodes = request.last.rpartition("insights for: ")[2].strip().split(", ")
+        insights = [{"node": node, "insight": self._prose(_REPORT_BYTES)} for node in nodes]
+        return call("reflect", insights=insights)
 
-    def reflect(request: Request) -> Reply:
-        ids = request.last.rpartition("insights for: ")[2].strip().split(", ")
-        return call(
-            "reflect", insights=[{"node": id, "insight": prose(next(texts), 600)} for id in ids]
-        )
-
-    def execute(request: Request) -> Reply:
-        number = int(
-            re.findall(r"# Your hypothesis.*?Experiment (\d+)", request.text, re.DOTALL)[0]
-        )
-        file = (
-            f"src/{number}.txt" if sleep else "src/base.txt"
-        )  # siblings that run at once must not conflict
-        steps = [
-            *([call("bash", command=f"sleep {sleep[number - 1]}")] if sleep else []),
-            call("write", path=file, content=f"{value(number)}\n"),
+    def _execute(self, request: Request) -> Reply:
+        numbers = re.findall(r"# Your hypothesis.*?Experiment (\d+)", request.text, re.DOTALL)
+        number = int(numbers[0])
+        steps = []
+        path = "src/base.txt"
+        if self._sleep_seconds:
+            steps.append(call("bash", command=f"sleep {self._sleep_seconds[number - 1]}"))
+            path = f"src/{number}.txt"  # siblings that run at once must not conflict
+        steps += [
+            call("write", path=path, content=f"{value_of(number)}\n"),
             call("evaluate"),
-            call("finish", report=prose(next(texts), 600)),
+            call("finish", report=self._prose(_REPORT_BYTES)),
         ]
         return steps[len(request.results)]
 
-    def script(request: Request) -> Reply:
-        return (
-            plan if "plan" in request.tools else reflect if "reflect" in request.tools else execute
-        )(request)
+    def _hypothesis(self) -> str:
+        label = f"Experiment {next(self._experiments):04}: "
+        return label + self._prose(_HYPOTHESIS_BYTES - len(label))
 
-    return script
+    def _prose(self, length: int) -> str:
+        """Return a text like no other, so that it never passes for a reusable prefix."""
+        words = random.Random(str(next(self._texts))).choices(_WORDS, k=length)
+        return " ".join(words)[: length - 1] + "."
