@@ -19,9 +19,9 @@ from arbor.bench.harness import Harness
 from arbor.bench.layout import FOLDER, pattern_for
 from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.guesses.commands import scripts, words
 from arbor.lab import Git, trusted_environment
 from arbor.lab.repo.paths import CODE
-from arbor.lab.repo.scripts import scripts, words
 
 _STOPWATCH = bundled.STAGES / "stopwatch.py"
 _BENCHMARK_SCRIPT = re.compile(r"(.*[/_])?(bench|perf|timing|workload)[^/]*|(.*/)?bench\w*/.*")

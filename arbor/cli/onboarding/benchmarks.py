@@ -9,9 +9,9 @@ from arbor.bench.project_file import ProjectFile
 from arbor.cli.ask import confirm, say
 from arbor.cli.onboarding.screen import check_screen
 from arbor.errors import UsageError
+from arbor.guesses.commands import words
 from arbor.lab import Git, preflight
 from arbor.lab.repo.paths import CODE
-from arbor.lab.repo.scripts import words
 from arbor.measure.dry_run import dry_run
 
 

@@ -9,13 +9,13 @@ from typing import get_args
 
 from arbor.config import Config, Task
 from arbor.errors import UsageError
+from arbor.guesses.commands import scripts
+from arbor.guesses.evaluator import find_evaluator
 from arbor.lab.repo import params, scaffold
-from arbor.lab.repo.evaluator import find_evaluator
 from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patterns
 from arbor.lab.repo.pipeline import Pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.python import Python
-from arbor.lab.repo.scripts import scripts
 from arbor.tree import Split
 
 _FileKey = tuple[str, str]  # a params file, and a dotted key in it

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from arbor.lab.repo.scripts import scripts
+from arbor.guesses.commands import scripts
 
 # What a scorer calls or imports is mostly the code to be improved. Only these names tell that it
 # is more of the scorer.
