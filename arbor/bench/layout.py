@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from arbor.guesses.held_out import access_setting
 from arbor.lab.repo.paths import literal_patterns
 from arbor.tree.session import BENCH
 
@@ -13,14 +14,9 @@ def access_settings(data_names: Iterable[str]) -> dict[str, list[str]]:
     """Return the task's settings for the entries of DATA, whose names tell who may read them."""
     settings: dict[str, list[str]] = {"hidden": [], "labels": [], "answers": []}
     for name in sorted(data_names):
-        pattern = pattern_for(f"{DATA}/{name}")
-        is_held_out = name.startswith(("test", "final"))
-        if is_held_out and "_labels" in name:
-            settings["labels"].append(pattern)
-        elif is_held_out:
-            settings["hidden"].append(pattern)
-        elif name.startswith("dev_labels"):
-            settings["answers"].append(pattern)
+        setting = access_setting(name)
+        if setting:
+            settings[setting].append(pattern_for(f"{DATA}/{name}"))
     return settings
 
 

@@ -19,12 +19,11 @@ from arbor.bench.harness import Harness
 from arbor.bench.layout import FOLDER, pattern_for
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.guesses.commands import scripts, words
+from arbor.guesses.speed import fixtures
 from arbor.lab import Git, trusted_environment
 from arbor.lab.repo.paths import CODE
 
 _STOPWATCH = bundled.STAGES / "stopwatch.py"
-_BENCHMARK_SCRIPT = re.compile(r"(.*[/_])?(bench|perf|timing|workload)[^/]*|(.*/)?bench\w*/.*")
 _MIN_SECONDS = 0.1
 
 # What `stopwatch.py --record` prints: for each input, facts about the command's run on it.
@@ -56,12 +55,13 @@ def build(project: Path, request: Request) -> Harness:
     commands = {"dev": shlex.join([*stopwatch, *dev_inputs])}
     if held_out_inputs:
         commands["test"] = shlex.join([*stopwatch, *held_out_inputs])
-    fixtures = _find_fixtures(project, request.run, request.test or "", dev_inputs)
+    files = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
+    protected = fixtures(request.run, request.test or "", dev_inputs, files, CODE)
     task = {
         "goal": _goal(request),
         "metric": {"name": "seconds", "direction": "minimize"},
         "eval": {**commands, "exclusive": True},
-        "protected": [f"{FOLDER}/**", *map(pattern_for, fixtures), *request.protect],
+        "protected": [f"{FOLDER}/**", *map(pattern_for, protected), *request.protect],
         "hidden": [_hiding_pattern(path) for path in held_out_inputs],
     }
     return Harness(
@@ -142,22 +142,6 @@ def _hiding_pattern(path: str) -> str:
     if Path(path).is_absolute():
         return path
     return pattern_for(path)
-
-
-def _find_fixtures(project: Path, run: str, test: str, dev_inputs: list[str]) -> list[str]:
-    """Return the project's files that define the work but don't do it.
-
-    They are the inputs, the tests, and any timed script that is named like a benchmark.
-    """
-    files = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
-    timed_scripts = set(scripts(run, files))
-    arguments = [os.path.normpath(word) for word in [*words(run), *words(test)]]
-
-    inputs = {name for name in [*arguments, *dev_inputs] if name in files and name not in CODE}
-    tests = set(scripts(test, files))
-    benchmark_scripts = {name for name in timed_scripts if _BENCHMARK_SCRIPT.fullmatch(name)}
-    untimed = (inputs | tests) - timed_scripts
-    return sorted(untimed | benchmark_scripts)
 
 
 def _stopwatch_files(recordings: _Recordings) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finds the repository's scripts that a shell command runs."""
+"""Guesses which of the repository's scripts a shell command runs."""
 
 import posixpath
 import re
@@ -24,9 +24,11 @@ def words(command: str) -> list[str]:
 
 
 def scripts(command: str, files: Container[str], roots: Sequence[str] = (".",)) -> Iterator[str]:
-    """Yield the first script of each part of the command. `roots` are where Python imports from.
+    """Guess from its words which of the files a command runs. Python imports from `roots`.
 
-    Later files are that script's arguments, such as a solution to score.
+    Each part of the command gives its first script. Later files are that script's arguments, such
+    as a solution to score. The evaluation's scripts are added to `task.protected`, where `!NAME`
+    opens one, as `task.editable` does.
     """
     folder = ""
     previous = ""

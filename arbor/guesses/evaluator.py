@@ -1,4 +1,4 @@
-"""Finds what an evaluation's commands rely on: the scripts that they run, and the tests."""
+"""Guesses what an evaluation's commands rely on: the scripts that they run, and the tests."""
 
 import ast
 import posixpath
@@ -57,9 +57,11 @@ class Evaluator:
 def find_evaluator(
     commands: list[str], files: set[str], roots: list[str], read: Callable[[str], bytes | None]
 ) -> Evaluator:
-    """Follow the commands to their scripts, and those to the scorers that they call or import.
+    """Guess the evaluator from the commands, their scripts, and what those call or import.
 
     `files` are the repository's, and `read` gives one's content. Python imports from `roots`.
+    The guess is added to `task.protected`, where `!NAME` opens a script. `task.editable` opens
+    scripts, tests and the files of keys.
     """
     # Each command begins by entering its folder, and its scripts' own commands start there too.
     cd_commands = {}

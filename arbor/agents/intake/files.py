@@ -8,53 +8,14 @@ from pathlib import Path, PurePosixPath
 
 from arbor.config import Settings
 from arbor.errors import UsageError
+from arbor.guesses import held_out
 from arbor.lab import Git
 from arbor.lab.repo.paths import CODE, Patterns, literal_patterns
 from arbor.lab.repo.policy import ARBOR_FOLDERS, SECRET_INPUTS, SECRETS, TOOL_CACHES
 
-_DOCS_AND_SETTINGS = Patterns(
-    [
-        "*.md",
-        "*.rst",
-        "*.toml",
-        "*.yaml",
-        "*.yml",
-        "*.cfg",
-        "*.ini",
-        "readme",
-        "readme.txt",
-        "makefile",
-        "justfile",
-        "dockerfile",
-        "requirements*.txt",
-        "package.json",
-        ".gitignore",
-    ]
-)
-_POSSIBLY_HELD_OUT = Patterns(
-    [
-        "data/",
-        "dataset/",
-        "datasets/",
-        "corpus/",
-        "splits/",
-        "fixtures/",
-        "results/",
-        "outputs/",
-        "logs/",
-        "*holdout*",
-        "*heldout*",
-        "*hold?out*",
-        "*held?out*",
-        "*hidden*",
-        "*private*",
-        "*label*",
-        "*answer*",
-        "*gold*",
-        "*truth*",
-    ]
-)
-_POSSIBLY_TEST_CASES = Patterns(["*test*", "*final*", "*result*"])
+_DOCS_AND_SETTINGS = Patterns(held_out.readable_documents())
+_POSSIBLY_HELD_OUT = Patterns(held_out.possibly_held_out())
+_POSSIBLY_TEST_CASES = Patterns(held_out.possibly_test_cases())
 _SECRET_FILES = Patterns([*SECRETS, *SECRET_INPUTS])
 _TOOL_FILES = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, "node_modules", ".venv", "venv"])
 _MAX_ENTRIES_PER_FOLDER = 50

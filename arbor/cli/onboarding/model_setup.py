@@ -15,6 +15,7 @@ from arbor.config import Config
 from arbor.config.keys import leaves, nested
 from arbor.config.loading.files import read_yaml, user_file
 from arbor.errors import ArborError, UsageError
+from arbor.guesses.provider import local_url
 
 _PROVIDERS = {
     "anthropic": "Anthropic",
@@ -23,11 +24,6 @@ _PROVIDERS = {
     "openrouter/MAKER": "OpenRouter",
     "ollama_chat": "Ollama",
     "hosted_vllm": "vLLM",
-}
-_LOCAL_URLS = {
-    "ollama": "http://localhost:11434",
-    "ollama_chat": "http://localhost:11434",
-    "hosted_vllm": "http://localhost:8000/v1",
 }
 # These stay in the user's file, so the new model is tried with them.
 _KEPT_KEYS = (
@@ -51,7 +47,7 @@ def set_up(
         model, base_url, api_key = _interview(base_url, api_key)
 
     llm = {"model": model}
-    base_url = base_url or _local_url(model)
+    base_url = base_url or local_url(model)
     if base_url:
         llm["base_url"] = base_url
     if api_key:
@@ -74,12 +70,6 @@ def _read_kept_settings() -> dict[str, Any]:
     return {name: llm[name] for name in _KEPT_KEYS if name in llm}
 
 
-def _local_url(model: str) -> str:
-    """Return where the model's server usually listens on this machine, or ""."""
-    provider = model.partition("/")[0]
-    return _LOCAL_URLS.get(provider, "")
-
-
 def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str]:
     """Ask for the model, and for its URL and key unless they are given. Return all three."""
     say("Arbor takes any litellm model that can call tools. For example:\n")
@@ -89,9 +79,9 @@ def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str
     model, needs_key = _ask_for_model()
 
     if not base_url:
-        local_url = _local_url(model)
-        hint = "" if local_url else " (Enter for the provider's own)"
-        base_url = ask(f"Server's URL{hint}", local_url)
+        usual_url = local_url(model)
+        hint = "" if usual_url else " (Enter for the provider's own)"
+        base_url = ask(f"Server's URL{hint}", usual_url)
     if not api_key:
         if base_url:
             hint = " (Enter for none)"

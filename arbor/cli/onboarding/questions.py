@@ -10,8 +10,8 @@ from arbor.cli.ask import insist, say
 from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import DvcStage
 from arbor.errors import UsageError
+from arbor.guesses.eval_command import USUAL_SCRIPTS, eval_command
 
-_USUAL_SCRIPTS = {"eval.sh": "bash eval.sh {}", "run_eval.py": "python run_eval.py --split {}"}
 _NONE = "none"
 
 
@@ -78,19 +78,17 @@ def guess(contract: Contract) -> None:
     contract.draft(commands)
 
     if not contract.settings.config.task.eval.dev:
-        scripts = " or ".join(_USUAL_SCRIPTS)
+        scripts = " or ".join(USUAL_SCRIPTS)
         raise UsageError(f"There is no {scripts}. Give the command: task.eval.dev='...'")
 
 
 def _guess_command(repo: Path, split: str) -> str:
-    """Return the usual script's command, or "". For any split but dev, the script must name it."""
-    for name, command in _USUAL_SCRIPTS.items():
-        script = repo / name
-        if not script.is_file():
-            continue
-        if split == "dev" or split.encode() in script.read_bytes():
-            return command.format(split)
-    return ""
+    """Return the command of the repository's usual script for the split, or ""."""
+    texts = {}
+    for name in USUAL_SCRIPTS:
+        if (repo / name).is_file():
+            texts[name] = (repo / name).read_text(encoding="utf-8", errors="replace")
+    return eval_command(split, texts) or ""
 
 
 def _parse_command(answer: str) -> str | dict[str, str] | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from arbor.config.keys import Key, children, dotted, types_of
 from arbor.errors import UsageError
+from arbor.guesses.provider import provider_prefix
 from arbor.text import did_you_mean
 
 RENAMED = {
@@ -113,9 +114,5 @@ def litellm_name(model: str, provider: str, base_url: str | None) -> str:
     if provider not in _PREFIXES:
         advice = did_you_mean(provider, _PREFIXES)
         raise UsageError(f"llm.provider: there is no provider {provider}. {advice}")
-    prefix = _PREFIXES[provider]
-    if provider == "auto" and model.startswith("claude"):
-        prefix = "anthropic/"
-    elif provider == "auto" and base_url:
-        prefix = "openai/"
+    prefix = provider_prefix(model, base_url) if provider == "auto" else _PREFIXES[provider]
     return prefix + model.removeprefix(prefix)

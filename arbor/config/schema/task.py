@@ -8,15 +8,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from arbor.config.schema.section import Free, Scalar, Section, Strings
 from arbor.config.schema.typed import Seconds
+from arbor.guesses.direction import direction_from_name
 
 Split = Literal["dev", "test", "final"]
 
-_HIGHER_IS_BETTER = re.compile(
-    r"(?i)(^|[\W_])"
-    r"(acc(uracy)?|auc|auroc|f1|r2|recall|precision|bleu|rouge\w*|map|ndcg|score|reward"
-    r"|pass(ed|es)?|correct|success|coverage|throughput|speed(up)?|qps|fps|per_s(ec(ond)?)?)"
-    r"($|[\W_\d])"
-)
 _DIRECTIONS = {"max": "maximize", "maximise": "maximize", "min": "minimize", "minimise": "minimize"}
 
 
@@ -241,7 +236,7 @@ class Task(Section):
             return "maximize"
         if guard and guard.max is not None and guard.min is None:
             return "minimize"
-        return "maximize" if _HIGHER_IS_BETTER.search(name) else "minimize"
+        return direction_from_name(name)
 
     @property
     def uses_dvc_stages(self) -> bool:

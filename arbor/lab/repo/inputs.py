@@ -1,7 +1,6 @@
 """Decides which of the user's files outside git a command gets."""
 
 import os
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from posixpath import dirname
 from typing import get_args
 
 from arbor.config import Config
+from arbor.guesses import file_kinds
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.links import links_below
 from arbor.lab.repo.paths import (
@@ -30,62 +30,9 @@ from arbor.lab.repo.placement import (
 from arbor.lab.repo.policy import ARBOR_FOLDERS, SECRET_INPUTS, TOOL_CACHES, Policy
 from arbor.tree import Sharing, Split
 
-# What trackers, profilers and builds write wherever they run.
-BY_PRODUCTS = [
-    "wandb/",
-    "mlruns/",
-    "mlartifacts/",
-    "mlflow.db*",
-    "lightning_logs/",
-    "catboost_info/",
-    "*.tfevents.*",
-    ".hydra/",
-    "multirun/",
-    ".benchmarks/",
-    "*.egg-info/",
-    "*.log",
-    "*.prof",
-    "slurm-*.out",
-    "nohup.out",
-]
-_LOGS = Patterns([*BY_PRODUCTS, "runs/", "log/", "logs/", "*.out", "*.err"])
-# Named like the results of the user's own runs. A script that loads such a file if it exists
-# would never train again.
-_LEFTOVERS = Patterns(
-    [
-        *_LOGS.patterns,
-        "out/",
-        "output/",
-        "outputs/",
-        "results/",
-        "checkpoints/",
-        "dvclive/",
-        "build/",
-        "dist/",
-        "target/",
-        "cache/",
-        "*.ckpt",
-        "*.pt",
-        "*.pth",
-        "*.pkl",
-        "*.joblib",
-        "*.safetensors",
-        "*.keras",
-        "*.onnx",
-        "*.o",
-        # In a data folder, these are vocabularies and tensors.
-        "!**/data*/**/*.pkl",
-        "!**/data*/**/*.pt",
-        "models/",
-        "model/",
-        "model.*",
-        "pred*.*",
-        "submission*.*",
-        "metrics.*",
-        "results.*",
-        "scores.*",
-    ]
-)
+BY_PRODUCTS = file_kinds.by_products()
+_LOGS = Patterns(file_kinds.logs())
+_LEFTOVERS = Patterns(file_kinds.results())
 # How much is copied for each run while it is not yet known which inputs are written to.
 _MAX_COPIED_ENTRIES = 2000
 _MAX_COPIED_BYTES = 256_000_000
@@ -141,8 +88,7 @@ class Inputs:
         else:
             self.copies, self._not_copied = self._choose_copies()
         self.folders = self._expected_folders(outputs, inputs)
-        # The next run may number its files differently.
-        written = [re.sub(r"\d+", "*", pattern) for pattern in literal_patterns(sharing.written)]
+        written = file_kinds.written_again(literal_patterns(sharing.written))
         self.by_products = Patterns([*BY_PRODUCTS, *written])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
         self._follow_links()

@@ -7,6 +7,8 @@ from posixpath import dirname
 from pathspec import GitIgnoreSpec
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
+from arbor.guesses import file_kinds
+
 _UNLIKELY_FILE_NAME = "\x01"  # matched only by a pattern that takes a whole folder
 
 
@@ -29,9 +31,8 @@ def _anchored(pattern: str) -> str:
     return pattern.removeprefix(".") if pattern.startswith("./") else pattern
 
 
-_CODE_SUFFIXES = "py ipynb sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"
-CODE = Patterns(f"*.{suffix}" for suffix in _CODE_SUFFIXES.split())
-PROSE = Patterns(["*.md", "*.rst", "README*", "NOTES*", "CHANGELOG*", "LICEN[SC]E*"])
+CODE = Patterns(file_kinds.code())
+PROSE = Patterns(file_kinds.prose())
 
 
 def literal_patterns(paths: Iterable[str]) -> list[str]:

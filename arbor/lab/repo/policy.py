@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from arbor.config import Config
+from arbor.guesses import file_kinds
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import (
@@ -30,24 +31,7 @@ SECRETS = [
     ".envrc",
 ]
 SECRET_INPUTS = ["*.key", "*secret*", "*credential*", "*.token", "kaggle.json", ".pypirc", ".npmrc"]
-TOOL_CACHES = [
-    "__pycache__",
-    "*.pyc",
-    ".pytest_cache",
-    ".mypy_cache",
-    ".ruff_cache",
-    ".ipynb_checkpoints",
-    ".hypothesis",
-    ".tox",
-    ".nox",
-    ".coverage",
-    ".DS_Store",
-    ".idea",
-    ".vscode",
-    ".claude",
-    "/nohup.out",
-    "/.arbor-deps",
-]
+TOOL_CACHES = file_kinds.tool_caches()
 ARBOR_FOLDERS = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"]
 # The names of files and folders whose changes are no change of a study's data.
 NEVER_DATA = frozenset([".git", "node_modules", *TOOL_CACHES])

@@ -11,6 +11,7 @@ from arbor.config import Config, Task
 from arbor.errors import UsageError
 from arbor.guesses.commands import scripts
 from arbor.guesses.evaluator import find_evaluator
+from arbor.guesses.split_keys import split_keys, usual_params_files
 from arbor.lab.repo import params, scaffold
 from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patterns
 from arbor.lab.repo.pipeline import Pipeline
@@ -23,12 +24,6 @@ _Read = Callable[[str], bytes | None]
 
 # Git would take settings from these, and could give a protected file other bytes.
 _GIT_SETTINGS = [".gitattributes", "/.gitmodules", "/.lfsconfig"]
-_SPLIT_KEY = re.compile(
-    r"(.*\.)?(split|(split|test|val|valid|validation|holdout|train_test)"
-    r"_(size|split|ratio|frac|fraction|seed))",
-    re.IGNORECASE,
-)
-_SPLIT_VALUE = re.compile(r"\d|train|test|val|dev")  # and not a tree's way to split, such as gini
 _MODULE_FILE = re.compile(r"(?:(?P<folder>.*)/)?(?P<name>\w+)\.(?:py|pyc|(?:[\w-]+\.)?so)")
 _IMPORTED_AT_STARTUP = ("sitecustomize", "usercustomize")
 
@@ -245,22 +240,17 @@ def _params_file(task: Task) -> str:
 def _settings_files(task: Task, pipeline: Pipeline) -> set[str]:
     """Return the files in which the project may keep its parameters."""
     files = {_params_file(task)}
-    for name in ("params", "config"):
-        files.update(str(Path(task.folder, name + suffix)) for suffix in params.SUFFIXES)
+    files.update(str(Path(task.folder, name)) for name in usual_params_files(params.SUFFIXES))
     for stage in pipeline.all.values():
         files.update(stage.params)
     return files
 
 
 def _split_keys(files: list[str], read: _Read) -> Iterator[_FileKey]:
-    """Yield each key that chooses what is held out, such as `prepare.split`, and its seeds."""
+    """Yield each key of these files that seems to choose what is held out."""
     for file in files:
-        values = params.values(file, read(file))
-        for key, value in values.items():
-            if _SPLIT_KEY.fullmatch(key) and _SPLIT_VALUE.search(value):
-                section = key.rpartition(".")[0]
-                names = (key, f"{section}.seed", f"{section}.random_state")
-                yield from ((file, name) for name in names if name in values)
+        for key in split_keys(params.values(file, read(file))):
+            yield file, key
 
 
 def _without_opened_keys(keys: list[_FileKey], task: Task, editable: list[str]) -> list[_FileKey]:

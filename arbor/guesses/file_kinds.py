@@ -1,0 +1,144 @@
+"""Guesses what a file is for from its name. Each function returns patterns as in `.gitignore`."""
+
+import re
+from collections.abc import Iterable
+
+_CODE_SUFFIXES = "py ipynb sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"
+_DATA_SUFFIXES = "csv tsv jsonl parquet np[yz] gz png jpg"
+
+
+def code() -> list[str]:
+    """Guess which files are source code, from their suffixes.
+
+    No setting overrides it. It only informs other guesses, and the audit.
+    """
+    return [f"*.{suffix}" for suffix in _CODE_SUFFIXES.split()]
+
+
+def prose() -> list[str]:
+    """Guess from their names which files are written for people, and so change no score.
+
+    No setting overrides it. It only informs other guesses, the stage cache and the audit.
+    """
+    return ["*.md", "*.rst", "README*", "NOTES*", "CHANGELOG*", "LICEN[SC]E*"]
+
+
+def housekeeping() -> list[str]:
+    """Guess from their names which committed files hold nothing to improve.
+
+    `task.editable` overrides it.
+    """
+    return [*prose(), ".*", "requirements*.txt", "*.lock", "pyproject.toml", "setup.py"]
+
+
+def data() -> list[str]:
+    """Guess from their names which committed files are data, and no settings to improve.
+
+    `task.editable` overrides it.
+    """
+    return ["data/", *(f"*.{suffix}" for suffix in _DATA_SUFFIXES.split())]
+
+
+def tool_caches() -> list[str]:
+    """Guess from their names what interpreters and editors leave, which is no input and no work.
+
+    `task.data` can name one as an input.
+    """
+    return [
+        "__pycache__",
+        "*.pyc",
+        ".pytest_cache",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".ipynb_checkpoints",
+        ".hypothesis",
+        ".tox",
+        ".nox",
+        ".coverage",
+        ".DS_Store",
+        ".idea",
+        ".vscode",
+        ".claude",
+        "/nohup.out",
+        "/.arbor-deps",
+    ]
+
+
+def by_products() -> list[str]:
+    """Guess from their names what trackers, profilers and builds write wherever they run.
+
+    `task.data` can name one as an input, and `task.artifacts` as a node's work.
+    """
+    return [
+        "wandb/",
+        "mlruns/",
+        "mlartifacts/",
+        "mlflow.db*",
+        "lightning_logs/",
+        "catboost_info/",
+        "*.tfevents.*",
+        ".hydra/",
+        "multirun/",
+        ".benchmarks/",
+        "*.egg-info/",
+        "*.log",
+        "*.prof",
+        "slurm-*.out",
+        "nohup.out",
+    ]
+
+
+def written_again(written: Iterable[str]) -> list[str]:
+    """Guess what the next run writes, from the patterns of what one wrote. Numbers may differ.
+
+    `task.artifacts` can name such a file as a node's work.
+    """
+    return [re.sub(r"\d+", "*", pattern) for pattern in written]
+
+
+def logs() -> list[str]:
+    """Guess from their names which ignored files are logs, whose changes are no change of data.
+
+    `task.data` overrides it.
+    """
+    return [*by_products(), "runs/", "log/", "logs/", "*.out", "*.err"]
+
+
+def results() -> list[str]:
+    """Guess from their names which ignored files the user's own runs left, and so are no inputs.
+
+    A script that loads such a file if it exists would never train again. `task.data` overrides it.
+    """
+    return [
+        *logs(),
+        "out/",
+        "output/",
+        "outputs/",
+        "results/",
+        "checkpoints/",
+        "dvclive/",
+        "build/",
+        "dist/",
+        "target/",
+        "cache/",
+        "*.ckpt",
+        "*.pt",
+        "*.pth",
+        "*.pkl",
+        "*.joblib",
+        "*.safetensors",
+        "*.keras",
+        "*.onnx",
+        "*.o",
+        # In a data folder, these are vocabularies and tensors.
+        "!**/data*/**/*.pkl",
+        "!**/data*/**/*.pt",
+        "models/",
+        "model/",
+        "model.*",
+        "pred*.*",
+        "submission*.*",
+        "metrics.*",
+        "results.*",
+        "scores.*",
+    ]
