@@ -3,8 +3,6 @@
 import io
 import json
 import shlex
-import shutil
-from contextlib import suppress
 from pathlib import Path
 from posixpath import relpath
 from typing import Any
@@ -19,6 +17,11 @@ from arbor.errors import UsageError
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import literal_patterns
 from arbor.lab.repo.pipeline import OwnStage, Pipeline, address_in
+from arbor.lab.repo.stub import (
+    STUB_EXCLUDES as STUB_EXCLUDES,
+    add_stub as add_stub,
+    remove_stub as remove_stub,
+)
 from arbor.secrets import Secrets
 from arbor.tree import Split
 
@@ -40,8 +43,6 @@ DEV_STAGE = "arbor_dev"
 
 # `*.dvc` too: a forged pointer could name any file in the cache.
 PROTECTED = [f"/{FOLDER}/", ".dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
-STUB_EXCLUDES = ["/.dvc/tmp/", "/.dvc/cache/", "/.dvc/.gitignore"]
-_STUB_NOTE = "# Arbor: lets `dvc exp show` run here. Undo with `arbor clean --stub`."
 
 
 def kept_name(path: str) -> str:
@@ -184,34 +185,3 @@ def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
         if names
         else {}
     )
-
-
-def _exclude_file(git: Git) -> Path:
-    return git.path / git("rev-parse", "--git-path", "info/exclude")
-
-
-def add_stub(git: Git) -> bool:
-    """`dvc exp show` needs a `.dvc` folder. An empty one is enough, and git doesn't see it."""
-    exclude = _exclude_file(git)
-    is_noted = exclude.exists() and _STUB_NOTE.encode() in exclude.read_bytes()
-    if (git.path / ".dvc/config").exists() or (is_noted and (git.path / ".dvc").exists()):
-        return False
-    exclude.parent.mkdir(exist_ok=True)
-    with exclude.open("a", encoding="utf-8") as file:
-        file.write("" if is_noted else "\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]))
-    (git.path / ".dvc").mkdir(exist_ok=True)
-    return True
-
-
-def remove_stub(git: Git) -> bool:
-    """Leaves a real DVC project, and a cache with artifacts in it, alone."""
-    stub, exclude = git.path / ".dvc", _exclude_file(git)
-    block = "\n".join(["", _STUB_NOTE, *STUB_EXCLUDES, ""]).encode()
-    if not exclude.exists() or block not in exclude.read_bytes():
-        return False
-    if (stub / "config").exists() or any(stub.glob("cache/*")):
-        return False
-    with suppress(FileNotFoundError):
-        shutil.rmtree(stub)
-    exclude.write_bytes(exclude.read_bytes().replace(block, b""))
-    return True
