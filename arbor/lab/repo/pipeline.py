@@ -1,4 +1,4 @@
-"""What Arbor needs to know of a repository's own DVC set-up. Every path is from the top of the repository."""
+"""Reads a repository's own DVC set-up. Every path is from the top of the repository."""
 
 import posixpath
 import shlex
@@ -14,10 +14,12 @@ from arbor.lab.repo.paths import is_within
 from arbor.text import did_you_mean
 from arbor.tree import Split
 
+_MAX_FILES_LISTED = 8
+
 
 @dataclass(frozen=True)
 class OwnStage:
-    """A stage that `task.eval` names."""
+    """A stage of the user's that `task.eval` names."""
 
     name: str
     upstream: list[str]  # the stages that it needs, in running order
@@ -29,7 +31,7 @@ class OwnStage:
 
 @dataclass(frozen=True)
 class Declared:
-    """What any stage says that it depends on."""
+    """What a stage says that it depends on."""
 
     command: str
     deps: list[str]
@@ -38,198 +40,257 @@ class Declared:
 
 @dataclass(frozen=True)
 class Pipeline:
+    """The user's DVC project: its settings, its data, and the stages that the task runs."""
+
     cache: Path  # the user's own: only what dev may see goes there
-    project: str = ""
-    stores: list[Path] = field(
-        default_factory=list
-    )  # the cache and the local remotes, which hold every data file
-    hydra: dict[str, Any] = field(
-        default_factory=dict
-    )  # DVC's settings, where it composes params.yaml
+    project: str = ""  # its folder, where that isn't the top
+    # The cache and the local remotes, which hold every data file.
+    stores: list[Path] = field(default_factory=list)
+    # DVC's settings for Hydra, where it composes params.yaml.
+    hydra: dict[str, Any] = field(default_factory=dict)
     owned: list[str] = field(default_factory=list)  # every output, whoever makes it
     data: list[str] = field(default_factory=list)  # those that no command makes
+    # The .dvc files of the data that the user has pulled.
+    pointers: list[str] = field(default_factory=list)
+
+    # The rest is filled in only if `task.eval` names a stage.
     stages: dict[Split, OwnStage] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)  # what those stages write
     cached: list[str] = field(default_factory=list)  # what dev's stages write for the cache
-    uncached: list[str] = field(default_factory=list)  # and for git
-    reports: list[str] = field(
-        default_factory=list
-    )  # the top-level metrics and plots that are no stage's output
+    uncached: list[str] = field(default_factory=list)  # what they write for git
+    # The top-level metrics and plots that are no stage's output.
+    reports: list[str] = field(default_factory=list)
     external: list[Path] = field(default_factory=list)  # dependencies outside the repository
-    all: dict[str, Declared] = field(default_factory=dict)
-    pointers: list[str] = field(
-        default_factory=list
-    )  # the .dvc files of the data that the user has pulled
+    all: dict[str, Declared] = field(default_factory=dict)  # every stage, by its address
 
 
 def lock_of(stage: str) -> tuple[str, str]:
-    """A stage's lock file, and its name in there."""
-    file, _, name = stage.partition("dvc.yaml:")
-    return (f"{file}dvc.lock", name) if name else ("dvc.lock", stage)
+    """Return a stage's lock file, and its name in there."""
+    folder, _, name = stage.partition("dvc.yaml:")
+    if not name:
+        return "dvc.lock", stage
+    return f"{folder}dvc.lock", name
 
 
 def address_in(project: str, stage: str) -> str:
-    """As DVC takes it in that folder."""
+    """Return a stage's address as DVC takes it when it runs in the folder `project`."""
     lock, name = lock_of(stage)
     folder = posixpath.relpath(f"/{posixpath.dirname(lock)}", f"/{project}")
     return name if folder == "." else f"{folder}/dvc.yaml:{name}"
 
 
 def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
-    dev = task.eval.dev
-    start = posixpath.dirname(lock_of(dev.stage)[0]) if isinstance(dev, DvcStage) else ""
-    folders = [PurePosixPath(start), *PurePosixPath(start).parents]
-    project = next(
-        ("/".join(it.parts) for it in folders if (repo / it / ".dvc/config").exists()), ""
-    )
-    settings = repo / project / ".dvc"
-    if not (settings / "config").exists() and not task.uses_dvc_stages:
-        return Pipeline(settings / "cache")
-    from dvc.config import Config
+    """Read DVC's settings from the checkout, and its data and stages from the commit `base`."""
+    project = _find_project(repo, task)
+    dvc_folder = repo / project / ".dvc"
+    if not (dvc_folder / "config").exists() and not task.uses_dvc_stages:
+        return Pipeline(dvc_folder / "cache")
+
     from dvc.exceptions import DvcException
     from dvc.fs import GitFileSystem
     from dvc.repo import Repo
     from dvc.scm import SCM
 
     try:
-        config = Config(str(settings))
-        cache = Path(config["cache"].get("dir") or settings / "cache")
-        urls = [remote.get("url", "") for remote in config["remote"].values()]
-        stores = [cache, *(Path(url) for url in urls if url.startswith("/"))]
-        hydra = dict(config["hydra"]) if config["hydra"].get("enabled") else {}
-        files = GitFileSystem(scm=(scm := SCM(str(repo))), rev=base)
+        pipeline = _read_settings(dvc_folder, project)
+        scm = SCM(str(repo))
+        files = GitFileSystem(scm=scm, rev=base)
         with closing(scm), Repo(f"/{project}", fs=files, scm=scm, uninitialized=True) as dvc:
-            outs = list(dvc.index.outs)
-            data = [_path(out) for out in outs if not _runs(out.stage)]
-            pulled = {
-                str(out.stage.path)
-                for out in outs
-                if not out.stage.cmd and (repo / _path(out)).exists()
-            }
-            pointers = sorted(path.lstrip("/") for path in pulled)
-            pipeline = Pipeline(
-                cache, project, stores, hydra, [_path(out) for out in outs], data, pointers=pointers
-            )
-            return _with_stages(pipeline, dvc, task) if task.uses_dvc_stages else pipeline
+            pipeline = _with_data(pipeline, dvc, repo)
+            if task.uses_dvc_stages:
+                pipeline = _with_stages(pipeline, dvc, task)
     except DvcException as error:
         raise UsageError(f"DVC can't read this repository: {error}") from None
+    return pipeline
+
+
+def _find_project(repo: Path, task: Task) -> str:
+    """Return the folder of the DVC project that has dev's stage. The top is the empty path."""
+    if not isinstance(task.eval.dev, DvcStage):
+        return ""
+    lock, _ = lock_of(task.eval.dev.stage)
+    for folder in PurePosixPath(lock).parents:
+        if (repo / folder / ".dvc/config").exists():
+            return "/".join(folder.parts)
+    return ""
+
+
+def _read_settings(dvc_folder: Path, project: str) -> Pipeline:
+    from dvc.config import Config
+
+    config = Config(str(dvc_folder))
+    cache = Path(config["cache"].get("dir") or dvc_folder / "cache")
+    urls = [remote.get("url", "") for remote in config["remote"].values()]
+    local_remotes = [Path(url) for url in urls if url.startswith("/")]
+    hydra = dict(config["hydra"]) if config["hydra"].get("enabled") else {}
+    return Pipeline(cache, project, stores=[cache, *local_remotes], hydra=hydra)
+
+
+def _with_data(pipeline: Pipeline, dvc: Any, repo: Path) -> Pipeline:
+    outs = list(dvc.index.outs)
+    pointers = set()
+    for out in outs:
+        is_pulled_data = not out.stage.cmd and (repo / _path(out)).exists()
+        if is_pulled_data:
+            pointers.add(_file_of(out.stage))
+    return replace(
+        pipeline,
+        owned=[_path(out) for out in outs],
+        data=[_path(out) for out in outs if not _is_run(out.stage)],
+        pointers=sorted(pointers),
+    )
 
 
 def _with_stages(pipeline: Pipeline, dvc: Any, task: Task) -> Pipeline:
     from dvc.repo.reproduce import get_active_graph, plan_repro
 
-    known = {_address(stage): stage for stage in dvc.index.stages if stage.cmd}
-    metrics, plots = _top_level(dvc, "metrics"), _top_level(dvc, "plots")
-    stages, plans = {}, {}
+    by_address = {_address(stage): stage for stage in dvc.index.stages if stage.cmd}
+    metrics = _top_level_files(dvc, "metrics")
+    plots = _top_level_files(dvc, "plots")
+
+    stages = {}
+    steps = []
+    dev_outs = []
     for split in get_args(Split):
-        if not isinstance(wanted := task.eval.command(split), DvcStage):
+        wanted = task.eval.command(split)
+        if not isinstance(wanted, DvcStage):
             continue
-        name = address_in("", wanted.stage.removeprefix("./"))
-        if not (
-            named := [
-                stage
-                for address, stage in known.items()
-                if name in (address, address.partition("@")[0])
-            ]
-        ):
-            raise UsageError(
-                f"task.eval.{split}: dvc.yaml has no stage {wanted.stage}. {did_you_mean(wanted.stage, known)}",
-                public=f"task.eval.{split} names no stage of dvc.yaml.",
-            )
-        plans[split] = [
-            step for step in plan_repro(get_active_graph(dvc.index.graph), named) if _runs(step)
-        ]
-        stages[split] = _describe(wanted, named, plans[split], metrics, pipeline)
-    steps, devs = [step for plan in plans.values() for step in plan], plans.get("dev", [])
+        named = _find_stages(wanted.stage, by_address, split)
+        graph = get_active_graph(dvc.index.graph)
+        plan = [step for step in plan_repro(graph, named) if _is_run(step)]
+        metrics_file = _metrics_file(wanted, named, metrics, pipeline.owned)
+        stages[split] = _describe(named, plan, metrics_file, pipeline.project)
+        steps += plan
+        if split == "dev":
+            dev_outs = _outs(plan)
+
+    metrics_files = [stage.metrics for stage in stages.values()]
+    dependencies = [dep.def_path for step in steps for dep in step.deps]
     return replace(
         pipeline,
         stages=stages,
-        outputs=sorted({*_outs(steps), *(stage.metrics for stage in stages.values())}),
-        cached=[_path(out) for step in devs for out in step.outs if out.use_cache],
-        uncached=[_path(out) for step in devs for out in step.outs if not out.use_cache],
+        outputs=sorted({*_output_paths(steps), *metrics_files}),
+        cached=[_path(out) for out in dev_outs if out.use_cache],
+        uncached=[_path(out) for out in dev_outs if not out.use_cache],
         reports=[path for path in [*metrics, *plots] if not is_within(path, pipeline.owned)],
-        external=[
-            Path(dep.def_path)
-            for step in steps
-            for dep in step.deps
-            if dep.def_path.startswith("/")
-        ],
-        all={name: _declared(stage) for name, stage in known.items()},
+        external=[Path(path) for path in dependencies if path.startswith("/")],
+        all={address: _declared(stage) for address, stage in by_address.items()},
     )
 
 
-def _top_level(dvc: Any, section: str) -> list[str]:
-    """The files that each dvc.yaml lists there."""
+def _find_stages(name: str, by_address: dict[str, Any], split: Split) -> list[Any]:
+    """Return the stage of this name, or all those of a `foreach` or `matrix` of this name."""
+    wanted_address = address_in("", name.removeprefix("./"))
+    stages = []
+    for address, stage in by_address.items():
+        group_address = address.partition("@")[0]
+        if wanted_address in (address, group_address):
+            stages.append(stage)
+    if not stages:
+        raise UsageError(
+            f"task.eval.{split}: dvc.yaml has no stage {name}. {did_you_mean(name, by_address)}",
+            public=f"task.eval.{split} names no stage of dvc.yaml.",
+        )
+    return stages
+
+
+def _metrics_file(
+    wanted: DvcStage, named: list[Any], top_level: list[str], all_outputs: list[str]
+) -> str:
+    """Return the file with the score of the named stages. `top_level` are dvc.yaml's metrics."""
+    if wanted.metrics:
+        return posixpath.normpath(wanted.metrics)
+    files = [_path(out) for out in _outs(named) if out.metric]
+    if not files:
+        files = [path for path in top_level if is_within(path, _output_paths(named))]
+    if not files:
+        files = [path for path in top_level if not is_within(path, all_outputs)]
+    if len(files) == 1:
+        return files[0]
+
+    problem = f"Stage {wanted.stage} declares {len(files)} metrics files"
+    if files:
+        problem += ": " + ", ".join(files[:_MAX_FILES_LISTED])
+    raise UsageError(
+        f"{problem}. Name the one with the score: {{stage: {wanted.stage}, metrics: FILE}}."
+    )
+
+
+def _describe(named: list[Any], plan: list[Any], metrics_file: str, project: str) -> OwnStage:
+    """Describe the one of the named stages that writes the score. `plan` is all that must run."""
+    writers = [stage for stage in named if is_within(metrics_file, _output_paths([stage]))]
+    scorer = writers[0] if writers else named[-1]
+    cached = [_path(out) for out in _outs(plan) if out.use_cache]
+    folder = shlex.quote("/" + str(scorer.wdir).strip("/"))
+    commands = scorer.cmd if isinstance(scorer.cmd, list) else scorer.cmd.splitlines()
+    return OwnStage(
+        name=_address(scorer),
+        upstream=[_address(step) for step in plan if step is not scorer],
+        commands=[f"cd {folder}; {command}" for command in commands],
+        metrics=metrics_file,
+        metrics_in_git=not is_within(metrics_file, cached),
+        project=project,
+    )
+
+
+def _top_level_files(dvc: Any, section: str) -> list[str]:
+    """Return the files that every dvc.yaml lists in its section `metrics` or `plots`."""
     from dvc.dvcfile import ProjectFile
 
-    files = [
-        ProjectFile(dvc, path)
-        for path in sorted({stage.path for stage in dvc.index.stages if stage.cmd})
-    ]
-    named = [
-        (posixpath.dirname(file.path), name)
-        for file in files
-        for name in _files(getattr(file, section))
-    ]
-    return [posixpath.normpath(f"{folder}/{name}").lstrip("/") for folder, name in named]
+    paths = []
+    for dvc_yaml in sorted({stage.path for stage in dvc.index.stages if stage.cmd}):
+        file = ProjectFile(dvc, dvc_yaml)
+        folder = posixpath.dirname(file.path)
+        for entry in getattr(file, section):
+            for name in _files_of_entry(entry):
+                paths.append(posixpath.normpath(f"{folder}/{name}").lstrip("/"))
+    return paths
 
 
-def _files(entries: Iterable[Any]) -> Iterator[str]:
-    """A plot is named by its file, or else its `y` names the files."""
-    for entry in entries:
-        for name, plot in entry.items() if isinstance(entry, dict) else [(entry, None)]:
-            yield from y if isinstance(y := (plot or {}).get("y"), dict) else [name]
+def _files_of_entry(entry: Any) -> Iterator[str]:
+    """Yield the files of a metric or a plot. A plot is named by its file, unless `y` names some."""
+    if not isinstance(entry, dict):
+        yield entry
+        return
+    for name, plot in entry.items():
+        y_axis = (plot or {}).get("y")
+        if isinstance(y_axis, dict):
+            yield from y_axis
+        else:
+            yield name
 
 
 def _declared(stage: Any) -> Declared:
     keys = {_path(dep): list(dep.params) or [""] for dep in stage.params}
-    for file, used in stage.tracked_vars.items():  # in ${...}
-        keys.setdefault(str(file).lstrip("/"), []).extend(used)
-    return Declared(
-        str(stage.cmd), [_path(dep) for dep in stage.deps if dep not in stage.params], keys
-    )
+    # These are the keys that the stage uses in ${...}.
+    for file, used_keys in stage.tracked_vars.items():
+        keys.setdefault(str(file).lstrip("/"), []).extend(used_keys)
+    deps = [_path(dep) for dep in stage.deps if dep not in stage.params]
+    return Declared(str(stage.cmd), deps, keys)
 
 
 def _address(stage: Any) -> str:
-    """As from the top of the repository. DVC's own is relative to the working folder."""
-    file = str(stage.path).lstrip("/")
+    """Return a stage's address from the repository's top. DVC's own is from the working folder."""
+    file = _file_of(stage)
     return str(stage.name) if file == "dvc.yaml" else f"{file}:{stage.name}"
 
 
-def _runs(stage: Any) -> bool:
-    """Reproducing a data source would copy the data into the cache."""
+def _is_run(stage: Any) -> bool:
+    """Return whether Arbor runs a stage. Reproducing a data source would copy it into the cache."""
     return bool(stage.cmd) and not stage.frozen
 
 
-def _path(out: Any) -> str:
-    return str(out.fs_path).lstrip("/")
+def _file_of(stage: Any) -> str:
+    return str(stage.path).lstrip("/")
 
 
-def _outs(stages: Iterable[Any]) -> list[str]:
-    return [_path(out) for stage in stages for out in stage.outs]
+def _path(out_or_dep: Any) -> str:
+    return str(out_or_dep.fs_path).lstrip("/")
 
 
-def _describe(
-    wanted: DvcStage, named: list[Any], plan: list[Any], listed: list[str], pipeline: Pipeline
-) -> OwnStage:
-    """`named` is one stage, or those of a `foreach` or `matrix`. `listed` are the top-level metrics."""
-    choices = [
-        [posixpath.normpath(wanted.metrics)] if wanted.metrics else [],
-        [_path(out) for stage in named for out in stage.outs if out.metric],
-        [path for path in listed if is_within(path, _outs(named))],
-        [path for path in listed if not is_within(path, pipeline.owned)],
-    ]
-    if len(found := next(filter(None, choices), [])) != 1:
-        raise UsageError(
-            f"Stage {wanted.stage} declares {len(found)} metrics files{': ' if found else ''}{', '.join(found[:8])}. "
-            f"Name the one with the score: {{stage: {wanted.stage}, metrics: FILE}}."
-        )
-    last = next((stage for stage in named if is_within(found[0], _outs([stage]))), named[-1])
-    is_cached = any(
-        out.use_cache and is_within(found[0], [_path(out)]) for step in plan for out in step.outs
-    )
-    folder = str(last.wdir).strip("/")
-    commands = last.cmd if isinstance(last.cmd, list) else last.cmd.splitlines()
-    commands = [f"cd {shlex.quote(f'/{folder}')}; {command}" for command in commands]
-    upstream = [_address(step) for step in plan if step is not last]
-    return OwnStage(_address(last), upstream, commands, found[0], not is_cached, pipeline.project)
+def _outs(stages: Iterable[Any]) -> list[Any]:
+    return [out for stage in stages for out in stage.outs]
+
+
+def _output_paths(stages: Iterable[Any]) -> list[str]:
+    return [_path(out) for out in _outs(stages)]

@@ -1,4 +1,4 @@
-"""The files that Arbor adds to trunk, so that DVC alone can evaluate any node."""
+"""Writes the files that Arbor adds to trunk, so that DVC alone can evaluate any node."""
 
 import io
 import json
@@ -44,33 +44,56 @@ DEV_STAGE = "arbor_dev"
 # `*.dvc` too: a forged pointer could name any file in the cache.
 PROTECTED = [f"/{FOLDER}/", ".dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
 
+_GITIGNORE = "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
+_DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
+_DVC_GITIGNORE = "/config.local\n/tmp\n/cache\n"
+_UNIGNORE_LOCK = f"!/{LOCK}\n"
+_YAML_WIDTH = 4096  # so that none of the user's lines is wrapped
+
 
 def kept_name(path: str) -> str:
-    """Where a measurement's folder keeps a file that the evaluation generated."""
-    return path.removeprefix(f"{FOLDER}/") if path.startswith(FOLDER) else f"files/{path}"
+    """Return the name under which a measurement's folder keeps a file that the run generated."""
+    if path.startswith(FOLDER):
+        return path.removeprefix(f"{FOLDER}/")
+    return f"files/{path}"
 
 
 def kept_path(name: str) -> str:
-    """The other way round."""
-    return name.removeprefix("files/") if name.startswith("files/") else f"{FOLDER}/{name}"
+    """Return the path in the repository of a file that a measurement's folder keeps."""
+    if name.startswith("files/"):
+        return name.removeprefix("files/")
+    return f"{FOLDER}/{name}"
 
 
 def step_command(step: str) -> str:
-    """Constant, because DVC expands `${...}` and quotes nothing: the user's command stays in eval.json."""
+    """Return the command with which DVC runs a step.
+
+    DVC expands `${...}` and quotes nothing, so the user's own command stays in eval.json.
+    """
     return f"python3 -I -S {SCRIPT} {step}"
 
 
-def commands(task: Task, split: Split, own: OwnStage | None) -> dict[str, str]:
-    score = (
-        f"cat {shlex.quote(relpath(f'/{own.metrics}', f'/{task.folder}'))}"
-        if own
-        else task.eval.command(split)
-    )
+def commands(task: Task, split: Split, user_stage: OwnStage | None) -> dict[str, str]:
+    """Return the command of each step that the task has, in running order."""
+    steps = {
+        "prepare": task.prepare,
+        "setup": task.setup,
+        "train": task.eval.train,
+        "produce": task.eval.produce,
+        "score": _score_command(task, split, user_stage),
+    }
+    return {step: command for step, command in steps.items() if command}
+
+
+def _score_command(task: Task, split: Split, user_stage: OwnStage | None) -> str | None:
     if task.eval.manual:
-        score = f"printf '{{%s: %s}}' {shlex.quote(json.dumps(task.metric.name))} $ARBOR_ENTERED"
-    steps = {"prepare": task.prepare, "setup": task.setup, "train": task.eval.train}
-    last = {"produce": task.eval.produce, "score": score}
-    return {step: str(command) for step, command in (steps | last).items() if command}
+        metric = shlex.quote(json.dumps(task.metric.name))
+        return f"printf '{{%s: %s}}' {metric} $ARBOR_ENTERED"
+    if user_stage:
+        metrics_file = relpath(f"/{user_stage.metrics}", f"/{task.folder}")
+        return f"cat {shlex.quote(metrics_file)}"
+    command = task.eval.command(split)
+    return str(command) if command else None
 
 
 def stage_files(
@@ -78,12 +101,17 @@ def stage_files(
     task: Task,
     split: Split,
     stage: str,
-    own: OwnStage | None,
+    user_stage: OwnStage | None,
     redact: Secrets,
     name: str = DEV_STAGE,
 ) -> dict[str, str]:
-    """`dvc.yaml` with Arbor's stage, and the description of what that stage runs."""
-    steps = commands(task, split, own)
+    """Return `dvc.yaml` with Arbor's DVC stage `name`, and the description of what that runs.
+
+    `stage` is the run's length, as in `budget.stages`.
+    """
+    steps = commands(task, split, user_stage)
+    # The variables that hold a secret are exported instead.
+    public_vars = {key: value for key, value in task.vars.items() if redact(value) == value}
     spec = {
         "split": split,
         "stage": stage,
@@ -91,97 +119,115 @@ def stage_files(
         "metric": task.metric.name,
         "regex": task.metric.regex,
         "required_outputs": task.required_outputs,
-        "vars": {
-            name: value for name, value in task.vars.items() if redact(value) == value
-        },  # the rest are exported
+        "vars": public_vars,
         "commands": {step: redact(command) for step, command in steps.items()},
-    }
-    # A stage can't depend on one of another DVC project, so it calls that one.
-    inner = (
-        [
-            f"cd {shlex.quote(own.project)} && dvc repro -f {shlex.quote(address_in(own.project, own.name))}"
-        ]
-        if own and own.project
-        else []
-    )
-    definition = {
-        "cmd": [*inner, *map(step_command, steps)],
-        **({"deps": [own.metrics]} if own and not inner else {}),
-        "params": [{PARAMS: None}],
-        "metrics": [{METRICS: {"cache": False}}],  # or DVC would copy scores into the shared cache
-        "always_changed": True,  # or it would replay an old score, and miss code that isn't a dependency
     }
     return {
         SPEC: json.dumps(spec, indent=2) + "\n",
-        "dvc.yaml": _with_stage(dvc_yaml, name, definition),
+        "dvc.yaml": _with_stage(dvc_yaml, name, _stage_definition(list(steps), user_stage)),
     }
 
 
+def _stage_definition(steps: list[str], user_stage: OwnStage | None) -> dict[str, Any]:
+    definition: dict[str, Any] = {"cmd": [step_command(step) for step in steps]}
+    if user_stage and user_stage.project:
+        # A stage can't depend on one of another DVC project, so it calls that one.
+        folder = shlex.quote(user_stage.project)
+        address = shlex.quote(address_in(user_stage.project, user_stage.name))
+        definition["cmd"].insert(0, f"cd {folder} && dvc repro -f {address}")
+    elif user_stage:
+        definition["deps"] = [user_stage.metrics]
+    definition["params"] = [{PARAMS: None}]
+    # Or DVC would copy scores into the shared cache.
+    definition["metrics"] = [{METRICS: {"cache": False}}]
+    # Or DVC would replay an old score, and miss code that isn't a dependency.
+    definition["always_changed"] = True
+    return definition
+
+
 def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
-    return (
-        json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"
-    )  # DVC would read "1.10" as 1.1
+    """Return the text of PARAMS for one run."""
+    # Without the n, DVC would read node 1.10 as the number 1.1.
+    return json.dumps({"node": f"n{node}", "seed": seed, **params}) + "\n"
 
 
-def files(git: Git, base: str, task: Task, own: OwnStage | None, redact: Secrets) -> dict[str, str]:
-    added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", own, redact)
+def files(
+    git: Git, base: str, task: Task, user_stage: OwnStage | None, redact: Secrets
+) -> dict[str, str]:
+    """Return the text of each file that Arbor adds to the base commit, or changes in it."""
+    added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", user_stage, redact)
     added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
-    added[f"{FOLDER}/.gitignore"] = (
-        "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
-    )
-    if not git.attempt("check-ignore", "--no-index", "--quiet", LOCK)[
-        0
-    ]:  # DVC refuses to write an ignored one
-        added[".gitignore"] = f"{git.read(base, '.gitignore') or ''}!/{LOCK}\n"
+    added[f"{FOLDER}/.gitignore"] = _GITIGNORE
+    # DVC refuses to write a lock file that git ignores.
+    if _is_ignored(git, LOCK):
+        added[".gitignore"] = (git.read(base, ".gitignore") or "") + _UNIGNORE_LOCK
     if git.read(base, ".dvc/config") is None:
-        added[".dvc/config"] = "[core]\n    analytics = false\n    check_update = false\n"
-        added[".dvc/.gitignore"] = "/config.local\n/tmp\n/cache\n"
+        added[".dvc/config"] = _DVC_CONFIG
+        added[".dvc/.gitignore"] = _DVC_GITIGNORE
     return added
 
 
+def _is_ignored(git: Git, path: str) -> bool:
+    exit_code = git.attempt("check-ignore", "--no-index", "--quiet", path)[0]
+    return exit_code == 0
+
+
 def removed_from(path: str, text: str) -> str:
-    """`dvc.yaml` or `.gitignore`, without what Arbor added."""
-    return (
-        _with_stage(text, DEV_STAGE, None)
-        if path == "dvc.yaml"
-        else text.replace(f"!/{LOCK}\n", "")
-    )
+    """Return the text of `dvc.yaml` or `.gitignore` without what Arbor added."""
+    if path == "dvc.yaml":
+        return _with_stage(text, DEV_STAGE, None)
+    return text.replace(_UNIGNORE_LOCK, "")
 
 
 def stages_in(text: str) -> object:
-    return (YAML(typ="safe").load(text) or {}).get("stages") or {}
+    """Return the stages of a `dvc.yaml`, as plain data."""
+    document = YAML(typ="safe").load(text) or {}
+    return document.get("stages") or {}
 
 
 def _with_stage(text: str | None, name: str, definition: dict[str, Any] | None) -> str:
+    """Replace Arbor's stage in a `dvc.yaml`, or remove it. The user's layout is kept."""
     yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.preserve_quotes = True
+    yaml.width = _YAML_WIDTH
     try:
         document = yaml.load(text or "") or {}
     except YAMLError as error:
         raise UsageError(f"dvc.yaml is not valid YAML: {error}") from None
-    if text and load_yaml_guess_indent(text)[2]:
+    if text and _indents_lists(text):
         yaml.indent(mapping=2, sequence=4, offset=2)
-    stages = document["stages"] = document.get("stages") or {}
+
+    stages = document.get("stages") or {}
     stages.pop(DEV_STAGE, None)
     if definition:
         stages[name] = definition
-    yaml.dump(document, stream := io.StringIO())
+    document["stages"] = stages
+
+    stream = io.StringIO()
+    yaml.dump(document, stream)
     return stream.getvalue()
 
 
+def _indents_lists(text: str) -> bool:
+    _, _, dash_offset = load_yaml_guess_indent(text)
+    return bool(dash_offset)
+
+
 def pointer_patterns(pipeline: Pipeline) -> list[str]:
-    return literal_patterns(
-        relpath(f"/{pointer}", f"/{pipeline.project}") for pointer in pipeline.pointers
-    )
+    """Return patterns for the `.dvc` files of the user's data, from the DVC project's folder."""
+    paths = [relpath(f"/{pointer}", f"/{pipeline.project}") for pointer in pipeline.pointers]
+    return literal_patterns(paths)
 
 
 def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
-    """The `.dvcignore` that commands see. Their DVC has no cache, and would copy or fetch the shared data."""
+    """Return the `.dvcignore` that commands see, by its path, if it differs from the user's.
+
+    Their DVC has no cache, and would copy or fetch the shared data.
+    """
+    patterns = pointer_patterns(pipeline)
+    if not patterns:
+        return {}
     path = str(Path(pipeline.project, ".dvcignore"))
-    names = pointer_patterns(pipeline)
-    added = "\n".join(["", "# Arbor shares this data read-only", *names, ""])
-    return (
-        {path: (git.content(base, path) or b"") + added.encode(errors="surrogateescape")}
-        if names
-        else {}
-    )
+    original = git.content(base, path) or b""
+    added = "\n".join(["", "# Arbor shares this data read-only", *patterns, ""])
+    return {path: original + added.encode(errors="surrogateescape")}
