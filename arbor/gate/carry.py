@@ -131,7 +131,7 @@ class Carrying:
             return outcome
         comparison = Comparison.of(evidence)
         ending = f"a gain of {number(comparison.gain)} that is within noise"
-        return make_verdict(evidence, comparison, ending, merge=False)
+        return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
     def _carry_by_all_runs(
         self, evidence: Evidence, dev: DevRuns, error: float, refusal: Verdict
@@ -274,11 +274,13 @@ def _selection_bias(sampling_error: float, cutoff_z: float) -> float:
 
 def _as_carried(refusal: Verdict, comparison: Comparison, why: str) -> Verdict:
     ending = f"a gain of {number(comparison.gain)} that is not proven, but {why}"
-    return refusal.model_copy(update={"carry": True, "reason": comparison.sentence(ending)})
+    reason = comparison.sentence(ending)
+    return refusal.model_copy(update={"carry": True, "reason": reason, "is_within_noise": False})
 
 
 def _as_vetoed(refusal: Verdict, comparison: Comparison, dev_gain: float) -> Verdict:
     ending = (
         f"a gain of {number(comparison.gain)} that doesn't bear out the {number(dev_gain)} on dev"
     )
-    return refusal.model_copy(update={"reason": comparison.sentence(ending)})
+    reason = comparison.sentence(ending)
+    return refusal.model_copy(update={"reason": reason, "is_within_noise": False})

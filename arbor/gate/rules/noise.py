@@ -137,7 +137,7 @@ class NoiseRule(Rule):
                     f"{a_gain} that is within noise: {_describe_examples(examples)}, "
                     f"and it would take about {critical_gain:.3g}"
                 )
-                return make_verdict(evidence, comparison, ending, merge=False)
+                return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
         ties_needed = self._ties_needed(evidence)
         if len(evidence.candidate) < ties_needed:
@@ -195,13 +195,20 @@ class NoiseRule(Rule):
                 return "trunk"
             return "candidate"
 
+        if objection:
+            return make_verdict(evidence, comparison, objection, merge=False)
         needed = min(critical_now, critical_at_end)
-        ending = objection or f"{a_gain} that is within noise: it would take about {needed:.3g}"
-        return make_verdict(evidence, comparison, ending, merge=False)
+        ending = f"{a_gain} that is within noise: it would take about {needed:.3g}"
+        return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
 
 def make_verdict(
-    evidence: Evidence, comparison: Comparison, ending: str, *, merge: bool
+    evidence: Evidence,
+    comparison: Comparison,
+    ending: str,
+    *,
+    merge: bool,
+    is_within_noise: bool = False,
 ) -> Verdict:
     """Return a verdict with the gain's confidence interval, whose reason closes with `ending`."""
     earlier = list(evidence.earlier)
@@ -215,6 +222,7 @@ def make_verdict(
         gain=estimate.gain,
         interval=estimate.interval,
         confidence=estimate.confidence,
+        is_within_noise=is_within_noise,
     )
 
 

@@ -69,6 +69,7 @@ class PairedRule(NoiseRule):
             gain=comparison.gain,
             interval=(comparison.gain - margin, comparison.gain + margin),
             confidence=CONFIDENCE,
+            is_within_noise=not merge and not shortfall,
         )
 
     def cost(self, evidence: Evidence, seconds: float) -> str:

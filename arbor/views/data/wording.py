@@ -177,7 +177,7 @@ def why_not(node: Node) -> str:
     verdict = node.verdict
     if not verdict or verdict.merge or not verdict.interval:
         return node.reason
-    if verdict.interval[0] <= 0 or "within noise" not in node.reason:
+    if verdict.interval[0] <= 0 or not verdict.is_within_noise:
         return node.reason
     return (
         f"{node.reason} Its own interval lies above zero, but among many tries luck brings some "
