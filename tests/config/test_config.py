@@ -300,6 +300,23 @@ def test_arbor_tasks_lists_the_users_own_beside_the_bundled(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ("defaults: [base]", ["Sort", "gcc"]),
+        ("defaults: [base]\nneeds: clang", ["Sort", "clang"]),
+        ("defaults: [_self_, base]\nneeds: clang", ["Sort", "gcc"]),
+    ],
+)
+def test_arbor_tasks_shows_what_a_task_inherits(tmp_path, text, cells):
+    write(tmp_path / "conf/task/base.yaml", "description: Sort\nneeds: gcc")
+    write(tmp_path / "conf/task/mine.yaml", text)
+    result = CliRunner().invoke(app, ["tasks", "--cwd", str(tmp_path)])
+    assert ["mine", *cells] in map(str.split, result.stdout.splitlines())
+    task = config(tmp_path, "task=mine").task
+    assert [task.description, task.needs] == cells
+
+
+@pytest.mark.parametrize(
     ("driver", "override", "idle_with", "acts_with"),
     [
         ("arbor", "gate.round_runs=2", "gate=noise", "gate=verdict"),

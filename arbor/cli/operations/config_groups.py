@@ -19,8 +19,9 @@ def list_tasks(cwd: Path) -> None:
     """Print a table of the tasks."""
     rows = []
     for name, option in _load_options("task", cwd).items():
-        description = option.layer.values.get(("task", "description"), "")
-        needs = option.layer.values.get(("task", "needs"), "")
+        values = option.layer.merged_values()
+        description = values.get(("task", "description")) or ""
+        needs = values.get(("task", "needs")) or ""
         rows.append([name, str(description), str(needs)])
     _print_table(["Task", "What it improves", "Needs"], rows)
 

@@ -56,6 +56,13 @@ class Layer:
             side.extend(default.layer.with_bases())
         return [*before, self, *after]
 
+    def merged_values(self) -> dict[Key, Any]:
+        """Return this layer's values, with those that it gets through its defaults list."""
+        values: dict[Key, Any] = {}
+        for layer in self.with_bases():
+            values |= layer.values
+        return values
+
     def add(self, items: Iterable[tuple[Key, Any]]) -> None:
         """Take in keys as the user wrote them, and refuse any that is unknown."""
         for written, value in items:

@@ -68,10 +68,7 @@ def _read(path: Path) -> Layer:
 
 
 def _is_bundled_example(task: Option) -> bool:
-    for layer in reversed(task.layer.with_bases()):
-        if EXAMPLE in layer.values:
-            return bool(layer.values[EXAMPLE])
-    return False
+    return bool(task.layer.merged_values().get(EXAMPLE))
 
 
 def _project_slots(invocation: Invocation) -> Slots:
