@@ -1,5 +1,7 @@
 """Arguments that several commands share."""
 
+import filecmp
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +50,32 @@ AllowNonBaseBranch = Annotated[
 ]
 WebuiPort = Annotated[int | None, typer.Option(help="Serve the live page on this port.")]
 NoWebui = Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")]
+
+
+def find_config_file(typed: Path | None, cwd: Path) -> Path | None:
+    """Return the full path of the file that `--config` names.
+
+    A relative path may start at `--cwd` or at the shell's folder. It is refused if it names a file
+    from each, and the two differ.
+    """
+    from arbor.errors import UsageError
+
+    if typed is None:
+        return None
+    # Unlike pathlib, os.path leaves the name of an unknown user as it is.
+    path = os.path.expanduser(typed)  # noqa: PTH111
+    in_repository = Path(os.path.realpath(cwd / path))
+    in_shell = Path(os.path.realpath(path))
+    if not in_shell.is_file():
+        return in_repository
+    if not in_repository.is_file():
+        return in_shell
+    if not filecmp.cmp(in_repository, in_shell, shallow=False):
+        raise UsageError(
+            f"--config {typed} could be {in_repository} or {in_shell}, which differ. "
+            "Give the full path."
+        )
+    return in_repository
 
 
 def flag_overrides(

@@ -22,7 +22,7 @@ class Invocation(BaseModel, frozen=True):
 
     cwd: Path
     overrides: list[str] = []  # where a key stands twice, the later one wins
-    config_file: Path | None = None
+    config_file: Path | None = None  # a relative path starts at `cwd`
     goal: str | None = None
 
     def without_secrets(self) -> dict[str, Any]:

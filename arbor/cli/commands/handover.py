@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Overrides, Yes
+from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Overrides, Yes, find_config_file
 
 app = typer.Typer()
 
@@ -57,7 +57,7 @@ def judge(
     from arbor.cli.operations.judge import judge_commits
     from arbor.config import Invocation
 
-    config_file = (cwd / config).resolve() if config else None
+    config_file = find_config_file(config, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file)
     judge_commits(invocation, base, head, output, as_json=as_json, markdown=markdown)
 

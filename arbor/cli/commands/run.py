@@ -17,6 +17,7 @@ from arbor.cli.options import (
     RunName,
     WebuiPort,
     Yes,
+    find_config_file,
     flag_overrides,
 )
 
@@ -49,7 +50,7 @@ def run(
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
     overrides = [*(overrides or []), *flags]
-    config_file = config.resolve() if config else None
+    config_file = find_config_file(config, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file, goal=goal)
     run_study(invocation, run_name, resume=resume, multirun=multirun, yes=yes)
 

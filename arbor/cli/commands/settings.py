@@ -2,7 +2,7 @@
 
 import typer
 
-from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Goal, Overrides
+from arbor.cli.options import HERE, AsJson, ConfigFile, Cwd, Goal, Overrides, find_config_file
 
 app = typer.Typer()
 
@@ -19,6 +19,7 @@ def config(
     from arbor.cli.operations.config import print_config
     from arbor.config import Invocation
 
+    config_file = find_config_file(config_file, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal)
     print_config(invocation, as_json)
 

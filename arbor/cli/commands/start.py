@@ -17,6 +17,7 @@ from arbor.cli.options import (
     RunName,
     WebuiPort,
     Yes,
+    find_config_file,
     flag_overrides,
 )
 
@@ -46,7 +47,8 @@ def start(
 
     goal, overrides = split_goal_and_overrides(goal, words or [])
     overrides += flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
-    invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config, goal=goal)
+    config_file = find_config_file(config, cwd)
+    invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file, goal=goal)
     start_study(invocation, run_name, resume=resume, yes=yes)
 
 
@@ -62,7 +64,8 @@ def init(
     from arbor.cli.operations.init import write_contract
     from arbor.config import Invocation
 
-    invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config, goal=goal)
+    config_file = find_config_file(config, cwd)
+    invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file, goal=goal)
     write_contract(invocation, yes)
 
 
@@ -87,7 +90,8 @@ def check(
 
     # Nothing is merged here, so any branch will do.
     overrides = ["git.allow_non_base_branch=true", *(overrides or [])]
-    invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config)
+    config_file = find_config_file(config, cwd)
+    invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file)
     check_evaluation(invocation, repeats, with_audit=audit, minutes=minutes)
 
 
@@ -117,6 +121,7 @@ def doctor(overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = No
     from arbor.config import Invocation
     from arbor.errors import UsageError
 
-    can_start = examine(Invocation(cwd=cwd, overrides=overrides or [], config_file=config))
+    config_file = find_config_file(config, cwd)
+    can_start = examine(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file))
     if not can_start:
         raise typer.Exit(UsageError.exit_code)

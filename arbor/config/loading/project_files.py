@@ -11,11 +11,7 @@ CONTRACTS = Path(".arbor/contracts")
 def project_file(invocation: Invocation) -> Path | None:
     """Return the file given with `--config`, or else the first project file that exists."""
     if invocation.config_file:
-        given = invocation.config_file.expanduser()
-        in_repository = invocation.cwd / given
-        if given.exists() and not in_repository.exists():
-            return given.absolute()
-        return in_repository.absolute()
+        return (invocation.cwd / invocation.config_file).absolute()
     for name in PROJECT_FILES:
         if (invocation.cwd / name).exists():
             return invocation.cwd / name
