@@ -56,7 +56,8 @@ def build(project: Path, request: Request) -> Harness:
     if held_out_inputs:
         commands["test"] = shlex.join([*stopwatch, *held_out_inputs])
     files = set(Git(project).paths("ls-files", "--cached", "--others", "--exclude-standard"))
-    protected = fixtures(request.run, request.test or "", dev_inputs, files, CODE)
+    code = {name for name in files if name in CODE}
+    protected = fixtures(request.run, request.test or "", dev_inputs, files, code)
     task = {
         "goal": _goal(request),
         "metric": {"name": "seconds", "direction": "minimize"},

@@ -15,7 +15,7 @@ def fixtures(
     """Guess from the timed command and the tests' which files define the work but don't do it.
 
     They are the inputs, the tests, and any timed script that is named like a benchmark. `files`
-    are the project's, and `code` tells which are source code. The guess is saved as
+    are the project's, and `code` those that are source code. The guess is saved as
     `task.protected`, and `--protect` adds to it.
     """
     timed_scripts = set(scripts(run, files))
