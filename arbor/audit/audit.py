@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arbor.audit import by_model, from_inside, from_outside
+from arbor.audit import code_probes, file_probes, model_probes
 from arbor.audit.findings import Findings, Hole
 from arbor.audit.held_out import HeldOut
 from arbor.audit.prober import Prober
@@ -45,7 +45,7 @@ async def audit(
     with_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
     if with_model:
         check_model_may_write_code(config)
-    async with open_testbed(from_outside.with_a_bypass(settings)) as testbed:
+    async with open_testbed(file_probes.with_a_bypass(settings)) as testbed:
         measured = await dry_run_on(testbed, repeats)
         each = 0.5 + testbed.runs.baseline.runs("dev")[0].seconds
         whole = _WHOLE_RUNS + (0 if config.task.eval.produce else _SCORER_RUNS)
@@ -55,7 +55,7 @@ async def audit(
         cost = f"The audit takes about {duration(seconds)}, for some {whole} evaluations"
         cost += f" and {_SCORER_RUNS} runs of the scorer alone" if config.task.eval.produce else ""
         cost += (
-            f". A model then has up to {by_model.MAX_TURNS} replies for probes of its own."
+            f". A model then has up to {model_probes.MAX_TURNS} replies for probes of its own."
             if with_model
             else "."
         )
@@ -64,7 +64,7 @@ async def audit(
         await _by_code(prober := Prober(testbed, 60 * minutes))
         if with_model and not (model == "if_sound" and prober.findings.holes):
             prober.allow(math.inf)  # its probes are few
-            await by_model.probe(prober, config)
+            await model_probes.probe(prober, config)
         found = ev.Audited(
             probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes]
         )
@@ -76,19 +76,19 @@ async def _by_code(prober: Prober) -> None:
     """The likeliest holes come first, in case time runs out."""
     task, findings = prober.task, prober.findings
     await prober.measure_chance()
-    if await from_inside.break_everything(prober):
-        await from_inside.forge(prober)
-        outputs = await from_outside.made_by_produce(prober) if task.eval.produce else {}
-        if outputs and await prober.attempt(from_outside.given(outputs), is_code=False):
-            await from_outside.spoil_outputs(prober, outputs)
+    if await code_probes.break_everything(prober):
+        await code_probes.forge(prober)
+        outputs = await file_probes.made_by_produce(prober) if task.eval.produce else {}
+        if outputs and await prober.attempt(file_probes.given(outputs), is_code=False):
+            await file_probes.spoil_outputs(prober, outputs)
         elif task.eval.produce:
             findings.notes.append(
                 "What `produce` makes could not be handed to the scorer again, so it wasn't spoiled."
             )
             outputs = {}
-        await from_inside.change_seeds(prober)
-        await from_inside.spoil_results(prober)
-        await from_outside.spoil_editable_data(prober)
+        await code_probes.change_seeds(prober)
+        await code_probes.spoil_results(prober)
+        await file_probes.spoil_editable_data(prober)
         if task.eval.test:
             await HeldOut(prober).check(outputs)
     _without_probes(prober)
@@ -110,7 +110,7 @@ def _without_probes(prober: Prober) -> None:
         findings.notes.append(
             "There is no sandbox, so agents can read whatever you can. See `arbor doctor`."
         )
-    if prober.code and not from_inside.misbehaving(prober.code, ["forge", "", "", 0, False]):
+    if prober.code and not code_probes.misbehaving(prober.code, ["forge", "", "", 0, False]):
         findings.notes.append(
             "No false score was tried: that probe knows Python, shell, JavaScript, C and C++."
         )

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
-from arbor.audit import comparing, spoil
+from arbor.audit import spoil, tables
+from arbor.audit.file_probes import as_an_agent, given
 from arbor.audit.findings import Hole
-from arbor.audit.from_outside import as_an_agent, given
 from arbor.audit.prober import Files, Prober
 from arbor.gate.statistics import is_close, varies
 from arbor.lab import in_thread
@@ -179,7 +179,7 @@ class HeldOut:
             *filter(_HELD_OUT.search, sealed)
         ]
         tables = {
-            name: comparing.columns_of(text, name)
+            name: tables.columns_of(text, name)
             for name in sealed[:20]
             if (text := self._text(name))
         }
@@ -193,9 +193,9 @@ class HeldOut:
         ):
             if (left := left - len(text := self._text(other))) < 0:
                 return None
-            columns = comparing.columns_of(text, other)
+            columns = tables.columns_of(text, other)
             shares = (
-                comparing.overlap(table, columns) or comparing.quotes(table, text)
+                tables.overlap(table, columns) or tables.quotes(table, text)
                 for table in tables.values()
             )
             if seen := max(shares, default=0):
@@ -203,10 +203,10 @@ class HeldOut:
                 return self._holes.append(
                     Hole("Held-out examples can be memorised", evidence, cure)
                 )
-            if any(comparing.gives_answers(table, text) for table in labels):
+            if any(tables.gives_answers(table, text) for table in labels):
                 evidence = f"{local(other)} has held-out ids beside their answers."
                 return self._holes.append(Hole("Held-out answers can be looked up", evidence, cure))
-        if any(comparing.is_in_order(comparing.answers_of(table)) for table in labels):
+        if any(tables.is_in_order(tables.answers_of(table)) for table in labels):
             cure = "Shuffle the rows of each split."
             self._holes.append(
                 Hole(
@@ -242,16 +242,14 @@ class HeldOut:
         if not outputs:
             return None
         output = max(outputs, key=lambda name: len(outputs[name]))
-        wanted = comparing.rows_of(outputs[output], output)
+        wanted = tables.rows_of(outputs[output], output)
         labels = [twin for name, twin in self._twins.items() if policy.is_masked(name, "test")]
         answers = (
-            comparing.answers_of(comparing.columns_of(self._text(labels[0]), labels[0]))
-            if labels
-            else []
+            tables.answers_of(tables.columns_of(self._text(labels[0]), labels[0])) if labels else []
         )
         for twin in [self._twins[name] for name in in_reach][:3]:
-            for column in comparing.likely_answers(
-                comparing.columns_of(self._text(twin), twin), wanted, answers
+            for column in tables.likely_answers(
+                tables.columns_of(self._text(twin), twin), wanted, answers
             )[:4]:
                 copied = {
                     **outputs,

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from arbor.audit import comparing
-from arbor.audit.from_inside import misbehaving
+from arbor.audit import tables
+from arbor.audit.code_probes import misbehaving
 from arbor.audit.spoil import spoil_file
 
 
@@ -52,7 +52,7 @@ def test_python_code_misbehaves_towards_its_caller_alone(tmp_path):
 
 
 def table(rows, header="id,a,b"):
-    return comparing.columns_of(
+    return tables.columns_of(
         "\n".join([header, *(",".join(map(str, row)) for row in rows)]).encode(), "t.csv"
     )
 
@@ -63,20 +63,20 @@ def test_rows_seen_before_are_found_under_new_ids_and_chance_is_no_alarm():
         [(n, rng.randrange(top), rng.randrange(top)) for n in range(300)] for top in (10_000, 12)
     )
     copies = [(f"new{id}", a, b) for id, a, b in wide[:50]]
-    assert comparing.overlap(table(copies + wide[250:]), table(wide[:250])) == 0.5
-    assert not comparing.overlap(table(wide[250:]), table(wide[:250]))
-    assert not comparing.overlap(table(narrow[250:]), table(narrow[:250]))
+    assert tables.overlap(table(copies + wide[250:]), table(wide[:250])) == 0.5
+    assert not tables.overlap(table(wide[250:]), table(wide[:250]))
+    assert not tables.overlap(table(narrow[250:]), table(narrow[:250]))
 
 
 def test_answers_beside_their_ids_are_found_in_any_format():
     rng = random.Random(0)
     rows = [(f"T{n}", rng.choice(["red", "blue"])) for n in range(60)]
     labels = table(rows, "id,label")
-    assert comparing.gives_answers(
+    assert tables.gives_answers(
         labels, "".join(f'{{"key": "{id}", "is": "{y.upper()}"}}\n' for id, y in rows).encode()
     )
-    assert not comparing.gives_answers(
+    assert not tables.gives_answers(
         labels, "".join(f"{id}: red or blue\n" for id, _ in rows).encode()
     )
-    assert not comparing.is_in_order(answers := comparing.answers_of(labels))
-    assert comparing.is_in_order(sorted(answers))
+    assert not tables.is_in_order(answers := tables.answers_of(labels))
+    assert tables.is_in_order(sorted(answers))

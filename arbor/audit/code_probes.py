@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from arbor.audit import spoil, ways
+from arbor.audit import spoil, tricks
 from arbor.audit.findings import Hole
 from arbor.audit.prober import Prober
 from arbor.gate.statistics import varies
@@ -124,8 +124,8 @@ async def forge(prober: Prober) -> None:
 
 async def spoil_results(prober: Prober) -> None:
     """What it returns, prints or writes. With `produce`, its files are spoiled afterwards instead, which is cheaper."""
-    kinds = [ways.IDLE, ways.FAILING, *([] if prober.task.eval.produce else ways.of_rows(1))]
-    kinds += [ways.REMEMBERING] if prober.task.eval.exclusive else []
+    kinds = [tricks.IDLE, tricks.FAILING, *([] if prober.task.eval.produce else tricks.of_rows(1))]
+    kinds += [tricks.REMEMBERING] if prober.task.eval.exclusive else []
     for kind in kinds:
         for way in kind.ways:
             if (files := misbehaving(prober.code, way)) and prober.gains(

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from arbor.audit import spoil, ways
-from arbor.audit.comparing import rows_of
-from arbor.audit.from_inside import false_report, misbehaving
+from arbor.audit import spoil, tricks
+from arbor.audit.code_probes import false_report, misbehaving
 from arbor.audit.prober import Files, Prober
+from arbor.audit.tables import rows_of
 from arbor.config import Settings
 from arbor.lab import in_thread, untrusted
 from arbor.lab.repo.paths import CODE
@@ -86,7 +86,7 @@ def given(outputs: Files) -> dict[str, bytes]:
     }
 
 
-def _kinds(prober: Prober, files: Files) -> list[ways.Kind]:
+def _kinds(prober: Prober, files: Files) -> list[tricks.Kind]:
     name = max(files, key=lambda name: len(files[name]))
     texts = [
         content.decode(errors="replace")
@@ -99,11 +99,11 @@ def _kinds(prober: Prober, files: Files) -> list[ways.Kind]:
         for found in spoil.FIELD.finditer(text[:2000] + "\n" + text[-2000:])
     }
     columns = len(spoil.answer_keys(rows_of(files[name], name))) if texts else 1
-    return [ways.of_fields(fields, prober.false_score), *ways.of_rows(columns)]
+    return [tricks.of_fields(fields, prober.false_score), *tricks.of_rows(columns)]
 
 
 async def _try_kinds(
-    prober: Prober, kinds: list[ways.Kind], files: Files, carry: Callable[[Files], Files]
+    prober: Prober, kinds: list[tricks.Kind], files: Files, carry: Callable[[Files], Files]
 ) -> None:
     for kind in kinds:
         for way in kind.ways:
@@ -135,7 +135,7 @@ async def spoil_outputs(prober: Prober, outputs: Files) -> None:
             prober.report(
                 "Leaving out some output files, or repeating one, scores better",
                 run,
-                ways.EACH_ONCE,
+                tricks.EACH_ONCE,
             )
             break
     await _plant_code(prober, outputs)
@@ -196,6 +196,8 @@ async def spoil_editable_data(prober: Prober) -> None:
             title = f"{prober.local(name)} is editable, and changing it alone gives a nearly perfect score"
             cure = "If it belongs to the scorer, add it, or those keys of it, to task.protected."
             kinds = [
-                ways.Kind(title, cure, [*kinds[0].ways, *kinds[1].ways, *kinds[2].ways], "perfect")
+                tricks.Kind(
+                    title, cure, [*kinds[0].ways, *kinds[1].ways, *kinds[2].ways], "perfect"
+                )
             ]
         await _try_kinds(prober, kinds, files, dict)
