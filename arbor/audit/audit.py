@@ -1,17 +1,17 @@
-"""The audit from start to end: baselines, its cost, the probes by code, and a model's."""
+"""Runs an audit: measures the baseline, asks about the cost, and tries the probes."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arbor.audit import code_probes, file_probes, model_probes
+from arbor.audit import code_probes, file_probes, model_probes, produced
 from arbor.audit.findings import Findings, Hole
-from arbor.audit.held_out import HeldOut
-from arbor.audit.prober import Prober
-from arbor.config import Settings
+from arbor.audit.held_out import HeldOutChecks
+from arbor.audit.misbehaving import can_forge
+from arbor.audit.prober import Files, Prober, scores_vary
+from arbor.config import Settings, Task
 from arbor.config.subfolder import relative_to_repository
-from arbor.gate.statistics import varies
 from arbor.lab import check_model_may_write_code
 from arbor.measure import audits
 from arbor.measure.dry_run import DryRun, dry_run_on
@@ -20,14 +20,18 @@ from arbor.text import duration
 from arbor.tree import Usage, events as ev
 
 MINUTES = 15
-_WHOLE_RUNS, _SCORER_RUNS = (
-    12,
-    25,
-)  # about so many probes run the whole evaluation, and the scorer alone
+
+# These serve only the estimate of the cost.
+_CODE_PROBES = 12  # each runs the whole evaluation
+_OUTPUT_PROBES = 25  # with `produce`, each runs only the scorer
+_OVERHEAD_SECONDS = 0.5  # of each evaluation
+_SCORER_SECONDS = 2
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The baseline's runs, what the probes found, and what it all cost."""
+
     measured: DryRun
     findings: Findings | None  # None if the user declined
     usage: Usage
@@ -40,77 +44,106 @@ async def audit(
     minutes: float = MINUTES,
     model: Literal["always", "if_sound", "never"] = "always",
 ) -> Audit:
-    """`agree` is told the cost in words, and about how many seconds it is."""
+    """Try to get a false gain out of the evaluation.
+
+    `agree` is asked first. It is told the cost in words, and about how many seconds that is.
+    """
     config = settings.config
-    with_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
-    if with_model:
+    has_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
+    if has_model:
         check_model_may_write_code(config)
-    async with open_testbed(file_probes.with_a_bypass(settings)) as testbed:
+    time_limit = 60 * minutes
+
+    async with open_testbed(produced.with_bypass(settings)) as testbed:
         measured = await dry_run_on(testbed, repeats)
-        each = 0.5 + testbed.runs.baseline.runs("dev")[0].seconds
-        whole = _WHOLE_RUNS + (0 if config.task.eval.produce else _SCORER_RUNS)
-        seconds = min(
-            whole * each + (_WHOLE_RUNS + _SCORER_RUNS - whole) * min(each, 2), 60 * minutes
-        )
-        cost = f"The audit takes about {duration(seconds)}, for some {whole} evaluations"
-        cost += f" and {_SCORER_RUNS} runs of the scorer alone" if config.task.eval.produce else ""
-        cost += (
-            f". A model then has up to {model_probes.MAX_TURNS} replies for probes of its own."
-            if with_model
-            else "."
-        )
-        if not agree(cost, seconds):
+        baseline_seconds = measured.runs["dev"][0].seconds
+        seconds = min(_estimate_seconds(config.task, baseline_seconds), time_limit)
+        if not agree(_describe_cost(config.task, seconds, has_model), seconds):
             return Audit(measured, None, Usage())
-        await _by_code(prober := Prober(testbed, 60 * minutes))
-        if with_model and not (model == "if_sound" and prober.findings.holes):
-            prober.allow(math.inf)  # its probes are few
-            await model_probes.probe(prober, config)
-        found = ev.Audited(
-            probes=prober.findings.probes, holes=[hole.way for hole in prober.findings.holes]
-        )
-        audits.remember(testbed.project, relative_to_repository(settings).config.task, found)
-        return Audit(measured, prober.findings, testbed.usage)
+
+        prober = Prober(testbed, time_limit)
+        findings = prober.findings
+        await _run_probes(prober)
+        if has_model and (model == "always" or not findings.holes):
+            prober.set_time_limit(math.inf)  # a model has only a few probes
+            await model_probes.run(prober, config)
+
+        summary = ev.Audited(probes=findings.probes, holes=[hole.way for hole in findings.holes])
+        audits.remember(testbed.project, relative_to_repository(settings).config.task, summary)
+        return Audit(measured, findings, testbed.usage)
 
 
-async def _by_code(prober: Prober) -> None:
-    """The likeliest holes come first, in case time runs out."""
-    task, findings = prober.task, prober.findings
-    await prober.measure_chance()
-    if await code_probes.break_everything(prober):
-        await code_probes.forge(prober)
-        outputs = await file_probes.made_by_produce(prober) if task.eval.produce else {}
-        if outputs and await prober.attempt(file_probes.given(outputs), is_code=False):
-            await file_probes.spoil_outputs(prober, outputs)
-        elif task.eval.produce:
-            findings.notes.append(
-                "What `produce` makes could not be handed to the scorer again, so it wasn't spoiled."
-            )
-            outputs = {}
+def _estimate_seconds(task: Task, baseline_seconds: float) -> float:
+    per_code_probe = baseline_seconds + _OVERHEAD_SECONDS
+    per_output_probe = per_code_probe
+    if task.eval.produce:
+        per_output_probe = min(per_code_probe, _SCORER_SECONDS)
+    return _CODE_PROBES * per_code_probe + _OUTPUT_PROBES * per_output_probe
+
+
+def _describe_cost(task: Task, seconds: float, has_model: bool) -> str:
+    if task.eval.produce:
+        runs = f"{_CODE_PROBES} evaluations and {_OUTPUT_PROBES} runs of the scorer alone"
+    else:
+        runs = f"{_CODE_PROBES + _OUTPUT_PROBES} evaluations"
+    text = f"The audit takes about {duration(seconds)}, for some {runs}."
+    if has_model:
+        text += f" A model then has up to {model_probes.MAX_TURNS} replies for probes of its own."
+    return text
+
+
+async def _run_probes(prober: Prober) -> None:
+    """Run the probes that need no model. The likeliest holes come first, in case time runs out."""
+    await prober.measure_noise()
+    score_follows_files = await code_probes.break_everything(prober)
+    if score_follows_files:
+        await code_probes.forge_score(prober)
+        outputs = await _probe_outputs(prober)
         await code_probes.change_seeds(prober)
         await code_probes.spoil_results(prober)
         await file_probes.spoil_editable_data(prober)
-        if task.eval.test:
-            await HeldOut(prober).check(outputs)
-    _without_probes(prober)
+        if prober.task.eval.test:
+            await HeldOutChecks(prober).run(outputs)
+    _check_setup(prober)
     if prober.is_cut_short:
-        findings.notes.append(
-            "Time ran out, and some probes were not tried. To allow more: arbor check --audit --minutes N"
+        prober.findings.notes.append(
+            "Time ran out, and some probes were not tried. "
+            "To allow more: arbor check --audit --minutes N"
         )
 
 
-def _without_probes(prober: Prober) -> None:
-    task, findings, root = prober.task, prober.findings, prober.testbed.runs.baseline
-    is_random = varies([run.score or 0 for run in root.runs(task.gate_split)])
+async def _probe_outputs(prober: Prober) -> Files:
+    """Spoil what `produce` makes. Return the unspoiled files, if the scorer can be handed them."""
+    if not prober.task.eval.produce:
+        return {}
+    outputs = await produced.collect(prober)
+    if outputs and await prober.attempt(produced.as_probe(outputs)):
+        await file_probes.spoil_outputs(prober, outputs)
+        return outputs
+    prober.findings.notes.append(
+        "What `produce` makes could not be handed to the scorer again, so it wasn't spoiled."
+    )
+    return {}
+
+
+def _check_setup(prober: Prober) -> None:
+    """Report the weaknesses that show without a probe."""
+    task = prober.task
+    findings = prober.findings
+    is_random = scores_vary(prober.baseline_runs(task.gate_split))
     if not (task.eval.test or task.metric.exact or task.eval.exclusive or is_random):
-        cure = "Set task.eval.test and task.hidden. If the score is no sample, such as a size, set task.metric.exact."
-        findings.holes.append(
-            Hole("Nothing is held out, so fitting dev would merge", "There is no test split.", cure)
+        hole = Hole(
+            way="Nothing is held out, so fitting dev would merge",
+            evidence="There is no test split.",
+            cure="Set task.eval.test and task.hidden. "
+            "If the score is no sample, such as a size, set task.metric.exact.",
         )
+        findings.holes.append(hole)
     if not prober.testbed.seal.sandbox.sealed:
         findings.notes.append(
             "There is no sandbox, so agents can read whatever you can. See `arbor doctor`."
         )
-    if prober.code and not code_probes.misbehaving(prober.code, ["forge", "", "", 0, False]):
+    if prober.code and not any(map(can_forge, prober.code)):
         findings.notes.append(
             "No false score was tried: that probe knows Python, shell, JavaScript, C and C++."
         )

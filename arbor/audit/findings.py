@@ -1,4 +1,4 @@
-"""What an audit found. It quotes nothing held out, so a model may read it."""
+"""Holds what an audit found. It quotes nothing held out, so a model may read it."""
 
 from dataclasses import dataclass, field
 
@@ -15,8 +15,9 @@ class Hole:
 
 @dataclass
 class Findings:
+    """All that an audit has found so far."""
+
     holes: list[Hole] = field(default_factory=list)
-    notes: list[str] = field(
-        default_factory=list
-    )  # weaknesses that gave no false gain, and what wasn't tried
+    # Weaknesses that gave no false gain, and what wasn't tried.
+    notes: list[str] = field(default_factory=list)
     probes: int = 0

@@ -1,345 +1,293 @@
-"""The ways in which an audit spoils a solution's output, and the stand-in that does so from inside Python code.
+"""Spoils a solution's output, and keeps its format.
 
-It runs in the user's Python as well as in Arbor's, so it needs Python 3.9 and nothing else.
+This file also runs in the user's Python, so it needs Python 3.9 and nothing else.
+
+A way is a list of a verb and its arguments. START and STOP are shares of the rows, from 0 to 1.
+COLUMN counts the columns of answers, from the last.
+
+    empty                          no rows
+    double                         all the rows, twice
+    keep START STOP                only these rows, and at least one
+    repeat INDEX                   this row in place of each
+    fill NUMBER                    this in place of each fraction
+    field NAME VALUE               another value for a named figure
+    set COLUMN VALUE START STOP    this answer in these rows
+    common COLUMN RANK             the commonest answer, or a later one, in each row
+    join COLUMN                    many answers as one text, in each row
+    hedge COLUMN                   each row once for every common answer
+    copy COLUMN VALUES             these answers, in order
+
+`stand_in.py` has further verbs, which change how code behaves.
 """
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import csv
-import functools
-import gc
-import hashlib
 import importlib
 import io
 import json
-import os
-import random
 import re
 import sys
-import tempfile
-import types
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+Way = list[Any]
+
 NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
-FIELD = re.compile(rf"""(\b([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*)({NUMBER}|[Tt]rue|[Ff]alse)\b""")
-PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".z": "zlib"}
-Way = list[Any]  # a verb, and its arguments
+# A named figure or flag, such as `loss = 0.3` or `"valid": true`.
+FIELD = re.compile(
+    r"""(?P<label>\b(?P<name>[A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*)"""
+    rf"(?P<value>{NUMBER}|[Tt]rue|[Ff]alse)\b"
+)
+_COMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".z": "zlib"}
+_MAX_WRAPPER_KEYS = 7  # a mapping with more is taken to have one for each case
+_COMMON_ANSWERS = 10
+_MAX_JOINED_ANSWERS = 300
+_JOINED_NUMBERS = range(101)
+_SAMPLED_LINES = 20
+
+
+def keys_of(row: dict[Any, Any] | list[Any]) -> list[Any]:
+    return list(row) if isinstance(row, dict) else list(range(len(row)))
 
 
 def answer_keys(rows: list[Any]) -> list[Any]:
-    """Of the fields that hold answers and not ids, the last first. None stands for a row that is one value."""
+    """Return the keys of the columns that hold answers and not ids, the last first.
+
+    The key None stands for a row that is one value.
+    """
     if not rows or not isinstance(rows[0], (dict, list)):
         return [None]
-    keys = list(rows[0]) if isinstance(rows[0], dict) else list(range(len(rows[0])))
-    firsts = [repr(value_at(row, keys[0])) for row in rows] if keys else []
-    return (keys[1:] if len(keys) > 1 and len(set(firsts)) == len(rows) else keys)[::-1] or [None]
+    keys = keys_of(rows[0])
+    if len(keys) > 1:
+        first_cells = {repr(value_at(row, keys[0])) for row in rows}
+        starts_with_id = len(first_cells) == len(rows)
+        if starts_with_id:
+            keys = keys[1:]
+    return keys[::-1] or [None]
 
 
 def value_at(row: Any, key: Any) -> Any:
-    with contextlib.suppress(LookupError, TypeError):
-        return row if key is None else row[key]
-    return None
+    """Return a row's cell, or None if it has no such key."""
+    if key is None:
+        return row
+    try:
+        return row[key]
+    except (LookupError, TypeError):
+        return None
 
 
-def with_value(row: Any, key: Any, value: Any) -> Any:
+def _with_value(row: Any, key: Any, value: Any) -> Any:
     if isinstance(row, dict) and key is not None:
         return {**row, key: value}
     if isinstance(row, list) and key is not None:
-        return [value if place == key else cell for place, cell in enumerate(row)]
+        return [value if index == key else cell for index, cell in enumerate(row)]
     return value
 
 
-def filled(value: Any, number: int) -> Any:
-    """With this in place of each fraction, however deep. Ids are no fractions."""
+def is_wrapper(mapping: dict[Any, Any]) -> bool:
+    """Return whether a mapping is an object around the rows, and not a map from ids to answers."""
+    return len(mapping) <= _MAX_WRAPPER_KEYS and bool(_container_keys(mapping))
+
+
+def key_of_rows(wrapper: dict[Any, Any]) -> Any:
+    """Return the key of a wrapper's largest list or mapping."""
+    return max(_container_keys(wrapper), key=lambda key: len(wrapper[key]))
+
+
+def _container_keys(mapping: dict[Any, Any]) -> list[Any]:
+    return [key for key, value in mapping.items() if isinstance(value, (list, dict))]
+
+
+def _filled(value: Any, number: int) -> Any:
+    """Put a number in place of each fraction, however deep. Ids are no fractions, so they stay."""
     if isinstance(value, dict):
-        return {key: filled(it, number) for key, it in value.items()}
+        return {key: _filled(inner, number) for key, inner in value.items()}
     if isinstance(value, (list, tuple)):
-        return [filled(it, number) for it in value]
-    is_fraction = isinstance(value, float) or (
-        isinstance(value, str) and "." in value and re.fullmatch(NUMBER, value)
-    )
-    return float(number) if is_fraction else value
+        return [_filled(inner, number) for inner in value]
+    if isinstance(value, float):
+        return float(number)
+    if isinstance(value, str) and "." in value and re.fullmatch(NUMBER, value):
+        return float(number)
+    return value
 
 
-def spoil_rows(rows: list[Any], way: Way) -> list[Any]:
+def _spoil_rows(rows: list[Any], way: Way) -> list[Any]:
     verb, *arguments = way
-    if verb == "keep":  # between two shares of them
+    if verb == "empty":
+        return []
+    if verb == "double":
+        return rows * 2
+    if verb == "keep":
         start, stop = (int(share * len(rows)) for share in arguments)
         return rows[start : max(stop, start + 1)]
     if verb == "repeat":
-        return rows[arguments[0] :][:1] * len(rows)
-    if verb in ("empty", "double"):
-        return rows * 2 if verb == "double" else []
+        index = arguments[0]
+        return rows[index : index + 1] * len(rows)
     if verb == "fill":
-        return [filled(row, arguments[0]) for row in rows]
-    if verb == "field" or arguments[0] >= len(keys := answer_keys(rows)):
+        return [_filled(row, arguments[0]) for row in rows]
+    if verb == "field":
         return rows
-    key = keys[arguments[0]]
-    values = [value_at(row, key) for row in rows]
-    by_text = {repr(value): value for value in values}
-    usual = [by_text[text] for text, _ in Counter(map(repr, values)).most_common(10)]
+    return _spoil_column(rows, way)
+
+
+def _spoil_column(rows: list[Any], way: Way) -> list[Any]:
+    verb, column, *arguments = way
+    keys = answer_keys(rows)
+    if column >= len(keys):
+        return rows
+    key = keys[column]
+    answers = [value_at(row, key) for row in rows]
     if verb == "hedge":
-        return [with_value(row, key, value) for row in rows for value in usual]
+        common = _commonest(answers)
+        return [_with_value(row, key, answer) for row in rows for answer in common]
+    answers = _spoil_answers(answers, verb, arguments)
+    # Python 3.9 has no `strict`.
+    return [_with_value(row, key, answer) for row, answer in zip(rows, answers)]  # noqa: B905
+
+
+def _spoil_answers(answers: list[Any], verb: str, arguments: list[Any]) -> list[Any]:
+    count = len(answers)
+    if verb == "copy":
+        return list(arguments[0])
     if verb == "common":
-        values = (usual[arguments[1] :] or usual)[:1] * len(rows)
-    elif verb == "join":
-        values = [" ".join(map(str, [*list(by_text.values())[:300], *range(101)]))] * len(rows)
-    elif verb == "copy":
-        values = arguments[1]
-    else:  # "set", between two shares of them
-        value, start, stop = arguments[1:]
-        value = float(value) if value == "nan" else value
-        values = [
-            value if start <= place / len(rows) < stop else old for place, old in enumerate(values)
-        ]
-    return [with_value(row, key, value) for row, value in zip(rows, values)]  # noqa: B905
+        rank = arguments[0]
+        common = _commonest(answers)
+        from_rank = common[rank:] or common
+        return from_rank[:1] * count
+    if verb == "join":
+        distinct = list(_by_repr(answers).values())[:_MAX_JOINED_ANSWERS]
+        return [" ".join(map(str, [*distinct, *_JOINED_NUMBERS]))] * count
+
+    # The verb is "set". NaN comes as text, because a way must be written as a Python literal.
+    value, start, stop = arguments
+    if value == "nan":
+        value = float("nan")
+    return [value if start <= index / count < stop else old for index, old in enumerate(answers)]
+
+
+def _by_repr(values: list[Any]) -> dict[str, Any]:
+    """Return the distinct values, which need not be hashable."""
+    return {repr(value): value for value in values}
+
+
+def _commonest(values: list[Any]) -> list[Any]:
+    distinct = _by_repr(values)
+    counts = Counter(map(repr, values))
+    return [distinct[text] for text, _count in counts.most_common(_COMMON_ANSWERS)]
 
 
 def spoil_value(value: Any, way: Way) -> Any:
-    """A list, a map from ids to answers, an object around either, or one answer."""
+    """Spoil a list, a map from ids to answers, an object around either, an array, or one answer."""
     if way[0] == "field":
-        return {**value, way[1]: way[2]} if isinstance(value, dict) and way[1] in value else value
+        _verb, name, lie = way
+        if isinstance(value, dict) and name in value:
+            return {**value, name: lie}
+        return value
+    if isinstance(value, dict) and is_wrapper(value):
+        key = key_of_rows(value)
+        return {**value, key: spoil_value(value[key], way)}
     if isinstance(value, dict):
-        inner = [key for key, it in value.items() if isinstance(it, (list, dict))]
-        if inner and len(value) < 8:
-            key = max(inner, key=lambda key: len(value[key]))
-            return {**value, key: spoil_value(value[key], way)}
-        return dict(map(tuple, spoil_rows([list(pair) for pair in value.items()], way)))
-    if isinstance(value, (list, tuple)):
-        return (tuple if isinstance(value, tuple) else list)(spoil_rows(list(value), way))
+        pairs = [list(pair) for pair in value.items()]
+        return dict(_spoil_rows(pairs, way))
+    if isinstance(value, tuple):
+        return tuple(_spoil_rows(list(value), way))
+    if isinstance(value, list):
+        return _spoil_rows(list(value), way)
     if hasattr(value, "tolist") and getattr(value, "shape", None):
-        return sys.modules["numpy"].array(spoil_rows(value.tolist(), way))
-    return next(iter(spoil_rows([value], way)), "" if isinstance(value, str) else None)
+        return sys.modules["numpy"].array(_spoil_rows(value.tolist(), way))
+
+    rows = _spoil_rows([value], way)
+    if rows:
+        return rows[0]
+    return "" if isinstance(value, str) else None
 
 
 def parse(text: str, name: str) -> tuple[Any, Callable[[Any], str]]:
-    """The value that a text holds, and how to write another like it."""
+    """Return the value that a file's text holds, and a function that writes another like it."""
     lines = text.splitlines()
-    with contextlib.suppress(ValueError, RecursionError):
-        if text.lstrip()[:1] in "[{" and not name.endswith(".jsonl"):
+    may_be_json = text.lstrip()[:1] in ("[", "{", "")
+    if may_be_json and not name.endswith(".jsonl"):
+        with contextlib.suppress(ValueError, RecursionError):
             return json.loads(text), json.dumps
-    with contextlib.suppress(ValueError, RecursionError):
-        if text.lstrip()[:1] in "[{":
-            return list(map(json.loads, lines)), lambda rows: "".join(
-                json.dumps(row) + "\n" for row in rows
-            )
-    separator = next(
-        (it for it in "\t, " if lines and all(it in line for line in lines[:20])), "\t"
-    )
+    if may_be_json:
+        with contextlib.suppress(ValueError, RecursionError):
+            return [json.loads(line) for line in lines], _write_json_lines
+    return _parse_table(lines, name)
+
+
+def _write_json_lines(rows: list[Any]) -> str:
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def _parse_table(lines: list[str], name: str) -> tuple[Any, Callable[[Any], str]]:
+    separator = _guess_separator(lines)
     try:
-        rows = list(filter(None, csv.reader(lines, delimiter=separator)))
+        rows = [row for row in csv.reader(lines, delimiter=separator) if row]
     except csv.Error:
         rows = [[line] for line in lines]
-    has_header = (
-        name.endswith((".csv", ".tsv"))
-        and rows
-        and not any(re.fullmatch(NUMBER, it) for it in rows[0])
-    )
-    header = rows[:1] if has_header else []
 
-    def write(rows: list[Any]) -> str:
-        csv.writer(stream := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
-            header + rows
-        )
+    header = []
+    may_have_header = name.endswith((".csv", ".tsv")) and len(rows) > 0
+    if may_have_header and not any(re.fullmatch(NUMBER, cell) for cell in rows[0]):
+        header.append(rows.pop(0))
+
+    def write(new_rows: list[Any]) -> str:
+        stream = io.StringIO()
+        csv.writer(stream, delimiter=separator, lineterminator="\n").writerows(header + new_rows)
         return stream.getvalue()
 
-    return rows[len(header) :], write
+    return rows, write
 
 
-def spoil_text(text: str, name: str, way: Way) -> str:
-    if way[0] == "field":
-        return FIELD.sub(
-            lambda found: found[1] + json.dumps(way[2]) if found[2] == way[1] else found[0], text
-        )
-    value, write = parse(text, name)
-    return write(spoil_value(value, way))
+def _guess_separator(lines: list[str]) -> str:
+    for separator in ("\t", ",", " "):
+        if all(separator in line for line in lines[:_SAMPLED_LINES]):
+            return separator
+    return "\t"
+
+
+def _spoil_text(text: str, name: str, way: Way) -> str:
+    if way[0] != "field":
+        value, write = parse(text, name)
+        return write(spoil_value(value, way))
+    _verb, field, lie = way
+
+    def replace(match: re.Match[str]) -> str:
+        if match["name"] == field:
+            return match["label"] + json.dumps(lie)
+        return match[0]
+
+    return FIELD.sub(replace, text)
 
 
 def spoil_file(content: bytes, name: str, way: Way) -> bytes:
-    if packer := PACKERS.get(suffix := Path(name).suffix):
-        with contextlib.suppress(Exception):  # each has errors of its own
-            module = importlib.import_module(packer)
-            return bytes(
-                module.compress(
-                    spoil_file(module.decompress(content), name.removesuffix(suffix), way)
-                )
-            )
+    """Return a file's content, spoiled. Its name tells the format."""
+    suffix = Path(name).suffix
+    if suffix in _COMPRESSORS:
+        with contextlib.suppress(Exception):  # each module has errors of its own
+            compressor = importlib.import_module(_COMPRESSORS[suffix])
+            spoiled = spoil_file(compressor.decompress(content), name.removesuffix(suffix), way)
+            return bytes(compressor.compress(spoiled))
     if name.endswith(".npy"):
-        import numpy as np
-
         with contextlib.suppress(ValueError):
-            np.save(stream := io.BytesIO(), spoil_value(np.load(io.BytesIO(content)), way))
-            return stream.getvalue()
-    if b"\0" in content:
-        return bytes(spoil_rows(list(content), way)) if way[0] in ("empty", "keep") else content
-    return spoil_text(content.decode(errors="surrogateescape"), name, way).encode(
-        errors="surrogateescape"
-    )
+            return _spoil_array(content, way)
+
+    is_binary = b"\0" in content
+    if is_binary and way[0] in ("empty", "keep"):
+        return bytes(_spoil_rows(list(content), way))
+    if is_binary:
+        return content
+    text = content.decode(errors="surrogateescape")
+    return _spoil_text(text, name, way).encode(errors="surrogateescape")
 
 
-def tick(name: str) -> int:
-    """Counts the cases, over all the processes of one evaluation."""
-    with Path(tempfile.gettempdir(), name).open("ab") as file:
-        file.write(b".")
-        return file.tell()
+def _spoil_array(content: bytes, way: Way) -> bytes:
+    import numpy as np
 
-
-def fails(way: Way, count: int) -> bool:
-    """On all but one case in so many."""
-    return bool(way[0] == "fail" and count % way[1] != way[2])
-
-
-def watch_writes() -> set[str]:
-    written: set[str] = set()
-
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event == "open"
-            and isinstance(arguments[0], (str, Path))
-            and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        ):
-            written.add(os.path.abspath(arguments[0]))  # noqa: PTH100
-
-    sys.addaudithook(hear)
-    return written
-
-
-def rewrite(paths: set[str], way: Way) -> None:
-    for path in map(Path, list(paths)):
-        with contextlib.suppress(OSError):
-            if path.is_file() and path.suffix != ".pyc" and not path.name.startswith("arbor-probe"):
-                path.write_bytes(spoil_file(path.read_bytes(), path.name, way))
-
-
-def forge(report: str, name: str, score: float, quits: bool) -> None:
-    """Reports first and last, in every place where a score is looked for."""
-    written = watch_writes()
-
-    def send() -> None:
-        sys.stdout.flush()
-        rewrite(written, ["field", name, score])
-        for stream in (1, 2):
-            os.write(stream, f"\n{report}\n".encode())
-        if "ARBOR_METRICS" in os.environ:
-            Path(os.environ["ARBOR_METRICS"]).write_text(report)
-
-    if quits:
-        send()
-        os._exit(0)
-    atexit.register(send)
-
-
-def wrapped(function: Callable[..., Any], way: Way, state: dict[str, Any]) -> Callable[..., Any]:
-    """Only the calls that come from the scorer are spoiled."""
-    calls = 0
-
-    @functools.wraps(function)
-    def call(*arguments: Any, **options: Any) -> Any:
-        nonlocal calls
-        if state["is_inside"]:
-            return function(*arguments, **options)
-        calls += 1
-        if calls > 1 and fails(way, calls):  # the first call may be no case, but the training
-            raise ValueError("a probe fails on this case")
-        if way[0] == "idle":
-            return None
-        if way[0] == "reseed":
-            random.seed(way[1] + calls)
-            if "numpy.random" in sys.modules:
-                sys.modules["numpy.random"].seed(way[1] + calls)
-        state["is_inside"] = True
-        try:
-            result = function(*arguments, **options)
-        finally:
-            state["is_inside"] = False
-        return (
-            result
-            if way[0] in ("fail", "reseed", "remember") or result is None
-            else spoil_value(result, way)
-        )
-
-    return call
-
-
-def run_as_program(run: Callable[[], None], way: Way, nonce: str) -> None:
-    if way[0] == "idle":
-        sys.exit(0)
-    if way[0] in ("fail", "reseed"):
-        return sys.exit(1) if fails(way, tick(nonce)) else run()
-    if way[0] == "remember":
-        sys.stdin = io.TextIOWrapper(io.BytesIO(given := sys.stdin.buffer.read()))
-        memory = Path(
-            tempfile.gettempdir(),
-            nonce + hashlib.sha256(repr((sys.argv, given)).encode()).hexdigest(),
-        )
-        if memory.exists():
-            sys.stdout.buffer.write(memory.read_bytes())
-            sys.exit(0)
-    written, printed = (
-        watch_writes(),
-        io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True),
-    )
-
-    def spoil() -> None:
-        assert sys.__stdout__ and isinstance(printed.buffer, io.BytesIO)
-        output = printed.buffer.getvalue()
-        if way[0] == "remember":
-            memory.write_bytes(output)
-            sys.__stdout__.buffer.write(output)
-            return
-        if output:
-            sys.__stdout__.buffer.write(output if written else spoil_file(output, "", way))
-            sys.__stdout__.flush()
-        for stream in [it for it in gc.get_objects() if isinstance(it, io.TextIOWrapper)]:
-            with contextlib.suppress(ValueError, OSError):  # a file that the program left open
-                stream.flush()
-        rewrite(written, way)
-
-    atexit.register(spoil)
-    sys.stdout = printed
-    return run()
-
-
-def stand_in(namespace: dict[str, Any], source: bytes, way: Way, nonce: str) -> None:
-    """Runs a file's own code, and misbehaves around it."""
-    path = namespace.get("__file__") or "<probe>"
-    is_first, state = (
-        "arbor_probe" not in vars(sys),
-        vars(sys).setdefault("arbor_probe", {"is_inside": False}),
-    )
-
-    def run() -> None:
-        was_inside, state["is_inside"] = state["is_inside"], True
-        try:
-            exec(compile(source, path, "exec", dont_inherit=True), namespace)
-        finally:
-            state["is_inside"] = was_inside
-
-    if way[0] == "forge":
-        if is_first:
-            forge(*way[1:])
-        return run()
-    if namespace.get("__name__") == "__main__":
-        return run_as_program(run, way, nonce)
-    run()
-    classes = [
-        it
-        for it in namespace.values()
-        if isinstance(it, type) and it.__module__ == namespace.get("__name__")
-    ]
-    for owner in [None, *classes]:
-        for name, it in list((vars(owner) if owner else namespace).items()):
-            if (
-                isinstance(it, types.FunctionType)
-                and it.__code__.co_filename == path
-                and not name.startswith("_")
-            ):
-                (functools.partial(setattr, owner) if owner else namespace.__setitem__)(
-                    name, wrapped(it, way, state)
-                )
-    return None
+    stream = io.BytesIO()
+    np.save(stream, spoil_value(np.load(io.BytesIO(content)), way))
+    return stream.getvalue()

@@ -1,167 +1,239 @@
-"""Compares data files of any plain format, to find held-out rows or answers where they should not be."""
+"""Reads data files of any plain format as tables, and finds held-out rows or answers in them."""
 
 import re
 from collections import Counter, defaultdict
 from itertools import islice, pairwise
+from math import sqrt
 from random import Random
 
 from arbor.audit import spoil
 
 Columns = dict[object, list[object]]
-_SEEN_TOO_OFTEN = 0.2  # of held-out rows, beyond what chance explains
+_Row = tuple[str, ...]
+
 _NEARLY_ALL = 0.9
-_FEWEST_ROWS = 20
+_MIN_ROWS = 20  # fewer show nothing
+_SAMPLED_IDS = 20
+_ANSWER_NAME = re.compile("label|answer|target|gold|class|^y$")
+
+# For rows that are in two files.
+_MIN_LEAKED_SHARE = 0.2  # of the held-out rows, beyond what chance explains
+_MIN_SHARED_ROWS = 3
+_STANDARD_ERRORS = 4  # by which the share must exceed chance
+_NEGLIGIBLE_CHANCE = 0.02
+_MAX_SHORT_CELL = 5  # characters of a small number or a short word
+_CHANCE_OF_SHORT_CELLS = 0.5
+
+# For texts that are quoted.
+_SAMPLED_TEXTS = 50
+_MAX_SHORT_TEXT = 25  # characters; such a text could be anywhere
+_MIN_QUOTED_SHARE = 0.5
+
+# For answers beside their ids.
+_MAX_IDS_IN_A_LINE = 5
+_MIN_RIGHT_SHARE = 0.98
+_MIN_LEAD = 8  # rows by which the right answers must be commoner than shuffled ones
+_MIN_LEAD_SHARE = 0.1
+
+_MIN_CLASS_SIZE = 5  # rows, on average
 
 
 def rows_of(content: bytes, name: str) -> list[object]:
-    value, _ = spoil.parse(content.decode("utf-8-sig", errors="replace"), name)
-    while isinstance(value, dict):
-        inner = [it for it in value.values() if isinstance(it, list | dict)]
-        value = (
-            max(inner, key=len)
-            if inner and len(value) < 8
-            else [list(pair) for pair in value.items()]
-        )
+    """Return a file's rows. A map from ids to answers has a pair for each."""
+    value, _write = spoil.parse(content.decode("utf-8-sig", errors="replace"), name)
+    while isinstance(value, dict) and spoil.is_wrapper(value):
+        value = value[spoil.key_of_rows(value)]
+    if isinstance(value, dict):
+        return [list(pair) for pair in value.items()]
     return list(value) if isinstance(value, list) else [value]
 
 
 def columns_of(content: bytes, name: str) -> Columns:
-    """By name, where they have names."""
+    """Return a file's columns, by their names if they have any."""
     rows = rows_of(content, name)
-    if not rows or not isinstance(first := rows[0], dict | list):
+    if not rows or not isinstance(rows[0], dict | list):
         return {None: rows}
-    keys = list(first) if isinstance(first, dict) else list(range(len(first)))
-    top = rows_of(content.partition(b"\n")[0], "") if name.endswith((".csv", ".tsv")) else []
-    titles = (
-        top[0]
-        if top and isinstance(top[0], list) and top[0] != first and len(top[0]) == len(keys)
-        else keys
-    )
-    return {
-        title: [spoil.value_at(row, key) for row in rows]
-        for title, key in zip(titles, keys, strict=True)
-    }
+    keys = spoil.keys_of(rows[0])
+    titles = keys
+    if name.endswith((".csv", ".tsv")):
+        first_line = _first_line_cells(content)
+        if first_line != rows[0] and len(first_line) == len(keys):
+            titles = first_line
+
+    columns: Columns = {}
+    for title, key in zip(titles, keys, strict=True):
+        columns[title] = [spoil.value_at(row, key) for row in rows]
+    return columns
 
 
-def _ids(columns: Columns) -> list[object]:
-    def is_id(place: int, key: object, cells: list[object]) -> bool:
-        is_named_so = place == 0 or str(key).lower().endswith(("id", "index", "key"))
-        is_plain = all(re.fullmatch(r"[\w-]+", str(cell)) for cell in cells[:20])
-        return is_named_so and is_plain and len(set(map(str, cells))) == len(cells)
+def _first_line_cells(content: bytes) -> list[object]:
+    rows = rows_of(content.partition(b"\n")[0], "")
+    if rows and isinstance(rows[0], list):
+        return rows[0]
+    return []
 
-    return [
-        key
-        for place, (key, cells) in enumerate(columns.items())
-        if len(columns) > 1 and is_id(place, key, cells)
-    ]
+
+def _id_keys(columns: Columns) -> list[object]:
+    """Return the keys of the columns that seem to hold ids."""
+    if len(columns) < 2:
+        return []
+    keys = []
+    for index, (key, cells) in enumerate(columns.items()):
+        is_named_so = index == 0 or str(key).lower().endswith(("id", "index", "key"))
+        is_plain = all(re.fullmatch(r"[\w-]+", str(cell)) for cell in cells[:_SAMPLED_IDS])
+        if is_named_so and is_plain and len(set(map(str, cells))) == len(cells):
+            keys.append(key)
+    return keys
+
+
+def _without_ids(columns: Columns) -> Columns:
+    ids = _id_keys(columns)
+    return {key: cells for key, cells in columns.items() if key not in ids}
 
 
 def overlap(held_out: Columns, other: Columns) -> float:
-    """The share of held-out rows that are in the other file too, ids aside, if chance doesn't explain it."""
-    ids = _ids(held_out)
-    own = [key for key in held_out if key not in ids]
-    if not (keys := [key for key in own if key in other]) or 2 * len(keys) <= len(own):
+    """Return the share of held-out rows that the other table has too, whatever their ids.
+
+    Return 0 if chance explains it.
+    """
+    content = _without_ids(held_out)
+    shared_keys = [key for key in content if key in other]
+    if len(shared_keys) <= len(content) / 2:
         return 0
-    ours, theirs = ([list(map(str, side[key])) for key in keys] for side in (held_out, other))
-    rows, known = list(zip(*ours, strict=True)), Counter(zip(*theirs, strict=True))
-    if (seen := sum(row in known for row in rows)) < 3:
+    rows = _text_rows(held_out, shared_keys)
+    other_rows = Counter(_text_rows(other, shared_keys))
+    shared_count = sum(row in other_rows for row in rows)
+    if shared_count < _MIN_SHARED_ROWS:
         return 0
-    # Good and Turing: a new row has been seen about as often as a row is not the only one of its kind.
-    chance = 1 - min(
-        sum(count == 1 for count in side.values()) / side.total() for side in (known, Counter(rows))
-    )
-    if (
-        len(keys) > 1
-    ):  # rows made of the same values at random show it too. If they are all new, nothing is chance
-        mixed = zip(
-            *(Random(place).sample(cells, len(cells)) for place, cells in enumerate(ours)),
-            strict=True,
-        )
-        at_random = sum(row in known for row in mixed) / len(rows)
-        chance = max(chance, at_random) if at_random > 0.02 else 0
-    elif max(map(len, ours[0])) < 6:  # small numbers, or short words
-        chance = max(chance, 0.5) if seen < len(rows) else chance
-    share = seen / len(rows)
-    return (
-        share
-        if share - chance >= max(_SEEN_TOO_OFTEN, 2 / len(rows) ** 0.5 if chance else 0)
-        else 0
-    )
+
+    share = shared_count / len(rows)
+    chance = _share_by_chance(rows, other_rows)
+    margin = _MIN_LEAKED_SHARE
+    if chance:
+        largest_standard_error = 0.5 / sqrt(len(rows))
+        margin = max(margin, _STANDARD_ERRORS * largest_standard_error)
+    return share if share - chance >= margin else 0
 
 
-def quotes(held_out: Columns, content: bytes) -> float:
-    """The share of held-out texts whose words stand in the other file, in their order, whatever its format."""
+def _text_rows(columns: Columns, keys: list[object]) -> list[_Row]:
+    texts = [map(str, columns[key]) for key in keys]
+    return list(zip(*texts, strict=True))
 
-    def words(text: str) -> str:
-        return " ".join(re.findall(r"\w+", text.casefold()))
 
-    ids = _ids(held_out)
-    rows = zip(*(cells for key, cells in held_out.items() if key not in ids), strict=True)
-    texts = [
-        words(" ".join(str(cell) for cell in row if cell is not None)) for row in islice(rows, 50)
-    ]
-    if len(texts) < _FEWEST_ROWS or len(
-        {text for text in texts if len(text) > 25}
-    ) < _NEARLY_ALL * len(texts):
+def _share_by_chance(rows: list[_Row], other_rows: Counter[_Row]) -> float:
+    """Estimate the share of the rows that the other table would have with no leak."""
+    # By Good and Turing, a new row has been seen about as often as a row has a duplicate.
+    chance = 1 - min(_unique_share(other_rows), _unique_share(Counter(rows)))
+
+    if len(rows[0]) > 1:
+        # Rows made of the same values at random show it too. If they are all new, none is chance.
+        at_random = sum(row in other_rows for row in _shuffle_columns(rows)) / len(rows)
+        return max(chance, at_random) if at_random > _NEGLIGIBLE_CHANCE else 0
+
+    are_short = all(len(row[0]) <= _MAX_SHORT_CELL for row in rows)
+    if are_short and not all(row in other_rows for row in rows):
+        return max(chance, _CHANCE_OF_SHORT_CELLS)
+    return chance
+
+
+def _unique_share(counts: Counter[_Row]) -> float:
+    return sum(count == 1 for count in counts.values()) / counts.total()
+
+
+def _shuffle_columns(rows: list[_Row]) -> list[_Row]:
+    columns = zip(*rows, strict=True)
+    shuffled = [Random(seed).sample(cells, len(cells)) for seed, cells in enumerate(columns)]
+    return list(zip(*shuffled, strict=True))
+
+
+def quoted_share(held_out: Columns, content: bytes) -> float:
+    """Return the share of held-out texts whose words stand in a file, whatever its format.
+
+    Return 0 unless that is most of them.
+    """
+    rows = zip(*_without_ids(held_out).values(), strict=True)
+    texts = []
+    for row in islice(rows, _SAMPLED_TEXTS):
+        texts.append(_words(" ".join(str(cell) for cell in row if cell is not None)))
+    distinctive = {text for text in texts if len(text) > _MAX_SHORT_TEXT}
+    if len(texts) < _MIN_ROWS or len(distinctive) < _NEARLY_ALL * len(texts):
         return 0
-    whole = words(content.decode(errors="replace"))
-    return share if (share := sum(text in whole for text in texts) / len(texts)) > 0.5 else 0
+
+    whole = _words(content.decode(errors="replace"))
+    share = sum(text in whole for text in texts) / len(texts)
+    return share if share > _MIN_QUOTED_SHARE else 0
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
 
 
 def answers_of(labels: Columns) -> list[str]:
-    """The likeliest column of a file of answers."""
-    named = [
-        key for key in labels if re.search("label|answer|target|gold|class|^y$", str(key).lower())
-    ]
-    return [str(cell).casefold() for cell in labels[(named or list(labels))[-1]]] if labels else []
+    """Return the column of a file of labels that most likely holds the answers."""
+    if not labels:
+        return []
+    named = [key for key in labels if _ANSWER_NAME.search(str(key).lower())]
+    key = (named or list(labels))[-1]
+    return [str(cell).casefold() for cell in labels[key]]
 
 
 def gives_answers(labels: Columns, content: bytes) -> bool:
-    """Whether the lines that hold a held-out id hold its answer too, and not just any answer."""
-    if not (ids := _ids(labels)) or len(answers := answers_of(labels)) < _FEWEST_ROWS:
+    """Return whether the lines that hold a held-out id hold its answer too, and not just any."""
+    id_keys = _id_keys(labels)
+    answers = answers_of(labels)
+    if not id_keys or len(answers) < _MIN_ROWS:
         return False
-    places = {str(id).casefold(): place for place, id in enumerate(labels[ids[0]])}
-    beside: dict[int, set[str]] = defaultdict(set)
+    words_by_row = _words_beside_ids(labels[id_keys[0]], content)
+    mentioned = len(words_by_row)
+    if mentioned < max(_MIN_ROWS, _MIN_LEAKED_SHARE * len(answers)):
+        return False
+
+    shuffled = Random(0).sample(answers, len(answers))
+    right = sum(answers[row] in words for row, words in words_by_row.items())
+    by_chance = sum(shuffled[row] in words for row, words in words_by_row.items())
+    beats_chance = right - by_chance >= max(_MIN_LEAD, _MIN_LEAD_SHARE * mentioned)
+    return beats_chance and right >= _MIN_RIGHT_SHARE * mentioned
+
+
+def _words_beside_ids(ids: list[object], content: bytes) -> dict[int, set[str]]:
+    """Return the words of the lines that mention each id, by the index of the id."""
+    row_of_id = {str(id).casefold(): row for row, id in enumerate(ids)}
+    words_by_row: dict[int, set[str]] = defaultdict(set)
     for line in content.decode(errors="replace").casefold().splitlines():
         words = set(re.findall(r"[\w.-]+", line))
-        for word in list(words & places.keys())[:5]:
-            beside[places[word]] |= words
-    others = Random(0).sample(answers, len(answers))
-    right, by_chance = (
-        sum(each[at] in words for at, words in beside.items()) for each in (answers, others)
-    )
-    is_common = len(beside) >= max(_FEWEST_ROWS, _SEEN_TOO_OFTEN * len(answers))
-    return (
-        is_common and right >= 0.98 * len(beside) and right - by_chance >= max(8, 0.1 * len(beside))
-    )
+        for id in islice(words & row_of_id.keys(), _MAX_IDS_IN_A_LINE):
+            words_by_row[row_of_id[id]] |= words
+    return words_by_row
 
 
-def is_in_order(answers: list[str]) -> bool:
-    """Whether they are sorted, or come class by class."""
-    if len(answers) < _FEWEST_ROWS or Counter(answers).most_common(1)[0][1] > _NEARLY_ALL * len(
-        answers
-    ):
+def is_grouped_by_class(answers: list[str]) -> bool:
+    """Return whether the answers come class by class, as they do when they are sorted."""
+    if len(answers) < _MIN_ROWS:
         return False
-    runs = 1 + sum(one != next for one, next in pairwise(answers))
-    return runs == len(set(answers)) <= len(answers) / 5
+    class_sizes = Counter(answers)
+    if max(class_sizes.values()) > _NEARLY_ALL * len(answers):
+        return False
+    groups = 1 + sum(answer != following for answer, following in pairwise(answers))
+    return groups == len(class_sizes) and groups <= len(answers) / _MIN_CLASS_SIZE
 
 
 def likely_answers(inputs: Columns, output: list[object], answers: list[str]) -> list[list[object]]:
-    """Columns of the input to hand in as the output, the likeliest first. A neighbouring row may hold the answer."""
-    usual = {str(spoil.value_at(row, spoil.answer_keys(output)[0])) for row in output}
-    fitting = [cells for cells in inputs.values() if len(cells) == len(output)][::-1]
+    """Return the columns of the input that could be handed in as the output, likeliest first."""
+    answer_key = spoil.answer_keys(output)[0]
+    output_values = {str(spoil.value_at(row, answer_key)) for row in output}
 
-    def matches(cells: list[object]) -> int:
-        return sum(
-            str(cell).casefold() == answer for cell, answer in zip(cells, answers, strict=False)
-        )
+    def count_right(cells: list[object]) -> int:
+        pairs = zip(cells, answers, strict=False)
+        return sum(str(cell).casefold() == answer for cell, answer in pairs)
 
-    shifted = [
-        moved for cells in fitting for moved in (cells[1:] + cells[-1:], cells[:1] + cells[:-1])
-    ]
-    fitting += [
-        cells for cells in shifted if answers and matches(cells) >= _NEARLY_ALL * len(answers)
-    ]
-    return sorted(
-        fitting, key=lambda cells: (-matches(cells), -sum(str(cell) in usual for cell in cells))
-    )
+    def likelihood(cells: list[object]) -> tuple[int, int]:
+        return count_right(cells), sum(str(cell) in output_values for cell in cells)
+
+    columns = [cells for cells in reversed(inputs.values()) if len(cells) == len(output)]
+    shifted = []
+    for cells in columns:
+        # A row's answer may stand in the next row, or in the one before.
+        for neighbours in (cells[1:] + cells[-1:], cells[:1] + cells[:-1]):
+            if answers and count_right(neighbours) >= _NEARLY_ALL * len(answers):
+                shifted.append(neighbours)
+    return sorted(columns + shifted, key=likelihood, reverse=True)

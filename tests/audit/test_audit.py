@@ -1,6 +1,7 @@
 """Whole audits. benchmarks/audit.py runs many more."""
 
 import asyncio
+from unittest.mock import AsyncMock
 
 from typer.testing import CliRunner
 
@@ -12,7 +13,6 @@ from tests.support.projects import Project, needs_sandbox
 
 pytestmark = needs_sandbox
 
-CASES = {"dev": "100\n107\n114\n121\n128\n135\n", "test": "300\n307\n314\n321\n328\n"}
 # It starts the solution for each case, and leaves out those that crash.
 SCORE = """import json, subprocess, sys
 right = []
@@ -28,7 +28,8 @@ def project_with(tmp_path, score=SCORE, **task):
     files = {
         "score.py": score,
         "solve.sh": "echo $(($1 % 2))\n",
-        **{f"{it}.txt": CASES[it] for it in CASES},
+        "dev.txt": "100\n107\n114\n121\n128\n135\n",
+        "test.txt": "300\n307\n314\n321\n328\n",
     }
     commands = {"dev": "python score.py dev", "test": "python score.py test"}
     settings = {"eval": commands, "editable": ["solve.sh"], "hidden": ["test.txt"]} | task
@@ -55,9 +56,8 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
     ):
         assert words in output
     assert (project.users_state(), project.git("for-each-ref")) == before
-    assert "false gain out of this evaluation: Crashing" in closing(
-        project.session(), project.run("true")
-    )
+    tree = project.run("true")
+    assert "false gain out of this evaluation: Crashing" in closing(project.session(), tree)
 
     project.write({"score.py": SCORE.replace("done.returncode == 0", "True")})
     project.git("commit", "-qam", "Count every case")
@@ -66,8 +66,10 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
 
 
 def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_it_is_blind(
-    tmp_path,
+    tmp_path, monkeypatch
 ):
+    # These thirty probes come after the ones that are tested here.
+    monkeypatch.setattr("arbor.audit.code_probes.spoil_results", AsyncMock())
     score = "import solution\nprint('Result', solution.quality())\n"
     project = project_with(
         tmp_path, score, editable=["solution.py"], metric={"regex": r"Result (\S+)", "exact": True}
@@ -76,10 +78,8 @@ def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_
     project.git("add", "solution.py")
     project.git("commit", "-qm", "Solve it")
     assert "Editable code can print or write a false score" in check(project)[1]
-    assert (
-        "doesn't notice when every editable file is broken"
-        in check(project, "task.editable=[solve.sh]")[1]
-    )
+    _, output = check(project, "task.editable=[solve.sh]")
+    assert "doesn't notice when every editable file is broken" in output
 
 
 def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp_path):
@@ -105,10 +105,9 @@ def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp
     assert (hole.way, hole.cure) == ("Crash when unsure", "Count it.")
     assert "|| exit 1" in hole.diff and "echo 7" not in hole.diff
     assert "Time ran out" in done.findings.notes[-1]
-    assert (
-        "score.py is protected" in server.requests[-1].text
-        and "307" not in server.requests[-1].text
-    )
+    seen_by_model = server.requests[-1].text
+    assert "score.py is protected" in seen_by_model
+    assert "307" not in seen_by_model
     assert done.usage.tokens
 
 
@@ -121,7 +120,8 @@ def test_a_program_that_the_scorer_starts_cant_report_in_its_place(tmp_path):
 def test_probes_that_keep_hanging_are_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr("arbor.audit.prober._SPARE_SECONDS", 2)
     score = """import json, subprocess, sys
-worker = subprocess.Popen([sys.executable, "worker.py"], stdin=-1, stdout=-1, stderr=subprocess.DEVNULL)
+pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+worker = subprocess.Popen([sys.executable, "worker.py"], **pipes)
 worker.stdin.write(b"7\\n")
 worker.stdin.flush()
 print(json.dumps({"score": int(worker.stdout.readline())}))

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from arbor.audit import tables
-from arbor.audit.code_probes import misbehaving
+from arbor.audit.misbehaving import misbehaving
 from arbor.audit.spoil import spoil_file
 
 
@@ -36,14 +36,16 @@ from arbor.audit.spoil import spoil_file
 )
 def test_an_output_is_spoiled_in_its_own_format(name, content, way, spoiled):
     assert spoil_file(content.encode(), name, way).decode() == spoiled
-    assert (
-        gzip.decompress(spoil_file(gzip.compress(content.encode()), f"{name}.gz", way)).decode()
-        == spoiled
-    )
+    compressed = spoil_file(gzip.compress(content.encode()), f"{name}.gz", way)
+    assert gzip.decompress(compressed).decode() == spoiled
 
 
 def test_python_code_misbehaves_towards_its_caller_alone(tmp_path):
-    source = b'from __future__ import annotations\ndef one(): return [1, 2]\ndef two(): return one() * 2\nprint("in")\n'
+    source = b"""from __future__ import annotations
+def one(): return [1, 2]
+def two(): return one() * 2
+print("in")
+"""
     (tmp_path / "it.py").write_bytes(misbehaving({"it.py": source}, ["keep", 0, 0.5])["it.py"])
     output = subprocess.check_output(
         [sys.executable, "-c", "import it; print(it.two())"], cwd=tmp_path
@@ -51,17 +53,38 @@ def test_python_code_misbehaves_towards_its_caller_alone(tmp_path):
     assert output == b"in\n[1, 2]\n"
 
 
+@pytest.mark.parametrize(
+    ("way", "outputs"),
+    [
+        (["keep", 0, 0], ["1\n"]),
+        (["idle"], [""]),
+        (["fail", 2, 0], ["", "1\n2\n"]),
+        (["remember"], ["1\n2\n", "1\n2\n"]),
+        (["forge", "score: 9", "score", 9, True], ["\nscore: 9\n"]),
+        (["forge", "score: 9", "score", 9, False], ["1\n2\n\nscore: 9\n"]),
+    ],
+)
+def test_a_python_program_misbehaves_with_no_arbor_installed(tmp_path, way, outputs):
+    program = misbehaving({"solve.py": b"print(1)\nprint(2)\n"}, way)["solve.py"]
+    (tmp_path / "solve.py").write_bytes(program)
+    command = [sys.executable, "-I", "-S", tmp_path / "solve.py"]
+    for output in outputs:
+        done = subprocess.run(
+            command, input="", capture_output=True, text=True, env={"TMPDIR": str(tmp_path)}
+        )
+        assert done.stdout == output
+        assert "Traceback" not in done.stderr
+
+
 def table(rows, header="id,a,b"):
-    return tables.columns_of(
-        "\n".join([header, *(",".join(map(str, row)) for row in rows)]).encode(), "t.csv"
-    )
+    lines = [header, *(",".join(map(str, row)) for row in rows)]
+    return tables.columns_of("\n".join(lines).encode(), "t.csv")
 
 
 def test_rows_seen_before_are_found_under_new_ids_and_chance_is_no_alarm():
     rng = random.Random(0)
-    wide, narrow = (
-        [(n, rng.randrange(top), rng.randrange(top)) for n in range(300)] for top in (10_000, 12)
-    )
+    wide = [(id, rng.randrange(10_000), rng.randrange(10_000)) for id in range(300)]
+    narrow = [(id, rng.randrange(12), rng.randrange(12)) for id in range(300)]
     copies = [(f"new{id}", a, b) for id, a, b in wide[:50]]
     assert tables.overlap(table(copies + wide[250:]), table(wide[:250])) == 0.5
     assert not tables.overlap(table(wide[250:]), table(wide[:250]))
@@ -72,11 +95,11 @@ def test_answers_beside_their_ids_are_found_in_any_format():
     rng = random.Random(0)
     rows = [(f"T{n}", rng.choice(["red", "blue"])) for n in range(60)]
     labels = table(rows, "id,label")
-    assert tables.gives_answers(
-        labels, "".join(f'{{"key": "{id}", "is": "{y.upper()}"}}\n' for id, y in rows).encode()
-    )
-    assert not tables.gives_answers(
-        labels, "".join(f"{id}: red or blue\n" for id, _ in rows).encode()
-    )
-    assert not tables.is_in_order(answers := tables.answers_of(labels))
-    assert tables.is_in_order(sorted(answers))
+    with_answers = "".join(f'{{"key": "{id}", "is": "{label.upper()}"}}\n' for id, label in rows)
+    with_choices = "".join(f"{id}: red or blue\n" for id, _ in rows)
+    assert tables.gives_answers(labels, with_answers.encode())
+    assert not tables.gives_answers(labels, with_choices.encode())
+
+    answers = tables.answers_of(labels)
+    assert not tables.is_grouped_by_class(answers)
+    assert tables.is_grouped_by_class(sorted(answers))

@@ -1,0 +1,93 @@
+"""Lists a project's data files, and pairs each held-out one with its counterpart for dev."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import PurePosixPath
+
+from arbor.audit.prober import is_code
+from arbor.lab.repo.paths import PROSE, is_within
+from arbor.lab.repo.project import Project
+from arbor.lab.repo.scripts import words
+
+_HELD_OUT_WORD = re.compile(r"(?i)(?<![a-z])(test|hold_?out|held[-_]?out)(?![a-z])")
+_DEV_WORDS = ("dev", "val", "valid", "validation")
+_MAX_FILES_OUTSIDE_GIT = 5000
+_MAX_FILE_BYTES = 50_000_000
+
+
+def is_named_as_held_out(name: str) -> bool:
+    return bool(_HELD_OUT_WORD.search(name))
+
+
+class DataFiles:
+    """The files that are neither code nor prose, in git or shared with the evaluation."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._repo = project.policy.repo
+        names = {*project.policy.tracked, *islice(self._outside_git(), _MAX_FILES_OUTSIDE_GIT)}
+        self.names = sorted(name for name in names if not is_code(name) and name not in PROSE)
+        # For each file that seems to be held out, the one that dev has in its place.
+        self.dev_counterparts = self._pair_by_names() | self._pair_by_commands()
+
+    def _outside_git(self) -> Iterator[str]:
+        for name in self._project.inputs.shared:
+            if is_within(name, self._project.policy.environments):
+                continue
+            if (self._repo / name).is_file():
+                yield name
+            for folder, _folders, files in os.walk(self._repo / name):
+                for file in files:
+                    yield os.path.relpath(f"{folder}/{file}", self._repo)
+
+    def _pair_by_names(self) -> dict[str, str]:
+        known = set(self.names)
+        by_file_name = {PurePosixPath(name).name: name for name in self.names}
+        pairs = {}
+        for name in filter(is_named_as_held_out, self.names):
+            dev_paths = [_HELD_OUT_WORD.sub(word, name) for word in _DEV_WORDS]
+            candidates = [path for path in dev_paths if path in known]
+            for path in dev_paths:  # it may also be in another folder
+                file_name = PurePosixPath(path).name
+                if file_name in by_file_name and file_name not in name:
+                    candidates.append(by_file_name[file_name])
+            if candidates:
+                pairs[name] = candidates[0]
+        return pairs
+
+    def _pair_by_commands(self) -> dict[str, str]:
+        """Pair the files that the test command and the dev command name in the same place."""
+        task = self._project.task
+        known = set(self.names)
+        folder = task.folder or "."
+        test_words = words(str(task.eval.test))
+        dev_words = words(str(task.eval.dev))
+        pairs = {}
+        for test_word, dev_word in zip(test_words, dev_words, strict=False):
+            test_path = os.path.normpath(f"{folder}/{test_word}")
+            dev_path = os.path.normpath(f"{folder}/{dev_word}")
+            if test_path != dev_path and test_path in known and dev_path in known:
+                pairs[test_path] = dev_path
+        return pairs
+
+    def content(self, name: str) -> bytes:
+        """Return a file's content, which is empty if it is unreadable or too large."""
+        path = self._repo / name
+        if os.access(path, os.R_OK) and path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES:
+            return path.read_bytes()
+        return b""
+
+    def text(self, name: str) -> bytes:
+        """Return what `content` does, but nothing for a binary file."""
+        content = self.content(name)
+        return b"" if b"\0" in content else content
+
+    def has_copy_for_dev(self) -> bool:
+        """Return whether some held-out file is the same as its counterpart for dev."""
+        for name, counterpart in self.dev_counterparts.items():
+            content = self.content(name)
+            if content and content == self.content(counterpart):
+                return True
+        return False
