@@ -92,7 +92,8 @@ class NoiseTest:
             return step
 
         objections = tradeoffs.violations(samples_after)
-        if has_other_examples(self.store, before, after, fixed_seed=False):
+        # With gate.max_repeats=1 no second run will come, and a doubt must not pass.
+        if has_other_examples(self.store, before, after, trust_one_run=True):
             objections.append("it was scored on other examples")
         if not objections:
             return step

@@ -43,12 +43,8 @@ async def compare(measurer: Measurer, before: Side, after: Side, decide: Decide)
             break
         if step == "trunk":
             await before.run_again()
-            continue
-        try:
-            await after.run_again()
-        except NoScore as error:
-            await before.run_again()  # if that fails too, the fault is not the candidate's
-            raise CandidateFailed(str(error), public=error.public) from None
+        else:
+            await run_candidate(before, after)
 
     store = measurer.runs
     samples_before = store.samples(before.runs())
@@ -58,12 +54,27 @@ async def compare(measurer: Measurer, before: Side, after: Side, decide: Decide)
     )
 
 
+async def run_candidate(before: Side, after: Side) -> None:
+    """Take one more run of `after`. Raise `CandidateFailed` if only that side gives no score."""
+    try:
+        await after.run_again()
+    except NoScore as error:
+        await before.run_again()  # if that fails too, the fault is not the candidate's
+        raise CandidateFailed(str(error), public=error.public) from None
+
+
 def has_other_examples(
-    store: RunStore, before: Sequence[Measurement], after: Sequence[Measurement], fixed_seed: bool
+    store: RunStore,
+    before: Sequence[Measurement],
+    after: Sequence[Measurement],
+    trust_one_run: bool,
 ) -> bool:
-    """Return whether `before` is always scored on the same examples, and `after` on others."""
+    """Return whether `before` is always scored on the same examples, and `after` on others.
+
+    One run can't show that the seed doesn't choose the examples, unless `trust_one_run`.
+    """
     ids_before = {frozenset(store.files.examples(run) or ()) for run in before}
     ids_after = {frozenset(store.files.examples(run) or ()) for run in after}
-    is_known = len(before) > 1 or fixed_seed  # one run can't show that a seed changes nothing
+    is_known = len(before) > 1 or trust_one_run
     is_fixed = is_known and len(ids_before) == 1 and frozenset() not in ids_before
     return is_fixed and ids_after != ids_before

@@ -9,7 +9,7 @@ from arbor.gate.carry import Spent, make_carrying
 from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.statistics import mean
 from arbor.gate.tradeoffs import Judge
-from arbor.measure.compare import CandidateFailed, compare, has_other_examples
+from arbor.measure.compare import CandidateFailed, compare, has_other_examples, run_candidate
 from arbor.measure.measurer import Measurer, no_score
 from arbor.study.steps.evidence import GateRuns, contest_of
 from arbor.study.steps.node_side import NodeSide
@@ -101,11 +101,11 @@ class Gatekeeper:
     async def judge(self, node: Node) -> tuple[Verdict, Contest]:
         """Compare a node with the tip. Return the verdict, and what it rested on."""
         await self.settle_tip()
-        await self._restore_examples()
         reads_dev = self._carrying is not None
         tip = self._side(self._tree.tip, "trunk", self._all_gate_runs, reads_dev)
         candidate = self._side(node, "contest", self._runs.as_candidate, reads_dev)
         try:
+            await self._restore_examples(tip, candidate)
             claim = await compare(self._measurer, tip, candidate, partial(self._decide, node))
             verdict = claim.verdicts[-1]
         except CandidateFailed as error:
@@ -114,12 +114,21 @@ class Gatekeeper:
             verdict = verdict.model_copy(update={"carry": True})
         return verdict, contest_of([*candidate.runs(), *tip.runs()], self._alpha())
 
-    async def _restore_examples(self) -> None:
-        """Retake those runs of the tip that may have lost their per-example scores unnoticed."""
-        tip = self._tree.tip
-        for run in tip.runs(self._split):
-            if tip.code and upgrade.has_no_digests(run) and not self._store.files.examples(run):
-                await self._measurer.retake(run, tip.code)
+    async def _restore_examples(self, tip: NodeSide, candidate: NodeSide) -> None:
+        """Retake those runs of the tip that have lost their per-example scores unnoticed.
+
+        An old journal can't tell a lost file from one that never was. The candidate's run can.
+        """
+        examples = self._store.files.examples
+        undigested = [run for run in tip.node.runs(self._split) if upgrade.has_no_digests(run)]
+        doubtful = [run for run in undigested if not examples(run)]
+        if not doubtful:
+            return
+        if not candidate.runs():
+            await run_candidate(tip, candidate)
+        if tip.node.code and examples(candidate.runs()[0]):
+            for run in doubtful:
+                await self._measurer.retake(run, tip.node.code)
 
     def _alpha(self) -> float | None:
         return (self._carrying or self._rule).alpha_for_contest(self._runs.contests_before)
