@@ -1,12 +1,14 @@
-"""What a run of experiments without a gain leads to: a warning, new tactics, and only late the end."""
+"""Answers a run of experiments without a gain: with a warning, new tactics, and at last a stop."""
+
+from collections import Counter
 
 from arbor.config import ConvergenceSettings
 from arbor.tree import ROOT, Node, Tree
 
-_LONG_STALL, _LATE = (
-    30,
-    0.8,
-)  # so many misses, with this share of the budget spent, end a study that sets no limit
+# Without `stop_after`, so many misses in a row end a study once this share of its budget is spent.
+_LONG_STALL = 30
+_LATE = 0.8
+_MAX_LISTED = 20
 _TACTICS = (
     "Find out what limits the score before you propose: measure it, or read the cases that fail.",
     "Change the kind of method, and not its settings.",
@@ -17,68 +19,68 @@ _TACTICS = (
 
 
 def progress(tree: Tree) -> float:
-    """The spent share of whichever budget is nearest its end."""
+    """Return the spent share of whichever budget is nearest its end."""
     budget = tree.config.budget
-    used = [
+    spending = [
         (tree.cycles, tree.config.coordinator.max_cycles),
         (tree.clock, budget.time),
         (tree.usage.known_cost, budget.cost),
         (tree.usage.tokens, budget.tokens),
     ]
-    return min(1.0, max(float(spent / limit) for spent, limit in used if limit))
+    shares = [float(spent / limit) for spent, limit in spending if limit]
+    return min(1.0, max(shares))
 
 
 def _misses(tree: Tree, rules: ConvergenceSettings) -> int:
-    return tree.misses if rules.enabled and len(tree.finished) >= rules.min_experiments else 0
+    """Count the latest experiments in a row that merged nothing, once the rules apply."""
+    if not rules.enabled or len(tree.finished) < rules.min_experiments:
+        return 0
+    return tree.misses
 
 
 def has_converged(tree: Tree, rules: ConvergenceSettings) -> bool:
+    """Return whether the study should end. It never does while an idea of the user's waits."""
+    if any(tree.nodes[id].by_user for id in tree.queue):
+        return False
     misses = _misses(tree, rules)
-    is_over = (
-        misses >= rules.stop_after
-        if rules.stop_after
-        else misses >= _LONG_STALL and progress(tree) >= _LATE
-    )
-    return is_over and not any(tree.nodes[id].by_user for id in tree.queue)
+    if rules.stop_after:
+        return misses >= rules.stop_after
+    return misses >= _LONG_STALL and progress(tree) >= _LATE
 
 
-def _has_lost(tree: Tree, node: Node) -> bool:
-    """A tie says nothing against a direction, and nor does a step that gained along its own line."""
+def _counts_against_its_parent(tree: Tree, node: Node) -> bool:
+    """Return whether a node lost. A tie says nothing against a direction, nor a rival's step."""
+    if node.start_from:
+        return False
     gain = tree.dev_gain(node)
     return gain is None or (gain < 0 and not node.verdict)
 
 
 def closed_parents(tree: Tree, rules: ConvergenceSettings) -> list[str]:
-    """Nodes that get no new children until something merges."""
-    if not (misses := _misses(tree, rules)):
+    """Return the ids of the nodes that get no new children until something merges."""
+    misses = _misses(tree, rules)
+    if not misses:
         return []
-    lost = [
-        node for node in tree.finished[-misses:] if not node.start_from and _has_lost(tree, node)
-    ]
-    parents = [node.parent for node in lost]
-    closed = {
-        parent
-        for parent in set(parents)
-        if parent and parents.count(parent) >= rules.parent_exhaustion_count
-    }
+    lost = [node for node in tree.finished[-misses:] if _counts_against_its_parent(tree, node)]
+    losses = Counter(node.parent for node in lost if node.parent)
+    closed = {parent for parent, count in losses.items() if count >= rules.parent_exhaustion_count}
     if len(lost) >= rules.force_after:
-        closed |= {above.id for node in lost[-rules.force_after :] for above in tree.lineage(node)}
+        for node in lost[-rules.force_after :]:
+            closed.update(ancestor.id for ancestor in tree.lineage(node))
     return sorted(closed - {ROOT})
 
 
 def advice(tree: Tree, rules: ConvergenceSettings) -> str:
-    misses, closed = _misses(tree, rules), closed_parents(tree, rules)
+    """Return what the strategist is told of a stall, or an empty text if there is none."""
+    misses = _misses(tree, rules)
     sentences = []
     if misses >= min(rules.warn_after, rules.force_after):
         limit = f", and {rules.stop_after} in a row end the study" if rules.stop_after else ""
         sentences.append(f"The last {misses} experiments merged nothing{limit}.")
     if misses >= rules.force_after:
-        sentences += [
-            "Change direction now.",
-            _TACTICS[(misses // rules.force_after - 1) % len(_TACTICS)],
-        ]
-    if closed:
-        sentences.append(
-            f"Until something merges, no ideas can be added under {', '.join(closed[:20])}."
-        )
+        earlier_turns = misses // rules.force_after - 1
+        sentences += ["Change direction now.", _TACTICS[earlier_turns % len(_TACTICS)]]
+    if closed := closed_parents(tree, rules):
+        ids = ", ".join(closed[:_MAX_LISTED])
+        sentences.append(f"Until something merges, no ideas can be added under {ids}.")
     return " ".join(sentences)

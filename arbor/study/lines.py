@@ -1,4 +1,4 @@
-"""Shares the budget between trunk and its rival lines: wider early, and narrower as the end nears."""
+"""Shares the budget between trunk and its rival lines: widely early, and narrowly near the end."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,18 @@ from arbor.config import Config
 from arbor.study.convergence import progress
 from arbor.tree import ROOT, Node, Tree
 
-PATIENCE = 3  # steps without a gain of its own, after which a line rests
-STALL = 4  # trunk's misses in a row before a fresh line is opened. The wait doubles with each that comes to nothing
+PATIENCE = 3  # steps without a gain of its own, after which a line gets no more
+# Trunk's misses in a row before a fresh line is opened. The wait doubles with each that fails.
+STALL = 4
 ROOM = 6  # experiments that a fresh line needs
+_MIN_STALL = 2  # trunk's misses in a row before any other line gets a turn
 _LATEST_START = 0.7  # of the budget
+_MAX_COMBINED = 3
 
 
 @dataclass(frozen=True)
 class Line:
-    """Nodes that start from one another's code as it is, and of which none has taken trunk's place."""
+    """Nodes that start from one another's code as it is, and have not taken trunk's place."""
 
     nodes: list[Node]
     best: Node | None
@@ -24,72 +27,110 @@ class Line:
 
     @property
     def is_busy(self) -> bool:
-        return any(node.status in ("pending", "running") for node in self.nodes)
+        return any(map(_is_unfinished, self.nodes))
+
+
+def _is_unfinished(node: Node) -> bool:
+    return node.status in ("pending", "running")
 
 
 def rivals(tree: Tree) -> list[Line]:
+    """Return the lines of which no node has been kept."""
     members: dict[str, list[Node]] = {}
     for node in tree.rivals:
         members.setdefault(node.line, []).append(node)
-    return [
-        _line(tree, nodes) for nodes in members.values() if not any(node.is_kept for node in nodes)
-    ]
+    lines = []
+    for nodes in members.values():
+        if not any(node.is_kept for node in nodes):
+            lines.append(_make_line(tree, nodes))
+    return lines
 
 
-def _line(tree: Tree, nodes: list[Node]) -> Line:
-    best, misses, heights = None, 0, []
-    for node in (node for node in nodes if node.status not in ("pending", "running")):
+def _make_line(tree: Tree, nodes: list[Node]) -> Line:
+    best = None
+    misses = 0
+    best_scores = []  # after each step, oriented so that higher is better
+    for node in nodes:
+        if _is_unfinished(node):
+            continue
+        is_new_best = _improves_on(tree, best, node)
+        if is_new_best:
+            best = node
         # One that was ahead on dev and lost at the gate may only have suited dev.
-        is_usable = node.dev is not None and not (node.lesson or node.concern)
-        if is_usable and (not best or (tree.objective.gain_if_scored(best.dev, node.dev) or 0) > 0):
-            best, misses = node, misses + 1 if node.verdict else 0
+        if is_new_best and not node.verdict:
+            misses = 0
         else:
             misses += 1
-        heights += [tree.objective.oriented(best.dev or 0)] if best else []
-    recent = heights[-1 - PATIENCE :]
-    return Line(
-        nodes, best, misses, (recent[-1] - recent[0]) / (len(recent) - 1) if len(recent) > 1 else 0
-    )
+        if best:
+            best_scores.append(tree.objective.oriented(best.dev or 0))
+
+    recent = best_scores[-(PATIENCE + 1) :]
+    steps = len(recent) - 1
+    pace = (recent[-1] - recent[0]) / steps if steps > 0 else 0
+    return Line(nodes, best, misses, pace)
 
 
-def _may_catch_up(tree: Tree, line: Line, left: float) -> bool:
-    """A young line gets its few steps. An older one must be gaining fast enough to reach the tip in time."""
+def _improves_on(tree: Tree, best: Node | None, node: Node) -> bool:
+    if node.dev is None or node.lesson or node.concern:
+        return False
+    if not best:
+        return True
+    gain = tree.objective.gain_if_scored(best.dev, node.dev)
+    return gain is not None and gain > 0
+
+
+def _may_catch_up(tree: Tree, line: Line, experiments_left: float) -> bool:
+    """Return whether a line is young, or is gaining fast enough to reach the tip in time."""
     if not line.best or line.misses >= PATIENCE:
         return False
+    if len(line.nodes) <= PATIENCE:
+        return True
     gap = tree.objective.gain_if_scored(line.best.dev, tree.tip.dev) or 0
-    return len(line.nodes) <= PATIENCE or gap <= line.pace * left
+    return gap <= line.pace * experiments_left
 
 
 def turn(tree: Tree, config: Config) -> Turn:
-    """Whom the next ideas are for. A trunk that is winning keeps the budget."""
-    done = progress(tree)
-    if not (config.coordinator.rivals and config.convergence.enabled and done):
+    """Return the line that the next ideas are for. A trunk that is winning keeps the budget."""
+    trunks_turn = Turn()
+    spent = progress(tree)
+    if not (config.coordinator.rivals and config.convergence.enabled and spent):
+        return trunks_turn
+    missed = tree.finished[len(tree.finished) - tree.misses :]
+    trunks_misses = sum(not node.start_from for node in missed)
+    if trunks_misses < _MIN_STALL:
+        return trunks_turn
+
+    experiments_left = tree.cycles * (1 - spent) / spent
+    lines = rivals(tree)
+    hopeful = [line for line in lines if _may_catch_up(tree, line, experiments_left)]
+    if hopeful:
+        return _turn_of_best_idle_line(tree, hopeful)
+
+    has_room = experiments_left >= ROOM and spent <= _LATEST_START
+    lines_tried = len({node.line for node in missed if node.start_from})
+    is_fresh_line_due = trunks_misses >= STALL * 2**lines_tried
+    if has_room and is_fresh_line_due and not any(line.is_busy for line in lines):
+        return Turn(start_from=ROOT)
+    if trunks_misses >= STALL:
+        return Turn(combine=_near_misses_to_combine(tree, missed))
+    return trunks_turn
+
+
+def _turn_of_best_idle_line(tree: Tree, lines: list[Line]) -> Turn:
+    starts = [line.best for line in lines if line.best and not line.is_busy]
+    if not starts:
         return Turn()
-    left, lines = tree.cycles * (1 - done) / done, rivals(tree)
-    since = tree.finished[len(tree.finished) - tree.misses :]
-    stall = sum(not node.start_from for node in since)
-    if stall < 2:
-        return Turn()
-    if hopeful := [line for line in lines if _may_catch_up(tree, line, left)]:
-        free = [line.best for line in hopeful if line.best and not line.is_busy]
-        return (
-            Turn(max(free, key=lambda node: tree.objective.oriented(node.dev or 0)).id)
-            if free
-            else Turn()
-        )
-    opened = len({node.line for node in since if node.start_from})
-    has_room = left >= ROOM and done <= _LATEST_START and not any(line.is_busy for line in lines)
-    if has_room and stall >= STALL * 2**opened:
-        return Turn(ROOT)
-    near = [
-        node
-        for node in since
-        if node.verdict and not (node.concern or node.start_from or node.lesson)
-    ]
-    has_combined = any(node.combine for node in [*since[-STALL:], *tree.running.values()])
-    best = sorted(near, key=lambda node: -(tree.dev_gain(node) or 0))[:3]
-    return (
-        Turn(combine=[node.id for node in best])
-        if stall >= STALL and len(best) > 1 and not has_combined
-        else Turn()
-    )
+    best = max(starts, key=lambda node: tree.objective.oriented(node.dev or 0))
+    return Turn(start_from=best.id)
+
+
+def _near_misses_to_combine(tree: Tree, missed: list[Node]) -> list[str]:
+    """Return the ids of the best nodes that lost at the gate, unless some were just combined."""
+    if any(node.combine for node in [*missed[-STALL:], *tree.running.values()]):
+        return []
+    gated = [node for node in missed if node.verdict and not node.start_from]
+    usable = [node for node in gated if not node.concern and not node.lesson]
+    if len(usable) < 2:
+        return []
+    usable.sort(key=lambda node: tree.dev_gain(node) or 0, reverse=True)
+    return [node.id for node in usable[:_MAX_COMBINED]]

@@ -13,61 +13,70 @@ from arbor.views.data import describe, wording
 from arbor.views.data.headline import headline
 from arbor.views.data.next_steps import resume_command
 
+_NEEDS_YOU = "needs you"
+_MAX_REASON_LENGTH = 600
 
-def services(config: Config) -> Any:
-    """No error quotes an address, which holds a token."""
+
+def _make_apprise(addresses: list[str]) -> Any:
+    """Return an Apprise that sends to the addresses. No error quotes one, as it holds a token."""
     import apprise
 
     logging.getLogger("apprise").disabled = True
-    found = apprise.Apprise()
-    for place, address in enumerate(config.notify, 1):
-        if not found.add(address):
+    services = apprise.Apprise()
+    for position, address in enumerate(addresses, start=1):
+        if not services.add(address):
             raise UsageError(
-                f"notify: address {place} is none that Apprise knows. One looks like ntfy://my-topic."
+                f"notify: address {position} is none that Apprise knows. "
+                "One looks like ntfy://my-topic."
             )
-    return found
+    return services
 
 
 class Notifier:
-    def __init__(self, config: Config, ledger: Ledger) -> None:
-        self._config, self._ledger = config, ledger
-        self._services, self._sender = services(config), ThreadPoolExecutor(1)
-        self._sent: list[Future[bool]] = []
-        ledger.listeners.append(self._hear)
+    """Listens to a study's events, and sends its messages in the background, in order."""
 
-    def _hear(self, tree: Tree, event: ev.Event) -> None:
-        if message := self._message(tree, event):
-            title, body = f"Arbor: {tree.run} {message[0]}", self._ledger.redact(plain(message[1]))
-            self._sent.append(
-                self._sender.submit(self._services.notify, body, title, body_format="text")
-            )
+    def __init__(self, config: Config, ledger: Ledger) -> None:
+        self._notifies_on_merge = config.ui.notify_on_merge
+        self._ledger = ledger
+        self._apprise = _make_apprise(config.notify)
+        self._sender = ThreadPoolExecutor(max_workers=1)
+        self._deliveries: list[Future[bool]] = []
+        ledger.listeners.append(self._on_event)
+
+    def _on_event(self, tree: Tree, event: ev.Event) -> None:
+        message = self._message(tree, event)
+        if not message:
+            return
+        news, details = message
+        title = f"Arbor: {tree.run} {news}"
+        body = self._ledger.redact(plain(details))
+        delivery = self._sender.submit(self._apprise.notify, body, title, body_format="text")
+        self._deliveries.append(delivery)
 
     def _message(self, tree: Tree, event: ev.Event) -> tuple[str, str] | None:
+        """Return the news in a few words and its details, if the event calls for a message."""
         match event:
             case ev.Stopped() if tree.has_ended:
-                return (
-                    "has ended",
-                    f"{headline(tree, self._ledger.session).sentence}\n{wording.ending(tree)}",
-                )
+                result = headline(tree, self._ledger.session).sentence
+                return "has ended", f"{result}\n{wording.ending(tree)}"
             case ev.Stopped() if event.reason != "interrupted":
                 # An error's further lines may quote a held-out log.
-                first_line = one_line(wording.ending(tree).partition("\n")[0], 600)
-                return "needs you", f"{first_line}\nTo go on: {resume_command(tree)}"
+                reason = one_line(wording.ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
+                return _NEEDS_YOU, f"{reason}\nTo go on: {resume_command(tree)}"
             case ev.Asked():
-                return "needs you", describe(tree, event) or ""
+                return _NEEDS_YOU, describe(tree, event) or ""
             case ev.Closed() if tree.nodes[event.node].concern:
-                return "needs you", describe(tree, event) or ""
-            case ev.Merged() | ev.PileMerged() if self._config.ui.notify_on_merge:
+                return _NEEDS_YOU, describe(tree, event) or ""
+            case ev.Merged() | ev.PileMerged() if self._notifies_on_merge:
                 return f"merged node {event.node}", f"{tree.trunk.title}\n{headline(tree).sentence}"
         return None
 
     async def finish(self) -> None:
-        """A message that can't be sent stops nothing."""
-        results = await asyncio.gather(
-            *map(asyncio.wrap_future, self._sent), return_exceptions=True
-        )
+        """Wait for the messages to be sent. One that fails is noted, and stops nothing."""
+        deliveries = [asyncio.wrap_future(delivery) for delivery in self._deliveries]
+        results = await asyncio.gather(*deliveries, return_exceptions=True)
         self._sender.shutdown()
-        if failed := sum(result is not True for result in results):
-            self._ledger.note(
-                f"{wording.count(failed, 'notification')} could not be sent. Check `notify`."
-            )
+        failures = sum(result is not True for result in results)
+        if failures:
+            amount = wording.count(failures, "notification")
+            self._ledger.note(f"{amount} could not be sent. Check `notify`.")

@@ -1,4 +1,4 @@
-"""Changes to the tree that run nothing, and the rules for them: ideas, insights, pruning and retries."""
+"""Checks and makes the changes to the tree that run nothing: ideas, insights, pruning, retries."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,58 +14,73 @@ LONGEST_TEXT = 20_000  # characters of a hypothesis, an insight or a lesson
 
 
 def check_text(text: str, what: str) -> str:
-    if not 0 < len(text := text.strip()) <= LONGEST_TEXT:
+    """Return a text without the space around it. Refuse one that is empty or too long."""
+    text = text.strip()
+    if not text or len(text) > LONGEST_TEXT:
         raise UsageError(f"A {what} needs between 1 and {LONGEST_TEXT:,} characters.")
     return text
 
 
 def _check_idea(tree: Tree, config: Config, idea: Idea) -> None:
-    parent, max_depth = tree.node(idea.parent), config.coordinator.max_depth
-    if pruned := next((node for node in tree.lineage(parent) if node.lesson), None):
-        raise UsageError(
-            f"Node {pruned.id} is pruned, so nothing can be added below it: {pruned.lesson}"
-        )
-    for each in [idea, *idea.children]:
-        if each.start_from and (each.build_on or each.build_on_parent):
+    parent = tree.node(idea.parent)
+    for ancestor in tree.lineage(parent):
+        if ancestor.lesson:
             raise UsageError(
-                "start_from takes a node's code as it is, and build_on merges trunk in. Give one of them."
+                f"Node {ancestor.id} is pruned, so nothing can be added below it: {ancestor.lesson}"
             )
-        named = [
-            ("build_on", each.build_on),
-            ("start_from", _start(each)),
-            *(("combine", id) for id in each.combine),
-        ]
-        for key, source in (
-            (key, tree.node(id)) for key, id in named if id and (key, id) != ("start_from", ROOT)
-        ):
-            if (
-                source.void
-                or source.lesson
-                or (source.phase and key == "start_from")
-                or not source.experiment
-            ):
-                raise UsageError(
-                    f"{key} names a node that has run and isn't void or pruned, unlike {source.id}."
-                )
+    for part in [idea, *idea.children]:
+        _check_sources(tree, part)
+    _check_hypotheses(idea)
+
+    max_depth = config.coordinator.max_depth
     if parent.depth + _height(idea) > max_depth:
         raise UsageError(
             f"The tree may be {max_depth} deep, and this idea under {parent.id} would be deeper."
         )
-    # The model-free search has one direction for each group of choices, and so nowhere else to go.
+    # The model-free search has one direction for each group of choices, and nowhere else to go.
     if not idea.choices and parent.id in closed_parents(tree, config.convergence):
         raise UsageError(f"Recent experiments under {idea.parent} all missed. Add ideas elsewhere.")
 
 
-def _start(idea: Idea) -> str | None:
-    return (
-        ROOT
-        if idea.start_from and idea.start_from.lower() in ("baseline", "root")
-        else idea.start_from
-    )
+def _check_sources(tree: Tree, idea: Idea) -> None:
+    """Refuse an idea that would take its code from a node that has none to give."""
+    if idea.start_from and (idea.build_on or idea.build_on_parent):
+        raise UsageError(
+            "start_from takes a node's code as it is, and build_on merges trunk in. "
+            "Give one of them."
+        )
+    if idea.build_on:
+        _check_source(tree.node(idea.build_on), "build_on")
+    start = _start_of(idea)
+    if start and start != ROOT:
+        _check_source(tree.node(start), "start_from", must_have_ended=True)
+    for id in idea.combine:
+        if id:
+            _check_source(tree.node(id), "combine")
+
+
+def _check_source(source: Node, key: str, must_have_ended: bool = False) -> None:
+    is_too_early = not source.experiment or (must_have_ended and source.phase)
+    if is_too_early or source.void or source.lesson:
+        raise UsageError(
+            f"{key} names a node that has run and isn't void or pruned, unlike {source.id}."
+        )
+
+
+def _start_of(idea: Idea) -> str | None:
+    """Return the id that `start_from` stands for. The root also goes by "baseline"."""
+    if idea.start_from and idea.start_from.lower() in ("baseline", "root"):
+        return ROOT
+    return idea.start_from
+
+
+def _check_hypotheses(idea: Idea) -> None:
+    check_text(idea.hypothesis, "hypothesis")
+    for child in idea.children:
+        _check_hypotheses(child)
 
 
 def _height(idea: Idea) -> int:
-    check_text(idea.hypothesis, "hypothesis")
     return 1 + max(map(_height, idea.children), default=0)
 
 
@@ -76,39 +91,47 @@ def check_prune(tree: Tree, id: str, lesson: str) -> None:
 
 
 def check_retry(tree: Tree, id: str) -> None:
-    if (status := "carried" if tree.node(id).carried else tree.node(id).status) not in (
-        "failed",
-        "done",
-    ):
+    node = tree.node(id)
+    status = "carried" if node.carried else node.status
+    if status not in ("failed", "done"):
         raise UsageError(
             f"Node {id} is {status}. Only one that ran and ended without a merge can be retried."
         )
 
 
 def check_plan(tree: Tree, config: Config, plan: Plan) -> None:
+    """Raise `UsageError` if any part of a strategist's plan would be refused."""
     for id, lesson in plan.prune.items():
         check_prune(tree, id, lesson)
     for id in plan.run_first:
-        tree.node(id)
+        tree.node(id)  # raises for an unknown id
     for idea in plan.ideas:
         _check_idea(tree, config, idea)
-        if any(node.id in plan.prune for node in tree.lineage(tree.nodes[idea.parent])):
+        ancestors = tree.lineage(tree.nodes[idea.parent])
+        if any(node.id in plan.prune for node in ancestors):
             raise UsageError(f"This plan both prunes {idea.parent}'s branch and adds to it.")
 
 
 def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
-    _check_idea(tree := ledger.tree, config, idea)
+    """Add an idea and its children to the tree, and return its node."""
+    tree = ledger.tree
+    _check_idea(tree, config, idea)
     id = tree.next_id(tree.nodes[idea.parent])
-    build_on = idea.parent if idea.build_on_parent and idea.parent != ROOT else idea.build_on
-    how = {
-        "by_user": by_user,
-        "is_direction": bool(idea.children),
-        "build_on": build_on,
-        "choices": idea.choices,
-    }
-    code = {"start_from": _start(idea), "combine": list(dict.fromkeys(idea.combine))}
+    build_on = idea.build_on
+    if idea.build_on_parent and idea.parent != ROOT:
+        build_on = idea.parent
     ledger.add(
-        ev.Proposed(node=id, parent=idea.parent, hypothesis=idea.hypothesis.strip(), **how, **code)
+        ev.Proposed(
+            node=id,
+            parent=idea.parent,
+            hypothesis=idea.hypothesis.strip(),
+            by_user=by_user,
+            is_direction=bool(idea.children),
+            build_on=build_on,
+            choices=idea.choices,
+            start_from=_start_of(idea),
+            combine=list(dict.fromkeys(idea.combine)),
+        )
     )
     for child in idea.children:
         propose(ledger, config, replace(child, parent=id), by_user)
@@ -116,11 +139,13 @@ def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
 
 
 def reflect(ledger: Ledger, id: str, insights: Mapping[str, str]) -> None:
-    """Only the node's own line can learn from it."""
-    line = {above.id for above in ledger.tree.lineage(ledger.tree.node(id))}
-    kept = {
-        above: clip(text.strip(), LONGEST_TEXT) for above, text in insights.items() if above in line
-    }
+    """Record what a node has taught. Only it and its ancestors can learn from it."""
+    tree = ledger.tree
+    learners = {node.id for node in tree.lineage(tree.node(id))}
+    kept = {}
+    for learner, text in insights.items():
+        if learner in learners:
+            kept[learner] = clip(text.strip(), LONGEST_TEXT)
     ledger.add(ev.Reflected(node=id, insights=kept))
 
 

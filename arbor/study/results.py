@@ -1,4 +1,4 @@
-"""`results.tsv`: a row for the baseline and for each experiment that ends. Rows are only ever appended."""
+"""Appends to `results.tsv` a row for the baseline, and one for each experiment that ends."""
 
 import csv
 from pathlib import Path
@@ -7,32 +7,35 @@ from arbor.text import cell, one_line
 from arbor.tree import Node, Tree, events as ev
 
 _COLUMNS = ["node", "commit", "dev", "test", "outcome", "hypothesis", "reason"]
+_EVENTS_THAT_MAY_ADD_ROWS = (ev.Began, ev.Merged, ev.Carried, ev.Closed, ev.Resumed)
+_MAX_TEXT_LENGTH = 500
 
 
 def append_results(path: Path, tree: Tree, event: ev.Event) -> None:
-    """Adds every row that is missing, so one that a crash kept out comes with the resume."""
-    if not (
-        tree.cycles
-        and isinstance(event, ev.Began | ev.Merged | ev.Carried | ev.Closed | ev.Resumed)
-    ):
+    """Add every row that is missing, so that one which a crash kept out comes with the resume."""
+    if not tree.cycles or not isinstance(event, _EVENTS_THAT_MAY_ADD_ROWS):
         return
-    written = path.read_bytes().count(b"\n") if path.exists() else 0
-    nodes = [tree.root, *tree.finished][max(0, written - 1) :]
+    lines_written = path.read_bytes().count(b"\n") if path.exists() else 0
+    rows_written = max(0, lines_written - 1)
+    nodes = [tree.root, *tree.finished]
     with path.open("a", encoding="utf-8", newline="") as file:
-        rows = [_COLUMNS] * (not written) + [_row(tree, node) for node in nodes]
-        csv.writer(file, delimiter="\t", lineterminator="\n").writerows(rows)
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        if not lines_written:
+            writer.writerow(_COLUMNS)
+        for node in nodes[rows_written:]:
+            writer.writerow(_row(tree, node))
 
 
 def _row(tree: Tree, node: Node) -> list[str]:
     outcome = _outcome(tree, node)
-    scores = [None if outcome == "crashed" else node.score(split) for split in ("dev", "test")]
-    return [
-        node.id,
-        node.commit or "",
-        *("" if score is None else repr(score) for score in scores),
-        outcome,
-        *(cell(one_line(text, 500)) for text in (node.hypothesis, node.reason)),
-    ]
+    row = [node.id, node.commit or ""]
+    for score in (node.score("dev"), node.score("test")):
+        has_score = score is not None and outcome != "crashed"
+        row.append(repr(score) if has_score else "")
+    row.append(outcome)
+    for text in (node.hypothesis, node.reason):
+        row.append(cell(one_line(text, _MAX_TEXT_LENGTH)))
+    return row
 
 
 def _outcome(tree: Tree, node: Node) -> str:
@@ -40,6 +43,8 @@ def _outcome(tree: Tree, node: Node) -> str:
         return "baseline"
     if node.status == "failed":
         return "crashed"
-    if tree.config.gate.kind == "verdict":
-        return node.verdict.label if node.verdict and node.verdict.label else "KILL"
-    return "kept" if node.is_kept else "discarded"
+    if tree.config.gate.kind != "verdict":
+        return "kept" if node.is_kept else "discarded"
+    if node.verdict and node.verdict.label:
+        return node.verdict.label
+    return "KILL"

@@ -1,4 +1,4 @@
-"""The user's hand in a running study: their commands, and the questions that each mode asks."""
+"""Carries out the user's commands in a running study, and asks the questions of each mode."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,20 +15,30 @@ _DIRECTION_QUESTION = "Where should the next ideas go?"
 
 
 class Steering:
+    """The user's say in a study. A question about the root asks for a direction."""
+
     def __init__(self, ui: UiSettings, ledger: Ledger, drop: Callable[[Node], None]) -> None:
-        self._ui, self._ledger, self._tree, self._add, self._drop = (
-            ui,
-            ledger,
-            ledger.tree,
-            ledger.add,
-            drop,
-        )
+        """`drop` closes a node at the user's command."""
+        self._ui = ui
+        self._ledger = ledger
+        self._tree = ledger.tree
+        self._drop = drop
         self.aborted = False
         self.is_closing = False  # from then on, commands wait for the next process
 
     def listen(self) -> None:
+        """Obey the commands in the inbox, settle an overdue question, and record the time."""
         if self.is_closing:
             return
+        self._obey_inbox()
+        default_answer = self._ui.unanswered
+        if self._is_overdue() and default_answer in ("approve", "skip"):
+            self._ledger.note(f"Nobody answered, and ui.unanswered is {default_answer}.")
+            self.obey(inbox.Command.model_validate({"verb": default_answer}))
+        if self._ledger.clock - self._tree.clock > _TICK_SECONDS:
+            self._ledger.add(ev.Ticked())
+
+    def _obey_inbox(self) -> None:
         for command in inbox.drain(self._ledger.session):
             if isinstance(command, Path):
                 self._ledger.note(f"A command could not be read, and is skipped: {command}")
@@ -37,17 +47,12 @@ class Steering:
                 self.obey(command)
             except UsageError as error:
                 self._ledger.note(f"/{command.verb} was refused: {error}")
-        if self._is_overdue() and self._ui.unanswered in ("approve", "skip"):
-            self._ledger.note(f"Nobody answered, and ui.unanswered is {self._ui.unanswered}.")
-            self.obey(inbox.Command.model_validate({"verb": self._ui.unanswered}))
-        if self._ledger.clock - self._tree.clock > _TICK_SECONDS:
-            self._add(ev.Ticked())
 
     def obey(self, command: inbox.Command) -> None:
-        question = self._tree.question
+        """Carry out a command, or raise `UsageError`."""
         match command.verb:
             case "pause" | "resume":
-                self._add(ev.Paused(paused=command.verb == "pause"))
+                self._ledger.add(ev.Paused(paused=command.verb == "pause"))
             case "abort":
                 self.aborted = True
             case "retry":
@@ -57,57 +62,81 @@ class Steering:
             case "record":
                 manual.enter(self._ledger, command.values)
             case "steer":
-                self._add(ev.Steered(text=plans.check_text(command.text, "piece of advice")))
-                if question and question.node == ROOT:
-                    self._add(ev.Answered(node=ROOT))
-            case _ if id := command.node or (question and question.node):
-                self._review(self._tree.node(id), command)
+                self._steer(command.text)
             case _:
-                # Left while no process held the study: it answers the review that the study stopped at.
-                if not self._tree.queue or self._ui.mode not in ("review", "collaborative"):
-                    raise UsageError("no question is open.")
-                self._review(self._tree.nodes[self._tree.queue[0]], command)
+                self._review(self._node_under_review(command), command)
+
+    def _steer(self, advice: str) -> None:
+        question = self._tree.question
+        self._ledger.add(ev.Steered(text=plans.check_text(advice, "piece of advice")))
+        if question and question.node == ROOT:
+            self._ledger.add(ev.Answered(node=ROOT))
+
+    def _node_under_review(self, command: inbox.Command) -> Node:
+        tree = self._tree
+        if command.node:
+            return tree.node(command.node)
+        if tree.question:
+            return tree.node(tree.question.node)
+        # The command was left while no process held the study. It answers the review at which the
+        # study stopped.
+        if tree.queue and self._is_in_mode("review"):
+            return tree.nodes[tree.queue[0]]
+        raise UsageError("no question is open.")
 
     def _review(self, node: Node, command: inbox.Command) -> None:
+        """Approve, skip or edit a node."""
+        is_held_by_reviewer = node.concern and not node.phase
         if node.id == ROOT:
             if command.verb == "edit":
                 raise UsageError("there is no hypothesis to edit. Give a direction with /steer.")
-            self._add(ev.Answered(node=ROOT))
-        elif node.concern and not node.phase and command.verb == "approve":
-            self._add(ev.Released(node=node.id))
+            self._ledger.add(ev.Answered(node=ROOT))
+        elif is_held_by_reviewer and command.verb == "approve":
+            self._ledger.add(ev.Released(node=node.id))
         elif node.status != "pending":
             raise UsageError(f"node {node.id} is {node.status}, not pending.")
         elif command.verb == "skip":
             plans.prune(self._ledger, node.id, f"Skipped at review. {command.text}")
-        elif command.verb == "edit" and node.choices:
-            raise UsageError(
-                f"node {node.id} sets values in the params file, which new wording would not change."
-            )
+        elif command.verb == "edit":
+            self._edit(node, command.text)
         else:
-            wording = (
-                plans.check_text(command.text, "hypothesis") if command.verb == "edit" else None
+            self._ledger.add(ev.Answered(node=node.id))
+
+    def _edit(self, node: Node, text: str) -> None:
+        if node.choices:
+            raise UsageError(
+                f"node {node.id} sets values in the params file, "
+                "which new wording would not change."
             )
-            self._add(ev.Answered(node=node.id, hypothesis=wording))
+        hypothesis = plans.check_text(text, "hypothesis")
+        self._ledger.add(ev.Answered(node=node.id, hypothesis=hypothesis))
 
-    def may_ideate(self) -> bool:
-        return self._is_approved(self._tree.root, "direction", _DIRECTION_QUESTION)
+    def ask_to_ideate(self) -> bool:
+        """Ask for a direction if the mode wants one. Return whether new ideas may be made now."""
+        return self._ask(self._tree.root, "direction", _DIRECTION_QUESTION)
 
-    def may_begin(self, node: Node) -> bool:
-        return self._is_approved(node, "review", node.hypothesis)
+    def ask_to_begin(self, node: Node) -> bool:
+        """Ask for a review if the mode wants one. Return whether the node may begin now."""
+        return self._ask(node, "review", node.hypothesis)
 
-    def _is_approved(self, node: Node, mode: str, question: str) -> bool:
-        if self._ui.mode not in (mode, "collaborative") or node.approved:
+    def _ask(self, node: Node, mode: str, question: str) -> bool:
+        if node.approved or not self._is_in_mode(mode):
             return True
         if not self._tree.question:
-            self._add(ev.Asked(node=node.id, text=question))
+            self._ledger.add(ev.Asked(node=node.id, text=question))
         return False
+
+    def _is_in_mode(self, mode: str) -> bool:
+        """Return whether a mode's questions are asked. The collaborative mode asks all."""
+        return self._ui.mode in (mode, "collaborative")
 
     def _is_overdue(self) -> bool:
         question = self._tree.question
-        return (
-            question is not None and self._ledger.clock - question.clock >= self._ui.answer_timeout
-        )
+        if not question:
+            return False
+        return self._ledger.clock - question.clock >= self._ui.answer_timeout
 
     @property
     def gave_up(self) -> bool:
+        """Whether the study should stop because a question went unanswered."""
         return self._is_overdue() and self._ui.unanswered == "stop"

@@ -1,6 +1,5 @@
-"""The strategist's side of the cycle: backpropagate what has finished, then observe, ideate and select."""
+"""Runs the strategist's side of the cycle: reflect on what has finished, ideate, and select."""
 
-import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,59 +14,75 @@ from arbor.study.study import Study
 from arbor.study.tasks import Tasks
 from arbor.tree import Node, events as ev
 
+_TASK = "strategist"
+_EARLY = 0.5  # of the budget
+
+# How many experiments have ended, and how often the user has steered.
+_Knowledge = tuple[int, int]
+
 
 class Strategy:
+    """Decides when the strategist is asked, and applies its answers to the study."""
+
     def __init__(self, study: Study, strategist: Strategist | None) -> None:
-        self._study, self._tree, self._config, self._strategist = (
-            study,
-            study.tree,
-            study.config,
-            strategist,
-        )
+        self._study = study
+        self._tree = study.tree
+        self._config = study.config
+        self._strategist = strategist
         self._archive = study.access.archive()
         self._context = study.access.context("coordinator")
-        self._unusable = 0
-        self._dry_at: tuple[int, int] | None = None
-        self._asked_at: tuple[int, int] | None = None
+        self._unusable_plans = 0  # in a row
+        self._last_asked_with: _Knowledge | None = None
+        self._out_of_ideas_with: _Knowledge | None = None
         self.last_word = ""  # why the strategist asked to stop
 
     def select(self) -> Node | None:
-        """The node to run next. With one slot, each experiment waits to learn from the last."""
-        return (
-            None
-            if not self._tree.queue or self._waits_to_learn
-            else self._tree.nodes[self._tree.queue[0]]
-        )
+        """Return the node to run next, if one may run now."""
+        if not self._tree.queue or self._waits_to_learn:
+            return None
+        return self._tree.nodes[self._tree.queue[0]]
 
     @property
     def _waits_to_learn(self) -> bool:
-        return self._config.coordinator.parallel == 1 and bool(
-            self._tree.running or self._tree.unreflected
-        )
+        """With one slot, each experiment waits to learn from the last."""
+        if self._config.coordinator.parallel != 1:
+            return False
+        return bool(self._tree.running or self._tree.unreflected)
+
+    @property
+    def _knowledge(self) -> _Knowledge:
+        return len(self._tree.finished), len(self._tree.steering)
+
+    @property
+    def is_out_of_ideas(self) -> bool:
+        """Whether there is nothing to add until another experiment ends, or the user steers."""
+        return not self._strategist or self._out_of_ideas_with == self._knowledge
 
     def think(self, tasks: Tasks) -> None:
-        """Starts the strategist's next episode. With several slots, ideas are made ready before one frees.
-
-        But while all are busy, it is asked only if there is something new to know.
-        """
-        tree = self._tree
-        for id in [*tree.queue, *tree.running] if self._config.scout.enabled else []:
-            if id not in tasks.aside and tree.nodes[id].sources is None:
-                tasks.aside[id] = asyncio.create_task(self._scout(tree.nodes[id]))
-        if "strategist" in tasks:
+        """Start the strategist's next episode, if one is due, and scout any new ideas."""
+        if self._config.scout.enabled:
+            self._start_scouts(tasks)
+        if _TASK in tasks:
             return
-        needs_ideas = not (
-            tree.queue
-            or tree.paused
-            or self._waits_to_learn
-            or self.is_out_of_ideas
-            or self._study.limit()
-        )
-        needs_ideas = needs_ideas and (self._asked_at != self._news or bool(self._study.slots.free))
-        if tree.unreflected:
-            tasks.start("strategist", self._backpropagate(tree.unreflected[0]))
-        elif needs_ideas and self._study.steering.may_ideate():
-            tasks.start("strategist", self._ideate())
+        if self._tree.unreflected:
+            tasks.start(_TASK, self._reflect(self._tree.unreflected[0]))
+        elif self._needs_ideas() and self._study.steering.ask_to_ideate():
+            tasks.start(_TASK, self._ideate())
+
+    def _needs_ideas(self) -> bool:
+        if self._tree.queue or self._tree.paused or self._waits_to_learn:
+            return False
+        if self.is_out_of_ideas or self._study.limit():
+            return False
+        # With several slots, ideas are made ready before one is free. But while all are busy, the
+        # strategist is asked only if there is something new to know.
+        return bool(self._study.slots.free) or self._last_asked_with != self._knowledge
+
+    def _start_scouts(self, tasks: Tasks) -> None:
+        for id in [*self._tree.queue, *self._tree.running]:
+            node = self._tree.nodes[id]
+            if node.sources is None and not tasks.was_started_in_background(id):
+                tasks.start_in_background(id, self._scout(node))
 
     async def _scout(self, node: Node) -> None:
         sources = await find_sources(node.hypothesis, self._tree.goal, self._config.scout)
@@ -75,63 +90,67 @@ class Strategy:
         verdict = await novelty.judge(self._config, context, node.hypothesis, sources)
         self._study.ledger.add(ev.Scouted(node=node.id, sources=sources, novelty=verdict))
 
-    @property
-    def _news(self) -> tuple[int, int]:
-        return len(self._tree.finished), len(self._tree.steering)
-
-    @property
-    def is_out_of_ideas(self) -> bool:
-        """It has nothing to add until another experiment ends, or the user steers."""
-        return not self._strategist or self._dry_at == self._news
-
-    async def _backpropagate(self, id: str) -> None:
-        study = self._study
-        if self._strategist and study.config.coordinator.insights:
-            with suppress(OverBudget):
-                reflection = await self._strategist.reflect(self._context, self._archive, id)
-                study.reflect(id, reflection.insights)
-                return self._reorder(reflection.prune, reflection.run_first)
-        return study.reflect(id, {})
+    async def _reflect(self, id: str) -> None:
+        """Record what a node has taught, which is nothing if no strategist can say."""
+        if not self._strategist or not self._config.coordinator.insights:
+            self._study.reflect(id, {})
+            return
+        try:
+            reflection = await self._strategist.reflect(self._context, self._archive, id)
+        except OverBudget:
+            self._study.reflect(id, {})
+            return
+        self._study.reflect(id, reflection.insights)
+        self._prune_and_rank(reflection.prune, reflection.run_first)
 
     async def _ideate(self) -> None:
         assert self._strategist
-        study, news = self._study, self._news
-        if advice := convergence.advice(self._tree, study.config.convergence):
-            study.ledger.note(advice)
-        left, turn = (
-            study.budget.experiments_left - len(self._tree.queue),
-            lines.turn(self._tree, study.config),
-        )
-        outlook = Outlook(
-            left, study.budget.in_words(), advice, turn, convergence.progress(self._tree) < 0.5
-        )
-        self._asked_at = news
+        knowledge = self._knowledge  # more may be known by the time that the plan comes
+        outlook = self._outlook()
+        if outlook.advice:
+            self._study.ledger.note(outlook.advice)
+        self._last_asked_with = knowledge
         try:
             plan = await self._strategist.ideate(self._context, self._archive, outlook)
         except OverBudget:
             return
         except Unusable as error:
-            self._unusable += 1
-            if self._unusable >= study.config.coordinator.max_failures:
-                raise ArborError(
-                    f"The model gave no usable plan in {self._unusable} tries. {error}"
-                ) from None
-            study.ledger.note(f"The model gave no usable plan, and is asked again. {error}")
+            self._count_unusable_plan(error)
             return
-        self._unusable, self.last_word = 0, plan.stop
+
+        self._unusable_plans = 0
+        self.last_word = plan.stop
         for idea in plan.ideas:
             with suppress(UsageError):  # the user pruned its parent meanwhile
-                study.propose(idea)
-        self._reorder(plan.prune, plan.run_first)
+                self._study.propose(idea)
+        self._prune_and_rank(plan.prune, plan.run_first)
         if not plan.ideas:
-            self._dry_at = news
+            self._out_of_ideas_with = knowledge
 
-    def _reorder(self, prune: Mapping[str, str], run_first: list[str]) -> None:
-        """The user's own ideas are tried first and in order, whatever the strategist thinks of them."""
-        users = [id for id in self._tree.queue if self._tree.nodes[id].by_user]
+    def _outlook(self) -> Outlook:
+        budget = self._study.budget
+        return Outlook(
+            experiments_left=budget.experiments_left - len(self._tree.queue),
+            budget_left=budget.in_words(),
+            advice=convergence.advice(self._tree, self._config.convergence),
+            turn=lines.turn(self._tree, self._config),
+            is_early=convergence.progress(self._tree) < _EARLY,
+        )
+
+    def _count_unusable_plan(self, error: Unusable) -> None:
+        self._unusable_plans += 1
+        if self._unusable_plans >= self._config.coordinator.max_failures:
+            raise ArborError(
+                f"The model gave no usable plan in {self._unusable_plans} tries. {error}"
+            ) from None
+        self._study.ledger.note(f"The model gave no usable plan, and is asked again. {error}")
+
+    def _prune_and_rank(self, prune: Mapping[str, str], run_first: list[str]) -> None:
+        """Do as the strategist says, but keep the user's own ideas first and in their order."""
+        users_ideas = [id for id in self._tree.queue if self._tree.nodes[id].by_user]
         for id, lesson in prune.items():
-            if id not in users:
+            if id not in users_ideas:
                 with suppress(UsageError):
                     self._study.prune(id, lesson)
         if run_first:
-            self._study.ledger.add(ev.Ranked(first=[*users, *run_first]))
+            self._study.ledger.add(ev.Ranked(first=[*users_ideas, *run_first]))

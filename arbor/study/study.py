@@ -144,7 +144,7 @@ class Study:
             return refusal
         if node.status != "pending":
             plans.retry(self.ledger, node.id)
-        if not self.steering.may_begin(node):
+        if not self.steering.ask_to_begin(node):
             return (
                 f"Node {node.id} waits for the user's review. They answer with: arbor send /approve"
             )

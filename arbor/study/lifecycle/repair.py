@@ -1,46 +1,78 @@
-"""`arbor repair`: cuts a damaged journal back to where it replays, and loses nothing that came after."""
+"""`arbor repair`: cuts a damaged journal back to where it replays, and sets the rest aside."""
 
 import shutil
 from contextlib import closing, suppress
 from datetime import datetime
+from pathlib import Path
 
 from arbor.lab import Git, keeping_ref
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.lifecycle.refs import restore_refs
-from arbor.tree import Ledger, Session, Usage, events as ev, journal
+from arbor.tree import Ledger, Session, Tree, Usage, events as ev, journal
 
 
 def repair(session: Session) -> str:
+    """Repair a study, and return what to tell the user. Nothing that it had is deleted."""
     with closing(Ledger(session)) as ledger:
-        tree, git, lost = ledger.tree, Git(session.repo), []
+        tree = ledger.tree
         if not tree.damaged_at:
             return f"The journal of study {tree.run} is whole."
-        for line in (lines := session.journal.read_bytes()[ledger.length :].splitlines()):
-            with suppress(ValueError):
-                lost.append(journal.parse(line))
-        (aside := session.path / f"damaged-{datetime.now():%Y%m%d-%H%M%S-%f}").mkdir()
-        shutil.copy(session.journal, aside)
-        # A worktree or a transcript from later on would pass for that of the next node with the same id.
-        work = WorkFolder.of(tree.config, session.repo, session.path, tree.started.id).path
-        for kind, home in {"nodes": session.path, "worktrees": work}.items():
-            for folder in home.glob("nodes/[0-9]*"):
-                if not (node := tree.nodes.get(folder.name)) or node.status in (
-                    "pending",
-                    "running",
-                ):
-                    shutil.move(folder, aside / f"{kind}-{folder.name}")
-        trunk = f"refs/heads/{tree.started.trunk}"
-        tree.commits |= {commit for event in lost for commit in event.commits} | {
-            *git.refs(trunk).values()
-        }
-        restore_refs(git, tree, moved_too=True)
-        usage = sum((event.usage for event in lost if isinstance(event, ev.Spent)), Usage())
-        contests = (
-            sum(isinstance(event, ev.Judged) for event in lost) + len(lines) - len(lost)
-        )  # any may have been one
-        seconds = max([tree.clock, *(event.clock for event in lost)]) - tree.clock
-        ledger.add(ev.Repaired(usage=usage, contests=contests, seconds=seconds))
+        last_good_line = tree.damaged_at - 1
+        lost_lines = session.journal.read_bytes()[ledger.length :].splitlines()
+        lost_events = _readable_events(lost_lines)
+
+        backup = session.path / f"damaged-{datetime.now():%Y%m%d-%H%M%S-%f}"
+        backup.mkdir()
+        shutil.copy(session.journal, backup)
+        _move_later_folders(session, tree, backup)
+        _rewind_refs(Git(session.repo), tree, lost_events)
+        unreadable = len(lost_lines) - len(lost_events)
+        ledger.add(_repaired(tree, lost_events, unreadable))
     return (
-        f"Study {tree.run} and its trunk are back at line {tree.damaged_at - 1}. The whole journal is in {aside}, "
+        f"Study {tree.run} and its trunk are back at line {last_good_line}. "
+        f"The whole journal is in {backup}, "
         f"and later commits are kept under {keeping_ref(tree.run)}."
     )
+
+
+def _readable_events(lines: list[bytes]) -> list[ev.Event]:
+    events = []
+    for line in lines:
+        with suppress(ValueError):
+            events.append(journal.parse(line))
+    return events
+
+
+def _move_later_folders(session: Session, tree: Tree, backup: Path) -> None:
+    """Move away the folders of the nodes that the journal doesn't show as ended.
+
+    A later worktree or transcript would pass for that of the next node with the same id.
+    """
+    work = WorkFolder.of(tree.config, session.repo, session.path, tree.started.id).path
+    for kind, home in (("nodes", session.path), ("worktrees", work)):
+        for folder in home.glob("nodes/[0-9]*"):
+            node = tree.nodes.get(folder.name)
+            if not node or node.status in ("pending", "running"):
+                shutil.move(folder, backup / f"{kind}-{folder.name}")
+
+
+def _rewind_refs(git: Git, tree: Tree, lost_events: list[ev.Event]) -> None:
+    """Move the refs back to where the journal has them, and keep the later commits alive."""
+    for event in lost_events:
+        tree.commits.update(event.commits)
+    tree.commits.update(git.refs(f"refs/heads/{tree.started.trunk}").values())
+    restore_refs(git, tree, moved_too=True)
+
+
+def _repaired(tree: Tree, lost_events: list[ev.Event], unreadable_lines: int) -> ev.Repaired:
+    """Return the event that keeps the money, time and contests of the lost lines spent."""
+    usage = Usage()
+    contests = unreadable_lines  # any of them may have been one
+    clock = tree.clock
+    for event in lost_events:
+        clock = max(clock, event.clock)
+        if isinstance(event, ev.Spent):
+            usage += event.usage
+        elif isinstance(event, ev.Judged):
+            contests += 1
+    return ev.Repaired(usage=usage, contests=contests, seconds=clock - tree.clock)

@@ -1,4 +1,4 @@
-"""What a stored study resumes with, and what may not change."""
+"""Works out the settings that a stored study resumes with, and refuses what may not change."""
 
 import os
 from collections import Counter
@@ -19,6 +19,7 @@ from arbor.tree import Tree, upgrade
 
 
 def check_is_ours(tree: Tree) -> None:
+    """Refuse a study that was pulled."""
     if source := tree.started.pulled_from:
         raise UsageError(
             f"Study {tree.run} was pulled from {source}, so it can only be read and verified."
@@ -26,114 +27,146 @@ def check_is_ours(tree: Tree) -> None:
 
 
 def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
-    """The first command's settings, from today's files, with what was typed this time on top."""
-    repo, typed = Path(tree.repo), typed or Invocation(cwd=Path())
-    if not tree.invocation:  # made through the API, from a config object
-        return with_secrets(Settings(rebuild(tree.stored_config, typed.overrides, repo), repo))
-    before = Invocation(**tree.invocation)
-    was_below = before.cwd.is_relative_to(tree.started.repo)  # the repository may have moved
-    cwd = repo / before.cwd.relative_to(tree.started.repo) if was_below else repo
-    cwd = repo.parents[1] if tree.config.task.example else cwd
-    if (file := before.config_file) and file.is_relative_to(before.cwd):
-        file = cwd / file.relative_to(before.cwd)
-    overrides = [
-        *(override for override in before.overrides if override not in typed.overrides),
-        *typed.overrides,
-    ]
-    now = Invocation(
-        cwd=cwd,
-        overrides=overrides,
-        config_file=typed.config_file or file,
-        goal=typed.goal or before.goal,
-    )
-    settings = relative_to_repository(compose(now))
+    """Return the first command's settings, from today's files, with what is typed now on top."""
+    repo = Path(tree.repo)
+    if typed is None:
+        typed = Invocation(cwd=Path())
+    if not tree.invocation:  # it was made through the API, from a config object
+        config = rebuild(tree.stored_config, typed.overrides, repo)
+        return with_secrets(Settings(config, repo))
+
+    invocation = _repeated_invocation(tree, Invocation(**tree.invocation), typed)
+    settings = relative_to_repository(compose(invocation))
     config = upgrade.keep_first_rules(settings, tree.started)
     return with_secrets(replace(settings, repo=repo, config=config))
 
 
-def with_secrets(settings: Settings) -> Settings:
-    """A secret that was typed is not stored. One of task.vars may come from the environment instead."""
-    config = settings.config
-    exported = {
-        name: os.environ.get(name, value)
-        for name, value in config.task.vars.items()
-        if REDACTED in value
-    }
-    config = config.model_copy(
-        update={"task": config.task.model_copy(update={"vars": config.task.vars | exported})}
+def _repeated_invocation(tree: Tree, earlier: Invocation, typed: Invocation) -> Invocation:
+    """Return the earlier command with the typed one on top. The repository may have moved."""
+    repo = Path(tree.repo)
+    if tree.config.task.example:  # its repository is arbor-work/NAME, below where it was typed
+        cwd = repo.parents[1]
+    elif earlier.cwd.is_relative_to(tree.started.repo):
+        cwd = repo / earlier.cwd.relative_to(tree.started.repo)
+    else:
+        cwd = repo
+
+    config_file = earlier.config_file
+    if config_file and config_file.is_relative_to(earlier.cwd):
+        config_file = cwd / config_file.relative_to(earlier.cwd)
+    not_repeated = [override for override in earlier.overrides if override not in typed.overrides]
+    return Invocation(
+        cwd=cwd,
+        overrides=[*not_repeated, *typed.overrides],
+        config_file=typed.config_file or config_file,
+        goal=typed.goal or earlier.goal,
     )
-    for key, value in keys.leaves(config.without_secrets()):
-        if REDACTED in str(value) and key[0] != "ideas" and key != ("task", "goal"):
-            cure = f"Export {key[-1]}, or give" if key[:2] == ("task", "vars") else "Give"
-            raise UsageError(
-                f"{keys.dotted(key)} held a secret, which is never stored. {cure} it again as key=value."
-            )
+
+
+def with_secrets(settings: Settings) -> Settings:
+    """Fill in the secrets of `task.vars` from the environment, and refuse any that still lack.
+
+    A secret that was typed is never stored.
+    """
+    task = settings.config.task
+    variables = dict(task.vars)
+    for name, value in task.vars.items():
+        if REDACTED in value:
+            variables[name] = os.environ.get(name, value)
+    task = task.model_copy(update={"vars": variables})
+    config = settings.config.model_copy(update={"task": task})
+    _check_no_secret_lacks(config)
     return replace(settings, config=config)
 
 
+def _check_no_secret_lacks(config: Config) -> None:
+    for key, value in keys.leaves(config.without_secrets()):
+        is_prose = key[0] == "ideas" or key == ("task", "goal")
+        if is_prose or REDACTED not in str(value):
+            continue
+        cure = "Give it again as key=value."
+        if key[:2] == ("task", "vars"):
+            cure = f"Export {key[-1]}, or give it again as key=value."
+        raise UsageError(f"{keys.dotted(key)} held a secret, which is never stored. {cure}")
+
+
 def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
-    """An agent may raise a budget, and nothing else. It can edit files too, so only their budgets are taken."""
-    plain, wanted = (
-        stored_settings(tree),
-        stored_settings(tree, Invocation(cwd=Path(), overrides=overrides)),
-    )
-    for key, was, now in _changes(plain.config.without_secrets(), wanted.config, str):
-        if keys.on_resume(key) is not OnResume.BUDGET or (now or inf) < (was or inf) or now == 0:
+    """Return the settings with which an agent resumes. It may raise a budget, and nothing else."""
+    unchanged = stored_settings(tree)
+    wanted = stored_settings(tree, Invocation(cwd=Path(), overrides=overrides))
+    _check_only_raises_budgets(unchanged.config, wanted.config)
+
+    # An agent can edit the config files too, so their other changes are undone.
+    values = keys.values(wanted.config.without_secrets())
+    notices = []
+    redact = Secrets.of(wanted.config, wanted.repo)
+    for key, stored_value, _ in _changes(tree.stored_config, wanted.config, redact):
+        if keys.on_resume(key) is not OnResume.FREE:
+            continue
+        values[key] = stored_value
+        if key[0] not in ("llm", "strategist"):
+            notices.append(
+                f"{keys.dotted(key)} has changed in a file, "
+                "and has no effect until the user resumes the study."
+            )
+    values["llm", "api_key"] = wanted.config.llm.api_key
+    return replace(wanted, config=Config.model_validate(keys.nested(values)), notices=notices)
+
+
+def _check_only_raises_budgets(before: Config, after: Config) -> None:
+    for key, old, new in _changes(before.without_secrets(), after, redact=lambda text: text):
+        if keys.on_resume(key) is not OnResume.BUDGET or _is_lowered(old, new):
             raise UsageError(
                 f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget."
             )
-    changes = _changes(tree.stored_config, wanted.config, Secrets.of(wanted.config, wanted.repo))
-    kept = {key: was for key, was, _ in changes if keys.on_resume(key) is OnResume.FREE}
-    data = (
-        keys.values(wanted.config.without_secrets())
-        | kept
-        | {("llm", "api_key"): wanted.config.llm.api_key}
-    )
-    news = [keys.dotted(key) for key in kept if key[0] not in ("llm", "strategist")]
-    notices = [
-        f"{name} has changed in a file, and has no effect until the user resumes the study."
-        for name in news
-    ]
-    return replace(wanted, config=Config.model_validate(keys.nested(data)), notices=notices)
+
+
+def _is_lowered(old: float | None, new: float | None) -> bool:
+    """Return whether a budget has shrunk. None stands for no limit."""
+    return new == 0 or (new or inf) < (old or inf)
 
 
 def _changes(
     stored: dict[str, Any], config: Config, redact: Callable[[str], str]
 ) -> Iterator[tuple[keys.Key, Any, Any]]:
-    """Yield each key that differs, with both values. A secret may change."""
+    """Yield each key that differs, with its old and its new value. A secret may change."""
     before = keys.values(each_text(stored, redact))
-    now = keys.values(each_text(config.without_secrets(), redact))
+    after = keys.values(each_text(config.without_secrets(), redact))
     for key, value in before.items():
-        if value != now[key]:
-            yield key, value, now[key]
+        if value != after[key]:
+            yield key, value, after[key]
 
 
 def check_unchanged(tree: Tree, config: Config, redact: Callable[[str], str]) -> None:
-    for key, was, now in _changes(tree.stored_config, config, redact):
+    """Refuse a change to a setting that scores depend on."""
+    for key, old, new in _changes(tree.stored_config, config, redact):
         if keys.on_resume(key) is OnResume.FIXED:
             change = f"{keys.dotted(key)} has changed since study {tree.run} began"
             cure = "so its scores could not be compared. Put it back, or start a new study."
-            raise UsageError(
-                f"{change}, from {was!r} to {now!r}, {cure}", public=f"{change}, {cure}"
-            )
+            message = f"{change}, from {old!r} to {new!r}, {cure}"
+            raise UsageError(message, public=f"{change}, {cure}")
 
 
 def check_scripts(project: Project, run: str) -> None:
+    """Refuse a checkout whose evaluator is no longer the one that the study runs."""
     scripts = [f":(literal){path}" for path in project.protection.scripts]
-    if scripts and (
-        changed := project.git.paths("diff", "--name-only", project.base, "--", *scripts)
-    ):
+    if not scripts:
+        return
+    changed = project.git.paths("diff", "--name-only", project.base, "--", *scripts)
+    if changed:
         raise UsageError(
-            f"The evaluator ({changed[0]}) has changed since study {run} began, and the study would "
-            "go on with the old one. Put it back, or start a new study.",
+            f"The evaluator ({changed[0]}) has changed since study {run} began, and the study "
+            "would go on with the old one. Put it back, or start a new study.",
             public="The evaluator has changed since the study began. Ask the user to put it back.",
         )
 
 
 def new_ideas(tree: Tree, ideas: list[str], redact: Callable[[str], str]) -> Iterator[str]:
-    """Those that the tree doesn't have yet. An idea that is listed twice is tried twice."""
-    known = Counter(tree.users_ideas)
+    """Yield the ideas that the tree doesn't have yet. One that is listed twice is tried twice."""
+    unmatched = Counter(tree.users_ideas)
     for idea in ideas:
-        known[stored := redact(idea.strip())] -= 1
-        if known[stored] < 0:
+        as_stored = redact(idea.strip())
+        if unmatched[as_stored]:
+            unmatched[as_stored] -= 1
+        else:
             yield idea
