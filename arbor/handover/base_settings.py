@@ -49,12 +49,17 @@ def _copy_committed(git: Git, base: str, target: Path) -> None:
 
 
 def _copy_uncommitted(git: Git, target: Path) -> None:
+    """Add the user's untracked files. Head's are never among them, even if it is checked out."""
     patterns = [
         *project_files.PROJECT_FILES,
         f"{project_files.CONTRACTS}/*.yaml",
         "*plugins/*.yaml",
     ]
-    for name in git.paths("ls-files", "--others", "--", *patterns):
+    names = git.paths("ls-files", "--others", "--", *patterns)
+    for name in git.paths("ls-files", "--others", "--", "conf/*.y*ml"):
+        if not (git.path / name).is_symlink():  # it could lead to a file that head has changed
+            names.append(name)
+    for name in names:
         if not (target / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(git.path / name, target / name)
