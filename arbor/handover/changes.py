@@ -1,128 +1,144 @@
-"""A study's merged nodes as plain changes to the user's files, and as commits under the user's name."""
+"""Turns a study's merged nodes into plain changes, and those into commits in the user's name."""
 
 import os
 import re
-import subprocess
 import textwrap
 from dataclasses import dataclass
 
 from arbor.errors import UsageError
+from arbor.handover.users_git import run_as_user
 from arbor.lab import Git, scaffold
 from arbor.text import clip, plain
 from arbor.tree import Node, Tree
 
 REPORTS_MESSAGE = "Update the metrics and DVC's lock file"
+_MESSAGE_WIDTH = 72
+_MAX_DESCRIPTION = 1500  # characters
+_SHARED_FILES = ("dvc.yaml", ".gitignore")  # both Arbor and a node may write to these
+_IDENTITY = re.compile(r"(?P<name>.+) <(?P<email>.*)> \d")
 
 
 @dataclass(frozen=True)
 class Change:
+    """What one node did to the user's files."""
+
     node: Node
-    before: str  # commits without Arbor's files
+    # Commits or trees, without Arbor's files.
+    before: str
     after: str
 
-    def message(self, *more: str) -> str:
-        paragraphs = [it for it in (described(self.node), *more) if it]
-        wrapped = (
-            "\n".join(textwrap.fill(line, 72, break_long_words=False) for line in it.split("\n"))
-            for it in paragraphs
-        )
-        return "\n\n".join([self.node.title, *wrapped])
+    def message(self, last_paragraph: str) -> str:
+        """Return its commit message."""
+        paragraphs = [_wrap(text) for text in (described(self.node), last_paragraph) if text]
+        return "\n\n".join([self.node.title, *paragraphs])
+
+
+def _wrap(text: str) -> str:
+    lines = text.split("\n")
+    return "\n".join(textwrap.fill(line, _MESSAGE_WIDTH, break_long_words=False) for line in lines)
 
 
 def described(node: Node) -> str:
-    """What was done, where its executor said so. A hypothesis only predicts."""
-    return plain(clip(node.report or node.detail, 1500)).strip()
+    """Return what was done, if the executor said so. A hypothesis only predicts."""
+    return plain(clip(node.report or node.detail, _MAX_DESCRIPTION)).strip()
 
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:
-    """In order. Each starts where the last one ended. A rival line brings its own steps, in place of trunk's."""
-    steps = (
-        tree.steps_to(tree.trunk) if any(node.start_from for node in tree.merged) else tree.merged
-    )
-    commits = [tree.started.base, *(plain_code(git, tree, node) for node in steps)]
-    return [Change(node, *pair) for node, *pair in zip(steps, commits, commits[1:], strict=False)]
+    """Return the changes that lead from the base to trunk. Each starts where the last one ended."""
+    nodes = tree.merged
+    if any(node.start_from for node in nodes):
+        # A rival line brings its own steps, in place of trunk's.
+        nodes = tree.steps_to(tree.trunk)
+    changes = []
+    before = tree.started.base
+    for node in nodes:
+        after = plain_code(git, tree, node)
+        changes.append(Change(node, before, after))
+        before = after
+    return changes
 
 
 def plain_code(git: Git, tree: Tree, node: Node) -> str:
-    """Its commit, with Arbor's own files and its runs' reports as they were before the study.
-
-    Artifacts are the node's work, so their pointer stays, and DVC's settings with it.
-    """
-    base, commit = tree.started.base, str(node.commit)
-    assert node.code
+    """Return a node's commit, with Arbor's files and its runs' reports as they were at the base."""
+    commit = str(node.commit)
     if not git.existing([commit]):
         raise UsageError(
             f"git has lost the commit of node {node.id}. Its diff.patch is in the study's folder."
         )
-    own = {
-        *git.changed(base, str(tree.root.commit)),
-        *git.changed(node.code.commit, commit),
-        scaffold.LOCK,
-    }
-    own -= {scaffold.ARTIFACTS}
-    if git.resolve(f"{commit}:{scaffold.ARTIFACTS}"):
-        own = {path for path in own if not path.startswith(".dvc/")}
-    blobs = {path: git.resolve(f"{base}:{path}") for path in own}
-    for path in (
-        own & {"dvc.yaml", ".gitignore"} & set(git.changed(tree.started.code.commit, commit))
-    ):
-        text = git.read(commit, path)  # the node's own edits stay
-        blobs[path] = text and _store(git, scaffold.removed_from(path, text))
+    arbors_paths = _written_by_arbor(git, tree, node)
+    blobs = {path: git.resolve(f"{tree.started.base}:{path}") for path in arbors_paths}
+
+    # In a file that both have changed, the node's own edits stay.
+    edited = git.changed(tree.started.code.commit, commit)
+    for path in _SHARED_FILES:
+        if path in arbors_paths and path in edited:
+            text = git.read(commit, path)
+            blobs[path] = _store(git, scaffold.removed_from(path, text)) if text else None
     return git.commit_on(commit, blobs, f"Node {node.id}, without Arbor's files").commit
 
 
-def with_reports(git: Git, base: str, code: str, result: str, onto: str) -> str:
-    """The tree of `onto` with the metrics, plots and lock files that a dev run wrote, if the user commits such files.
+def _written_by_arbor(git: Git, tree: Tree, node: Node) -> set[str]:
+    assert node.code and node.commit
+    paths = {scaffold.LOCK}
+    paths.update(git.changed(tree.started.base, str(tree.root.commit)))
+    paths.update(git.changed(node.code.commit, node.commit))
+    # Artifacts are the node's work, so their pointer stays, and DVC's settings with it.
+    paths.discard(scaffold.ARTIFACTS)
+    if git.resolve(f"{node.commit}:{scaffold.ARTIFACTS}"):
+        return {path for path in paths if not path.startswith(".dvc/")}
+    return paths
 
-    `result` is `code` with that run's files.
+
+def with_reports(git: Git, base: str, code: str, result: str, onto: str) -> str:
+    """Return the tree of `onto` with the metrics, plots and lock files that a dev run wrote.
+
+    `result` is `code` with that run's files. Only files that the user commits are taken.
     """
-    written = [path for path in git.changed(code, result) if not path.startswith(scaffold.FOLDER)]
-    blobs = {
-        path: git.resolve(f"{result}:{path}") for path in written if git.resolve(f"{base}:{path}")
-    }
+    blobs = {}
+    for path in git.changed(code, result):
+        if not path.startswith(scaffold.FOLDER) and git.resolve(f"{base}:{path}"):
+            blobs[path] = git.resolve(f"{result}:{path}")
     if scaffold.LOCK in blobs:
-        lock = scaffold.removed_from("dvc.yaml", git.read(result, scaffold.LOCK) or "")
-        is_same = scaffold.stages_in(lock) == scaffold.stages_in(
-            git.read(base, scaffold.LOCK) or ""
-        )
-        blobs[scaffold.LOCK] = (
-            git.resolve(f"{base}:{scaffold.LOCK}") if is_same else _store(git, lock)
-        )
+        blobs[scaffold.LOCK] = _lock_without_arbors_stage(git, base, result)
     return git.commit_on(onto, blobs, "").tree
+
+
+def _lock_without_arbors_stage(git: Git, base: str, result: str) -> str | None:
+    """Return the blob of the result's lock file, or the base's if the user's stages are alike."""
+    lock = scaffold.removed_from("dvc.yaml", git.read(result, scaffold.LOCK) or "")
+    base_lock = git.read(base, scaffold.LOCK) or ""
+    if scaffold.stages_in(lock) == scaffold.stages_in(base_lock):
+        return git.resolve(f"{base}:{scaffold.LOCK}")
+    return _store(git, lock)
 
 
 def _store(git: Git, text: str) -> str:
     return git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
 
 
-def as_the_user(git: Git, moment: float) -> Git:
-    """With a fixed date, the same changes make the same commits each time."""
-    said = subprocess.run(["git", "var", "GIT_AUTHOR_IDENT"], cwd=git.path, capture_output=True)
-    if not (found := re.match(r"(.+) <(.*)> \d", os.fsdecode(said.stdout))):
+def as_the_user(git: Git, timestamp: float) -> Git:
+    """Return git that commits in the user's name.
+
+    The date is fixed, so that the same changes make the same commits each time.
+    """
+    identity = _IDENTITY.match(run_as_user(git.path, "var", "GIT_AUTHOR_IDENT").output)
+    if not identity:
         raise UsageError(
             "The commits are to be yours, and git doesn't know you. Set user.name and user.email."
         )
-    facts = {"NAME": found[1], "EMAIL": found[2], "DATE": f"@{int(moment)} +0000"}
-    return git.using(
-        **{
-            f"GIT_{role}_{name}": it
-            for role in ("AUTHOR", "COMMITTER")
-            for name, it in facts.items()
-        }
-    )
+    env = {}
+    for role in ("AUTHOR", "COMMITTER"):
+        env[f"GIT_{role}_NAME"] = identity["name"]
+        env[f"GIT_{role}_EMAIL"] = identity["email"]
+        env[f"GIT_{role}_DATE"] = f"@{int(timestamp)} +0000"
+    return git.using(**env)
 
 
 def commit_series(git: Git, base: str, steps: list[tuple[str, str]]) -> str:
-    """Each step is a tree and a message. One that changes nothing makes no commit."""
+    """Commit each tree with its message, unless it changes nothing. Return the last commit."""
     head = base
     for tree, message in steps:
         if git.changed(head, tree):
-            head = git(
-                "commit-tree",
-                "--no-gpg-sign",
-                "-p",
-                head,
-                f"{tree}^{{tree}}",
-                stdin=message.encode() + b"\n",
-            )
+            # Earlier releases wrote this newline too, and it is part of the commit's hash.
+            head = git.commit_tree(f"{tree}^{{tree}}", [head], f"{message}\n")
     return head

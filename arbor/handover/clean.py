@@ -1,8 +1,7 @@
-"""`arbor clean`: a study's traces removed."""
+"""`arbor clean`: removes a study's traces from the repository."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.handover import shipment
@@ -11,45 +10,68 @@ from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.steps import manual
-from arbor.tree import Ledger, Session
+from arbor.tree import Ledger, Node, Session, Tree
 
 
 def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> Iterator[str]:
-    """Yields a line for each thing removed. The journal, the report and the logs always stay."""
+    """Yield a line for each thing removed. The journal, the report and the logs always stay."""
     with closing(Ledger(session)) as ledger:
-        tree, git = ledger.tree, Git(session.repo)
-        kill_marked(STUDY_MARK, tree.started.id)
-        config = tree.config
-        work = WorkFolder.of(config, git.path, session.path, tree.started.id).path
-        if config.compute.kind == "slurm":
-            SlurmCompute(config, tree.started.id).cancel_all()
-        forget_worktrees(git.path, git.path / git("rev-parse", "--git-common-dir"), work)
-        remove_tree(work)
-        yield f"Removed the worktrees and scratch files of {tree.run}."
-        nodes = [node for node in tree.walk() if node.experiment]
+        tree = ledger.tree
+        git = Git(session.repo)
+        yield _remove_work(git, session, tree)
         if branches:
-            names = [tree.started.trunk, *(str(node.branch) for node in nodes)]
-            names += [tree.tip_branch] if tree.pile else []
-            names += [shipment.branch_of(tree)] if shipment.stored(session) else []
-            names += [manual.branch(tree)] if config.task.eval.manual else []
-            if in_use := next((name for name in names if git.checked_out_at(name)), None):
-                raise UsageError(f"{in_use} is checked out. Switch to another branch first.")
-            git.set_refs(
-                dict.fromkeys(
-                    [*(f"refs/heads/{name}" for name in names), *git.refs(keeping_ref(tree.run))]
-                )
-            )
-            yield f"Removed {len(names)} branches."
+            yield _remove_branches(git, session, tree)
         if experiments:
-            git.set_refs(
-                {experiment_ref(tree.started.base, str(node.experiment)): None for node in nodes}
-            )
-            yield f"Removed {len(nodes)} DVC experiments."
+            yield _remove_experiments(git, tree)
         if stub:
-            yield _remove_stub(git.path)
+            yield _remove_stub(git)
 
 
-def _remove_stub(repo: Path) -> str:
-    if scaffold.remove_stub(Git(repo)):
+def _remove_work(git: Git, session: Session, tree: Tree) -> str:
+    """End the study's processes and jobs, and remove the folder that they work in."""
+    config = tree.config
+    study_id = tree.started.id
+    kill_marked(STUDY_MARK, study_id)
+    if config.compute.kind == "slurm":
+        SlurmCompute(config, study_id).cancel_all()
+    work = WorkFolder.of(config, git.path, session.path, study_id).path
+    git_dir = git.path / git("rev-parse", "--git-common-dir")
+    forget_worktrees(git.path, git_dir, work)
+    remove_tree(work)
+    return f"Removed the worktrees and scratch files of {tree.run}."
+
+
+def _recorded_nodes(tree: Tree) -> list[Node]:
+    return [node for node in tree.walk() if node.experiment]
+
+
+def _remove_branches(git: Git, session: Session, tree: Tree) -> str:
+    branches = [tree.started.trunk]
+    branches += [str(node.branch) for node in _recorded_nodes(tree)]
+    if tree.pile:
+        branches.append(tree.tip_branch)
+    if shipment.stored(session):
+        branches.append(shipment.branch_of(tree))
+    if tree.config.task.eval.manual:
+        branches.append(manual.branch(tree))
+
+    for branch in branches:
+        if git.checked_out_at(branch):
+            raise UsageError(f"{branch} is checked out. Switch to another branch first.")
+    refs = [f"refs/heads/{branch}" for branch in branches]
+    refs += git.refs(keeping_ref(tree.run))
+    git.set_refs(dict.fromkeys(refs, None))
+    return f"Removed {len(branches)} branches."
+
+
+def _remove_experiments(git: Git, tree: Tree) -> str:
+    nodes = _recorded_nodes(tree)
+    refs = [experiment_ref(tree.started.base, str(node.experiment)) for node in nodes]
+    git.set_refs(dict.fromkeys(refs, None))
+    return f"Removed {len(nodes)} DVC experiments."
+
+
+def _remove_stub(git: Git) -> str:
+    if scaffold.remove_stub(git):
         return "Removed the .dvc stub."
     return "Left .dvc alone: it is not Arbor's stub, or it holds artifacts."

@@ -1,16 +1,19 @@
-"""A shipment as a pull request: its text, and opening it through `gh`."""
+"""Writes the text of a shipment's pull request, and opens the request through `gh`."""
 
 import shlex
 import shutil
 import subprocess
+from math import inf
 from pathlib import Path, PurePosixPath
 
+from arbor.config import DvcStage, Task
 from arbor.errors import ArborError, UsageError
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
 from arbor.handover.ablation import Share
 from arbor.handover.changes import described
 from arbor.handover.shipment import Shipment, branch_of
+from arbor.handover.users_git import run_as_user
 from arbor.lab import Git
 from arbor.text import one_line
 from arbor.tree import Node, Tree
@@ -19,93 +22,124 @@ from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
 from arbor.views.rendering import render
 
-_MOST_LISTED = 15
+_MAX_LISTED = 15  # experiments that were not merged
+_MAX_TITLE = 100  # characters
 
 
-def headline(outcome: Claim) -> str:
-    return f"{wording.describe_change(outcome.metric, outcome.before, outcome.after, outcome.split, outcome.gain)}."
-
-
-def proof(outcome: Claim) -> str:
-    if outcome.interval:
-        sure = f"The gain's {wording.interval(outcome.interval, CONFIDENCE).replace('interval', 'interval is')}"
-        return f"{'Proven' if outcome.is_proven else 'Not proven'}. {sure}."
-    if outcome.is_proven:
-        return "Proven: the score is exact."
-    return (
-        "Not proven: noise could not be measured, so luck would look the same."
-        if outcome.gain > 0
-        else "No gain."
+def headline(claim: Claim) -> str:
+    """Return a sentence on how the metric changed."""
+    change = wording.describe_change(
+        claim.metric, claim.before, claim.after, claim.split, claim.gain
     )
+    return f"{change}."
+
+
+def proof(claim: Claim) -> str:
+    """Say whether the gain is proven, and by what."""
+    if claim.interval:
+        standing = "Proven" if claim.is_proven else "Not proven"
+        interval = wording.interval(claim.interval, CONFIDENCE).replace("interval", "interval is")
+        return f"{standing}. The gain's {interval}."
+    if claim.is_proven:
+        return "Proven: the score is exact."
+    if claim.gain > 0:
+        return "Not proven: noise could not be measured, so luck would look the same."
+    return "No gain."
 
 
 def share_in_words(share: Share) -> str:
+    """Say what a change adds to the others. The text is empty if that wasn't measured."""
     if share.fate == "needed":
         return f"It stays because {share.why}."
+    if share.fate == "replaced":
+        return "Later changes replaced it."
     if share.gain is None:
-        return "Later changes replaced it." if share.fate == "replaced" else ""
-    sure = f" ({wording.interval(share.interval, CONFIDENCE)})" if share.interval else ""
-    return f"Its own gain in {share.metric} is {wording.signed(share.gain)}{sure}."
-
-
-def title(made: Shipment) -> str:
-    kept, outcome = [share for share in made.shares if share.is_kept], made.outcome
-    verb = "Raise" if outcome.after >= outcome.before else "Lower"
-    result = f"{verb} {outcome.metric} from {outcome.before:.4g} to {outcome.after:.4g}"
-    return one_line(kept[0].title if len(kept) == 1 else result, 100)
-
-
-def _why_not(node: Node) -> str:
-    """A reason may quote a log, which is no text for a pull request."""
-    if node.status == "failed":
-        return "It broke a rule" if node.void else "It got no score"
-    if node.concern or node.carried:
-        return "Held by the reviewer" if node.concern else "Likely helps, but unproven"
-    return "No clear gain when tested further" if node.verdict else "No gain on dev"
-
-
-def _measured(tree: Tree, base: str) -> str:
-    """What a benchmark that Arbor wrote says of itself."""
-    notes = Git(Path(tree.repo)).read(
-        base, str(PurePosixPath(tree.config.task.folder, BENCH, "README.md"))
-    )
-    return next((it for it in (notes or "").split("\n\n") if not it.startswith("#")), "")
-
-
-def _dev_commands(tree: Tree) -> str:
-    """As one would type them. Empty where a person measures."""
-    task = tree.config.task
-    if not (dev := task.eval.dev):
         return ""
-    scorer = dev if isinstance(dev, str) else shlex.join(["dvc", "repro", dev.stage])
-    folder = task.folder and shlex.join(["cd", task.folder])
-    steps = [folder, task.setup, task.eval.train, task.eval.produce, scorer]
-    return "\n".join(filter(None, steps)).replace("{cwd}", ".").replace("{split}", "dev")
+    gain = wording.signed(share.gain)
+    if share.interval:
+        gain += f" ({wording.interval(share.interval, CONFIDENCE)})"
+    return f"Its own gain in {share.metric} is {gain}."
 
 
-def text(tree: Tree, made: Shipment) -> str:
-    lost = [
-        node
-        for node in tree.walk()
-        if node.attempts and node.status != "merged" and not node.carried_by
-    ]
-    lost.sort(key=lambda node: ((gain := tree.dev_gain(node)) is None, -(gain or 0)))
+def title(shipment: Shipment) -> str:
+    """Return the title of the only change, or else the result."""
+    kept = [share for share in shipment.shares if share.is_kept]
+    if len(kept) == 1:
+        return one_line(kept[0].title, _MAX_TITLE)
+    claim = shipment.outcome
+    verb = "Raise" if claim.after >= claim.before else "Lower"
+    result = f"{verb} {claim.metric} from {claim.before:.4g} to {claim.after:.4g}"
+    return one_line(result, _MAX_TITLE)
+
+
+def text(tree: Tree, shipment: Shipment) -> str:
+    """Return the request's body, in Markdown."""
+    lost = _lost_nodes(tree)
     return render(
         "pull_request.md",
         tree=tree,
-        made=made,
-        headline=headline(made.outcome),
-        proof=proof(made.outcome),
-        kept=[share for share in made.shares if share.is_kept],
-        dropped=[share for share in made.shares if not share.is_kept],
-        lost=[(node, _why_not(node)) for node in lost[:_MOST_LISTED]],
-        unlisted=len(lost[_MOST_LISTED:]),
+        made=shipment,
+        headline=headline(shipment.outcome),
+        proof=proof(shipment.outcome),
+        kept=[share for share in shipment.shares if share.is_kept],
+        dropped=[share for share in shipment.shares if not share.is_kept],
+        lost=[(node, _why_not_merged(node)) for node in lost[:_MAX_LISTED]],
+        unlisted=len(lost[_MAX_LISTED:]),
         caveats=warnings(tree),
         confidence=CONFIDENCE,
-        measured=_measured(tree, made.base),
-        dev_commands=_dev_commands(tree),
+        measured=_benchmark_summary(tree, shipment.base),
+        dev_commands=_dev_commands(tree.config.task),
         described=described,
     )
+
+
+def _lost_nodes(tree: Tree) -> list[Node]:
+    """Return the nodes that ran and are not in trunk, the best on dev first."""
+
+    def dev_gain(node: Node) -> float:
+        gain = tree.dev_gain(node)
+        return -inf if gain is None else gain
+
+    tried = [node for node in tree.walk() if node.attempts]
+    lost = [node for node in tried if node.status != "merged" and not node.carried_by]
+    return sorted(lost, key=dev_gain, reverse=True)
+
+
+def _why_not_merged(node: Node) -> str:
+    """Return a fixed phrase, since the node's own reason may quote a log."""
+    if node.status == "failed":
+        return "It broke a rule" if node.void else "It got no score"
+    if node.concern:
+        return "Held by the reviewer"
+    if node.carried:
+        return "Likely helps, but unproven"
+    if node.verdict:
+        return "No clear gain when tested further"
+    return "No gain on dev"
+
+
+def _benchmark_summary(tree: Tree, base: str) -> str:
+    """Return the first paragraph of the README of a benchmark that Arbor wrote, if there is one."""
+    path = PurePosixPath(tree.config.task.folder, BENCH, "README.md")
+    readme = Git(Path(tree.repo)).read(base, str(path)) or ""
+    for paragraph in readme.split("\n\n"):
+        if not paragraph.startswith("#"):
+            return paragraph
+    return ""
+
+
+def _dev_commands(task: Task) -> str:
+    """Return the dev evaluation as one would type it, or an empty text if a person measures."""
+    scorer = task.eval.dev
+    if not scorer:
+        return ""
+    if isinstance(scorer, DvcStage):
+        scorer = shlex.join(["dvc", "repro", scorer.stage])
+    lines = []
+    if task.folder:
+        lines.append(shlex.join(["cd", task.folder]))
+    lines += [step for step in (task.setup, task.eval.train, task.eval.produce, scorer) if step]
+    return "\n".join(lines).replace("{cwd}", ".").replace("{split}", "dev")
 
 
 def check_gh() -> None:
@@ -113,26 +147,32 @@ def check_gh() -> None:
         raise UsageError("--pr needs GitHub's `gh`. Install it, and run `gh auth login`.")
 
 
-def open_request(tree: Tree, made: Shipment, text_file: Path, remote: str) -> str:
-    """Pushes the branch, and opens its request or brings that up to date. Returns what `gh` said."""
-    branch, repo = branch_of(tree), Path(tree.repo)
+def open_request(tree: Tree, shipment: Shipment, text_file: Path, remote: str) -> str:
+    """Push the branch, and open its request or bring that up to date. Return what `gh` printed."""
+    repo = Path(tree.repo)
+    branch = branch_of(tree)
+    push = run_as_user(repo, "push", "--force-with-lease", "--", remote, f"refs/heads/{branch}")
+    if push.exit_code:
+        raise _failure("git", push.errors)
 
-    def run(*command: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            command, cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-        )
+    branches = [f"--head={branch}"]
+    if base := run_as_user(repo, "branch", "--show-current").output.strip():
+        branches.append(f"--base={base}")
+    texts = [f"--title={title(shipment)}", f"--body-file={text_file}"]
+    gh = _run_gh(repo, "pr", "create", *branches, *texts)
+    if "already exists" in gh.stderr:  # gh has no exit code of its own for this
+        gh = _run_gh(repo, "pr", "edit", branch, *texts)
+    if gh.returncode:
+        raise _failure("gh", gh.stderr)
+    return gh.stdout.strip()
 
-    base = run("git", "branch", "--show-current").stdout.strip()
-    done = run("git", "push", "--force-with-lease", "--", remote, f"refs/heads/{branch}")
-    words = [f"--title={title(made)}", f"--body-file={text_file}"]
-    if not done.returncode:
-        done = run(
-            "gh", "pr", "create", f"--head={branch}", *([f"--base={base}"] if base else []), *words
-        )
-        if "already exists" in done.stderr:
-            done = run("gh", "pr", "edit", branch, *words)
-    if done.returncode:
-        raise ArborError(
-            f"The branch and its text are ready, but `{done.args[0]}` failed:\n{done.stderr.strip()}"
-        )
-    return done.stdout.strip()
+
+def _run_gh(repo: Path, *args: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["gh", *args], cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    )
+
+
+def _failure(program: str, errors: str) -> ArborError:
+    problem = f"The branch and its text are ready, but `{program}` failed"
+    return ArborError(f"{problem}:\n{errors.strip()}")

@@ -1,13 +1,16 @@
-"""`arbor push` and `arbor pull`. A study travels as one ref, whose commit holds its record and leads to its nodes."""
+"""`arbor push` and `arbor pull`: share a study through a git remote.
+
+A study travels as one ref, whose commit holds its record and descends from its nodes.
+"""
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from arbor.errors import ArborError, UsageError
 from arbor.handover import record, shipment
+from arbor.handover.users_git import run_as_user
 from arbor.lab import Git, preflight, remove_tree, scaffold
 from arbor.lab.repo.paths import Patterns, literal_patterns
 from arbor.lab.repo.policy import SECRETS
@@ -16,123 +19,125 @@ from arbor.study.lifecycle.refs import wanted_refs
 from arbor.text import one_line
 from arbor.tree import SESSIONS, Session, Tree
 
-_SHARED, _FETCHED = "refs/arbor-studies", "refs/arbor-fetched"
-_LARGEST = 500_000_000  # bytes in a record
-_MOST_PARENTS = 50
+_SHARED = "refs/arbor-studies"  # on the remote
+_FETCHED = "refs/arbor-fetched"  # in this repository
+_MAX_RECORD_MEGABYTES = 500
+_MAX_PARENTS = 50  # of one commit
+_REGULAR_FILE_MODE = "100644"
+_API_KEY = re.compile(rb"api_key:\s*\S")
 
 
-def _transfer(repo: Path, *arguments: str) -> str:
-    """With the user's own credentials, prompts and hooks."""
-    done = subprocess.run(["git", *arguments], cwd=repo, capture_output=True, errors="replace")
-    if done.returncode:
-        raise ArborError(f"git {arguments[0]} failed:\n{done.stderr.strip()}")
-    return done.stdout
+def _talk_to_remote(repo: Path, command: str, *args: str) -> str:
+    """Run git with the user's credentials, prompts and hooks, and return its output."""
+    finished = run_as_user(repo, command, *args)
+    if finished.exit_code:
+        raise ArborError(f"git {command} failed:\n{finished.errors.strip()}")
+    return finished.output
 
 
-def _listing(repo: Path, remote: str) -> dict[str, str]:
-    return {
-        ref: commit
-        for commit, ref in map(str.split, _transfer(repo, "ls-remote", "--", remote).splitlines())
-    }
+def _remote_refs(repo: Path, remote: str) -> dict[str, str]:
+    refs = {}
+    for line in _talk_to_remote(repo, "ls-remote", "--", remote).splitlines():
+        commit, ref = line.split()
+        refs[ref] = commit
+    return refs
 
 
-def _fetch(git: Git, remote: str, runs: list[str]) -> None:
-    _transfer(
-        git.path,
-        "fetch",
-        "--no-tags",
-        "--",
-        remote,
-        *(f"+{_SHARED}/{run}:{_FETCHED}/{run}" for run in runs),
-    )
+def _fetch(repo: Path, remote: str, runs: list[str]) -> None:
+    refspecs = [f"+{_SHARED}/{run}:{_FETCHED}/{run}" for run in runs]
+    _talk_to_remote(repo, "fetch", "--no-tags", "--", remote, *refspecs)
 
 
 def push(session: Session, remote: str) -> str:
-    tree, git = session.load(), Git(session.repo)
-    if tree.damage or tree.started.pulled_from:
-        raise UsageError(tree.damage or f"Study {tree.run} was pulled. Whoever ran it can push it.")
-    ref, listing = f"{_SHARED}/{tree.run}", _listing(git.path, remote)
-    if ref in listing:
-        _fetch(git, remote, [tree.run])
-        if (
-            f'"{tree.started.id}"'
-            not in (git.read(f"{_FETCHED}/{tree.run}", record.JOURNAL) or "").partition("\n")[0]
-        ):
-            raise UsageError(
-                f"{remote} has another study named {tree.run}. To remove that: git push {remote} :{ref}"
-            )
-    made = shipment.stored(session)
-    commits = sorted(git.existing([*tree.commits, *([made.commit] if made else [])]))
-    _check_nothing_sealed_goes(git, tree, commits, sorted(git.existing(listing.values())), remote)
+    """Push a study's record and commits, and return what to tell the user."""
+    tree = session.load()
+    git = Git(session.repo)
+    if tree.damage:
+        raise UsageError(tree.damage)
+    if tree.started.pulled_from:
+        raise UsageError(f"Study {tree.run} was pulled. Whoever ran it can push it.")
+    ref = f"{_SHARED}/{tree.run}"
+    remote_refs = _remote_refs(git.path, remote)
+    if ref in remote_refs:
+        _check_is_same_study(git, tree, remote)
+
+    wanted = set(tree.commits)
+    if shipped := shipment.stored(session):
+        wanted.add(shipped.commit)
+    commits = sorted(git.existing(wanted))
+    on_remote = sorted(git.existing(remote_refs.values()))
+    _check_nothing_private_goes(git, tree, commits, on_remote, remote)
+
     files = record.outgoing(session, Secrets.of(tree.config, session.repo))
-    commit = _record_commit(git, files, commits, f"The record of study {tree.run}")
-    _transfer(
-        git.path,
-        "push",
-        f"--force-with-lease={ref}:{listing.get(ref, '')}",
-        "--",
-        remote,
-        f"{commit}:{ref}",
-    )
+    commit = _commit_record(git, files, commits, f"The record of study {tree.run}")
+    lease = f"--force-with-lease={ref}:{remote_refs.get(ref, '')}"
+    _talk_to_remote(git.path, "push", lease, "--", remote, f"{commit}:{ref}")
     return f"Study {tree.run} is on {remote}. In another clone: arbor pull {tree.run}"
 
 
-def _check_nothing_sealed_goes(
-    git: Git, tree: Tree, commits: list[str], there: list[str], remote: str
+def _check_is_same_study(git: Git, tree: Tree, remote: str) -> None:
+    """Refuse to replace another study of the same name."""
+    _fetch(git.path, remote, [tree.run])
+    journal = git.read(f"{_FETCHED}/{tree.run}", record.JOURNAL) or ""
+    first_event = journal.partition("\n")[0]
+    if f'"{tree.started.id}"' not in first_event:
+        raise UsageError(
+            f"{remote} has another study named {tree.run}. "
+            f"To remove that: git push {remote} :{_SHARED}/{tree.run}"
+        )
+
+
+def _check_nothing_private_goes(
+    git: Git, tree: Tree, commits: list[str], on_remote: list[str], remote: str
 ) -> None:
-    """A node's commit has all that is committed, and its history."""
+    """Refuse to send held-out or secret files. A node's commit has all the user's history."""
     task = tree.config.task
-    sealed = Patterns([*task.hidden, *task.labels, *task.answers, *SECRETS])
-    new = git(
-        "rev-list",
-        "--objects",
-        "--stdin",
-        stdin="\n".join([*commits, *(f"^{it}" for it in there), ""]).encode(),
-    )
-    private = Patterns(literal_patterns(tree.started.private_files))
-    for object_id, _, name in (line.partition(" ") for line in new.split("\n")):
-        if name and (
-            name in sealed
-            or (name in private and re.search(rb"api_key:\s*\S", git.blob(object_id)))
-        ):
+    held_out_or_secret = Patterns([*task.hidden, *task.labels, *task.answers, *SECRETS])
+    config_files = Patterns(literal_patterns(tree.started.private_files))
+    for object_hash, name in _new_objects(git, commits, on_remote):
+        has_key = name in config_files and _API_KEY.search(git.blob(object_hash))
+        if name in held_out_or_secret or has_key:
             raise UsageError(
-                f"{name} is held out or secret, but it is committed, and {remote} doesn't have it, so it would go with "
-                f"the study. If it may go, push your own branch first: git push {remote}"
+                f"{name} is held out or secret, but it is committed, and {remote} doesn't have it, "
+                "so it would go with the study. "
+                f"If it may go, push your own branch first: git push {remote}"
             )
 
 
-def _record_commit(git: Git, files: dict[str, bytes], parents: list[str], message: str) -> str:
+def _new_objects(git: Git, commits: list[str], known: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield the hash and path of each file or folder that `commits` add to the `known` ones."""
+    revisions = [*commits, *(f"^{commit}" for commit in known)]
+    stdin = "".join(f"{revision}\n" for revision in revisions).encode()
+    for line in git("rev-list", "--objects", "--stdin", stdin=stdin).split("\n"):
+        object_hash, _, name = line.partition(" ")
+        if name:
+            yield object_hash, name
+
+
+def _commit_record(git: Git, files: dict[str, bytes], ancestors: list[str], message: str) -> str:
+    """Return a commit of the files. With many ancestors, it is the last of a chain."""
     with tempfile.TemporaryDirectory() as scratch:
-        git, paths = git.using(GIT_INDEX_FILE=f"{scratch}/index"), {}
-        for place, (name, content) in enumerate(files.items()):
-            (path := Path(scratch, str(place))).write_bytes(content)
-            paths[name] = path
+        git = git.using(GIT_INDEX_FILE=f"{scratch}/index")
+        paths = {}
+        for number, (name, content) in enumerate(files.items()):
+            paths[name] = Path(scratch, str(number))
+            paths[name].write_bytes(content)
         git.stage(git.store(paths))
-        chain: list[str] = []
-        for start in range(0, len(parents), _MOST_PARENTS):
-            chain = [
-                git.commit_index([*chain, *parents[start : start + _MOST_PARENTS]], message).commit
-            ]
-        return chain[0]
+        tree = git("write-tree")
+
+    commit = git.commit_tree(tree, ancestors[:_MAX_PARENTS], message)
+    for start in range(_MAX_PARENTS, len(ancestors), _MAX_PARENTS):
+        commit = git.commit_tree(tree, [commit, *ancestors[start : start + _MAX_PARENTS]], message)
+    return commit
 
 
 def pull(cwd: Path, run: str | None, remote: str) -> Iterator[str]:
-    """Yields a line for each study. Nothing of it is run."""
+    """Pull one study, or all, and yield a line for each. Nothing of them is run."""
     preflight.check_usable(cwd)
-    git = Git(Path(Git(cwd)("rev-parse", "--show-toplevel")))
-    there = [
-        ref.removeprefix(f"{_SHARED}/")
-        for ref in _listing(git.path, remote)
-        if ref.startswith(f"{_SHARED}/")
-    ]
-    if not (runs := [name for name in there if run in (None, name)]):
-        listed = (
-            f" It has: {one_line(', '.join(there), 300)}"
-            if there
-            else " Share one with `arbor push`."
-        )
-        raise UsageError(f"{remote} has no study{f' named {run}' if run else ''}.{listed}")
-    _fetch(git, remote, runs)
+    top = Git(cwd)("rev-parse", "--show-toplevel")
+    git = Git(Path(top))
+    runs = _choose_runs(git.path, run, remote)
+    _fetch(git.path, remote, runs)
     preflight.ignore_contents(git.path / SESSIONS)
     scaffold.add_stub(git)
     for name in runs:
@@ -144,29 +149,38 @@ def pull(cwd: Path, run: str | None, remote: str) -> Iterator[str]:
             yield f"Study {name} was left out. {error}"
 
 
+def _choose_runs(repo: Path, run: str | None, remote: str) -> list[str]:
+    prefix = f"{_SHARED}/"
+    refs = _remote_refs(repo, remote)
+    available = [ref.removeprefix(prefix) for ref in refs if ref.startswith(prefix)]
+    runs = [name for name in available if run is None or name == run]
+    if runs:
+        return runs
+
+    problem = f"{remote} has no study named {run}." if run else f"{remote} has no study."
+    if available:
+        raise UsageError(f"{problem} It has: {one_line(', '.join(available), 300)}")
+    raise UsageError(f"{problem} Share one with `arbor push`.")
+
+
 def _install(git: Git, run: str, remote: str) -> str:
+    """Make a fetched record a study of this repository, in place of an earlier pull of it."""
     preflight.check_run_name(run)
     session = Session(git.path / SESSIONS / run)
     earlier = session.load() if session.has_started else None
-    if session.path.exists() and not (earlier and earlier.started.pulled_from):
+    was_pulled = earlier and earlier.started.pulled_from
+    if session.path.exists() and not was_pulled:
         return f"You have a study of your own named {run}, which stays as it is."
-    (draft := Session(session.path.with_name(f"_pulling-{run}"))).path.mkdir(exist_ok=True)
+
+    draft = Session(session.path.with_name(f"_pulling-{run}"))
+    draft.path.mkdir(exist_ok=True)
     try:
         _unpack(git, run, remote, draft.path)
-        if (tree := draft.load()).damage:
+        tree = draft.load()
+        if tree.damage:
             raise UsageError(f"The record of study {run} is damaged at line {tree.damaged_at}.")
-        old = _refs(session, earlier) if earlier else {}
-        new, present = _refs(draft, tree), git.refs("refs/heads", "refs/exps")
-        existing = git.existing(new.values())
-        free = {ref for ref in new if ref not in present or present[ref] == old.get(ref)}
-        free -= {
-            ref
-            for ref in present
-            if ref in free and git.checked_out_at(ref.removeprefix("refs/heads/"))
-        }
-        git.set_refs(
-            {ref: commit for ref, commit in new.items() if ref in free and commit in existing}
-        )
+        earlier_refs = _refs_of_study(session, earlier) if earlier else {}
+        _update_refs(git, earlier_refs, _refs_of_study(draft, tree))
         remove_tree(session.path)
         draft.path.rename(session.path)
     finally:
@@ -174,26 +188,46 @@ def _install(git: Git, run: str, remote: str) -> str:
     return f"Pulled study {run}. To see it: arbor show {run}. To check it: arbor verify {run}"
 
 
-def _refs(session: Session, tree: Tree) -> dict[str, str]:
-    made = shipment.stored(session)
-    return wanted_refs(tree) | (
-        {f"refs/heads/{shipment.branch_of(tree)}": made.commit} if made else {}
-    )
+def _refs_of_study(session: Session, tree: Tree) -> dict[str, str]:
+    refs = dict(wanted_refs(tree))
+    if shipped := shipment.stored(session):
+        refs[f"refs/heads/{shipment.branch_of(tree)}"] = shipped.commit
+    return refs
+
+
+def _update_refs(git: Git, earlier: dict[str, str], wanted: dict[str, str]) -> None:
+    """Set the wanted refs, but for those that the user has made, moved or checked out."""
+    present = git.refs("refs/heads", "refs/exps")
+    existing = git.existing(wanted.values())
+
+    def may_set(ref: str) -> bool:
+        if ref not in present:
+            return True
+        is_as_pulled = present[ref] == earlier.get(ref)
+        return is_as_pulled and not git.checked_out_at(ref.removeprefix("refs/heads/"))
+
+    updates = {ref: commit for ref, commit in wanted.items() if commit in existing and may_set(ref)}
+    git.set_refs(updates)
 
 
 def _unpack(git: Git, run: str, remote: str, folder: Path) -> None:
-    entries = [
-        entry.split(maxsplit=4)
-        for entry in git.paths("ls-tree", "-r", "--long", f"{_FETCHED}/{run}")
-    ]
-    wanted = {name: (blob, int(size)) for mode, _, blob, size, name in entries if mode == "100644"}
-    if sum(size for _, size in wanted.values()) > _LARGEST or record.JOURNAL not in wanted:
+    blobs = {}
+    total_bytes = 0
+    for entry in git.paths("ls-tree", "-r", "--long", f"{_FETCHED}/{run}"):
+        mode, _kind, blob, size, name = entry.split(maxsplit=4)
+        if mode == _REGULAR_FILE_MODE:
+            blobs[name] = blob
+            total_bytes += int(size)
+    if record.JOURNAL not in blobs or total_bytes > _MAX_RECORD_MEGABYTES * 10**6:
         raise UsageError(
-            f"The record of study {run} has no journal, or is over {_LARGEST // 10**6} MB."
+            f"The record of study {run} has no journal, or is over {_MAX_RECORD_MEGABYTES} MB."
         )
-    for name in filter(record.ALLOWED.fullmatch, wanted):
-        content = git.blob(wanted[name][0])
+
+    for name, blob in blobs.items():
+        if not record.ALLOWED.fullmatch(name):
+            continue
+        content = git.blob(blob)
+        if name == record.JOURNAL:
+            content = record.incoming(content, run, remote)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(
-            record.incoming(content, run, remote) if name == record.JOURNAL else content
-        )
+        (folder / name).write_bytes(content)
