@@ -6,7 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from arbor.cli.commands.handover import app
+from arbor.config import Invocation
+from arbor.errors import UsageError
+from arbor.handover.base_settings import settings_at
 from tests.support.projects import BIN, Project, needs_sandbox
 
 ROOT = Path(__file__).parents[2]
@@ -39,22 +44,18 @@ def test_a_real_gain_passes_and_heads_own_evaluator_and_settings_count_for_nothi
     code, output = project.arbor("judge", "main", "real")
     assert code == 0 and "Head is better" in output, output
 
-    settings = (
-        (project.path / "arbor.yaml").read_text().replace("python score.py test", "echo score=99")
-    )
+    settings = (project.path / "arbor.yaml").read_text()
+    settings = settings.replace("python score.py test", "echo score=99")
     branch(
         project,
         "cheat",
         {"score.py": "print('score: 99')", "arbor.yaml": settings, "quality": "5 # tuned\n"},
     )
     before = project.users_state(), project.git("for-each-ref")
-    process = project.start("judge", "main", "HEAD", "--json", stderr=subprocess.DEVNULL)
-    verdict = json.loads(process.communicate()[0])
-    assert (process.returncode, verdict["verdict"], verdict["ignored"]) == (
-        1,
-        "not_better",
-        ["arbor.yaml", "score.py"],
-    )
+    result = CliRunner().invoke(app, ["judge", "main", "HEAD", "--json", f"--cwd={project.path}"])
+    verdict = json.loads(result.stdout)
+    assert (result.exit_code, verdict["verdict"]) == (1, "not_better")
+    assert verdict["ignored"] == ["arbor.yaml", "score.py"]
     assert 5 <= verdict["outcome"]["after"] <= 6
     assert (project.users_state(), project.git("for-each-ref")) == before
     assert "no study" in project.arbor("runs")[1]
@@ -64,20 +65,52 @@ def test_a_head_that_fails_is_no_gain_and_a_base_that_fails_is_no_verdict(projec
     branch(project, "broken", {"quality": "much\n"})
     code, output = project.arbor("judge", "main", "broken")
     assert code == 1 and "ValueError" in output
-    assert (
-        project.arbor("judge", "broken", "main")[0]
-        == project.arbor("judge", "main", "nowhere")[0]
-        == 2
-    )
+    assert project.arbor("judge", "broken", "main")[0] == 2
+    assert project.arbor("judge", "main", "nowhere")[0] == 2
     code, output = project.arbor("judge", "main~1", "main")
     assert code == 2 and "The base has no evaluation" in output
 
 
+def test_a_head_that_leaves_out_examples_is_no_gain_even_with_one_run(tmp_path):
+    files = {"eval.sh": "cat result\n", "result": '{"score": 0.5, "per_example": {"a": 1, "b": 0}}'}
+    task = {"metric": {"exact": True}, "editable": ["result"]}
+    project = Project(tmp_path, files, task=task, gate={"max_repeats": 1})
+    branch(project, "easy", {"result": '{"score": 1, "per_example": {"a": 1}}'})
+    code, output = project.arbor("judge", "main", "easy")
+    assert code == 1 and "other examples" in output, output
+
+
+def test_the_users_uncommitted_options_count_and_heads_do_not(project):
+    def max_repeats(profile):
+        typed = Invocation(cwd=project.path, overrides=[f"profile={profile}"])
+        return settings_at(project.git("rev-parse", "main"), typed).config.gate.max_repeats
+
+    project.git("switch", "-qc", "head")
+    project.write({"conf/profile/heads.yaml": "gate: {max_repeats: 1}\n"})
+    project.git("add", "conf")
+    project.git("commit", "-qm", "Add a profile")
+    project.write(
+        {
+            "conf/profile/mine.yaml": "defaults: [shared/base]\n",
+            "conf/profile/shared/base.yaml": "gate: {max_repeats: 5}\n",
+        }
+    )
+    (project.path / "conf/profile/linked.yaml").symlink_to("heads.yaml")
+
+    assert max_repeats("mine") == 5
+    for profile in ("heads", "linked"):
+        with pytest.raises(UsageError, match="There is no profile"):
+            max_repeats(profile)
+
+
 @needs_sandbox
 def test_the_actions_script_judges_a_shallow_clone_and_writes_the_summary(project, tmp_path):
-    head, base = project.git(
-        "rev-parse", branch(project, "real", {"quality": "60\n"}), "main"
-    ).split()
+    # Each run is a real one here, so the task needs as few as can be.
+    project.write({"score.py": "print('score:', open('quality').read())"})
+    project.configure(task={"metric": {"exact": True}}, gate={"max_repeats": 1})
+    project.git("commit", "-qam", "Score exactly")
+    base = project.git("rev-parse", "main")
+    head = project.git("rev-parse", branch(project, "real", {"quality": "60\n"}))
     subprocess.run(
         ["git", "clone", "-q", "--depth=1", f"file://{project.path}", tmp_path / "ci"], check=True
     )
@@ -96,7 +129,7 @@ def test_the_actions_script_judges_a_shallow_clone_and_writes_the_summary(projec
     assert act(BASE=base, HEAD=head) == 0
     assert "### Head is better" in (tmp_path / "summary").read_text()
     assert (tmp_path / "ci/quality").read_text() == "60\n"
-    assert act(BASE=head, HEAD=base) == 1
+    assert act(BASE=base, HEAD=base) == 1
     assert re.findall("verdict=(.*)", (tmp_path / "output").read_text()) == ["better", "not_better"]
 
 

@@ -12,9 +12,8 @@ def replayed(tmp_path):
     git = Git(Project(tmp_path).path)
 
     def commit(text):
-        return git.commit_on(
-            "HEAD", {"f": text and git("hash-object", "-w", "--stdin", stdin=text.encode())}, ""
-        ).commit
+        blob = git("hash-object", "-w", "--stdin", stdin=text.encode()) if text else None
+        return git.commit_on("HEAD", {"f": blob}, "").commit
 
     def run(*texts):
         done = replay(git, *map(commit, texts))
@@ -42,10 +41,8 @@ def test_an_edit_is_made_beside_anothers_and_wins_where_they_clash(
 def test_edits_to_different_lines_always_combine(replayed):
     rng = random.Random(0)
     for _ in range(15):
-        lines, sides = (
-            [f"line {place}\n" for place in range(12)],
-            [rng.randrange(4) for _ in range(12)],
-        )
+        lines = [f"line {number}\n" for number in range(12)]
+        sides = [rng.randrange(4) for _ in lines]
 
         def edited(*which, lines=lines, sides=sides):
             return "".join(

@@ -33,6 +33,11 @@ def clone(source, path, with_data=True):
     return theirs
 
 
+def headline_of_report(project):
+    _, report = project.arbor("report")
+    return next(line for line in report.split("\n") if "went from" in line)
+
+
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", SECRET)
@@ -67,20 +72,17 @@ def test_a_teammate_sees_and_verifies_the_study_and_nothing_held_out_travels(min
 
     theirs = clone(mine, tmp_path / "theirs")
     assert theirs.arbor("pull")[0] == 0
-    ours, shown = (json.loads(each.arbor("show", "--json")[1]) for each in (mine, theirs))
+    ours = json.loads(mine.arbor("show", "--json")[1])
+    shown = json.loads(theirs.arbor("show", "--json")[1])
     assert (shown["best"], shown["proof"]) == (ours["best"], "proven")
-    headlines = [
-        next(it for it in each.arbor("report")[1].split("\n") if "went from" in it)
-        for each in (mine, theirs)
-    ]
-    assert headlines[0] == headlines[1] and "interval" in headlines[0]
-    assert theirs.experiments() == mine.experiments()
+    headline = headline_of_report(theirs)
+    assert headline == headline_of_report(mine) and "interval" in headline
+    assert theirs.experiments() == {"x-n1": 0.45, "x-n2": 0.9}
     assert "pulled from origin" in theirs.arbor("run", "--resume")[1]
 
     code, output = theirs.arbor("verify")
-    assert code == 0 and output.index("test: python score.py test") < output.index(
-        "the result: test 0.9"
-    ), output
+    assert code == 0, output
+    assert output.index("test: python score.py test") < output.index("the result: test 0.9")
 
     (theirs.path / "data/test.txt").write_text(HELD_OUT.replace(" 19", " 29"))
     code, output = theirs.arbor("verify")
@@ -132,12 +134,9 @@ def test_a_pulled_study_chooses_no_branch_server_or_script_and_agents_learn_noth
     later = Project.at(theirs.path).run(peek, name="later")
     assert "Start" in later.nodes["1"].report and "0.9" not in later.nodes["1"].report
 
+    escaping = mine.session().journal.read_bytes().replace(b'"key":"ROOT', b'"key":"../ROOT')
     with pytest.raises(UsageError, match="damaged"):
-        record.incoming(
-            mine.session().journal.read_bytes().replace(b'"key":"ROOT', b'"key":"../ROOT'),
-            "x",
-            "origin",
-        )
+        record.incoming(escaping, "x", "origin")
 
 
 def test_held_out_data_that_is_committed_goes_only_after_the_user_has_pushed_it(tmp_path):

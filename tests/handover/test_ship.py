@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import socketserver
 import subprocess
 import threading
@@ -10,7 +11,8 @@ import pytest
 import yaml
 
 from arbor.handover import shipment
-from tests.support.projects import BIN, Project, wait_until
+from arbor.measure.measurer import Measurer
+from tests.support.projects import BIN, Project
 
 EXACT = {"task": {"metric": {"exact": True}}, "gate": {"kind": "noise"}}
 # The score is the larger of a and b, plus c. `helper` is a file that code may need.
@@ -95,16 +97,21 @@ def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_
     assert "Lower a. sed" in project.arbor("show")[1]
 
 
-@pytest.mark.real
-def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path):
+def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path, monkeypatch):
     project, _ = study(tmp_path, "sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh")
     project.write({"values.sh": "a=1\nb=3\nc=0\n"})
     project.git("commit", "-qam", "Later work")
     runs = project.session().path / "ship-runs"
-    process = project.start("ship")
-    wait_until(lambda: len(list(runs.rglob("run.json"))) >= 2)
-    process.kill()
-    process.communicate()
+    measure = Measurer.measure
+
+    async def die_after_two_runs(*args, **options):
+        if len(list(runs.rglob("run.json"))) >= 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return await measure(*args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Measurer, "measure", die_after_two_runs)
+        assert project.arbor("ship")[0] == -signal.SIGKILL
     taken = {note: note.stat().st_mtime_ns for note in runs.rglob("run.json")}
     code, output = project.arbor("ship")
     assert code == 0 and "rebased" in output, output
@@ -142,7 +149,8 @@ def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
     dvc("repro")
     project.git("add", "-A")
     project.git("commit", "-qm", "Run it")
-    project.run("echo 2 > size", task={"eval": {"dev": {"stage": "score"}, "test": None}})
+    project.configure(task={"eval": {"dev": {"stage": "score"}, "test": None}})
+    project.run("echo 2 > size", gate={"max_repeats": 1})
     assert project.arbor("ship")[0] == project.arbor("merge")[0] == 0
     assert (tmp_path / "m.yaml").read_text() == "score: 2\n"
     assert json.loads(dvc("status", "--json")) == {}
@@ -152,21 +160,50 @@ def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
     assert not project.git("log", "--oneline", "--full-history", "--", ".arbor-eval")
 
 
+@pytest.mark.parametrize(
+    ("gain", "interval", "is_proven"),
+    [
+        (2, [1, 3], True),
+        (2, None, True),  # an exact metric
+        (2, [1, 3], False),  # a guard was broken
+        (2, None, False),
+        (-1, [-2, 0], False),
+    ],
+)
+def test_a_ship_json_of_release_63c06bb_is_as_proven_as_it_was(gain, interval, is_proven):
+    outcome = {
+        "split": "test",
+        "metric": "score",
+        "direction": "maximize",
+        "before": 5,
+        "after": 5 + gain,
+        "gain": gain,
+        "interval": interval,
+        "runs": [2, 2],
+        "is_noisy": interval is not None,
+        "is_proven": is_proven,
+        "reason": "As it was said.",
+        "others": [{"name": "size", "before": 9, "after": 4}],
+    }
+    stored = {"base": "a" * 40, "commit": "b" * 40, "shares": [], "outcome": outcome, "data": {}}
+    read = shipment.parse(json.dumps(stored).encode())
+    assert (read.outcome.is_proven, read.outcome.reason) == (is_proven, "As it was said.")
+    assert shipment.parse(read.model_dump_json().encode()) == read
+
+
 class GitHub(BaseHTTPRequestHandler):
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.asked.append(asked)
         repository = {"id": "R", "name": "r", "owner": {"login": "o"}, "viewerPermission": "WRITE"}
         repository |= {"defaultBranchRef": {"name": "main"}, "pullRequests": {"nodes": []}}
-        made = {
-            "createPullRequest": {"pullRequest": {"id": "P", "url": "http://localhost/o/r/pull/7"}}
-        }
-        data = made if "createPullRequest" in asked["query"] else {"repository": repository}
-        data = (
-            {"repo_000": repository, "viewer": {"login": "o"}}
-            if "repo_000" in asked["query"]
-            else data
-        )
+        if "repo_000" in asked["query"]:
+            data = {"repo_000": repository, "viewer": {"login": "o"}}
+        elif "createPullRequest" in asked["query"]:
+            request = {"id": "P", "url": "http://localhost/o/r/pull/7"}
+            data = {"createPullRequest": {"pullRequest": request}}
+        else:
+            data = {"repository": repository}
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.end_headers()
