@@ -33,6 +33,7 @@ _SECRETS_IN_PROJECTS = [".env", ".envrc"]
 # Mounts are dear. A change to any further protected file is found after the command.
 _MOST_READ_ONLY = 64
 _TMP = Path("/tmp")
+_CLOSED_TO_ALL = [_TMP, Path("/dev/shm")]  # each command has its own
 
 
 class Boundaries:
@@ -78,6 +79,9 @@ class Boundaries:
         # What is closed, even inside of that.
         self._closed_on_purpose = self._named_denials(env) | {path.resolve() for path in private}
         self.denied = sorted(self._secrets() | self._closed_on_purpose)
+
+        # Hundreds of programs lie where all is readable, and each command would pay for them.
+        self._given = [path for path in self._given if self._leads_through_closed_place(path)]
 
     def for_agent(self, checkout: Path, tmp: Path, layers: Path, logins: list[str]) -> Access:
         """Return what an agent's command may reach. It may write to any file of its checkout.
@@ -151,6 +155,12 @@ class Boundaries:
         is_on_the_way = any(path in other.parents for other in [self._repo, *given])
         return not is_on_the_way and not _is_in(path, given)
 
+    def _leads_through_closed_place(self, path: Path) -> bool:
+        closed_places = [*self.homes, *_CLOSED_TO_ALL]
+        return any(
+            _is_in(step, closed_places) for step in [path.resolve(), *links_on_the_way(path)]
+        )
+
     def _path(self, name: str) -> Path:
         """Return a path of the settings as it is named, links and all."""
         return self._repo / Path(name).expanduser()
@@ -219,7 +229,7 @@ class Boundaries:
 
     def _readable(self, given: list[Path], denied: list[Path]) -> list[Path]:
         """Return the outermost real paths in the closed places. All others are readable anyway."""
-        closed_places = [*self.homes, _TMP, Path("/dev/shm")]
+        closed_places = [*self.homes, *_CLOSED_TO_ALL]
         forbidden = {*denied, self._repo}
         real_paths = {path.resolve() for path in given if _exists(path)} - set(self.writable)
         readable = set()
@@ -284,7 +294,8 @@ def _moved_logins() -> dict[str, str]:
 
 
 def _is_in(path: Path, folders: list[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    # `is_relative_to` takes many times as long, and this is asked thousands of times.
+    return any(path.parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
 def _is_covered(path: Path, others: set[Path], homes: list[Path]) -> bool:
