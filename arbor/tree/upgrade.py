@@ -65,5 +65,8 @@ def shipment(stored: dict[str, Any]) -> dict[str, Any]:
         "reason": claim["reason"],
         "interval": claim["interval"],
     }
+    if claim["is_proven"] and claim["gain"] <= 0 and claim.get("others"):
+        # It won in a further objective. The file doesn't say which, but lists objectives first.
+        verdict["objective"] = claim["others"][0]["name"]
     is_exact = claim["is_proven"] and not claim["interval"]
     return stored | {"outcome": claim | {"verdicts": [verdict], "is_exact": is_exact}}

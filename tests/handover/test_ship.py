@@ -168,6 +168,8 @@ def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
         (2, [1, 3], False),  # a guard was broken
         (2, None, False),
         (-1, [-2, 0], False),
+        (0, [-1, 1], True),  # it won in a further objective
+        (-1, None, True),
     ],
 )
 def test_a_ship_json_of_release_63c06bb_is_as_proven_as_it_was(gain, interval, is_proven):
