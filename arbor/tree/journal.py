@@ -18,7 +18,7 @@ def parse(line: bytes) -> Event:
     data = from_json(line)
     match data:
         case {"type": str(kind)} if kind in TYPES:
-            return TYPES[kind].model_validate(data)
+            return TYPES[kind].model_validate(upgrade.event(data))
     raise ValueError("not an event")
 
 

@@ -116,10 +116,7 @@ class Verdict(Record):
     flattery: float = 0
     objective: str | None = None  # the further objective that it won in, which `gain` is then about
     # It was refused because luck could explain its gain. Each rule that tests for that sets it.
-    # Earlier releases stored only the words, so their verdicts get it from those.
-    is_within_noise: bool = Field(
-        default_factory=lambda fields: "within noise" in fields.get("reason", "")
-    )
+    is_within_noise: bool = False
 
 
 class Review(Record):

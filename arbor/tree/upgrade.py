@@ -1,6 +1,6 @@
 """All that Arbor does to open what an earlier release stored. Stored files are never rewritten.
 
-Journal format 1 differs from format 2 in these ways:
+Beside the fields that have been added since, journal format 1 differs from format 2 in these ways:
 - Its events were written unchecked.
 - Its config has no `gate.carry`.
 - Its runs name their files by no digest.
@@ -26,6 +26,15 @@ def has_no_digests(run: Measurement) -> bool:
 def config(stored: dict[str, Any]) -> dict[str, Any]:
     """Add each key whose default today is not what the study ran with."""
     return stored | {"gate": {"carry": False} | stored["gate"]}
+
+
+def event(stored: dict[str, Any]) -> dict[str, Any]:
+    """Give a verdict its flag for being within noise, where only its words said so."""
+    match stored:
+        case {"verdict": {"reason": str(reason), **verdict}}:
+            flag = {"is_within_noise": "within noise" in reason}
+            return stored | {"verdict": flag | verdict | {"reason": reason}}
+    return stored
 
 
 def keep_first_rules(settings: Settings, started: Started) -> Config:

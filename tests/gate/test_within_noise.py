@@ -1,5 +1,6 @@
 """A verdict says in a flag, and not only in words, that luck could explain its gain."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,8 @@ from arbor.config import Config
 from arbor.gate.carry import DevRuns, make_carrying
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
+from arbor.tree import journal
 from arbor.tree.objective import Objective
-from arbor.tree.records import Verdict
 from arbor.views.data.wording import why_not
 
 TRUNK = [50, 51, 49, 50.5, 49.5]
@@ -51,6 +52,11 @@ def test_a_close_call_is_flagged_unless_it_is_carried(gain, is_carried):
     ],
 )
 def test_a_refusal_above_zero_is_explained_by_its_flag(stored, is_explained):
-    verdict = Verdict.model_validate({"merge": False, "interval": [1, 2], **stored})
+    event = {
+        "type": "judged",
+        "node": "1",
+        "verdict": {"merge": False, "interval": [1, 2], **stored},
+    }
+    verdict = journal.parse(json.dumps(event).encode()).verdict
     node = SimpleNamespace(verdict=verdict, reason=verdict.reason)
     assert (why_not(node) != verdict.reason) is is_explained
