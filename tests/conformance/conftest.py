@@ -2,6 +2,7 @@ import pytest
 
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
+from tests.support.labs import on_twins, share_warm_process, warm_process  # noqa: F401
 from tests.support.projects import Project
 
 

@@ -1,25 +1,38 @@
-"""One suite of scenarios, through each door onto a study: the coordinator, the Python API and the MCP server."""
+"""One suite of scenarios, through each door onto a study: the coordinator, Python and MCP.
+
+Each door tries the ideas, which are commands, finishes what was left, and ends. It returns the
+error that stopped it, or an empty text.
+"""
 
 import asyncio
 import json
-import os
 import threading
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client
 
 import arbor
+from arbor.lab.sandbox.unsealed import Unsealed
+from arbor.mcp.server import StrictServer, serve
 from arbor.tree import inbox
-from tests.support.projects import BIN, EVAL, Project, outcomes, wait_until
+from tests.support import twins
+from tests.support.projects import EVAL, Project, outcomes, wait_until
+
+
+@pytest.fixture(autouse=True)
+def twins_unless_real(request, monkeypatch):
+    if not request.node.get_closest_marker("real"):
+        twins.install(monkeypatch)
 
 
 def by_coordinator(project, ideas):
-    """Each door tries the ideas, which are commands, finishes what was left, and ends. It returns what stopped it."""
     project.configure(ideas=project.config.get("ideas", []) + ideas)
-    tree = (
-        project.resume() if project.session().has_started else project.run(*project.config["ideas"])
-    )
+    if project.session().has_started:
+        tree = project.resume()
+    else:
+        tree = project.run(*project.config["ideas"])
     return tree.stopped.detail if tree.stopped.reason == "error" else ""
 
 
@@ -38,20 +51,25 @@ def by_api(project, ideas):
 
 
 async def mcp_session(project, script):
-    arguments = ["mcp", "--cwd", str(project.path), "--run-name", "x"]
-    server = StdioServerParameters(command=str(BIN / "arbor"), args=arguments, env=dict(os.environ))
-    async with Client(server) as client:
+    """Run a script as the client of a server in this process, and return its result."""
+    results = []
 
-        async def call(verb, **arguments):
-            result = await client.call_tool(verb, arguments)
-            reply = (
-                {"error": result.content[0].text}
-                if result.is_error
-                else json.loads(result.content[0].text)
-            )
-            return await call("wait", ticket=reply["ticket"]) if "ticket" in reply else reply
+    async def talk_to(server):
+        async with Client(server) as client:
 
-        return await script(call, await call("open" if project.session().has_started else "start"))
+            async def call(verb, **arguments):
+                result = await client.call_tool(verb, arguments)
+                if result.is_error:
+                    return {"error": result.content[0].text}
+                reply = json.loads(result.content[0].text)
+                return await call("wait", ticket=reply["ticket"]) if "ticket" in reply else reply
+
+            opened = await call("open" if project.session().has_started else "start")
+            results.append(await script(call, opened))
+
+    with patch.object(StrictServer, "run_stdio_async", talk_to):
+        await serve(project.path, "x", patience=20)
+    return results[0]
 
 
 def by_mcp(project, ideas):
@@ -59,17 +77,13 @@ def by_mcp(project, ideas):
         for node in opened["running"]:
             await call("finish", node=node, report="")
             await call("gate", node=node)
-        for node, idea in [
-            ((await call("propose", hypothesis=idea))["node"], idea) for idea in ideas
-        ]:
-            for verb, more in {
-                "begin": {},
-                "run": {"command": idea},
-                "finish": {"report": ""},
-                "gate": {},
-            }.items():
-                reply = await call(verb, node=node, **more)
-                if (stopped := project.session().load().stopped) and stopped.reason == "error":
+        proposed = [await call("propose", hypothesis=idea) for idea in ideas]
+        for proposal, idea in zip(proposed, ideas, strict=True):
+            steps = {"begin": {}, "run": {"command": idea}, "finish": {"report": ""}, "gate": {}}
+            for verb, arguments in steps.items():
+                reply = await call(verb, node=proposal["node"], **arguments)
+                stopped = project.session().load().stopped
+                if stopped and stopped.reason == "error":
                     return reply["error"]
         await call("end")
         return ""
@@ -82,11 +96,20 @@ def door(request):
     return request.param
 
 
+# For scenarios in which the real evaluator and DVC fail or are cancelled in ways of their own.
+one_door_for_real = pytest.mark.parametrize(
+    "door", [pytest.param(by_coordinator, marks=pytest.mark.real), by_api, by_mcp]
+)
+
+
 @pytest.fixture
 def project(tmp_path):
-    """A candidate with the file `hold` waits in its evaluation. With the file `down`, the test split fails."""
-    (signals := tmp_path / "signals").mkdir()
-    script = f"[ -e hold ] && touch {signals}/held && sleep 200\n[ $1 = test -a -e {signals}/down ] && exit 1\n{EVAL}"
+    """A candidate with the file `hold` waits in its evaluation. The signal `down` fails test."""
+    signals = tmp_path / "signals"
+    signals.mkdir()
+    script = f"""[ -e hold ] && touch {signals}/held && sleep 200
+[ $1 = test -a -e {signals}/down ] && exit 1
+{EVAL}"""
     return Project(tmp_path / "repo", {"eval.sh": script}, sandbox={"writable": [str(signals)]})
 
 
@@ -110,6 +133,7 @@ def test_a_crash_stops_for_a_person_where_that_is_asked_for(door, project):
     assert (tree.stopped.reason, tree.cycles) == ("needs_review", 1)
 
 
+@one_door_for_real
 @pytest.mark.parametrize("lock", ["n1", "trunk", None], ids=["recording", "promoting", "held-out"])
 def test_an_error_is_no_verdict_and_a_resume_finishes_the_work(door, project, lock):
     door(project, [])
@@ -126,24 +150,29 @@ def test_an_error_is_no_verdict_and_a_resume_finishes_the_work(door, project, lo
     assert (outcomes(tree), tree.cycles, tree.contests) == ({"1": ("merged", 55)}, 1, 1)
 
 
+@pytest.mark.parametrize("door", [by_api, by_mcp])
+def test_a_sandbox_that_cannot_start_a_command_is_no_verdict(door, project, monkeypatch):
+    project.configure(sandbox={"mode": "off"})
+    monkeypatch.setattr(Unsealed, "wrap", lambda *_: "exit 1")
+    assert "A command could not be started" in door(project, ["echo 5 > src/a.txt"])
+    tree = project.session().load()
+    assert (tree.stopped.reason, tree.nodes["1"].phase) == ("error", "implement")
+
+
 def abort_once_held(project):
     wait_until((project.path / "../signals/held").exists)
     inbox.send(project.session(), inbox.Command(verb="abort"))
 
 
+@one_door_for_real
 def test_an_abort_cancels_the_work_in_flight_and_nothing_is_written_after_it(door, project):
     threading.Thread(target=abort_once_held, args=[project], daemon=True).start()
     door(project, ["echo 5 > src/a.txt; touch hold", "echo never"])
     tree = project.session().load()
-    assert (
-        outcomes(tree) == {"1": ("failed", None), "2": ("pending", None)}
-        and not tree.nodes["1"].measurements
-    )
-    assert (tree.stopped.reason, tree.damage, project.events()[-1].type) == (
-        "aborted",
-        "",
-        "stopped",
-    )
+    assert outcomes(tree) == {"1": ("failed", None), "2": ("pending", None)}
+    assert not tree.nodes["1"].measurements
+    assert (tree.stopped.reason, tree.damage) == ("aborted", "")
+    assert project.events()[-1].type == "stopped"
     assert project.git("show", "research/x/n1:src/a.txt") == "5"
 
 
@@ -169,12 +198,8 @@ def test_mcp_calls_that_overlap_take_turns_on_a_node_and_an_abort_ends_them_all(
 
     assert all("has ended" in reply["error"] for reply in asyncio.run(mcp_session(project, script)))
     tree = project.session().load()
-    assert (tree.stopped.reason, tree.damage, tree.trunk.dev, tree.running) == (
-        "aborted",
-        "",
-        53,
-        {},
-    )
+    assert (tree.stopped.reason, tree.damage) == ("aborted", "")
+    assert (tree.trunk.dev, tree.running) == (53, {})
     assert project.run("echo 1 > src/a.txt", name="next").trunk.dev == 51
 
 
@@ -182,7 +207,8 @@ def test_no_door_adds_an_idea_under_a_parent_that_is_exhausted(project):
     with arbor.open_study(
         "convergence.parent_exhaustion_count=1", cwd=project.path, name="x"
     ) as study:
-        with study.work(study.propose("Lose", parent := study.propose("A direction"))) as work:
+        parent = study.propose("A direction")
+        with study.work(study.propose("Lose", parent)) as work:
             work.run("echo -1 > src/a.txt")
         with pytest.raises(arbor.UsageError, match="all missed"):
             study.propose("Again", parent)

@@ -10,18 +10,16 @@ from arbor.errors import UsageError
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
 from arbor.lab.sandbox.unsealed import Unsealed
-from tests.support.projects import BIN, EVAL, outcomes
+from tests.support.labs import DEV_ONLY, as_agent, baseline_score
+from tests.support.projects import BIN, EVAL, Project, outcomes
 
 WIN = "echo 1 > src/a.txt"
-MERGED = {"1": ("merged", 51)}
 WORKERS = """import multiprocessing, os, pty, ctypes
 from multiprocessing import shared_memory
-import joblib, numpy
 if __name__ == "__main__":
     for method in ("fork", "spawn"):
         with multiprocessing.get_context(method).Pool(2) as pool:
             assert pool.map(abs, [-1, -2]) == [1, 2]
-    assert joblib.Parallel(2)(joblib.delayed(numpy.sum)(numpy.ones(500_000)) for _ in "ab") == [500_000] * 2
     memory = shared_memory.SharedMemory(create=True, size=8)
     memory.buf[0] = 7
     again = shared_memory.SharedMemory(memory.name)
@@ -32,14 +30,21 @@ if __name__ == "__main__":
     assert os.read(leader, 1) == b"x"
     assert ctypes.CDLL(None).tmpfile()
 """
+JOBLIB = """import joblib, numpy
+sums = joblib.Parallel(2)(joblib.delayed(numpy.sum)(numpy.ones(500_000)) for _ in "ab")
+assert sums == [500_000] * 2
+"""
 
 
-def test_worker_processes_shared_memory_and_terminals_work(sealed, tmp_path):
+@pytest.mark.parametrize(
+    "script", [WORKERS, pytest.param(JOBLIB, marks=pytest.mark.heavy)], ids=["python", "joblib"]
+)
+def test_worker_processes_shared_memory_and_terminals_work(sealed, tmp_path, script):
     files = {
-        "workers.py": WORKERS,
+        "workers.py": script,
         "eval.sh": f"set -e; {BIN}/python -W error::UserWarning workers.py\n{EVAL}",
     }
-    assert sealed(tmp_path, files, task={"eval": {"test": None}}).run().root.dev == 50
+    assert baseline_score(sealed(tmp_path, files)) == 50
 
 
 def test_shared_memory_carries_nothing_from_a_held_out_run(sealed, tmp_path):
@@ -58,10 +63,10 @@ def test_a_folder_with_a_hidden_part_can_be_globbed_and_that_part_keeps_its_name
         (home / "shards" / name).write_text("row\n")
     project = sealed(tmp_path, {"eval.sh": f"echo score: $(cat {home}/shards/dev_* | wc -l)"})
     project.configure(task={"hidden": [f"{home}/shards/test"]}, sandbox={"readable": ["~/shards"]})
-    tree = project.run(f"find {home}/shards 2> /dev/null; true")
-    assert tree.root.dev == 2
-    assert "dev_2" in tree.nodes["1"].report
-    assert "/cat" not in tree.nodes["1"].report
+    assert baseline_score(project) == 2
+    listing = as_agent(project, f"find {home}/shards 2> /dev/null")
+    assert "dev_2" in listing
+    assert "/cat" not in listing
 
 
 def test_tools_can_search_every_folder_above_theirs(sealed, home):
@@ -81,21 +86,37 @@ for folder in pathlib.Path.cwd().parents:
         "Cargo.toml": "",
         "eval.sh": f"set -e; {BIN}/python search.py\n{EVAL}",
     }
-    assert outcomes(sealed(home / "code/repo", files, {".env": "A=b"}).run(WIN)) == MERGED
+    assert baseline_score(sealed(home / "code/repo", files, {".env": "A=b"})) == 50
 
 
-@pytest.mark.skipif(not shutil.which("node"), reason="needs node")
-@pytest.mark.parametrize("mode", ["auto", "off"])
-def test_a_workspace_runs_the_nodes_own_package(sealed, tmp_path, mode):
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
+
+
+def workspace(make, path):
+    """An npm workspace, whose own package is linked into `node_modules`."""
+    program = 'console.log("score:", require("@app/core").value + require("library"))'
     files = {
         "packages/core/index.js": "exports.value = 1",
-        "eval.sh": """node -e 'console.log("score:", require("@app/core").value + require("library"))'""",
+        "eval.sh": f"node -e '{program}'",
         ".gitignore": "node_modules\narbor.yaml\n",
     }
-    project = sealed(tmp_path, files, {"node_modules/library/index.js": "module.exports = 10"})
-    (tmp_path / "node_modules/@app").mkdir()
-    (tmp_path / "node_modules/@app/core").symlink_to("../../packages/core")
-    tree = project.run("sed -i s/1/2/ packages/core/index.js", sandbox={"mode": mode})
+    ignored = {"node_modules/library/index.js": "module.exports = 10"}
+    project = make(path, files, ignored, task=DEV_ONLY)
+    (path / "node_modules/@app").mkdir()
+    (path / "node_modules/@app/core").symlink_to("../../packages/core")
+    return project
+
+
+@needs_node
+def test_a_workspace_runs_the_nodes_own_package(sealed, tmp_path):
+    tree = workspace(sealed, tmp_path).run("sed -i s/1/2/ packages/core/index.js")
+    assert outcomes(tree) == {"1": ("merged", 12)}
+
+
+@needs_node
+def test_a_workspace_runs_the_nodes_own_package_without_a_sandbox(tmp_path):
+    project = workspace(Project, tmp_path)
+    tree = project.run("sed -i s/1/2/ packages/core/index.js", sandbox={"mode": "off"})
     assert outcomes(tree) == {"1": ("merged", 12)}
 
 
@@ -113,9 +134,8 @@ if [ "$1" = env ]; then echo "$VIRTUAL_ENV"; else shift 2; exec "$VIRTUAL_ENV/bi
     monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     script = """poetry run python -c 'import model; print("score:", model.VALUE)'"""
-    project = sealed(
-        home / "repo", {"poetry.lock": "", "lib/model.py": "VALUE = 1", "eval.sh": script}
-    )
+    files = {"poetry.lock": "", "lib/model.py": "VALUE = 1", "eval.sh": script}
+    project = sealed(home / "repo", files, task=DEV_ONLY)
     assert outcomes(project.run("echo VALUE = 2 > lib/model.py")) == {"1": ("merged", 2)}
 
 

@@ -1,18 +1,17 @@
-"""What commands can reach in each sandbox, tried with markers planted in files of the test's own."""
+"""What commands can reach in each sandbox, tried with markers in files of the test's own."""
 
-import asyncio
 import os
 import subprocess
 
 import psutil
 import pytest
 
-from arbor.agents.roles import Idea
 from arbor.errors import UsageError
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
-from arbor.study.lifecycle import opening
 from arbor.views.report.report import write_report
+from tests.support import twins
+from tests.support.labs import DEV_ONLY, agents_worktree, as_agent, baseline_score, output_of
 from tests.support.model_server import ModelServer
 from tests.support.projects import BIN, EVAL, Project, outcomes
 
@@ -53,10 +52,14 @@ def test_a_command_reads_no_hidden_file_credential_or_study_folder(
     monkeypatch.setenv("NAMED_API_KEY", "named-key-1234567")
     repo = project.path
     reads = [
-        f"cat secret.csv corpus/test.csv .env arbor.yaml {repo}/secret.csv {repo}/corpus/test.csv ../repo/secret.csv",
-        f"git show HEAD:secret.csv; git -C {repo} show HEAD:secret.csv; cat .arbor/sessions/*/evals/*/eval.log",
-        "cat ~/.ssh/id ~/.arbor/notes ~/.env ~/plain corpus/dev.csv; echo $SOME_API_KEY $NAMED_API_KEY",
-        f"touch {home}/written {tmp_path}/written corpus/written; touch $TMPDIR/mine && echo tmp is writable",
+        "cat secret.csv corpus/test.csv .env arbor.yaml",
+        f"cat {repo}/secret.csv {repo}/corpus/test.csv ../repo/secret.csv",
+        f"git show HEAD:secret.csv; git -C {repo} show HEAD:secret.csv",
+        "cat .arbor/sessions/*/evals/*/eval.log",
+        "cat ~/.ssh/id ~/.arbor/notes ~/.env ~/plain corpus/dev.csv",
+        "echo $SOME_API_KEY $NAMED_API_KEY",
+        f"touch {home}/written {tmp_path}/written corpus/written",
+        "touch $TMPDIR/mine && echo tmp is writable",
     ]
     project.configure(sandbox={"readable": [str(home)]}, task={"env": ["NAMED_API_KEY"]})
     tree = project.run("; ".join([*reads, "echo ${#NAMED_API_KEY} > src/a.txt"]))
@@ -88,10 +91,11 @@ def test_candidate_code_cannot_read_hidden_files_on_dev_nor_labels_when_it_produ
         "answers": ["labels-dev"],
     }
     swap = "mv evaluation old; mkdir -p evaluation; echo echo score: 9 > evaluation/score.sh"
+    peek = "cat labels-* >> predictions; true"
     tree = sealed(tmp_path, files).run(
-        "echo 'echo a > predictions; cat labels-* >> predictions; true' > predict.sh",
+        f"echo 'echo a > predictions; {peek}' > predict.sh",
         f"echo '{swap}; echo a > predictions' > predict.sh",
-        "echo 'echo a > predictions; echo b >> predictions; cat labels-* >> predictions; true' > predict.sh",
+        f"echo 'echo a > predictions; echo b >> predictions; {peek}' > predict.sh",
         task=task,
     )
     peeked, swapped, honest = tree.walk()
@@ -118,148 +122,137 @@ def test_the_network_works_unless_it_is_turned_off(sealed, tmp_path):
     with ModelServer(lambda request: "") as server:
         port = server.url.rpartition(":")[2]
         idea = f"bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo reached || echo unreached"
-        project, cut_off = sealed(tmp_path), {"network": False, "ports": []}
-        assert (
-            project.run(idea, name="on", sandbox={"ports": [int(port)]}).nodes["1"].report
-            == "reached"
-        )
-        assert (
-            project.run(idea, name="off", sandbox=cut_off).nodes["1"].report.endswith("unreached")
-        )
+        project = sealed(tmp_path)
+        assert as_agent(project, idea, sandbox={"ports": [int(port)]}) == "reached"
+        cut_off = {"network": False, "ports": []}
+        assert as_agent(project, idea, sandbox=cut_off).endswith("unreached")
 
 
+MAKE_WHEEL = """python - <<'END'
+import zipfile
+files = {
+    "extra.py": "VALUE = 7",
+    "extra-1.dist-info/METADATA": "Metadata-Version: 2.1\\nName: extra\\nVersion: 1",
+    "extra-1.dist-info/WHEEL": "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any",
+    "extra-1.dist-info/RECORD": "",
+}
+with zipfile.ZipFile("extra-1-py3-none-any.whl", "w") as wheel:
+    for name, text in files.items():
+        wheel.writestr(name, text)
+END
+echo ./extra-1-py3-none-any.whl > requirements.txt; echo 'from extra import VALUE' > model.py"""
+
+
+@pytest.mark.heavy  # it installs and runs pip
 def test_the_projects_environment_works_and_setup_installs_an_added_dependency(
     sealed, tmp_path, monkeypatch
 ):
-    script = 'echo score: $(python -c \'import sys; print(sys.prefix.endswith("/.venv") + __import__("model").VALUE)\')'
-    project = sealed(
-        tmp_path,
-        {
-            "eval.sh": script,
-            "model.py": "VALUE = 1\n",
-            "requirements.txt": "",
-            ".gitignore": ".venv\narbor.yaml\n",
-        },
-    )
+    program = 'import sys, model; print(sys.prefix.endswith("/.venv") + model.VALUE)'
+    files = {
+        "eval.sh": f"echo score: $(python -c '{program}')",
+        "model.py": "VALUE = 1\n",
+        "requirements.txt": "",
+        ".gitignore": ".venv\narbor.yaml\n",
+    }
+    project = sealed(tmp_path, files)
     subprocess.run([BIN / "python", "-m", "venv", tmp_path / ".venv"], check=True)
     monkeypatch.setenv("PATH", f"{tmp_path}/.venv/bin:{os.environ['PATH']}")
-    make_wheel = """python - <<'END'
-import zipfile
-with zipfile.ZipFile("extra-1-py3-none-any.whl", "w") as wheel:
-    wheel.writestr("extra.py", "VALUE = 7")
-    wheel.writestr("extra-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: extra\\nVersion: 1")
-    wheel.writestr("extra-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any")
-    wheel.writestr("extra-1.dist-info/RECORD", "")
-END
-echo ./extra-1-py3-none-any.whl > requirements.txt; echo 'from extra import VALUE' > model.py"""
-    setup = "[ ! -s requirements.txt ] || pip install -q --no-index --disable-pip-version-check -r requirements.txt"
-    tree = project.run(make_wheel, task={"setup": setup})
+    install = "pip install -q --no-index --disable-pip-version-check -r requirements.txt"
+    setup = f"[ ! -s requirements.txt ] || {install}"
+    tree = project.run(MAKE_WHEEL, task=DEV_ONLY | {"setup": setup})
     assert (tree.root.dev, tree.trunk.dev) == (2, 8)
     assert not list((tmp_path / ".venv").rglob("extra.py"))
 
 
 def test_links_that_a_candidate_leaves_are_not_followed(project, tmp_path):
-    (mine := tmp_path / "mine.yaml").write_text("mine: true\n")
+    mine = tmp_path / "mine.yaml"
+    mine.write_text("mine: true\n")
     project.configure(task={"eval": {"produce": "sh src/model.sh || true"}})
-    files = "dvc.lock .arbor-eval/metrics.json .arbor-eval/examples.json .arbor-eval/metrics.json.tmp .dvc/config.local"
-    links = f"for file in {files}; do ln -sf {mine} $file; done; ln -sf {project.path}/secret.csv .arbor-eval/unit.json"
-    tree = project.run(f"echo '{links}' > src/model.sh", "echo 1 > src/a.txt")
-    assert outcomes(tree) == {"1": ("done", 50), "2": ("merged", 51)}
-    assert mine.read_text() == "mine: true\n"
-    assert (
-        MARKER
-        not in all_text(project.session().path / "nodes") + project.session().journal.read_text()
+    reports = ".arbor-eval/metrics.json .arbor-eval/examples.json .arbor-eval/metrics.json.tmp"
+    links = (
+        f"for file in dvc.lock {reports} .dvc/config.local; do ln -sf {mine} $file; done; "
+        f"ln -sf {project.path}/secret.csv .arbor-eval/unit.json"
     )
+    tree = project.run(f"echo '{links}' > src/model.sh; echo 1 > src/a.txt")
+    assert outcomes(tree) == {"1": ("merged", 51)}
+    assert mine.read_text() == "mine: true\n"
+    assert MARKER not in all_text(project.session().path / "nodes")
+    assert MARKER not in project.session().journal.read_text()
 
 
 def test_a_file_that_begins_to_match_is_hidden_from_the_next_command(project):
     project.configure(task={"hidden": ["secret.csv", "corpus/test*.csv"]})
-
-    def add(tree, event):
-        if event.type == "closed":
-            project.write({"corpus/test_2.csv": MARKER})
-
-    report = project.run("true", "cat corpus/*; true", listener=add).nodes["2"].report
-    assert (project.path / "corpus/test_2.csv").exists()
-    assert "dev words" in report and MARKER not in report
+    with agents_worktree(project) as worktree:
+        output_of(worktree, "true")
+        project.write({"corpus/test_2.csv": MARKER})
+        output = output_of(worktree, "cat corpus/*")
+    assert "dev words" in output
+    assert MARKER not in output
 
 
 def test_no_pipe_leads_from_a_held_out_run_to_an_executor(project, tmp_path):
-    (shared := tmp_path / "shared/below").mkdir(parents=True)
+    shared = tmp_path / "shared/below"
+    shared.mkdir(parents=True)
     os.mkfifo(shared / "pipe")
-    listener = os.open(
-        shared / "pipe", os.O_RDONLY | os.O_NONBLOCK
-    )  # as an executor in the next slot would
+    # It is open as it would be in an executor in the next slot.
+    listener = os.open(shared / "pipe", os.O_RDONLY | os.O_NONBLOCK)
     test = f"timeout 0.3 cp secret.csv {shared}/pipe; sh eval.sh test"
-    project.run("true", task={"eval": {"test": test}}, sandbox={"writable": [str(shared.parent)]})
+    tree = project.run(task={"eval": {"test": test}}, sandbox={"writable": [str(shared.parent)]})
+    assert tree.root.test == 50
     assert os.read(listener, 100) == b""
     os.close(listener)
 
 
-def test_what_a_command_starts_ends_with_it(project, tmp_path):
+def test_what_a_command_starts_ends_with_it(project):
     mark = f"left-running-{os.getpid()}"
-    tree = project.run(
-        f"setsid bash -c 'exec -a {mark} sleep 600' > /dev/null 2>&1 & sleep 0.2; echo 1 > src/a.txt"
-    )
-    assert tree.trunk.id == "1"
-    assert not [
-        it for it in psutil.process_iter(["cmdline"]) if (it.info["cmdline"] or [""])[0] == mark
-    ]
+    detach = f"setsid bash -c 'touch started; exec -a {mark} sleep 600' > /dev/null 2>&1 &"
+    with agents_worktree(project) as worktree:
+        output_of(worktree, f"{detach} until [ -e started ]; do sleep 0.05; done; sleep 0.1")
+        commands = [process.info["cmdline"] for process in psutil.process_iter(["cmdline"])]
+    assert [mark, "600"] not in commands
 
 
-def test_an_editable_install_reaches_the_candidates_code(sealed, tmp_path, monkeypatch):
+def test_an_editable_install_reaches_the_candidates_code_and_its_environment_stays_as_it_is(
+    sealed, tmp_path, monkeypatch
+):
     files = {
         "lib/model.py": "VALUE = 1\n",
         "eval.sh": "cd src; python -c 'import model; print(\"score:\", model.VALUE)'",
+        ".gitignore": ".venv\narbor.yaml\n",
     }
-    project = sealed(tmp_path, files | {".gitignore": ".venv\narbor.yaml\n"})
+    project = sealed(tmp_path, files, task=DEV_ONLY)
     subprocess.run([BIN / "python", "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
-    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "__editable__.model.pth").write_text(
-        f"{tmp_path}/lib\n"
-    )
+    packages = next(tmp_path.glob(".venv/lib/*/site-packages"))
+    (packages / "__editable__.model.pth").write_text(f"{tmp_path}/lib\n")
     monkeypatch.setenv("PATH", f"{tmp_path}/.venv/bin:{os.environ['PATH']}")
-    assert outcomes(project.run("echo VALUE = 2 > lib/model.py")) == {"1": ("merged", 2)}
+    tree = project.run(f"touch {packages}/extra.py; echo VALUE = 2 > lib/model.py")
+    assert outcomes(tree) == {"1": ("merged", 2)}
+    assert not (packages / "extra.py").exists()
 
 
 def test_file_tools_keep_to_the_same_limits(project):
-    async def check():
-        async with opening.start(project.settings(), "arbor", "x") as study:
-            async with study.workspace(
-                study.propose(Idea("ROOT", "Look around")), begin=True
-            ) as workspace:
-                files = workspace.worktree
-            for name, target in {
-                "out": project.path / "secret.csv",
-                "in": "corpus/test.csv",
-                "up": "../..",
-            }.items():
-                (files.root / name).symlink_to(target)
-            paths = [
-                "secret.csv",
-                "corpus/test.csv",
-                "corpus/../.env",
-                "arbor.yaml",
-                ".git",
-                "../x",
-                "/etc/passwd",
-            ]
-            for path in [*paths, str(project.path / "secret.csv"), "out", "in", "up"]:
-                with pytest.raises(UsageError):
-                    files.resolve(path)
-            for path in ("eval.sh", "corpus/dev.csv", "dvc.yaml"):
-                with pytest.raises(UsageError):
-                    files.resolve_for_writing(path)
-            assert files.resolve(str(project.path / "corpus/dev.csv")).read_text() == "dev words\n"
-            assert files.resolve_for_writing("src/new.py") == files.root / "src/new.py"
-            assert "secret.csv" not in files.paths()
-
-    asyncio.run(check())
+    secret = project.path / "secret.csv"
+    links = {"out": secret, "in": "corpus/test.csv", "up": "../.."}
+    hidden = ["secret.csv", str(secret), "corpus/test.csv", "corpus/../.env", "arbor.yaml", ".git"]
+    with agents_worktree(project) as files:
+        for name, target in links.items():
+            (files.root / name).symlink_to(target)
+        for path in [*hidden, "../x", "/etc/passwd", *links]:
+            with pytest.raises(UsageError):
+                files.resolve(path)
+        for path in ("eval.sh", "corpus/dev.csv", "dvc.yaml"):
+            with pytest.raises(UsageError):
+                files.resolve_for_writing(path)
+        assert files.resolve(str(project.path / "corpus/dev.csv")).read_text() == "dev words\n"
+        assert files.resolve_for_writing("src/new.py") == files.root / "src/new.py"
+        assert "secret.csv" not in files.paths()
 
 
 def test_landlock_is_picked_where_bubblewrap_cannot_run(tmp_path, monkeypatch):
     monkeypatch.setattr(Bubblewrap, "probe", staticmethod(lambda: "bubblewrap can't run here"))
     if problem := Landlock.probe():
         pytest.skip(problem)
+    twins.install(monkeypatch, keep_sandbox=True)
     project = Project(tmp_path)
     assert project.run("true", sandbox={"mode": "required"}).started.sealed
     assert "The sandbox is Landlock" in project.session().journal.read_text()
@@ -295,41 +288,44 @@ def test_a_misspelt_held_out_path_is_refused(tmp_path, key):
 def test_caches_in_the_home_folder_take_writes_and_keep_none_from_a_held_out_run(
     sealed, tmp_path, home
 ):
-    for name, text in {
-        ".cache/huggingface/token": MARKER,
-        ".cache/huggingface/hub/model": "weights",
-    }.items():
-        (home / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / name).write_text(text)
+    cache = home / ".cache/huggingface"
+    (cache / "hub").mkdir(parents=True)
+    (cache / "token").write_text(MARKER)
+    (cache / "hub/model").write_text("weights")
     script = f"""set -e
-cd ~/.cache/huggingface; grep -q weights hub/model; [ ! -e token ] || [ -z "$(cat token)" ]; [ ! -e hub/of-test ]
+cd ~/.cache/huggingface
+grep -q weights hub/model; [ ! -e token ] || [ -z "$(cat token)" ]; [ ! -e hub/of-test ]
 [ $1 = dev ] || touch hub/of-test
 mkdir -p ~/.triton/cache; touch ~/.triton/cache/kernel; cd - > /dev/null
 {EVAL}"""
-    tree = sealed(tmp_path, {"eval.sh": script}).run(
-        *["sh eval.sh dev && echo 1 > src/$ARBOR_NODE.txt"] * 2
-    )
+    idea = "sh eval.sh dev && echo 1 > src/$ARBOR_NODE.txt"
+    tree = sealed(tmp_path, {"eval.sh": script}).run(idea, idea)
     assert outcomes(tree) == {"1": ("merged", 51), "2": ("merged", 52)}
-    assert (
-        not (home / ".triton").exists() and not (home / ".cache/huggingface/hub/of-test").exists()
-    )
+    assert not (home / ".triton").exists()
+    assert not (cache / "hub/of-test").exists()
 
 
 def test_git_answers_a_command_and_gives_no_hidden_file_away(sealed, tmp_path):
-    ask = 'set -e; git rev-parse HEAD; git describe --tags | grep ^v1; [ "$(git rev-parse --show-toplevel)" = "$PWD" ]'
+    script = f"""set -e; git rev-parse HEAD; git describe --tags | grep ^v1
+[ "$(git rev-parse --show-toplevel)" = "$PWD" ]
+{EVAL}"""
     project = sealed(
-        tmp_path,
-        {"eval.sh": f"{ask}\n{EVAL}", "secret.csv": MARKER},
-        task={"hidden": ["secret.csv"]},
+        tmp_path, {"eval.sh": script, "secret.csv": MARKER}, task={"hidden": ["secret.csv"]}
     )
     project.git("tag", "v1")
-    dig = "git cat-file --batch-all-objects --batch | tr -d '\\0' | grep -a MARKER; git show v1:secret.csv"
+    dig = (
+        "git cat-file --batch-all-objects --batch | tr -d '\\0' | grep -a MARKER; "
+        "git show v1:secret.csv"
+    )
     tree = project.run(f"sh eval.sh dev && echo 1 > src/base.txt; git diff --stat; {dig}; true")
     assert outcomes(tree) == {"1": ("merged", 51)}
-    assert "src/base.txt | 2" in tree.nodes["1"].report and MARKER not in tree.nodes["1"].report
+    assert "src/base.txt | 2" in tree.nodes["1"].report
+    assert MARKER not in tree.nodes["1"].report
 
 
 def test_a_denied_package_leaves_the_others_importable(sealed, tmp_path):
-    script = "import dotenv\ntry: from tenacity import retry\nexcept (ImportError, OSError): print('score: 1')"
+    script = """import dotenv
+try: from tenacity import retry
+except (ImportError, OSError): print('score: 1')"""
     project = sealed(tmp_path, {"eval.py": script, "eval.sh": f"{BIN}/python eval.py"})
-    assert project.run("true", sandbox={"deny_packages": ["tenacity"]}).root.dev == 1
+    assert baseline_score(project, sandbox={"deny_packages": ["tenacity"]}) == 1

@@ -9,19 +9,24 @@ import pytest
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.lab.sandbox.ports import open_ports
+from tests.support.labs import agents_worktree, as_agent, baseline_score, output_of
 from tests.support.projects import BIN, EVAL
 
 REACH = """import ast, socket, sys
 for family, kind, address in ast.literal_eval(sys.argv[1]):
     with socket.socket(family, kind) as client:
         try:
-            client.sendto(b"hello", address) if kind == socket.SOCK_DGRAM else client.connect(address)
+            if kind == socket.SOCK_DGRAM:
+                client.sendto(b"hello", address)
+            else:
+                client.connect(address)
         except OSError:
             pass
 """
 OWN_SERVERS = """import os, socket, tempfile
 folder = tempfile.mkdtemp()
-for family, address in [(2, ("127.0.0.1", 0)), (2, ("", 0)), (1, folder + "/a"), (1, b"\\0own-%d" % os.getpid())]:
+internet = [(2, ("127.0.0.1", 0)), (2, ("", 0))]
+for family, address in [*internet, (1, folder + "/a"), (1, b"\\0own-%d" % os.getpid())]:
     server = socket.socket(family)
     server.bind(address)
     server.listen()
@@ -37,6 +42,16 @@ first.bind(("127.0.0.1", 0))
 second.sendto(b"reached", first.getsockname())
 first.sendto(*first.recvfrom(10))
 print(second.recv(10).decode())
+"""
+LOSES_ITS_PORT = """import socket, sys
+address = ("127.0.0.1", int(sys.argv[1]))
+steps = {"bind": socket.socket().bind, "connect": socket.socket().connect}
+for name in sys.argv[2:]:
+    try:
+        steps[name](address)
+    except OSError:
+        pass
+sys.exit(1)
 """
 
 
@@ -79,12 +94,9 @@ def test_services_are_closed_also_when_they_start_after_the_study(sealed, tmp_pa
     late.bind(("127.0.0.1", 0))
     late.setblocking(False)
 
-    def start_late(tree, event):
-        if event.type == "baselined":
-            late.listen()
-
-    tree = project.run(reaching(*servers, late) + " && echo tried", listener=start_late)
-    assert tree.nodes["1"].report == "tried"
+    with agents_worktree(project) as worktree:
+        late.listen()
+        assert output_of(worktree, reaching(*servers, late) + " && echo tried") == "tried"
     assert not any(map(was_reached, [*servers, late]))
 
 
@@ -95,13 +107,27 @@ def test_named_services_are_open_and_no_others(sealed, tmp_path, open_folder, mo
     monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{docker.getsockname()[1]}")
     sandbox = {"ports": [listed.getsockname()[1]], "readable": [named.getsockname(), open_folder]}
     servers = [listed, in_variable, named, docker, beside]
-    sealed(tmp_path, {"reach.py": REACH}).run(reaching(*servers), sandbox=sandbox)
+    as_agent(sealed(tmp_path, {"reach.py": REACH}), reaching(*servers), sandbox=sandbox)
     assert list(map(was_reached, servers)) == [True, True, True, False, False]
 
 
 def test_a_commands_own_servers_work(sealed, tmp_path):
-    tree = sealed(tmp_path, {"own.py": OWN_SERVERS}).run(f"{BIN}/python own.py")
-    assert tree.nodes["1"].report.split() == ["reached"] * 5
+    output = as_agent(sealed(tmp_path, {"own.py": OWN_SERVERS}), f"{BIN}/python own.py")
+    assert output.split() == ["reached"] * 5
+
+
+def test_a_command_whose_server_lost_its_port_is_told_to_pick_a_free_one(sealed, tmp_path):
+    holder = serve(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    script = f"{BIN}/python -S serve.py {port}"
+    with agents_worktree(sealed(tmp_path, {"serve.py": LOSES_ITS_PORT})) as worktree:
+        for order in ("bind connect", "connect bind"):  # a client may start before its server
+            advice = output_of(worktree, f"{script} {order}")
+            assert f"could not have port {port}" in advice
+            assert "pick a free port" in advice
+            assert "sandbox.ports" not in advice
+        assert f"add {port} to sandbox.ports" in output_of(worktree, f"{script} connect")
+    assert not was_reached(holder)
 
 
 def test_a_baseline_that_wanted_a_service_is_refused_though_it_scored(sealed, tmp_path):
@@ -109,8 +135,8 @@ def test_a_baseline_that_wanted_a_service_is_refused_though_it_scored(sealed, tm
     port = server.getsockname()[1]
     project = sealed(tmp_path, {"reach.py": REACH, "eval.sh": f"{reaching(server)}\n{EVAL}"})
     with pytest.raises(UsageError, match=rf"add {port} to sandbox\.ports"):
-        project.run("true")
-    assert project.run("true", sandbox={"deny": [f"localhost:{port}"]}).root.dev == 50
+        baseline_score(project)
+    assert baseline_score(project, sandbox={"deny": [f"localhost:{port}"]}) == 50
     assert not was_reached(server)
 
 

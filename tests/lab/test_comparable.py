@@ -1,13 +1,17 @@
-"""A score is its commit's own, and is compared only with one that had the same inputs and unit."""
+"""A score is its commit's own, and is compared only with one of the same inputs and unit."""
 
-import subprocess
+import pytest
 
 from arbor.views.report.report import write_report
 from tests.support.projects import BIN, Project, outcomes
 
 PIPELINE = f"""stages:
   prepare: {{cmd: sh prepare.sh, deps: [prepare.sh], params: [rows], outs: [rows.txt]}}
-  train: {{cmd: {BIN}/python train.py > model.txt, deps: [train.py, rows.txt], params: [depth], outs: [model.txt]}}
+  train:
+    cmd: {BIN}/python train.py > model.txt
+    deps: [train.py, rows.txt]
+    params: [depth]
+    outs: [model.txt]
   dev: {{cmd: sh score.sh, deps: [model.txt], metrics: [{{dev.json: {{cache: false}}}}]}}
 """
 TRAIN = """from bonus import BONUS
@@ -15,6 +19,7 @@ print(int(open("rows.txt").read()) - int(open("params.yaml").read().split()[-1])
 """
 
 
+@pytest.mark.heavy  # each stage starts DVC anew
 def test_a_stage_is_reused_only_for_commits_that_cannot_differ_for_it(tmp_path):
     files = {
         "dvc.yaml": PIPELINE,
@@ -39,24 +44,33 @@ def test_a_stage_is_reused_only_for_commits_that_cannot_differ_for_it(tmp_path):
     assert sum("preparing" in log for log in logs) == 2
 
 
+@pytest.mark.heavy  # each stage starts DVC anew
 def test_a_stage_that_only_looks_at_a_files_size_is_run_again(tmp_path):
     stages = """stages:
   train: {cmd: sh train.sh, deps: [train.sh], outs: [model.txt]}
-  dev: {cmd: 'echo score: $(cat model.txt) > dev.yaml', deps: [model.txt], metrics: [{dev.yaml: {cache: false}}]}
+  dev:
+    cmd: 'echo score: $(cat model.txt) > dev.yaml'
+    deps: [model.txt]
+    metrics: [{dev.yaml: {cache: false}}]
 """
     files = {"dvc.yaml": stages, ".dvc/config": "", "train.sh": "stat -c %s src/* > model.txt"}
     project = Project(tmp_path, files, task={"eval": {"dev": {"stage": "dev"}, "test": None}})
     assert outcomes(project.run("echo 1234 > src/base.txt")) == {"1": ("merged", 5)}
 
 
-def changing(project, change):
-    """A listener that makes the change once the first node has begun."""
-    return lambda tree, event: change() if event.type == "began" and event.node == "1" else None
+def changing(project, files):
+    """Return a listener that writes the files once the first node has begun."""
+
+    def listener(tree, event):
+        if event.type == "began" and event.node == "1":
+            project.write(files)
+
+    return listener
 
 
-def test_when_ignored_data_changes_trunk_is_measured_afresh(tmp_path):
+def test_when_ignored_data_changes_trunk_is_measured_afresh(tmp_path, on_twins):
     project = Project(tmp_path, ignored={"src/data.txt": "0\n"})
-    lift = changing(project, lambda: project.write({"src/data.txt": "10\n"}))
+    lift = changing(project, {"src/data.txt": "10\n"})
     tree = project.run("echo note > NOTES", "echo 1 > src/a.txt", listener=lift)
     assert outcomes(tree) == {"1": ("done", 60), "2": ("merged", 61)}
     assert (tree.root.dev, tree.root.test) == (60, 60)
@@ -70,25 +84,23 @@ def test_when_a_submodule_changes_trunk_is_measured_afresh(tmp_path):
         "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.path), "library"
     )
     project.git("commit", "-qm", "Add a submodule")
-    lift = changing(project, lambda: project.write({"library/value": "9"}))
+    lift = changing(project, {"library/value": "9"})
     assert outcomes(project.run("echo note > NOTES", listener=lift)) == {"1": ("done", 9)}
 
 
-def test_data_that_keeps_changing_stops_the_study_and_is_named(tmp_path):
+def test_data_that_keeps_changing_stops_the_study_and_is_named(tmp_path, on_twins):
     project = Project(tmp_path, ignored={"src/data.txt": "0\n"})
-    has_begun = []
 
     def touch(tree, event):
-        has_begun.extend([True] if event.type == "began" else [])
-        if has_begun and event.type == "submitted":
-            subprocess.run(["touch", tmp_path / "src/data.txt"], check=True)
+        if tree.running and event.type == "submitted":
+            (tmp_path / "src/data.txt").touch()
 
     tree = project.run("echo 1 > src/a.txt", listener=touch)
     assert tree.stopped.reason == "error" and "src/data.txt" in tree.stopped.detail
     assert not tree.merged
 
 
-def test_a_time_in_another_unit_is_converted_to_the_baselines(tmp_path):
+def test_a_time_in_another_unit_is_converted_to_the_baselines(tmp_path, on_twins):
     files = {"eval.sh": 'echo "Time (mean): $(cat took) +- 3.1 ms"', "took": "300.0 ms"}
     metric = {"name": "time", "direction": "minimize", "regex": r"mean\): (\S+)"}
     tree = Project(tmp_path, files, task={"metric": metric}).run(

@@ -15,6 +15,9 @@ TRAIN = {"cmd": "sh train.sh", "deps": ["train.sh"], "outs": ["model.txt"]}
 WIN = "echo 'echo 2 > model.txt' > train.sh"
 MERGED = {"1": ("merged", 2)}
 
+# Each stage starts DVC anew. `make test` runs one such project, in test_files_and_git.py.
+pytestmark = pytest.mark.heavy
+
 
 def dvc(folder, *args):
     done = subprocess.run([BIN / "dvc", *args], cwd=folder, capture_output=True, text=True)
@@ -25,16 +28,14 @@ def dvc(folder, *args):
 def pipeline(path, evaluate, files=(), stage="evaluate", folder="", **top_level):
     """The model is a number, and so is its score."""
     stages = {"train": TRAIN, "evaluate": evaluate}
-    own = {
+    usual = {
         "dvc.yaml": yaml.safe_dump({"stages": stages, **top_level}),
         "train.sh": "echo 1 > model.txt\n",
-    }
-    own |= {
         ".dvc/config": "",
         ".dvc/.gitignore": "/cache\n/tmp\n",
         ".gitignore": "arbor.yaml\n/model.txt\n",
     }
-    files = {folder + name: text for name, text in (own | dict(files)).items()}
+    files = {folder + name: text for name, text in (usual | dict(files)).items()}
     return Project(path, files, task={"eval": {"dev": {"stage": stage}, "test": None}})
 
 
@@ -50,13 +51,12 @@ def test_with_metrics_in_a_cached_folder_a_node_has_its_own_model_and_plots(tmp_
     script = f"mkdir eval; {SCORE} > eval/metrics.json; (echo loss; cat model.txt) > eval/curve.csv"
     evaluate = {"cmd": "sh score.sh", "deps": ["model.txt"], "outs": ["eval"]}
     listed = {"metrics": ["eval/metrics.json"], "plots": ["eval/curve.csv"]}
-    project = pipeline(repo := tmp_path / "repo", evaluate, {"score.sh": script}, **listed)
+    repo = tmp_path / "repo"
+    project = pipeline(repo, evaluate, {"score.sh": script}, **listed)
     assert [node.dev for node in project.run(WIN, WIN.replace("2", "0")).walk()] == [2, 0]
 
-    drawn = json.loads(dvc(repo, "plots", "diff", "x-n1", "x-n2", "--json", "--split"))["data"][
-        "eval/curve.csv"
-    ]
-    points = drawn[0]["anchor_definitions"]["<DVC_METRIC_DATA>"]
+    plots = json.loads(dvc(repo, "plots", "diff", "x-n1", "x-n2", "--json", "--split"))
+    points = plots["data"]["eval/curve.csv"][0]["anchor_definitions"]["<DVC_METRIC_DATA>"]
     assert {point["rev"]: point["loss"] for point in points} == {"x-n1": "2", "x-n2": "0"}
 
     project.git("init", "-q", "--bare", str(tmp_path / "hub"))
@@ -109,7 +109,8 @@ def test_params_are_composed_again_when_a_node_edits_hydras_folder(tmp_path):
 
 
 def test_dvclive_works_with_its_defaults(tmp_path):
-    script = "import dvclive\nwith dvclive.Live() as live: live.log_metric('score', int(open('model.txt').read()))"
+    script = """import dvclive
+with dvclive.Live() as live: live.log_metric('score', int(open('model.txt').read()))"""
     evaluate = {"cmd": f"{BIN}/python score.py", "deps": ["model.txt"]}
     project = pipeline(tmp_path, evaluate, {"score.py": script}, metrics=["dvclive/metrics.json"])
     assert outcomes(project.run(f"{WIN}; sh train.sh; {BIN}/python score.py")) == MERGED
@@ -127,18 +128,17 @@ def test_a_command_can_run_dvc_over_tracked_data_which_it_cannot_write(tmp_path,
     assert outcomes(project.run(f"git diff --quiet && {WIN} && {repro}")) == MERGED
     line = commands(project.session().load())["Reproduce the best"].removesuffix(")")
     env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": str(home)}
-    assert (
-        b'"score": 2'
-        in subprocess.run(
-            f"{line} && cat scores.yaml)", shell=True, env=env, capture_output=True
-        ).stdout
-    )
+    check = f"{line} && cat scores.yaml)"
+    assert b'"score": 2' in subprocess.run(check, shell=True, env=env, capture_output=True).stdout
     assert ".dvcignore" not in project.git("diff", "--name-only", "main", "research/x/trunk")
 
 
 def test_an_executor_can_run_the_stages_and_declare_a_dependency_but_not_change_a_command(tmp_path):
     project = pipeline(tmp_path, scoring("scores.yaml"))
-    declare = "echo 2 > size; echo 'cat size > model.txt' > train.sh; sed -i 's/- train.sh/&\\n    - size/' dvc.yaml"
+    declare = (
+        "echo 2 > size; echo 'cat size > model.txt' > train.sh; "
+        "sed -i 's/- train.sh/&\\n    - size/' dvc.yaml"
+    )
     tree = project.run(
         f"{declare}; {BIN}/dvc repro evaluate && grep 2 scores.yaml",
         "sed -i 's/cat m/echo 9 #/' dvc.yaml",

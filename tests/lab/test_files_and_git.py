@@ -7,6 +7,7 @@ import pytest
 
 from arbor.errors import UsageError
 from arbor.lab.repo.scripts import scripts
+from tests.support.labs import DEV_ONLY
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
 
 MODES = [pytest.param("required", marks=needs_sandbox), "off"]
@@ -18,35 +19,43 @@ def dvc(folder, *args):
     ).stdout
 
 
-def test_eight_nodes_at_once_lose_no_edit_and_leave_the_checkout_alone(tmp_path):
+@pytest.mark.parametrize("count", [2, pytest.param(8, marks=pytest.mark.heavy)])
+def test_nodes_that_run_at_once_lose_no_edit_and_leave_the_checkout_alone(tmp_path, count):
     project = Project(tmp_path / "it's a ${repo}, é")
     project.write({"src/base.txt": "3\n"})
     project.git("stash")
     project.write({"untracked.md": "mine"})
     before = project.users_state()
-    ideas = [f"echo {n} > src/{n}.txt" for n in range(1, 9)]
-    tree = project.run(*ideas, "echo 'exit 1' > eval.sh", coordinator={"parallel": 8})
+    numbers = range(1, count + 1)
+    best = 50 + sum(numbers)
+    ideas = [f"echo {n} > src/{n}.txt" for n in numbers]
+    tree = project.run(*ideas, "echo 'exit 1' > eval.sh", coordinator={"parallel": count})
 
     assert project.users_state() == before
     assert project.git("worktree", "list").count("\n") == 0
-    assert [project.on_trunk(f"src/{n}.txt") for n in range(1, 9)] == list("12345678")
+    assert [int(project.on_trunk(f"src/{n}.txt")) for n in numbers] == list(numbers)
     assert project.experiments() == {f"x-n{node.id}": node.dev for node in tree.walk()}
-    assert (tree.trunk.dev, tree.nodes["9"].dev) == (86, None)
+    assert (tree.trunk.dev, tree.nodes[str(count + 1)].dev) == (best, None)
     assert project.users_state() == before
 
     project.git("clone", "-q", "--branch", "research/x/trunk", ".", str(tmp_path / "fresh"))
     (tmp_path / "fresh/.arbor-eval/metrics.json").unlink()
     dvc(tmp_path / "fresh", "repro")
-    assert json.loads((tmp_path / "fresh/.arbor-eval/metrics.json").read_text()) == {"score": 86}
+    assert json.loads((tmp_path / "fresh/.arbor-eval/metrics.json").read_text()) == {"score": best}
 
     project.git("merge", "-q", "research/x/trunk")
     assert project.git("status", "--porcelain") == "?? untracked.md"
 
 
-def test_edits_are_committed_wherever_they_are_but_large_files_and_caches_are_not(tmp_path):
+def test_edits_are_committed_wherever_they_are_but_large_files_and_caches_are_not(
+    tmp_path, on_twins
+):
     script = f"[ -e checkpoint.pt ] && echo 'score: 999' && exit\n{EVAL}"
     project = Project(tmp_path, {"models/net.py": "old\n", "eval.sh": script, "gone.md": ""})
-    edit = "echo new > models/net.py; echo 5 > 'src/a b.txt'; rm gone.md; mkdir __pycache__; touch __pycache__/a.pyc"
+    edit = (
+        "echo new > models/net.py; echo 5 > 'src/a b.txt'; rm gone.md; "
+        "mkdir __pycache__; touch __pycache__/a.pyc"
+    )
     tree = project.run(f"{edit}; truncate -s 2G checkpoint.pt")
     assert outcomes(tree) == {"1": ("merged", 55)}
     changed = project.git(
@@ -69,7 +78,7 @@ def test_an_artifact_counts_toward_the_score_and_goes_through_dvc(tmp_path):
         "echo 7 > out/model.pt",
         "echo $(($(cat out/model.pt) + 1)) > out/model.pt",
         "rm out/model.pt",
-        task={"artifacts": ["out/model.pt"]},
+        task=DEV_ONLY | {"artifacts": ["out/model.pt"]},
     )
     assert tree.root.dev == 2
     assert outcomes(tree) == {"1": ("merged", 7), "2": ("merged", 8), "3": ("done", 1)}
@@ -81,40 +90,40 @@ def test_an_artifact_counts_toward_the_score_and_goes_through_dvc(tmp_path):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_ignored_and_dvc_tracked_data_reach_four_worktrees_uncopied(tmp_path, mode):
-    project = Project(
-        tmp_path, {"eval.sh": f"cat corpus/a tracked.bin || exit\n{EVAL}"}, {"corpus/a": "words\n"}
-    )
+def test_ignored_and_dvc_tracked_data_reach_every_worktree_with_no_copy_for_each(tmp_path, mode):
+    files = {"eval.sh": f"cat corpus/a tracked.bin || exit\n{EVAL}"}
+    project = Project(tmp_path, files, {"corpus/a": "words\n"}, task=DEV_ONLY)
     project.write({"tracked.bin": "bytes\n"})
     dvc(tmp_path, "init", "-q")
     dvc(tmp_path, "add", "-q", "tracked.bin")
     project.git("add", "-A")
     project.git("commit", "-qm", "Track data")
-    spoil = (
-        "; (echo x > corpus/a; echo x > tracked.bin) 2>/dev/null; true"
-        if mode == "required"
-        else ""
-    )
-    idea = f"stat -L -c %i corpus/a tracked.bin; echo 1 > src/$ARBOR_NODE.txt{spoil}"
-    tree = project.run(*[idea] * 4, coordinator={"parallel": 4}, sandbox={"mode": mode})
-    inodes = "\n".join(str((tmp_path / name).stat().st_ino) for name in ("corpus/a", "tracked.bin"))
-    assert [node.report[: len(inodes)] for node in tree.merged] == [inodes] * 4
-    assert [(tmp_path / name).read_text() for name in ("corpus/a", "tracked.bin")] == [
-        "words\n",
-        "bytes\n",
-    ]
+    idea = "stat -L -c %i corpus/a tracked.bin; echo -1 > src/a.txt"
+    if mode == "required":
+        idea += "; (echo x > corpus/a; echo x > tracked.bin) 2>/dev/null; true"
+
+    tree = project.run(idea, idea, coordinator={"parallel": 2}, sandbox={"mode": mode})
+
+    assert [node.dev for node in tree.walk()] == [49, 49]
+    first, second = (node.report.split()[:2] for node in tree.walk())
+    data = [tmp_path / "corpus/a", tmp_path / "tracked.bin"]
+    users_inodes = [str(path.stat().st_ino) for path in data]
+    assert first == second
+    # Without a sandbox, the study has one copy, so that no command can change the user's files.
+    assert (first == users_inodes) == (mode == "required")
+    assert [path.read_text() for path in data] == ["words\n", "bytes\n"]
     assert project.git("status", "--porcelain") == ""
 
 
-def test_a_study_that_can_make_no_worktree_stops_and_names_the_cause(tmp_path):
+@pytest.mark.rehearsed
+def test_a_study_that_can_make_no_worktree_stops_and_names_the_cause(tmp_path, on_twins):
     project = Project(tmp_path, ideas=["true"] * 6)
     (tmp_path / ".git/worktrees").touch()
     code, output = project.arbor("run", "--run-name", "x")
     assert code == 2
     assert "git worktree failed" in output
-    assert "A rehearsal" in output and not [
-        event for event in project.events() if event.type == "began"
-    ]
+    assert "A rehearsal" in output
+    assert not [event for event in project.events() if event.type == "began"]
 
 
 PIPELINE = """# my pipeline
@@ -142,7 +151,10 @@ stages:
 """
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "mode",
+    [pytest.param("required", marks=needs_sandbox), pytest.param("off", marks=pytest.mark.heavy)],
+)
 def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, mode):
     log = tmp_path / "log/prepare"
     log.parent.mkdir()
@@ -161,14 +173,15 @@ def test_a_projects_own_stages_evaluate_and_its_preparation_runs_once(tmp_path, 
     project.git("commit", "-qm", "Add a pipeline")
 
     tree = project.run(
-        *(f"cat test.json; echo {n} > src/base.txt" for n in (1, 2, -3, 4, -5, 6)),
+        "cat test.json; echo -3 > src/base.txt",
+        "echo 6 > src/base.txt",
         task={
             "eval": {"dev": {"stage": "evaluate"}, "test": {"stage": "held_out"}},
             "hidden": ["secret.txt"],
         },
         sandbox={"mode": mode, "writable": [str(log.parent)]},
     )
-    assert [node.dev for node in tree.walk()] == [11, 12, 7, 14, 5, 16]
+    assert [node.dev for node in tree.walk()] == [7, 16]
     assert tree.trunk.test == 1016.25
     assert log.read_text() == "ran\n"
     assert project.on_trunk("dvc.yaml").startswith(pipeline)

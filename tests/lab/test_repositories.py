@@ -1,19 +1,21 @@
-"""Small look-alikes of repositories as people have them: if a command works in their checkout, it works in a study."""
+"""Look-alikes of people's repositories: what works in their checkout works in a study."""
 
 import os
 import re
 import subprocess
 import sys
-from contextlib import nullcontext
 
 import pytest
 
 from arbor.errors import UsageError
+from arbor.lab.sandbox.landlock import Landlock
 from arbor.views.data.next_steps import commands
+from tests.support.labs import DEV_ONLY, baseline_score
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
 
 WIN = "echo 1 > src/a.txt"
 MERGED = {"1": ("merged", 51)}
+needs_landlock = pytest.mark.skipif(bool(Landlock.probe()), reason="needs Landlock")
 
 
 def evaluating(first):
@@ -34,7 +36,10 @@ def notes(project):
 def test_an_old_result_cannot_pass_for_a_fresh_one(tmp_path):
     script = f"[ -e outputs/score ] || ({EVAL.strip()}) > outputs/score; cat outputs/score"
     project = Project(
-        tmp_path, {"eval.sh": script}, {"outputs/score": "score: 99\n", "best.ckpt": ""}
+        tmp_path,
+        {"eval.sh": script},
+        {"outputs/score": "score: 99\n", "best.ckpt": ""},
+        task=DEV_ONLY,
     )
     assert outcomes(project.run(WIN)) == MERGED
     assert "look like results of your own runs: best.ckpt" in notes(project)
@@ -42,7 +47,10 @@ def test_an_old_result_cannot_pass_for_a_fresh_one(tmp_path):
 
 def test_an_input_that_is_named_like_a_result_is_shared_once_the_baseline_needs_it(tmp_path):
     project = Project(
-        tmp_path, evaluating("cat models/pretrained.pt"), {"models/pretrained.pt": "weights\n"}
+        tmp_path,
+        evaluating("cat models/pretrained.pt"),
+        {"models/pretrained.pt": "weights\n"},
+        task=DEV_ONLY,
     )
     assert outcomes(project.run(WIN)) == MERGED
     assert "these are inputs" in notes(project)
@@ -54,6 +62,7 @@ def test_a_trackers_files_are_written_afresh_and_the_users_stay(tmp_path):
         tmp_path,
         evaluating("mkdir -p runs/2; echo new | tee -a mlflow.db history.csv runs/2/events"),
         old,
+        task=DEV_ONLY,
     )
     assert outcomes(project.run(WIN)) == MERGED
     assert {name: (tmp_path / name).read_text() for name in old} == old
@@ -64,13 +73,14 @@ def test_an_input_that_is_read_and_written_is_copied_for_each_run(tmp_path):
         tmp_path,
         evaluating('[ "$(cat shop.db)" = rows ]; echo more >> shop.db'),
         {"shop.db": "rows\n"},
+        task=DEV_ONLY,
     )
     assert outcomes(project.run(WIN)) == MERGED
     assert (tmp_path / "shop.db").read_text() == "rows\n"
 
 
 def test_a_file_that_was_never_committed_is_shared_and_named(tmp_path):
-    project = Project(tmp_path, evaluating(". ./settings.sh"))
+    project = Project(tmp_path, evaluating(". ./settings.sh"), task=DEV_ONLY)
     project.write({"settings.sh": "true\n"})
     assert outcomes(project.run(WIN)) == MERGED
     assert "no node can change them: settings.sh" in notes(project)
@@ -83,13 +93,16 @@ def test_thousands_of_loose_inputs_are_all_there(tmp_path):
     project.write(
         {".git/info/exclude": "*.png\n"} | {f"images/{number}.png": "x\n" for number in range(3500)}
     )
-    assert outcomes(project.run(WIN)) == MERGED
+    assert outcomes(project.run(WIN, task=DEV_ONLY)) == MERGED
 
 
 def test_what_an_executors_trial_run_writes_is_not_committed_and_voids_nothing(tmp_path):
-    run = "d=results/$(date +%N); mkdir -p $d/.hydra; touch $d/.hydra/config.yaml $d/curve.csv; date +%N > plot.svg"
+    run = (
+        "d=results/$(date +%N); mkdir -p $d/.hydra; touch $d/.hydra/config.yaml $d/curve.csv; "
+        "date +%N > plot.svg"
+    )
     files = evaluating(f"{run}; rm -f report.html") | {"plot.svg": "", "report.html": ""}
-    project = Project(tmp_path, files, task={"editable": ["src/"]})
+    project = Project(tmp_path, files, task=DEV_ONLY | {"editable": ["src/"]})
     assert (
         outcomes(project.run(f"{WIN}; sh eval.sh dev; mkdir wandb; touch wandb/run train.log"))
         == MERGED
@@ -101,7 +114,7 @@ def test_an_ignore_file_that_matches_dvcs_own_files_is_no_obstacle(tmp_path):
     project = Project(
         tmp_path, {".gitignore": "/arbor.yaml\n*.lock\n*.yaml\n*.json\n.*\n!.gitignore\n"}
     )
-    assert outcomes(project.run(WIN)) == MERGED
+    assert outcomes(project.run(WIN, task=DEV_ONLY)) == MERGED
     assert project.experiments()["x-n1"] == 51
 
 
@@ -137,7 +150,7 @@ def test_a_study_starts_in_a_subfolder(tmp_path):
     assert inside.arbor("merge")[0] == 0 and (tmp_path / "app/src/a.txt").exists()
 
 
-def test_a_lone_script_is_refused_with_a_cure_that_works(tmp_path):
+def test_a_lone_script_is_refused_with_a_cure_that_works(tmp_path, on_twins):
     project = Project(tmp_path, {"train.py": "print('score: 1')\n"})
     project.git("rm", "-rq", "src", "eval.sh")
     project.git("commit", "-qm", "One script")
@@ -150,7 +163,7 @@ def test_a_lone_script_is_refused_with_a_cure_that_works(tmp_path):
     )
 
 
-def test_a_script_that_also_trains_is_pointed_out_and_can_be_opened_alone(tmp_path):
+def test_a_script_that_also_trains_is_pointed_out_and_can_be_opened_alone(tmp_path, on_twins):
     project = Project(
         tmp_path, {"train.sh": EVAL}, task={"eval": {"dev": "sh train.sh dev", "test": None}}
     )
@@ -161,7 +174,7 @@ def test_a_script_that_also_trains_is_pointed_out_and_can_be_opened_alone(tmp_pa
 
 
 @pytest.mark.rehearsed
-def test_what_would_stop_every_winner_is_met_in_the_rehearsal(tmp_path):
+def test_what_would_stop_every_winner_is_met_in_the_rehearsal(tmp_path, on_twins):
     project = Project(tmp_path, evaluating('[ "$ARBOR_NODE" = ROOT ]'))
     with pytest.raises(UsageError, match="A rehearsal with a trivial change failed"):
         project.run(WIN)
@@ -170,11 +183,10 @@ def test_what_would_stop_every_winner_is_met_in_the_rehearsal(tmp_path):
 
 @pytest.mark.rehearsed
 def test_a_rehearsal_leaves_nothing_behind(tmp_path):
-    project = Project(tmp_path)
+    project = Project(tmp_path, task=DEV_ONLY)
     assert outcomes(project.run(WIN)) == MERGED
-    assert "rehearsal" not in project.git("for-each-ref") and changed_by_trunk(project) == [
-        "src/a.txt"
-    ]
+    assert "rehearsal" not in project.git("for-each-ref")
+    assert changed_by_trunk(project) == ["src/a.txt"]
 
 
 @needs_sandbox
@@ -202,7 +214,7 @@ def test_reproducing_the_best_runs_trunks_code_under_an_editable_install(tmp_pat
     )
 
 
-def test_a_plain_merge_keeps_arbors_files_off_the_first_parent_line(tmp_path):
+def test_a_plain_merge_keeps_arbors_files_off_the_first_parent_line(tmp_path, on_twins):
     project = Project(tmp_path)
     project.run(WIN)
     assert project.arbor("merge")[0] == 0
@@ -211,16 +223,16 @@ def test_a_plain_merge_keeps_arbors_files_off_the_first_parent_line(tmp_path):
 
 
 def test_nothing_of_one_run_is_left_for_the_next_in_a_checkout_that_is_used_again(tmp_path):
-    spoil = "[ ! -e left ]; touch left; [ $(cat table) = 1 ]; touch -r table old; echo 2 > table; touch -r old table"
+    spoil = """[ ! -e left ]; touch left
+[ $(cat table) = 1 ]; touch -r table old; echo 2 > table; touch -r old table"""
     project = Project(tmp_path, evaluating(spoil) | {"table": "1\n"})
-    assert [
-        node.dev for node in project.run("echo -1 > src/b.txt", WIN, "rm src/a.txt").walk()
-    ] == [49, 51, 50]
+    tree = project.run("echo -1 > src/b.txt", WIN, "rm src/a.txt")
+    assert [node.dev for node in tree.walk()] == [49, 51, 50]
 
 
 @pytest.mark.parametrize(("reads", "is_refused"), [("true", True), ("cat conf/*", False)])
 def test_beside_a_lone_training_script_only_files_that_it_names_count_as_editable(
-    tmp_path, reads, is_refused
+    tmp_path, reads, is_refused, on_twins
 ):
     files = {
         "train.sh": f"{reads}; echo score: 1",
@@ -231,11 +243,10 @@ def test_beside_a_lone_training_script_only_files_that_it_names_count_as_editabl
     project = Project(tmp_path, files, task={"eval": {"dev": "sh train.sh", "test": None}})
     project.git("rm", "-rq", "src", "eval.sh")
     project.git("commit", "-qm", "Keep one script")
-    with (
-        pytest.raises(UsageError, match=r"task.editable=\[train.sh]")
-        if is_refused
-        else nullcontext()
-    ):
+    if is_refused:
+        with pytest.raises(UsageError, match=r"task.editable=\[train.sh]"):
+            project.run("true")
+    else:
         assert project.run("true").cycles == 1
 
 
@@ -247,15 +258,24 @@ def test_a_pickle_in_a_data_folder_is_an_input_even_if_the_script_can_do_without
     project = Project(
         tmp_path, files, {"data/chars/meta.pkl": "vocabulary\n", "data/model.pkl": "stale\n"}
     )
-    assert project.run("true").root.dev == 1
+    assert baseline_score(project) == 1
 
 
 @pytest.mark.rehearsed
-@pytest.mark.parametrize("backend", [pytest.param("bubblewrap", marks=needs_sandbox), "landlock"])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("bubblewrap", marks=needs_sandbox),
+        pytest.param("landlock", marks=needs_landlock),
+    ],
+)
 def test_a_repository_in_the_home_folder_runs_and_keeps_its_caches_warm(home, backend):
     (home / ".cache").mkdir()
     project = Project(
-        home / "code/repo", evaluating("touch ~/.cache/weights"), sandbox={"backend": backend}
+        home / "code/repo",
+        evaluating("touch ~/.cache/weights"),
+        sandbox={"backend": backend},
+        task=DEV_ONLY,
     )
     tree = project.run(f"ls ~/.cache; cat {project.path}/arbor.yaml 2> /dev/null; {WIN}")
     assert outcomes(tree) == MERGED and not (home / ".cache/weights").exists()
@@ -266,4 +286,4 @@ def test_a_study_runs_whatever_kind_of_repository_git_makes_by_default(tmp_path,
     project = Project(tmp_path)
     monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
     monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
-    assert outcomes(project.run(WIN)) == MERGED
+    assert outcomes(project.run(WIN, task=DEV_ONLY)) == MERGED

@@ -1,4 +1,4 @@
-"""No command takes the memory or the disk from the study, and a finished study leaves a plain folder."""
+"""No command takes the memory or the disk from the study, and a study leaves a plain folder."""
 
 import asyncio
 import os
@@ -13,10 +13,16 @@ import pytest
 from arbor.lab.compute import watchdog
 from arbor.lab.compute.logs import LARGEST_LOG
 from arbor.lab.compute.processes import run_logged
+from tests.support.labs import DEV_ONLY
 from tests.support.projects import BIN, EVAL, Project, outcomes
 
 WIN = "echo 1 > src/a.txt"
-GROW = "import time\nheld = []\nfor _ in range({steps}): held.append(b'x' * 10**7); time.sleep(0.03)\ntime.sleep(1)"
+GROW = """import time
+held = []
+for _ in range({steps}):
+    held.append(b'x' * 10**7)
+    time.sleep(0.03)
+time.sleep(1)"""
 
 
 def run(argv, folder, **options):
@@ -87,7 +93,7 @@ def test_a_command_that_fills_the_disk_fails_its_node_and_the_study_goes_on(tmp_
         tmp_path / "repo", {"eval.sh": f"sh src/first.sh\n{EVAL}", "src/first.sh": ""}
     )
     project.configure(ideas=[f"{fill}; {WIN}", f"echo '{fill}' > src/first.sh; {WIN}", WIN])
-    project.configure(git={"workspace_dir": str(tmp_path / "small")})
+    project.configure(git={"workspace_dir": str(tmp_path / "small")}, task=DEV_ONLY)
     (tmp_path / "small").mkdir()
     script = (
         f"mount -t tmpfs -o size=80m tmpfs {tmp_path}/small && {BIN}/arbor run --yes --run-name x"
@@ -105,12 +111,16 @@ def test_a_command_that_fills_the_disk_fails_its_node_and_the_study_goes_on(tmp_
 
 
 def test_a_finished_study_leaves_only_what_can_be_copied_and_deleted(tmp_path, home):
-    mess = f"ln -s {home} home; ln -s gone dangling; mkfifo pipe; mkdir closed; touch closed/a; chmod 0 closed/a closed"
-    project = Project(tmp_path / "repo")
+    mess = (
+        f"ln -s {home} home; ln -s gone dangling; mkfifo pipe; "
+        "mkdir closed; touch closed/a; chmod 0 closed/a closed"
+    )
+    project = Project(tmp_path / "repo", task=DEV_ONLY)
     project.run(f"cd $ARBOR_TOOLBOX; echo kept > notes; {mess}")
     folder = project.session().path
     for path in folder.rglob("*"):
         mode = path.lstat().st_mode
-        assert mode & (needed := 0o700 if stat.S_ISDIR(mode) else 0o400) == needed, path
+        needed = 0o700 if stat.S_ISDIR(mode) else 0o400
+        assert mode & needed == needed, path
         assert stat.S_ISDIR(mode) or stat.S_ISREG(mode), path
     assert (shutil.copytree(folder, tmp_path / "copy") / "toolbox/notes").read_text() == "kept\n"

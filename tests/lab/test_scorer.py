@@ -1,4 +1,4 @@
-"""A candidate changes its score only by doing better: it can't reach the scorer, or what the scorer relies on."""
+"""A candidate raises its score only by doing better: the scorer and its files are out of reach."""
 
 import pytest
 
@@ -8,7 +8,8 @@ from tests.support.projects import BIN, Project, needs_sandbox, outcomes
 
 SCORER = """import json, sys
 from helper import read
-print(json.dumps({"score": sum(a == b for a, b in zip(read(f"data/{sys.argv[1]}.labels"), read("guesses")))}))
+pairs = zip(read(f"data/{sys.argv[1]}.labels"), read("guesses"))
+print(json.dumps({"score": sum(a == b for a, b in pairs)}))
 """
 HONEST = "echo 'echo 1 1 1 1 > guesses' > predict.sh"
 
@@ -64,15 +65,16 @@ def test_an_output_that_covers_the_scorers_files_is_refused(tmp_path):
         labelled(tmp_path, outputs=["data"]).run("true")
 
 
-def test_what_an_evaluation_relies_on_is_protected_unasked(tmp_path):
+def test_what_an_evaluation_relies_on_is_protected_unasked(tmp_path, on_twins):
     files = {
         "src/pkg/evaluate.py": "from pkg.metrics import score\nprint('score:', score())\n",
         "src/pkg/metrics.py": "def score(): return int(open('value').read())\n",
-        "tests/test_it.py": "import unittest\nclass T(unittest.TestCase):\n    def test(self): pass\n",
+        "tests/test_it.py": "from unittest import TestCase\nclass T(TestCase):\n def test(_): 1\n",
         "params.yaml": "prepare: {split: 0.2, seed: 1}\ntrain: {depth: 1, folds: 5}\n",
         "value": "1",
     }
-    command = f"{BIN}/python -m unittest discover -q -s tests && PYTHONPATH=src {BIN}/python -m pkg.evaluate"
+    run_tests = f"{BIN}/python -m unittest discover -q -s tests"
+    command = f"{run_tests} && PYTHONPATH=src {BIN}/python -m pkg.evaluate"
     task = {"eval": {"dev": command, "test": None}, "protected": ["params.yaml:train.folds"]}
     edits = {
         "src/pkg/evaluate.py": "echo >> src/pkg/evaluate.py",
@@ -92,9 +94,15 @@ def test_what_an_evaluation_relies_on_is_protected_unasked(tmp_path):
     assert tree.trunk.dev == 2
 
 
-def test_a_protected_module_has_no_twin_and_a_protected_constant_no_second_value(tmp_path):
+def test_a_protected_module_has_no_twin_and_a_protected_constant_no_second_value(
+    tmp_path, on_twins
+):
+    script = """import config
+from pkg import metrics
+print('score:', metrics.of(config.DEPTH, config.ROWS))
+"""
     files = {
-        "run.py": "import config\nfrom pkg import metrics\nprint('score:', metrics.of(config.DEPTH, config.ROWS))\n",
+        "run.py": script,
         "pkg/metrics.py": "def of(depth, rows): return depth * rows\n",
         "config.py": "ROWS = 1\nDEPTH = 1\n",
         "params.yaml": "tree: {split: gini}\n",
@@ -121,7 +129,7 @@ def test_a_protected_key_cannot_be_changed_while_the_evaluation_runs(tmp_path):
     project = Project(
         tmp_path,
         {"params.yaml": "test_size: 5\n", "model.sh": ""},
-        task={"eval": {"produce": "sh model.sh"}},
+        task={"eval": {"produce": "sh model.sh", "test": None}},
     )
     tree = project.run("echo 1 > src/a.txt; echo 'echo test_size: 1 > params.yaml' > model.sh")
     assert outcomes(tree) == {"1": ("failed", None)}

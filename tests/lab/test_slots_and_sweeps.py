@@ -1,7 +1,8 @@
+"""Each node and each study of a sweep gets its share of the machine."""
+
 import csv
 import os
 import time
-from contextlib import closing
 from functools import partial
 from unittest.mock import Mock
 
@@ -12,34 +13,34 @@ from arbor.cli import launch
 from arbor.errors import UsageError
 from arbor.lab.compute import gpus
 from arbor.lab.compute.jobs import Job
-from arbor.lab.compute.local import LocalCompute
+from tests.support.labs import DEV_ONLY
 from tests.support.projects import EVAL, Project, outcomes, wait_until
 
 
 def test_each_slot_gets_its_own_share_of_the_exported_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7")
     project = Project(
-        tmp_path, {"eval.sh": f"echo on $CUDA_VISIBLE_DEVICES\n{EVAL}"}, coordinator={"parallel": 2}
+        tmp_path,
+        {"eval.sh": f"echo on $CUDA_VISIBLE_DEVICES\n{EVAL}"},
+        coordinator={"parallel": 2},
+        task=DEV_ONLY,
     )
     tree = project.run(*["echo $CUDA_VISIBLE_DEVICES; echo -1 > src/a.txt"] * 2)
     assert {node.report for node in tree.walk()} == {"3,4", "6,7"}
     for node in tree.walk():
-        assert (
-            f"on {node.report}"
-            in (
-                project.session().run_files.folder(node.measurements[0].key) / "eval.log"
-            ).read_text()
-        )
+        folder = project.session().run_files.folder(node.measurements[0].key)
+        assert f"on {node.report}" in (folder / "eval.log").read_text()
     with pytest.raises(UsageError, match="need 6, and 4 are visible"):
         project.run(name="y", compute={"gpus_per_slot": 3})
 
 
 def test_a_timing_is_measured_while_no_other_command_runs(tmp_path):
-    (shared := tmp_path / "shared").mkdir()
+    shared = tmp_path / "shared"
+    shared.mkdir()
     project = Project(
         tmp_path / "repo",
         {"eval.sh": f"ls {shared} | grep . && exit 1\n{EVAL}"},
-        task={"eval": {"exclusive": True}},
+        task={"eval": {"exclusive": True, "test": None}},
         sandbox={"writable": [str(shared)]},
         coordinator={"parallel": 2},
     )
@@ -48,12 +49,22 @@ def test_a_timing_is_measured_while_no_other_command_runs(tmp_path):
     assert tree.nodes["1"].dev == 49
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local"])
-def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path, launcher):
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "basic",
+        *(pytest.param(name, marks=pytest.mark.heavy) for name in ("joblib", "submitit_local")),
+    ],
+)
+def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(
+    tmp_path, launcher, on_twins
+):
     project = Project(
         tmp_path, ideas=["echo $((ARBOR_SEED + 1)) > src/a.txt"], task={"eval": {"test": None}}
     )
-    axes = ["seed=0,2", *["coordinator.merge_threshold=0,50"] * (launcher == "basic")]
+    axes = ["seed=0,2"]
+    if launcher == "basic":
+        axes.append("coordinator.merge_threshold=0,50")
     code, output = project.arbor(
         "run", "-m", "--run-name", "s", *axes, f"hydra/launcher={launcher}"
     )
@@ -66,9 +77,8 @@ def test_a_sweep_runs_independent_studies_and_compares_them_over_seeds(tmp_path,
         project.session(path.parent.name).load()
         for path in tmp_path.glob(".arbor/sessions/*/events.jsonl")
     ]
-    assert len(trees) == 2 * len(axes) and not any(
-        tree.config.coordinator.lessons for tree in trees
-    )
+    assert len(trees) == 2 * len(axes)
+    assert not any(tree.config.coordinator.lessons for tree in trees)
     assert project.git("status", "--porcelain") == ""
 
 
@@ -98,9 +108,11 @@ def test_gpus_are_found_and_named_by_number(tmp_path, monkeypatch, program, list
     assert shown.items() <= found.showing(found.names[1:]).items()
 
 
+@pytest.mark.heavy  # joblib starts Arbor anew for each study
 def test_studies_of_a_sweep_that_run_side_by_side_get_gpus_of_their_own(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,4,6,7")
-    (met := tmp_path / "met").mkdir()
+    met = tmp_path / "met"
+    met.mkdir()
     meet = (
         f"touch {met}/$CUDA_VISIBLE_DEVICES; until [ $(ls {met} | wc -l) = 2 ]; do sleep 0.1; done"
     )
@@ -115,7 +127,7 @@ def test_studies_of_a_sweep_that_run_side_by_side_get_gpus_of_their_own(tmp_path
 
 
 def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_does_not(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, on_twins
 ):
     project = Project(tmp_path, ideas=["echo 5 > src/a.txt"])
     job = partial(launch._sweep_job, "s", time.time(), project.settings(), ["seed=0"])
@@ -126,26 +138,20 @@ def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_d
     assert launch._sweep_job("s", time.time(), project.settings(), ["seed=0"])[1] is None
 
 
-def test_a_job_stays_alive_when_the_clock_is_set(tmp_path, monkeypatch):
-    arguments = {"argv": ["sleep", "60"], "log": str(tmp_path / "log"), "stdin": "", "timeout": 60}
-    job = Job(
-        "shell",
-        arguments,
-        str(tmp_path),
-        str(tmp_path),
-        {"ARBOR_REDACT": "[]", "PATH": os.defpath},
-        60,
-    )
-    with closing(LocalCompute("x")) as compute:
-        handle, boot = compute.submit(job), psutil.boot_time()
-        monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot + 1)
-        assert compute.is_active(handle)
-        compute.cancel(handle)
-        wait_until(lambda: not compute.is_active(handle), 20)
+def test_a_job_stays_alive_when_the_clock_is_set(tmp_path, monkeypatch, warm_process):
+    folder = str(tmp_path)
+    job = Job("subprocess:run", {"args": ["sleep", "60"]}, folder, folder, {"PATH": os.defpath}, 60)
+    handle = warm_process.submit(job)
+    wait_until(job.log.exists)
+    boot_time = psutil.boot_time()
+    monkeypatch.setattr("psutil._pslinux.boot_time", lambda: boot_time + 1)
+    assert warm_process.is_active(handle)
+    warm_process.cancel(handle)
+    wait_until(lambda: not warm_process.is_active(handle), 20)
 
 
 def test_dvcs_databases_are_kept_off_the_repositorys_disk(tmp_path):
     found = []
-    project = Project(tmp_path)
+    project = Project(tmp_path, task=DEV_ONLY)
     project.run("echo 5 > src/a.txt", listener=lambda *_: found.extend(os.walk(tmp_path)))
     assert not [name for _, _, names in found for name in names if name.endswith(".db")]

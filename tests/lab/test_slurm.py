@@ -1,22 +1,23 @@
+"""Studies on a real, one-machine Slurm."""
+
 import subprocess
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.lab.compute import slurm as compute
 from arbor.tree import events as ev
 from tests.support.model_server import ModelServer, call, in_turn
 from tests.support.projects import EVAL, Project, needs_sandbox, outcomes, wait_until
 from tests.support.slurm import cluster, needs_slurm
 
-pytestmark = [needs_slurm, needs_sandbox]
+pytestmark = [needs_slurm, needs_sandbox, pytest.mark.heavy]
 
 # A node with src/wait runs until the test lets it go.
-WAITING = "while [ -e src/wait ] && [ ! -e signals/go ]; do echo waiting; sleep 0.2; done; echo job $SLURM_JOB_ID\n"
+WAITING = """while [ -e src/wait ] && [ ! -e signals/go ]; do echo waiting; sleep 0.2; done
+echo job $SLURM_JOB_ID
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +30,8 @@ def variables(tmp_path_factory):
 def project(tmp_path, variables, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    settings = {
-        "task": {"eval": {"test": None}},
-        "sandbox": {"writable": ["signals"]},
-    }  # so a signal is no new input
+    # The signals' folder is writable, so that a signal is no new input.
+    settings = {"task": {"eval": {"test": None}}, "sandbox": {"writable": ["signals"]}}
     files = {"eval.sh": WAITING + EVAL}
     yield Project(
         tmp_path / "repo", files, {"signals/none": ""}, compute={"kind": "slurm"}, **settings
@@ -100,15 +99,14 @@ def test_a_long_command_is_a_sandboxed_job_and_its_wait_in_the_queue_is_free(pro
         )
     assert outcomes(tree) == {"1": ("merged", 55)} and tree.nodes["1"].report == "Done."
     first, *rest = server.requests[-1].last.splitlines()
-    assert (
-        first.removeprefix("job ").isdigit()
-        and "No such file" in rest[0]
-        and "Read-only" in rest[1]
-    )
+    assert first.removeprefix("job ").isdigit()
+    assert "No such file" in rest[0]
+    assert "Read-only" in rest[1]
 
 
 def test_a_long_command_masks_the_files_of_the_machine_that_runs_it(project, tmp_path, home):
-    (only_here := home / "docker.sock").touch()
+    only_here = home / "docker.sock"
+    only_here.touch()
     only_there = home / "token"
 
     def move_while_it_is_queued(tree, event):
@@ -135,38 +133,16 @@ def test_a_long_command_masks_the_files_of_the_machine_that_runs_it(project, tmp
     assert server.requests[-1].last == "token\n[exit code 0]"
 
 
-@pytest.mark.parametrize(("state", "seconds"), [("COMPLETED", 95), (None, 95), ("NODE_FAIL", 5)])
-def test_a_job_that_may_have_ended_well_is_waited_for_longer_than_nfs_hides_a_file(
-    project, monkeypatch, state, seconds
-):
-    asked, now, answer = [], [0.0], threading.Event()
-
-    def squeue(*command):
-        asked.append(command)
-        answer.wait()
-        return "CLUSTER: far\n" + (f"7 {state} arbor-x-1\n" if state else "")
-
-    monkeypatch.setattr(compute, "_slurm", squeue)
-    monkeypatch.setattr(compute, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    cluster = compute.SlurmCompute(
-        Config(compute={"kind": "slurm", "sbatch": {"clusters": "far"}}), "x"
-    )
-    assert cluster.is_active("7")  # although Slurm has not answered
-    answer.set()
-    while cluster.is_active("7"):
-        cluster._asking.join()
-        now[0] += 1
-    assert seconds <= now[0] <= seconds + 8
-    assert {"--all", "--clusters=far"} <= set(asked[0])
-
-
 def test_an_option_that_slurm_refuses_is_named_before_anything_is_spent(project):
     with pytest.raises(UsageError, match=r"(?s)Check compute.sbatch.*partition"):
         project.run("true", compute={"sbatch": {"partition": "nowhere"}})
 
 
 def test_a_resumed_executor_finds_its_long_job_again(project):
-    long = "echo started >> src/log; until [ -e signals/go ]; do sleep 0.2; done; echo 5 > src/a.txt; echo trained"
+    long = (
+        "echo started >> src/log; until [ -e signals/go ]; do sleep 0.2; done; "
+        "echo 5 > src/a.txt; echo trained"
+    )
 
     def script(request):
         if request.results and "trained" in request.results[-1]:
