@@ -51,8 +51,9 @@ def _installations(folders: list[Path], home: Path, closed: list[Path]) -> set[P
         for program in _programs_behind(folder, closed):
             paths.add(program)
             real = Path(os.path.realpath(program))
-            packages = [parent for parent in real.parents if parent.name == "node_modules"]
-            paths.update(packages[-1:])  # the outermost
+            if "node_modules" in real.parts[:-1]:
+                outermost = real.parts.index("node_modules")
+                paths.add(Path(*real.parts[: outermost + 1]))
             waiting += [parent for parent in (program.parent, real.parent) if parent.name in _BINS]
     return paths
 
@@ -111,12 +112,13 @@ def _base_python(environment: Path) -> list[Path]:
 
 def _programs_behind(folder: Path, closed: list[Path]) -> Iterator[Path]:
     """Yield the targets of a folder's links, and the interpreters of its scripts."""
-    is_users = any(folder.resolve().is_relative_to(place) for place in closed)
+    real_folder = folder.resolve()
+    is_users = any(real_folder.is_relative_to(place) for place in closed)
     with suppress(OSError):
         for entry in list(os.scandir(folder)):
             with suppress(OSError):
                 if entry.is_symlink() and entry.is_file():
-                    yield Path(os.path.normpath(folder.resolve() / Path(entry).readlink()))
+                    yield Path(os.path.normpath(real_folder / Path(entry).readlink()))
                 elif is_users and entry.is_file():
                     with Path(entry).open("rb") as file:
                         interpreter = re.match(rb"#! *(/\S+)", file.read(256))
