@@ -1,1 +1,13 @@
-from tests.support.labs import on_twins, share_warm_process, warm_process  # noqa: F401
+import pytest
+
+from tests.support.labs import (  # noqa: F401
+    on_twins,
+    share_warm_process,
+    warm_process,
+    without_hydra,
+)
+
+
+@pytest.fixture(autouse=True)
+def plain_settings(request):
+    request.getfixturevalue("without_hydra")

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from arbor.errors import UsageError
-from arbor.lab.repo.scripts import scripts
+from arbor.guesses.commands import scripts
 from tests.support.labs import DEV_ONLY
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
 

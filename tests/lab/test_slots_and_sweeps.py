@@ -132,7 +132,9 @@ def test_a_sweeps_job_that_is_queued_again_resumes_its_study_and_a_later_sweep_d
     project = Project(tmp_path, ideas=["echo 5 > src/a.txt"])
     job = partial(launch._sweep_job, "s", time.time(), project.settings(), ["seed=0"])
     with monkeypatch.context() as preempted:
-        preempted.setattr("arbor.study.study.Study.begin", Mock(side_effect=OSError("preempted")))
+        preempted.setattr(
+            "arbor.study.study.Study.try_to_begin", Mock(side_effect=OSError("preempted"))
+        )
         assert job()[1].load().stopped.reason == "error"
     assert outcomes(job()[1].load()) == outcomes(job()[1].load()) == {"1": ("merged", 55)}
     assert launch._sweep_job("s", time.time(), project.settings(), ["seed=0"])[1] is None

@@ -64,6 +64,12 @@ def on_twins(monkeypatch):
     twins.install(monkeypatch)
 
 
+@pytest.fixture
+def without_hydra(monkeypatch):
+    """Merge the settings with Hydra's twin, at a fraction of the cost."""
+    monkeypatch.setattr("arbor.config.loading.merging.merge", twins.merge_plainly)
+
+
 @pytest.fixture(scope="session")
 def warm_process():
     with closing(LocalCompute("shared-by-tests")) as compute:
