@@ -59,6 +59,7 @@ def cancer(tmp_path):
 
 @needs_sandbox
 @pytest.mark.real
+@pytest.mark.heavy
 def test_two_commands_lead_from_a_table_to_a_proven_gain_and_no_seed_or_peek_wins(cancer):
     code, output = arbor(cancer, *TABLE, "--metric", "auc", "--yes")
     assert code == 0, output

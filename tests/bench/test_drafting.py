@@ -71,6 +71,7 @@ def files(**texts):
     )
 
 
+@pytest.mark.heavy
 def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_row(tmp_path, home):
     project = plain_project(tmp_path, {"all.csv": ROWS, "model.py": MODEL})
     script = writer(

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 from typer.testing import CliRunner
@@ -20,8 +21,15 @@ coordinator:
   max_cycles: 10  # enough
   merge_threshold: 5.0
 """
+LONG_AUDIT_SECONDS = "arbor.cli.onboarding.evaluation._LONG_AUDIT_SECONDS"
 DEV = ("task", "eval", "dev")
 TEST = ("task", "eval", "test")
+
+
+@pytest.fixture(autouse=True)
+def no_audit_is_long(monkeypatch):
+    """On a busy machine, intake would ask before its audit, and so take a line that is typed."""
+    monkeypatch.setattr(LONG_AUDIT_SECONDS, math.inf)
 
 
 def plain_project(path, files=None, ignored=None):
@@ -148,6 +156,14 @@ def test_the_user_is_asked_about_a_script_that_both_trains_and_scores(tmp_path, 
     )
     assert "May agents edit train.py?" in output
     assert launched[0].config.task.protected == ["!/train.py"]
+
+
+def test_a_long_audit_can_be_declined(tmp_path, monkeypatch):
+    monkeypatch.setattr(LONG_AUDIT_SECONDS, 0)
+    project = plain_project(tmp_path)
+    _, output = arbor(project, "start", "Raise it", "task.eval.dev=sh eval.sh", typing="n\nn\n")
+    assert "Run it?" in output
+    assert "The audit found" not in output
 
 
 def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_chat(

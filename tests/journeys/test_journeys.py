@@ -169,6 +169,10 @@ def test_two_nodes_that_edit_one_file_at_once_both_merge_after_a_conflict(tmp_pa
     assert set(map(int, project.on_trunk("src/base.txt").split())) == set(range(81))
 
 
+# The demo is the dearest journey, and CI runs all of it under Landlock anyway.
+@pytest.mark.parametrize(
+    "backend", ["bubblewrap", pytest.param("landlock", marks=pytest.mark.heavy)], indirect=True
+)
 def test_the_demo_measures_a_choice_on_the_flights_task(tmp_path, backend):
     demo = ["task=flights", "profile=smoke", "strategist=search", "coordinator.max_cycles=1"]
     arbor(Project.at(tmp_path), "run", *demo, "--run-name", "x")

@@ -208,7 +208,9 @@ def test_without_a_test_split_merges_rest_on_dev(tmp_path):
     assert (tree.trunk.id, tree.trunk.test, len(tree.measurements)) == ("1", None, 2)
 
 
-@pytest.mark.parametrize("fault", ["fails", "leaves other files"])
+@pytest.mark.parametrize(
+    "fault", [pytest.param("fails", marks=pytest.mark.heavy), "leaves other files"]
+)
 @pytest.mark.real
 def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault):
     real = DvcRunner.run
@@ -231,7 +233,9 @@ def test_nothing_merges_if_dvc_exp_apply_goes_wrong(tmp_path, monkeypatch, fault
     assert outcomes(project.resume()) == {"1": ("merged", 55)}
 
 
-@pytest.mark.parametrize("mode", [pytest.param("required", marks=needs_sandbox), "off"])
+@pytest.mark.parametrize(
+    "mode", [pytest.param("required", marks=[needs_sandbox, pytest.mark.heavy]), "off"]
+)
 @pytest.mark.real
 def test_the_candidates_code_runs_although_the_package_is_installed_from_the_checkout(
     tmp_path, monkeypatch, mode

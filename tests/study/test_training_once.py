@@ -12,7 +12,7 @@ echo $(($(cat src/base.txt) + ARBOR_SEED % NOISE)) > out/model
 
 
 @needs_sandbox
-@pytest.mark.parametrize("noise", [1, 3])
+@pytest.mark.parametrize("noise", [pytest.param(1, marks=pytest.mark.heavy), 3])
 @pytest.mark.real
 def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noise):
     files = {"train.sh": TRAIN, "eval.sh": "echo score: $(cat out/model)"}
@@ -34,7 +34,9 @@ def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noi
     assert all(run.score % 40 == run.seed % noise for run in runs) and "MARKER" not in "".join(logs)
 
 
-@pytest.mark.parametrize(("seed", "is_told"), [("7", True), ("$ARBOR_SEED", False)])
+@pytest.mark.parametrize(
+    ("seed", "is_told"), [("7", True), pytest.param("$ARBOR_SEED", False, marks=pytest.mark.heavy)]
+)
 @pytest.mark.real
 def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(
     tmp_path, seed, is_told
