@@ -430,6 +430,7 @@ def lite_study(site, server, **values):
     return ["run", "task=browsecomp", "profile=lite", *overrides]
 
 
+@pytest.mark.heavy
 def test_a_study_stops_at_once_when_the_data_address_refuses(tmp_path, site, closed_port):
     with ModelServer(searcher) as server:
         done = arbor(
@@ -440,6 +441,7 @@ def test_a_study_stops_at_once_when_the_data_address_refuses(tmp_path, site, clo
     assert server.requests == []
 
 
+@pytest.mark.heavy
 def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
     executor = (
         "sed -i s/2000/8000/ params.yaml; cp data/dev/questions.json agent/notes.md; "
@@ -474,6 +476,7 @@ def test_a_study_merges_a_measured_gain_and_commits_no_question(tmp_path, site):
         assert "secret=0" in next(repo.glob(".arbor/sessions/*/events.jsonl")).read_text()
 
 
+@pytest.mark.heavy
 def test_an_exported_key_reaches_the_evaluations_and_their_calls_are_counted(tmp_path):
     sizes = [
         f"task.vars.BROWSECOMP_{setting}"

@@ -86,7 +86,9 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
         assert part in text
     stored = json.loads((journal.session.path / "tree.json").read_text())
     assert stored.pop("headline")["sentence"] == stats["headline"]
-    assert stored == summary(journal.tree)
+    expected = summary(journal.tree)
+    del expected["headline"]  # it lacks the intervals
+    assert stored == expected
     picture = ElementTree.parse(journal.session.path / "scores.svg")
     assert picture.findall(f".//{SVG}g[@data-node='1.1']")
 
