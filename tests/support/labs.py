@@ -65,7 +65,7 @@ def on_twins(monkeypatch):
 
 
 @pytest.fixture
-def without_hydra(monkeypatch):
+def no_hydra(monkeypatch):
     """Merge the settings with Hydra's twin, at a fraction of the cost."""
     monkeypatch.setattr("arbor.config.loading.merging.merge", twins.merge_plainly)
 
