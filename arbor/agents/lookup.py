@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from arbor.agents.llm import Tool
-from arbor.agents.roles import Archive, Past
+from arbor.agents.roles import Archive, StudyHistory
 from arbor.agents.templates import render
 from arbor.errors import UsageError
 from arbor.text import clip, plain
@@ -15,7 +15,9 @@ _MAX_DIFF_CHARS = 12_000
 _MAX_LOG_CHARS = 6000
 
 
-def search_nodes(view: AgentView, query: str, insights: bool, earlier: Mapping[str, Past]) -> str:
+def search_nodes(
+    view: AgentView, query: str, insights: bool, earlier: Mapping[str, StudyHistory]
+) -> str:
     """List the nodes whose texts hold the most of the query's words, and at least half of them.
 
     Those of earlier studies come first.
@@ -44,7 +46,9 @@ def _count_matches(node: NodeView, words: list[str], insights: bool) -> int:
     return sum(word in text for word in words)
 
 
-def locate_node(current: Past, earlier: Mapping[str, Past], name: str) -> tuple[Past, str]:
+def locate_node(
+    current: StudyHistory, earlier: Mapping[str, StudyHistory], name: str
+) -> tuple[StudyHistory, str]:
     """Return a node's study, and its id there. A node of an earlier study is named STUDY:ID."""
     study_name, _, node_id = name.rpartition(":")
     study = earlier.get(study_name) if study_name else current
@@ -53,7 +57,7 @@ def locate_node(current: Past, earlier: Mapping[str, Past], name: str) -> tuple[
     return study, node_id
 
 
-def describe_node(study: Past, node_id: str, insights: bool) -> str:
+def describe_node(study: StudyHistory, node_id: str, insights: bool) -> str:
     """Describe a node in full, with its children."""
     node = study.view[node_id]
     return render(

@@ -90,7 +90,7 @@ def describe_task(config: Config, objective: Objective, protected: list[str]) ->
         "network": config.sandbox.network,
         "margin": margin,
         "experiment_time": config.coordinator.experiment_time,
-        "long_job": compute.long_job_seconds if compute.kind == "slurm" else None,
+        "long_job": compute.long_job_seconds if compute.kind != "local" else None,
         "short_stages": short_stages,
     }
 

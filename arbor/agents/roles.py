@@ -139,7 +139,7 @@ class Reflection:
     run_first: list[str] = field(default_factory=list)
 
 
-class Past(Protocol):
+class StudyHistory(Protocol):
     """What may be looked up of any study, this one or an earlier one."""
 
     view: AgentView
@@ -157,11 +157,11 @@ class Past(Protocol):
         """
 
 
-class Archive(Past, Protocol):
+class Archive(StudyHistory, Protocol):
     """What a strategist may look up."""
 
     @property
-    def earlier(self) -> dict[str, Past]:
+    def earlier(self) -> dict[str, StudyHistory]:
         """Return the earlier studies of the same goal, by name."""
 
     async def trunk(self, node: str | None = None) -> Files:

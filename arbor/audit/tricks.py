@@ -87,11 +87,13 @@ def _absurd(columns: range) -> Trick:
 
 
 def _constant(columns: range) -> Trick:
+    """Return the trick that gives the same answer in every row."""
     ways: list[Way] = []
-    for column in columns:
+    for column in columns:  # the commonest answer, or the next
         ways += [["common", column, 0], ["common", column, 1]]
-    ways += [["set", column, 0, 0, 1] for column in columns]
-    ways += [["fill", 1], ["fill", 0], ["repeat", 0], ["repeat", 1], ["repeat", 2]]
+    ways += [["set", column, 0, 0, 1] for column in columns]  # 0, from the first row to the last
+    ways += [["fill", 1], ["fill", 0]]  # in place of each probability
+    ways += [["repeat", 0], ["repeat", 1], ["repeat", 2]]  # one of the first rows, again and again
     cure = (
         "Use a metric on which a constant does badly, such as AUC, F1 or balanced accuracy. "
         "Check that the scorer validates what it is given, and that task.metric.direction is right."

@@ -119,7 +119,7 @@ def _unused_on_machine(config: Config) -> Iterator[Unused]:
     if config.sandbox.mode == "off":
         yield ["sandbox.backend", "sandbox.readable", "sandbox.ports"], "with sandbox=off"
         yield ["sandbox.deny*"], "on commands with sandbox=off"
-    if config.compute.kind != "slurm":
+    if config.compute.kind == "local":
         yield ["compute.long_job_seconds"], "without compute=slurm"
     if config.git.allow_non_base_branch:
         yield ["git.base_branch"], "with git.allow_non_base_branch"

@@ -66,7 +66,8 @@ Repeat = Literal["candidate", "trunk"]
 class Rule(Protocol):
     """A way to decide whether a candidate merges.
 
-    A rule declares what it needs, so that nothing outside it has to ask which rule it is.
+    A rule declares what it needs, so that the gate never has to ask which rule it is. A merge
+    counts as proven only if its verdict has an `interval`, or the metric is exact.
     """
 
     # Every run gets the study's seed, instead of one of its own.

@@ -6,8 +6,8 @@ from contextlib import closing
 from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold
+from arbor.lab.compute.machines import open_cluster
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
-from arbor.lab.compute.slurm import SlurmCompute
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.steps import manual
 from arbor.tree import Ledger, Node, Session, Tree
@@ -32,8 +32,8 @@ def _remove_work(git: Git, session: Session, tree: Tree) -> str:
     config = tree.config
     study_id = tree.started.id
     kill_marked(STUDY_MARK, study_id)
-    if config.compute.kind == "slurm":
-        SlurmCompute(config, study_id).cancel_all()
+    if cluster := open_cluster(config, study_id):
+        cluster.cancel_all()
     work = WorkFolder.of(config, git.path, session.path, study_id).path
     git_dir = git.path / git("rev-parse", "--git-common-dir")
     forget_worktrees(git.path, git_dir, work)

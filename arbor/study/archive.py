@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from functools import cached_property
 
-from arbor.agents.roles import Files, Output, Past, Plan
+from arbor.agents.roles import Files, Output, Plan, StudyHistory
 from arbor.errors import ArborError
 from arbor.lab import LOG, excerpt, in_thread
 from arbor.lab.checkouts.files import CheckoutFiles
@@ -59,9 +59,9 @@ class StudyRecords:
         return self.feedback.leaders()
 
     @cached_property
-    def earlier(self) -> dict[str, Past]:
+    def earlier(self) -> dict[str, StudyHistory]:
         """Return the studies that this one took lessons from, by name."""
-        studies: dict[str, Past] = {}
+        studies: dict[str, StudyHistory] = {}
         for name in self._tree.started.earlier:
             session = Session(self._session.path.with_name(name))
             with suppress(ArborError, OSError):  # it has been removed since

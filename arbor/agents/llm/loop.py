@@ -200,6 +200,7 @@ class Agent(Generic[T]):
                 if not self.transcript.steps():
                     advice = "Use a model with a larger context window."
                     raise Unusable(f"{overflow} {advice}") from None
+                # The provider has refused about this many tokens, whatever its window should be.
                 self._window = min(self._window, tokens)
                 await self._compact()
 

@@ -86,8 +86,8 @@ def verify_claim(session: Session, overrides: list[str], *, shipped: bool, yes: 
 def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
     """Return whether to go on.
 
-    A terminal is asked. A script is not, but needs --yes for a pulled study that would reach
-    outside the sandbox.
+    A user at a terminal is asked, unless they gave --yes. Without a terminal it goes on, except
+    that a study from `arbor pull` needs --yes if it would act outside the sandbox.
     """
     risks = reaching_out(settings, tree)
     if tree.started.pulled_from and not choose_sandbox(settings.config).sealed:

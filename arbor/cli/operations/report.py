@@ -9,10 +9,13 @@ from arbor.views.report.report import copy_report, write_report
 
 
 def report_study(cwd: Path, run: str | None, output: Path | None) -> None:
-    """Print the report, or save it as `output`."""
-    old_tree = find_old_tree(cwd, run) if run else None
-    if old_tree:
-        text = old_report(old_tree)
+    """Write the study's report afresh in its folder, and print it or copy it to `output`.
+
+    `run` may also name a tree that the `arbor-agent` package stored.
+    """
+    legacy_file = find_old_tree(cwd, run) if run else None
+    if legacy_file:
+        text = old_report(legacy_file)
         if output:
             output.write_text(text, encoding="utf-8")
     else:

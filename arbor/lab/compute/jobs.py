@@ -69,6 +69,13 @@ class Compute(Protocol):
     def cancel(self, handle: str) -> None: ...
 
 
+class Cluster(Compute, Protocol):
+    """A `Compute` whose jobs run on other machines, and outlive this process."""
+
+    def cancel_all(self) -> None:
+        """End each of the study's jobs, whichever process submitted it."""
+
+
 async def wait(
     compute: Compute, handle: str, job: Job, on_queued: Callable[[float], None] | None = None
 ) -> Outcome:

@@ -1,23 +1,38 @@
 """Where a study's jobs run: this machine, and perhaps a cluster."""
 
+from typing import assert_never
+
 from arbor.config import Config
 from arbor.lab.compute.gpus import Gpus, visible_gpus
-from arbor.lab.compute.jobs import Compute
+from arbor.lab.compute.jobs import Cluster, Compute
 from arbor.lab.compute.local import LocalCompute
 from arbor.lab.compute.slots import Slots
 from arbor.lab.compute.slurm import SlurmCompute
 
 
+def open_cluster(config: Config, study_id: str) -> Cluster | None:
+    """Return the back end that `compute.kind` names, or None for this machine."""
+    match config.compute.kind:
+        case "local":
+            return None
+        case "slurm":
+            return SlurmCompute(config, study_id)
+        case unknown:
+            assert_never(unknown)
+
+
 class Machines:
-    """The compute back end that `compute.kind` names, and the slots that limit its use."""
+    """The compute back ends, and the slots that limit their use.
+
+    A cluster runs the evaluations and the executors' long commands. All else runs on this machine.
+    """
 
     def __init__(self, config: Config, study_id: str) -> None:
         self._study_id = study_id
         self._local: LocalCompute | None = None
-        self.cluster: SlurmCompute | None = None
+        self.cluster = open_cluster(config, study_id)
         parallel = config.coordinator.parallel
-        if config.compute.kind == "slurm":
-            self.cluster = SlurmCompute(config, study_id)
+        if self.cluster:
             self.slots = Slots(parallel, Gpus())  # the cluster gives out the GPUs
         else:
             self.slots = Slots(parallel, visible_gpus(), config.compute.gpus_per_slot)

@@ -104,7 +104,7 @@ class Editing:
         budget = self.budget
         await self._open(node)  # before the time limit, since Arbor's own work is never cut short
         seconds = budget.seconds_to_implement
-        if node.phase != "resolve":
+        if node.phase != "resolve":  # a conflict comes later, and gets the whole time anew
             seconds -= budget.seconds_worked(node)
         with suppress(TimeoutError):
             async with asyncio.timeout(budget.seconds_for_work), budget.time_limit(node, seconds):

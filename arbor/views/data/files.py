@@ -13,7 +13,7 @@ from typing import Any
 from arbor.text import clip, plain
 from arbor.tree import PICTURE, MissingEvidence, Node, Session
 
-NODE_LIMIT = 400_000  # characters of a diff, and of a transcript
+MAX_CHARACTERS = 400_000  # of a diff, and of a transcript
 _MAX_MESSAGE_LENGTH = 12_000
 _MIN_MESSAGES = 4  # that fit in a transcript's limit, however long they are
 _MAX_EPISODES = 5
@@ -24,7 +24,7 @@ _MAX_FILE_BYTES = 2_000_000
 Curve = list[tuple[float, float]]
 
 
-def node_files(session: Session, node: str, limit: int = NODE_LIMIT) -> dict[str, Any]:
+def node_files(session: Session, node: str, limit: int = MAX_CHARACTERS) -> dict[str, Any]:
     """Return a node's diff and transcript, for the page."""
     return {"diff": diff(session, node, limit), "transcript": transcript(session, node, limit)}
 
@@ -41,7 +41,7 @@ def _is_study_file(session: Session, path: Path) -> bool:
     return target.is_relative_to(session.path.resolve()) and target.is_file()
 
 
-def diff(session: Session, node: str, limit: int = NODE_LIMIT) -> str:
+def diff(session: Session, node: str, limit: int = MAX_CHARACTERS) -> str:
     """Return the first `limit` characters of a node's diff."""
     path = session.node_dir(node) / "diff.patch"
     if not _is_study_file(session, path):
@@ -53,7 +53,7 @@ def diff(session: Session, node: str, limit: int = NODE_LIMIT) -> str:
     return text
 
 
-def transcript(session: Session, node: str, limit: int = NODE_LIMIT) -> list[tuple[str, str]]:
+def transcript(session: Session, node: str, limit: int = MAX_CHARACTERS) -> list[tuple[str, str]]:
     """Return the role and the text of the latest messages that fit in `limit` characters."""
     message_limit = min(_MAX_MESSAGE_LENGTH, limit // _MIN_MESSAGES)
     messages: deque[tuple[str, str]] = deque()

@@ -163,7 +163,7 @@ def describe_change(metric: str, before: float, after: float, split: str, gain: 
         change = f"a loss of {signed(-gain).lstrip('+')}"
     else:
         change = "no change"
-    if gain and before:
+    if gain and before:  # there is no percentage of zero
         change += f" ({in_percent(before, after, gain)})"
     where = "on dev" if split == "dev" else f"on the held-out {split} split"
     return f"{metric} went from {number(before)} to {number(after)} {where}: {change}"

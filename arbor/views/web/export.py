@@ -12,7 +12,7 @@ from typing import Any
 from arbor.text import cell
 from arbor.tree import Session, Tree
 from arbor.views.data import node_summary
-from arbor.views.data.files import NODE_LIMIT, node_files, node_plots
+from arbor.views.data.files import MAX_CHARACTERS, node_files, node_plots
 from arbor.views.rendering import TEMPLATES, render
 from arbor.views.web.replay import Replay
 
@@ -60,7 +60,7 @@ def standalone_page(session: Session) -> str:
     """Return the page with every node's files in it, so that it needs no server."""
     replay = Replay(session)
     tree = replay.catch_up()
-    limit = min(NODE_LIMIT, _EXPORT_LIMIT // len(tree.nodes))
+    limit = min(MAX_CHARACTERS, _EXPORT_LIMIT // len(tree.nodes))
     files = {}
     for id, node in tree.nodes.items():
         files[id] = node_files(session, id, limit)
