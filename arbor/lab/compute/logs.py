@@ -8,7 +8,7 @@ from pathlib import Path
 
 from arbor.text import plain
 
-LARGEST_LOG = 10_000_000  # bytes. StudyHistory this, the middle is cut out
+LARGEST_LOG = 10_000_000  # bytes. Past this, the middle is cut out
 _KEPT_START = 2_000_000
 _KEPT_END = 3_000_000
 _CUT = b"\n[... arbor: the middle of this log is left out ...]\n"
