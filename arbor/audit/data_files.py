@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from arbor.audit.prober import is_code
+from arbor.guesses.commands import words
 from arbor.lab.repo.paths import PROSE, is_within
 from arbor.lab.repo.project import Project
-from arbor.lab.repo.scripts import words
 
 _HELD_OUT_WORD = re.compile(r"(?i)(?<![a-z])(test|hold_?out|held[-_]?out)(?![a-z])")
 _DEV_WORDS = ("dev", "val", "valid", "validation")

@@ -12,8 +12,8 @@ from arbor.config.loading.compose import compose
 from arbor.config.loading.files import MAX_BYTES
 from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
+from arbor.guesses.commands import scripts
 from arbor.lab import Git
-from arbor.lab.repo.scripts import scripts
 
 
 def settings_at(base: str, typed: Invocation) -> Settings:

@@ -73,7 +73,7 @@ def plain_code(git: Git, tree: Tree, node: Node) -> str:
     for path in _SHARED_FILES:
         if path in arbors_paths and path in edited:
             text = git.read(commit, path)
-            blobs[path] = _store(git, scaffold.removed_from(path, text)) if text else None
+            blobs[path] = _store(git, scaffold.without_additions(path, text)) if text else None
     return git.commit_on(commit, blobs, f"Node {node.id}, without Arbor's files").commit
 
 
@@ -105,7 +105,7 @@ def with_reports(git: Git, base: str, code: str, result: str, onto: str) -> str:
 
 def _lock_without_arbors_stage(git: Git, base: str, result: str) -> str | None:
     """Return the blob of the result's lock file, or the base's if the user's stages are alike."""
-    lock = scaffold.removed_from("dvc.yaml", git.read(result, scaffold.LOCK) or "")
+    lock = scaffold.without_additions("dvc.yaml", git.read(result, scaffold.LOCK) or "")
     base_lock = git.read(base, scaffold.LOCK) or ""
     if scaffold.stages_in(lock) == scaffold.stages_in(base_lock):
         return git.resolve(f"{base}:{scaffold.LOCK}")

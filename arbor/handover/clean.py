@@ -5,9 +5,10 @@ from contextlib import closing
 
 from arbor.errors import UsageError
 from arbor.handover import shipment
-from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree, scaffold
+from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree
 from arbor.lab.compute.machines import open_cluster
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
+from arbor.lab.repo.stub import remove_stub
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.steps import manual
 from arbor.tree import Ledger, Node, Session, Tree
@@ -72,6 +73,6 @@ def _remove_experiments(git: Git, tree: Tree) -> str:
 
 
 def _remove_stub(git: Git) -> str:
-    if scaffold.remove_stub(git):
+    if remove_stub(git):
         return "Removed the .dvc stub."
     return "Left .dvc alone: it is not Arbor's stub, or it holds artifacts."

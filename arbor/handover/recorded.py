@@ -39,7 +39,7 @@ def recorded_settings(session: Session, tree: Tree, overrides: list[str], base: 
     return with_secrets(Settings(config, session.repo, private_files=private, base=base))
 
 
-def reaching_out(settings: Settings, tree: Tree) -> list[str]:
+def unsandboxed_settings(settings: Settings, tree: Tree) -> list[str]:
     """Return a line for each setting of a pulled study that needs the user's consent.
 
     Those reach past the sandbox, and the user's own config doesn't have them too.

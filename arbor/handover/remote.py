@@ -11,9 +11,10 @@ from pathlib import Path
 from arbor.errors import ArborError, UsageError
 from arbor.handover import record, shipment
 from arbor.handover.users_git import run_as_user
-from arbor.lab import Git, preflight, remove_tree, scaffold
+from arbor.lab import Git, preflight, remove_tree
 from arbor.lab.repo.paths import Patterns, literal_patterns
 from arbor.lab.repo.policy import SECRETS
+from arbor.lab.repo.stub import add_stub
 from arbor.secrets import Secrets
 from arbor.study.lifecycle.refs import wanted_refs
 from arbor.text import one_line
@@ -139,7 +140,7 @@ def pull(cwd: Path, run: str | None, remote: str) -> Iterator[str]:
     runs = _choose_runs(git.path, run, remote)
     _fetch(git.path, remote, runs)
     preflight.ignore_contents(git.path / SESSIONS)
-    scaffold.add_stub(git)
+    add_stub(git)
     for name in runs:
         try:
             yield _install(git, name, remote)

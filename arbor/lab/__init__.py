@@ -11,7 +11,7 @@ from arbor.lab.dvc.store import experiment_ref, keeping_ref
 from arbor.lab.repo import preflight, scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.sandbox.boundaries import AGENT_HOMES
-from arbor.lab.sandbox.choice import check_model_may_write_code, choose_sandbox, unavailable
+from arbor.lab.sandbox.choice import check_model_may_write_code, choose_sandbox, why_unconfined
 from arbor.lab.sandbox.environment import trusted_environment
 from arbor.lab.untrusted import remove_tree
 from arbor.lab.work_folder import repository_lock

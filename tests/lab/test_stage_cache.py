@@ -7,7 +7,7 @@ import pytest
 
 from arbor.lab import untrusted
 from arbor.lab.evaluation.stage_cache import StageCache
-from arbor.lab.repo.pipeline import Declared
+from arbor.lab.repo.pipeline import StageInputs
 
 FILES = {
     "train.sh": ". ./helper.sh; sed -n 's/^depth: //p' params.yaml > model.txt",
@@ -16,8 +16,10 @@ FILES = {
     "report/score.sh": "true",
 }
 STAGES = {
-    "train": Declared(command="sh train.sh", deps=["train.sh"], params={"params.yaml": ["depth"]}),
-    "score": Declared(command="true", deps=["report"], params={"params.yaml": ["cutoff"]}),
+    "train": StageInputs(
+        command="sh train.sh", deps=["train.sh"], params={"params.yaml": ["depth"]}
+    ),
+    "score": StageInputs(command="true", deps=["report"], params={"params.yaml": ["cutoff"]}),
 }
 
 

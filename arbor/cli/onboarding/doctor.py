@@ -13,7 +13,7 @@ from arbor.cli.ask import say
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError
-from arbor.lab import choose_sandbox, preflight, unavailable
+from arbor.lab import choose_sandbox, preflight, why_unconfined
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
 _SHORT_COMMIT_LENGTH = 8
@@ -106,7 +106,7 @@ def _check_sandbox(config: Config) -> str:
     sandbox = choose_sandbox(config)
     if not sandbox.sealed:
         raise Caution(
-            f"Agents' commands would run unconfined: {unavailable(config)}. "
+            f"Agents' commands would run unconfined: {why_unconfined(config)}. "
             "So a study in which a model writes code needs sandbox=off."
         )
     limits = sandbox.limits(config.sandbox.network)

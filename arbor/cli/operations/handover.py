@@ -10,7 +10,7 @@ from arbor.cli.ask import confirm, say
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.handover import pull_request
-from arbor.handover.recorded import reaching_out
+from arbor.handover.recorded import unsandboxed_settings
 from arbor.handover.ship import Shipping
 from arbor.handover.shipment import TEXT, Shipment
 from arbor.handover.verify import Refuted, Verifying
@@ -89,7 +89,7 @@ def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
     A user at a terminal is asked, unless they gave --yes. Without a terminal it goes on, except
     that a study from `arbor pull` needs --yes if it would act outside the sandbox.
     """
-    risks = reaching_out(settings, tree)
+    risks = unsandboxed_settings(settings, tree)
     if tree.started.pulled_from and not choose_sandbox(settings.config).sealed:
         risks.append("There is no sandbox here.")
     if risks:

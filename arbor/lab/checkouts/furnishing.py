@@ -16,7 +16,7 @@ from arbor.lab.sandbox.protocol import SHARED_REPO, Access
 _GIT = ".arbor-git"
 
 
-def add_own_inputs(inputs: Inputs, checkout: Path) -> None:
+def add_private_inputs(inputs: Inputs, checkout: Path) -> None:
     """Make the folders that an evaluation counts on, and copy the inputs that it writes to.
 
     This is done once for a checkout.

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from arbor.guesses import file_kinds
 from arbor.lab import untrusted
 from arbor.lab.dvc import declarations
 from arbor.lab.dvc.artifacts import find_artifacts
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
-from arbor.lab.repo.inputs import BY_PRODUCTS
 from arbor.lab.repo.paths import CODE, Patterns, is_within
 from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
@@ -21,7 +21,14 @@ from arbor.tree import Code
 
 _CONFLICT_MARKERS = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _NEVER_WORK = Patterns(
-    [*BY_PRODUCTS, "dvc.lock", ".dvc/", f"/{scaffold.FOLDER}/*.json", "node_modules/", ".venv/"]
+    [
+        *file_kinds.by_products(),
+        "dvc.lock",
+        ".dvc/",
+        f"/{scaffold.FOLDER}/*.json",
+        "node_modules/",
+        ".venv/",
+    ]
 )
 _LARGEST_SEARCHED = 20_000_000  # bytes of an artifact that is searched for secrets
 

@@ -162,7 +162,7 @@ class Worktree(CheckoutFiles):
             conflicts = self._merge(theirs)
 
         inputs = self._project.inputs
-        furnishing.add_own_inputs(inputs, self.root)
+        furnishing.add_private_inputs(inputs, self.root)
         if self._checkouts.input_copies:
             self._checkouts.input_copies.refresh(inputs.placement().data)
         self._checkouts.share_inputs(self.root)

@@ -9,6 +9,7 @@ from arbor.lab.dvc.runner import DvcRunner
 from arbor.lab.dvc.store import Row, UnreadableCommit, check_can_move, experiment_ref
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.stub import STUB_EXCLUDES
 from arbor.lab.untrusted import remove_tree
 
 # DVC's checkout doesn't run filters such as LFS, so neither may git's.
@@ -87,7 +88,7 @@ class DvcExperiments:
             (git_dir / "shallow").write_bytes(shallow.read_bytes())
         (git_dir / "info").mkdir()
         (git_dir / "info/attributes").write_text(_ATTRIBUTES)
-        (git_dir / "info/exclude").write_text("\n".join(scaffold.STUB_EXCLUDES) + "\n")
+        (git_dir / "info/exclude").write_text("\n".join(STUB_EXCLUDES) + "\n")
         with (git_dir / "config").open("a") as config:
             config.write(_CONFIG)
         (self._clone / ".dvc").mkdir()

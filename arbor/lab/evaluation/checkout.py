@@ -69,7 +69,7 @@ class Checkout:
             if untrusted.status(self.root, name):
                 (self.root / name).rename(untrusted.make_way(self._aside, name))
 
-        furnishing.add_own_inputs(self._inputs, self.root)
+        furnishing.add_private_inputs(self._inputs, self.root)
         if self._input_copies:
             scorers_inputs = self._inputs.placement(split, scoring=True).data
             self._input_copies.refresh(scorers_inputs | self._inputs.placement().data)

@@ -203,8 +203,8 @@ class LocalEvaluator:
         return Runner(
             task=project.task,
             split=request.split,
-            name=stage_name,
-            own=users_stage,
+            stage_name=stage_name,
+            users_stage=users_stage,
             reusable=reusable,
             cache=cache,
             candidate=candidate,

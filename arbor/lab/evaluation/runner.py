@@ -22,7 +22,7 @@ from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
 from arbor.lab.repo import params, scaffold
-from arbor.lab.repo.pipeline import OwnStage, address_in, lock_of
+from arbor.lab.repo.pipeline import UserStage, address_in, lock_of
 from arbor.tree import Split
 
 LockEntries = dict[str, object]  # for each of the user's stages, its entry in the lock file
@@ -52,8 +52,8 @@ class Runner:
 
     task: Task
     split: Split
-    name: str  # of Arbor's stage
-    own: OwnStage | None  # the stage of the user's pipeline that gives the score
+    stage_name: str  # Arbor's own
+    users_stage: UserStage | None  # the stage of the user's pipeline that gives the score
     reusable: list[str]  # those of the user's stages that dev needs too
     cache: StageCache
     candidate: Checkout
@@ -84,7 +84,7 @@ class Runner:
         The committed description of the stage has dev's commands, with any secret in them blanked.
         """
         spec = json.loads((folder / scaffold.SPEC).read_bytes())
-        spec["commands"] = scaffold.commands(self.task, self.split, self.own)
+        spec["commands"] = scaffold.commands(self.task, self.split, self.users_stage)
         if self.scorer is not self.candidate:
             spec["required_outputs"] = []  # they are checked when the outputs are handed over
         files = {
@@ -108,11 +108,13 @@ class Runner:
             self._restore_or_train()
         if self.task.eval.produce:
             self._step(self.candidate, "produce", sees=self.split)
-        if self.own:
-            for stage in self.own.upstream:
+        if self.users_stage:
+            for stage in self.users_stage.upstream:
                 if stage not in self.reusable:
                     lock_entries[stage] = self._reproduce(stage, self.split)
-            lock_entries[self.own.name] = self._reproduce(self.own.name, self.split, scoring=True)
+            lock_entries[self.users_stage.name] = self._reproduce(
+                self.users_stage.name, self.split, scoring=True
+            )
         return lock_entries
 
     def _score(self) -> None:
@@ -155,7 +157,7 @@ class Runner:
 
     def _reproduce(self, stage: str, sees: Split, scoring: bool = False) -> object:
         """Run one of the user's stages, and return its entry in the lock file."""
-        project = self.own.project if self.own else ""
+        project = self.users_stage.project if self.users_stage else ""
         untrusted.make_folder(self.candidate.root, Path(project, ".dvc"))
         command = [sys.executable, "-I", "-c", _REPRODUCE, address_in(project, stage), project]
         self.candidate.run(f"stage {stage}", command, self.log, self.split, sees, scoring)
@@ -189,8 +191,8 @@ class Runner:
     def _record(self, folder: Path, lock_entries: LockEntries) -> None:
         """Copy the reports into Arbor's DVC project, and have DVC write its lock file."""
         reports = list(_REPORTS)
-        if self.own:
-            reports.append(self.own.metrics)
+        if self.users_stage:
+            reports.append(self.users_stage.metrics)
         for name in reports:
             content = untrusted.read(self.scorer.root, name)
             if content is not None:
@@ -201,7 +203,7 @@ class Runner:
         from arbor.lab.dvc import operations
 
         present = {stage: entry for stage, entry in lock_entries.items() if entry}
-        operations.record(self.name, present)
+        operations.record(self.stage_name, present)
 
     def _log_reused_stages(self) -> None:
         if not self.cache.reused:

@@ -20,7 +20,7 @@ from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, Marks
 from arbor.lab.repo import params, scaffold
 from arbor.lab.repo.paths import PROSE, Patterns, is_within
-from arbor.lab.repo.pipeline import Declared
+from arbor.lab.repo.pipeline import StageInputs
 from arbor.lab.repo.policy import TOOL_CACHES
 from arbor.tree import digest
 
@@ -65,7 +65,7 @@ class StageCache:
 
     folder: Path
     checkout: Checkout
-    stages: dict[str, Declared]
+    stages: dict[str, StageInputs]
     changes: Changes
     inputs: str | None
     variables: dict[str, object]

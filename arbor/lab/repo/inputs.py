@@ -30,7 +30,6 @@ from arbor.lab.repo.placement import (
 from arbor.lab.repo.policy import ARBOR_FOLDERS, SECRET_INPUTS, TOOL_CACHES, Policy
 from arbor.tree import Sharing, Split
 
-BY_PRODUCTS = file_kinds.by_products()
 _LOGS = Patterns(file_kinds.logs())
 _LEFTOVERS = Patterns(file_kinds.results())
 # How much is copied for each run while it is not yet known which inputs are written to.
@@ -89,7 +88,7 @@ class Inputs:
             self.copies, self._not_copied = self._choose_copies()
         self.folders = self._expected_folders(outputs, inputs)
         written = file_kinds.written_again(literal_patterns(sharing.written))
-        self.by_products = Patterns([*BY_PRODUCTS, *written])
+        self.by_products = Patterns([*file_kinds.by_products(), *written])
         self._placements: dict[tuple[Split, bool, int], Placement] = {}
         self._follow_links()
 

@@ -18,7 +18,7 @@ _MAX_FILES_LISTED = 8
 
 
 @dataclass(frozen=True)
-class OwnStage:
+class UserStage:
     """A stage of the user's that `task.eval` names."""
 
     name: str
@@ -30,7 +30,7 @@ class OwnStage:
 
 
 @dataclass(frozen=True)
-class Declared:
+class StageInputs:
     """What a stage says that it depends on."""
 
     command: str
@@ -54,14 +54,14 @@ class Pipeline:
     pointers: list[str] = field(default_factory=list)
 
     # The rest is filled in only if `task.eval` names a stage.
-    stages: dict[Split, OwnStage] = field(default_factory=dict)
+    stages: dict[Split, UserStage] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)  # what those stages write
     cached: list[str] = field(default_factory=list)  # what dev's stages write for the cache
     uncached: list[str] = field(default_factory=list)  # what they write for git
     # The top-level metrics and plots that are no stage's output.
     reports: list[str] = field(default_factory=list)
     external: list[Path] = field(default_factory=list)  # dependencies outside the repository
-    all: dict[str, Declared] = field(default_factory=dict)  # every stage, by its address
+    all: dict[str, StageInputs] = field(default_factory=dict)  # every stage, by its address
 
 
 def lock_of(stage: str) -> tuple[str, str]:
@@ -216,14 +216,14 @@ def _metrics_file(
     )
 
 
-def _describe(named: list[Any], plan: list[Any], metrics_file: str, project: str) -> OwnStage:
+def _describe(named: list[Any], plan: list[Any], metrics_file: str, project: str) -> UserStage:
     """Describe the one of the named stages that writes the score. `plan` is all that must run."""
     writers = [stage for stage in named if is_within(metrics_file, _output_paths([stage]))]
     scorer = writers[0] if writers else named[-1]
     cached = [_path(out) for out in _outs(plan) if out.use_cache]
     folder = shlex.quote("/" + str(scorer.wdir).strip("/"))
     commands = scorer.cmd if isinstance(scorer.cmd, list) else scorer.cmd.splitlines()
-    return OwnStage(
+    return UserStage(
         name=_address(scorer),
         upstream=[_address(step) for step in plan if step is not scorer],
         commands=[f"cd {folder}; {command}" for command in commands],
@@ -260,13 +260,13 @@ def _files_of_entry(entry: Any) -> Iterator[str]:
             yield name
 
 
-def _declared(stage: Any) -> Declared:
+def _declared(stage: Any) -> StageInputs:
     keys = {_path(dep): list(dep.params) or [""] for dep in stage.params}
     # These are the keys that the stage uses in ${...}.
     for file, used_keys in stage.tracked_vars.items():
         keys.setdefault(str(file).lstrip("/"), []).extend(used_keys)
     deps = [_path(dep) for dep in stage.deps if dep not in stage.params]
-    return Declared(str(stage.cmd), deps, keys)
+    return StageInputs(str(stage.cmd), deps, keys)
 
 
 def _address(stage: Any) -> str:

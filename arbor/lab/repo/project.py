@@ -46,7 +46,7 @@ class Project:
             config, self.policy, self.pipeline, self.python, partial(self.git.content, base)
         )
         # These have other content in every checkout than in any commit.
-        self.replaced_files = scaffold.ignoring_data(self.git, base, self.pipeline)
+        self.replaced_files = scaffold.dvcignore_for_commands(self.git, base, self.pipeline)
 
     @property
     def reports(self) -> list[str]:

@@ -16,12 +16,7 @@ from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import literal_patterns
-from arbor.lab.repo.pipeline import OwnStage, Pipeline, address_in
-from arbor.lab.repo.stub import (
-    STUB_EXCLUDES as STUB_EXCLUDES,
-    add_stub as add_stub,
-    remove_stub as remove_stub,
-)
+from arbor.lab.repo.pipeline import Pipeline, UserStage, address_in
 from arbor.secrets import Secrets
 from arbor.tree import Split
 
@@ -73,7 +68,7 @@ def step_command(step: str) -> str:
     return f"python3 -I -S {SCRIPT} {step}"
 
 
-def commands(task: Task, split: Split, user_stage: OwnStage | None) -> dict[str, str]:
+def commands(task: Task, split: Split, user_stage: UserStage | None) -> dict[str, str]:
     """Return the command of each step that the task has, in running order."""
     steps = {
         "prepare": task.prepare,
@@ -85,7 +80,7 @@ def commands(task: Task, split: Split, user_stage: OwnStage | None) -> dict[str,
     return {step: command for step, command in steps.items() if command}
 
 
-def _score_command(task: Task, split: Split, user_stage: OwnStage | None) -> str | None:
+def _score_command(task: Task, split: Split, user_stage: UserStage | None) -> str | None:
     if task.eval.manual:
         metric = shlex.quote(json.dumps(task.metric.name))
         return f"printf '{{%s: %s}}' {metric} $ARBOR_ENTERED"
@@ -101,7 +96,7 @@ def stage_files(
     task: Task,
     split: Split,
     stage: str,
-    user_stage: OwnStage | None,
+    user_stage: UserStage | None,
     redact: Secrets,
     name: str = DEV_STAGE,
 ) -> dict[str, str]:
@@ -128,7 +123,7 @@ def stage_files(
     }
 
 
-def _stage_definition(steps: list[str], user_stage: OwnStage | None) -> dict[str, Any]:
+def _stage_definition(steps: list[str], user_stage: UserStage | None) -> dict[str, Any]:
     definition: dict[str, Any] = {"cmd": [step_command(step) for step in steps]}
     if user_stage and user_stage.project:
         # A stage can't depend on one of another DVC project, so it calls that one.
@@ -152,7 +147,7 @@ def params_file(node: str, seed: int, params: dict[str, Any]) -> str:
 
 
 def files(
-    git: Git, base: str, task: Task, user_stage: OwnStage | None, redact: Secrets
+    git: Git, base: str, task: Task, user_stage: UserStage | None, redact: Secrets
 ) -> dict[str, str]:
     """Return the text of each file that Arbor adds to the base commit, or changes in it."""
     added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", user_stage, redact)
@@ -172,7 +167,7 @@ def _is_ignored(git: Git, path: str) -> bool:
     return exit_code == 0
 
 
-def removed_from(path: str, text: str) -> str:
+def without_additions(path: str, text: str) -> str:
     """Return the text of `dvc.yaml` or `.gitignore` without what Arbor added."""
     if path == "dvc.yaml":
         return _with_stage(text, DEV_STAGE, None)
@@ -219,7 +214,7 @@ def pointer_patterns(pipeline: Pipeline) -> list[str]:
     return literal_patterns(paths)
 
 
-def ignoring_data(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
+def dvcignore_for_commands(git: Git, base: str, pipeline: Pipeline) -> dict[str, bytes]:
     """Return the `.dvcignore` that commands see, by its path, if it differs from the user's.
 
     Their DVC has no cache, and would copy or fetch the shared data.

@@ -13,9 +13,9 @@ from string import Template
 from arbor import bundled
 from arbor.config import Config
 from arbor.errors import UsageError
+from arbor.guesses.commands import words
 from arbor.lab.repo.inputs import Inputs
 from arbor.lab.repo.python import Python
-from arbor.lab.repo.scripts import words
 from arbor.lab.sandbox import caches, ports
 from arbor.lab.sandbox.home import home_folders, links_on_the_way
 from arbor.lab.sandbox.places import PLACES

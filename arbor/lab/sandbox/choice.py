@@ -17,7 +17,7 @@ def _allowed_backends(config: Config) -> list[_Backend]:
     return [_BEST_FIRST[config.sandbox.backend]]
 
 
-def unavailable(config: Config) -> str:
+def why_unconfined(config: Config) -> str:
     """Return why commands would run unconfined, with the cure, or else an empty text."""
     if config.sandbox.mode == "off":
         return "it is turned off"
@@ -33,7 +33,7 @@ def unavailable(config: Config) -> str:
 def choose_sandbox(config: Config) -> Sandbox:
     """Return the best sandbox that works here. Refuse if none does, and the settings need one."""
     settings = config.sandbox
-    problem = unavailable(config)
+    problem = why_unconfined(config)
     if not problem:
         return next(backend() for backend in _allowed_backends(config) if not backend.probe())
     if settings.mode == "required":
@@ -49,7 +49,7 @@ def check_model_may_write_code(config: Config) -> None:
     """Refuse to run a model's code unconfined, unless the user has turned the sandbox off."""
     if config.sandbox.mode == "off":
         return
-    problem = unavailable(config)
+    problem = why_unconfined(config)
     if problem:
         raise UsageError(
             f"A model would write code, and this machine has no sandbox: {problem}. "

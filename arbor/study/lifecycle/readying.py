@@ -10,11 +10,11 @@ from typing import get_args
 from arbor.agents.roles import Idea
 from arbor.config import Task
 from arbor.config.loading.files import to_yaml
-from arbor.lab import scaffold
 from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.recipe import recipe
 from arbor.lab.evaluation.stage_cache import unseeded
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.stub import add_stub
 from arbor.measure.baseline import Baseline
 from arbor.measure.rehearsal import Rehearsal
 from arbor.measure.runs import direction_of
@@ -57,7 +57,7 @@ class Readying:
             await study.gate.settle_tip()
 
         restore_refs(self.project.git, tree)
-        if config.git.dvc_stub and scaffold.add_stub(self.project.git):
+        if config.git.dvc_stub and add_stub(self.project.git):
             study.ledger.note(
                 "Added an empty .dvc/, hidden from git, for `dvc exp show`. "
                 "Undo: arbor clean --stub"
