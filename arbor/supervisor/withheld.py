@@ -50,8 +50,8 @@ class Withheld:
             messages = self._needed if is_needed else self._incidental
             messages[path] = (
                 f"The command looked into {path}, which the sandbox withholds. "
-                "If it needs what is there, add it, or the part that it needs, to sandbox.readable. "
-                "If not, add it to sandbox.deny."
+                "If it needs what is there, add it, or the part that it needs, to "
+                "sandbox.readable. If not, add it to sandbox.deny."
             )
 
     def set_tripwires(self, folder: str) -> None:
