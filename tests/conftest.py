@@ -44,6 +44,11 @@ def pytest_runtest_setup(item):
         pytest.skip(f"needs the sandbox: {Bubblewrap.probe()}")
 
 
+def pytest_xdist_auto_num_workers():
+    """Start one worker more than there are cores, since some tests wait for a time limit."""
+    return (os.cpu_count() or 1) + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -90,6 +90,7 @@ def test_nothing_is_left_of_a_benchmark_that_fails_or_is_declined(cancer):
     assert not (cancer.path / "arbor-bench").exists()
 
 
+@pytest.mark.heavy  # it times a command many times over
 def test_speed_protects_the_inputs_and_tests_and_fails_a_changed_output(tmp_path):
     files = {"add.py": SLOW, "a.txt": "1\n2\n", "b.txt": "5\n6\n", "check.sh": "test -f add.py\n"}
     project = without_a_task(tmp_path, files)

@@ -60,3 +60,9 @@ def test_a_refusal_above_zero_is_explained_by_its_flag(stored, is_explained):
     verdict = journal.parse(json.dumps(event).encode()).verdict
     node = SimpleNamespace(verdict=verdict, reason=verdict.reason)
     assert (why_not(node) != verdict.reason) is is_explained
+
+
+@pytest.mark.parametrize(("threshold", "merges"), [(0, True), (30, True), (50, False)])
+def test_a_gain_beyond_noise_must_still_reach_the_merge_threshold(threshold, merges):
+    rule = make_rule(Config.model_validate({"coordinator": {"merge_threshold": threshold}}))
+    assert rule.judge(evidence(20, rule.max_repeats)).merge is merges

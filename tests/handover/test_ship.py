@@ -128,6 +128,7 @@ def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_pa
 
 
 @pytest.mark.real
+@pytest.mark.heavy  # each stage starts DVC anew
 def test_merge_and_ship_bring_a_lock_file_that_matches_the_metrics(tmp_path):
     stage = {
         "cmd": "echo score: $(cat size) > m.yaml",

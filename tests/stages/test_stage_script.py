@@ -467,6 +467,7 @@ def test_a_killed_run_leaves_its_last_report_as_partial_evidence(project):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.heavy  # it prints 200 MB
 def test_200_mb_of_progress_is_read_in_flat_memory(project):
     progress = f"yes 'score: 0.1 [{'#' * 60}]' | head -c 200000000 | tr '\\n' '\\r'"
     peak = "awk '/VmHWM/ {print \"peak_kb:\", $2}' /proc/$PPID/status"

@@ -38,6 +38,7 @@ def test_a_commit_is_trained_once_for_a_seed_with_nothing_held_out(tmp_path, noi
     ("seed", "is_told"), [("7", True), pytest.param("$ARBOR_SEED", False, marks=pytest.mark.heavy)]
 )
 @pytest.mark.real
+@pytest.mark.heavy  # each stage starts DVC anew
 def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(
     tmp_path, seed, is_told
 ):
