@@ -176,7 +176,13 @@ class Journal:
             gain = self.tree.objective.gain(self.tree.trunk.test, self.tree.nodes[id].test)
         interval = (gain - 0.01, gain + 0.01) if len(test) > 1 else None
         return Verdict(
-            merge=merge, carry=carry, reason=reason, gain=gain, interval=interval, confidence=0.95
+            merge=merge,
+            carry=carry,
+            reason=reason,
+            gain=gain,
+            interval=interval,
+            confidence=0.95,
+            is_within_noise=bool(refusal),
         )
 
     def _write_node_files(self, id, text):
