@@ -27,7 +27,14 @@ from typing import Any, NamedTuple
 
 HERE = Path(__file__).absolute().parent
 STEPS = ("prepare", "setup", "train", "produce", "score")
-RESULT_FILES = ("metrics.json", "examples.json", "feedback.json", "unit.json", "source.json")
+RESULT_FILES = (
+    "metrics.json",
+    "examples.json",
+    "groups.json",
+    "feedback.json",
+    "unit.json",
+    "source.json",
+)
 
 MEGABYTE = 1 << 20
 MAX_REPORT_CHARS = 16 * MEGABYTE  # in one JSON object or one line
@@ -198,7 +205,7 @@ def flatten(report: Any, metric: str, prefix: str = "", depth: int = 1) -> dict[
     if depth >= MAX_DEPTH:
         return flat
     for name, value in report.items():
-        if isinstance(value, (dict, list)) and name not in ("per_example", "feedback"):
+        if isinstance(value, (dict, list)) and name not in ("per_example", "groups", "feedback"):
             nested = flatten(value, metric, f"{prefix}{name}.", depth + 1)
             for nested_name, nested_value in nested.items():
                 flat.setdefault(nested_name, nested_value)
@@ -414,6 +421,26 @@ class Reports:
                 )
             scores[str(name)] = float(number)
         return scores
+
+    def groups(self) -> dict[str, str]:
+        """Return the group of each example that the report puts in one."""
+        groups = self.field("groups")
+        examples = self.examples()
+        if groups is None or examples is None:
+            return {}
+        if not isinstance(groups, dict):
+            raise Failure('groups is not a map. Give each id its group, as in {"q1": "page 7"}.')
+        names = {}
+        for example, group in groups.items():
+            shown = json.dumps(str(example)[:MAX_QUOTED_CHARS])
+            if str(example) not in examples:
+                raise Failure(f"groups names {shown}, which is no id in per_example.")
+            if isinstance(group, float) and group.is_integer():
+                group = int(group)
+            if type(group) not in (str, int):
+                raise Failure(f"groups has no group for {shown}. Give text or a whole number.")
+            names[str(example)] = str(group)
+        return names
 
     def check(self, source: str) -> None:
         """Fail unless there is a score. `source` names the stream in the message."""
@@ -1003,8 +1030,11 @@ def check_required_outputs(paths: list[str], placeholders: dict[str, str]) -> No
 
 def save_results(reports: Reports, source: str, split: str) -> None:
     examples = reports.examples()
+    groups = reports.groups()
     if examples:
         save("examples.json", examples)
+    if groups:
+        save("groups.json", groups)
     feedback = reports.feedback()
     if feedback and split == "dev":
         save("feedback.json", feedback)

@@ -341,6 +341,19 @@ def test_unusable_per_example_scores_are_refused(examples):
         reports_in(f'{{"score": 1, "per_example": {examples}}}').examples()
 
 
+def test_groups_are_saved_beside_the_examples_and_are_no_metrics(project):
+    report = {"score": 1, "per_example": {"a": 1, "b": 0, "c": 1}, "groups": {"a": 7, "b": "x"}}
+    project.score(f"echo '{json.dumps(report)}'")
+    assert project.file("groups") == {"a": "7", "b": "x"}
+    assert project.file("metrics") == {"score": 1}
+
+
+@pytest.mark.parametrize("groups", ["[1]", '{"b": 1}', '{"a": 1.5}', '{"a": true}', '{"a": null}'])
+def test_unusable_groups_are_refused(groups):
+    with pytest.raises(Failure, match="groups"):
+        reports_in(f'{{"score": 1, "per_example": {{"a": 1}}, "groups": {groups}}}').groups()
+
+
 FORMS = [
     "score: {!r}".format,
     "\x1b[32mscore:   {!r}\x1b[0m".format,

@@ -62,7 +62,8 @@ class Collector:
         for report in self._project.reports:
             for path in untrusted.files(stage, report) or [report]:
                 self._copy_text(stage, path)
-        for path in (scaffold.EXAMPLES, scaffold.FEEDBACK, scaffold.UNIT, scaffold.WRITTEN):
+        details = [scaffold.EXAMPLES, scaffold.GROUPS, scaffold.FEEDBACK, scaffold.UNIT]
+        for path in [*details, scaffold.WRITTEN]:
             self._copy_text(stage, path)
 
     def _copy_text(self, source: Path, path: str) -> None:

@@ -26,6 +26,7 @@ SPEC = f"{FOLDER}/eval.json"
 PARAMS = f"{FOLDER}/params.json"
 METRICS = f"{FOLDER}/metrics.json"
 EXAMPLES = f"{FOLDER}/examples.json"
+GROUPS = f"{FOLDER}/groups.json"
 FEEDBACK = f"{FOLDER}/feedback.json"
 PARTIAL = f"{FOLDER}/partial.json"
 UNIT = f"{FOLDER}/unit.json"
@@ -33,13 +34,22 @@ SOURCE = f"{FOLDER}/source.json"
 ARTIFACTS = f"{FOLDER}/artifacts.dvc"
 KEPT = f"{FOLDER}/kept.dvc"
 WRITTEN = f"{FOLDER}/written.json"
+RESULTS = [METRICS, EXAMPLES, GROUPS, FEEDBACK, UNIT, SOURCE]  # what the score step writes
 LOCK = "dvc.lock"
 DEV_STAGE = "arbor_dev"
 
 # `*.dvc` too: a forged pointer could name any file in the cache.
 PROTECTED = [f"/{FOLDER}/", ".dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor/"]
 
-_GITIGNORE = "!*.json\n/examples.json\n/feedback.json\n/partial.json\n/source.json\n/unit.json\n"
+_GITIGNORE = """\
+!*.json
+/examples.json
+/feedback.json
+/groups.json
+/partial.json
+/source.json
+/unit.json
+"""
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 _DVC_GITIGNORE = "/config.local\n/tmp\n/cache\n"
 _UNIGNORE_LOCK = f"!/{LOCK}\n"
