@@ -10,6 +10,7 @@ from arbor.tree import upgrade
 from arbor.tree.records import Measurement
 
 EXAMPLES = "examples.json"  # a run's per-example scores
+GROUPS = "groups.json"  # the group of each example that has one
 FEEDBACK = "feedback.json"  # on dev, what the evaluation said of them
 PICTURE = "picture"  # on dev, its task.picture
 
@@ -53,3 +54,8 @@ class RunFiles:
         """Return the run's score on each example, if it reported them."""
         content = self.read(run, EXAMPLES)
         return json.loads(content) if content else None
+
+    def groups(self, run: Measurement) -> dict[str, str]:
+        """Return the group of each example that has one. Any other is a group of its own."""
+        content = self.read(run, GROUPS)
+        return json.loads(content) if content else {}

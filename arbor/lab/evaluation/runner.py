@@ -43,7 +43,6 @@ try:
         repo.reproduce(sys.argv[1], single_item=True, force=True, no_commit=True)
 except Exception as error:
     sys.exit(f"arbor: {error.__cause__ or error}")"""
-_REPORTS = [scaffold.METRICS, scaffold.EXAMPLES, scaffold.FEEDBACK, scaffold.UNIT, scaffold.SOURCE]
 
 
 @dataclass
@@ -190,7 +189,7 @@ class Runner:
 
     def _record(self, folder: Path, lock_entries: LockEntries) -> None:
         """Copy the reports into Arbor's DVC project, and have DVC write its lock file."""
-        reports = list(_REPORTS)
+        reports = list(scaffold.RESULTS)
         if self.users_stage:
             reports.append(self.users_stage.metrics)
         for name in reports:
