@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from arbor.config import Config
 from arbor.gate.carry import DevRuns, Spent, make_carrying
+from arbor.gate.intervals import Estimate, gain_interval
 from arbor.gate.rule import Evidence, Repeat, Sample
 from arbor.gate.rules import make_rule
-from arbor.gate.statistics import Estimate, gain_interval, scores, varies
+from arbor.gate.statistics import scores, varies
 from arbor.tree import Objective, Verdict
 
 OBJECTIVE = Objective()

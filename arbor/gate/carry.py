@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 from arbor.config import Config
+from arbor.gate.example_noise import ExampleNoise
+from arbor.gate.intervals import standard_error
 from arbor.gate.rule import Evidence, Repeat, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.comparison import Comparison
 from arbor.gate.rules.noise import NoiseRule, make_verdict
-from arbor.gate.statistics import ExampleNoise, gain, scores, standard_error, varies
+from arbor.gate.statistics import gain, scores, varies
 from arbor.text import number
 from arbor.tree import Verdict
 

@@ -7,8 +7,9 @@ from typing import Literal
 from pydantic import computed_field
 
 from arbor.config import Task
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import gain_interval, mean, scores, varies
+from arbor.gate.statistics import mean, scores, varies
 from arbor.tree import Objective, Record, Split, Verdict
 
 Standing = Literal["proven", "unproven", "unconfirmed", "worse"]

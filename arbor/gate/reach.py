@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from arbor.config import Config
 from arbor.gate.carry import NOISY_PILE_DISCOUNT, SINGLE_CHANGE_FRACTION
+from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.rule import Evidence
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.noise import alpha_per_look
-from arbor.gate.statistics import ExampleNoise, Spread, mean, quantile, scores
+from arbor.gate.statistics import Spread, mean, quantile, scores
 
 _NO_NOISE_ADVICE = (
     "No noise can be measured, so any gain merges, as unproven: a lucky seed would look the same. "

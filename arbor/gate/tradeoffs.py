@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from arbor.config import Task
 from arbor.config.schema.task import in_units
+from arbor.gate.intervals import standard_error
 from arbor.gate.rule import Evidence, Repeat, Sample, violations
-from arbor.gate.statistics import gain, is_close, mean, scores, standard_error
+from arbor.gate.statistics import gain, is_close, mean, scores
 from arbor.text import number
 from arbor.tree import Objective, Verdict
 

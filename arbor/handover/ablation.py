@@ -5,8 +5,8 @@ from typing import Literal
 
 from arbor.errors import NoScore
 from arbor.gate.ablation import judge_ablation
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Repeat, Sample
-from arbor.gate.statistics import gain_interval
 from arbor.gate.tradeoffs import Tradeoffs
 from arbor.handover.changes import Change
 from arbor.lab import Git

@@ -13,8 +13,8 @@ from sklearn import metrics
 
 from arbor.bench.table.build import Request, build
 from arbor.errors import UsageError
+from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import ExampleNoise
 from arbor.tree import Objective
 
 

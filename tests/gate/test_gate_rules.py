@@ -10,10 +10,10 @@ from scipy import stats
 
 from arbor.config.schema.config import Config
 from arbor.config.schema.task import Guard
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Evidence, Sample, violations
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.paired import PairedRule
-from arbor.gate.statistics import gain_interval
 from arbor.tree.objective import Objective
 from arbor.tree.records import Verdict
 from benchmarks import gate_simulation, small_gains

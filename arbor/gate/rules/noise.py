@@ -7,17 +7,11 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+from arbor.gate.example_noise import ExampleNoise
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.comparison import Comparison
-from arbor.gate.statistics import (
-    ExampleNoise,
-    RunNoise,
-    Spread,
-    gain_interval,
-    quantile,
-    scores,
-    varies,
-)
+from arbor.gate.statistics import RunNoise, Spread, quantile, scores, varies
 from arbor.text import duration, number
 from arbor.tree import Verdict
 

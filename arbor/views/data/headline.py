@@ -5,8 +5,9 @@ from statistics import mean
 from typing import Literal
 
 from arbor.gate.claim import Claim, Standing
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Sample
-from arbor.gate.statistics import gain_interval, is_close
+from arbor.gate.statistics import is_close
 from arbor.text import number
 from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
 from arbor.views.data import wording
