@@ -4,9 +4,10 @@ Each parser returns what it doesn't recognize unchanged, for pydantic to accept 
 """
 
 import re
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationError, WrapValidator
 
 _NUMBER = r"\d+\.?\d*|\.\d+"
 _NUMBER_WITH_UNIT = rf"({_NUMBER})\s*([a-z]+)"
@@ -59,6 +60,13 @@ def _parse_dollars(value: Any) -> Any:
     return _remove_separators(amount.strip())
 
 
+def _check_dollar_limit(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError("should be more than 0 dollars, such as 20, or unlimited") from None
+
+
 def _parse_percent(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -76,5 +84,8 @@ Duration = Annotated[float, BeforeValidator(_parse_seconds)]
 Seconds = Annotated[Duration, Field(gt=0)]
 Count = Annotated[int, BeforeValidator(_parse_count)]
 Dollars = Annotated[float, BeforeValidator(_parse_dollars)]
+DollarLimit = Annotated[
+    Annotated[Dollars, Field(gt=0)] | Literal["unlimited"], WrapValidator(_check_dollar_limit)
+]
 Percent = Annotated[float, BeforeValidator(_parse_percent)]  # 5 and 5% are the same
 Share = Annotated[float, BeforeValidator(_parse_share)]  # 0.05 and 5% are the same
