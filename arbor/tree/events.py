@@ -9,6 +9,7 @@ from arbor.tree.records import (
     Code,
     Contest,
     Measurement,
+    Protected,
     Record,
     Review,
     Sharing,
@@ -64,6 +65,7 @@ class Started(Event):
     lessons: list[str] = []  # from earlier studies
     earlier: list[str] = []  # their names
     pulled_from: str = ""  # the remote, if it is a copy of someone else's study
+    protected: Protected | None = None  # None: it is guessed each time
 
 
 class Resumed(Event):
@@ -84,7 +86,8 @@ class Audited(Event):
     """What the audit of this evaluation found, before the study began."""
 
     probes: int
-    holes: list[str]
+    holes: list[str]  # the ways in which a probe got a false gain
+    suspicions: dict[str, str] = {}  # what only looks wrong, by its name for task.dismissed
 
 
 class Shared(Event):

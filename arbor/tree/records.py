@@ -93,6 +93,20 @@ class Sharing(Record):
     untracked: bool = False  # it needs files that are neither committed nor ignored
     written: list[str] = []  # what an evaluation writes, which is no input
     copied: list[str] = []  # those of them that it needs all the same
+    builds: bool | None = None  # it needs the user's own builds. None: they aren't told apart
+    inputs: list[str] | None = None  # what was taken for task.data. None: it is guessed each time
+    # What only the held-out commands name or read, in git or not. A folder ends in a slash.
+    hidden: list[str] = []  # is added to task.hidden
+    labels: list[str] = []  # is added to task.labels, since only the scorer reads it
+    exposed: list[str] = []  # seems held out too, but could not be hidden
+
+
+class Protected(Record):
+    """What Arbor protects on its own guess, beside `task.protected`."""
+
+    scripts: list[str]  # those that the evaluation runs
+    tests: list[str]  # patterns for the tests that it runs
+    keys: list[tuple[str, str]]  # each file and key that chooses the split, or configures the tests
 
 
 class Contest(Record):

@@ -163,6 +163,7 @@ class Task(Section):
     answers: Strings = []  # readable by every split's scoring command, and by nothing else
     # What `prepare` cuts the splits from, which no command may read. `$NAME` is expanded.
     sources: Free[Strings] = []
+    dismissed: Free[Strings] = []  # the audit's suspicions that the user has looked into
     required_outputs: Strings = []
     # Shown to the executor as the format of the required output.
     sample_output: Free[str | None] = None

@@ -71,19 +71,39 @@ class Policy:
             held_out_scores.discard(dev_stage.metrics)
 
         self._secrets = Patterns([*SECRETS, *literal_patterns(private_files)])
-        self._hidden = self._patterns([*task.hidden, *literal_patterns(sorted(held_out_scores))])
-        self._labels = self._patterns(task.labels)
+        self._task = task
+        self._held_out_scores = literal_patterns(sorted(held_out_scores))
+        self.environments: list[str] = []  # virtual environments, which the search comes across
+        self.revision = 0  # how often the search has been repeated
+        self._guessed: tuple[list[str], list[str]] = ([], [])
+        self._set_masks()
+
+    def hide(self, hidden: list[str], labels: list[str]) -> None:
+        """Mask these paths beside the task's own, in place of those of an earlier call.
+
+        A path outside the repository is absolute.
+        """
+        if (hidden, labels) != self._guessed:
+            self._guessed = (hidden, labels)
+            self._set_masks()
+            self.revision += 1
+
+    def _set_masks(self) -> None:
+        task = self._task
+        guessed_hidden, guessed_labels = self._guessed
+        hidden = [*task.hidden, *map(as_setting, guessed_hidden)]
+        labels = [*task.labels, *map(as_setting, guessed_labels)]
+        self._hidden = self._patterns([*hidden, *self._held_out_scores])
+        self._labels = self._patterns(labels)
         self._answers = self._patterns(task.answers)
         self._outside_by_mask = {
-            self._hidden: self._outside_paths(task.hidden),
-            self._labels: self._outside_paths(task.labels),
+            self._hidden: self._outside_paths(hidden),
+            self._labels: self._outside_paths(labels),
             self._answers: self._outside_paths(task.answers),
         }
         # The held-out files outside the repository.
         self.elsewhere = [path for paths in self._outside_by_mask.values() for path in paths]
 
-        self.environments: list[str] = []  # virtual environments, which the search comes across
-        self.revision = 0  # how often the search has been repeated
         self._change_times: dict[str, int] = {}  # of each folder, when it was searched
         self._restricted = list(self._search("", set()))
         self._tracked_restricted = list(filter(self.is_masked, self.tracked))
@@ -224,6 +244,15 @@ class Policy:
     def _is_masked_beyond(self, path: str, folder: str) -> bool:
         """Return whether some mask covers the path, and not the whole folder that it is in."""
         return any(folder not in mask and path in mask for mask in self._masks("dev", False))
+
+
+def as_setting(path: str) -> str:
+    """Return the entry of `task.hidden` that names this path alone."""
+    if path.startswith("/"):
+        return path
+    # With a leading slash it could pass for a path outside the repository. A last slash would miss
+    # a link to a folder.
+    return f".{literal_patterns([path.rstrip('/')])[0]}"
 
 
 def _is_environment(folder: Path) -> bool:
