@@ -12,6 +12,9 @@ from arbor.config import Config, OnResume, Settings, keys
 from arbor.tree.events import Started
 from arbor.tree.records import Measurement
 
+# Newer keys that may change on resume, and whose default would stop a study that ran without them.
+_NEWER_LIMITS = [("budget", "default_cost")]
+
 
 def was_written_unchecked(started: Started) -> bool:
     """Return whether a journal opens wherever its events apply, whatever their order."""
@@ -25,7 +28,9 @@ def has_no_digests(run: Measurement) -> bool:
 
 def config(stored: dict[str, Any]) -> dict[str, Any]:
     """Add each key whose default today is not what the study ran with."""
-    return stored | {"gate": {"carry": False} | stored["gate"]}
+    gate = {"carry": False} | stored["gate"]
+    budget = {"default_cost": "unlimited"} | stored["budget"]
+    return stored | {"gate": gate, "budget": budget}
 
 
 def event(stored: dict[str, Any]) -> dict[str, Any]:
@@ -38,10 +43,10 @@ def event(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def keep_first_rules(settings: Settings, started: Started) -> Config:
-    """Return today's config of a stored study, with its own value for each newer fixed key.
+    """Return today's config of a stored study, with its own value for each newer rule or limit.
 
     Today's defaults and bundled files may set such a key otherwise than the study ran. One that the
-    user sets is left as it is, to be refused like any other change.
+    user sets is left as it is, to be taken or refused like any other change.
     """
     today = settings.config
     stored_keys = {key for key, _ in keys.leaves(started.config)}
@@ -50,7 +55,8 @@ def keep_first_rules(settings: Settings, started: Started) -> Config:
     then = Config.model_validate(config(started.config))
     for key in keys.all_keys():
         is_newer = not any(stored[: len(key)] == key for stored in stored_keys)
-        if is_newer and key not in users_keys and keys.on_resume(key) is OnResume.FIXED:
+        is_kept = keys.on_resume(key) is OnResume.FIXED or key in _NEWER_LIMITS
+        if is_newer and is_kept and key not in users_keys:
             today = _copy_value(then, today, key)
     return today
 

@@ -148,7 +148,7 @@ class Codex(CodingAgent):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self._config.budget.cost or self._config.budget.node.cost:
+        if self._config.budget.needs_prices or self._config.budget.node.cost:
             raise UsageError(
                 "Codex reports no cost and takes no limit, so a limit in dollars can't be kept. "
                 "Remove budget.cost and budget.node.cost, and bound it with executor.timeout "
@@ -222,7 +222,7 @@ class MiniSweAgent(CodingAgent):
 
     def check_settings(self) -> None:
         budget = self._config.budget
-        has_dollar_limit = budget.cost or budget.node.cost
+        has_dollar_limit = budget.needs_prices or budget.node.cost
         if has_dollar_limit and self._model and not self._model.price:
             raise UsageError(
                 f"{self._model.name} has no known price, so a limit in dollars can't be kept. "

@@ -83,13 +83,16 @@ class CodingAgentExecutor(CommandExecutor):
         return report
 
     def _allowance(self, meter: Meter) -> float | None:
-        """Return the dollars that one run may spend, or None if there is no limit."""
-        _, dollars = meter.room()
-        if dollars == inf:
-            return None
+        """Return the dollars that one run may spend, or None if the user set no limit.
+
+        The default limit counts what runs report, and is checked between experiments.
+        """
         budget = self._config.budget
+        if not budget.needs_prices and not budget.node.cost:
+            return None
+        _, dollars = meter.room()
         node_limit = budget.node.cost or inf
-        if budget.cost and dollars < node_limit:
+        if budget.max_dollars and dollars < node_limit:
             # What the study has left is shared with the work beside this.
             dollars /= self._config.coordinator.parallel
         return max(_MIN_ALLOWANCE, dollars)

@@ -16,7 +16,15 @@ from arbor.config.schema.section import (
     without_nulls,
 )
 from arbor.config.schema.task import Task
-from arbor.config.schema.typed import Count, Dollars, Duration, Percent, Seconds, Share
+from arbor.config.schema.typed import (
+    Count,
+    DollarLimit,
+    Dollars,
+    Duration,
+    Percent,
+    Seconds,
+    Share,
+)
 
 _RATCHET_DEFAULTS = {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False}
 _VERDICT_DEFAULTS = {"parallel": 1, "rivals": False}
@@ -68,10 +76,15 @@ class GateSettings(Section):
 
 
 class Limits(Section):
-    """What a study, or one node, may spend on models."""
+    """What one node may spend on models."""
 
     cost: Raisable[Dollars | None] = Field(None, gt=0)  # dollars
     tokens: Raisable[Count | None] = Field(None, gt=0)
+
+    @property
+    def max_dollars(self) -> float | None:
+        """Return the limit in dollars, or None if there is none."""
+        return self.cost
 
 
 class Stage(Section):
@@ -82,9 +95,13 @@ class Stage(Section):
     tolerance: Percent = Field(10, ge=0)  # percent behind trunk at which a node stops
 
 
-class BudgetSettings(Limits):
+class BudgetSettings(Section):
     """What a study may spend, and when it has done enough."""
 
+    cost: Raisable[DollarLimit | None] = None
+    # It holds where `cost` isn't set. Profiles and tasks set this, so they never lift the user's.
+    default_cost: DollarLimit = 50.0
+    tokens: Raisable[Count | None] = Field(None, gt=0)
     time: Raisable[Seconds] = 48 * 3600
     # Seconds kept back to finish. The default comes from the baseline's timing.
     reserve: Duration | None = Field(None, ge=0)
@@ -102,6 +119,17 @@ class BudgetSettings(Limits):
         for name, stage in stages.items():
             expanded[name] = stage if isinstance(stage, dict | Stage) else {"timeout": stage}
         return expanded
+
+    @property
+    def max_dollars(self) -> float | None:
+        """Return the limit on all spending whose price is known, or None if there is none."""
+        limit = self.cost or self.default_cost
+        return None if limit == "unlimited" else limit
+
+    @property
+    def needs_prices(self) -> bool:
+        """Return whether the user set a limit in dollars, which no spending may escape."""
+        return self.cost not in (None, "unlimited")
 
 
 class ConvergenceSettings(Section):
