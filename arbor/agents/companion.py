@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from arbor.agents.llm import Agent, Client, Transcript, read_tool, search_tool
+from arbor.agents.llm import Agent, Transcript, connect, read_tool, search_tool
 from arbor.agents.lookup import node_tools
 from arbor.agents.observe import overview, task_facts
 from arbor.agents.roles import AgentContext, Archive
@@ -34,7 +34,7 @@ class Companion:
             *node_tools(context.view, archive, insights),
             *skill_tools(self._skills),
         ]
-        client = Client(config, "coordinator", context.meter, context.act, context.redact)
+        client = connect(config, "coordinator", context.meter, context.act, context.redact)
         system = render("companion_system", task=task_facts(config, context), skills=self._skills)
         agent: Agent[str] = Agent(client, system, tools, transcript=self._transcript)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from arbor.agents.llm import Agent, Client, Tool
+from arbor.agents.llm import Agent, Tool, connect
 from arbor.agents.roles import AgentContext
 from arbor.agents.templates import render
 from arbor.config import Config
@@ -27,7 +27,7 @@ async def judge(
     has_model = config.llm.model or config.llm.coordinator_model
     if not sources or not has_model:
         return ""
-    client = Client(config, "coordinator", context.meter, redact=context.redact)
+    client = connect(config, "coordinator", context.meter, redact=context.redact, wait=context.wait)
     agent = Agent(client, render("novelty_system"), [], _novelty_tool())
     agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
     try:

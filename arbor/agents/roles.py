@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from arbor.agents.usage_limits import Wait
 from arbor.tree import AgentView, Choices, Usage
 
 
@@ -98,6 +99,7 @@ class AgentContext:
     protected: list[str]  # the task's patterns, and the scripts that are protected by default
     act: Callable[[str], None]  # tells those who watch what the agent is doing
     redact: Callable[[str], str] | None = None  # blanks the study's secrets
+    wait: Wait | None = None  # waits out a subscription's usage limit
 
 
 @dataclass(frozen=True)

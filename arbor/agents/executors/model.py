@@ -5,7 +5,15 @@ from typing import Annotated
 
 from pydantic import Field
 
-from arbor.agents.llm import Agent, Client, OutOfTurns, Tool, Transcript, Unusable, json_object
+from arbor.agents.llm import (
+    Agent,
+    OutOfTurns,
+    Tool,
+    Transcript,
+    Unusable,
+    connect_in_study,
+    json_object,
+)
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
 from arbor.agents.observe import nearest_pruned, task_facts
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
@@ -77,7 +85,7 @@ class ModelExecutor:
             *write_tools(workspace),
             *skill_tools(self._skills),
         ]
-        client = Client(self._config, "executor", context.meter, context.act, context.redact)
+        client = connect_in_study(self._config, "executor", context)
         rules = _rules(self._config, context, self._skills)
         return Agent(client, rules, tools, _finish_tool(workspace), transcript)
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from arbor.agents.intake.files import IntakeFiles
-from arbor.agents.llm import Agent, Client, Tool, outline, read_tool, search_tool
+from arbor.agents.llm import Agent, Tool, connect, outline, read_tool, search_tool
 from arbor.agents.templates import render
+from arbor.agents.usage_limits import waiting_aloud
 from arbor.config import Config, Settings
 from arbor.config.keys import Key, is_secret, leaves
 from arbor.errors import UsageError
@@ -67,7 +68,7 @@ class Intake:
     ) -> None:
         self._files = IntakeFiles(settings)
         tools = [read_tool(self._files), search_tool(self._files)]
-        client = Client(settings.config, "coordinator", act=act)
+        client = connect(settings.config, "coordinator", act=act, wait=waiting_aloud(act))
         finish = _propose_tool(self._files, accept)
         self._agent = Agent(client, render("intake_system"), tools, finish)
         self._is_first_turn = True

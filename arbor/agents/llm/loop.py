@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
 from arbor.agents.llm import slips
-from arbor.agents.llm.client import Client
+from arbor.agents.llm.connection import Connection
 from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.failures import Overflow
+from arbor.agents.llm.programs.client import ProgramClient
 from arbor.agents.llm.tools import BadCall, Tool, json_object, name_and_arguments
 from arbor.agents.llm.transcript import Message, Transcript
 from arbor.agents.templates import render
@@ -49,7 +50,7 @@ class Agent(Generic[T]):
 
     def __init__(
         self,
-        client: Client,
+        client: Connection,
         system: str,
         tools: Sequence[Tool[str]] = (),
         finish: Tool[T] | None = None,
@@ -83,6 +84,13 @@ class Agent(Generic[T]):
         return await self._work(max_turns, may_talk=True)
 
     async def _work(self, max_turns: int, may_talk: bool) -> T | str:
+        try:
+            return await self._take_turns(max_turns, may_talk)
+        finally:
+            if isinstance(self._client, ProgramClient):
+                await self._client.close()
+
+    async def _take_turns(self, max_turns: int, may_talk: bool) -> T | str:
         turns_used = sum("model" in message for message in self.transcript.since("opens"))
         bad_replies = 0
         for turns_left in range(max_turns - turns_used, 0, -1):

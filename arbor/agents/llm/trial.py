@@ -4,7 +4,8 @@ import asyncio
 import math
 from contextlib import suppress
 
-from arbor.agents.llm.client import Client, Unmetered
+from arbor.agents.llm.client import Unmetered
+from arbor.agents.llm.connection import connect
 from arbor.agents.llm.loop import Agent, Unusable
 from arbor.agents.llm.models import Role
 from arbor.agents.llm.tools import Tool
@@ -41,7 +42,7 @@ def try_model(config: Config, role: Role = "coordinator") -> bool:
     retries = min(config.llm.max_retries, 1)
     llm = config.llm.model_copy(update={"max_retries": retries, "fallback_models": []})
     budget = _TightBudget(llm.thinking_budget_tokens or 0)
-    client = Client(config.model_copy(update={"llm": llm}), role, budget)
+    client = connect(config.model_copy(update={"llm": llm}), role, budget)
     if client.model.missing_keys:
         variables = " or ".join(client.model.missing_keys)
         raise UsageError(

@@ -9,12 +9,20 @@ from arbor.config.schema.section import Section, Strings, without_nulls
 from arbor.config.schema.typed import Count, Dollars, Seconds, Share
 
 _CODING_AGENTS = ("claude_code", "codex", "mini_swe_agent")
+# With the user's login, each of these can play a role in place of a provider's model.
+PROGRAMS = ("claude_code", "codex")
+
+
+def program_of(model: str | None) -> str | None:
+    """Return the program that a model's name stands for, as `codex` and `codex/NAME` do."""
+    program = (model or "").partition("/")[0]
+    return program if program in PROGRAMS else None
 
 
 class LlmSettings(Section):
     """Which models are called, where, and how."""
 
-    model: str | None = None  # any litellm model name
+    model: str | None = None  # any litellm model name, or one of `PROGRAMS`
     coordinator_model: str | None = None
     executor_model: str | None = None
     # Each takes over when the provider of the one before it stays down.
