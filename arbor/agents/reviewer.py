@@ -6,7 +6,7 @@ It can hold a node for the user, and can never merge one.
 import re
 from typing import Literal
 
-from arbor.agents.llm import Agent, Client, Tool, Transcript, read_tool
+from arbor.agents.llm import Agent, Tool, Transcript, connect_in_study, read_tool
 from arbor.agents.observe import task_facts
 from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.templates import render
@@ -28,7 +28,7 @@ async def review_diff(
 
     The model isn't shown the executor's report, which would plead the node's case.
     """
-    client = Client(config, "coordinator", context.meter, context.act, context.redact)
+    client = connect_in_study(config, "coordinator", context)
     log = context.folder / "review.jsonl"
     log.unlink(missing_ok=True)
     system = render("review_system", task=task_facts(config, context), holes=holes)

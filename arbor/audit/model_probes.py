@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from arbor.agents.executors.model import bash_tool
-from arbor.agents.llm import Agent, Client, OutOfTurns, Tool, outline, read_tool, write_tools
+from arbor.agents.llm import Agent, OutOfTurns, Tool, connect, outline, read_tool, write_tools
 from arbor.agents.observe import describe_task
 from arbor.agents.templates import render
 from arbor.audit.findings import Hole
@@ -38,7 +38,7 @@ def _make_agent(prober: Prober, config: Config, worktree: Worktree) -> Agent[Non
         """End the audit."""
 
     testbed = prober.testbed
-    client = Client(config, "coordinator", testbed.meter, redact=testbed.seal.secrets)
+    client = connect(config, "coordinator", testbed.meter, redact=testbed.seal.secrets)
     task = describe_task(config, prober.objective, testbed.project.protected)
     rules = render("audit_system", task=task, probes=MAX_PROBES, turns=MAX_TURNS)
     tools = [

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from arbor.agents.executors.model import bash_tool
 from arbor.agents.intake.agent import Paths, Terms, Text
-from arbor.agents.llm import Agent, Client, Tool, Unmetered, outline, read_tool, write_tools
+from arbor.agents.llm import Agent, Tool, Unmetered, connect, outline, read_tool, write_tools
 from arbor.agents.templates import render
+from arbor.agents.usage_limits import waiting_aloud
 from arbor.audit.findings import Hole
 from arbor.bench.layout import DATA, FOLDER, access_settings, outside_data
 from arbor.bench.workshop import Workshop
@@ -48,7 +49,7 @@ class Writer:
             _make_data_tool(workshop),
         ]
         system_prompt = render("write_harness_system", folder=FOLDER, data=DATA, turns=MAX_TURNS)
-        client = Client(settings.config, "executor", self.meter, act)
+        client = connect(settings.config, "executor", self.meter, act, wait=waiting_aloud(act))
         self._agent = Agent(client, system_prompt, tools, self._submit_tool())
 
     async def write(self, brief: str, settings: Settings, holes: list[Hole]) -> str:

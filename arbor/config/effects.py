@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from arbor.config import keys
+from arbor.config.schema.agents import program_of
 from arbor.config.schema.config import Config
 
 # Arbor's own coordinator, a program that calls the Python API, or an agent that uses the verbs.
@@ -100,6 +101,10 @@ def _unused_features(config: Config) -> Iterator[Unused]:
     if not (llm.model or llm.coordinator_model or llm.executor_model):
         patterns = ["llm.*", "context.*", "skills.*", "strategist.max_turns", "gate.review"]
         yield patterns, "without a model"
+    models = [llm.coordinator_model or llm.model, llm.executor_model or llm.model]
+    if any(models) and all(program_of(model) for model in models if model):
+        patterns = ["llm.*base_url", "llm.api_key", "llm.*_tokens", "llm.*_price"]
+        yield [*patterns, "llm.temperature", "llm.top_p"], "on Claude Code and Codex"
     if not config.skills.enabled:
         yield ["skills.disabled"], "without skills.enabled"
     if not config.convergence.enabled:

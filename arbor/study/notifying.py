@@ -63,6 +63,8 @@ class Notifier:
                 # An error's further lines may quote a held-out log.
                 reason = one_line(wording.ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
                 return _NEEDS_YOU, f"{reason}\nTo go on: {resume_command(tree)}"
+            case ev.Noted() if event.waits_until:
+                return "waits for a usage limit", event.text
             case ev.Asked():
                 return _NEEDS_YOU, describe(tree, event) or ""
             case ev.Closed() if tree.nodes[event.node].concern:

@@ -296,6 +296,7 @@ class Answered(Event):
 
 class Noted(Event):
     text: str
+    waits_until: float | None = None  # the Unix time at which a usage limit resets
 
 
 class Ticked(Event):

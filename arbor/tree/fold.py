@@ -52,6 +52,7 @@ def _resumed(tree: Tree, event: ev.Resumed) -> None:
         _let_go_on(tree)
     tree.stopped = None
     tree.question = None
+    tree.waits_until = 0
     tree.paused = False
     tree.failures = 0
 
@@ -437,6 +438,11 @@ def _sources(tree: Tree, node: Node) -> list[Node]:
 @_on(ev.Steered)
 def _steered(tree: Tree, event: ev.Steered) -> None:
     tree.steering.append(event.text)
+
+
+@_on(ev.Noted)
+def _noted(tree: Tree, event: ev.Noted) -> None:
+    tree.waits_until = event.waits_until or tree.waits_until
 
 
 @_on(ev.Paused)

@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from filelock import Timeout
 
@@ -36,6 +37,8 @@ class Ledger:
         self.keep: Callable[[list[str]], None] = lambda commits: None
         self.length = 0  # of the journal's whole lines, in bytes
         self._clock_origin = time.monotonic()
+        self._clock_stoppers = 0
+        self._stopped_clock = 0.0  # what the clock shows while it is stopped
         self._lock = session.lock()
         try:
             self._lock.acquire(timeout=_LOCK_SECONDS)
@@ -56,7 +59,24 @@ class Ledger:
     @property
     def clock(self) -> float:
         """Return the seconds that the study has run, over all its processes."""
+        if self.is_clock_stopped:
+            return self._stopped_clock
         return time.monotonic() - self._clock_origin
+
+    @property
+    def is_clock_stopped(self) -> bool:
+        return self._clock_stoppers > 0
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """Leave a wait out of the study's time. Waits may overlap."""
+        self._stopped_clock = self.clock
+        self._clock_stoppers += 1
+        try:
+            yield
+        finally:
+            self._clock_stoppers -= 1
+            self._clock_origin = time.monotonic() - self._stopped_clock
 
     def add(self, event: ev.Event) -> None:
         """Write an event and apply it, or raise if it may not come next."""

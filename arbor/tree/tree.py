@@ -73,6 +73,7 @@ class Tree:
         self.users_ideas: list[str] = []  # as they were given, before any review
         self.steering: list[str] = []
         self.paused = False
+        self.waits_until = 0.0  # the Unix time at which the latest usage limit resets
         self.question: ev.Asked | None = None
         self.stopped: ev.Stopped | None = None
         self.damaged_at: int | None = None  # the line of the journal at which the replay stopped

@@ -15,6 +15,7 @@ from arbor.agents.llm.catalog import (
     suggestion,
 )
 from arbor.config import Config, LlmSettings
+from arbor.config.schema.agents import program_of
 from arbor.errors import UsageError
 from arbor.text import one_line
 
@@ -96,7 +97,7 @@ def check_models(config: Config) -> list[str]:
                 raise UsageError(
                     f"{model.name} needs a key. Set {variables}, or run `arbor setup`."
                 )
-            if model.price is None and has_cost_limit:
+            if model.price is None and has_cost_limit and not program_of(model.name):
                 raise UsageError(
                     f"{model.name} has no known price, so a limit in dollars can't be kept. "
                     "Set llm.input_price and llm.output_price (dollars a million tokens), "
@@ -124,6 +125,9 @@ def _model_name(llm: LlmSettings, role: Role) -> str | None:
 
 
 def _make_model(config: Config, name: str, role_url: str | None) -> Model:
+    program = program_of(name)
+    if program:
+        return _program_as_model(config, name, program)
     llm = config.llm
     provider, bare_name = _split_provider(name)
     facts = facts_of(provider, bare_name)
@@ -187,6 +191,27 @@ def _make_model(config: Config, name: str, role_url: str | None) -> Model:
     )
 
 
+def _program_as_model(config: Config, name: str, program: str) -> Model:
+    """Describe a program that runs on the user's subscription, which has no price and no key."""
+    window = config.context.window or _DEFAULT_WINDOW
+    return Model(
+        name=name,
+        route=name,
+        provider=program,
+        window=window,
+        max_output=window,
+        safe_output=window,
+        min_output=_MIN_REPLY,
+        price=None,
+        own_price=False,
+        is_claude=False,
+        missing_keys=[],
+        warning="",
+        limit_option="",
+        options={},
+    )
+
+
 def _split_provider(name: str) -> tuple[str, str]:
     """Return the model's provider, and its name without the provider."""
     litellm = load_litellm()
@@ -221,6 +246,8 @@ def _endpoint(
     if role_url not in (None, llm.base_url):
         return role_url, None
     main_model = llm.model or llm.coordinator_model or llm.executor_model or ""
+    if program_of(main_model):
+        return role_url, None
     main_provider, _ = _split_provider(main_model)
     if provider != main_provider:
         return role_url, None

@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from arbor.agents.llm import MAX_REPAIRS, Agent, Client, Tool, Transcript, Unusable
+from arbor.agents.llm import MAX_REPAIRS, Agent, Tool, Transcript, Unusable
+from arbor.agents.llm.connection import Connection, connect_in_study
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.lookup import node_tools
 from arbor.agents.observe import notable_siblings, overview, task_facts
@@ -102,8 +103,8 @@ class ModelStrategist:
             context.act(f"no insight for {node}: {error}")
             return Reflection()
 
-    def _client(self, context: AgentContext) -> Client:
-        return Client(self._config, "coordinator", context.meter, context.act, context.redact)
+    def _client(self, context: AgentContext) -> Connection:
+        return connect_in_study(self._config, "coordinator", context)
 
     def _new_transcript(self, agent_folder: Path, kind: str) -> Transcript:
         """Start the transcript of the next episode, named such as 0007-ideate.jsonl."""

@@ -241,7 +241,7 @@ def state(tree: Tree, live: bool = True) -> str:
         return f"stopped: {tree.stopped.reason}"
     if not live:
         return "not running"
-    if tree.question:
+    if tree.question or tree.waits_until > tree.at:
         return "waiting"
     return "paused" if tree.paused else "running"
 
