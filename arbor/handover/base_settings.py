@@ -1,7 +1,6 @@
 """Reads the settings that a commit has, so that a change under judgement can't loosen them."""
 
 import os
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +13,20 @@ from arbor.config.subfolder import relative_to_repository
 from arbor.errors import UsageError
 from arbor.guesses.commands import scripts
 from arbor.lab import Git
+from arbor.lab.repo.paths import is_within
+from arbor.lab.sandbox.home import links_on_the_way
 
 
 def settings_at(base: str, typed: Invocation) -> Settings:
     """Compose the settings from the base's own files, and the user's that git doesn't have."""
     project = typed.cwd
     with tempfile.TemporaryDirectory() as scratch:
-        _copy_committed(Git(project), base, Path(scratch))
-        _copy_uncommitted(Git(project), Path(scratch))
-        settings = compose(typed.model_copy(update={"cwd": Path(scratch)}))
+        git = Git(project)
+        _copy_committed(git, base, Path(scratch))
+        _copy_uncommitted(git, base, Path(scratch))
+        config_file = _given_file(git, base, typed.config_file, Path(scratch))
+        moved = {"cwd": Path(scratch), "config_file": config_file}
+        settings = compose(typed.model_copy(update=moved))
     if not settings.config.task.eval.dev or settings.config.task.example:
         raise UsageError(
             "The base has no evaluation. Commit an arbor.yaml before it, or give one with --config."
@@ -48,21 +52,55 @@ def _copy_committed(git: Git, base: str, target: Path) -> None:
             (target / name).write_bytes(git.blob(blob))
 
 
-def _copy_uncommitted(git: Git, target: Path) -> None:
+def _copy_uncommitted(git: Git, base: str, target: Path) -> None:
     """Add the user's untracked files. Head's are never among them, even if it is checked out."""
     patterns = [
         *project_files.PROJECT_FILES,
         f"{project_files.CONTRACTS}/*.yaml",
         "*plugins/*.yaml",
+        "conf/*.y*ml",
     ]
-    names = git.paths("ls-files", "--others", "--", *patterns)
-    for name in git.paths("ls-files", "--others", "--", "conf/*.y*ml"):
-        if not (git.path / name).is_symlink():  # it could lead to a file that head has changed
-            names.append(name)
-    for name in names:
-        if not (target / name).exists():
+    for name in git.paths("ls-files", "--others", "--", *patterns):
+        content = _content_apart_from_head(git, base, git.path / name)
+        if content is not None and not (target / name).exists():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(git.path / name, target / name)
+            (target / name).write_bytes(content)
+
+
+def _content_apart_from_head(git: Git, base: str, path: Path) -> bytes | None:
+    """Return a file's content. Where a link leads to a tracked file, that is the base's."""
+    top = Git(Path(git("rev-parse", "--show-toplevel")))
+    for link in links_on_the_way(path.absolute()):
+        name = _tracked_name(top, link)
+        if name and name in top.changed(base, "HEAD"):  # head has chosen where it leads
+            return None
+    target = Path(os.path.realpath(path))
+    if name := _tracked_name(top, target):
+        return top.content(base, name)
+    if not target.is_file():
+        return None
+    with target.open("rb") as file:
+        return file.read(MAX_BYTES + 1)  # enough to be refused for its size
+
+
+def _tracked_name(top: Git, path: Path) -> str | None:
+    """Return a file's name in the repository, if git tracks it or a submodule holds it."""
+    if not path.is_relative_to(top.path):
+        return None
+    name = path.relative_to(top.path).as_posix()
+    return name if is_within(name, top.paths("ls-files")) else None
+
+
+def _given_file(git: Git, base: str, path: Path | None, copies: Path) -> Path | None:
+    """Return the file for `--config`: the base's version, unless the user has edited theirs."""
+    if not path or git.path not in path.parents:
+        return path
+    name = path.relative_to(git.path).as_posix()
+    is_in_base = git.resolve(f"{base}:./{name}") is not None
+    has_edits = git("--literal-pathspecs", "status", "--porcelain", "--", name)
+    if is_in_base and not has_edits and (copies / name).exists():
+        return copies / name
+    return path
 
 
 def _check_preparation(settings: Settings, base: str) -> None:

@@ -1,7 +1,8 @@
-"""`arbor judge`: compares any two commits, with the evaluation and the settings of the first."""
+"""`arbor judge`: compares a change with what it was made on, by the base's evaluation."""
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -11,7 +12,9 @@ from arbor.gate.claim import Claim
 from arbor.handover import pull_request
 from arbor.handover.base_settings import settings_at
 from arbor.lab import Git, preflight
+from arbor.lab.repo.paths import Patterns
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.submodules import with_own_submodules
 from arbor.measure.commit_sides import CommitSide, NoiseTest
 from arbor.measure.compare import CandidateFailed, compare
 from arbor.measure.testbed import Testbed, open_testbed
@@ -21,6 +24,18 @@ from arbor.views.rendering import render
 
 # A check runs again with every push, and each run is another chance to be lucky.
 _SHARE_OF_THE_RATE = 0.2
+_PACKAGE_LISTS = Patterns(
+    [
+        "requirements*.txt",
+        "environment.y*ml",
+        "uv.lock",
+        "poetry.lock",
+        "Pipfile.lock",
+        "package-lock.json",
+        "yarn.lock",
+        "pnpm-lock.yaml",
+    ]
+)
 _VERDICTS = {
     "better": "Head is better, beyond noise",
     "not_better": "Head is not proven to be better",
@@ -29,7 +44,7 @@ _VERDICTS = {
 
 class Judgement(Record):
     verdict: Literal["better", "not_better"]
-    base: str
+    base: str  # the commit that head was compared with
     head: str
     reason: str
     outcome: Claim | None  # None if head has no score
@@ -57,24 +72,66 @@ class Judgement(Record):
 
 
 async def judge(
-    typed: Invocation, base_name: str, head_name: str, say: Callable[[str], None]
+    typed: Invocation,
+    base_name: str,
+    head_name: str,
+    say: Callable[[str], None],
+    direct: bool = False,
 ) -> Judgement:
+    """Compare head with what it was made on, or, if `direct`, with the base as it is."""
     preflight.check_usable(typed.cwd)
     git = Git(typed.cwd)
     base = _resolve(git, base_name)
     head = _resolve(git, head_name)
-    async with open_testbed(settings_at(base, typed)) as testbed:
-        allowed_tree, ignored = _without_forbidden_changes(testbed.project, head)
-        claim, reason = await _compare(testbed, allowed_tree, say)
+    start = base if direct else _starting_point(git, base, head)
+
+    settings = settings_at(base, typed)
+    whole_base, whole_start, whole_head = with_own_submodules(
+        Git(settings.repo), [base, start, head]
+    )
+    async with open_testbed(replace(settings, base=whole_base)) as testbed:
+        before, _ = _without_forbidden_changes(testbed.project, whole_start)
+        after, replaced = _without_forbidden_changes(testbed.project, whole_head)
+        changed = testbed.project.git.changed(whole_start, whole_head)
+        ignored = [path for path in changed if path in replaced]
+        claim, reason = await _compare(testbed, before, after, say)
+
+        caveats = _caveats(testbed, claim, changed, ignored)
+        if start != base:
+            caveats.append(
+                f"Head was made on {start[:10]}, and is compared with that. The base has moved on "
+                f"to {base[:10]}: rebase head to judge it there."
+            )
         return Judgement(
             verdict="better" if claim and claim.is_proven else "not_better",
-            base=base,
+            base=start,
             head=head,
             reason=testbed.seal.secrets(reason),
             outcome=claim,
             ignored=ignored,
-            caveats=_caveats(testbed, claim, ignored),
+            caveats=caveats,
         )
+
+
+def _starting_point(git: Git, base: str, head: str) -> str:
+    """Return the commit that head was made on. What the base has done since is not head's work."""
+    _, output, _ = git.attempt("merge-base", "--all", base, head)
+    shared = output.split()
+    if shared == [head]:  # an earlier commit against a later one
+        return base
+    if len(shared) == 1:
+        return shared[0]
+
+    if shared:
+        cure = "Merge the base into head"
+    elif git("rev-parse", "--is-shallow-repository") == "true":
+        cure = "This clone is shallow, so run `git fetch --unshallow`"
+    else:
+        cure = "They share no history. Name another base"
+    raise UsageError(
+        f"Arbor can't tell which commit head was made on. {cure}, "
+        "or add --direct to compare the two as they are."
+    )
 
 
 def _resolve(git: Git, name: str) -> str:
@@ -86,12 +143,12 @@ def _resolve(git: Git, name: str) -> str:
     return commit
 
 
-def _without_forbidden_changes(project: Project, head: str) -> tuple[str, list[str]]:
-    """Undo head's changes to the files that a node could not change. Return that tree, and them."""
+def _without_forbidden_changes(project: Project, commit: str) -> tuple[str, set[str]]:
+    """Take the files that a node could not change from the base. Return that tree, and them."""
     git = project.git
     protection = project.protection
     values_before = protection.key_values(partial(git.content, project.base))
-    values_after = protection.key_values(partial(git.content, head))
+    values_after = protection.key_values(partial(git.content, commit))
     with_changed_keys = set()
     for file, key in protection.keys:
         if values_before[f"{file}:{key}"] != values_after[f"{file}:{key}"]:
@@ -99,20 +156,20 @@ def _without_forbidden_changes(project: Project, head: str) -> tuple[str, list[s
 
     blobs: dict[str, str | None] = {}
     modes = {}
-    for path, record in git.changes(project.base, head).items():
+    for path, record in git.changes(project.base, commit).items():
         if path in with_changed_keys or protection.objection(path):
             old_mode, _, old_blob, *_ = record.removeprefix(":").split()
             blobs[path] = old_blob if path in project.policy.tracked else None
             modes[path] = old_mode
-    return git.commit_on(head, blobs, "", modes).tree, list(blobs)
+    return git.commit_on(commit, blobs, "", modes).tree, set(blobs)
 
 
 async def _compare(
-    testbed: Testbed, head_tree: str, say: Callable[[str], None]
+    testbed: Testbed, base_tree: str, head_tree: str, say: Callable[[str], None]
 ) -> tuple[Claim | None, str]:
     """Return the claim, if head has a score, and the reason for the verdict."""
     config = testbed.config
-    base_code = testbed.code_of(testbed.project.base)
+    base_code = testbed.code_of(base_tree)
     head_code = testbed.code_of(head_tree)
     if base_code.tree == head_code.tree:
         return None, "Head changes nothing that it may change."
@@ -133,13 +190,21 @@ async def _compare(
     return claim, claim.reason
 
 
-def _caveats(testbed: Testbed, claim: Claim | None, ignored: list[str]) -> list[str]:
+def _caveats(
+    testbed: Testbed, claim: Claim | None, changed: list[str], ignored: list[str]
+) -> list[str]:
     task = testbed.config.task
     caveats = []
     if ignored:
         names = one_line(", ".join(ignored), 600)
         caveats.append(
             f"Head changes files that it may not, and was judged with the base's: {names}."
+        )
+    package_lists = [path for path in changed if path in _PACKAGE_LISTS and path not in ignored]
+    if package_lists and not task.setup:
+        caveats.append(
+            f"Head changes {one_line(', '.join(package_lists), 300)}, but both sides ran with the "
+            "packages that are installed here. With task.setup, each installs its own."
         )
     if not testbed.seal.sandbox.sealed:
         caveats.append("There was no sandbox, so head's code could read the held-out data.")

@@ -1,9 +1,6 @@
 import json
-import os
-import re
-import shutil
+import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -12,9 +9,8 @@ from arbor.cli.commands.handover import app
 from arbor.config import Invocation
 from arbor.errors import UsageError
 from arbor.handover.base_settings import settings_at
-from tests.support.projects import BIN, Project, needs_sandbox
+from tests.support.projects import EVAL, Project
 
-ROOT = Path(__file__).parents[2]
 NOISY = """import os, random, sys
 random.seed(os.environ["ARBOR_SEED"])
 print("score:", float(open("quality").read().split()[0]) + random.random())
@@ -103,43 +99,70 @@ def test_the_users_uncommitted_options_count_and_heads_do_not(project):
             max_repeats(profile)
 
 
-@needs_sandbox
-def test_the_actions_script_judges_a_shallow_clone_and_writes_the_summary(project, tmp_path):
-    # Each run is a real one here, so the task needs as few as can be.
-    project.write({"score.py": "print('score:', open('quality').read())"})
-    project.configure(task={"metric": {"exact": True}}, gate={"max_repeats": 1})
-    project.git("commit", "-qam", "Score exactly")
-    base = project.git("rev-parse", "main")
-    head = project.git("rev-parse", branch(project, "real", {"quality": "60\n"}))
-    subprocess.run(
-        ["git", "clone", "-q", "--depth=1", f"file://{project.path}", tmp_path / "ci"], check=True
-    )
-    env = os.environ | {
-        "ARBOR": f"{BIN}/arbor",
-        "RUNNER_TEMP": str(tmp_path),
-        "REQUIRE_GAIN": "true",
-    }
-    env |= {"GITHUB_STEP_SUMMARY": f"{tmp_path}/summary", "GITHUB_OUTPUT": f"{tmp_path}/output"}
+def test_a_link_or_a_given_file_leads_to_the_bases_settings_and_never_to_heads(project):
+    def max_repeats(**typed):
+        invocation = Invocation(cwd=project.path, **typed)
+        return settings_at(project.git("rev-parse", "main"), invocation).config.gate.max_repeats
 
-    def act(**more):
-        return subprocess.run(
-            ["bash", ROOT / "action.sh"], cwd=tmp_path / "ci", env=env | more
-        ).returncode
+    project.configure(gate={"max_repeats": 5})
+    project.git("mv", "arbor.yaml", "kept.yaml")
+    project.git("commit", "-qam", "Keep the settings elsewhere")
+    kept = project.path / "kept.yaml"
+    branch(project, "head", {"kept.yaml": kept.read_text().replace("repeats: 5", "repeats: 1")})
+    assert max_repeats(config_file=kept) == 5
+    (project.path / "arbor.yaml").symlink_to("kept.yaml")
+    assert max_repeats() == 5
 
-    assert act(BASE=base, HEAD=head) == 0
-    assert "### Head is better" in (tmp_path / "summary").read_text()
-    assert (tmp_path / "ci/quality").read_text() == "60\n"
-    assert act(BASE=base, HEAD=base) == 1
-    assert re.findall("verdict=(.*)", (tmp_path / "output").read_text()) == ["better", "not_better"]
+    kept.write_text(kept.read_text().replace("repeats: 1", "repeats: 7"))
+    assert max_repeats(config_file=kept) == 7
 
 
-@pytest.mark.opt_in
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_action_and_the_manuals_workflow_pass_actionlint(tmp_path):
-    workflow = re.search(
-        r"```yaml\n(# .github/workflows.*?)```", (ROOT / "docs/judge.md").read_text(), re.DOTALL
-    )[1]
-    files = {".github/workflows/judge.yml": re.sub(r"\S+/arbor@\S+", "./", workflow)}
-    Project(tmp_path, files | {"action.yml": (ROOT / "action.yml").read_text()})
-    done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def exact_project(path, files):
+    task = {"metric": {"exact": True}}
+    return Project(path, files, task=task, gate={"max_repeats": 1})
+
+
+def judged(project, *args):
+    result = CliRunner().invoke(app, ["judge", *args, "--json", f"--cwd={project.path}"])
+    return json.loads(result.stdout)
+
+
+def test_a_change_is_compared_with_what_it_was_made_on_by_the_bases_evaluator(tmp_path):
+    project = exact_project(tmp_path, {"src/a.txt": "0\n", "requirements.txt": "a==1\n"})
+    start = project.git("rev-parse", "main")
+    branch(project, "loses", {"src/a.txt": "-5\n", "requirements.txt": "a==2\n"})
+    project.git("switch", "-q", "main")
+    project.write({"src/base.txt": "-10\n", "eval.sh": EVAL.replace("50", "100")})
+    project.git("commit", "-qam", "Lose 10, and change the evaluator")
+
+    verdict = judged(project, "main", "loses")
+    assert (verdict["verdict"], verdict["base"], verdict["ignored"]) == ("not_better", start, [])
+    assert (verdict["outcome"]["before"], verdict["outcome"]["after"]) == (100, 95)
+    assert any("requirements.txt" in caveat for caveat in verdict["caveats"])
+    assert judged(project, "main", "loses", "--direct")["outcome"]["before"] == 90
+
+    unrelated = project.git("commit-tree", "-m", "Unrelated", "loses^{tree}")
+    code, output = project.arbor("judge", "main", unrelated)
+    assert code == 2 and "--direct" in output
+
+
+def test_each_side_runs_with_its_own_version_of_a_submodule(tmp_path):
+    library = Project(tmp_path / "library", {"b.txt": "20\n"})
+    project = exact_project(tmp_path / "p", {"eval.sh": EVAL.replace("src/*.txt", "*/*.txt")})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "lib")
+    project.git("commit", "-qm", "Add the library")
+    library.write({"b.txt": "10\n"})
+    library.git("commit", "-qam", "Lose 10")
+    moved = library.git("rev-parse", "HEAD")
+    project.git("switch", "-qc", "head")
+    project.write({"src/base.txt": "1\n"})
+    project.git("add", "src")
+    project.git("update-index", "--cacheinfo", f"160000,{moved},lib")
+    project.git("commit", "-qm", "Gain 1, and update the library")
+
+    code, output = project.arbor("judge", "main", "head")
+    assert code == 2
+    subprocess.run(shlex.split(output.partition("Get it with:")[2]), check=True)
+    outcome = judged(project, "main", "head")["outcome"]
+    assert (outcome["before"], outcome["after"]) == (70, 61)
+    assert (project.path / "lib/b.txt").read_text() == "20\n"

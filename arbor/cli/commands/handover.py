@@ -46,6 +46,10 @@ def judge(
     ],
     head: Annotated[str, typer.Argument(help="The commit with the change.")],
     overrides: Overrides = None,
+    direct: Annotated[
+        bool,
+        typer.Option("--direct", help="Compare with BASE as it is, even if HEAD left it earlier."),
+    ] = False,
     as_json: AsJson = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     output: Annotated[
@@ -59,7 +63,7 @@ def judge(
 
     config_file = find_config_file(config, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file)
-    judge_commits(invocation, base, head, output, as_json=as_json, markdown=markdown)
+    judge_commits(invocation, base, head, output, as_json=as_json, markdown=markdown, direct=direct)
 
 
 @app.command(

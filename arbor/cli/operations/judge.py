@@ -24,10 +24,11 @@ def judge_commits(
     *,
     as_json: bool,
     markdown: bool,
+    direct: bool,
 ) -> None:
     """Print the verdict, and save it in the folder `output` if there is one."""
     try:
-        judgement = asyncio.run(judge(invocation, base, head, _print_progress))
+        judgement = asyncio.run(judge(invocation, base, head, _print_progress, direct))
         json_text = judgement.model_dump_json(indent=2) + "\n"
         markdown_text = judgement.as_markdown()
         if output:
