@@ -40,7 +40,7 @@ class Notifier:
         self._ledger = ledger
         self._apprise = _make_apprise(config.notify)
         self._sender = ThreadPoolExecutor(max_workers=1)
-        self._deliveries: list[Future[bool]] = []
+        self._deliveries: list[Future[object]] = []  # a result is true if it was sent
         ledger.listeners.append(self._on_event)
 
     def _on_event(self, tree: Tree, event: ev.Event) -> None:
@@ -78,7 +78,7 @@ class Notifier:
         deliveries = [asyncio.wrap_future(delivery) for delivery in self._deliveries]
         results = await asyncio.gather(*deliveries, return_exceptions=True)
         self._sender.shutdown()
-        failures = sum(result is not True for result in results)
+        failures = sum(isinstance(result, BaseException) or not result for result in results)
         if failures:
             amount = wording.count(failures, "notification")
             self._ledger.note(f"{amount} could not be sent. Check `notify`.")

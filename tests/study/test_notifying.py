@@ -41,6 +41,7 @@ def test_a_merge_and_the_end_are_told_and_the_hook_gets_the_finished_report(tmp_
     )
     project.run(WIN, ui={"notify_on_merge": True})
     assert [it["title"] for it in webhook.heard] == ["Arbor: x merged node 1", "Arbor: x has ended"]
+    assert "could not be sent" not in project.session().journal.read_text()
     lead = json.loads(project.arbor("show", "--json")[1])["headline"]
     assert "from 50 to 55" in lead["sentence"] and webhook.heard[1]["message"].startswith(
         lead["sentence"]
