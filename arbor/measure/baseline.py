@@ -14,6 +14,7 @@ from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.hints import hints
 from arbor.lab.sandbox.seal import Seal
 from arbor.measure.first_runs import FirstRuns
+from arbor.measure.installed_copy import check_runs_the_commit
 from arbor.measure.measurer import Measurer, no_score
 from arbor.tree import Measurement
 
@@ -41,7 +42,13 @@ class Baseline:
             self._rule.fixed_seed,
         )
         with self._explaining_failure():
-            return await first_runs.settle_inputs(say)
+            run = await first_runs.settle_inputs(say)
+        assert self._node.code
+        search_path = self._seal.env["PATH"]
+        await check_runs_the_commit(
+            self._project, search_path, self._measurer, self._node.code, run
+        )
+        return run
 
     async def measure_for_gate(self) -> None:
         """Measure it on the gate's split as often as the rule wants."""
