@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from arbor.config import Limits, Task
+from arbor.config.schema.config import BudgetSettings
 from arbor.errors import OverBudget, UsageError
 from arbor.tree import ROOT, Measurement, Node, Split, StopReason, Usage
 
@@ -17,7 +18,7 @@ class Account:
     """What may still be spent, by a study or by one node."""
 
     scope: str
-    limits: Limits
+    limits: Limits | BudgetSettings
     spent: Callable[[], Usage]
     held_tokens: int = 0  # set aside for calls that are under way
     held_cost: float = 0
@@ -29,7 +30,7 @@ class Account:
 
     @property
     def dollars_left(self) -> float:
-        return (self.limits.cost or inf) - self.spent().known_cost
+        return (self.limits.max_dollars or inf) - self.spent().known_cost
 
     def room(self) -> tuple[float, float]:
         """Return the tokens and dollars that a new call may take."""
@@ -102,8 +103,8 @@ class EvaluationCosts:
         if cost and cost > self._account.dollars_left:
             self._account.refused = "cost"
             raise OverBudget(
-                "What is left of budget.cost would not pay for another evaluation. "
-                "Raise it, and resume."
+                "What is left of the limit in dollars would not pay for another evaluation. "
+                "Raise budget.cost."
             )
 
     def charge(self, run: Measurement) -> None:

@@ -24,7 +24,7 @@ def progress(tree: Tree) -> float:
     spending = [
         (tree.cycles, tree.config.coordinator.max_cycles),
         (tree.clock, budget.time),
-        (tree.usage.known_cost, budget.cost),
+        (tree.usage.known_cost, budget.max_dollars),
         (tree.usage.tokens, budget.tokens),
     ]
     shares = [float(spent / limit) for spent, limit in spending if limit]

@@ -28,7 +28,7 @@ class Coordinator:
                 await self._tasks.next_finished()
                 self._study.steering.listen()
         except OverBudget:  # an evaluation that can't be paid for
-            return "cost", ""
+            return "cost", self._study.budget.advice("cost")
         finally:
             await self._tasks.cancel()
         return stop
@@ -63,7 +63,8 @@ class Coordinator:
         if self._tasks or tree.running or tree.unreflected:
             return None
         if limit := study.limit():
-            return limit
+            reason, detail = limit
+            return reason, detail or study.budget.advice(reason)
         if self._strategy.is_out_of_ideas and not tree.queue and not tree.paused:
             return "exhausted", self._strategy.last_word
         if study.steering.gave_up:

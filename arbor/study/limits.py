@@ -80,6 +80,16 @@ class Budget:
             return "cost"
         return self._account.reached()
 
+    def advice(self, reason: StopReason) -> str:
+        """Name the limit in dollars if it stopped the study: the user may never have set it."""
+        max_dollars = self._config.budget.max_dollars
+        if reason != "cost" or not max_dollars:
+            return ""
+        return (
+            f"The next step could pass its limit of ${max_dollars:,.2f}. "
+            "To go on, resume with a larger budget.cost."
+        )
+
     def _is_on_target(self) -> bool:
         task = self._config.task
         runs = self._tree.trunk.runs(task.gate_split)
@@ -96,7 +106,9 @@ class Budget:
         parts = [f"{max(0, self.seconds_for_work) / 60:.0f} minutes"]
         if tokens < inf:
             parts.append(f"{tokens:,.0f} tokens")
-        if dollars < inf:
+        usage = self._tree.usage
+        is_unpriced = usage.cost is None and not usage.known_cost
+        if dollars < inf and not is_unpriced:
             parts.append(f"${dollars:.2f}")
         return ", ".join(parts)
 

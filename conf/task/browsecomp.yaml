@@ -51,6 +51,15 @@ task:
 
 hooks: {after_executor: bench/quotes.py}    # blanks quoted questions before the node is committed
 
+# The evaluation's own calls count, and they are most of the cost.
+budget: {default_cost: 1000}
+
 by_profile:
-  smoke: {task: {vars: {BROWSECOMP_DEV_SIZE: 10, BROWSECOMP_TEST_SIZE: 30}}}
-  lite: {task: {vars: {BROWSECOMP_DEV_SIZE: 25, BROWSECOMP_TEST_SIZE: 100}}}
+  smoke:
+    task: {vars: {BROWSECOMP_DEV_SIZE: 10, BROWSECOMP_TEST_SIZE: 30}}
+    budget: {default_cost: 50}
+  lite:
+    task: {vars: {BROWSECOMP_DEV_SIZE: 25, BROWSECOMP_TEST_SIZE: 100}}
+    budget: {default_cost: 250}
+  standard: {budget: {default_cost: 1000}}
+  full: {budget: {default_cost: 2000}}

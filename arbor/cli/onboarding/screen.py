@@ -211,5 +211,5 @@ def _describe_budget(config: Config) -> str:
     parts = [experiments, f"{config.coordinator.parallel} at once", duration(budget.time)]
     if budget.tokens:
         parts.append(count(budget.tokens, "token"))
-    parts.append(dollars(budget.cost) if budget.cost else "no limit in dollars")
+    parts.append(dollars(budget.max_dollars) if budget.max_dollars else "no limit in dollars")
     return ", ".join(parts)

@@ -115,7 +115,11 @@ def settings_for_agent(tree: Tree, overrides: list[str]) -> Settings:
 
 def _check_only_raises_budgets(before: Config, after: Config) -> None:
     for key, old, new in _changes(before.without_secrets(), after, redact=lambda text: text):
-        if keys.on_resume(key) is not OnResume.BUDGET or _is_lowered(old, new):
+        if key == ("budget", "cost"):
+            is_lowered = _is_lowered(before.budget.max_dollars, after.budget.max_dollars)
+        else:
+            is_lowered = keys.on_resume(key) is OnResume.BUDGET and _is_lowered(old, new)
+        if keys.on_resume(key) is not OnResume.BUDGET or is_lowered:
             raise UsageError(
                 f"{keys.dotted(key)} is for the user to change. An agent may only raise a budget."
             )

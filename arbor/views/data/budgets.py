@@ -36,8 +36,11 @@ def gauges(tree: Tree, clock: float) -> list[Gauge]:
     if tokens or budget.tokens:
         limit = wording.rounded(budget.tokens) if budget.tokens else ""
         shown.append(Gauge("tokens", wording.rounded(tokens), limit, _share(tokens, budget.tokens)))
-    limit = wording.dollars(budget.cost) if budget.cost else ""
-    shown.append(Gauge("cost", wording.dollars(cost), limit, _share(cost, budget.cost)))
+    # With no known price for anything, the default limit holds nothing back.
+    is_unpriced = cost is None and not tree.usage.known_cost and not budget.needs_prices
+    max_dollars = None if is_unpriced else budget.max_dollars
+    limit = wording.dollars(max_dollars) if max_dollars else ""
+    shown.append(Gauge("cost", wording.dollars(cost), limit, _share(cost, max_dollars)))
     return shown
 
 
