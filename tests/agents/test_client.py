@@ -123,6 +123,7 @@ def test_responses_gets_back_its_reasoning_and_stores_nothing(tmp_path):
     body = round_trip("responses", tmp_path, reasoning_effort="high")
     assert (body["store"], body["include"]) == (False, ["reasoning.encrypted_content"])
     assert body["reasoning"]["effort"] == "high"
+    assert [tool["strict"] for tool in body["tools"]] == [False, False]
     reasoning, _, made, result = body["input"][2:]
     assert (reasoning["type"], reasoning["encrypted_content"]) == ("reasoning", "sealed:sum")
     assert (made["name"], made["call_id"]) == ("add", "call_1_0")

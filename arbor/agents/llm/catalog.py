@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import warnings
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
@@ -17,6 +18,8 @@ _CODING_MODELS = {
     "openai": r"gpt-([\d.]+)(?:-sol)?",
     "gemini": r"gemini/gemini-([\d.]+)-(?:pro|flash)",
 }
+# litellm's providers, by the name that OpenRouter has for each maker.
+_MAKERS = {"anthropic": "anthropic", "openai": "openai", "google": "gemini", "x-ai": "xai"}
 # Only the standard tier's rates: Arbor asks for no priority, and for no caching by the hour.
 _RATE_KEY = re.compile(
     r"(?P<kind>input_cost_per_token|cache_creation_input_token_cost|output_cost_per_token)"
@@ -41,6 +44,8 @@ def load_litellm() -> Any:
     litellm.suppress_debug_info = True
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True
+    # pydantic says this of litellm's types for Gemini.
+    warnings.filterwarnings("ignore", message=".* using the `ReadOnly` qualifier")
     return litellm
 
 
@@ -50,7 +55,21 @@ def facts_of(provider: str, name: str) -> Facts:
     table = load_litellm().model_cost
     name = name.removeprefix("responses/")
     facts: Facts = table.get(f"{provider.removesuffix('_chat')}/{name}") or table.get(name, {})
-    return facts if "litellm_provider" in facts else {}
+    if "litellm_provider" in facts:
+        return facts
+    if provider == "openrouter":
+        return _makers_facts(name)
+    return {}
+
+
+def _makers_facts(openrouter_name: str) -> Facts:
+    """Return the maker's own entry. The table lists few of OpenRouter's, which has their prices."""
+    maker, _, name = openrouter_name.partition("/")
+    if maker not in _MAKERS:
+        return {}
+    if maker == "anthropic":
+        name = name.replace(".", "-")
+    return facts_of(_MAKERS[maker], name)
 
 
 @dataclass(frozen=True)
@@ -61,6 +80,7 @@ class Price:
     output: float
     # The rates for prompts that are longer than so many tokens.
     above: dict[int, "Price"] = field(default_factory=dict)
+    cached_input: float | None = None  # for what is read from the provider's cache
 
     def at(self, input_tokens: int) -> "Price":
         """Return the rates for a prompt of this length."""
@@ -93,7 +113,12 @@ def listed_price(facts: Facts) -> Price | None:
     for size, _ in input_rates + output_rates:
         if size:
             above[size] = Price(_highest_rate(input_rates, size), _highest_rate(output_rates, size))
-    return Price(_highest_rate(input_rates, 0), _highest_rate(output_rates, 0), above)
+    return Price(
+        _highest_rate(input_rates, 0),
+        _highest_rate(output_rates, 0),
+        above,
+        cached_input=facts.get("cache_read_input_token_cost"),
+    )
 
 
 def _highest_rate(rates: list[tuple[int, float]], prompt_size: int) -> float:

@@ -9,17 +9,17 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, ClassVar
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type
 
 from arbor.agents.llm.catalog import Price
 from arbor.agents.llm.exchange import Exchange, Reply
-from arbor.agents.llm.failures import NoReply, ProviderError, classify
+from arbor.agents.llm.failures import NoReply, OutputLimit, ProviderError, classify
 from arbor.agents.llm.models import Address, Model, Role, models_for
 from arbor.agents.llm.transcript import Message
-from arbor.agents.llm.wire import for_the_wire
+from arbor.agents.llm.wire import for_the_wire, tools_for_the_wire
 from arbor.agents.roles import Meter
 from arbor.config import Config
-from arbor.errors import StudyEnded
+from arbor.errors import ArborError, StudyEnded
 from arbor.secrets import Secrets
 from arbor.text import one_line
 from arbor.tree import Usage
@@ -99,7 +99,7 @@ class Client:
         return min(request_bytes, self._last_request_tokens + added_bytes)
 
     async def complete(self, messages: list[Message], tools: Tools) -> Reply:
-        """Return the model's reply. In an outage, the fallback models are tried in turn."""
+        """Return the model's reply. If it keeps failing, the fallbacks are tried in turn."""
         untried = sorted(self._models, key=self._is_cooling_down)
         while True:
             model = untried.pop(0)
@@ -112,7 +112,7 @@ class Client:
             try:
                 reply = await self._attempt_with_retries(messages, tools, retries)
             except ProviderError as error:
-                if not error.is_outage or not untried:
+                if error.blames_settings or not untried:
                     raise
                 self._down_since[model.address] = time.monotonic()
                 self.act(f"{untried[0].name} takes over: {one_line(str(error), _CAUSE_WIDTH)}")
@@ -129,8 +129,8 @@ class Client:
         self, messages: list[Message], tools: Tools, retries: int
     ) -> Reply:
         retrying = AsyncRetrying(
-            retry=retry_if_exception(_is_retryable),
-            stop=stop_after_attempt(retries + 1),
+            retry=retry_if_exception_type(ProviderError),
+            stop=lambda state: state.attempt_number > _last_error(state).retries(retries),
             wait=lambda state: _last_error(state).backoff_seconds(state.attempt_number),
             before_sleep=partial(self._announce_retry, retries),
             reraise=True,
@@ -138,9 +138,10 @@ class Client:
         return await retrying(self._attempt, messages, tools)
 
     def _announce_retry(self, retries: int, state: RetryCallState) -> None:
-        cause = one_line(str(_last_error(state)), _CAUSE_WIDTH)
-        seconds = state.upcoming_sleep
-        self.act(f"retry {state.attempt_number} of {retries} in {seconds:.0f} s: {cause}")
+        error = _last_error(state)
+        count = f"{state.attempt_number} of {error.retries(retries)}"
+        cause = one_line(str(error), _CAUSE_WIDTH)
+        self.act(f"retry {count} in {state.upcoming_sleep:.0f} s: {cause}")
 
     async def _attempt(self, messages: list[Message], tools: Tools) -> Reply:
         """Send a request with its highest cost reserved. A refused output limit is halved."""
@@ -151,15 +152,20 @@ class Client:
             max_cost = model.price.of(max_input, max_output) if model.price else 0
             try:
                 with self._meter.hold(max_input + max_output, max_cost):
-                    return await self._send(messages, tools, max_output)
+                    return await self._send(messages, tools, self._output_limit(max_output))
             except ProviderError as error:
-                if not error.blames_output_limit or not self._can_halve(max_output):
+                if not error.wants_lower_limit:
                     raise
             self._lowered_output_limits[model.address] = max_output // 2
 
-    def _can_halve(self, output_limit: int) -> bool:
-        """Return whether the limit is Arbor's own choice, and half of it is enough for a reply."""
-        return 2 * self.model.min_output <= output_limit < self.model.max_output
+    def _output_limit(self, tokens: int) -> OutputLimit:
+        model = self.model
+        is_users = tokens == self.config.llm.max_tokens
+        return OutputLimit(
+            tokens,
+            is_sent=is_users or model.needs_output_limit or tokens < model.max_output,
+            can_halve=not is_users and tokens >= 2 * model.min_output,
+        )
 
     async def _wait_for_output_limit(self, max_input: int) -> int:
         """Return as many output tokens as the budget covers.
@@ -169,10 +175,12 @@ class Client:
         model = self.model
         accepted = self._lowered_output_limits.get(model.address, model.safe_output)
         ample = min(accepted, max(_AMPLE_OUTPUT_TOKENS, model.min_output))
+        has_ceiling = model.needs_output_limit or model.address in self._lowered_output_limits
+        most = accepted if has_ceiling else model.max_output
         while True:
             affordable = self._affordable_output(max_input)
-            if affordable >= model.max_output:
-                return model.max_output
+            if affordable >= most:
+                return most
             if affordable >= ample:
                 # Half is left for the calls that run beside this one.
                 return min(accepted, max(ample, int(affordable / 2)))
@@ -191,16 +199,14 @@ class Client:
         within_cost_limit = (dollars - price.of(max_input, 0)) / price.output
         return min(within_token_limit, within_cost_limit - 1)  # less one, for rounding
 
-    async def _send(self, messages: list[Message], tools: Tools, max_output: int) -> Reply:
+    async def _send(self, messages: list[Message], tools: Tools, limit: OutputLimit) -> Reply:
         """Make one request, and charge the meter for it even if it is cut short."""
-        from openai import OpenAIError  # the base of all litellm's errors
-
         model = self.model
         options = dict(model.options)
         if tools:
-            options["tools"] = tools
-        if max_output < model.max_output:
-            options[model.limit_option] = max_output
+            options["tools"] = tools_for_the_wire(tools, model)
+        if limit.is_sent:
+            options[model.limit_option] = limit.tokens
         # With no tool but the finishing one, there will be no later request to use the cache.
         sent_messages = for_the_wire(messages, model, will_continue=len(tools) > 1)
         estimated_input = self.estimate_tokens(messages, tools)
@@ -209,15 +215,15 @@ class Client:
         Client._calls_in_flight += 1
         try:
             response = await exchange.send(sent_messages, options)
+            reply = exchange.to_reply(response)
+            usage = self._usage(response, estimated_input, reply)
         except asyncio.CancelledError:
-            self._charge_unfinished(exchange, estimated_input, max_output)
+            self._charge_unfinished(exchange, estimated_input, limit.tokens)
             raise
-        except OpenAIError as raw_error:
-            text = self.redact(str(raw_error))
-            error = classify(raw_error, text, model, can_lower_limit=self._can_halve(max_output))
-            is_timeout = isinstance(error, ProviderError) and error.is_timeout
-            if exchange.has_begun or is_timeout or isinstance(error, NoReply):
-                self._charge_unfinished(exchange, estimated_input, max_output)
+        except Exception as raised:  # noqa: BLE001 - an odd reply makes litellm raise anything
+            error = classify(raised, self.redact, model, limit)
+            if _is_billed(exchange, error):
+                self._charge_unfinished(exchange, estimated_input, limit.tokens)
             if isinstance(error, NoReply):
                 empty_message = {"role": "assistant", "content": "", "model": model.name}
                 return Reply(empty_message, refusal=str(error))
@@ -225,9 +231,8 @@ class Client:
         finally:
             Client._calls_in_flight -= 1
 
-        reply = exchange.to_reply(response)
-        usage = self._usage(response, estimated_input, reply)
-        self._meter.charge(model.name, usage)
+        for _ in range(exchange.requests):
+            self._meter.charge(model.name, usage)
         self._last_request_bytes = _json_bytes(messages, tools)
         self._last_request_tokens = usage.input_tokens
         return reply
@@ -237,7 +242,7 @@ class Client:
         received_bytes = sum(_json_bytes(*delta.values()) for delta in exchange.deltas())
         hidden_tokens = int(exchange.seconds * _HIDDEN_TOKENS_PER_SECOND)
         output_tokens = min(max(received_bytes // _BYTES_PER_TOKEN, hidden_tokens), max_output)
-        with suppress(StudyEnded):
+        with suppress(StudyEnded):  # its journal is closed
             self._meter.charge(self.model.name, self._priced(input_tokens, output_tokens))
 
     def _usage(self, response: Any, estimated_input: int, reply: Reply) -> Usage:
@@ -275,8 +280,13 @@ def _json_bytes(*parts: Any) -> int:
     return len(json.dumps(parts, ensure_ascii=False).encode(errors="replace"))
 
 
-def _is_retryable(error: BaseException) -> bool:
-    return isinstance(error, ProviderError) and error.is_retryable
+def _is_billed(exchange: Exchange, error: ArborError) -> bool:
+    """Return whether the model worked on a call that failed. One that is turned away is free."""
+    if exchange.has_output or isinstance(error, NoReply):
+        return True
+    if not isinstance(error, ProviderError) or error.was_turned_away:
+        return False
+    return exchange.has_begun or error.is_timeout
 
 
 def _last_error(state: RetryCallState) -> ProviderError:

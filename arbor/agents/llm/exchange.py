@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from arbor.agents.llm.catalog import load_litellm
 from arbor.agents.llm.models import Address, Model
 from arbor.agents.llm.transcript import Message
-from arbor.agents.llm.wire import order_breaks
+from arbor.agents.llm.wire import order_breaks, without_interleaving
 
 # The key that holds the text, in each type of OpenRouter's reasoning details that has one.
 _REASONING_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
@@ -31,14 +31,22 @@ class Exchange:
 
     def __init__(self, model: Model) -> None:
         self.has_begun = False  # the server has accepted the request
+        self.requests = 1  # two if the first one's answer could not be read as a stream
         self._model = model
         self._chunks: list[Any] = []
+        self._came_in_one_piece = False
+        self._refusal = ""  # one that litellm passes on as plain text
         self._started_at = time.monotonic()
 
     @property
     def seconds(self) -> float:
         """How long it has taken so far."""
         return time.monotonic() - self._started_at
+
+    @property
+    def has_output(self) -> bool:
+        """Whether any part of a reply has arrived."""
+        return any(_has_content(delta) for delta in self.deltas())
 
     async def send(self, messages: list[Message], options: dict[str, Any]) -> Any:
         """Send the request, and return litellm's response.
@@ -53,8 +61,10 @@ class Exchange:
             response = await self._stream(messages, options)
             if response is not None:
                 return response
+            self.requests += 1
         response = await load_litellm().acompletion(self._model.route, messages, **options)
-        self._non_streaming.add(self._model.address)
+        if self._came_in_one_piece:
+            self._non_streaming.add(self._model.address)
         return response
 
     async def _stream(self, messages: list[Message], options: dict[str, Any]) -> Any:
@@ -62,20 +72,32 @@ class Exchange:
         litellm = load_litellm()
         options = options | {"stream": True, "stream_options": {"include_usage": True}}
         stream = await litellm.acompletion(self._model.route, messages, **options)
-        self.has_begun = True
+        source = stream.completion_stream
+        self.has_begun = source is not None  # Gemini's request is sent only by the first read
         try:
-            if not _is_plain_json(stream):
-                async for chunk in stream:
-                    self._chunks.append(chunk)
-            has_content = any(_has_content(delta) for delta in self.deltas())
-            if stream.received_finish_reason or has_content:
+            self._came_in_one_piece = _is_plain_json(stream)
+            if self._came_in_one_piece:
+                return await _read_unstreamed(source, self._model)
+            await self._read(stream)
+            self._refusal = _responses_refusal(source)
+            # A reply that is empty, blocked or malformed still has its usage.
+            has_usage = any(_counts_a_prompt(chunk) for chunk in self._chunks)
+            if stream.received_finish_reason or self.has_output or has_usage:
                 return litellm.stream_chunk_builder(self._chunks)
-            http_response = getattr(stream.completion_stream, "response", None)
-            if http_response:
-                return await _read_unstreamed(http_response, self._model)
             return None
         finally:
             await stream.aclose()
+
+    async def _read(self, stream: Any) -> None:
+        has_finished = False
+        async for chunk in stream:
+            self.has_begun = True
+            self._chunks.append(chunk)
+            if has_finished and not chunk.choices and _counts_a_prompt(chunk):
+                # This is litellm's closing chunk. Reading on would only start its logging, which
+                # is a quarter of a call's CPU time and has no setting that turns it off.
+                return
+            has_finished = has_finished or any(choice.finish_reason for choice in chunk.choices)
 
     def deltas(self) -> list[Message]:
         """Return the pieces of the reply that have arrived."""
@@ -99,10 +121,15 @@ class Exchange:
         breaks = order_breaks(deltas)
         if breaks:
             message["breaks"] = breaks
+            if self._model.provider == "bedrock":
+                message = without_interleaving(message)
 
         finish_reasons = {choice.finish_reason for choice in response.choices}
         provider_fields = message.get("provider_specific_fields", {})
-        refusal = message.get("refusal") or provider_fields.get("refusal") or ""
+        refusal = message.get("refusal") or provider_fields.get("refusal") or self._refusal
+        # Of a refusal in a chat stream, litellm passes on only the empty first piece.
+        if not refusal and not self.has_output and any("refusal" in delta for delta in deltas):
+            refusal = "its reason did not come through"
         if not refusal and "content_filter" in finish_reasons:
             refusal = "a content filter"
         return Reply(message, cut_off="length" in finish_reasons, refusal=refusal)
@@ -113,8 +140,30 @@ def _is_plain_json(stream: Any) -> bool:
     return "application/json" in headers.get("llm_provider-content-type", "")
 
 
-async def _read_unstreamed(http_response: Any, model: Model) -> Any:
-    """Read the body of a server that was asked to stream, and answered in one piece."""
+def _counts_a_prompt(chunk: Any) -> bool:
+    usage = getattr(chunk, "usage", None)
+    return bool(usage and usage.prompt_tokens)
+
+
+def _responses_refusal(source: Any) -> str:
+    """Return the refusal in a finished stream of the Responses API, or "" for any other."""
+    events = getattr(source, "streaming_response", None)
+    last_event = getattr(events, "completed_response", None)
+    response = getattr(last_event, "response", None)
+    if response is None:
+        return ""
+    for item in response.model_dump(include={"output"}, warnings=False)["output"]:
+        for part in item.get("content") or []:
+            if part.get("type") == "refusal":
+                return str(part.get("refusal"))
+    return ""
+
+
+async def _read_unstreamed(source: Any, model: Model) -> Any:
+    """Read a stream that came in one piece. Return None if litellm doesn't give its body."""
+    http_response = getattr(source, "response", None)
+    if not http_response:
+        return None
     litellm = load_litellm()
     try:
         await http_response.aread()

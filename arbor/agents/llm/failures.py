@@ -7,7 +7,9 @@ import ast
 import random
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
@@ -21,6 +23,7 @@ _MAX_WAIT_SECONDS = 3600  # a provider that asks for a longer wait counts as dow
 _MAX_BACKOFF_EXPONENT = 10
 _MIN_JITTER = 0.8
 _MESSAGE_WIDTH = 600
+_RETRIES_OF_THE_UNFORESEEN = 2
 
 _ANTHROPIC_OVERLOADED = 529
 _BUSY_STATUSES = (
@@ -37,6 +40,7 @@ _TRANSIENT_STATUSES = (
     HTTPStatus.CONFLICT,
     HTTPStatus.TOO_MANY_REQUESTS,
 )
+_WRONG_KEY_STATUSES = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 _UNAVAILABLE_STATUSES = (HTTPStatus.PAYMENT_REQUIRED, HTTPStatus.NOT_FOUND)
 _INVALID_REQUEST_STATUSES = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
@@ -45,6 +49,7 @@ _OVERFLOW = re.compile(
 )
 _MALFORMED_REPLY = re.compile(
     r"Unknown items in responses API response|tool_use_failed|error parsing tool call"
+    r"|XML syntax error|expected element type|Failed to call a function"
 )
 _FILTERED = re.compile(
     r"content.(filter|policy|management)|invalid_prompt|usage polic"
@@ -55,6 +60,15 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|credit balance is too low|specified API usage limits|PerDay"
 )
 _OUTPUT_LIMIT = re.compile(r"max_(\w+_)?tokens|in the completion|maxOutputTokens", re.I)
+_REFUSED_SETTING = re.compile(
+    r"not supported|unsupported|(unknown|unrecognized) (request )?(parameter|argument|field)"
+    r"|invalid model|not a valid model|API.key",
+    re.I,
+)
+# OpenAI's answer to a request that is larger than a whole minute's allowance. No wait helps.
+_MINUTE_CAP = re.compile(r"Request too large .*?tokens per min.*?Limit (\d+)", re.S)
+# OpenRouter sets credit aside for the longest reply that a request allows.
+_TOO_LITTLE_CREDIT_FOR_LIMIT = "fewer max_tokens"
 _RETRY_DELAY = re.compile(r"retryDelay\W+([\d.]+)s")  # Gemini gives it in the body
 _LITELLM_WRAPPING = re.compile(
     r"^(litellm\.\w+: |\w+(Error|Exception) ?[-:] )+"
@@ -66,7 +80,7 @@ _URL_CREDENTIALS = re.compile(r"(?<=//)[^/]*@|[?].*")
 
 
 class Overflow(ArborError):
-    """The request is larger than the model's context window."""
+    """The request is larger than the model's context window, or than the account allows."""
 
 
 class NoReply(ArborError):
@@ -77,22 +91,47 @@ class ProviderError(ArborError):
     """Any other failure of a call, with what the client needs to know to go on."""
 
     def __init__(
-        self, model: Model, text: str, status: int, retry_after: float | None = None
+        self,
+        model: Model,
+        text: str,
+        status: int,
+        retry_after: float | None = None,
+        wants_lower_limit: bool = False,
     ) -> None:
         super().__init__(_explain(model, _provider_message(text), status))
         delay = _RETRY_DELAY.search(text)
         self.retry_after = float(delay[1]) if delay else retry_after
+        self.wants_lower_limit = wants_lower_limit
         self.is_timeout = status == HTTPStatus.REQUEST_TIMEOUT
-        is_invalid_request = status in _INVALID_REQUEST_STATUSES
-        self.blames_output_limit = is_invalid_request and bool(_OUTPUT_LIMIT.search(text))
-        self._is_busy = status in _BUSY_STATUSES or "overloaded" in text.lower()
+        is_overloaded = "overloaded" in text.lower()
+        self._is_busy = status in _BUSY_STATUSES or is_overloaded
+        is_client_error = HTTPStatus.BAD_REQUEST <= status < HTTPStatus.INTERNAL_SERVER_ERROR
+        # The provider says so itself, even if it does that inside a stream.
+        self.was_turned_away = is_overloaded or (is_client_error and not self.is_timeout)
 
-        is_transient = status in _TRANSIENT_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR
-        is_out_of_credit = _is_out_of_credit(text, self.retry_after)
-        is_wait_too_long = (self.retry_after or 0) > _MAX_WAIT_SECONDS
-        self.is_retryable = is_transient and not is_out_of_credit and not is_wait_too_long
-        # In an outage a fallback model may take over. It must not hide a fault of the settings.
-        self.is_outage = is_transient or is_out_of_credit or status in _UNAVAILABLE_STATUSES
+        # A fallback model may take over after any other error. It must not hide this one.
+        self.blames_settings = _blames_settings(text, status)
+        # With a time to wait, a 402 says that other requests hold the credit for now.
+        is_credit_held = status == HTTPStatus.PAYMENT_REQUIRED and self.retry_after is not None
+        self._is_transient = (
+            status in _TRANSIENT_STATUSES
+            or status >= HTTPStatus.INTERNAL_SERVER_ERROR
+            or is_credit_held
+        )
+        self._is_lasting = (
+            self.blames_settings
+            or _is_out_of_credit(text, self.retry_after)
+            or (status in _UNAVAILABLE_STATUSES and not is_credit_held)
+            or (self.retry_after or 0) > _MAX_WAIT_SECONDS
+        )
+
+    def retries(self, at_most: int) -> int:
+        """Return how many retries it is worth. An error of no known kind is worth a few."""
+        if self._is_lasting:
+            return 0
+        if self._is_transient:
+            return at_most
+        return min(at_most, _RETRIES_OF_THE_UNFORESEEN)
 
     def backoff_seconds(self, attempt: int) -> float:
         """Return how long to wait after this attempt.
@@ -107,14 +146,23 @@ class ProviderError(ArborError):
         return _exponential_backoff(attempt, base=2, max_seconds=30)
 
 
-def classify(error: Exception, text: str, model: Model, can_lower_limit: bool) -> ArborError:
-    """Turn litellm's error into `NoReply`, `Overflow` or `ProviderError`.
+@dataclass(frozen=True)
+class OutputLimit:
+    """The longest reply that a request allows."""
 
-    `text` is the error's text without secrets. `can_lower_limit` says that Arbor chose the output
-    limit, and can try a lower one.
-    """
+    tokens: int
+    is_sent: bool  # otherwise it is the model's own
+    can_halve: bool  # it is not the user's, and half of it is enough for a reply
+
+
+def classify(
+    raised: Exception, redact: Callable[[str], str], model: Model, limit: OutputLimit
+) -> ArborError:
+    """Turn whatever a call raised into `NoReply`, `Overflow` or `ProviderError`."""
     litellm = load_litellm()
-    status = int(getattr(error, "status_code", None) or HTTPStatus.INTERNAL_SERVER_ERROR)
+    error = _providers_error(raised)
+    text = redact(str(error) or repr(error))
+    status = _status_of(error)
     cause = getattr(error, "original_exception", None) or error  # what broke a stream
 
     if _MALFORMED_REPLY.search(text):
@@ -126,16 +174,54 @@ def classify(error: Exception, text: str, model: Model, can_lower_limit: bool) -
     ):
         return NoReply(_provider_message(text))
 
-    provider_error = ProviderError(model, text, status, _retry_after(cause))
-    if can_lower_limit and provider_error.blames_output_limit:
-        return provider_error
+    if limit.can_halve and _blames_output_limit(text, status, limit):
+        return ProviderError(model, text, status, wants_lower_limit=True)
     if (
         status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
         or (status == HTTPStatus.BAD_REQUEST and _OVERFLOW.search(text))
         or isinstance(cause, litellm.ContextWindowExceededError)
+        or _MINUTE_CAP.search(text)
     ):
         return Overflow(f"{model.name}: {_provider_message(text)}.")
-    return provider_error
+    return ProviderError(model, text, status, _retry_after(cause))
+
+
+def _providers_error(raised: Exception) -> BaseException:
+    """Return the error that litellm was handling when it failed itself, or else this one.
+
+    It does fail on a stream's error whose code is a word.
+    """
+    error: BaseException | None = raised
+    while error:
+        if hasattr(error, "status_code"):
+            return error
+        error = error.__context__
+    return raised
+
+
+def _status_of(error: BaseException) -> int:
+    """Return the HTTP status. An error that has none counts as the server's."""
+    status = str(getattr(error, "status_code", ""))
+    return int(status) if status.isdecimal() else HTTPStatus.INTERNAL_SERVER_ERROR
+
+
+def _blames_output_limit(text: str, status: int, limit: OutputLimit) -> bool:
+    if status == HTTPStatus.PAYMENT_REQUIRED:
+        return _TOO_LITTLE_CREDIT_FOR_LIMIT in text
+    if not limit.is_sent:
+        return False
+    minute_cap = _MINUTE_CAP.search(text)
+    if minute_cap:  # the limit counts against the cap
+        return limit.tokens > int(minute_cap[1]) / 2
+    return status in _INVALID_REQUEST_STATUSES and bool(_OUTPUT_LIMIT.search(text))
+
+
+def _blames_settings(text: str, status: int) -> bool:
+    if status in _WRONG_KEY_STATUSES:
+        return True
+    if status not in _INVALID_REQUEST_STATUSES or _NO_CREDIT.search(text):
+        return False
+    return bool(_REFUSED_SETTING.search(text) or _OUTPUT_LIMIT.search(text))
 
 
 def _is_out_of_credit(text: str, retry_after: float | None) -> bool:
@@ -158,10 +244,10 @@ def _explain(model: Model, message: str, status: int) -> str:
     if url:
         subject += f" at {_URL_CREDENTIALS.sub('', url)}"
 
-    blames_settings = status in _INVALID_REQUEST_STATUSES or status == HTTPStatus.NOT_FOUND
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+    may_be_settings = status in _INVALID_REQUEST_STATUSES or status == HTTPStatus.NOT_FOUND
+    if status in _WRONG_KEY_STATUSES:
         advice = "Check the key: `arbor setup` tries one."
-    elif blames_settings and not _NO_CREDIT.search(message):
+    elif may_be_settings and not _NO_CREDIT.search(message):
         advice = model.warning or "Check the model's name and the other llm settings."
     elif status == HTTPStatus.REQUEST_TIMEOUT:
         advice = "If the model may be silent for so long, raise llm.timeout."
@@ -185,7 +271,7 @@ def _provider_message(error_text: str) -> str:
     return one_line(text, _MESSAGE_WIDTH).rstrip(".")
 
 
-def _retry_after(error: Exception) -> float | None:
+def _retry_after(error: BaseException) -> float | None:
     """Return the seconds that the Retry-After header asks for, as a number or as a date."""
     headers = getattr(error, "litellm_response_headers", None) or {}
     value = headers.get("retry-after", "")

@@ -27,6 +27,7 @@ _DEFAULT_WINDOW = 128_000
 _OLLAMA_WINDOW = 32_768  # it sets memory aside for the whole window
 _UNLISTED_OUTPUT = 8192  # few servers refuse this much
 _MIN_REPLY = 512
+_BEDROCK_OUTPUT = 32_000  # the whole limit counts against the account's tokens a minute
 
 _OPENAI_PROVIDERS = ("openai", "azure")
 _SAMPLING_OPTIONS = (
@@ -49,6 +50,7 @@ class Model:
     window: int
     max_output: int  # the longest reply, if no limit is sent
     safe_output: int  # the largest limit to send
+    needs_output_limit: bool  # without one, replies would be cut short
     min_output: int  # with a lower limit than this, a reply isn't worth paying for
     price: Price | None  # the highest rates that can apply
     own_price: bool  # the user gave the price, so litellm's bill is not used
@@ -90,7 +92,8 @@ def check_models(config: Config) -> list[str]:
     models_by_role = {role: models_for(config, role) for role in _roles_with_a_model(config)}
     warnings = []
     for role, models in models_by_role.items():
-        has_cost_limit = config.budget.cost or (role == "executor" and config.budget.node.cost)
+        budget = config.budget
+        has_cost_limit = budget.needs_prices or (role == "executor" and budget.node.cost)
         for model in models:
             if model.missing_keys:
                 variables = " or ".join(model.missing_keys)
@@ -101,7 +104,7 @@ def check_models(config: Config) -> list[str]:
                 raise UsageError(
                     f"{model.name} has no known price, so a limit in dollars can't be kept. "
                     "Set llm.input_price and llm.output_price (dollars a million tokens), "
-                    "or limit tokens instead."
+                    "or remove that limit, and limit tokens instead."
                 )
             if model.warning and model.warning not in warnings:
                 warnings.append(model.warning)
@@ -167,7 +170,9 @@ def _make_model(config: Config, name: str, role_url: str | None) -> Model:
     known_max_output = llm.max_tokens or facts.get("max_output_tokens")
     max_output = known_max_output or window
     _check_room_for_reply(name, thinking_tokens, max_output)
-    guessed_safe_output = min(window // 2, _UNLISTED_OUTPUT) + thinking_tokens
+    safe_output = known_max_output or min(window // 2, _UNLISTED_OUTPUT) + thinking_tokens
+    if provider == "bedrock" and not llm.max_tokens:
+        safe_output = min(safe_output, _BEDROCK_OUTPUT + thinking_tokens)
 
     table_price = listed_price(facts)
     user_price = _user_price(llm, is_listed=table_price is not None)
@@ -179,7 +184,9 @@ def _make_model(config: Config, name: str, role_url: str | None) -> Model:
         provider=provider,
         window=window,
         max_output=max_output,
-        safe_output=known_max_output or guessed_safe_output,
+        safe_output=safe_output,
+        # Bedrock's own limit is 4,096, and so is litellm's for a Claude that it doesn't list.
+        needs_output_limit=provider == "bedrock" or (provider == "anthropic" and not facts),
         min_output=min(max_output, thinking_tokens + _MIN_REPLY),
         price=user_price or table_price,
         own_price=user_price is not None,

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from types import CodeType
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model, model_validator
 from pydantic_core import from_json
 
 from arbor.text import one_line
@@ -23,6 +23,23 @@ class Arguments(BaseModel):
     """The base of a tool's arguments, and of the objects inside them."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_out_blanks(cls, arguments: Any) -> Any:
+        """Read a null, or an optional argument's empty text, as left out. Models send both."""
+        if not isinstance(arguments, dict):
+            return arguments
+        kept = {}
+        for name, value in arguments.items():
+            field = cls.model_fields.get(name)
+            is_optional = field is not None and not field.is_required()
+            if value is None or (is_optional and value == ""):
+                continue
+            if is_optional and isinstance(value, list):
+                value = [item for item in value if item != ""]
+            kept[name] = value
+        return kept
 
 
 class BadCall(Exception):
@@ -46,14 +63,13 @@ class Tool(Generic[T]):
         self._arguments_model, self.spec = self._descriptions[function.__code__]
 
     def parse(self, text: str) -> dict[str, Any]:
-        """Return a call's validated arguments, or raise `BadCall`. A null counts as left out."""
+        """Return a call's validated arguments, or raise `BadCall`."""
         arguments = json_object(text)
         if arguments is None:
             quoted = one_line(text, width=200)
             raise BadCall(f"the arguments are not a valid JSON object: {quoted}")
         if any("\0" in value for value in arguments.values() if isinstance(value, str)):
             raise BadCall("an argument holds a NUL character")
-        arguments = {name: value for name, value in arguments.items() if value is not None}
         try:
             return dict(self._arguments_model.model_validate(arguments))
         except ValidationError as error:

@@ -1,6 +1,7 @@
 """Puts stored messages in the shape in which a provider wants them back."""
 
 from itertools import pairwise
+from typing import Any
 
 from arbor.agents.llm.models import Model
 from arbor.agents.llm.transcript import Message
@@ -29,6 +30,13 @@ def for_the_wire(messages: list[Message], model: Model, will_continue: bool) -> 
     return sent
 
 
+def tools_for_the_wire(tools: list[dict[str, Any]], model: Model) -> list[dict[str, Any]]:
+    """Return the tools' specs. Unless told not to, the Responses API requires every argument."""
+    if "/responses/" not in model.route:
+        return tools
+    return [tool | {"function": tool["function"] | {"strict": False}} for tool in tools]
+
+
 def order_breaks(deltas: list[Message]) -> list[list[int]]:
     """Return the places where a streamed reply left the order of thinking, text and then calls.
 
@@ -48,6 +56,19 @@ def order_breaks(deltas: list[Message]) -> list[list[int]]:
             last_part = part
     has_thinking = totals[0] > 0
     return breaks if has_thinking else []
+
+
+def without_interleaving(reply: Message) -> Message:
+    """Return the reply up to its first break that follows a call.
+
+    For Bedrock, litellm sorts a turn's calls behind all its thinking, and Claude refuses a turn
+    that has changed its order. The model makes the later calls again once it has these results.
+    """
+    for index, sizes in enumerate(reply["breaks"]):
+        if sizes[_PARTS.index("tool_calls")]:
+            parts = {key: reply[key][:size] for key, size in zip(_PARTS, sizes, strict=True)}
+            return reply | parts | {"breaks": reply["breaks"][:index]}
+    return reply
 
 
 def _part_sizes(delta: Message) -> tuple[int, int, int]:
