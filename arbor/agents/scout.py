@@ -5,17 +5,19 @@ No sources means "unknown", and never "novel".
 
 import asyncio
 import html
-import logging
 import os
 import re
 import time
 from collections.abc import Mapping
+from http import HTTPStatus
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from filelock import AsyncFileLock
 from pydantic import AliasChoices, BaseModel, Field
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from arbor.config import Backend, ScoutSettings
 from arbor.errors import UsageError
@@ -24,6 +26,8 @@ from arbor.tree import Source
 
 ARXIV_PAUSE = 3.0  # seconds between requests, from arXiv's terms of use
 MAX_REPLY_BYTES = 2_000_000
+_ATTEMPTS = 4  # at a service that is busy, as arXiv often is even within its rate limit
+_BUSY_STATUSES = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _MAX_SCANNED_CHARS = 4000
 _MAX_TITLE_CHARS = 200
 _MAX_SUMMARY_CHARS = 500
@@ -42,7 +46,12 @@ _STOP_WORD = re.compile(
 _WEB_ADDRESS = re.compile(r"https?://\S{1,500}")
 _ATOM = "{http://www.w3.org/2005/Atom}"
 
-log = logging.getLogger(__name__)
+
+class Findings(NamedTuple):
+    """What a search gave."""
+
+    sources: list[Source]
+    failures: list[str]  # a sentence for each back end that gave no answer
 
 
 class _WebResult(BaseModel):
@@ -71,25 +80,27 @@ def check(config: ScoutSettings) -> None:
         )
 
 
-async def find_sources(hypothesis: str, goal: str, config: ScoutSettings) -> list[Source]:
+async def find_sources(hypothesis: str, goal: str, config: ScoutSettings) -> Findings:
     """Return the best sources for a hypothesis, taken from each back end in turn.
 
     A back end that fails or runs out of time adds none.
     """
     words = _keywords(hypothesis)[:_MAX_HYPOTHESIS_WORDS]
     if not words:
-        return []
+        return Findings([], [])
     goal_words = [word for word in _keywords(goal) if word not in words]
     words += goal_words[:_MAX_GOAL_WORDS]
 
     searches = [_search(backend, words, config) for backend in dict.fromkeys(config.backends)]
-    rankings = await asyncio.gather(*searches)
+    findings = await asyncio.gather(*searches)
+    rankings = [found.sources for found in findings]
+    failures = [failure for found in findings for failure in found.failures]
     by_url = {}
     for same_rank in zip_longest(*rankings):
         for source in same_rank:
             if source:
                 by_url[source.url] = source
-    return list(by_url.values())[: config.max_sources]
+    return Findings(list(by_url.values())[: config.max_sources], failures)
 
 
 def _keywords(text: str) -> list[str]:
@@ -98,14 +109,19 @@ def _keywords(text: str) -> list[str]:
     return [word for word in dict.fromkeys(words) if not _STOP_WORD.fullmatch(word)]
 
 
-async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> list[Source]:
+async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> Findings:
     import httpx  # slow to import, and most studies have no scout
 
     searches = {"arxiv": _search_arxiv, "brave": _search_brave, "searxng": _search_searxng}
-    search = searches[backend]
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(_is_busy),
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=wait_exponential(multiplier=ARXIV_PAUSE),
+        reraise=True,
+    )
     try:
         async with asyncio.timeout(config.timeout):
-            sources = await search(words, config)
+            sources: list[Source] = await retrying(searches[backend], words, config)
     except (
         httpx.HTTPError,
         httpx.InvalidURL,
@@ -115,9 +131,14 @@ async def _search(backend: Backend, words: list[str], config: ScoutSettings) -> 
         LookupError,  # an unknown XML encoding
     ) as error:
         cause = one_line(repr(error), _MAX_ERROR_CHARS)
-        log.info("The scout got nothing from %s: %s", backend, cause)
-        return []
-    return [_shorten(source) for source in sources if _is_usable(source)]
+        return Findings([], [f"the scout got nothing from {backend}: {cause}"])
+    return Findings([_shorten(source) for source in sources if _is_usable(source)], [])
+
+
+def _is_busy(error: BaseException) -> bool:
+    import httpx
+
+    return isinstance(error, httpx.HTTPStatusError) and error.response.status_code in _BUSY_STATUSES
 
 
 def _is_usable(source: Source) -> bool:

@@ -71,7 +71,7 @@ def _start_of(idea: Idea) -> str | None:
     """Return the id that `start_from` stands for. The root also goes by "baseline"."""
     if idea.start_from and idea.start_from.lower() in ("baseline", "root"):
         return ROOT
-    return idea.start_from
+    return idea.start_from or None
 
 
 def _check_hypotheses(idea: Idea) -> None:
@@ -117,7 +117,7 @@ def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
     tree = ledger.tree
     _check_idea(tree, config, idea)
     id = tree.next_id(tree.nodes[idea.parent])
-    build_on = idea.build_on
+    build_on = idea.build_on or None
     if idea.build_on_parent and idea.parent != ROOT:
         build_on = idea.parent
     ledger.add(
@@ -130,7 +130,7 @@ def propose(ledger: Ledger, config: Config, idea: Idea, by_user: bool) -> Node:
             build_on=build_on,
             choices=idea.choices,
             start_from=_start_of(idea),
-            combine=list(dict.fromkeys(idea.combine)),
+            combine=[id for id in dict.fromkeys(idea.combine) if id],
         )
     )
     for child in idea.children:

@@ -1,15 +1,15 @@
 """Runs the strategist's side of the cycle: reflect on what has finished, ideate, and select."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from arbor.agents import novelty
 from arbor.agents.llm import Unusable
-from arbor.agents.roles import Outlook, Strategist
+from arbor.agents.roles import Outlook, Plan, Reflection, Strategist
 from arbor.agents.scout import find_sources
 from arbor.errors import ArborError, OverBudget, UsageError
 from arbor.study import convergence, lines
+from arbor.study.setbacks import noted
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
 from arbor.tree import Node, events as ev
@@ -26,6 +26,7 @@ class Strategy:
 
     def __init__(self, study: Study, strategist: Strategist | None) -> None:
         self._study = study
+        self._ledger = study.ledger
         self._tree = study.tree
         self._config = study.config
         self._strategist = strategist
@@ -85,21 +86,24 @@ class Strategy:
                 tasks.start_in_background(id, self._scout(node))
 
     async def _scout(self, node: Node) -> None:
-        sources = await find_sources(node.hypothesis, self._tree.goal, self._config.scout)
+        """Record the prior work near a node. No experiment waits for it, so no error stops one."""
+        goal = self._tree.goal
         context = replace(self._context, meter=self._study.budget.meter("scout"))
-        verdict = await novelty.judge(self._config, context, node.hypothesis, sources)
-        self._study.ledger.add(ev.Scouted(node=node.id, sources=sources, novelty=verdict))
+        sources = []
+        verdict = ""
+        with noted(self._ledger, f"[{node.id}] the scout did not finish", Exception):
+            sources, failures = await find_sources(node.hypothesis, goal, self._config.scout)
+            for failure in failures:
+                self._ledger.note(f"[{node.id}] {failure}")
+            verdict = await novelty.judge(self._config, context, node.hypothesis, sources)
+        self._ledger.add(ev.Scouted(node=node.id, sources=sources, novelty=verdict))
 
     async def _reflect(self, id: str) -> None:
         """Record what a node has taught, which is nothing if no strategist can say."""
-        if not self._strategist or not self._config.coordinator.insights:
-            self._study.reflect(id, {})
-            return
-        try:
-            reflection = await self._strategist.reflect(self._context, self._archive, id)
-        except OverBudget:
-            self._study.reflect(id, {})
-            return
+        reflection = Reflection()
+        if self._strategist and self._config.coordinator.insights:
+            with noted(self._ledger, f"[{id}] no insight was drawn", OverBudget):
+                reflection = await self._strategist.reflect(self._context, self._archive, id)
         self._study.reflect(id, reflection.insights)
         self._prune_and_rank(reflection.prune, reflection.run_first)
 
@@ -108,24 +112,33 @@ class Strategy:
         knowledge = self._knowledge  # more may be known by the time that the plan comes
         outlook = self._outlook()
         if outlook.advice:
-            self._study.ledger.note(outlook.advice)
+            self._ledger.note(outlook.advice)
         self._last_asked_with = knowledge
         try:
             plan = await self._strategist.ideate(self._context, self._archive, outlook)
         except OverBudget:
-            return
+            return  # the budget remembers that, and ends the study
         except Unusable as error:
-            self._count_unusable_plan(error)
+            self._count_unusable_plan(str(error))
             return
 
-        self._unusable_plans = 0
         self.last_word = plan.stop
-        for idea in plan.ideas:
-            with suppress(UsageError):  # the user pruned its parent meanwhile
-                self._study.propose(idea)
-        self._prune_and_rank(plan.prune, plan.run_first)
+        self._apply(plan)
+        # Every ideation that is paid for queues an experiment, is the last one until more is
+        # known, or counts towards a stop.
+        if plan.ideas and not self._tree.queue:
+            self._count_unusable_plan("None of its ideas could be queued.")
+            return
+        self._unusable_plans = 0
         if not plan.ideas:
             self._out_of_ideas_with = knowledge
+
+    def _apply(self, plan: Plan) -> None:
+        """Make the plan's changes. The tree may have changed since the plan was checked."""
+        for idea in plan.ideas:
+            with noted(self._ledger, "An idea was not added", UsageError):
+                self._study.propose(idea)
+        self._prune_and_rank(plan.prune, plan.run_first)
 
     def _outlook(self) -> Outlook:
         budget = self._study.budget
@@ -137,20 +150,20 @@ class Strategy:
             is_early=convergence.progress(self._tree) < _EARLY,
         )
 
-    def _count_unusable_plan(self, error: Unusable) -> None:
+    def _count_unusable_plan(self, cause: str) -> None:
         self._unusable_plans += 1
         if self._unusable_plans >= self._config.coordinator.max_failures:
             raise ArborError(
-                f"The model gave no usable plan in {self._unusable_plans} tries. {error}"
+                f"The model gave no usable plan in {self._unusable_plans} tries. {cause}"
             ) from None
-        self._study.ledger.note(f"The model gave no usable plan, and is asked again. {error}")
+        self._ledger.note(f"The model gave no usable plan, and is asked again. {cause}")
 
     def _prune_and_rank(self, prune: Mapping[str, str], run_first: list[str]) -> None:
         """Do as the strategist says, but keep the user's own ideas first and in their order."""
         users_ideas = [id for id in self._tree.queue if self._tree.nodes[id].by_user]
         for id, lesson in prune.items():
             if id not in users_ideas:
-                with suppress(UsageError):
+                with noted(self._ledger, f"[{id}] was not pruned", UsageError):
                     self._study.prune(id, lesson)
         if run_first:
-            self._study.ledger.add(ev.Ranked(first=[*users_ideas, *run_first]))
+            self._ledger.add(ev.Ranked(first=[*users_ideas, *run_first]))
