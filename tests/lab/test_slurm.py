@@ -58,6 +58,9 @@ def waiting_job(project, nth):
 
 def test_a_study_survives_a_cancelled_job_and_a_killed_coordinator(project, monkeypatch):
     monkeypatch.setenv("DATA_TOKEN", "tok-0123456789")
+    # As a site may set them for everyone. sbatch prefers them to the lines of a job's script.
+    monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+    monkeypatch.setenv("SBATCH_JOB_NAME", "other")
     project.configure(ideas=["echo 5 > src/a.txt; touch src/wait"], task={"env": ["DATA_TOKEN"]})
     with project.start("run", "--run-name", "x") as process:
         slurm("scancel", waiting_job(project, 1)[0])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import math
 import os
 import re
@@ -26,6 +27,14 @@ _JOB_ENVIRONMENT = "ARBOR_JOB_ENVIRONMENT"
 # Variables that start like this describe a machine, so a job takes them from where it runs.
 _MACHINE_VARIABLES = ("SLURM", "HOSTNAME", *gpus.VARIABLES)
 _SBATCH_VARIABLES = ("SLURM_CONF", "SBATCH_")
+_SET_BY_SUBMITIT = ("job_name", "output", "error")
+# The variables that aren't named after their option.
+_VARIABLE_BY_OPTION = {
+    "time": "SBATCH_TIMELIMIT",
+    "mem": "SBATCH_MEM_PER_NODE",
+    "no_requeue": "SBATCH_REQUEUE",
+    "cluster": "SBATCH_CLUSTERS",
+}
 _BROKEN_STATES = (
     "CANCELLED",
     "FAILED",
@@ -42,6 +51,8 @@ _ANSWER_TIMEOUT = 60  # seconds
 _FILE_LAG = 90  # seconds; NFS goes on saying for up to 60 that a file is missing
 # The job's own time limit keeps partial metrics, so it must come before Slurm's.
 _SPARE_MINUTES = 5
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -70,14 +81,15 @@ class SlurmCompute:
         name = self._prefix + hashlib.sha256(job.folder.encode()).hexdigest()[:8]
         # A killed process may have submitted it and never journalled that.
         self._call("scancel", "--me", f"--name={name}")
+        options = self._sbatch_options(job)
         executor = self._submitit.SlurmExecutor(f"{job.folder}/slurm")
         executor.update_parameters(
             job_name=name,
             use_srun=False,
             stderr_to_stdout=True,
-            additional_parameters=self._sbatch_options(job),
+            additional_parameters=options,
         )
-        sbatch_variables = _starting_with(_SBATCH_VARIABLES, os.environ)
+        sbatch_variables = _sbatch_variables(options)
         try:
             with self._submitit.helpers.clean_env():  # Arbor itself may run inside a job
                 os.environ.update(sbatch_variables)
@@ -101,7 +113,7 @@ class SlurmCompute:
         """Return Arbor's options, overridden by the user's. One that is false is left out."""
         compute = self._config.compute
         minutes = math.ceil(job.timeout / 60) + _SPARE_MINUTES
-        options: dict[str, Any] = {"time": minutes, "no_requeue": True}
+        options: dict[str, Any] = {"time": minutes, "no_requeue": True, "export": "ALL"}
         if compute.gpus_per_slot:
             options["gpus_per_node"] = compute.gpus_per_slot
         if self._config.task.eval.exclusive:
@@ -146,12 +158,19 @@ class SlurmCompute:
         return dict(re.findall(rf"(?m)^(\d+) (\S+) {self._prefix}", output))
 
     def cancel(self, handle: str) -> None:
-        self._call("scancel", handle)
+        self._cancel([handle])
 
     def cancel_all(self) -> None:
         handles = self._list_jobs()
-        if handles:
-            self._call("scancel", *handles)
+        if handles is None:
+            log.warning("squeue failed. Cancel any jobs named %s* with scancel.", self._prefix)
+        elif handles:
+            self._cancel(list(handles))
+
+    def _cancel(self, handles: list[str]) -> None:
+        """Cancel jobs. A failure is only told, since this is how other errors are cleaned up."""
+        if self._call("scancel", *handles) is None:
+            log.warning("Jobs may still be running. Run: scancel %s", " ".join(handles))
 
     def _call(self, program: str, *arguments: str) -> str | None:
         """Return what one of Slurm's programs printed, or None if it failed."""
@@ -163,6 +182,17 @@ class SlurmCompute:
         except subprocess.SubprocessError:
             return None
         return finished.stdout
+
+
+def _sbatch_variables(options: Mapping[str, object]) -> dict[str, str]:
+    """Return the user's variables for sbatch, less those that would override a job's options.
+
+    Some sites set SBATCH_EXPORT=NONE for everyone, with which a job would get no variables.
+    """
+    variables = _starting_with(_SBATCH_VARIABLES, os.environ)
+    for option in (*options, *_SET_BY_SUBMITIT):
+        variables.pop(_VARIABLE_BY_OPTION.get(option, f"SBATCH_{option.upper()}"), None)
+    return variables
 
 
 def _cluster_flags(sbatch: Mapping[str, object]) -> list[str]:
