@@ -261,7 +261,7 @@ class Study:
                 self.steering.listen()
         scope.reschedule(0)
 
-    async def close(self, reason: StopReason, detail: str = "") -> None:
+    async def close(self, reason: StopReason, detail: str = "", public_detail: str = "") -> None:
         """Cancel the work in flight. A study that won't be resumed also settles its result."""
         self.steering.is_closing = True
         for lock in list(self._node_locks.values()):
@@ -277,7 +277,7 @@ class Study:
                 raise
         # With no room for this event, a resume still finds all that came before.
         with suppress(OSError):
-            self.ledger.add(ev.Stopped(reason=reason, detail=detail))
+            self.ledger.add(ev.Stopped(reason=reason, detail=detail, public_detail=public_detail))
             if self.tree.has_ended:
                 await self._closing.run_hook()
             if self._notifier:
@@ -307,7 +307,8 @@ class Study:
         if isinstance(error, NeedsPerson):
             await self.close("needs_review", str(error))
         elif isinstance(error, Exception):
-            await self.close("error", str(explained(error)))
+            cause = explained(error)
+            await self.close("error", str(cause), cause.public)
         else:
             await self.close("interrupted")
 

@@ -314,6 +314,7 @@ class Repaired(Event):
 class Stopped(Event):
     reason: StopReason
     detail: str = ""
+    public_detail: str = ""  # of an error: its message without anything held out
 
 
 TYPES = {kind.__name__.lower(): kind for kind in Event.__subclasses__()}
