@@ -8,7 +8,6 @@ from arbor.agents.llm import Agent, Tool, connect
 from arbor.agents.roles import AgentContext
 from arbor.agents.templates import render
 from arbor.config import Config
-from arbor.errors import ArborError, StudyEnded
 from arbor.text import one_line
 from arbor.tree import Source
 
@@ -21,8 +20,7 @@ async def judge(
 ) -> str:
     """Return a short verdict on how new the hypothesis is.
 
-    It is empty if there is no model or no source, or if the model fails: no experiment waits
-    for this.
+    It is empty if there is no model or no source.
     """
     has_model = config.llm.model or config.llm.coordinator_model
     if not sources or not has_model:
@@ -30,12 +28,7 @@ async def judge(
     client = connect(config, "coordinator", context.meter, redact=context.redact, wait=context.wait)
     agent = Agent(client, render("novelty_system"), [], _novelty_tool())
     agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
-    try:
-        return await agent.run(_MAX_TURNS)
-    except StudyEnded:
-        raise
-    except ArborError:
-        return ""
+    return await agent.run(_MAX_TURNS)
 
 
 def _novelty_tool() -> Tool[str]:

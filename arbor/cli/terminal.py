@@ -13,6 +13,7 @@ from arbor.errors import ArborError
 from arbor.study.companion import companion
 from arbor.study.lifecycle import running
 from arbor.study.study import Study
+from arbor.text import plain
 from arbor.tree import SESSIONS, Session, Tree, events as ev
 from arbor.views.data import describe
 from arbor.views.data.stored_summary import store_summary
@@ -52,10 +53,12 @@ class Terminal:
 
     def _write_report(self) -> None:
         if self.tree and self.session and self.session.journal.exists():
-            # On a full disk, the study's own message matters more.
-            with suppress(OSError):
+            try:
                 write_report(self.session)
                 store_summary(self.session)
+            except OSError as error:
+                # It isn't raised, since on a full disk the study's own message matters more.
+                self.say(plain(f"The report was not written ({error}). `arbor report` writes it."))
 
     async def _run_until_signal(self, run_name: str | None, resume: Session | None) -> None:
         _cancel_on_signals()

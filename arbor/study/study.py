@@ -22,6 +22,7 @@ from arbor.study.lifecycle.confirming import Confirmation
 from arbor.study.limits import Budget
 from arbor.study.notifying import Notifier
 from arbor.study.results import append_results
+from arbor.study.setbacks import noted
 from arbor.study.steering import POLL_SECONDS, Steering
 from arbor.study.steps.editing import Editing
 from arbor.study.steps.gatekeeper import Gatekeeper
@@ -279,7 +280,8 @@ class Study:
         with suppress(OSError):
             self.ledger.add(ev.Stopped(reason=reason, detail=detail, public_detail=public_detail))
             if self.tree.has_ended:
-                await self._closing.run_hook()
+                with noted(self.ledger, "The on_finalize hook could not run", OSError):
+                    await self._closing.run_hook()
             if self._notifier:
                 await self._notifier.finish()
 
@@ -288,7 +290,7 @@ class Study:
             await self._abandon(node, f"the study ended ({reason}) before it could {node.phase}")
         if reason != "aborted":
             await self._try_pile_a_last_time()
-            with suppress(OverBudget):
+            with noted(self.ledger, "The result was not confirmed", OverBudget):
                 await self._confirmation.run(self.budget.seconds_left)
         await self._closing.tidy_up()
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import threading
 import time
@@ -16,7 +17,7 @@ from arbor.agents import scout
 from arbor.config.schema.agents import ScoutSettings
 from arbor.errors import UsageError
 from arbor.tree.records import Source
-from tests.support.model_server import ModelServer, call
+from tests.support.model_server import ModelServer, call, error
 from tests.support.projects import Project
 
 
@@ -37,7 +38,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         address = urlsplit(self.path)
         self.server.asked.append((time.time(), dict(parse_qsl(address.query)), self.headers))
-        status, body = self.server.replies[address.path]
+        reply = self.server.replies[address.path]
+        status, body = reply.pop(0) if isinstance(reply, list) else reply
         if status is None:
             self.server.closing.wait()
             return
@@ -66,8 +68,12 @@ def service():
         server.shutdown()
 
 
-def find_sources(config, hypothesis="Orthogonalise the momentum"):
+def search(config, hypothesis="Orthogonalise the momentum"):
     return asyncio.run(scout.find_sources(hypothesis, "Fewer training steps", config))
+
+
+def find_sources(*arguments):
+    return search(*arguments).sources
 
 
 def test_arxiv_entries_become_sources_on_one_short_line(service):
@@ -111,7 +117,7 @@ def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
     monkeypatch.setenv("BRAVE_API_KEY", "secret")
     service.replies["/brave"] = 200, "{}"
     text = [" ".join(f"{letter * 26}{number:03}" for number in range(500)) for letter in "ab"]
-    assert asyncio.run(scout.find_sources(*text, service.config(backends="brave"))) == []
+    assert asyncio.run(scout.find_sources(*text, service.config(backends="brave"))) == ([], [])
     assert 300 < len(service.asked[0][1]["q"]) <= 400
 
 
@@ -120,12 +126,12 @@ def test_a_long_hypothesis_stays_within_braves_limits(service, monkeypatch):
     [
         ("arxiv", 200, feed()),
         ("arxiv", 200, feed(("Error", "http://arxiv.org/api/errors#bad_query", "bad query"))),
-        ("arxiv", 503, feed(paper(1))),
+        ("arxiv", 500, feed(paper(1))),
         ("arxiv", 200, feed(paper(1))[:-9]),
         ("arxiv", 200, ""),
         ("arxiv", 200, feed(paper(1)).replace("utf-8", "no-such-encoding")),
         ("arxiv", 200, feed(paper(1)) + " " * scout.MAX_REPLY_BYTES),
-        ("brave", 429, "{}"),
+        ("brave", 401, "{}"),
         ("brave", 200, '{"web": {"results": 3}}'),
         ("searxng", 403, "Forbidden"),
         ("searxng", 200, "<html>"),
@@ -137,6 +143,27 @@ def test_a_failed_or_empty_search_gives_no_sources(service, backend, status, bod
     service.replies[f"/{backend}"] = status, body
     assert find_sources(service.config(backends=backend)) == []
     assert len(service.asked) == 1
+
+
+def test_a_busy_service_is_asked_again_and_one_that_stays_busy_is_named(service, waits):
+    service.replies["/arxiv"] = [(429, ""), (503, ""), (200, feed(paper(1))), *[(429, "")] * 4]
+    found = search(service.config())
+    assert ([source.title for source in found.sources], found.failures) == (["Paper 1"], [])
+    [failure] = search(service.config()).failures
+    assert "arxiv" in failure and "429" in failure
+    assert len(service.asked) == 7
+
+
+def test_a_failed_verdict_is_noted_and_the_sources_are_kept(tmp_path, service):
+    service.replies["/arxiv"] = 200, feed(paper(1))
+    project = Project(tmp_path, scout={"enabled": True, "arxiv_url": service.config().arxiv_url})
+    wait = (
+        f"until grep -q scouted {project.path}/.arbor/sessions/*/events.jsonl; do sleep 0.1; done"
+    )
+    with ModelServer(lambda request: error(401, "Bad key")) as server:
+        tree = project.run(wait, llm=server.llm())
+    assert [source.title for source in tree.nodes["1"].sources] == ["Paper 1"]
+    assert re.search("scout did not finish: .*Bad key", project.session().journal.read_text())
 
 
 def test_a_closed_port_gives_no_sources(service):
@@ -161,7 +188,7 @@ def test_requests_to_arxiv_keep_their_distance_even_across_event_loops(service, 
             *(scout.find_sources("momentum", "", service.config()) for _ in range(3))
         )
 
-    assert all(asyncio.run(three_at_once()))
+    assert all(found.sources for found in asyncio.run(three_at_once()))
     assert find_sources(service.config())
     assert min(later[0] - earlier[0] for earlier, later in pairwise(service.asked)) > 0.38
 
