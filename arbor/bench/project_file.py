@@ -1,7 +1,6 @@
 """Puts a new harness's task into the project's config file."""
 
 import io
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,9 @@ from arbor.config.loading import project_files
 from arbor.config.loading.compose import compose
 from arbor.config.loading.files import MAX_BYTES, read_yaml
 from arbor.config.loading.layer import union
-from arbor.lab import Git, preflight
+from arbor.lab import Git
+from arbor.lab.repo import atomic
+from arbor.lab.repo.written import InTheWay, Written
 
 # These keys of the old task describe its evaluation, so they go with it.
 _EVALUATION_KEYS = ("metric", "eval", "guards", "objectives", "required_outputs", "answers")
@@ -34,8 +35,9 @@ class ProjectFile:
         yaml.preserve_quotes = True
         yaml.width = MAX_BYTES  # so that no line is folded
         document = {}
-        if self.path.exists() and read_yaml(self.path):
-            document = yaml.load(self.path.read_bytes())
+        self._as_read = self._read()
+        if self._as_read is not None and read_yaml(self.path):
+            document = yaml.load(self._as_read)
 
         old_task = document.get("task") or {}
         if isinstance(old_task, str):
@@ -55,27 +57,34 @@ class ProjectFile:
             settings = compose(Invocation(cwd=self._project, config_file=draft))
         return replace(settings, invocation=None, private_files=[self.path.name], base=base)
 
+    def check_is_unchanged(self) -> None:
+        """Raise `InTheWay` if the user has edited the file since it was read."""
+        if self._read() != self._as_read:
+            raise InTheWay(
+                f"{self.path} was edited meanwhile, so nothing was committed. Try again."
+            )
+
     def save(self) -> list[str]:
-        """Write the file, and return messages that say where untracked settings were backed up."""
-        backups = []
-        if self._replaces_evaluation and not self._is_tracked():
-            backups.append(shutil.copy(self.path, self._make_backup_path(self.path.name)))
+        """Write the file, and return messages that say where untracked settings were set aside."""
+        git = Git(self._project)
+        written = Written(Path(git("rev-parse", "--show-toplevel")))
+        copies = []
+        is_tracked = git.paths("ls-files", "--", self.path.name)
+        if self._replaces_evaluation and not is_tracked:
+            real = self.path.resolve()
+            copies += written.set_aside(real.parent, [real.name])
 
         # A stored contract would replace the new task.
         contract = project_files.contract_file(self._project, self.path)
         if contract.exists():
-            backups.append(contract.rename(self._make_backup_path("contract.yaml")))
+            copies += written.set_aside(contract.parent, [contract.name])
+            contract.unlink()
 
-        self.path.write_text(self.text, encoding="utf-8")
-        return [f"Your earlier settings are in {path}." for path in backups]
+        atomic.write(self.path, self.text.encode())
+        return [f"Your earlier settings are in {path}." for path in copies]
 
-    def _is_tracked(self) -> bool:
-        return bool(Git(self._project).paths("ls-files", "--", self.path.name))
-
-    def _make_backup_path(self, name: str) -> Path:
-        folder = self._project / ".arbor" / "before-bench"
-        preflight.ignore_contents(folder)
-        return Path(tempfile.mkdtemp(dir=folder), name)
+    def _read(self) -> bytes | None:
+        return self.path.read_bytes() if self.path.exists() else None
 
 
 def _merge_tasks(old: dict[str, Any], new: dict[str, Any], goal: str | None) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from arbor.lab.dvc.runner import DvcRunner
 from arbor.lab.dvc.store import ExperimentStore
 from arbor.lab.evaluation.evaluator import Evaluator
 from arbor.lab.evaluation.local import LocalEvaluator
+from arbor.lab.repo import trial_data
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.choice import choose_sandbox
 from arbor.lab.sandbox.environment import trusted_environment
@@ -39,6 +40,7 @@ class Lab:
         run_files: RunFiles,
     ) -> None:
         """`home` gets the logs and the work folder. `study_id` marks each of its processes."""
+        trial_data.settle(repo / config.task.folder)
         self.config = config
         self.run_files = run_files
         self.work = WorkFolder.of(config, repo, home, study_id)

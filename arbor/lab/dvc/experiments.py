@@ -10,6 +10,7 @@ from arbor.lab.dvc.store import Row, UnreadableCommit, check_can_move, experimen
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.stub import STUB_EXCLUDES
+from arbor.lab.repo.written import Written
 from arbor.lab.untrusted import remove_tree
 
 # DVC's checkout doesn't run filters such as LFS, so neither may git's.
@@ -41,8 +42,15 @@ class DvcExperiments:
         self._is_cloned = False
 
     def record(self, name: str, commit: str, branch: str) -> None:
-        refs = [f"refs/heads/{branch}", experiment_ref(self._base, name)]
-        self._git.set_refs(dict.fromkeys(refs, commit))
+        head = f"refs/heads/{branch}"
+        experiment = experiment_ref(self._base, name)
+        refs = {head: commit, experiment: commit}
+        present = self._git.refs(*refs)
+        # The two are always set together, so the experiment shows where the branch was left.
+        known = {head: present.get(experiment)}
+        if head in present and Written(self._git.path).refs_in_the_way({head: commit}, known):
+            del refs[head]
+        self._git.set_refs(refs)
 
     async def read(self, commit: str) -> Row:
         async with self._clone_in_use:

@@ -4,9 +4,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from arbor.lab.repo import atomic
 from arbor.lab.repo.git import Git
 
 STUB_EXCLUDES = ["/.dvc/tmp/", "/.dvc/cache/", "/.dvc/.gitignore"]
+_MADE_BY_DVC = ("tmp", "cache", ".gitignore")
 _NOTE = "# Arbor: lets `dvc exp show` run here. Undo with `arbor clean --stub`."
 _EXCLUDE_BLOCK = "\n".join(["", _NOTE, *STUB_EXCLUDES, ""]).encode()
 
@@ -29,17 +31,18 @@ def add_stub(git: Git) -> bool:
 def remove_stub(git: Git) -> bool:
     """Undo `add_stub`, and return whether it was undone.
 
-    A folder that has become a real DVC project, or has artifacts in its cache, is left alone.
+    A folder that has become a real DVC project, or holds artifacts or other files, is left alone.
     """
     stub = git.path / ".dvc"
     exclude_file = _exclude_file(git)
     if not exclude_file.exists() or _EXCLUDE_BLOCK not in exclude_file.read_bytes():
         return False
-    if (stub / "config").exists() or any(stub.glob("cache/*")):
+    has_other_files = any(path.name not in _MADE_BY_DVC for path in stub.glob("*"))
+    if has_other_files or any(stub.glob("cache/*")):
         return False
     with suppress(FileNotFoundError):
         shutil.rmtree(stub)
-    exclude_file.write_bytes(exclude_file.read_bytes().replace(_EXCLUDE_BLOCK, b""))
+    atomic.write(exclude_file, exclude_file.read_bytes().replace(_EXCLUDE_BLOCK, b""))
     return True
 
 

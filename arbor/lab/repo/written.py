@@ -27,7 +27,7 @@ SET_ASIDE = Path(".arbor/set-aside")  # the user's files that were in the way
 
 _RECORD = SESSIONS / ".written.json"
 _BRANCHES = "refs/heads/"
-_NO_PLAIN_FILE = "no plain file"  # Arbor writes no links, so this is never on record
+_NO_FILE = "no file"  # a folder or a pipe, which is never on record
 
 State = str | None  # a file's digest or a ref's commit. None is nothing there.
 
@@ -59,6 +59,12 @@ class Written:
         with self._recording({self._file_key(path): digest}):
             atomic.write(path, content)
 
+    def remove_file(self, path: Path) -> None:
+        """Remove a file if it is as Arbor left it."""
+        if self.may_replace(path):
+            with self._recording({self._file_key(path): None}):
+                path.unlink(missing_ok=True)
+
     def users_files(self, folder: Path) -> list[str]:
         """Return the files in the folder that Arbor didn't write, or that have changed since."""
         record = self._load()
@@ -83,10 +89,10 @@ class Written:
         displaced = []
         for name in self.users_files(folder):
             if _is_free(draft, name):
-                link_or_copy(folder / name, draft / name)
+                _link_or_copy(folder / name, draft / name)
             elif not is_same_file(folder / name, draft / name):
-                displaced.append(folder / name)
-        copies = self.set_aside(displaced)
+                displaced.append(name)
+        copies = self.set_aside(folder, displaced)
 
         with self._recording(states):
             if folder.exists():
@@ -97,20 +103,37 @@ class Written:
         remove_tree(draft)
         return copies
 
-    def set_aside(self, paths: list[Path]) -> list[Path]:
-        """Copy files of the repository to where Arbor never deletes, and return the copies."""
-        if not paths:
+    def move_folder(self, source: Path, target: Path) -> None:
+        """Rename a folder to a free name. What was Arbor's in it stays Arbor's."""
+        users = set(self.users_files(source))
+        states: dict[str, State] = {}
+        for name in files_in(source):
+            states[self._file_key(source / name)] = None
+            if name not in users:
+                states[self._file_key(target / name)] = _file_state(source / name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._recording(states):
+            source.rename(target)
+
+    def remove_folder(self, folder: Path) -> None:
+        """Remove a folder. Raise `InTheWay` if it holds anything of the user's."""
+        users = self.users_files(folder)
+        if users:
+            raise InTheWay(f"{folder / users[0]} is not as Arbor left it. Move it away.")
+        with self._recording({self._file_key(folder / name): None for name in files_in(folder)}):
+            remove_tree(folder)
+
+    def set_aside(self, folder: Path, names: list[str]) -> list[Path]:
+        """Copy files of a folder to where Arbor never deletes, and return the copies."""
+        if not names:
             return []
         ignore_contents(self._repo / SET_ASIDE)
         stamp = f"{datetime.now():%Y%m%d-%H%M%S}-"
-        folder = Path(tempfile.mkdtemp(prefix=stamp, dir=self._repo / SET_ASIDE))
-        copies = []
-        for path in paths:
-            copy = folder / self._name(path).replace("../", "")
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, copy, follow_symlinks=False)
-            copies.append(copy)
-        return copies
+        aside = Path(tempfile.mkdtemp(prefix=stamp, dir=self._repo / SET_ASIDE))
+        for name in names:
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(folder / name, aside / name, follow_symlinks=False)
+        return [aside / name for name in names]
 
     def refs_in_the_way(
         self, refs: Mapping[str, State], known: Mapping[str, State] = {}
@@ -246,8 +269,10 @@ def _remote_key(remote: str, ref: str) -> str:
 def _file_state(path: Path) -> State:
     if not os.path.lexists(path):
         return None
-    if path.is_symlink() or not path.is_file():
-        return _NO_PLAIN_FILE
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    if not path.is_file():
+        return _NO_FILE
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -260,9 +285,9 @@ def _is_free(folder: Path, name: str) -> bool:
 
 
 def is_same_file(first: Path, second: Path) -> bool:
-    """Return whether both are plain files with the same content."""
+    """Return whether both are files with the same content, or links to the same place."""
     state = _file_state(first)
-    return state not in (None, _NO_PLAIN_FILE) and state == _file_state(second)
+    return state not in (None, _NO_FILE) and state == _file_state(second)
 
 
 def files_in(folder: Path) -> list[str]:
@@ -274,7 +299,7 @@ def files_in(folder: Path) -> list[str]:
     return sorted(names)
 
 
-def link_or_copy(source: Path, target: Path) -> None:
+def _link_or_copy(source: Path, target: Path) -> None:
     """Make `target` the same file as `source`, or else a copy."""
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
