@@ -3,27 +3,27 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree
 from arbor.lab.compute.machines import open_cluster
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
 from arbor.lab.repo.stub import remove_stub
 from arbor.lab.work_folder import WorkFolder
+from arbor.study.lifecycle.refs import move_refs
 from arbor.study.steps import manual
 from arbor.tree import Ledger, Node, Session, Tree
 
 
 def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> Iterator[str]:
-    """Yield a line for each thing removed. The journal, the report and the logs always stay."""
+    """Yield a line for each thing removed or kept. The journal, report and logs always stay."""
     with closing(Ledger(session)) as ledger:
         tree = ledger.tree
         git = Git(session.repo)
         yield _remove_work(git, session, tree)
         if branches:
-            yield _remove_branches(git, session, tree)
+            yield from _remove_branches(git, session, tree)
         if experiments:
-            yield _remove_experiments(git, tree)
+            yield from _remove_experiments(git, tree)
         if stub:
             yield _remove_stub(git)
 
@@ -46,33 +46,30 @@ def _recorded_nodes(tree: Tree) -> list[Node]:
     return [node for node in tree.walk() if node.experiment]
 
 
-def _remove_branches(git: Git, session: Session, tree: Tree) -> str:
-    branches = [tree.started.trunk]
-    branches += [str(node.branch) for node in _recorded_nodes(tree)]
-    if tree.pile:
-        branches.append(tree.tip_branch)
-    if shipment.stored(session):
-        branches.append(shipment.branch_of(tree))
-    if tree.config.task.eval.manual:
-        branches.append(manual.branch(tree))
+def _remove_branches(git: Git, session: Session, tree: Tree) -> Iterator[str]:
+    names = [tree.started.trunk, tree.tip_branch, shipment.branch_of(tree), manual.branch(tree)]
+    names += [str(node.branch) for node in _recorded_nodes(tree)]
+    branches = git.refs("refs/heads").keys() & {f"refs/heads/{name}" for name in names}
+    known = {}
+    if shipped := shipment.stored(session):
+        known[f"refs/heads/{shipment.branch_of(tree)}"] = shipped.commit
 
-    for branch in branches:
-        if git.checked_out_at(branch):
-            raise UsageError(f"{branch} is checked out. Switch to another branch first.")
-    refs = [f"refs/heads/{branch}" for branch in branches]
-    refs += git.refs(keeping_ref(tree.run))
-    git.set_refs(dict.fromkeys(refs, None))
-    return f"Removed {len(branches)} branches."
+    refs = [*sorted(branches), *git.refs(keeping_ref(tree.run))]
+    kept = move_refs(git, tree, dict.fromkeys(refs), known)
+    yield f"Removed {len(branches - kept.keys())} of {len(branches)} branches."
+    yield from (f"{why} It stays." for why in kept.values())
 
 
-def _remove_experiments(git: Git, tree: Tree) -> str:
+def _remove_experiments(git: Git, tree: Tree) -> Iterator[str]:
     nodes = _recorded_nodes(tree)
-    refs = [experiment_ref(tree.started.base, str(node.experiment)) for node in nodes]
-    git.set_refs(dict.fromkeys(refs, None))
-    return f"Removed {len(nodes)} DVC experiments."
+    refs = {experiment_ref(tree.started.base, str(node.experiment)) for node in nodes}
+    refs &= git.refs("refs/exps").keys()
+    kept = move_refs(git, tree, dict.fromkeys(sorted(refs)))
+    yield f"Removed {len(refs) - len(kept)} of {len(refs)} DVC experiments."
+    yield from (f"{why} It stays." for why in kept.values())
 
 
 def _remove_stub(git: Git) -> str:
     if remove_stub(git):
         return "Removed the .dvc stub."
-    return "Left .dvc alone: it is not Arbor's stub, or it holds artifacts."
+    return "Left .dvc alone: it is not Arbor's stub, or it holds artifacts or your files."

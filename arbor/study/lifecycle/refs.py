@@ -1,6 +1,9 @@
 """The git refs that a study keeps. Its journal knows every one, should someone remove it."""
 
+from collections.abc import Mapping
+
 from arbor.lab import Git, experiment_ref, keeping_ref
+from arbor.lab.repo.written import State, Written
 from arbor.tree import Tree
 
 
@@ -21,10 +24,37 @@ def wanted_refs(tree: Tree) -> dict[str, str]:
     return wanted
 
 
-def restore_refs(git: Git, tree: Tree, moved_too: bool = False) -> None:
-    """Put back the refs that are missing, and with `moved_too` also those that point elsewhere."""
-    present = {} if moved_too else git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
+def restore_refs(git: Git, tree: Tree) -> None:
+    """Put back the refs that are missing."""
+    present = git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
     missing = {ref: commit for ref, commit in wanted_refs(tree).items() if ref not in present}
     if missing:
         existing = git.existing(missing.values())
         git.set_refs({ref: commit for ref, commit in missing.items() if commit in existing})
+
+
+def as_left(git: Git, tree: Tree) -> dict[str, str]:
+    """Return the refs that are at one of the study's own commits, for `Written`'s `known`.
+
+    A commit gets its keeping ref before the journal names it, so a kill hides none.
+    """
+    present = git.refs("refs/exps", "refs/heads", keeping_ref(tree.run))
+    commits = set(tree.commits)
+    commits.update(
+        commit for ref, commit in present.items() if ref == keeping_ref(tree.run, commit)
+    )
+    return {ref: commit for ref, commit in present.items() if commit in commits}
+
+
+def move_refs(
+    git: Git, tree: Tree, refs: Mapping[str, State], known: Mapping[str, State] = {}
+) -> dict[str, str]:
+    """Move or delete the study's refs, but for those that the user has moved or checked out.
+
+    Return those, each with a sentence that says why it stays.
+    """
+    written = Written(git.path)
+    known = {**as_left(git, tree), **known}
+    kept = written.refs_in_the_way(refs, known)
+    written.set_refs({ref: commit for ref, commit in refs.items() if ref not in kept}, known)
+    return kept

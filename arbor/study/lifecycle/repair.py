@@ -4,10 +4,12 @@ import shutil
 from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
+from shlex import quote
 
 from arbor.lab import Git, keeping_ref
+from arbor.lab.repo.written import InTheWay, Written
 from arbor.lab.work_folder import WorkFolder
-from arbor.study.lifecycle.refs import restore_refs
+from arbor.study.lifecycle.refs import as_left, wanted_refs
 from arbor.tree import Ledger, Session, Tree, Usage, events as ev, journal
 
 
@@ -20,12 +22,12 @@ def repair(session: Session) -> str:
         last_good_line = tree.damaged_at - 1
         lost_lines = session.journal.read_bytes()[ledger.length :].splitlines()
         lost_events = _readable_events(lost_lines)
+        _rewind_refs(Git(session.repo), tree, lost_events)
 
         backup = session.path / f"damaged-{datetime.now():%Y%m%d-%H%M%S-%f}"
         backup.mkdir()
         shutil.copy(session.journal, backup)
         _move_later_folders(session, tree, backup)
-        _rewind_refs(Git(session.repo), tree, lost_events)
         unreadable = len(lost_lines) - len(lost_events)
         ledger.add(_repaired(tree, lost_events, unreadable))
     return (
@@ -60,8 +62,19 @@ def _rewind_refs(git: Git, tree: Tree, lost_events: list[ev.Event]) -> None:
     """Move the refs back to where the journal has them, and keep the later commits alive."""
     for event in lost_events:
         tree.commits.update(event.commits)
-    tree.commits.update(git.refs(f"refs/heads/{tree.started.trunk}").values())
-    restore_refs(git, tree, moved_too=True)
+    wanted = wanted_refs(tree)
+    existing = git.existing(wanted.values())
+    refs = {ref: commit for ref, commit in wanted.items() if commit in existing}
+    written = Written(git.path)
+    known = as_left(git, tree)
+    kept = written.refs_in_the_way(refs, known)
+    trunk = f"refs/heads/{tree.started.trunk}"
+    if trunk in kept:
+        raise InTheWay(
+            f"{kept[trunk]} Give it another name, and repair again: "
+            f"git branch -m {quote(tree.started.trunk)} NAME"
+        )
+    written.set_refs({ref: commit for ref, commit in refs.items() if ref not in kept}, known)
 
 
 def _repaired(tree: Tree, lost_events: list[ev.Event], unreadable_lines: int) -> ev.Repaired:

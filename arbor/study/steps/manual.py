@@ -5,6 +5,8 @@ import shlex
 
 from arbor.errors import NeedsPerson, UsageError
 from arbor.lab import Git
+from arbor.lab.repo.written import InTheWay
+from arbor.study.lifecycle.refs import move_refs
 from arbor.tree import ROOT, Code, Ledger, Node, Tree, events as ev
 
 
@@ -24,7 +26,13 @@ def next_value(git: Git, ledger: Ledger, node: Node, code: Code) -> float:
         count = gate.baseline_runs - taken
     else:
         count = gate.round_runs - taken % gate.round_runs
-    git.set_refs({f"refs/heads/{branch(tree)}": code.commit})
+    ref = f"refs/heads/{branch(tree)}"
+    kept = move_refs(git, tree, {ref: code.commit})
+    if kept:
+        raise InTheWay(
+            f"{kept[ref]} It must move to the next code to measure. "
+            f"Give it another name, and resume: git branch -m {shlex.quote(branch(tree))} NAME"
+        )
     ledger.add(ev.Wanted(node=node.id, count=count))
     raise NeedsPerson(request(tree, node))
 
