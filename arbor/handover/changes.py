@@ -6,7 +6,6 @@ import textwrap
 from dataclasses import dataclass
 
 from arbor.errors import UsageError
-from arbor.handover.users_git import run_as_user
 from arbor.lab import Git, scaffold
 from arbor.text import clip, plain
 from arbor.tree import Node, Tree
@@ -15,7 +14,8 @@ REPORTS_MESSAGE = "Update the metrics and DVC's lock file"
 _MESSAGE_WIDTH = 72
 _MAX_DESCRIPTION = 1500  # characters
 _SHARED_FILES = ("dvc.yaml", ".gitignore")  # both Arbor and a node may write to these
-_IDENTITY = re.compile(r"(?P<name>.+) <(?P<email>.*)> \d")
+_TRAILER = "Arbor-Node"
+_STUDY_ID_CHARS = 12
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,21 @@ class Change:
     before: str
     after: str
 
-    def message(self, last_paragraph: str) -> str:
+    def message(self, tree: Tree, last_paragraph: str) -> str:
         """Return its commit message."""
         paragraphs = [_wrap(text) for text in (described(self.node), last_paragraph) if text]
-        return "\n\n".join([self.node.title, *paragraphs])
+        return "\n\n".join([self.node.title, *paragraphs, trailer(tree, self.node)])
+
+
+def trailer(tree: Tree, node: Node) -> str:
+    """Return the line of a commit's message by which a later merge knows that it has this node."""
+    return f"{_TRAILER}: {tree.started.id[:_STUDY_ID_CHARS]}/{node.id}"
+
+
+def named_in_trailers(tree: Tree, message: str) -> list[str]:
+    """Return the ids of the study's nodes that a commit's message names."""
+    study = re.escape(tree.started.id[:_STUDY_ID_CHARS])
+    return re.findall(rf"{_TRAILER}: {study}/(\d+(?:\.\d+)*)", message)
 
 
 def _wrap(text: str) -> str:
@@ -114,31 +125,3 @@ def _lock_without_arbors_stage(git: Git, base: str, result: str) -> str | None:
 
 def _store(git: Git, text: str) -> str:
     return git("hash-object", "-w", "--stdin", stdin=os.fsencode(text))
-
-
-def as_the_user(git: Git, timestamp: float) -> Git:
-    """Return git that commits in the user's name.
-
-    The date is fixed, so that the same changes make the same commits each time.
-    """
-    identity = _IDENTITY.match(run_as_user(git.path, "var", "GIT_AUTHOR_IDENT").output)
-    if not identity:
-        raise UsageError(
-            "The commits are to be yours, and git doesn't know you. Set user.name and user.email."
-        )
-    env = {}
-    for role in ("AUTHOR", "COMMITTER"):
-        env[f"GIT_{role}_NAME"] = identity["name"]
-        env[f"GIT_{role}_EMAIL"] = identity["email"]
-        env[f"GIT_{role}_DATE"] = f"@{int(timestamp)} +0000"
-    return git.using(**env)
-
-
-def commit_series(git: Git, base: str, steps: list[tuple[str, str]]) -> str:
-    """Commit each tree with its message, unless it changes nothing. Return the last commit."""
-    head = base
-    for tree, message in steps:
-        if git.changed(head, tree):
-            # Earlier releases wrote this newline too, and it is part of the commit's hash.
-            head = git.commit_tree(f"{tree}^{{tree}}", [head], f"{message}\n")
-    return head

@@ -1,19 +1,22 @@
 """`arbor merge`: merges trunk into the user's own branch, with one commit for each change."""
 
 import os
+from collections.abc import Container, Iterator
+from functools import partial
+from pathlib import Path
 
 from arbor.errors import ArborError, UsageError
-from arbor.handover.changes import (
-    REPORTS_MESSAGE,
-    as_the_user,
-    commit_series,
-    merged_changes,
-    with_reports,
-)
+from arbor.handover.changes import REPORTS_MESSAGE, plain_code, with_reports
+from arbor.handover.rebase import Rebased, nothing_new, rebase
+from arbor.handover.users_commits import Step, check_identity, commit_series, signs_commits
 from arbor.handover.users_git import run_as_user
 from arbor.lab import Git, preflight, scaffold
+from arbor.lab.repo import atomic, in_the_way
 from arbor.lab.repo.replay import replay
-from arbor.tree import Session, Tree
+from arbor.tree import Node, Session, Tree
+from arbor.views.data.headline import headline
+
+_SCAFFOLD_MESSAGE = "Add Arbor's evaluation stage"
 
 
 def check_has_a_result(tree: Tree) -> None:
@@ -28,62 +31,121 @@ def check_has_a_result(tree: Tree) -> None:
     raise UsageError(message)
 
 
-def merge_trunk(session: Session, with_scaffold: bool) -> str:
+def check_is_not_worse(session: Session, tree: Tree) -> None:
+    """Refuse a study whose result is worse than its baseline."""
+    result = headline(tree, session)
+    if result.standing == "worse":
+        raise UsageError(f"{result.sentence} To take it all the same, add --anyway.")
+
+
+def merge_trunk(session: Session, with_scaffold: bool, anyway: bool = False) -> str:
     """Merge with the user's name, hooks and config, and return what to tell them."""
     tree = session.load()
     check_has_a_result(tree)
+    if not anyway:
+        check_is_not_worse(session, tree)
     git = Git(session.repo)
+    in_the_way.check_git_is_idle(git)
     preflight.check_committed(git)
+    check_identity(git)
 
-    nothing_to_do = f"The trunk of {tree.run} is already in this branch."
-    if _is_in_head(git, str(tree.trunk.commit)):
-        return nothing_to_do
-    commit = _commit_changes(git, tree, with_scaffold)
-    if _is_in_head(git, commit) or not _would_change_head(git, tree.started.base, commit):
-        return nothing_to_do
+    rebased = rebase(git, tree)
+    steps, left_alone = _steps(git, tree, rebased, with_scaffold)
+    changed = git.changed(rebased.head, steps[-1][0]) if steps else []
+    notes = [f"{path} stays as you have it, and not as trunk has it." for path in left_alone]
+    if not changed:
+        return "\n".join([nothing_new(tree, rebased), *notes])
 
-    output = _merge(git, commit, f"Merge Arbor study {tree.run}")
-    changed = git.changed("HEAD^", "HEAD")
+    commit = commit_series(git, rebased.head, steps, sign=signs_commits(git), date=None)
+    message = f"Merge Arbor study {tree.run}"
+    output = atomic.run_to_the_end(partial(_merge, git.path, rebased.head, commit, message))
     if any(path.endswith((scaffold.ARTIFACTS, scaffold.LOCK)) for path in changed):
-        output += "\nTo put DVC's outputs in place: dvc checkout"
-    return output
+        notes.append("To put DVC's outputs in place: dvc checkout")
+    return "\n".join([output, *notes])
 
 
-def _is_in_head(git: Git, commit: str) -> bool:
-    exit_code, _, _ = git.attempt("merge-base", "--is-ancestor", commit, "HEAD")
-    return exit_code == 0
-
-
-def _would_change_head(git: Git, base: str, commit: str) -> bool:
-    return bool(git.changed("HEAD", replay(git, base, commit, "HEAD").tree))
-
-
-def _commit_changes(git: Git, tree: Tree, with_scaffold: bool) -> str:
-    """Commit trunk's changes on the study's base, in the user's name. Return the last commit."""
-    base = tree.started.base
-    trunk = tree.trunk
-    assert trunk.code and trunk.commit
-    changes = merged_changes(git, tree)
+def _steps(
+    git: Git, tree: Tree, rebased: Rebased, with_scaffold: bool
+) -> tuple[list[Step], list[str]]:
+    """Return what to commit, and the files of Arbor's making that the user has since changed."""
     steps = []
-    for change in changes:
-        message = change.message(f"Node {change.node.id} of Arbor study {tree.run}.")
-        steps.append((change.after, message))
-    reported = with_reports(git, base, trunk.code.commit, trunk.commit, changes[-1].after)
-    steps.append((reported, REPORTS_MESSAGE))
+    for change in rebased.changes:
+        remark = f"Node {change.node.id} of Arbor study {tree.run}."
+        steps.append((change.after, change.message(tree, remark)))
+    files = steps[-1][0] if steps else rebased.head
+
+    code = plain_code(git, tree, tree.trunk)
+    reported = _with_its_reports(git, tree, tree.trunk)
+    earlier = list(_earlier_versions(git, tree, rebased.taken))
+    left_alone: list[str] = []
+    if steps:
+        files, left_alone = _replace_unchanged(git, code, reported, files, earlier)
+        steps.append((files, REPORTS_MESSAGE))
     if with_scaffold:
-        steps.append((trunk.commit, "Add Arbor's evaluation stage"))
+        trunk = str(tree.trunk.commit)
+        files, edited = _replace_unchanged(git, reported, trunk, files, earlier)
+        # Such as `dvc.yaml`, in which Arbor's lines may fit beside the user's.
+        staged = _with_files_of(git, reported, trunk, set(edited) - set(left_alone))
+        replayed = replay(git, reported, staged, files, wins=False)
+        steps.append(
+            (_with_files_of(git, replayed.tree, files, replayed.clashes), _SCAFFOLD_MESSAGE)
+        )
+        left_alone += replayed.clashes
+    return steps, left_alone
 
-    merged_at = tree.started.at + (trunk.ended or 0)
-    return commit_series(as_the_user(git, merged_at), base, steps)
+
+def _with_its_reports(git: Git, tree: Tree, node: Node) -> str:
+    assert node.code and node.commit
+    code = plain_code(git, tree, node)
+    return with_reports(git, tree.started.base, node.code.commit, node.commit, code)
 
 
-def _merge(git: Git, commit: str, message: str) -> str:
-    merge = run_as_user(git.path, "merge", "--no-ff", "--no-edit", "-m", message, commit)
+def _earlier_versions(git: Git, tree: Tree, taken: Node | None) -> Iterator[str]:
+    """Yield the files that an earlier merge may have brought, with and without the scaffold."""
+    if taken:
+        yield _with_its_reports(git, tree, taken)
+        yield str(taken.commit)
+
+
+def _replace_unchanged(
+    git: Git, before: str, after: str, onto: str, earlier: list[str]
+) -> tuple[str, list[str]]:
+    """Give `onto` each file that differs in `after`, where it has it as in `before` or `earlier`.
+
+    Also return the other files, which the user has changed.
+    """
+    users = set(git.changed(before, after))
+    wanted = set(users)
+    for version in (before, after, *earlier):
+        users &= set(git.changed(version, onto))
+    return _with_files_of(git, onto, after, wanted - users), sorted(users)
+
+
+def _with_files_of(git: Git, onto: str, source: str, paths: Container[str]) -> str:
+    """Return the files of `onto`, with these paths as `source` has them."""
+    blobs = {}
+    modes = {}
+    for path, record in git.changes(onto, source).items():
+        if path in paths:
+            _old_mode, modes[path], _old_blob, blob, letter = record.split()
+            blobs[path] = None if letter == "D" else blob
+    return git.commit_on(onto, blobs, "", modes).tree
+
+
+def _merge(repo: Path, head: str, commit: str, message: str) -> str:
+    """Merge a commit that follows from HEAD, so nothing can conflict, or else change nothing."""
+    git = Git(repo)
+    if git.resolve("HEAD") != head:
+        raise UsageError("Your branch changed meanwhile, so nothing was merged. Try again.")
+    in_the_way.check_checkout(git, head, commit)
+    options = ["--no-ff", "--commit", "--no-squash", "--no-edit"]
+    merge = run_as_user(repo, "merge", *options, "-m", message, commit)
     printable = os.fsencode(merge.output).decode(errors="replace")
     output = (printable + merge.errors).strip()
-    if merge.exit_code:
-        raise ArborError(
-            f"git could not finish the merge:\n{output}\n"
-            "Settle it with git, or `git merge --abort`."
-        )
-    return output
+    if not merge.exit_code:
+        return output
+    if git.resolve("MERGE_HEAD") == commit:  # a hook has refused, or the signing has failed
+        abort = run_as_user(repo, "merge", "--abort")
+        if abort.exit_code:
+            raise ArborError(f"git could neither merge nor undo that:\n{output}\n{abort.errors}")
+    raise ArborError(f"Nothing was merged. git said:\n{output}")

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
+from shlex import quote
 from statistics import fmean
 
 from arbor.errors import UsageError
@@ -9,16 +11,18 @@ from arbor.gate.claim import Claim
 from arbor.gate.statistics import varies
 from arbor.handover import changes as plain, pull_request, shipment
 from arbor.handover.ablation import Ablation, Share, trees_of
-from arbor.handover.changes import Change
-from arbor.handover.merge import check_has_a_result
+from arbor.handover.merge import check_has_a_result, check_is_not_worse
+from arbor.handover.rebase import Clash, Rebased, nothing_new, rebase
 from arbor.handover.recorded import recorded_settings
 from arbor.handover.shipment import Shipment
+from arbor.handover.users_commits import check_identity, repeatable_series
 from arbor.lab import Git, scaffold
-from arbor.lab.repo.replay import replay
+from arbor.lab.repo import atomic
+from arbor.lab.repo.written import InTheWay, Written
 from arbor.measure.commit_sides import CommitSide, NoiseTest
 from arbor.measure.compare import compare
 from arbor.measure.testbed import Testbed, open_testbed
-from arbor.text import duration, one_line
+from arbor.text import duration
 from arbor.tree import Ledger, Session, digest
 from arbor.views.data.wording import count, dollars
 
@@ -30,59 +34,56 @@ _OVERHEAD_SECONDS = 0.5  # of each evaluation
 class Shipping:
     """It checks that the study can be shipped when it is made, and does so in `run`."""
 
-    def __init__(self, session: Session, overrides: list[str], ablates: bool) -> None:
+    def __init__(
+        self, session: Session, overrides: list[str], ablates: bool, anyway: bool = False
+    ) -> None:
+        """With `anyway`, it also ships a result that is worse than its base."""
         self._session = session
         self._git = Git(session.repo)
         self._ablates = ablates
+        self._anyway = anyway
         self.tree = tree = session.load()
         check_has_a_result(tree)
+        if not anyway:
+            check_is_not_worse(session, tree)
+        check_identity(self._git)
         self.branch = shipment.branch_of(tree)
-        self._author = plain.as_the_user(self._git, tree.at)
+        self._ref = f"refs/heads/{self.branch}"
         self._check_branch()
 
-        self._studys_base = tree.started.base
-        self.base = self._choose_base()
-        self._changes = self._rebased(plain.merged_changes(self._git, tree))
+        rebased = self._rebase()
+        if not rebased.changes:
+            raise UsageError(nothing_new(tree, rebased))
+        self.base = rebased.head
+        self._changes = rebased.changes
         self.settings = recorded_settings(session, tree, overrides, self.base)
         self._config = self.settings.config
 
-    def _check_branch(self) -> None:
-        if place := self._git.checked_out_at(self.branch):
-            raise UsageError(
-                f"{self.branch} is checked out in {place}. Switch to your own branch there first."
-            )
+    def _rebase(self) -> Rebased:
+        base = self.tree.started.base
+        try:
+            return rebase(self._git, self.tree)
+        except Clash as clash:
+            was_rewritten, _, _ = self._git.attempt("merge-base", "--is-ancestor", base, "HEAD")
+            if was_rewritten:
+                raise
+            cure = f"To ship from where the study began: git switch --detach {base[:10]}"
+            raise Clash(f"{clash}\n{cure}") from None
+
+    @property
+    def _shipped_earlier(self) -> str | None:
         earlier = shipment.stored(self._session)
-        commit = self._git.resolve(f"refs/heads/{self.branch}")
-        if commit and not (earlier and earlier.commit == commit):
-            raise UsageError(
-                f"{self.branch} has commits that Arbor didn't make. Rename it first: git branch -m"
-            )
+        return earlier.commit if earlier else None
 
-    def _choose_base(self) -> str:
-        """Return the user's HEAD if it follows from where the study began, and else that."""
-        head = self._git.resolve("HEAD") or self._studys_base
-        exit_code, _, _ = self._git.attempt("merge-base", "--is-ancestor", self._studys_base, head)
-        return self._studys_base if exit_code else head
-
-    def _rebased(self, changes: list[Change]) -> list[Change]:
-        """Return the changes on top of `base`, without those that it has already."""
-        whole = replay(self._git, self._studys_base, changes[-1].after, self.base)
-        if not self._git.changed(self.base, whole.tree):
-            raise UsageError(f"The changes of study {self.tree.run} are in this branch already.")
-        if whole.clashes:
-            raise UsageError(
-                "Your branch and the study have both changed the same lines of "
-                f"{one_line(', '.join(whole.clashes))}. To ship from where the study began: "
-                f"git switch --detach {self._studys_base[:10]}. Or use `arbor merge`."
-            )
-        rebased = []
-        before = self.base
-        for change in changes:
-            after = replay(self._git, self._studys_base, change.after, self.base).tree
-            if self._git.changed(before, after):
-                rebased.append(Change(change.node, before, after))
-            before = after
-        return rebased
+    def _check_branch(self) -> None:
+        known = {self._ref: self._shipped_earlier}
+        objections = Written(self._session.repo).refs_in_the_way({self._ref: None}, known)
+        if not objections:
+            return
+        cure = f"Give it another name first: git branch -m {quote(self.branch)} NAME"
+        if self._git.checked_out_at(self.branch):
+            cure = "Switch to your own branch there first."
+        raise InTheWay(f"{objections[self._ref]} {cure}")
 
     @property
     def _is_noisy(self) -> bool:
@@ -107,8 +108,9 @@ class Shipping:
         if price:
             limit += f" and {dollars(most * price)}"
 
-        sentences = [f"Study {self.tree.run} merged {count(len(self._changes), 'change')}."]
-        if self.base != self._studys_base:
+        changes = count(len(self._changes), "change")
+        sentences = [f"Study {self.tree.run} merged {changes} that your branch hasn't had."]
+        if self.base != self.tree.started.base:
             sentences.append(f"Your branch has moved, so they are rebased onto {self.base[:10]}.")
         sentences.append(
             f"Measuring takes about {amount} evaluations, or up to {limit}, and no model. "
@@ -149,7 +151,7 @@ class Shipping:
         with closing(Ledger(self._session)):  # nobody resumes or ships it meanwhile
             async with open_testbed(self.settings, runs_folder) as testbed:
                 made = await self._make(testbed, say)
-            self._store(made)
+            atomic.run_to_the_end(partial(self._store, made))
         return made
 
     async def _make(self, testbed: Testbed, say: Callable[[str], None]) -> Shipment:
@@ -168,12 +170,17 @@ class Shipping:
         trees = trees_of(self._git, self.base, kept)
         say(f"Measuring {count(len(kept), 'change')} against the base")
         claim = await self._compare_with_base(testbed, trees[-1], say)
+        if claim.standing == "worse" and not self._anyway:
+            raise UsageError(
+                f"{pull_request.headline(claim)} The changes are worse than their base, "
+                "so no branch was made. To take them all the same, add --anyway."
+            )
 
         words = {share.node: pull_request.share_in_words(share) for share in shares}
-        messages = [change.message(words[change.node.id]) for change in kept]
+        messages = [change.message(self.tree, words[change.node.id]) for change in kept]
         steps = list(zip(trees, messages, strict=True))
         steps.append((await self._with_reports(testbed, trees[-1]), plain.REPORTS_MESSAGE))
-        commit = plain.commit_series(self._author, self.base, steps)
+        commit = repeatable_series(self._git, self.base, steps, self.tree.at, self._shipped_earlier)
         return Shipment(base=self.base, commit=commit, shares=shares, outcome=claim, data=data)
 
     async def _compare_with_base(
@@ -205,8 +212,7 @@ class Shipping:
 
     def _store(self, made: Shipment) -> None:
         folder = self._session.path
-        ref = f"refs/heads/{self.branch}"
+        known = {self._ref: self._shipped_earlier}
+        Written(self._session.repo).set_refs({self._ref: made.commit}, known)
+        atomic.write(folder / shipment.FILE, f"{made.model_dump_json(indent=2)}\n".encode())
         (folder / shipment.TEXT).write_text(pull_request.text(self.tree, made), encoding="utf-8")
-        self._git.set_refs({ref: None})  # so that no stop leaves the branch unlike the record
-        (folder / shipment.FILE).write_text(made.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        self._git.set_refs({ref: made.commit})

@@ -93,7 +93,9 @@ def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_
         "sh eval.sh dev",
     ):
         assert words in text
-    assert project.git("log", "-1", "--format=%B", "research/x/ship") == "Lower a\n\nIt is 2 now."
+    trailer = f"Arbor-Node: {project.session().load().started.id[:12]}/1"
+    message = project.git("log", "-1", "--format=%B", "research/x/ship")
+    assert message == f"Lower a\n\nIt is 2 now.\n\n{trailer}"
     assert "Lower a. sed" in project.arbor("show")[1]
 
 

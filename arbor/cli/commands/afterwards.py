@@ -54,6 +54,9 @@ def merge(
     scaffold: Annotated[
         bool, typer.Option(help="Also bring Arbor's DVC stage, so that `dvc repro` works.")
     ] = False,
+    anyway: Annotated[
+        bool, typer.Option("--anyway", help="Merge even a result that is worse than the baseline.")
+    ] = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
@@ -62,7 +65,7 @@ def merge(
     from arbor.tree import find_session
 
     session = find_session(cwd, run)
-    print(plain(merge_trunk(session, scaffold)))
+    print(plain(merge_trunk(session, scaffold, anyway)))
 
 
 @app.command()

@@ -19,6 +19,7 @@ from arbor.tree import Session, Tree, find_session
 from arbor.views.data.wording import count
 
 _REFUTED = 1
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def find_session_and_overrides(cwd: Path, words: list[str]) -> tuple[Session, list[str]]:
@@ -32,17 +33,28 @@ def find_session_and_overrides(cwd: Path, words: list[str]) -> tuple[Session, li
 
 
 def ship_result(
-    session: Session, overrides: list[str], *, ablation: bool, pr: bool, remote: str, yes: bool
+    session: Session,
+    overrides: list[str],
+    *,
+    ablation: bool,
+    pr: bool,
+    remote: str,
+    yes: bool,
+    anyway: bool = False,
 ) -> None:
     """Make the branch and the pull request's text. With `pr`, also open the request."""
     if pr:
         pull_request.check_gh()
-    shipping = Shipping(session, overrides, ablation)
+    shipping = Shipping(session, overrides, ablation, anyway)
     say(shipping.cost)
     if not _ask_consent(shipping.settings, shipping.tree, yes):
         return
 
-    shipment = asyncio.run(shipping.run(say))
+    try:
+        shipment = asyncio.run(shipping.run(say))
+    except KeyboardInterrupt:
+        say("\nStopped. The runs so far are kept, and the same command goes on from there.")
+        raise typer.Exit(_INTERRUPTED) from None
     text_file = session.path / TEXT
     _print_shipment(shipment)
     say(f"\nThe branch: {shipping.branch}\nThe request's text: {text_file}")
@@ -56,9 +68,26 @@ def ship_result(
     if not pr:
         say("To open it: arbor ship --pr")
         return
-    if not shipment.outcome.is_proven and shipment.outcome.gain <= 0:
-        raise UsageError("The branch is no better than its base, so no request was opened.")
+    if not shipment.outcome.is_proven and not _agrees_to_unproven(shipment, yes, anyway):
+        say("No request was opened.")
+        return
     say(pull_request.open_request(shipping.tree, shipment, text_file, remote))
+
+
+def _agrees_to_unproven(shipment: Shipment, yes: bool, anyway: bool) -> bool:
+    """Return whether to open a request for a result that isn't proven."""
+    if shipment.outcome.gain <= 0 and not anyway:
+        raise UsageError(
+            "The branch is no better than its base, so no request was opened. "
+            "To open one all the same, add --anyway."
+        )
+    if yes:
+        return True
+    if sys.stdin.isatty():
+        return confirm("The gain is not proven, and the request will say so. Open it?")
+    raise UsageError(
+        "The gain is not proven, so no request was opened. To open one that says so, add --yes."
+    )
 
 
 def _print_shipment(shipment: Shipment) -> None:

@@ -1,0 +1,99 @@
+"""Finds how much of a study a branch has had already, however it got there.
+
+A change counts even if the user has since edited or removed it, so that it never comes back.
+"""
+
+from dataclasses import dataclass, field
+
+from arbor.handover.changes import Change, named_in_trailers, plain_code
+from arbor.lab import Git
+from arbor.lab.repo.renames import replay_with_renames
+from arbor.tree import Node, Tree
+
+Version = tuple[str, str]  # a path and a blob
+
+
+@dataclass(frozen=True)
+class _Commit:
+    """One of the branch's commits since the study began."""
+
+    nodes: list[str]  # that its message names
+    versions: set[Version] = field(default_factory=set)  # that it wrote
+
+
+def order_of_nodes(tree: Tree) -> dict[str, int]:
+    """Return the place of each node that has ended, in the order in which they did."""
+    return {node.id: place for place, node in enumerate(tree.finished)}
+
+
+def last_taken(git: Git, tree: Tree, changes: list[Change], head: str) -> Node | None:
+    """Return the latest node whose code the branch has had.
+
+    A commit's trailer shows that, and outlasts an amend or a rebase. So do the files themselves,
+    as they are or as they were, which outlast a squash or a merge with git alone.
+    """
+    history = _history(git, tree, head)
+    order = order_of_nodes(tree)
+    named_at = {id: place for place, commit in enumerate(history) for id in commit.nodes}
+    codes = {change.node.id: change.after for change in changes}
+    ids = {*codes, *named_at, *(node.id for node in tree.merged)}
+
+    taken = None
+    start = tree.started.base
+    place = 0  # in the history, where it got `start`
+    for id in sorted(ids & order.keys(), key=order.__getitem__):
+        code = codes.get(id) or plain_code(git, tree, tree.nodes[id])
+        found_at = named_at.get(id)
+        if found_at is None:
+            found_at = _written_at(history, place, _versions(git, start, code))
+        if found_at is None and not _has_edits(git, start, code, head):
+            continue
+        taken = tree.nodes[id]
+        start = code
+        place = max(place, found_at or 0)
+    return taken
+
+
+def _history(git: Git, tree: Tree, head: str) -> list[_Commit]:
+    """Return the commits that were written since the study began, the oldest first."""
+    began = int(tree.started.at)
+    options = ["--reverse", "--topo-order", f"--max-age={began}", "--format=%at%n%B%x00"]
+    commits = {}
+    for entry in git("rev-list", *options, head, f"^{tree.started.base}").split("\0")[:-1]:
+        header, written, message = entry.lstrip("\n").split("\n", 2)
+        if int(written) >= began:  # a rebase gives older commits new hashes, but not this date
+            commits[header.removeprefix("commit ")] = _Commit(named_in_trailers(tree, message))
+
+    names = "".join(f"{name}\n" for name in commits).encode()
+    listing = git("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=names)
+    fields = iter(listing.split("\0")[:-1])
+    for entry in fields:
+        if not entry.startswith(":"):
+            commit = commits[entry]
+        else:
+            commit.versions.add((next(fields), _new_blob(entry)))
+    return list(commits.values())
+
+
+def _new_blob(record: str) -> str:
+    _old_mode, _mode, _old_blob, blob, _letter = record.split()
+    return blob
+
+
+def _versions(git: Git, before: str, after: str) -> set[Version]:
+    return {(path, _new_blob(record)) for path, record in git.changes(before, after).items()}
+
+
+def _written_at(history: list[_Commit], first: int, versions: set[Version]) -> int | None:
+    """Return the place by which the commits from `first` on had written all the versions."""
+    missing = set(versions)
+    for place in range(first, len(history)):
+        missing -= history[place].versions
+        if not missing:
+            return place
+    return None
+
+
+def _has_edits(git: Git, before: str, after: str, head: str) -> bool:
+    replayed = replay_with_renames(git, before, after, head)
+    return not replayed.clashes and not git.changed(head, replayed.tree)
