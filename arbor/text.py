@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -71,6 +72,11 @@ def duration(seconds: float) -> str:
     if whole_seconds and not hours:
         parts.append(f"{whole_seconds}s")
     return " ".join(parts) or "0s"
+
+
+def local_time(moment: float) -> str:
+    """Write a Unix time as this machine's day and time."""
+    return time.strftime("%a %d %b %H:%M %Z", time.localtime(moment))
 
 
 def number(value: float | None) -> str:

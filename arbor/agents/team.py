@@ -10,7 +10,8 @@ from arbor.agents.executors.command import CodingAgentExecutor, CommandExecutor
 from arbor.agents.executors.model import ModelExecutor
 from arbor.agents.executors.params import ParamsExecutor
 from arbor.agents.executors.params_file import check_space
-from arbor.agents.llm import check_models
+from arbor.agents.llm.connection import check_players, programs_to_offer
+from arbor.agents.llm.programs.client import EPISODES
 from arbor.agents.roles import (
     AgentContext,
     Assignment,
@@ -23,6 +24,7 @@ from arbor.agents.skills import Skill, load_skills
 from arbor.agents.strategists.model import ModelStrategist
 from arbor.agents.strategists.search import SearchStrategist
 from arbor.config import Config, Settings
+from arbor.config.schema.agents import PROGRAMS
 from arbor.errors import UsageError
 from arbor.lab import check_model_may_write_code, trusted_environment
 from arbor.tree import NodeView
@@ -84,9 +86,16 @@ def resolve(settings: Settings) -> Settings:
     elif config.ideas:
         kind = "none"
         notices.append("No model is set, so only your own ideas are tried.")
+    elif config.executor.kind in PROGRAMS:
+        kind = "llm"
+        llm = config.llm.model_copy(update={"coordinator_model": config.executor.kind})
+        config = config.model_copy(update={"llm": llm})
+        title = EPISODES[config.executor.kind].title
+        notices.append(f"No model is set, so {title} has the ideas too.")
     else:
         raise UsageError(
-            "No model is set, and there is no task.space to search and no ideas. Run `arbor setup`."
+            "No model is set, and there is no task.space to search and no ideas. "
+            f"Run `arbor setup`.{programs_to_offer()}"
         )
     strategist = config.strategist.model_copy(update={"kind": kind})
     config = config.model_copy(update={"strategist": strategist})
@@ -109,7 +118,7 @@ def check(config: Config, repo: Path) -> list[str]:
     if model_proposes or model_implements or coding_agent_implements:
         check_model_may_write_code(config)
     if model_proposes or model_implements:
-        return check_models(config)
+        return check_players(config)
     return []
 
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from arbor.errors import ArborError
-from arbor.text import one_line
+from arbor.text import local_time, one_line
 
 _MIN_WAIT_SECONDS = 1
 # If a limit still holds after its reset, one of the clocks is wrong. Each further wait is longer.
@@ -16,6 +16,7 @@ _LATE_RESET_SECONDS = 60
 _MAX_LATE_RESETS = 8
 _POLL_SECONDS = 30  # a sleep doesn't count the time for which the machine is suspended
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_LIMIT = re.compile(r"ve hit your [\w -]*limit|usage limit reached", re.I)
 # Claude Code says "resets 3pm (Europe/Oslo)" or "resets Jan 4, 10:30am (UTC)".
 # Codex says "try again at 3:05 PM" or "try again at Jan 4th, 2027 3:05 PM", in local time.
 _RESET = re.compile(
@@ -35,9 +36,25 @@ class UsageLimit(ArborError):
         self.words = one_line(words, 300)
         self.resets_at = resets_at
         super().__init__(
-            f"{program} has reached its usage limit, until {_local_time(resets_at)}. "
+            f"{program} has reached its usage limit, until {local_time(resets_at)}. "
             f"It says: {self.words}"
         )
+
+
+def tells_of_limit(words: str) -> bool:
+    """Return whether a program's error is a usage limit, where it prints nothing but words."""
+    return bool(_LIMIT.search(words))
+
+
+def limit_error(program: str, words: str, resets_at: float | None) -> ArborError:
+    """Return the error for a usage limit. One with no known end can't be waited out."""
+    resets_at = resets_at or reset_time(words, time.time())
+    if resets_at:
+        return UsageLimit(program, words, resets_at)
+    return ArborError(
+        f"{program} has reached a limit, and doesn't say when it resets: "
+        f"{one_line(words, 300).rstrip('.')}. Check your plan, and resume."
+    )
 
 
 Wait = Callable[[UsageLimit], Awaitable[None]]  # tells the user, and returns at the reset
@@ -106,7 +123,3 @@ def _next_moment(match: re.Match[str], now: float) -> datetime:
     month = _MONTHS.index(match["month"].lower()) + 1
     year = int(match["year"] or today.year + (month < today.month))
     return moment.replace(year=year, month=month, day=int(match["day"]))
-
-
-def _local_time(moment: float) -> str:
-    return time.strftime("%a %d %b %H:%M %Z", time.localtime(moment))

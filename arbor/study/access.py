@@ -2,6 +2,7 @@
 
 import stat
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from arbor.agents.roles import AgentContext
@@ -12,6 +13,7 @@ from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.study.archive import StudyArchive
 from arbor.study.limits import Budget
+from arbor.study.waiting import wait_for_reset
 from arbor.text import one_line
 from arbor.tree import ROOT, AgentView, Ledger, events as ev
 
@@ -38,7 +40,8 @@ class AgentAccess:
         folder.mkdir(parents=True, exist_ok=True)
         view = AgentView(self.ledger.tree)
         meter = self.budget.meter(role, node)
-        return AgentContext(view, meter, folder, self.project.protected, act, self.secrets)
+        wait = partial(wait_for_reset, self.ledger)
+        return AgentContext(view, meter, folder, self.project.protected, act, self.secrets, wait)
 
     def archive(self, reader: str = "strategist") -> StudyArchive:
         ledger = self.ledger

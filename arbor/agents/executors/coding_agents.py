@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import uuid
 from abc import ABC, abstractmethod
@@ -10,8 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from arbor.agents.llm import Model, json_object, model_for
+from arbor.agents.llm.programs.claude_code import is_usage_limit, read_usage, resets_at
 from arbor.agents.roles import Workspace
+from arbor.agents.usage_limits import tells_of_limit
 from arbor.config import Config
+from arbor.config.schema.agents import program_of
 from arbor.errors import UsageError
 from arbor.lab import AGENT_HOMES, choose_sandbox
 from arbor.tree import Usage
@@ -19,6 +23,7 @@ from arbor.tree import Usage
 # In seconds, for one shell command that an agent runs.
 _DEFAULT_COMMAND_TIMEOUT = 600
 _MAX_COMMAND_TIMEOUT = 20 * 24 * 60 * 60
+_NO_CONNECTION = re.compile(r"Connection failed|error sending request")  # in Codex's words
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class AgentResult:
     usage: Usage
     limit: str = ""  # the limit that stopped it, if one did; its edits are still scored
     error: str = ""
+    is_usage_limit: bool = False  # the error is that the subscription is used up for now
+    resets_at: float | None = None  # if the agent gave that as a Unix time
 
 
 class CodingAgent(ABC):
@@ -73,7 +80,9 @@ class CodingAgent(ABC):
         return Path(moved_to) if moved_to else Path.home() / self.home
 
     def _model_flags(self, provider: str) -> list[str]:
-        model = self._config.llm.executor_model
+        model = self._config.llm.executor_model or ""
+        if program_of(model):
+            _, _, model = model.partition("/")
         if not model:
             return []
         return ["--model", model.removeprefix(f"{provider}/").removeprefix("responses/")]
@@ -114,30 +123,34 @@ class ClaudeCode(CodingAgent):
         return env
 
     async def read_result(self, output: str, workspace: Workspace) -> AgentResult | None:
-        result = _last_of_type(_json_lines(output), "result")
+        events = _json_lines(output)
+        result = _last_of_type(events, "result")
         if not result:
             return None
         report = result.get("result") or ""
-        usage = self._usage(result)
+        usage = read_usage(result.get("usage") or {}, self._cost(events, result))
         subtype = result.get("subtype", "")
         if subtype in self._LIMIT_BY_SUBTYPE:
             return AgentResult(report, usage, limit=self._LIMIT_BY_SUBTYPE[subtype])
         if result["is_error"] or subtype != "success":
             error = report or "; ".join(result.get("errors") or []) or subtype
-            return AgentResult(report, usage, error=error)
+            last_message = _last_of_type(events, "assistant")
+            return AgentResult(
+                report,
+                usage,
+                error=error,
+                is_usage_limit=is_usage_limit(last_message) or tells_of_limit(error),
+                resets_at=resets_at(last_message),
+            )
         return AgentResult(report, usage)
 
-    def _usage(self, result: dict[str, Any]) -> Usage:
-        counts = result.get("usage") or {}
-        uncached = counts.get("input_tokens", 0)
-        written_to_cache = counts.get("cache_creation_input_tokens", 0)
-        read_from_cache = counts.get("cache_read_input_tokens", 0)
-        return Usage(
-            input_tokens=uncached + written_to_cache + read_from_cache,
-            output_tokens=counts.get("output_tokens", 0),
-            cached_tokens=read_from_cache,
-            cost=result.get("total_cost_usd"),
-        )
+    def _cost(self, events: list[dict[str, Any]], result: dict[str, Any]) -> float | None:
+        """Return what the run cost. On a subscription, its figure is only what a key would pay."""
+        is_subscription = bool(_last_of_type(events, "rate_limit_event"))
+        budget = self._config.budget
+        if is_subscription and not (budget.needs_prices or budget.node.cost):
+            return None
+        return result.get("total_cost_usd")
 
 
 class Codex(CodingAgent):
@@ -156,8 +169,10 @@ class Codex(CodingAgent):
             )
 
     def arguments(self, max_dollars: float | None) -> str:
+        # Or it would try for ever, and silently, to reach a server that is closed to it.
+        flags = ["-c", "features.unbounded_connection_retries=false"]
         # A login shell resets PATH, and the user's Python would be gone.
-        flags = ["-c", "allow_login_shell=false", "--json"]
+        flags += ["-c", "allow_login_shell=false", "--json"]
         # Inside Arbor's sandbox, a second one would only take the network and the GPUs from its
         # commands.
         is_sandboxed = choose_sandbox(self._config).sealed
@@ -183,7 +198,11 @@ class Codex(CodingAgent):
         if not turn:
             return None
         if turn["type"] == "turn.failed":
-            return AgentResult("", Usage(cost=None), error=turn["error"]["message"])
+            error = turn["error"]["message"]
+            if _NO_CONNECTION.search(error):
+                error += ". If its server is on this machine, add the port to sandbox.ports."
+            usage = Usage(cost=None)
+            return AgentResult("", usage, error=error, is_usage_limit=tells_of_limit(error))
         counts = turn["usage"]
         usage = Usage(
             input_tokens=counts["input_tokens"],
@@ -214,7 +233,8 @@ class MiniSweAgent(CodingAgent):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._model: Model | None = None
-        if config.llm.executor_model or config.llm.model:
+        name = config.llm.executor_model or config.llm.model
+        if name and not program_of(name):
             self._model = model_for(config, "executor")
         self._trajectory_name = f".arbor-{uuid.uuid4().hex}.json"
         # This is shell text. The file is outside the worktree, where the agent would come upon it.

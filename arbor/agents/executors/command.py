@@ -6,6 +6,7 @@ from arbor.agents.executors.coding_agents import CODING_AGENTS, AgentResult, Cod
 from arbor.agents.executors.model import MAX_REPORT_CHARS, brief_with_rules
 from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Meter, Output, Workspace
 from arbor.agents.templates import render
+from arbor.agents.usage_limits import LimitWaiter, UsageLimit, limit_error
 from arbor.config import Config
 from arbor.errors import OverBudget
 from arbor.text import clip, one_line, plain
@@ -39,8 +40,11 @@ class CommandExecutor:
         assignment: Assignment,
         command: str,
         env: dict[str, str],
+        note: str = "",
     ) -> Output:
         brief = brief_with_rules(self._config, context, workspace, assignment)
+        if note:
+            brief += f"\n{note}\n"
         hypothesis = context.view[assignment.node].hypothesis
         env = {**env, "ARBOR_NODE": assignment.node, "ARBOR_HYPOTHESIS": hypothesis}
         context.act("running the executor's command")
@@ -54,6 +58,31 @@ class CodingAgentExecutor(CommandExecutor):
         self, context: AgentContext, workspace: Workspace, assignment: Assignment
     ) -> str:
         agent = CODING_AGENTS[self._config.executor.kind](self._config)
+        waiter = LimitWaiter(context.wait)
+        result = await self._run_agent(agent, context, workspace, assignment, note="")
+        while result.is_usage_limit:
+            limit = limit_error(agent.name, result.error, result.resets_at)
+            if not isinstance(limit, UsageLimit):
+                raise limit
+            await waiter.wait_out(limit)
+            note = render("remark", kind="resumed")
+            result = await self._run_agent(agent, context, workspace, assignment, note)
+
+        if result.error:
+            raise ExecutorFailed(f"{agent.name} failed: {one_line(result.error, _MAX_ERROR_CHARS)}")
+        report = _as_report(result.report)
+        if result.limit:
+            return render("unfinished", why=f"it reached {result.limit}", last_words=report)
+        return report
+
+    async def _run_agent(
+        self,
+        agent: CodingAgent,
+        context: AgentContext,
+        workspace: Workspace,
+        assignment: Assignment,
+        note: str,
+    ) -> AgentResult:
         allowance = self._allowance(context.meter)
         agent_command = f"{self._command} {agent.arguments(allowance)}"
         command = "; ".join([*agent.setup_commands(), agent_command])
@@ -62,7 +91,8 @@ class CodingAgentExecutor(CommandExecutor):
         try:
             with context.meter.hold(0, allowance or 0):
                 try:
-                    output = await self._run(context, workspace, assignment, command, agent.env())
+                    env = agent.env()
+                    output = await self._run(context, workspace, assignment, command, env, note)
                 finally:
                     # A run that is cut short has spent money too.
                     result = await _read_result(agent, output, workspace)
@@ -75,12 +105,7 @@ class CodingAgentExecutor(CommandExecutor):
 
         if not result:
             raise ExecutorFailed(_describe_failure(output))
-        if result.error:
-            raise ExecutorFailed(f"{agent.name} failed: {one_line(result.error, _MAX_ERROR_CHARS)}")
-        report = _as_report(result.report)
-        if result.limit:
-            return render("unfinished", why=f"it reached {result.limit}", last_words=report)
-        return report
+        return result
 
     def _allowance(self, meter: Meter) -> float | None:
         """Return the dollars that one run may spend, or None if the user set no limit.

@@ -7,8 +7,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 
-from arbor.agents.llm import Role, check_models
+from arbor.agents.llm import Role
+from arbor.agents.llm.connection import check_players, programs_to_offer
 from arbor.agents.llm.trial import try_model
+from arbor.agents.usage_limits import UsageLimit
 from arbor.cli.ask import say
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
@@ -120,13 +122,17 @@ def _check_model(config: Config) -> str:
     if not (llm.model or llm.coordinator_model or llm.executor_model):
         raise Caution(
             "None is set, so only task.space and your own ideas can be tried. Run `arbor setup`."
+            + programs_to_offer()
         )
-    cautions = check_models(config)
+    cautions = check_players(config)
     trials = _model_trials(config)
     without_tools = []
     for name, (trial_config, role) in trials.items():
-        if not try_model(trial_config, role):
-            without_tools.append(name)
+        try:
+            if not try_model(trial_config, role):
+                without_tools.append(name)
+        except UsageLimit as limit:
+            cautions.append(f"A study would wait. {limit}")
     if without_tools:
         cautions.append(
             f"{' and '.join(without_tools)} answered, but called no tool. "

@@ -7,7 +7,7 @@ import sys
 from contextlib import ExitStack
 
 from arbor.agents.intake.agent import HARNESS, Intake, Occasion
-from arbor.agents.llm import check_models
+from arbor.agents.llm.connection import check_players, programs_to_offer
 from arbor.audit.audit import Audit
 from arbor.cli.ask import ask, confirm, insist, say
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
@@ -279,7 +279,7 @@ class Conversation:
         if not (llm.model or llm.coordinator_model):
             self._offer_model_setup()
         say("Reading the repository ...")
-        for warning in check_models(self._settings.config):
+        for warning in check_players(self._settings.config):
             say(warning)
         self._agent = Intake(self._settings, self._accept_proposal, say_action)
         self._evaluation.has_model = True
@@ -290,6 +290,7 @@ class Conversation:
         if not (may_ask and confirm("No model is set. Set one up now?")):
             raise UsageError(
                 "Intake needs a model: run `arbor setup`. Or, without one, `arbor init`."
+                + programs_to_offer()
             )
         set_up()
         self._contract.reload()

@@ -9,11 +9,14 @@ from ruamel.yaml import YAML
 
 from arbor.agents.llm import model_for
 from arbor.agents.llm.catalog import suggestion
+from arbor.agents.llm.connection import installed_programs
 from arbor.agents.llm.trial import try_model
+from arbor.agents.usage_limits import UsageLimit
 from arbor.cli.ask import ask, insist, say
 from arbor.config import Config
 from arbor.config.keys import leaves, nested
 from arbor.config.loading.files import read_yaml, user_file
+from arbor.config.schema.agents import program_of
 from arbor.errors import ArborError, UsageError
 from arbor.guesses.provider import local_url
 
@@ -46,6 +49,9 @@ def set_up(
     if not model:
         model, base_url, api_key = _interview(base_url, api_key)
 
+    if program_of(model) and (base_url or api_key):
+        raise UsageError(f"{model} uses its own login and server. Give it no URL and no key.")
+
     llm = {"model": model}
     base_url = base_url or local_url(model)
     if base_url:
@@ -72,11 +78,19 @@ def _read_kept_settings() -> dict[str, Any]:
 
 def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str]:
     """Ask for the model, and for its URL and key unless they are given. Return all three."""
+    programs = installed_programs()
+    if programs:
+        say("These programs can play every role, with your subscription and no API key:\n")
+        for name, title in programs.items():
+            say(f"  {name:<32}{title}")
+        say()
     say("Arbor takes any litellm model that can call tools. For example:\n")
     for provider, description in _PROVIDERS.items():
         say(f"  {suggestion(provider):<32}{description}")
     say()
     model, needs_key = _ask_for_model()
+    if program_of(model):
+        return model, base_url or "", api_key or ""
 
     if not base_url:
         usual_url = local_url(model)
@@ -109,6 +123,9 @@ def _try_settings(llm: dict[str, Any]) -> None:
     try:
         config = Config.model_validate({"llm": llm})
         calls_tools = try_model(config)
+    except UsageLimit as limit:
+        say(f"Its login works, and a study would wait. {limit}")
+        return
     except (ArborError, ValidationError) as error:
         raise UsageError(f"{error} Nothing was saved.") from None
     if not calls_tools:

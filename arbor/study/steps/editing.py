@@ -1,6 +1,5 @@
 """The `implement` and `resolve` phases: a node is edited in a worktree, and then committed."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ from arbor.study.limits import Budget
 from arbor.study.plans import LONGEST_TEXT
 from arbor.study.steps.scoring import Scoring
 from arbor.study.steps.workspace import NodeWorkspace
+from arbor.study.waiting import time_limit
 from arbor.text import clip, one_line
 from arbor.tree import Ledger, Node, events as ev
 
@@ -104,10 +104,14 @@ class Editing:
         budget = self.budget
         await self._open(node)  # before the time limit, since Arbor's own work is never cut short
         seconds = budget.seconds_to_implement
-        if node.phase != "resolve":  # a conflict comes later, and gets the whole time anew
-            seconds -= budget.seconds_worked(node)
+        if node.phase == "resolve":  # a conflict comes later, and gets the whole time anew
+            seconds += budget.seconds_worked(node)
+
+        def seconds_left() -> float:
+            return min(budget.seconds_for_work, seconds - budget.seconds_worked(node))
+
         with suppress(TimeoutError):
-            async with asyncio.timeout(budget.seconds_for_work), budget.time_limit(node, seconds):
+            async with time_limit(seconds_left):
                 workspace = await self.workspace(node)
                 return await executor.implement(workspace.context, workspace, workspace.assignment)
         return "The executor ran out of time. Its edits were scored as they stood."

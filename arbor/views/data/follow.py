@@ -34,7 +34,8 @@ class Follower:
         """Return the study's clock, which runs on between events while it is live."""
         if not live:
             return self.tree.clock
-        return self.tree.clock + max(0, time.time() - self.tree.at)
+        runs_from = max(self.tree.at, self.tree.waits_until)  # it stands during a usage limit
+        return self.tree.clock + max(0, time.time() - runs_from)
 
     def lines(self) -> Iterator[str]:
         """Yield the progress lines so far, and then new ones until the study's process ends."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arbor.text import duration, number, one_line
+from arbor.text import duration, local_time, number, one_line
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
@@ -51,6 +51,7 @@ def study_status(session: Session, tree: Tree, live: bool) -> Status:
     allowed = wording.count(tree.config.coordinator.max_cycles, "experiment")
     spent = f"{tree.cycles} of {allowed}, {duration(tree.clock)}, {wording.spending(tree.usage)}"
     can_resume = not live and not tree.has_ended
+    waits = live and tree.waits_until > tree.at
     rows = {
         "Study": f"{tree.run}, {wording.state(tree, live)}",
         "Goal": one_line(tree.goal, 300),
@@ -64,6 +65,7 @@ def study_status(session: Session, tree: Tree, live: bool) -> Status:
         "Stopped": tree.stopped.detail if tree.stopped else "",
         "Held": ", ".join(node.id for node in tree.held),
         "Question": describe(tree, tree.question) if tree.question else "",
+        "Waiting": f"for a usage limit, until {local_time(tree.waits_until)}" if waits else "",
         "To go on": resume_command(tree) if can_resume else "",
     }
     return Status([(label, value) for label, value in rows.items() if value], warnings(tree))

@@ -13,6 +13,7 @@ from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.programs.episode import NAMESPACE, Answer, Episode, Function
 from arbor.agents.llm.programs.process import NETWORK_VARIABLES, Event, ProgramBroke, inherited
 from arbor.agents.llm.tools import json_object
+from arbor.agents.usage_limits import limit_error
 from arbor.errors import ArborError, UsageError
 from arbor.tree import Usage
 
@@ -165,7 +166,7 @@ class ClaudeCodeEpisode(Episode):
             self._answer.cut_off = True
             return True
         if is_usage_limit(event):
-            raise self._limit(words, resets_at(event))
+            raise limit_error(self.title, words, resets_at(event))
         if kind == "authentication_failed":
             raise self._not_signed_in(words)
         if "prompt is too long" in words.lower() or event.get("api_error_status") == 413:

@@ -9,6 +9,7 @@ from typing import Any
 from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.programs.episode import NAMESPACE, Episode, Function
 from arbor.agents.llm.programs.process import Event, ProgramBroke, inherited
+from arbor.agents.usage_limits import limit_error
 from arbor.errors import ArborError, UsageError
 from arbor.text import one_line
 from arbor.tree import Usage
@@ -120,15 +121,15 @@ class CodexEpisode(Episode):
         await run("app-server")
 
     async def _check_account(self) -> None:
-        state = await self._call("account/read", {})
+        state = await self._call("getAuthStatus", {"includeToken": False, "refreshToken": False})
         if not state["requiresOpenaiAuth"]:
             return
-        if not state["account"]:
+        if not state["authMethod"]:
             raise self._not_signed_in(
                 "it has no auth.json. If its login is in the keyring, "
                 'set cli_auth_credentials_store = "file" in its config.toml'
             )
-        if state["account"]["type"] == "apiKey" and not self._has_own_server:
+        if state["authMethod"] == "apikey" and not self._has_own_server:
             raise self._not_signed_in("it has an API key, which would be billed with no limit")
 
     async def _call(self, method: str, params: Event) -> Any:
@@ -184,7 +185,7 @@ class CodexEpisode(Episode):
             self._answer.refusal = words
             return True
         if kind == "usageLimitExceeded":
-            raise self._limit(words, self._resets_at)
+            raise limit_error(self.title, words, self._resets_at)
         if kind == "unauthorized" or _status(kind) == _UNAUTHORIZED:
             raise self._not_signed_in(words)
         if kind == "contextWindowExceeded":

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from typing import Any, ClassVar
 
 from arbor.agents.llm.programs.process import TMP, Event, ProgramBroke, SealedProcess
 from arbor.agents.llm.transcript import Message
-from arbor.agents.usage_limits import UsageLimit, reset_time
 from arbor.config import Config
 from arbor.errors import ArborError, UsageError
 from arbor.lab import remove_tree
@@ -132,17 +130,3 @@ class Episode(ABC):
             f"Run `{self.login_command}`. An API key doesn't take the place of a login here; "
             "to pay by key, pick that provider in `arbor setup`."
         )
-
-    def _limit(self, words: str, resets_at: float | None) -> ArborError:
-        return limit_error(self.title, words, resets_at)
-
-
-def limit_error(program: str, words: str, resets_at: float | None) -> ArborError:
-    """Return the error for a usage limit. One with no known end can't be waited out."""
-    resets_at = resets_at or reset_time(words, time.time())
-    if resets_at:
-        return UsageLimit(program, words, resets_at)
-    return ArborError(
-        f"{program} has reached a limit, and doesn't say when it resets: "
-        f"{one_line(words, 300).rstrip('.')}. Check your plan, and resume."
-    )
