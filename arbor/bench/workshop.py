@@ -4,7 +4,6 @@ import re
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from arbor.bench.harness import TrialData
 from arbor.bench.layout import DATA, outside_data, readme_and_gitignore
 from arbor.config import Settings, Task
 from arbor.config.subfolder import relative_to_repository
@@ -12,12 +11,12 @@ from arbor.errors import UsageError
 from arbor.lab import code_diff, in_thread, preflight, remove_tree, untrusted
 from arbor.lab.checkouts.worktree import Worktrees
 from arbor.lab.lab import Lab
+from arbor.lab.repo.trial_data import SPLITS, TrialData
 from arbor.lab.temporary_home import temporary_home
 from arbor.text import clip
 from arbor.tree import RunFiles, Sharing
 
 _PUBLIC_SPLITS = ("train", "dev")
-_SPLITS = (*_PUBLIC_SPLITS, "test", "final")
 _INHERITED_TASK_KEYS = {"folder", "data", "env", "vars", "setup", "max_file_mb"}
 # The parts of a traceback that can't quote a row: places in the code, and the error's type.
 _TRACEBACK_PART = re.compile(r'(?m)^ *File "[^"\n]*", line \d+|^[\w.]*(?:Error|Exception)\b')
@@ -149,8 +148,8 @@ class Workshop:
             )
         self._seen_rows |= public_rows
 
-        self._data.clear()
-        untrusted.copy(source, self._data.folder, names)
+        with self._data.replacing() as folder:
+            untrusted.copy(source, folder, names)
         root = self.worktree.root
         untrusted.make_way(root, self._data_path)
         untrusted.write(root, f"{self._data_path}/.gitignore", b"*\n")
@@ -160,9 +159,9 @@ class Workshop:
 
 def _check_data_names(names: list[str]) -> None:
     for name in names:
-        if not name.startswith(_SPLITS):
+        if not name.startswith(SPLITS):
             raise UsageError(
-                f"It wrote {name}. Each name in {DATA} starts with one of: {', '.join(_SPLITS)}."
+                f"It wrote {name}. Each name in {DATA} starts with one of: {', '.join(SPLITS)}."
             )
     if not any(name.startswith("test") for name in names):
         raise UsageError(

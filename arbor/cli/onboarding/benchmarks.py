@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from arbor.bench.harness import Harness, TrialData, adopt, commit_on_trial
+from arbor.bench.adoption import adopt
+from arbor.bench.harness import Harness, commit_on_trial
 from arbor.bench.project_file import ProjectFile
 from arbor.cli.ask import confirm, say
 from arbor.cli.onboarding.screen import check_screen
@@ -12,6 +13,7 @@ from arbor.errors import UsageError
 from arbor.guesses.commands import words
 from arbor.lab import Git, preflight
 from arbor.lab.repo.paths import CODE
+from arbor.lab.repo.trial_data import TrialData
 from arbor.measure.dry_run import dry_run
 
 
@@ -39,11 +41,7 @@ def offer(project: Path, build: Callable[[], Harness], goal: str | None, yes: bo
             say("Nothing was committed.")
             return
 
-        data.keep()
-        saved_lines = project_file.save()
-        adopted_line = adopt(project, commit, harness.title, project_file.path)
-        for line in [*saved_lines, adopted_line]:
-            say(line)
+        say(adopt(project, commit, harness.title, data, project_file))
     say("\nStart the study with: arbor run")
 
 
@@ -57,9 +55,9 @@ def _untracked_scripts(project: Path, commands: list[str]) -> list[str]:
 def _replace_data(data: TrialData, files: dict[str, str]) -> None:
     if not files:
         return
-    data.clear()
-    for name, text in files.items():
-        (data.folder / name).write_text(text, encoding="utf-8", newline="")
+    with data.replacing() as folder:
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8", newline="")
 
 
 def _show_baselines(project_file: ProjectFile, commit: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from arbor.audit.audit import Audit, audit
 from arbor.audit.findings import Hole
-from arbor.bench.harness import TrialData, adopt
+from arbor.bench.adoption import adopt
 from arbor.bench.workshop import Workshop
 from arbor.bench.writer import MAX_TURNS, Writer
 from arbor.cli.ask import ask, say
@@ -15,6 +15,7 @@ from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.lab import check_model_may_write_code
+from arbor.lab.repo.trial_data import TrialData
 from arbor.views.data.wording import spending
 
 _LONG_AUDIT_SECONDS = 120  # a shorter audit runs without a question
@@ -124,8 +125,8 @@ class Evaluation:
     def adopt(self, contract_file: Path | None) -> None:
         """Commit the drafted harness, if there is one, to the user's checkout."""
         if self._draft_commit:
-            self._data.keep()
-            say(adopt(self._settings.repo, self._draft_commit, "Add a benchmark", contract_file))
+            project = self._settings.repo
+            say(adopt(project, self._draft_commit, "Add a benchmark", self._data, contract_file))
 
 
 def say_action(action: str) -> None:
