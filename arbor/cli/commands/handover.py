@@ -26,6 +26,9 @@ def ship(
         bool, typer.Option("--pr", help="Push the branch, and open a pull request with gh.")
     ] = False,
     remote: Remote = "origin",
+    anyway: Annotated[
+        bool, typer.Option("--anyway", help="Ship even a result that is worse than its base.")
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -33,7 +36,7 @@ def ship(
     from arbor.cli.operations.handover import find_session_and_overrides, ship_result
 
     session, overrides = find_session_and_overrides(cwd, words or [])
-    ship_result(session, overrides, ablation=ablation, pr=pr, remote=remote, yes=yes)
+    ship_result(session, overrides, ablation=ablation, pr=pr, remote=remote, yes=yes, anyway=anyway)
 
 
 @app.command(
