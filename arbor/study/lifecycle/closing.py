@@ -10,7 +10,7 @@ from arbor.lab.repo.digests import data_names, digests
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
-from arbor.study.lifecycle.refs import restore_refs
+from arbor.study.lifecycle.refs import move_refs, restore_refs
 from arbor.study.steps import manual
 from arbor.text import plain
 from arbor.tree import ROOT, Ledger, events as ev
@@ -42,7 +42,7 @@ class Closing:
         if self.machines.cluster:
             self.machines.cluster.cancel_all()
         if self.config.task.eval.manual:
-            project.git.set_refs({f"refs/heads/{manual.branch(tree)}": None})
+            move_refs(project.git, tree, {f"refs/heads/{manual.branch(tree)}": None})
         forget_worktrees(project.repo, project.git_dir, self.work.path)
         self.work.tidy_up()
         for path in (self.ledger.session.path, self.work.path):

@@ -8,6 +8,7 @@ from arbor.lab import Git, in_thread
 from arbor.lab.checkouts.worktree import Worktrees
 from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.store import ExperimentStore
+from arbor.study.lifecycle.refs import move_refs
 from arbor.study.steps.editing import purpose_of
 from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.scoring import Scoring
@@ -140,9 +141,9 @@ class Merging:
         await self._experiments.promote(node.experiment, node.commit, branch, previous)
 
     def _update_tip_branch(self) -> None:
-        """Point the branch at the tip, or remove it, unless the user has it checked out."""
+        """Point the branch at the tip, or remove it, unless the user has taken it over."""
         tree = self._tree
         ref = f"refs/heads/{tree.tip_branch}"
         wanted = tree.tip.commit if tree.pile else None
-        if self._git.resolve(ref) != wanted and not self._git.checked_out_at(tree.tip_branch):
-            self._git.set_refs({ref: wanted})
+        if self._git.resolve(ref) != wanted:
+            move_refs(self._git, tree, {ref: wanted})
