@@ -209,6 +209,7 @@ def _program_as_model(config: Config, name: str, program: str) -> Model:
         max_output=window,
         safe_output=window,
         min_output=_MIN_REPLY,
+        needs_output_limit=False,
         price=None,
         own_price=False,
         is_claude=False,
