@@ -1,0 +1,158 @@
+"""Estimates what a study will cost and how long it will take, and says what that rests on.
+
+The baseline's runs are measured. How much work an experiment takes is assumed, as a range.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from arbor.agents.llm.catalog import Price
+from arbor.agents.llm.models import Role, prices_by_role
+from arbor.config import Config
+from arbor.errors import UsageError
+from arbor.text import duration
+from arbor.tree import Measurement, Split
+from arbor.views.data.wording import count, dollars
+
+Runs = Mapping[Split, Sequence[Measurement]]
+
+# One call of a model.
+_INPUT_TOKENS = 20_000
+_OUTPUT_TOKENS = 1000
+_CACHED_SHARE = 0.75  # of the input
+_CALL_SECONDS = 15
+
+_EXPERIMENTS_PER_CONTEST = 3  # one of so many reaches the gate
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """What one experiment takes."""
+
+    calls: dict[Role, int]
+    dev_runs: int
+    gate_runs: int  # of it and of trunk together, if it gets there
+
+
+class Forecast:
+    """The expected cost and duration of a study that runs all its experiments."""
+
+    def __init__(self, config: Config, runs: Runs) -> None:
+        """`runs` are the baseline's, of which dev has at least one."""
+        self._config = config
+        self._on_dev = runs["dev"]
+        self._at_the_gate = runs.get(config.task.gate_split) or runs["dev"]
+        self._experiments = _expected_experiments(config)
+        self._contests = math.ceil(self._experiments / _EXPERIMENTS_PER_CONTEST)
+        self._light = _Effort({"coordinator": 3, "executor": 7}, dev_runs=1, gate_runs=1)
+        gate_runs = 2 * config.gate.max_repeats if config.gate.kind == "noise" else 1
+        self._heavy = _Effort({"coordinator": 10, "executor": 40}, dev_runs=3, gate_runs=gate_runs)
+
+        self._prices: dict[Role, Price | None] = {}
+        self._model_fault = ""
+        try:
+            self._prices = prices_by_role(config)
+        except UsageError as error:
+            self._model_fault = str(error)
+
+    def cost(self) -> str:
+        """Return the range of dollars, what it leaves out, and whether the limit is below it."""
+        if self._model_fault:
+            return f"unknown. {self._model_fault}"
+        least = self._dollars(self._light)
+        most = self._dollars(self._heavy)
+        unknown = " and ".join(self._unpriced_spenders())
+        if not most:
+            if unknown:
+                return f"unknown, since Arbor has no price for {unknown}."
+            return "nothing that Arbor knows of."
+
+        text = f"{dollars(least)} to {dollars(most)} for {count(self._experiments, 'experiment')}"
+        if unknown:
+            text += f", without {unknown}, for which Arbor has no price"
+        return f"{text}.{_against_limit(least, most, self._config.budget.max_dollars)}"
+
+    def duration(self) -> str:
+        """Return the range of time, and whether the limit is below it."""
+        if self._config.task.eval.manual:
+            return "unknown, since you take each measurement."
+        least = self._seconds(self._light)
+        most = self._seconds(self._heavy)
+        text = f"{duration(max(1, least))} to {duration(max(1, most))}"
+        if self._has_outside_executor:
+            text += ", and the executor's own time"
+        return f"{text}.{_against_limit(least, most, self._config.budget.time)}"
+
+    def basis(self) -> str:
+        """Return what was measured for the estimates, and what was assumed."""
+        light = self._light
+        heavy = self._heavy
+        assumed = [
+            f"{light.dev_runs} to {heavy.dev_runs} runs on dev for each experiment",
+            f"up to {count(heavy.gate_runs, 'run')} at the gate "
+            f"for one in {_EXPERIMENTS_PER_CONTEST}",
+        ]
+        if self._prices:
+            assumed.append(
+                f"{self._calls(light)} to {self._calls(heavy)} model calls for each, "
+                f"of {_CALL_SECONDS} s, {_INPUT_TOKENS:,} tokens in "
+                f"({_CACHED_SHARE:.0%} cached) and {_OUTPUT_TOKENS:,} out"
+            )
+        return f"the baseline's runs as measured, and these guesses: {'; '.join(assumed)}."
+
+    @property
+    def _has_outside_executor(self) -> bool:
+        """Whether a program makes the edits, whose calls Arbor can't foresee."""
+        config = self._config
+        has_ideas = bool(self._prices or config.ideas)
+        return has_ideas and config.executor.kind != "llm"
+
+    def _unpriced_spenders(self) -> list[str]:
+        spenders = [f"the {role}'s model" for role, price in self._prices.items() if not price]
+        if self._has_outside_executor:
+            spenders.append(f"executor={self._config.executor.kind}")
+        return spenders
+
+    def _calls(self, effort: _Effort) -> int:
+        return sum(effort.calls[role] for role in self._prices)
+
+    def _dollars(self, effort: _Effort) -> float:
+        metric = self._config.task.eval.cost or ""
+        on_dev = fmean(run.metrics.get(metric, 0) for run in self._on_dev)
+        at_the_gate = fmean(run.metrics.get(metric, 0) for run in self._at_the_gate)
+        each = effort.dev_runs * on_dev
+        for role, price in self._prices.items():
+            if price:
+                each += effort.calls[role] * _cost_of_a_call(price)
+        return self._experiments * each + self._contests * effort.gate_runs * at_the_gate
+
+    def _seconds(self, effort: _Effort) -> float:
+        on_dev = fmean(run.seconds for run in self._on_dev)
+        at_the_gate = fmean(run.seconds for run in self._at_the_gate)
+        each = effort.dev_runs * on_dev + self._calls(effort) * _CALL_SECONDS
+        rounds = math.ceil(self._experiments / self._config.coordinator.parallel)
+        # The gate takes one node at a time.
+        return rounds * each + self._contests * effort.gate_runs * at_the_gate
+
+
+def _expected_experiments(config: Config) -> int:
+    max_cycles = config.coordinator.max_cycles
+    if config.strategist.kind == "none":
+        return min(max_cycles, len(config.ideas)) or max_cycles
+    return max_cycles
+
+
+def _cost_of_a_call(price: Price) -> float:
+    cached_rate = price.input if price.cached_input is None else price.cached_input
+    input_rate = _CACHED_SHARE * cached_rate + (1 - _CACHED_SHARE) * price.input
+    return _INPUT_TOKENS * input_rate + _OUTPUT_TOKENS * price.output
+
+
+def _against_limit(least: float, most: float, limit: float | None) -> str:
+    if not limit or most <= limit:
+        return ""
+    if least > limit:
+        return " The limit is likely to end the study sooner."
+    return " The limit may end the study sooner."

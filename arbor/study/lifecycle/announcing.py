@@ -1,0 +1,21 @@
+"""Tells the user, before the first experiment, what the study may change and spend."""
+
+from arbor.lab.repo.editable import editable_files
+from arbor.measure.forecast import Forecast
+from arbor.study.study import Study
+from arbor.views.data.terms import describe_editable, describe_limits
+
+
+def announce_terms(study: Study) -> None:
+    """Note the terms that a contract shows, since a study may start without that screen."""
+    config = study.config
+    runs = {split: study.tree.root.runs(split) for split in ("dev", config.task.gate_split)}
+    forecast = Forecast(config, runs)
+    lines = [
+        f"Editable: {describe_editable(config.task, editable_files(study.access.project))}.",
+        f"Limits: {describe_limits(config)}.",
+        f"Expected cost: {forecast.cost()}",
+        f"Expected duration: {forecast.duration()}",
+        f"Both rest on {forecast.basis()}",
+    ]
+    study.ledger.note("\n".join(lines))

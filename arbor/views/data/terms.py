@@ -1,0 +1,37 @@
+"""Words for a study's limits, and for what agents may edit. The user decides on both."""
+
+from arbor.config import Config, Task
+from arbor.text import duration
+from arbor.views.data.wording import count, dollars
+
+_MAX_LISTED_FILES = 8
+
+
+def describe_limits(config: Config) -> str:
+    """Return the limits on experiments, time, tokens and dollars."""
+    budget = config.budget
+    experiments = count(config.coordinator.max_cycles, "experiment")
+    parts = [experiments, f"{config.coordinator.parallel} at once", duration(budget.time)]
+    if budget.tokens:
+        parts.append(count(budget.tokens, "token"))
+
+    if not budget.max_dollars:
+        parts.append("no limit in dollars")
+    elif budget.needs_prices:
+        parts.append(dollars(budget.max_dollars))
+    else:
+        limit = dollars(budget.max_dollars)
+        parts.append(f"{limit} where the price is known (budget.cost sets another limit)")
+    return ", ".join(parts)
+
+
+def describe_editable(task: Task, files: list[str]) -> str:
+    """Return what a node may change. `files` are the committed ones among that, if known."""
+    rule = ", ".join(task.editable) or "all that isn't protected or hidden"
+    names = [file.removeprefix(f"{task.folder}/") for file in files]
+    if not names or names == task.editable:
+        return rule
+    listing = ", ".join(names[:_MAX_LISTED_FILES])
+    if len(names) > _MAX_LISTED_FILES:
+        listing += f" and {len(names) - _MAX_LISTED_FILES:,} more"
+    return f"{rule} (now {listing})"
