@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from arbor.config import Settings
 from arbor.errors import UsageError
-from arbor.lab.repo.editable import training_scripts
+from arbor.lab.repo.editable import editable_files, training_scripts
 from arbor.measure.measurer import no_score
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.tree import Measurement, Split
@@ -17,6 +17,7 @@ class DryRun:
     direction: str
     sealed: bool
     protected: list[str]  # with the scripts that are protected by default
+    editable: list[str]  # the files that a node may change
     gate_cost: str
     training: list[str]  # those scripts that seem to train as well as score
 
@@ -48,6 +49,7 @@ async def dry_run_on(testbed: Testbed, repeats: int) -> DryRun:
         direction=testbed.runs.objective.direction,
         sealed=testbed.seal.sandbox.sealed,
         protected=testbed.project.protection.patterns,
+        editable=editable_files(testbed.project),
         gate_cost=testbed.baseline.describe_gate(),
         training=[script.removeprefix(f"{task.folder}/") for script in scripts],
     )

@@ -9,6 +9,7 @@ from arbor.config import Config, Settings
 from arbor.config.subfolder import relative_to_repository
 from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
+from arbor.study.lifecycle.announcing import announce_terms
 from arbor.study.lifecycle.opening import reopen, start
 from arbor.study.steps.reviewing import Reviewer
 from arbor.study.strategy import Strategy
@@ -43,6 +44,8 @@ async def run(
     else:
         opening = start(settings, "arbor", run_name, listener)
     async with opening as study:
+        if not study.tree.cycles:
+            announce_terms(study)
         if watcher:
             await watcher(study, _drive(study))
         else:
