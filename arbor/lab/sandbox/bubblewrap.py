@@ -14,7 +14,7 @@ from arbor.lab.repo.paths import folders_of
 from arbor.lab.sandbox import caches, supervision
 from arbor.lab.sandbox.home import Entry, HomeView
 from arbor.lab.sandbox.layers import Layers
-from arbor.lab.sandbox.overlays import program, with_overlays
+from arbor.lab.sandbox.overlays import program, why_no_namespace, with_overlays
 from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, SHARED_TOOLBOX, Access
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
@@ -70,13 +70,21 @@ class Bubblewrap:
         self._why_services_stay_open = supervision.why_services_stay_open(*bwrap)
 
     def limits(self, network: bool) -> list[str]:
-        if not self._why_services_stay_open:
-            return []
-        return [
-            "Commands can reach this machine's services. Closing them needs seccomp's "
-            "notifications, from Linux 5.6, and they don't work here "
-            f"({self._why_services_stay_open})."
-        ]
+        limits = []
+        if self._why_services_stay_open:
+            limits.append(
+                "Commands can reach this machine's services. Closing them needs seccomp's "
+                "notifications, from Linux 5.6, and they don't work here "
+                f"({self._why_services_stay_open})."
+            )
+        if cause := why_no_namespace():
+            limits.append(
+                f"The sandbox has no overlays here ({cause}), so a held-out run can add entries "
+                "only at the top of a writable folder, and a pipe further down could reach it. "
+                "Overlays need `unshare --user`, which Ubuntu 24.04 allows after: "
+                "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+            )
+        return limits
 
     def wrap(self, access: Access, command: str) -> str:
         view = HomeView(access, _TMP, _TRIPWIRES)

@@ -85,8 +85,22 @@ def with_overlays(overlays: list[Overlay]) -> list[str]:
     """Return the start of a command that sees each overlay at its `merged`."""
     steps = [step for overlay in overlays for step in overlay.prepare()]
     script = " && ".join([*steps, 'exec "$@"'])
-    new_namespace = [program("unshare"), "--user", "--map-root-user", "--mount"]
-    return [*new_namespace, "/bin/sh", "-c", script, "sh"]
+    return [*_new_namespace(), "/bin/sh", "-c", script, "sh"]
+
+
+def _new_namespace() -> list[str]:
+    return [program("unshare"), "--user", "--map-root-user", "--mount"]
+
+
+def why_no_namespace() -> str:
+    """Return why overlays can't have their namespace, or "". That bwrap runs doesn't settle it."""
+    if not shutil.which("unshare"):
+        return "unshare is not installed"
+    command = [*_new_namespace(), "/bin/sh", "-c", ":"]
+    trial = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    if trial.returncode == 0:
+        return ""
+    return trial.stderr.strip() or "unshare failed"
 
 
 @cache
