@@ -122,6 +122,7 @@ def _public_run_fields(run: Measurement, tree: Tree, examples: bytes | None) -> 
         task = tree.config.task
         needed = {tree.metric, *task.guards, *task.objectives}
         fields["metrics"] = {name: value for name, value in run.metrics.items() if name in needed}
+        fields["line"] = ""  # it may hold more than the score
     return fields
 
 
