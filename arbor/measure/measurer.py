@@ -186,7 +186,7 @@ class Measurer:
     def _request(
         self, planned: Measurement, code: Code, entered: float | None, inputs: str | None
     ) -> Request:
-        """Return the request for a run, which is held to the baseline's unit and source."""
+        """Return the request for a run, which is held to how the baseline reported."""
         baseline = self.runs.baseline
         params: dict[str, Scalar] = {}
         if entered is not None:
@@ -194,6 +194,9 @@ class Measurer:
         units = [run.unit for run in baseline.measurements if run.unit is not None]
         if units:
             params["unit"] = units[0]
+        shape = self._baseline_shape(planned)
+        if shape:
+            params["shape"] = shape
         is_screen = planned.purpose == "screen" and planned.stage == "full"
         return Request(
             key=planned.key,
@@ -208,6 +211,20 @@ class Measurer:
             inputs=inputs,
             keeps_outputs=is_screen and planned.split == "dev",
         )
+
+    def _baseline_shape(self, planned: Measurement) -> str | None:
+        """Return where the baseline reported its score, on the same split and stage."""
+        baseline = self.runs.baseline
+        runs = [
+            run
+            for run in baseline.measurements
+            if run.shape and run.split == planned.split and run.stage == planned.stage
+        ]
+        current = [run for run in runs if not self.runs.is_stale(run)]
+        # Once the inputs have changed, the baseline settles it anew.
+        if not current and planned.node != baseline.id:
+            current = runs
+        return current[0].shape if current else None
 
     async def _evaluate(self, request: Request, planned: Measurement) -> Measurement:
         """Retry a failed run as `task.eval.retries` says, and one at the gate at least once.

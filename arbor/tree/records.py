@@ -67,6 +67,8 @@ class Measurement(Record):
     inputs: str | None = None  # the digest of what it depended on beside its commit
     unit: str | None = None  # of a score that a regex read
     source: str | None = None  # where the score was reported
+    line: str = ""  # of the baseline's output, from which its score was read
+    shape: str | None = None  # of that line, to which later runs are held
     kept: list[str] = []  # what it made that is in the DVC cache
 
     def counts_for(self, code: Code, split: Split) -> bool:

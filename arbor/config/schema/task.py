@@ -54,6 +54,7 @@ class Metric(Section):
     exact: bool = False  # the score is no sample, so any gain is proven
     tolerance: Amount = 0.0  # how far below its best it may fall, for a gain in another objective
     regex: str | None = None  # for log formats: its first group is the score
+    where: str | None = None  # picks one of several reports, by a text on its line or above it
     # The baseline's report may give the direction under this key.
     lower_is_better_key: str | None = None
     stop_key: str | None = None  # the study ends when trunk's report has this key true
