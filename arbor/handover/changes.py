@@ -6,13 +6,12 @@ import textwrap
 from dataclasses import dataclass
 
 from arbor.errors import UsageError
+from arbor.handover.description import described
 from arbor.lab import Git, scaffold
-from arbor.text import clip, plain
 from arbor.tree import Node, Tree
 
 REPORTS_MESSAGE = "Update the metrics and DVC's lock file"
 _MESSAGE_WIDTH = 72
-_MAX_DESCRIPTION = 1500  # characters
 _SHARED_FILES = ("dvc.yaml", ".gitignore")  # both Arbor and a node may write to these
 _TRAILER = "Arbor-Node"
 _STUDY_ID_CHARS = 12
@@ -47,11 +46,6 @@ def named_in_trailers(tree: Tree, message: str) -> list[str]:
 def _wrap(text: str) -> str:
     lines = text.split("\n")
     return "\n".join(textwrap.fill(line, _MESSAGE_WIDTH, break_long_words=False) for line in lines)
-
-
-def described(node: Node) -> str:
-    """Return what was done, if the executor said so. A hypothesis only predicts."""
-    return plain(clip(node.report or node.detail, _MAX_DESCRIPTION)).strip()
 
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:

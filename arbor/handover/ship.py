@@ -151,7 +151,8 @@ class Shipping:
         with closing(Ledger(self._session)):  # nobody resumes or ships it meanwhile
             async with open_testbed(self.settings, runs_folder) as testbed:
                 made = await self._make(testbed, say)
-            atomic.run_to_the_end(partial(self._store, made))
+            if notice := atomic.run_to_the_end(partial(self._store, made)):
+                say(notice)
         return made
 
     async def _make(self, testbed: Testbed, say: Callable[[str], None]) -> Shipment:
@@ -210,9 +211,10 @@ class Shipping:
         result = testbed.commits.with_result(code, run, "Measure what is shipped")
         return plain.with_reports(self._git, self.base, code.commit, result, tree)
 
-    def _store(self, made: Shipment) -> None:
+    def _store(self, made: Shipment) -> str:
+        """Return what to tell the user of the request's text, if anything."""
         folder = self._session.path
         known = {self._ref: self._shipped_earlier}
         Written(self._session.repo).set_refs({self._ref: made.commit}, known)
         atomic.write(folder / shipment.FILE, f"{made.model_dump_json(indent=2)}\n".encode())
-        (folder / shipment.TEXT).write_text(pull_request.text(self.tree, made), encoding="utf-8")
+        return pull_request.save_text(self._session, made)

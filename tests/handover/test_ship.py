@@ -236,7 +236,7 @@ def test_pr_pushes_the_branch_and_opens_the_request_with_the_real_gh(tmp_path, h
             "NO_UPDATE_NOTIFIER": 1,
         }.items():
             monkeypatch.setitem(os.environ, f"GH_{name}", str(value))
-        code, output = project.arbor("ship", "--pr", "--remote", "mirror")
+        code, output = project.arbor("ship", "--pr", "--remote", "mirror", "--yes")
         server.shutdown()
     assert code == 0 and "pull/7" in output, output
     request = server.asked[-1]["variables"]["input"]

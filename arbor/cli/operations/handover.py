@@ -7,9 +7,10 @@ from pathlib import Path
 import typer
 
 from arbor.cli.ask import confirm, say
+from arbor.cli.consent import consent_to_send
 from arbor.config import Settings
 from arbor.errors import UsageError
-from arbor.handover import pull_request
+from arbor.handover import github, pull_request
 from arbor.handover.recorded import unsandboxed_settings
 from arbor.handover.ship import Shipping
 from arbor.handover.shipment import TEXT, Shipment
@@ -44,7 +45,7 @@ def ship_result(
 ) -> None:
     """Make the branch and the pull request's text. With `pr`, also open the request."""
     if pr:
-        pull_request.check_gh()
+        github.check_gh()
     shipping = Shipping(session, overrides, ablation, anyway)
     say(shipping.cost)
     if not _ask_consent(shipping.settings, shipping.tree, yes):
@@ -58,7 +59,7 @@ def ship_result(
     text_file = session.path / TEXT
     _print_shipment(shipment)
     say(f"\nThe branch: {shipping.branch}\nThe request's text: {text_file}")
-    if shipping.unpushed:
+    if shipping.unpushed and not pr:
         commits = count(shipping.unpushed, "commit")
         say(
             f"No remote has {commits} of your own branch. "
@@ -71,7 +72,7 @@ def ship_result(
     if not shipment.outcome.is_proven and not _agrees_to_unproven(shipment, yes, anyway):
         say("No request was opened.")
         return
-    say(pull_request.open_request(shipping.tree, shipment, text_file, remote))
+    say(github.open_request(session, shipment, remote, consent_to_send(yes)))
 
 
 def _agrees_to_unproven(shipment: Shipment, yes: bool, anyway: bool) -> bool:
