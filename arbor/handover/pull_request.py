@@ -10,16 +10,18 @@ from arbor.config import DvcStage, Task
 from arbor.errors import ArborError, UsageError
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
+from arbor.handover import request_file
 from arbor.handover.ablation import Share
-from arbor.handover.changes import described
+from arbor.handover.description import described
 from arbor.handover.shipment import Shipment, branch_of
 from arbor.handover.users_git import run_as_user
 from arbor.lab import Git
 from arbor.text import one_line
-from arbor.tree import Node, Tree
+from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
+from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 
 _MAX_LISTED = 15  # experiments that were not merged
@@ -70,6 +72,11 @@ def title(shipment: Shipment) -> str:
     verb = "Raise" if claim.after >= claim.before else "Lower"
     result = f"{verb} {claim.metric} from {claim.before:.4g} to {claim.after:.4g}"
     return one_line(result, _MAX_TITLE)
+
+
+def save_text(session: Session, shipment: Shipment) -> str:
+    """Write the request's body in the study's folder. Return what to tell the user, if anything."""
+    return request_file.save(session, text(Outgoing.of(session).load(), shipment))
 
 
 def text(tree: Tree, shipment: Shipment) -> str:

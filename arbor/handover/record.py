@@ -3,24 +3,17 @@
 import json
 import random
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.text import each_text
-from arbor.tree import (
-    EXAMPLES,
-    Measurement,
-    MissingEvidence,
-    RunFiles,
-    Session,
-    Tree,
-    digest,
-    events as ev,
-    journal,
-)
+from arbor.tree import EXAMPLES, MissingEvidence, RunFiles, Tree, digest, events as ev, journal
+from arbor.tree.run_files import GROUPS
+from arbor.views.outgoing import Outgoing
 
 JOURNAL = "events.jsonl"
 
@@ -30,7 +23,7 @@ _HASH = "[0-9a-f]{40}"
 # The paths that are unpacked from a pulled record.
 ALLOWED = re.compile(
     rf"{JOURNAL}|{shipment.FILE}|{shipment.TEXT}"
-    rf"|nodes/({_NODE})/diff\.patch|evals/{_RUN_KEY}/{EXAMPLES}",
+    rf"|nodes/({_NODE})/diff\.patch|evals/{_RUN_KEY}/({EXAMPLES}|{GROUPS})",
     re.ASCII,
 )
 # What the fields that end up in paths or in git's arguments must look like.
@@ -50,80 +43,81 @@ _NEVER_REDACTED = ("id", "base", "code", "commit")  # hashes, which must arrive 
 _QUOTED_LOG = re.compile(r"Last lines:.*", re.DOTALL)
 
 Redact = Callable[[str], str]
+_FilesByRun = dict[str, dict[str, bytes]]  # by the run's key, and then by name
 
 
-def outgoing(session: Session, redact: Redact) -> dict[str, bytes]:
-    """Return the files to push, by path.
-
-    They hold no logs, no transcripts, and of held-out runs only the numbers that the result needs.
-    """
-    reader = session.reader()
+def outgoing(study: Outgoing, redact: Redact) -> dict[str, bytes]:
+    """Return the files to push, by path. They hold no logs and no transcripts, not even dev's."""
+    reader = study.reader()
     events = [event for event in reader.read() if not isinstance(event, _NEVER_SENT)]
     tree = reader.tree
-    examples = _anonymous_examples(session.run_files, tree)
-    files = {f"evals/{key}/{EXAMPLES}": content for key, content in examples.items()}
+    run_files = _anonymous_run_files(study.run_files, tree)
+    files = {}
+    for key, contents in run_files.items():
+        files |= {f"evals/{key}/{name}": content for name, content in contents.items()}
 
-    lines = [_redacted_line(_public_event(event, tree, examples), redact) for event in events]
+    lines = [_redacted_line(_public_event(event, tree, run_files), redact) for event in events]
     files[JOURNAL] = "".join(lines).encode()
 
     patches = [f"nodes/{node.id}/diff.patch" for node in tree.walk()]
     for name in [shipment.FILE, shipment.TEXT, *patches]:
-        path = session.path / name
+        path = study.path / name
         if path.is_file():
-            files[name] = redact(path.read_text(encoding="utf-8", errors="replace")).encode()
+            text = path.read_text(encoding="utf-8", errors="replace")
+            files[name] = redact(study.held_out.blank(text)).encode()
     return files
 
 
-def _anonymous_examples(run_files: RunFiles, tree: Tree) -> dict[str, bytes]:
-    """Return the per-example scores that the result needs, by run, under new and shuffled ids.
+def _anonymous_run_files(run_files: RunFiles, tree: Tree) -> _FilesByRun:
+    """Return the per-example scores and groups that the result needs, under new and shuffled names.
 
     Intervals need the scores in pairs. With its id, or in its place, a score could give an answer
     away.
     """
     nodes = (tree.root, tree.trunk, tree.tip)
     runs = {run.key: run for node in nodes for run in node.measurements}
-    aliases: dict[tuple[str, str], str] = {}  # by split and id
+    aliases: defaultdict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by split and file
     files = {}
     for key, run in runs.items():
         try:
             examples = run_files.examples(run)
+            groups = run_files.groups(run)
         except MissingEvidence:
             continue
         if not examples:
             continue
-        new_ids = [id for id in examples if (run.split, id) not in aliases]
-        random.SystemRandom().shuffle(new_ids)
-        for id in new_ids:
-            aliases[run.split, id] = str(len(aliases))
-        renamed = {aliases[run.split, id]: score for id, score in examples.items()}
-        files[key] = json.dumps(renamed, sort_keys=True).encode()
+        ids = _with_aliases_for([*examples, *groups], aliases[run.split, EXAMPLES])
+        names = _with_aliases_for(groups.values(), aliases[run.split, GROUPS])
+        contents = {
+            EXAMPLES: {ids[id]: score for id, score in examples.items()},
+            GROUPS: {ids[id]: f"group {names[group]}" for id, group in groups.items()},
+        }
+        files[key] = {
+            name: json.dumps(content, sort_keys=True).encode()
+            for name, content in contents.items()
+            if content
+        }
     return files
 
 
-def _public_event(event: ev.Event, tree: Tree, examples: dict[str, bytes]) -> dict[str, Any]:
+def _with_aliases_for(names: Iterable[str], aliases: dict[str, str]) -> dict[str, str]:
+    """Give each name that is new to `aliases` a number, in random order, and return them all."""
+    new_names = list(set(names) - aliases.keys())
+    random.SystemRandom().shuffle(new_names)
+    for name in new_names:
+        aliases[name] = str(len(aliases))
+    return aliases
+
+
+def _public_event(event: ev.Event, tree: Tree, run_files: _FilesByRun) -> dict[str, Any]:
     data = event.model_dump(mode="json")
     if isinstance(event, ev.Measured):
-        run = event.measurement
-        data["measurement"] |= _public_run_fields(run, tree, examples.get(run.key))
+        contents = run_files.get(event.measurement.key, {})
+        data["measurement"]["files"] = {name: digest(contents[name]) for name in contents}
     elif isinstance(event, ev.Started | ev.Resumed):
         data["invocation"] = None
         data["config"]["llm"] = _only_model_names(tree.stored_config["llm"])
-    elif isinstance(event, ev.Noted):
-        # Further lines may be what a script of the user's printed.
-        data["text"] = data["text"].partition("\n")[0]
     return data
-
-
-def _public_run_fields(run: Measurement, tree: Tree, examples: bytes | None) -> dict[str, Any]:
-    fields: dict[str, Any] = {"files": {}}
-    if examples:
-        fields["files"][EXAMPLES] = digest(examples)
-    if run.split != "dev":
-        task = tree.config.task
-        needed = {tree.metric, *task.guards, *task.objectives}
-        fields["metrics"] = {name: value for name, value in run.metrics.items() if name in needed}
-        fields["line"] = ""  # it may hold more than the score
-    return fields
 
 
 def _only_model_names(llm: dict[str, Any]) -> dict[str, Any]:

@@ -4,82 +4,76 @@ A study travels as one ref, whose commit holds its record and descends from its 
 """
 
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from arbor.errors import ArborError, UsageError
-from arbor.handover import record, shipment
-from arbor.handover.users_git import run_as_user
+from arbor.handover import record, request_file, shipment
+from arbor.handover.sending import Consent, Sending, remote_refs, talk_to_remote
 from arbor.lab import Git, preflight, remove_tree
-from arbor.lab.repo.paths import Patterns, literal_patterns
-from arbor.lab.repo.policy import SECRETS
 from arbor.lab.repo.stub import add_stub
+from arbor.lab.repo.written import InTheWay, Written
 from arbor.secrets import Secrets
 from arbor.study.lifecycle.refs import wanted_refs
 from arbor.text import one_line
 from arbor.tree import SESSIONS, Session, Tree
+from arbor.views.outgoing import Outgoing
 
 _SHARED = "refs/arbor-studies"  # on the remote
 _FETCHED = "refs/arbor-fetched"  # in this repository
 _MAX_RECORD_MEGABYTES = 500
 _MAX_PARENTS = 50  # of one commit
 _REGULAR_FILE_MODE = "100644"
-_API_KEY = re.compile(rb"api_key:\s*\S")
-
-
-def _talk_to_remote(repo: Path, command: str, *args: str) -> str:
-    """Run git with the user's credentials, prompts and hooks, and return its output."""
-    finished = run_as_user(repo, command, *args)
-    if finished.exit_code:
-        raise ArborError(f"git {command} failed:\n{finished.errors.strip()}")
-    return finished.output
-
-
-def _remote_refs(repo: Path, remote: str) -> dict[str, str]:
-    refs = {}
-    for line in _talk_to_remote(repo, "ls-remote", "--", remote).splitlines():
-        commit, ref = line.split()
-        refs[ref] = commit
-    return refs
+_EVENT_TIME = re.compile(rb'(?<!\\)"at": ([\d.]+)')
 
 
 def _fetch(repo: Path, remote: str, runs: list[str]) -> None:
     refspecs = [f"+{_SHARED}/{run}:{_FETCHED}/{run}" for run in runs]
-    _talk_to_remote(repo, "fetch", "--no-tags", "--", remote, *refspecs)
+    talk_to_remote(repo, "fetch", "--no-tags", "--", remote, *refspecs)
 
 
-def push(session: Session, remote: str) -> str:
+def push(session: Session, remote: str, consent: Consent = lambda question: False) -> str:
     """Push a study's record and commits, and return what to tell the user."""
-    tree = session.load()
-    git = Git(session.repo)
+    study = Outgoing.of(session)
+    tree = study.load()
+    git = Git(study.repo)
     if tree.damage:
         raise UsageError(tree.damage)
     if tree.started.pulled_from:
         raise UsageError(f"Study {tree.run} was pulled. Whoever ran it can push it.")
     ref = f"{_SHARED}/{tree.run}"
-    remote_refs = _remote_refs(git.path, remote)
-    if ref in remote_refs:
-        _check_is_same_study(git, tree, remote)
+    files = record.outgoing(study, Secrets.of(tree.config, study.repo))
+    sending = Sending(study, remote)
+    earlier = sending.refs.get(ref)
+    if earlier:
+        sending.fetch([ref])
+        _check_is_same_study(git, tree, earlier, remote)
 
     wanted = set(tree.commits)
-    if shipped := shipment.stored(session):
+    bases = {tree.started.base}
+    if shipped := shipment.stored(study):
         wanted.add(shipped.commit)
+        bases.add(shipped.base)
     commits = sorted(git.existing(wanted))
-    on_remote = sorted(git.existing(remote_refs.values()))
-    _check_nothing_private_goes(git, tree, commits, on_remote, remote)
+    sending.check(commits, sorted(git.existing(bases)), consent)
 
-    files = record.outgoing(session, Secrets.of(tree.config, session.repo))
     commit = _commit_record(git, files, commits, f"The record of study {tree.run}")
-    lease = f"--force-with-lease={ref}:{remote_refs.get(ref, '')}"
-    _talk_to_remote(git.path, "push", lease, "--", remote, f"{commit}:{ref}")
+    is_superseded = earlier and _is_earlier_record(git, earlier, tree, files[record.JOURNAL])
+    try:
+        sending.push(commit, ref, known=earlier if is_superseded else None)
+    except InTheWay:
+        raise InTheWay(
+            f"Someone has added to study {tree.run} on {remote}, so nothing was pushed. "
+            f"To remove it there, with their work: git push {remote} :{ref}"
+        ) from None
     return f"Study {tree.run} is on {remote}. In another clone: arbor pull {tree.run}"
 
 
-def _check_is_same_study(git: Git, tree: Tree, remote: str) -> None:
+def _check_is_same_study(git: Git, tree: Tree, commit: str, remote: str) -> None:
     """Refuse to replace another study of the same name."""
-    _fetch(git.path, remote, [tree.run])
-    journal = git.read(f"{_FETCHED}/{tree.run}", record.JOURNAL) or ""
+    journal = git.read(commit, record.JOURNAL) or ""
     first_event = journal.partition("\n")[0]
     if f'"{tree.started.id}"' not in first_event:
         raise UsageError(
@@ -88,31 +82,15 @@ def _check_is_same_study(git: Git, tree: Tree, remote: str) -> None:
         )
 
 
-def _check_nothing_private_goes(
-    git: Git, tree: Tree, commits: list[str], on_remote: list[str], remote: str
-) -> None:
-    """Refuse to send held-out or secret files. A node's commit has all the user's history."""
-    task = tree.config.task
-    held_out_or_secret = Patterns([*task.hidden, *task.labels, *task.answers, *SECRETS])
-    config_files = Patterns(literal_patterns(tree.started.private_files))
-    for object_hash, name in _new_objects(git, commits, on_remote):
-        has_key = name in config_files and _API_KEY.search(git.blob(object_hash))
-        if name in held_out_or_secret or has_key:
-            raise UsageError(
-                f"{name} is held out or secret, but it is committed, and {remote} doesn't have it, "
-                "so it would go with the study. "
-                f"If it may go, push your own branch first: git push {remote}"
-            )
+def _is_earlier_record(git: Git, commit: str, tree: Tree, journal: bytes) -> bool:
+    """Return whether a commit is a record of Arbor's, all of whose events the journal has too.
 
-
-def _new_objects(git: Git, commits: list[str], known: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield the hash and path of each file or folder that `commits` add to the `known` ones."""
-    revisions = [*commits, *(f"^{commit}" for commit in known)]
-    stdin = "".join(f"{revision}\n" for revision in revisions).encode()
-    for line in git("rev-list", "--objects", "--stdin", stdin=stdin).split("\n"):
-        object_hash, _, name = line.partition(" ")
-        if name:
-            yield object_hash, name
+    So a push that this clone has no note of is known too, as one by an earlier release.
+    """
+    if git("log", "-1", "--format=%s", commit) != f"The record of study {tree.run}":
+        return False
+    times = set(_EVENT_TIME.findall(journal))
+    return times.issuperset(_EVENT_TIME.findall(git.blob(f"{commit}:{record.JOURNAL}")))
 
 
 def _commit_record(git: Git, files: dict[str, bytes], ancestors: list[str], message: str) -> str:
@@ -152,7 +130,7 @@ def pull(cwd: Path, run: str | None, remote: str) -> Iterator[str]:
 
 def _choose_runs(repo: Path, run: str | None, remote: str) -> list[str]:
     prefix = f"{_SHARED}/"
-    refs = _remote_refs(repo, remote)
+    refs = remote_refs(repo, remote)
     available = [ref.removeprefix(prefix) for ref in refs if ref.startswith(prefix)]
     runs = [name for name in available if run is None or name == run]
     if runs:
@@ -173,20 +151,35 @@ def _install(git: Git, run: str, remote: str) -> str:
     if session.path.exists() and not was_pulled:
         return f"You have a study of your own named {run}, which stays as it is."
 
+    written = Written(git.path)
     draft = Session(session.path.with_name(f"_pulling-{run}"))
-    draft.path.mkdir(exist_ok=True)
+    remove_tree(draft.path)
+    draft.path.mkdir()
     try:
         _unpack(git, run, remote, draft.path)
         tree = draft.load()
         if tree.damage:
             raise UsageError(f"The record of study {run} is damaged at line {tree.damaged_at}.")
+        _keep_users_shipment(written, session, draft)
         earlier_refs = _refs_of_study(session, earlier) if earlier else {}
-        _update_refs(git, earlier_refs, _refs_of_study(draft, tree))
-        remove_tree(session.path)
-        draft.path.rename(session.path)
+        notes = _update_refs(git, written, earlier_refs, _refs_of_study(draft, tree))
+        for copy in written.replace_folder(session.path, draft.path):
+            notes.append(f"Your own {copy.name} is now at {copy}")
     finally:
         remove_tree(draft.path)
-    return f"Pulled study {run}. To see it: arbor show {run}. To check it: arbor verify {run}"
+    advice = f"To see it: arbor show {run}. To check it: arbor verify {run}"
+    return "\n".join([f"Pulled study {run}. {advice}", *notes])
+
+
+def _keep_users_shipment(written: Written, session: Session, draft: Session) -> None:
+    """Keep a request that the user has edited, and all that they have shipped themselves."""
+    if (session.path / request_file.GENERATED).exists():
+        for name in (shipment.FILE, shipment.TEXT):
+            (draft.path / name).unlink(missing_ok=True)
+            if (session.path / name).exists():
+                shutil.copy(session.path / name, draft.path / name)
+    if not written.may_replace(session.path / shipment.TEXT):
+        (draft.path / shipment.TEXT).unlink(missing_ok=True)
 
 
 def _refs_of_study(session: Session, tree: Tree) -> dict[str, str]:
@@ -196,19 +189,23 @@ def _refs_of_study(session: Session, tree: Tree) -> dict[str, str]:
     return refs
 
 
-def _update_refs(git: Git, earlier: dict[str, str], wanted: dict[str, str]) -> None:
-    """Set the wanted refs, but for those that the user has made, moved or checked out."""
+def _update_refs(
+    git: Git, written: Written, earlier: dict[str, str], wanted: dict[str, str]
+) -> list[str]:
+    """Set the wanted refs, but for those that the user has made, moved, removed or checked out.
+
+    Return a line for each that is in the way.
+    """
     present = git.refs("refs/heads", "refs/exps")
     existing = git.existing(wanted.values())
-
-    def may_set(ref: str) -> bool:
-        if ref not in present:
-            return True
-        is_as_pulled = present[ref] == earlier.get(ref)
-        return is_as_pulled and not git.checked_out_at(ref.removeprefix("refs/heads/"))
-
-    updates = {ref: commit for ref, commit in wanted.items() if commit in existing and may_set(ref)}
-    git.set_refs(updates)
+    updates = {}
+    for ref, commit in wanted.items():
+        was_removed = ref not in present and earlier.get(ref) == commit
+        if commit in existing and not was_removed:
+            updates[ref] = commit
+    in_the_way = written.refs_in_the_way(updates, earlier)
+    written.set_refs({ref: updates[ref] for ref in updates if ref not in in_the_way}, earlier)
+    return [f"{why} It stays as it is." for why in in_the_way.values()]
 
 
 def _unpack(git: Git, run: str, remote: str, folder: Path) -> None:

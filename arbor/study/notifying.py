@@ -12,6 +12,7 @@ from arbor.tree import Ledger, Tree, events as ev
 from arbor.views.data import describe, wording
 from arbor.views.data.headline import headline
 from arbor.views.data.next_steps import resume_command
+from arbor.views.outgoing import Outgoing
 
 _NEEDS_YOU = "needs you"
 _MAX_REASON_LENGTH = 600
@@ -44,34 +45,28 @@ class Notifier:
         ledger.listeners.append(self._on_event)
 
     def _on_event(self, tree: Tree, event: ev.Event) -> None:
-        message = self._message(tree, event)
-        if not message:
+        news = self._news(tree, event)
+        if not news:
             return
-        news, details = message
         title = f"Arbor: {tree.run} {news}"
-        body = self._ledger.redact(plain(details))
+        body = self._ledger.redact(plain(_details(Outgoing.of(self._ledger.session))))
         delivery = self._sender.submit(self._apprise.notify, body, title, body_format="text")
         self._deliveries.append(delivery)
 
-    def _message(self, tree: Tree, event: ev.Event) -> tuple[str, str] | None:
-        """Return the news in a few words and its details, if the event calls for a message."""
+    def _news(self, tree: Tree, event: ev.Event) -> str:
+        """Return the news in a few words, or an empty text if the event calls for no message."""
         match event:
             case ev.Stopped() if tree.has_ended:
-                result = headline(tree, self._ledger.session).sentence
-                return "has ended", f"{result}\n{wording.ending(tree)}"
+                return "has ended"
             case ev.Stopped() if event.reason != "interrupted":
-                # An error's further lines may quote a held-out log.
-                reason = one_line(wording.ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
-                return _NEEDS_YOU, f"{reason}\nTo go on: {resume_command(tree)}"
-            case ev.Noted() if event.waits_until:
-                return "waits for a usage limit", event.text
+                return _NEEDS_YOU
             case ev.Asked():
-                return _NEEDS_YOU, describe(tree, event) or ""
+                return _NEEDS_YOU
             case ev.Closed() if tree.nodes[event.node].concern:
-                return _NEEDS_YOU, describe(tree, event) or ""
+                return _NEEDS_YOU
             case ev.Merged() | ev.PileMerged() if self._notifies_on_merge:
-                return f"merged node {event.node}", f"{tree.trunk.title}\n{headline(tree).sentence}"
-        return None
+                return f"merged node {event.node}"
+        return ""
 
     async def finish(self) -> None:
         """Wait for the messages to be sent. One that fails is noted, and stops nothing."""
@@ -82,3 +77,19 @@ class Notifier:
         if failures:
             amount = wording.count(failures, "notification")
             self._ledger.note(f"{amount} could not be sent. Check `notify`.")
+
+
+def _details(study: Outgoing) -> str:
+    """Return the message about the study's latest event."""
+    reader = study.reader()
+    *_, event = reader.read()
+    tree = reader.tree
+    match event:
+        case ev.Stopped() if tree.has_ended:
+            return f"{headline(tree, study).sentence}\n{wording.ending(tree)}"
+        case ev.Stopped():
+            reason = one_line(wording.ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
+            return f"{reason}\nTo go on: {resume_command(tree)}"
+        case ev.Merged() | ev.PileMerged():
+            return f"{tree.trunk.title}\n{headline(tree, study).sentence}"
+    return describe(tree, event) or ""

@@ -3,11 +3,14 @@
 import json
 import shutil
 import subprocess
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from arbor.errors import UsageError
 from arbor.handover import record, remote
+from arbor.tree import Ledger
 from tests.support.projects import Project, needs_sandbox
 
 SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
@@ -18,7 +21,9 @@ print(rows)
 limit = int(open("limit").read())
 assert limit < 30 or sys.argv[1] == "dev", rows
 right = {name: int(size) < limit for name, size in rows}
-print(json.dumps({"score": sum(right.values()) / len(right), rows[0][0]: 1, "per_example": right}))
+groups = {name: f"{rows[0][0]} {int(size) // 2}" for name, size in rows}
+score = sum(right.values()) / len(right)
+print(json.dumps({"score": score, rows[0][0]: 1, "per_example": right, "groups": groups}))
 """
 
 
@@ -148,3 +153,47 @@ def test_held_out_data_that_is_committed_goes_only_after_the_user_has_pushed_it(
     project.git("push", "-q", str(tmp_path / "remote"), "main")
     for _ in range(2):
         assert "arbor pull x" in remote.push(project.session(), str(tmp_path / "remote"))
+
+
+@pytest.fixture
+def small(tmp_path):
+    project = Project(tmp_path / "mine")
+    project.git("clone", "-q", "--bare", ".", tmp_path / "remote")
+    project.git("remote", "add", "origin", tmp_path / "remote")
+    project.run("echo 1 > src/a.txt", "echo -1 > src/b.txt")
+    return project
+
+
+def test_a_pull_keeps_the_users_files_and_branches_and_brings_back_none_they_removed(
+    small, tmp_path
+):
+    remote.push(small.session(), "origin")
+    theirs = clone(small, tmp_path / "theirs", with_data=False)
+    list(remote.pull(theirs.path, "x", "origin"))
+    folder = theirs.session().path
+    (folder / "notes.md").write_text("mine")
+    (folder / "nodes/1/diff.patch").write_text("annotated")
+    theirs.git("branch", "-D", "research/x/n2")
+    theirs.git("branch", "-f", "research/x/n1", "main")
+
+    (said,) = remote.pull(theirs.path, "x", "origin")
+    assert (folder / "notes.md").read_text() == "mine"
+    assert Path(said.partition("is now at ")[2]).read_text() == "annotated"
+    assert theirs.git("rev-parse", "research/x/n1") == theirs.git("rev-parse", "main")
+    assert not theirs.git("branch", "--list", "research/x/n2")
+
+
+def test_a_push_replaces_only_an_earlier_record_of_the_study(small, tmp_path):
+    ref = "refs/arbor-studies/x"
+    remote.push(small.session(), "origin")
+    shutil.copytree(small.path, tmp_path / "copy", symlinks=True)
+    copy = Project.at(tmp_path / "copy")
+    (copy.path / ".arbor/sessions/.written.json").unlink()
+    with closing(Ledger(copy.session())) as ledger:
+        ledger.note("The study went on elsewhere.")
+    remote.push(copy.session(), "origin")
+
+    pushed = small.git("ls-remote", "origin", ref)
+    with pytest.raises(UsageError, match="Someone has added"):
+        remote.push(small.session(), "origin")
+    assert small.git("ls-remote", "origin", ref) == pushed

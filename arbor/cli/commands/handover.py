@@ -73,12 +73,13 @@ def judge(
     help="Share a study, by default the latest, over a git remote. "
     "No held-out data, log or transcript goes."
 )
-def push(run: Run = None, remote: Remote = "origin", cwd: Cwd = HERE) -> None:
+def push(run: Run = None, remote: Remote = "origin", yes: Yes = False, cwd: Cwd = HERE) -> None:
     from arbor.cli.ask import say
+    from arbor.cli.consent import consent_to_send
     from arbor.handover import remote as sharing
     from arbor.tree import find_session
 
-    say(sharing.push(find_session(cwd, run), remote))
+    say(sharing.push(find_session(cwd, run), remote, consent_to_send(yes)))
 
 
 @app.command()

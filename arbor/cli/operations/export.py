@@ -4,6 +4,7 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.tree import find_session
+from arbor.views.outgoing import Outgoing
 from arbor.views.web.export import nodes_csv, standalone_page
 
 _SUFFIXES = (".html", ".csv")
@@ -11,7 +12,7 @@ _SUFFIXES = (".html", ".csv")
 
 def export_study(cwd: Path, run: str | None, output: Path | None) -> None:
     """Write the file that `output` names, or both files if it is a folder."""
-    session = find_session(cwd, run)
+    session = Outgoing.of(find_session(cwd, run))
     for path in _files_to_write(output or session.path, session.name):
         path.parent.mkdir(parents=True, exist_ok=True)
         is_page = path.suffix.lower() == ".html"

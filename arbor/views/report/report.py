@@ -13,6 +13,7 @@ from arbor.views.data.files import dev_run_file, is_png
 from arbor.views.data.next_steps import commands
 from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
+from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart, front_charts
 
@@ -23,6 +24,7 @@ _MAX_LISTED = 25  # nodes of one kind; the rest are in tree.json
 
 def write_report(session: Session) -> Path:
     """Write the report, its pictures and its JSON files in the study's folder. Return its path."""
+    session = Outgoing.of(session)
     tree = session.load()
     conclusion = result(session, tree)
     pictures = _scorer_pictures(session, tree.trunk)

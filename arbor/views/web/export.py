@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from arbor.text import cell
+from arbor.text import cell, each_text
 from arbor.tree import Session, Tree
 from arbor.views.data import node_summary
 from arbor.views.data.files import MAX_CHARACTERS, node_files, node_plots
+from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import TEMPLATES, render
 from arbor.views.web.replay import Replay
 
@@ -58,12 +59,13 @@ def page(replay: Replay, files: dict[str, Any] | None = None) -> str:
 
 def standalone_page(session: Session) -> str:
     """Return the page with every node's files in it, so that it needs no server."""
+    session = Outgoing.of(session)
     replay = Replay(session)
     tree = replay.catch_up()
     limit = min(MAX_CHARACTERS, _EXPORT_LIMIT // len(tree.nodes))
     files = {}
     for id, node in tree.nodes.items():
-        files[id] = node_files(session, id, limit)
+        files[id] = each_text(node_files(session, id, limit), session.held_out.blank)
         plots = node_plots(session, node, tree.root)
         if len(json.dumps(plots)) <= limit:
             files[id].update(plots)
