@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+import time
+from unittest.mock import AsyncMock
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from arbor.mcp.host import codex_settings
 from tests.support.model_server import KEY, ModelServer, Reply, call
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
+from tests.support.subscriptions import sign_in, usage_limit
 
 PROGRAMS = ("claude", "codex", "ip", "unshare")
 pytestmark = [
@@ -112,6 +115,41 @@ def test_codex_implements_a_node_with_the_users_python_and_key(
     assert tree.usage.tokens > 1000
     assert f"{BIN}/python" in server.requests[-1].results[0]
     assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize("program", ["claude_code", "codex"])
+def test_as_the_executor_a_program_waits_out_its_usage_limit(tmp_path, home, monkeypatch, program):
+    monkeypatch.setattr("arbor.study.waiting.sleep_until", AsyncMock())
+    project = Project(tmp_path)
+    del project.config["executor"]
+    resets_at = int(time.time()) + 3 * 24 * 60 * 60
+
+    def script(request):
+        if "Your work was interrupted" in request.text:
+            return "Added."
+        if request.results:
+            return usage_limit(request, resets_at)
+        return shell(request, "echo 7 > src/a.txt")
+
+    with ModelServer(script) as server:
+        sign_in(program, home, server.url)
+        if program == "codex":
+            config = home / ".codex/config.toml"
+            config.write_text(f'model = "gpt-5.2"\n{config.read_text()}')
+        port = urlsplit(server.url).port
+        tree = project.run("Add seven", executor=program, sandbox={"ports": [port]})
+    assert outcomes(tree) == {"1": ("merged", 57)}, tree.nodes["1"].reason
+    assert resets_at <= tree.waits_until <= resets_at + 60
+    assert (tree.cycles, tree.usage.cost) == (1, None)
+
+
+def test_codex_with_a_port_that_the_sandbox_closes_fails_and_names_the_cure(tmp_path, home):
+    project = Project(tmp_path)
+    del project.config["executor"]
+    with ModelServer(edits("true")) as server:
+        sign_in("codex", home, server.url)
+        tree = project.run("Add seven", executor="codex")
+    assert "add the port to sandbox.ports" in tree.nodes["1"].reason
 
 
 STEPS = [

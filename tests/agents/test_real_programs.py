@@ -17,6 +17,7 @@ from tests.support.subscriptions import (
     codex_tokens,
     service,
     sign_in,
+    token_proxy,
     usage_limit,
 )
 
@@ -121,6 +122,27 @@ def test_a_login_that_codex_renews_is_kept_for_the_user(home, monkeypatch, backe
         monkeypatch.setenv("CODEX_REFRESH_TOKEN_URL_OVERRIDE", f"{server.url}/token")
         converse("codex", sandbox={"backend": backend})
     assert json.loads(login.read_text())["tokens"]["refresh_token"] == "RENEWED"
+
+
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+def test_a_login_that_claude_code_renews_is_kept_for_the_user(home, monkeypatch, backend):
+    renewed = {"access_token": "RENEWED", "refresh_token": "RENEWED", "expires_in": 86_400}
+
+    def script(request):
+        assert request.headers["authorization"] == "Bearer RENEWED"
+        return call("finish", report="Done.")
+
+    certificate = home / "certificate.pem"
+    with service(script) as server, token_proxy(certificate, renewed) as proxy_url:
+        login = sign_in("claude_code", home, server.url)
+        stored = json.loads(login.read_text())
+        stored["claudeAiOauth"]["expiresAt"] = 1
+        login.write_text(json.dumps(stored))
+        monkeypatch.setenv("HTTPS_PROXY", proxy_url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(certificate))
+        converse("claude_code", sandbox={"backend": backend})
+    assert json.loads(login.read_text())["claudeAiOauth"]["refreshToken"] == "RENEWED"
 
 
 def test_setup_saves_a_program_that_works_and_doctor_tries_it(tmp_path, home):

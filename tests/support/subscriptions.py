@@ -3,15 +3,21 @@
 import base64
 import json
 import shutil
+import ssl
+import subprocess
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from tests.support.model_server import ModelServer, Reply, Request, Script, error
 
-NEEDED = ("claude", "codex", "ip", "unshare")
+NEEDED = ("claude", "codex", "ip", "openssl", "unshare")
 WITH_REAL_PROGRAMS = [
     pytest.mark.heavy,
     pytest.mark.real,
@@ -138,3 +144,41 @@ def codex_tokens(expires_at: int, mark: str = LOGIN) -> dict[str, str]:
         [*(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts), mark]
     )
     return {"id_token": token, "access_token": token, "refresh_token": mark}
+
+
+@contextmanager
+def token_proxy(certificate: Path, tokens: dict[str, object]) -> Iterator[str]:
+    """Give the URL of a proxy that forwards nothing, and answers each POST with the tokens.
+
+    Claude Code renews a login at an address that no setting changes.
+    """
+    key = certificate.with_suffix(".key")
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=DNS:platform.claude.com"]
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *names]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_CONNECT(self) -> None:
+            if not self.path.startswith("platform.claude.com:"):
+                self.send_error(403)
+                return
+            self.send_response(200)
+            self.end_headers()
+            with tls.wrap_socket(self.connection, server_side=True) as inside:
+                Handler(inside, self.client_address, self.server)
+
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["content-length"]))
+            body = json.dumps(tokens).encode()
+            self.send_response(200)
+            self.send_header("content-type", "application/json")
+            self.send_header("content-length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}"
+        proxy.shutdown()

@@ -76,7 +76,7 @@ class ClaudeCodeEpisode(Episode):
         variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = _login_folder_name(home)
         variables["XDG_CACHE_HOME"] = str(own / "cache")
         variables["CLAUDE_CODE_MAX_RETRIES"] = str(self._llm.max_retries)
-        await self._process.start(argv, variables, login=[home], urls=[])
+        await self._process.start(argv, variables, login=home, urls=[])
 
         request = {"subtype": "initialize"}
         self._process.send({"type": "control_request", "request_id": "0", "request": request})
@@ -126,13 +126,16 @@ class ClaudeCodeEpisode(Episode):
             self._read_ending(event["delta"]["stop_reason"], event["usage"])
         elif event["type"] == "message_stop":
             self._is_streaming = False
-            return True
+            if not self._has_ending:  # the stream broke off, and the program asks again
+                self._answer = Answer(is_astray=self._answer.is_astray)
+            return self._has_ending
         return False
 
     def _begin(self, message: Event) -> None:
         """Start on a reply. What had arrived of one that broke off is dropped."""
         self._message_id = message["id"]
         self._is_streaming = False
+        self._has_ending = False
         self._counts = dict(message["usage"])
         self._answer = Answer(is_astray=self._answer.is_astray)
 
@@ -149,6 +152,7 @@ class ClaudeCodeEpisode(Episode):
                 self._answer.add_call(block["id"], name, json.dumps(block["input"]), is_arbors)
 
     def _read_ending(self, stop_reason: str | None, new_counts: Event) -> None:
+        self._has_ending = True
         self._counts |= {name: count for name, count in new_counts.items() if count}
         self._answer.usage = read_usage(self._counts, cost=None)
         self._answer.cut_off = stop_reason == "max_tokens"

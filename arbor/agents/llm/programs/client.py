@@ -9,7 +9,7 @@ from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.models import Role, model_for
 from arbor.agents.llm.programs.claude_code import ClaudeCodeEpisode
 from arbor.agents.llm.programs.codex import CodexEpisode
-from arbor.agents.llm.programs.episode import Answer, Episode
+from arbor.agents.llm.programs.episode import Answer, Episode, NotSignedIn
 from arbor.agents.llm.programs.process import ProgramBroke
 from arbor.agents.llm.transcript import Message
 from arbor.agents.roles import Meter
@@ -75,6 +75,11 @@ class ProgramClient:
                 answer = await self._ask(messages, tools)
             except UsageLimit as limit:
                 await waiter.wait_out(limit)
+            except NotSignedIn:
+                # Another run may have renewed the login at the same moment.
+                if not restarts_left:
+                    raise
+                restarts_left -= 1
             except ProgramBroke as error:
                 program = EPISODES[self.model.provider]
                 cause = one_line(self.redact(str(error)), 600).rstrip(".")

@@ -93,23 +93,21 @@ class CodexEpisode(Episode):
         settings = _users_settings(users_folder) | _SETTINGS
         home = self._process.own / "settings"
         home.mkdir()
-        # Codex rewrites this file in place when it renews the login.
+        # To renew the login, Codex follows the link, and replaces the file in the user's folder.
         login = (users_folder / "auth.json").resolve()
         (home / "auth.json").symlink_to(login)
         provider = settings.get("model_providers", {}).get(settings.get("model_provider"), {})
         names = [*_VARIABLES, provider.get("env_key", "")]
         names += provider.get("env_http_headers", {}).values()
         variables = inherited(names) | {"CODEX_HOME": str(home)}
-        urls = [
-            provider.get("base_url"),
-            *map(settings.get, ["openai_base_url", "chatgpt_base_url"]),
-        ]
-        self._has_own_server = any(urls[:2])
+        model_urls = [provider.get("base_url"), settings.get("openai_base_url")]
+        self._has_own_server = any(model_urls)
+        server_urls = [url for url in [*model_urls, settings.get("chatgpt_base_url")] if url]
 
         async def run(*arguments: str) -> None:
             _write_toml(home / "config.toml", settings)
             argv = [self.path(), *arguments]
-            await self._process.start(argv, variables, [login], [url for url in urls if url])
+            await self._process.start(argv, variables, login.parent, server_urls)
 
         await run("debug", "models")
         catalog = await self._process.receive()

@@ -21,6 +21,10 @@ Function = dict[str, Any]  # a tool's name, description and parameters
 NAMESPACE = "arbor"  # of the tools, as the model sees them
 
 
+class NotSignedIn(UsageError):
+    """The program has no login, or its service refused it."""
+
+
 @dataclass
 class Answer:
     """One reply of the program's model."""
@@ -125,7 +129,7 @@ class Episode(ABC):
             self._send_result(self._requests.pop(id), self._results.pop(id))
 
     def _not_signed_in(self, words: str) -> ArborError:
-        return UsageError(
+        return NotSignedIn(
             f"{self.title} is not signed in: {one_line(words, 300).rstrip('.')}. "
             f"Run `{self.login_command}`. An API key doesn't take the place of a login here; "
             "to pay by key, pick that provider in `arbor setup`."

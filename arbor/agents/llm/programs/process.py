@@ -61,9 +61,9 @@ class SealedProcess:
             (folder / name).mkdir(exist_ok=True)
 
     async def start(
-        self, argv: list[str], variables: Mapping[str, str], login: list[Path], urls: list[str]
+        self, argv: list[str], variables: Mapping[str, str], login: Path, urls: list[str]
     ) -> None:
-        """Start the program. It may write to `login`, and reach the local servers among `urls`."""
+        """Start the program. It may write to the folder `login`, and reach the local `urls`."""
         env = {**inherited([*_VARIABLES, *NETWORK_VARIABLES]), **variables}
         access = self._access(env, login, urls)
         script = self._folder / "start.sh"
@@ -109,8 +109,8 @@ class SealedProcess:
         self._process = None
         try:
             # Asked first, so that the sandbox removes its files.
-            with suppress(ProcessLookupError, TimeoutError):
-                process.terminate()
+            with suppress(ProcessLookupError, PermissionError, TimeoutError):
+                os.killpg(process.pid, signal.SIGTERM)
                 await asyncio.wait_for(process.communicate(), _SECONDS_TO_END)
         finally:
             if process.returncode is None:
@@ -118,7 +118,7 @@ class SealedProcess:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
 
-    def _access(self, env: dict[str, str], login: list[Path], urls: list[str]) -> Access:
+    def _access(self, env: dict[str, str], login: Path, urls: list[str]) -> Access:
         closed = _closed_folders(self.own)
         needed = toolchains(env, Path.home(), [], [*closed, TMP])
         needed.update(map(Path, _NETWORK_FILES))
@@ -139,7 +139,7 @@ class SealedProcess:
             links=sorted({link for path in needed for link in links_on_the_way(path)}),
             manifests=[],
             python_path=[],
-            writable=[path for path in login if path.exists()],
+            writable=[login] if login.exists() else [],
             keeps_writes=True,
             cache_variables={},
             caches=[],
