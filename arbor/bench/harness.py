@@ -4,7 +4,7 @@ Only `adoption.adopt` puts it on the user's branch.
 """
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ class Harness:
     task: dict[str, Any]
     files: dict[str, str]
     commands: list[str]  # the user's own, whose scripts may not be committed yet
-    data: dict[str, str] = field(default_factory=dict)  # the text of each file in DATA, by name
+    # The text of each file in DATA, by name. It comes in pieces, since it may be large.
+    data: dict[str, Iterable[str]] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -1,57 +1,20 @@
-"""From a table to splits and scores, without a study."""
+"""From a table to splits, without a study."""
 
-import io
-import json
 import random
-import runpy
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import metrics
 
-from arbor.bench.table.build import Request, build
 from arbor.errors import UsageError
-from arbor.gate.example_noise import ExampleNoise
-from arbor.gate.rule import Sample
-from arbor.tree import Objective
-
-
-def frame(count=300, seed=0):
-    rng = random.Random(seed)
-    x = [round(rng.gauss(0, 1), 4) for _ in range(count)]
-    return pd.DataFrame(
-        {
-            "x": x,
-            "zip": [f"{rng.randrange(999):05}" for _ in x],
-            "note": [rng.choice(['say "hi", then', "Zürich", "two\nlines"]) for _ in x],
-            "shop": [f"s{rng.randrange(40)}" for _ in x],
-            "day": [f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}" for _ in x],
-            "y": ["yes" if value + rng.gauss(0, 1) > 0.5 else "no" for value in x],
-        }
-    )
-
-
-def harness(tmp_path, content, target="y", drop=(), **options):
-    content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
-    file = tmp_path / "table"
-    file.write_bytes(content if isinstance(content, bytes) else content.encode())
-    named = dict.fromkeys(["metric", "positive", "group", "time"]) | options
-    return build(
-        tmp_path, Request(file, target, "m {train} {input} {output}", drop=list(drop), **named)
-    )
-
-
-def rows(made, name):
-    return pd.read_csv(io.StringIO(made.data[f"{name}.csv"]), dtype=str, keep_default_na=False)
-
+from tests.support.tables import SPLITS, frame, harness, rows, texts
 
 SAVED = {
     "bom and crlf": lambda table: table.to_csv(index=False, lineterminator="\r\n").encode(
         "utf-8-sig"
     ),
     "semicolons": lambda table: "sep=;\n" + table.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": lambda table: table.to_csv(index=False, decimal=","),
     "tabs": lambda table: table.to_csv(index=False, sep="\t"),
     "row numbers": lambda table: table.to_csv(),
     "title and empty rows": lambda table: (
@@ -66,7 +29,7 @@ SAVED = {
 
 @pytest.mark.parametrize("how", SAVED)
 def test_a_table_gives_the_same_splits_however_it_was_saved(tmp_path, how):
-    assert harness(tmp_path, SAVED[how](frame())).data == harness(tmp_path, frame()).data
+    assert texts(harness(tmp_path, SAVED[how](frame()))) == texts(harness(tmp_path, frame()))
 
 
 def test_the_splits_are_stratified_keep_each_cell_and_hold_no_answers(tmp_path):
@@ -101,10 +64,6 @@ def test_groups_stay_together_and_later_rows_are_held_out(tmp_path):
         ),
         (lambda table: table.assign(code=table.y.str.upper()), "'code' gives y away"),
         (lambda table: table.sort_values("y").assign(id=range(len(table))), "'id' gives y away"),
-        (
-            lambda table: pd.concat([table, table]).assign(id=range(2 * len(table))),
-            "duplicates of rows in train",
-        ),
     ],
 )
 def test_what_would_pay_without_learning_gets_a_warning(tmp_path, change, warning):
@@ -124,8 +83,16 @@ def test_what_would_pay_without_learning_gets_a_warning(tmp_path, change, warnin
         (
             frame().assign(day=["01/02/2024", "02/01/2024", "03/01/2024"] * 100),
             {"time": "day"},
-            "day or with the month",
+            "'day' could be read two ways",
         ),
+        (frame(), {"group": "shop", "independent": True}, "Give only one"),
+        (frame(), {"group": "y"}, "is the target"),
+        (frame(), {"time": "day", "drop": ["day"]}, "can't be dropped"),
+        (frame(), {"folds": 1}, "from 2 to 20"),
+        (frame(), {"target": "x", "positive": "1"}, "read as a number"),
+        (frame().replace({"y": {"yes": "NA", "no": "EU"}}), {}, "a class or a missing label"),
+        (frame().assign(y=["Mild", "None", "Severe"] * 100), {}, "a class or a missing label"),
+        ("x,y\n", {}, "no rows below"),
         (frame(), {"group": "note"}, "too few different values"),
         (frame().assign(y=["yes"] * 3 + ["no"] * 297), {}, "too few rows whose y is yes"),
     ],
@@ -136,89 +103,192 @@ def test_a_table_that_cant_serve_is_refused_with_the_cause(tmp_path, content, op
         harness(tmp_path, content, **options)
 
 
-def test_na_is_a_class_among_words_and_a_gap_among_numbers(tmp_path):
-    made = harness(tmp_path, frame().replace({"y": {"yes": "NA", "no": "EU"}}))
-    assert "EU, NA" in made.task["goal"]
+@pytest.mark.parametrize("gap", ["NA", "n/a", "None", "#N/A", "?", "unknown"])
+def test_a_missing_label_is_no_class(tmp_path, gap):
+    table = frame()
+    table.loc[:11, "y"] = gap
+    made = harness(tmp_path, table)
+    assert "one of the classes no, yes," in made.task["goal"]
+    assert f"Left out for having no y ({gap}): 12." in made.remarks
+    assert sum(len(rows(made, split)) for split in SPLITS) == 288
+
+
+def test_a_gap_among_numbers_is_left_out_and_a_minus_beside_a_plus_is_a_class(tmp_path):
     made = harness(tmp_path, frame().assign(y=["NA", "", *range(298)]))
     assert made.task["metric"] == {"name": "rmse", "direction": "minimize"}
-    assert "Left out for having no y: 2." in made.remarks
+    assert "Left out for having no y (NA, empty): 2." in made.remarks
+    made = harness(tmp_path, frame().replace({"y": {"yes": "+", "no": "-"}}))
+    assert sum(len(rows(made, split)) for split in SPLITS) == 300
 
 
-@pytest.fixture
-def scorer(tmp_path, capsys, monkeypatch):
-    def install(made):
-        for name, text in made.files.items():
-            (tmp_path / name.partition("/")[2]).write_text(text)
-        (tmp_path / "labels.csv").write_text(made.data["test_labels.csv"])
-        main = runpy.run_path(str(tmp_path / "score.py"))["main"]
-        monkeypatch.setattr(sys.modules["warnings"], "simplefilter", lambda *_: None)
-
-        def score(predictions, header="prediction\n"):
-            (tmp_path / "out.csv").write_text(header + "".join(f"{it}\n" for it in predictions))
-            main(tmp_path / "labels.csv", tmp_path / "out.csv")
-            return json.loads(capsys.readouterr().out)
-
-        return (
-            score,
-            (rows(made, "test_labels")["label"] == "yes").to_numpy(),
-            rows(made, "test").x.astype(float),
-        )
-
-    return install
+def reviews(separator, changed_lines):
+    lines = [f"y{separator}text", *(f"{row % 2}{separator}review {row}" for row in range(100))]
+    for line, text in changed_lines.items():
+        lines[line - 1] = f"1{separator}{text}"
+    return "\n".join(lines) + "\n"
 
 
 @pytest.mark.parametrize(
-    ("metric", "reference"),
+    ("separator", "changed_lines"),
     [
-        ("roc_auc", metrics.roc_auc_score),
-        ("log_loss", metrics.log_loss),
-        ("f1", lambda truth, chances: metrics.f1_score(truth, chances >= 0.5)),
-        ("accuracy", lambda truth, chances: metrics.accuracy_score(truth, chances >= 0.5)),
+        (",", {31: '"never closed'}),
+        (",", {31: '"opens', 32: 'a nail of 5"'}),
+        ("\t", {31: '"opens', 70: 'a nail of 5"'}),
     ],
 )
-def test_the_score_is_scikit_learns_and_the_mean_of_its_examples(
-    tmp_path, scorer, metric, reference
-):
-    made = harness(tmp_path, frame(), metric=metric)
-    score, truth, x = scorer(made)
-    chances = 1 / (1 + np.exp(-x))
-    report = score(chances)
-    assert report[made.task["metric"]["name"]] == pytest.approx(reference(truth, chances))
-    assert np.mean(list(report["per_example"].values())) == pytest.approx(reference(truth, chances))
+def test_quotes_that_would_swallow_rows_are_refused(tmp_path, separator, changed_lines):
+    with pytest.raises(UsageError, match=r"line 31: .*quotation mark"):
+        harness(tmp_path, reviews(separator, changed_lines))
 
 
-def test_predictions_that_are_missing_or_no_class_fail(tmp_path, scorer):
-    score, truth, _ = scorer(harness(tmp_path, frame()))
-    numbered = [f"{row},{'YES' if is_yes else 'no'}" for row, is_yes in enumerate(truth)]
-    assert score(numbered, header=",y\n")["accuracy"] == 1
-    for predictions, message in [
-        (["no"] * 10, "has 10 rows"),
-        (["maybe"] * len(truth), "not one of no, yes"),
-    ]:
-        with pytest.raises(SystemExit, match=message):
-            score(predictions)
-    with pytest.raises(SystemExit, match="Is the header missing"):
-        score(["no"] * len(truth), header="")
+@pytest.mark.parametrize(
+    ("separator", "written", "read"),
+    [("\t", '"Hi" he said', '"Hi" he said'), (",", '"Hi\nwell, bye"', "Hi\nwell, bye")],
+)
+def test_quotes_that_swallow_nothing_keep_their_text(tmp_path, separator, written, read):
+    made = harness(tmp_path, reviews(separator, {31: written}))
+    cells = [cell for split in SPLITS for cell in rows(made, split).text]
+    assert len(cells) == 100 and read in cells
 
 
-@pytest.mark.parametrize("metric", ["auc", "f1"])
-def test_the_paired_error_of_a_metric_that_is_no_mean_is_its_real_spread(tmp_path, scorer, metric):
-    """Two equally good models, on fresh tables. Their differences are all chance."""
-    gains, errors = [], []
-    for seed in range(25):
-        score, truth, x = scorer(harness(tmp_path, frame(150, seed), metric=metric))
-        noise = np.random.RandomState(seed).randn(2, len(truth))
-        one, other = (score(1 / (1 + np.exp(-x - each))) for each in noise)
-        samples = [[Sample(it[metric], it["per_example"])] for it in (one, other)]
-        gains.append(other[metric] - one[metric])
-        errors.append(ExampleNoise.of(Objective(), *samples, noisy=False).error)
-    assert 0.7 < np.sqrt(np.mean(np.square(errors)) / np.mean(np.square(gains))) < 1.5
+def with_prices(prices, other, separator):
+    table = frame(60)[["y"]].assign(price=prices * 30, other=other)
+    return table.to_csv(index=False, sep=separator)
 
 
-def test_three_rows_that_move_a_metric_count_as_three_though_every_block_stirs():
-    before = {str(block): 0.5 for block in range(100)}
-    after = {block: 1.5 if int(block) < 3 else 0.501 for block in before}
-    noise = ExampleNoise.of(
-        Objective(), [Sample(0.5, before)], [Sample(0.53097, after)], noisy=False
+@pytest.mark.parametrize(
+    ("prices", "other", "separator", "read"),
+    [
+        (["1.234,5", "7"], "1", ";", {"1234.5", "7"}),
+        (["1,234.5", "7"], "1", ",", {"1234.5", "7"}),
+        (["1 234,5", "n.a."], "1", ";", {"1234.5", "n.a."}),
+        (["1,234", "7"], "0,5", ";", {"1.234", "7"}),
+        (["1.234", "7"], "0.5", ";", {"1.234", "7"}),
+        (["1.234", "7"], "1", ",", {"1.234", "7"}),
+    ],
+)
+def test_numbers_with_one_reading_reach_the_model_plain(tmp_path, prices, other, separator, read):
+    assert (
+        set(rows(harness(tmp_path, with_prices(prices, other, separator)), "train").price) == read
     )
-    assert noise.step == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(
+    ("prices", "other", "separator"),
+    [
+        (["1.234", "7"], "0,5", ";"),
+        (["1.234", "7"], "1", ";"),
+        (["1,234", "7"], "0.5", ","),
+        (["1,234", "7"], "1", "\t"),
+        (["1,5", "2.5"], "1", ";"),
+    ],
+)
+def test_numbers_with_two_readings_are_refused_until_dropped(tmp_path, prices, other, separator):
+    content = with_prices(prices, other, separator)
+    with pytest.raises(UsageError, match=r"Line 2: .* in 'price' .*--drop price"):
+        harness(tmp_path, content)
+    assert "price" not in rows(harness(tmp_path, content, drop=["price"]), "train")
+
+
+def dated(format, start="2019-01-01", step="11D"):
+    """Return shuffled rows whose x is their place in time."""
+    dates = pd.date_range(start, periods=120, freq=step).strftime(format)
+    table = pd.DataFrame({"when": dates, "x": range(120), "y": np.linspace(0, 1, 120)})
+    return table.sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        dated("%Y-%m-%dT%H:%M:%S+02:00", step="7h"),
+        dated("%d.%m.%Y"),
+        dated("%m/%d/%Y %I:%M %p", step="7h"),
+        dated("%a, %d %b %Y"),
+        dated("%d-%b-%y"),
+        dated("%B %Y", step="MS"),
+        dated("%m.%Y", step="MS"),
+        dated("%Y%m%d"),
+        dated("%d%m%Y"),
+        dated("%G-W%V"),
+    ],
+    ids=lambda table: table.when.iloc[0],
+)
+def test_dates_with_one_reading_are_split_in_their_order(tmp_path, table):
+    made = harness(tmp_path, table, time="when")
+    assert [int(x) for split in SPLITS for x in rows(made, split).x] == list(range(120))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (dated("%b-%y", step="MS"), "could be read two ways"),
+        (dated("%y/%m/%d"), "could be read two ways"),
+        (dated("%d-%b-%y", start="1967-01-01"), "two centuries"),
+        (dated("%d %B", start="2019-01-01", step="3D"), "year"),
+        (dated("%Y.%m", step="MS").replace(r"\.0", ".", regex=True), "a year and a month"),
+        (dated("%Y-%m-%d").replace("2019-01-12", "soon"), "'soon' .* is no date"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_dates_with_two_readings_or_none_are_refused(tmp_path, table, message):
+    with pytest.raises(UsageError, match=message) as refusal:
+        harness(tmp_path, table, time="when")
+    assert "'when'" in str(refusal.value)
+
+
+def values_by_split(made, column):
+    return [set(rows(made, split)[column]) for split in SPLITS]
+
+
+def are_apart(sets):
+    return sum(map(len, sets)) == len(set.union(*sets))
+
+
+@pytest.mark.parametrize(
+    "options", [{"independent": False}, {"independent": True}, {"group": "id"}], ids=str
+)
+def test_copies_of_a_row_stay_together_though_each_has_its_own_id(tmp_path, options):
+    table = pd.concat([frame()[["x", "zip", "y"]]] * 3).assign(id=range(900))
+    made = harness(tmp_path, table, **options)
+    assert are_apart(values_by_split(made, "x"))
+    assert len(rows(made, "test")) == pytest.approx(180, abs=9)
+    assert rows(made, "test_labels").unit.nunique() <= 63
+
+
+def test_rows_that_are_equal_by_chance_are_spread_and_too_many_copies_are_refused(tmp_path):
+    made = harness(tmp_path, frame()[["note", "y"]], independent=False)
+    assert [len(notes) for notes in values_by_split(made, "note")] == [3, 3, 3, 3]
+    table = frame()[["x", "zip", "y"]]
+    table.loc[:100, ["x", "zip"]] = [0, "0"]
+    with pytest.raises(UsageError, match=r"copies of others.*--independent"):
+        harness(tmp_path, table, independent=False)
+    assert all("0" in zips for zips in values_by_split(harness(tmp_path, table), "zip"))
+
+
+@pytest.mark.parametrize(("column", "flag"), [("shop", "group"), ("day", "time")])
+def test_a_repeated_id_or_a_date_needs_a_choice_even_if_it_is_dropped(tmp_path, column, flag):
+    table = frame()[["x", column, "y"]]
+    for drop in ([], [column]):
+        with pytest.raises(UsageError, match=rf"--{flag} {column}\n.*--independent"):
+            harness(tmp_path, table, independent=False, drop=drop)
+    assert are_apart(values_by_split(harness(tmp_path, table, **{flag: column}), column))
+
+
+def test_a_group_may_be_dropped_and_a_second_id_gets_a_warning(tmp_path):
+    table = frame().assign(user_id=random.Random(0).choices(range(50), k=300))
+    made = harness(tmp_path, table, group="shop", drop=["shop"])
+    assert "shop" not in rows(made, "train")
+    assert rows(made, "test").x.equals(rows(harness(tmp_path, table, group="shop"), "test").x)
+    assert "--group user_id" in " ".join(made.warnings)
+
+
+def test_with_folds_each_row_is_scored_once_and_no_held_out_label_is_learned_from(tmp_path):
+    made = harness(tmp_path, frame().assign(id=range(300)), folds=5, group="shop")
+    train, dev, test, final = (rows(made, split) for split in SPLITS)
+    assert sorted(map(int, [*dev.id, *test.id, *final.id])) == list(range(300))
+    assert train.drop(columns="y").equals(dev)
+    assert len(test) == pytest.approx(135, abs=15)
+    assert are_apart([set(part.shop) for part in (dev, test, final)])
+    folds = rows(made, "train_folds").fold
+    assert set(folds) == set("12345")
+    assert are_apart([set(shops) for _, shops in train.shop.groupby(folds)])

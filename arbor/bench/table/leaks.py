@@ -6,82 +6,58 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from arbor.bench.table.reading import MISSING
+from arbor.bench.table.cells import MISSING, Cells, Integers, Table, matches, to_numbers
+from arbor.bench.table.splitting import Splits
 from arbor.bench.table.target import Target
 
-_MAX_SAMPLE_ROWS = 20_000
+_MAX_SAMPLE_ROWS = 10_000
+_MAX_SAMPLE_CHARS = 200
 # A column gives the target away if it leaves no more than this share of a constant guess's error.
 _GIVEAWAY_ERROR = 0.05
 _IMBALANCED_SHARE = 0.9  # of the rows, in one class
 _FAR = 1e9  # in multiples of a column's range
 
 
-def find_warnings(inputs: pd.DataFrame, target: Target, splits: "pd.Series[str]") -> Iterator[str]:
-    """Yield a message for each leak. The rows of `inputs` are in the order of `splits`."""
-    yield from _duplicate_rows(inputs, target, splits)
-    yield from _giveaway_columns(inputs, target, splits)
-    yield from _class_imbalance(target)
-
-
-def _duplicate_rows(
-    inputs: pd.DataFrame, target: Target, splits: "pd.Series[str]"
-) -> Iterator[str]:
-    # A copy of a row often has an id of its own, so ids don't count, unless there is nothing else.
-    id_columns = [name for name in inputs.columns if _is_id_column(name, inputs[name])]
-    if len(id_columns) < len(inputs.columns):
-        inputs = inputs.drop(columns=id_columns)
-    table = inputs.assign(**{target.name: target.values})
-    hashes = pd.util.hash_pandas_object(table, index=False)
-
-    is_public = splits.isin(["train", "dev"])
-    held_out = hashes[~is_public]
-    duplicates = int(held_out.isin(hashes[is_public]).sum())
-    if duplicates:
-        yield (
-            f"{duplicates:,} of the {len(held_out):,} held-out rows are duplicates of rows in "
-            "train or dev, so memorising would pay. "
-            "If they are copies, remove them, or keep them together with --group."
-        )
-
-
-def _is_id_column(name: str, cells: "pd.Series[str]") -> bool:
-    if not cells.is_unique:
-        return False
-    if name.lower().endswith(("id", "index", "key")):
-        return True
-    # Sentences and decimal numbers are often unique too, without being ids.
-    return not cells.str.contains(r"[\s.]").any()
-
-
-def _giveaway_columns(
-    inputs: pd.DataFrame, target: Target, splits: "pd.Series[str]"
-) -> Iterator[str]:
-    train = inputs[splits == "train"].iloc[:_MAX_SAMPLE_ROWS]
-    test = inputs[splits != "train"].iloc[:_MAX_SAMPLE_ROWS]
-    for name in inputs.columns:
-        if _relative_error(train[name], test[name], target) <= _GIVEAWAY_ERROR:
+def find_warnings(table: Table, inputs: list[str], target: Target, splits: Splits) -> Iterator[str]:
+    """Yield a message for each column that gives the target away, and for a lopsided metric."""
+    train_rows = splits.rows["train"][:_MAX_SAMPLE_ROWS]
+    test_rows = splits.rows["test"][:_MAX_SAMPLE_ROWS]
+    labels = pd.Series(target.labels, copy=False)
+    for name in inputs:
+        train = _sample(table.columns[name], train_rows)
+        test = _sample(table.columns[name], test_rows)
+        if _relative_error(train, test, labels, bool(target.classes)) <= _GIVEAWAY_ERROR:
             yield (
                 f"The column {name!r} gives {target.name} away: "
                 "it predicts nearly every row by itself. "
                 f"If it isn't known when a prediction is needed, add --drop {shlex.quote(name)}."
             )
+    if target.metric == "accuracy":
+        yield from _class_imbalance(target)
+
+
+def _sample(cells: Cells, rows: Integers) -> "pd.Series[str]":
+    starts = pc.utf8_slice_codeunits(cells.take(rows), 0, _MAX_SAMPLE_CHARS)
+    return pd.Series(starts.to_pylist(), index=rows, dtype=object)
 
 
 def _class_imbalance(target: Target) -> Iterator[str]:
-    shares = target.values.value_counts(normalize=True)
-    if target.metric == "accuracy" and shares.iloc[0] >= _IMBALANCED_SHARE:
+    shares = np.bincount(target.labels.astype(int)) / len(target.labels)
+    if shares.max() >= _IMBALANCED_SHARE:
         better_metric = "auc" if len(shares) == 2 else "f1_macro"
         yield (
-            f"Always saying {shares.index[0]} has an accuracy of {shares.iloc[0]:.0%}. "
-            f"--metric {better_metric} tells more."
+            f"Always saying {target.classes[shares.argmax()]} has an accuracy of "
+            f"{shares.max():.0%}. --metric {better_metric} tells more."
         )
 
 
-def _relative_error(train: "pd.Series[str]", test: "pd.Series[str]", target: Target) -> float:
+def _relative_error(
+    train: "pd.Series[str]", test: "pd.Series[str]", labels: "pd.Series[float]", are_classes: bool
+) -> float:
     """Return the error of guessing from this one column, relative to that of a constant guess."""
-    are_classes = bool(target.classes)
-    labels: pd.Series[Any] = target.values if are_classes else target.values.astype(float)
     train_labels = labels[train.index]
     test_labels = labels[test.index]
 
@@ -100,8 +76,9 @@ def _relative_error(train: "pd.Series[str]", test: "pd.Series[str]", target: Tar
 
 def _as_numbers(cells: "pd.Series[str]") -> "pd.Series[float] | None":
     """Return the column as numbers, or None for text. Missing ones lie far below the others."""
-    is_missing = cells.str.fullmatch(MISSING)
-    numbers = pd.to_numeric(cells.mask(is_missing), errors="coerce").astype(float)
+    texts = pa.array(cells, pa.string())
+    is_missing = matches(texts, MISSING)
+    numbers = pd.Series(to_numbers(texts), index=cells.index)
     if is_missing.all() or not np.isfinite(numbers[~is_missing]).all():
         return None
     far_below = numbers.min() - _FAR * (1 + numbers.max() - numbers.min())

@@ -1,72 +1,33 @@
 """Reads a table as people save it. Cells stay text, so the model gets the user's own values."""
 
-import csv
 import io
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from arbor.bench.table import rows
+from arbor.bench.table.cells import BATCH_BYTES, Cells, Table, find_title
+from arbor.bench.table.numbers import make_numbers_plain
+from arbor.bench.table.rows import Header, Row
 from arbor.errors import UsageError
-from arbor.text import did_you_mean, one_line
+from arbor.text import one_line
 
-# The ways in which people write a missing number.
-MISSING = re.compile(r"(?i)|#?n/?a|nan|null|none|<na>|[-?.]")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*(,\d+)?([eE][-+]?\d+)?")
-_THOUSANDS_COMMA = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_SEPARATORS = ",;\t|"
-
 _PARQUET_MAGIC = b"PAR1"
 _ARCHIVE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip or xlsx, xls, gzip
-
-# The header is looked for only at the start of a file.
-_HEADER_SEARCH_ROWS = 20
-_HEADER_SEARCH_CHARS = 5_000_000
-
-
-class _Row(NamedTuple):
-    line: int  # on which it starts
-    cells: list[str]
+_PARQUET_BATCH_ROWS = 10_000
+_MIN_BATCH_ROWS = 200  # each column of a batch has a fixed cost, which a wide table would multiply
+_MAX_STRING_ARRAY_BYTES = 2**31 - 1
 
 
-class _HeaderCandidate(NamedTuple):
-    separator: str
-    row: _Row
-
-
-def read_table(path: Path, target: str, drop: list[str]) -> pd.DataFrame:
-    """Read a CSV or Parquet file. The table's index is each row's line in the file."""
-    text = _read_as_csv_text(path, drop)
-    csv.field_size_limit(sys.maxsize)
-    separator, first_row = _find_header(text, target, path.name)
-    header, *body = [row for row in _parse_rows(text, separator) if row.line >= first_row.line]
-    table = _make_table(header.cells, body, path.name)
-    if separator != ",":
-        table = table.apply(_with_decimal_points, args=(separator,))
-    return table.drop(columns=[find_column(table, name) for name in drop])
-
-
-def find_column(table: pd.DataFrame, name: str) -> str:
-    """Return the name of the column that the user means, whatever its letter case."""
-    matches = [title for title in table.columns if title.casefold() == name.strip().casefold()]
-    if name in matches:
-        return name
-    if len(matches) == 1:
-        return matches[0]
-    raise UsageError(f"The table has no column {name!r}. {_suggest(name, table.columns)}")
-
-
-def _suggest(name: str, titles: Iterable[str]) -> str:
-    return one_line(did_you_mean(name, titles), 400)
-
-
-def _read_as_csv_text(path: Path, drop: list[str]) -> str:
+def read_table(path: Path, target: str, drop: list[str]) -> Table:
+    """Read a CSV or Parquet file. The columns in `drop` are there too, but may hold anything."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     with path.open("rb") as file:
@@ -75,111 +36,141 @@ def _read_as_csv_text(path: Path, drop: list[str]) -> str:
         raise UsageError(
             f"{path.name} is a workbook or an archive. Save the table as CSV or Parquet."
         )
+    if magic == _PARQUET_MAGIC:
+        return _read_parquet(path, target, drop)
     try:
-        if magic == _PARQUET_MAGIC:
-            return _parquet_to_csv(path, drop)
-        return path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        return _read_csv(path, target, drop)
+    except UnicodeDecodeError:
+        line = _first_undecodable_line(path)
         raise UsageError(
             f'{path.name} is not UTF-8 text, on line {line}. Save it as "CSV UTF-8".'
         ) from None
 
 
-def _parquet_to_csv(path: Path, drop: list[str]) -> str:
+def _first_undecodable_line(path: Path) -> int:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return next(number for number, line in enumerate(file, 1) if "\ufffd" in line)
+
+
+def _read_csv(path: Path, target: str, drop: list[str]) -> Table:
+    with path.open(encoding="utf-8-sig") as file:
+        header = rows.find_header(file, target, path.name)
     try:
-        table = pd.read_parquet(path, dtype_backend="numpy_nullable")
+        table = _make_table(header, rows.rows_below(path, header, True), target, path.name)
+    except rows.BrokenQuote:
+        # Files with tabs are often written with no quoting at all.
+        if header.separator != "\t" or _has_quoted_titles(path, header):
+            raise
+        table = _make_table(header, rows.rows_below(path, header, False), target, path.name)
+        table.remarks.append("Quotation marks don't come in pairs, so they are read as text.")
+    dropped = [table.find(name) for name in drop]
+    make_numbers_plain(table, [it for it in table.columns if it not in dropped], header.separator)
+    return table
+
+
+def _has_quoted_titles(path: Path, header: Header) -> bool:
+    with path.open(encoding="utf-8-sig") as file:
+        return '"' in next(line for number, line in enumerate(file, 1) if number == header.row.line)
+
+
+def _read_parquet(path: Path, target: str, drop: list[str]) -> Table:
+    try:
+        frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
     except (ValueError, OSError) as error:
         raise UsageError(f"{path.name} is damaged: {one_line(str(error), 200)}") from None
-    for name, values in table.items():
-        if name not in drop and not values.map(_fits_in_csv).all():
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    titles = [str(name).strip() for name in frame.columns]
+    dropped = [find_title(titles, name) for name in drop]
+    for title, (_, values) in zip(titles, frame.items(), strict=True):
+        if title not in dropped and values.dtype == object and not all(map(_fits_in_csv, values)):
             raise UsageError(
-                f"The column {name!r} holds lists or bytes, which CSV can't. "
-                f"Leave it out: --drop {name}"
+                f"The column {title!r} holds lists or bytes, which CSV can't. "
+                f"Leave it out: --drop {title}"
             )
-    has_named_index = any(table.index.names)
-    return table.to_csv(index=has_named_index)
+    header = Header(",", Row(1, 1, titles))
+    parsed = rows.parse(_csv_lines(frame), ",", path.name, skipped=1)
+    # No quote can stray here, so each row counts as one line.
+    body = (Row(line, line, row.cells) for line, row in enumerate(parsed, 2))
+    return _make_table(header, body, target, path.name)
 
 
 def _fits_in_csv(value: object) -> bool:
     return pd.api.types.is_scalar(value) and type(value) is not bytes
 
 
-def _parse_rows(text: str, separator: str) -> Iterator[_Row]:
-    """Yield each row that isn't empty."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    line = 1
-    for raw_cells in reader:
-        cells = [cell.strip() for cell in raw_cells]
-        if any(cells):
-            yield _Row(line, cells)
-        line = reader.line_num + 1
+def _csv_lines(frame: pd.DataFrame) -> Iterator[str]:
+    for start in range(0, len(frame), _PARQUET_BATCH_ROWS):
+        part = frame.iloc[start : start + _PARQUET_BATCH_ROWS]
+        text = part.to_csv(index=False, header=False, lineterminator="\r\n")
+        yield from io.StringIO(text, newline=None)
 
 
-def _find_header(text: str, target: str, file_name: str) -> _HeaderCandidate:
-    """Return the separator and the row that make the target one of the most columns.
-
-    The header need not be the first row, since a title may stand above it.
-    """
-    candidates = []
-    for separator in _SEPARATORS:
-        rows = _parse_rows(text[:_HEADER_SEARCH_CHARS], separator)
-        for row in islice(rows, _HEADER_SEARCH_ROWS):
-            candidates.append(_HeaderCandidate(separator, row))
-    if not candidates:
-        raise UsageError(f"{file_name} is empty.")
-
-    with_target = [candidate for candidate in candidates if _has_title(candidate.row, target)]
-    if not with_target:
-        titles = max(candidates, key=_header_rank).row.cells
-        raise UsageError(f"{file_name} has no column {target!r}. {_suggest(target, titles)}")
-    return max(with_target, key=_header_rank)
-
-
-def _has_title(row: _Row, title: str) -> bool:
-    return title.strip().casefold() in map(str.casefold, row.cells)
-
-
-def _header_rank(candidate: _HeaderCandidate) -> tuple[int, int]:
-    """Rank a row by its number of filled cells, and then by how early it comes."""
-    filled_cells = [cell for cell in candidate.row.cells if cell]
-    return len(filled_cells), -candidate.row.line
-
-
-def _make_table(header: list[str], body: list[_Row], file_name: str) -> pd.DataFrame:
+def _make_table(header: Header, body: Iterable[Row], target: str, file_name: str) -> Table:
+    titles = header.row.cells
+    _check_unique_titles(titles, file_name)
+    target_position = titles.index(find_title(titles, target))
     # A spreadsheet may save empty columns after the last one.
-    width = max(number for number, title in enumerate(header, 1) if title)
-    _check_unique_titles(header, file_name)
-    _check_row_widths(body, width, file_name)
-    _check_no_totals(body, file_name)
+    width = max(number for number, title in enumerate(titles, 1) if title)
 
+    parts: list[list[Cells]] = [[] for _ in range(width)]
+    lines = []
     # The header comes again where files were joined.
-    body = [row for row in body if row.cells != header]
-    table = pd.DataFrame(
-        [row.cells[:width] for row in body],
-        index=[row.line for row in body],
-        columns=header[:width],
-        dtype=object,
-    )
-    # A first column without a name holds row numbers, as pandas and R write them.
-    for position in range(1, width):
-        if not header[position] and table.iloc[:, position].any():
+    for batch in _batches(row for row in body if row.cells != titles):
+        _check_row_widths(batch, width, file_name)
+        rows.check_none_swallowed(batch, header, target_position, file_name)
+        lines.append(np.array([row.line for row in batch], dtype=np.int32))
+        for position, column_parts in enumerate(parts):
+            column_parts.append(pa.array([row.cells[position] for row in batch], pa.string()))
+    if not lines:
+        raise UsageError(f"{file_name} has no rows below its header.")
+
+    columns = [_join(column_parts) for column_parts in parts]
+    table = Table({}, np.concatenate(lines))
+    _check_no_totals(columns[0], table, file_name)
+    for position, cells in enumerate(columns):
+        if titles[position]:
+            table.columns[titles[position]] = cells
+        # A first column without a name holds row numbers, as pandas and R write them.
+        elif position and pc.any(pc.not_equal(cells, "")).as_py():
             raise UsageError(
                 f"Column {position + 1} of {file_name} has values and no name. "
                 "Name it, or remove it."
             )
-    has_title = [bool(title) for title in table.columns]
-    return table.loc[:, has_title]
+    return table
 
 
-def _check_unique_titles(header: list[str], file_name: str) -> None:
-    for title, count in Counter(header).items():
+def _batches(body: Iterable[Row]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    size = 0
+    for row in body:
+        batch.append(row)
+        size += len(row.cells) + sum(map(len, row.cells))
+        if size >= BATCH_BYTES and len(batch) >= _MIN_BATCH_ROWS:
+            yield batch
+            batch = []
+            size = 0
+    if batch:
+        yield batch
+
+
+def _join(parts: list[Cells]) -> Cells:
+    """Return a column as one array, and empty the list, so that the table is never held twice."""
+    column = pa.chunked_array(parts)
+    parts.clear()
+    if column.nbytes > _MAX_STRING_ARRAY_BYTES:
+        column = column.cast(pa.large_string())
+    return column.combine_chunks()
+
+
+def _check_unique_titles(titles: list[str], file_name: str) -> None:
+    for title, count in Counter(titles).items():
         if title and count > 1:
             raise UsageError(f"{file_name} has two columns named {title!r}. Rename one.")
 
 
-def _check_row_widths(body: list[_Row], width: int, file_name: str) -> None:
-    for line, cells in body:
+def _check_row_widths(batch: list[Row], width: int, file_name: str) -> None:
+    for line, _, cells in batch:
         if len(cells) < width or any(cells[width:]):
             raise UsageError(
                 f"{file_name}, line {line}: {len(cells)} values where the header has {width}. "
@@ -188,31 +179,10 @@ def _check_row_widths(body: list[_Row], width: int, file_name: str) -> None:
             )
 
 
-def _check_no_totals(body: list[_Row], file_name: str) -> None:
+def _check_no_totals(first_column: Cells, table: Table, file_name: str) -> None:
     """Refuse a last row that starts with a word like "Total", unless other rows do so too."""
-    if not body:
-        return
-    *others, last = body
-    first_cell = last.cells[0]
-    if _TOTAL.fullmatch(first_cell) and all(row.cells[0] != first_cell for row in others):
+    last_cell = first_column[-1].as_py()
+    if _TOTAL.fullmatch(last_cell) and pc.sum(pc.equal(first_column, last_cell)).as_py() == 1:
         raise UsageError(
-            f"{file_name}, line {last.line}: this seems to be a row of totals. Remove it."
+            f"{file_name}, line {table.lines[-1]}: this seems to be a row of totals. Remove it."
         )
-
-
-def _with_decimal_points(cells: "pd.Series[str]", separator: str) -> "pd.Series[str]":
-    """Turn the decimal commas in a column of numbers into points."""
-    with_comma = cells[cells.str.contains(",", regex=False)]
-    if with_comma.empty:
-        return cells
-    is_number = cells.str.fullmatch(_DECIMAL_COMMA) | cells.str.fullmatch(MISSING)
-    if not is_number.all():
-        return cells
-    # Spreadsheets that separate with semicolons write 1,5. Elsewhere, 1,234 may be a thousand.
-    if separator != ";" and with_comma.str.fullmatch(_THOUSANDS_COMMA).all():
-        raise UsageError(
-            f"Line {with_comma.index[0]}: {with_comma.iloc[0]} in {cells.name!r} "
-            "may be thousands or decimals. "
-            "Save the numbers with a decimal point, and without separators."
-        )
-    return cells.str.replace(",", ".")

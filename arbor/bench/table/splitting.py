@@ -1,78 +1,78 @@
-"""Assigns each row of a table to a split, and to a unit on which two models are compared.
+"""Deals a table's clusters of rows out to the splits, and to units on which models are compared.
 
-Rows that must stay together, such as those of one group or of one date, form a cluster. Every row
-gets a position between 0 and 1, and the splits are consecutive ranges of those positions. A unit
-is one cluster, or a block of them.
+Every cluster gets a position between 0 and 1, and the splits are consecutive ranges of those
+positions. A unit is one cluster, or a block of them.
 """
 
 import hashlib
-import warnings
-from typing import Any
+import math
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from arbor.bench.table.cells import Integers, dense_ranks
+from arbor.bench.table.relations import Relations
 from arbor.bench.table.target import MEANS_OVER_ROWS, Target
 from arbor.errors import UsageError
-from arbor.text import one_line
 
-SHARES = {"train": 0.5, "dev": 0.15, "test": 0.2, "final": 0.15}
 MIN_ROWS = 40
+_SHARES = {"train": 0.5, "dev": 0.15, "test": 0.2, "final": 0.15}
+# With folds, the rows of train are those of dev too, which leaves more for test.
+_SHARES_WITH_FOLDS = {"train": 0.4, "test": 0.45, "final": 0.15}
 _BLOCKS = 100  # the scorer computes the metric once for each
-_TIME_BLOCKS = 30  # neighbouring rows are alike, so these blocks are longer
-_MAX_SINGLE_ROW_UNITS = 20_000
+# Neighbouring rows are alike, so blocks of time are long. With fewer, no gain could be proven.
+_MIN_TIME_BLOCKS = 16
+_MAX_TIME_BLOCKS = 30
+_MAX_ROWS_SCORED_SINGLY = 20_000
 _MAX_STRATA = 10
-_MIN_STRATUM_ROWS = 20
-_DAY_OR_MONTH_FIRST = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b.*"
-_MONTH_NAME = r"[A-Za-z]{3}"
+_MIN_STRATUM_CLUSTERS = 20
 
 
-def assign_splits(
-    target: Target, groups: "pd.Series[str] | None", times: "pd.Series[str] | None"
-) -> pd.DataFrame:
-    """Return each row's `split` and `unit`, in the order in which the rows are to be written."""
-    row_count = len(target.values)
-    if row_count < MIN_ROWS:
-        raise UsageError(
-            f"{row_count} rows have a {target.name}. Four splits need at least {MIN_ROWS}."
-        )
-    labels = _numeric_labels(target)
-    random = _random_from_labels(labels)
-    order = random.permutation(row_count)
+@dataclass(frozen=True)
+class Splits:
+    """Where each row goes."""
 
-    clusters: NDArray[Any]
-    max_units = _BLOCKS
-    blocks = _BLOCKS
-    if times is not None:
-        _, clusters = np.unique(_sortable_times(times), return_inverse=True)
+    rows: dict[str, Integers]  # of each split, in the order in which they are written
+    units: dict[str, Integers]  # of each of those rows, from 1
+    # Of each row of train, from 1. With times, 0 marks the earliest, which are only learned from.
+    folds: Integers | None
+
+
+def check_row_count(count: int, target_name: str) -> None:
+    """Refuse a table that is too small to split."""
+    if count < MIN_ROWS:
+        raise UsageError(f"{count} rows have a {target_name}. The splits need at least {MIN_ROWS}.")
+
+
+def assign_splits(target: Target, relations: Relations, fold_count: int | None) -> Splits:
+    """Split the rows. Without times, each split gets the same mix of the target."""
+    random = _random_from_labels(target.labels)
+    clusters = relations.clusters
+    if not relations.are_times:
+        clusters = _shuffled(int(clusters.max()) + 1, random)[clusters]
+    positions = _positions(np.bincount(clusters), _strata(clusters, target, relations))
+
+    shares = _SHARES_WITH_FOLDS if fold_count else _SHARES
+    ends = np.cumsum(list(shares.values()))
+    split_numbers = np.searchsorted(ends, positions).astype(np.int8)[clusters]
+    order = _shuffled(len(clusters), random)
+    if relations.are_times:
         order = order[np.argsort(clusters[order], kind="stable")]
-        positions = _cluster_positions(clusters)
-        max_units = _TIME_BLOCKS
-        blocks = _TIME_BLOCKS
-    elif groups is not None:
-        _check_filled(groups)
-        codes, group_names = pd.factorize(groups)
-        clusters = random.permutation(len(group_names))[codes]
-        positions = _cluster_positions(clusters)
-    else:
-        clusters = np.argsort(order)
-        positions = _stratified_positions(labels, order, are_classes=bool(target.classes))
-        if target.metric in MEANS_OVER_ROWS:
-            max_units = _MAX_SINGLE_ROW_UNITS
+    rows = {name: order[split_numbers[order] == number] for number, name in enumerate(shares)}
+    for name, split_rows in rows.items():
+        _check_clusters(name, clusters[split_rows], relations)
 
-    columns = {"split": _splits_at(positions), "cluster": clusters}
-    rows = pd.DataFrame(columns, index=target.values.index).iloc[order]
-    rows["unit"] = rows.groupby("split")["cluster"].transform(_number_units, max_units, blocks)
-    _check_units(rows, target, split_by=groups if times is None else times)
-    return rows
-
-
-def _numeric_labels(target: Target) -> NDArray[np.float64]:
-    if not target.classes:
-        return np.array(target.values, dtype=float)
-    class_numbers = {name: number for number, name in enumerate(target.classes)}
-    return np.array(target.values.map(class_numbers), dtype=float)
+    folds = None
+    if fold_count:
+        train = rows["train"]
+        folds = _number_folds(clusters[train], positions, fold_count, relations.are_times)
+        rows = {"train": train, "dev": train[folds > 0]} | rows
+    units = {}
+    for name, split_rows in rows.items():
+        units[name] = _number_units(clusters[split_rows], target, relations.are_times)
+        _check_classes(name, units[name], target.labels[split_rows], target, relations)
+    return Splits(rows, units, folds)
 
 
 def _random_from_labels(labels: NDArray[np.float64]) -> np.random.RandomState:
@@ -80,111 +80,103 @@ def _random_from_labels(labels: NDArray[np.float64]) -> np.random.RandomState:
 
     So the same table always splits alike, and nobody without the labels can undo the shuffle.
     """
-    digest = hashlib.sha256(labels.tobytes()).digest()
+    digest = hashlib.sha256(labels.data).digest()
     return np.random.RandomState(np.frombuffer(digest, "<u4"))
 
 
-def _cluster_positions(clusters: NDArray[np.int_]) -> NDArray[np.float64]:
-    """Line the clusters up between 0 and 1, and give each row the middle of its own."""
-    sizes = np.bincount(clusters)
-    middles = (np.cumsum(sizes) - sizes / 2) / len(clusters)
-    return np.asarray(middles[clusters])
+def _shuffled(count: int, random: np.random.RandomState) -> Integers:
+    numbers = np.arange(count, dtype=np.int32)
+    random.shuffle(numbers)
+    return numbers
 
 
-def _stratified_positions(
-    labels: NDArray[np.float64], order: NDArray[np.int_], are_classes: bool
-) -> NDArray[np.float64]:
-    """Return each row's position among those of its class, or of its quantile of the labels."""
-    shuffled = pd.Series(labels[order], index=order)
-    if are_classes:
-        strata = shuffled
-    else:
-        stratum_count = min(_MAX_STRATA, len(order) // _MIN_STRATUM_ROWS)
-        ranks = shuffled.rank(method="first") - 1
-        strata = ranks * stratum_count // len(order)
-    by_stratum = shuffled.groupby(strata)
-    positions = (by_stratum.cumcount() + 0.5) / by_stratum.transform("size")
-    return np.asarray(positions.sort_index())
+def _strata(clusters: Integers, target: Target, relations: Relations) -> Integers:
+    """Return each cluster's class, or its quantile of the labels, going by one of its rows."""
+    count = int(clusters.max()) + 1
+    # A class with few groups would have them all in the middle, and none in final.
+    has_few_groups = relations.column and count < _MIN_STRATUM_CLUSTERS * len(target.classes)
+    if relations.are_times or has_few_groups:
+        return np.zeros(count, dtype=np.int32)
+    labels = np.empty(count)
+    labels[clusters] = target.labels
+    if target.classes:
+        return labels.astype(np.int32)
+    stratum_count = min(_MAX_STRATA, count // _MIN_STRATUM_CLUSTERS)
+    borders = np.quantile(labels, np.arange(1, stratum_count) / max(1, stratum_count))
+    return np.searchsorted(borders, labels).astype(np.int32)
 
 
-def _splits_at(positions: NDArray[np.float64]) -> NDArray[np.str_]:
-    names = np.array(list(SHARES))
-    ends = np.cumsum(list(SHARES.values()))
-    return np.asarray(names[np.searchsorted(ends, positions)])
+def _positions(sizes: Integers, strata: Integers) -> NDArray[np.float64]:
+    """Line up the clusters of each stratum between 0 and 1, and return the middle of each."""
+    positions = np.empty(len(sizes))
+    by_stratum = np.argsort(strata, kind="stable")
+    for members in np.split(by_stratum, np.cumsum(np.bincount(strata))[:-1]):
+        widths = sizes[members]
+        positions[members] = (np.cumsum(widths) - widths / 2) / max(1, widths.sum())
+    return positions
 
 
-def _number_units(clusters: "pd.Series[int]", max_units: int, blocks: int) -> "pd.Series[int]":
-    """Number a split's units from 1. More than `max_units` clusters are joined into `blocks`."""
-    ranks = clusters.rank(method="dense").astype(int) - 1
+def _number_folds(
+    clusters: Integers, positions: NDArray[np.float64], count: int, are_times: bool
+) -> Integers:
+    ranks = dense_ranks(clusters)
     cluster_count = int(ranks.max()) + 1
-    if cluster_count <= max_units:
-        return 1 + ranks
-    return 1 + ranks * blocks // cluster_count
+    most = cluster_count - 1 if are_times else cluster_count
+    if count > most:
+        raise UsageError(f"Rows that belong together leave at most {most} folds. Ask for fewer.")
+    if are_times:
+        return np.asarray(ranks.astype(np.int64) * (count + 1) // cluster_count)
+    # Consecutive ranges of positions have the same mix of the target.
+    cluster_positions = np.empty(cluster_count)
+    cluster_positions[ranks] = positions[clusters]
+    places = np.argsort(np.argsort(cluster_positions, kind="stable"))
+    return np.asarray(1 + places[ranks] * count // cluster_count)
 
 
-def _check_filled(cells: "pd.Series[str]") -> None:
-    is_empty = cells == ""
-    if is_empty.any():
-        raise UsageError(
-            f"Line {is_empty.idxmax()} has no {cells.name}. Fill it in, or remove the row."
-        )
-
-
-def _sortable_times(cells: "pd.Series[str]") -> "pd.Series[float]":
-    """Return numbers that are in the order of the column's times, which are numbers or dates."""
-    _check_filled(cells)
-    numbers = pd.to_numeric(cells, errors="coerce")
-    if numbers.notna().all():
-        return numbers.astype(float)
-
-    is_ambiguous = bool(cells.str.fullmatch(_DAY_OR_MONTH_FIRST).all())
-    readings = _parse_dates(cells, is_ambiguous)
-    rankings = [dates.rank() for dates in readings if dates.notna().all()]
-    advice = "Write dates as in 2024-01-31."
-    if not rankings:
-        best_reading = min(readings, key=lambda dates: dates.isna().sum())
-        invalid = cells[best_reading.isna()]
-        shown = one_line(invalid.iloc[0], 40)
-        raise UsageError(f"Line {invalid.index[0]}: {shown!r} is no date like the others. {advice}")
-    if is_ambiguous and not rankings[0].equals(rankings[-1]):
-        raise UsageError(
-            f"In {cells.name!r}, {cells.iloc[0]} may start with the day or with the month. {advice}"
-        )
-    return rankings[0]
-
-
-def _parse_dates(cells: "pd.Series[str]", is_ambiguous: bool) -> "list[pd.Series[pd.Timestamp]]":
-    """Parse the dates in each of the ways in which they may be meant. What fails becomes NaT."""
-    options: list[dict[str, Any]]
-    if is_ambiguous:
-        options = [{"dayfirst": False}, {"dayfirst": True}]
-    elif cells.str.contains(_MONTH_NAME).all():
-        options = [{"format": "ISO8601"}, {"format": "mixed"}]
+def _number_units(clusters: Integers, target: Target, are_times: bool) -> Integers:
+    """Number a split's units from 1. Where there are too many clusters, they form blocks."""
+    ranks = dense_ranks(clusters)
+    cluster_count = int(ranks.max()) + 1
+    if are_times:
+        blocks = min(max(round(2 * math.sqrt(cluster_count)), _MIN_TIME_BLOCKS), _MAX_TIME_BLOCKS)
+    elif target.metric in MEANS_OVER_ROWS and len(clusters) <= _MAX_ROWS_SCORED_SINGLY:
+        blocks = cluster_count
     else:
-        options = [{"format": "ISO8601"}, {"format": None}]
-    with warnings.catch_warnings(action="ignore"):
-        return [pd.to_datetime(cells, errors="coerce", utc=True, **option) for option in options]
+        blocks = _BLOCKS
+    units = 1 + ranks.astype(np.int64) * min(blocks, cluster_count) // cluster_count
+    return units.astype(np.int32)
 
 
-def _check_units(rows: pd.DataFrame, target: Target, split_by: "pd.Series[str] | None") -> None:
-    """Refuse splits in which the metric is undefined once a single unit is left out."""
-    for split in SHARES:
-        units = rows["unit"][rows["split"] == split]
-        if split_by is not None and units.nunique() < 2:
+def _check_clusters(split: str, clusters: Integers, relations: Relations) -> None:
+    """Refuse a split in which the metric is undefined once a single unit is left out."""
+    if _has_two_values(clusters):
+        return
+    if not relations.column:
+        raise UsageError(f"{split} would get too few different rows. The table needs more.")
+    raise UsageError(
+        f"{relations.column!r} has too few different values ({relations.clusters.max() + 1}), "
+        f"or one has most of the rows, so {split} would get {min(1, len(clusters))}. "
+        "Split by a finer column."
+    )
+
+
+def _check_classes(
+    split: str, units: Integers, labels: NDArray[np.float64], target: Target, relations: Relations
+) -> None:
+    """Refuse a split in which one of two classes is gone once a single unit is left out."""
+    if len(target.classes) != 2:
+        return
+    for number, class_name in enumerate(target.classes):
+        in_class = labels == number
+        if not _has_two_values(units[in_class]):
+            advice = "It needs more of them"
+            if relations.column:
+                advice += f", over more values of {relations.column!r}"
             raise UsageError(
-                f"{split_by.name!r} has too few different values ({split_by.nunique()}), "
-                f"or one has most of the rows, so {split} would get {units.nunique()}. "
-                "Split by a finer column."
+                f"{split} would get too few rows whose {target.name} is {class_name} "
+                f"({in_class.sum()}). {advice}."
             )
-        if len(target.classes) != 2:
-            continue
-        for class_name in target.classes:
-            in_class = target.values[units.index] == class_name
-            if units[in_class].nunique() < 2:
-                advice = "It needs more of them"
-                if split_by is not None:
-                    advice += f", over more values of {split_by.name!r}"
-                raise UsageError(
-                    f"{split} would get too few rows whose {target.name} is {class_name} "
-                    f"({in_class.sum()}). {advice}."
-                )
+
+
+def _has_two_values(values: Integers) -> bool:
+    return bool((values != values[:1]).any())

@@ -25,13 +25,20 @@ def table(
         str | None, typer.Option(help="Such as auc, f1 or mae. Default: accuracy, or rmse.")
     ] = None,
     positive: Annotated[
-        str | None, typer.Option(help="Of two classes. Default: the one that sorts last.")
+        str | None, typer.Option(help="Of two classes. Default: the rarer one.")
     ] = None,
     group: Annotated[
         str | None, typer.Option(help="Rows that agree in this column stay in one split.")
     ] = None,
     time: Annotated[
         str | None, typer.Option(help="Split by this column, and hold out the latest rows.")
+    ] = None,
+    independent: Annotated[
+        bool, typer.Option("--independent", help="The rows need no --group or --time.")
+    ] = False,
+    folds: Annotated[
+        int | None,
+        typer.Option(help="For a small table: cross-validate dev, and test on more rows. Try 5."),
     ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(help="A column to leave out. It may be repeated.")
@@ -45,7 +52,7 @@ def table(
     from arbor.cli.onboarding.benchmarks import offer
 
     path = cwd / file.expanduser()
-    request = Request(path, target, run, metric, positive, group, time, drop or [])
+    request = Request(path, target, run, metric, positive, group, time, drop or [], independent, folds)
     offer(cwd, lambda: build(cwd, request), goal, yes)
 
 

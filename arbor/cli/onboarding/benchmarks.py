@@ -1,7 +1,7 @@
 """Shows a new harness with its baselines, and commits it if the user agrees."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from arbor.bench.adoption import adopt
@@ -52,12 +52,13 @@ def _untracked_scripts(project: Path, commands: list[str]) -> list[str]:
     return [name for name in untracked if name in named and name in CODE]
 
 
-def _replace_data(data: TrialData, files: dict[str, str]) -> None:
+def _replace_data(data: TrialData, files: dict[str, Iterable[str]]) -> None:
     if not files:
         return
     with data.replacing() as folder:
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="")
+        for name, pieces in files.items():
+            with (folder / name).open("w", encoding="utf-8", newline="") as file:
+                file.writelines(pieces)
 
 
 def _show_baselines(project_file: ProjectFile, commit: str) -> None:
