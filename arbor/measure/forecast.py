@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from arbor.agents.llm.catalog import Price
-from arbor.agents.llm.models import Role, prices_by_role
+from arbor.agents.llm.models import Model, Role, models_in_use
 from arbor.config import Config
+from arbor.config.schema.agents import program_of
 from arbor.errors import UsageError
 from arbor.text import duration
 from arbor.tree import Measurement, Split
@@ -50,10 +51,10 @@ class Forecast:
         gate_runs = 2 * config.gate.max_repeats if config.gate.kind == "noise" else 1
         self._heavy = _Effort({"coordinator": 10, "executor": 40}, dev_runs=3, gate_runs=gate_runs)
 
-        self._prices: dict[Role, Price | None] = {}
+        self._models: dict[Role, Model] = {}
         self._model_fault = ""
         try:
-            self._prices = prices_by_role(config)
+            self._models = models_in_use(config)
         except UsageError as error:
             self._model_fault = str(error)
 
@@ -69,7 +70,8 @@ class Forecast:
                 return f"unknown, since Arbor has no price for {unknown}."
             return "nothing that Arbor knows of."
 
-        text = f"{dollars(least)} to {dollars(most)} for {count(self._experiments, 'experiment')}"
+        text = _span(dollars(least), dollars(most))
+        text += f" for {count(self._experiments, 'experiment')}"
         if unknown:
             text += f", without {unknown}, for which Arbor has no price"
         return f"{text}.{_against_limit(least, most, self._config.budget.max_dollars)}"
@@ -80,7 +82,7 @@ class Forecast:
             return "unknown, since you take each measurement."
         least = self._seconds(self._light)
         most = self._seconds(self._heavy)
-        text = f"{duration(max(1, least))} to {duration(max(1, most))}"
+        text = _span(duration(max(1, least)), duration(max(1, most)))
         if self._has_outside_executor:
             text += ", and the executor's own time"
         return f"{text}.{_against_limit(least, most, self._config.budget.time)}"
@@ -94,7 +96,7 @@ class Forecast:
             f"up to {count(heavy.gate_runs, 'run')} at the gate "
             f"for one in {_EXPERIMENTS_PER_CONTEST}",
         ]
-        if self._prices:
+        if self._models:
             assumed.append(
                 f"{self._calls(light)} to {self._calls(heavy)} model calls for each, "
                 f"of {_CALL_SECONDS} s, {_INPUT_TOKENS:,} tokens in "
@@ -106,26 +108,31 @@ class Forecast:
     def _has_outside_executor(self) -> bool:
         """Whether a program makes the edits, whose calls Arbor can't foresee."""
         config = self._config
-        has_ideas = bool(self._prices or config.ideas)
+        has_ideas = bool(self._models or config.ideas)
         return has_ideas and config.executor.kind != "llm"
 
     def _unpriced_spenders(self) -> list[str]:
-        spenders = [f"the {role}'s model" for role, price in self._prices.items() if not price]
+        spenders = []
+        for model in self._models.values():
+            if program_of(model.name):
+                spenders.append("your subscription")
+            elif not model.price:
+                spenders.append(model.name)
         if self._has_outside_executor:
             spenders.append(f"executor={self._config.executor.kind}")
-        return spenders
+        return list(dict.fromkeys(spenders))
 
     def _calls(self, effort: _Effort) -> int:
-        return sum(effort.calls[role] for role in self._prices)
+        return sum(effort.calls[role] for role in self._models)
 
     def _dollars(self, effort: _Effort) -> float:
         metric = self._config.task.eval.cost or ""
         on_dev = fmean(run.metrics.get(metric, 0) for run in self._on_dev)
         at_the_gate = fmean(run.metrics.get(metric, 0) for run in self._at_the_gate)
         each = effort.dev_runs * on_dev
-        for role, price in self._prices.items():
-            if price:
-                each += effort.calls[role] * _cost_of_a_call(price)
+        for role, model in self._models.items():
+            if model.price:
+                each += effort.calls[role] * _cost_of_a_call(model.price)
         return self._experiments * each + self._contests * effort.gate_runs * at_the_gate
 
     def _seconds(self, effort: _Effort) -> float:
@@ -148,6 +155,10 @@ def _cost_of_a_call(price: Price) -> float:
     cached_rate = price.input if price.cached_input is None else price.cached_input
     input_rate = _CACHED_SHARE * cached_rate + (1 - _CACHED_SHARE) * price.input
     return _INPUT_TOKENS * input_rate + _OUTPUT_TOKENS * price.output
+
+
+def _span(least: str, most: str) -> str:
+    return f"about {most}" if least == most else f"{least} to {most}"
 
 
 def _against_limit(least: float, most: float, limit: float | None) -> str:

@@ -12,7 +12,7 @@ from arbor.study import convergence, lines
 from arbor.study.setbacks import noted
 from arbor.study.study import Study
 from arbor.study.tasks import Tasks
-from arbor.tree import Node, events as ev
+from arbor.tree import Node, Source, events as ev
 
 _TASK = "strategist"
 _EARLY = 0.5  # of the budget
@@ -89,7 +89,7 @@ class Strategy:
         """Record the prior work near a node. No experiment waits for it, so no error stops one."""
         goal = self._tree.goal
         context = replace(self._context, meter=self._study.budget.meter("scout"))
-        sources = []
+        sources: list[Source] = []
         verdict = ""
         with noted(self._ledger, f"[{node.id}] the scout did not finish", Exception):
             sources, failures = await find_sources(node.hypothesis, goal, self._config.scout)

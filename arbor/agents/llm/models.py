@@ -111,16 +111,9 @@ def check_models(config: Config) -> list[str]:
     return warnings
 
 
-def prices_by_role(config: Config) -> dict[Role, Price | None]:
-    """Return the price of each role that a model plays, or None where it is unknown."""
-    prices: dict[Role, Price | None] = {}
-    for role in _roles_with_a_model(config):
-        name = _model_name(config.llm, role)
-        if name and not program_of(name):
-            prices[role] = model_for(config, role).price
-        else:
-            prices[role] = None
-    return prices
+def models_in_use(config: Config) -> dict[Role, Model]:
+    """Return the own model of each role that a model plays."""
+    return {role: model_for(config, role) for role in _roles_with_a_model(config)}
 
 
 def _roles_with_a_model(config: Config) -> list[Role]:

@@ -9,9 +9,11 @@ from arbor.config import Config, DvcStage, Task
 from arbor.gate.rule import violations
 from arbor.lab import choose_sandbox
 from arbor.measure.dry_run import DryRun
-from arbor.text import duration, number, one_line
+from arbor.measure.forecast import Forecast
+from arbor.text import number, one_line
 from arbor.tree import Measurement, Split
-from arbor.views.data.wording import bounds, count, dollars, spending
+from arbor.views.data.terms import describe_editable, describe_limits
+from arbor.views.data.wording import bounds, count, spending
 
 # A label and its text. A row with no text isn't shown.
 Row = tuple[str, str]
@@ -44,7 +46,9 @@ def contract_screen(config: Config, measured: DryRun | None) -> str:
         *_split_rows(task, measured),
         *_access_rows(task, measured),
         ("Sandbox", _describe_sandbox(config, measured.sealed) if measured else ""),
-        ("Budget", _describe_budget(config)),
+        ("Gate", measured.gate_cost if measured else ""),
+        ("Budget", describe_limits(config)),
+        *_forecast_rows(config, measured),
         ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
     return f"Research Contract\n{_table(rows)}"
@@ -160,12 +164,23 @@ def _access_rows(task: Task, measured: DryRun | None) -> list[Row]:
 
     rows = [
         ("Protected", ", ".join(protected) or "nothing"),
-        ("Editable", ", ".join(task.editable)),
+        ("Editable", describe_editable(task, measured.editable if measured else [])),
         ("Hidden", hidden),
     ]
     if answers:
         rows.append(("Answers", f"{answers} (for the scorer alone)"))
     return rows
+
+
+def _forecast_rows(config: Config, measured: DryRun | None) -> list[Row]:
+    if not measured:
+        return []
+    forecast = Forecast(config, measured.runs)
+    return [
+        ("Cost", forecast.cost()),
+        ("Duration", forecast.duration()),
+        ("", f"Both rest on {forecast.basis()}"),
+    ]
 
 
 def _without_redundant(patterns: list[str]) -> list[str]:
@@ -203,13 +218,3 @@ def _describe_sandbox(config: Config, sealed: bool) -> str:
         return "OFF: agents' commands can read and change all that you can. See `arbor doctor`."
     network = "with network" if config.sandbox.network else "without network"
     return f"{choose_sandbox(config).name}, {network}"
-
-
-def _describe_budget(config: Config) -> str:
-    budget = config.budget
-    experiments = count(config.coordinator.max_cycles, "experiment")
-    parts = [experiments, f"{config.coordinator.parallel} at once", duration(budget.time)]
-    if budget.tokens:
-        parts.append(count(budget.tokens, "token"))
-    parts.append(dollars(budget.max_dollars) if budget.max_dollars else "no limit in dollars")
-    return ", ".join(parts)

@@ -1,0 +1,147 @@
+"""The default limit in dollars, what the user is told to expect, and spending without progress."""
+
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from arbor.config import Config, Invocation
+from arbor.config.loading.compose import compose
+from arbor.errors import UsageError
+from arbor.measure.forecast import Forecast
+from arbor.study import plans
+from arbor.study.lifecycle.resuming import settings_for_agent, stored_settings
+from arbor.tree import events as ev
+from tests.support.model_server import KEY, ModelServer, Reply, call
+from tests.support.projects import Project, outcomes
+from tests.support.researcher import BY_MODEL, ideas, researcher
+
+PRICED = {"model": "openai/m", "api_key": KEY, "input_price": 1, "output_price": 10}
+
+
+def notes(project):
+    return "\n".join(event.text for event in project.events() if isinstance(event, ev.Noted))
+
+
+@pytest.mark.parametrize(
+    ("in_file", "typed", "limit"),
+    [
+        ("", [], 50),
+        ("", ["profile=smoke"], 10),
+        ("", ["task=browsecomp", "profile=lite"], 250),
+        ("", ["task=browsecomp", "profile=standard"], 1000),
+        ("", ["profile=smoke", "budget.cost=Unlimited"], None),
+        ("budget: {cost: 5}", ["profile=full"], 5),
+    ],
+)
+def test_a_profile_or_task_sets_the_default_limit_and_never_lifts_the_users(
+    tmp_path, in_file, typed, limit
+):
+    (tmp_path / "arbor.yaml").write_text(in_file)
+    assert compose(Invocation(cwd=tmp_path, overrides=typed)).config.budget.max_dollars == limit
+
+
+def test_a_study_says_what_to_expect_stops_at_the_default_limit_and_goes_on_without(tmp_path):
+    plan = researcher(ideas("echo 5 > src/a.txt"))
+
+    def dear(request):
+        reply = plan(request)
+        return (
+            Reply(calls=reply.calls, tokens=(50_000_000, 1)) if "plan" in request.tools else reply
+        )
+
+    project = Project(tmp_path, **BY_MODEL)
+    with ModelServer(dear) as server:
+        tree = project.run(llm=server.llm(input_price=1, output_price=1))
+        assert (tree.stopped.reason, tree.cycles, len(server.requests)) == ("cost", 0, 1)
+        assert "$50.00" in tree.stopped.detail and "budget.cost" in tree.stopped.detail
+        assert "(now src/base.txt)" in notes(project)
+        assert "Expected cost: $4.20 to $21.00 for 20 experiments." in notes(project)
+
+        with pytest.raises(UsageError, match="only raise a budget"):
+            settings_for_agent(tree, ["budget.cost=40"])
+        assert settings_for_agent(tree, ["budget.cost=60"]).config.budget.max_dollars == 60
+        assert outcomes(project.resume("budget.cost=unlimited")) == {"1": ("merged", 55)}
+
+
+def test_a_study_that_began_before_there_was_a_default_limit_has_none(tmp_path):
+    project = Project(tmp_path)
+    project.run("true")
+    journal = project.session().journal
+    first_line, rest = journal.read_text().split("\n", 1)
+    started = json.loads(first_line)
+    del started["config"]["budget"]["default_cost"]
+    journal.write_text(f"{json.dumps(started)}\n{rest}")
+
+    tree = project.session().load()
+    assert tree.config.budget.max_dollars is None
+    assert stored_settings(tree).config.budget.max_dollars is None
+    typed = Invocation(cwd=tmp_path, overrides=["budget.cost=7"])
+    assert stored_settings(tree, typed).config.budget.max_dollars == 7
+
+
+def test_plans_that_queue_nothing_stop_the_study_and_each_cause_is_noted(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise UsageError("The journal refuses it.")
+
+    monkeypatch.setattr(plans, "propose", refuse)
+    project = Project(tmp_path, **BY_MODEL)
+    with ModelServer(lambda request: call("plan", **ideas("true"))) as server:
+        tree = project.run(llm=server.llm())
+    assert (tree.stopped.reason, len(server.requests)) == ("error", 3)
+    assert notes(project).count("An idea was not added: The journal refuses it.") == 3
+
+
+def test_a_plan_whose_optional_fields_are_empty_is_carried_out(tmp_path):
+    [idea] = ideas("echo 5 > src/a.txt")["ideas"]
+    blanks = {"build_on": "", "start_from": "", "combine": [""], "children": []}
+    plan = {"ideas": [idea | blanks], "run_first": [""], "stop": ""}
+    with ModelServer(researcher(plan)) as server:
+        tree = Project(tmp_path, **BY_MODEL).run(llm=server.llm())
+    assert outcomes(tree) == {"1": ("merged", 55)}
+
+
+def forecast(**settings):
+    runs = {
+        "dev": [SimpleNamespace(seconds=60, metrics={"dollars": 1})],
+        "test": [SimpleNamespace(seconds=600, metrics={"dollars": 10})],
+    }
+    task = {"eval": {"dev": "a", "test": "b", "cost": settings.pop("metric", None)}}
+    coordinator = {"max_cycles": 6, "parallel": 2}
+    return Forecast(Config(task=task, coordinator=coordinator, **settings), runs)
+
+
+def test_the_forecast_adds_the_models_calls_to_the_baselines_runs():
+    # A call costs $0.03. Of the 6 experiments 2 reach the gate, and they run in 3 rounds.
+    expected = forecast(llm=PRICED, metric="dollars", gate={"max_repeats": 2})
+    assert expected.cost() == (
+        "$27.80 to $107.00 for 6 experiments. The limit may end the study sooner."
+    )
+    assert expected.duration() == "30m 30s to 2h 6m."
+    assert "10 to 50 model calls" in expected.basis()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"llm": {"model": "openai/mine"}}, "unknown, since Arbor has no price"),
+        ({"llm": {"model": "codex"}}, "no price for your subscription."),
+        ({"llm": {"model": "nobodys"}}, "unknown. The provider"),
+        ({"llm": PRICED, "executor": {"kind": "command"}}, "without executor=command"),
+        ({"llm": PRICED, "budget": {"cost": 1}}, "likely to end the study sooner"),
+        ({"strategist": {"kind": "search"}}, "nothing"),
+    ],
+)
+def test_the_forecast_says_what_it_cannot_know_and_when_the_limit_is_too_low(settings, words):
+    assert words in forecast(**settings).cost()
+
+
+def test_the_contract_shows_what_the_user_decides_on_even_unattended(tmp_path):
+    project = Project(tmp_path, gate={"kind": "noise"}, ideas=["true"])
+    code, output = project.arbor("start", "--yes", "coordinator.max_cycles=0")
+    screen = output.partition("Research Contract")[2].partition("The contract is in")[0]
+    labels = re.findall(r"(?m)^  (\w+)", screen)
+    assert {"Editable", "Gate", "Budget", "Cost", "Duration"} <= set(labels), (code, output)
+    words = " ".join(screen.split())
+    assert "src/base.txt" in words and "$50.00" in words and "Both rest on" in words
