@@ -1,4 +1,4 @@
-"""Guesses which of the repository's scripts a shell command runs."""
+"""Guesses which of the repository's scripts a shell command runs, and which paths it names."""
 
 import posixpath
 import re
@@ -9,6 +9,8 @@ _SCRIPT_SUFFIX = re.compile(r"\.(py|sh|bash|r|R|jl|js|mjs|ts|rb|pl|lua|ipynb)\Z"
 _INTERPRETER = re.compile(
     r"(.*/)?(python[\d.]*|bash|sh|zsh|node|perl|ruby|Rscript|julia|source|\.)"
 )
+# The source files that these are given are the code to improve.
+_COMPILER = re.compile(r"(.*/)?(tsc|esbuild|swc|cython|cythonize|mypyc)")
 _CURRENT_FOLDER = re.compile(r"^(\{cwd\}|\$PWD|\$\{PWD\})/?")
 _OPERATOR_CHARACTERS = frozenset(";&|()")
 
@@ -32,23 +34,45 @@ def scripts(command: str, files: Container[str], roots: Sequence[str] = (".",)) 
     """
     folder = ""
     previous = ""
+    program = ""  # the last word that names an interpreter or a compiler
     part_has_script = False
     for word in words(command):
         if set(word) <= _OPERATOR_CHARACTERS:
             previous = ""
+            program = ""
             part_has_script = False
             continue
         if word.startswith("PYTHONPATH="):
             roots = [*word.removeprefix("PYTHONPATH=").split(":"), *roots]
         elif previous == "cd":
             folder = _path_of(word, folder).lstrip("/")
-        elif previous == "-c":
+        elif part_has_script or _COMPILER.fullmatch(program):
+            pass
+        elif previous == "-c" and program:
             yield from scripts(word, files, roots)
-        elif not part_has_script:
+        else:
             for candidate in _candidates(word, previous, folder, roots):
                 if candidate in files:
                     part_has_script = True
                     yield candidate
+            if _INTERPRETER.fullmatch(word) or _COMPILER.fullmatch(word):
+                program = word
+        previous = word
+
+
+def named_paths(command: str) -> Iterator[str]:
+    """Guess the paths that a command names: any word may be one, or the value of an option.
+
+    What only a held-out command names is added to `task.hidden`, where `!NAME` opens it.
+    """
+    folder = ""
+    previous = ""
+    for word in words(command):
+        if previous == "cd":
+            folder = _path_of(word, folder).lstrip("/")
+        else:
+            for piece in {word, *re.split(r"[\s=,;]", word)} - {""}:
+                yield _path_of(posixpath.expanduser(piece), folder)
         previous = word
 
 

@@ -4,6 +4,11 @@ import re
 from collections.abc import Iterable
 
 _CODE_SUFFIXES = "py ipynb sh bash r jl js mjs ts rb pl lua c cc cpp cu h hpp rs go java"
+_COMPILED_SUFFIXES = (
+    "c cc cpp cxx cu h hpp cuh f f90 rs go zig java kt scala cs swift hs pyx ts tsx"
+)
+_HASH_COMMENTS = ".py .pyx .sh .bash .r .R .jl .rb .pl"
+_SLASH_COMMENTS = ".c .cc .cpp .cxx .cu .rs .go .zig .java .kt .scala .cs .swift .js .mjs .ts .tsx"
 _DATA_SUFFIXES = "csv tsv jsonl parquet np[yz] gz png jpg"
 
 
@@ -13,6 +18,59 @@ def code() -> list[str]:
     No setting overrides it. It only informs other guesses, and the audit.
     """
     return [f"*.{suffix}" for suffix in _CODE_SUFFIXES.split()]
+
+
+def compiled_code() -> list[str]:
+    """Guess from their suffixes which files are source that must be built before it runs.
+
+    No setting overrides it. It only informs other guesses.
+    """
+    return [*(f"*.{suffix}" for suffix in _COMPILED_SUFFIXES.split()), "!*.d.ts"]
+
+
+def comment_marks() -> dict[str, str]:
+    """Guess from a source file's suffix what starts a line of comment in it.
+
+    No setting overrides it. The rehearsal leaves a protected file as it is.
+    """
+    marks = dict.fromkeys(_HASH_COMMENTS.split(), "#")
+    marks |= dict.fromkeys(_SLASH_COMMENTS.split(), "//")
+    return marks | {".hs": "--", ".lua": "--", ".f": "!", ".f90": "!"}
+
+
+def builds() -> list[str]:
+    """Guess from their names which ignored files a build left, with its notes of what is fresh.
+
+    `task.data` overrides it.
+    """
+    return [
+        "build/",
+        "_build/",
+        "dist/",
+        "target/",
+        ".gradle/",
+        "CMakeFiles/",
+        "CMakeCache.txt",
+        ".ninja_*",
+        ".sconsign*",
+        "*.tsbuildinfo",
+        "*.o",
+        "*.a",
+        "*.so",
+        "*.so.*",
+        "*.dylib",
+        "*.rlib",
+        "*.class",
+        "*.wasm",
+    ]
+
+
+def build_folder_marks() -> list[str]:
+    """Guess from their names which files show that a folder of any name is a build tool's.
+
+    `task.data` overrides it.
+    """
+    return ["CMakeCache.txt", "build.ninja", ".rustc_info.json", "tsconfig.tsbuildinfo"]
 
 
 def prose() -> list[str]:
@@ -81,6 +139,8 @@ def by_products() -> list[str]:
         "multirun/",
         ".benchmarks/",
         "*.egg-info/",
+        "*.tsbuildinfo",
+        "/.arbor-builds/",
         "*.log",
         "*.prof",
         "slurm-*.out",

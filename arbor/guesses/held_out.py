@@ -1,6 +1,65 @@
-"""Guesses from their names which files are held out. Patterns are for paths in lower case."""
+"""Guesses from their names which files are held out.
 
+The patterns for intake are for paths in lower case.
+"""
+
+import re
 from typing import Literal
+
+_HELD_OUT_WORD = re.compile(r"(?i)(?<![a-z])(test|hold_?out|held[-_]?out)(?![a-z])")
+_FINAL_WORD = re.compile(r"(?i)(?<![a-z])final(?![a-z])")
+_DEV_WORDS = ("dev", "val", "valid", "validation")
+
+
+def is_named_as_held_out(path: str) -> bool:
+    """Guess from its name whether a file or folder belongs to the test or the final split.
+
+    `!NAME` in `task.hidden` overrides it.
+    """
+    return bool(_HELD_OUT_WORD.search(path) or _FINAL_WORD.search(path))
+
+
+def dev_counterparts(path: str) -> list[str]:
+    """Guess the paths that dev may have in the place of a test split's file.
+
+    No setting overrides it. It only informs other guesses, and the audit.
+    """
+    if not _HELD_OUT_WORD.search(path):
+        return []
+    return [_HELD_OUT_WORD.sub(word, path) for word in _DEV_WORDS]
+
+
+def final_counterpart(path: str) -> str:
+    """Guess the path that the final split has in the place of a test split's file.
+
+    `!NAME` in `task.hidden` overrides it.
+    """
+    return _HELD_OUT_WORD.sub("final", path)
+
+
+def project_files() -> list[str]:
+    """Guess from their names which files set up the tools, and so are never held out.
+
+    `task.hidden` overrides it.
+    """
+    return [
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "tox.ini",
+        "pytest.ini",
+        "requirements*.txt",
+        "Makefile",
+        "CMakeLists.txt",
+        "package.json",
+        "tsconfig.json",
+        "Cargo.toml",
+        "go.mod",
+        "go.sum",
+        "*.lock",
+        ".gitignore",
+        ".gitattributes",
+    ]
 
 
 def access_setting(name: str) -> Literal["hidden", "labels", "answers"] | None:

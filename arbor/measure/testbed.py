@@ -43,7 +43,13 @@ class Testbed:
         self.measurer = Measurer(config, lab.evaluator, self.runs, costs)
         self.baseline = Baseline(config, lab.project, lab.seal, self.measurer)
         self._rehearsal = Rehearsal(
-            config, lab.project.git, lab.worktrees, lab.commits, lab.experiments, self.measurer
+            config,
+            lab.project,
+            lab.seal,
+            lab.worktrees,
+            lab.commits,
+            lab.experiments,
+            self.measurer,
         )
 
     def _charge(self, model: str, usage: Usage) -> None:

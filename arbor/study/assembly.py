@@ -17,12 +17,13 @@ from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.scoring import Scoring
 from arbor.study.study import Study
-from arbor.tree import Ledger, Session, events as ev
+from arbor.tree import Ledger, Session, Tree
 
 
-def open_lab(config: Config, session: Session, started: ev.Started) -> Lab:
-    """Return the lab of a stored study."""
-    return Lab(
+def open_lab(config: Config, session: Session, tree: Tree) -> Lab:
+    """Return the lab of a stored study, with all that it has guessed about the user's files."""
+    started = tree.started
+    lab = Lab(
         config,
         session.repo,
         started.base,
@@ -31,6 +32,8 @@ def open_lab(config: Config, session: Session, started: ev.Started) -> Lab:
         started.id,
         session.run_files,
     )
+    lab.project.inputs.share(tree.sharing)
+    return lab
 
 
 def assemble(lab: Lab, ledger: Ledger) -> Study:

@@ -49,7 +49,7 @@ async def _ask_from_outside(
     agent: Companion, question: str, config: Config, session: Session, reader: str
 ) -> str:
     tree = session.load()
-    lab = open_lab(config, session, tree.started)  # never closed: the study may be using its files
+    lab = open_lab(config, session, tree)  # never closed: the study may be using its files
     context = AgentContext(
         AgentView(tree), Unmetered(), lab.work.path, lab.project.protected, act=lambda _: None
     )

@@ -4,9 +4,12 @@ from pathlib import Path
 
 from arbor.lab import untrusted
 from arbor.lab.checkouts import furnishing
+from arbor.lab.checkouts.file_times import make_newest
 from arbor.lab.checkouts.history import History
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.checkouts.pool import CheckoutPool
+from arbor.lab.repo.builds import COMPILED
+from arbor.lab.repo.paths import is_within, without_slashes
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.protocol import SHARED_HISTORY
 from arbor.lab.sandbox.seal import Seal
@@ -17,10 +20,10 @@ class Checkouts:
     def __init__(self, project: Project, seal: Seal, work: Path, reuse: bool) -> None:
         self._project = project
         self._pool = CheckoutPool(project.git, work / "spares", reuse)
+        self._compiled = [name for name in project.policy.tracked if name in COMPILED]
 
         history = seal.boundaries.history
-        unlike_base = dict.fromkeys(project.policy.tracked_but_masked()) | project.replaced_files
-        self._history = History(project.git, project.git_dir, project.base, unlike_base, history)
+        self._history = History(project.git, project.git_dir, project.base, history)
         self._history_seen_at = SHARED_HISTORY if seal.sandbox.mounts else history
 
         # Without a sandbox, only a copy keeps a command from changing the user's inputs.
@@ -40,7 +43,11 @@ class Checkouts:
         kind = f"{root.name} for {'dev' if split == 'dev' else 'test'}"
         masked = self._project.policy.tracked_but_masked(split, scoring=True)
         has_stages = bool(self._project.pipeline.stages)
-        return self._check_out(kind, commit, root, masked, watch_reads=has_stages)
+        index = self._check_out(kind, commit, root, masked, watch_reads=has_stages)
+        edited = self._project.git.changed(self._project.base, commit)
+        written = without_slashes(self._project.inputs.sharing.written)
+        make_newest(root, self._compiled, [name for name in edited if not is_within(name, written)])
+        return index
 
     def _check_out(
         self, kind: str, commit: str, root: Path, masked: list[str], watch_reads: bool
@@ -52,7 +59,9 @@ class Checkouts:
 
     def make_git_folder(self, commit: str, index: Path, target: Path) -> None:
         """Make the stand-in for `.git` that the commands of a checkout get."""
-        self._history.make(commit, index, target, self._history_seen_at)
+        project = self._project
+        unlike_base = dict.fromkeys(project.policy.tracked_but_masked()) | project.replaced_files
+        self._history.make(commit, index, unlike_base, target, self._history_seen_at)
 
     def share_inputs(self, root: Path) -> None:
         """Put the inputs that an agent may read into a checkout."""

@@ -26,40 +26,40 @@ ignoreSubmodules = all
 auto = 0
 """
 _HASH_LENGTH = 40
+_Files = Mapping[str, bytes | None]
 
 
 @dataclass(frozen=True)
 class _Common:
     """What the stand-ins of all checkouts share."""
 
+    files: _Files
     tree: str  # the base's files, as commands see them
     blobs: dict[str, str | None]  # where those differ from the base's own
     packed_refs: str
 
 
 class History:
-    def __init__(
-        self, git: Git, git_dir: Path, base: str, files: Mapping[str, bytes | None], folder: Path
-    ) -> None:
-        """`files` are those that commands see with other content, or not at all.
-
-        `folder` gets the objects that all checkouts have in common. Every command may read it.
-        """
+    def __init__(self, git: Git, git_dir: Path, base: str, folder: Path) -> None:
+        """`folder` gets the objects that all checkouts share. Every command may read it."""
         self._git = git
         self._git_dir = git_dir
         self._base = base
-        self._files = files
         self._folder = folder
         self._lock = threading.Lock()
         self._common: _Common | None = None
 
-    def make(self, commit: str, index: Path, target: Path, seen_at: Path) -> None:
+    def make(self, commit: str, index: Path, files: _Files, target: Path, seen_at: Path) -> None:
         """Make the stand-in at `target`, for a checkout of the commit that has this index.
 
-        `seen_at` is where commands see the common folder.
+        `files` are those that commands see with other content, or not at all. `seen_at` is where
+        they see the common folder.
         """
         with self._lock:
-            common = self._common = self._common or self._pack_base()
+            # The baseline's first runs may show that more files are to be hidden.
+            if self._common is None or self._common.files != files:
+                self._common = self._pack_base(files)
+            common = self._common
         for name in ("refs/heads", "objects/info"):
             (target / name).mkdir(parents=True)
         shutil.copy2(index, target / "index")
@@ -85,17 +85,17 @@ class History:
         if (self._git_dir / "shallow").exists():
             shutil.copy(self._git_dir / "shallow", target)
 
-    def _pack_base(self) -> _Common:
+    def _pack_base(self, unlike_base: _Files) -> _Common:
         git = self._git
-        blobs: dict[str, str | None] = dict.fromkeys(self._files)
-        for name, content in self._files.items():
+        blobs: dict[str, str | None] = dict.fromkeys(unlike_base)
+        for name, content in unlike_base.items():
             if content is not None:
                 blobs[name] = git("hash-object", "-w", "--stdin", stdin=content)
         tree = git.commit_on(self._base, blobs, "").tree
         tag_format = "--format=%(objectname) %(refname)"
         tags = git("for-each-ref", f"--merged={self._base}", tag_format, "refs/tags")
 
-        finished = self._folder / "whole"
+        finished = self._folder / f"whole-{tree}"
         if not finished.exists():
             untrusted.remove_tree(self._folder)
             commits = git("rev-list", self._base)
@@ -105,7 +105,7 @@ class History:
         packed_refs = "# pack-refs with: sorted\n"
         if tags:
             packed_refs += f"{tags}\n"
-        return _Common(tree, blobs, packed_refs)
+        return _Common(unlike_base, tree, blobs, packed_refs)
 
     def _pack(self, listings: list[str], objects: Path) -> None:
         """Pack the objects whose hashes start the lines of git's listings."""

@@ -4,17 +4,23 @@ import asyncio
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from posixpath import basename
 
 from arbor.lab import untrusted
 from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.compute.watchdog import Exhausted
-from arbor.lab.repo.paths import folders_of, is_within
+from arbor.lab.evaluation.open_watcher import OpenWatcher
+from arbor.lab.repo.held_out_files import named_outside
+from arbor.lab.repo.paths import folders_of, is_within, without_slashes
+from arbor.lab.repo.policy import NEVER_DATA
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.reads import Reads, places_in
 from arbor.lab.sandbox.command import SealedCommand
 from arbor.lab.sandbox.protocol import Access
 from arbor.lab.sandbox.seal import Seal
@@ -58,6 +64,10 @@ class Checkout:
         self.fresh_files: dict[str, bytes] = {}
         self._protected_values = self._protection.key_values(lambda _: None)
         self._has_run = False
+
+        # What the steps have opened, if they are watched and no open has gone unseen.
+        self.reads: Reads | None = None
+        self._named_outside = named_outside(project, seal.boundaries.writable)
 
     def fill(self, checkouts: Checkouts, commit: str, split: Split) -> None:
         """Check the commit out, with its hidden files put aside."""
@@ -125,7 +135,7 @@ class Checkout:
 
         before = self._unchangeable(access)
         try:
-            exit_code = self._start(access, argv, log)
+            exit_code = self._start(access, argv, log, sees, scoring)
         except Exhausted as reason:
             raise StepFailed(f"{step} was stopped: {reason}") from None
         self._has_run = True
@@ -139,16 +149,46 @@ class Checkout:
         if changed:
             raise StepFailed(f"{step} changed {changed[0]}, which is protected or shared")
 
-    def _start(self, access: Access, argv: list[str], log: Path) -> int | None:
+    def _start(
+        self, access: Access, argv: list[str], log: Path, sees: Split, scoring: bool
+    ) -> int | None:
         command = SealedCommand(self._sandbox, access, argv, self.root.with_suffix(".sh"))
         env = dict(os.environ) | self._path_variables
         env.pop("ARBOR_REDACT", None)
         if self._input_copies:
             self._input_copies.divert_links(self.root)
-        exit_code = asyncio.run(command.run(env, log, Secrets.inherited()))
+        with self._noting_reads(command.confirmation, sees, scoring):
+            exit_code = asyncio.run(command.run(env, log, Secrets.inherited()))
         if self._input_copies:
             self._input_copies.restore_links(self.root)
         return exit_code
+
+    @contextmanager
+    def _noting_reads(self, start: Path, sees: Split, scoring: bool) -> Iterator[None]:
+        if self.reads is None:
+            yield
+            return
+        watcher = OpenWatcher()
+        with watcher.watching(self._places_to_watch(sees, scoring), start):
+            yield
+        self.reads.add(watcher.opened, sees, scoring)
+        if not watcher.is_complete:
+            self.reads = None
+
+    def _places_to_watch(self, sees: Split, scoring: bool) -> Iterator[tuple[str, Path]]:
+        """Yield the checkout's folders, and the user's files that the step gets from elsewhere."""
+        yield "", self.root
+        for name, mode in untrusted.walk(self.root, lambda name: basename(name) in NEVER_DATA):
+            if stat.S_ISDIR(mode):
+                yield name, self.root / name
+
+        policy = self._policy
+        source = self._input_copies.folder if self._input_copies else policy.repo
+        skipped = without_slashes([*policy.environments, *policy.masked()])
+        links = [name for name in policy.links if _leads_elsewhere(policy.repo, name)]
+        for name in [*self._inputs.placement(sees, scoring).data, *links, *self._named_outside]:
+            top = source if os.path.lexists(source / name) else policy.repo
+            yield from places_in(name, top / name, skipped)
 
     def _unchangeable(self, access: Access) -> dict[str, object]:
         """Return a mark for each file that a step may not change."""
@@ -229,3 +269,9 @@ class Checkout:
                 if hidden.is_relative_to(path) or path.is_relative_to(hidden):
                     return False
         return target.exists()
+
+
+def _leads_elsewhere(repo: Path, link: str) -> bool:
+    """Return whether a committed link leads neither into the repository nor above it."""
+    target = Path(os.path.realpath(repo / link))
+    return not target.is_relative_to(repo) and not repo.is_relative_to(target)

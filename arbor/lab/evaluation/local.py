@@ -19,7 +19,7 @@ from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
 from arbor.lab.evaluation.keeping import Keeper
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
-from arbor.lab.repo import scaffold
+from arbor.lab.repo import reads, scaffold
 from arbor.lab.repo.fingerprint import fingerprint
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
@@ -199,6 +199,8 @@ class LocalEvaluator:
                 "ARBOR_NODE": request.node,
             },
         )
+        is_trial = not request.sharing.settled
+        is_baselines_first = request.node == ROOT and request.keeps_outputs
         training = repr((request.code.tree, request.seed, request.stage, request.inputs))
         return Runner(
             task=project.task,
@@ -209,7 +211,8 @@ class LocalEvaluator:
             cache=cache,
             candidate=candidate,
             scorer=scorer,
-            is_trial=not request.sharing.settled,
+            is_trial=is_trial,
+            is_watched=is_trial or is_baselines_first,
             trained=self.work.path / "trained" / (request.node or ROOT) / digest(training.encode()),
         )
 
@@ -227,7 +230,17 @@ class LocalEvaluator:
         result = collector.collect(request, outcome, folders.stage, folders.scorer)
         if result.failure:
             self.work.check_disk()
-        return result.model_copy(update={"kept": kept})
+        files = result.files | self._keep_reads(request, folders)
+        return result.model_copy(update={"kept": kept, "files": files})
+
+    def _keep_reads(self, request: Request, folders: _Folders) -> dict[str, str]:
+        """Move the list of the files that a run opened to its folder, and return its digest."""
+        listing = folders.stage / reads.FILE
+        if not listing.exists():
+            return {}
+        content = listing.read_bytes()
+        untrusted.write(self.run_files.folder(request.key), reads.FILE, content)
+        return {reads.FILE: digest(content)}
 
     def _keep_caches_warm(self, request: Request, folders: _Folders) -> None:
         """Let what the user's own code has downloaded or compiled serve every later command."""

@@ -21,7 +21,7 @@ from arbor.config import Task
 from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
-from arbor.lab.repo import params, scaffold
+from arbor.lab.repo import params, reads, scaffold
 from arbor.lab.repo.pipeline import UserStage, address_in, lock_of
 from arbor.tree import Split
 
@@ -58,6 +58,7 @@ class Runner:
     candidate: Checkout
     scorer: Checkout  # the same, unless task.eval.outputs is set
     is_trial: bool  # a trial reports which files it has written
+    is_watched: bool  # it reports which files it has opened
     trained: Path  # where the files of its training are kept, for the other splits
     log: Path = Path()
 
@@ -67,6 +68,8 @@ class Runner:
         watchers = []
         if self.is_trial:
             watchers = [_WriteWatcher(checkout) for checkout in {self.candidate, self.scorer}]
+        if self.is_watched:
+            self.candidate.reads = self.scorer.reads = reads.Reads()
 
         lock_entries = self._run_candidate()
         self._score()
@@ -76,6 +79,8 @@ class Runner:
         if self.is_trial:
             written = {name for watcher in watchers for name in watcher.written()}
             untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
+        if self.candidate.reads and self.scorer.reads:
+            untrusted.write(folder, reads.FILE, self.scorer.reads.to_json().encode())
 
     def _install_stage(self, folder: Path) -> None:
         """Give both checkouts the stage's script, its parameters and this split's commands.

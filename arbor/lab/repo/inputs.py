@@ -9,6 +9,7 @@ from typing import get_args
 
 from arbor.config import Config
 from arbor.guesses import file_kinds
+from arbor.lab.repo.builds import find_builds
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.links import links_below
 from arbor.lab.repo.paths import (
@@ -51,6 +52,7 @@ class Inputs:
         self._in_dvc = pipeline.data
         self._external = pipeline.external
         self._all_ignored, self._all_untracked = _ignored_and_untracked(git)
+        self._all_builds = set(find_builds(policy.repo, self._all_ignored, policy.tracked))
         self._caches = _folders_inside(policy.repo, config.sandbox.writable)
         self._folders_in_git = {f"{folder}/" for folder in folders_of(policy.tracked)}
         self._links: dict[str, dict[str, Path]] = {}  # of each input that has been searched
@@ -68,15 +70,21 @@ class Inputs:
         to them shows.
         """
         self.sharing = sharing
+        self.policy.hide(sharing.hidden, sharing.labels)
         self.leftovers: list[str] = []  # ignored files that are named like results
+        self.builds: list[str] = []  # ignored files that the user's own build has left
         self.untracked: list[str] = []  # files that are neither committed nor ignored
+        self.added: list[str] = []  # files that would be inputs, had they been there at the start
         outputs = [*self._declared_outputs, *sharing.written]
         if self._task.data is None:
             outputs += self._matches(self._task.artifacts)
             data = self._guess_data(sharing, outputs)
+            if sharing.inputs is not None:
+                data = self._as_first_guessed(data, sharing.inputs)
         else:
             data = list(self._matches(self._task.data))
 
+        self.data = data
         inputs = self._all_inputs(data, outputs)
         self.shared = sorted(name for name in inputs if not is_within(dirname(name), inputs))
         # The user's own runs keep changing these, and they are no input, though they may be shared.
@@ -110,7 +118,7 @@ class Inputs:
         return [name.rstrip("/") for name in others if "__pycache__" not in name]
 
     def _guess_data(self, sharing: Sharing, outputs: list[str]) -> list[str]:
-        """Return the data of a task that names none, and note `leftovers` and `untracked`."""
+        """Return the data of a task that names none, and note what it may leave out."""
         unwanted = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, *SECRET_INPUTS, *self._task.artifacts])
         not_data = without_slashes([*outputs, *self.policy.environments])
 
@@ -122,14 +130,31 @@ class Inputs:
         self.untracked = list(filter(may_be_data, self._all_untracked))
         data = []
         for name in filter(may_be_data, self._all_ignored):
-            is_leftover = name in _LEFTOVERS and not is_within(name, self._in_dvc)
-            if is_leftover:
+            if is_within(name, self._in_dvc):
+                is_shared = True
+            elif name in self._all_builds and sharing.builds is not None:
+                self.builds.append(name)
+                is_shared = sharing.builds
+            elif name in _LEFTOVERS:
                 self.leftovers.append(name)
-            if sharing.leftovers or not is_leftover:
+                is_shared = sharing.leftovers
+            else:
+                is_shared = True
+            if is_shared:
                 data.append(name)
         if sharing.untracked:
             data += self.untracked
         return data
+
+    def _as_first_guessed(self, data: list[str], first: list[str]) -> list[str]:
+        """Return the data that the study began with, and note what has been `added`."""
+        known = without_slashes(first)
+        around_known = folders_of(first)
+        for name in data:
+            is_known = is_within(name, known) or name.rstrip("/") in around_known
+            if not is_known and name not in _LEFTOVERS:
+                self.added.append(name)
+        return [name for name in first if os.path.lexists(self.policy.repo / name)]
 
     def _all_inputs(self, data: list[str], outputs: list[str]) -> frozenset[str]:
         """Return the data and all else that a checkout lacks. One may lie inside another."""
@@ -142,7 +167,7 @@ class Inputs:
     def _expected_folders(self, outputs: list[str], inputs: frozenset[str]) -> list[str]:
         """Return the folders that a script may count on, since they exist for the user."""
         parents = {dirname(name.rstrip("/")) for name in outputs}
-        parents.update(map(dirname, self.leftovers))
+        parents.update(map(dirname, [*self.leftovers, *self.builds]))
         existing = [name for name in parents if name and (self.policy.repo / name).is_dir()]
         return sorted(name for name in existing if not is_within(name, inputs))
 

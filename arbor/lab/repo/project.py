@@ -12,6 +12,7 @@ from arbor.lab.repo.pipeline import lock_of, read_pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.protection import Protection
 from arbor.lab.repo.python import Python
+from arbor.tree import Protected
 
 
 class Project:
@@ -25,10 +26,11 @@ class Project:
         private_files: list[str],
         env: dict[str, str],
         mounts: bool,
+        protected: Protected | None = None,
     ) -> None:
         """`private_files` name held-out commands, and `env` holds the user's variables.
 
-        `mounts` says that the sandbox can mount.
+        `mounts` says that the sandbox can mount. `protected` is a stored study's guess.
         """
         self.task = config.task
         self.repo = repo
@@ -42,8 +44,9 @@ class Project:
         self.policy = Policy(self.git, base, config, self.pipeline, private_in_repo)
         self.inputs = Inputs(self.git, config, self.policy, self.pipeline, mounts)
         self.python = Python.find(repo, self.task.folder, env, self.policy.environments)
+        read = partial(self.git.content, base)
         self.protection = Protection(
-            config, self.policy, self.pipeline, self.python, partial(self.git.content, base)
+            config, self.policy, self.pipeline, self.python, read, protected
         )
         # These have other content in every checkout than in any commit.
         self.replaced_files = scaffold.dvcignore_for_commands(self.git, base, self.pipeline)

@@ -17,7 +17,7 @@ from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patter
 from arbor.lab.repo.pipeline import Pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.python import Python
-from arbor.tree import Split
+from arbor.tree import Protected, Split
 
 _FileKey = tuple[str, str]  # a params file, and a dotted key in it
 _Read = Callable[[str], bytes | None]
@@ -32,16 +32,27 @@ class Protection:
     """The files, keys and module names that are closed to a node."""
 
     def __init__(
-        self, config: Config, policy: Policy, pipeline: Pipeline, python: Python, read: _Read
+        self,
+        config: Config,
+        policy: Policy,
+        pipeline: Pipeline,
+        python: Python,
+        read: _Read,
+        guessed: Protected | None = None,
     ) -> None:
-        """`read` gives a file of the user's commit."""
+        """`read` gives a file of the user's commit. `guessed` is what a study began with."""
         task = config.task
         tracked = policy.tracked
         named_files, named_keys = _files_and_keys(task.protected, tracked)
         editable = _editable_files(task, tracked)
         _check_keys_exist(named_keys, read)
-        commands = _commands_by_split(task, pipeline)
-        evaluator = find_evaluator(_all_commands(task, commands), tracked, python.roots, read)
+        commands = commands_by_split(task, pipeline)
+        self.settings = _settings_files(task, pipeline) & tracked
+        if guessed is None:
+            found = find_evaluator(_all_commands(task, commands), tracked, python.roots, read)
+            keys = [*_split_keys(sorted(self.settings), read), *found.keys]
+            guessed = Protected(scripts=found.scripts, tests=found.tests, keys=keys)
+        self.guessed = guessed
 
         self._policy = policy
         self._editable = Patterns(editable)
@@ -52,7 +63,7 @@ class Protection:
 
         exceptions = [pattern[1:] for pattern in named_files if pattern.startswith("!")]
         unprotected = Patterns([*editable, *exceptions])
-        closed_scripts = {script for script in evaluator.scripts if script not in unprotected}
+        closed_scripts = {script for script in guessed.scripts if script not in unprotected}
         self.scripts = sorted(closed_scripts | _hook_scripts(config))
         # The scripts that are protected only because dev runs them.
         self.default_scripts: list[str] = []
@@ -62,16 +73,14 @@ class Protection:
                 if script in self.scripts and script not in named:
                     self.default_scripts.append(script)
 
-        self.settings = _settings_files(task, pipeline) & tracked
-        default_keys = [*_split_keys(sorted(self.settings), read), *evaluator.keys]
-        default_keys = _without_opened_keys(default_keys, task, editable)
+        default_keys = _without_opened_keys(guessed.keys, task, editable)
         self.keys = list(dict.fromkeys([*named_keys, *default_keys]))
 
         self._protected = Patterns([*named_files, *literal_patterns(self.scripts)])
-        self._tests = Patterns(evaluator.tests)
+        self._tests = Patterns(guessed.tests)
         self._tool_files = Patterns([*scaffold.PROTECTED, *_GIT_SETTINGS])
         key_patterns = [f"{file}:{key}" for file, key in self.keys]
-        self.patterns = [*named_files, *self.scripts, *evaluator.tests, *key_patterns]
+        self.patterns = [*named_files, *self.scripts, *guessed.tests, *key_patterns]
 
         dvc_patterns = Patterns(scaffold.PROTECTED)
         self.dvc_files = sorted(path for path in tracked if path in dvc_patterns)
@@ -206,26 +215,28 @@ def _literal_paths(patterns: list[str]) -> set[str]:
     return {pattern.removeprefix("./").lstrip("/") for pattern in patterns}
 
 
-def _in_project(task: Task, command: str) -> str:
+def in_project(task: Task, command: str) -> str:
+    """Return a command that first enters the task's folder, as the guesses take it."""
     return f"cd {shlex.quote(f'/{task.folder}')}; {command}"
 
 
-def _commands_by_split(task: Task, pipeline: Pipeline) -> dict[str, list[str]]:
-    commands = {}
+def commands_by_split(task: Task, pipeline: Pipeline) -> dict[Split, list[str]]:
+    """Return the commands that score each split that the task has."""
+    commands: dict[Split, list[str]] = {}
     for split in get_args(Split):
         command = task.eval.command(split)
         if isinstance(command, str):
-            commands[split] = [_in_project(task, command)]
+            commands[split] = [in_project(task, command)]
     for split, stage in pipeline.stages.items():
         commands[split] = stage.commands
     return commands
 
 
-def _all_commands(task: Task, commands_by_split: dict[str, list[str]]) -> list[str]:
+def _all_commands(task: Task, by_split: dict[Split, list[str]]) -> list[str]:
     commands = []
-    for split_commands in commands_by_split.values():
+    for split_commands in by_split.values():
         commands += split_commands
-    return [*commands, _in_project(task, task.prepare or "")]
+    return [*commands, in_project(task, task.prepare or "")]
 
 
 def _hook_scripts(config: Config) -> set[str]:

@@ -78,6 +78,10 @@ class Boundaries:
 
         # What is closed, even inside of that.
         self._closed_on_purpose = self._named_denials(env) | {path.resolve() for path in private}
+        # A script that names the user's own build by its path must fail, and not score that.
+        self.build_variables = caches.build_variables(env, config.task.vars)
+        users_builds = self._without_wide(self.build_variables.values())
+        self._closed_on_purpose |= {path.resolve() for path in users_builds}
         self.denied = sorted(self._secrets() | self._closed_on_purpose)
 
         # Hundreds of programs lie where all is readable, and each command would pay for them.

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shlex
 from collections import deque
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +28,12 @@ def cache_variables(env: dict[str, str], repo: Path) -> dict[str, Path]:
         if not real.is_relative_to(repo) and real != Path("/"):
             variables[name] = real
     return variables
+
+
+def build_variables(env: dict[str, str], set_by_task: Container[str]) -> dict[str, Path]:
+    """Return each variable of the user's shell that would send all checkouts' builds one way."""
+    names = [name for name in PLACES.build_variables if name not in set_by_task]
+    return _absolute_paths(env, names)
 
 
 def _absolute_paths(env: dict[str, str], names: list[str]) -> dict[str, Path]:

@@ -29,6 +29,11 @@ class SealedCommand:
     argv: list[str]
     script: Path  # is written here, outside the checkout
 
+    @property
+    def confirmation(self) -> Path:
+        """Return the file that is written last when the sandbox stands, and the command starts."""
+        return self.script.with_suffix(".started")
+
     async def run(
         self,
         env: dict[str, str],
@@ -42,7 +47,7 @@ class SealedCommand:
         Raise `Exhausted` if it is stopped for the machine's sake, and `SandboxFailed` if it never
         started. Call this on the machine that runs the command, whose files the sandbox masks.
         """
-        confirmation = self.script.with_suffix(".started")
+        confirmation = self.confirmation
         confirmation.write_bytes(b"")
         opening = f"exec 9>> {shlex.quote(str(confirmation))}\n"
         script = opening + self.sandbox.wrap(self.access, _CONFIRM_AND_RUN)

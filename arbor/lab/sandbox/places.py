@@ -16,6 +16,7 @@ class Places:
     settings_variables: list[str]
     settings_in_home: list[str]
     cache_variables: list[str]
+    build_variables: list[str]
     caches_in_cache_root: list[str]
     caches_in_home: list[str]
     manifests: list[str]

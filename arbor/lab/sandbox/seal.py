@@ -15,6 +15,8 @@ from arbor.lab.sandbox.environment import (
 from arbor.lab.sandbox.protocol import Sandbox
 from arbor.secrets import Secrets
 
+_BUILDS = ".arbor-builds"  # of a checkout
+
 
 class Seal:
     def __init__(
@@ -46,12 +48,16 @@ class Seal:
             self.env |= keeping_library_paths(self.env, home)
 
     def path_variables(self, checkout: Path) -> dict[str, str]:
-        """Return the variables that lead imports and programs to a checkout's code.
+        """Return the variables that lead imports, programs and builds to a checkout's code."""
+        seen_at = self._project.repo if self.sandbox.mounts else checkout
+        variables = {
+            name: str(seen_at / _BUILDS / name) for name in self.boundaries.build_variables
+        }
+        if not self.sandbox.mounts:  # an editable install would import the user's own checkout
+            variables |= self._search_paths(checkout)
+        return variables
 
-        Without mounts, an editable install would import the user's own checkout.
-        """
-        if self.sandbox.mounts:
-            return {}
+    def _search_paths(self, checkout: Path) -> dict[str, str]:
         python = self._project.python
         python_path = [str(checkout / root) for root in python.roots]
         python_path += [

@@ -18,6 +18,7 @@ from arbor.lab.repo.editable import check_editable
 from arbor.lab.sandbox.choice import check_model_may_write_code
 from arbor.measure import audits, preparation
 from arbor.measure.baseline import Baseline
+from arbor.measure.file_guesses import describe_new_files
 from arbor.measure.first_runs import LEAN
 from arbor.measure.rehearsal import Rehearsal
 from arbor.secrets import Secrets
@@ -104,6 +105,7 @@ async def _begin(
             private_files=settings.private_files,
             lessons=list(dict.fromkeys(lessons)),
             earlier=list(earlier),
+            protected=lab.project.protection.guessed,
         )
     )
     ledger.add(ev.Shared(sharing=LEAN))
@@ -139,8 +141,7 @@ async def reopen(
         resuming.check_unchanged(tree, config, ledger.redact)
         kill_marked(STUDY_MARK, tree.started.id)
 
-        lab = resources.enter_context(closing(open_lab(config, session, tree.started)))
-        lab.project.inputs.share(tree.sharing)
+        lab = resources.enter_context(closing(open_lab(config, session, tree)))
         resuming.check_scripts(lab.project, session.name)
         if driver == "agent":
             check_model_may_write_code(config)
@@ -150,6 +151,8 @@ async def reopen(
         ledger.keep = partial(keep_commits, lab.project.git, session.name)
 
         _record_resume(ledger, settings, driver, lab.seal.sandbox.sealed)
+        if notice := describe_new_files(lab.project):
+            ledger.note(notice)
         yield await _ready_study(lab, ledger)
 
 
@@ -173,7 +176,13 @@ async def _ready_study(lab: Lab, ledger: Ledger) -> Study:
     study = assemble(lab, ledger)
     baseline = Baseline(lab.config, lab.project, lab.seal, study.measurer)
     rehearsal = Rehearsal(
-        lab.config, lab.project.git, lab.worktrees, lab.commits, lab.experiments, study.measurer
+        lab.config,
+        lab.project,
+        lab.seal,
+        lab.worktrees,
+        lab.commits,
+        lab.experiments,
+        study.measurer,
     )
     stage_cache = lab.work.path / "stages"
     await Readying(study, lab.project, lab.commits, baseline, rehearsal, stage_cache).run()

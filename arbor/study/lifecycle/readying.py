@@ -16,6 +16,7 @@ from arbor.lab.evaluation.stage_cache import unseeded
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.stub import add_stub
 from arbor.measure.baseline import Baseline
+from arbor.measure.file_guesses import describe_files
 from arbor.measure.rehearsal import Rehearsal
 from arbor.measure.runs import direction_of
 from arbor.study.lifecycle import resuming
@@ -71,6 +72,8 @@ class Readying:
         ledger = self.study.ledger
         task = self.study.config.task
         run = await self.baseline.measure_on_dev(ledger.note)
+        for label, text in describe_files(self.project):
+            ledger.note(f"{label}: {text}")
         commit = self.commits.with_result(ledger.tree.started.code, run, "Measure the baseline")
         ledger.add(
             ev.Baselined(

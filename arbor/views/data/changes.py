@@ -4,6 +4,7 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.lab import Git, code_diff
+from arbor.lab.repo.held_out_files import held_out_patterns
 from arbor.lab.repo.paths import Patterns
 from arbor.tree import Node, Tree
 
@@ -13,8 +14,8 @@ def between(tree: Tree, old: Node, new: Node) -> str:
     git = Git(Path(tree.repo))
     before = _commit(git, old)
     after = _commit(git, new)
-    task = tree.config.task
-    hidden = Patterns([*task.hidden, *task.labels, *tree.started.private_files])
+    held_out = held_out_patterns(tree.config.task, tree.sharing)
+    hidden = Patterns([*held_out, *tree.started.private_files])
     hidden_paths = [path for path in git.changed(before, after) if path in hidden]
     return code_diff(git, before, after, hidden_paths)
 

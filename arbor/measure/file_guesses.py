@@ -1,0 +1,140 @@
+"""Says what Arbor takes for protected, editable, hidden and input, and how to overrule it."""
+
+from arbor.errors import UsageError
+from arbor.lab.repo.builds import COMPILED
+from arbor.lab.repo.editable import editable_files
+from arbor.lab.repo.project import Project
+from arbor.lab.repo.reads import Reads
+
+_MOST_LISTED = 8
+_ALWAYS_PROTECTED = (
+    "Arbor's and DVC's own files, those with held-out commands or scores, .env files, private "
+    "keys, .gitattributes, .gitmodules, .lfsconfig"
+)
+
+
+def describe_files(project: Project) -> list[tuple[str, str]]:
+    """Return a label and a few sentences for each kind of file, once the baseline has run."""
+    rows = [
+        ("Protected", _protected(project)),
+        ("Editable", _editable(project)),
+        ("Hidden", _hidden(project)),
+        ("Inputs", _inputs(project)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _as_typed(project: Project, names: list[str]) -> list[str]:
+    """Return each name once, from the folder in which the user's settings start."""
+    folder = project.task.folder
+    if folder:
+        names = [name.removeprefix(f"/{folder}/").removeprefix(f"{folder}/") for name in names]
+    return list(dict.fromkeys(names))
+
+
+def _all(project: Project, names: list[str]) -> str:
+    return ", ".join(_as_typed(project, names))
+
+
+def _some(project: Project, names: list[str]) -> str:
+    text = _all(project, names[:_MOST_LISTED])
+    more = len(names) - _MOST_LISTED
+    return f"{text} and {more} more" if more > 0 else text
+
+
+def _protected(project: Project) -> str:
+    """List every pattern, since a node that changes any such file is void."""
+    protection = project.protection
+    named = project.task.protected
+    guessed = [pattern for pattern in protection.patterns if pattern not in named]
+    sentences = []
+    if named:
+        sentences.append(f"{_all(project, named)}.")
+    if guessed:
+        sentences.append(
+            f"{_all(project, guessed)}, which the evaluation seems to rely on. To open one, name "
+            "it in task.editable, or for a script add '!NAME' to task.protected."
+        )
+    always = _ALWAYS_PROTECTED
+    if not project.task.eval.outputs:
+        always += ", and a new module in the place of one that the evaluation may import"
+    return " ".join([*sentences, f"Always: {always}."])
+
+
+def _editable(project: Project) -> str:
+    editable = project.task.editable
+    return f"only {_all(project, editable)}." if editable else "every other file in git."
+
+
+def _hidden(project: Project) -> str:
+    task = project.task
+    sharing = project.inputs.sharing
+    sentences = []
+    if task.hidden:
+        sentences.append(f"{_all(project, task.hidden)}.")
+    if task.labels or task.answers:
+        sentences.append(f"{_all(project, [*task.labels, *task.answers])}, for the scorer alone.")
+    if sharing.hidden:
+        sentences.append(f"{_all(project, sharing.hidden)}, which only held-out runs use.")
+    if sharing.labels:
+        sentences.append(
+            f"{_all(project, sharing.labels)}, which only the held-out scorer reads. If "
+            "task.eval.produce may read one, name it in task.hidden."
+        )
+    if sharing.hidden or sharing.labels:
+        sentences.append(
+            "A node that writes one is void. If one is the solution's, name it in task.editable, "
+            "and if it is no secret, add '!NAME' to task.hidden."
+        )
+    if sharing.exposed:
+        sentences.append(
+            f"Agents can read {_some(project, sharing.exposed)}, though that seems to be held "
+            "out: dev needs it too, or it lies among dev's files. Keep held-out data in a file or "
+            "folder that dev never opens. If it is no secret, add '!NAME' to task.hidden."
+        )
+    if task.eval.test and not sentences:
+        return (
+            "nothing, since Arbor found no file that only the held-out runs use. "
+            "If there is one, name it in task.hidden."
+        )
+    return " ".join(sentences)
+
+
+def _inputs(project: Project) -> str:
+    inputs = project.inputs
+    policy = project.policy
+    names = [name for name in inputs.shared if not policy.is_masked(name)]
+    sentences = []
+    if names:
+        sentences.append(f"{_some(project, names)}: outside git, and the same for every node.")
+        if project.task.data is None:
+            sentences.append("To choose others, list them in task.data.")
+    if inputs.builds and not inputs.sharing.builds:
+        sentences.append(f"Each run goes without your own build: {_some(project, inputs.builds)}.")
+    return " ".join(sentences)
+
+
+def describe_new_files(project: Project) -> str:
+    """Name the ignored files that have come since a study began, or return an empty text."""
+    if not project.inputs.added:
+        return ""
+    return (
+        "These ignored files have come since the study began, and evaluations go without them: "
+        f"{_some(project, project.inputs.added)}. If one is an input, start a new study."
+    )
+
+
+def check_builds_follow_source(project: Project, reads: Reads | None) -> None:
+    """Refuse a baseline that runs the user's own build of source that a node may change."""
+    inputs = project.inputs
+    if not inputs.sharing.builds:
+        return
+    sources = [name for name in editable_files(project) if name in COMPILED]
+    is_built_again = reads is not None and not reads.on_dev.isdisjoint(sources)
+    if sources and not is_built_again:
+        raise UsageError(
+            f"The baseline runs only with your own build ({_some(project, inputs.builds)}), so a "
+            f"change to {_as_typed(project, sources)[0]} would not be scored. Put the command that "
+            "builds it in task.setup. If that source is not to be improved, add it to "
+            "task.protected. If the build is not of this project, list your inputs in task.data."
+        )
