@@ -23,7 +23,7 @@ from arbor.lab.sandbox.choice import choose_sandbox
 from arbor.lab.sandbox.environment import trusted_environment
 from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
-from arbor.tree import RunFiles
+from arbor.tree import Protected, RunFiles
 
 
 class Lab:
@@ -38,15 +38,19 @@ class Lab:
         home: Path,
         study_id: str,
         run_files: RunFiles,
+        protected: Protected | None = None,
     ) -> None:
-        """`home` gets the logs and the work folder. `study_id` marks each of its processes."""
+        """`home` gets the logs and the work folder. `study_id` marks each of its processes.
+
+        `protected` is what a stored study has guessed.
+        """
         trial_data.settle(repo / config.task.folder)
         self.config = config
         self.run_files = run_files
         self.work = WorkFolder.of(config, repo, home, study_id)
         sandbox = choose_sandbox(config)
         env = trusted_environment(config)
-        self.project = Project(config, repo, base, private_files, env, sandbox.mounts)
+        self.project = Project(config, repo, base, private_files, env, sandbox.mounts, protected)
         self.seal = Seal(config, self.project, sandbox, study_id, home, self.work.path)
 
         self._resources = ExitStack()

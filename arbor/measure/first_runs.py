@@ -1,18 +1,21 @@
-"""The baseline's first runs show what it needs of the files outside git, and what it writes."""
+"""The baseline's first runs show which files it needs, which it writes, and which are held out."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
 
 from arbor.lab.repo import scaffold
+from arbor.lab.repo.held_out_files import HeldOutGuess
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.reads import Reads
+from arbor.measure.file_guesses import check_builds_follow_source
 from arbor.measure.measurer import Measurer, no_score
 from arbor.text import one_line
 from arbor.tree import Measurement, Sharing
 
-# What the first runs get: no file that is named like a result, unless they fail without it.
-LEAN = Sharing(settled=False, leftovers=False)
+# What the first runs get: no result or build of the user's own, unless they fail without it.
+LEAN = Sharing(settled=False, leftovers=False, builds=False)
 _MOST_WRITTEN = 500  # files that are remembered
 
 
@@ -42,22 +45,39 @@ class FirstRuns:
             runs = await self._run_with(afresh=True, untracked=True)
         if _has_failed(runs) and inputs.leftovers and not inputs.sharing.leftovers:
             runs = await self._run_with(afresh=True, leftovers=True)
+        if _has_failed(runs) and inputs.builds and not inputs.sharing.builds:
+            runs = await self._run_with(afresh=True, builds=True)
         _raise_unless_scored(runs)
         if inputs.sharing.settled:
             return runs[0]
 
+        reads = Reads.of(runs, self._store.files)
+        check_builds_follow_source(self._project, reads)
         written = self._written_by(runs)
         overwritten = [name for name in inputs.copies if name in written]
-        runs = await self._run_with(afresh=bool(overwritten), settled=True, written=written)
+        held_out = HeldOutGuess(self._project, reads, written, self._writable)
+        # A run that merely listed the files that are now hidden may score otherwise without them.
+        runs = await self._run_with(
+            afresh=bool(overwritten or held_out.hidden or held_out.labels),
+            settled=True,
+            written=written,
+            inputs=inputs.data if self._project.task.data is None else None,
+            hidden=held_out.hidden,
+            labels=held_out.labels,
+            exposed=held_out.exposed,
+        )
         if _has_failed(runs) and overwritten:  # it reads them as well, as with a database
             runs = await self._run_with(afresh=True, copied=overwritten)
+        for fewer_hidden in held_out.retreats():
+            if _has_failed(runs):
+                runs = await self._run_with(afresh=True, **fewer_hidden)
         _raise_unless_scored(runs)
         for notice in self._notices():
             say(notice)
         return runs[0]
 
     async def _run(self) -> list[Measurement]:
-        """Run on dev, and on test if that could write to an input. Known runs cost nothing."""
+        """Run on dev, and on test while that can show something. Known runs cost nothing."""
         baseline = self._store.baseline
         assert baseline.code
         failures = [
@@ -67,8 +87,10 @@ class FirstRuns:
             baseline.code, "dev", self._seed, node=baseline, take=len(failures)
         )
         inputs = self._inputs
-        has_inputs = inputs.copies or inputs.leftovers or inputs.untracked or inputs.sharing.written
-        if dev.score is None or not self._project.task.eval.test or not has_inputs:
+        sharing = inputs.sharing
+        may_differ = inputs.copies or inputs.leftovers or inputs.untracked or sharing.written
+        is_telling = may_differ or sharing.labels or not sharing.settled
+        if dev.score is None or not self._project.task.eval.test or not is_telling:
             return [dev]
         if earlier := baseline.runs("test"):
             return [dev, earlier[0]]
