@@ -3,12 +3,17 @@
 A change counts even if the user has since edited or removed it, so that it never comes back.
 """
 
+import json
 from dataclasses import dataclass, field
 
+from arbor.errors import UsageError
 from arbor.handover.changes import Change, named_in_trailers, plain_code
 from arbor.lab import Git
+from arbor.lab.repo import atomic
 from arbor.lab.repo.renames import replay_with_renames
-from arbor.tree import Node, Tree
+from arbor.tree import Node, Session, Tree
+
+_MERGES = "merges.json"  # in the study's folder: the nodes that each `arbor merge` brought
 
 Version = tuple[str, str]  # a path and a blob
 
@@ -26,26 +31,48 @@ def order_of_nodes(tree: Tree) -> dict[str, int]:
     return {node.id: place for place, node in enumerate(tree.finished)}
 
 
-def last_taken(git: Git, tree: Tree, changes: list[Change], head: str) -> Node | None:
+def note_merge(session: Session, changes: list[Change]) -> None:
+    """Record that these changes were merged together."""
+    merges = [*_merges(session), [change.node.id for change in changes]]
+    atomic.write(session.path / _MERGES, json.dumps(merges).encode())
+
+
+def _merges(session: Session) -> list[list[str]]:
+    path = session.path / _MERGES
+    try:
+        return [list(nodes) for nodes in json.loads(path.read_bytes())]
+    except FileNotFoundError:
+        return []
+    except (ValueError, TypeError):
+        raise UsageError(f"{path} is damaged. Remove it, and try again.") from None
+
+
+def last_taken(session: Session, tree: Tree, changes: list[Change], head: str) -> Node | None:
     """Return the latest node whose code the branch has had.
 
     A commit's trailer shows that, and outlasts an amend or a rebase. So do the files themselves,
-    as they are or as they were, which outlast a squash or a merge with git alone.
+    as they are or as they were, which outlast a squash or a merge with git alone. Of what one
+    `arbor merge` brought, any part stands for the whole, since the user took the rest out.
     """
+    git = Git(session.repo)
     history = _history(git, tree, head)
     order = order_of_nodes(tree)
     named_at = {id: place for place, commit in enumerate(history) for id in commit.nodes}
+    merged_with = {id: nodes for nodes in _merges(session) for id in nodes}
     codes = {change.node.id: change.after for change in changes}
-    ids = {*codes, *named_at, *(node.id for node in tree.merged)}
+    ids = {*codes, *named_at, *merged_with, *(node.id for node in tree.merged)}
 
-    taken = None
+    taken: Node | None = None
     start = tree.started.base
     place = 0  # in the history, where it got `start`
     for id in sorted(ids & order.keys(), key=order.__getitem__):
         code = codes.get(id) or plain_code(git, tree, tree.nodes[id])
         found_at = named_at.get(id)
+        if found_at is None and taken and taken.id in merged_with.get(id, []):
+            found_at = place
         if found_at is None:
-            found_at = _written_at(history, place, _versions(git, start, code))
+            versions = _versions(git, start, code)
+            found_at = _written_at(history, place, versions, needs_all=id not in merged_with)
         if found_at is None and not _has_edits(git, start, code, head):
             continue
         taken = tree.nodes[id]
@@ -84,12 +111,14 @@ def _versions(git: Git, before: str, after: str) -> set[Version]:
     return {(path, _new_blob(record)) for path, record in git.changes(before, after).items()}
 
 
-def _written_at(history: list[_Commit], first: int, versions: set[Version]) -> int | None:
-    """Return the place by which the commits from `first` on had written all the versions."""
+def _written_at(
+    history: list[_Commit], first: int, versions: set[Version], needs_all: bool
+) -> int | None:
+    """Return the place by which the commits from `first` on had written all or any of these."""
     missing = set(versions)
     for place in range(first, len(history)):
         missing -= history[place].versions
-        if not missing:
+        if not missing or (missing != versions and not needs_all):
             return place
     return None
 

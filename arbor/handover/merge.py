@@ -3,10 +3,10 @@
 import os
 from collections.abc import Container, Iterator
 from functools import partial
-from pathlib import Path
 
 from arbor.errors import ArborError, UsageError
 from arbor.handover.changes import REPORTS_MESSAGE, plain_code, with_reports
+from arbor.handover.earlier import note_merge
 from arbor.handover.rebase import Rebased, nothing_new, rebase
 from arbor.handover.users_commits import Step, check_identity, commit_series, signs_commits
 from arbor.handover.users_git import run_as_user
@@ -49,7 +49,7 @@ def merge_trunk(session: Session, with_scaffold: bool, anyway: bool = False) -> 
     preflight.check_committed(git)
     check_identity(git)
 
-    rebased = rebase(git, tree)
+    rebased = rebase(session, tree)
     steps, left_alone = _steps(git, tree, rebased, with_scaffold)
     changed = git.changed(rebased.head, steps[-1][0]) if steps else []
     notes = [f"{path} stays as you have it, and not as trunk has it." for path in left_alone]
@@ -58,7 +58,7 @@ def merge_trunk(session: Session, with_scaffold: bool, anyway: bool = False) -> 
 
     commit = commit_series(git, rebased.head, steps, sign=signs_commits(git), date=None)
     message = f"Merge Arbor study {tree.run}"
-    output = atomic.run_to_the_end(partial(_merge, git.path, rebased.head, commit, message))
+    output = atomic.run_to_the_end(partial(_merge, session, rebased, commit, message))
     if any(path.endswith((scaffold.ARTIFACTS, scaffold.LOCK)) for path in changed):
         notes.append("To put DVC's outputs in place: dvc checkout")
     return "\n".join([output, *notes])
@@ -132,17 +132,19 @@ def _with_files_of(git: Git, onto: str, source: str, paths: Container[str]) -> s
     return git.commit_on(onto, blobs, "", modes).tree
 
 
-def _merge(repo: Path, head: str, commit: str, message: str) -> str:
+def _merge(session: Session, rebased: Rebased, commit: str, message: str) -> str:
     """Merge a commit that follows from HEAD, so nothing can conflict, or else change nothing."""
+    repo = session.repo
     git = Git(repo)
-    if git.resolve("HEAD") != head:
+    if git.resolve("HEAD") != rebased.head:
         raise UsageError("Your branch changed meanwhile, so nothing was merged. Try again.")
-    in_the_way.check_checkout(git, head, commit)
+    in_the_way.check_checkout(git, rebased.head, commit)
     options = ["--no-ff", "--commit", "--no-squash", "--no-edit"]
     merge = run_as_user(repo, "merge", *options, "-m", message, commit)
     printable = os.fsencode(merge.output).decode(errors="replace")
     output = (printable + merge.errors).strip()
     if not merge.exit_code:
+        note_merge(session, rebased.changes)
         return output
     if git.resolve("MERGE_HEAD") == commit:  # a hook has refused, or the signing has failed
         abort = run_as_user(repo, "merge", "--abort")

@@ -13,7 +13,7 @@ from arbor.handover.users_commits import commit_as_user
 from arbor.lab import Git
 from arbor.lab.repo.renames import replay_with_renames
 from arbor.text import one_line
-from arbor.tree import Node, Tree
+from arbor.tree import Node, Session, Tree
 
 _MAX_NAMES_CHARS = 300
 
@@ -31,13 +31,14 @@ class Rebased:
     taken: Node | None  # the latest node that the branch has had
 
 
-def rebase(git: Git, tree: Tree) -> Rebased:
+def rebase(session: Session, tree: Tree) -> Rebased:
     """Return the changes since the last that HEAD has had. Raise `Clash` if they don't fit."""
+    git = Git(session.repo)
     head = git.resolve("HEAD")
     if not head:
         raise UsageError("Your branch has no commit. Switch to the one that is to get the changes.")
     changes = merged_changes(git, tree)
-    taken = last_taken(git, tree, changes, head)
+    taken = last_taken(session, tree, changes, head)
     start = tree.started.base
     if taken:
         start = plain_code(git, tree, taken)

@@ -62,7 +62,7 @@ class Shipping:
     def _rebase(self) -> Rebased:
         base = self.tree.started.base
         try:
-            return rebase(self._git, self.tree)
+            return rebase(self._session, self.tree)
         except Clash as clash:
             was_rewritten, _, _ = self._git.attempt("merge-base", "--is-ancestor", base, "HEAD")
             if was_rewritten:

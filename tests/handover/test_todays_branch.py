@@ -80,6 +80,13 @@ def by_arbor_and_then_rewritten(project):
     project.git("commit", "-q", "--amend", "--no-edit")
 
 
+def by_arbor_and_then_squashed(project):
+    merged(project)
+    project.git("reset", "-q", "--soft", "HEAD^")
+    project.git("rm", "-qf", "helper.txt")
+    project.git("commit", "-qm", "What I like of it")
+
+
 def by_a_squash(project):
     project.git("checkout", f"{TRUNK}~2", "--", "value.txt", "src", "helper.txt")
     commit(project, {"value.txt": "2\n"})
@@ -87,7 +94,9 @@ def by_a_squash(project):
     project.git("commit", "-qm", "Remove the helper")
 
 
-@pytest.mark.parametrize("take", [by_arbor, by_arbor_and_then_rewritten, by_a_squash])
+@pytest.mark.parametrize(
+    "take", [by_arbor, by_arbor_and_then_rewritten, by_arbor_and_then_squashed, by_a_squash]
+)
 def test_a_later_merge_brings_only_what_is_new_and_nothing_that_was_removed(project, take):
     take(project)
     assert "already in this branch" in merged(project)
