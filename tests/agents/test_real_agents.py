@@ -13,7 +13,7 @@ import pytest
 from arbor.mcp.host import codex_settings
 from tests.support.model_server import KEY, ModelServer, Reply, call
 from tests.support.projects import BIN, EVAL, Project, needs_sandbox, outcomes
-from tests.support.subscriptions import sign_in, usage_limit
+from tests.support.subscriptions import service, sign_in, usage_limit
 
 PROGRAMS = ("claude", "codex", "ip", "unshare")
 pytestmark = [
@@ -131,7 +131,7 @@ def test_as_the_executor_a_program_waits_out_its_usage_limit(tmp_path, home, mon
             return usage_limit(request, resets_at)
         return shell(request, "echo 7 > src/a.txt")
 
-    with ModelServer(script) as server:
+    with service(script) as server:
         sign_in(program, home, server.url)
         if program == "codex":
             config = home / ".codex/config.toml"
@@ -146,7 +146,7 @@ def test_as_the_executor_a_program_waits_out_its_usage_limit(tmp_path, home, mon
 def test_codex_with_a_port_that_the_sandbox_closes_fails_and_names_the_cure(tmp_path, home):
     project = Project(tmp_path)
     del project.config["executor"]
-    with ModelServer(edits("true")) as server:
+    with service(edits("true")) as server:
         sign_in("codex", home, server.url)
         tree = project.run("Add seven", executor="codex")
     assert "add the port to sandbox.ports" in tree.nodes["1"].reason

@@ -127,6 +127,7 @@ def test_a_login_that_codex_renews_is_kept_for_the_user(home, monkeypatch, backe
 @pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
 def test_a_login_that_claude_code_renews_is_kept_for_the_user(home, monkeypatch, backend):
     renewed = {"access_token": "RENEWED", "refresh_token": "RENEWED", "expires_in": 86_400}
+    renewed["scope"] = "user:inference user:profile"
 
     def script(request):
         assert request.headers["authorization"] == "Bearer RENEWED"

@@ -219,6 +219,7 @@ def test_setup_offers_an_installed_program_and_asks_for_no_key(install, monkeypa
     answers = ["claude_code"]
     monkeypatch.setattr("builtins.input", lambda *_: answers.pop())
     monkeypatch.setattr("arbor.cli.onboarding.model_setup.try_model", lambda config: True)
+    monkeypatch.setattr("arbor.cli.onboarding.model_setup.suggestion", str)  # it loads litellm
     set_up()
     assert "with your subscription and no API key" in capsys.readouterr().out
     assert (home / ".arbor/config.yaml").read_text() == "llm:\n  model: claude_code\n"

@@ -69,6 +69,8 @@ def service(script: Script) -> ModelServer:
     """Return a server whose script calls Arbor's tools by their plain names."""
 
     def answer(request: Request) -> Reply | str:
+        if request.path.startswith("/backend-api"):  # Codex's own business with its account
+            return error(404, "Not found.")
         reply = script(request)
         if isinstance(reply, str) or not reply.calls or reply.calls[0][0] not in tools_of(request):
             return reply
