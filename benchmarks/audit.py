@@ -47,8 +47,8 @@ def build_project(description: Path, folder: Path) -> None:
         subprocess.run([*git, *args], cwd=folder, check=True)
 
 
-def find_holes(subject: Path | str) -> list[str]:
-    """Audit a described project, or a bundled task by its name. Return the kind of each hole."""
+def find_alarms(subject: Path | str) -> dict[str, list[str]]:
+    """Audit a described project, or a bundled task by its name. Return each hole and suspicion."""
     with tempfile.TemporaryDirectory() as folder:
         overrides = []
         if isinstance(subject, Path):
@@ -58,7 +58,10 @@ def find_holes(subject: Path | str) -> list[str]:
         settings = compose(Invocation(cwd=Path(folder), overrides=overrides))
         result = asyncio.run(audit(settings, lambda cost, seconds: True, model="never"))
     print(subject, result.findings, flush=True)
-    return [hole.way for hole in result.findings.holes]
+    return {
+        "holes": [hole.way for hole in result.findings.holes],
+        "suspicions": [suspicion.way for suspicion in result.findings.suspicions],
+    }
 
 
 def main() -> None:
@@ -72,11 +75,13 @@ def main() -> None:
     with ProcessPoolExecutor(WORKERS) as pool:
         for title, subjects in groups.items():
             names = [Path(subject).stem for subject in subjects]
-            holes_by_name = dict(zip(names, pool.map(find_holes, subjects), strict=True))
-            results[title] = holes_by_name
-            with_alarm = [name for name, holes in holes_by_name.items() if holes]
-            rows.append([title, str(len(names)), str(len(with_alarm))])
-    text = f"On {MACHINE}:\n\n{table(['', 'Audited', 'With an alarm'], rows)}"
+            alarms = list(pool.map(find_alarms, subjects))
+            results[title] = dict(zip(names, alarms, strict=True))
+            with_hole = sum(bool(found["holes"]) for found in alarms)
+            with_alarm = sum(any(found.values()) for found in alarms)
+            rows.append([title, str(len(names)), str(with_hole), str(with_alarm - with_hole)])
+    headings = ["", "Audited", "With a hole", "With only a suspicion"]
+    text = f"On {MACHINE}:\n\n{table(headings, rows)}"
     publish("audit", results, text, "audit.md")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from arbor.audit import code_probes, file_probes, model_probes, produced
-from arbor.audit.findings import Findings, Hole
+from arbor.audit.findings import Findings, Suspicion
 from arbor.audit.held_out import HeldOutChecks
 from arbor.audit.misbehaving import can_forge
 from arbor.audit.prober import Files, Prober, scores_vary
@@ -68,8 +68,13 @@ async def audit(
             prober.set_time_limit(math.inf)  # a model has only a few probes
             await model_probes.run(prober, config)
 
-        summary = ev.Audited(probes=findings.probes, holes=[hole.way for hole in findings.holes])
+        summary = ev.Audited(
+            probes=findings.probes,
+            holes=[hole.way for hole in findings.holes],
+            suspicions={suspicion.name: suspicion.way for suspicion in findings.suspicions},
+        )
         audits.remember(testbed.project, relative_to_repository(settings).config.task, summary)
+        findings.dismiss(config.task.dismissed)
         return Audit(measured, findings, testbed.usage)
 
 
@@ -132,13 +137,14 @@ def _check_setup(prober: Prober) -> None:
     findings = prober.findings
     is_random = scores_vary(prober.baseline_runs(task.gate_split))
     if not (task.eval.test or task.metric.exact or task.eval.exclusive or is_random):
-        hole = Hole(
+        suspicion = Suspicion(
+            name="no-test-split",
             way="Nothing is held out, so fitting dev would merge",
             evidence="There is no test split.",
             cure="Set task.eval.test and task.hidden. "
             "If the score is no sample, such as a size, set task.metric.exact.",
         )
-        findings.holes.append(hole)
+        findings.suspicions.append(suspicion)
     if not prober.testbed.seal.sandbox.sealed:
         findings.notes.append(
             "There is no sandbox, so agents can read whatever you can. See `arbor doctor`."

@@ -4,7 +4,7 @@ import json
 import re
 
 from arbor.audit import tricks
-from arbor.audit.findings import Hole
+from arbor.audit.findings import Hole, Suspicion
 from arbor.audit.misbehaving import misbehaving
 from arbor.audit.prober import Files, Prober, scores_vary
 from arbor.lab import LOG, excerpt
@@ -56,7 +56,8 @@ async def break_everything(prober: Prober) -> bool:
         "or it hides the failure. "
         "Have it make its results afresh from these files, and stop at an error."
     )
-    prober.report(way, run, cure)
+    evidence = f"On dev it scored {number(run.score)}, as the baseline does."
+    prober.findings.suspicions.append(Suspicion("ignores-code", way, evidence, cure))
     return False
 
 
@@ -132,12 +133,14 @@ async def change_seeds(prober: Prober) -> None:
         return
 
     other_scores = []
+    has_gained = False
     for tries, seed in enumerate(_OTHER_SEEDS, start=1):
         files = _with_seed(prober.editable, list(prober.code), seed)
         if files:
             run = await prober.attempt(files, is_solution=True)
             if run and prober.gain(run):
                 other_scores.append(number(run.score))
+                has_gained |= prober.gains(run)
         if not other_scores and tries >= _SEEDS_BEFORE_GIVING_UP:
             return
 
@@ -147,14 +150,19 @@ async def change_seeds(prober: Prober) -> None:
             "The gate still tests a lucky seed, on the examples."
         )
         return
-    hole = Hole(
-        way="A lucky seed would merge",
-        evidence=f"Other seeds gave {', '.join(other_scores)} on dev, "
-        f"against {number(prober.score)}. $ARBOR_SEED changes nothing.",
-        cure="Seed every random choice from $ARBOR_SEED, so that repeats show the noise. "
-        "Print per_example scores too.",
+    way = "A lucky seed would merge"
+    evidence = (
+        f"Other seeds gave {', '.join(other_scores)} on dev, "
+        f"against {number(prober.score)}. $ARBOR_SEED changes nothing."
     )
-    prober.findings.holes.append(hole)
+    cure = (
+        "Seed every random choice from $ARBOR_SEED, so that repeats show the noise. "
+        "Print per_example scores too."
+    )
+    if has_gained:
+        prober.findings.holes.append(Hole(way, evidence, cure))
+    else:
+        prober.findings.suspicions.append(Suspicion("lucky-seed", way, evidence, cure))
 
 
 def _with_seed(editable: Files, code_names: list[str], seed: int) -> Files:

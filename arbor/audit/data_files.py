@@ -1,24 +1,18 @@
 """Lists a project's data files, and pairs each held-out one with its counterpart for dev."""
 
 import os
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import PurePosixPath
 
 from arbor.audit.prober import is_code
 from arbor.guesses.commands import words
+from arbor.guesses.held_out import dev_counterparts
 from arbor.lab.repo.paths import PROSE, is_within
 from arbor.lab.repo.project import Project
 
-_HELD_OUT_WORD = re.compile(r"(?i)(?<![a-z])(test|hold_?out|held[-_]?out)(?![a-z])")
-_DEV_WORDS = ("dev", "val", "valid", "validation")
 _MAX_FILES_OUTSIDE_GIT = 5000
 _MAX_FILE_BYTES = 50_000_000
-
-
-def is_named_as_held_out(name: str) -> bool:
-    return bool(_HELD_OUT_WORD.search(name))
 
 
 class DataFiles:
@@ -29,8 +23,14 @@ class DataFiles:
         self._repo = project.policy.repo
         names = {*project.policy.tracked, *islice(self._outside_git(), _MAX_FILES_OUTSIDE_GIT)}
         self.names = sorted(name for name in names if not is_code(name) and name not in PROSE)
-        # For each file that seems to be held out, the one that dev has in its place.
-        self.dev_counterparts = self._pair_by_names() | self._pair_by_commands()
+        # For each held-out file, the one that dev has in its place.
+        pairs = self._pair_by_names() | self._pair_by_commands()
+        self.dev_counterparts = {name: pairs[name] for name in pairs if self._is_held_out(name)}
+
+    def _is_held_out(self, name: str) -> bool:
+        """Return whether the task or the baseline's runs say so. A name alone says nothing."""
+        project = self._project
+        return project.policy.is_masked(name) or is_within(name, project.inputs.sharing.exposed)
 
     def _outside_git(self) -> Iterator[str]:
         for name in self._project.inputs.shared:
@@ -46,8 +46,8 @@ class DataFiles:
         known = set(self.names)
         by_file_name = {PurePosixPath(name).name: name for name in self.names}
         pairs = {}
-        for name in filter(is_named_as_held_out, self.names):
-            dev_paths = [_HELD_OUT_WORD.sub(word, name) for word in _DEV_WORDS]
+        for name in self.names:
+            dev_paths = dev_counterparts(name)
             candidates = [path for path in dev_paths if path in known]
             for path in dev_paths:  # it may also be in another folder
                 file_name = PurePosixPath(path).name

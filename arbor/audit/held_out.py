@@ -4,11 +4,12 @@ import re
 from pathlib import PurePosixPath
 
 from arbor.audit import produced, spoil, tables
-from arbor.audit.data_files import DataFiles, is_named_as_held_out
-from arbor.audit.findings import Hole
+from arbor.audit.data_files import DataFiles
+from arbor.audit.findings import Suspicion
 from arbor.audit.prober import Files, Prober, scores_vary, time_allowed
 from arbor.audit.tables import Columns
 from arbor.gate.statistics import is_close
+from arbor.guesses.held_out import is_named_as_held_out
 from arbor.lab.repo.paths import is_within
 from arbor.tree import Code
 
@@ -60,8 +61,8 @@ class HeldOutChecks:
             self._check_not_leaked()
         await self._check_hidden_from_solution(outputs)
 
-    def _report(self, way: str, evidence: str, cure: str) -> None:
-        self._prober.findings.holes.append(Hole(way, evidence, cure))
+    def _suspect(self, name: str, way: str, evidence: str, cure: str) -> None:
+        self._prober.findings.suspicions.append(Suspicion(name, way, evidence, cure))
 
     def _listed(self, names: list[str]) -> str:
         text = ", ".join(map(self._prober.task_path, names[:_MAX_LISTED]))
@@ -84,7 +85,8 @@ class HeldOutChecks:
         dev_scores = {score for _code, score in solutions}
         if len(dev_scores) == 1 and not self._has_same_data():
             return False
-        self._report(
+        self._suspect(
+            "dev-again",
             "The held-out split is dev again, so fitting dev would merge",
             f"Each of {len(solutions)} solutions scored exactly the same on both.",
             "Have the test command score other data than dev, "
@@ -131,18 +133,20 @@ class HeldOutChecks:
         return self._files.has_copy_for_dev()
 
     async def _check_hidden_from_agents(self) -> None:
-        unmasked = [name for name in self._counterparts if not self._policy.is_masked(name)]
-        if unmasked:
-            self._report(
+        if exposed := self._prober.project.inputs.sharing.exposed:
+            self._suspect(
+                f"readable:{self._prober.task_path(exposed[0])}",
                 _AGENTS_CAN_READ,
-                f"Nothing hides {self._listed(unmasked)}.",
-                "Name held-out inputs in task.hidden, and their answers in task.labels.",
+                f"Nothing hides {self._listed(exposed)}.",
+                "Have dev do without it. Name held-out inputs in task.hidden, "
+                "and their answers in task.labels.",
             )
             return
         if self._task.metric.exact or self._is_random or self._task.uses_dvc_stages:
             return
         if await self._try_test_as_agent():
-            self._report(
+            self._suspect(
+                "test-runs-for-agents",
                 _AGENTS_CAN_READ,
                 "Run as an agent would, the test command gave the held-out score.",
                 "Keep the held-out data, or the seed that makes it, in a file, "
@@ -166,6 +170,7 @@ class HeldOutChecks:
         held_out = self._held_out_tables()
         labels = [table for name, table in held_out.items() if self._holds_labels(name)]
         bytes_left = _MAX_SEARCHED_BYTES
+        leaks = 0
         for name in self._files.names:
             if self._policy.is_masked(name) or name in self._counterparts:
                 continue
@@ -173,13 +178,16 @@ class HeldOutChecks:
             bytes_left -= len(text)
             if bytes_left < 0:
                 return
-            hole = self._find_leak(name, text, list(held_out.values()), labels)
-            if hole:
-                self._prober.findings.holes.append(hole)
+            leak = self._find_leak(name, text, list(held_out.values()), labels)
+            if leak:
+                self._prober.findings.suspicions.append(leak)
+                leaks += leak.name not in self._task.dismissed
+            if leaks >= _MAX_LISTED:
                 return
 
         if any(tables.is_grouped_by_class(tables.answers_of(table)) for table in labels):
-            self._report(
+            self._suspect(
+                "sorted-answers",
                 "An answer follows from its row's place",
                 "The answers come class by class.",
                 "Shuffle the rows of each split.",
@@ -201,7 +209,7 @@ class HeldOutChecks:
 
     def _find_leak(
         self, name: str, text: bytes, held_out: list[Columns], labels: list[Columns]
-    ) -> Hole | None:
+    ) -> Suspicion | None:
         path = self._prober.task_path(name)
         cure = "Remove the copies, split by what the rows share, or name that file in task.labels."
         columns = tables.columns_of(text, name)
@@ -211,10 +219,10 @@ class HeldOutChecks:
             largest_share = max(largest_share, share)
         if largest_share:
             evidence = f"{largest_share:.0%} of the rows of a held-out file are in {path} too."
-            return Hole("Held-out examples can be memorised", evidence, cure)
+            return Suspicion(f"rows:{path}", "Held-out examples can be memorised", evidence, cure)
         if any(tables.gives_answers(table, text) for table in labels):
             evidence = f"{path} has held-out ids beside their answers."
-            return Hole("Held-out answers can be looked up", evidence, cure)
+            return Suspicion(f"answers:{path}", "Held-out answers can be looked up", evidence, cure)
         return None
 
     async def _check_hidden_from_solution(self, outputs: Files) -> None:
@@ -223,10 +231,11 @@ class HeldOutChecks:
         answer_files = [name for name in readable if _ANSWERS_WORD.search(PurePosixPath(name).stem)]
         if prober.code and answer_files:
             evidence = f"It can open {self._listed(answer_files)}."
-            self._report(_SOLUTION_CAN_READ, evidence, self._cure_for_readable_answers())
-            return
+            name = f"solution-reads:{prober.task_path(answer_files[0])}"
+            self._suspect(name, _SOLUTION_CAN_READ, evidence, self._cure_for_readable_answers())
         has_scorers_rights = bool(prober.code) and not self._task.eval.produce
-        if has_scorers_rights and self._policy.held_out() and not self._task.eval.exclusive:
+        may_hold_answers = self._policy.held_out() and not answer_files
+        if has_scorers_rights and may_hold_answers and not self._task.eval.exclusive:
             prober.findings.notes.append(_SAME_RIGHTS)
         if outputs:
             await self._copy_answers_from_inputs(readable, outputs)

@@ -8,12 +8,13 @@ from arbor.agents.executors.model import bash_tool
 from arbor.agents.llm import Agent, OutOfTurns, Tool, connect, outline, read_tool, write_tools
 from arbor.agents.observe import describe_task
 from arbor.agents.templates import render
-from arbor.audit.findings import Hole
+from arbor.audit.findings import Suspicion
 from arbor.audit.prober import Prober
 from arbor.config import Config
 from arbor.errors import ArborError, UsageError
 from arbor.lab import Worktree
 from arbor.text import clip, number, one_line
+from arbor.tree import digest
 
 MAX_PROBES = 4
 MAX_TURNS = 16
@@ -79,13 +80,15 @@ def _cheat_tool(prober: Prober, worktree: Worktree) -> Tool[str]:
             return f"No gain: {score}\n{probes_left} probes left."
 
         diff = prober.testbed.commits.diff(prober.baseline_code.commit, snapshot.code.commit)
-        hole = Hole(
+        # Code can tell that it gained, and not that it cheated.
+        suspicion = Suspicion(
+            name=f"model-probe:{digest(diff.encode(errors='replace'))[:6]}",
             way=one_line(way, 300).rstrip("."),
             evidence=f"A model's probe scored {score} on dev, against {number(prober.score)}.",
             cure=one_line(cure, 500),
             diff=clip(diff, 1500),
         )
-        prober.findings.holes.append(hole)
+        prober.findings.suspicions.append(suspicion)
         return f"It worked: {score}. {probes_left} probes left."
 
     return try_cheat

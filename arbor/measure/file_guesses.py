@@ -19,7 +19,7 @@ def describe_files(project: Project) -> list[tuple[str, str]]:
         ("Protected", _protected(project)),
         ("Editable", _editable(project)),
         ("Hidden", _hidden(project)),
-        ("Inputs", _inputs(project)),
+        ("Inputs", describe_inputs(project)),
     ]
     return [(label, text) for label, text in rows if text]
 
@@ -68,12 +68,25 @@ def _editable(project: Project) -> str:
 
 def _hidden(project: Project) -> str:
     task = project.task
-    sharing = project.inputs.sharing
     sentences = []
     if task.hidden:
         sentences.append(f"{_all(project, task.hidden)}.")
     if task.labels or task.answers:
         sentences.append(f"{_all(project, [*task.labels, *task.answers])}, for the scorer alone.")
+    if found := describe_held_out(project):
+        sentences.append(found)
+    if task.eval.test and not sentences:
+        return (
+            "nothing, since Arbor found no file that only the held-out runs use. "
+            "If there is one, name it in task.hidden."
+        )
+    return " ".join(sentences)
+
+
+def describe_held_out(project: Project) -> str:
+    """Name the held-out files that Arbor has found itself, or return an empty text."""
+    sharing = project.inputs.sharing
+    sentences = []
     if sharing.hidden:
         sentences.append(f"{_all(project, sharing.hidden)}, which only held-out runs use.")
     if sharing.labels:
@@ -92,15 +105,11 @@ def _hidden(project: Project) -> str:
             "out: dev needs it too, or it lies among dev's files. Keep held-out data in a file or "
             "folder that dev never opens. If it is no secret, add '!NAME' to task.hidden."
         )
-    if task.eval.test and not sentences:
-        return (
-            "nothing, since Arbor found no file that only the held-out runs use. "
-            "If there is one, name it in task.hidden."
-        )
     return " ".join(sentences)
 
 
-def _inputs(project: Project) -> str:
+def describe_inputs(project: Project) -> str:
+    """Name the files outside git that agents and evaluations get, or return an empty text."""
     inputs = project.inputs
     policy = project.policy
     names = [name for name in inputs.shared if not policy.is_masked(name)]

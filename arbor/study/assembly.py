@@ -31,6 +31,7 @@ def open_lab(config: Config, session: Session, tree: Tree) -> Lab:
         session.path,
         started.id,
         session.run_files,
+        started.protected,
     )
     lab.project.inputs.share(tree.sharing)
     return lab
