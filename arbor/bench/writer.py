@@ -10,7 +10,7 @@ from arbor.agents.intake.agent import Paths, Terms, Text
 from arbor.agents.llm import Agent, Tool, Unmetered, connect, outline, read_tool, write_tools
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import waiting_aloud
-from arbor.audit.findings import Hole
+from arbor.audit.findings import Finding, Hole
 from arbor.bench.layout import DATA, FOLDER, access_settings, outside_data
 from arbor.bench.workshop import Workshop
 from arbor.config import Settings, Task
@@ -52,7 +52,7 @@ class Writer:
         client = connect(settings.config, "executor", self.meter, act, wait=waiting_aloud(act))
         self._agent = Agent(client, system_prompt, tools, self._submit_tool())
 
-    async def write(self, brief: str, settings: Settings, holes: list[Hole]) -> str:
+    async def write(self, brief: str, settings: Settings, holes: list[Finding]) -> str:
         """Have the model write the harness, and return its summary.
 
         A later call goes on from the last draft. `settings` are those that hold now.

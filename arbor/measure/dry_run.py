@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.lab.repo.editable import editable_files, training_scripts
+from arbor.measure.file_guesses import describe_held_out, describe_inputs
 from arbor.measure.measurer import no_score
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.tree import Measurement, Split
@@ -18,6 +19,8 @@ class DryRun:
     sealed: bool
     protected: list[str]  # with the scripts that are protected by default
     editable: list[str]  # the files that a node may change
+    found_held_out: str  # in words, the held-out files that the task doesn't name
+    inputs: str  # in words, the files outside git that runs get
     gate_cost: str
     training: list[str]  # those scripts that seem to train as well as score
 
@@ -50,6 +53,8 @@ async def dry_run_on(testbed: Testbed, repeats: int) -> DryRun:
         sealed=testbed.seal.sandbox.sealed,
         protected=testbed.project.protection.patterns,
         editable=editable_files(testbed.project),
+        found_held_out=describe_held_out(testbed.project),
+        inputs=describe_inputs(testbed.project),
         gate_cost=testbed.baseline.describe_gate(),
         training=[script.removeprefix(f"{task.folder}/") for script in scripts],
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.audit.audit import Audit, audit
-from arbor.audit.findings import Hole
+from arbor.audit.findings import Finding, Hole
 from arbor.bench.adoption import adopt
 from arbor.bench.workshop import Workshop
 from arbor.bench.writer import MAX_TURNS, Writer
@@ -51,6 +51,13 @@ class Evaluation:
             return self._audit.findings.holes
         return []
 
+    @property
+    def findings(self) -> list[Finding]:
+        """The holes and the suspicions, of which a model hears when the user asks for a change."""
+        if self._audit and self._audit.findings:
+            return [*self.holes, *self._audit.findings.suspicions]
+        return []
+
     def inputs(self) -> dict[str, Any]:
         """Return all that the baselines depend on."""
         terms = self._settings.config.model_dump(
@@ -93,7 +100,7 @@ class Evaluation:
             "Your checkout stays as it is ..."
         )
         try:
-            summary = await writer.write(brief, self._settings, self.holes)
+            summary = await writer.write(brief, self._settings, self.findings)
         except BaseException:
             self._draft_commit = commit_before
             self._contract.restore(contract_before)

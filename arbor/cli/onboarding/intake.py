@@ -149,7 +149,7 @@ class Conversation:
             say(f"{audit_screen(audit)}\n")
 
     def _ask_to_start(self, is_measured: bool) -> str:
-        if self._evaluation.holes:
+        if self._evaluation.findings:
             say('To have a model mend the evaluation, type "mend it".')
         if not is_measured:
             choices = "Leave with n, measure again with y"
@@ -263,9 +263,7 @@ class Conversation:
         """Run one turn of the model, and draft any harness that it asks for. Return its words."""
         unreported = self._unreported_settings
         self._unreported_settings = []
-        holes = []
-        for hole in self._evaluation.holes:
-            holes.append(f"{hole.way}. {hole.evidence} Cure: {hole.cure}")
+        holes = [finding.summary for finding in self._evaluation.findings]
         question = self._loop.run(agent.turn(occasion, text, self._settings, unreported, holes))
 
         brief = self._harness_brief

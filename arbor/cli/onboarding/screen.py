@@ -10,7 +10,7 @@ from arbor.gate.rule import violations
 from arbor.lab import choose_sandbox
 from arbor.measure.dry_run import DryRun
 from arbor.measure.forecast import Forecast
-from arbor.text import number, one_line
+from arbor.text import number, one_line, plain
 from arbor.tree import Measurement, Split
 from arbor.views.data.terms import describe_editable, describe_limits
 from arbor.views.data.wording import bounds, count, spending
@@ -77,19 +77,28 @@ def check_screen(config: Config, measured: DryRun) -> str:
 
 
 def audit_screen(audit: Audit) -> str:
-    """Return each hole that the audit found, with its cure, and the audit's notes."""
+    """Return each hole and each suspicion of the audit, with its cure, and the audit's notes."""
     findings = audit.findings
     assert findings
     ways = count(len(findings.holes), "way") if findings.holes else "no way"
     headline = f"The audit found {ways} to a false gain, in {count(findings.probes, 'probe')}."
+    if findings.suspicions:
+        headline += f" It has {count(len(findings.suspicions), 'suspicion')} for you to look into."
     if audit.usage.tokens:
         headline += f" The model used {spending(audit.usage)}."
 
     paragraphs = [headline]
     for hole in findings.holes:
-        paragraph = _table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)])
-        if hole.diff:
-            paragraph += "\n" + textwrap.indent(hole.diff, _TEXT_INDENT)
+        paragraphs.append(_table([("Hole", f"{hole.way}. {hole.evidence}"), ("Cure", hole.cure)]))
+    for suspicion in findings.suspicions:
+        rows = [
+            ("Suspicion", f"{suspicion.way}. {suspicion.evidence}"),
+            ("If so", suspicion.cure),
+            ("If not", f"Add '{suspicion.name}' to task.dismissed."),
+        ]
+        paragraph = _table(rows)
+        if suspicion.diff:
+            paragraph += "\n" + textwrap.indent(plain(suspicion.diff), _TEXT_INDENT)
         paragraphs.append(paragraph)
     if findings.notes:
         paragraphs.append(_table([("Note", note) for note in findings.notes]))
@@ -159,6 +168,8 @@ def _access_rows(task: Task, measured: DryRun | None) -> list[Row]:
     protected = _without_redundant(measured.protected if measured else task.protected)
     answers = ", ".join([*task.labels, *task.answers])
     hidden = ", ".join(task.hidden)
+    if measured and measured.found_held_out:
+        hidden = ". Also ".join(filter(None, [hidden, measured.found_held_out]))
     if task.eval.test and not hidden and not answers:
         hidden = _NOTHING_HIDDEN
 
@@ -169,6 +180,8 @@ def _access_rows(task: Task, measured: DryRun | None) -> list[Row]:
     ]
     if answers:
         rows.append(("Answers", f"{answers} (for the scorer alone)"))
+    if measured:
+        rows.append(("Inputs", measured.inputs))
     return rows
 
 

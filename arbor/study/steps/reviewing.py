@@ -29,7 +29,8 @@ class Reviewer:
         # Not the node's own budget, or an executor could dodge the review by spending it all.
         context = replace(context, meter=self.budget.meter("reviewer"))
         archive = self.access.archive("reviewer")
-        holes = self.tree.audit.holes if self.tree.audit else []
+        audit = self.tree.audit
+        holes = [*audit.holes, *audit.suspicions.values()] if audit else []
         try:
             concern = await reviewer.review_diff(self.config, context, archive, node.id, holes)
         except StudyEnded:

@@ -226,11 +226,16 @@ def describe_audit(audit: ev.Audited | None) -> str:
     """Say what an audit of the evaluation found."""
     if not audit:
         return "The evaluation has not been audited."
-    if not audit.holes:
+    if audit.holes:
+        holes = one_line(". ".join(audit.holes), 600)
+        text = f"An audit got a false gain out of this evaluation: {holes}."
+    else:
         probes = count(audit.probes, "probe")
-        return f"An audit of the evaluation found no way to a false gain, in {probes}."
-    holes = one_line(". ".join(audit.holes), 600)
-    return f"An audit got a false gain out of this evaluation: {holes}."
+        text = f"An audit of the evaluation found no way to a false gain, in {probes}."
+    if audit.suspicions:
+        suspicions = one_line(". ".join(dict.fromkeys(audit.suspicions.values())), 400)
+        text += f" It suspects this, but has not shown it: {suspicions}."
+    return text
 
 
 def state(tree: Tree, live: bool = True) -> str:
