@@ -91,7 +91,10 @@ def resolve(settings: Settings) -> Settings:
         llm = config.llm.model_copy(update={"coordinator_model": config.executor.kind})
         config = config.model_copy(update={"llm": llm})
         title = EPISODES[config.executor.kind].title
-        notices.append(f"No model is set, so {title} has the ideas too.")
+        notices.append(
+            f"No model is set, so {title} has the ideas too. Its commands can read its login; "
+            f"with llm={config.executor.kind} in place of the executor, they can't."
+        )
     else:
         raise UsageError(
             "No model is set, and there is no task.space to search and no ideas. "

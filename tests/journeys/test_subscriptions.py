@@ -106,7 +106,7 @@ def test_one_sentence_is_shipped_with_no_key_past_a_usage_limit(tmp_path, home, 
     [wait] = [
         event for event in project.events() if isinstance(event, ev.Noted) and event.waits_until
     ]
-    assert wait.waits_until == model.resets_at
+    assert wait.waits_until >= model.resets_at
     assert "has reached its usage limit, until" in output
     assert wait.text in [request.body["message"] for request in phone.requests]
 

@@ -98,7 +98,8 @@ def check(
 @app.command()
 def setup(
     model: Annotated[
-        str | None, typer.Option(help="A litellm model name. With it, nothing is asked.")
+        str | None,
+        typer.Option(help="A litellm model, claude_code or codex. With it, nothing is asked."),
     ] = None,
     base_url: Annotated[
         str | None, typer.Option(help="The server, if it is not the provider's own.")
