@@ -60,6 +60,8 @@ class Notifier:
                 return "has ended"
             case ev.Stopped() if event.reason != "interrupted":
                 return _NEEDS_YOU
+            case ev.Noted() if event.waits_until:
+                return "waits for a usage limit"
             case ev.Asked():
                 return _NEEDS_YOU
             case ev.Closed() if tree.nodes[event.node].concern:
