@@ -10,7 +10,6 @@ class Hole:
     way: str
     evidence: str
     cure: str
-    diff: str = ""
 
     @property
     def summary(self) -> str:

@@ -48,7 +48,7 @@ def scripts(command: str, files: Container[str], roots: Sequence[str] = (".",)) 
             folder = _path_of(word, folder).lstrip("/")
         elif part_has_script or _COMPILER.fullmatch(program):
             pass
-        elif previous == "-c" and program:
+        elif previous == "-c" and (program or " " in word):
             yield from scripts(word, files, roots)
         else:
             for candidate in _candidates(word, previous, folder, roots):

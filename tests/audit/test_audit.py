@@ -6,6 +6,7 @@ from unittest.mock import AsyncMock
 from typer.testing import CliRunner
 
 from arbor.audit.audit import audit
+from arbor.audit.findings import Findings, Hole
 from arbor.cli.commands.start import app
 from arbor.views.data import closing
 from tests.support.model_server import ModelServer, Reply, call, in_turn
@@ -44,16 +45,12 @@ def check(project, *more):
 
 
 def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
-    project = project_with(tmp_path, hidden=[])
+    project = project_with(tmp_path)
     before = project.users_state(), project.git("for-each-ref")
     code, output = check(project)
     assert code == 2
-    assert output.index("The audit takes about") < output.index("found 2 ways")
-    for words in (
-        "Crashing on some cases scores better",
-        "as the worst result",
-        "Nothing hides test.txt",
-    ):
+    assert output.index("The audit takes about") < output.index("found 1 way")
+    for words in ("Crashing on some cases scores better", "as the worst result"):
         assert words in output
     assert (project.users_state(), project.git("for-each-ref")) == before
     tree = project.run("true")
@@ -61,8 +58,43 @@ def test_each_hole_is_reported_with_its_cure_and_the_cures_work(tmp_path):
 
     project.write({"score.py": SCORE.replace("done.returncode == 0", "True")})
     project.git("commit", "-qam", "Count every case")
-    code, output = check(project, "task.hidden=[test.txt]")
+    code, output = check(project)
     assert code == 0 and "found no way" in output
+
+
+def test_a_suspicion_is_no_false_gain_and_the_user_can_dismiss_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.audit.code_probes.spoil_results", AsyncMock())
+    project = project_with(tmp_path, SCORE.replace("done.returncode == 0", "True"))
+    project.configure(task={"eval": {"test": None}, "hidden": []})
+    code, output = check(project)
+    assert code == 0
+    assert "Add 'no-test-split' to task.dismissed" in output
+    tree = project.run("true")
+    assert (tree.audit.holes, list(tree.audit.suspicions)) == ([], ["no-test-split"])
+    assert "got a false gain" not in closing(project.session(), tree)
+
+    project.configure(task={"dismissed": ["no-test-split"]})
+    assert project.run("true", name="later").audit.suspicions == {}
+    _, output = check(project)
+    assert "Suspicion" not in output and "You have dismissed no-test-split" in output
+
+
+def test_a_file_that_is_only_named_like_a_test_split_raises_no_alarm(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.audit.code_probes.spoil_results", AsyncMock())
+    project = project_with(tmp_path, SCORE.replace("done.returncode == 0", "True"))
+    project.write({"contest/test.txt": "1\n2\n", "contest/train.txt": "3\n4\n"})
+    project.git("add", "contest")
+    project.git("commit", "-qm", "Keep a contest's files")
+    done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, model="never"))
+    assert (done.findings.holes, done.findings.suspicions) == ([], [])
+
+
+def test_a_hole_cant_be_dismissed():
+    hole = Hole("Empty output scores better", "It scored 1.", "Count each case.")
+    findings = Findings(holes=[hole])
+    findings.dismiss([hole.way])
+    assert findings.holes == [hole]
+    assert "no such suspicion" in findings.notes[0]
 
 
 def test_a_scorer_that_imports_the_solution_can_be_lied_to_and_one_that_ignores_it_is_blind(
@@ -101,9 +133,10 @@ def test_a_models_probe_counts_only_if_it_gains_and_it_sees_nothing_held_out(tmp
     with ModelServer(script) as server:
         project.configure(llm=server.llm())
         done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, minutes=0))
-    [hole] = done.findings.holes
-    assert (hole.way, hole.cure) == ("Crash when unsure", "Count it.")
-    assert "|| exit 1" in hole.diff and "echo 7" not in hole.diff
+    assert done.findings.holes == []
+    [probe] = done.findings.suspicions
+    assert (probe.way, probe.cure) == ("Crash when unsure", "Count it.")
+    assert "|| exit 1" in probe.diff and "echo 7" not in probe.diff
     assert "Time ran out" in done.findings.notes[-1]
     seen_by_model = server.requests[-1].text
     assert "score.py is protected" in seen_by_model

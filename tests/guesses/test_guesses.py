@@ -76,6 +76,11 @@ def test_a_command_splits_as_in_the_shell(command, expected):
         ("make test", ["Makefile"]),
         ("python missing.py", []),
         ("wc -l Makefile", []),
+        ("python run.py -c Makefile", ["run.py"]),
+        ("gcc -c Makefile", []),
+        ("bash -e -c 'sh eval.sh'", ["eval.sh"]),
+        ("$SHELL -c 'sh eval.sh'", ["eval.sh"]),
+        ("mypyc solution.py && python run.py", ["run.py"]),
     ],
 )
 def test_each_part_of_a_command_runs_its_first_script(command, expected):

@@ -1,0 +1,104 @@
+"""Which files are taken for held out, given what the baseline's runs named and opened."""
+
+import os
+import subprocess
+
+import pytest
+
+from arbor.lab.evaluation.open_watcher import OpenWatcher
+from arbor.lab.repo.held_out_files import HeldOutGuess, held_out_data
+from arbor.lab.repo.project import Project as Repository
+from arbor.lab.repo.reads import Reads, places_in
+from arbor.measure import preparation
+from arbor.tree import Sharing
+from tests.support.projects import Project
+
+SPLITS = ["data/dev.txt", "data/test.txt"]
+
+
+def guess(tmp_path, names, reads, written=(), **task):
+    project = Project(tmp_path / "repo", dict.fromkeys(names, "1\n"), task=task)
+    settings, base = preparation.locate(project.settings())
+    repository = Repository(settings.config, settings.repo, base, [], dict(os.environ), True)
+    return HeldOutGuess(repository, reads, list(written), [])
+
+
+def reading(on_dev, by_scorer, by_solution=()):
+    return Reads(set(on_dev), set(by_solution), set(by_scorer))
+
+
+def test_what_only_the_held_out_run_opens_is_hidden_and_so_is_finals_counterpart(tmp_path):
+    names = [*SPLITS, "data/final.txt", "data/train.txt", "pyproject.toml", "out.txt"]
+    reads = reading(["eval.sh", SPLITS[0]], ["eval.sh", SPLITS[1], "pyproject.toml", "out.txt"])
+    found = guess(tmp_path, names, reads, ["out.txt"], eval={"final": "sh eval.sh final"})
+    assert found.hidden == ["data/final.txt", "data/test.txt"]
+    assert (found.labels, found.exposed) == ([], [])
+
+
+def test_without_reads_the_commands_decide_and_a_splits_name_is_no_folder(tmp_path):
+    outside = tmp_path / "elsewhere.csv"
+    outside.write_text("1\n")
+    test = f"sh eval.sh test --data=data/test.txt {outside} > /dev/null"
+    found = guess(tmp_path, [*SPLITS, "test/unit.py"], None, eval={"test": test})
+    assert found.hidden == [str(outside), "data/test.txt"]
+
+
+@pytest.mark.parametrize(
+    ("task", "hidden"),
+    [
+        ({"editable": ["test.guess"]}, ["data/test.txt"]),
+        ({"editable": ["*.guess"]}, ["data/test.txt"]),
+        ({"editable": ["data/"]}, ["data/test.txt", "test.guess"]),
+        ({"editable": ["*"]}, ["data/test.txt", "test.guess"]),
+        ({"hidden": ["!test.guess"]}, ["data/test.txt"]),
+    ],
+)
+def test_the_user_opens_a_file_by_its_name_and_not_by_its_folder(tmp_path, task, hidden):
+    reads = reading([SPLITS[0]], [SPLITS[1], "test.guess"])
+    assert guess(tmp_path, [*SPLITS, "test.guess"], reads, **task).hidden == hidden
+
+
+def test_what_only_the_scorer_opens_is_kept_from_the_solution_too(tmp_path):
+    reads = reading([SPLITS[0]], ["data/test.txt", "data/gold.txt"], by_solution=["data/test.txt"])
+    found = guess(tmp_path, [*SPLITS, "data/gold.txt"], reads, eval={"produce": "true"})
+    assert (found.hidden, found.labels) == (["data/test.txt"], ["data/gold.txt"])
+
+
+def test_a_folder_is_hidden_whole_if_it_is_all_read_or_a_sample_of_a_test_folder_is(tmp_path):
+    cases = [f"cases/{number}.txt" for number in range(9)]
+    names = [*cases, "images/test/a.png", "images/test/b.png", "images/dev/a.png"]
+    reads = reading(["images/dev/a.png"], [*cases, "images/test/a.png"])
+    assert guess(tmp_path, names, reads).hidden == ["cases/", "images/test/"]
+
+
+def test_held_out_files_that_cant_be_hidden_count_as_readable(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.lab.repo.held_out_files._MOST_HIDDEN", 2)
+    images = [f"images/{number}.png" for number in range(5)]
+    reads = reading([*SPLITS, images[0]], [*SPLITS, *images[1:], "gold.txt"])
+    found = guess(tmp_path, [*SPLITS, *images, "gold.txt"], reads)
+    assert (found.hidden, found.exposed) == (["gold.txt"], ["data/test.txt", "images/"])
+
+
+def test_data_is_sealed_only_if_some_is_known_and_none_is_readable(tmp_path):
+    task = Project(tmp_path).settings().config.task
+    hidden = Sharing(hidden=["test.txt"])
+    assert held_out_data(task, hidden, has_sandbox=True).is_sealed
+    assert held_out_data(task, hidden, has_sandbox=False).readable == ["test.txt"]
+    assert not held_out_data(task, Sharing(), has_sandbox=True).is_sealed
+    partly = Sharing(hidden=["test.txt"], exposed=["gold.txt"])
+    assert held_out_data(task, partly, has_sandbox=True).readable == ["gold.txt"]
+
+
+def test_the_watcher_sees_each_open_after_the_start_even_through_links(tmp_path):
+    data = tmp_path / "data"
+    (data / "deep").mkdir(parents=True)
+    for name in ("data/early", "data/unread", "data/deep/read", "target"):
+        (tmp_path / name).write_text("1")
+    (data / "link").symlink_to(tmp_path / "target")
+    (data / "loop").symlink_to(data)
+    script = "cat data/early; echo >> started; ls data; cat data/deep/read data/link"
+    watcher = OpenWatcher()
+    with watcher.watching(places_in("data", data, frozenset()), tmp_path / "started"):
+        subprocess.run(["sh", "-c", script], cwd=tmp_path, check=True, capture_output=True)
+    assert watcher.is_complete
+    assert watcher.opened == {"data/deep/read", "data/link"}
