@@ -1,5 +1,6 @@
 """Holds a table's cells as text, in Arrow arrays, which take little more room than the file."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -21,7 +22,31 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 MISSING = r"(?i)|#?n[/.]?a\.?|nan|nat|null|none|missing|unknown|<na>|\\n|-+|[?.]|#[a-z/0]+[!?]"
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # A cell takes many times its size as a Python object, so only this much text is turned at once.
-BATCH_BYTES = 250_000
+BATCH_BYTES = 100_000
+
+
+class CellsBuilder:
+    """Collects a column in buffers that grow in place. Joining arrays would hold it twice."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+        self._lengths = array("i", [0])
+
+    def extend(self, cells: list[str]) -> None:
+        encoded = list(map(str.encode, cells))
+        self._text += b"".join(encoded)
+        self._lengths.extend(map(len, encoded))
+
+    def finish(self) -> Cells:
+        """Return the column. The builder can't be used afterwards."""
+        offsets: Integers = np.frombuffer(self._lengths, dtype=np.int32)
+        kind = pa.string()
+        if len(self._text) > np.iinfo(np.int32).max:
+            offsets = offsets.astype(np.int64)
+            kind = pa.large_string()
+        np.cumsum(offsets, out=offsets)
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self._text)]
+        return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
 
 
 @dataclass

@@ -25,7 +25,8 @@ def find_warnings(table: Table, inputs: list[str], target: Target, splits: Split
     """Yield a message for each column that gives the target away, and for a lopsided metric."""
     train_rows = splits.rows["train"][:_MAX_SAMPLE_ROWS]
     test_rows = splits.rows["test"][:_MAX_SAMPLE_ROWS]
-    labels = pd.Series(target.labels, copy=False)
+    sampled = np.concatenate([train_rows, test_rows])
+    labels = pd.Series(target.labels[sampled], index=sampled, dtype=float)
     for name in inputs:
         train = _sample(table.columns[name], train_rows)
         test = _sample(table.columns[name], test_rows)
@@ -45,7 +46,7 @@ def _sample(cells: Cells, rows: Integers) -> "pd.Series[str]":
 
 
 def _class_imbalance(target: Target) -> Iterator[str]:
-    shares = np.bincount(target.labels.astype(int)) / len(target.labels)
+    shares = np.bincount(target.labels) / len(target.labels)
     if shares.max() >= _IMBALANCED_SHARE:
         better_metric = "auc" if len(shares) == 2 else "f1_macro"
         yield (

@@ -44,6 +44,9 @@ def make_numbers_plain(table: Table, names: list[str], separator: str) -> None:
 
 
 def _holds_numbers(cells: Cells) -> bool:
+    """Return whether the column has only numbers, and some are more than digits."""
+    if matches(cells, r"-?\d*").all():
+        return False
     either = "|".join(f"({pattern})" for pattern in _PATTERNS.values())
     return bool(matches(cells[:_GLANCE_ROWS], either).all() and matches(cells, either).all())
 

@@ -2,17 +2,17 @@
 
 import io
 import re
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from arbor.bench.table import rows
-from arbor.bench.table.cells import BATCH_BYTES, Cells, Table, find_title
+from arbor.bench.table.cells import BATCH_BYTES, Cells, CellsBuilder, Table, find_title
 from arbor.bench.table.numbers import make_numbers_plain
 from arbor.bench.table.rows import Header, Row
 from arbor.errors import UsageError
@@ -22,8 +22,7 @@ _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 _PARQUET_MAGIC = b"PAR1"
 _ARCHIVE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip or xlsx, xls, gzip
 _PARQUET_BATCH_ROWS = 10_000
-_MIN_BATCH_ROWS = 200  # each column of a batch has a fixed cost, which a wide table would multiply
-_MAX_STRING_ARRAY_BYTES = 2**31 - 1
+_MIN_BATCH_ROWS = 50  # each column of a batch has a fixed cost, which a wide table would multiply
 
 
 def read_table(path: Path, target: str, drop: list[str]) -> Table:
@@ -113,20 +112,20 @@ def _make_table(header: Header, body: Iterable[Row], target: str, file_name: str
     # A spreadsheet may save empty columns after the last one.
     width = max(number for number, title in enumerate(titles, 1) if title)
 
-    parts: list[list[Cells]] = [[] for _ in range(width)]
-    lines = []
+    builders = [CellsBuilder() for _ in range(width)]
+    lines = array("i")
     # The header comes again where files were joined.
     for batch in _batches(row for row in body if row.cells != titles):
         _check_row_widths(batch, width, file_name)
         rows.check_none_swallowed(batch, header, target_position, file_name)
-        lines.append(np.array([row.line for row in batch], dtype=np.int32))
-        for position, column_parts in enumerate(parts):
-            column_parts.append(pa.array([row.cells[position] for row in batch], pa.string()))
+        lines.extend(row.line for row in batch)
+        for position, builder in enumerate(builders):
+            builder.extend([row.cells[position] for row in batch])
     if not lines:
         raise UsageError(f"{file_name} has no rows below its header.")
 
-    columns = [_join(column_parts) for column_parts in parts]
-    table = Table({}, np.concatenate(lines))
+    columns = [builder.finish() for builder in builders]
+    table = Table({}, np.frombuffer(lines, dtype=np.int32))
     _check_no_totals(columns[0], table, file_name)
     for position, cells in enumerate(columns):
         if titles[position]:
@@ -152,15 +151,6 @@ def _batches(body: Iterable[Row]) -> Iterator[list[Row]]:
             size = 0
     if batch:
         yield batch
-
-
-def _join(parts: list[Cells]) -> Cells:
-    """Return a column as one array, and empty the list, so that the table is never held twice."""
-    column = pa.chunked_array(parts)
-    parts.clear()
-    if column.nbytes > _MAX_STRING_ARRAY_BYTES:
-        column = column.cast(pa.large_string())
-    return column.combine_chunks()
 
 
 def _check_unique_titles(titles: list[str], file_name: str) -> None:

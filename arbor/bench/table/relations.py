@@ -168,7 +168,7 @@ def _find_copies(
         return copies
     if are_independent or combinations <= _MIN_CLUSTERS:
         return None
-    one_label = np.empty(len(table))
+    one_label = np.empty_like(target.labels)
     one_label[copies] = target.labels
     disagreeing = np.count_nonzero(one_label[copies] != target.labels)
     return None if disagreeing > _MAX_DISAGREEING_COPIES * copy_count else copies

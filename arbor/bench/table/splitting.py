@@ -7,6 +7,7 @@ positions. A unit is one cluster, or a block of them.
 import hashlib
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,7 @@ def assign_splits(target: Target, relations: Relations, fold_count: int | None) 
     clusters = relations.clusters
     if not relations.are_times:
         clusters = _shuffled(int(clusters.max()) + 1, random)[clusters]
-    positions = _positions(np.bincount(clusters), _strata(clusters, target, relations))
+    positions = _positions(clusters, _strata(clusters, target, relations))
 
     shares = _SHARES_WITH_FOLDS if fold_count else _SHARES
     ends = np.cumsum(list(shares.values()))
@@ -75,7 +76,7 @@ def assign_splits(target: Target, relations: Relations, fold_count: int | None) 
     return Splits(rows, units, folds)
 
 
-def _random_from_labels(labels: NDArray[np.float64]) -> np.random.RandomState:
+def _random_from_labels(labels: NDArray[Any]) -> np.random.RandomState:
     """Seed a generator with the labels.
 
     So the same table always splits alike, and nobody without the labels can undo the shuffle.
@@ -97,27 +98,31 @@ def _strata(clusters: Integers, target: Target, relations: Relations) -> Integer
     has_few_groups = relations.column and count < _MIN_STRATUM_CLUSTERS * len(target.classes)
     if relations.are_times or has_few_groups:
         return np.zeros(count, dtype=np.int32)
-    labels = np.empty(count)
+    labels = np.empty(count, dtype=target.labels.dtype)
     labels[clusters] = target.labels
     if target.classes:
-        return labels.astype(np.int32)
+        return labels
     stratum_count = min(_MAX_STRATA, count // _MIN_STRATUM_CLUSTERS)
     borders = np.quantile(labels, np.arange(1, stratum_count) / max(1, stratum_count))
     return np.searchsorted(borders, labels).astype(np.int32)
 
 
-def _positions(sizes: Integers, strata: Integers) -> NDArray[np.float64]:
+def _positions(clusters: Integers, strata: Integers) -> NDArray[np.float32]:
     """Line up the clusters of each stratum between 0 and 1, and return the middle of each."""
-    positions = np.empty(len(sizes))
-    by_stratum = np.argsort(strata, kind="stable")
+    sizes = np.bincount(clusters).astype(np.int32)
+    by_stratum = np.argsort(strata, kind="stable").astype(np.int32)
+    positions = np.empty(len(sizes), dtype=np.float32)
     for members in np.split(by_stratum, np.cumsum(np.bincount(strata))[:-1]):
         widths = sizes[members]
-        positions[members] = (np.cumsum(widths) - widths / 2) / max(1, widths.sum())
+        middles = np.cumsum(widths, dtype=np.float64)
+        middles -= widths / 2
+        middles /= max(1, widths.sum())
+        positions[members] = middles
     return positions
 
 
 def _number_folds(
-    clusters: Integers, positions: NDArray[np.float64], count: int, are_times: bool
+    clusters: Integers, positions: NDArray[np.float32], count: int, are_times: bool
 ) -> Integers:
     ranks = dense_ranks(clusters)
     cluster_count = int(ranks.max()) + 1
@@ -161,7 +166,7 @@ def _check_clusters(split: str, clusters: Integers, relations: Relations) -> Non
 
 
 def _check_classes(
-    split: str, units: Integers, labels: NDArray[np.float64], target: Target, relations: Relations
+    split: str, units: Integers, labels: NDArray[Any], target: Target, relations: Relations
 ) -> None:
     """Refuse a split in which one of two classes is gone once a single unit is left out."""
     if len(target.classes) != 2:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ class Target:
     """The column to predict, and the metric that scores the predictions."""
 
     name: str
-    labels: NDArray[np.float64]  # each row's number, or the place of its class in `classes`
+    labels: NDArray[Any]  # each row's number, or the place of its class in `classes`
     metric: str
     classes: list[str]  # empty for a number. Of two classes, a predicted chance is the last one's
     positive: str | None = None  # of two classes, the one that f1 and average_precision are about
@@ -157,7 +158,8 @@ def _read_classes(
     _check_class_count(name, len(classes), len(table))
     _check_spellings(name, classes)
     _check_two_classes(name, classes, metric, positive)
-    table.columns[name] = pa.array(names, pa.string()).take(encoded.indices)
+    if names != spellings:
+        table.columns[name] = pa.array(names, pa.string()).take(encoded.indices)
 
     if positive:
         positive = _find_class(classes, positive)
@@ -169,7 +171,8 @@ def _read_classes(
         if numbers is None and not re.fullmatch(_YES_OR_NO, positive):
             classes.sort(key=lambda it: it == positive)
     places = {class_name: place for place, class_name in enumerate(classes)}
-    labels = np.array([places[it] for it in names], dtype=float)[encoded.indices.to_numpy()]
+    place_type = np.min_scalar_type(len(classes))
+    labels = np.array([places[it] for it in names], dtype=place_type)[encoded.indices.to_numpy()]
     return Target(name, labels, metric, classes, positive)
 
 

@@ -94,6 +94,8 @@ def _readings(table: Table, name: str) -> dict[str, Integers]:
     cells = table.columns[name]
     glance = cells[:_GLANCE_ROWS]
     failures = {format: np.isnat(_parse(glance, format)).sum() for format in _formats()}
+    if not failures[_ISO]:
+        failures = {_ISO: 0}
     fewest = min(failures.values())
     readings = {}
     unread = []
