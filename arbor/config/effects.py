@@ -15,7 +15,6 @@ Driver = Literal["arbor", "program", "agent"]
 Unused = tuple[list[str], str]
 
 _ONLY_FOR_THE_COORDINATOR = [
-    "budget.cost",
     "budget.tokens",
     "budget.node.*",
     "executor.timeout",
@@ -59,6 +58,8 @@ def _unused_by_driver(config: Config, driver: Driver) -> Iterator[Unused]:
         return
     reason = "here, since the ideas and edits are made outside Arbor"
     yield _ONLY_FOR_THE_COORDINATOR, reason
+    if not config.task.eval.cost:
+        yield ["budget.cost", "budget.default_cost"], reason
     if config.coordinator.on_crash == "retry":
         yield ["coordinator.on_crash"], reason
     if config.ui.mode in ("direction", "collaborative"):
