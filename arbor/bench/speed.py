@@ -173,7 +173,7 @@ def _check_recordings(request: Request, recordings: _Recordings) -> list[str]:
     if not request.held_out:
         warnings.append(
             "No input is held out, so code that only suits this one, or stores its answer, "
-            "would pass for a speed-up. "
+            "would pass for a speed-up, and no gain can be proven. "
             "Put {input} in the command, and give --input and --held-out."
         )
     return warnings

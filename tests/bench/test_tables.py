@@ -17,6 +17,7 @@ SAVED = {
     "quoted decimal commas": lambda table: table.to_csv(index=False, decimal=","),
     "tabs": lambda table: table.to_csv(index=False, sep="\t"),
     "row numbers": lambda table: table.to_csv(),
+    "R's row numbers": lambda table: table.set_axis(table.index + 1).to_csv(index_label=False),
     "title and empty rows": lambda table: (
         "Sales, 2024\n\n" + table.to_csv(index=False) + ",,,,,\n\n"
     ),

@@ -5,6 +5,7 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -106,7 +107,12 @@ def _csv_lines(frame: pd.DataFrame) -> Iterator[str]:
 
 
 def _make_table(header: Header, body: Iterable[Row], target: str, file_name: str) -> Table:
+    body = iter(body)
+    first_rows = list(islice(body, 3))
+    body = chain(first_rows, body)
     titles = header.row.cells
+    if _are_numbered_beyond(titles, first_rows):
+        titles = ["", *titles]
     _check_unique_titles(titles, file_name)
     target_position = titles.index(find_title(titles, target))
     # A spreadsheet may save empty columns after the last one.
@@ -137,6 +143,12 @@ def _make_table(header: Header, body: Iterable[Row], target: str, file_name: str
                 "Name it, or remove it."
             )
     return table
+
+
+def _are_numbered_beyond(titles: list[str], first_rows: list[Row]) -> bool:
+    """Return whether rows start with a number that the header has no cell for, as in R's files."""
+    are_wider = all(any(row.cells[len(titles) :]) for row in first_rows)
+    return are_wider and [row.cells[0] for row in first_rows] == ["1", "2", "3"]
 
 
 def _batches(body: Iterable[Row]) -> Iterator[list[Row]]:
