@@ -13,7 +13,8 @@ _CHANGE = re.compile(_LABEL.format(names="change") + r"(?P<text>(?:.+\n?)+)", _F
 _REASON = re.compile(_LABEL.format(names="mechanism|hypothesis"), _FLAGS)
 # From one of these labels on, a hypothesis is for the search, and a report is Arbor's own note.
 _FOR_THE_STUDY = re.compile(
-    r"(?:^[-#*\s]*|(?<=[.!?]) +\**)(?:claim|observable|conflicts|left out|on merging trunk)\**:.*",
+    r"(?:^[-#*\s]*|(?<=[.!?]) +\**)"
+    r"(?:claim|observable|conflicts|left out|on merging trunk|the executor did not finish)\**:.*",
     _FLAGS | re.DOTALL,
 )
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?])\s+")

@@ -93,19 +93,17 @@ def _create(repo: Path, options: list[str], text: _Text) -> subprocess.Completed
 def _push(git: Git, sending: Sending, commit: str, branch: str, remote: str) -> None:
     ref = f"refs/heads/{branch}"
     found = sending.refs.get(ref)
-    known = None
     if found:
         sending.fetch([ref])
         if _contains(git, found, commit):  # with what a reviewer has added
             return
-        if _contains(git, commit, found):
-            known = found
     try:
-        sending.push(commit, ref, known)
+        sending.push(commit, ref)
     except InTheWay:
         raise InTheWay(
-            f"{branch} on {remote} has commits that Arbor didn't push, so it stays as it is, and "
-            "so does its request. To keep both, run this, and then ship again from your branch:\n"
+            f"{branch} on {remote} is not as Arbor left it, so it stays as it is, and so does its "
+            "request. Remove it there, or merge the two as follows. Then ship again from your "
+            "branch.\n"
             f"git switch --detach {str(found)[:10]} && git merge {commit[:10]} && "
             + shlex.join(["git", "push", remote, f"HEAD:{ref}"])
         ) from None

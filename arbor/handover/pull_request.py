@@ -1,20 +1,16 @@
-"""Writes the text of a shipment's pull request, and opens the request through `gh`."""
+"""Writes the text of a shipment's pull request."""
 
 import shlex
-import shutil
-import subprocess
 from math import inf
 from pathlib import Path, PurePosixPath
 
 from arbor.config import DvcStage, Task
-from arbor.errors import ArborError, UsageError
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
 from arbor.handover import request_file
 from arbor.handover.ablation import Share
 from arbor.handover.description import described
-from arbor.handover.shipment import Shipment, branch_of
-from arbor.handover.users_git import run_as_user
+from arbor.handover.shipment import Shipment
 from arbor.lab import Git
 from arbor.text import one_line
 from arbor.tree import Node, Session, Tree
@@ -147,39 +143,3 @@ def _dev_commands(task: Task) -> str:
         lines.append(shlex.join(["cd", task.folder]))
     lines += [step for step in (task.setup, task.eval.train, task.eval.produce, scorer) if step]
     return "\n".join(lines).replace("{cwd}", ".").replace("{split}", "dev")
-
-
-def check_gh() -> None:
-    if not shutil.which("gh"):
-        raise UsageError("--pr needs GitHub's `gh`. Install it, and run `gh auth login`.")
-
-
-def open_request(tree: Tree, shipment: Shipment, text_file: Path, remote: str) -> str:
-    """Push the branch, and open its request or bring that up to date. Return what `gh` printed."""
-    repo = Path(tree.repo)
-    branch = branch_of(tree)
-    push = run_as_user(repo, "push", "--force-with-lease", "--", remote, f"refs/heads/{branch}")
-    if push.exit_code:
-        raise _failure("git", push.errors)
-
-    branches = [f"--head={branch}"]
-    if base := run_as_user(repo, "branch", "--show-current").output.strip():
-        branches.append(f"--base={base}")
-    texts = [f"--title={title(shipment)}", f"--body-file={text_file}"]
-    gh = _run_gh(repo, "pr", "create", *branches, *texts)
-    if "already exists" in gh.stderr:  # gh has no exit code of its own for this
-        gh = _run_gh(repo, "pr", "edit", branch, *texts)
-    if gh.returncode:
-        raise _failure("gh", gh.stderr)
-    return gh.stdout.strip()
-
-
-def _run_gh(repo: Path, *args: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        ["gh", *args], cwd=repo, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
-    )
-
-
-def _failure(program: str, errors: str) -> ArborError:
-    problem = f"The branch and its text are ready, but `{program}` failed"
-    return ArborError(f"{problem}:\n{errors.strip()}")

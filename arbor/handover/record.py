@@ -11,7 +11,16 @@ from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.handover import shipment
 from arbor.text import each_text
-from arbor.tree import EXAMPLES, MissingEvidence, RunFiles, Tree, digest, events as ev, journal
+from arbor.tree import (
+    EXAMPLES,
+    MissingEvidence,
+    RunFiles,
+    Session,
+    Tree,
+    digest,
+    events as ev,
+    journal,
+)
 from arbor.tree.run_files import GROUPS
 from arbor.views.outgoing import Outgoing
 
@@ -46,13 +55,14 @@ Redact = Callable[[str], str]
 _FilesByRun = dict[str, dict[str, bytes]]  # by the run's key, and then by name
 
 
-def outgoing(study: Outgoing, redact: Redact) -> dict[str, bytes]:
+def outgoing(session: Session, redact: Redact) -> dict[str, bytes]:
     """Return the files to push, by path. They hold no logs and no transcripts, not even dev's."""
+    study = Outgoing.of(session)
     reader = study.reader()
     events = [event for event in reader.read() if not isinstance(event, _NEVER_SENT)]
     tree = reader.tree
     run_files = _anonymous_run_files(study.run_files, tree)
-    files = {}
+    files: dict[str, bytes] = {}
     for key, contents in run_files.items():
         files |= {f"evals/{key}/{name}": content for name, content in contents.items()}
 
