@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from arbor.config import Config
 from arbor.errors import LabError
@@ -27,6 +28,17 @@ from arbor.lab.work_folder import WorkFolder
 from arbor.tree import ROOT, RunFiles, Sharing, digest
 
 _TRIES_WHEN_LOST = 3
+
+
+class _PlanPickler(pickle.Pickler):
+    """Leaves the model's key and the notifications' tokens out of a plan, which is a plain file."""
+
+    def reducer_override(self, value: object) -> Any:
+        if not isinstance(value, Config):
+            return NotImplemented
+        llm = value.llm.model_copy(update={"api_key": None})
+        without_secrets = value.model_copy(update={"llm": llm, "notify": []})
+        return without_secrets.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
 
 
 class _Folders:
@@ -150,7 +162,8 @@ class LocalEvaluator:
         self._write_stage(request, stage_name, folders.stage)
         runner = self._runner(request, stage_name, candidate, scorer)
         draft = folders.plan.with_suffix(".draft")
-        draft.write_bytes(pickle.dumps(runner))
+        with draft.open("wb") as file:
+            _PlanPickler(file).dump(runner)
         draft.rename(folders.plan)
 
     async def _check_out(self, request: Request, commit: str, root: Path) -> Checkout:
