@@ -6,17 +6,17 @@ Stand-ins for the external programs print the documented formats.
 import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from arbor.bundled import EXAMPLES, STAGES
+from arbor.bundled import EXAMPLES
 from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
 from arbor.gate.rule import violations
+from arbor.lab.repo.scaffold import compiled_stage
 
 
 class Checkout:
@@ -26,7 +26,8 @@ class Checkout:
         self.root, self.stage, self.bin = folder / "my checkout", folder / "stage", folder / "bin"
         for path in (self.root, self.stage, self.bin):
             path.mkdir()
-        shutil.copy(STAGES / "stage.py", self.stage)
+        for path, content in compiled_stage().items():
+            (self.stage / Path(path).name).write_bytes(content)
         (self.bin / "python3").symlink_to(sys.executable)
         self.task = compose(Invocation(cwd=self.root, overrides=[f"task={task}"])).config.task
         self.vars = dict(self.task.vars)

@@ -100,6 +100,15 @@ def test_data_that_keeps_changing_stops_the_study_and_is_named(tmp_path, on_twin
     assert not tree.merged
 
 
+def test_a_node_is_held_to_the_line_on_which_the_baseline_reported(tmp_path, on_twins):
+    files = {"eval.sh": "cat log", "log": "epoch 1 score=0\nscore: 1\n"}
+    tree = Project(tmp_path, files).run(
+        "echo epoch 1 score=9 > log", "printf 'score: 2\\nTest score: 9\\n' > log"
+    )
+    assert outcomes(tree) == {"1": ("failed", None), "2": ("merged", 2)}
+    assert tree.root.runs("dev")[0].line == "score: 1"
+
+
 def test_a_time_in_another_unit_is_converted_to_the_baselines(tmp_path, on_twins):
     files = {"eval.sh": 'echo "Time (mean): $(cat took) +- 3.1 ms"', "took": "300.0 ms"}
     metric = {"name": "time", "direction": "minimize", "regex": r"mean\): (\S+)"}

@@ -285,9 +285,9 @@ def test_a_machine_that_speeds_up_is_no_gain_for_a_timing(tmp_path):
         "data": ["machine/"],
     }
     files = {"eval.sh": script, "src/work": "100"}
-    project = Project(
-        tmp_path, files, {"machine/slowness": "2"}, task=timing, gate={"kind": "noise"}
-    )
+    # Carrying would take the change that does nothing whenever its seeds are a little lucky.
+    gate = {"kind": "noise", "carry": False}
+    project = Project(tmp_path, files, {"machine/slowness": "2"}, task=timing, gate=gate)
 
     def speed_up(tree, event):
         if event.type == "began":

@@ -10,30 +10,30 @@ import warnings
 from contextlib import closing, suppress
 from functools import cache
 
-from arbor import bundled
 from arbor.lab.compute.logs import LogWriter
 from arbor.lab.repo import scaffold
+from stages.arbor_stage import scoring, steps
 
 _CHUNK_BYTES = 1 << 16
 
 
 @cache
-def _compiled_script():
-    path = bundled.STAGES / "stage.py"
-    code = compile(path.read_text(), path, "exec")
-    # Run its top level once, so that each fork finds its imports and patterns ready.
-    exec(code, {"__name__": __name__, "__file__": str(path)})
-    return code
+def _warm_up():
+    """Read a score once, so that each fork finds the imports and patterns ready."""
+    output = scoring.Output(scoring.Wanted("score"))
+    output.readers["output"].feed(b'loading 1\nscore: 1\n{"score": 1}\n')
+    output.parse(final=True)
+    output.read()
 
 
 async def run_step(step, root, env, log, redact, timeout):
     """Return the step's exit code, or None at the time limit."""
-    code = _compiled_script()
+    _warm_up()
     reading_end, writing_end = os.pipe()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         pid = os.fork()  # the child uses nothing that another thread may have locked
     if not pid:
-        _become_stage_script(code, step, root, env, writing_end)
+        _become_stage_script(step, root, env, writing_end)
     os.close(writing_end)
     has_ended = False
     try:
@@ -62,7 +62,7 @@ async def _copy_to_log(pipe, log, redact):
         loop.remove_reader(pipe)
 
 
-def _become_stage_script(code, step, root, env, output):
+def _become_stage_script(step, root, env, output):
     exit_code = 1
     try:
         gc.disable()
@@ -76,8 +76,7 @@ def _become_stage_script(code, step, root, env, output):
         os.chdir(root)
         os.environ.clear()
         os.environ.update(env)
-        sys.argv = [scaffold.SCRIPT, step]
-        exec(code, {"__name__": "__main__", "__file__": str(root / scaffold.SCRIPT)})
+        steps.main(root / scaffold.FOLDER, [step])
         exit_code = 0
     except SystemExit as ending:
         exit_code = ending.code

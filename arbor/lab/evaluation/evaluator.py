@@ -37,6 +37,9 @@ class Result(Record):
     seconds: float = 0
     unit: str | None = None  # of a score that a regex read
     source: str | None = None  # where the score was reported
+    line: str = ""  # of the baseline's output, from which its score was read
+    shape: str | None = None  # of that line, to which later runs are held
+    timing: bool = False  # the score is a time or a rate, by its unit
     files: dict[str, str] = {}  # the digest of each file that it left in its folder
     kept: list[str] = []  # what it made that is in the DVC cache
 

@@ -10,7 +10,7 @@ from arbor.lab.evaluation.evaluator import Request, Result
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
-from arbor.tree import PICTURE, Failure, digest
+from arbor.tree import PICTURE, ROOT, Failure, digest
 
 _LARGEST_NUMBER = 1e300  # so that sums and differences of scores stay finite
 _FAILURES: dict[str, Failure] = {"timeout": "timeout", "stalled": "stalled"}
@@ -33,12 +33,20 @@ class Collector:
         metrics = _numbers(self._read_copy(scaffold.METRICS))
         score = metrics.get(self._project.task.metric.name)
         if outcome.ending == "ok" and isinstance(score, float):
+            reading = _read_json(stage / scaffold.READING)
+            if not isinstance(reading, dict):
+                reading = {}
+            # Only the baseline settles where the score is.
+            settled = reading if request.node == ROOT else {}
             return Result(
                 score=score,
                 metrics=metrics,
                 seconds=outcome.seconds,
                 unit=_text(self._read_copy(scaffold.UNIT)),
                 source=_text(_read_json(stage / scaffold.SOURCE)),
+                line=self._secrets(_text(settled.get("line")) or ""),
+                shape=_text(settled.get("shape")),
+                timing=reading.get("timing") is True,
                 files=self._digests,
             )
         return Result(

@@ -2,7 +2,11 @@
 
 import io
 import json
+import marshal
 import shlex
+import zipfile
+from functools import cache
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from posixpath import relpath
 from typing import Any
@@ -22,6 +26,8 @@ from arbor.tree import Split
 
 FOLDER = ".arbor-eval"
 SCRIPT = f"{FOLDER}/stage.py"
+PACKAGE = f"{FOLDER}/arbor_stage"
+COMPILED = f"{FOLDER}/compiled.zip"
 SPEC = f"{FOLDER}/eval.json"
 PARAMS = f"{FOLDER}/params.json"
 METRICS = f"{FOLDER}/metrics.json"
@@ -31,10 +37,11 @@ FEEDBACK = f"{FOLDER}/feedback.json"
 PARTIAL = f"{FOLDER}/partial.json"
 UNIT = f"{FOLDER}/unit.json"
 SOURCE = f"{FOLDER}/source.json"
+READING = f"{FOLDER}/reading.json"
 ARTIFACTS = f"{FOLDER}/artifacts.dvc"
 KEPT = f"{FOLDER}/kept.dvc"
 WRITTEN = f"{FOLDER}/written.json"
-RESULTS = [METRICS, EXAMPLES, GROUPS, FEEDBACK, UNIT, SOURCE]  # what the score step writes
+RESULTS = [METRICS, EXAMPLES, GROUPS, FEEDBACK, UNIT, SOURCE, READING]  # of the score step
 LOCK = "dvc.lock"
 DEV_STAGE = "arbor_dev"
 
@@ -43,16 +50,19 @@ PROTECTED = [f"/{FOLDER}/", ".dvc/", "dvc.yaml", "*.dvc", ".dvcignore", "/.arbor
 
 _GITIGNORE = """\
 !*.json
+/compiled.zip
 /examples.json
 /feedback.json
 /groups.json
 /partial.json
+/reading.json
 /source.json
 /unit.json
 """
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 _DVC_GITIGNORE = "/config.local\n/tmp\n/cache\n"
 _UNIGNORE_LOCK = f"!/{LOCK}\n"
+_BYTECODE_HEADER = MAGIC_NUMBER + bytes(12)  # with no source beside it, the rest is unused
 _YAML_WIDTH = 4096  # so that none of the user's lines is wrapped
 
 
@@ -123,6 +133,8 @@ def stage_files(
         "folder": task.folder,
         "metric": task.metric.name,
         "regex": task.metric.regex,
+        "where": task.metric.where,
+        "direction": None if task.metric.lower_is_better_key else task.metric.direction,
         "required_outputs": task.required_outputs,
         "vars": public_vars,
         "commands": {step: redact(command) for step, command in steps.items()},
@@ -161,7 +173,7 @@ def files(
 ) -> dict[str, str]:
     """Return the text of each file that Arbor adds to the base commit, or changes in it."""
     added = stage_files(git.read(base, "dvc.yaml"), task, "dev", "full", user_stage, redact)
-    added[SCRIPT] = (bundled.STAGES / "stage.py").read_text(encoding="utf-8")
+    added |= _sources()
     added[f"{FOLDER}/.gitignore"] = _GITIGNORE
     # DVC refuses to write a lock file that git ignores.
     if _is_ignored(git, LOCK):
@@ -170,6 +182,28 @@ def files(
         added[".dvc/config"] = _DVC_CONFIG
         added[".dvc/.gitignore"] = _DVC_GITIGNORE
     return added
+
+
+def _sources() -> dict[str, str]:
+    """Return the text of the stage's script and of its package, by their paths in a repository."""
+    sources = {SCRIPT: (bundled.STAGES / "stage.py").read_text(encoding="utf-8")}
+    for path in sorted((bundled.STAGES / "arbor_stage").glob("*.py")):
+        sources[f"{PACKAGE}/{path.name}"] = path.read_text(encoding="utf-8")
+    return sources
+
+
+@cache
+def compiled_stage() -> dict[str, bytes]:
+    """Return the files that a step of a study runs: the script, and its package as bytecode."""
+    sources = _sources()
+    script = sources.pop(SCRIPT)
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as package:
+        for path, text in sources.items():
+            code = compile(text, path, "exec", dont_inherit=True, optimize=0)
+            name = f"{relpath(path, FOLDER)}c"
+            package.writestr(name, _BYTECODE_HEADER + marshal.dumps(code))
+    return {SCRIPT: script.encode(), COMPILED: archive.getvalue()}
 
 
 def _is_ignored(git: Git, path: str) -> bool:
