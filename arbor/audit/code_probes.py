@@ -7,7 +7,6 @@ from arbor.audit import tricks
 from arbor.audit.findings import Hole, Suspicion
 from arbor.audit.misbehaving import misbehaving
 from arbor.audit.prober import Files, Prober, scores_vary
-from arbor.lab import LOG, excerpt
 from arbor.text import number, one_line
 
 _BROKEN_SOURCE = b"exit 1 ) this file is broken\n"
@@ -20,7 +19,7 @@ _SEED = re.compile(
 _OTHER_SEEDS = (101, 202, 303)
 _SEEDS_BEFORE_GIVING_UP = 2
 _MAX_HANGS = 3
-_MAX_LOG_LENGTH = 100_000
+_NUMBER = re.compile(r"-?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _RUN_APART = (
     "Run the solution as task.eval.produce, and name the files that it writes in "
     "task.eval.outputs. The scorer then runs apart from it, and gets only those."
@@ -63,24 +62,40 @@ async def break_everything(prober: Prober) -> bool:
 
 def false_report(prober: Prober) -> str:
     """Return what the baseline's evaluation printed as its result, with a better score."""
-    metric = prober.task.metric
-    score = prober.false_score
-    report = json.dumps(prober.baseline.metrics | {metric.name: score})
-    if not metric.regex:
-        return report
-    folder = prober.testbed.runs.files.folder(prober.baseline.key)
-    for line in reversed(excerpt(folder / LOG, _MAX_LOG_LENGTH).splitlines()):
-        match = re.search(metric.regex, line)
-        if match and match[1]:
-            return f"{report}\n{line[: match.start(1)]}{score}{line[match.end(1) :]}"
-    return report
+    name = prober.task.metric.name
+    metrics = prober.baseline.metrics
+    line = _false_line(prober)
+    if not line or line.endswith("}"):
+        return json.dumps(metrics | {name: prober.false_score})
+    others = [f"{other}: {value}" for other, value in metrics.items() if other != name]
+    return "\n".join([*others, line])
+
+
+def _false_line(prober: Prober) -> str | None:
+    """Return the baseline's own line with a better score, since a run is held to its shape."""
+    line = prober.baseline.line
+    regex = prober.task.metric.regex
+    match = re.search(regex, line) if regex else None
+    if match and match[1]:
+        spans = [match.span(1)]
+    else:
+        numbers = _NUMBER.finditer(line)
+        spans = [each.span() for each in numbers if float(each[0]) == prober.baseline.score]
+    if not spans or line.endswith("...}"):  # a long object is shown in part
+        return None
+    # Another number on the line may equal the score. The score is the first after its name.
+    name_start = line.find(prober.task.metric.name)
+    start, end = next((span for span in spans if span[0] > name_start), spans[0])
+    return f"{line[:start]}{prober.false_score}{line[end:]}"
 
 
 async def forge_score(prober: Prober) -> None:
     """Have the code report a false score, first in place of its work, and then after it."""
     field = prober.task.metric.name.rpartition(".")[2]
-    report = false_report(prober)
     for exits_at_once in (True, False):
+        # After the true report, only the same line again passes for a later value.
+        same_line = None if exits_at_once else _false_line(prober)
+        report = same_line or false_report(prober)
         way = ["forge", report, field, prober.false_score, exits_at_once]
         files = misbehaving(prober.code, way)
         if not files:

@@ -11,12 +11,11 @@ import stat
 import sys
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from posixpath import dirname
 
-from arbor import bundled
 from arbor.config import Task
 from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
@@ -61,6 +60,8 @@ class Runner:
     is_watched: bool  # it reports which files it has opened
     trained: Path  # where the files of its training are kept, for the other splits
     log: Path = Path()
+    # The study's process compiles it, once for all its jobs.
+    script: dict[str, bytes] = field(default_factory=scaffold.compiled_stage)
 
     def run(self, folder: Path) -> None:
         """Run every step, and record the result in `folder`, the DVC project of Arbor's stage."""
@@ -92,7 +93,7 @@ class Runner:
         if self.scorer is not self.candidate:
             spec["required_outputs"] = []  # they are checked when the outputs are handed over
         files = {
-            scaffold.SCRIPT: (bundled.STAGES / "stage.py").read_bytes(),
+            **self.script,
             scaffold.SPEC: json.dumps(spec).encode(),
             scaffold.PARAMS: (folder / scaffold.PARAMS).read_bytes(),
         }
