@@ -61,6 +61,7 @@ def check_screen(config: Config, measured: DryRun) -> str:
     for split, runs in measured.runs.items():
         rows.append((_SPLIT_LABELS[split], _describe_command(task, split)))
         rows.append(("", _describe_baseline(runs)))
+        rows.append(_score_line_row(runs))
         if len(runs) > 1:
             scores = ", ".join(number(run.score) for run in runs)
             rows.append(("", f"each run: {scores}"))
@@ -128,6 +129,8 @@ def _metric_row(task: Task, measured: DryRun | None) -> Row:
     text = f"{direction} {task.metric.name}"
     if task.metric.regex:
         text += f", read with {task.metric.regex}"
+    if task.metric.where:
+        text += f", where the output has {task.metric.where}"
     return "Metric", text
 
 
@@ -156,6 +159,7 @@ def _split_rows(task: Task, measured: DryRun | None) -> list[Row]:
             rows.append((label, command))
             if measured and split in measured.runs:
                 rows.append(("", f"baseline {_describe_baseline(measured.runs[split])}"))
+                rows.append(_score_line_row(measured.runs[split]))
         elif split == "dev":
             rows.append((label, "not set"))
         elif split == "test":
@@ -211,6 +215,12 @@ def _describe_command(task: Task, split: Split) -> str:
     if isinstance(command, DvcStage):
         return f"the DVC stage {command.stage}"
     return (command or "").replace("\n", " ⏎ ")
+
+
+def _score_line_row(runs: list[Measurement]) -> Row:
+    """Return the very line from which the baseline's score was read."""
+    line = runs[0].line
+    return "", f"read from: {line}" if line else ""
 
 
 def _describe_baseline(runs: list[Measurement]) -> str:

@@ -18,4 +18,7 @@ def announce_terms(study: Study) -> None:
         f"Expected duration: {forecast.duration()}",
         f"Both rest on {forecast.basis()}",
     ]
+    for run in runs["dev"][:1]:
+        if run.line:
+            lines.append(f"The score on dev is read from: {run.line}")
     study.ledger.note("\n".join(lines))
