@@ -108,6 +108,7 @@ class Writer:
                     "name": metric,
                     "direction": direction,
                     "regex": None,
+                    "where": None,
                     "exact": is_exact,
                 },
                 "eval": {
