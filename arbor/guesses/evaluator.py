@@ -86,9 +86,17 @@ def find_evaluator(
             continue
         all_scripts += [scorer for scorer in dict.fromkeys(scorers) if scorer not in all_scripts]
 
+    all_scripts = [name for name in all_scripts if not _is_built(name, command_lines, read)]
     tests = _test_patterns(command_lines)
     keys = [(file, key) for file, key in _TEST_SETTINGS.items() if tests and file in files]
     return Evaluator(all_scripts, tests, keys)
+
+
+def _is_built(name: str, command_lines: list[str], read: Callable[[str], bytes | None]) -> bool:
+    """Return whether a committed program is what a compiler's `-o` or a rule of make builds."""
+    file = re.escape(posixpath.basename(name))
+    builds_it = re.compile(rf"\s-o\s*(\S*/)?{file}(\s|$)|^(\S*/)?{file}\s*:")
+    return any(map(builds_it.search, command_lines)) and b"\0" in (read(name) or b"")
 
 
 def _code_lines(text: str) -> list[str]:

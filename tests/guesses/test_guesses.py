@@ -107,6 +107,12 @@ def test_only_helpers_that_are_named_like_scorers_belong_to_the_evaluator(comman
     assert evaluator_of(command, texts).scripts == expected
 
 
+def test_a_committed_program_is_no_script_if_the_evaluation_builds_it():
+    texts = {"Makefile": "solver: main.c\n", "solver": "\x7fELF\0", "checker": "\x7fELF\0"}
+    assert evaluator_of("make && ./solver | ./checker", texts).scripts == ["Makefile", "checker"]
+    assert evaluator_of("cc -o solver main.c && ./solver", texts).scripts == []
+
+
 @pytest.mark.parametrize(
     ("command", "text", "pattern"),
     [

@@ -6,11 +6,10 @@ import subprocess
 import pytest
 
 from arbor.lab.evaluation.open_watcher import OpenWatcher
-from arbor.lab.repo.held_out_files import HeldOutGuess, held_out_data
+from arbor.lab.repo.held_out_files import HeldOutGuess
 from arbor.lab.repo.project import Project as Repository
 from arbor.lab.repo.reads import Reads, places_in
 from arbor.measure import preparation
-from arbor.tree import Sharing
 from tests.support.projects import Project
 
 SPLITS = ["data/dev.txt", "data/test.txt"]
@@ -79,14 +78,14 @@ def test_held_out_files_that_cant_be_hidden_count_as_readable(tmp_path, monkeypa
     assert (found.hidden, found.exposed) == (["gold.txt"], ["data/test.txt", "images/"])
 
 
-def test_data_is_sealed_only_if_some_is_known_and_none_is_readable(tmp_path):
-    task = Project(tmp_path).settings().config.task
-    hidden = Sharing(hidden=["test.txt"])
-    assert held_out_data(task, hidden, has_sandbox=True).is_sealed
-    assert held_out_data(task, hidden, has_sandbox=False).readable == ["test.txt"]
-    assert not held_out_data(task, Sharing(), has_sandbox=True).is_sealed
-    partly = Sharing(hidden=["test.txt"], exposed=["gold.txt"])
-    assert held_out_data(task, partly, has_sandbox=True).readable == ["gold.txt"]
+def test_one_table_that_both_splits_are_cut_from_counts_as_readable(tmp_path):
+    names = ["table.csv", "model.py", "weights.txt", "ids.txt"]
+    both = ["eval.sh", "table.csv", "model.py", "weights.txt"]
+    assert guess(tmp_path / "a", names, reading(both, both)).exposed == ["table.csv"]
+    unread = guess(tmp_path / "b", names, reading(both, both), hidden=["ids.txt"])
+    assert unread.exposed == ["table.csv"]
+    has_own = guess(tmp_path / "c", names, reading(both, [*both, "ids.txt"]), hidden=["ids.txt"])
+    assert has_own.exposed == []
 
 
 def test_the_watcher_sees_each_open_after_the_start_even_through_links(tmp_path):

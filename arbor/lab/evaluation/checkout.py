@@ -184,7 +184,7 @@ class Checkout:
 
         policy = self._policy
         source = self._input_copies.folder if self._input_copies else policy.repo
-        skipped = without_slashes([*policy.environments, *policy.masked()])
+        skipped = without_slashes(policy.environments)
         links = [name for name in policy.links if _leads_elsewhere(policy.repo, name)]
         for name in [*self._inputs.placement(sees, scoring).data, *links, *self._named_outside]:
             top = source if os.path.lexists(source / name) else policy.repo

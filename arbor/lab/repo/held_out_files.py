@@ -3,17 +3,17 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from posixpath import dirname
 from typing import get_args
 
 from arbor.config import Task
-from arbor.guesses import held_out as guesses
+from arbor.guesses import file_kinds, held_out as guesses
 from arbor.guesses.commands import named_paths
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.builds import COMPILED
-from arbor.lab.repo.paths import CODE, Patterns, folders_of, is_within, without_slashes
+from arbor.lab.repo.paths import CODE, PROSE, Patterns, folders_of, is_within, without_slashes
 from arbor.lab.repo.policy import NEVER_DATA, as_setting
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.protection import commands_by_split, in_project
@@ -21,31 +21,12 @@ from arbor.lab.repo.reads import Reads
 from arbor.tree import Sharing, Split
 
 _NEVER_HELD_OUT = Patterns([*guesses.project_files(), *scaffold.PROTECTED])
+_DATA = Patterns(file_kinds.data())
+_LARGEST_SETTINGS = 20_000  # bytes. A larger file that isn't code is taken for data
+_MOST_EXPOSED = 20  # of the files that both splits read
 _SYSTEM_FOLDERS = ["/bin", "/dev", "/etc", "/lib", "/proc", "/run", "/sys", "/usr"]
 _FEW = 5  # so many files of a folder are hidden one by one
 _MOST_HIDDEN = 300  # each is a pattern that every path is matched with, and may be a mount
-
-
-@dataclass(frozen=True)
-class HeldOutData:
-    """The data that a task's test and final splits rest on."""
-
-    files: list[str]  # paths and patterns. None is known if this is empty
-    readable: list[str]  # those of them that agents could read
-
-    @property
-    def is_sealed(self) -> bool:
-        """Return whether there is held-out data, and agents could read none of it."""
-        return bool(self.files) and not self.readable
-
-
-def held_out_data(task: Task, sharing: Sharing, has_sandbox: bool) -> HeldOutData:
-    """Return what the task names and what Arbor has found. `sharing` is a tree's or a testbed's."""
-    if not (task.eval.test or task.eval.final):
-        return HeldOutData([], [])
-    named = [name for name in [*task.hidden, *task.labels, *task.answers] if name[:1] != "!"]
-    files = [*named, *sharing.hidden, *sharing.labels, *sharing.exposed]
-    return HeldOutData(files, sharing.exposed if has_sandbox else files)
 
 
 def held_out_patterns(task: Task, sharing: Sharing) -> list[str]:
@@ -84,6 +65,10 @@ def _named_only_when_held_out(project: Project) -> set[str]:
     return (named["test"] | named["final"]) - named["dev"] - split_names
 
 
+def _is_source(name: str) -> bool:
+    return name in CODE or name in COMPILED
+
+
 class HeldOutGuess:
     """Sorts the files that the held-out commands use, of which the task says nothing."""
 
@@ -118,6 +103,10 @@ class HeldOutGuess:
         self._files = used - self._reads.on_dev
 
         self.exposed = sorted(filter(self._seems_held_out, used & self._reads.on_dev))
+        if not self.exposed and not self._has_own_data(read):
+            # The splits are then cut from what both read, such as one table.
+            common = sorted(used & self._reads.on_dev)
+            self.exposed = list(islice(filter(self._is_data, common), _MOST_EXPOSED))
         names = self._without_crowds(self._as_few_names())
         self.labels = self._only_for_scorer(names)
         self.hidden = [name for name in names if name not in self.labels]
@@ -128,7 +117,7 @@ class HeldOutGuess:
         A compiler may check that a file exists and never open it, so source code is given up first.
         """
         everything = [*self.hidden, *self.labels]
-        code = [name for name in everything if name in CODE or name in COMPILED]
+        code = [name for name in everything if _is_source(name)]
         if self.labels:
             yield {"hidden": everything, "labels": []}
         if code and code != everything:
@@ -207,10 +196,23 @@ class HeldOutGuess:
 
     def _seems_held_out(self, name: str) -> bool:
         """Return whether a file that dev reads too is held-out data all the same."""
-        if name in CODE or not guesses.is_named_as_held_out(name):
+        if _is_source(name) or not guesses.is_named_as_held_out(name):
             return False
         has_counterpart = not self._reads.on_dev.isdisjoint(guesses.dev_counterparts(name))
         return has_counterpart or name in self._named
+
+    def _has_own_data(self, read: set[str]) -> bool:
+        """Return whether the held-out runs use any data that is, or will be, kept from agents."""
+        policy = self._project.policy
+        kept_apart = [*self._files, *filter(policy.is_masked, read)]
+        return bool(policy.elsewhere) or not all(map(_is_source, kept_apart))
+
+    def _is_data(self, name: str) -> bool:
+        """Return whether a file holds data, and not the solution's code or settings."""
+        if _is_source(name) or name in PROSE or self._project.protection.is_named_editable(name):
+            return False
+        is_large = (self._repo / name).stat().st_size > _LARGEST_SETTINGS
+        return is_large or name in _DATA or name not in self._project.policy.tracked
 
     def _as_few_names(self) -> list[str]:
         """Return the files, with a folder in the place of those that fill it."""

@@ -17,6 +17,7 @@ _MOST_VARIABLES = 8
 def hints(project: Project, seal: Seal, error: str) -> list[str]:
     """Return advice for an error, which ends in the last lines that the evaluation printed."""
     advice = _on_pytest(project, seal)
+    advice += _on_committed_programs(project, error)
     if "sandbox.deny." in error:  # the supervisor has named the cause
         return advice
     for path in _withheld_paths(seal, error)[:_MOST_PATHS]:
@@ -58,7 +59,8 @@ def _on_files(seal: Seal, error: str) -> list[str]:
         return [
             "Evaluations can't write to protected files, large inputs, or outside the repository "
             "and your home. Delete a large output that your own run left, or list the real inputs "
-            "in task.data. A folder elsewhere goes in sandbox.writable."
+            "in task.data. A folder elsewhere goes in sandbox.writable, unless it is a build's: "
+            "have that inside the repository."
         ]
     if is_landlock and (was_denied or "EACCES" in error):
         return [
@@ -78,6 +80,18 @@ def _on_files(seal: Seal, error: str) -> list[str]:
             )
         return [advice]
     return []
+
+
+def _on_committed_programs(project: Project, error: str) -> list[str]:
+    advice = []
+    for script in project.protection.default_scripts:
+        name = script.removeprefix(f"{project.task.folder}/")
+        if name in error and b"\0" in (project.git.content(project.base, script) or b""):
+            advice.append(
+                f"{name} is protected, since the evaluation runs it. "
+                f"If the evaluation also builds it, add '!{name}' to task.protected."
+            )
+    return advice
 
 
 def _on_secrets(project: Project, seal: Seal, error: str) -> list[str]:
