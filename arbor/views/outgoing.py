@@ -92,7 +92,7 @@ def _replaced_fields(event: ev.Event, tree: Tree) -> dict[str, Any]:
     match event:
         case ev.Measured(measurement=run) if run.split != "dev":
             return {"measurement": _without_output(run, tree)}
-        case ev.Noted():  # it may be what the script that makes the data printed
+        case ev.Noted(waits_until=None):  # it may be what the script that makes the data printed
             return {"text": ""}
         case ev.Surveyed():
             return {"changed": []}
