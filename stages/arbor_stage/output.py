@@ -169,7 +169,7 @@ class Output:
             if units and b"Name (time in " in reader.tail:
                 problem = "the score's unit stands in a heading, and changes with its size"
                 raise Refusal(problem, [candidate])
-        elif shape.heading_units not in ("", units):
+        elif units and shape.heading_units not in ("", units):
             raise Refusal(
                 f"the heading above the score names the unit {units!r}, and the baseline's named "
                 f"{shape.heading_units!r}. Print the unit after the number, or keep to one"

@@ -154,7 +154,8 @@ class Reader:
         for raw_line in raw_lines:
             if not raw_line.strip():
                 self._heading_units = ""  # a table ends here
-            elif raw_line != self._last_line:
+            # A line that is drawn again says nothing new, but a benchmark's repetition counts.
+            elif raw_line != self._last_line or raw_line.startswith(TOOL_LINES):
                 self._last_line = raw_line
                 self._read_line(raw_line)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from .failure import MAX_QUOTED_LINE_CHARS, quote
+from .failure import quote
 from .numbers import NUMBER
 
 MAX_BENCHMARKS = 100_000
+MAX_GO_LINE_CHARS = 2000
 STATISTICS = ("mean", "median", "min", "max")  # that hyperfine and pytest-benchmark give, in s
 GOOGLE_BOOKKEEPING = {
     "family_index",
@@ -35,9 +36,9 @@ class Benchmark:
         self.higher_is_better: dict[str, bool] = {}  # where the unit doesn't tell
         self.group: Benchmark | None = None  # one whose score sums up this one and others
 
-    def add(self, quantity: str, value: object, unit: str | None) -> None:
+    def add(self, quantity: str, value: object, unit: object) -> None:
         self.values.setdefault(quantity, []).append(value)
-        self.units[quantity] = unit
+        self.units[quantity] = unit if isinstance(unit, str) else None
 
 
 class Suite:
@@ -157,7 +158,7 @@ class Suite:
 
     def _read_go_event(self, package: str, output: str) -> None:
         *lines, unfinished = (self._go_unfinished.get(package, "") + output).split("\n")
-        self._go_unfinished[package] = unfinished[-MAX_QUOTED_LINE_CHARS:]
+        self._go_unfinished[package] = unfinished[-MAX_GO_LINE_CHARS:]
         for line in lines:
             self._read_go_line(line.strip(), package)
 

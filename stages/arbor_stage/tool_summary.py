@@ -18,6 +18,13 @@ from .units import convert, is_duration, is_rate
 
 MAIN_QUANTITY = ("score", "time")  # names for whatever the tool itself puts first
 REPORT = "a report of "
+# For a field of a report, the one beside it that holds its unit.
+UNIT_KEYS = {
+    "real_time": "time_unit",
+    "cpu_time": "time_unit",
+    "score": "scoreUnit",
+    "estimate": "unit",
+}
 PROCESSORS = r"-[0-9]+$"  # as Go adds their number to each name
 
 
@@ -199,16 +206,10 @@ def _entry(candidate: Candidate, suite: Suite, wanted: Wanted) -> Candidate:
     """Give its unit to a field that the metric names by its path, such as results.0.mean."""
     fields = candidate.fields or {}
     parent = wanted.metric.removesuffix(wanted.leaf)
-    if wanted.leaf in ("real_time", "cpu_time"):
-        candidate.unit = fields.get(f"{parent}time_unit")
-    elif wanted.leaf == "score":
-        candidate.unit = fields.get(f"{parent}scoreUnit")
-    elif wanted.leaf == "estimate":
-        candidate.unit = fields.get(f"{parent}unit")
-    elif wanted.leaf in STATISTICS and candidate.tool in ("hyperfine", "pytest-benchmark"):
-        candidate.unit = "s"
-    else:
-        candidate.unit = None
+    unit = fields.get(parent + UNIT_KEYS[wanted.leaf]) if wanted.leaf in UNIT_KEYS else None
+    if wanted.leaf in STATISTICS and candidate.tool in ("hyperfine", "pytest-benchmark"):
+        unit = "s"
+    candidate.unit = unit if isinstance(unit, str) else None
     candidate.place = _place(suite.benchmarks, in_order=True)
     return candidate
 

@@ -139,6 +139,10 @@ def test_another_number_of_processors_or_another_seed_in_a_command_is_the_same_s
         assert later.examples == baseline.examples
 
 
+def test_repetitions_that_tie_each_count():
+    assert timing("BenchmarkSum 9 100 ns/op\n" * 2 + "BenchmarkSum 9 400 ns/op\n").score == 200
+
+
 def test_a_later_report_in_another_unit_is_converted():
     report = report_of("google-repeated.json")
     later = timing(report.replace('"us"', '"ms"'), baseline=timing(report))
