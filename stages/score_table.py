@@ -135,11 +135,11 @@ def score_rows(truth: Any, predictions: Any, units: Any) -> dict[str, Any]:
     """Return what each row adds to the metric, and its group if some rows share a unit."""
     names = [f"row {number}" for number in range(1, len(truth) + 1)]
     values = ROW_SCORERS[METRIC](truth, predictions)
-    report: dict[str, Any] = {}
-    report["per_example"] = {name: to_ten_digits(values[row]) for row, name in enumerate(names)}
-    if len(set(units)) < len(units):
-        report["groups"] = {name: f"group {units[row]}" for row, name in enumerate(names)}
-    return report
+    per_example = {name: to_ten_digits(values[row]) for row, name in enumerate(names)}
+    if len(set(units)) == len(units):
+        return {"per_example": per_example}
+    groups = {name: f"group {units[row]}" for row, name in enumerate(names)}
+    return {"per_example": per_example, "groups": groups}
 
 
 def score_units(score: float, truth: Any, predictions: Any, units: Any) -> dict[str, Any]:
@@ -162,18 +162,20 @@ def to_ten_digits(value: Any) -> float:
     return float(f"{float(value):.10g}")
 
 
+def report(truth: Any, predictions: Any, units: Any) -> dict[str, Any]:
+    score = float(SCORERS[METRIC](truth, predictions))
+    if METRIC in ROW_SCORERS and len(truth) <= MAX_ROWS_SCORED_SINGLY:
+        return {METRIC: score, **score_rows(truth, predictions, units)}
+    return {METRIC: score, **score_units(score, truth, predictions, units)}
+
+
 def main(labels_file: str, predictions_file: str) -> None:
     # scikit-learn would warn of a class that is never predicted, once for each block.
     warnings.simplefilter("ignore")
     truth, units = read_labels(labels_file)
     input_file = labels_file.replace("_labels.csv", ".csv")
     predictions = parse_predictions(read_predictions(predictions_file, input_file, len(truth)))
-    score = float(SCORERS[METRIC](truth, predictions))
-    if METRIC in ROW_SCORERS and len(truth) <= MAX_ROWS_SCORED_SINGLY:
-        examples = score_rows(truth, predictions, units)
-    else:
-        examples = score_units(score, truth, predictions, units)
-    print(json.dumps({METRIC: score, **examples}))
+    print(json.dumps(report(truth, predictions, units)))
 
 
 if __name__ == "__main__":
