@@ -26,7 +26,7 @@ _FEATURES_TURNED_OFF = [
     *("browser_use", "computer_use", "daemon_auto_start"),
     "unbounded_connection_retries",  # with it, a server that can't be reached is tried for ever
 ]
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "features": dict.fromkeys(_FEATURES_TURNED_OFF, False),
     "agents": {"enabled": False},
     "skills": {"include_instructions": False, "bundled": {"enabled": False}},
@@ -44,7 +44,7 @@ _SETTINGS = {
     "analytics": {"enabled": False},
 }
 # Codex's list of models gives each some tools that no setting turns off.
-_WITHOUT_OWN_TOOLS = {
+_WITHOUT_OWN_TOOLS: dict[str, Any] = {
     "tool_mode": "direct",
     "experimental_supported_tools": [],
     "apply_patch_tool_type": None,
