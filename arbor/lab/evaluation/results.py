@@ -36,8 +36,9 @@ class Collector:
             reading = _read_json(stage / scaffold.READING)
             if not isinstance(reading, dict):
                 reading = {}
-            # Only the baseline settles where the score is.
-            settled = reading if request.node == ROOT else {}
+            # Other runs were held to a shape that is stored already.
+            settles = request.node == ROOT or "shape" not in request.params
+            settled = reading if settles else {}
             return Result(
                 score=score,
                 metrics=metrics,
