@@ -59,6 +59,9 @@ class Measurer:
         self._surveying = asyncio.Lock()
         self._marks: Mapping[str, object] = {}  # of the inputs, at the last survey
         self._changed_inputs: list[str] = []
+        # Two commits may be compared on a split that the baseline has not run on. Then the first
+        # run settles where the score is, for its split and its inputs.
+        self._first_shapes: dict[tuple[Split, str | None], str] = {}
 
     async def measure(
         self,
@@ -80,6 +83,7 @@ class Measurer:
         async with self._in_flight[key]:
             known = self.runs.get(key)
             if known and not self.runs.is_stale(known):
+                self._note_shape(known)
                 return known
             entered = None
             if self._task.eval.manual and self._ask_person and node:
@@ -180,6 +184,7 @@ class Measurer:
             request = self._request(planned, code, entered, inputs=await self._survey())
             run = await self._evaluate(request, planned)
             if await self._survey() == run.inputs:
+                self._note_shape(run)
                 return run
         raise self._inputs_keep_changing()
 
@@ -195,6 +200,8 @@ class Measurer:
         if units:
             params["unit"] = units[0]
         shape = self._baseline_shape(planned)
+        if not shape and planned.node is None:
+            shape = self._first_shapes.get((planned.split, inputs))
         if shape:
             params["shape"] = shape
         is_screen = planned.purpose == "screen" and planned.stage == "full"
@@ -211,6 +218,10 @@ class Measurer:
             inputs=inputs,
             keeps_outputs=is_screen and planned.split == "dev",
         )
+
+    def _note_shape(self, run: Measurement) -> None:
+        if run.shape and run.node is None:
+            self._first_shapes.setdefault((run.split, run.inputs), run.shape)
 
     def _baseline_shape(self, planned: Measurement) -> str | None:
         """Return where the baseline reported its score, on the same split and stage."""

@@ -40,7 +40,8 @@ class World:
         self.after_each_run(request)
         if request.code.tree in self.broken:
             return Result(failure="failed", error="it broke")
-        return Result(score=score)
+        shape = request.params.get("shape", f"as {request.code.tree} on {request.split}")
+        return Result(score=score, shape=shape)
 
     def compare(self, salt="first"):
         base = CommitSide(self.measurer, BASE, "dev", salt, "the base", print)
@@ -88,3 +89,11 @@ def test_a_failure_is_the_candidates_only_while_the_other_side_still_scores(worl
     with pytest.raises(NoScore, match="the base has no score") as error:
         world.compare("second")
     assert not isinstance(error.value, CandidateFailed)
+
+
+def test_a_run_is_held_to_the_baselines_shape_or_else_to_that_of_the_splits_first_run(world):
+    def shape_of(code, split):
+        return asyncio.run(world.measurer.measure(code, split, 0)).shape
+
+    assert shape_of(HEAD, "dev") == "as base on dev"
+    assert shape_of(BASE, "test") == shape_of(HEAD, "test") == "as base on test"
