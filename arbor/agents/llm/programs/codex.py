@@ -149,8 +149,9 @@ class CodexEpisode(Episode):
             case {"method": "rawResponseItem/completed", "params": {"item": item}}:
                 self._read_item(item)
             case {"method": "rawResponse/completed", "params": response}:
-                self._answer.usage = _usage(response["usage"] or {})
-                return True
+                self._answer.usage += _usage(response["usage"] or {})
+                # Codex makes requests of its own too. After an empty reply, the turn ends.
+                return bool(self._answer.text or self._answer.calls)
             case {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}}:
                 self._resets_at = _latest_reset(limits) or self._resets_at
             case {"method": "error", "params": {"willRetry": True, "error": error}}:

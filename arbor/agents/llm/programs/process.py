@@ -21,7 +21,7 @@ from arbor.lab.sandbox.home import home_folders, links_on_the_way
 from arbor.lab.sandbox.places import PLACES
 from arbor.lab.sandbox.ports import open_ports
 from arbor.lab.sandbox.protocol import Access
-from arbor.lab.sandbox.toolchains import toolchains
+from arbor.lab.sandbox.toolchains import paths_in, toolchains
 from arbor.text import one_line, plain
 
 Event = dict[str, Any]
@@ -122,6 +122,7 @@ class SealedProcess:
         closed = _closed_folders(self.own)
         needed = toolchains(env, Path.home(), [], [*closed, TMP])
         needed.update(map(Path, _NETWORK_FILES))
+        needed.update(paths_in(env.get("CODEX_CA_CERTIFICATE", "")))
         needed = {path for path in needed if os.path.exists(path)}  # noqa: PTH110
         denied = {Path(name).resolve() for name in [*_USUAL_PROJECTS, *PLACES.secrets_in_run]}
         denied -= {folder for path in needed for folder in path.resolve().parents}
