@@ -10,7 +10,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from arbor.config import Config
@@ -167,7 +167,7 @@ def run_study(scenario: Scenario, chances: dict[float, float], rng: random.Rando
 
     def make_commit(score: float, is_baseline: bool = False) -> Commit:
         runs = {split: scenario.noise(rng, score, is_baseline) for split in ("dev", "test")}
-        return Commit(score, lambda split: runs[split]())
+        return Commit(score, lambda split, seed: replace(runs[split]()))
 
     study = SimulatedStudy(scenario.config(), make_commit(BASELINE_SCORE, is_baseline=True))
     gains = []
@@ -176,7 +176,7 @@ def run_study(scenario: Scenario, chances: dict[float, float], rng: random.Rando
         study.experiment(candidate, screens=False)
         if effect > 0:
             gains.append(candidate)
-    study.try_pile()
+    study.finish()
     return Counter(
         runs=study.held_out_run_count,
         gains=len(gains),

@@ -22,12 +22,8 @@ from benchmarks.simulated_study import Commit, SimulatedStudy
 
 SEEDS = "seeds"
 LEAKY_DEV = "a leaky dev split"
-# For each kind of noise, the share to reach in studies of 20 and of 100 experiments.
-TARGETS = {
-    SEEDS: {20: 0.82, 100: 0.82},
-    "examples": {20: 0.65, 100: 0.78},
-    LEAKY_DEV: {20: 0.65, 100: 0.78},
-}
+NOISES = [SEEDS, "examples", LEAKY_DEV]
+LENGTHS = [20, 100]  # experiments in a study
 DEFAULT_GATE = "carry on"
 GATES = {"any gain": {"kind": "margin"}, "carry off": {"carry": False}, DEFAULT_GATE: {}}
 
@@ -68,7 +64,7 @@ class World:
         return self._make_commit(parent.true_score + effect, luck, is_no_op=effect == 0)
 
     def _make_commit(self, true_gain: float, luck: np.ndarray, is_no_op: bool) -> Commit:
-        def evaluate(split: str) -> Sample:
+        def evaluate(split: str, seed: int) -> Sample:
             if self._noise == SEEDS:
                 return Sample(BASELINE_SCORE + true_gain + self._rng.normal())
             scores = BASELINE_SCORE + true_gain + luck[SPLITS.index(split)]
@@ -101,13 +97,13 @@ def run_study(
     settings = {
         "gate": gate,
         "coordinator": {"max_cycles": len(effects)},
-        "task": {"eval": {"test": "simulated"}},
+        "task": {"eval": {"test": "simulated", "examples": "fresh" if noise == SEEDS else None}},
     }
     world = World(noise, seed)
     study = SimulatedStudy(Config.model_validate(settings), world.baseline())
     for effect in effects:
         study.experiment(world.child_of(study.tip, effect))
-    study.try_pile()
+    study.finish()
     return study
 
 
@@ -115,11 +111,9 @@ def coverage(studies: list[SimulatedStudy]) -> float:
     """Return the share of the reported confidence intervals that hold trunk's true gain."""
     hits = []
     for study in studies:
-        if not study.merged:
-            continue
-        interval = study.estimate(study.trunk).interval
-        if interval:
-            low, high = interval
+        claim = study.claim()
+        if claim and claim.interval:
+            low, high = claim.interval
             hits.append(low <= study.trunk.true_score <= high)
     return fmean(hits) if hits else 0.0
 
@@ -155,12 +149,11 @@ def compare_gates(noise: str, length: int, studies: int) -> dict[str, dict[str, 
     return by_gate
 
 
-def row(name: str, by_gate: dict[str, dict[str, float]], target: float) -> list[str]:
+def row(name: str, by_gate: dict[str, dict[str, float]]) -> list[str]:
     default = by_gate[DEFAULT_GATE]
     return [
         name,
         *(f"{figures['trunk']:.0%}" for figures in by_gate.values()),
-        f"{target:.0%}",
         f"{default['tip']:.0%}",
         f"{default['idle_in_proven_piles']:.0%}",
         f"{default['no_op_studies_that_merge']:.1%}",
@@ -178,13 +171,13 @@ def main() -> None:
 
     results = {}
     rows = []
-    for noise, targets in TARGETS.items():
-        for length, target in targets.items():
+    for noise in NOISES:
+        for length in LENGTHS:
             name = f"{noise}, {length}"
             results[name] = compare_gates(noise, length, studies)
-            rows.append(row(name, results[name], target))
+            rows.append(row(name, results[name]))
             print(rows[-1], flush=True)
-    header = ["Noise, experiments", *map(str.capitalize, GATES), "Target", "Its tip", "Idle riders"]
+    header = ["Noise, experiments", *map(str.capitalize, GATES), "Its tip", "Idle riders"]
     header += ["False merges", "Runs", "Coverage"]
     publish("small_gains", results, table(header, rows), "gate.md")
 

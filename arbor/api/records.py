@@ -8,7 +8,7 @@ from arbor.config import Config, DvcStage, Guard
 from arbor.lab import LOG
 from arbor.tree import Node, Session, Status, Tree
 
-Outcome = Literal["kept", "discarded", "crashed"]
+Outcome = Literal["kept", "carried", "discarded", "crashed"]
 OUTCOMES: dict[Status, Outcome] = {"merged": "kept", "done": "discarded", "failed": "crashed"}
 
 
@@ -91,7 +91,7 @@ def describe_experiment(node: Node, tree: Tree, config: Config, repo: Path) -> E
 def describe_result(node: Node, experiment: Experiment, session: Session) -> Result:
     """Return the record of a node that has ended."""
     return Result(
-        outcome=OUTCOMES[node.status],
+        outcome="carried" if node.carried else OUTCOMES[node.status],
         experiment=experiment,
         run=_describe_last_dev_run(node, session),
         dev=node.dev,

@@ -206,7 +206,8 @@ class Study:
         for node in self._engine.tree.walk():
             ids.append(node.id)
             values = [getattr(node, column) for column in _NODE_COLUMNS]
-            rows.append([OUTCOMES.get(node.status), *values])
+            outcome = "carried" if node.carried else OUTCOMES.get(node.status)
+            rows.append([outcome, *values])
         index = pandas.Index(ids, name="id")
         frame = pandas.DataFrame(rows, index=index, columns=["outcome", *_NODE_COLUMNS])
         return frame.astype({"dev": float, "test": float})

@@ -10,10 +10,10 @@ from functools import cached_property
 from typing import Literal
 
 from arbor.audit.findings import Findings, Hole
-from arbor.gate.claim import make_claim
+from arbor.gate.guards import Guards
+from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import Spread, is_close, varies
-from arbor.gate.tradeoffs import Tradeoffs
 from arbor.lab import Worktree, in_thread
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.paths import CODE
@@ -216,7 +216,7 @@ class Prober:
     def _may_be_luck(self, run: Measurement) -> bool:
         before = [self._sample(self.baseline)]
         after = [self._sample(run)]
-        interval = make_claim(self.task, self.objective, "dev", before, after).interval
+        interval = gain_interval(self.objective, before, after).interval
         return interval is not None and interval[0] <= 0
 
     @property
@@ -241,11 +241,10 @@ class Prober:
         return float(f"{self.score + self.objective.oriented(gain):.6g}")
 
     def _sample(self, run: Measurement) -> Sample:
-        return Sample(run.score or 0, self.examples(run), self.task.eval.examples, run.metrics)
+        return Sample(run.score or 0, self.examples(run), self.task.eval.sample_size, run.metrics)
 
     def _broken_guards(self, run: Measurement) -> list[str]:
-        tradeoffs = Tradeoffs(self.task, [self._sample(self.baseline)], (), ())
-        return tradeoffs.violations([self._sample(run)])
+        return Guards(self.task, [self._sample(self.baseline)]).broken([self._sample(run)])
 
     def report(self, way: str, run: Measurement, cure: str) -> None:
         """Add a hole to the findings, with a probe's score as its evidence."""

@@ -72,7 +72,7 @@ def gain_interval(
     if run_noise.degrees:
         run_error = run_noise.error(len(before), len(after))
         run_margin = quantile(INTERVAL_TAIL, run_noise.degrees) * run_error
-    sampling_margin = quantile(INTERVAL_TAIL) * example_noise.error if example_noise else 0
+    sampling_margin = example_noise.margin if example_noise else 0
     margin = math.hypot(run_margin, sampling_margin)
     if not math.isfinite(abs(mean_gain) + margin):  # a diverged score can overflow
         return Estimate(mean_gain)

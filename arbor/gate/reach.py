@@ -1,32 +1,42 @@
-"""Describes the minimum detectable gain: the smallest that an evaluation could prove."""
+"""Says before a study what its evaluation could prove: the minimum detectable gain, if any."""
 
 import math
 from collections.abc import Sequence
 
 from arbor.config import Config
 from arbor.gate.carry import NOISY_PILE_DISCOUNT, SINGLE_CHANGE_FRACTION
+from arbor.gate.conditions import Circumstances, gaps, is_about_one_training
 from arbor.gate.example_noise import ExampleNoise
-from arbor.gate.rule import Evidence
+from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.noise import alpha_per_look
-from arbor.gate.statistics import Spread, mean, quantile, scores
+from arbor.gate.statistics import Spread, mean, quantile, scores, varies
 
-_NO_NOISE_ADVICE = (
-    "No noise can be measured, so any gain merges, as unproven: a lucky seed would look the same. "
-    "To prove gains, let the evaluation use $ARBOR_SEED, or print `per_example` scores. "
-    "If the score is a share of N examples, set task.eval.examples=N. "
-    "If it is no sample at all, such as a size or a count, set task.metric.exact=true."
+_ONE_TRAINING = (
+    "The score doesn't follow $ARBOR_SEED, so a proof will be about one trained model. "
+    "To prove a method, train with that seed."
 )
 
 
-def reach(config: Config, evidence: Evidence) -> str:
-    """Describe the smallest gain that could be proven, judging by the baseline's runs."""
-    gate = config.gate
-    if config.task.metric.exact:
+def reach(circumstances: Circumstances, evidence: Evidence) -> str:
+    """Say what could be proven, judging by the baseline's runs, or what stands in the way."""
+    config = circumstances.config
+    runs = evidence.trunk
+    missing = gaps(circumstances, runs, runs)
+    if missing:
+        lines = ["As it is set up, gains will merge as unproven:"]
+        return "\n".join(lines + [f"- {gap}" for gap in missing])
+    if config.task.metric.exact and not varies(scores(runs)):
         return "The score is exact, so any gain that repeats is proven."
-    alpha = make_rule(config).alpha_for_contest(0)
-    if not alpha:
-        return f"With gate={gate.kind}, what merges counts as unproven. gate=noise can prove gains."
+    sentence = _smallest_gain(config, evidence)
+    if is_about_one_training(circumstances, runs):
+        sentence += f" {_ONE_TRAINING}"
+    return sentence
+
+
+def _smallest_gain(config: Config, evidence: Evidence) -> str:
+    gate = config.gate
+    alpha = make_rule(config).alpha_for_contest(0) or gate.false_merge_rate
     if gate.carry:
         alpha = gate.false_merge_rate * (1 - SINGLE_CHANGE_FRACTION)
 
@@ -41,19 +51,26 @@ def reach(config: Config, evidence: Evidence) -> str:
     examples = runs[0].examples
     if examples:
         needed = _fewest_improved_examples(alpha, corrects_for_continuity=gate.carry)
-        note = (
-            f"at least {needed} of the {len(examples):,} examples must get better, "
-            "and more if some get worse"
-        )
+        total = _count(runs[0])
+        note = f"at least {needed} of the {total} must get better, and more if some get worse"
         right_answers = sum(examples.values())
         is_right_or_wrong = set(examples.values()) <= {0, 1}
-        if is_right_or_wrong and right_answers:
+        if is_right_or_wrong and right_answers and not runs[0].groups:
             margins.append(abs(needed * mean(runs) / right_answers))
     else:
         binomial_noise = ExampleNoise.of(evidence.objective, runs, runs, noisy=False)
         if binomial_noise:
             margins.append(quantile(alpha) * binomial_noise.error)
     return _describe(margins, note, gate.carry)
+
+
+def _count(run: Sample) -> str:
+    """Say how many independent examples a run has."""
+    examples = run.examples or {}
+    if not run.groups:
+        return f"{len(examples):,} examples"
+    ungrouped = len(examples) - len(run.groups)
+    return f"{len(set(run.groups.values())) + ungrouped:,} groups of examples"
 
 
 def _run_margin(deviation: float, alpha: float, max_repeats: int) -> float:
@@ -74,9 +91,7 @@ def _fewest_improved_examples(alpha: float, corrects_for_continuity: bool) -> in
 
 def _describe(margins: Sequence[float], note: str, carries: bool) -> str:
     if not margins:
-        if note:
-            return f"For the smallest gain that could be proven, {note}."
-        return _NO_NOISE_ADVICE
+        return f"For the smallest gain that could be proven, {note}."
     sentence = f"The smallest gain that could be proven is about {math.hypot(*margins):.2g}"
     if carries:
         sentence += ", by one change or several together"

@@ -1,6 +1,6 @@
 """What a merge rule is given, what it may answer, and the guards that hold under every rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
@@ -17,11 +17,18 @@ class Sample:
     examples: Mapping[str, float] | None = None  # the score of each example, by its id
     size: int | None = None  # the number of examples, where the score is a proportion of them
     metrics: Mapping[str, float | bool] = field(default_factory=dict)
+    groups: Mapping[str, str] | None = None  # by id, for the examples that share their luck
+    is_time: bool = False  # the score was reported as a time
 
     @property
     def has_sampling_error(self) -> bool:
         """Whether the score is known to come from a sample of examples."""
         return bool(self.examples or self.size)
+
+
+def metric_samples(metric: str, runs: Sequence[Sample]) -> list[Sample]:
+    """Return the runs that reported this metric, with it as their score."""
+    return [Sample(float(run.metrics[metric])) for run in runs if metric in run.metrics]
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,8 @@ class Evidence:
     selection_bias: float = 0
     # What a verdict's reason calls the commit to beat: trunk, or the tip.
     against: str = "trunk"
+    # How many of the first runs in `trunk` were taken before the candidate's first.
+    old_trunk_runs: int = 0
 
     @property
     def reference_runs(self) -> Sequence[Sample]:
@@ -59,15 +68,15 @@ class Evidence:
         return [*self.trunk_won_with, *self.trunk]
 
 
-# The side that a rule wants measured once more.
-Repeat = Literal["candidate", "trunk"]
+# The side to measure once more. Only a guard asks for the baseline.
+Repeat = Literal["candidate", "trunk", "baseline"]
+Judge = Callable[[Evidence], Verdict | Repeat]
 
 
 class Rule(Protocol):
     """A way to decide whether a candidate merges.
 
-    A rule declares what it needs, so that the gate never has to ask which rule it is. A merge
-    counts as proven only if its verdict has an `interval`, or the metric is exact.
+    A rule declares what it needs, so that the gate never has to ask which rule it is.
     """
 
     # Every run gets the study's seed, instead of one of its own.
@@ -78,6 +87,8 @@ class Rule(Protocol):
     counts_dev_run: ClassVar[bool] = False
     # `evidence.trunk` holds only the runs that alternated with the candidate's.
     in_turns: ClassVar[bool] = False
+    # Trunk runs again before a noisy merge, and a merge that later runs contradict is taken back.
+    rechecks: ClassVar[bool] = False
     # The study pauses after this many KILL verdicts in a row.
     kills_before_a_pause: ClassVar[int | None] = None
     # All that agents are told of a candidate that was refused.

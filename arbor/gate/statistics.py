@@ -13,6 +13,8 @@ INTERVAL_TAIL = (1 - CONFIDENCE) / 2  # the probability on each side of a confid
 
 # Scores within this relative distance differ only by rounding.
 ROUNDING = 1e-12
+# Runs that lie within this relative distance differ by jitter, as from the order of threads.
+_JITTER = 1e-4
 # A commit this many times noisier than the two being compared says nothing about them.
 _MAX_NOISE_RATIO = 3
 
@@ -42,6 +44,11 @@ def gain(objective: Objective, before: Sequence[Sample], after: Sequence[Sample]
 def varies(runs: Sequence[float]) -> bool:
     """Return whether the scores differ by more than rounding."""
     return len(runs) > 1 and not is_close(min(runs), max(runs))
+
+
+def is_jitter(runs: Sequence[float]) -> bool:
+    """Return whether the scores differ too little for a new seed to have done anything."""
+    return math.isclose(min(runs), max(runs), rel_tol=_JITTER)
 
 
 @lru_cache(maxsize=4096)

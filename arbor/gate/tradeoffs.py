@@ -1,18 +1,17 @@
-"""Weighs the other metrics: objectives, which can win a merge, and guards, which can bar it."""
+"""Weighs the further objectives, each of which can win a merge."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from arbor.config import Task
 from arbor.config.schema.task import in_units
 from arbor.gate.intervals import standard_error
-from arbor.gate.rule import Evidence, Repeat, Sample, violations
+from arbor.gate.rule import Evidence, Judge, Repeat, Sample, metric_samples
 from arbor.gate.statistics import gain, is_close, mean, scores
 from arbor.text import number
 from arbor.tree import Objective, Verdict
 
 Runs = Sequence[Sample]
-Judge = Callable[[Evidence], Verdict | Repeat]
 
 # The critical value of a one-sided test at 5%: a candidate that is no worse passes 19 times in 20.
 _WORSE_Z = 1.645
@@ -20,10 +19,9 @@ _WORSE_Z = 1.645
 
 @dataclass(frozen=True)
 class Tradeoffs:
-    """The task's further objectives and its guards, applied to the runs of one split."""
+    """The task's further objectives, applied to the runs of one split."""
 
     task: Task
-    baseline: Runs
     # The runs of the trunk with the best main metric so far. Against it, losses can't add up.
     best: Runs
     # The baseline's runs on the gate's split, which show each metric's noise.
@@ -33,42 +31,8 @@ class Tradeoffs:
     def objectives(self) -> list[Objective]:
         return [Objective(direction, name) for name, direction in self.task.objectives.items()]
 
-    def violations(self, runs: Runs, is_final: bool = True) -> list[str]:
-        """Return a phrase for each guard that the runs break, and each objective that they lack.
-
-        A guard on the mean is checked only once the runs are final, since a mean may yet recover.
-        """
-        phrases = []
-        for run in runs:
-            phrases += violations(self.task.guards, run.metrics)
-        for name in self.task.objectives:
-            if any(name not in run.metrics for run in runs):
-                phrases.append(
-                    f"{name} is an objective, but the evaluation reported no number for it"
-                )
-        if phrases or not is_final:
-            return phrases
-        return self._regressions_from_baseline(runs)
-
-    def _regressions_from_baseline(self, runs: Runs) -> list[str]:
-        """Return a phrase for each `worse_by` guard that the runs break."""
-        phrases = []
-        for name, guard in self.task.guards.items():
-            before = _metric_samples(name, self.baseline)
-            if guard.worse_by is None or not before:
-                continue
-            after = _metric_samples(name, runs)
-            objective = Objective(self.task.direction_of(name))
-            allowed = in_units(guard.worse_by, mean(before))
-            if _is_worse(objective, before, after, allowed, [self._repeated_scores(name)]):
-                phrases.append(
-                    f"{name} is {number(mean(after))}, over {_format_amount(guard.worse_by)} "
-                    f"worse than the baseline's {number(mean(before))}"
-                )
-        return phrases
-
     def _repeated_scores(self, metric: str) -> list[float]:
-        return scores(_metric_samples(metric, self.repeats))
+        return scores(metric_samples(metric, self.repeats))
 
     def losses_by_improved_objective(self, evidence: Evidence) -> dict[str, str]:
         """Map each further objective in which the candidate is ahead to why it can't win in it.
@@ -98,8 +62,8 @@ class Tradeoffs:
         """Describe the first other objective that got worse, or return ""."""
         for objective in self.objectives:
             metric = objective.metric
-            before = _metric_samples(metric, evidence.all_trunk_runs)
-            after = _metric_samples(metric, evidence.candidate)
+            before = metric_samples(metric, evidence.all_trunk_runs)
+            after = metric_samples(metric, evidence.candidate)
             if objective == improved or not before or not after:
                 continue
             earlier = [self._repeated_scores(metric)]
@@ -134,18 +98,13 @@ class Tradeoffs:
         return refusal
 
 
-def _metric_samples(metric: str, runs: Runs) -> list[Sample]:
-    """Return the runs that reported this metric, with it as their score."""
-    return [Sample(float(run.metrics[metric])) for run in runs if metric in run.metrics]
-
-
 def _evidence_for(objective: Objective, evidence: Evidence) -> Evidence:
     """Return the same runs as evidence about a further objective."""
     return Evidence(
         objective,
-        trunk=_metric_samples(objective.metric, evidence.trunk),
-        trunk_won_with=_metric_samples(objective.metric, evidence.trunk_won_with),
-        candidate=_metric_samples(objective.metric, evidence.candidate),
+        trunk=metric_samples(objective.metric, evidence.trunk),
+        trunk_won_with=metric_samples(objective.metric, evidence.trunk_won_with),
+        candidate=metric_samples(objective.metric, evidence.candidate),
         judged=evidence.judged,
         risk=evidence.risk,
         against=evidence.against,
@@ -169,10 +128,6 @@ def _is_worse(
     loss = -gain(objective, before, after)
     error = standard_error(objective, before, after, earlier)
     return loss > allowed + _WORSE_Z * error and not is_close(loss, allowed)
-
-
-def _format_amount(amount: float | str) -> str:
-    return amount if isinstance(amount, str) else number(amount)
 
 
 def _as_won_in(objective: Objective, verdict: Verdict, evidence: Evidence) -> Verdict:

@@ -5,9 +5,9 @@ from typing import Literal
 
 from arbor.errors import NoScore
 from arbor.gate.ablation import judge_ablation
+from arbor.gate.guards import Guards
 from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Repeat, Sample
-from arbor.gate.tradeoffs import Tradeoffs
 from arbor.handover.changes import Change
 from arbor.lab import Git
 from arbor.lab.repo.replay import added_lines_remain, replay
@@ -54,11 +54,9 @@ def trees_of(git: Git, base: str, changes: list[Change]) -> list[str]:
 class _KeepTest:
     """Decides whether the code with a change beats the code without it, in any objective."""
 
-    def __init__(
-        self, store: RunStore, tradeoffs: Tradeoffs, most_runs: int, is_noisy: bool
-    ) -> None:
+    def __init__(self, store: RunStore, guards: Guards, most_runs: int, is_noisy: bool) -> None:
         self._store = store
-        self._tradeoffs = tradeoffs
+        self._guards = guards
         self._most_runs = most_runs
         self._is_noisy = is_noisy
         self._rounds = 0
@@ -78,11 +76,12 @@ class _KeepTest:
         self, without: list[Measurement], with_change: list[Measurement]
     ) -> Verdict | None:
         samples_without = self._store.samples(without)
-        if broken := self._tradeoffs.violations(samples_without, is_final=False):
+        if broken := self._guards.broken_by_a_run(samples_without):
             return self._needed(broken[0])
 
         is_open = False
-        for objective in [self._store.objective, *self._tradeoffs.objectives]:
+        further = [Objective(way, name) for name, way in self._store.task.objectives.items()]
+        for objective in [self._store.objective, *further]:
             is_noisy = self._is_noisy or objective != self._store.objective
             before = self.samples(objective, without)
             after = self.samples(objective, with_change)
@@ -93,7 +92,7 @@ class _KeepTest:
             is_open = is_open or step == "repeat"
         if is_open:
             return None
-        if broken := self._tradeoffs.violations(samples_without):
+        if broken := self._guards.broken(samples_without):
             return self._needed(broken[0])
         return Verdict(merge=False, reason="It improves nothing.")
 
@@ -178,7 +177,7 @@ class Ablation:
         if not self._whole.runs():  # if that fails, it says nothing about this change
             await self._whole.run_again()
         most_runs = testbed.config.gate.max_repeats
-        test = _KeepTest(testbed.runs, await self._tradeoffs(), most_runs, self._is_noisy)
+        test = _KeepTest(testbed.runs, await self._guards(), most_runs, self._is_noisy)
         try:
             claim = await compare(testbed.measurer, without, self._whole, test)
         except NoScore as error:
@@ -201,12 +200,12 @@ class Ablation:
             metric=test.objective.metric,
         )
 
-    async def _tradeoffs(self) -> Tradeoffs:
+    async def _guards(self) -> Guards:
         has_relative_guard = any(guard.worse_by is not None for guard in self._task.guards.values())
         if has_relative_guard and not self._baseline.runs():
             await self._baseline.run_again()
         baseline = self._testbed.runs.samples(self._baseline.runs())
-        return Tradeoffs(self._task, baseline, baseline, baseline)
+        return Guards(self._task, baseline)
 
 
 def _needed(change: Change, why: str) -> Share:

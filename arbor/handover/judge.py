@@ -14,6 +14,7 @@ from arbor.handover.base_settings import settings_at
 from arbor.lab import Git, preflight
 from arbor.lab.repo.paths import Patterns
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.seeds import ONLY_A_SEED, only_changes_seeds
 from arbor.lab.repo.submodules import with_own_submodules
 from arbor.measure.commit_sides import CommitSide, NoiseTest
 from arbor.measure.compare import CandidateFailed, compare
@@ -173,6 +174,9 @@ async def _compare(
     head_code = testbed.code_of(head_tree)
     if base_code.tree == head_code.tree:
         return None, "Head changes nothing that it may change."
+    git = testbed.project.git
+    if only_changes_seeds(git, base_tree, head_tree, git.changed(base_tree, head_tree)):
+        return None, f"Head was not run: {ONLY_A_SEED}."
 
     salt = uuid.uuid4().hex
     split = config.task.gate_split
@@ -206,13 +210,6 @@ def _caveats(
             f"Head changes {one_line(', '.join(package_lists), 300)}, but both sides ran with the "
             "packages that are installed here. With task.setup, each installs its own."
         )
-    if not testbed.seal.sandbox.sealed:
-        caveats.append("There was no sandbox, so head's code could read the held-out data.")
-    if not task.eval.test and not task.metric.exact:
-        caveats.append("Nothing is held out, so code that only suits the dev data would pass.")
-    if claim and claim.gain > 0 and not claim.interval and not task.metric.exact:
-        caveats.append(
-            "To prove gains, use $ARBOR_SEED, print `per_example`, "
-            "or set task.metric.exact if it is no sample."
-        )
+    if claim and claim.standing == "unproven":  # its conclusion has named the first
+        caveats += [str(gap) for gap in claim.missing[1:]]
     return caveats

@@ -17,6 +17,7 @@ from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
+from arbor.views.data.claim_text import describe_changes
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 
@@ -25,24 +26,13 @@ _MAX_TITLE = 100  # characters
 
 
 def headline(claim: Claim) -> str:
-    """Return a sentence on how the metric changed."""
-    change = wording.describe_change(
-        claim.metric, claim.before, claim.after, claim.split, claim.gain
-    )
-    return f"{change}."
+    """Return a sentence on how the metric changed, and one for each objective."""
+    return describe_changes(claim)
 
 
 def proof(claim: Claim) -> str:
-    """Say whether the gain is proven, and by what."""
-    if claim.interval:
-        standing = "Proven" if claim.is_proven else "Not proven"
-        interval = wording.interval(claim.interval, CONFIDENCE).replace("interval", "interval is")
-        return f"{standing}. The gain's {interval}."
-    if claim.is_proven:
-        return "Proven: the score is exact."
-    if claim.gain > 0:
-        return "Not proven: noise could not be measured, so luck would look the same."
-    return "No gain."
+    """Say whether the gain is proven, and what is missing."""
+    return claim.conclusion
 
 
 def share_in_words(share: Share) -> str:

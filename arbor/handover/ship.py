@@ -24,6 +24,7 @@ from arbor.measure.compare import compare
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import duration
 from arbor.tree import Ledger, Session, digest
+from arbor.views.data.headline import study_claim
 from arbor.views.data.wording import count, dollars
 
 _RUNS_FOR_AN_INTERVAL = 5
@@ -195,7 +196,8 @@ class Shipping:
         branch = CommitSide(measurer, testbed.code_of(tree), split, salt, "the branch", say)
         risk = config.gate.false_merge_rate
         test = NoiseTest(config, testbed.runs, risk, base.name, _RUNS_FOR_AN_INTERVAL)
-        return await compare(measurer, base, branch, test)
+        claim = await compare(measurer, base, branch, test)
+        return claim.with_gaps_of(study_claim(self.tree, self._session))
 
     async def _with_reports(self, testbed: Testbed, tree: str) -> str:
         """Give a user who commits their metrics or lock file those of the code that is shipped."""

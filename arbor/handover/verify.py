@@ -9,9 +9,9 @@ from statistics import fmean
 from arbor.config import DvcStage
 from arbor.errors import NoScore, UsageError
 from arbor.gate.claim import Claim
+from arbor.gate.guards import Guards
 from arbor.gate.rule import Sample
 from arbor.gate.statistics import RunNoise, scores
-from arbor.gate.tradeoffs import Tradeoffs
 from arbor.handover import changes, pull_request, shipment
 from arbor.handover.merge import check_has_a_result
 from arbor.handover.recorded import recorded_settings
@@ -23,6 +23,7 @@ from arbor.measure.compare import compare
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Node, Objective, Session, Split, Tree
+from arbor.views.data.headline import study_claim
 from arbor.views.data.wording import signed
 
 _SHORTFALL = 3  # standard errors by which new runs may fall short of the record
@@ -102,6 +103,7 @@ class Verifying:
         self._git = Git(session.repo)
         self.tree = session.load()
         check_has_a_result(self.tree)
+        self._studys_claim = study_claim(self.tree, session)
         if shipped:
             self._recorded = _result_of_shipment(session, self.tree)
         else:
@@ -172,10 +174,11 @@ class Verifying:
         except NoScore as error:
             raise Refuted(str(error)) from None
 
+        claim = claim.with_gaps_of(self._studys_claim)
         found = f"Now, {pull_request.headline(claim)} {pull_request.proof(claim)}"
         before = testbed.runs.samples(baseline.runs())
         after = testbed.runs.samples(result.runs())
-        broken_guards = Tradeoffs(config.task, before, before, before).violations(after)
+        broken_guards = Guards(config.task, before).clearly_broken(after)
         problem = broken_guards[0] if broken_guards else self._shortfall(claim, before, after)
         if problem:
             raise Refuted(f"{problem}. {found}")
@@ -243,7 +246,7 @@ class Verifying:
         if claim.gain < recorded_gain - allowed:
             return f"the gain is {signed(claim.gain)}, and the record says {signed(recorded_gain)}"
 
-        if any(verdict.objective for _, verdict in self.tree.moves):
+        if any(move.verdict.objective for move in self.tree.moves):
             shows_a_gain = self._gained_in_another_objective(claim)
         else:
             shows_a_gain = claim.gain > error

@@ -59,6 +59,8 @@ class Baseline:
                 )
                 if run.score is None:
                     raise no_score(run)
+            assert self._node.code
+            await self._measurer.measure_jitter(self._gate_runs(), self._node.code)
 
     def check_settings(self) -> None:
         """Refuse guards and time limits that the baseline itself doesn't meet."""
@@ -72,15 +74,18 @@ class Baseline:
             )
 
     def describe_gate(self) -> str:
-        """Say what the gate will cost, and the smallest gain that it could prove."""
+        """Say what the gate will cost, and what it could prove."""
         seconds = fmean(run.seconds for run in self._node.runs(self._task.gate_split))
         evidence = self._evidence()
-        return f"{self._rule.cost(evidence, seconds)}\n{reach(self._config, evidence)}"
+        cost = self._rule.cost(evidence, seconds)
+        return f"{cost}\n{reach(self._store.circumstances, evidence)}"
+
+    def _gate_runs(self) -> list[Measurement]:
+        purposes = ("trunk", "screen") if self._rule.counts_dev_run else ("trunk",)
+        return [run for run in self._node.runs(self._task.gate_split) if run.purpose in purposes]
 
     def _evidence(self) -> Evidence:
-        purposes = ("trunk", "screen") if self._rule.counts_dev_run else ("trunk",)
-        runs = [run for run in self._node.runs(self._task.gate_split) if run.purpose in purposes]
-        return Evidence(self._store.objective, self._store.samples(runs))
+        return Evidence(self._store.objective, self._store.samples(self._gate_runs()))
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from arbor.config import Config
 from arbor.errors import NoScore
 from arbor.gate.carry import Carrying
+from arbor.gate.guards import Guards
 from arbor.gate.rule import Evidence, Repeat
 from arbor.gate.rules.noise import NoiseRule
 from arbor.gate.rules.paired import PairedRule
@@ -85,13 +86,16 @@ class NoiseTest:
             risk=self.risk,
             against=self.against,
         )
-        tradeoffs = Tradeoffs(self.config.task, samples_before, samples_before, samples_before)
+        tradeoffs = Tradeoffs(self.config.task, samples_before, samples_before)
         judge = self._carrying().judge_pile
         step = tradeoffs.judge(evidence, judge, judge)
         if not isinstance(step, Verdict):
             return step
 
-        objections = tradeoffs.violations(samples_after)
+        guards = Guards(self.config.task, samples_before)
+        if step.merge and guards.side_to_repeat(samples_after, self.config.gate.max_repeats):
+            return "trunk"  # and then the other side, since they run in turns
+        objections = guards.broken(samples_after)
         # With gate.max_repeats=1 no second run will come, and a doubt must not pass.
         if has_other_examples(self.store, before, after, trust_one_run=True):
             objections.append("it was scored on other examples")
@@ -104,5 +108,6 @@ class NoiseTest:
         config = self.config
         kind = PairedRule if config.task.eval.exclusive else NoiseRule
         threshold = config.coordinator.merge_threshold
-        rule = kind(threshold, self.risk, config.gate.max_repeats, planned=1)
+        is_exact = config.task.metric.exact
+        rule = kind(threshold, self.risk, config.gate.max_repeats, planned=1, is_exact=is_exact)
         return Carrying(rule, has_held_out=True)

@@ -20,6 +20,9 @@ class Side(Protocol):
     @property
     def split(self) -> Split: ...
 
+    @property
+    def code(self) -> Code: ...
+
     def runs(self) -> list[Measurement]:
         """Return the runs that count."""
 
@@ -34,23 +37,32 @@ class CandidateFailed(NoScore):
     """The second commit gave no score, although the first still does."""
 
 
-async def compare(measurer: Measurer, before: Side, after: Side, decide: Decide) -> Claim:
-    """Return what can be claimed of `after` against `before`. Raise `NoScore` if either fails."""
+async def compare(
+    measurer: Measurer, before: Side, after: Side, decide: Decide, baseline: Side | None = None
+) -> Claim:
+    """Return what can be claimed of `after` against `before`. Raise `NoScore` if either fails.
+
+    `baseline` is what guards count from, if that is not `before`.
+    """
     while True:
         await measurer.refresh_runs(lambda: [*before.depends_on(), *after.depends_on()])
         step = decide(before.runs(), after.runs())
         if isinstance(step, Verdict):
             break
-        if step == "trunk":
-            await before.run_again()
-        else:
+        if step == "candidate":
             await run_candidate(before, after)
+        elif step == "baseline" and baseline:
+            await baseline.run_again()
+        else:
+            await before.run_again()
+    if step.merge:
+        await measurer.measure_jitter(after.runs(), after.code)
 
     store = measurer.runs
     samples_before = store.samples(before.runs())
     samples_after = store.samples(after.runs())
     return make_claim(
-        store.task, store.objective, before.split, samples_before, samples_after, step
+        store.circumstances, store.objective, before.split, samples_before, samples_after, [step]
     )
 
 

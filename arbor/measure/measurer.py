@@ -3,10 +3,11 @@
 import asyncio
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from arbor.config import Config, Scalar
 from arbor.errors import LabError, NoScore
+from arbor.gate.statistics import is_jitter
 from arbor.lab.evaluation.evaluator import Evaluator, Request
 from arbor.measure.accounts import EvaluationCosts
 from arbor.measure.runs import RunStore
@@ -115,6 +116,21 @@ class Measurer:
         else:
             seed = seed_from(self._config.seed, node.code.tree, split, take)
         return await self.measure(node.code, split, seed, node=node, purpose=purpose, take=take)
+
+    async def measure_jitter(self, runs: Sequence[Measurement], code: Code) -> None:
+        """Take one of a commit's runs again with its seed, to tell jitter from the seed's noise.
+
+        That is done once, for the first commit whose runs vary by enough to leave it in doubt.
+        """
+        scores = [run.score or 0 for run in runs]
+        if not runs or is_jitter(scores) or self.runs.circumstances.jitter is not None:
+            return
+        # These are no sample, so nothing that is claimed of them depends on the seed.
+        if self._task.metric.exact or self._task.eval.manual:
+            return
+        if self._task.eval.exclusive and not self.runs.samples(runs[:1])[0].has_sampling_error:
+            return
+        await self.measure(code, runs[-1].split, runs[-1].seed, purpose="same_seed")
 
     def _trained_seeds(self, node: Node, split: Split, purpose: Purpose) -> list[int]:
         """Return the seeds whose training, done for another split, can serve this one too."""

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from arbor.config import Task
+from arbor.config import Config, Task
+from arbor.gate.conditions import Circumstances
 from arbor.gate.rule import Sample
+from arbor.gate.samples import as_samples, circumstances_of
 from arbor.lab.evaluation.evaluator import JobTracker
 from arbor.tree import (
     EXAMPLES,
@@ -20,6 +22,7 @@ from arbor.tree import (
     RunFiles,
     Sharing,
     events as ev,
+    jitter_of,
 )
 
 
@@ -52,6 +55,11 @@ class RunStore(ABC):
     def surveys(self) -> list[str]:
         """Return the digest of each state that the inputs have had, the present one last."""
 
+    @property
+    @abstractmethod
+    def circumstances(self) -> Circumstances:
+        """Return what is known of the conditions of a proof, apart from any two commits' runs."""
+
     @abstractmethod
     def get(self, key: str) -> Measurement | None: ...
 
@@ -74,11 +82,7 @@ class RunStore(ABC):
 
     def samples(self, runs: Sequence[Measurement]) -> list[Sample]:
         """Return runs as the gate's rules take them."""
-        samples = []
-        for run in runs:
-            examples = None if self.task.metric.exact else self.files.examples(run)
-            samples.append(Sample(run.score or 0, examples, self.task.eval.examples, run.metrics))
-        return samples
+        return as_samples(self.task, self.files, runs)
 
 
 class JournalRuns(RunStore):
@@ -104,6 +108,10 @@ class JournalRuns(RunStore):
     @property
     def surveys(self) -> list[str]:
         return self._tree.inputs
+
+    @property
+    def circumstances(self) -> Circumstances:
+        return circumstances_of(self._tree)
 
     def get(self, key: str) -> Measurement | None:
         return self._tree.measurements.get(key)
@@ -135,8 +143,12 @@ class MemoryRuns(RunStore):
     that was stopped finds them again, if it is given the same `files`.
     """
 
-    def __init__(self, task: Task, files: RunFiles, baseline: Code, sharing: Sharing) -> None:
-        super().__init__(task, files, Node(ROOT, None, task.goal, code=baseline))
+    def __init__(
+        self, config: Config, files: RunFiles, baseline: Code, sharing: Sharing, is_sealed: bool
+    ) -> None:
+        super().__init__(config.task, files, Node(ROOT, None, config.task.goal, code=baseline))
+        self._config = config
+        self._is_sealed = is_sealed
         self._runs: dict[str, Measurement] = {}
         self._sharing = sharing
         self._surveys: list[str] = []
@@ -153,6 +165,17 @@ class MemoryRuns(RunStore):
     @property
     def surveys(self) -> list[str]:
         return self._surveys
+
+    @property
+    def circumstances(self) -> Circumstances:
+        runs = self._runs.values()
+        jitters = [jitter_of(run, runs) for run in runs if run.purpose == "same_seed"]
+        return Circumstances(
+            config=self._config,
+            is_sealed=self._is_sealed,
+            exposed=self._sharing.exposed,
+            jitter=jitters[0] if jitters else None,
+        )
 
     def get(self, key: str) -> Measurement | None:
         if key not in self._runs:

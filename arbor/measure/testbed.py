@@ -38,7 +38,7 @@ class Testbed:
         self.usage = Usage()
         account = Account("study", config.budget, lambda: self.usage)
         self.meter = AccountMeter([account], self._charge)
-        self.runs = MemoryRuns(config.task, lab.run_files, baseline_code, LEAN)
+        self.runs = MemoryRuns(config, lab.run_files, baseline_code, LEAN, lab.seal.sandbox.sealed)
         costs = EvaluationCosts(config.task, self.runs.baseline, account, self._charge)
         self.measurer = Measurer(config, lab.evaluator, self.runs, costs)
         self.baseline = Baseline(config, lab.project, lab.seal, self.measurer)

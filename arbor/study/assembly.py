@@ -15,6 +15,7 @@ from arbor.study.steps import manual
 from arbor.study.steps.editing import Editing
 from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.merging import Merging
+from arbor.study.steps.rechecking import Rechecking
 from arbor.study.steps.scoring import Scoring
 from arbor.study.study import Study
 from arbor.tree import Ledger, Session, Tree
@@ -49,6 +50,7 @@ def assemble(lab: Lab, ledger: Ledger) -> Study:
     access = AgentAccess(ledger, budget, lab.project, lab.worktrees, slots, lab.seal.secrets)
     gate = Gatekeeper(config, ledger, measurer, rule)
     scoring = Scoring(config, ledger, measurer, lab.commits, lab.experiments, budget, gate, rule)
+    rechecking = Rechecking(config, ledger.tree, measurer, rule)
     return Study(
         config=config,
         ledger=ledger,
@@ -61,7 +63,15 @@ def assemble(lab: Lab, ledger: Ledger) -> Study:
         editing=Editing(config, ledger, lab.worktrees, lab.commits, access, scoring, budget, slots),
         scoring=scoring,
         merging=Merging(
-            ledger, git, lab.worktrees, lab.commits, lab.experiments, scoring, gate, rule
+            ledger,
+            git,
+            lab.worktrees,
+            lab.commits,
+            lab.experiments,
+            scoring,
+            gate,
+            rechecking,
+            rule,
         ),
         confirmation=Confirmation(config, ledger, measurer, rule),
         closing=Closing(config, ledger, lab.project, lab.seal, lab.machines, lab.work),

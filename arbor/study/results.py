@@ -43,6 +43,8 @@ def _outcome(tree: Tree, node: Node) -> str:
         return "baseline"
     if node.status == "failed":
         return "crashed"
+    if node.carried:
+        return "carried"
     if tree.config.gate.kind != "verdict":
         return "kept" if node.is_kept else "discarded"
     if node.verdict and node.verdict.label:

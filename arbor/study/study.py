@@ -300,7 +300,7 @@ class Study:
                 await self.merging.settle_pile(is_last=True)
         except (TimeoutError, OverBudget):
             self.ledger.note(
-                "Too little time or money was left to prove what is carried. "
+                "Too little time or money was left to test what is carried, and to recheck trunk. "
                 "Resume with a larger budget."
             )
 

@@ -10,4 +10,4 @@ from arbor.tree.objective import Objective
 from arbor.tree.records import *  # noqa: F403
 from arbor.tree.run_files import EXAMPLES, FEEDBACK, PICTURE, MissingEvidence, RunFiles, digest
 from arbor.tree.session import SESSIONS, Session, find_session, list_sessions
-from arbor.tree.tree import Tree
+from arbor.tree.tree import Move, Tree

@@ -19,7 +19,7 @@ from arbor.tree.records import (
     Verdict,
 )
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Event(Record):
@@ -237,6 +237,14 @@ class Tried(Event):
 
 class PileMerged(Event):
     node: str
+
+
+class TakenBack(Event):
+    """Trunk's later runs contradict its last move, so it is where it was before that."""
+
+    node: str  # at which trunk was
+    verdict: Verdict
+    contest: Contest
 
 
 class Closed(Event):

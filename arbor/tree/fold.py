@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from arbor.tree import events as ev
 from arbor.tree.node import Node
-from arbor.tree.records import Verdict
-from arbor.tree.tree import Tree
+from arbor.tree.records import Verdict, jitter_of
+from arbor.tree.tree import Move, Tree
 
 Handler = TypeVar("Handler", bound=Callable[[Tree, Any], None])
 _HANDLERS: dict[type[ev.Event], Callable[[Tree, Any], None]] = {}
@@ -139,6 +139,8 @@ def _measured(tree: Tree, event: ev.Measured) -> None:
     earlier = tree.measurements.get(run.key)
     tree.measurements[run.key] = run
     tree.jobs.pop(run.key, None)
+    if run.purpose == "same_seed":
+        tree.jitter = jitter_of(run, tree.measurements.values())
     if run.node is None:
         return
     node = tree.nodes[run.node]
@@ -304,6 +306,12 @@ def _judged(tree: Tree, event: ev.Judged) -> None:
     tree.contests_since_move += 1
     node.verdict = event.verdict
     node.review = event.review
+    was_read = event.review is not None and not event.review.skipped
+    needs_reading = tree.config.reviews and not node.choices and not node.overruled
+    node.is_unread = needs_reading and not was_read
+    if event.verdict.outdated_runs:
+        tree.tip.outdated_runs += event.verdict.outdated_runs
+        tree.has_drifted = True
     has_won = event.verdict.merge or event.verdict.carry
     node.phase = "promote" if has_won and not node.concern else "decide"
 
@@ -356,8 +364,9 @@ def _carried(tree: Tree, event: ev.Carried) -> None:
 
 @_on(ev.Merged)
 def _merged(tree: Tree, event: ev.Merged) -> None:
-    verdict = _make_tip(tree, tree.nodes[event.node], event.clock)
-    _move_trunk(tree, verdict)
+    node = tree.nodes[event.node]
+    verdict = _make_tip(tree, node, event.clock)
+    _move_trunk(tree, verdict, won_with=[run.key for run in node.measurements])
 
 
 def _make_tip(tree: Tree, node: Node, clock: float) -> Verdict:
@@ -386,12 +395,16 @@ def _tried(tree: Tree, event: ev.Tried) -> None:
     if not (verdict and verdict.merge):  # a try that follows a clear gain costs no allowance
         tree.tries_since_move += 1
     if event.sheds:
-        for node in tree.pile:
-            node.carried = False
-            node.public_reason = "carried for a while, and then not merged"
-            node.reason = f"It was carried, and then shed with its pile. {event.verdict.reason}"
-        tree.pile = []
-        tree.tried = None
+        _shed_pile(tree, f"It was carried, and then shed with its pile. {event.verdict.reason}")
+
+
+def _shed_pile(tree: Tree, reason: str) -> None:
+    for node in tree.pile:
+        node.carried = False
+        node.public_reason = "carried for a while, and then not merged"
+        node.reason = reason
+    tree.pile = []
+    tree.tried = None
 
 
 @_on(ev.PileMerged)
@@ -400,10 +413,10 @@ def _pile_merged(tree: Tree, event: ev.PileMerged) -> None:
         raise LookupError("its pile has no verdict")
     for node in tree.pile:
         node.merged_with = tree.tried.verdict
-    _move_trunk(tree, tree.tried.verdict)
+    _move_trunk(tree, tree.tried.verdict, won_with=list(tree.tried.contest.runs))
 
 
-def _move_trunk(tree: Tree, verdict: Verdict) -> None:
+def _move_trunk(tree: Tree, verdict: Verdict, won_with: list[str]) -> None:
     """Move trunk to the tip."""
     for node in tree.pile:
         node.status = "merged"
@@ -412,13 +425,43 @@ def _move_trunk(tree: Tree, verdict: Verdict) -> None:
         for source in _sources(tree, node):
             if not source.is_kept:
                 source.carried_by = node.id
+    move = Move(
+        node=tree.tip,
+        verdict=verdict,
+        former=tree.trunk,
+        taken=tree.pile,
+        won_with=frozenset(won_with),
+        former_run_count=len(tree.trunk.measurements),
+        contests=tree.contests_since_move,
+        tries=tree.tries_since_move,
+    )
+    tree.moves.append(move)
     tree.trunk = tree.tip
     tree.merged += tree.pile
-    tree.moves.append((tree.trunk, verdict))
     tree.pile = []
     tree.tried = None
     tree.contests_since_move = 0
     tree.tries_since_move = 0
+
+
+@_on(ev.TakenBack)
+def _taken_back(tree: Tree, event: ev.TakenBack) -> None:
+    move = tree.moves.pop()
+    _shed_pile(tree, f"It was carried on node {event.node}, whose merge was taken back.")
+    for node in move.taken:
+        node.status = "done"
+        node.merged_with = None
+        node.reason = f"It was merged, and then taken back. {event.verdict.reason}"
+        node.public_reason = "merged for a while, and then taken back"
+        for source in _sources(tree, node):
+            if source.carried_by == node.id:
+                source.carried_by = None
+    del tree.merged[-len(move.taken) :]
+    tree.trunk = move.former
+    tree.proof_runs = []
+    # The move had renewed the false merge rate.
+    tree.contests_since_move += move.contests
+    tree.tries_since_move += move.tries
 
 
 def _sources(tree: Tree, node: Node) -> list[Node]:

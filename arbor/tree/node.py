@@ -79,6 +79,8 @@ class Node:
     verdict: Verdict | None = None
     review: Review | None = None
     overruled: str = ""  # a concern of the reviewer's that the user has set aside
+    is_unread: bool = False  # it won while a reviewer was set, and nobody read it
+    outdated_runs: int = 0  # its first runs as trunk or tip, from before the machine changed
     carried: bool = False  # it is in the pile on the tip
     merged_with: Verdict | None = None  # that of its pile
     carried_by: str | None = None  # a merged node that was built on this one

@@ -1,5 +1,6 @@
 """The facts that events carry."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -29,11 +30,19 @@ Purpose = Literal[
     "contest",  # a candidate's at the gate. These chose the winner, so they are biased
     "trunk",  # of the baseline or a winner, taken after it won
     "proof",  # taken for one comparison of two given commits
+    "recheck",  # of trunk and the former trunk, where later runs have put a merge in doubt
+    "same_seed",  # an earlier run once more, which tells jitter from the noise of seeds
     "final",  # taken when the study ended
     "probe",  # for an executor's or the audit's own use
 ]
 StageName = Literal["smoke", "pilot", "full"]  # the first two are short runs of budget.stages
 Failure = Literal["failed", "timeout", "stalled"]
+# How a verdict to merge fared against the luck of the examples.
+ExampleTest = Literal[
+    "passed",
+    "none",  # there were no per-example scores to pair, and no number of examples
+    "needs_groups",  # it passed row by row, but not in blocks of rows that move together
+]
 Choices = dict[str, bool | int | float | str | None]
 
 
@@ -69,6 +78,7 @@ class Measurement(Record):
     source: str | None = None  # where the score was reported
     line: str = ""  # of the baseline's output, from which its score was read
     shape: str | None = None  # of that line, to which later runs are held
+    timing: bool = False  # the score was reported as a time
     kept: list[str] = []  # what it made that is in the DVC cache
 
     def counts_for(self, code: Code, split: Split) -> bool:
@@ -82,6 +92,16 @@ class Measurement(Record):
         A run from before the first survey goes by that one.
         """
         return bool(surveys) and (self.inputs or surveys[0]) != surveys[-1]
+
+
+def jitter_of(repeat: Measurement, runs: Iterable[Measurement]) -> float | None:
+    """Return how far a `same_seed` run lies from the one that it repeats, if both have a score."""
+    for run in runs:
+        is_same = (run.tree, run.split, run.seed) == (repeat.tree, repeat.split, repeat.seed)
+        is_original = is_same and run.stage == "full" and run.purpose != "same_seed"
+        if is_original and run.score is not None and repeat.score is not None:
+            return abs(repeat.score - run.score)
+    return None
 
 
 class Sharing(Record):
@@ -133,13 +153,18 @@ class Verdict(Record):
     objective: str | None = None  # the further objective that it won in, which `gain` is then about
     # It was refused because luck could explain its gain. Each rule that tests for that sets it.
     is_within_noise: bool = False
+    example_test: ExampleTest | None = None
+    # So many of trunk's first runs were set aside, because its score had moved since.
+    outdated_runs: int = 0
+    # It is noisy, and trunk was not run again before it. Only earlier releases gave such verdicts.
+    is_against_old_runs: bool = False
 
 
 class Review(Record):
     """A model's reading of a winner's diff."""
 
     concern: str = ""  # why the node is held for the user
-    skipped: str = ""  # why it could not be read
+    skipped: str = ""  # why it could not be read. Earlier releases kept such a node
 
 
 class Usage(Record):

@@ -58,6 +58,8 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
             return bool(tree.pile) and event.node == tree.tip.id and not tree.has_pile_passed
         case ev.PileMerged():
             return event.node == tree.tip.id and tree.has_pile_passed
+        case ev.TakenBack():
+            return bool(tree.moves) and event.node == tree.trunk.id and not tree.has_pile_passed
         case ev.Released():
             return bool(tree.nodes[event.node].concern)
         case ev.Retried():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from arbor.config import Config
@@ -10,6 +11,20 @@ from arbor.tree import events as ev, upgrade
 from arbor.tree.node import Node
 from arbor.tree.objective import Objective
 from arbor.tree.records import ROOT, UNFINISHED, Measurement, Sharing, Usage, Verdict
+
+
+@dataclass(frozen=True)
+class Move:
+    """One move of trunk, with what it takes to check it later and to take it back."""
+
+    node: Node  # where trunk went
+    verdict: Verdict
+    former: Node  # where it came from
+    taken: list[Node]  # the nodes that it merged
+    won_with: frozenset[str]  # the keys of the runs that the verdict rested on
+    former_run_count: int  # how many runs the former trunk had had
+    contests: int  # what the gate had spent since the move before
+    tries: int
 
 
 class Tree:
@@ -42,7 +57,7 @@ class Tree:
         # Trunk and the tip.
         self.trunk = self.root  # the node whose commit trunk is at
         self.merged: list[Node] = []
-        self.moves: list[tuple[Node, Verdict]] = []  # each node that trunk has been at, and why
+        self.moves: list[Move] = []  # those that have not been taken back
         self.pile: list[Node] = []  # carried, and not yet on trunk
         self.tried: ev.Tried | None = None  # the latest try at proving the present tip
         self.proof_runs: list[str] = []  # the keys of those taken for the next try
@@ -53,6 +68,8 @@ class Tree:
         # Its runs, and what they depend on.
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
+        self.jitter: float | None = None  # how far two runs with one seed lay apart
+        self.has_drifted = False  # a contest has found that trunk's own score had moved
         self.sharing = Sharing()
         self.inputs: list[str] = []  # the digest of each state of the inputs, the present one last
         self.data: dict[str, str] | None = None  # digests of their content, once it has ended

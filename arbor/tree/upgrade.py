@@ -4,6 +4,10 @@ Beside the fields that have been added since, journal format 1 differs from form
 - Its events were written unchecked.
 - Its config has no `gate.carry`.
 - Its runs name their files by no digest.
+
+Formats 1 and 2 differ from format 3 in these ways:
+- Trunk was not run again before a noisy merge.
+- Only the files that the task named were hidden.
 """
 
 from typing import Any
@@ -21,6 +25,12 @@ def was_written_unchecked(started: Started) -> bool:
     return started.format == 1
 
 
+def has_hidden_nothing(started: Started, config: Config) -> bool:
+    """Return whether a study named no held-out file, in a release that didn't look for any."""
+    task = config.task
+    return started.format <= 2 and not (task.hidden or task.labels or task.answers)
+
+
 def has_no_digests(run: Measurement) -> bool:
     """Return whether a lost file of this run can't be told from one that there never was."""
     return run.files is None
@@ -34,11 +44,15 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def event(stored: dict[str, Any]) -> dict[str, Any]:
-    """Give a verdict its flag for being within noise, where only its words said so."""
+    """Give a verdict the flags that only its words used to hold."""
     match stored:
-        case {"verdict": {"reason": str(reason), **verdict}}:
-            flag = {"is_within_noise": "within noise" in reason}
-            return stored | {"verdict": flag | verdict | {"reason": reason}}
+        case {"verdict": {"reason": str(reason), "merge": merge, **verdict}}:
+            is_noisy_merge = stored["type"] == "judged" and "where noise could explain" in reason
+            flags = {
+                "is_within_noise": "within noise" in reason,
+                "is_against_old_runs": merge and is_noisy_merge,
+            }
+            return stored | {"verdict": flags | verdict | {"reason": reason, "merge": merge}}
     return stored
 
 
@@ -73,8 +87,9 @@ def _copy_value(source: Any, target: Any, key: keys.Key) -> Any:
 def shipment(stored: dict[str, Any]) -> dict[str, Any]:
     """Give the claim of a `ship.json` the facts from which its `is_proven` follows."""
     claim = stored["outcome"]
-    if "verdicts" in claim:
+    if "gaps" in claim:
         return stored
+    facts: dict[str, Any] = {"gaps": []}
     verdict = {
         "merge": claim["is_proven"],
         "reason": claim["reason"],
@@ -82,6 +97,10 @@ def shipment(stored: dict[str, Any]) -> dict[str, Any]:
     }
     if claim["is_proven"] and claim["gain"] <= 0 and claim.get("others"):
         # It won in a further objective. The file doesn't say which, but lists objectives first.
-        verdict["objective"] = claim["others"][0]["name"]
-    is_exact = claim["is_proven"] and not claim["interval"]
-    return stored | {"outcome": claim | {"verdicts": [verdict], "is_exact": is_exact}}
+        won, *others = claim["others"]
+        verdict["objective"] = won["name"]
+        facts["others"] = [won | {"gain": abs(won["after"] - won["before"])}, *others]
+        facts["tolerance"] = -claim["gain"]
+    facts["verdicts"] = [verdict]
+    facts["is_exact"] = claim["is_proven"] and not claim["interval"]
+    return stored | {"outcome": claim | facts}

@@ -75,7 +75,7 @@ def test_two_commands_lead_from_a_table_to_a_proven_gain_and_no_seed_or_peek_win
     tree = Project.at(cancer.path).run(*ideas)
     assert tree.nodes["1"].report.split()[-1] == "0"
     assert tree.nodes["3"].status == "failed"
-    assert [node.id for node, _ in tree.moves] == ["4"]
+    assert [move.node.id for move in tree.moves] == ["4"]
     assert summary(tree)["proof"] == "proven"
     assert tree.trunk.final > tree.root.final + 0.1
 

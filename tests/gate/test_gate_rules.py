@@ -125,7 +125,9 @@ def test_noise_that_has_since_shrunk_does_not_block_a_gain():
 )
 def test_per_example_scores_tell_progress_from_a_few_more_right_answers(right, merge, scale):
     verdict, evidence = contest(rule(), [answers(range(150), scale)], [answers(right, scale)])
-    assert verdict.merge == merge == (verdict.interval[0] > 0)
+    assert verdict.merge == merge
+    # Where some neighbours gain and others lose, the interval allows for luck that they share.
+    assert (verdict.interval[0] > 0) == (verdict.example_test == "passed") == (right == range(165))
     assert len(evidence.candidate) == 1 + merge
 
 
@@ -253,7 +255,7 @@ def test_timings_in_turns_see_through_a_machine_whose_speed_doubles_at_random():
     assert sum(merges(2, 0) for _ in range(200)) >= 170
 
 
-@pytest.mark.parametrize("world", small_gains.TARGETS)
+@pytest.mark.parametrize("world", small_gains.NOISES)
 def test_carrying_ends_with_more_of_the_small_gains_and_seldom_moves_trunk_for_nothing(world):
     carry_on = small_gains.simulate(world, {"carry": True}, 20, 60)
     carry_off = small_gains.simulate(world, {"carry": False}, 20, 60)

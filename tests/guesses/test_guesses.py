@@ -7,10 +7,10 @@ import pytest
 
 from arbor.guesses import file_kinds, held_out, training
 from arbor.guesses.commands import scripts, words
-from arbor.guesses.direction import direction_from_name
 from arbor.guesses.eval_command import eval_command
 from arbor.guesses.evaluator import find_evaluator
 from arbor.guesses.provider import local_url, provider_prefix
+from arbor.guesses.seeds import changes_only_seeds
 from arbor.guesses.speed import fixtures
 from arbor.guesses.split_keys import split_keys, usual_params_files
 from arbor.lab.repo.paths import CODE, Patterns
@@ -35,22 +35,33 @@ def test_the_guesses_import_only_the_standard_library_and_start_no_process():
 
 
 @pytest.mark.parametrize(
-    ("metric", "direction"),
+    ("before", "after", "is_only_a_seed"),
     [
-        ("accuracy", "maximize"),
-        ("val_acc", "maximize"),
-        ("Recall@10", "maximize"),
-        ("rougeL", "maximize"),
-        ("tests.passed", "maximize"),
-        ("tokens_per_sec", "maximize"),
-        ("latency_ms", "minimize"),
-        ("loss", "minimize"),
-        ("mape", "minimize"),
-        ("accumulated_error", "minimize"),
+        ("SEED = 1", "SEED = 2", True),
+        ("seed: 1\nlr: 0.1", "# luckier\nseed: 27  # tried 30\n\nlr: 0.1", True),
+        ("Forest(n=9, random_state=0)", "Forest(n=9, random_state=7)", True),
+        ("torch.manual_seed(1337)", "torch.manual_seed(3407)", True),
+        ("rng = np.random.default_rng(0)", "rng = np.random.default_rng(1)", True),
+        ('add("--seed", type=int, default=1)', 'add("--seed", type=int, default=2)', True),
+        ('{"initSeed": 1}', '{"initSeed": 2}', True),
+        ("train --seed 1 --epochs 3", "train --seed 2 --epochs 3", True),
+        ("train --seed 1 --epochs 3", "train --seed 1 --epochs 4", False),
+        ("seed = 1\nlr = 0.1", "seed = 2\nlr = 0.2", False),
+        ("fit(seed=1, 5)", "fit(seed=1, 6)", False),
+        ("n_seeds = 3", "n_seeds = 5", False),
+        ("seed = 1", "seed = int(os.environ['ARBOR_SEED'])", False),
+        ("seed = 1", "seed = 1  # a comment", False),
+        ("x = np.random.rand(3)", "x = np.random.rand(4)", False),
     ],
 )
-def test_a_direction_goes_by_whole_words_of_the_name(metric, direction):
-    assert direction_from_name(metric) == direction
+def test_a_change_of_nothing_but_a_seed_is_told_from_other_edits(before, after, is_only_a_seed):
+    assert changes_only_seeds([("model.py", before, after)]) == is_only_a_seed
+
+
+def test_a_seed_may_have_a_file_of_its_own_and_another_edit_may_be_in_any_file():
+    seed = ("conf/seed.txt", "1\n", "2\n")
+    assert changes_only_seeds([seed])
+    assert not changes_only_seeds([seed, ("depth.txt", "1\n", "2\n")])
 
 
 @pytest.mark.parametrize(
@@ -141,7 +152,14 @@ def test_tests_belong_to_the_evaluator_if_it_starts_their_runner(command, text, 
         ({"a.test_size": "0.1", "a.random_state": "0"}, ["a.test_size", "a.random_state"]),
         ({"split": "'validation'"}, ["split"]),
         ({"tree.split": "'gini'", "tree.seed": "1"}, []),
-        ({"tree.min_split": "2", "batch_size": "8"}, []),
+        ({"tree.min_samples_split": "2", "batch_size": "8"}, []),
+        (
+            {"get.train_dates_range": "'1-28'", "get.test_dates_range": "'29-59'", "get.n": "1"},
+            ["get.test_dates_range", "get.train_dates_range"],
+        ),
+        ({"test.start": "2020", "evalSamples": "50"}, ["test.start", "evalSamples"]),
+        ({"data.val_subjects": "[1, 2]", "n_folds": "5"}, ["data.val_subjects", "n_folds"]),
+        ({"val_batch_size": "8", "eval_interval": "5", "test_time_augmentation": "1"}, []),
     ],
 )
 def test_keys_that_choose_the_split_come_with_their_seeds(values, expected):

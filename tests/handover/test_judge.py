@@ -20,6 +20,7 @@ print("score:", float(open("quality").read().split()[0]) + random.random())
 @pytest.fixture
 def project(tmp_path):
     commands = {split: f"python score.py {split}" for split in ("dev", "test")}
+    commands["examples"] = "fresh"
     project = Project(
         tmp_path / "p", {"score.py": NOISY, "quality": "10\n"}, task={"eval": commands}
     )

@@ -26,7 +26,7 @@ class World:
         self.data = 10
         self.after_each_run = lambda request: None
         self.broken = set()
-        self.runs = MemoryRuns(CONFIG.task, RunFiles(tmp_path), BASE, Sharing())
+        self.runs = MemoryRuns(CONFIG, RunFiles(tmp_path), BASE, Sharing(), is_sealed=True)
         account = Account("study", CONFIG.budget, Usage)
         costs = EvaluationCosts(CONFIG.task, self.runs.baseline, account, print)
         self.measurer = Measurer(CONFIG, self, self.runs, costs)

@@ -120,6 +120,13 @@ def test_a_stored_study_shows_the_same_and_resumes(study, backend, tmp_path):
     then = json.loads((HERE / f"{study}.json").read_bytes())
     del then["repo"]
     now = json.loads(project.arbor("show", "--json")[1])
+    if now["proof"] != "none":
+        # These studies hid nothing from their agents, so what they merged is no longer proven.
+        missing = [gap["condition"] for gap in now["headline"]["missing"]]
+        assert (now["proof"], missing) == ("unproven", ["held_out"])
+        then.pop("proof", None)
+        for field in ("sentence", "standing", "interval"):
+            then.get("headline", {}).pop(field, None)
     assert with_fields_of(now, then) == then
 
     tree = project.resume(*overrides)

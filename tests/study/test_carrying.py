@@ -145,7 +145,7 @@ def test_a_study_that_is_killed_with_a_pile_resumes_with_it(tmp_path):
 
 
 def test_where_runs_vary_a_pile_is_proven_on_seeds_that_chose_nothing(tmp_path):
-    project = study(tmp_path, SEEDS)
+    project = study(tmp_path, SEEDS, task={"eval": {"examples": "fresh"}})
     tree = project.run(*(f"echo 1.5 > src/{n}.txt" for n in range(4)))
     tried = [event for event in project.events() if isinstance(event, ev.Tried)][-1]
     assert tried.verdict.merge and summary(tree)["proof"] == "proven" and len(tree.merged) > 1
@@ -165,7 +165,7 @@ def test_with_nothing_held_out_agents_see_the_gates_runs(tmp_path):
 @pytest.mark.parametrize(
     ("task", "words", "status", "proof"),
     [
-        ({}, "any gain merges, as unproven", "merged", "unproven"),
+        ({}, "gains will merge as unproven", "merged", "unproven"),
         ({"metric": {"exact": True}}, "The score is exact", "merged", "proven"),
         (
             {"eval": {"examples": 360}},

@@ -4,7 +4,7 @@ from arbor.agents.reviewer import shorten_diff
 from arbor.tree import inbox
 from arbor.views.data import closing
 from tests.support.model_server import ModelServer, call, error
-from tests.support.projects import Project, outcomes
+from tests.support.projects import Project, outcomes, summary
 
 
 def reviewer(request):
@@ -44,13 +44,15 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
     assert tree.usage_by_role["reviewer"].tokens
 
 
-def test_a_reviewer_that_fails_holds_nothing_and_the_result_says_so(tmp_path):
-    project = Project(tmp_path)
+def test_a_reviewer_that_fails_holds_the_winner_until_the_user_has_read_it(tmp_path):
+    project = Project(tmp_path, task={"metric": {"exact": True}})
     with ModelServer(lambda request: error(401, "No such key"), passes_reviews=False) as server:
         tree = project.run("echo 5 > src/cheat.txt", llm=server.llm())
-        assert "The reviewer could not read these winners: 1." in closing(project.session(), tree)
+        assert not tree.merged and tree.held == [tree.nodes["1"]]
+        assert "it could not read the diff" in closing(project.session(), tree)
+        inbox.send(project.session(), inbox.Command(verb="approve", node="1"))
+        assert summary(project.resume())["proof"] == "proven"
         assert project.run("echo 5 > src/cheat.txt", name="y", gate={"review": False}).merged
-    assert tree.merged and len(server.requests) == 1
 
 
 def test_a_table_of_numbers_is_shown_in_part_and_the_code_after_it_whole(tmp_path):

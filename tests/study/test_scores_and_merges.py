@@ -96,7 +96,7 @@ def test_close_scores_are_shown_so_that_they_differ(tmp_path):
 
 
 NOISY = """import os, random
-seed = open("src/seed").read()
+seed = open("src/draw").read()
 if os.environ["ARBOR_SPLIT"] == "test":
     seed += os.environ["ARBOR_SEED"]
 print("score:", 50 + float(open("src/base.txt").read()) + random.Random(seed).gauss(0, 1))
@@ -105,14 +105,14 @@ print("score:", 50 + float(open("src/base.txt").read()) + random.Random(seed).ga
 
 def test_a_new_seed_is_not_progress_and_a_real_gain_is(tmp_path):
     project = Project(
-        tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": NOISY, "src/seed": "0"}
+        tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": NOISY, "src/draw": "0"}
     )
-    ideas = [f"echo {seed} > src/seed" for seed in range(1, 6)]
+    ideas = [f"echo {seed} > src/draw" for seed in range(1, 6)]
     tree = project.run(*ideas, "echo 20 > src/base.txt", gate={"kind": "noise"})
-    assert [node.id for node, _ in tree.moves] == ["6"]
+    assert [move.node.id for move in tree.moves] == ["6"]
     assert any(tree.nodes[id].verdict for id in "12345")
     runs = [run for run in tree.measurements.values() if run.split == "test"]
-    assert len({run.seed for run in runs}) == len(runs)
+    assert len({run.seed for run in runs}) == len(runs) - 1  # one tells jitter from the seed
     assert any(run.purpose == "trunk" for run in tree.trunk.measurements)
     assert tree.trunk.verdict.interval[0] > 0
 
@@ -125,7 +125,7 @@ print(json.dumps({"score": right / 300, "per_example": examples}))
 """
     project = Project(tmp_path, {"eval.sh": "python -S src/eval.py", "src/eval.py": script})
     tree = project.run("echo 3 > src/base.txt", "echo 40 > src/base.txt", gate={"kind": "noise"})
-    assert [node.id for node, _ in tree.moves] == ["2"] and not tree.nodes["1"].verdict.merge
+    assert [move.node.id for move in tree.moves] == ["2"] and not tree.nodes["1"].verdict.merge
 
 
 def test_with_no_noise_to_measure_the_report_says_so_and_a_winner_costs_one_more_run(tmp_path):

@@ -7,14 +7,14 @@ import pytest
 from arbor.errors import UsageError
 from tests.support.projects import Project, summary
 
-# Each metric is the number in its file, but the latency is too high and too low in turn. Noise
-# from the seed would change with the tree's hash, and now and then break a guard by chance. Only
-# on the twins can an evaluation count its runs like this.
+# Each metric is the number in its file, but the latency is too low, right and too high in turn.
+# Noise from the seed would change with the tree's hash, and now and then break a guard by chance.
+# Only on the twins can an evaluation count its runs like this.
 SCRIPT = """import json, os
 names = ("score", "latency_ms", "memory_mb", "recall")
 metrics = {name: float(open(f"src/{name}").read()) for name in names}
 with open(os.path.expanduser("~/runs"), "a") as runs:
-    metrics["latency_ms"] *= 1 + 0.03 * (-1) ** runs.tell()
+    metrics["latency_ms"] *= 1 + 0.03 * (runs.tell() % 3 - 1)
     runs.write(".")
 print(json.dumps(metrics))
 """
@@ -42,7 +42,10 @@ def merged(tree):
 
 def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(tmp_path):
     project = study(
-        tmp_path, objectives={"latency_ms": "min"}, guards={"memory_mb": {"worse_by": "10%"}}
+        tmp_path,
+        metric={"exact": True},
+        objectives={"latency_ms": "min"},
+        guards={"memory_mb": {"worse_by": "10%", "direction": "minimize"}},
     )
     project.configure(
         ideas=[sets(latency_ms=99.5), sets(latency_ms=20), sets(latency_ms=5, score=0.89)]
@@ -52,7 +55,9 @@ def test_the_same_score_at_a_fifth_of_the_latency_wins_and_every_view_shows_it(t
     assert (code, merged(tree), summary(tree)["proof"]) == (0, ["2"], "proven"), output
     assert "better in latency_ms, but score is 0.89" in tree.nodes["3"].reason
     for view in (output, project.arbor("show")[1], (folder / "REPORT.md").read_text()):
-        assert "latency_ms" in view and "at most 10% worse than the baseline" in view
+        assert "at most 10% above the baseline" in view
+    headline = summary(tree)["headline"]
+    assert headline["sentence"].startswith("latency_ms went from") and headline["gain"] == 0
     assert json.loads(project.arbor("show", "--json")[1])["objectives"][0]["best"] == pytest.approx(
         20, rel=0.1
     )
@@ -72,23 +77,26 @@ def test_losses_within_the_tolerance_cannot_add_up_and_no_objective_pays_for_ano
     assert merged(tree) == ["1", "2", "5"]
 
 
-def test_worse_by_counts_from_the_baseline_allows_for_noise_and_knows_which_way_is_worse(tmp_path):
+def test_worse_by_counts_from_the_baseline_and_holds_both_ways_without_a_direction(tmp_path):
     guards = {
         "memory_mb": {"worse_by": "10%"},
-        "recall": {"worse_by": 0.05},
-        "latency_ms": {"worse_by": 0},
+        "recall": {"worse_by": 0.05, "direction": "maximize"},
+        "latency_ms": {"worse_by": "3%", "direction": "minimize"},
     }
     ideas = [
         sets(score=0.91, memory_mb=215),
         sets(score=0.92, memory_mb=230),
         sets(score=0.93, recall=0.7),
-        sets(score=0.94, recall=0.99, latency_ms=101),  # slower, but within the noise
-        sets(score=0.95, latency_ms=130),
+        sets(score=0.94, recall=0.99, latency_ms=101),
+        sets(score=0.95, latency_ms=105),  # some single runs are within the limit
+        sets(score=0.96, memory_mb=100),
     ]
     tree = study(tmp_path, guards=guards).run(*ideas)
     assert merged(tree) == ["1", "4"]
-    assert "memory_mb is 230, over 10% worse than the baseline's 200" in tree.nodes["2"].reason
-    assert "latency_ms is" in tree.nodes["5"].reason
+    assert "memory_mb is 230, over 10% from the baseline's 200" in tree.nodes["2"].reason
+    assert "set task.guards.memory_mb.direction" in tree.nodes["6"].reason
+    close_call = tree.nodes["5"]
+    assert "latency_ms is" in close_call.reason and len(close_call.runs("test")) > 3
 
 
 def test_an_objective_that_is_not_reported_is_refused_at_the_start(tmp_path):

@@ -18,7 +18,7 @@ from arbor.config.loading.compose import compose
 from arbor.config.settings import Invocation
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.resuming import stored_settings
-from arbor.tree.session import Session
+from arbor.tree.session import Session, find_session
 from arbor.views.data.headline import headline
 from arbor.views.data.overview import with_nodes
 from tests.support.commands import ForkedArbor
@@ -184,8 +184,8 @@ class Project:
 
 
 def summary(tree):
-    """Return what `arbor show --json` prints, without the intervals."""
-    return with_nodes(tree, headline(tree))
+    """Return what `arbor show --json` prints."""
+    return with_nodes(tree, headline(tree, find_session(Path(tree.repo), tree.run)))
 
 
 def outcomes(tree):

@@ -31,7 +31,7 @@ from tests.support.projects import summary
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SVG = "{http://www.w3.org/2000/svg}"
-WITH_FINAL = {"eval": {"dev": "d", "test": "t", "final": "f"}}
+WITH_FINAL = {"eval": {"dev": "d", "test": "t", "final": "f"}, "metric": {"exact": True}}
 
 
 def report(journal):
@@ -72,7 +72,7 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     journal = journals.small(tmp_path).stop()
     text = report(journal)
     stats = json.loads((journal.session.path / "run_stats.json").read_text())
-    assert stats["headline"] in text
+    assert markdown_text(stats["headline"]) in text
     # 0.59 is the mean of the fresh runs.
     assert stats["headline"].startswith("score went from 0.5 to 0.59 on the held-out test split")
     assert (stats["experiments"], stats["usage"]["cost"]) == (3, pytest.approx(0.06))
@@ -85,10 +85,8 @@ def test_report_tells_the_whole_story_and_its_stats_agree(tmp_path):
     ]:
         assert part in text
     stored = json.loads((journal.session.path / "tree.json").read_text())
-    assert stored.pop("headline")["sentence"] == stats["headline"]
-    expected = summary(journal.tree)
-    del expected["headline"]  # it lacks the intervals
-    assert stored == expected
+    assert stored["headline"]["sentence"] == stats["headline"]
+    assert stored == json.loads(json.dumps(summary(journal.tree)))
     picture = ElementTree.parse(journal.session.path / "scores.svg")
     assert picture.findall(f".//{SVG}g[@data-node='1.1']")
 
@@ -115,16 +113,16 @@ def test_a_gain_that_the_final_split_does_not_confirm_is_called_out(tmp_path):
     journal.measure("1.1", "final", [0.49, 0.51], "final")
     text = report(journal)
     assert "a loss of 0.01" in text
-    assert "worse than the baseline" in text
+    assert "Worse. It passed the gate, but is behind the baseline in the final split" in text
 
 
 def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
     journal = one_merge(tmp_path, [0.5, 0.5], [0.75, 0.75])
-    assert "Noise could not be measured" in report(journal)
+    assert "The luck of the examples is unknown" in report(journal)
     assert "% interval +" not in result(journal.session, journal.tree).headline
     for run in journal.tree.measurements.values():
         journal.session.run_files.folder(run.key).mkdir(parents=True)
-        examples = {str(index): float(index < 200 * run.score) for index in range(200)}
+        examples = {str(index): float(index * 37 % 200 < 200 * run.score) for index in range(200)}
         (journal.session.run_files.folder(run.key) / "examples.json").write_text(
             json.dumps(examples)
         )
@@ -148,8 +146,8 @@ def test_weak_evidence_is_labelled_in_every_account(tmp_path):
     journal.stop()
     progress = "\n".join(Follower(journal.session).lines())
     for text in (report(journal), closing(journal.session, journal.tree), progress):
-        for part in ("was not sealed", "bubblewrap", "arbor doctor", "Merges rest on dev"):
-            assert part in text
+        for part in ("was not sealed", "bubblewrap", "arbor doctor", "Set task.eval.test"):
+            assert part in text.replace("`", "")
     assert "MERGED, resting on dev" in progress
     assert "| unknown |" in report(journal)
     assert "$0" not in report(journal)

@@ -141,7 +141,7 @@ def _guard_rows(task: Task, measured: DryRun | None) -> list[Row]:
 
     rows = []
     for name, guard in task.guards.items():
-        text = f"{name} {bounds(guard)}"
+        text = f"{name} {bounds(guard, task.direction_of(name))}"
         values = [f"{number(metrics[name])} on {split}" for split, metrics in baselines.items()]
         if values:
             text += f" (now {', '.join(values)})"

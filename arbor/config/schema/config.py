@@ -16,15 +16,7 @@ from arbor.config.schema.section import (
     without_nulls,
 )
 from arbor.config.schema.task import Task
-from arbor.config.schema.typed import (
-    Count,
-    DollarLimit,
-    Dollars,
-    Duration,
-    Percent,
-    Seconds,
-    Share,
-)
+from arbor.config.schema.typed import Count, DollarLimit, Dollars, Duration, Percent, Seconds, Share
 
 _RATCHET_DEFAULTS = {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False}
 _VERDICT_DEFAULTS = {"parallel": 1, "rivals": False}

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from arbor.config.schema.section import Free, Scalar, Section, Strings
 from arbor.config.schema.typed import Seconds
-from arbor.guesses.direction import direction_from_name
 
 Split = Literal["dev", "test", "final"]
 
@@ -92,8 +91,9 @@ class Eval(Section):
     # Runs once for a commit and a seed, with nothing held out, and serves every split.
     train: str | None = None
     produce: str | None = None
-    # A share's sample size, where the evaluator gives no per_example.
-    examples: int | None = Field(None, ge=2)
+    # A share's sample size, where the evaluator gives no per_example. With "fresh", each seed
+    # draws new examples, so that repeats cover their luck too.
+    examples: int | Literal["fresh"] | None = None
     # All that reaches the scorer, which then runs in a checkout of the user's own commit.
     outputs: Strings = []
     keep: Free[Strings] = []  # what dev runs leave that is worth keeping with the node
@@ -104,6 +104,16 @@ class Eval(Section):
     retries: Free[int] = Field(0, ge=0)
     exclusive: Free[bool] = False  # measure alone, for metrics that are timings
     manual: bool = False  # a person measures, and enters the values
+
+    @field_validator("examples", mode="before")
+    @classmethod
+    def _check_examples(cls, value: Any) -> Any:
+        word = str(value).strip().lower()
+        if value is None or word == "fresh":
+            return value and word
+        if not word.isdecimal() or int(word) < 2:
+            raise ValueError("should be the number of examples, at least 2, or `fresh`")
+        return int(word)
 
     @model_validator(mode="after")
     def _check_steps(self) -> Self:
@@ -125,6 +135,15 @@ class Eval(Section):
     def uses_dvc_stages(self) -> bool:
         """Return whether a stage of the repository's own `dvc.yaml` scores any split."""
         return any(isinstance(command, DvcStage) for command in (self.dev, self.test, self.final))
+
+    @property
+    def has_fresh_examples(self) -> bool:
+        return self.examples == "fresh"
+
+    @property
+    def sample_size(self) -> int | None:
+        """Return the number of examples of which the score is a share, if that is set."""
+        return self.examples if isinstance(self.examples, int) else None
 
     def command(self, split: Split) -> str | DvcStage | None:
         """Return the command or DVC stage that scores a split."""
@@ -171,6 +190,7 @@ class Task(Section):
     picture: Free[str | None] = None  # an SVG or PNG file that the scorer draws, for the report
     records: Free[dict[str, float]] = {}  # published scores by their source, for the report
     objectives: dict[str, Direction] = {}  # further metrics worth improving
+    exact_objectives: Strings = []  # those that are no sample of examples: a size, or a time
     guards: dict[str, Guard] = {}
     env: Free[Strings] = []  # variables let through although they look like secrets
     vars: dict[str, str] = {}  # variables set for every command
@@ -221,12 +241,15 @@ class Task(Section):
             )
         if self.metric.exact and self.eval.examples:
             raise ValueError("an exact score is no sample. Remove metric.exact or eval.examples")
+        for name in self.exact_objectives:
+            if name not in self.objectives:
+                raise ValueError(f"exact_objectives names {name}, which is not in objectives")
         if self.eval.manual and self.objectives:
             raise ValueError("a person enters one number, so there can be no objectives")
         return self
 
-    def direction_of(self, name: str) -> str:
-        """Return which way a metric is better. If no setting says, guess from its name."""
+    def direction_of(self, name: str) -> str | None:
+        """Return which way a metric is better, or None if no setting says."""
         guard = self.guards.get(name)
         if guard and guard.direction:
             return guard.direction
@@ -238,7 +261,7 @@ class Task(Section):
             return "maximize"
         if guard and guard.max is not None and guard.min is None:
             return "minimize"
-        return direction_from_name(name)
+        return None
 
     @property
     def uses_dvc_stages(self) -> bool:

@@ -13,7 +13,7 @@ from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.comparison import Comparison
 from arbor.gate.statistics import RunNoise, Spread, quantile, scores, varies
 from arbor.text import duration, number
-from arbor.tree import Verdict
+from arbor.tree import ExampleTest, Verdict
 
 # The fewest runs with which a noisy candidate can merge.
 MIN_WINNER_RUNS = 3
@@ -51,6 +51,8 @@ def alpha_per_look(alpha: float, max_repeats: int) -> float:
 @dataclass
 class NoiseRule(Rule):
     """A rule that merges a gain only if neither run-to-run noise nor sampling error explains it."""
+
+    rechecks = True
 
     threshold: float
     false_merge_rate: float
@@ -145,7 +147,8 @@ class NoiseRule(Rule):
             cause = "repeats gave the same score" if ties_needed > 1 else "gate.max_repeats is 1"
             claim = "and the metric is exact" if self.is_exact else "so noise could not be measured"
             ending = f"{a_gain}; {cause}, {claim}"
-        return make_verdict(evidence, comparison, ending, merge=True)
+        verdict = make_verdict(evidence, comparison, ending, merge=True)
+        return _with_example_test(verdict, evidence, examples, self.alpha(evidence))
 
     def _judge_noisy(self, evidence: Evidence) -> Verdict | Repeat:
         """Judge by a t-test: stop for significance, stop for futility, or ask for another run."""
@@ -179,7 +182,9 @@ class NoiseRule(Rule):
             if candidate_runs < max_runs and not _can_stop_early(comparison, alpha):
                 return "candidate"
             ending = f"{a_gain} where noise could explain {critical_now:.3g}"
-            return make_verdict(evidence, comparison, ending, merge=True)
+            verdict = make_verdict(evidence, comparison, ending, merge=True)
+            run_margin = quantile(alpha_per_look(alpha, max_runs), noise.degrees) * error
+            return _with_example_test(verdict, evidence, examples, alpha, run_margin)
 
         runs_left = max(0, max_runs - trunk_runs) + max(0, max_runs - candidate_runs)
         critical_at_end = critical_gain(noise.error(max_runs, max_runs), noise.degrees + runs_left)
@@ -220,6 +225,22 @@ def make_verdict(
     )
 
 
+def _with_example_test(
+    verdict: Verdict,
+    evidence: Evidence,
+    examples: ExampleNoise | None,
+    alpha: float,
+    run_margin: float = 0,
+) -> Verdict:
+    """Add to a verdict to merge how far it allows for the luck of the examples."""
+    example_test: ExampleTest = "none"
+    if examples:
+        block_margin = math.hypot(run_margin, quantile(alpha) * examples.block_error)
+        holds_in_blocks = (verdict.gain or 0) > block_margin + evidence.selection_bias
+        example_test = "passed" if holds_in_blocks else "needs_groups"
+    return verdict.model_copy(update={"example_test": example_test})
+
+
 def _has_seen_noise(evidence: Evidence) -> bool:
     """Return whether either side's per-example scores, or another commit's score, has varied."""
     for runs in (evidence.all_trunk_runs, evidence.candidate):
@@ -243,7 +264,7 @@ def _can_stop_early(comparison: Comparison, alpha: float) -> bool:
 def _describe_examples(examples: ExampleNoise) -> str:
     if not examples.better and not examples.worse:
         return f"a share of so few examples moves by about {examples.error:.2g}"
-    return f"examples went {examples.better} better to {examples.worse} worse"
+    return f"{examples.counted} went {examples.better} better to {examples.worse} worse"
 
 
 def _disagreement(examples: ExampleNoise) -> str:

@@ -15,6 +15,7 @@ from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import CODE, Patterns, is_within
 from arbor.lab.repo.project import Project
+from arbor.lab.repo.seeds import ONLY_A_SEED, only_changes_seeds
 from arbor.secrets import Secrets
 from arbor.text import one_line
 from arbor.tree import Code
@@ -188,9 +189,11 @@ class Committer:
     def _check_protection(self, commit: str) -> None:
         in_trunk = partial(self._git.content, self._parents[-1])
         in_commit = partial(self._git.content, commit)
-        for path in self._git.changed(self._parents[-1], commit):
-            if is_within(path, self._generated):
-                continue
+        changed = self._git.changed(self._parents[-1], commit)
+        edited = [path for path in changed if not is_within(path, self._generated)]
+        if only_changes_seeds(self._git, self._parents[-1], commit, edited):
+            self._objections.append(ONLY_A_SEED)
+        for path in edited:
             if path.endswith("dvc.yaml") and declarations.only_adds(
                 in_trunk(path), in_commit(path)
             ):

@@ -161,7 +161,7 @@ def check_guards(task: Task, baseline: list[Measurement]) -> None:
             continue
         _check_reported(run, "guards", task.guards)
         _check_reported(run, "objectives", task.objectives)
-        if task.eval.examples and not 0 <= run.score <= _MAX_PERCENTAGE:
+        if task.eval.sample_size and not 0 <= run.score <= _MAX_PERCENTAGE:
             raise UsageError(
                 "task.eval.examples is for a share or a percentage, "
                 f"and the score is {run.score:g}."

@@ -41,7 +41,7 @@ class Confirmation:
         split: Split
         if task.eval.final:
             split = "final"
-        elif self.rule.in_turns and has_moved:  # the baseline's timings are old by now
+        elif self._may_drift and has_moved:  # the baseline's runs are old by now
             split = task.gate_split
         else:
             return
@@ -51,9 +51,16 @@ class Confirmation:
             wanted = min(_REPEATS, self.config.gate.max_repeats)
         while len(trunk.confirming_runs(split)) < wanted:
             is_behind = len(baseline.confirming_runs(split)) <= len(trunk.confirming_runs(split))
-            if has_moved and (self.rule.in_turns or is_behind):
+            if has_moved and (self._may_drift or is_behind):
                 await self._run(baseline, split)
             await self._run(trunk, split)
+
+    @property
+    def _may_drift(self) -> bool:
+        """Whether the score is a time, or has been seen to move with the machine."""
+        tree = self.ledger.tree
+        is_time = self.rule.rechecks and tree.root.measurements[-1].timing
+        return self.rule.in_turns or is_time or tree.has_drifted
 
     def _varies(self, node: Node) -> bool:
         return len({run.score for run in node.runs(self.config.task.gate_split)}) > 1

@@ -89,7 +89,7 @@ class Readying:
         await self.rehearsal.run(ledger.tree.run, commit, run)
         if not task.eval.manual:
             ledger.note(self.baseline.describe_gate())
-        for notice in _guessed_directions(task):
+        for notice in _guards_without_direction(task):
             ledger.note(notice)
 
     async def _retake_lost_runs(self) -> None:
@@ -116,13 +116,12 @@ class Readying:
         return False
 
 
-def _guessed_directions(task: Task) -> list[str]:
+def _guards_without_direction(task: Task) -> list[str]:
     notices = []
     for name, guard in task.guards.items():
-        if guard.worse_by is not None and not guard.direction:
-            better = "higher" if task.direction_of(name) == "maximize" else "lower"
+        if guard.worse_by is not None and not task.direction_of(name):
             notices.append(
-                f"A {better} {name} counts as better. "
-                f"If it isn't, set task.guards.{name}.direction."
+                f"No setting says which way {name} is better, so its guard holds both ways. "
+                f"To allow any gain in it, set task.guards.{name}.direction."
             )
     return notices

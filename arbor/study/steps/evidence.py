@@ -2,6 +2,7 @@
 
 from arbor.config import Config
 from arbor.gate.carry import DevRuns
+from arbor.gate.guards import Guards
 from arbor.gate.rule import Evidence, Rule, Sample
 from arbor.gate.statistics import mean, varies
 from arbor.gate.tradeoffs import Tradeoffs
@@ -24,15 +25,16 @@ class GateRuns:
         return self._with_purpose(node, "contest", counts_dev)
 
     def as_trunk(self, node: Node) -> list[Measurement]:
-        """Return the runs of the baseline, or those of a winner since it won."""
+        """Return the runs of the baseline, or those of a winner since it won, unless outdated."""
         counts_dev = self._rule.counts_dev_run and node is self._tree.root
-        return self._with_purpose(node, "trunk", counts_dev)
+        return self._with_purpose(node, "trunk", counts_dev)[node.outdated_runs :]
 
     def _with_purpose(self, node: Node, purpose: str, counts_dev: bool) -> list[Measurement]:
         purposes = (purpose, "screen") if counts_dev else (purpose,)
         return [run for run in node.runs(self._split) if run.purpose in purposes]
 
-    def _at_the_gate(self, node: Node) -> list[Measurement]:
+    def at_the_gate(self, node: Node) -> list[Measurement]:
+        """Return a node's runs on the gate's split, but for the one that screened it."""
         return [run for run in node.runs(self._split) if run.purpose != "screen"]
 
     @property
@@ -46,7 +48,7 @@ class GateRuns:
         for node in self._tree.nodes.values():
             was_gated = node.verdict or node is self._tree.root
             if was_gated and not any(node is other for other in compared):
-                scores.append([run.score or 0 for run in self._at_the_gate(node)])
+                scores.append([run.score or 0 for run in self.at_the_gate(node)])
         return scores
 
     def evidence(self, candidate: Node | None = None) -> Evidence:
@@ -54,10 +56,11 @@ class GateRuns:
         tip = self._tree.tip
         tips_runs = self.as_trunk(tip)
         spread_only = self.as_candidate(tip)
-        if candidate and self._rule.in_turns:
-            older = len(tips_runs) - self._turns_taken(candidate)
-            spread_only += tips_runs[:older]
-            tips_runs = tips_runs[older:]
+        old_count = len(tips_runs) - self._turns_taken(candidate) if candidate else 0
+        if self._rule.in_turns:
+            spread_only += tips_runs[:old_count]
+            tips_runs = tips_runs[old_count:]
+            old_count = 0
         return Evidence(
             objective=self._tree.objective,
             trunk=self._samples(tips_runs),
@@ -66,6 +69,7 @@ class GateRuns:
             earlier=self.other_scores(tip, candidate),
             judged=self.contests_before,
             against="the tip" if tip.carried else "trunk",
+            old_trunk_runs=old_count,
         )
 
     def _turns_taken(self, candidate: Node) -> int:
@@ -84,7 +88,7 @@ class GateRuns:
 
         Where runs vary, the earlier ones have chosen the pile, so only new ones count.
         """
-        runs = self._at_the_gate(node)
+        runs = self.at_the_gate(node)
         if self._is_noisy():
             return [run for run in runs if run.key in self._tree.proof_runs]
         return runs
@@ -93,7 +97,7 @@ class GateRuns:
         series = self.other_scores()
         for node in (self._tree.trunk, self._tree.tip):
             for name in self._task.objectives:
-                series.append([float(run.metrics.get(name, 0)) for run in self._at_the_gate(node)])
+                series.append([float(run.metrics.get(name, 0)) for run in self.at_the_gate(node)])
         return any(map(varies, series))
 
     def on_dev(self, base: Node, run: Measurement) -> DevRuns:
@@ -109,19 +113,29 @@ class GateRuns:
     def references(self) -> list[Node]:
         """Return the nodes that trade-offs are measured against, the baseline first."""
         if self._task.objectives:
-            return [self._tree.root, *(node for node, _ in self._tree.moves)]
+            return [self._tree.root, *(move.node for move in self._tree.moves)]
         if any(guard.worse_by is not None for guard in self._task.guards.values()):
             return [self._tree.root]
         return []
 
     def tradeoffs(self, split: Split) -> Tradeoffs:
+        if not self._task.objectives:
+            return Tradeoffs(self._task, (), ())
         trunks = [self._unbiased_runs(node, split) for node in self.references]
-        if not trunks:
-            return Tradeoffs(self._task, (), (), ())
         measured = [runs for runs in trunks if runs]
         best = max(measured, key=lambda runs: self._tree.objective.oriented(mean(runs)))
-        repeats = self._samples(self._tree.root.runs(self._split))
-        return Tradeoffs(self._task, trunks[0], best, repeats)
+        return Tradeoffs(self._task, best, self._baselines_repeats())
+
+    def guards(self, split: Split) -> Guards:
+        if not self._task.guards:
+            return Guards(self._task, ())
+        repeats = self._baselines_repeats()
+        if split == self._split:
+            return Guards(self._task, repeats)
+        return Guards(self._task, self._unbiased_runs(self._tree.root, split), repeats)
+
+    def _baselines_repeats(self) -> list[Sample]:
+        return self._samples(self._tree.root.runs(self._split))
 
 
 def contest_of(runs: list[Measurement], allowance: float | None) -> Contest:

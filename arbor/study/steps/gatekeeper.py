@@ -6,9 +6,9 @@ from functools import partial
 
 from arbor.config import Config
 from arbor.gate.carry import Spent, make_carrying
-from arbor.gate.rule import Evidence, Repeat, Rule
+from arbor.gate.drift import judge_beside_trunk
+from arbor.gate.rule import Evidence, Judge, Repeat, Rule
 from arbor.gate.statistics import mean
-from arbor.gate.tradeoffs import Judge
 from arbor.measure.compare import CandidateFailed, compare, has_other_examples, run_candidate
 from arbor.measure.measurer import Measurer, no_score
 from arbor.study.steps.evidence import GateRuns, contest_of
@@ -30,6 +30,7 @@ from arbor.tree import (
 class Gatekeeper:
     def __init__(self, config: Config, ledger: Ledger, measurer: Measurer, rule: Rule) -> None:
         self._split = config.task.gate_split
+        self._max_repeats = config.gate.max_repeats
         self._ledger = ledger
         self._tree = ledger.tree
         self._measurer = measurer
@@ -63,7 +64,8 @@ class Gatekeeper:
                 name, loss = next(iter(losses.items()))
                 reason += f". It is better in {name}, but {loss}"
             return reason
-        return "; ".join(f"on dev, {broken}" for broken in tradeoffs.violations(dev.candidate))
+        broken = self._runs.guards("dev").clearly_broken(dev.candidate)
+        return "; ".join(f"on dev, {phrase}" for phrase in broken)
 
     async def settle_tip(self) -> None:
         """Measure the baseline, or a new tip, as often as the rule wants."""
@@ -104,9 +106,11 @@ class Gatekeeper:
         reads_dev = self._carrying is not None
         tip = self._side(self._tree.tip, "trunk", self._all_gate_runs, reads_dev)
         candidate = self._side(node, "contest", self._runs.as_candidate, reads_dev)
+        baseline = self._side(self._tree.root, "trunk", self._runs.at_the_gate)
+        decide = partial(self._decide, node)
         try:
             await self._restore_examples(tip, candidate)
-            claim = await compare(self._measurer, tip, candidate, partial(self._decide, node))
+            claim = await compare(self._measurer, tip, candidate, decide, baseline)
             verdict = claim.verdicts[-1]
         except CandidateFailed as error:
             verdict = Verdict(merge=False, reason=str(error))
@@ -142,19 +146,29 @@ class Gatekeeper:
             return self._refusal("it was not scored on the same examples as trunk")
 
         evidence = replace(self._runs.evidence(node), risk=self._alpha())
-        tradeoffs = self._runs.tradeoffs(self._split)
-        if broken := tradeoffs.violations(evidence.candidate, is_final=False):
+        guards = self._runs.guards(self._split)
+        if broken := guards.broken_by_a_run(evidence.candidate):
             return self._refusal(broken[0])
+        step = self._judge_gain(node, evidence)
+        is_kept = isinstance(step, Verdict) and (step.merge or step.carry)
+        if not is_kept:
+            return step
+        if side := guards.side_to_repeat(evidence.candidate, self._max_repeats):
+            return side
+        if broken := guards.broken(evidence.candidate):
+            return self._refusal(broken[0])
+        return step
+
+    def _judge_gain(self, node: Node, evidence: Evidence) -> Verdict | Repeat:
         on_main: Judge = self._rule.judge
         if self._carrying and node.last_dev_run:
             dev = self._runs.on_dev(self._tree.tip, node.last_dev_run)
             on_main = partial(self._carrying.judge, dev=dev)
-        step = tradeoffs.judge(evidence, on_main, self._rule.judge)
-
-        is_kept = isinstance(step, Verdict) and (step.merge or step.carry)
-        if is_kept and (broken := tradeoffs.violations(evidence.candidate)):
-            return self._refusal(broken[0])
-        return step
+        tradeoffs = self._runs.tradeoffs(self._split)
+        judge = partial(tradeoffs.judge, on_main=on_main, on_other=self._rule.judge)
+        if self._rule.rechecks:
+            return judge_beside_trunk(evidence, judge)
+        return judge(evidence)
 
     def _refusal(self, why: str) -> Verdict:
         return Verdict(merge=False, reason=f"on {self._split}, {why}")

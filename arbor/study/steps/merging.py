@@ -7,10 +7,11 @@ from arbor.gate.rule import Rule
 from arbor.lab import Git, in_thread
 from arbor.lab.checkouts.worktree import Worktrees
 from arbor.lab.dvc.commits import Commits
-from arbor.lab.dvc.store import ExperimentStore
+from arbor.lab.dvc.store import ExperimentStore, check_can_move
 from arbor.study.lifecycle.refs import move_refs
 from arbor.study.steps.editing import purpose_of
 from arbor.study.steps.gatekeeper import Gatekeeper
+from arbor.study.steps.rechecking import Rechecking
 from arbor.study.steps.scoring import Scoring
 from arbor.tree import Ledger, Node, Review, events as ev
 
@@ -25,6 +26,7 @@ class Merging:
         experiments: ExperimentStore,
         scoring: Scoring,
         gate: Gatekeeper,
+        rechecking: Rechecking,
         rule: Rule,
     ) -> None:
         self._ledger = ledger
@@ -35,6 +37,7 @@ class Merging:
         self._experiments = experiments
         self._scoring = scoring
         self._gate = gate
+        self._rechecking = rechecking
         self._rule = rule
         # Reads each winner's diff, where a model is there to do so.
         self.review: Callable[[Node], Awaitable[Review | None]] | None = None
@@ -45,7 +48,9 @@ class Merging:
         if node.phase == "decide" and not node.verdict:
             await self._judge(node)
         if node.phase == "decide" and node.concern:
-            self._scoring.close(node, "done", f"the reviewer holds it for the user: {node.concern}")
+            reason = f"the reviewer holds it for the user: {node.concern}"
+            has_failed = node.review is not None and bool(node.review.skipped)
+            self._scoring.close(node, "done", reason, infrastructure=has_failed)
         elif node.phase == "decide" and node.verdict:
             self._scoring.close(node, "done", node.verdict.reason, self._rule.refusal)
         await self.finish_promotions()
@@ -122,11 +127,14 @@ class Merging:
             self._ledger.note(f"The new {what} could not be measured afresh: {error}")
 
     async def settle_pile(self, is_last: bool = False) -> None:
-        """Let trunk take a pile that passes the gate, and shed one that does harm."""
+        """Let trunk take a pile that passes, shed one that does harm, and recheck trunk."""
         await self._gate.try_pile(is_last)
         if self._tree.has_pile_passed:
             await self._move_trunk(self._tree.tip)
             self._ledger.add(ev.PileMerged(node=self._tree.tip.id))
+        while taken_back := await self._rechecking.contradiction(is_last):
+            self._move_trunk_back()
+            self._ledger.add(taken_back)
         if self._tree.config.carries:
             self._update_tip_branch()
 
@@ -139,6 +147,15 @@ class Merging:
         assert node.commit and node.experiment and previous
         branch = self._tree.started.trunk
         await self._experiments.promote(node.experiment, node.commit, branch, previous)
+
+    def _move_trunk_back(self) -> None:
+        move = self._tree.moves[-1]
+        branch = self._tree.started.trunk
+        assert move.node.commit and move.former.commit
+        if self.is_on_trunk(move.former):  # an earlier process got this far
+            return
+        check_can_move(self._git, branch, move.node.commit)
+        self._git("update-ref", f"refs/heads/{branch}", move.former.commit, move.node.commit)
 
     def _update_tip_branch(self) -> None:
         """Point the branch at the tip, or remove it, unless the user has taken it over."""

@@ -20,6 +20,11 @@ class NodeSide:
     # Other runs that the verdict reads: these nodes' on this split.
     also_reads: list[tuple[Split, Node]] = field(default_factory=list)
 
+    @property
+    def code(self) -> Code:
+        assert self.node.code
+        return self.node.code
+
     def runs(self) -> list[Measurement]:
         return self.select(self.node)
 

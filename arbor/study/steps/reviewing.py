@@ -21,7 +21,7 @@ class Reviewer:
     async def review(self, node: Node) -> Review | None:
         """Return the review, or None where code made the edit or the user has approved it.
 
-        A model that fails holds nothing back.
+        If the model fails, the node is held, since nobody has read it.
         """
         if node.choices or node.overruled:
             return None
@@ -36,5 +36,6 @@ class Reviewer:
         except StudyEnded:
             raise
         except ArborError as error:
-            return Review(skipped=one_line(str(error), 300))
+            cause = one_line(str(error), 300)
+            return Review(concern=f"it could not read the diff: {cause}", skipped=cause)
         return Review(concern=concern)

@@ -6,10 +6,6 @@ from arbor.views.data import wording
 from arbor.views.data.headline import Headline
 from arbor.views.data.summary import gate_split
 
-_NO_INTERVAL = (
-    "Noise could not be measured, so there is no interval: that takes repeated runs whose scores "
-    "vary, or `per_example` scores. A lucky seed would look the same as a real gain."
-)
 _NARROW_PROOF = (
     "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
 )
@@ -38,7 +34,15 @@ def warnings(tree: Tree) -> list[str]:
 
 def caveats(tree: Tree, headline: Headline) -> list[str]:
     """Return the warnings, and all else that a reader of the headline should know."""
-    return warnings(tree) + _on_fallbacks(tree) + _on_reviews(tree) + _on_the_gain(tree, headline)
+    # The headline has named the first condition that is missing.
+    lines = [f"{gap['problem']} {gap['cure']}" for gap in headline.missing[1:]]
+    said_by_the_claim = []
+    if any(gap["condition"] == "held_out" for gap in headline.missing):
+        said_by_the_claim = [
+            wording.RESTS_ON_DEV if gate_split(tree) == "dev" else wording.NOT_SEALED
+        ]
+    lines += [warning for warning in warnings(tree) if warning not in said_by_the_claim]
+    return lines + _on_fallbacks(tree) + _on_reviews(tree) + _on_the_gain(tree, headline)
 
 
 def _on_fallbacks(tree: Tree) -> list[str]:
@@ -82,11 +86,9 @@ def _on_the_gain(tree: Tree, headline: Headline) -> list[str]:
         return []
 
     lines = []
-    if headline.interval is None:
-        lines.append(_NO_INTERVAL)
-    elif headline.interval[0] <= 0 and headline.split != "final":
+    if headline.interval and headline.interval[0] <= 0 and headline.split != "final":
         was_proven_as_a_pile = tree.trunk.merged_with is not None
-        won_in_another_objective = any(verdict.objective for _, verdict in tree.moves)
+        won_in_another_objective = any(move.verdict.objective for move in tree.moves)
         if headline.gain > 0 and was_proven_as_a_pile:
             lines.append(_NARROW_PROOF)
         elif not won_in_another_objective:

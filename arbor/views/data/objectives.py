@@ -39,7 +39,7 @@ def figures(tree: Tree) -> list[Figure]:
     task = tree.config.task
     roles: dict[str, list[str]] = {name: [direction] for name, direction in task.objectives.items()}
     for name, guard in task.guards.items():
-        roles.setdefault(name, []).append(wording.bounds(guard))
+        roles.setdefault(name, []).append(wording.bounds(guard, task.direction_of(name)))
     if not roles:
         return []
 

@@ -36,6 +36,11 @@ def _describe(tree: Tree, event: ev.Event) -> str | None:
         case ev.PileMerged():
             ids = [node.id for node in tree.merged if node.merged_with is tree.trunk.merged_with]
             return f"[{event.node}] MERGED, with its pile: {one_line(', '.join(ids), 200)}"
+        case ev.TakenBack():
+            return (
+                f"[{event.node}] TAKEN BACK, so trunk is {wording.name(tree.trunk)} again: "
+                f"{one_line(event.verdict.reason, 300)}"
+            )
         case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
             return _measurement(tree.nodes[run.node], run)
         case ev.Surveyed() if len(tree.inputs) > 1:
@@ -87,7 +92,7 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
             return f"not merged: {one_line(event.reason, 300)}"
         case ev.Pruned():
             return f"pruned: {one_line(event.lesson, 200)}"
-        case ev.Judged(review=review) if review and review.skipped:
+        case ev.Judged(review=review) if review and review.skipped and not review.concern:
             return f"its diff was not reviewed: {one_line(review.skipped, 300)}"
         case ev.Released():
             return "approved, and back at the gate"
@@ -109,11 +114,11 @@ def _baseline(tree: Tree, event: ev.Baselined) -> str:
 
 def _pile_verdict(event: ev.Tried) -> str:
     if event.verdict.merge:
-        outcome = "is proven"
+        outcome = "passes the gate"
     elif event.sheds:
         outcome = "is shed"
     else:
-        outcome = "is not proven"
+        outcome = "doesn't pass the gate"
     return f"The pile on node {event.node} {outcome}: {one_line(event.verdict.reason, 300)}"
 
 

@@ -6,7 +6,8 @@ from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
 from arbor.views.data.caveats import caveats
-from arbor.views.data.headline import Gain, Headline, certainty, gains, headline_of, mean_of
+from arbor.views.data.gains import Gain, certainty, gains, mean_of
+from arbor.views.data.headline import Headline, headline
 from arbor.views.data.objectives import Figure, figures
 from arbor.views.data.summary import gate_split
 
@@ -25,13 +26,12 @@ class Conclusion:
 
 def result(session: Session, tree: Tree) -> Conclusion:
     """Work out the study's result, with its intervals and caveats."""
-    split_gains = gains(tree, session)
-    headline = headline_of(tree, split_gains)
+    lead = headline(tree, session)
     return Conclusion(
-        headline=headline.sentence,
-        lead=headline,
-        gains=split_gains,
-        caveats=caveats(tree, headline),
+        headline=lead.sentence,
+        lead=lead,
+        gains=gains(tree, session),
+        caveats=caveats(tree, lead),
         figures=figures(tree),
         carried=describe_pile(session, tree),
     )

@@ -143,8 +143,8 @@ def listed(scores: dict[str, float | None]) -> str:
     return ", ".join(parts)
 
 
-def bounds(guard: Guard) -> str:
-    """Say which limits a guard sets."""
+def bounds(guard: Guard, direction: str | None) -> str:
+    """Say which limits a guard sets. `direction` is which way is better, if that is known."""
     limits = []
     if guard.min is not None:
         limits.append(f"at least {number(guard.min)}")
@@ -152,7 +152,11 @@ def bounds(guard: Guard) -> str:
         limits.append(f"at most {number(guard.max)}")
     if guard.worse_by is not None:
         amount = guard.worse_by if isinstance(guard.worse_by, str) else number(guard.worse_by)
-        limits.append(f"at most {amount} worse than the baseline")
+        if direction:
+            side = "below" if direction == "maximize" else "above"
+            limits.append(f"at most {amount} {side} the baseline")
+        else:
+            limits.append(f"within {amount} of the baseline")
     return " and ".join(limits)
 
 

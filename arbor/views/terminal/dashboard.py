@@ -59,7 +59,7 @@ class Dashboard(App[None]):
         self._attached = attached
         self._page = page
         self._follower = Follower(session)
-        self._headline = headline(self._follower.tree)
+        self._headline = headline(self._follower.tree, session)
         self._needs_redraw = True  # of the tree and the plot, which are slow to draw
         self._conversation = Text()
         self._companion_lock = asyncio.Lock()  # it takes one question at a time

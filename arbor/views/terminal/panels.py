@@ -39,17 +39,22 @@ def headline(tree: Tree, live: bool, result: Headline, width: int) -> Text:
     line.append(" ")
     if width >= _MIN_WIDTH_FOR_NAME:
         line.append(f"{one_line(tree.run, 24)}  ", "bold")
-    line.append(f"{one_line(tree.metric, 16)} on {result.split} ", "dim")
-    line.append(number(result.baseline))
-    if result.best is not None:
+    first = result.first
+    metric = first.metric if first else tree.metric
+    line.append(f"{one_line(metric, 16)} on {result.split} ", "dim")
+    line.append(number(first.before if first else result.baseline))
+    if first:
         colour = _STANDING_COLOURS.get(result.standing, "yellow")
         line.append(" → ")
-        line.append(number(result.best), "bold")
-        line.append(f" {result.change}, {result.standing}", colour)
+        line.append(number(first.after), "bold")
+        line.append(f" {first.in_short}, {result.standing}", colour)
+    if metric != tree.metric:
+        line.append(f"  {one_line(tree.metric, 16)} {number(result.best)}")
     if tree.pile:
         line.append(f"  {len(tree.pile)} carried", "green")
     for figure in figures(tree):
-        line.append(f"  {one_line(figure.name, 16)} {number(figure.best)}")
+        if figure.name != metric:
+            line.append(f"  {one_line(figure.name, 16)} {number(figure.best)}")
     if not tree.sealed:
         line.append("  not sealed", "yellow")
     line.append(f"  {one_line(tree.goal, 200)}", "dim")

@@ -7,7 +7,8 @@ from arbor.text import number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import current_activity, details, gauges, node_kind, score, wording
 from arbor.views.data.files import picture_url
-from arbor.views.data.headline import Gain, headline
+from arbor.views.data.gains import Gain
+from arbor.views.data.headline import Headline
 from arbor.views.data.next_steps import commands
 from arbor.views.data.result import result
 from arbor.views.report.chart import front_charts, ranges
@@ -15,17 +16,17 @@ from arbor.views.report.chart import front_charts, ranges
 Fields = dict[str, Any]
 
 
-def study_fields(tree: Tree) -> Fields:
+def study_fields(tree: Tree, lead: Headline) -> Fields:
     """Return what the page's header and chart show at one step of the replay."""
-    lead = headline(tree)
     split = "dev" if lead.split == "dev" else f"held-out {lead.split}"
+    first = lead.first
     return {
         "state": wording.state(tree),
-        "basis": f"{one_line(tree.metric, 30)} on {split}",
-        "baseline": number(lead.baseline),
-        "best": _score_text(lead.best),
-        "gain": _gain_text(lead.gain),
-        "change": lead.change,
+        "basis": f"{one_line(first.metric if first else tree.metric, 30)} on {split}",
+        "baseline": number(first.before if first else lead.baseline),
+        "best": number(first.after) if first else "",
+        "gain": _gain_text(first.gain) if first else "",
+        "change": first.in_short if first else "",
         "standing": lead.standing,
         "sentence": plain(lead.sentence),
         "trunk": tree.trunk.id,

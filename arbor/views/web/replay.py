@@ -6,6 +6,7 @@ from dataclasses import asdict
 from arbor.text import one_line
 from arbor.tree import ROOT, Session, Tree, events as ev
 from arbor.views.data import Follower, describe, gauges, wording
+from arbor.views.data.headline import Headline, headline
 from arbor.views.data.notice import notice
 from arbor.views.web.fields import Fields, node_fields, result_fields, study_fields
 
@@ -24,6 +25,8 @@ class Replay:
         self._changed_ids = {ROOT: None}  # the nodes changed since then, as an ordered set
         self._pile_ids: list[str] = []
         self._positions = {ROOT: 0}  # in the order of ending
+        self._last_headline: Headline | None = None
+        self._last_basis: object = None
 
     @property
     def tree(self) -> Tree:
@@ -76,6 +79,9 @@ class Replay:
         elif isinstance(event, ev.Carried | ev.Tried | ev.PileMerged):
             ids += self._pile_ids
             self._pile_ids = [node.id for node in tree.pile]
+        elif isinstance(event, ev.TakenBack):
+            ids += [node.id for node in tree.finished]
+            self._pile_ids = []
         self._changed_ids.update(dict.fromkeys(ids))
         if tree.finished:
             self._positions[tree.finished[-1].id] = len(tree.finished)
@@ -95,8 +101,22 @@ class Replay:
         for id in self._changed_ids:
             fields = node_fields(tree, tree.nodes[id], self._positions.get(id))
             changes[id] = _difference(self._shown.get(id), fields)
-        changes[STUDY] = _difference(self._shown.get(STUDY), study_fields(tree))
+        changes[STUDY] = _difference(self._shown.get(STUDY), study_fields(tree, self._headline()))
         return changes
+
+    def _headline(self) -> Headline:
+        """Return the headline as of now. It reads the runs' files, so it is kept while it holds."""
+        tree = self.tree
+        basis = (
+            tree.root.dev,
+            tree.trunk.id,
+            [*tree.root.measurements, *tree.trunk.measurements],
+            (tree.config, tree.sealed, tree.jitter),
+        )
+        if self._last_headline is None or basis != self._last_basis:
+            self._last_headline = headline(tree, self._session)
+            self._last_basis = basis
+        return self._last_headline
 
 
 def _difference(before: Fields | None, after: Fields) -> Fields:

@@ -1,0 +1,247 @@
+"""The conditions of a proof. Each function returns what is not shown to hold, if anything.
+
+The first three can be told from the baseline's runs, before any money is spent. The sixth, that
+nothing contradicts the gain, is part of a `Claim`'s standing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from arbor.config import Config, Task
+from arbor.gate.rule import Sample
+from arbor.gate.statistics import Spread, is_jitter, scores, varies
+from arbor.text import one_line
+from arbor.tree import Record, Verdict
+
+Condition = Literal["examples", "runs", "held_out", "same_conditions", "review", "uncontradicted"]
+Runs = Sequence[Sample]
+
+# The seed moves a score if runs with different seeds lie this many times further apart than two
+# runs with the same one.
+_SEED_TO_JITTER = 10
+
+
+class Gap(Record):
+    """A condition of a proof that is not shown to hold."""
+
+    condition: Condition
+    problem: str
+    cure: str  # the one thing to do about it
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.cure}"
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of a comparison, apart from its runs and its verdicts."""
+
+    config: Config
+    is_sealed: bool  # every command ran in the sandbox
+    exposed: Sequence[str] = ()  # held-out files that agents could read
+    has_hidden_nothing: bool = False  # and nobody looked for files to hide
+    unread: Sequence[str] = ()  # winners that the reviewer should have read, and didn't
+    jitter: float | None = None  # how far two runs with the same seed lay apart, if that was tried
+    has_unseeded_stages: bool = False  # repeats reuse a training that ignores the seed
+
+    def follows_seed(self, runs: Runs) -> bool:
+        """Return whether the seed is shown to move these runs, and not only jitter."""
+        values = scores(runs)
+        if self.jitter is None or not varies(values) or is_jitter(values):
+            return False
+        return Spread.of(values).deviation > _SEED_TO_JITTER * self.jitter
+
+    def is_timing(self, runs: Runs) -> bool:
+        """Return whether the score is a time that was taken with a clock."""
+        if runs[0].has_sampling_error:
+            return False
+        if self.config.task.eval.exclusive:
+            return True
+        # A number of seconds that repeats to the digit is computed, as an error in seconds is.
+        return runs[0].is_time and self.jitter != 0
+
+    def is_sample(self, runs: Runs) -> bool:
+        """Return whether the score depends on which examples were drawn."""
+        return not self.config.task.metric.exact and not self.is_timing(runs)
+
+
+def gaps(
+    circumstances: Circumstances, before: Runs, after: Runs, verdicts: Sequence[Verdict] = ()
+) -> list[Gap]:
+    """Return each condition that is missing.
+
+    With the baseline's runs on both sides and no verdict, these are what any gain would lack.
+    """
+    found = [
+        _examples_gap(circumstances, before, after, verdicts),
+        _runs_gap(circumstances, before, after, verdicts),
+        _held_out_gap(circumstances, before),
+        _same_conditions_gap(verdicts),
+        _review_gap(circumstances),
+        _within_noise_gap(after, verdicts),
+    ]
+    return [gap for gap in found if gap]
+
+
+def knows_all_noise(circumstances: Circumstances, before: Runs, after: Runs) -> bool:
+    """Return whether an interval for these commits would hold the luck of the examples, if any.
+
+    One from the runs' noise alone looks far surer than the gain is.
+    """
+    return _examples_gap(circumstances, before, after, verdicts=()) is None
+
+
+def is_about_one_training(circumstances: Circumstances, after: Runs) -> bool:
+    """Return whether a gain may be that of one fitted model, whose seed no run has changed."""
+    if not circumstances.is_sample(after):
+        return False
+    return circumstances.has_unseeded_stages or not circumstances.follows_seed(after)
+
+
+def _examples_gap(
+    circumstances: Circumstances, before: Runs, after: Runs, verdicts: Sequence[Verdict]
+) -> Gap | None:
+    task = circumstances.config.task
+    if task.eval.has_fresh_examples:
+        if circumstances.follows_seed(before) or circumstances.follows_seed(after):
+            return None
+        return Gap(
+            condition="examples",
+            problem="task.eval.examples is fresh, but a new $ARBOR_SEED moves the score no more "
+            "than a repeat of the old one does.",
+            cure="Draw the examples, and all else that is random, from $ARBOR_SEED.",
+        )
+    if circumstances.is_sample(before):
+        main_verdicts = [verdict for verdict in verdicts if verdict.merge and not verdict.objective]
+        if gap := _sampled_score_gap(before, main_verdicts):
+            return gap
+    for verdict in verdicts:
+        if verdict.objective and not _is_no_sample(task, verdict.objective, before):
+            return Gap(
+                condition="examples",
+                problem=f"The luck of the examples is unknown for {verdict.objective}.",
+                cure="If it is a size or a time, add it to task.exact_objectives.",
+            )
+    return None
+
+
+def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
+    if not before[0].has_sampling_error:
+        return Gap(
+            condition="examples",
+            problem="The luck of the examples is unknown: on other data the gain might vanish.",
+            cure="Print `per_example` scores; or set task.metric.exact=true for a size or a count, "
+            "task.eval.exclusive=true for a time, or task.eval.examples=fresh for a simulator.",
+        )
+    if any(verdict.example_test == "none" for verdict in verdicts):
+        return Gap(
+            condition="examples",
+            problem="The score moved, but its `per_example` scores could not be paired or didn't.",
+            cure="Print the same ids in every run, with scores whose mean is the metric.",
+        )
+    if any(verdict.example_test == "needs_groups" for verdict in verdicts):
+        return Gap(
+            condition="examples",
+            problem="Neighbouring examples gain and lose together, which could explain the gain.",
+            cure="Print `groups` beside `per_example`, to say which examples belong together.",
+        )
+    return None
+
+
+def _is_no_sample(task: Task, objective: str, before: Runs) -> bool:
+    if objective in task.exact_objectives or task.metric.exact:
+        return True
+    # Something is timed, and it is not the main metric.
+    return task.eval.exclusive and before[0].has_sampling_error
+
+
+def _runs_gap(
+    circumstances: Circumstances, before: Runs, after: Runs, verdicts: Sequence[Verdict]
+) -> Gap | None:
+    config = circumstances.config
+    is_noisy = varies(scores(before)) or varies(scores(after))
+    if config.task.metric.exact and not is_noisy:
+        return None
+    if config.gate.kind != "noise":
+        return Gap(
+            condition="runs",
+            problem=f"gate={config.gate.kind} makes no allowance for the luck of the runs.",
+            cure="Use gate=noise.",
+        )
+    if config.gate.max_repeats == 1:
+        return Gap(
+            condition="runs",
+            problem="One run can't show the luck of the runs.",
+            cure="Raise gate.max_repeats.",
+        )
+    has_main_verdict = not verdicts or any(not verdict.objective for verdict in verdicts)
+    if has_main_verdict and circumstances.is_timing(before) and not is_noisy:
+        return Gap(
+            condition="runs",
+            problem="The time is the same in every run, so its noise can't be seen.",
+            cure="Print it with more digits, or set task.metric.exact=true if it is a count.",
+        )
+    return None
+
+
+def _within_noise_gap(after: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
+    if not any(verdict.is_within_noise for verdict in verdicts):
+        return None
+    problem = "Luck could explain the gain."
+    if after[0].has_sampling_error:
+        return Gap(condition="examples", problem=problem, cure="Score more examples.")
+    return Gap(condition="runs", problem=problem, cure="Raise gate.max_repeats.")
+
+
+def _held_out_gap(circumstances: Circumstances, before: Runs) -> Gap | None:
+    if not circumstances.config.task.eval.test:
+        if not circumstances.is_sample(before):
+            return None
+        return Gap(
+            condition="held_out",
+            problem="No data was held out, so code that only suits dev would pass.",
+            cure="Set task.eval.test to a command that scores other data.",
+        )
+    if not circumstances.is_sealed:
+        return Gap(
+            condition="held_out",
+            problem="Commands ran without the sandbox, so the held-out data was not sealed.",
+            cure="Run on Linux with `sandbox` on; `arbor doctor` checks it.",
+        )
+    if circumstances.exposed:
+        names = one_line(", ".join(circumstances.exposed), 200)
+        return Gap(
+            condition="held_out",
+            problem=f"Agents could read the data that the held-out split scores: {names}.",
+            cure="Keep the held-out examples in files of their own, which dev never opens.",
+        )
+    if circumstances.has_hidden_nothing and circumstances.is_sample(before):
+        return Gap(
+            condition="held_out",
+            problem="No file was hidden, so agents could read what the held-out split scores.",
+            cure="Run a new study, which hides those files by default.",
+        )
+    return None
+
+
+def _same_conditions_gap(verdicts: Sequence[Verdict]) -> Gap | None:
+    if not any(verdict.is_against_old_runs for verdict in verdicts):
+        return None
+    return Gap(
+        condition="same_conditions",
+        problem="A winner was compared with older runs of trunk, and the machine may have changed.",
+        cure="Compare the two in turns with `arbor judge`.",
+    )
+
+
+def _review_gap(circumstances: Circumstances) -> Gap | None:
+    if not circumstances.unread or circumstances.config.task.eval.outputs:
+        return None
+    ids = one_line(", ".join(circumstances.unread), 200)
+    return Gap(
+        condition="review",
+        problem="A winner's code could print its own score, "
+        f"and the reviewer didn't read these nodes: {ids}.",
+        cure="Keep the scorer apart from that code, with task.eval.produce and task.eval.outputs.",
+    )
