@@ -118,3 +118,16 @@ def test_a_row_is_what_tells_held_out_data_from_other_text(tmp_path):
     held_out = HeldOut(tmp_path, Config(), Sharing(hidden=["hidden/"]))
     text = " ".join([*lines[2:], "name,result,date", files["test.py"]])
     assert held_out.blank(f"'a\\n{ROW}' {text}") == f"'a\\n[held out]' {text}"
+
+
+@pytest.mark.real
+def test_the_plan_of_an_evaluation_holds_no_key(tmp_path):
+    key = "sk-live-4f9a8b7c6d5e4f3a2b1c"
+    plans = []
+
+    def read_plans(tree, event):
+        plans.extend(path.read_bytes() for path in tmp_path.rglob("plan.pickle"))
+
+    project = Project(tmp_path, task={"eval": {"test": None}}, llm={"api_key": key})
+    project.run(listener=read_plans)
+    assert plans and not any(key.encode() in plan for plan in plans)
