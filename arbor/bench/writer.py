@@ -17,10 +17,12 @@ from arbor.config import Settings, Task
 from arbor.config.keys import leaves
 from arbor.config.loading.layer import union
 from arbor.errors import UsageError
+from arbor.gate.conditions import Gap
 
 MAX_TURNS = 40
 _MAX_REJECTIONS = 2  # after these, a draft is accepted with its holes
 _MAX_OUTLINE_ENTRIES = 150
+_HARNESS_CONDITIONS = ("examples", "held_out")  # the others rest on the user's settings
 
 NonEmptyText = Annotated[str, Field(min_length=1)]
 # Takes the draft's commit and its terms, and returns the audit's holes. It raises `UsageError` if
@@ -32,12 +34,20 @@ class Writer:
     """The agent that writes a harness. Its draft is measured and audited before it may finish."""
 
     def __init__(
-        self, settings: Settings, workshop: Workshop, trial: Trial, act: Callable[[str], None]
+        self,
+        settings: Settings,
+        workshop: Workshop,
+        trial: Trial,
+        act: Callable[[str], None],
+        gaps: Callable[[], list[Gap]] = list,
     ) -> None:
+        """`gaps` gives the conditions of a proof that the draft on trial misses."""
         self._task = settings.config.task
         self._workshop = workshop
         self._trial = trial
+        self._gaps = gaps
         self._rejections = 0
+        self._has_heard_of_gaps = False
         self._has_started = False
         self.meter = Unmetered()
 
@@ -63,6 +73,7 @@ class Writer:
             self._has_started = True
             files = outline(self._workshop.worktree.paths(), most=_MAX_OUTLINE_ENTRIES)
         self._rejections = 0
+        self._has_heard_of_gaps = False
 
         task = settings.config.task
         steps = {"dev", "test", "produce", "train"}
@@ -95,6 +106,7 @@ class Writer:
             guards: dict[str, dict[Literal["min", "max"], float]] | None = None,
             is_timing: bool = False,
             is_exact: bool = False,
+            has_fresh_examples: bool = False,
         ) -> str:
             """Hand in the harness.
 
@@ -119,6 +131,7 @@ class Writer:
                     "produce": produce_command,
                     "outputs": outputs or [],
                     "exclusive": is_timing,
+                    "examples": "fresh" if has_fresh_examples else None,
                 },
                 **path_settings,
             }
@@ -138,6 +151,10 @@ class Writer:
         if holes and self._rejections < _MAX_REJECTIONS:
             self._rejections += 1
             raise UsageError(render("remark", kind="holes", holes=holes))
+        gaps = [gap for gap in self._gaps() if gap.condition in _HARNESS_CONDITIONS]
+        if gaps and not self._has_heard_of_gaps:
+            self._has_heard_of_gaps = True
+            raise UsageError(render("remark", kind="unprovable", gaps=gaps))
 
 
 def _make_data_tool(workshop: Workshop) -> Tool[str]:
