@@ -4,14 +4,20 @@ import os
 import re
 import signal
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 
 from arbor.errors import ArborError, UsageError
+from arbor.gate.claim import Claim
+from arbor.handover import github
 from arbor.handover.clean import clean
 from arbor.handover.merge import merge_trunk
 from arbor.handover.ship import Shipping
+from arbor.lab import Git, experiment_ref
+from arbor.lab.dvc.experiments import DvcExperiments
 from arbor.measure.measurer import Measurer
+from arbor.study.lifecycle.repair import repair
 from tests.support.finished import CODE, SECRET, finished_study, go_on
 from tests.support.projects import Project, wait_until
 
@@ -165,6 +171,7 @@ def test_a_merge_is_finished_though_arbor_is_killed_in_the_middle(project, tmp_p
     assert not project.git("status", "--porcelain")
 
 
+@pytest.mark.heavy  # it ships twice
 def test_commits_are_signed_if_the_user_signs_and_shipping_again_keeps_them(project, home):
     signer = home / "signer"
     signer.write_text(
@@ -203,6 +210,50 @@ def test_clean_and_ship_leave_the_branches_that_the_user_has_committed_to(projec
     assert not project.git("branch", "--list", "research/x/n[12]")
 
 
+def test_repair_stops_at_a_trunk_with_the_users_commit_until_that_has_another_name(project):
+    project.git("switch", "-q", TRUNK)
+    own = commit(project, {"NOTES": "Polished\n"})
+    with project.session().journal.open("a") as journal:
+        journal.write("damaged\ndamaged\n")
+    with pytest.raises(UsageError, match="git branch -m"):
+        repair(project.session())
+    project.git("branch", "-m", TRUNK, "mine")
+    repair(project.session())
+    assert project.git("rev-parse", "mine", TRUNK).split() == [
+        own,
+        project.session().load().trunk.commit,
+    ]
+
+
+def test_a_node_that_is_recorded_again_leaves_a_branch_that_the_user_has_moved(project):
+    git = Git(project.path)
+    base = project.git("rev-parse", "HEAD")
+    store = DvcExperiments(git, project.path / ".git", base, Mock(), project.path / "clone")
+    project.git("branch", "-f", "research/x/n1", project.git("commit-tree", "-m", "Own", "HEAD:"))
+    for node in ("n1", "n2"):
+        store.record(f"x-{node}", base, f"research/x/{node}")
+    assert project.git("log", "-1", "--format=%s", "research/x/n1") == "Own"
+    assert (
+        project.git("rev-parse", "research/x/n2", experiment_ref(base, "x-n1")).split()
+        == [base] * 2
+    )
+
+
+def test_the_stub_stays_once_it_holds_the_users_settings(project):
+    project.write({".dvc/config.local": "[remote]"})
+    list(clean(project.session(), branches=False, experiments=False, stub=True))
+    assert read(project, ".dvc/config.local") == "[remote]"
+
+
+def test_an_unproven_result_gets_a_request_only_with_consent(project, monkeypatch):
+    monkeypatch.setattr(Claim, "is_proven", False)
+    monkeypatch.setattr(github, "check_gh", Mock())
+    monkeypatch.setattr(github, "open_request", Mock(return_value="It is open."))
+    code, output = project.arbor("ship", "--no-ablation", "--pr")
+    assert code == 2 and "--yes" in output and "It is open." not in output
+    assert "It is open." in project.arbor("ship", "--no-ablation", "--pr", "--yes")[1]
+
+
 def test_ctrl_c_during_ship_says_how_to_go_on(project, monkeypatch):
     measure = Measurer.measure
 
@@ -216,6 +267,7 @@ def test_ctrl_c_during_ship_says_how_to_go_on(project, monkeypatch):
     assert not project.git("branch", "--list", SHIP)
 
 
+@pytest.mark.heavy  # it needs a study of its own
 def test_a_result_that_is_worse_is_taken_only_with_anyway(tmp_path):
     task = {"metric": {"exact": True}, "eval": {"final": "sh eval.sh final"}}
     project = Project(tmp_path, task=task, gate={"kind": "noise"})

@@ -5,6 +5,9 @@ import signal
 
 import pytest
 
+from arbor.bench.adoption import adopt
+from arbor.bench.harness import commit_on_trial
+from arbor.bench.project_file import ProjectFile
 from arbor.errors import UsageError
 from arbor.lab.repo import trial_data
 from arbor.lab.repo.trial_data import TrialData
@@ -76,7 +79,7 @@ def test_the_earlier_data_comes_back_by_itself_after_a_kill(project):
     assert contents(project.path / DATA) == FIRST
 
 
-@pytest.mark.parametrize("next_command", ["check", "bench"])
+@pytest.mark.parametrize("next_command", [pytest.param("check", marks=pytest.mark.heavy), "bench"])
 def test_after_a_crash_of_the_machine_the_next_command_brings_it_back(
     project, monkeypatch, next_command
 ):
@@ -89,6 +92,19 @@ def test_after_a_crash_of_the_machine_the_next_command_brings_it_back(
         with TrialData(project.path) as data:
             fill(data, SECOND)
     assert contents(project.path / DATA) == FIRST
+
+
+def test_settings_that_were_edited_during_the_trial_stop_the_commit(project):
+    settings = ProjectFile(project.path, {"eval": {"dev": "true"}}, None)
+    commit = commit_on_trial(project.path, {"arbor-bench/score.py": ""}, [], "Add it")
+    project.write({"arbor.yaml": "seed: 7\n"})
+    before = project.users_state()
+    with TrialData(project.path) as data:
+        fill(data, SECOND)
+        with pytest.raises(UsageError, match="edited meanwhile"):
+            adopt(project.path, commit, "Add it", data, settings)
+    assert (project.users_state(), contents(data.folder)) == (before, FIRST)
+    assert (project.path / "arbor.yaml").read_text() == "seed: 7\n"
 
 
 def test_no_other_command_evaluates_on_a_trials_data(project, monkeypatch):
