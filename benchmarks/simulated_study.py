@@ -147,7 +147,9 @@ class SimulatedStudy:
             trunk.later_runs or trunk.held_out_runs,
         )
         return make_claim(
-            Circumstances(self._config, is_sealed=True, jitter=self._jitter),
+            Circumstances(
+                self._config, is_sealed=True, rule=self._config.gate.kind, jitter=self._jitter
+            ),
             self._objective,
             "test",
             before,
@@ -155,6 +157,7 @@ class SimulatedStudy:
             [move.verdict for move in self._moves],
             at_the_gate=(baselines_runs, trunk.held_out_runs),
             earlier=self._other_scores(self.baseline, trunk),
+            selection_bias=sum(commit.verdict.flattery for commit in self.merged),
         )
 
     def _try_pile(self, is_last: bool) -> None:

@@ -11,6 +11,7 @@ one candidate in ten gains 6 on dev alone and truly loses 0.5.
 import argparse
 import math
 import random
+from functools import cache
 from statistics import fmean
 
 import numpy as np
@@ -64,6 +65,7 @@ class World:
         return self._make_commit(parent.true_score + effect, luck, is_no_op=effect == 0)
 
     def _make_commit(self, true_gain: float, luck: np.ndarray, is_no_op: bool) -> Commit:
+        @cache  # a seed gives the same run again
         def evaluate(split: str, seed: int) -> Sample:
             if self._noise == SEEDS:
                 return Sample(BASELINE_SCORE + true_gain + self._rng.normal())

@@ -156,16 +156,17 @@ def make_claim(
     *,
     at_the_gate: tuple[Sequence[Sample], Sequence[Sample]] | None = None,
     earlier: Sequence[Sequence[float]] = (),
+    selection_bias: float = 0,
 ) -> Claim:
     """Return the claim that two commits' runs support. Without a verdict, nothing is proven.
 
     `at_the_gate` are all their runs on the split of the verdicts, where `before` and `after` are
-    others. `earlier` holds other commits' scores, which show how noisy a run is.
+    others. `earlier` and `selection_bias` are for `gain_interval`.
     """
     task = circumstances.config.task
     gate_before, gate_after = at_the_gate or (before, after)
     gaps = conditions.gaps(circumstances, gate_before, gate_after, verdicts)
-    estimate = gain_interval(objective, before, after, earlier)
+    estimate = gain_interval(objective, before, after, earlier, selection_bias)
     interval = estimate.interval
     if not at_the_gate and verdicts and verdicts[-1].interval and not verdicts[-1].objective:
         interval = verdicts[-1].interval

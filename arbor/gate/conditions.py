@@ -39,6 +39,7 @@ class Circumstances:
 
     config: Config
     is_sealed: bool  # every command ran in the sandbox
+    rule: str = "noise"  # the `gate.kind` of the verdicts. Outside a study it is always this one
     exposed: Sequence[str] = ()  # held-out files that agents could read
     has_hidden_nothing: bool = False  # and nobody looked for files to hide
     unread: Sequence[str] = ()  # winners that the reviewer should have read, and didn't
@@ -163,10 +164,10 @@ def _runs_gap(
     is_noisy = varies(scores(before)) or varies(scores(after))
     if config.task.metric.exact and not is_noisy:
         return None
-    if config.gate.kind != "noise":
+    if circumstances.rule != "noise":
         return Gap(
             condition="runs",
-            problem=f"gate={config.gate.kind} makes no allowance for the luck of the runs.",
+            problem=f"gate={circumstances.rule} makes no allowance for the luck of the runs.",
             cure="Use gate=noise.",
         )
     if config.gate.max_repeats == 1:

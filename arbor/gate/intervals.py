@@ -51,10 +51,12 @@ def gain_interval(
     before: Sequence[Sample],
     after: Sequence[Sample],
     earlier: Sequence[Sequence[float]] = (),
+    selection_bias: float = 0,
 ) -> Estimate:
     """Estimate the gain between two commits, with a two-sided confidence interval.
 
     Each commit has at least one run. `earlier` holds other commits' scores on the same split.
+    `selection_bias` is what choosing on these examples has added, and lowers the lower end.
     """
     scores_before = scores(before)
     scores_after = scores(after)
@@ -76,4 +78,5 @@ def gain_interval(
     margin = math.hypot(run_margin, sampling_margin)
     if not math.isfinite(abs(mean_gain) + margin):  # a diverged score can overflow
         return Estimate(mean_gain)
-    return Estimate(mean_gain, (mean_gain - margin, mean_gain + margin), CONFIDENCE)
+    lowest = mean_gain - margin - selection_bias
+    return Estimate(mean_gain, (lowest, mean_gain + margin), CONFIDENCE)

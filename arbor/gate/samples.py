@@ -29,6 +29,7 @@ def circumstances_of(tree: Tree) -> Circumstances:
     return Circumstances(
         config=tree.config,
         is_sealed=tree.sealed,
+        rule=tree.config.gate.kind,
         exposed=tree.sharing.exposed,
         has_hidden_nothing=upgrade.has_hidden_nothing(tree.started, tree.config),
         unread=[node.id for node in tree.merged if node.is_unread],

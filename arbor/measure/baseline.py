@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from statistics import fmean
 
 from arbor.config import Config
@@ -78,7 +79,8 @@ class Baseline:
         seconds = fmean(run.seconds for run in self._node.runs(self._task.gate_split))
         evidence = self._evidence()
         cost = self._rule.cost(evidence, seconds)
-        return f"{cost}\n{reach(self._store.circumstances, evidence)}"
+        in_a_study = replace(self._store.circumstances, rule=self._config.gate.kind)
+        return f"{cost}\n{reach(in_a_study, evidence)}"
 
     def _gate_runs(self) -> list[Measurement]:
         purposes = ("trunk", "screen") if self._rule.counts_dev_run else ("trunk",)

@@ -32,7 +32,7 @@ def number(score, noise=0, **fields):
 
 def circumstances(settings=None, **facts):
     config = Config.model_validate(merged({"task": {"eval": {"test": "t"}}}, settings or {}))
-    return Circumstances(config, **{"is_sealed": True} | facts)
+    return Circumstances(config, rule=config.gate.kind, **{"is_sealed": True} | facts)
 
 
 def claim(before, after, settings=None, verdict=CLEAR, **facts):

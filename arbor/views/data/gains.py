@@ -90,7 +90,8 @@ def gains(tree: Tree, session: Session) -> list[Gain]:
         new = mean_of(pair.after)
         gain = 0 if is_close(old, new) else tree.objective.gain(old, new)
         percent = 100 * gain / abs(old) if old else None
-        interval, words = certainty(session, tree, pair.before, pair.after)
+        bias = selection_bias(tree, pair.split)
+        interval, words = certainty(session, tree, pair.before, pair.after, bias)
         runs = (len(pair.before), len(pair.after))
         rows.append(Gain(pair.label, pair.role, old, new, gain, percent, runs, interval, words))
     return rows
@@ -101,7 +102,11 @@ def mean_of(runs: list[Measurement]) -> float:
 
 
 def certainty(
-    session: Session, tree: Tree, before: list[Measurement], after: list[Measurement]
+    session: Session,
+    tree: Tree,
+    before: list[Measurement],
+    after: list[Measurement],
+    bias: float = 0,
 ) -> tuple[Interval | None, str]:
     """Return the confidence interval of the gain between these runs, and the same in words."""
     if not before or not after or after[0].split not in (gate_split(tree), "final"):
@@ -117,8 +122,15 @@ def certainty(
         return None, "the luck of the examples is unknown"
 
     earlier = other_scores(tree, after[0].split)
-    estimate = gain_interval(tree.objective, samples_before, samples_after, earlier)
+    estimate = gain_interval(tree.objective, samples_before, samples_after, earlier, bias)
     return estimate.interval, wording.interval(estimate.interval, estimate.confidence)
+
+
+def selection_bias(tree: Tree, split: Split) -> float:
+    """Return what carrying changes for their scores on this split has added to trunk's gain."""
+    if split != gate_split(tree):
+        return 0
+    return sum(node.verdict.flattery for node in tree.merged if node.verdict)
 
 
 def other_scores(tree: Tree, split: Split) -> list[list[float]]:

@@ -9,7 +9,7 @@ from arbor.gate.samples import as_samples, circumstances_of
 from arbor.tree import MissingEvidence, RunFiles, Session, Split, Tree
 from arbor.views.data import wording
 from arbor.views.data.claim_text import Change, changes, describe_changes
-from arbor.views.data.gains import RunPair, other_scores, run_pairs
+from arbor.views.data.gains import RunPair, other_scores, run_pairs, selection_bias
 from arbor.views.data.summary import gate_split, score
 
 _LOST_FILES = Gap(
@@ -100,4 +100,5 @@ def _claim(tree: Tree, pair: RunPair, files: RunFiles | None) -> Claim:
         [move.verdict for move in tree.moves],
         at_the_gate=(baseline_at_the_gate, trunk_at_the_gate),
         earlier=other_scores(tree, pair.split),
+        selection_bias=selection_bias(tree, pair.split),
     )
