@@ -84,7 +84,11 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("program", ["claude_code", "codex"])
+@pytest.mark.parametrize(
+    ("program", "backend"),
+    [("claude_code", "landlock"), ("codex", "bubblewrap")],
+    indirect=["backend"],
+)
 def test_one_sentence_is_shipped_with_no_key_past_a_usage_limit(tmp_path, home, backend, program):
     project = Project(tmp_path, {"score.py": SCORE}, ignored={"held_out.csv": HELD_OUT})
     model = CuriousModel(tmp_path)

@@ -1,12 +1,12 @@
 """A read-only agent that drafts the contract: how a goal can be measured in a repository."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from arbor.agents.intake.files import IntakeFiles
-from arbor.agents.llm import Agent, Tool, connect, outline, read_tool, search_tool
+from arbor.agents.llm import Agent, Arguments, Tool, connect, outline, read_tool, search_tool
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import waiting_aloud
 from arbor.config import Config, Settings
@@ -44,6 +44,8 @@ _KEY_BY_ARGUMENT = {
     "outputs": "task.eval.outputs",
     "eval_timeout": "task.eval.timeout",
     "is_timing": "task.eval.exclusive",
+    "is_exact": "task.metric.exact",
+    "examples": "task.eval.examples",
     "guards": "task.guards",
     "protected": "task.protected",
     "editable": "task.editable",
@@ -55,6 +57,21 @@ _KEY_BY_ARGUMENT = {
     "dollars": "budget.cost",
 }
 _EVALUATION_COMMANDS = ("dev_command", "test_command", "final_command")
+
+
+class Bounds(Arguments):
+    """A guard. `worse_by` is a number or a percentage, and needs `direction`."""
+
+    min: float | None = None
+    max: float | None = None
+    worse_by: float | str | None = None
+    direction: Literal["maximize", "minimize"] | None = None
+
+    @model_validator(mode="after")
+    def _check_direction(self) -> Self:
+        if self.worse_by is not None and not self.direction:
+            raise ValueError("worse_by needs direction, which says which way is better")
+        return self
 
 
 class Intake:
@@ -115,7 +132,9 @@ def _propose_tool(files: IntakeFiles, accept: Callable[[Terms], None]) -> Tool[N
         outputs: Paths = None,
         eval_timeout: float | None = None,
         is_timing: bool | None = None,
-        guards: dict[str, dict[Literal["min", "max"], float]] | None = None,
+        is_exact: bool | None = None,
+        examples: int | Literal["fresh"] | None = None,
+        guards: dict[str, Bounds] | None = None,
         protected: Paths = None,
         editable: Paths = None,
         hidden: Paths = None,
@@ -174,7 +193,8 @@ def _as_terms(arguments: dict[str, Any]) -> Terms:
         terms[_config_key(name)] = value
     # Each bound is a term of its own, so that the bounds that were left out stay as they are.
     if terms.get(_GUARDS):
-        guards = terms.pop(_GUARDS)
+        given = terms.pop(_GUARDS)
+        guards = {name: bounds.model_dump(exclude_none=True) for name, bounds in given.items()}
         terms.update(leaves(guards, _GUARDS))
     return terms
 
