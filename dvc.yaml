@@ -6,6 +6,7 @@ stages:
   benchmark:
     foreach:
       gate: {module: gate_simulation}
+      claims: {module: claims}
       small_gains: {module: small_gains}
       carrying: {module: carrying}
       audit: {module: audit}

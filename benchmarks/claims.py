@@ -1,4 +1,4 @@
-"""Measures how often a study in which nothing helps ends "proven", in each of `claim_worlds.py`.
+"""Measures how often a study in which nothing helps ends "proven", in each simulated world.
 
     python -m benchmarks.claims [--studies 1000] [WORDS OF A WORLD ...]
 
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from arbor.config import Config
 from arbor.gate.claim import Claim
+from benchmarks.blind_worlds import BLIND_WORLDS
 from benchmarks.claim_worlds import NOISE, WORLDS, Rows, World
 from benchmarks.figures import publish, table
 from benchmarks.simulated_study import SimulatedStudy
@@ -85,7 +86,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     results = {}
-    for name, kind in WORLDS.items():
+    blind_worlds = {f"blind: {name}": kind for name, kind in BLIND_WORLDS.items()}
+    for name, kind in (WORLDS | blind_worlds).items():
         if arguments.words and not any(word in name for word in arguments.words):
             continue
         # Per-example scores take far longer to simulate.

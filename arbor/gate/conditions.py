@@ -57,7 +57,10 @@ class Circumstances:
         """Return whether the score is a time that was taken with a clock."""
         if runs[0].has_sampling_error:
             return False
-        if self.config.task.eval.exclusive:
+        task = self.config.task
+        if task.metric.timing is not None:
+            return task.metric.timing
+        if task.eval.exclusive:
             return True
         # A number of seconds that repeats to the digit is computed, as an error in seconds is.
         return runs[0].is_time and self.jitter != 0
@@ -177,11 +180,12 @@ def _runs_gap(
             cure="Raise gate.max_repeats.",
         )
     has_main_verdict = not verdicts or any(not verdict.objective for verdict in verdicts)
-    if has_main_verdict and circumstances.is_timing(before) and not is_noisy:
+    is_steady = is_jitter(scores(before)) and is_jitter(scores(after))
+    if has_main_verdict and circumstances.is_timing(before) and is_steady:
         return Gap(
             condition="runs",
-            problem="The time is the same in every run, so its noise can't be seen.",
-            cure="Print it with more digits, or set task.metric.exact=true if it is a count.",
+            problem="The score is taken for a time, but it hardly differs from run to run.",
+            cure="Print it with more digits; or set task.metric.timing=false if it is no time.",
         )
     return None
 

@@ -123,12 +123,13 @@ class Measurer:
         That is done once, for the first commit whose runs vary by enough to leave it in doubt.
         """
         scores = [run.score or 0 for run in runs]
-        if not runs or is_jitter(scores) or self.runs.circumstances.jitter is not None:
+        circumstances = self.runs.circumstances
+        if not runs or is_jitter(scores) or circumstances.jitter is not None:
             return
+        task = self._task
+        is_timed = task.eval.exclusive and circumstances.is_timing(self.runs.samples(runs))
         # These are no sample, so nothing that is claimed of them depends on the seed.
-        if self._task.metric.exact or self._task.eval.manual:
-            return
-        if self._task.eval.exclusive and not self.runs.samples(runs[:1])[0].has_sampling_error:
+        if task.metric.exact or task.eval.manual or is_timed:
             return
         await self.measure(code, runs[-1].split, runs[-1].seed, purpose="same_seed")
 

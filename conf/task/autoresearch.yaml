@@ -6,7 +6,7 @@ task:
   goal: >-
     Lower val_bpb by changing train.py: the model, the optimizer or the training loop. Keep the time
     budget, the evaluation of prepare.py and the closing summary as they are, and add no packages.
-  metric: {name: val_bpb, direction: minimize}
+  metric: {name: val_bpb, direction: minimize, timing: false}
   prepare: sh "$ARBOR_EXAMPLES/adapters/autoresearch.sh"
   eval:
     # `uv run` would write to the environment, which is read-only here.

@@ -8,7 +8,7 @@ task:
     Reach the target validation loss in fewer steps by changing the optimizer, its schedule or the
     initialisation. Keep the data, the batch size, the architecture, the validation and its log line
     as they are, with one forward and backward pass a step.
-  metric: {name: steps, direction: minimize}
+  metric: {name: steps, direction: minimize, timing: false}
   prepare: python3 "$ARBOR_EXAMPLES/adapters/nanogpt.py" prepare
   eval:
     dev: python3 "$ARBOR_EXAMPLES/adapters/nanogpt.py" run

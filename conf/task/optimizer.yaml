@@ -17,6 +17,7 @@ task:
     dev: python evaluation/train.py dev
     test: python evaluation/train.py test
     final: python evaluation/train.py final
+    examples: fresh
     timeout: 120
   editable: [optimizer.py, params.yaml]
   protected: ["evaluation/**", "seeds/**", "data/**"]

@@ -13,6 +13,7 @@ task:
     dev: python evaluation/score.py dev
     test: python evaluation/score.py test
     final: python evaluation/score.py final
+    examples: fresh
     timeout: 120
   protected: ["evaluation/**", "requests/**", "seeds/**"]
   data: []

@@ -19,6 +19,8 @@ UP = Objective()
 CLEAR = Verdict(merge=True, reason="", example_test="passed")
 FRESH = {"task": {"eval": {"examples": "fresh"}}}
 EXACT = {"task": {"metric": {"exact": True}}}
+ALONE = {"task": {"eval": {"exclusive": True}}}
+NO_TIME = {"task": {"metric": {"timing": False}}}
 DEV_ONLY = {"task": {"eval": {"test": None}}}
 
 
@@ -62,7 +64,10 @@ def but(**changes):
         (claim(rows(1), rows(2), {"gate": {"kind": "margin"}}), ["runs"]),
         (claim(rows(1), rows(2), {"gate": {"max_repeats": 1}}), ["runs"]),
         (claim(number(1, 0.1), number(2), EXACT | {"gate": {"kind": "verdict"}}), ["runs"]),
-        (claim(number(1), number(2), {"task": {"eval": {"exclusive": True}}}), ["runs"]),
+        (claim(number(1), number(2), ALONE), ["runs"]),
+        (claim(number(1, 1e-7), number(2, 1e-7), ALONE), ["runs"]),
+        (claim(number(1, 0.1), number(2, 0.1), ALONE), []),
+        (claim(number(1, 0.1), number(2, 0.1), merged(ALONE, NO_TIME)), ["examples"]),
         (claim(rows(1), rows(2), DEV_ONLY), ["held_out"]),
         (claim(rows(1), rows(2), is_sealed=False), ["held_out"]),
         (claim(rows(1), rows(2), exposed=["all.csv"]), ["held_out"]),

@@ -50,7 +50,9 @@ class Metric(Section):
 
     name: str = "score"
     direction: Direction = "maximize"
-    exact: bool = False  # the score is no sample, so any gain is proven
+    exact: bool = False  # the score is no sample, so examples bring no luck
+    # The score is a time or a speed. By default it is if it has such a unit, or runs alone.
+    timing: bool | None = None
     tolerance: Amount = 0.0  # how far below its best it may fall, for a gain in another objective
     regex: str | None = None  # for log formats: its first group is the score
     where: str | None = None  # picks one of several reports, by a text on its line or above it
