@@ -35,3 +35,13 @@ def test_a_job_that_may_have_ended_well_is_waited_for_longer_than_nfs_hides_a_fi
         clock.now += 1
     assert seconds <= clock.now <= seconds + 8
     assert {"--all", "--clusters=far"} <= set(commands[0])
+
+
+def test_an_outage_of_squeue_is_told_once_and_loses_no_job(monkeypatch, caplog):
+    monkeypatch.setattr(slurm, "_check_programs", lambda: None)
+    cluster = slurm.SlurmCompute(Config(compute={"kind": "slurm"}), "x")
+    monkeypatch.setattr(cluster, "_call", lambda *command: None)
+    cluster._update_listing()
+    cluster._update_listing()
+    assert caplog.text.count("squeue failed") == 1
+    assert cluster.is_active("7")

@@ -73,6 +73,7 @@ class SlurmCompute:
         self._listing = _Listing(asked_at=-math.inf, states={})
         self._asking: threading.Thread | None = None
         self._asked_at = -math.inf
+        self._is_answering = True  # squeue, when it was last asked
         self._last_seen_alive: dict[str, float] = {}
         _check_programs()
         self._submitit = _import_submitit()
@@ -149,6 +150,9 @@ class SlurmCompute:
         states = self._list_jobs("--states=all")
         if states is not None:  # a controller that doesn't answer has lost no job
             self._listing = _Listing(asked_at, states)
+        elif self._is_answering:
+            log.warning("squeue failed. Arbor keeps asking, and waits for its jobs meanwhile.")
+        self._is_answering = states is not None
 
     def _list_jobs(self, *flags: str) -> dict[str, str] | None:
         """Return the state of each of the study's jobs, hidden partitions included."""

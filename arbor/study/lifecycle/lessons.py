@@ -1,5 +1,7 @@
 """Collects what earlier studies of the same repository and goal have learnt."""
 
+from collections.abc import Callable
+
 from arbor.errors import ArborError
 from arbor.text import one_line
 from arbor.tree import ROOT, AgentView, Session, list_sessions
@@ -10,7 +12,9 @@ _MAX_PRUNED = 8
 _MAX_LOST = 8
 
 
-def earlier_lessons(session: Session, goal: str) -> dict[str, list[str]]:
+def earlier_lessons(
+    session: Session, goal: str, say: Callable[[str], None]
+) -> dict[str, list[str]]:
     """Return the lessons of the latest studies, by their names. They hold nothing held out."""
     lessons: dict[str, list[str]] = {}
     for earlier in reversed(list_sessions(session.repo)):
@@ -21,7 +25,8 @@ def earlier_lessons(session: Session, goal: str) -> dict[str, list[str]]:
         try:
             tree = earlier.load()
             view = AgentView(tree)
-        except ArborError:  # damaged, or from a newer release: no reason to refuse this study
+        except ArborError as error:  # damaged, or newer: no reason to refuse this study
+            say(f"No lessons come from study {earlier.name}: {error}")
             continue
         if tree.started.pulled_from:  # its words could be anyone's
             continue

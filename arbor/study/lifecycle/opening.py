@@ -89,7 +89,9 @@ async def _begin(
     preparation.check_held_out_exists(lab.project)
     await in_thread(check_seal, lab.project, lab.seal, session.path, lab.work.path)
 
-    earlier = earlier_lessons(session, config.task.goal) if config.coordinator.lessons else {}
+    earlier = {}
+    if config.coordinator.lessons:
+        earlier = earlier_lessons(session, config.task.goal, printed.append)
     lessons = [lesson for lessons in earlier.values() for lesson in lessons]
     ledger.add(
         ev.Started(
