@@ -51,7 +51,13 @@ def _smallest_gain(config: Config, evidence: Evidence) -> str:
     examples = runs[0].examples
     if examples:
         needed = _fewest_improved_examples(alpha, corrects_for_continuity=gate.carry)
-        total = _count(runs[0])
+        count = _independent_examples(runs[0])
+        total = f"{count:,} groups of examples" if runs[0].groups else f"{count:,} examples"
+        if count < needed:
+            return (
+                f"No gain can merge: that takes at least {needed} that get better, and there are "
+                f"only {total}. Score more, or set task.metric.exact=true if they are no sample."
+            )
         note = f"at least {needed} of the {total} must get better, and more if some get worse"
         right_answers = sum(examples.values())
         is_right_or_wrong = set(examples.values()) <= {0, 1}
@@ -64,13 +70,11 @@ def _smallest_gain(config: Config, evidence: Evidence) -> str:
     return _describe(margins, note, gate.carry)
 
 
-def _count(run: Sample) -> str:
-    """Say how many independent examples a run has."""
-    examples = run.examples or {}
-    if not run.groups:
-        return f"{len(examples):,} examples"
-    ungrouped = len(examples) - len(run.groups)
-    return f"{len(set(run.groups.values())) + ungrouped:,} groups of examples"
+def _independent_examples(run: Sample) -> int:
+    """Return how many examples a run has, with each group counted as one."""
+    groups = run.groups or {}
+    ungrouped = len(run.examples or {}) - len(groups)
+    return len(set(groups.values())) + ungrouped
 
 
 def _run_margin(deviation: float, alpha: float, max_repeats: int) -> float:

@@ -163,6 +163,8 @@ def test_what_will_be_missing_is_said_from_the_baselines_runs():
     words = reach(circumstances(DEV_ONLY), Evidence(UP, number(1, 0.1)))
     assert "per_example" in words and "task.eval.test" in words
     assert "smallest gain" in reach(circumstances(), Evidence(UP, rows(1)))
+    in_threes = rows(1, groups={str(n): str(n % 3) for n in range(30)})
+    assert "only 3 groups" in reach(circumstances(), Evidence(UP, in_threes))
 
 
 def test_the_interval_of_a_large_even_gain_is_narrow():
