@@ -18,7 +18,7 @@ def replay_with_renames(git: Git, before: str, after: str, onto: str) -> Replaye
     """
     ours = _renames(git, before, after)
     theirs = _renames(git, before, onto)
-    clashes = []
+    clashes: list[str] = []
     if ours or theirs:
         sides = [_files(git, tree) for tree in (before, after, onto)]
         moves, clashes = _agreed_moves(ours, theirs, *sides)

@@ -15,12 +15,13 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from filelock import FileLock
+
 from arbor.errors import UsageError
 from arbor.lab.repo import atomic
 from arbor.lab.repo.git import NULL_HASH, Git
 from arbor.lab.repo.preflight import ignore_contents
 from arbor.lab.untrusted import remove_tree
-from arbor.lab.work_folder import repository_lock
 from arbor.tree import SESSIONS
 
 SET_ASIDE = Path(".arbor/set-aside")  # the user's files that were in the way
@@ -247,7 +248,7 @@ class Written:
 
     def _record(self, states: Mapping[str, State], keeps_earlier: bool) -> None:
         ignore_contents(self._repo / SESSIONS)
-        with repository_lock(self._repo, "written"):
+        with FileLock(self._repo / _RECORD.with_suffix(".lock")):
             record = self._load()
             for key, state in states.items():
                 if not keeps_earlier:
