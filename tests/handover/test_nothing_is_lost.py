@@ -178,6 +178,11 @@ def play(tmp_path_factory, tmp_path, monkeypatch):
             killed_at = rng.randint(1, 20 if command[0] == "bench" else 6)
             codes.append(run_and_check(user, remote, command, rng.choice([None, killed_at])))
             check_benchmark_has_its_own_data(owner)
+
+        # However short the game, it ends with the command that deletes the most.
+        for user in (owner, colleague):
+            user.commit_on_a_branch_of_the_study()
+            assert run_and_check(user, remote, ["clean", "--branches", "--yes"], None) == 0
         return codes
 
     return play
