@@ -147,6 +147,17 @@ def test_report_is_written_again_and_a_copy_takes_its_chart(tmp_path, arbor):
     assert (tmp_path / "for you-scores.svg").read_text(encoding="utf-8").startswith("<svg")
 
 
+def test_a_report_that_someone_has_edited_is_kept_when_it_is_written_again(tmp_path, arbor):
+    report = journals.small(tmp_path).session.path / "REPORT.md"
+    arbor("report", report.parent)
+    arbor("report", report.parent)
+    assert not (tmp_path / ".arbor/set-aside").exists()
+    report.write_text("My notes")
+    arbor("report", report.parent)
+    (copy,) = tmp_path.glob(".arbor/set-aside/*/REPORT.md")
+    assert copy.read_text() == "My notes" and "## Result" in report.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_report_reads_an_arbor_agent_tree_by_name_or_path(tmp_path, arbor, encoding):
     path = tmp_path / ".arbor/sessions/old/.coordinator/idea_tree.json"

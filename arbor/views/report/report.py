@@ -1,12 +1,14 @@
 """`REPORT.md` and the files beside it: what a researcher would forward."""
 
 import json
+import logging
 import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from arbor.lab.repo.written import Written
 from arbor.tree import PICTURE, Node, Session, Tree
 from arbor.views.data import gate_split, score
 from arbor.views.data.files import dev_run_file, is_png
@@ -21,6 +23,8 @@ _REPORT = "REPORT.md"
 _CHART = "scores.svg"
 _MAX_LISTED = 25  # nodes of one kind; the rest are in tree.json
 
+log = logging.getLogger(__name__)
+
 
 def write_report(session: Session) -> Path:
     """Write the report, its pictures and its JSON files in the study's folder. Return its path."""
@@ -34,13 +38,24 @@ def write_report(session: Session) -> Path:
         "run_stats.json": _json_text(overview(tree, conclusion.lead) | asdict(conclusion)),
         _CHART: chart(tree),
         **fronts,
-        _REPORT: _report_text(tree, conclusion, list(pictures), list(fronts)),
     }
     for name, picture in pictures.items():
         (session.path / name).write_bytes(picture)
     for name, text in texts.items():
         (session.path / name).write_text(text, encoding="utf-8")
-    return session.path / _REPORT
+    report = session.path / _REPORT
+    text = _report_text(tree, conclusion, list(pictures), list(fronts))
+    _replace_report(Written(session.repo), report, text.encode())
+    return report
+
+
+def _replace_report(written: Written, report: Path, content: bytes) -> None:
+    """Write the report, and keep a copy of the one that is there if someone has edited it."""
+    if not written.may_replace(report) and report.read_bytes() != content:
+        (copy,) = written.set_aside(report.parent, [report.name])
+        log.warning("%s was not as Arbor left it, so it is kept as %s.", report.name, copy)
+        report.unlink()
+    written.write_file(report, content)
 
 
 def copy_report(report: Path, target: Path) -> None:
