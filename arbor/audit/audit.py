@@ -64,7 +64,9 @@ async def audit(
         prober = Prober(testbed, time_limit)
         findings = prober.findings
         await _run_probes(prober)
-        if has_model and (model == "always" or not findings.holes):
+        open_doubts = {each.name for each in findings.suspicions} - set(config.task.dismissed)
+        seems_sound = not findings.holes and not open_doubts
+        if has_model and (model == "always" or seems_sound):
             prober.set_time_limit(math.inf)  # a model has only a few probes
             await model_probes.run(prober, config)
 
