@@ -69,6 +69,7 @@ def read_predictions(path: str | Path, input_file: str | Path, row_count: int) -
     for place, title in enumerate(header):
         if place != places[0]:
             others[title] = [row[place] for row in rows]
+    inputs.update(renamed_ids(others, inputs, input_file))
     order = order_by_ids(others, inputs, name) or order_by_row_numbers(others, inputs, name)
     return [rows[index][places[0]] for index in order or range(row_count)]
 
@@ -85,6 +86,25 @@ def prediction_columns(titles: list[str], inputs: dict[str, list[str]]) -> list[
     return [place for place, title in enumerate(titles) if title not in known]
 
 
+def renamed_ids(
+    columns: dict[str, list[str]], inputs: dict[str, list[str]], input_file: str | Path
+) -> dict[str, list[str]]:
+    """Return the input's columns that stand beside the predictions under another title."""
+    with Path(input_file).open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.DictReader(file)
+        first_row = {title.casefold(): normalize(cell) for title, cell in next(reader).items()}
+    found = {}
+    for title, cells in columns.items():
+        values = set(map(normalize, cells))
+        if title.casefold() in inputs or len(values) < len(cells):
+            continue
+        likely = [name for name, value in first_row.items() if value in values]
+        for given in read_columns(input_file, likely).values():
+            if set(map(normalize, given)) == values:
+                found[title.casefold()] = given
+    return found
+
+
 def order_by_ids(
     columns: dict[str, list[str]], inputs: dict[str, list[str]], name: str
 ) -> list[int] | None:
@@ -99,11 +119,13 @@ def order_by_ids(
             continue
         values = [normalize(cell) for cell in cells]
         expected = [normalize(cell) for cell in inputs[title.casefold()]]
-        if Counter(values) == Counter(expected):
+        counts = Counter(expected)
+        lacks_some_ids = len(counts) == len(expected) and set(values) < counts.keys()
+        if Counter(values) == counts:
             written.append(values)
             given.append(expected)
         # A model may well write a feature that it has scaled or filled in.
-        elif ID_TITLE.fullmatch(title):
+        elif ID_TITLE.fullmatch(title) or lacks_some_ids:
             sys.exit(
                 f"The values of {title} in {name} are not those of the input, "
                 "so the rows don't line up. Write each as it was given, once."

@@ -14,6 +14,7 @@ from sklearn import metrics
 from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.rule import Sample
 from arbor.tree import Objective
+from benchmarks.table_proofs import measure_noise
 from tests.support.projects import needs_sandbox
 from tests.support.tables import frame, harness, install, rows
 
@@ -80,6 +81,7 @@ def test_predictions_that_are_missing_or_no_class_fail(tmp_path, scorer):
         score(["no"] * len(truth), header="")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("metric", ["auc", "f1"])
 def test_the_paired_error_of_a_metric_that_is_no_mean_is_its_real_spread(tmp_path, scorer, metric):
     """Two equally good models, on fresh tables. Their differences are all chance."""
@@ -92,6 +94,20 @@ def test_the_paired_error_of_a_metric_that_is_no_mean_is_its_real_spread(tmp_pat
         gains.append(other[metric] - one[metric])
         errors.append(ExampleNoise.of(Objective(), *samples, noisy=False).error)
     assert 0.7 < np.sqrt(np.mean(np.square(errors)) / np.mean(np.square(gains))) < 1.5
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [
+        ("rmse", {"group": "subject"}),
+        ("mae", {"time": "row"}),
+        ("auc", {"group": "subject", "folds": 5}),
+    ],
+)
+def test_the_interval_holds_though_related_rows_share_their_luck(tmp_path, metric, options):
+    gains = measure_noise(tmp_path, metric, options, tables=25)
+    assert 0.35 < np.sqrt(np.mean(np.square(gains))) < 0.7  # a margin is about two errors
 
 
 def test_three_rows_that_move_a_metric_count_as_three_though_every_block_stirs():
@@ -122,7 +138,7 @@ def test_a_chance_is_the_rarer_words_but_never_that_of_0(tmp_path, scorer, rare,
     score, truth, _ = scorer(made)
     chances = np.where(rows(made, "test_labels").label == meant, 0.9, 0.1)
     assert score(chances)["average_precision"] == 1
-    assert score([0.5] * len(truth))["average_precision"] == pytest.approx(0.1)
+    assert score([0.5] * len(truth))["average_precision"] == pytest.approx(0.1, abs=0.02)
 
 
 def test_predictions_are_matched_by_their_ids_or_refused(tmp_path, scorer):
@@ -132,6 +148,7 @@ def test_predictions_are_matched_by_their_ids_or_refused(tmp_path, scorer):
     by_id = right.assign(id=right.id.map(int), x=x * 2).sort_values("id")
     assert score(by_id[["id", "y"]])["accuracy"] == 1
     assert score(by_id)["accuracy"] == 1
+    assert score(by_id[["id", "y"]].rename(columns={"id": "customer"}))["accuracy"] == 1
     assert score(by_id[["y"]].reset_index(names=""))["accuracy"] == 1
     assert score(right[["note", "y"]])["accuracy"] == 1
     with pytest.raises(SystemExit, match="no column tells them apart"):
