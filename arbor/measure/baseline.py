@@ -7,6 +7,7 @@ from statistics import fmean
 
 from arbor.config import Config
 from arbor.errors import LabError, NoScore, UsageError
+from arbor.gate.conditions import Gap, gaps
 from arbor.gate.reach import reach
 from arbor.gate.rule import Evidence
 from arbor.gate.rules import make_rule
@@ -81,6 +82,11 @@ class Baseline:
         cost = self._rule.cost(evidence, seconds)
         in_a_study = replace(self._store.circumstances, rule=self._config.gate.kind)
         return f"{cost}\n{reach(in_a_study, evidence)}"
+
+    def missing_conditions(self) -> list[Gap]:
+        """Return what any gain would lack for a proof."""
+        runs = self._evidence().trunk
+        return gaps(self._store.circumstances, runs, runs)
 
     def _gate_runs(self) -> list[Measurement]:
         purposes = ("trunk", "screen") if self._rule.counts_dev_run else ("trunk",)

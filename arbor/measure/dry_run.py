@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from arbor.config import Settings
 from arbor.errors import UsageError
+from arbor.gate.conditions import Gap
 from arbor.lab.repo.editable import editable_files, training_scripts
 from arbor.measure.file_guesses import describe_held_out, describe_inputs
 from arbor.measure.measurer import no_score
@@ -22,6 +23,7 @@ class DryRun:
     found_held_out: str  # in words, the held-out files that the task doesn't name
     inputs: str  # in words, the files outside git that runs get
     gate_cost: str
+    gaps: list[Gap]  # what any gain would lack for a proof
     training: list[str]  # those scripts that seem to train as well as score
 
 
@@ -56,5 +58,6 @@ async def dry_run_on(testbed: Testbed, repeats: int) -> DryRun:
         found_held_out=describe_held_out(testbed.project),
         inputs=describe_inputs(testbed.project),
         gate_cost=testbed.baseline.describe_gate(),
+        gaps=testbed.baseline.missing_conditions(),
         training=[script.removeprefix(f"{task.folder}/") for script in scripts],
     )

@@ -14,6 +14,7 @@ from arbor.cli.ask import ask, say
 from arbor.cli.onboarding.contract import Contract, Terms
 from arbor.config import Settings
 from arbor.errors import UsageError
+from arbor.gate.conditions import Gap
 from arbor.lab import check_model_may_write_code
 from arbor.lab.repo.trial_data import TrialData
 from arbor.views.data.wording import spending
@@ -111,8 +112,11 @@ class Evaluation:
     def _start_drafting(self) -> tuple[Workshop, Writer]:
         check_model_may_write_code(self._settings.config)
         workshop = Workshop(self._settings, self._data, self._stack)
-        writer = Writer(self._settings, workshop, self._try_draft, say_action)
+        writer = Writer(self._settings, workshop, self._try_draft, say_action, self._gaps)
         return workshop, writer
+
+    def _gaps(self) -> list[Gap]:
+        return self._audit.measured.gaps if self._audit else []
 
     async def _try_draft(self, commit: str, terms: Terms) -> list[Hole]:
         """Measure and audit what the writer has written, and return the holes to mend."""
