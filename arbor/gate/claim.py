@@ -47,7 +47,7 @@ class Claim(Record):
     runs: tuple[int, int]
     verdicts: list[Verdict]  # one for each step from the first commit to the second
     is_exact: bool  # the metric is no sample, so any gain is real
-    gaps: list[Gap]  # those of the first five conditions that are missing
+    gaps: list[Gap]  # the conditions that are missing, apart from what these runs contradict
     is_confirmation: bool = False  # the gain comes from data that no verdict has used
     is_noisy: bool = False  # its runs vary
     is_about_one_training: bool = False  # no run has changed the training's seed
@@ -61,6 +61,11 @@ class Claim(Record):
         names = {verdict.objective for verdict in self.verdicts if verdict.merge}
         return [other for other in self.others if other.name in names and (other.gain or 0) > 0]
 
+    @property
+    def has_won_in_main(self) -> bool:
+        """Return whether a verdict was about the main metric, and that is still ahead."""
+        return self.gain > 0 and any(not verdict.objective for verdict in self.verdicts)
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def standing(self) -> Standing:
@@ -70,6 +75,8 @@ class Claim(Record):
         if not self.verdicts or any(not verdict.objective for verdict in self.verdicts):
             gains.append((self.gain, self.interval))
         if self.broken_guards or not any(self._shows_a_gain(*gain) for gain in gains):
+            return "unconfirmed"
+        if any(gap.condition == "uncontradicted" for gap in self.gaps):  # as its study found
             return "unconfirmed"
         has_passed = bool(self.verdicts) and all(verdict.merge for verdict in self.verdicts)
         return "proven" if has_passed and not self.gaps else "unproven"
@@ -98,7 +105,8 @@ class Claim(Record):
     def missing(self) -> list[Gap]:
         """Return each condition that is not shown to hold, with the one to mend first in front."""
         has_passed = any(verdict.merge for verdict in self.verdicts)
-        if not has_passed or self.standing not in ("worse", "unconfirmed"):
+        is_named = any(gap.condition == "uncontradicted" for gap in self.gaps)
+        if is_named or not has_passed or self.standing not in ("worse", "unconfirmed"):
             return self.gaps
         return [self._contradiction(), *self.gaps]
 
@@ -125,11 +133,13 @@ class Claim(Record):
             "worse": "Worse.",
         }
         sentences = [words[self.standing]]
+        if self.is_proven and not self.has_won_in_main:
+            sentences = [f"Proven for {' and '.join(figure.name for figure in self.won)}."]
         for gap in self.missing[:1]:
             # Where no gain shows, what else a proof would need is beside the point.
             if self.standing == "unproven" or gap.condition == "uncontradicted":
                 sentences.append(str(gap))
-        if self.is_proven and self.is_about_one_training:
+        if self.is_proven and self.has_won_in_main and self.is_about_one_training:
             sentences.append(_ONE_TRAINING)
         return " ".join(sentences)
 

@@ -4,7 +4,7 @@ The first three can be told from the baseline's runs, before any money is spent.
 nothing contradicts the gain, is part of a `Claim`'s standing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -120,14 +120,24 @@ def _examples_gap(
         main_verdicts = [verdict for verdict in verdicts if verdict.merge and not verdict.objective]
         if gap := _sampled_score_gap(before, main_verdicts):
             return gap
-    for verdict in verdicts:
-        if verdict.objective and not _is_no_sample(task, verdict.objective, before):
-            return Gap(
-                condition="examples",
-                problem=f"The luck of the examples is unknown for {verdict.objective}.",
-                cure="If it is a size or a time, add it to task.exact_objectives.",
-            )
-    return None
+    won_in = [verdict.objective for verdict in verdicts if verdict.objective]
+    return objectives_gap(task, won_in, before)
+
+
+def objectives_gap(task: Task, objectives: Iterable[str], before: Runs) -> Gap | None:
+    """Return what a win in these further objectives lacks. They have no per-example scores."""
+    # With `exclusive`, something is timed, and a main metric with examples is not it.
+    is_timed = task.eval.exclusive and before[0].has_sampling_error
+    if task.metric.exact or task.eval.has_fresh_examples or is_timed:
+        return None
+    unknown = [name for name in dict.fromkeys(objectives) if name not in task.exact_objectives]
+    if not unknown:
+        return None
+    return Gap(
+        condition="examples",
+        problem=f"For a gain in {' or '.join(unknown)}, the luck of the examples is unknown.",
+        cure="If that is a size or a time, add it to task.exact_objectives.",
+    )
 
 
 def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
@@ -135,8 +145,9 @@ def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
         return Gap(
             condition="examples",
             problem="The luck of the examples is unknown: on other data the gain might vanish.",
-            cure="Print `per_example` scores; or set task.metric.exact=true for a size or a count, "
-            "task.eval.exclusive=true for a time, or task.eval.examples=fresh for a simulator.",
+            cure="Print `per_example` scores. Or set task.eval.examples=N for a share of N "
+            "examples, task.eval.examples=fresh for a simulator, task.eval.exclusive=true for a "
+            "time, or task.metric.exact=true for a size or a count.",
         )
     if any(verdict.example_test == "none" for verdict in verdicts):
         return Gap(
@@ -151,13 +162,6 @@ def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
             cure="Print `groups` beside `per_example`, to say which examples belong together.",
         )
     return None
-
-
-def _is_no_sample(task: Task, objective: str, before: Runs) -> bool:
-    if objective in task.exact_objectives or task.metric.exact:
-        return True
-    # Something is timed, and it is not the main metric.
-    return task.eval.exclusive and before[0].has_sampling_error
 
 
 def _runs_gap(

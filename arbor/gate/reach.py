@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from arbor.config import Config
 from arbor.gate.carry import NOISY_PILE_DISCOUNT, SINGLE_CHANGE_FRACTION
-from arbor.gate.conditions import Circumstances, gaps, is_about_one_training
+from arbor.gate.conditions import Circumstances, gaps, is_about_one_training, objectives_gap
 from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
@@ -24,14 +24,15 @@ def reach(circumstances: Circumstances, evidence: Evidence) -> str:
     runs = evidence.trunk
     missing = gaps(circumstances, runs, runs)
     if missing:
-        lines = ["As it is set up, gains will merge as unproven:"]
-        return "\n".join(lines + [f"- {gap}" for gap in missing])
+        return " ".join(["As it is set up, gains will merge as unproven.", *map(str, missing)])
     if config.task.metric.exact and not varies(scores(runs)):
         return "The score is exact, so any gain that repeats is proven."
-    sentence = _smallest_gain(config, evidence)
+    sentences = [_smallest_gain(config, evidence)]
     if is_about_one_training(circumstances, runs):
-        sentence += f" {_ONE_TRAINING}"
-    return sentence
+        sentences.append(_ONE_TRAINING)
+    if gap := objectives_gap(config.task, config.task.objectives, runs):
+        sentences.append(str(gap))
+    return " ".join(sentences)
 
 
 def _smallest_gain(config: Config, evidence: Evidence) -> str:

@@ -11,7 +11,7 @@ from arbor.errors import UsageError
 from arbor.gate.claim import Claim
 from arbor.handover import pull_request
 from arbor.handover.base_settings import settings_at
-from arbor.lab import Git, preflight
+from arbor.lab import Git, preflight, scaffold
 from arbor.lab.repo.paths import Patterns
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.seeds import ONLY_A_SEED, only_changes_seeds
@@ -199,8 +199,10 @@ def _caveats(
 ) -> list[str]:
     task = testbed.config.task
     caveats = []
-    if ignored:
-        names = one_line(", ".join(ignored), 600)
+    # A study's own branches have Arbor's stage and its results.
+    forbidden = [path for path in ignored if not path.startswith(f"{scaffold.FOLDER}/")]
+    if forbidden:
+        names = one_line(", ".join(forbidden), 600)
         caveats.append(
             f"Head changes files that it may not, and was judged with the base's: {names}."
         )
@@ -210,6 +212,8 @@ def _caveats(
             f"Head changes {one_line(', '.join(package_lists), 300)}, but both sides ran with the "
             "packages that are installed here. With task.setup, each installs its own."
         )
+    if claim and claim.is_proven and task.eval.final:
+        caveats.append("The final split was not scored: a check that runs often would use it up.")
     if claim and claim.standing == "unproven":  # its conclusion has named the first
         caveats += [str(gap) for gap in claim.missing[1:]]
     return caveats

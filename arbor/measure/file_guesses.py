@@ -103,7 +103,8 @@ def describe_held_out(project: Project) -> str:
         sentences.append(
             f"Agents can read {_some(project, sharing.exposed)}, though that seems to be held "
             "out: dev needs it too, or it lies among dev's files. Keep held-out data in a file or "
-            "folder that dev never opens. If it is no secret, add '!NAME' to task.hidden."
+            "folder that dev never opens. If it holds no held-out example, add '!NAME' to "
+            "task.hidden."
         )
     return " ".join(sentences)
 

@@ -145,17 +145,21 @@ def test_the_final_split_can_contradict_a_gain_or_a_guard():
 
 
 def test_an_objective_that_may_be_a_sample_must_be_declared_to_be_none():
-    def missing(**task):
+    def words(**task):
         settings = {"task": {"objectives": {"mb": "minimize"}, **task}}
         before = rows(1, metrics={"mb": 9})
         found = claim(before, rows(1, metrics={"mb": 3}), settings, but(objective="mb"))
-        return [gap.condition for gap in found.missing]
+        return found.conclusion, reach(circumstances(settings), Evidence(UP, before))
 
-    assert missing() == ["examples"] and missing(exact_objectives=["mb"]) == []
+    assert all("task.exact_objectives" in text for text in words())
+    assert words(exact_objectives=["mb"])[0] == "Proven for mb."
 
 
 def test_new_runs_of_a_result_cannot_mend_what_its_study_lacks():
     study = claim(rows(1), rows(2), is_sealed=False)
+    assert claim(rows(1), rows(2)).with_gaps_of(study).conclusion == study.conclusion
+    study = on_final({}, number(1, 0.1), number(1.1, 0.1), [CLEAR])
+    assert study.standing == "unconfirmed"
     assert claim(rows(1), rows(2)).with_gaps_of(study).conclusion == study.conclusion
 
 

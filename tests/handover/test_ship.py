@@ -63,7 +63,7 @@ def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that
         assert words in text
     assert "@team" not in text and "#1" not in text
     assert project.users_state() == before
-    assert "The claim holds" in project.arbor("verify", "--ship")[1]
+    assert "The recorded result holds" in project.arbor("verify", "--ship")[1]
 
 
 def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_predicted(tmp_path):

@@ -76,7 +76,7 @@ def test_own_ideas_lead_to_a_proven_gain_that_is_shipped_verified_and_merged(tmp
 
     arbor(project, "ship")
     assert project.git("diff", "--name-only", "main", "research/x/ship") == "src/gain.txt"
-    assert "The claim holds" in arbor(project, "verify", "--ship")
+    assert "The recorded result holds" in arbor(project, "verify", "--ship")
     assert project.users_state() == before
 
     arbor(project, "merge")

@@ -86,6 +86,8 @@ def test_one_table_that_both_splits_are_cut_from_counts_as_readable(tmp_path):
     assert unread.exposed == ["table.csv"]
     has_own = guess(tmp_path / "c", names, reading(both, [*both, "ids.txt"]), hidden=["ids.txt"])
     assert has_own.exposed == []
+    no_secret = guess(tmp_path / "d", names, reading(both, both), hidden=["!table.csv"])
+    assert no_secret.exposed == ["table.csv"]
 
 
 def test_the_watcher_sees_each_open_after_the_start_even_through_links(tmp_path):

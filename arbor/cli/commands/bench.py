@@ -52,7 +52,9 @@ def table(
     from arbor.cli.onboarding.benchmarks import offer
 
     path = cwd / file.expanduser()
-    request = Request(path, target, run, metric, positive, group, time, drop or [], independent, folds)
+    request = Request(
+        path, target, run, metric, positive, group, time, drop or [], independent, folds
+    )
     offer(cwd, lambda: build(cwd, request), goal, yes)
 
 

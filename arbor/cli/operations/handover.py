@@ -108,9 +108,9 @@ def verify_claim(session: Session, overrides: list[str], *, shipped: bool, yes: 
     try:
         evidence = asyncio.run(verifying.run(say))
     except Refuted as refuted:
-        say(f"The claim does not hold: {refuted}")
+        say(f"The recorded result does not hold: {refuted}")
         raise typer.Exit(_REFUTED) from None
-    say(f"The claim holds. {evidence}")
+    say(f"The recorded result holds. {evidence}")
 
 
 def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:

@@ -105,7 +105,7 @@ class HeldOutGuess:
         self.exposed = sorted(filter(self._seems_held_out, used & self._reads.on_dev))
         if not self.exposed and not self._has_own_data(read):
             # The splits are then cut from what both read, such as one table.
-            common = sorted(used & self._reads.on_dev)
+            common = sorted((used & self._reads.on_dev) | self._opened_examples(read))
             self.exposed = list(islice(filter(self._is_data, common), _MOST_EXPOSED))
         names = self._without_crowds(self._as_few_names())
         self.labels = self._only_for_scorer(names)
@@ -206,6 +206,17 @@ class HeldOutGuess:
         policy = self._project.policy
         kept_apart = [*self._files, *filter(policy.is_masked, read)]
         return bool(policy.elsewhere) or not all(map(_is_source, kept_apart))
+
+    def _opened_examples(self, read: set[str]) -> set[str]:
+        """Return the files that the user calls no secret, where the score is a fixed sample.
+
+        Its examples come from somewhere. If nothing else is held out, they are in these.
+        """
+        task = self._project.task
+        if task.metric.exact or task.eval.exclusive or task.eval.has_fresh_examples:
+            return set()
+        opened = {name for name in read if name in self._opened and is_within(name, self._given)}
+        return {name for name in opened if (self._repo / name).is_file()}
 
     def _is_data(self, name: str) -> bool:
         """Return whether a file holds data, and not the solution's code or settings."""

@@ -38,8 +38,7 @@ def changes(claim: Claim) -> list[Change]:
             won.append(change)
         else:
             others.append(change)
-    has_won_in_main = claim.gain > 0 and any(not verdict.objective for verdict in claim.verdicts)
-    if has_won_in_main or claim.standing == "worse":
+    if claim.has_won_in_main or claim.standing == "worse":
         return [main, *won, *others]
     return [*won, main, *others]
 

@@ -50,7 +50,10 @@ def describe_pile(session: Session, tree: Tree) -> str:
     interval = tree.tried.verdict.interval if tree.tried else None
     looks_proven = interval is not None and interval[0] > 0
     if looks_proven:
-        text += " They were carried for doing well there, so a proof takes more than that."
+        text += (
+            " That is not enough: they were carried for doing well, and at least five examples, "
+            "or groups of them, must get better. More held-out data could prove them."
+        )
     return text
 
 
