@@ -77,7 +77,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
     script = writer(
         files(split=SPLIT + "int(rows[-1])", predict=PREDICT, score=SCORE),
         call("make_data", command="python arbor-bench/split.py"),
-        files(split=SPLIT),
+        files(split=SPLIT, score=SCORE.replace('"per_example"', '"rows"')),
         call("make_data", command="python arbor-bench/split.py"),
         call(
             "make_data",
@@ -93,6 +93,8 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
             "edit", path="arbor-bench/score.py", old='"out.txt"))', new='"out.txt"), strict=True)'
         ),
         SUBMIT,
+        call("edit", path="arbor-bench/score.py", old='"rows"', new='"per_example"'),
+        SUBMIT,
     )
     with ModelServer(script) as server:
         use(server, home)
@@ -105,6 +107,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
         "Split them as you did at first",
         "row-0039",
         "Partial output scores better",
+        "no gain could be proven with this harness:\n- The luck of the examples is unknown",
     ):
         assert words in told
     for place in range(40, 90):
