@@ -7,6 +7,7 @@ stand for the files of one run.
 from __future__ import annotations
 
 import csv
+import ctypes
 import math
 import os
 import random
@@ -16,9 +17,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -29,6 +30,10 @@ from table_files import SETTINGS, normalize, read_columns, read_predictions  # n
 DATA = Path(__file__).parent / "data"
 MAX_CUTS = 6  # runs on the rows up to some time
 MAX_OTHER_ROUNDING = 1e-5  # as a share of the predictions' range
+# Linux's flags for unshare and mount.
+CLONE_NEWNS = 0x20000
+CLONE_NEWUSER = 0x10000000
+MS_BIND = 0x1000
 
 
 class Model:
@@ -52,7 +57,7 @@ class Model:
                 self.command,
             )
             shell = shutil.which("bash") or "/bin/sh"
-            exit_code = subprocess.call([*hiding(self.input_file), shell, "-c", command])
+            exit_code = subprocess.call([shell, "-c", command], preexec_fn=hiding(self.input_file))
             if exit_code:
                 sys.exit(
                     f"The model failed, with exit code {exit_code}. It was given {len(rows)} rows, "
@@ -61,16 +66,29 @@ class Model:
             return read_predictions(files["output"], files["input"], len(rows))
 
 
+def hide(file: Path) -> None:
+    """Make the file look empty to this process and its children, by a mount of their own."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    user, group = os.getuid(), os.getgid()
+    if libc.unshare(CLONE_NEWUSER | CLONE_NEWNS):
+        raise OSError(ctypes.get_errno(), "no namespace")
+    # Root stays unmapped, since it would keep the right to undo the mount.
+    if user:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    if libc.mount(os.fsencode(os.devnull), os.fsencode(file.resolve()), None, MS_BIND, None):
+        raise OSError(ctypes.get_errno(), "no mount")
+
+
 @cache
-def hiding(file: Path) -> list[str]:
-    """Return the start of a command that can't read the file, where bubblewrap allows one."""
-    start = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", os.devnull, str(file.resolve())]
-    if (
-        shutil.which("bwrap")
-        and not subprocess.run([*start, "true"], capture_output=True).returncode
-    ):
-        return start
-    return []
+def hiding(file: Path) -> Callable[[], None] | None:
+    """Return what hides the file from a command, or None where the system doesn't allow that."""
+    try:
+        subprocess.call(["true"], preexec_fn=partial(hide, file))
+    except subprocess.SubprocessError:
+        return None
+    return partial(hide, file)
 
 
 def copy_rows(source: Path, copy: Path, rows: Iterable[int], without: str | None = None) -> None:

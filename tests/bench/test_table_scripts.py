@@ -211,9 +211,9 @@ def test_a_prediction_may_use_earlier_rows(tmp_path):
 
 
 @needs_sandbox
-def test_a_model_cant_open_the_file_that_holds_the_later_rows(tmp_path):
+def test_a_model_cant_read_the_file_that_holds_the_later_rows(tmp_path):
     expression = "[len(open('arbor-bench/data/test.csv').read())] * len(rows)"
-    assert "PermissionError" in produce(tmp_path, expression, time="day")[1]
+    assert set(produce(tmp_path, expression, time="day")[1]) == {0}
 
 
 def test_each_fold_is_predicted_from_the_other_folds(tmp_path):
