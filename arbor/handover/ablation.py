@@ -9,6 +9,7 @@ from arbor.gate.guards import Guards
 from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Repeat, Sample
 from arbor.handover.changes import Change
+from arbor.handover.description import titled
 from arbor.lab import Git
 from arbor.lab.repo.replay import added_lines_remain, replay
 from arbor.measure.commit_sides import CommitSide
@@ -156,12 +157,12 @@ class Ablation:
         rest = [other for other in self.kept if other is not change]
         without = self._side(rest, f"without node {node.id}", node.id)
         if without.code.tree != self._whole.code.tree:
-            self._say(f"Taking out node {node.id}: {node.title}")
+            self._say(f"Taking out node {node.id}: {titled(node)}")
             share = await self._measure_share(change, without)
         elif added_lines_remain(self._git, change.before, change.after, without.code.tree):
             share = _needed(change, "later changes are written into its code")
         else:
-            share = Share(node=node.id, title=node.title, fate="replaced")
+            share = Share(node=node.id, title=titled(node), fate="replaced")
 
         if not share.is_kept:
             self.kept = rest
@@ -193,7 +194,7 @@ class Ablation:
         estimate = gain_interval(test.objective, before, after)
         return Share(
             node=node.id,
-            title=node.title,
+            title=titled(node),
             fate="earns" if claim.verdicts[-1].merge else "idle",
             gain=estimate.gain,
             interval=estimate.interval,
@@ -209,4 +210,4 @@ class Ablation:
 
 
 def _needed(change: Change, why: str) -> Share:
-    return Share(node=change.node.id, title=change.node.title, fate="needed", why=why)
+    return Share(node=change.node.id, title=titled(change.node), fate="needed", why=why)

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from arbor.errors import UsageError
-from arbor.handover.description import described
+from arbor.handover.description import described, titled
 from arbor.lab import Git, scaffold
 from arbor.tree import Node, Tree
 
@@ -29,7 +29,7 @@ class Change:
     def message(self, tree: Tree, last_paragraph: str) -> str:
         """Return its commit message."""
         paragraphs = [_wrap(text) for text in (described(self.node), last_paragraph) if text]
-        return "\n\n".join([self.node.title, *paragraphs, trailer(tree, self.node)])
+        return "\n\n".join([titled(self.node), *paragraphs, trailer(tree, self.node)])
 
 
 def trailer(tree: Tree, node: Node) -> str:

@@ -2,7 +2,7 @@
 
 import re
 
-from arbor.text import clip, plain
+from arbor.text import clip, one_line, plain
 from arbor.tree import Node
 
 _MAX_LENGTH = 1500  # characters
@@ -25,17 +25,31 @@ _WORKING_REMARK = re.compile(
     r"|toolbox|report|finish\w*|turns|budget|next|could|might|maybe)\b",
     re.IGNORECASE,
 )
+_SHELL_COMMAND = re.compile(r"[a-z./][\w./-]*(?= ).*(?: --?[a-z]|[;|>]|&&)")
+_MAX_TITLE = 72  # characters
+
+
+def titled(node: Node) -> str:
+    """Return the idea's title, or the executor's first sentence if that title is a command."""
+    paragraph = _change_paragraph(node)
+    if not (paragraph and _SHELL_COMMAND.match(node.title)):
+        return node.title
+    return one_line(_END_OF_SENTENCE.split(paragraph)[0].rstrip("."), _MAX_TITLE)
 
 
 def described(node: Node) -> str:
     """Return what the executor says that it changed, or else the idea behind the change."""
     report = _FOR_THE_STUDY.sub("", plain(node.report))
-    if change := _CHANGE.search(report):
-        text = change["text"]
-    else:
+    text = _change_paragraph(node)
+    if not text:
         text = _first_statements(report) or _FOR_THE_STUDY.sub("", _REASON.sub("", node.detail))
     text = plain(clip(text, _MAX_LENGTH)).strip()
-    return "" if text.rstrip(".") == node.title else text
+    return "" if text.rstrip(".") == titled(node) else text
+
+
+def _change_paragraph(node: Node) -> str:
+    change = _CHANGE.search(_FOR_THE_STUDY.sub("", plain(node.report)))
+    return change["text"].strip() if change else ""
 
 
 def _first_statements(report: str) -> str:

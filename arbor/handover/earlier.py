@@ -7,11 +7,12 @@ import json
 from dataclasses import dataclass, field
 
 from arbor.errors import UsageError
+from arbor.handover import shipment
 from arbor.handover.changes import Change, named_in_trailers, plain_code
 from arbor.lab import Git
 from arbor.lab.repo import atomic
-from arbor.lab.repo.renames import replay_with_renames
-from arbor.tree import Node, Session, Tree
+from arbor.lab.repo.renames import overlap_with_renames
+from arbor.tree import Node, Session, Tree, events as ev
 
 _MERGES = "merges.json"  # in the study's folder: the nodes that each `arbor merge` brought
 
@@ -23,7 +24,18 @@ class _Commit:
     """One of the branch's commits since the study began."""
 
     nodes: list[str]  # that its message names
+    at: int
     versions: set[Version] = field(default_factory=set)  # that it wrote
+
+
+@dataclass(frozen=True)
+class Taken:
+    """How much of a study a branch has had."""
+
+    last: Node | None  # the latest node whose code it has had
+    # Later changes that it has had a part of, or that were on offer with those that it took.
+    # The user may have left them out on purpose.
+    in_doubt: list[Change]
 
 
 def order_of_nodes(tree: Tree) -> dict[str, int]:
@@ -47,8 +59,8 @@ def _merges(session: Session) -> list[list[str]]:
         raise UsageError(f"{path} is damaged. Remove it, and try again.") from None
 
 
-def last_taken(session: Session, tree: Tree, changes: list[Change], head: str) -> Node | None:
-    """Return the latest node whose code the branch has had.
+def find_taken(session: Session, tree: Tree, changes: list[Change], head: str) -> Taken:
+    """Find the latest node whose code the branch has had, and the changes that are in doubt.
 
     A commit's trailer shows that, and outlasts an amend or a rebase. So do the files themselves,
     as they are or as they were, which outlast a squash or a merge with git alone. Of what one
@@ -65,6 +77,7 @@ def last_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
     taken: Node | None = None
     start = tree.started.base
     place = 0  # in the history, where it got `start`
+    taken_at = 0  # the time, or one after it
     for id in sorted(ids & order.keys(), key=order.__getitem__):
         code = codes.get(id) or plain_code(git, tree, tree.nodes[id])
         found_at = named_at.get(id)
@@ -73,23 +86,69 @@ def last_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
         if found_at is None:
             versions = _versions(git, start, code)
             found_at = _written_at(history, place, versions, needs_all=id not in merged_with)
-        if found_at is None and not _has_edits(git, start, code, head):
+        if found_at is None and overlap_with_renames(git, start, code, head).missing:
             continue
         taken = tree.nodes[id]
         start = code
         place = max(place, found_at or 0)
-    return taken
+        if history:
+            taken_at = history[-1 if found_at is None else found_at].at
+
+    later = [it for it in changes if not taken or order[it.node.id] > order[taken.id]]
+    doubted = _begun(git, start, later, head, history[place:])
+    shipped = _shipped_nodes(session)
+    if doubted & shipped or (taken and taken.id in shipped):
+        doubted.update(shipped)
+    elif doubted and history:
+        doubted.update(_in_trunk_at(session, history[-1].at))
+    elif taken and taken.id not in {*named_at, *merged_with}:
+        doubted.update(_in_trunk_at(session, taken_at))
+    return Taken(taken, [change for change in later if change.node.id in doubted])
+
+
+def _begun(
+    git: Git, start: str, changes: list[Change], head: str, history: list[_Commit]
+) -> set[str]:
+    """Return the nodes up to the last of which the branch has an edit, or has had a file."""
+    written = {version for commit in history for version in commit.versions}
+    begun: set[str] = set()
+    before = start
+    for number, change in enumerate(changes, start=1):
+        present = overlap_with_renames(git, start, change.after, head).present
+        present.update(path for path, _ in _versions(git, start, change.after) & written)
+        # A file that the user has renamed has another name here, and counts when it first shows.
+        if present and (not begun or present.intersection(git.changed(before, change.after))):
+            begun = {it.node.id for it in changes[:number]}
+        before = change.after
+    return begun
+
+
+def _shipped_nodes(session: Session) -> set[str]:
+    made = shipment.stored(session)
+    return {share.node for share in made.shares if share.is_kept} if made else set()
+
+
+def _in_trunk_at(session: Session, time: int) -> set[str]:
+    """Return the nodes that the study had merged by then."""
+    reader = session.reader()
+    nodes: set[str] = set()
+    for event in reader.read():
+        if isinstance(event, ev.Merged) and event.at <= time:
+            nodes.update(node.id for node in reader.tree.merged)
+    return nodes
 
 
 def _history(git: Git, tree: Tree, head: str) -> list[_Commit]:
     """Return the commits that were written since the study began, the oldest first."""
     began = int(tree.started.at)
-    options = ["--reverse", "--topo-order", f"--max-age={began}", "--format=%at%n%B%x00"]
+    options = ["--reverse", "--topo-order", f"--max-age={began}", "--format=%at %ct%n%B%x00"]
     commits = {}
     for entry in git("rev-list", *options, head, f"^{tree.started.base}").split("\0")[:-1]:
-        header, written, message = entry.lstrip("\n").split("\n", 2)
-        if int(written) >= began:  # a rebase gives older commits new hashes, but not this date
-            commits[header.removeprefix("commit ")] = _Commit(named_in_trailers(tree, message))
+        header, dates, message = entry.lstrip("\n").split("\n", 2)
+        written, committed = map(int, dates.split())
+        if written >= began:  # a rebase gives older commits new hashes, but not this date
+            nodes = named_in_trailers(tree, message)
+            commits[header.removeprefix("commit ")] = _Commit(nodes, committed)
 
     names = "".join(f"{name}\n" for name in commits).encode()
     listing = git("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=names)
@@ -121,8 +180,3 @@ def _written_at(
         if not missing or (missing != versions and not needs_all):
             return place
     return None
-
-
-def _has_edits(git: Git, before: str, after: str, head: str) -> bool:
-    replayed = replay_with_renames(git, before, after, head)
-    return not replayed.clashes and not git.changed(head, replayed.tree)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -10,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arbor.errors import ArborError, UsageError
-from arbor.handover import pull_request, request_file
+from arbor.handover import pull_request, request_file, reviewed
 from arbor.handover.sending import Consent, Sending
 from arbor.handover.shipment import TEXT, Shipment, branch_of
 from arbor.lab import Git
 from arbor.lab.repo import atomic
-from arbor.lab.repo.written import InTheWay
+from arbor.lab.repo.held_out import BLANK
+from arbor.lab.repo.written import InTheWay, Written
 from arbor.secrets import Secrets
 from arbor.tree import Record, Session
 from arbor.views.outgoing import Outgoing
@@ -64,7 +64,11 @@ def open_request(session: Session, shipment: Shipment, remote: str, consent: Con
     branch = branch_of(tree)
     sending = Sending(study, remote)
     sending.check([shipment.commit], [shipment.base], consent, base.remote if base else None)
-    _push(git, sending, shipment.commit, branch, remote)
+    notes = []
+    if _push(git, sending, shipment.commit, branch, remote):
+        notes.append("People have added to the branch. The results are those without their work.")
+    if BLANK in f"{text.title}\n{text.body}".replace("\\", ""):  # Markdown may escape it
+        notes.append(f"The request quoted a held-out row. It says {BLANK} in its place.")
 
     # Without its owner's name, gh looks for the branch in the base's repository.
     is_fork = head and base and head.owner.lower() != base.owner.lower()
@@ -75,10 +79,10 @@ def open_request(session: Session, shipment: Shipment, remote: str, consent: Con
     gh = _create(study.repo, options, text)
     if "already exists" in gh.stderr:  # gh has no exit code of its own for this
         view = _run_gh(study.repo, "pr", "view", label, *place, "--json=url,title,body")
-        return _update(study, _output(view), text)
+        return "\n".join([*notes, _update(study, _output(view), text)])
     printed = _output(gh)
     atomic.write(study.path / _SENT, text.model_dump_json().encode())
-    return printed
+    return "\n".join([*notes, printed])
 
 
 def _create(repo: Path, options: list[str], text: _Text) -> subprocess.CompletedProcess[str]:
@@ -90,28 +94,23 @@ def _create(repo: Path, options: list[str], text: _Text) -> subprocess.Completed
         )
 
 
-def _push(git: Git, sending: Sending, commit: str, branch: str, remote: str) -> None:
+def _push(git: Git, sending: Sending, commit: str, branch: str, remote: str) -> bool:
+    """Have the remote's branch hold the commit. Return whether people have added to it."""
     ref = f"refs/heads/{branch}"
     found = sending.refs.get(ref)
-    if found:
+    written = Written(git.path)
+    if found and found != commit and not written.may_push(remote, ref, found):
         sending.fetch([ref])
-        if _contains(git, found, commit):  # with what a reviewer has added
-            return
-    try:
-        sending.push(commit, ref)
-    except InTheWay:
+        # Whoever pushes it, a later shipment must know this commit from people's own.
+        earlier = written.offer(remote, ref, commit)
+        if reviewed.contains(git, found, commit):
+            return True
         raise InTheWay(
-            f"{branch} on {remote} is not as Arbor left it, so it stays as it is, and so does its "
-            "request. Remove it there, or merge the two as follows. Then ship again from your "
-            "branch.\n"
-            f"git switch --detach {str(found)[:10]} && git merge {commit[:10]} && "
-            + shlex.join(["git", "push", remote, f"HEAD:{ref}"])
-        ) from None
-
-
-def _contains(git: Git, commit: str, ancestor: str) -> bool:
-    status, _, _ = git.attempt("merge-base", "--is-ancestor", ancestor, commit)
-    return status == 0
+            f"{branch} on {remote} is not as Arbor left it, so it stays as it is, and so does "
+            f"its request. {reviewed.how_to_keep(git, remote, ref, found, commit, earlier)}"
+        )
+    sending.push(commit, ref)
+    return False
 
 
 def _repository(git: Git, remote: str) -> _Repository | None:

@@ -12,7 +12,7 @@ from arbor.handover.users_commits import Step, check_identity, commit_series, si
 from arbor.handover.users_git import run_as_user
 from arbor.lab import Git, preflight, scaffold
 from arbor.lab.repo import atomic, in_the_way
-from arbor.lab.repo.replay import replay
+from arbor.lab.repo.three_way import merge_files
 from arbor.tree import Node, Session, Tree
 from arbor.views.data.headline import headline
 
@@ -38,8 +38,13 @@ def check_is_not_worse(session: Session, tree: Tree) -> None:
         raise UsageError(f"{result.sentence} To take it all the same, add --anyway.")
 
 
-def merge_trunk(session: Session, with_scaffold: bool, anyway: bool = False) -> str:
-    """Merge with the user's name, hooks and config, and return what to tell them."""
+def merge_trunk(
+    session: Session, with_scaffold: bool, anyway: bool = False, rest: bool = False
+) -> str:
+    """Merge with the user's name, hooks and config, and return what to tell them.
+
+    With `rest`, a branch that has a part of the changes gets the others too.
+    """
     tree = session.load()
     check_has_a_result(tree)
     if not anyway:
@@ -49,7 +54,7 @@ def merge_trunk(session: Session, with_scaffold: bool, anyway: bool = False) -> 
     preflight.check_committed(git)
     check_identity(git)
 
-    rebased = rebase(session, tree)
+    rebased = rebase(session, tree, rest)
     steps, left_alone = _steps(git, tree, rebased, with_scaffold)
     changed = git.changed(rebased.head, steps[-1][0]) if steps else []
     notes = [f"{path} stays as you have it, and not as trunk has it." for path in left_alone]
@@ -86,11 +91,9 @@ def _steps(
         files, edited = _replace_unchanged(git, reported, trunk, files, earlier)
         # Such as `dvc.yaml`, in which Arbor's lines may fit beside the user's.
         staged = _with_files_of(git, reported, trunk, set(edited) - set(left_alone))
-        replayed = replay(git, reported, staged, files, wins=False)
-        steps.append(
-            (_with_files_of(git, replayed.tree, files, replayed.clashes), _SCAFFOLD_MESSAGE)
-        )
-        left_alone += replayed.clashes
+        merged = merge_files(git, reported, staged, files)
+        steps.append((merged.tree, _SCAFFOLD_MESSAGE))
+        left_alone += merged.clashes
     return steps, left_alone
 
 
@@ -149,5 +152,11 @@ def _merge(session: Session, rebased: Rebased, commit: str, message: str) -> str
     if git.resolve("MERGE_HEAD") == commit:  # a hook has refused, or the signing has failed
         abort = run_as_user(repo, "merge", "--abort")
         if abort.exit_code:
-            raise ArborError(f"git could neither merge nor undo that:\n{output}\n{abort.errors}")
+            raise ArborError(
+                f"git could neither merge nor undo that:\n{output}\n{abort.errors.strip()}\n"
+                "Your branch is in the middle of the merge, and your files keep any edits that "
+                "you made meanwhile. To finish it without those edits, mend what git refused and "
+                "run `git commit --no-edit`. To undo it, run `git stash`, which puts the edits "
+                "aside along with the study's changes."
+            )
     raise ArborError(f"Nothing was merged. git said:\n{output}")

@@ -1,7 +1,7 @@
 """The one way in which commits leave this machine, and the check that comes before it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,8 @@ from arbor.views.outgoing import Outgoing
 Consent = Callable[[str], bool]
 
 _LARGEST_READ = 50_000_000  # bytes of a file that is searched for held-out data
-_MAX_LISTED = 10  # commits
+_MAX_LISTED = 10  # commits, or files
+_BRANCHES = "refs/heads/"
 _SECRET_FILES = Patterns(SECRETS)
 _API_KEY = re.compile(rb"api_key:\s*\S")
 
@@ -72,21 +73,27 @@ class Sending:
     def check(
         self, commits: list[str], bases: list[str], consent: Consent, upstream: str | None = None
     ) -> None:
-        """Refuse to send what is held out or secret, and ask before the user's own commits go.
+        """Refuse to send what is held out, secret or dropped, and ask before the user's commits go.
 
         `bases` are the user's commits that Arbor built on. A commit that the remote `upstream` has
         is pushed already.
         """
         if self._git("rev-list", "-1", "--stdin", stdin=self._beyond_remote(bases)):
             # The remote may have them all the same, below commits that were never fetched.
-            self.fetch([ref for ref in self.refs if ref.startswith("refs/heads/")])
+            self.fetch([ref for ref in self.refs if ref.startswith(_BRANCHES)])
+
+        on_upstream = self._git.refs(f"refs/remotes/{upstream}/") if upstream else {}
+        pushed = tuple(on_upstream.values())
+        self._check_none_was_dropped(bases, pushed)
 
         for file in self._new_files(commits):
             if objection := self._objection(file):
+                commit = self._commit_with(file, commits)
                 raise UsageError(
-                    f"{file.path} {objection}. It is committed, and {self._remote} doesn't have "
-                    "it, so it would go too. Nothing was pushed. If it may go, push the branch "
-                    f"that has it yourself: git push {self._remote} {self._branch_with(file)}"
+                    f"In commit {self._line(commit)}, {file.path} {objection}. {self._remote} "
+                    "lacks that commit, so it would go too, whatever later ones have removed. "
+                    "Nothing was pushed. If it may go, push the branch that has it yourself: "
+                    f"git push {self._remote} {self._branch_with(commit)}"
                 )
 
         messages = self._git(
@@ -98,11 +105,11 @@ class Sending:
                 f"If it may go, push its branch to {self._remote} yourself."
             )
 
-        unpushed = self._unpushed(bases, upstream)
+        unpushed = self._lacking(bases, pushed)
         if unpushed and not consent(self._question(unpushed)):
             raise UsageError(
                 f"Nothing was pushed, since {count(len(unpushed), 'commit')} of yours would go "
-                "too. Push your own branch first, or add --yes."
+                f"too. Push your branch {self._branch_with(unpushed[0])} first, or add --yes."
             )
 
     def push(self, commit: str, ref: str, known: str | None = None) -> None:
@@ -119,8 +126,9 @@ class Sending:
         revisions = [*commits, *(f"^{commit}" for commit in known)]
         return "".join(f"{revision}\n" for revision in revisions).encode()
 
-    def _new_files(self, commits: list[str]) -> Iterator[_File]:
-        objects = self._git("rev-list", "--objects", "--stdin", stdin=self._beyond_remote(commits))
+    def _new_files(self, commits: list[str], also_known: tuple[str, ...] = ()) -> Iterator[_File]:
+        stdin = self._beyond_remote(commits, also_known)
+        objects = self._git("rev-list", "--objects", "--stdin", stdin=stdin)
         format = "--batch-check=%(objecttype) %(objectname) %(objectsize) %(rest)"
         listing = self._git("cat-file", format, stdin=objects.encode(errors="surrogateescape"))
         for line in listing.split("\n"):
@@ -156,34 +164,89 @@ class Sending:
             return True
         return bool(rows - self._held_out.rows_in(original.decode(errors="replace")))
 
-    def _branch_with(self, file: _File) -> str:
-        """Return a branch whose history has the file, and one of the user's if there is any."""
-        commits = self._git(
-            "log", "--branches", "--format=%H", f"--find-object={file.blob}"
-        ).split()
-        if not commits:
-            return "BRANCH"
-        listing = self._git("branch", "--format=%(refname:lstrip=2)", "--contains", commits[-1])
-        prefix = f"{self._tree.config.git.branch_prefix}/"
-        return min(listing.split("\n"), key=lambda name: name.startswith(prefix))
+    def _check_none_was_dropped(self, bases: list[str], pushed: tuple[str, ...]) -> None:
+        """Refuse commits that the user has amended, rebased or reset away from every branch."""
+        kept = list(self._users_branches().values())
+        head = self._git.resolve("HEAD")
+        if head and head in bases:  # they work on no branch
+            kept.append(head)
+        dropped = self._lacking(bases, (*pushed, *kept))
+        if not dropped:
+            return
 
-    def _unpushed(self, bases: list[str], upstream: str | None) -> list[str]:
-        """Return a line for each of the user's commits that would go."""
-        on_upstream = self._git.refs(f"refs/remotes/{upstream}/") if upstream else {}
-        stdin = self._beyond_remote(bases, tuple(on_upstream.values()))
-        # An amend or a rebase may have been meant to take something out.
-        dropped = set(self._git("rev-list", *bases, "^HEAD").split())
+        lines = [
+            "Nothing was pushed. The study is built on commits that you have since dropped from "
+            f"all your branches, and {self._remote} would get them too:",
+            *self._listing(dropped),
+        ]
+        in_kept_files = tuple(f"{commit}^{{tree}}" for commit in kept)
+        paths = {file.path for file in self._new_files(dropped, (*pushed, *kept, *in_kept_files))}
+        present = set(self._git.paths("ls-tree", "-r", "--name-only", "HEAD"))
+        if paths - present:
+            lines.append(f"Only they have {_names(paths - present)}")
+        if paths & present:
+            lines.append(f"They have another version of {_names(paths & present)}")
+        if self._tree.started.base in dropped:
+            lines.append("To share the result without them: `arbor ship --pr`, or `arbor export`.")
+        else:
+            lines.append("Only its shipment has them. To make that anew: arbor ship")
+        tips = self._git("merge-base", "--independent", *set(bases) & set(dropped)).split()
+        branches = " && ".join(f"git branch dropped-{tip[:10]} {tip[:10]}" for tip in tips)
+        lines.append(f"If they may go, put them on a branch, and try again: {branches}")
+        raise UsageError("\n".join(lines))
+
+    def _users_branches(self) -> dict[str, str]:
+        """Return the commit of each branch that is no study's."""
+        of_a_study = re.compile(rf"{re.escape(self._tree.config.git.branch_prefix)}/[^/]+/[^/]+")
+        branches = {}
+        for ref, commit in self._git.refs(_BRANCHES).items():
+            if not of_a_study.fullmatch(ref.removeprefix(_BRANCHES)):
+                branches[ref.removeprefix(_BRANCHES)] = commit
+        return branches
+
+    def _commit_with(self, file: _File, commits: list[str]) -> str:
+        """Return the first of the commits that would go which has the file."""
+        options = ["--format=%H", "--no-patch", "--no-show-signature", "-m", "--root", "--stdin"]
+        stdin = self._beyond_remote(commits)
+        found = self._git("log", *options, f"--find-object={file.blob}", stdin=stdin).split()
+        return found[-1] if found else commits[0]
+
+    def _branch_with(self, commit: str) -> str:
+        """Return a branch that has the commit: the current one, or else one of the user's."""
+        listing = self._git("for-each-ref", "--format=%(refname)", "--contains", commit, _BRANCHES)
+        names = [ref.removeprefix(_BRANCHES) for ref in listing.splitlines()]
+        users = self._users_branches()
+        current = self._git("branch", "--show-current")
+        return min(names, key=lambda name: (name not in users, name != current), default="BRANCH")
+
+    def _lacking(self, commits: list[str], also_known: tuple[str, ...]) -> list[str]:
+        """Return what the remote lacks of the commits and their history, the latest first."""
+        stdin = self._beyond_remote(commits, also_known)
+        return self._git("rev-list", "--topo-order", "--stdin", stdin=stdin).split()
+
+    def _line(self, commit: str) -> str:
+        subject = self._git("log", "-1", "--no-show-signature", "--format=%s", commit)
+        return f"{commit[:10]} ({one_line(subject)})"
+
+    def _listing(self, commits: list[str]) -> list[str]:
+        """Return a line for each of the first commits, with the files that it writes."""
+        options = ["-r", "-c", "--root", "--no-commit-id", "--name-only", "--diff-filter=d"]
         lines = []
-        for line in self._git("rev-list", "--pretty=oneline", "--stdin", stdin=stdin).splitlines():
-            commit, _, subject = line.partition(" ")
-            note = " (your branch doesn't have it any more)" if commit in dropped else ""
-            lines.append(f"{commit[:10]} {one_line(subject)}{note}")
+        for commit in commits[:_MAX_LISTED]:
+            names = _names(self._git.paths("diff-tree", *options, commit))
+            lines.append(f"  {self._line(commit)}: {names or 'no new content'}")
+        if len(commits) > _MAX_LISTED:
+            lines.append(f"  and {len(commits) - _MAX_LISTED} more")
         return lines
 
     def _question(self, unpushed: list[str]) -> str:
         amount = count(len(unpushed), "commit")
-        lines = [f"{self._remote} would also get {amount} of yours that it doesn't have:"]
-        lines += [f"  {line}" for line in unpushed[:_MAX_LISTED]]
-        if len(unpushed) > _MAX_LISTED:
-            lines.append(f"  and {len(unpushed) - _MAX_LISTED} more")
-        return "\n".join(lines)
+        heading = f"{self._remote} would also get {amount} of yours that it doesn't have:"
+        return "\n".join([heading, *self._listing(unpushed)])
+
+
+def _names(paths: Collection[str]) -> str:
+    names = ", ".join(one_line(path) for path in sorted(paths)[:_MAX_LISTED])
+    if len(paths) > _MAX_LISTED:
+        return f"{names} and {len(paths) - _MAX_LISTED} more"
+    return names

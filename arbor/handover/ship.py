@@ -6,11 +6,12 @@ from functools import partial
 from shlex import quote
 from statistics import fmean
 
-from arbor.errors import UsageError
+from arbor.errors import NoScore, UsageError
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import varies
 from arbor.handover import changes as plain, pull_request, shipment
 from arbor.handover.ablation import Ablation, Share, trees_of
+from arbor.handover.description import titled
 from arbor.handover.merge import check_has_a_result, check_is_not_worse
 from arbor.handover.rebase import Clash, Rebased, nothing_new, rebase
 from arbor.handover.recorded import recorded_settings
@@ -36,9 +37,17 @@ class Shipping:
     """It checks that the study can be shipped when it is made, and does so in `run`."""
 
     def __init__(
-        self, session: Session, overrides: list[str], ablates: bool, anyway: bool = False
+        self,
+        session: Session,
+        overrides: list[str],
+        ablates: bool,
+        anyway: bool = False,
+        rest: bool = False,
     ) -> None:
-        """With `anyway`, it also ships a result that is worse than its base."""
+        """With `anyway`, it also ships a result that is worse than its base.
+
+        With `rest`, it ships what is missing of changes that the branch has a part of.
+        """
         self._session = session
         self._git = Git(session.repo)
         self._ablates = ablates
@@ -52,7 +61,7 @@ class Shipping:
         self._ref = f"refs/heads/{self.branch}"
         self._check_branch()
 
-        rebased = self._rebase()
+        rebased = self._rebase(rest)
         if not rebased.changes:
             raise UsageError(nothing_new(tree, rebased))
         self.base = rebased.head
@@ -60,10 +69,10 @@ class Shipping:
         self.settings = recorded_settings(session, tree, overrides, self.base)
         self._config = self.settings.config
 
-    def _rebase(self) -> Rebased:
+    def _rebase(self, rest: bool) -> Rebased:
         base = self.tree.started.base
         try:
-            return rebase(self._session, self.tree)
+            return rebase(self._session, self.tree, rest)
         except Clash as clash:
             was_rewritten, _, _ = self._git.attempt("merge-base", "--is-ancestor", base, "HEAD")
             if was_rewritten:
@@ -150,16 +159,32 @@ class Shipping:
         terms = digest(repr((self.base, self._config.task.model_dump())).encode())
         runs_folder = self._session.path / "ship-runs" / terms
         with closing(Ledger(self._session)):  # nobody resumes or ships it meanwhile
-            async with open_testbed(self.settings, runs_folder) as testbed:
-                made = await self._make(testbed, say)
+            try:
+                async with open_testbed(self.settings, runs_folder) as testbed:
+                    made = await self._make(testbed, say)
+            except NoScore as error:
+                note = self._note_on_move
+                raise NoScore(f"{error}{note}", public=f"{error.public}{note}") from None
             if notice := atomic.run_to_the_end(partial(self._store, made)):
                 say(notice)
         return made
 
+    @property
+    def _note_on_move(self) -> str:
+        """Return a line to add to a failure, if the study never ran the changes on this base."""
+        began = self.tree.started.base
+        if self.base == began:
+            return ""
+        return (
+            f"\nYour branch has moved since the study, from {began[:10]} to {self.base[:10]}, "
+            "and the changes may not work with what is new. No branch was made. "
+            f"To see what is new: git diff {began[:10]} {self.base[:10]}"
+        )
+
     async def _make(self, testbed: Testbed, say: Callable[[str], None]) -> Shipment:
         data = testbed.data_digests()
         kept = self._changes
-        shares = [Share(node=change.node.id, title=change.node.title) for change in kept]
+        shares = [Share(node=change.node.id, title=titled(change.node)) for change in kept]
         if self._ablates_any:
             ablation = Ablation(testbed, kept, self.tree.started.id, self._is_noisy, say)
             shares = await ablation.run()
@@ -209,7 +234,7 @@ class Shipping:
         code = testbed.code_of(tree)
         run = await testbed.measurer.measure(code, "dev", self._config.seed)
         if run.score is None:
-            raise UsageError(f"The branch has no score on dev: {run.error}")
+            raise UsageError(f"The branch has no score on dev: {run.error}{self._note_on_move}")
         result = testbed.commits.with_result(code, run, "Measure what is shipped")
         return plain.with_reports(self._git, self.base, code.commit, result, tree)
 

@@ -1,5 +1,6 @@
 """Nothing held out leaves the machine, and no commit of the user's goes unasked."""
 
+import re
 import subprocess
 
 import pytest
@@ -13,6 +14,7 @@ from tests.study.test_notifying import webhook  # noqa: F401
 from tests.support.projects import Project
 
 ROW = "patient 4711,positive"
+PATIENT = re.compile(r"(?<![\w.])4711\b")  # and not those digits in a hash or a time
 # On test, its error quotes a part of the row, which only its place in a log gives away.
 EVAL = """[ -e fails -a $1 = test ] && { cut -d, -f1 data/test.txt; exit 1; }
 echo "score: $(cat points)"
@@ -53,7 +55,7 @@ def test_no_push_export_report_or_message_has_a_held_out_log_or_row(tmp_path, we
     names = ["x.html", "x.csv", "REPORT.md", "tree.json", "run_stats.json"]
     sent = {name: (folder / name).read_text() for name in names}
     sent |= {"remote": on_remote(tmp_path), "messages": str(webhook.heard)}
-    assert [name for name, text in sent.items() if "4711" in text] == []
+    assert [name for name, text in sent.items() if PATIENT.search(text)] == []
     assert "on test, the evaluation failed" in sent["REPORT.md"] and len(webhook.heard) == 2
 
 
@@ -78,7 +80,8 @@ def test_held_out_data_under_another_name_stays_even_with_consent(tmp_path, cont
     project.git("rm", "-q", "cache.py")
     project.git("commit", "-qm", "Remove it")
     project.run("echo 2 > points")
-    with pytest.raises(UsageError, match=r"cache\.py .* held out.*git push origin main$"):
+    in_history = r"In commit \w+ \(Add a cache\), cache\.py .* held out.*git push origin main$"
+    with pytest.raises(UsageError, match=in_history):
         remote.push(project.session(), "origin", lambda question: True)
     assert ROW not in on_remote(tmp_path)
 
@@ -91,13 +94,33 @@ def test_the_users_own_commits_go_only_if_they_agree(tmp_path):
     project.git("tag", "-am", "A private tag", "private")
     project.git("config", "push.followTags", "true")
     project.run("echo 2 > points")
+    project.git("branch", "aside")
     project.git("reset", "-q", "--hard", "HEAD~")
 
     code, output = project.arbor("push")
-    assert code == 2 and "Add the customers (your branch doesn't have it" in output
+    assert code == 2 and "(Add the customers): customers.txt" in output
+    assert "Push your branch aside first" in output
     assert "Lovelace" not in on_remote(tmp_path)
     assert project.arbor("push", "--yes")[0] == 0
     assert "Lovelace" in on_remote(tmp_path) and "private tag" not in on_remote(tmp_path)
+
+
+def test_a_commit_that_was_amended_away_goes_only_once_a_branch_has_it_again(tmp_path):
+    project = with_remote(tmp_path)
+    project.write({"customers.txt": "Ada Lovelace", "NOTES": "Notes"})
+    project.git("add", "customers.txt", "NOTES")
+    project.git("commit", "-qm", "Add notes")
+    project.run("echo 2 > points")
+    project.git("rm", "-q", "customers.txt")
+    project.git("commit", "-q", "--amend", "--no-edit")
+    project.git("push", "-q", "origin", "main")
+
+    with pytest.raises(UsageError, match=r"Only they have customers\.txt\nTo share") as refusal:
+        remote.push(project.session(), "origin", lambda question: True)
+    assert "Lovelace" not in on_remote(tmp_path)
+    project.git(*str(refusal.value).rpartition(": git ")[2].split())
+    remote.push(project.session(), "origin", lambda question: True)
+    assert "Lovelace" in on_remote(tmp_path)
 
 
 def test_commits_below_one_that_was_never_fetched_count_as_pushed(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 
 from arbor.errors import UsageError
 from arbor.handover import request_file
-from arbor.handover.description import described
+from arbor.handover.description import described, titled
 from arbor.tree import Node
 from tests.support.projects import Project
 
@@ -35,6 +35,20 @@ def test_a_change_is_described_without_working_remarks(report, description):
     node = Node(id="1", parent="ROOT", hypothesis=HYPOTHESIS)
     node.report = report
     assert described(node) == description
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "report", "title"),
+    [
+        ("sed -i s/1/2/ a.py", "Change: Look twice. It is cheap.", "Look twice"),
+        ("echo 2 > depth", "Done.", "echo 2 > depth"),
+        (HYPOTHESIS, "Change: Look twice.", "Cache the distances"),
+    ],
+)
+def test_a_command_is_a_title_only_if_there_is_no_other(hypothesis, report, title):
+    node = Node(id="1", parent="ROOT", hypothesis=hypothesis)
+    node.report = report
+    assert titled(node) == title
 
 
 def test_the_users_edits_outlast_new_results_and_a_clash_is_never_sent(tmp_path):
@@ -180,7 +194,7 @@ def test_a_request_from_a_fork_keeps_the_edits_and_commits_of_people(fork, githu
     assert code == 2 and origin.git("rev-parse", branch) == review
 
     subprocess.run(output.splitlines()[-1], shell=True, cwd=fork.path, check=True)
-    fork.git("switch", "-q", "main")
     assert fork.arbor("ship", "--pr")[0] == 0
     assert "from 70 to 71" in github.request["body"]
-    origin.git("merge-base", "--is-ancestor", review, branch)
+    assert origin.git("log", "-1", "--format=%s", branch) == "Review"
+    assert origin.git("rev-parse", f"{branch}^") == fork.git("rev-parse", branch)

@@ -19,8 +19,8 @@ EXACT = {"task": {"metric": {"exact": True}}, "gate": {"kind": "noise"}}
 EVAL = """. ./values.sh || exit 1; echo "score: $(( (a > b ? a : b) + c ))"\n"""
 
 
-def study(path, *ideas, **config):
-    project = Project(path, {"eval.sh": EVAL, "values.sh": "a=1\nb=1\nc=0\n"}, **EXACT)
+def study(path, *ideas, values="a=1\nb=1\nc=0\n", **config):
+    project = Project(path, {"eval.sh": EVAL, "values.sh": values}, **EXACT)
     return project, project.run(*ideas, **config)
 
 
@@ -100,8 +100,9 @@ def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_
 
 
 def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_path, monkeypatch):
-    project, _ = study(tmp_path, "sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh")
-    project.write({"values.sh": "a=1\nb=3\nc=0\n"})
+    ideas = ["sed -i s/a=1/a=2/ values.sh", "sed -i s/c=0/c=1/ values.sh"]
+    project, _ = study(tmp_path, *ideas, values="a=1\n\nb=1\n\nc=0\n")
+    project.write({"values.sh": "a=1\n\nb=3\n\nc=0\n"})
     project.git("commit", "-qam", "Later work")
     runs = project.session().path / "ship-runs"
     measure = Measurer.measure
@@ -123,10 +124,10 @@ def test_it_goes_on_after_a_kill_and_rebases_onto_a_branch_that_has_moved(tmp_pa
     assert [path.name for path in project.session().path.parent.iterdir() if path.is_dir()] == ["x"]
 
     assert project.arbor("ship", "--no-ablation")[0] == 0 and len(shipped(project)) == 2
-    project.write({"values.sh": "a=1\nb=3\nc=7\n"})
+    project.write({"values.sh": "a=1\n\nb=3\n\nc=7\n"})
     project.git("commit", "-qam", "The same line")
     code, output = project.arbor("ship")
-    assert code == 2 and "the same lines of values.sh" in output
+    assert code == 2 and "lines of values.sh" in output
 
 
 @pytest.mark.real

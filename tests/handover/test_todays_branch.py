@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from unittest.mock import Mock
 
 import pytest
@@ -66,9 +67,9 @@ def test_what_was_amended_away_stays_out_of_the_files_and_the_history(project):
 
 def test_edits_and_new_files_follow_a_renamed_folder(project):
     project.git("mv", "src", "lib")
-    commit(project, {"lib/code.py": CODE.replace("line 3", "mine")})
+    commit(project, {"lib/code.py": CODE.replace("line 4", "mine")})
     merged(project)
-    assert read(project, "lib/code.py").startswith("line 1\nsecond\nmine\n")
+    assert read(project, "lib/code.py").startswith("line 1\nsecond\nline 3\nmine\n")
     assert read(project, "lib/new.add") == "3\n"
     assert not (project.path / "src").exists()
 
@@ -112,6 +113,44 @@ def test_a_later_merge_brings_only_what_is_new_and_nothing_that_was_removed(proj
     assert read(project, "value.txt") == "5\n"
 
 
+def squash_without(project, left_out):
+    """Commit the study's first two changes under a new message, but for these files."""
+    names = {"value.txt", "src/code.py", "src/new.add", "helper.txt"} - set(left_out)
+    project.git("checkout", f"{TRUNK}~2", "--", *names)
+    later = {"GIT_COMMITTER_DATE": f"@{time.time() + 1:.0f} +0000"}  # git's times are whole seconds
+    subprocess.run(["git", "commit", "-qm", "Gain (#1)"], cwd=project.path, env=os.environ | later)
+
+
+@pytest.mark.parametrize(
+    "left_out", [["helper.txt"], ["helper.txt", "src/new.add"], ["src/code.py", "value.txt"]]
+)
+def test_what_a_squash_left_out_comes_only_when_asked_for(project, left_out):
+    squash_without(project, left_out)
+    before = state(project)
+    with pytest.raises(UsageError, match=f"edits to {', '.join(left_out)}. .*--rest"):
+        merged(project)
+    assert state(project) == before
+    assert project.arbor("merge", "--rest")[0] == 0
+    assert project.git("diff", "--name-only", "HEAD^", "HEAD").split() == left_out
+
+
+def test_what_a_squash_left_out_of_a_shipment_can_stay_out_for_good(project):
+    assert project.arbor("ship", "--no-ablation")[0] == 0
+    project.git("cherry-pick", f"{SHIP}^")
+    go_on(project)
+    with pytest.raises(UsageError, match=r"edits to helper\.txt, src/new\.add\. ") as stop:
+        Shipping(project.session(), [], ablates=False)
+    subprocess.run(str(stop.value).splitlines()[-1], shell=True, cwd=project.path, check=True)
+    merged(project)
+    assert project.git("diff", "--name-only", "HEAD^", "HEAD") == "value.txt"
+
+
+def test_a_failure_on_a_branch_that_has_moved_says_so(project):
+    commit(project, {"eval.sh": "[ -e helper.txt ] && exit 1; echo score: 50\n"})
+    code, output = project.arbor("ship", "--no-ablation")
+    assert code and "no score" in output and "Your branch has moved since the study" in output
+
+
 def test_a_merge_that_was_reset_away_can_be_made_again(project):
     merged(project)
     files = project.git("rev-parse", "HEAD^{tree}")
@@ -123,7 +162,7 @@ def test_a_merge_that_was_reset_away_can_be_made_again(project):
 def test_a_clash_changes_nothing_and_can_be_settled_as_the_error_says(project):
     commit(project, {"value.txt": "1\n"})
     before = state(project)
-    with pytest.raises(UsageError, match=r"same lines of value\.txt") as clash:
+    with pytest.raises(UsageError, match=r"lines of value\.txt") as clash:
         merged(project)
     assert state(project) == before
 
@@ -150,6 +189,22 @@ def test_a_merge_that_a_hook_refuses_leaves_nothing_behind(project):
         merged(project)
     assert state(project) == before
     assert not (project.path / ".git/MERGE_HEAD").exists()
+
+
+@pytest.mark.parametrize(
+    ("cure", "committed", "edit_is_in"),
+    [("git commit --no-edit", "2", ["diff"]), ("git stash", "0", ["stash", "show", "-p"])],
+)
+def test_a_merge_that_an_edit_keeps_from_being_undone_ends_as_the_error_says(
+    project, cure, committed, edit_is_in
+):
+    add_hook(project, "pre-merge-commit", "echo my edit >> value.txt; exit 1")
+    with pytest.raises(ArborError, match=f"`{cure}`"):
+        merged(project)
+    project.git(*cure.split()[1:])
+    assert not (project.path / ".git/MERGE_HEAD").exists()
+    assert project.git("show", "HEAD:value.txt") == committed
+    assert "+my edit" in project.git(*edit_is_in)
 
 
 def test_the_users_own_unfinished_merge_is_left_alone(project):

@@ -1,6 +1,8 @@
 """A finished study, of which each test gets a copy in place of running its own."""
 
+import json
 import shutil
+import time
 
 from tests.support.projects import Project
 
@@ -27,7 +29,12 @@ def finished_study(tmp_path_factory, path):
 
 def go_on(project):
     """Have the study be as after a resume, in which `value.txt` changed once more."""
-    shutil.copy(project.session().path / "later.jsonl", project.session().journal)
+    journal = project.session().journal
+    earlier = journal.read_text().splitlines()
+    later = journal.with_name("later.jsonl").read_text().splitlines()[len(earlier) :]
+    with journal.open("a") as file:
+        for line in later:
+            print(json.dumps(json.loads(line) | {"at": time.time()}), file=file)
 
 
 def _run_study(path):

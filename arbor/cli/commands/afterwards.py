@@ -57,6 +57,10 @@ def merge(
     anyway: Annotated[
         bool, typer.Option("--anyway", help="Merge even a result that is worse than the baseline.")
     ] = False,
+    rest: Annotated[
+        bool,
+        typer.Option("--rest", help="If your branch has a part of the changes, take the rest."),
+    ] = False,
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
@@ -65,7 +69,7 @@ def merge(
     from arbor.tree import find_session
 
     session = find_session(cwd, run)
-    print(plain(merge_trunk(session, scaffold, anyway)))
+    print(plain(merge_trunk(session, scaffold, anyway, rest)))
 
 
 @app.command()

@@ -29,6 +29,10 @@ def ship(
     anyway: Annotated[
         bool, typer.Option("--anyway", help="Ship even a result that is worse than its base.")
     ] = False,
+    rest: Annotated[
+        bool,
+        typer.Option("--rest", help="If your branch has a part of the changes, ship the rest."),
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
@@ -36,7 +40,16 @@ def ship(
     from arbor.cli.operations.handover import find_session_and_overrides, ship_result
 
     session, overrides = find_session_and_overrides(cwd, words or [])
-    ship_result(session, overrides, ablation=ablation, pr=pr, remote=remote, yes=yes, anyway=anyway)
+    ship_result(
+        session,
+        overrides,
+        ablation=ablation,
+        pr=pr,
+        remote=remote,
+        yes=yes,
+        anyway=anyway,
+        rest=rest,
+    )
 
 
 @app.command(

@@ -42,11 +42,12 @@ def ship_result(
     remote: str,
     yes: bool,
     anyway: bool = False,
+    rest: bool = False,
 ) -> None:
     """Make the branch and the pull request's text. With `pr`, also open the request."""
     if pr:
         github.check_gh()
-    shipping = Shipping(session, overrides, ablation, anyway)
+    shipping = Shipping(session, overrides, ablation, anyway, rest)
     say(shipping.cost)
     if not _ask_consent(shipping.settings, shipping.tree, yes):
         return

@@ -10,10 +10,15 @@ from arbor.cli.ask import say
 from arbor.config import Invocation
 from arbor.errors import UsageError, explained
 from arbor.handover.judge import judge
+from arbor.lab import Git, preflight
+from arbor.lab.repo import outputs
+from arbor.lab.repo.written import Written
 from arbor.text import plain
 
 _PROVEN_GAIN = 0
 _NO_PROVEN_GAIN = 1
+_JSON = "verdict.json"
+_MARKDOWN = "verdict.md"
 
 
 def judge_commits(
@@ -28,13 +33,14 @@ def judge_commits(
 ) -> None:
     """Print the verdict, and save it in the folder `output` if there is one."""
     try:
+        if output:  # before anything is measured
+            outputs.check_free(_record(invocation.cwd), [output / _JSON, output / _MARKDOWN])
         judgement = asyncio.run(judge(invocation, base, head, _print_progress, direct))
         json_text = judgement.model_dump_json(indent=2) + "\n"
         markdown_text = judgement.as_markdown()
         if output:
-            output.mkdir(parents=True, exist_ok=True)
-            (output / "verdict.json").write_text(json_text, encoding="utf-8")
-            (output / "verdict.md").write_text(markdown_text, encoding="utf-8")
+            files = {output / _JSON: json_text.encode(), output / _MARKDOWN: markdown_text.encode()}
+            outputs.save(_record(invocation.cwd), files)
     except Exception as error:  # noqa: BLE001
         # Exit code 1 is a verdict, which no error may pass for.
         raise UsageError(explained(error).public) from None
@@ -46,6 +52,11 @@ def judge_commits(
     else:
         say(judgement.in_words())
     raise typer.Exit(_PROVEN_GAIN if judgement.verdict == "better" else _NO_PROVEN_GAIN)
+
+
+def _record(cwd: Path) -> Written:
+    preflight.check_usable(cwd)
+    return Written(Path(Git(cwd)("rev-parse", "--show-toplevel")))
 
 
 def _print_progress(line: str) -> None:

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from arbor.lab.repo import outputs
 from arbor.tree import find_session
 from arbor.views.report.legacy import find_old_tree, old_report
 from arbor.views.report.report import copy_report, write_report
@@ -17,7 +18,7 @@ def report_study(cwd: Path, run: str | None, output: Path | None) -> None:
     if legacy_file:
         text = old_report(legacy_file)
         if output:
-            output.write_text(text, encoding="utf-8")
+            outputs.save(None, {output: text.encode()})
     else:
         path = write_report(find_session(cwd, run))
         text = path.read_text(encoding="utf-8")
@@ -25,7 +26,7 @@ def report_study(cwd: Path, run: str | None, output: Path | None) -> None:
         if output:
             copy_report(path, output)
 
-    if output:
-        print(f"Wrote {output}")
-    else:
+    if not output:
         print(text.rstrip())
+    elif not outputs.is_stream(output):
+        print(f"Wrote {output}")

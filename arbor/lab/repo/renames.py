@@ -1,14 +1,27 @@
 """Replays edits onto files that either side has renamed, and says what can't be combined."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from posixpath import basename, dirname, join
 
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import folders_of
-from arbor.lab.repo.replay import Replayed, replay
+from arbor.lab.repo.replay import Overlap, Replayed, overlap
+from arbor.lab.repo.three_way import merge_files
 
 Moves = dict[str, str]  # the new path of each old one
 Files = dict[str, tuple[str, str]]  # the mode and the blob of each path
+
+
+@dataclass(frozen=True)
+class _Aligned:
+    """Three trees in which each file has one name."""
+
+    before: str
+    after: str
+    onto: str
+    clashes: list[str]  # files for which there is no such name
+    shared: set[str]  # the new names that both sides have given
 
 
 def replay_with_renames(git: Git, before: str, after: str, onto: str) -> Replayed:
@@ -16,20 +29,38 @@ def replay_with_renames(git: Git, before: str, after: str, onto: str) -> Replaye
 
     The tree is of use only if nothing clashes.
     """
+    trees = _aligned(git, before, after, onto)
+    merged = merge_files(git, trees.before, trees.after, trees.onto)
+    # A file that takes a folder's place, or the reverse, removes paths that no edit names.
+    edited = git.changed(trees.before, trees.after)
+    overwritten = set(git.changed(trees.onto, merged.tree)) - set(edited)
+    return Replayed(merged.tree, sorted({*trees.clashes, *merged.clashes, *overwritten}))
+
+
+def overlap_with_renames(git: Git, before: str, after: str, onto: str) -> Overlap:
+    """Find which of the edits and renames from `before` to `after` have been made in `onto` too."""
+    trees = _aligned(git, before, after, onto)
+    edits = overlap(git, trees.before, trees.after, trees.onto)
+    not_renamed = {*git.changed(onto, trees.onto), *trees.clashes}
+    # A file that clashes is gone from its old place on both sides, for different reasons.
+    present = edits.present - set(trees.clashes)
+    return Overlap(present | trees.shared, edits.missing | not_renamed)
+
+
+def _aligned(git: Git, before: str, after: str, onto: str) -> _Aligned:
     ours = _renames(git, before, after)
     theirs = _renames(git, before, onto)
-    clashes: list[str] = []
-    if ours or theirs:
-        sides = [_files(git, tree) for tree in (before, after, onto)]
-        moves, clashes = _agreed_moves(ours, theirs, *sides)
-        before = _moved(git, before, sides[0], moves)
-        after = _moved(git, after, sides[1], moves)
-        onto = _moved(git, onto, sides[2], moves)
-
-    replayed = replay(git, before, after, onto)
-    # A file that takes a folder's place, or the reverse, removes paths that no edit names.
-    overwritten = set(git.changed(onto, replayed.tree)) - set(git.changed(before, after))
-    return Replayed(replayed.tree, sorted({*clashes, *replayed.clashes, *overwritten}))
+    if not (ours or theirs):
+        return _Aligned(before, after, onto, [], set())
+    sides = [_files(git, tree) for tree in (before, after, onto)]
+    moves, clashes = _agreed_moves(ours, theirs, *sides)
+    return _Aligned(
+        before=_moved(git, before, sides[0], moves),
+        after=_moved(git, after, sides[1], moves),
+        onto=_moved(git, onto, sides[2], moves),
+        clashes=clashes,
+        shared={new for _, new in ours.items() & theirs.items()},
+    )
 
 
 def _renames(git: Git, before: str, after: str) -> Moves:
@@ -55,8 +86,11 @@ def _agreed_moves(
     clashes = []
     for old, new in list(moves.items()):
         is_renamed_twice = ours.get(old, new) != new
-        # One side has removed the file, and the other's new name would bring it back.
-        is_removed = old in ours and old not in theirs and old not in onto
+        # One side has removed the file, and the other has kept it under a new name.
+        is_removed = any(
+            old not in renames and old not in side and old in before
+            for renames, side in ((ours, after), (theirs, onto))
+        )
         is_taken = any(old in side and not _is_free(new, side) for side in (after, onto))
         if is_renamed_twice or is_removed or is_taken:
             clashes.append(old)

@@ -1,4 +1,7 @@
-"""Makes one commit's edits in another's files. Unlike git, it merges neighbouring lines."""
+"""Makes one commit's edits in another's files. Unlike git, it merges neighbouring lines.
+
+So it serves among a study's own changes. `three_way` combines them with other people's.
+"""
 
 import os
 import re
@@ -19,6 +22,14 @@ class Replayed:
 
     tree: str
     clashes: list[str]  # files in which both sides had changed the same lines
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Which files have some of a change's edits already, and which lack some. One may do both."""
+
+    present: set[str]
+    missing: set[str]
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,25 @@ def replay(git: Git, before: str, after: str, onto: str, wins: bool = True) -> R
     return Replayed(git.commit_on(onto, blobs, "", modes).tree, clashes)
 
 
+def overlap(git: Git, before: str, after: str, onto: str) -> Overlap:
+    """Find which of the edits from `before` to `after` have been made in `onto` too."""
+    found = Overlap(set(), set())
+    their_changes = _changes(git, before, onto)
+    for path, ours in _changes(git, before, after).items():
+        theirs = their_changes.get(path)
+        is_made = [ours == theirs]
+        if theirs and ours != theirs and _are_text(git, ours, theirs):
+            their_edits = {edit.start: edit for edit in _edits(git, theirs)}
+            is_made = [their_edits.get(edit.start) == edit for edit in _edits(git, ours)]
+            if ours.mode != ours.old_mode:
+                is_made.append(ours.mode == theirs.mode)
+        if any(is_made):
+            found.present.add(path)
+        if not all(is_made):
+            found.missing.add(path)
+    return found
+
+
 def added_lines_remain(git: Git, before: str, after: str, later: str) -> bool:
     """Return whether `later` still has any line that was added from `before` to `after`."""
     for path, change in _changes(git, before, after).items():
@@ -126,11 +156,15 @@ def _edits(git: Git, change: _Change) -> list[_Edit]:
     return edits
 
 
+def _are_text(git: Git, one: _Change, other: _Change) -> bool:
+    if not (one.is_between_regular_files and other.is_between_regular_files):
+        return False
+    return not any(b"\0" in git.blob(blob) for blob in (one.old_blob, one.blob, other.blob))
+
+
 def _merge(git: Git, winner: _Change, loser: _Change) -> _Merged | None:
     """Merge two changes of one file, line by line. Return None unless it is a text file."""
-    if not (winner.is_between_regular_files and loser.is_between_regular_files):
-        return None
-    if any(b"\0" in git.blob(blob) for blob in (winner.old_blob, winner.blob, loser.blob)):
+    if not _are_text(git, winner, loser):
         return None
     winning_edits = _edits(git, winner)
     edits = list(winning_edits)

@@ -52,10 +52,13 @@ class Written:
         """Return whether the file is missing, or is as Arbor left it."""
         return self._is_arbors_file(self._load(), path)
 
-    def write_file(self, path: Path, content: bytes) -> None:
-        """Write a file. Raise `InTheWay` if another is there, which is not as Arbor left it."""
+    def write_file(self, path: Path, content: bytes, known: State = None) -> None:
+        """Write a file. Raise `InTheWay` if another is there, which is not as Arbor left it.
+
+        One with the digest `known` is replaced too.
+        """
         digest = hashlib.sha256(content).hexdigest()
-        if not self.may_replace(path) and _file_state(path) != digest:
+        if not self.may_replace(path) and _file_state(path) not in (digest, known):
             raise InTheWay(f"{path} is not as Arbor left it. Move it away, and try again.")
         with self._recording({self._file_key(path): digest}):
             atomic.write(path, content)
@@ -162,6 +165,16 @@ class Written:
     def may_push(self, remote: str, ref: str, found: State, known: State = None) -> bool:
         """Return whether a remote's ref, now at `found`, is missing or as Arbor left it."""
         return _is_arbors(self._load(), _remote_key(remote, ref), found, known)
+
+    def offer(self, remote: str, ref: str, commit: str) -> list[str]:
+        """Record a commit of Arbor's that someone else may push to a remote's ref.
+
+        Return the earlier ones: Arbor's last push, and what it has offered since.
+        """
+        key = _remote_key(remote, ref)
+        earlier = self._load().get(key, [])
+        self._record({key: commit}, keeps_earlier=True)
+        return earlier
 
     @contextmanager
     def pushing(

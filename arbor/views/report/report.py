@@ -2,12 +2,12 @@
 
 import json
 import logging
-import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from arbor.lab.repo import outputs
 from arbor.lab.repo.written import Written
 from arbor.tree import PICTURE, Node, Session, Tree
 from arbor.views.data import gate_split, score
@@ -45,7 +45,7 @@ def write_report(session: Session) -> Path:
         (session.path / name).write_text(text, encoding="utf-8")
     report = session.path / _REPORT
     text = _report_text(tree, conclusion, list(pictures), list(fronts))
-    _replace_report(Written(session.repo), report, text.encode())
+    _replace_report(outputs.written_for(session), report, text.encode())
     return report
 
 
@@ -62,12 +62,15 @@ def copy_report(report: Path, target: Path) -> None:
     """Copy a report with its pictures, whose names get the copy's name as a prefix."""
     folder = report.parent
     pictures = [folder / _CHART, *folder.glob("front-*.svg"), *folder.glob("result.*")]
+    if outputs.is_stream(target):  # nothing can lie beside it
+        pictures = []
     text = report.read_text(encoding="utf-8")
+    files = {}
     for picture in pictures:
         copy = target.with_name(f"{target.stem}-{picture.name}")
         text = text.replace(f"]({picture.name})", f"]({quote(copy.name)})")
-        shutil.copyfile(picture, copy)
-    target.write_text(text, encoding="utf-8")
+        files[copy] = picture.read_bytes()
+    outputs.save(outputs.written_for(Session(folder)), {target: text.encode(), **files})
 
 
 def _json_text(data: dict[str, Any]) -> str:
