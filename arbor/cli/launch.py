@@ -85,7 +85,7 @@ def resume_study(invocation: Invocation, run_name: str | None = None, yes: bool 
 
 
 def exit_code(tree: Tree) -> int:
-    """Return the exit code of a study that has stopped. One that scored no idea has failed."""
+    """Return the exit code of a study that has stopped. One that judged no idea has failed."""
     reason = tree.stopped.reason if tree.stopped else None
     if reason == "interrupted":
         return INTERRUPTED
@@ -93,8 +93,8 @@ def exit_code(tree: Tree) -> int:
         return FAILED
     if reason in ("target", "needs_review"):
         return SUCCEEDED
-    has_score = any(node.dev is not None for node in tree.walk())
-    return SUCCEEDED if has_score else FAILED
+    has_judged = any(node.dev is not None or node.is_only_a_seed for node in tree.walk())
+    return SUCCEEDED if has_judged else FAILED
 
 
 def run_sweep(invocation: Invocation, run_name: str | None) -> None:

@@ -133,6 +133,7 @@ class Implemented(Event):
     code: Code
     report: str
     void: str = ""  # why this code must not be scored
+    is_only_a_seed: bool = False  # that is why: the idea is empty, and nothing has gone wrong
 
 
 class Submitted(Event):

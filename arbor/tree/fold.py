@@ -269,6 +269,7 @@ def _implemented(tree: Tree, event: ev.Implemented) -> None:
     node.report = event.report
     node.problem = event.void
     node.void = bool(event.void)
+    node.is_only_a_seed = event.is_only_a_seed
 
 
 @_on(ev.Recorded)

@@ -68,6 +68,7 @@ class Node:
 
     report: str = ""
     void: bool = False  # its code broke a rule, and is never run
+    is_only_a_seed: bool = False  # it is void for that alone
     problem: str = ""  # why it has no score
     dev: float | None = None
     dev_alone: float | None = None  # before a newer trunk was merged into it

@@ -69,9 +69,11 @@ def test_in_the_verdict_loop_a_keep_stands(tmp_path):
 def test_a_change_of_nothing_but_a_seed_is_void(tmp_path):
     project = Project(tmp_path, {"src/model.py": "SEED = 1\n"})
     new_seed = "echo SEED = 2 > src/model.py"
-    tree = project.run(new_seed, f"{new_seed}; echo 1 > src/base.txt")
-    assert tree.nodes["1"].void and "nothing but a seed" in tree.nodes["1"].reason
-    assert [node.id for node in tree.merged] == ["2"]
+    project.configure(ideas=[new_seed])
+    code, output = project.arbor("run", "--run-name", "x")
+    assert code == 0 and "void: it changes nothing but a seed" in output
+    assert not project.session().load().nodes["1"].measurements
+    assert project.run(f"{new_seed}; echo 1 > src/base.txt", name="y").merged
 
 
 FALLS_ON_FINAL = """import json, random, sys

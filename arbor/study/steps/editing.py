@@ -9,6 +9,7 @@ from arbor.lab import Worktree, hooks, in_thread
 from arbor.lab.checkouts.worktree import Worktrees
 from arbor.lab.compute.slots import Slots
 from arbor.lab.dvc.commits import Commits
+from arbor.lab.repo.seeds import ONLY_A_SEED
 from arbor.study.access import AgentAccess
 from arbor.study.limits import Budget
 from arbor.study.plans import LONGEST_TEXT
@@ -96,7 +97,13 @@ class Editing:
             objections = [workspace.worktree.why_stopped, *objections]
         void = f"void: {'; '.join(objections[:5])}" if objections else ""
         self.ledger.add(
-            ev.Implemented(node=node.id, code=snapshot.code, report="\n".join(lines), void=void)
+            ev.Implemented(
+                node=node.id,
+                code=snapshot.code,
+                report="\n".join(lines),
+                void=void,
+                is_only_a_seed=objections == [ONLY_A_SEED],
+            )
         )
         await self.remove(node)
 

@@ -257,7 +257,8 @@ def state(tree: Tree, live: bool = True) -> str:
 
 def all_failed(tree: Tree) -> bool:
     """Return whether experiments have ended, and every one of them failed."""
-    return bool(tree.finished) and all(node.status == "failed" for node in tree.finished)
+    failures = [node.status == "failed" and not node.is_only_a_seed for node in tree.finished]
+    return bool(failures) and all(failures)
 
 
 def ending(tree: Tree) -> str:
