@@ -193,7 +193,7 @@ def test_a_task_with_a_record_scores_exactly_and_reports_beside_it(tmp_path, tas
     report = study.report.read_text()
     assert (
         re.search(r"\| AlphaEvolve \| [\d.]+ \| [\d.]+ \| behind by", report)
-        and "is proven" in report
+        and "exact. Proven." in report
     )
     assert "could not be measured" not in report
     assert "![The result](result.svg)" in report and study.report.with_name(

@@ -157,7 +157,7 @@ def test_a_study_with_no_baseline_still_gets_a_report(tmp_path):
     text = report(Journal(tmp_path).stop("error", "eval.sh printed no score."))
     assert "No result" in text
     assert "eval.sh printed no score." in text
-    assert "git merge" not in text
+    assert "arbor merge" not in text
 
 
 def test_an_interrupted_study_lists_what_was_open_and_how_to_resume(tmp_path):

@@ -43,7 +43,6 @@ def _for_the_result(tree: Tree, cd: str) -> dict[str, str]:
         reproduce: f"({' && '.join(clone + recipe)})",
         "Make a pull request of it": f"{cd} && arbor ship {quote(tree.run)}",
         "Merge it": f"{cd} && arbor merge {quote(tree.run)}",
-        "Or merge with git alone, Arbor's own files included": f"{cd} && git merge {trunk}",
     }
 
 
