@@ -7,6 +7,7 @@ from pydantic import Field
 
 from arbor.agents.executors.model import bash_tool
 from arbor.agents.intake.agent import Paths, Terms, Text
+from arbor.agents.intake.files import IntakeFiles
 from arbor.agents.llm import Agent, Tool, Unmetered, connect, outline, read_tool, write_tools
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import waiting_aloud
@@ -68,10 +69,12 @@ class Writer:
         A later call goes on from the last draft. `settings` are those that hold now.
         """
         files = []
+        tables = {}
         if not self._has_started:
             await self._workshop.open()
             self._has_started = True
             files = outline(self._workshop.worktree.paths(), most=_MAX_OUTLINE_ENTRIES)
+            tables = IntakeFiles(settings).tables()
         self._rejections = 0
         self._has_heard_of_gaps = False
 
@@ -83,6 +86,7 @@ class Writer:
             brief=brief,
             holes=holes,
             files=files,
+            tables=tables,
             sealed=outside_data([*task.hidden, *task.labels]),
             commands=task.eval.model_dump(include=steps, exclude_none=True),
         )

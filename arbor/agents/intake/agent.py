@@ -100,8 +100,10 @@ class Intake:
         """
         self._files.settings = settings
         listing = []
+        tables = {}
         if self._is_first_turn:
             listing = outline(self._files.paths(), most=_MAX_LISTED_PATHS)
+            tables = self._files.tables()
         self._is_first_turn = False
         redact = Secrets.of(settings.config, settings.repo)
         prompt = render(
@@ -110,6 +112,7 @@ class Intake:
             text=text,
             terms=_as_arguments(settings.config),
             listing=listing,
+            tables=tables,
             typed=[redact(setting) for setting in typed if not is_secret(setting)],
             holes=holes,
         )
