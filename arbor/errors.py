@@ -51,6 +51,10 @@ class OverBudget(ArborError):
     """The next step would pass a limit."""
 
 
+class NodeOverBudget(OverBudget):
+    """The limit is one node's own, so the study can go on."""
+
+
 def explained(error: Exception) -> ArborError:
     """Return any exception as an `ArborError`. An unexpected one has its traceback logged."""
     if isinstance(error, ArborError):

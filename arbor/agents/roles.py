@@ -100,6 +100,7 @@ class AgentContext:
     act: Callable[[str], None]  # tells those who watch what the agent is doing
     redact: Callable[[str], str] | None = None  # blanks the study's secrets
     wait: Wait | None = None  # waits out a subscription's usage limit
+    warn: Callable[[str], None] | None = None  # keeps an error that the episode goes on after
 
 
 @dataclass(frozen=True)
@@ -238,10 +239,19 @@ class Executor(Protocol):
     ) -> str:
         """Edit the worktree, and return a report. After a crash, go on from where the work was.
 
-        `ExecutorFailed` fails the node. Any other `ArborError` stops the study, which can then
-        be resumed.
+        `ExecutorFailed` fails the node, and so does `CutShort` if there is no edit. Any
+        `ArborError` stops the study, which can then be resumed.
         """
 
 
 class ExecutorFailed(Exception):
     """The executor could not do its work at all."""
+
+
+class CutShort(Exception):
+    """The executor had to stop before it finished. Its edits are scored, if it made any."""
+
+    def __init__(self, why: str, report: str) -> None:
+        """`why` names the setting, if it reached a limit. `report` goes with the edits."""
+        super().__init__(why)
+        self.report = report

@@ -7,7 +7,7 @@ from math import inf
 
 from arbor.config import Limits, Task
 from arbor.config.schema.config import BudgetSettings
-from arbor.errors import OverBudget, UsageError
+from arbor.errors import NodeOverBudget, OverBudget, UsageError
 from arbor.tree import ROOT, Measurement, Node, Split, StopReason, Usage
 
 Charge = Callable[[str, Usage], None]  # records what a model, by its name, has cost
@@ -64,7 +64,10 @@ class AccountMeter:
             free_tokens, free_cost = account.room()
             if tokens > free_tokens or cost > free_cost:
                 account.refused = "tokens" if tokens > free_tokens else "cost"
-                raise OverBudget(f"the {account.scope}'s {account.refused} budget is used up")
+                message = f"the {account.scope}'s {account.refused} budget is used up"
+                if account.scope == "node":
+                    raise NodeOverBudget(f"{message} (budget.node.{account.refused})")
+                raise OverBudget(message)
         self._set_aside(tokens, cost)
         try:
             yield

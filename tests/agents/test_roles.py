@@ -15,6 +15,7 @@ from arbor.agents.llm.loop import Unusable
 from arbor.agents.roles import (
     AgentContext,
     Assignment,
+    CutShort,
     ExecutorFailed,
     Idea,
     Outlook,
@@ -452,9 +453,10 @@ def test_finish_is_refused_twice_while_the_node_would_be_void(tmp_path):
 def test_an_executor_out_of_turns_reports_that_and_can_be_continued(tmp_path):
     with ModelServer(in_turn(*[Reply("Half way", [("diff", {})])] * 2, FINISH)) as server:
         bench = Bench(tmp_path, server, executor={"max_turns": 2}).grow()
-        report = bench.implement()
-        assert "used all its 2 turns" in report
-        assert "Half way" in report
+        with pytest.raises(CutShort, match="used all its 2 turns") as stop:
+            bench.implement()
+        assert "used all its 2 turns" in stop.value.report
+        assert "Half way" in stop.value.report
         assert bench.implement(attempt=2) == "It works."
     assert len(server.requests[2].results) == 2
     assert "Attempt 2" in server.requests[2].last
@@ -475,13 +477,12 @@ def test_the_end_of_the_budget_ends_an_executor_with_a_report_and_stops_a_strate
     assert not server.requests
 
 
-def test_an_executor_that_only_talks_fails_unless_it_left_edits(tmp_path):
+def test_an_executor_that_only_talks_is_cut_short(tmp_path):
     with ModelServer(in_turn("I am done.")) as server:
         bench = Bench(tmp_path, server).grow()
-        assert "I am done." in bench.implement()
-        bench.edits = ""
-        with pytest.raises(ExecutorFailed, match="unusable replies"):
-            bench.implement(attempt=2)
+        with pytest.raises(CutShort, match="unusable replies") as stop:
+            bench.implement()
+    assert "I am done." in stop.value.report
 
 
 def test_an_interrupted_executor_goes_on_and_a_finished_one_is_not_paid_again(tmp_path):

@@ -94,8 +94,8 @@ class ClaudeCode(CodingAgent):
     name = "Claude Code"
     home = ".claude"
     _LIMIT_BY_SUBTYPE = {
-        "error_max_turns": "its limit of turns",
-        "error_max_budget_usd": "its limit in dollars",
+        "error_max_turns": "its limit of turns (executor.max_turns)",
+        "error_max_budget_usd": "its limit in dollars (budget.node.cost, or budget.cost)",
     }
 
     def arguments(self, max_dollars: float | None) -> str:
@@ -316,7 +316,8 @@ class MiniSweAgent(CodingAgent):
         if status == "Submitted":
             return AgentResult(report, usage)
         if status == "LimitsExceeded":
-            return AgentResult(report, usage, limit="its limit of turns or dollars")
+            keys = "executor.max_turns, budget.node.cost or budget.cost"
+            return AgentResult(report, usage, limit=f"its limit of turns or dollars ({keys})")
         return AgentResult(report, usage, error=f"{status}: {messages[-1].get('content')}")
 
     async def _take_trajectory(self, workspace: Workspace) -> Any:

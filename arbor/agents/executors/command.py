@@ -4,7 +4,15 @@ from math import inf
 
 from arbor.agents.executors.coding_agents import CODING_AGENTS, AgentResult, CodingAgent
 from arbor.agents.executors.model import MAX_REPORT_CHARS, brief_with_rules
-from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Meter, Output, Workspace
+from arbor.agents.roles import (
+    AgentContext,
+    Assignment,
+    CutShort,
+    ExecutorFailed,
+    Meter,
+    Output,
+    Workspace,
+)
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import LimitWaiter, UsageLimit, limit_error
 from arbor.config import Config
@@ -72,7 +80,8 @@ class CodingAgentExecutor(CommandExecutor):
             raise ExecutorFailed(f"{agent.name} failed: {one_line(result.error, _MAX_ERROR_CHARS)}")
         report = _as_report(result.report)
         if result.limit:
-            return render("unfinished", why=f"it reached {result.limit}", last_words=report)
+            why = f"it reached {result.limit}"
+            raise CutShort(why, render("unfinished", why=why, last_words=report))
         return report
 
     async def _run_agent(

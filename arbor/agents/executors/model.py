@@ -16,11 +16,11 @@ from arbor.agents.llm import (
 )
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
 from arbor.agents.observe import nearest_pruned, task_facts
-from arbor.agents.roles import AgentContext, Assignment, ExecutorFailed, Workspace
+from arbor.agents.roles import AgentContext, Assignment, CutShort, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
 from arbor.config import Config
-from arbor.errors import OverBudget, UsageError
+from arbor.errors import NodeOverBudget, OverBudget, UsageError
 from arbor.text import clip, plain
 from arbor.tree import AgentView
 
@@ -67,14 +67,12 @@ class ModelExecutor:
         try:
             return await agent.run(max_turns)
         except OutOfTurns:
-            return _unfinished_report(f"it used all its {max_turns} turns", transcript)
-        except OverBudget as error:
+            why = f"it used all its {max_turns} turns (executor.max_turns)"
+        except (NodeOverBudget, Unusable) as error:
+            why = str(error)
+        except OverBudget as error:  # the study ends, through no fault of the executor's
             return _unfinished_report(str(error), transcript)
-        except Unusable as error:
-            edits = await workspace.diff()
-            if not edits.strip():
-                raise ExecutorFailed(str(error)) from None
-            return _unfinished_report(str(error), transcript)
+        raise CutShort(why, _unfinished_report(why, transcript))
 
     def _make_agent(
         self, context: AgentContext, workspace: Workspace, transcript: Transcript

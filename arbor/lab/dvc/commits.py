@@ -82,6 +82,12 @@ class Commits:
             start = self._git.commit_tree(tree, [start], "Combine")
         return start
 
+    def differ(self, before: str, after: str) -> bool:
+        """Return whether two commits have other code, or other artifacts."""
+        if scaffold.ARTIFACTS in self._git.changed(before, after):
+            return True
+        return bool(self.diff(before, after))
+
     def diff(self, before: str, after: str) -> str:
         """Return the patch that agents may see."""
         leave_out = [*self._project.reports, *self._project.policy.tracked_but_masked()]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from arbor.agents.roles import Executor
+from arbor.agents.roles import CutShort, Executor, ExecutorFailed
 from arbor.config import Config
 from arbor.lab import Worktree, hooks, in_thread
 from arbor.lab.checkouts.worktree import Worktrees
@@ -18,6 +18,8 @@ from arbor.study.steps.workspace import NodeWorkspace
 from arbor.study.waiting import time_limit
 from arbor.text import clip, one_line
 from arbor.tree import Ledger, Node, events as ev
+
+_OUT_OF_TIME = "The executor ran out of time. Its edits were scored as they stood."
 
 
 def purpose_of(node: Node, trunk: str, merging: bool) -> str:
@@ -108,6 +110,23 @@ class Editing:
         await self.remove(node)
 
     async def _implement(self, node: Node, executor: Executor) -> str:
+        """Return the executor's report. One that is cut short before any edit has failed."""
+        try:
+            return await self._implement_in_time(node, executor)
+        except CutShort as stop:
+            if await self._has_edits(node):
+                return stop.report
+            raise ExecutorFailed(f"the executor made no edit: {stop}") from None
+
+    async def _has_edits(self, node: Node) -> bool:
+        """Return whether the files differ from those that this attempt began with."""
+        assert node.base
+        workspace = await self._open(node)
+        snapshot = await workspace.snapshot()
+        start = self.commits.combined(self._starting_commit(node, node.base), [node.base])
+        return bool(snapshot.objections) or self.commits.differ(start, snapshot.code.commit)
+
+    async def _implement_in_time(self, node: Node, executor: Executor) -> str:
         budget = self.budget
         await self._open(node)  # before the time limit, since Arbor's own work is never cut short
         seconds = budget.seconds_to_implement
@@ -121,7 +140,11 @@ class Editing:
             async with time_limit(seconds_left):
                 workspace = await self.workspace(node)
                 return await executor.implement(workspace.context, workspace, workspace.assignment)
-        return "The executor ran out of time. Its edits were scored as they stood."
+        if budget.seconds_for_work <= 0 or self.config.executor.kind == "command":
+            return _OUT_OF_TIME  # the study's time is up, or no model is known to be at work
+        is_own_limit = budget.seconds_to_implement == self.config.executor.timeout
+        key = "executor.timeout" if is_own_limit else "coordinator.experiment_time"
+        raise CutShort(f"it ran out of time ({key})", _OUT_OF_TIME)
 
     async def _run_hook(self, node: Node, worktree: Worktree) -> None:
         hook = self.config.hooks.after_executor
