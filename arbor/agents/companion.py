@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from arbor.agents.llm import Agent, Transcript, connect, read_tool, search_tool
+from arbor.agents.llm import Agent, OutOfTurns, Transcript, connect, read_tool, search_tool
 from arbor.agents.lookup import node_tools
 from arbor.agents.observe import overview, task_facts
 from arbor.agents.roles import AgentContext, Archive
@@ -45,4 +45,7 @@ class Companion:
         shown_overview = current_overview if needs_overview else ""
         agent.say(render("companion", overview=shown_overview, question=question))
         self._last_overview = current_overview
-        return await agent.talk(config.strategist.max_turns)
+        try:
+            return await agent.talk(config.strategist.max_turns)
+        except OutOfTurns as error:
+            raise OutOfTurns(f"{error} Raise strategist.max_turns.") from None

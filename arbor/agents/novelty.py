@@ -25,7 +25,14 @@ async def judge(
     has_model = config.llm.model or config.llm.coordinator_model
     if not sources or not has_model:
         return ""
-    client = connect(config, "coordinator", context.meter, redact=context.redact, wait=context.wait)
+    client = connect(
+        config,
+        "coordinator",
+        context.meter,
+        redact=context.redact,
+        wait=context.wait,
+        warn=context.warn,
+    )
     agent = Agent(client, render("novelty_system"), [], _novelty_tool())
     agent.say(render("novelty", hypothesis=hypothesis, sources=sources))
     return await agent.run(_MAX_TURNS)

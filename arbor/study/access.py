@@ -1,7 +1,7 @@
 """Hands each agent of a study what it may know and spend."""
 
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
@@ -13,6 +13,7 @@ from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.study.archive import StudyArchive
 from arbor.study.limits import Budget
+from arbor.study.setbacks import RecurringErrors
 from arbor.study.waiting import wait_for_reset
 from arbor.text import one_line
 from arbor.tree import ROOT, AgentView, Ledger, events as ev
@@ -29,6 +30,7 @@ class AgentAccess:
     worktrees: Worktrees
     slots: Slots
     secrets: Secrets
+    errors: RecurringErrors = field(default_factory=RecurringErrors)
 
     def context(self, role: str, node: str | None = None) -> AgentContext:
         """Return what one episode works with. Without a node, it is about the whole study."""
@@ -41,7 +43,9 @@ class AgentAccess:
         view = AgentView(self.ledger.tree)
         meter = self.budget.meter(role, node)
         wait = partial(wait_for_reset, self.ledger)
-        return AgentContext(view, meter, folder, self.project.protected, act, self.secrets, wait)
+        warn = partial(self.errors.note, self.ledger)
+        protected = self.project.protected
+        return AgentContext(view, meter, folder, protected, act, self.secrets, wait, warn)
 
     def archive(self, reader: str = "strategist") -> StudyArchive:
         ledger = self.ledger

@@ -283,3 +283,40 @@ def test_an_optional_argument_that_is_blank_counts_as_left_out_at_any_depth():
     item = {"name": "", "source": "", "others": ["", "a"]}
     arguments = submit.parse(json.dumps({"items": [item], "text": "", "folder": ""}))
     assert arguments == {"items": [Item(name="", others=["a"])], "text": "", "folder": "."}
+
+
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
+
+
+def calls_without_ids(*calls):
+    return [
+        {"index": index, "id": "", "type": "function", "function": {"name": n, "arguments": text}}
+        for index, (n, text) in enumerate(calls)
+    ]
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_calls_without_an_id_are_run(streams):
+    calls = calls_without_ids(("add", '{"a": 1, "b": 2}'), ("add", '{"a": 3, "b": 4}'))
+    with ModelServer(in_turn(Reply(more={"tool_calls": calls}), DONE), streams) as server:
+        assert work(server.llm()) == "done"
+    assert server.requests[1].results == ["3", "7"]
+    ids = {message.get("tool_call_id") for message in server.requests[1].body["messages"][-2:]}
+    assert len(ids) == 2 and all(ids)
+
+
+def test_a_stream_without_a_finish_reason_is_whole_only_if_it_closes_with_its_usage(waits):
+    cut = stream(chunk({"content": "H"}, usage=USAGE))
+    whole = stream(chunk({"content": "Hi"}), chunk({}, ""), chunk({}, choices=[], usage=USAGE))
+    meter = Unmetered()
+    with ModelServer(in_turn(cut, whole)) as server:
+        assert ask(server.llm(max_retries=1)) == "Hi"
+        assert ask(server.llm(max_retries=0), meter) == "Hi"
+    assert meter.usage.tokens == 1100
+
+
+@pytest.mark.parametrize("kind", ["text/event-stream", "application/json"])
+def test_keep_alives_do_not_hold_off_the_timeout(kind):
+    pings = Reply(raw=[b": keep-alive\n\n"] * 600, pause=0.05, headers={"content-type": kind})
+    with ModelServer(in_turn(pings)) as server, pytest.raises(ArborError, match=r"llm\.timeout"):
+        ask(server.llm(timeout=0.5, max_retries=0))

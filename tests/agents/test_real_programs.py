@@ -165,3 +165,12 @@ def test_setup_saves_a_program_that_works_and_doctor_tries_it(tmp_path, home):
             exit_code, output = project.arbor("doctor")
         assert exit_code == 0
         assert "has reached its usage limit, until" in " ".join(output.split())
+
+
+def test_a_plan_that_lacks_the_model_is_not_called_a_missing_login(home):
+    refusal = error(403, "Your plan does not include this model.", code="permission_error")
+    with service(in_turn(refusal)) as server:
+        sign_in("claude_code", home, server.url)
+        with pytest.raises(ArborError, match=r"does not include this model.*llm\.model") as raised:
+            converse("claude_code")
+    assert "signed in" not in str(raised.value)

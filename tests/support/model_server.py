@@ -99,7 +99,7 @@ class Reply:
     status: int = 200  # with any other, `text` is the error's message
     code: str | None = None
     headers: dict[str, str] = field(default_factory=dict)
-    raw: bytes | None = None  # the whole body
+    raw: bytes | list[bytes] | None = None  # the whole body, or its events
     # Further keys of a chat message, or of another format's body.
     more: dict[str, Any] = field(default_factory=dict)
     namespace: str = ""  # of its calls, in the Responses format

@@ -33,7 +33,7 @@ _HIDDEN_TOKENS_PER_SECOND = 100
 # How long a provider that stayed down is left alone.
 _COOLDOWN_SECONDS = 15 * 60
 _BUDGET_POLL_SECONDS = 0.05
-_CAUSE_WIDTH = 160  # characters of an error, in a line of activity
+_ACTIVITY_WIDTH = 200
 
 
 class Unmetered:
@@ -69,16 +69,27 @@ class Client:
         meter: Meter | None = None,
         act: Callable[[str], None] | None = None,
         redact: Callable[[str], str] | None = None,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
-        """`act` is given a line for each thing that the user may want to see happen."""
+        """`act` is given a line for each thing that the user may want to see happen.
+
+        `warn` is given each error that the conversation goes on after.
+        """
         self.config = config
         self._models = models_for(config, role)
         self.model = self._models[0]  # the one that was asked last
         self.redact = redact or Secrets.of(config)
         self.act = act or (lambda text: None)
+        self._warn = warn
         self._meter = meter or Unmetered()
         self._last_request_bytes = 0
         self._last_request_tokens = 0  # as the provider counted them
+
+    def warn(self, text: str, activity: str = "") -> None:
+        """Tell of an error that the conversation goes on after, and of what happens next."""
+        self.act(one_line(activity or text, _ACTIVITY_WIDTH))
+        if self._warn:
+            self._warn(text)
 
     def forget_last_request(self) -> None:
         """Note that the next request does not extend the last one."""
@@ -115,7 +126,7 @@ class Client:
                 if error.blames_settings or not untried:
                     raise
                 self._down_since[model.address] = time.monotonic()
-                self.act(f"{untried[0].name} takes over: {one_line(str(error), _CAUSE_WIDTH)}")
+                self.warn(f"{untried[0].name} takes over: {error}")
             else:
                 self._down_since.pop(model.address, None)
                 return reply
@@ -140,8 +151,8 @@ class Client:
     def _announce_retry(self, retries: int, state: RetryCallState) -> None:
         error = _last_error(state)
         count = f"{state.attempt_number} of {error.retries(retries)}"
-        cause = one_line(str(error), _CAUSE_WIDTH)
-        self.act(f"retry {count} in {state.upcoming_sleep:.0f} s: {cause}")
+        activity = f"retry {count} in {state.upcoming_sleep:.0f} s: {error}"
+        self.warn(f"A call is tried again. {error}", activity)
 
     async def _attempt(self, messages: list[Message], tools: Tools) -> Reply:
         """Send a request with its highest cost reserved. A refused output limit is halved."""
@@ -156,6 +167,7 @@ class Client:
             except ProviderError as error:
                 if not error.wants_lower_limit:
                     raise
+                self.warn(f"A call is tried again with half the output limit. {error}")
             self._lowered_output_limits[model.address] = max_output // 2
 
     def _output_limit(self, tokens: int) -> OutputLimit:

@@ -24,16 +24,19 @@ def connect(
     act: Callable[[str], None] | None = None,
     redact: Callable[[str], str] | None = None,
     wait: Wait | None = None,
+    warn: Callable[[str], None] | None = None,
 ) -> Connection:
     """Return the client for one conversation. Without `wait`, a usage limit is an error."""
     if model_for(config, role).provider in EPISODES:
-        return ProgramClient(config, role, meter, act, redact, wait)
-    return Client(config, role, meter, act, redact)
+        return ProgramClient(config, role, meter, act, redact, wait, warn)
+    return Client(config, role, meter, act, redact, warn)
 
 
 def connect_in_study(config: Config, role: Role, context: AgentContext) -> Connection:
     """Return the client for one conversation, which spends, reports and waits as the study does."""
-    return connect(config, role, context.meter, context.act, context.redact, context.wait)
+    return connect(
+        config, role, context.meter, context.act, context.redact, context.wait, context.warn
+    )
 
 
 def check_players(config: Config) -> list[str]:

@@ -1,17 +1,23 @@
 """Sends one request to a model, and puts its streamed reply together."""
 
+import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any, ClassVar
 
 from arbor.agents.llm.catalog import load_litellm
 from arbor.agents.llm.models import Address, Model
+from arbor.agents.llm.slips import new_call_id
 from arbor.agents.llm.transcript import Message
 from arbor.agents.llm.wire import order_breaks, without_interleaving
 
 # The key that holds the text, in each type of OpenRouter's reasoning details that has one.
 _REASONING_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
+# Only its words tell litellm's error for a clean end from that for a broken connection.
+_NO_FINISH_REASON = "ended before a finish_reason"
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Exchange:
     async def send(self, messages: list[Message], options: dict[str, Any]) -> Any:
         """Send the request, and return litellm's response.
 
-        The reply is streamed so that the timeout applies to each read. It then ends a silent
+        The reply is streamed so that the timeout applies to each piece. It then ends a silent
         reply, and never a long one.
         """
         # litellm's own retries and fallbacks would bypass the budget, and can end in a bare
@@ -62,7 +68,9 @@ class Exchange:
             if response is not None:
                 return response
             self.requests += 1
-        response = await load_litellm().acompletion(self._model.route, messages, **options)
+        litellm = load_litellm()
+        async with self._silence_limit():
+            response = await litellm.acompletion(self._model.route, messages, **options)
         if self._came_in_one_piece:
             self._non_streaming.add(self._model.address)
         return response
@@ -77,22 +85,49 @@ class Exchange:
         try:
             self._came_in_one_piece = _is_plain_json(stream)
             if self._came_in_one_piece:
-                return await _read_unstreamed(source, self._model)
-            await self._read(stream)
+                async with self._silence_limit():
+                    return await _read_unstreamed(source, self._model)
+            await self._read_to_its_end(stream)
             self._refusal = _responses_refusal(source)
             # A reply that is empty, blocked or malformed still has its usage.
             has_usage = any(_counts_a_prompt(chunk) for chunk in self._chunks)
             if stream.received_finish_reason or self.has_output or has_usage:
+                _give_calls_ids(self._chunks)
                 return litellm.stream_chunk_builder(self._chunks)
             return None
         finally:
             await stream.aclose()
 
-    async def _read(self, stream: Any) -> None:
+    @asynccontextmanager
+    async def _silence_limit(self) -> AsyncIterator[asyncio.Timeout]:
+        """Bound a wait by `llm.timeout`. A server's keep-alives get past the limit on each read."""
+        model = self._model
+        seconds = model.options["timeout"]
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                yield deadline
+        except TimeoutError:
+            message = f"no part of a reply came for {seconds:g} s"
+            status = HTTPStatus.REQUEST_TIMEOUT.value
+            raise load_litellm().APIError(status, message, model.provider, model.name) from None
+
+    async def _read_to_its_end(self, stream: Any) -> None:
+        """Read a stream. One without a finish reason is whole if it closes with its usage."""
+        async with self._silence_limit() as deadline:
+            try:
+                await self._read(stream, deadline)
+            except Exception as error:
+                last_chunks = stream.chunks[-1:]
+                if _NO_FINISH_REASON not in str(error) or not any(map(_is_usage, last_chunks)):
+                    raise
+                self._chunks += last_chunks
+
+    async def _read(self, stream: Any, deadline: asyncio.Timeout) -> None:
         has_finished = False
         async for chunk in stream:
             self.has_begun = True
             self._chunks.append(chunk)
+            deadline.reschedule(asyncio.get_running_loop().time() + self._model.options["timeout"])
             if has_finished and not chunk.choices and _counts_a_prompt(chunk):
                 # This is litellm's closing chunk. Reading on would only start its logging, which
                 # is a quarter of a call's CPU time and has no setting that turns it off.
@@ -113,6 +148,8 @@ class Exchange:
         # litellm may split one reply of the Responses API into its text and its calls.
         for choice in response.choices:
             message |= _non_empty(choice.message.model_dump(exclude_none=True))
+        for call in message.get("tool_calls", []):
+            call["id"] = call.get("id") or new_call_id()
 
         deltas = self.deltas()
         reasoning_details = _reasoning_details(deltas)
@@ -143,6 +180,25 @@ def _is_plain_json(stream: Any) -> bool:
 def _counts_a_prompt(chunk: Any) -> bool:
     usage = getattr(chunk, "usage", None)
     return bool(usage and usage.prompt_tokens)
+
+
+def _is_usage(chunk: Any) -> bool:
+    """Return whether a chunk holds the usage and no output. Some servers count in every chunk."""
+    deltas = [choice.delta.model_dump(exclude_none=True) for choice in chunk.choices]
+    return _counts_a_prompt(chunk) and not any(map(_has_content, deltas))
+
+
+def _give_calls_ids(chunks: list[Any]) -> None:
+    """Give an id to each streamed call that has none, since litellm would drop it."""
+    pieces: list[Any] = []
+    for chunk in chunks:
+        for choice in chunk.choices:
+            pieces += choice.delta.tool_calls or []
+    with_an_id = {piece.index for piece in pieces if piece.id}
+    for piece in pieces:
+        if piece.index not in with_an_id:
+            piece.id = new_call_id()
+            with_an_id.add(piece.index)
 
 
 def _responses_refusal(source: Any) -> str:

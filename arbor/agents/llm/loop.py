@@ -123,7 +123,7 @@ class Agent(Generic[T]):
                     "Use a model that is better at calling tools."
                 )
         model_name = self._client.model.name
-        raise OutOfTurns(f"{model_name} did not finish in {max_turns} turns. Raise max_turns.")
+        raise OutOfTurns(f"{model_name} did not finish in {max_turns} turns.")
 
     def _mend(self, reply: Reply, may_talk: bool) -> Message:
         """Return the reply's message as the loop should act on it."""
@@ -140,7 +140,7 @@ class Agent(Generic[T]):
         if follows_bad_reply:
             model_name = self._client.model.name
             raise Unusable(f"{model_name} refused to answer: {one_line(refusal, width=300)}")
-        self._client.act(f"a reply was refused: {one_line(refusal, width=160)}")
+        self._client.warn(f"{self._client.model.name} refused, and is asked again: {refusal}")
         self.remark("refused")
         return "it was refused"
 
@@ -208,6 +208,7 @@ class Agent(Generic[T]):
                 if not self.transcript.steps():
                     advice = "Use a model with a larger context window."
                     raise Unusable(f"{overflow} {advice}") from None
+                self._client.warn(f"The conversation is shortened. {overflow}")
                 # The provider has refused about this many tokens, whatever its window should be.
                 self._window = min(self._window, tokens)
                 await self._compact()

@@ -48,6 +48,11 @@ def mend(message: Message, schemas: Mapping[str, Schema], may_talk: bool) -> Mes
     return message | {"tool_calls": [_mend_call(call, schemas) for call in message["tool_calls"]]}
 
 
+def new_call_id() -> str:
+    """Return an id for a call that came without one."""
+    return uuid.uuid4().hex[:_CALL_ID_LENGTH]
+
+
 def _with_calls_from_text(
     message: Message, schemas: Mapping[str, Schema], may_talk: bool
 ) -> Message:
@@ -68,8 +73,7 @@ def _with_calls_from_text(
     calls = []
     for call in text_calls:
         function = {"name": call.name, "arguments": json.dumps(call.arguments)}
-        call_id = uuid.uuid4().hex[:_CALL_ID_LENGTH]
-        calls.append({"id": call_id, "type": "function", "function": function})
+        calls.append({"id": new_call_id(), "type": "function", "function": function})
     return message | {"content": other_words, "tool_calls": calls}
 
 

@@ -27,17 +27,17 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _leave_out_blanks(cls, arguments: Any) -> Any:
-        """Read a null, or an optional argument's empty text, as left out. Models send both."""
+        """Read a null, or an optional argument's blank text, as left out. Models send both."""
         if not isinstance(arguments, dict):
             return arguments
         kept = {}
         for name, value in arguments.items():
             field = cls.model_fields.get(name)
             is_optional = field is not None and not field.is_required()
-            if value is None or (is_optional and value == ""):
+            if value is None or (is_optional and _is_blank(value)):
                 continue
             if is_optional and isinstance(value, list):
-                value = [item for item in value if item != ""]
+                value = [item for item in value if not _is_blank(item)]
             kept[name] = value
         return kept
 
@@ -89,6 +89,10 @@ def name_and_arguments(call: dict[str, Any]) -> tuple[str, str]:
     """Return a tool call's name and the JSON of its arguments. A model may leave either empty."""
     function = call["function"]
     return function.get("name") or "", function.get("arguments") or ""
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
 
 
 def _describe_faults(error: ValidationError) -> str:

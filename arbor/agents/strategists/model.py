@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from arbor.agents.llm import MAX_REPAIRS, Agent, Tool, Transcript, Unusable
+from arbor.agents.llm import MAX_REPAIRS, Agent, OutOfTurns, Tool, Transcript, Unusable
 from arbor.agents.llm.connection import Connection, connect_in_study
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.lookup import node_tools
@@ -87,7 +87,8 @@ class ModelStrategist:
         try:
             return await agent.run(config.strategist.max_turns)
         except Unusable as error:
-            raise Unusable(f"The coordinator's model made no plan. {error}") from None
+            advice = " Raise strategist.max_turns." if isinstance(error, OutOfTurns) else ""
+            raise Unusable(f"The coordinator's model made no plan. {error}{advice}") from None
 
     async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
         config = self._config

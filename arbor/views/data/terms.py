@@ -1,6 +1,7 @@
 """Words for a study's limits, and for what agents may edit. The user decides on both."""
 
 from arbor.config import Config, Task
+from arbor.config.schema.agents import program_of
 from arbor.text import duration
 from arbor.views.data.wording import count, dollars
 
@@ -15,7 +16,9 @@ def describe_limits(config: Config) -> str:
     if budget.tokens:
         parts.append(count(budget.tokens, "token"))
 
-    if not budget.max_dollars:
+    if _spends_only_a_subscription(config):
+        parts.append("no limit in dollars on a subscription")
+    elif not budget.max_dollars:
         parts.append("no limit in dollars")
     elif budget.needs_prices:
         parts.append(dollars(budget.max_dollars))
@@ -23,6 +26,15 @@ def describe_limits(config: Config) -> str:
         limit = dollars(budget.max_dollars)
         parts.append(f"{limit} where the price is known (budget.cost sets another limit)")
     return ", ".join(parts)
+
+
+def _spends_only_a_subscription(config: Config) -> bool:
+    if config.task.eval.cost or config.executor.kind not in ("llm", "command"):
+        return False
+    llm = config.llm
+    names = [llm.coordinator_model or llm.model, llm.executor_model or llm.model]
+    models = [name for name in names if name]
+    return bool(models) and all(map(program_of, models))
 
 
 def describe_editable(task: Task, files: list[str]) -> str:

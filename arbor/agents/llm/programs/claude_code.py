@@ -6,6 +6,7 @@ Arbor's tools are an MCP server whose messages travel the same way, so no port i
 import json
 import os
 import sys
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,8 @@ class ClaudeCodeEpisode(Episode):
             case {"type": "system", "subtype": "init"}:
                 self._check_tools(event["tools"])
             case {"type": "system", "subtype": "api_retry"}:
-                self._act(f"{self.title} retries: {event.get('error_status') or 'no connection'}")
+                status = event.get("error_status") or "no connection"
+                self._warn(f"{self.title} retries: {status} ({event.get('error')})")
             case {"type": "stream_event"}:
                 return self._read_stream(event["event"])
             case {"type": "assistant", "error": str()}:
@@ -171,6 +173,14 @@ class ClaudeCodeEpisode(Episode):
             return True
         if is_usage_limit(event):
             raise limit_error(self.title, words, resets_at(event))
+        if event.get("api_error_status") == HTTPStatus.FORBIDDEN:
+            # The program files this under authentication, though the login was recognized.
+            reason = words.rpartition("API Error: ")[2].rstrip(".")
+            raise ArborError(
+                f"{self.title}'s account may not make this request: {reason}. Check your plan, or "
+                "choose another model with llm.model=claude_code/NAME. If the login was revoked, "
+                f"run `{self.login_command}`."
+            )
         if kind == "authentication_failed":
             raise self._not_signed_in(words)
         if "prompt is too long" in words.lower() or event.get("api_error_status") == 413:

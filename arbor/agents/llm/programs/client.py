@@ -25,6 +25,7 @@ EPISODES: dict[str, type[Episode]] = {"claude_code": ClaudeCodeEpisode, "codex":
 _BYTES_PER_TOKEN = 4  # on average
 _MAX_RESTARTS = 1  # for one reply; the program has retried by itself
 _MAX_STEP_CHARACTERS = 32_000
+_ACTIVITY_WIDTH = 200
 
 
 class ProgramClient:
@@ -43,6 +44,7 @@ class ProgramClient:
         act: Callable[[str], None] | None = None,
         redact: Callable[[str], str] | None = None,
         wait: Wait | None = None,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
         self.config = config
         self.model = model_for(config, role)
@@ -50,10 +52,17 @@ class ProgramClient:
         self.act = act or (lambda text: None)
         self._meter = meter or Unmetered()
         self._wait = wait
+        self._warn = warn
         self._episode: Episode | None = None
         self._open_calls: list[str] = []  # whose results the episode waits for
         self._known_messages = 0  # of the conversation, up to the last reply
         self._known_tokens = 0  # in them, as the program counted
+
+    def warn(self, text: str) -> None:
+        """Tell of an error that the conversation goes on after."""
+        self.act(one_line(self.redact(text), _ACTIVITY_WIDTH))
+        if self._warn:
+            self._warn(text)
 
     def forget_last_request(self) -> None:
         """Note that the next request does not extend the last one."""
@@ -87,7 +96,7 @@ class ProgramClient:
                     advice = f"Check that `{program.command}` works by itself, and is up to date."
                     raise ArborError(f"{program.title} failed: {cause}. {advice}") from None
                 restarts_left -= 1
-                self.act(f"{program.title} starts again: {cause}")
+                self.warn(f"{program.title} starts again: {cause}")
             else:
                 if not answer.is_astray:
                     return self._take(answer, len(messages))
@@ -129,7 +138,7 @@ class ProgramClient:
         if steps:
             prompt = render("so_far", brief=prompt, steps=steps, limit=_MAX_STEP_CHARACTERS)
         program, _, model = self.model.name.partition("/")
-        self._episode = EPISODES[program](self.config, model, self.act)
+        self._episode = EPISODES[program](self.config, model, self.warn)
         await self._episode.start(system["content"], prompt, [tool["function"] for tool in tools])
         return self._episode
 

@@ -173,7 +173,7 @@ class CodexEpisode(Episode):
 
     def _on_retry(self, error: Event) -> bool:
         """Return whether a reply that broke off counts as whole: Codex waits for its calls."""
-        self._act(f"{self.title} retries: {one_line(_words(error), 160)}")
+        self._warn(f"{self.title} retries: {one_line(_words(error), 160)}")
         return bool(self._answer.calls)
 
     def _read_error(self, error: Event) -> bool:

@@ -55,11 +55,11 @@ class Episode(ABC):
     command: ClassVar[str]
     login_command: ClassVar[str]
 
-    def __init__(self, config: Config, model: str, act: Callable[[str], None]) -> None:
+    def __init__(self, config: Config, model: str, warn: Callable[[str], None]) -> None:
         """`model` is the program's own name for one, or empty for the one that the user chose."""
         self._llm = config.llm
         self._model = model
-        self._act = act
+        self._warn = warn
         self._folder = Path(tempfile.mkdtemp(prefix="arbor-program-", dir=TMP)).resolve()
         self._process = SealedProcess(config, self._folder)
         self._answer = Answer()  # the one that is arriving
