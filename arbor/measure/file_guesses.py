@@ -5,6 +5,7 @@ from arbor.lab.repo.builds import COMPILED
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads
+from arbor.views.data.terms import describe_editable
 
 _MOST_LISTED = 8
 _ALWAYS_PROTECTED = (
@@ -17,7 +18,7 @@ def describe_files(project: Project) -> list[tuple[str, str]]:
     """Return a label and a few sentences for each kind of file, once the baseline has run."""
     rows = [
         ("Protected", _protected(project)),
-        ("Editable", _editable(project)),
+        ("Editable", f"{describe_editable(project.task, editable_files(project))}."),
         ("Hidden", _hidden(project)),
         ("Inputs", describe_inputs(project)),
     ]
@@ -59,11 +60,6 @@ def _protected(project: Project) -> str:
     if not project.task.eval.outputs:
         always += ", and a new module in the place of one that the evaluation may import"
     return " ".join([*sentences, f"Always: {always}."])
-
-
-def _editable(project: Project) -> str:
-    editable = project.task.editable
-    return f"only {_all(project, editable)}." if editable else "every other file in git."
 
 
 def _hidden(project: Project) -> str:

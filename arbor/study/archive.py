@@ -18,7 +18,7 @@ from arbor.tree import ROOT, AgentView, Measurement, Session, Tree
 # A stored table of numbers costs many tokens, and tells a model nothing.
 _NUMBERS = re.compile(r"[-+\d.e,\s\[\]]+")
 # Hundreds of per-example scores would crowd out the rest of a log.
-_PER_EXAMPLE = re.compile(r'("(?:per_example|feedback)":\s*)\{[^{}]*\}')
+_PER_EXAMPLE = re.compile(r'("(?:per_example|groups|feedback)":\s*)\{[^{}]*\}')
 
 
 class StudyRecords:

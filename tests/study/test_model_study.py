@@ -230,9 +230,8 @@ def test_the_scout_never_holds_up_the_study_and_a_failure_means_unknown(tmp_path
 
 
 def test_an_idea_can_start_from_any_nodes_code_and_is_shown_no_per_example_scores(tmp_path):
-    project = Project(
-        tmp_path, {"eval.sh": f'echo \'{{"per_example": {{"q77": 1}}}}\'\n{EVAL}'}, **BY_MODEL
-    )
+    details = '{"per_example": {"q77": 1}, "groups": {"q77": "a"}}'
+    project = Project(tmp_path, {"eval.sh": f"echo '{details}'\n{EVAL}"}, **BY_MODEL)
     sibling = {"parent": "ROOT", "hypothesis": "Run `echo 5 > src/b.txt`"}
     plans = [
         ideas("echo -1 > src/a.txt"),

@@ -13,7 +13,8 @@ from arbor.measure.forecast import Forecast
 from arbor.study import plans
 from arbor.study.lifecycle.resuming import settings_for_agent, stored_settings
 from arbor.tree import events as ev
-from tests.support.model_server import KEY, ModelServer, Reply, call
+from arbor.views.data.terms import describe_limits
+from tests.support.model_server import KEY, ModelServer, Reply, call, error
 from tests.support.projects import Project, outcomes
 from tests.support.researcher import BY_MODEL, ideas, researcher
 
@@ -57,6 +58,7 @@ def test_a_study_says_what_to_expect_stops_at_the_default_limit_and_goes_on_with
         assert (tree.stopped.reason, tree.cycles, len(server.requests)) == ("cost", 0, 1)
         assert "$50.00" in tree.stopped.detail and "budget.cost" in tree.stopped.detail
         assert "(now src/base.txt)" in notes(project)
+        assert notes(project).count("Editable:") == 1
         assert "Expected cost: $4.20 to $21.00 for 20 experiments." in notes(project)
 
         with pytest.raises(UsageError, match="only raise a budget"):
@@ -95,11 +97,66 @@ def test_plans_that_queue_nothing_stop_the_study_and_each_cause_is_noted(tmp_pat
 
 def test_a_plan_whose_optional_fields_are_empty_is_carried_out(tmp_path):
     [idea] = ideas("echo 5 > src/a.txt")["ideas"]
-    blanks = {"build_on": "", "start_from": "", "combine": [""], "children": []}
+    blanks = {"build_on": "", "start_from": " ", "combine": ["", " "], "children": []}
     plan = {"ideas": [idea | blanks], "run_first": [""], "stop": ""}
     with ModelServer(researcher(plan)) as server:
         tree = Project(tmp_path, **BY_MODEL).run(llm=server.llm())
     assert outcomes(tree) == {"1": ("merged", 55)}
+
+
+@pytest.mark.parametrize(
+    ("limit", "key"),
+    [
+        ({"executor": {"max_turns": 2}}, "executor.max_turns"),
+        ({"executor": {"timeout": 0.01}}, "executor.timeout"),
+        ({"budget": {"node": {"tokens": 100}}}, "budget.node.tokens"),
+    ],
+)
+def test_three_executors_that_reach_a_limit_with_no_edit_stop_the_study(tmp_path, limit, key):
+    project = Project(tmp_path)
+    executor = BY_MODEL["executor"] | limit.get("executor", {})
+    with ModelServer(lambda request: call("read", path="src/base.txt")) as server:
+        tree = project.run(*"abcd", llm=server.llm(), **limit | {"executor": executor})
+    assert [node.status for node in tree.walk()] == ["failed"] * 3 + ["pending"]
+    assert tree.stopped.reason == "error"
+    assert "made no edit" in tree.stopped.detail and key in tree.stopped.detail
+
+
+def test_inherited_code_is_no_edit_and_an_executor_may_choose_to_make_none(tmp_path):
+    def builds_on(hypothesis):
+        return {"ideas": [{"parent": "ROOT", "hypothesis": hypothesis, "build_on": "1"}]}
+
+    plans = [ideas("echo -1 > src/a.txt"), ideas("echo 5 > src/b.txt"), builds_on("Loop on")]
+    usual = researcher(*plans, ideas("true"))
+
+    def script(request):
+        is_looping = "finish" in request.tools and "Loop on" in request.text
+        return call("diff") if is_looping else usual(request)
+
+    with ModelServer(script) as server:
+        executor = BY_MODEL["executor"] | {"max_turns": 3}
+        tree = Project(tmp_path, **BY_MODEL).run(llm=server.llm(), executor=executor)
+    assert [node.status for node in tree.walk()] == ["done", "merged", "failed", "done"]
+    assert "made no edit" in tree.nodes["3"].reason
+    assert tree.nodes["4"].reason == "it changes nothing on trunk"
+
+
+def test_each_kind_of_retried_error_is_noted_once(tmp_path):
+    texts = ["Busy, see req_1a", "Busy, see req_2b", f"Odd key {KEY}", "Busy, see req_3c"]
+    faults = [error(503, text, headers={"retry-after": "0"}) for text in texts]
+    usual = researcher(ideas("echo 5 > src/a.txt"))
+    project = Project(tmp_path, **BY_MODEL)
+    with ModelServer(lambda request: faults.pop(0) if faults else usual(request)) as server:
+        assert outcomes(project.run(llm=server.llm())) == {"1": ("merged", 55)}
+    assert [notes(project).count(words) for words in ("Busy", "Odd key", KEY)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("llm", "has_limit"),
+    [({"model": "codex"}, False), (PRICED | {"executor_model": "codex"}, True)],
+)
+def test_a_subscription_is_shown_no_limit_in_dollars(llm, has_limit):
+    assert ("$50.00" in describe_limits(Config(llm=llm))) == has_limit
 
 
 def forecast(**settings):

@@ -1,9 +1,8 @@
-"""Tells the user, before the first experiment, what the study may change and spend."""
+"""Tells the user, before the first experiment, what the study may spend."""
 
-from arbor.lab.repo.editable import editable_files
 from arbor.measure.forecast import Forecast
 from arbor.study.study import Study
-from arbor.views.data.terms import describe_editable, describe_limits
+from arbor.views.data.terms import describe_limits
 
 
 def announce_terms(study: Study) -> None:
@@ -12,7 +11,6 @@ def announce_terms(study: Study) -> None:
     runs = {split: study.tree.root.runs(split) for split in ("dev", config.task.gate_split)}
     forecast = Forecast(config, runs)
     lines = [
-        f"Editable: {describe_editable(config.task, editable_files(study.access.project))}.",
         f"Limits: {describe_limits(config)}.",
         f"Expected cost: {forecast.cost()}",
         f"Expected duration: {forecast.duration()}",
