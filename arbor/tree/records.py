@@ -121,6 +121,7 @@ class Sharing(Record):
     hidden: list[str] = []  # is added to task.hidden
     labels: list[str] = []  # is added to task.labels, since only the scorer reads it
     exposed: list[str] = []  # seems held out too, but could not be hidden
+    dev_data: list[str] = []  # is added to task.protected, since dev is scored against it
 
 
 class Protected(Record):
