@@ -14,6 +14,8 @@ _SUBJECTS = (
 )
 _SUBJECT = re.compile(rf"(?:{_SUBJECTS}) ?(?:id|no|nr|nbr|num|number|code|name)?")
 _CODE = re.compile(r"[A-Za-z]{1,12}[-_ #]?\d+\w*|[0-9a-fA-F-]{16,}|\S+@\S+\.\w+")
+_SERIAL = re.compile(r"\d{6,}")
+_MIN_LAST_DIGITS = 7
 _MIN_NAMED_IDS = 3
 _MIN_UNNAMED_IDS = 15  # fewer different values are more likely a category
 _MAX_RUNS_PER_ID = 1.1
@@ -75,10 +77,22 @@ def is_repeated_id(column: Column) -> bool:
         return False
     if _mostly_match(_CODE, column.sample):
         return True
+    if column.filled < 2 * column.distinct or is_measurement(column):
+        return False
     # Whatever its name, the rows of one subject tend to stand together.
     stand_together = column.runs <= _MAX_RUNS_PER_ID * column.distinct
-    is_measurement = any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", cell) for cell in column.sample)
-    return stand_together and column.filled >= 2 * column.distinct and not is_measurement
+    # Long amounts, such as prices, repeat only where they are round.
+    last_digits = {cell[-1] for cell in column.sample}
+    are_serials = _mostly_match(_SERIAL, column.sample) and len(last_digits) >= _MIN_LAST_DIGITS
+    return stand_together or (are_serials and not is_date(column))
+
+
+def is_measurement(column: Column) -> bool:
+    """Guess from its fractions whether the column measures something, and so is no id.
+
+    `--group` overrides it.
+    """
+    return any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", cell) for cell in column.sample)
 
 
 def is_date(column: Column) -> bool:

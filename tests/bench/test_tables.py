@@ -293,3 +293,61 @@ def test_with_folds_each_row_is_scored_once_and_no_held_out_label_is_learned_fro
     folds = rows(made, "train_folds").fold
     assert set(folds) == set("12345")
     assert are_apart([set(shops) for _, shops in train.shop.groupby(folds)])
+
+
+def visits(seed, ids, target):
+    """Return four rows for each of 80 subjects, in no order."""
+    rng = np.random.default_rng(seed)
+    subject = rng.permutation(np.arange(320) % 80)
+    luck = rng.normal(size=80)[subject]
+    table = pd.DataFrame({"Kunde": ids[subject], "x": rng.normal(size=320)})
+    if target == "by traits":
+        table["height"] = rng.normal(size=80)[subject]
+        table["born"] = rng.integers(1940, 2000, 80)[subject]
+    noise = rng.normal(size=320)
+    targets = {"constant": luck > 0, "alike": luck + noise / 2}
+    return table.assign(y=targets.get(target, noise))
+
+
+@pytest.mark.parametrize(
+    ("ids", "target"),
+    [
+        (np.arange(80) * 9973 + 100_000, "unrelated"),
+        (np.arange(80), "constant"),
+        (np.arange(80), "alike"),
+        (np.arange(80), "by traits"),
+        (np.array([f"Mr {a}{b}" for a in "abcdefgh" for b in "abcdefghij"]), "constant"),
+    ],
+)
+def test_a_repeated_id_is_told_from_its_values_under_any_heading(tmp_path, ids, target):
+    table = visits(0, ids, target)
+    with pytest.raises(UsageError, match="--group Kunde\nIf each row"):
+        harness(tmp_path, table, independent=False)
+    assert not harness(tmp_path, table, group="Kunde").warnings
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ages_counts_and_categories_are_no_ids_even_where_they_decide_the_target(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 90, 400)
+    count = rng.poisson(30, 400)
+    town = rng.integers(0, 26, 400)
+    columns = {"age": age, "born": 2020 - age, "decade": age // 10, "count": count}
+    columns |= {"town": [f"{chr(65 + it)}ville" for it in town], "region": town % 4}
+    columns |= {"price": rng.integers(100, 160, 400) * 1000, "x": rng.normal(size=400)}
+    targets = [age > 50, age + count + rng.normal(size=400), town + rng.normal(0, 8, 400)]
+    table = pd.DataFrame(columns).assign(y=targets[seed % 3]).sort_values("y")
+    assert harness(tmp_path, table, independent=False).data
+
+
+@pytest.mark.parametrize("last_row", [";Summe;;99,5", "Yhteensä;;;4950,0", "Total;a;1;2"])
+def test_a_row_of_totals_is_refused_by_its_word_or_by_its_sum(tmp_path, last_row):
+    lines = ["name;shop;x;y", *(f"n{it};a;{it % 7};{it},0" for it in range(100)), last_row]
+    with pytest.raises(UsageError, match="line 102: this seems to be a row of totals"):
+        harness(tmp_path, "\n".join(lines))
+
+
+def test_an_outlier_makes_no_column_give_the_target_away(tmp_path):
+    table = frame().assign(y=np.random.default_rng(0).normal(size=300))
+    table.loc[table["day"].idxmin(), "y"] = 1e6
+    assert not harness(tmp_path, table, time="day").warnings

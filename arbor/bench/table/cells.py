@@ -23,6 +23,7 @@ MISSING = r"(?i)|#?n[/.]?a\.?|nan|nat|null|none|missing|unknown|<na>|\\n|-+|[?.]
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 # A cell takes many times its size as a Python object, so only this much text is turned at once.
 BATCH_BYTES = 100_000
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
 
 
 class CellsBuilder:
@@ -135,6 +136,15 @@ def hashes(cells: Cells) -> NDArray[np.uint64]:
         texts = batch.to_numpy(zero_copy_only=False)
         result[start : start + len(batch)] = pd.util.hash_array(texts, categorize=False)
         start += len(batch)
+    return result
+
+
+def fingerprints(columns: list[Cells]) -> NDArray[np.uint64]:
+    """Return a number for each row, which is the same only for rows that agree in every column."""
+    result = np.zeros(len(columns[0]), dtype=np.uint64)
+    for cells in columns:
+        result *= _HASH_FACTOR
+        result += hashes(cells)
     return result
 
 

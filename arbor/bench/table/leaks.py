@@ -115,7 +115,7 @@ def _guess_by_equal_cell(
 def _typical_label(labels: "pd.Series[Any]", are_classes: bool) -> Any:
     if are_classes:
         return labels.mode().iloc[0]
-    return labels.mean()
+    return labels.median()  # one outlier would make the mean so bad that any column beats it
 
 
 def _mean_error(labels: "pd.Series[Any]", guesses: Any, are_classes: bool) -> float:

@@ -1,7 +1,6 @@
 """Reads a table as people save it. Cells stay text, so the model gets the user's own values."""
 
 import io
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,14 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from arbor.bench.table import rows
-from arbor.bench.table.cells import BATCH_BYTES, Cells, CellsBuilder, Table, find_title
+from arbor.bench.table import rows, totals
+from arbor.bench.table.cells import BATCH_BYTES, CellsBuilder, Table, find_title
 from arbor.bench.table.numbers import make_numbers_plain
 from arbor.bench.table.rows import Header, Row
 from arbor.errors import UsageError
 from arbor.text import one_line
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 _PARQUET_MAGIC = b"PAR1"
 _ARCHIVE_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip or xlsx, xls, gzip
 _PARQUET_BATCH_ROWS = 10_000
@@ -65,6 +63,7 @@ def _read_csv(path: Path, target: str, drop: list[str]) -> Table:
         table.remarks.append("Quotation marks don't come in pairs, so they are read as text.")
     dropped = [table.find(name) for name in drop]
     make_numbers_plain(table, [it for it in table.columns if it not in dropped], header.separator)
+    totals.check_none_sums_up(table, path.name)
     return table
 
 
@@ -132,7 +131,7 @@ def _make_table(header: Header, body: Iterable[Row], target: str, file_name: str
 
     columns = [builder.finish() for builder in builders]
     table = Table({}, np.frombuffer(lines, dtype=np.int32))
-    _check_no_totals(columns[0], table, file_name)
+    totals.check_none_named_total(columns, table, file_name)
     for position, cells in enumerate(columns):
         if titles[position]:
             table.columns[titles[position]] = cells
@@ -179,12 +178,3 @@ def _check_row_widths(batch: list[Row], width: int, file_name: str) -> None:
                 "Put quotes around a value that holds the separator, close every quote, "
                 "and remove any notes."
             )
-
-
-def _check_no_totals(first_column: Cells, table: Table, file_name: str) -> None:
-    """Refuse a last row that starts with a word like "Total", unless other rows do so too."""
-    last_cell = first_column[-1].as_py()
-    if _TOTAL.fullmatch(last_cell) and pc.sum(pc.equal(first_column, last_cell)).as_py() == 1:
-        raise UsageError(
-            f"{file_name}, line {table.lines[-1]}: this seems to be a row of totals. Remove it."
-        )

@@ -17,9 +17,11 @@ from arbor.bench.table.cells import (
     Table,
     count_runs,
     dense_ranks,
+    fingerprints,
     hashes,
     matches,
 )
+from arbor.bench.table.ids import find_id
 from arbor.bench.table.target import Target
 from arbor.bench.table.times import rank_times
 from arbor.errors import UsageError
@@ -28,7 +30,6 @@ from arbor.text import one_line
 
 _SAMPLE_CELLS = 200
 _MAX_SAMPLE_CHARS = 100
-_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses nothing
 _MIN_CLUSTERS = 20
 _MAX_CLUSTER_SHARE = 0.1  # of the rows
 _MAX_DISAGREEING_COPIES = 0.05  # the share that may have been labelled again, and differently
@@ -66,7 +67,8 @@ def by_group(table: Table, name: str, inputs: list[str], target: Target) -> Rela
         if joined.max() < groups.max() and not _are_too_coarse(joined):
             clusters = joined
             remarks.append("Groups that have copies of one row stay together.")
-    crossing = [it for it in columns if is_repeated_id(it) and _crosses(table, it.name, clusters)]
+    ids = _repeated_ids(table, columns, target)
+    crossing = [column for column in ids if _crosses(table, column.name, clusters)]
     warnings = [
         f"{column.name!r} looks like an id too, and its rows may be in several splits. "
         f"If the model must serve new ones, use --group {shlex.quote(column.name)}."
@@ -79,7 +81,7 @@ def by_copies(table: Table, inputs: list[str], target: Target, are_independent: 
     """Cluster the copies of each row. Refuse a table whose rows seem to be related otherwise."""
     columns = _describe_columns(table, target)
     if not are_independent:
-        _check_unrelated(columns)
+        _check_unrelated(columns, _repeated_ids(table, columns, target))
     input_columns = [column for column in columns if column.name in inputs]
     copies = _find_copies(table, input_columns, target, are_independent)
     single_rows = np.arange(len(table), dtype=np.int32)
@@ -119,7 +121,17 @@ def _describe_columns(table: Table, target: Target) -> list[Column]:
     return columns
 
 
-def _check_unrelated(columns: list[Column]) -> None:
+def _repeated_ids(table: Table, columns: list[Column], target: Target) -> list[Column]:
+    """Return the columns that look like ids, or that act as one."""
+    ids = list(filter(is_repeated_id, columns))
+    found = find_id(table, columns, target)
+    # A subject's own traits, such as a height, act as a coarser id.
+    if found and all(found.distinct > column.distinct for column in ids):
+        ids.append(found)
+    return ids
+
+
+def _check_unrelated(columns: list[Column], ids: list[Column]) -> None:
     findings = []
     for column in columns:
         title = f"{column.name!r} ({one_line(''.join(column.sample[:1]), 30)}, ...)"
@@ -127,7 +139,7 @@ def _check_unrelated(columns: list[Column]) -> None:
         if is_date(column):
             finding = f"{title} looks like a date."
             advice = f"If the model must predict later rows, add --time {quoted}"
-        elif is_repeated_id(column):
+        elif column in ids:
             finding = (
                 f"{title} looks like an id, with {column.distinct:,} different values "
                 f"in {column.filled:,} rows."
@@ -155,12 +167,9 @@ def _find_copies(
     """
     # A copy of a row often has an id of its own, so ids don't count, unless there is nothing else.
     columns = [column for column in columns if not is_row_id(column)] or columns
-    fingerprints = np.zeros(len(table), dtype=np.uint64)
-    for column in columns:
-        fingerprints *= _HASH_FACTOR
-        fingerprints += hashes(table.columns[column.name])
-    copies = dense_ranks(fingerprints)
-    del fingerprints
+    if not columns:
+        return None
+    copies = dense_ranks(fingerprints([table.columns[column.name] for column in columns]))
 
     copy_count = len(table) - int(copies.max()) - 1
     combinations = math.prod(it.distinct + (it.filled < len(table)) for it in columns)
