@@ -40,8 +40,11 @@ def explain(refusal: Refusal, output: Output) -> str:
     # the wrong way out.
     offers_settings = not output.shape and (output.wanted.regex or not tool_advice)
     listed = []
+    last_line = None
     for candidate in candidates:
-        listed.append(f"  {candidate.line!r}")
+        if candidate.line != last_line:  # one line may hold several
+            listed.append(f"  {candidate.line!r}")
+        last_line = candidate.line
         advice = adviser.for_candidate(candidate, refusal.candidates) if offers_settings else None
         if advice:
             listed.append(f"    {advice}")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
 from .candidates import DECLARED, LONGER, MENTIONED, Candidate, Wanted
 from .failure import MAX_QUOTED_LINE_CHARS, Unreadable
 from .numbers import NUMBER, is_part_of_number, unwrap_numbers
-from .units import unit_after
+from .units import SIZE_UNITS, TIME_UNITS, is_rate, unit_after
 from .words import (
     DECIMAL,
     PROGRESS,
@@ -19,6 +20,7 @@ from .words import (
 )
 
 MAX_IN_LINE = 10  # candidates
+MAX_LATER_NUMBERS = 3  # of a sentence
 PROGRESS_BAR = r".*\[[\d:]+(?:<[\d:?]+)?, *[\d.?]+ ?\w*/\w+[^]]*]"
 LOG_PREFIX = (
     # A level, with its logger.
@@ -39,6 +41,7 @@ NAME_START = r"(?<![\w=./@-])(?:[A-Za-z_][\w./@-]* +){0,6}(?:[A-Za-z_][\w./@-]*)
 # And "_std" or " on the test set" after it.
 NAME_END = r"(?! +[-0-9])([\w./@()%\[\] -]{0,60}?)[ \t]*(?::|=(?!=))[ \t]*"
 WITHOUT_COLON = r" +(-?[0-9]+\.[0-9]+) *(?:$|[,;|] )"  # as in "step 9: loss 3.3, lr 0.1"
+WITH_UNIT = ", with a unit"
 # These words change with the result, and say nothing of what was measured.
 PASSING_WORDS = {"ok", "pass", "passed", "fail", "failed", "eta"}
 
@@ -116,11 +119,21 @@ def _at_name(match: re.Match[str], headings: str, wanted: Wanted) -> list[Candid
         _describe(candidate, "a line that starts with its name", "", after, headings="")
     else:
         _describe(candidate, "a line", before, after, headings)
+    _take_unit(candidate)
     # One logger may report on training, and another on validation.
     candidate.wording += " ".join(sorted(split_words(line[:prefix_end])))
     candidate.is_counted |= leading_counter(line) is not None
     candidate.regexes = _regexes(line, start, value_start)
     return [candidate]
+
+
+def _take_unit(candidate: Candidate) -> None:
+    """Part a value such as "55.2 seconds" into its number and its unit."""
+    match = re.fullmatch(rf"({NUMBER}) ?([A-Za-zµμ/]+)", str(candidate.value).strip())
+    if match and (match[2] in TIME_UNITS or match[2] in SIZE_UNITS or is_rate(match[2])):
+        candidate.value = match[1]
+        candidate.unit = match[2]
+        candidate.place += WITH_UNIT  # so that a later run can't leave it out
 
 
 def _named(
@@ -160,6 +173,26 @@ def _in_sentence(match: re.Match[str], start: int) -> list[Candidate]:
         candidate.words = {*words, *words_of_name(line[start : number.start(1)])}
         candidate.is_counted = bool(counters_of_line(line[:start]).keys() & PROGRESS)
         candidate.regexes = _regexes(line, start, number.start(1))
+        candidates += [candidate, *_later_numbers(candidate, line, start, number.end())]
+    return candidates
+
+
+def _later_numbers(first: Candidate, line: str, start: int, position: int) -> list[Candidate]:
+    """Return a sentence's other other numbers, as the second in "loss over 200 batches is 0.43"."""
+    candidates = []
+    follows_count = str(first.value).rstrip(",").isdigit()
+    numbers = re.compile(rf"(?<=[\s=:(]){NUMBER}").finditer(line, position)
+    for index, number in enumerate(islice(numbers, MAX_LATER_NUMBERS)):
+        is_stated = line[: number.start()].endswith((" is ", " was "))
+        if not is_stated and not follows_count:
+            continue
+        candidate = Candidate("", line[number.start() :].split()[0], LONGER, first.line)
+        candidate.place = f"{first.place}, number {index + 2}"
+        candidate.is_counted = first.is_counted
+        # Only what the sentence states of the name can rival another report.
+        if is_stated and follows_count:
+            candidate.words = first.words
+        candidate.regexes = _regexes(line, start, number.start(), numbers_vary=True)
         candidates.append(candidate)
     return candidates
 
@@ -234,7 +267,7 @@ def _label_splits(after: str) -> set[str]:
     return split_words(" ".join(re.findall(r"(?:[:=(\[] ?|\bon (?:the )?)([A-Za-z]+)\b", after)))
 
 
-def _regexes(line: str, start: int, value_start: int) -> list[str]:
+def _regexes(line: str, start: int, value_start: int, numbers_vary: bool = False) -> list[str]:
     """Return patterns for the number at `value_start`, from the loosest to the strictest."""
     rest = line[value_start:]
     terminator = rest.lstrip("+-0123456789.eE")[:1].strip()
@@ -242,7 +275,9 @@ def _regexes(line: str, start: int, value_start: int) -> list[str]:
     group = rf"([^\s{re.escape(terminator)}]+)" if terminator else r"(\S+)"
     if not terminator and rest.partition(" ")[0].endswith("."):  # the end of a sentence
         group = r"(\S+)\.(?!\S)"
-    pattern = _escape(line[start:value_start]) + group
+    lead = line[start:value_start]
+    texts = re.split(rf"(?<![A-Za-z]){NUMBER}", lead) if numbers_vary else [lead]
+    pattern = r"\S+".join(map(_escape, texts)) + group
     return [pattern, rf"\b{pattern}", f"^{pattern}"]
 
 

@@ -141,6 +141,8 @@ class Output:
         searched = SOURCES[source] if source == "file" else "the evaluation's output"
         if reader.wanted.regex:
             problem = f"no line of {searched} matches task.metric.regex"
+        elif reader.nearest_line and not self.wanted.where:
+            problem = f"{searched} has no value under the very name {quote(self.wanted.name)}"
         else:
             problem = f"{searched} has no {quote(self.wanted.name)}"
         if self.wanted.where:

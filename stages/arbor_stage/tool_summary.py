@@ -104,13 +104,14 @@ def _summary(chosen: dict[Benchmark, str], wanted: Wanted) -> Candidate:
     first, quantity = next(iter(chosen.items()))
     unit = first.units[quantity]
     values = _values(chosen)
-    score = _geometric_mean(values)
+    score = _geometric_mean(values, _is_count(first, quantity))
     _check_direction(first, quantity, wanted)
 
     ids = _ids(list(chosen))
     line = f"{first.tool}: {quantity} of {first.name}"
     if len(chosen) > 1:
-        line = f"{first.tool}: {quantity}, as the geometric mean of {len(chosen)} benchmarks"
+        mean = "shifted geometric mean" if _is_count(first, quantity) else "geometric mean"
+        line = f"{first.tool}: {quantity}, as the {mean} of {len(chosen)} benchmarks"
     shown = f"{line}: {score:.6g} {unit or ''}".strip()
     candidate = Candidate(wanted.name, score, DECLARED, shown)
     candidate.place = _place(list(chosen))
@@ -121,7 +122,8 @@ def _summary(chosen: dict[Benchmark, str], wanted: Wanted) -> Candidate:
     for other in first.values:
         if all(other in benchmark.values for benchmark in chosen):
             with suppress(Failure):
-                candidate.fields[other] = _geometric_mean(_values(dict.fromkeys(chosen, other)))
+                others = _values(dict.fromkeys(chosen, other))
+                candidate.fields[other] = _geometric_mean(others, _is_count(first, other))
     by_id = {ids[index]: value for index, value in enumerate(values)}
     if len(chosen) > 1:
         candidate.fields |= {**by_id, "per_example": by_id}
@@ -147,7 +149,8 @@ def _values(chosen: dict[Benchmark, str]) -> list[float]:
         if value is None:
             problem = f"{subject} is in {unit!r}, and others are in {common_unit!r}"
             raise Refusal(problem, names=list(dict.fromkeys(chosen.values())))
-        if value <= 0 and len(chosen) > 1:
+        is_usable = value >= 0 if _is_count(first, first_quantity) else value > 0
+        if not is_usable and len(chosen) > 1:
             raise Failure(
                 f"{subject} is {value:g}, which would hide the others in a geometric mean. "
                 "Leave it out, pick benchmarks with task.metric.where, or print your own score."
@@ -156,10 +159,20 @@ def _values(chosen: dict[Benchmark, str]) -> list[float]:
     return values
 
 
-def _geometric_mean(values: list[float]) -> float:
+def _is_count(benchmark: Benchmark, quantity: str) -> bool:
+    """Tell whether the quantity counts something, such as allocations, so that 0 is a result."""
+    unit = benchmark.units[quantity] or ""
+    if is_duration(unit) or is_rate(unit):
+        return False
+    return unit.endswith("/op") or unit == "counts" or "alloc" in quantity
+
+
+def _geometric_mean(values: list[float], are_counts: bool) -> float:
+    """Return the mean. Counts are shifted by 1 for it, so that a 0 doesn't hide the others."""
     if len(values) == 1:
         return values[0]
-    mean = math.exp(math.fsum(map(math.log, values)) / len(values))
+    log, exp = (math.log1p, math.expm1) if are_counts else (math.log, math.exp)
+    mean = exp(math.fsum(map(log, values)) / len(values))
     return float(f"{mean:.12g}")  # without the rounding error of the logarithms
 
 

@@ -331,3 +331,24 @@ def test_any_output_gives_a_finite_score_or_a_message(tokens, piece):
         assert "score" in str(failure) and "\x1b" not in str(failure)
     else:
         assert type(metrics["score"]) is float and json.dumps(metrics, allow_nan=False)
+
+
+def test_each_number_of_a_sentence_is_offered_and_the_count_may_change():
+    line = "Validation finished, avg loss over 200 batches is 0.4312"
+    with pytest.raises(Failure) as refusal:
+        reading_of(line, "loss")
+    advice = advice_in(refusal.value)
+    assert list(advice) == [200, 0.4312]
+    assert 'has no "loss"' not in str(refusal.value)
+    assert reading_of(line.replace("200", "50"), "loss", **advice[0.4312]).score == 0.4312
+
+
+def test_a_unit_after_a_named_value_is_read_and_later_runs_are_held_to_having_one():
+    baseline = reading_of("elapsed: 55.2 seconds", "elapsed")
+    assert (baseline.score, baseline.unit) == (55.2, "seconds")
+    assert reading_of("elapsed: 1.5 min", "elapsed", baseline=baseline).score == 90
+    for line in ("elapsed: 1.5", "elapsed: 1 min 24 s"):
+        with pytest.raises(Failure):
+            reading_of(line, "elapsed", baseline=baseline)
+    with pytest.raises(Failure):
+        reading_of("elapsed: 2 min", "elapsed", baseline=reading_of("elapsed: 55", "elapsed"))

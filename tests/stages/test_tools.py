@@ -69,7 +69,7 @@ def test_benchmarks_give_their_geometric_mean_and_each_is_an_example(file, unit,
         ("pytest-benchmark.json", {"name": "test_sum"}, 782.3203e-6),
         ("go.txt", {"where": "csrf"}, 4448),
         ("go.txt", {"name": "BenchmarkParse"}, (226.2 * 4448) ** 0.5),
-        ("go.txt", {"name": "B/op"}, (176 * 3456) ** 0.5),
+        ("go.txt", {"name": "B/op"}, (177 * 3457) ** 0.5 - 1),
     ],
 )
 def test_the_settings_pick_a_quantity_or_benchmarks(file, settings, score):
@@ -182,6 +182,14 @@ def test_a_group_of_lm_eval_stands_for_its_tasks_and_a_zero_among_tasks_is_refus
     assert reading_of(report_of("lm-eval-group.json"), "acc").score == 15 / 32
     with pytest.raises(Failure, match="would hide the others"):
         reading_of(report_of("lm-eval-group.json"), "acc_norm")
+
+
+def test_a_count_may_reach_zero_and_the_other_benchmarks_still_count():
+    report = "BenchmarkA-2 100 5 ns/op {} allocs/op\nBenchmarkB-2 100 9 ns/op {} allocs/op\n"
+    counts = [(3, 8), (0, 8), (0, 24), (0, 0)]
+    assert [timing(report.format(*pair), "allocs/op").score for pair in counts] == [5, 2, 4, 0]
+    with pytest.raises(Failure, match="a time of 0"):
+        timing(report.format(1, 1).replace("5 ns", "0 ns"))
 
 
 def test_jmh_is_read_in_one_unit():

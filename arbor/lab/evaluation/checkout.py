@@ -139,6 +139,8 @@ class Checkout:
         except Exhausted as reason:
             raise StepFailed(f"{step} was stopped: {reason}") from None
         self._has_run = True
+        if exit_code == 1:  # Arbor's own script ends so for any cause, which its log names
+            raise StepFailed(f"in {step}")
         if exit_code:
             raise StepFailed(f"{step} exited with code {exit_code}")
 

@@ -10,6 +10,8 @@ from arbor.lab.sandbox.toolchains import files_with_credentials
 
 _PATH = re.compile(r"""(?<![\w.~])~?/[^\s'"`:,;()<>\[\]]+""")
 _STAND_IN_HOME = re.compile(r".*/\.arbor-caches/HOME|~")
+_COMMAND_FAILED = re.compile("the evaluation command (exited|was killed)")
+_ABOUT_SECRETS = re.compile(r"(?i)key|token\b|auth|credential|secret|password|\b40[13]\b")
 _MOST_PATHS = 3
 _MOST_VARIABLES = 8
 
@@ -22,7 +24,14 @@ def hints(project: Project, seal: Seal, error: str) -> list[str]:
         return advice
     for path in _withheld_paths(seal, error)[:_MOST_PATHS]:
         advice.append(f"The sandbox withholds {path}. If it is needed, add it to sandbox.readable.")
-    return advice or [*_on_files(seal, error), *_on_secrets(project, seal, error)]
+    if advice:
+        return advice
+    advice = _on_files(seal, error)
+    # A command that ended well, and whose score was refused, has seldom missed a secret.
+    is_refused_score = "(in the score step)" in error and not _COMMAND_FAILED.search(error)
+    if not is_refused_score or _ABOUT_SECRETS.search(error):
+        advice += _on_secrets(project, seal, error)
+    return advice
 
 
 def _on_pytest(project: Project, seal: Seal) -> list[str]:
