@@ -199,7 +199,7 @@ class HeldOutChecks:
         # A table from which all the splits were cut is hidden too, and rightly has train's rows.
         names = [name for name in hidden if name in self._counterparts]
         if not names:
-            names = [name for name in hidden if is_named_as_held_out(name)]
+            names = [name for name in hidden if is_named_as_held_out(name)] or hidden
         held_out = {}
         for name in names[:_MAX_HELD_OUT_TABLES]:
             text = self._files.text(name)

@@ -8,6 +8,10 @@ from typing import Literal
 
 _HELD_OUT_WORD = re.compile(r"(?i)(?<![a-z])(test|hold_?out|held[-_]?out)(?![a-z])")
 _FINAL_WORD = re.compile(r"(?i)(?<![a-z])final(?![a-z])")
+_ANSWERS_WORD = re.compile(r"(?i)(?<![a-z])(labels?|answers?|gold|truth|expected)(?![a-z])")
+_SOLUTION_WORD = re.compile(
+    r"(?i)(?<![a-z])(pred|guess|submi|solution|output|model|weight|param|config|prompt|shot|polic)"
+)
 _DEV_WORDS = ("dev", "val", "valid", "validation")
 
 
@@ -17,6 +21,22 @@ def is_named_as_held_out(path: str) -> bool:
     `!NAME` in `task.hidden` overrides it.
     """
     return bool(_HELD_OUT_WORD.search(path) or _FINAL_WORD.search(path))
+
+
+def is_named_as_answers(path: str) -> bool:
+    """Guess from its name whether a file holds the right answers.
+
+    `task.editable` overrides it.
+    """
+    return bool(_ANSWERS_WORD.search(path)) and not is_named_as_solution(path)
+
+
+def is_named_as_solution(path: str) -> bool:
+    """Guess from its name whether a data file is the solution's own, such as its predictions.
+
+    `task.protected` overrides it.
+    """
+    return bool(_SOLUTION_WORD.search(path.rpartition("/")[2]))
 
 
 def dev_counterparts(path: str) -> list[str]:

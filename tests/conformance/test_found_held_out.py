@@ -17,12 +17,13 @@ PEEK = (
 def project(sealed, tmp_path, monkeypatch):
     monkeypatch.setattr("arbor.lab.repo.inputs._MAX_COPIED_BYTES", 0)
     tracked = {"eval.sh": SCRIPT, "labels/dev.csv": "dev labels\n", "labels/test.csv": MARKER}
-    return sealed(tmp_path, tracked, {"rows/dev.csv": "dev rows\n", "rows/test.csv": MARKER})
+    ignored = {"rows/dev.csv": "dev rows\n", "rows/test.csv": MARKER, "rows/export.csv": MARKER}
+    return sealed(tmp_path, tracked, ignored)
 
 
 def test_an_agent_cant_read_what_only_the_held_out_run_opens(project):
     tree = project.run(f"{PEEK}; echo 1 > src/a.txt")
-    assert tree.sharing.hidden == ["labels/test.csv", "rows/test.csv"]
+    assert tree.sharing.hidden == ["labels/test.csv", "rows/test.csv", "rows/export.csv"]
     assert tree.nodes["1"].status == "merged"
     seen = project.git(
         "grep", "-aoh", "-e", "dev rows", "-e", "HELD-OUT", "research/x/trunk", "--", "seen.txt"

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from arbor.lab.evaluation.open_watcher import OpenWatcher
+from arbor.lab.repo.dev_data import find_dev_data
 from arbor.lab.repo.held_out_files import HeldOutGuess
 from arbor.lab.repo.project import Project as Repository
 from arbor.lab.repo.reads import Reads, places_in
@@ -13,13 +14,18 @@ from arbor.measure import preparation
 from tests.support.projects import Project
 
 SPLITS = ["data/dev.txt", "data/test.txt"]
+ROWS = "the held-out rows\n"
+
+
+def repository(tmp_path, files, ignored=None, **task):
+    project = Project(tmp_path / "repo", files, ignored, task=task)
+    settings, base = preparation.locate(project.settings())
+    return Repository(settings.config, settings.repo, base, [], dict(os.environ), True)
 
 
 def guess(tmp_path, names, reads, written=(), **task):
-    project = Project(tmp_path / "repo", dict.fromkeys(names, "1\n"), task=task)
-    settings, base = preparation.locate(project.settings())
-    repository = Repository(settings.config, settings.repo, base, [], dict(os.environ), True)
-    return HeldOutGuess(repository, reads, list(written), [])
+    project = repository(tmp_path, dict.fromkeys(names, "1\n"), **task)
+    return HeldOutGuess(project, reads, list(written), [])
 
 
 def reading(on_dev, by_scorer, by_solution=()):
@@ -88,6 +94,53 @@ def test_one_table_that_both_splits_are_cut_from_counts_as_readable(tmp_path):
     assert has_own.exposed == []
     no_secret = guess(tmp_path / "d", names, reading(both, both), hidden=["!table.csv"])
     assert no_secret.exposed == ["table.csv"]
+
+
+@pytest.mark.parametrize(
+    ("task", "hidden", "labels"),
+    [
+        ({}, ["data/test.txt", "old.bak", "raw/export"], []),
+        ({"hidden": ["data/test.txt"]}, ["old.bak", "raw/export"], []),
+        ({"hidden": ["data/test.txt", "!old.bak"]}, ["raw/export"], []),
+        ({"labels": ["data/test.txt"], "eval": {"produce": "true"}}, [], ["old.bak", "raw/export"]),
+    ],
+)
+def test_a_copy_of_a_held_out_file_is_hidden_like_it(tmp_path, task, hidden, labels):
+    files = {SPLITS[0]: "dev\n", SPLITS[1]: ROWS, "old.bak": ROWS, "alike": ROWS.upper()}
+    project = repository(tmp_path, files, {"raw/export": ROWS}, **task)
+    found = HeldOutGuess(project, reading(SPLITS[:1], SPLITS[1:]), [], [])
+    assert (found.hidden, found.labels) == (hidden, labels)
+
+
+@pytest.mark.parametrize("reads", [reading(SPLITS[:1], SPLITS[1:]), None])
+def test_devs_own_file_stays_though_it_equals_a_held_out_one(tmp_path, reads):
+    project = repository(tmp_path, dict.fromkeys(SPLITS, ROWS), hidden=SPLITS[1:])
+    found = HeldOutGuess(project, reads, [], [])
+    assert (found.hidden, found.exposed) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("opened", "task", "protected"),
+    [
+        (["model.py", "data/spring.jsonl", "shots.jsonl", "own.csv"], {}, ["data/spring.jsonl"]),
+        (["answers.txt", "guesses.csv", "value.txt"], {}, ["answers.txt"]),
+        (["data/spring.jsonl"], {}, []),
+        (["model.py", "data/spring.jsonl"], {"editable": ["data/"]}, []),
+        (["model.py", "data/spring.jsonl"], {"protected": ["!spring.jsonl"]}, []),
+    ],
+)
+def test_the_scorers_data_is_protected_and_the_solutions_is_not(tmp_path, opened, task, protected):
+    scorer = "cat data/$1.jsonl answers.txt guesses.csv value.txt shots.jsonl own.csv"
+    files = dict.fromkeys(opened, "open('own.csv')") | {"eval.sh": scorer}
+    project = repository(tmp_path, files, **task)
+    assert find_dev_data(project, reading(["eval.sh", *opened], []), [], []) == protected
+
+
+def test_devs_counterpart_of_a_held_out_file_is_protected_by_its_name_or_its_place(tmp_path):
+    names = ["a/val.yaml", "a/test.yaml", "spring.txt", "autumn.txt", "value.txt"]
+    project = repository(tmp_path, dict.fromkeys(names, "1\n"), hidden=["a/test.yaml"])
+    reads = reading(["spring.txt", "value.txt"], ["autumn.txt", "value.txt"])
+    assert find_dev_data(project, reads, ["autumn.txt"], []) == ["a/val.yaml", "spring.txt"]
 
 
 def test_the_watcher_sees_each_open_after_the_start_even_through_links(tmp_path):

@@ -17,11 +17,11 @@ _SAMPLED_ENTRIES = 20
 _MOST_SEARCHED = 200_000  # files of the shared folders
 
 
-def find_builds(repo: Path, ignored: Iterable[str], tracked: Set[str]) -> list[str]:
-    """Return those of the ignored files and folders that a build seems to have left."""
+def find_builds(repo: Path, names: Iterable[str], tracked: Set[str]) -> list[str]:
+    """Return those of the files and folders that a build seems to have left."""
     source_stems = {splitext(name)[0] for name in tracked if name in COMPILED}
     builds = []
-    for name in ignored:
+    for name in names:
         stem, suffix = splitext(name)
         is_translation = stem in source_stems and (not suffix or name in CODE)
         if name in _BUILDS or is_translation or _holds_a_build(repo / name):

@@ -73,14 +73,14 @@ def editable_files(project: Project) -> list[str]:
         mode, _, _, size, path = entry.split(maxsplit=4)
         if mode.startswith(_REGULAR_FILE_MODE) and int(size) <= _MAX_FILE_BYTES:
             small_files.add(path)
-    return sorted(small_files.intersection(_open_files(project)))
+    return sorted(small_files.intersection(open_files(project)))
 
 
 def _read(project: Project, script: str) -> str:
     return project.git.read(project.base, script) or ""
 
 
-def _open_files(project: Project) -> Iterator[str]:
+def open_files(project: Project) -> Iterator[str]:
     """Yield the committed files in the task's folder that a node may change."""
     task = project.task
     for path in project.policy.tracked:
@@ -95,7 +95,7 @@ def _open_files(project: Project) -> Iterator[str]:
 def _has_file_to_improve(project: Project, trainers: list[str]) -> bool:
     """Return whether any open file has content, and could change the score."""
     task = project.task
-    paths = _open_files(project)
+    paths = open_files(project)
     if trainers and not task.space:
         # Beside a script that does it all, only other code and the script's settings matter.
         commands = [str(task.eval.dev), task.eval.produce or ""]

@@ -1,4 +1,4 @@
-"""Finds the files that only the held-out commands name or read, so that they can be hidden."""
+"""Finds what to hide: the files that only held-out commands name or read, and copies of such."""
 
 import os
 from collections import Counter
@@ -13,6 +13,7 @@ from arbor.guesses import file_kinds, held_out as guesses
 from arbor.guesses.commands import named_paths
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.builds import COMPILED
+from arbor.lab.repo.copies import files_below, find_copies
 from arbor.lab.repo.paths import CODE, PROSE, Patterns, folders_of, is_within, without_slashes
 from arbor.lab.repo.policy import NEVER_DATA, as_setting
 from arbor.lab.repo.project import Project
@@ -52,7 +53,7 @@ def named_outside(project: Project, writable: list[Path]) -> list[str]:
     return sorted(names)
 
 
-def _named_only_when_held_out(project: Project) -> set[str]:
+def _named_by_split(project: Project) -> dict[Split, set[str]]:
     task = project.task
     commands = commands_by_split(task, project.pipeline)
     named: dict[Split, set[str]] = {split: set() for split in get_args(Split)}
@@ -60,6 +61,12 @@ def _named_only_when_held_out(project: Project) -> set[str]:
         steps = [task.setup, task.eval.train, task.eval.produce]
         for command in [*scorers, *(in_project(task, step) for step in steps if step)]:
             named[split].update(named_paths(command.replace("{split}", split)))
+    return named
+
+
+def _named_only_when_held_out(project: Project) -> set[str]:
+    task = project.task
+    named = _named_by_split(project)
     # In `eval.sh test`, the word is the split's name, and not the folder of unit tests.
     split_names = {str(PurePosixPath(task.folder, split)) for split in named}
     return (named["test"] | named["final"]) - named["dev"] - split_names
@@ -110,6 +117,7 @@ class HeldOutGuess:
         names = self._without_crowds(self._as_few_names())
         self.labels = self._only_for_scorer(names)
         self.hidden = [name for name in names if name not in self.labels]
+        self._copies = self._hide_copies()
 
     def retreats(self) -> Iterator[dict[str, list[str]]]:
         """Yield ever less to hide, as fields of `Sharing`, for a baseline that fails without it.
@@ -120,6 +128,8 @@ class HeldOutGuess:
         code = [name for name in everything if _is_source(name)]
         if self.labels:
             yield {"hidden": everything, "labels": []}
+        if self._copies and set(self._copies) != set(everything):
+            yield self._giving_up(self._copies)
         if code and code != everything:
             yield self._giving_up(code)
         if everything:
@@ -130,6 +140,46 @@ class HeldOutGuess:
             "hidden": [name for name in [*self.hidden, *self.labels] if name not in names],
             "exposed": [*self.exposed, *names],
         }
+
+    def _hide_copies(self) -> list[str]:
+        """Hide each copy of a held-out file as that file is hidden, and return the copies."""
+        policy = self._project.policy
+        skipped = without_slashes(policy.environments)
+        secrets = set(policy.masked_real_paths("test", scoring=True))
+        held_out = set(policy.masked_real_paths("dev", scoring=True)) - secrets
+        closed_to_solution = held_out.intersection(policy.masked_real_paths("test"))
+        labels = set(
+            files_below(self._repo, [*map(str, closed_to_solution), *self.labels], skipped)
+        )
+        hidden = files_below(self._repo, [*map(str, held_out), *self.hidden], skipped)
+
+        found = without_slashes([*self.hidden, *self.labels])
+        given = files_below(self._repo, self._given, skipped)
+        others = (
+            name for name in given if not is_within(name, found) and not self._is_masked(name)
+        )
+        devs_own = self._devs_own()
+        copies: dict[str, bool] = {}  # whether each holds labels
+        for originals, names in find_copies(self._repo, {*labels, *hidden}, others):
+            # What dev has too is no secret, and dev must keep it.
+            if not any(is_within(name, devs_own) for name in names):
+                hideable = [name for name in names if self._may_hide(name) and name not in PROSE]
+                copies |= dict.fromkeys(hideable, not labels.isdisjoint(originals))
+
+        kept = self._without_crowds(sorted(copies))
+        self.labels += [name for name in kept if copies[name]]
+        self.hidden += [name for name in kept if not copies[name]]
+        return kept
+
+    def _devs_own(self) -> frozenset[str]:
+        """Return what dev opens. If it could not be watched, names decide."""
+        if self._reads.on_dev:
+            return frozenset(self._reads.on_dev)
+        policy = self._project.policy
+        names = _named_by_split(self._project)["dev"]
+        for name in [*self.hidden, *self.labels, *policy.held_out()]:
+            names.update(guesses.dev_counterparts(name))
+        return without_slashes(names)
 
     def _without_crowds(self, names: list[str]) -> list[str]:
         """Return as many names as can be hidden. The folders of the others count as exposed."""

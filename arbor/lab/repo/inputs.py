@@ -71,6 +71,7 @@ class Inputs:
         """
         self.sharing = sharing
         self.policy.hide(sharing.hidden, sharing.labels)
+        self.policy.dev_data = sharing.dev_data
         self.leftovers: list[str] = []  # ignored files that are named like results
         self.builds: list[str] = []  # ignored files that the user's own build has left
         self.untracked: list[str] = []  # files that are neither committed nor ignored

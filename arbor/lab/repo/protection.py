@@ -80,7 +80,7 @@ class Protection:
         self._tests = Patterns(guessed.tests)
         self._tool_files = Patterns([*scaffold.PROTECTED, *_GIT_SETTINGS])
         key_patterns = [f"{file}:{key}" for file, key in self.keys]
-        self.patterns = [*named_files, *self.scripts, *guessed.tests, *key_patterns]
+        self._patterns = [*named_files, *self.scripts, *guessed.tests, *key_patterns]
 
         dvc_patterns = Patterns(scaffold.PROTECTED)
         self.dvc_files = sorted(path for path in tracked if path in dvc_patterns)
@@ -94,12 +94,19 @@ class Protection:
             protected_files = [*self.protected_files, *(file for file, _ in self.keys)]
             self._imports = _ScorerImports(self.scripts, protected_files, python)
 
+    @property
+    def patterns(self) -> list[str]:
+        """Return all that the task protects or Arbor guesses, as users and agents are told it."""
+        return [*self._patterns, *self._policy.dev_data]
+
     def is_named_editable(self, path: str) -> bool:
         """Return whether task.editable names this very file, and not only matches it."""
         return path in _literal_paths(self._editable.patterns)
 
     def is_protected(self, path: str) -> bool:
         if path in self._protected or path in self._tool_files:
+            return True
+        if is_within(path, self._policy.dev_data):
             return True
         return path in self._tests and path not in self._editable
 
