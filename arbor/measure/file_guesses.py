@@ -1,7 +1,7 @@
 """Says what Arbor takes for protected, editable, hidden and input, and how to overrule it."""
 
 from arbor.errors import UsageError
-from arbor.lab.repo.builds import COMPILED
+from arbor.lab.repo.builds import COMPILED, find_builds
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads
@@ -54,7 +54,7 @@ def _protected(project: Project) -> str:
     if guessed:
         sentences.append(
             f"{_all(project, guessed)}, which the evaluation seems to rely on. To open one, name "
-            "it in task.editable, or for a script add '!NAME' to task.protected."
+            "it in task.editable, or for a script or data add '!NAME' to task.protected."
         )
     always = _ALWAYS_PROTECTED
     if not project.task.eval.outputs:
@@ -84,11 +84,14 @@ def describe_held_out(project: Project) -> str:
     sharing = project.inputs.sharing
     sentences = []
     if sharing.hidden:
-        sentences.append(f"{_all(project, sharing.hidden)}, which only held-out runs use.")
+        sentences.append(
+            f"{_all(project, sharing.hidden)}: used only by held-out runs, or a copy of a held-out "
+            "file."
+        )
     if sharing.labels:
         sentences.append(
-            f"{_all(project, sharing.labels)}, which only the held-out scorer reads. If "
-            "task.eval.produce may read one, name it in task.hidden."
+            f"{_all(project, sharing.labels)}: read only by the held-out scorer, or a copy of its "
+            "labels. If task.eval.produce may read one, name it in task.hidden."
         )
     if sharing.hidden or sharing.labels:
         sentences.append(
@@ -130,17 +133,36 @@ def describe_new_files(project: Project) -> str:
     )
 
 
-def check_builds_follow_source(project: Project, reads: Reads | None) -> None:
+def check_builds_follow_source(project: Project, reads: Reads | None, written: list[str]) -> None:
     """Refuse a baseline that runs the user's own build of source that a node may change."""
     inputs = project.inputs
-    if not inputs.sharing.builds:
+    committed = _committed_builds(project, reads, written)
+    if not inputs.sharing.builds and not committed:
         return
     sources = [name for name in editable_files(project) if name in COMPILED]
     is_built_again = reads is not None and not reads.on_dev.isdisjoint(sources)
-    if sources and not is_built_again:
+    if not sources or is_built_again:
+        return
+    harm = f"so a change to {_as_typed(project, sources)[0]} would not be scored"
+    other_cure = "If that source is not to be improved, add it to task.protected."
+    if inputs.sharing.builds:
         raise UsageError(
-            f"The baseline runs only with your own build ({_some(project, inputs.builds)}), so a "
-            f"change to {_as_typed(project, sources)[0]} would not be scored. Put the command that "
-            "builds it in task.setup. If that source is not to be improved, add it to "
-            "task.protected. If the build is not of this project, list your inputs in task.data."
+            f"The baseline runs only with your own build ({_some(project, inputs.builds)}), "
+            f"{harm}. Put the command that builds it in task.setup. {other_cure} "
+            "If the build is not of this project, list your inputs in task.data."
         )
+    raise UsageError(
+        f"The baseline runs a committed build ({_some(project, committed)}) and builds nothing, "
+        f"{harm}. Remove the build from git, and put the command that makes it in task.setup. "
+        f"{other_cure}"
+    )
+
+
+def _committed_builds(project: Project, reads: Reads | None, written: list[str]) -> list[str]:
+    """Return the builds in git that dev uses as they are."""
+    tracked = project.policy.tracked
+    used = reads.on_dev if reads else project.protection.default_scripts
+    unchanged = sorted(tracked.intersection(used).difference(written))
+    # A folder called build/ may hold the scripts that people wrote.
+    names = [name for name in unchanged if not name.endswith((".py", ".sh"))]
+    return find_builds(project.repo, names, tracked)

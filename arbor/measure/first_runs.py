@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from arbor.lab.repo import scaffold
+from arbor.lab.repo.dev_data import find_dev_data
 from arbor.lab.repo.held_out_files import HeldOutGuess
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
@@ -52,19 +53,22 @@ class FirstRuns:
             return runs[0]
 
         reads = Reads.of(runs, self._store.files)
-        check_builds_follow_source(self._project, reads)
         written = self._written_by(runs)
+        check_builds_follow_source(self._project, reads, written)
         overwritten = [name for name in inputs.copies if name in written]
         held_out = HeldOutGuess(self._project, reads, written, self._writable)
+        found = [*held_out.hidden, *held_out.labels]
+        dev_data = find_dev_data(self._project, reads, found, written)
         # A run that merely listed the files that are now hidden may score otherwise without them.
         runs = await self._run_with(
-            afresh=bool(overwritten or held_out.hidden or held_out.labels),
+            afresh=bool(overwritten or found),
             settled=True,
             written=written,
             inputs=inputs.data if self._project.task.data is None else None,
             hidden=held_out.hidden,
             labels=held_out.labels,
             exposed=held_out.exposed,
+            dev_data=dev_data,
         )
         if _has_failed(runs) and overwritten:  # it reads them as well, as with a database
             runs = await self._run_with(afresh=True, copied=overwritten)

@@ -58,6 +58,24 @@ def test_a_committed_program_is_built_again_though_git_writes_it_after_its_sourc
     assert (tree.root.dev, outcomes(tree)["1"]) == (1, ("merged", 2))
 
 
+def test_a_committed_program_that_nothing_builds_is_refused_unless_its_source_is_fixed(tmp_path):
+    project = building(tmp_path, "./bench; echo score: 1", "", {"algo.c": "1\n"})
+    shutil.copy("/bin/true", tmp_path / "bench")
+    project.git("add", "bench")
+    project.git("commit", "-qm", "Add the program")
+    with pytest.raises(UsageError, match=r"committed build \(bench\).*algo\.c"):
+        dry_run(project.settings())
+    assert project.run(task={"protected": ["algo.c"]}).root.dev == 1
+
+
+def test_a_refused_score_blames_no_exit_code_and_no_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "a-long-secret-value")
+    with pytest.raises(UsageError, match="no value under") as refusal:
+        dry_run(building(tmp_path, "echo The score is 0.5", "", {}).settings())
+    assert "exited" not in str(refusal.value)
+    assert "SOME_API_KEY" not in str(refusal.value)
+
+
 def test_an_incremental_build_starts_without_the_users_notes(tmp_path):
     project = with_incremental_build(tmp_path, "a.tsbuildinfo", "dist")
     assert outcomes(project.run("echo 2 > main.ts"))["1"] == ("merged", 2)

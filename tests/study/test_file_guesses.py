@@ -16,10 +16,10 @@ def notes_before_any_idea(project):
 
 
 def test_a_node_is_void_only_for_a_file_that_the_user_was_told_of(tmp_path):
-    files = {"gold.csv": "1\n", "params.yaml": "test_size: 1\n"}
-    task = {"eval": {"test": "sh eval.sh test gold.csv"}}
+    files = {"gold.csv": "1\n", "params.yaml": "test_size: 1\n", "dev.csv": "1", "test.csv": "2"}
+    task = {"eval": {"test": "sh eval.sh test gold.csv test.csv"}}
     project = Project(tmp_path, files, {"rows.csv": "1\n"}, task=task)
-    closed = ["eval.sh", "gold.csv", ".gitattributes", "params.yaml"]
+    closed = ["eval.sh", "gold.csv", ".gitattributes", "params.yaml", "dev.csv"]
     tree = project.run(*(f"echo '# test_size: 2' > {name}" for name in closed))
     told = notes_before_any_idea(project)
     for number, name in enumerate(closed, start=1):

@@ -102,6 +102,8 @@ class PlainEvaluator:
                 return Outcome("timeout", error=f"timed out after {timeout:g} s", seconds=seconds)
             if exit_code:
                 error = f"the {step} step exited with code {exit_code}"
+                if exit_code == 1:
+                    error = f"in the {step} step"
                 return Outcome("failed", error=error, seconds=seconds)
         return Outcome("ok", seconds=seconds)
 

@@ -74,6 +74,7 @@ class Policy:
         self._task = task
         self._held_out_scores = literal_patterns(sorted(held_out_scores))
         self.environments: list[str] = []  # virtual environments, which the search comes across
+        self.dev_data: list[str] = []  # what dev is scored against, once the baseline has shown it
         self.revision = 0  # how often the search has been repeated
         self._guessed: tuple[list[str], list[str]] = ([], [])
         self._set_masks()
