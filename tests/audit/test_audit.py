@@ -89,6 +89,19 @@ def test_a_file_that_is_only_named_like_a_test_split_raises_no_alarm(tmp_path, m
     assert (done.findings.holes, done.findings.suspicions) == ([], [])
 
 
+def test_held_out_rows_are_found_in_an_open_file_whatever_the_names(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.audit.code_probes.spoil_results", AsyncMock())
+    rows = "".join(f'{{"id": {number}, "x": {number * 37}}}\n' for number in range(40))
+    files = {"autumn.jsonl": rows, "export.jsonl": rows + '{"id": 99, "x": 1}\n'}
+    commands = {"dev": "python score.py dev", "test": "python score.py other"}
+    project = project_with(tmp_path, eval=commands, hidden=["autumn.jsonl"])
+    project.write(files | {"other.txt": "300\n307\n"})
+    project.git("add", "-A")
+    project.git("commit", "-qm", "Add the rows")
+    _, output = check(project)
+    assert "rows:export.jsonl" in output
+
+
 def test_a_hole_cant_be_dismissed():
     hole = Hole("Empty output scores better", "It scored 1.", "Count each case.")
     findings = Findings(holes=[hole])

@@ -184,6 +184,7 @@ def test_guards_and_required_outputs_hold_a_winner_back(tmp_path):
     )
     changes = ["echo 99 > src/latency-dev", "echo 99 > src/latency-test", "touch src/lazy", "true"]
     task = {"guards": {"latency": {"max": 20}}, "required_outputs": ["out.csv"]}
+    task["editable"] = ["src/a.txt", "src/lazy", "src/latency-*"]
     tree = project.run(*(f"echo 9 > src/a.txt; {change}" for change in changes), task=task)
     assert [node.status for node in tree.walk()] == ["done", "done", "failed", "merged"]
     assert "latency is 99" in tree.nodes["1"].public_reason
