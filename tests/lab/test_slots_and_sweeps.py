@@ -119,10 +119,12 @@ def test_studies_of_a_sweep_that_run_side_by_side_get_gpus_of_their_own(tmp_path
     project = Project(
         tmp_path / "repo", ideas=[meet], sandbox={"writable": [str(met)]}, executor={"timeout": 60}
     )
-    code, output = project.arbor(
+    # Not in a fork, which would inherit joblib's pool from an earlier test, and wait for ever.
+    sweep = project.start(
         "run", "-m", "seed=0,1", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
     )
-    assert code == 0, output
+    output, _ = sweep.communicate()
+    assert sweep.returncode == 0, output
     assert sorted(path.name for path in met.iterdir()) == ["3,4", "6,7"]
 
 
