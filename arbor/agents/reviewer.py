@@ -19,6 +19,8 @@ _MAX_DIFF_CHARS = 48_000
 _MIN_CHARS_PER_FILE = 200
 _MAX_REASON_CHARS = 1000
 _START_OF_FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_PLAIN_HEADER = re.compile(r"diff --git .*\nindex \S+ 100\d+\n--- .*\n\+\+\+ .*")
+_NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?(e-?\d+)?\b")
 
 
 async def review_diff(
@@ -52,6 +54,21 @@ def _review_tool() -> Tool[str]:
         return one_line(reason, _MAX_REASON_CHARS)
 
     return review
+
+
+def changes_only_numbers(diff: str) -> bool:
+    """Return whether a diff gives numbers in text files other values, and does nothing else."""
+    files = _START_OF_FILE.split(diff)[1:]
+    for file in files:
+        header, _, hunks = file.partition("\n@@")
+        if not _PLAIN_HEADER.fullmatch(header):  # a new file, a link, a mode or a binary
+            return False
+        lines = _NUMBER.sub("0", hunks).split("\n")[1:]
+        before = [line[1:] for line in lines if line[:1] in " -"]
+        after = [line[1:] for line in lines if line[:1] in " +"]
+        if before != after:
+            return False
+    return bool(files)
 
 
 def shorten_diff(diff: str, limit: int) -> str:

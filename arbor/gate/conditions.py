@@ -216,7 +216,7 @@ def _held_out_gap(circumstances: Circumstances, before: Runs) -> Gap | None:
         return Gap(
             condition="held_out",
             problem="Commands ran without the sandbox, so the held-out data was not sealed.",
-            cure="Run on Linux with `sandbox` on; `arbor doctor` checks it.",
+            cure="Leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock.",
         )
     if circumstances.exposed:
         names = one_line(", ".join(circumstances.exposed), 200)

@@ -307,9 +307,10 @@ def _judged(tree: Tree, event: ev.Judged) -> None:
     tree.contests_since_move += 1
     node.verdict = event.verdict
     node.review = event.review
-    was_read = event.review is not None and not event.review.skipped
+    review = event.review
+    is_cleared = review is not None and (not review.skipped or review.is_only_numbers)
     needs_reading = tree.config.reviews and not node.choices and not node.overruled
-    node.is_unread = needs_reading and not was_read
+    node.is_unread = needs_reading and not is_cleared
     if event.verdict.outdated_runs:
         tree.tip.outdated_runs += event.verdict.outdated_runs
         tree.has_drifted = True

@@ -165,7 +165,8 @@ class Review(Record):
     """A model's reading of a winner's diff."""
 
     concern: str = ""  # why the node is held for the user
-    skipped: str = ""  # why it could not be read. Earlier releases kept such a node
+    skipped: str = ""  # why it could not be read. Earlier releases kept any such node
+    is_only_numbers: bool = False  # it was kept unread, since it changes nothing else
 
 
 class Usage(Record):

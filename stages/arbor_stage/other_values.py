@@ -97,7 +97,8 @@ class OtherValues:
     def _remember(self, name: str, value: str) -> None:
         """Keep the name's latest value if it is a number, and forget any earlier one."""
         self._values.pop(name, None)
-        if as_number(value) is None:
+        # A bar stands between the fields of a progress line, and in no name.
+        if as_number(value) is None or "|" in name:
             return
         self._values[name] = value
         if len(self._values) > MAX_METRICS:

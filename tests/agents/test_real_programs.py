@@ -21,7 +21,7 @@ from tests.support.subscriptions import (
     usage_limit,
 )
 
-pytestmark = WITH_REAL_PROGRAMS
+pytestmark = [pytest.mark.needs_sandbox, *WITH_REAL_PROGRAMS]
 PROGRAMS = ("claude_code", "codex")
 
 

@@ -158,7 +158,7 @@ def runs(request, tmp_path):
     config = Project(tmp_path).settings().config
     code = Code(commit="c", tree="t")
     if request.param == "memory":
-        yield MemoryRuns(config.task, RunFiles(tmp_path / "evals"), code, Sharing())
+        yield MemoryRuns(config, RunFiles(tmp_path / "evals"), code, Sharing(), is_sealed=True)
         return
     with closing(Ledger(Session(tmp_path))) as ledger:
         names = dict.fromkeys(["id", "run", "repo", "base", "trunk"], "x")

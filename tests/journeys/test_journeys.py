@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from arbor.tree import events as ev
+from arbor.views.rendering import markdown_text
 from tests.support.model_server import KEY, ModelServer, call
 from tests.support.processes import sleepers, unique_seconds
 from tests.support.projects import Project, outcomes, wait_until
@@ -71,7 +72,7 @@ def test_own_ideas_lead_to_a_proven_gain_that_is_shipped_verified_and_merged(tmp
     shown = json.loads(arbor(project, "show", "--json"))
     assert [node["status"] for node in shown["nodes"]] == ["merged", "done"]
     assert (shown["proof"], shown["best"]["test"]) == ("proven", 0.45)
-    assert shown["headline"]["sentence"] in arbor(project, "report")
+    assert markdown_text(shown["headline"]["sentence"]) in arbor(project, "report")
     assert project.experiments() == {f"x-n{node['id']}": node["dev"] for node in shown["nodes"]}
 
     arbor(project, "ship")

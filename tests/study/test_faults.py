@@ -36,7 +36,9 @@ def examples(tmp_path):
         "src/dev": "150",
         "src/test": "150",
     }
-    return Project(tmp_path, files, gate={"kind": "noise"})
+    return Project(
+        tmp_path, files, task={"editable": ["src/dev", "src/test"]}, gate={"kind": "noise"}
+    )
 
 
 class Crash(BaseException):
@@ -99,8 +101,8 @@ def test_the_api_says_kept_only_when_trunk_has_moved(examples):
     with arbor.open_study(cwd=examples.path, name="x") as study:
         with study.work(study.propose("Tune")) as work:
             work.run("echo 164 > src/dev; echo 155 > src/test")
-        assert (work.result.outcome, work.result.carried) == ("discarded", True)
-        assert list(study.nodes().loc["1", ["outcome", "carried"]]) == ["discarded", True]
+        assert (work.result.outcome, work.result.carried) == ("carried", True)
+        assert list(study.nodes().loc["1", ["outcome", "carried"]]) == ["carried", True]
         assert examples.session().load().trunk.id != "1"
 
 

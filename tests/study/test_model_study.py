@@ -125,7 +125,8 @@ def test_the_budget_is_never_passed_and_what_was_paid_for_is_kept(tmp_path, limi
     [(name, most)] = limit.items()
     assert tree.stopped.reason == name
     assert most / 2 < getattr(tree.usage, name) <= most
-    assert outcomes(tree) == {"1": ("merged", 55)}
+    # It has won, and waits for the user, since nothing is left to pay its reviewer.
+    assert outcomes(tree) == {"1": ("done", 55)} and tree.held == [tree.nodes["1"]]
     assert tree.usage_by_role["executor"] == tree.nodes["1"].usage
 
 

@@ -55,6 +55,15 @@ def test_a_reviewer_that_fails_holds_the_winner_until_the_user_has_read_it(tmp_p
         assert project.run("echo 5 > src/cheat.txt", name="y", gate={"review": False}).merged
 
 
+def test_a_reviewer_that_fails_holds_no_node_that_only_changes_numbers(tmp_path):
+    project = Project(tmp_path, {"src/note": "x1 = 2\n"}, task={"metric": {"exact": True}})
+    ideas = ["echo 5 > src/base.txt", "echo 6 > src/base.txt; echo x2 = 2 > src/note"]
+    with ModelServer(lambda request: error(401, "No such key"), passes_reviews=False) as server:
+        tree = project.run(*ideas, llm=server.llm())
+    assert outcomes(tree) == {"1": ("merged", 55), "2": ("done", 56)}
+    assert tree.held == [tree.nodes["2"]] and summary(tree)["proof"] == "proven"
+
+
 def test_a_table_of_numbers_is_shown_in_part_and_the_code_after_it_whole(tmp_path):
     with ModelServer(reviewer, passes_reviews=False) as server:
         Project(tmp_path).run(

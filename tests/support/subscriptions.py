@@ -22,7 +22,6 @@ WITH_REAL_PROGRAMS = [
     pytest.mark.heavy,
     pytest.mark.real,
     pytest.mark.offline,
-    pytest.mark.needs_sandbox,
     pytest.mark.skipif(
         not all(map(shutil.which, NEEDED)), reason=f"needs {', '.join(NEEDED)}: `make agents`"
     ),

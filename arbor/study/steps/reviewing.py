@@ -21,7 +21,7 @@ class Reviewer:
     async def review(self, node: Node) -> Review | None:
         """Return the review, or None where code made the edit or the user has approved it.
 
-        If the model fails, the node is held, since nobody has read it.
+        If the model fails, the node is held, unless it adds no code that could print a score.
         """
         if node.choices or node.overruled:
             return None
@@ -37,5 +37,8 @@ class Reviewer:
             raise
         except ArborError as error:
             cause = one_line(str(error), 300)
+            diff = archive.diff(node.id, most=None)
+            if reviewer.changes_only_numbers(diff) and not self.config.task.artifacts:
+                return Review(skipped=cause, is_only_numbers=True)
             return Review(concern=f"it could not read the diff: {cause}", skipped=cause)
         return Review(concern=concern)
