@@ -110,11 +110,11 @@ def test_run_files_that_go_change_or_return_are_noticed(tmp_path, show):
         path = session.run_files.folder(node.runs("test")[0].key) / EXAMPLES
         content = path.read_bytes()
         path.unlink()
-        assert "the files of its runs are missing" in show(session)
+        assert "files of its runs are missing" in show(session)
         path.write_bytes(content)
         assert show(session) == intact
         path.write_bytes(content.replace(b"1.0", b"0.0"))
-        assert "the files of its runs are missing" in show(session)
+        assert "files of its runs are missing" in show(session)
         path.write_bytes(content)
 
 

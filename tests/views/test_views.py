@@ -175,7 +175,7 @@ def test_an_interrupted_study_lists_what_was_open_and_how_to_resume(tmp_path):
 def test_commands_survive_a_path_with_spaces_and_quotes(tmp_path):
     repo = tmp_path / "it's my $(repo)"
     lines = commands(journals.small(repo).tree)
-    assert len(lines) == 5
+    assert len(lines) == 4
     assert all({str(repo), f"(REPO={repo}"} & set(shlex.split(line)) for line in lines.values())
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
-from arbor.text import one_line
 from arbor.views.data import wording
 
 
@@ -47,9 +46,8 @@ def describe_changes(claim: Claim) -> str:
     """Return a sentence for the main metric and for each objective, with its interval."""
     sentences = []
     for change in changes(claim):
-        metric = one_line(change.metric)
         text = wording.describe_change(
-            metric, change.before, change.after, claim.split, change.gain
+            change.metric, change.before, change.after, claim.split, change.gain
         )
         if change.interval:
             text += f"; {wording.interval(change.interval, CONFIDENCE)}"
