@@ -110,7 +110,7 @@ class Eval(Section):
     @field_validator("examples", mode="before")
     @classmethod
     def _check_examples(cls, value: Any) -> Any:
-        word = str(value).strip().lower()
+        word = str(value).strip().lower().removesuffix(".0")
         if value is None or word == "fresh":
             return value and word
         if not word.isdecimal() or int(word) < 2:
