@@ -12,7 +12,7 @@ def as_samples(task: Task, files: RunFiles | None, runs: Sequence[Measurement]) 
     """Return runs as the rules take them. Without `files`, they have no per-example scores."""
     samples = []
     for run in runs:
-        is_time = run.timing and task.metric.timing is not False
+        is_time = run.timing if task.metric.timing is None else task.metric.timing
         # These scores owe nothing to which examples there are, or get new ones in every run.
         is_no_fixed_sample = task.metric.exact or is_time or task.eval.has_fresh_examples
         examples = None

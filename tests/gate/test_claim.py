@@ -1,6 +1,7 @@
 """A claim is unproven until each of its conditions is shown to hold."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,8 @@ from arbor.gate.intervals import gain_interval
 from arbor.gate.reach import reach
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
-from arbor.tree import Objective, Verdict
+from arbor.gate.samples import as_samples
+from arbor.tree import Measurement, Objective, Verdict
 from benchmarks import claim_worlds, claims
 from tests.support.projects import merged
 
@@ -169,6 +171,20 @@ def test_what_will_be_missing_is_said_from_the_baselines_runs():
     assert "smallest gain" in reach(circumstances(), Evidence(UP, rows(1)))
     in_threes = rows(1, groups={str(n): str(n % 3) for n in range(30)})
     assert "only 3 groups" in reach(circumstances(), Evidence(UP, in_threes))
+
+
+@pytest.mark.parametrize(
+    ("setting", "has_unit", "keeps_examples"),
+    [(None, False, True), (None, True, False), (True, False, False), (False, True, True)],
+)
+def test_the_setting_outranks_the_unit_on_whether_a_score_is_a_time(
+    setting, has_unit, keeps_examples
+):
+    task = circumstances({"task": {"metric": {"timing": setting}}}).config.task
+    files = SimpleNamespace(examples=lambda run: {"a": 1}, groups=lambda run: {})
+    run = Measurement(key="k", node=None, tree="t", split="test", seed=0, timing=has_unit)
+    (sample,) = as_samples(task, files, [run])
+    assert sample.has_sampling_error == keeps_examples
 
 
 def test_the_interval_of_a_large_even_gain_is_narrow():
