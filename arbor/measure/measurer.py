@@ -61,8 +61,8 @@ class Measurer:
         self._marks: Mapping[str, object] = {}  # of the inputs, at the last survey
         self._changed_inputs: list[str] = []
         # Two commits may be compared on a split that the baseline has not run on. Then the first
-        # run settles where the score is, for its split and its inputs.
-        self._first_shapes: dict[tuple[Split, str | None], str] = {}
+        # run settles where the score is, for its split, its stage and its inputs.
+        self._first_shapes: dict[tuple[Split, StageName, str | None], str] = {}
 
     async def measure(
         self,
@@ -218,7 +218,7 @@ class Measurer:
             params["unit"] = units[0]
         shape = self._baseline_shape(planned)
         if not shape and planned.node is None:
-            shape = self._first_shapes.get((planned.split, inputs))
+            shape = self._first_shapes.get((planned.split, planned.stage, inputs))
         if shape:
             params["shape"] = shape
         is_screen = planned.purpose == "screen" and planned.stage == "full"
@@ -234,11 +234,12 @@ class Measurer:
             sharing=self.runs.sharing,
             inputs=inputs,
             keeps_outputs=is_screen and planned.split == "dev",
+            is_throwaway=planned.purpose == "tuning",
         )
 
     def _note_shape(self, run: Measurement) -> None:
         if run.shape and run.node is None:
-            self._first_shapes.setdefault((run.split, run.inputs), run.shape)
+            self._first_shapes.setdefault((run.split, run.stage, run.inputs), run.shape)
 
     def _baseline_shape(self, planned: Measurement) -> str | None:
         """Return where the baseline reported its score, on the same split and stage."""
@@ -260,7 +261,7 @@ class Measurer:
         The seed stays the same, or crashing on bad seeds would raise the mean.
         """
         retries = self._task.eval.retries
-        if planned.purpose not in ("screen", "probe"):
+        if planned.purpose not in ("screen", "probe", "tuning"):
             retries = max(retries, 1)
         for _ in range(1 + retries):
             self._costs.admit(request.split)

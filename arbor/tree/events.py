@@ -15,6 +15,7 @@ from arbor.tree.records import (
     Sharing,
     Source,
     StopReason,
+    Tuning,
     Usage,
     Verdict,
 )
@@ -126,6 +127,19 @@ class Began(Event):
 class Acted(Event):
     node: str  # ROOT for the strategist
     text: str
+
+
+class Sampled(Event):
+    """A search drew values to try. If it is cut short and asked for again, it starts with them."""
+
+    node: str
+    search: str  # the digest of the code and the ranges
+    values: list[str]
+
+
+class Tuned(Event):
+    node: str
+    tuning: Tuning
 
 
 class Implemented(Event):

@@ -261,9 +261,20 @@ def _acted(tree: Tree, event: ev.Acted) -> None:
     tree.nodes[event.node].activity = event.text
 
 
+@_on(ev.Sampled)
+def _sampled(tree: Tree, event: ev.Sampled) -> None:
+    tree.nodes[event.node].sampled.setdefault(event.search, []).append(event.values)
+
+
+@_on(ev.Tuned)
+def _tuned(tree: Tree, event: ev.Tuned) -> None:
+    tree.nodes[event.node].tunings.append(event.tuning)
+
+
 @_on(ev.Implemented)
 def _implemented(tree: Tree, event: ev.Implemented) -> None:
     node = tree.nodes[event.node]
+    node.sampled = {}
     node.phase = "measure"
     node.code = event.code
     node.report = event.report

@@ -15,6 +15,7 @@ from arbor.tree.records import (
     Source,
     Split,
     Status,
+    Tuning,
     Usage,
     Verdict,
 )
@@ -66,6 +67,8 @@ class Node:
     branch: str | None = None
     experiment: str | None = None
 
+    tunings: list[Tuning] = field(default_factory=list)
+    sampled: dict[str, list[list[str]]] = field(default_factory=dict)  # by search, until handed in
     report: str = ""
     void: bool = False  # its code broke a rule, and is never run
     is_only_a_seed: bool = False  # it is void for that alone

@@ -34,6 +34,7 @@ Purpose = Literal[
     "same_seed",  # an earlier run once more, which tells jitter from the noise of seeds
     "final",  # taken when the study ended
     "probe",  # for an executor's or the audit's own use
+    "tuning",  # of values that an executor's search tries. Like a probe, it is no node's
 ]
 StageName = Literal["smoke", "pilot", "full"]  # the first two are short runs of budget.stages
 Failure = Literal["failed", "timeout", "stalled"]
@@ -167,6 +168,19 @@ class Review(Record):
     concern: str = ""  # why the node is held for the user
     skipped: str = ""  # why it could not be read. Earlier releases kept any such node
     is_only_numbers: bool = False  # it was kept unread, since it changes nothing else
+
+
+class Tuning(Record):
+    """One search on dev for the values of some settings. Nothing in it is evidence for a gain."""
+
+    metric: str
+    ranges: list[str]  # as the executor gave them
+    before: dict[str, str]  # each setting's value, as its file spelled it
+    chosen: dict[str, str] = {}  # what was written in their place, if anything beat them
+    tries: int
+    ended_early: int = 0  # at a short stage
+    failed: int = 0  # without a score, or beyond a limit on another metric
+    cost: float = 0  # the dollars that its evaluations reported
 
 
 class Usage(Record):

@@ -8,6 +8,8 @@ from arbor.tree.tree import Tree
 # The phase, or else the status, that a node must be in. Other events may concern a node in any.
 _FROM: dict[type[ev.Event], tuple[str, ...]] = {
     ev.Began: ("pending",),
+    ev.Sampled: EDITING,
+    ev.Tuned: EDITING,
     ev.Implemented: EDITING,
     ev.Recorded: ("measure", "decide"),  # the second once it is merged with a tip that has moved
     ev.Conflicted: ("decide",),

@@ -25,6 +25,7 @@ class Request(Record):
     sharing: Sharing = Sharing()  # which of the files outside git it gets
     inputs: str | None = None  # the digest of their state, on which cached stages depend
     keeps_outputs: bool = False  # what it makes goes to the DVC cache
+    is_throwaway: bool = False  # neither its training nor its stages may serve a later run
 
 
 class Result(Record):

@@ -15,7 +15,7 @@ from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.text import number
 from arbor.tree import AT_THE_GATE, Code, Ledger, Measurement, Node, StageName, events as ev
 
-_SHORT_STAGES: tuple[StageName, ...] = ("smoke", "pilot")
+SHORT_STAGES: tuple[StageName, ...] = ("smoke", "pilot")
 
 
 class Scoring:
@@ -61,10 +61,10 @@ class Scoring:
 
     async def screen(self, node: Node, code: Code) -> tuple[Measurement, str]:
         """Run the short stages, and then dev. Return the last run, and why it gives no score."""
-        for stage in _SHORT_STAGES:
+        for stage in SHORT_STAGES:
             if limits := self._config.budget.stages.get(stage):
                 run = await self._run_on_dev(node, code, stage)
-                if problem := await self._why_stopped(node, run, limits.tolerance):
+                if problem := await self.why_stopped(node, run, limits.tolerance):
                     return run, f"stopped at the {stage} stage: {problem}"
         run = await self._run_on_dev(node, code)
         await self._measurer.refresh("dev", self._tree.started_from(node))
@@ -72,7 +72,7 @@ class Scoring:
             return run, _describe_failure(run)
         return run, ""
 
-    async def _why_stopped(self, node: Node, run: Measurement, tolerance: float) -> str:
+    async def why_stopped(self, node: Node, run: Measurement, tolerance: float) -> str:
         """Return why a short run ends its node, or an empty text. `tolerance` is in percent."""
         if run.score is None:
             return _describe_failure(run)
