@@ -211,10 +211,12 @@ class LocalEvaluator:
                 "ARBOR_SPLIT": request.split,
                 "ARBOR_NODE": request.node,
             },
+            is_read_only=request.is_throwaway,
         )
         is_trial = not request.sharing.settled
         is_baselines_first = request.node == ROOT and request.keeps_outputs
         training = repr((request.code.tree, request.seed, request.stage, request.inputs))
+        trainings = self.work.path / "trained" / (request.node or ROOT)
         return Runner(
             task=project.task,
             split=request.split,
@@ -226,7 +228,7 @@ class LocalEvaluator:
             scorer=scorer,
             is_trial=is_trial,
             is_watched=is_trial or is_baselines_first,
-            trained=self.work.path / "trained" / (request.node or ROOT) / digest(training.encode()),
+            trained=None if request.is_throwaway else trainings / digest(training.encode()),
         )
 
     async def _collect(self, request: Request, folders: _Folders, outcome: jobs.Outcome) -> Result:

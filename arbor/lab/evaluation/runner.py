@@ -58,7 +58,7 @@ class Runner:
     scorer: Checkout  # the same, unless task.eval.outputs is set
     is_trial: bool  # a trial reports which files it has written
     is_watched: bool  # it reports which files it has opened
-    trained: Path  # where the files of its training are kept, for the other splits
+    trained: Path | None  # where the files of its training are kept, for the other splits
     log: Path = Path()
     # The study's process compiles it, once for all its jobs.
     script: dict[str, bytes] = field(default_factory=scaffold.compiled_stage)
@@ -132,7 +132,7 @@ class Runner:
 
     def _restore_or_train(self) -> None:
         """Take the files that another split's training left, or else train."""
-        if self.trained.is_dir():
+        if self.trained and self.trained.is_dir():
             files = [name for name, mode in untrusted.walk(self.trained) if not stat.S_ISDIR(mode)]
             untrusted.copy(self.trained, self.candidate.root, files)
             return
@@ -147,7 +147,7 @@ class Runner:
     def _keep_training(self, written: list[str]) -> None:
         """Keep what the training wrote, if it is only regular files. If not, each split trains."""
         root = self.candidate.root
-        if not all(untrusted.files(root, name) for name in written):
+        if not self.trained or not all(untrusted.files(root, name) for name in written):
             return
         draft = self.trained.with_name(uuid.uuid4().hex)
         draft.mkdir(parents=True)

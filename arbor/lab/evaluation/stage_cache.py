@@ -69,6 +69,7 @@ class StageCache:
     changes: Changes
     inputs: str | None
     variables: dict[str, object]
+    is_read_only: bool = False
     reused: list[str] = field(default_factory=list)
     _results: dict[str, CachedResult] = field(default_factory=dict)  # of this evaluation, so far
     _read_by_setup: set[str] = field(default_factory=set)
@@ -117,6 +118,8 @@ class StageCache:
             stage=stage,
         )
         self._results[stage] = result
+        if self.is_read_only:
+            return lock_entry
 
         # Copying files back can't repeat a removal, or make a link.
         has_removed = any(name not in NO_RESULT for name in before.keys() - after.keys())
