@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from arbor.agents.roles import AgentContext
@@ -33,6 +34,8 @@ _MAX_MERGED = 4  # as in overview.jinja
 _MAX_BEST_UNMERGED = 3
 _MAX_RIVALS = 6
 _MAX_LESSONS = 4
+_MAX_SIBLINGS = 3
+_MAX_SIBLINGS_OF_AN_ANCESTOR = 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,15 @@ class Direction:
     ran: int
     merged: int
     best_gain: float | None
+
+
+@dataclass(frozen=True)
+class Level:
+    """An ancestor of a node, and those of its other children that have an outcome."""
+
+    ancestor: NodeView
+    others: list[NodeView]
+    has_more_to_weigh: bool  # than what the child below it has learnt
 
 
 def task_facts(config: Config, context: AgentContext) -> dict[str, Any]:
@@ -139,7 +151,7 @@ def overview(view: AgentView, insights: bool) -> str:
     latest_rivals = nodes_of(view.rivals[-_MAX_RIVALS:])
     return render(
         "overview",
-        insights=insights,
+        insights=distinct_insights(nodes.values()) if insights else set(),
         root=nodes[ROOT],
         trunk=view.tip,
         carried=nodes_of(view.carried),
@@ -154,6 +166,15 @@ def overview(view: AgentView, insights: bool) -> str:
         pruned=nodes_of(view.pruned),
         sources=_unique_sources(nodes.values()),
     )
+
+
+def distinct_insights(nodes: Iterable[NodeView]) -> set[str]:
+    """Return the ids of the nodes whose insights are worth showing: the first with each text."""
+    first_with: dict[str, str] = {}
+    for node in nodes:
+        if node.insight:
+            first_with.setdefault(node.insight, node.id)
+    return set(first_with.values())
 
 
 def _best_unmerged(nodes: list[NodeView]) -> list[NodeView]:
@@ -221,7 +242,18 @@ def _best_first(nodes: list[NodeView]) -> list[NodeView]:
     return sorted(scored, key=lambda node: node.gain or 0, reverse=True)
 
 
-def notable_siblings(view: AgentView, node: NodeView, limit: int) -> list[NodeView]:
+def levels_above(view: AgentView, node_id: str) -> list[Level]:
+    """Return each ancestor of a node, the nearest first, with some of its other children."""
+    levels = []
+    for child, ancestor in pairwise(view.lineage(node_id)):
+        limit = _MAX_SIBLINGS if child.id == node_id else _MAX_SIBLINGS_OF_AN_ANCESTOR
+        others = _notable_siblings(view, child, limit)
+        has_own_insight = ancestor.insight not in ("", child.insight)
+        levels.append(Level(ancestor, others, bool(others) or has_own_insight))
+    return levels
+
+
+def _notable_siblings(view: AgentView, node: NodeView, limit: int) -> list[NodeView]:
     """Return the best and the latest of the siblings that have a result, an insight or a lesson.
 
     The parent's insight stands for the rest.

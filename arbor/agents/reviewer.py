@@ -6,19 +6,19 @@ It can hold a node for the user, and can never merge one.
 import re
 from typing import Literal
 
+from arbor.agents.diffs import START_OF_FILE, fold_removals, shorten_diff
 from arbor.agents.llm import Agent, Tool, Transcript, connect_in_study, read_tool
 from arbor.agents.observe import task_facts
 from arbor.agents.roles import AgentContext, Archive
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.errors import UsageError
-from arbor.text import clip, one_line
+from arbor.text import one_line
 
 _MAX_TURNS = 6
 _MAX_DIFF_CHARS = 48_000
-_MIN_CHARS_PER_FILE = 200
+_MAX_REMOVED_LINES = 20  # in a row. A check that was taken out is rarely longer
 _MAX_REASON_CHARS = 1000
-_START_OF_FILE = re.compile(r"^(?=diff --git )", re.MULTILINE)
 _PLAIN_HEADER = re.compile(r"diff --git .*\nindex \S+ 100\d+\n--- .*\n\+\+\+ .*")
 _NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?(e-?\d+)?\b")
 
@@ -38,7 +38,8 @@ async def review_diff(
     agent = Agent(client, system, [read_tool(trunk)], _review_tool(), Transcript(log))
 
     limit = min(_MAX_DIFF_CHARS, client.model.window)
-    diff = shorten_diff(archive.diff(node, most=None), limit)
+    diff = fold_removals(archive.diff(node, most=None), _MAX_REMOVED_LINES)
+    diff = shorten_diff(diff, limit)
     agent.say(render("review", node=context.view[node], diff=diff))
     return await agent.run(_MAX_TURNS)
 
@@ -58,7 +59,7 @@ def _review_tool() -> Tool[str]:
 
 def changes_only_numbers(diff: str) -> bool:
     """Return whether a diff gives numbers in text files other values, and does nothing else."""
-    files = _START_OF_FILE.split(diff)[1:]
+    files = START_OF_FILE.split(diff)[1:]
     for file in files:
         header, _, hunks = file.partition("\n@@")
         if not _PLAIN_HEADER.fullmatch(header):  # a new file, a link, a mode or a binary
@@ -69,27 +70,3 @@ def changes_only_numbers(diff: str) -> bool:
         if before != after:
             return False
     return bool(files)
-
-
-def shorten_diff(diff: str, limit: int) -> str:
-    """Shorten a diff to about `limit` characters.
-
-    Only the longest files are cut, so that a large one can't push a small one out of sight.
-    """
-    files = _START_OF_FILE.split(diff)
-    share = _fair_share([len(file) for file in files], limit)
-    chars_per_file = max(share, _MIN_CHARS_PER_FILE)
-    shortened = "".join(clip(file, chars_per_file) for file in files)
-    # With very many files, the minimum for each can add up to more than the limit.
-    return clip(shortened, 2 * limit)
-
-
-def _fair_share(sizes: list[int], total: int) -> int:
-    """Return the largest cap on a size with which all of them fit in the total."""
-    remaining = total
-    for index, size in enumerate(sorted(sizes)):
-        share = remaining // (len(sizes) - index)
-        if size > share:
-            return share
-        remaining -= size
-    return total

@@ -25,6 +25,7 @@ class Skill:
     description: str
     when_to_apply: str
     body: str
+    is_built_in: bool = False  # those are all about planning, and of no use to an executor
 
 
 def load_skills(config: Config, repo: Path) -> list[Skill]:
@@ -90,6 +91,7 @@ def _read_skill(path: Path) -> Skill:
         description=fields.get("description") or first_line,
         when_to_apply=fields.get("when_to_apply", ""),
         body=body,
+        is_built_in=path.parent == _BUILT_IN,
     )
 
 

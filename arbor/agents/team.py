@@ -49,7 +49,7 @@ class Executors:
         self._config = config
         self._skills: list[Skill] = []
         if config.executor.kind == "llm":
-            self._skills = load_skills(config, repo)
+            self._skills = [skill for skill in load_skills(config, repo) if not skill.is_built_in]
 
     async def implement(
         self, context: AgentContext, workspace: Workspace, assignment: Assignment

@@ -8,6 +8,7 @@ from pydantic import Field
 from arbor.agents.executors.model import bash_tool
 from arbor.agents.intake.agent import Paths, Terms, Text
 from arbor.agents.intake.files import IntakeFiles
+from arbor.agents.intake.guard_reminder import GuardReminder
 from arbor.agents.llm import Agent, Tool, Unmetered, connect, outline, read_tool, write_tools
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import waiting_aloud
@@ -94,6 +95,8 @@ class Writer:
         return await self._agent.run(MAX_TURNS)
 
     def _submit_tool(self) -> Tool[str]:
+        guard_reminder = GuardReminder("submit", may_ask_for_harness=False)
+
         @Tool
         async def submit(
             summary: NonEmptyText,
@@ -116,6 +119,7 @@ class Writer:
 
             It is measured in a clean checkout and audited, and you hear of any fault.
             """
+            guard_reminder.check(self._task.goal, {*self._task.guards, *(guards or {})})
             path_settings = _path_settings(
                 self._task, self._workshop.data_names, protected or [], held_out_inputs or []
             )

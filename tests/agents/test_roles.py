@@ -50,6 +50,7 @@ class Bench:
         self.config = Config(task=task, llm=server.llm() if server else {}, **settings)
         self.void = []
         self.edits = "+edit"
+        self.diff_lines = ""  # of any node that ran
         self.repo = folder / "repo"
         self.repo.mkdir()
         (self.repo / "model.py").write_text("RATE = 1\n")
@@ -162,8 +163,8 @@ class Archive:
     def leaders(self):
         return {}
 
-    def diff(self, node):
-        return f"diff of {node}"
+    def diff(self, node, most=None):
+        return f"diff of {node}{self.bench.diff_lines}"
 
     def dev_log(self, node):
         return f"log of {node}"
@@ -208,7 +209,7 @@ def test_ideation_sees_the_study_and_its_plan_comes_back_whole(tmp_path):
         "dev 61 (gain +1)",
         "3 hours",
         "model.py",
-        "INSIGHT hour",
+        "Executor's report: A report",
         "INSIGHT features",
         "INSIGHT overall",
         "Days leak",
@@ -291,12 +292,62 @@ def test_a_reflection_is_one_call_that_sees_the_result_its_siblings_and_its_ance
     for fact in [
         "refused at the gate",
         "diff of 1.2",
-        "dev 60",
-        "INSIGHT hour",
+        "dev 60 (gain +10): Add the hour",
         "INSIGHT features",
         "INSIGHT overall",
     ]:
         assert fact in request.text
+
+
+def test_a_lone_result_is_summed_up_once_and_shown_once(tmp_path):
+    with ModelServer(in_turn(insights("1.1"), ONE_IDEA, FINISH)) as server:
+        bench = Bench(tmp_path, server)
+        bench.add(ROOT, "Features matter", is_direction=True)
+        bench.score(bench.add("1", "Add the hour"), 60, merge=True)
+        reflection = bench.reflect("1.1")
+        fold.apply(bench.tree, ev.Reflected(node="1.1", insights=reflection.insights))
+        bench.ideate()
+        bench.implement(bench.add("1", "Add the day"))
+    reflecting, ideating, implementing = server.requests
+    assert reflecting.last.endswith("insights for: 1.1")
+    assert reflection.insights == dict.fromkeys(["1.1", "1", ROOT], "It helps")
+    assert ideating.text.count("It helps") == implementing.text.count("It helps") == 1
+
+
+def test_a_reflection_sees_the_new_code_of_a_rewrite_and_little_of_the_old(tmp_path):
+    old = "".join(f"-old line {number} of a long docstring\n" for number in range(400))
+    with ModelServer(by_role) as server:
+        bench = Bench(tmp_path, server).grow()
+        bench.diff_lines = f"\n{old}+the new code\n{old}"
+        bench.reflect("1.1")
+    [request] = server.requests
+    assert "[398 more removed lines]\n+the new code" in request.last
+    assert request.last.count("old line") == 4
+
+
+def test_an_early_stop_is_questioned_once_and_is_no_error(tmp_path):
+    stop = call("plan", stop="Nothing is left")
+    with ModelServer(in_turn(stop, stop)) as server:
+        bench = Bench(tmp_path, server).grow()
+        strategist = make_strategist(bench.config, bench.repo)
+        outlook = Outlook(10, "3 hours", is_early=True)
+        plan = asyncio.run(strategist.ideate(bench.context, Archive(bench), outlook))
+    assert plan.stop == "Nothing is left"
+    assert server.requests[1].last.startswith("Noted, but most of the budget is left.")
+
+
+def test_an_executor_is_offered_the_users_skills_and_none_about_planning(tmp_path):
+    with ModelServer(by_role) as server:
+        bench = Bench(tmp_path, server).grow()
+        bench.implement("1.2")
+        (bench.repo / ".arbor/skills").mkdir(parents=True)
+        (bench.repo / ".arbor/skills/profiling.md").write_text("Profile first.")
+        bench.implement("1.3")
+    without, with_one = server.requests
+    assert "load_skill" not in without.tools
+    assert "load_skill" in with_one.tools
+    assert "profiling" in with_one.text
+    assert "idea_drafting" not in with_one.text
 
 
 def test_a_faulty_reflection_is_sent_back_once_and_then_what_is_usable_is_kept(tmp_path):

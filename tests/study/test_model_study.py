@@ -57,11 +57,11 @@ def test_a_model_grows_the_tree_and_never_sees_what_is_held_out(tmp_path):
     # The executor's run on dev was reused.
     assert [run.split for run in tree.nodes["1.1"].measurements] == ["dev", "test"]
     ideations = [request for request in server.requests[:first_study] if "plan" in request.tools]
-    assert "Insight of 1 after 1.1." in ideations[1].text
+    assert "Insight of 1.1 after 1.1." in ideations[1].text
     assert "Fitting dev does not transfer." in ideations[2].text
     assert "is pruned" in ideations[3].last
     brief = next(request.text for request in server.requests if "(node 1.2)" in request.text)
-    assert "Insight of 1 after 1.1." in brief
+    assert "Insight of 1.1 after 1.1." in brief
     assert "Insight of ROOT after 2.1." in brief
     assert "Insight of ROOT after 1.2." in server.requests[first_study].text
     assert "Fitting dev does not transfer." in server.requests[first_study].text

@@ -1,6 +1,6 @@
 """A model reads each winner's diff. It can hold one, and can't merge one."""
 
-from arbor.agents.reviewer import shorten_diff
+from arbor.agents.diffs import shorten_diff
 from arbor.tree import inbox
 from arbor.views.data import closing
 from tests.support.model_server import ModelServer, call, error

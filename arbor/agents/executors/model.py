@@ -15,7 +15,7 @@ from arbor.agents.llm import (
     json_object,
 )
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
-from arbor.agents.observe import nearest_pruned, task_facts
+from arbor.agents.observe import distinct_insights, nearest_pruned, task_facts
 from arbor.agents.roles import AgentContext, Assignment, CutShort, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
@@ -129,7 +129,7 @@ def _brief(
         built_on=view[node.build_on] if node.build_on else None,
         source=view[node.start_from] if node.start_from else None,
         ancestors=ancestors[::-1],
-        insights=insights,
+        insights=distinct_insights(ancestors) if insights else set(),
         lessons=nearest_pruned(view, node.id),
         trunk=view.tip,
         assignment=assignment,
@@ -143,9 +143,8 @@ def bash_tool(run: Callable[..., Awaitable[tuple[int | None, str]]]) -> Tool[str
     async def bash(
         command: str, timeout: Annotated[float, Field(gt=0, le=_MAX_TIMEOUT)] = _DEFAULT_TIMEOUT
     ) -> str:
-        """Run a command in a new shell at the top of the worktree, and wait for it. For a long
-        job, raise `timeout` (seconds) and wait in this one call: background processes end with the
-        command. `git diff` shows your edits.
+        """Run a command at the top of the worktree. Nothing outlives it, so give a long job a
+        longer `timeout` (seconds).
         """
         exit_code, output = await run(command, timeout=timeout)
         text = clip(plain(output).strip(), _MAX_OUTPUT_CHARS)
@@ -161,18 +160,13 @@ def bash_tool(run: Callable[..., Awaitable[tuple[int | None, str]]]) -> Tool[str
 def _work_tools(workspace: Workspace) -> list[Tool[str]]:
     @Tool
     async def diff(node: str = "") -> str:
-        """All the edits so far, against trunk. With `node`, the edits of that earlier experiment
-        instead.
-        """
+        """Your edits, or those of an earlier `node`."""
         edits = workspace.diff_of(node) if node else await workspace.diff()
         return clip(edits, _MAX_DIFF_CHARS) or "No edits."
 
     @Tool
     async def evaluate(repeats: int = 1) -> str:
-        """Score the edits on dev in a clean checkout, as they will be scored in the end. Unchanged
-        code isn't rerun. `repeats` adds so many runs with other seeds, of this code and of what it
-        started from, and gives the noise.
-        """
+        """Score your edits on dev. `repeats` adds runs with other seeds, to show the noise."""
         return await workspace.evaluate(repeats)
 
     return [bash_tool(workspace.run), diff, evaluate]
@@ -183,7 +177,7 @@ def _finish_tool(workspace: Workspace) -> Tool[str]:
 
     @Tool
     async def finish(report: Annotated[str, Field(min_length=1)]) -> str:
-        """End the work. The files are scored as they stand."""
+        """End the work."""
         nonlocal refusals
         if refusals < _MAX_REFUSALS:
             problems = await workspace.problems()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from arbor.agents.intake.files import IntakeFiles
+from arbor.agents.intake.guard_reminder import GuardReminder
 from arbor.agents.llm import Agent, Arguments, Tool, connect, outline, read_tool, search_tool
 from arbor.agents.templates import render
 from arbor.agents.usage_limits import waiting_aloud
@@ -121,6 +122,8 @@ class Intake:
 
 
 def _propose_tool(files: IntakeFiles, accept: Callable[[Terms], None]) -> Tool[None]:
+    guard_reminder = GuardReminder("propose", may_ask_for_harness=True)
+
     @Tool
     async def propose(
         goal: Text = None,
@@ -166,6 +169,9 @@ def _propose_tool(files: IntakeFiles, accept: Callable[[Terms], None]) -> Tool[N
                     "the files that hold the data, or [] if none does."
                 )
             terms[HARNESS] = harness
+        else:
+            task = files.settings.config.task
+            guard_reminder.check(goal or task.goal, {*task.guards, *(guards or {})})
         accept(terms)
 
     return propose

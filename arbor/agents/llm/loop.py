@@ -10,7 +10,7 @@ from arbor.agents.llm.connection import Connection
 from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.failures import Overflow
 from arbor.agents.llm.programs.client import ProgramClient
-from arbor.agents.llm.tools import BadCall, Tool, json_object, name_and_arguments
+from arbor.agents.llm.tools import AskAgain, BadCall, Tool, json_object, name_and_arguments
 from arbor.agents.llm.transcript import Message, Transcript
 from arbor.agents.templates import render
 from arbor.errors import ArborError, UsageError
@@ -167,6 +167,9 @@ class Agent(Generic[T]):
                 if is_finish and has_failed:
                     raise BadCall("an earlier call of this reply failed, so this one was not run")
                 result = await self._run_call(name, arguments)
+            except AskAgain as question:
+                self._answer_call(call, str(question))
+                continue
             except (BadCall, UsageError, OSError) as error:
                 if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise  # no model can mend a full disk

@@ -16,7 +16,7 @@ from arbor.text import one_line
 T = TypeVar("T")
 
 _MAX_REPORTED_FAULTS = 8
-_UNINFORMATIVE_KEYS = ("title", "$defs", "$ref", "additionalProperties")
+_UNINFORMATIVE_KEYS = ("title", "$defs", "$ref", "additionalProperties", "minLength")
 
 
 class Arguments(BaseModel):
@@ -44,6 +44,10 @@ class Arguments(BaseModel):
 
 class BadCall(Exception):
     """The model's call can't be run. The message tells it why."""
+
+
+class AskAgain(Exception):
+    """A finishing call was in order, but the model should think once more. It gets the message."""
 
 
 class Tool(Generic[T]):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from arbor.agents.llm import Arguments, Tool
+from arbor.agents.llm import Arguments, AskAgain, Tool
 from arbor.agents.roles import Archive, Idea, Outlook, Plan, Reflection, Turn
 from arbor.agents.templates import render
 from arbor.errors import UsageError
@@ -22,16 +22,14 @@ WhyStop = Annotated[str, Field(description="Only to end the study: why nothing i
 
 
 class Proposal(Arguments):
-    parent: str = Field(description="The id of an existing node, or ROOT")
+    parent: str
     hypothesis: Text
     children: list[Text] = Field(
         [], description="Only for a new direction: the hypotheses to run under it"
     )
-    build_on: str | None = Field(
-        None, description="A node whose code to start from, in place of trunk's"
-    )
-    start_from: str | None = Field(None, description='For a rival line: "baseline", or a node')
-    combine: list[str] = Field([], description="Nodes whose edits to start with")
+    build_on: str | None = None
+    start_from: str | None = None
+    combine: list[str] = []
 
     def count_experiments(self) -> int:
         return len(self.children) or 1
@@ -107,7 +105,7 @@ def plan_tool(
             )
         if has_room and stop and not may_stop:
             may_stop = True
-            raise UsageError(render("remark", kind="early"))
+            raise AskAgain(render("remark", kind="early"))
         decisions = Plan(
             ideas=[proposal.to_idea(outlook.turn) for proposal in ideas],
             prune=_lessons_by_node(prune),
@@ -120,8 +118,8 @@ def plan_tool(
     return plan
 
 
-def reflect_tool(archive: Archive, lineage: list[str]) -> Tool[Reflection]:
-    """Return the tool that ends a reflection.
+def reflect_tool(archive: Archive, lineage: list[str], wanted: list[str]) -> Tool[Reflection]:
+    """Return the tool that ends a reflection. Of the lineage, `wanted` need an insight.
 
     It objects once. After that it keeps whatever is usable, since a study goes on well enough
     without the rest.
@@ -136,7 +134,7 @@ def reflect_tool(archive: Archive, lineage: list[str]) -> Tool[Reflection]:
     ) -> Reflection:
         """Record what was learned."""
         nonlocal has_objected
-        usable_insights, problems = _clean_insights(insights, lineage)
+        usable_insights, problems = _clean_insights(insights, lineage, wanted)
         decisions = Plan(prune=_lessons_by_node(prune), run_first=run_first)
         try:
             archive.check(decisions)
@@ -156,7 +154,7 @@ def _lessons_by_node(prunings: list[Pruning]) -> dict[str, str]:
 
 
 def _clean_insights(
-    insights: list[Insight], lineage: list[str]
+    insights: list[Insight], lineage: list[str], wanted: list[str]
 ) -> tuple[dict[str, str], list[str]]:
     """Return the lineage's insights by node, cut to length, and what was wrong with them."""
     given = {entry.node: entry.insight for entry in insights if entry.node in lineage}
@@ -169,5 +167,5 @@ def _clean_insights(
         usable[node_id] = " ".join(words[:_MAX_INSIGHT_WORDS])[:_MAX_INSIGHT_CHARS]
         if usable[node_id] != " ".join(words):
             too_long.append(f"The insight of {node_id} is too long.")
-    missing = [f"{node_id} has no insight." for node_id in lineage if node_id not in usable]
+    missing = [f"{node_id} has no insight." for node_id in wanted if node_id not in usable]
     return usable, missing + too_long

@@ -1,31 +1,33 @@
 """The strategist that is a model."""
 
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
+from arbor.agents.diffs import fold_removals, shorten_diff
 from arbor.agents.llm import MAX_REPAIRS, Agent, OutOfTurns, Tool, Transcript, Unusable
 from arbor.agents.llm.connection import Connection, connect_in_study
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.lookup import node_tools
-from arbor.agents.observe import notable_siblings, overview, task_facts
+from arbor.agents.observe import Level, levels_above, overview, task_facts
 from arbor.agents.roles import AgentContext, Archive, Outlook, Plan, Reflection
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.strategists.decisions import plan_tool, reflect_tool
 from arbor.agents.templates import render
 from arbor.config import Config
 from arbor.text import clip, plain
-from arbor.tree import ROOT, AgentView
+from arbor.tree import ROOT, AgentView, NodeView
 
 # How many experiments one ideation may propose.
 _MAX_IDEAS = 3
 _MAX_IDEAS_FOR_A_RIVAL = 1
 
 # How much a reflection is shown.
-_MAX_SIBLINGS = 3
-_MAX_SIBLINGS_OF_AN_ANCESTOR = 2
+_MAX_DIFF_CHARS = 4000
+_MAX_REMOVED_LINES = 2  # in a row
 _MAX_EXAMPLES = 2
 _MAX_QUEUED = 6
 
@@ -94,15 +96,18 @@ class ModelStrategist:
         config = self._config
         system = render("reflect_system", task=task_facts(config, context), prompts=config.prompts)
         lineage = [member.id for member in context.view.lineage(node)]
-        finish = reflect_tool(archive, lineage)
+        levels = levels_above(context.view, node)
+        wanted = _worth_an_insight(context.view[node], levels)
+        finish = reflect_tool(archive, lineage, wanted)
         transcript = self._new_transcript(context.folder, "reflect")
         agent = Agent(self._client(context), system, [], finish, transcript)
-        agent.say(_reflection_prompt(context.view, archive, node))
+        agent.say(_reflection_prompt(context.view, archive, levels, wanted))
         try:
-            return await agent.run(MAX_REPAIRS + 1)
+            reflection = await agent.run(MAX_REPAIRS + 1)
         except Unusable as error:
             context.act(f"no insight for {node}: {error}")
             return Reflection()
+        return replace(reflection, insights=_passed_up(reflection.insights, lineage, wanted))
 
     def _client(self, context: AgentContext) -> Connection:
         return connect_in_study(self._config, "coordinator", context)
@@ -122,19 +127,33 @@ def _highest_episode_number(folder: Path) -> int:
     return max(numbers, default=0)
 
 
-def _reflection_prompt(view: AgentView, archive: Archive, node_id: str) -> str:
-    """Describe a result, and each ancestor with some of its other children."""
-    lineage = view.lineage(node_id)
-    levels = []
+def _worth_an_insight(node: NodeView, levels: list[Level]) -> list[str]:
+    """Return the ids of the node, and of the ancestors that have more to weigh than it alone."""
+    return [node.id, *(level.ancestor.id for level in levels if level.has_more_to_weigh)]
+
+
+def _passed_up(insights: dict[str, str], lineage: list[str], wanted: list[str]) -> dict[str, str]:
+    """Give each ancestor that needed no insight of its own that of its child."""
+    insights = dict(insights)
     for child, parent in pairwise(lineage):
-        limit = _MAX_SIBLINGS if child.id == node_id else _MAX_SIBLINGS_OF_AN_ANCESTOR
-        levels.append((parent, notable_siblings(view, child, limit)))
+        if parent not in wanted and child in insights:
+            insights.setdefault(parent, insights[child])
+    return insights
+
+
+def _reflection_prompt(
+    view: AgentView, archive: Archive, levels: list[Level], wanted: list[str]
+) -> str:
+    """Describe the result of the first node in `wanted`, and its ancestors."""
+    node_id = wanted[0]
+    diff = fold_removals(archive.diff(node_id, most=None), _MAX_REMOVED_LINES)
     return render(
         "reflect",
-        node=lineage[0],
-        diff=archive.diff(node_id),
+        node=view[node_id],
+        diff=shorten_diff(diff, _MAX_DIFF_CHARS),
         examples=archive.examples(node_id, most=_MAX_EXAMPLES),
         levels=levels,
+        wanted=wanted,
         trunk=view.tip,
         queue=[view[queued] for queued in view.queue[:_MAX_QUEUED]],
         steering=view.steering,

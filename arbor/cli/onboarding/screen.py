@@ -7,6 +7,7 @@ import textwrap
 from arbor.audit.audit import Audit
 from arbor.config import Config, DvcStage, Task
 from arbor.gate.rule import violations
+from arbor.guesses.goal_limits import limits_in
 from arbor.lab import choose_sandbox
 from arbor.measure.dry_run import DryRun
 from arbor.measure.forecast import Forecast
@@ -27,6 +28,10 @@ _NO_HELD_OUT = (
     "none. Merges will rest on dev, which the agents tune against, so a gain may not hold on new "
     "data. To add one, keep some data aside, and set task.eval.test to a command that scores on "
     "it and task.hidden to its files."
+)
+_NO_GUARD = (
+    'none, so no measurement holds a winner to "{}". Have the evaluation print that number, and '
+    "bound it, as in task.guards.seconds.max=1."
 )
 _NOTHING_HIDDEN = "nothing, so agents can read any held-out file. Name those in task.hidden."
 
@@ -148,6 +153,11 @@ def _guard_rows(task: Task, measured: DryRun | None) -> list[Row]:
         if any(violations({name: guard}, metrics) for metrics in baselines.values()):
             text += ". The baseline breaks it, so a winner must mend that too"
         rows.append(("Guard", text))
+
+    limits = limits_in(task.goal)
+    if limits and not task.guards:
+        quoted = '", "'.join(limits)
+        rows.append(("Guard", _NO_GUARD.format(quoted)))
     return rows
 
 
