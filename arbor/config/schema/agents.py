@@ -36,6 +36,7 @@ class LlmSettings(Section):
     top_p: float | None = None
     reasoning_effort: str | None = None
     thinking_budget_tokens: Count | None = Field(None, gt=0)
+    images: bool | None = None  # whether the models take pictures; default: what litellm knows
     timeout: Seconds = 600  # of silence
     max_retries: int = Field(6, ge=0)
     # Prices are in dollars a million tokens, for models of which litellm has none.
