@@ -19,6 +19,7 @@ from arbor.config.schema.config import SandboxSettings
 from arbor.lab.checkouts.selftest import check_seal
 from arbor.lab.compute.jobs import LOG, Outcome
 from arbor.lab.dvc.store import UnreadableCommit, check_can_move, experiment_ref
+from arbor.lab.evaluation.plots import PlotKeeper
 from arbor.lab.evaluation.results import Collector
 from arbor.lab.lab import Lab
 from arbor.lab.repo import scaffold
@@ -58,7 +59,10 @@ class PlainEvaluator:
                 await asyncio.sleep(0)
                 outcome = await self._run_steps(request, root, folder / LOG)
                 collector = Collector(self.project, self.seal.secrets, folder)
-                return collector.collect(request, outcome, root, root)
+                result = collector.collect(request, outcome, root, root)
+                plots = PlotKeeper(self.config, self.project, self.seal.secrets, folder)
+                drawn = plots.keep(request, not result.failure, [root], root)
+                return result.model_copy(update={"files": result.files | drawn})
 
     def _params(self, request):
         stage = self.config.budget.stages.get(request.stage)

@@ -18,6 +18,7 @@ from arbor.lab.evaluation import results
 from arbor.lab.evaluation.checkout import Checkout
 from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
 from arbor.lab.evaluation.keeping import Keeper
+from arbor.lab.evaluation.plots import PlotKeeper
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
 from arbor.lab.repo import reads, scaffold
@@ -245,7 +246,13 @@ class LocalEvaluator:
         result = collector.collect(request, outcome, folders.stage, folders.scorer)
         if result.failure:
             self.work.check_disk()
-        files = result.files | self._keep_reads(request, folders)
+        plots = PlotKeeper(
+            self.config, self.project, self.seal.secrets, self.run_files.folder(request.key)
+        )
+        drawn = await in_thread(
+            plots.keep, request, not result.failure, folders.checkouts, folders.stage
+        )
+        files = result.files | self._keep_reads(request, folders) | drawn
         return result.model_copy(update={"kept": kept, "files": files})
 
     def _keep_reads(self, request: Request, folders: _Folders) -> dict[str, str]:

@@ -52,6 +52,10 @@ class HeldOut:
             return False
         return any(file.read_bytes() == content for file in self._by_size.get(len(content), []))
 
+    def is_in(self, content: bytes) -> bool:
+        """Return whether a file is a copy of a held-out one, or quotes a held-out row."""
+        return self.has_copy(content) or bool(self.rows_in(content.decode(errors="replace")))
+
     def rows_in(self, text: str) -> set[str]:
         """Return the held-out rows that the text quotes whole."""
         if not self._rows:
