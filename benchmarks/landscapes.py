@@ -42,9 +42,11 @@ POLICIES = {
 
 ONE_HILL = "One hill"
 TWO_HILLS = "A better hill behind a valley"
+GOOD_BASELINE = "The same, from a good baseline"
+CREEPING = "The same, with creeping gains"
 WINS_IN_THEMES = "Rare wins, in a few themes"
 WINS_ANYWHERE = "Rare wins, anywhere"
-LANDSCAPES = [ONE_HILL, TWO_HILLS, WINS_IN_THEMES, WINS_ANYWHERE]
+LANDSCAPES = [ONE_HILL, TWO_HILLS, GOOD_BASELINE, CREEPING, WINS_IN_THEMES, WINS_ANYWHERE]
 
 # On hills.
 HIGH_CEILING = 100
@@ -54,6 +56,11 @@ NEW_DESIGN_SCORES = (10, 30)
 NEW_DESIGN_CHANCE = 0.1
 CLIMB_CHANCE = 0.5
 LONGEST_CLIMB = 0.5  # as a fraction of the way to the ceiling
+GOOD_BASELINE_SCORE = 40
+# Where gains creep, most steps gain something, however near the ceiling they are.
+CREEP_CHANCE = 0.8
+LONGEST_CREEPING_CLIMB = 0.3
+LONGEST_CREEP = 0.1  # in points
 
 # Where wins are rare. Over all themes, a win is as likely in both landscapes.
 WIN = 10
@@ -62,6 +69,7 @@ WIN_CHANCE_IN_GOOD_THEME = 0.24
 GOOD_THEME_CHANCE = 0.25
 NEW_THEME_CHANCE = 0.1
 
+ANOTHER_DESIGN = "Another design"  # the hypothesis that opens a rival line
 LOSSES = (1, 5)  # the range of what a miss costs
 
 
@@ -81,6 +89,8 @@ class World:
         self._rng = random.Random(seed)
         self._starts_from_baseline = starts_from_baseline
         self._places = {BASELINE: Place()}
+        if landscape == GOOD_BASELINE:
+            self._places[BASELINE] = Place(GOOD_BASELINE_SCORE, FIRST_CEILING)
         self._is_theme_good = self._rng.random() < GOOD_THEME_CHANCE
 
     def score_of(self, files: str) -> float:
@@ -91,12 +101,17 @@ class World:
         if "Change direction" in outlook.advice or self._rng.random() < NEW_THEME_CHANCE:
             self._is_theme_good = self._rng.random() < GOOD_THEME_CHANCE
         start = ROOT if self._starts_from_baseline else outlook.turn.start_from
-        return Plan([Idea(ROOT, "A step", start_from=start)])
+        hypothesis = ANOTHER_DESIGN if outlook.turn.start_from == ROOT else "A step"
+        return Plan([Idea(ROOT, hypothesis, start_from=start)])
 
     async def implement(self, context, workspace, assignment) -> str:
         """Take one step from where the worktree stands. Return an empty report."""
         worktree = workspace.worktree
-        place = self._step(self._places[worktree.files])
+        node = context.view[assignment.node]
+        if self._landscape == GOOD_BASELINE and node.hypothesis == ANOTHER_DESIGN:
+            place = self._new_design()
+        else:
+            place = self._step(self._places[worktree.files])
         worktree.files = str(len(self._places))
         self._places[worktree.files] = place
         return ""
@@ -106,11 +121,20 @@ class World:
             return self._try_for_a_win(start)
         if start.ceiling is None or self._rng.random() < NEW_DESIGN_CHANCE:
             return self._new_design()
+        if self._landscape == CREEPING:
+            return self._creep(start)
         if self._rng.random() < CLIMB_CHANCE:
             change = self._rng.uniform(0, LONGEST_CLIMB) * (start.ceiling - start.score)
         else:
             change = -self._rng.uniform(*LOSSES)
         return replace(start, score=round(start.score + change))
+
+    def _creep(self, start: Place) -> Place:
+        if self._rng.random() >= CREEP_CHANCE:
+            return replace(start, score=start.score - self._rng.uniform(*LOSSES))
+        room = max(start.ceiling - start.score, 0)
+        climb = self._rng.uniform(0, LONGEST_CREEPING_CLIMB) * room
+        return replace(start, score=start.score + climb + self._rng.uniform(0, LONGEST_CREEP))
 
     def _try_for_a_win(self, start: Place) -> Place:
         if self._landscape == WINS_ANYWHERE:
@@ -127,16 +151,16 @@ class World:
         """Return the foot of a new hill."""
         if self._landscape == ONE_HILL:
             ceiling = HIGH_CEILING
-        elif len(self._places) == 1:
+        elif len(self._places) == 1 and self._landscape != GOOD_BASELINE:
             ceiling = FIRST_CEILING
         else:
             ceiling = self._rng.choice([LOW_CEILING, HIGH_CEILING])
         return Place(round(self._rng.uniform(*NEW_DESIGN_SCORES)), ceiling)
 
 
-def config_of(policy: str) -> Config:
+def config_of(policy: str, experiments: int = EXPERIMENTS) -> Config:
     settings = POLICIES[policy]
-    coordinator = {"max_cycles": EXPERIMENTS, "parallel": 1, "insights": False}
+    coordinator = {"max_cycles": experiments, "parallel": 1, "insights": False}
     coordinator |= settings.get("coordinator", {})
     task = {"metric": {"exact": True}, "eval": {"dev": "simulated"}}
     return Config.model_validate(settings | {"task": task, "coordinator": coordinator})

@@ -1,13 +1,10 @@
-"""Answers a run of experiments without a gain: with a warning, new tactics, and at last a stop."""
+"""Answers a run of experiments without a gain: with a warning, new tactics, or the user's stop."""
 
 from collections import Counter
 
 from arbor.config import ConvergenceSettings
 from arbor.tree import ROOT, Node, Tree
 
-# Without `stop_after`, so many misses in a row end a study once this share of its budget is spent.
-_LONG_STALL = 30
-_LATE = 0.8
 _MAX_LISTED = 20
 _TACTICS = (
     "Find out what limits the score before you propose: measure it, or read the cases that fail.",
@@ -42,10 +39,7 @@ def has_converged(tree: Tree, rules: ConvergenceSettings) -> bool:
     """Return whether the study should end. It never does while an idea of the user's waits."""
     if any(tree.nodes[id].by_user for id in tree.queue):
         return False
-    misses = _misses(tree, rules)
-    if rules.stop_after:
-        return misses >= rules.stop_after
-    return misses >= _LONG_STALL and progress(tree) >= _LATE
+    return bool(rules.stop_after and _misses(tree, rules) >= rules.stop_after)
 
 
 def _counts_against_its_parent(tree: Tree, node: Node) -> bool:

@@ -1,15 +1,25 @@
 """Rival lines, combinations, stamina, and what agents are given to search with."""
 
+import asyncio
 import json
 import re
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import pytest
 
 import arbor
+from arbor.agents.roles import Idea, Plan
 from arbor.errors import UsageError
 from arbor.handover.merge import merge_trunk
-from arbor.tree import Node, Objective
+from arbor.study.coordinator import Coordinator
+from arbor.study.strategy import Strategy
+from arbor.tree import Ledger, Node, Objective, Session
 from arbor.views.data import wording
+from benchmarks.landscapes import config_of
+from benchmarks.simulated_lab import BASELINE, start_study
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.projects import EVAL, Project, also_real, needs_sandbox, outcomes
 from tests.support.researcher import BY_MODEL, ideas, researcher
@@ -207,3 +217,39 @@ def test_a_score_that_rounds_to_a_published_one_is_level_with_it():
         for it in (0.03652989, 0.0365, 0.04)
     ]
     assert beside == ["level, to the digits published", "behind by 3e-05", "ahead by 0.0035"]
+
+
+def starts_of(scores, experiments):
+    """Return where each experiment of a simulated study started. Each gets the next score."""
+    remaining = iter(scores)
+    world = SimpleNamespace(scores={BASELINE: 0})
+
+    async def ideate(context, archive, outlook):
+        return Plan([Idea("ROOT", "A step", start_from=outlook.turn.start_from)])
+
+    async def implement(context, workspace, assignment):
+        workspace.worktree.files = assignment.node
+        world.scores[assignment.node] = next(remaining, -1)
+        return ""
+
+    async def run_study(ledger):
+        config = config_of("Default", experiments)
+        study = await start_study(config, ledger, world.scores.get)
+        roles = SimpleNamespace(ideate=ideate, implement=implement)
+        await Coordinator(study, Strategy(study, roles), roles).run()
+        return [node.start_from for node in study.tree.finished]
+
+    with TemporaryDirectory() as folder, closing(Ledger(Session(Path(folder)))) as ledger:
+        return asyncio.run(run_study(ledger))
+
+
+def test_creeping_gains_open_a_rival_line_and_real_ones_do_not():
+    assert starts_of([50, 50.1, 50.2, 50.3, 50.4], 20)[:6] == [None] * 5 + ["ROOT"]
+    assert starts_of(range(5, 105, 5), 20) == [None] * 20
+
+
+def test_a_line_that_never_gains_is_not_soon_followed_by_another():
+    starts = starts_of([10, *[-1] * 8, 20], 40)
+    assert starts[5] == "ROOT"
+    assert starts.count("ROOT") == 1
+    assert len(starts) == 40
