@@ -32,6 +32,7 @@ class Rules(TypedDict):
     intercepts: bool  # false where the kernel can't hand system calls over
     ports: list[int]  # the services of this machine that are open
     sockets: list[str]  # likewise: sockets, or folders of them
+    closed_hosts: list[str]  # the addresses of other machines, on which only `ports` are open
     denied: list[str]  # paths and `localhost:PORT` that are closed on purpose, and not reported
     strict: bool  # the command fails if it has asked for something that was withheld
     tripwires: list[Tripwire]

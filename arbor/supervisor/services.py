@@ -32,6 +32,7 @@ class Services:
     def __init__(self, rules: Rules, withheld: Withheld) -> None:
         self._open_ports = {_DNS, *rules["ports"]}
         self._open_sockets = set(rules["sockets"])
+        self._closed_hosts = set(rules["closed_hosts"])
         self._withheld = withheld
         self._own_sockets: set[int] = set()  # by inode
         self._own_files: set[tuple[int, int]] = set()  # of sockets, by device and inode
@@ -60,14 +61,22 @@ class Services:
 
     def _admit_port(self, pid: int, descriptor: str, address: bytes) -> bool:
         port = _port(address)
-        if port in self._open_ports or not _is_this_machine(address):
+        if port in self._open_ports:
             return True
+        if not _is_this_machine(address):
+            return self._admit_host(_host(address), port)
         is_udp = os.getxattr(descriptor, "system.sockprotoname").startswith(b"UDP")
         protocol = "udp" if is_udp else "tcp"
         if self._own_sockets.issuperset(_listeners(pid, protocol, port)):
             return True
         if not is_udp:  # the C library connects by UDP just to sort addresses
             self._withheld.note_port(port)
+        return False
+
+    def _admit_host(self, host: str, port: int) -> bool:
+        if host not in self._closed_hosts:
+            return True
+        self._withheld.note_host(host, port)
         return False
 
     def _admit_socket(self, pid: int, address: bytes) -> bool:
@@ -111,6 +120,13 @@ def _read_address(call: Call) -> bytes:
 
 def _port(address: bytes) -> int:
     return int.from_bytes(address[2:4], "big")
+
+
+def _host(address: bytes) -> str:
+    """Return the host of an address. One of IPv4 reads the same if it is given as one of IPv6."""
+    if struct.unpack_from("H", address)[0] == socket.AF_INET:
+        return socket.inet_ntop(socket.AF_INET, address[4:8].ljust(4))
+    return socket.inet_ntop(socket.AF_INET6, address[8:24].ljust(16)).removeprefix("::ffff:")
 
 
 def _is_this_machine(address: bytes) -> bool:

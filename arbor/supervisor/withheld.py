@@ -39,6 +39,12 @@ class Withheld:
                 f"If not, add {name} to sandbox.deny."
             )
 
+    def note_host(self, host: str, port: int) -> None:
+        self._incidental[f"{host}:{port}"] = (
+            f"The command tried to reach port {port} of {host}, a machine of the cluster, which "
+            f"the sandbox closes. If it needs that service, add {port} to sandbox.ports."
+        )
+
     def note_socket(self, path: str) -> None:
         self._incidental[path] = (
             f"The command tried to use the socket {path}, which the sandbox closes. "

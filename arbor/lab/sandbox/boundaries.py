@@ -83,9 +83,15 @@ class Boundaries:
         users_builds = self._without_wide(self.build_variables.values())
         self._closed_on_purpose |= {path.resolve() for path in users_builds}
         self.denied = sorted(self._secrets() | self._closed_on_purpose)
+        self.closed_hosts: list[str] = []  # the addresses of a cluster's machines
 
         # Hundreds of programs lie where all is readable, and each command would pay for them.
         self._given = [path for path in self._given if self._leads_through_closed_place(path)]
+
+    def deny(self, paths: Iterable[Path]) -> None:
+        """Close more paths, which no setting opens."""
+        self._closed_on_purpose |= {path.resolve() for path in paths}
+        self.denied = sorted({*self.denied, *self._closed_on_purpose})
 
     def for_agent(self, checkout: Path, tmp: Path, layers: Path, logins: list[str]) -> Access:
         """Return what an agent's command may reach. It may write to any file of its checkout.
@@ -145,6 +151,7 @@ class Boundaries:
             ports=self.ports,
             denied_ports=ports.denied_ports(self._config),
             sockets=[*map(Path, PLACES.system_sockets), *opened_sockets],
+            closed_hosts=self.closed_hosts,
         )
 
     def is_closed_by_default(self, path: Path) -> bool:

@@ -68,6 +68,7 @@ class Bubblewrap:
     def __init__(self) -> None:
         bwrap = _bwrap(in_namespace=False)
         self._why_services_stay_open = supervision.why_services_stay_open(*bwrap)
+        self.closes_services = not self._why_services_stay_open
 
     def limits(self, network: bool) -> list[str]:
         limits = []
@@ -105,8 +106,7 @@ class Bubblewrap:
         bwrap = f"{shlex.join(start)} $gpus {options} {command}"
 
         variables = caches.stand_ins(access, view, layers.taking_writes(), _TMP)
-        intercepts = not self._why_services_stay_open
-        rules = supervision.rules_for(access, tripwires, intercepts, landlock=None)
+        rules = supervision.rules_for(access, tripwires, self.closes_services, landlock=None)
         return variables + _FIND_GPUS + supervision.supervised(rules, bwrap)
 
 

@@ -73,7 +73,8 @@ def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dic
     kept = {}
     for name, value in everything.items():
         is_secret = looks_secret(name) or value in secrets.values
-        if name in named or not is_secret:
+        leads_to_ray = config.compute.kind == "ray" and name.startswith("RAY_")
+        if name in named or not (is_secret or leads_to_ray):
             kept[name] = value
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}
 

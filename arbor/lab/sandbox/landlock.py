@@ -59,6 +59,7 @@ class Landlock:
 
     name = "Landlock"
     sealed = True
+    closes_services = True
     mounts = False
 
     @staticmethod

@@ -1,6 +1,6 @@
 """What a sandbox is asked to enforce, in terms that belong to none of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -46,6 +46,7 @@ class Access:
     ports: list[int]  # of this machine's services
     denied_ports: list[int]  # closed like the others, but on purpose
     sockets: list[Path]  # of this machine's services, or folders of them
+    closed_hosts: list[str] = field(default_factory=list)  # only `ports` are open on these
     is_baseline: bool = False  # it fails if it looks for something that was withheld by default
     toolbox: Path | None = None  # a folder that it may write
 
@@ -55,6 +56,7 @@ class Sandbox(Protocol):
 
     name: str
     sealed: bool  # it enforces `Access`
+    closes_services: bool  # that includes its ports, sockets and hosts
     # Commands see the checkout at the path of `repo`, with the inputs in place. If not, the inputs
     # are links.
     mounts: bool

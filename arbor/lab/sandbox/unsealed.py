@@ -10,6 +10,7 @@ class Unsealed:
 
     name = "none"
     sealed = False
+    closes_services = False
     mounts = False
 
     def wrap(self, access: Access, command: str) -> str:
