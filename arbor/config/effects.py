@@ -126,6 +126,8 @@ def _unused_on_machine(config: Config) -> Iterator[Unused]:
         yield ["sandbox.backend", "sandbox.readable", "sandbox.ports"], "with sandbox=off"
         yield ["sandbox.deny*"], "on commands with sandbox=off"
     if config.compute.kind == "local":
-        yield ["compute.long_job_seconds"], "without compute=slurm"
+        yield ["compute.long_job_seconds"], "without a cluster"
+    if config.compute.kind != "ray":
+        yield ["compute.address", "compute.resources*"], "without compute=ray"
     if config.git.allow_non_base_branch:
         yield ["git.base_branch"], "with git.allow_non_base_branch"

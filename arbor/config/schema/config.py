@@ -1,5 +1,6 @@
 """Defines the whole config of a study, and its smaller sections."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -20,6 +21,7 @@ from arbor.config.schema.typed import Count, DollarLimit, Dollars, Duration, Per
 
 _RATCHET_DEFAULTS = {"parallel": 1, "max_depth": 1, "experiment_time": 1800, "rivals": False}
 _VERDICT_DEFAULTS = {"parallel": 1, "rivals": False}
+_RAY_ADDRESS = re.compile(r"auto|(ray://)?([\w.-]+|\[[\dA-Fa-f:]+\]):\d{1,5}")
 _RESERVED_SBATCH_OPTIONS = {"job-name", "output", "error", "export"}
 
 
@@ -174,10 +176,29 @@ class SandboxSettings(Section):
 class ComputeSettings(Section):
     """Where evaluations run."""
 
-    kind: Literal["local", "slurm"] = "local"
+    kind: Literal["local", "slurm", "ray"] = "local"
+    address: str | None = None  # of Ray's head; default: the cluster that this machine is part of
+    resources: dict[str, Annotated[float, Field(gt=0)]] = {}  # that each job asks of Ray
     gpus_per_slot: int | None = Field(None, ge=1)  # default: an equal share of the visible GPUs
     long_job_seconds: Seconds = 600  # an executor's command that asks for more goes to the cluster
     sbatch: dict[str, bool | int | str] = {}  # options for every job, without their dashes
+
+    @field_validator("address")
+    @classmethod
+    def _check_address(cls, address: str) -> str:
+        if not _RAY_ADDRESS.fullmatch(address):
+            raise ValueError(
+                "should be HOST:6379 on a machine of the cluster, or ray://HOST:10001 on any "
+                "other. The dashboard's http:// address doesn't serve"
+            )
+        return address
+
+    @field_validator("resources")
+    @classmethod
+    def _check_resources(cls, resources: dict[str, float]) -> dict[str, float]:
+        if "GPU" in resources:
+            raise ValueError("ask for GPUs with compute.gpus_per_slot")
+        return resources
 
     @model_validator(mode="after")
     def _check_sbatch_options(self) -> Self:
