@@ -25,11 +25,8 @@ class Request(Record):
     sharing: Sharing = Sharing()  # which of the files outside git it gets
     inputs: str | None = None  # the digest of their state, on which cached stages depend
     keeps_outputs: bool = False  # what it makes goes to the DVC cache
-<<<<<<< Updated upstream
     is_throwaway: bool = False  # neither its training nor its stages may serve a later run
-=======
     is_retried_if_failed: bool = False  # so its checkpoints outlast a crash
->>>>>>> Stashed changes
 
 
 class Result(Record):
