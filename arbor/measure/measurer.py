@@ -263,7 +263,10 @@ class Measurer:
         retries = self._task.eval.retries
         if planned.purpose not in ("screen", "probe", "tuning"):
             retries = max(retries, 1)
-        for _ in range(1 + retries):
+        for number in range(1 + retries):
+            # Unless the user asks for retries, code can't crash on purpose to go on later.
+            is_retried = number < self._task.eval.retries
+            request = request.model_copy(update={"is_retried_if_failed": is_retried})
             self._costs.admit(request.split)
             tracker = self.runs.tracker(request.key, request.node)
             result = await self._evaluator.run(request, tracker)

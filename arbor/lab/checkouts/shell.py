@@ -22,6 +22,7 @@ from arbor.text import clip
 _OUTPUT_LIMIT = 24_000  # characters
 _VARIABLE_LIMIT = 30_000
 _PACKAGES = ".arbor-deps"
+_CHECKPOINTS = ".arbor-checkpoints"  # in a command's /tmp
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Shell:
             self._stopped.write_text(f"a command was stopped: {reason}", encoding="utf-8")
             ending = f"arbor: {self.why_stopped}. The experiment has failed."
             return 1, f"{excerpt(log, _OUTPUT_LIMIT)}\n{ending}"
+        finally:  # the next command may run other code, which must not go on from these
+            untrusted.remove_tree(access.tmp / _CHECKPOINTS)
         return exit_code, excerpt(log, _OUTPUT_LIMIT)
 
     def cancel(self) -> None:
@@ -108,6 +111,7 @@ class Shell:
         if access.toolbox:
             access.toolbox.mkdir(exist_ok=True)
         untrusted.make_folder(access.checkout, access.folder)
+        untrusted.make_folder(access.tmp, _CHECKPOINTS)
         self._checkouts.share_inputs(access.checkout)
         furnishing.point_to_git(access, self._seal.sandbox.mounts)
         if self._checkouts.input_copies:
@@ -118,7 +122,9 @@ class Shell:
         return self._place.logs / f"{earlier + 1:04}.log"
 
     def _variables(self, access: Access, login: bool, extra: dict[str, str]) -> dict[str, str]:
+        tmp_seen_at = "/tmp" if self._seal.sandbox.mounts else access.tmp
         given = {
+            "ARBOR_CHECKPOINTS": f"{tmp_seen_at}/{_CHECKPOINTS}",
             "ARBOR_SPLIT": "dev",
             "ARBOR_SEED": str(self._config.seed),
             "ARBOR_NODE": self._place.name,

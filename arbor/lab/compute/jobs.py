@@ -38,6 +38,7 @@ class Job:
     env: dict[str, str] = field(repr=False)  # may hold keys, so it is never written to disk
     timeout: float  # from when it starts to run
     stall_timeout: float | None = None
+    seconds_used: float = 0  # of `timeout`, by the earlier tries that it goes on from
 
     @property
     def log(self) -> Path:

@@ -29,7 +29,7 @@ def work(job: Job, linger: float = 0) -> NoReturn:
     can end this process too.
     """
     function = pkgutil.resolve_name(job.function)
-    started = time.monotonic()
+    started = time.monotonic() - job.seconds_used
     # On this machine's own disk, since SQLite can't be trusted on a shared one.
     scratch = _take_over_process(job)
     threading.Thread(target=_watch, args=(job, started, scratch), daemon=True).start()
@@ -63,7 +63,7 @@ def _take_over_process(job: Job) -> str:
 def _watch(job: Job, started: float, scratch: str) -> None:
     """End the job when it runs or stays silent for too long, since DVC has no time limits."""
     log_size = 0
-    printed_at = started
+    printed_at = time.monotonic()
     while True:
         time.sleep(_SECONDS_BETWEEN_CHECKS)
         now = time.monotonic()  # the time of day may be set at any moment

@@ -15,6 +15,7 @@ from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.input_copies import InputCopies
 from arbor.lab.compute.watchdog import Exhausted
+from arbor.lab.evaluation.checkpoints import Checkpoints
 from arbor.lab.evaluation.open_watcher import OpenWatcher
 from arbor.lab.repo.held_out_files import named_outside
 from arbor.lab.repo.paths import folders_of, is_within, without_slashes
@@ -22,7 +23,7 @@ from arbor.lab.repo.policy import NEVER_DATA
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads, places_in
 from arbor.lab.sandbox.command import SealedCommand
-from arbor.lab.sandbox.protocol import Access
+from arbor.lab.sandbox.protocol import SHARED_CHECKPOINTS, Access
 from arbor.lab.sandbox.seal import Seal
 from arbor.secrets import Secrets
 from arbor.tree import Split
@@ -64,6 +65,9 @@ class Checkout:
         self.fresh_files: dict[str, bytes] = {}
         self._protected_values = self._protection.key_values(lambda _: None)
         self._has_run = False
+        self.checkpoints: Checkpoints | None = None
+        # The last step went on from a checkpoint, so its result rests on more than it has read.
+        self.has_resumed = False
 
         # What the steps have opened, if they are watched and no open has gone unseen.
         self.reads: Reads | None = None
@@ -129,6 +133,7 @@ class Checkout:
         layers = self.root.with_suffix(".scoring" if has_own_caches else ".layers")
         access = self._boundaries.for_evaluation(self.root, self._tmp, layers, sees, scoring)
         access = replace(access, keeps_writes=split == "dev", is_baseline=self._is_baseline)
+        access = replace(access, checkpoints=self._checkpoints_of(step, log))
         self._furnish(access, sees, scoring)
         if scoring:
             self._remove_planted_files(sees)
@@ -151,12 +156,25 @@ class Checkout:
         if changed:
             raise StepFailed(f"{step} changed {changed[0]}, which is protected or shared")
 
+    def _checkpoints_of(self, step: str, log: Path) -> Path | None:
+        if not self.checkpoints:
+            return None
+        folder = self.checkpoints.start_step(f"{step} in {self.root.name}")
+        self.has_resumed = any(folder.iterdir())
+        if self.has_resumed:
+            with log.open("a", encoding="utf-8") as file:
+                file.write(f"arbor: {step} gets the checkpoints of an earlier try\n")
+        return folder
+
     def _start(
         self, access: Access, argv: list[str], log: Path, sees: Split, scoring: bool
     ) -> int | None:
         command = SealedCommand(self._sandbox, access, argv, self.root.with_suffix(".sh"))
         env = dict(os.environ) | self._path_variables
         env.pop("ARBOR_REDACT", None)
+        if access.checkpoints:
+            seen_at = SHARED_CHECKPOINTS if self._sandbox.mounts else access.checkpoints
+            env["ARBOR_CHECKPOINTS"] = str(seen_at)
         if self._input_copies:
             self._input_copies.divert_links(self.root)
         with self._noting_reads(command.confirmation, sees, scoring):

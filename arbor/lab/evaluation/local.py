@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc.artifacts import Artifacts
 from arbor.lab.evaluation import results
 from arbor.lab.evaluation.checkout import Checkout
+from arbor.lab.evaluation.checkpoints import Checkpoints
 from arbor.lab.evaluation.evaluator import JobTracker, Request, Result
 from arbor.lab.evaluation.keeping import Keeper
 from arbor.lab.evaluation.plots import PlotKeeper
@@ -28,7 +29,7 @@ from arbor.lab.sandbox.seal import Seal
 from arbor.lab.work_folder import WorkFolder
 from arbor.tree import ROOT, RunFiles, Sharing, digest
 
-_TRIES_WHEN_LOST = 3
+_TRIES_WHEN_LOST = 3  # those that advance the run's checkpoints don't count
 
 
 class _PlanPickler(pickle.Pickler):
@@ -84,6 +85,19 @@ class LocalEvaluator:
         return marks
 
     async def run(self, request: Request, tracker: JobTracker) -> Result:
+        checkpoints = self._checkpoints(request)
+        result = await self._run_to_an_end(request, tracker)
+        if await in_thread(checkpoints.cast_doubt_on, result):
+            await in_thread(checkpoints.remove)
+            result = await self._run_to_an_end(request, tracker)
+        await in_thread(checkpoints.finish, request, result)
+        return result
+
+    def _checkpoints(self, request: Request) -> Checkpoints:
+        folder = self.work.path / "evals" / f"{request.key}.checkpoints"
+        return Checkpoints.of(self.config, request, folder)
+
+    async def _run_to_an_end(self, request: Request, tracker: JobTracker) -> Result:
         self._share(request.sharing)
         folders = _Folders(
             self.work.path / "evals" / request.key, bool(self.config.task.eval.outputs)
@@ -111,15 +125,20 @@ class LocalEvaluator:
             outcome = await jobs.wait(compute, tracker.earlier_handle, job, tracker.on_queued)
             if outcome.ending == "ok":
                 return outcome
-        for _ in range(_TRIES_WHEN_LOST):
+        checkpoints = self._checkpoints(request)
+        losses = 0
+        while losses < _TRIES_WHEN_LOST:
             job.reset()
             await self._prepare(request, folders)
+            job = replace(job, seconds_used=await in_thread(checkpoints.ready_for_next_try))
             handle = compute.submit(job)
             tracker.on_submitted(handle)
             outcome = await jobs.wait(compute, handle, job, tracker.on_queued)
             if outcome.ending != "lost":
                 return outcome
             self.work.check_disk()
+            if not await in_thread(checkpoints.has_advanced, job.timeout):
+                losses += 1
         raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
 
     def _params(self, request: Request) -> dict[str, object]:
@@ -171,6 +190,7 @@ class LocalEvaluator:
         checkout = Checkout(
             self.project, self.seal, self.checkouts.input_copies, root, request.node == ROOT
         )
+        checkout.checkpoints = self._checkpoints(request)
         await in_thread(checkout.fill, self.checkouts, commit, request.split)
         return checkout
 

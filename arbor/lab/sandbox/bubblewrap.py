@@ -15,7 +15,14 @@ from arbor.lab.sandbox import caches, supervision
 from arbor.lab.sandbox.home import Entry, HomeView
 from arbor.lab.sandbox.layers import Layers
 from arbor.lab.sandbox.overlays import program, why_no_namespace, with_overlays
-from arbor.lab.sandbox.protocol import DEVICES, SHARED_HISTORY, SHARED_REPO, SHARED_TOOLBOX, Access
+from arbor.lab.sandbox.protocol import (
+    DEVICES,
+    SHARED_CHECKPOINTS,
+    SHARED_HISTORY,
+    SHARED_REPO,
+    SHARED_TOOLBOX,
+    Access,
+)
 
 _ISOLATE = ["--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
 _SYSTEM = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
@@ -157,6 +164,8 @@ def _mounts(access: Access, view: HomeView, layers: Layers) -> Arguments:
     yield from ("--ro-bind", access.history, SHARED_HISTORY)
     if access.toolbox:
         yield from ("--bind", access.toolbox, SHARED_TOOLBOX)
+    if access.checkpoints:
+        yield from ("--bind", access.checkpoints, SHARED_CHECKPOINTS)
     yield from _checkout(access)
 
     overlaid = {overlay.folder: overlay.merged for overlay in layers.overlays}

@@ -53,6 +53,7 @@ class SealedCommand:
         script = opening + self.sandbox.wrap(self.access, _CONFIRM_AND_RUN)
         self.script.write_bytes(os.fsencode(script))
 
+        written = [*self.access.writable, *filter(None, [self.access.checkpoints])]
         exit_code = await run_logged(
             ["/bin/sh", str(self.script), *self.argv],
             cwd=self.script.parent,
@@ -62,7 +63,7 @@ class SealedCommand:
             stdin=stdin,
             timeout=timeout,
             contained=self.sandbox.sealed,
-            watchdog=Watchdog(self.script.parent, self.access.writable),
+            watchdog=Watchdog(self.script.parent, written),
         )
         if exit_code and not confirmation.read_bytes():
             problem = "A command could not be started"

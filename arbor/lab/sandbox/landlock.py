@@ -152,7 +152,7 @@ class _Rules:
         access = self._access
         for path in (access.history, access.checkout.parent / ".env"):
             self._paths.append((str(path), "read"))
-        for folder in (access.checkout, access.tmp, access.toolbox):
+        for folder in (access.checkout, access.tmp, access.toolbox, access.checkpoints):
             if folder:
                 self._paths.append((str(folder), "own"))
         self._paths += [(str(path), "connect") for path in access.sockets]

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Protocol
 
 DEVICES = ["nvidia*", "dri", "kfd", "dxg", "infiniband"]  # of /dev, for GPUs
-# With mounts, where a command sees `history`, `linked_folders` and `toolbox`.
+# With mounts, where a command sees `history`, `linked_folders`, `toolbox` and `checkpoints`.
 # Only /dev is sure to take a new folder.
 SHARED_HISTORY = Path("/dev/arbor/history")
 SHARED_REPO = Path("/dev/arbor/repo")
 SHARED_TOOLBOX = Path("/dev/arbor/toolbox")
+SHARED_CHECKPOINTS = Path("/dev/arbor/checkpoints")
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Access:
     closed_hosts: list[str] = field(default_factory=list)  # only `ports` are open on these
     is_baseline: bool = False  # it fails if it looks for something that was withheld by default
     toolbox: Path | None = None  # a folder that it may write
+    checkpoints: Path | None = None  # another, which outlasts an interrupted run
 
 
 class Sandbox(Protocol):
