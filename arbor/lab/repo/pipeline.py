@@ -1,6 +1,7 @@
 """Reads a repository's own DVC set-up. Every path is from the top of the repository."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -15,6 +16,7 @@ from arbor.text import did_you_mean
 from arbor.tree import Split
 
 _MAX_FILES_LISTED = 8
+_TEMPLATE = re.compile(r"\$\{\s*([\w.-]+)")
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,27 @@ class UserStage:
 
 
 @dataclass(frozen=True)
+class LockedHash:
+    """What the lock file says of one dependency or output."""
+
+    algorithm: str
+    value: str
+    is_executable: bool = False
+
+
+@dataclass(frozen=True)
 class StageInputs:
-    """What a stage says that it depends on."""
+    """What a stage says that it depends on, and that it makes."""
 
     command: str
     deps: list[str]
     params: dict[str, list[str]]  # each file's keys; "" stands for all
+    outs: list[str] = field(default_factory=list)
+    persistent: list[str] = field(default_factory=list)  # outputs that DVC leaves before a run
+    always_runs: bool = False
+    has_remote_deps: bool = False
+    # Each of its deps and outs, if the lock file has them all, with the same command and params.
+    locked: dict[str, LockedHash] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -262,11 +279,56 @@ def _files_of_entry(entry: Any) -> Iterator[str]:
 
 def _declared(stage: Any) -> StageInputs:
     keys = {_path(dep): list(dep.params) or [""] for dep in stage.params}
-    # These are the keys that the stage uses in ${...}.
+    for file, used_keys in _keys_in_templates(stage).items():
+        keys.setdefault(file, []).extend(used_keys)
+    deps = [dep for dep in stage.deps if dep not in stage.params]
+    local_deps = [dep for dep in deps if "://" not in dep.def_path]
+    has_remote_deps = len(local_deps) < len(deps)
+    return StageInputs(
+        command=str(stage.cmd),
+        deps=[_place(dep) for dep in local_deps],
+        params=keys,
+        outs=_output_paths([stage]),
+        persistent=[_path(out) for out in stage.outs if out.persist],
+        always_runs=stage.always_changed or stage.is_callback,
+        has_remote_deps=has_remote_deps,
+        locked={} if has_remote_deps else _locked(stage, [*deps, *stage.outs]),
+    )
+
+
+def _keys_in_templates(stage: Any) -> dict[str, list[str]]:
+    """Return the keys that a stage uses in ${...}, by their file.
+
+    DVC names only the leaves that exist, and ${train} would take a new key of that section too.
+    """
+    definition = stage.dvcfile.contents["stages"][stage.name.partition("@")[0]]
+    sections = [name.rstrip(".") for name in _TEMPLATE.findall(str(definition))]
+    if not sections:
+        return {}
+    default_file = posixpath.join(posixpath.dirname(_file_of(stage)), "params.yaml")
+    keys = {default_file: sections}
     for file, used_keys in stage.tracked_vars.items():
-        keys.setdefault(str(file).lstrip("/"), []).extend(used_keys)
-    deps = [_path(dep) for dep in stage.deps if dep not in stage.params]
-    return StageInputs(str(stage.cmd), deps, keys)
+        keys[str(file).lstrip("/")] = [*sections, *used_keys]
+    return keys
+
+
+def _locked(stage: Any, files: list[Any]) -> dict[str, LockedHash]:
+    has_hashes = all(str(file.hash_info.name).startswith("md5") for file in files)
+    if not has_hashes or not stage.outs or stage.cmd_changed:
+        return {}
+    if any(dep.status() for dep in stage.params):
+        return {}
+    return {
+        _place(file): LockedHash(file.hash_name, file.hash_info.value, bool(file.meta.isexec))
+        for file in files
+    }
+
+
+def _place(out_or_dep: Any) -> str:
+    """Return a path from the repository's top, or the absolute one that the stage gives."""
+    if out_or_dep.def_path.startswith("/"):
+        return str(out_or_dep.def_path)
+    return _path(out_or_dep)
 
 
 def _address(stage: Any) -> str:

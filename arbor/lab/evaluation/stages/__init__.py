@@ -1,0 +1,1 @@
+"""Decides when one of the user's stages need not run. `../stage_cache.py` joins the parts."""
