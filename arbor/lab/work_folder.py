@@ -30,6 +30,11 @@ class WorkFolder:
         parent = repo / Path(config.git.workspace_dir).expanduser()
         return cls((parent / f"{home.name}-{study_id[:8]}").resolve())
 
+    @property
+    def stages(self) -> Path:
+        """Return the folder for what only this study may know of the user's stages."""
+        return self.path / "stages"
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """Lend an empty folder."""
@@ -53,6 +58,7 @@ class WorkFolder:
         """Remove what a finished study has no more use for."""
         for name in ("nodes", "evals", "trunk", "scratch", "trained", "warm", "inputs"):
             remove_tree(self.path / name)
+        remove_tree(self.stages)
 
 
 def repository_lock(repo: Path, purpose: str) -> FileLock:

@@ -20,6 +20,7 @@ from arbor.lab.checkouts.snapshot import Committer, Snapshot, generated_files
 from arbor.lab.compute.machines import Machines
 from arbor.lab.compute.processes import in_thread
 from arbor.lab.dvc.artifacts import Artifacts
+from arbor.lab.dvc.dev_outputs import give_outputs
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
@@ -138,6 +139,7 @@ class Worktree(CheckoutFiles):
         """
         state = await in_thread(self._create, start, trunk, since)
         await self._artifacts.restore(self.root)
+        await in_thread(give_outputs, self._project, self._work, start, self.root)
         draft = self._state.with_suffix(".draft")
         draft.write_text(json.dumps(state | {"purpose": [purpose]}))
         draft.rename(self._state)

@@ -64,7 +64,7 @@ class Checkout:
         # DVCLive and its like rewrite these as they run, so they are written afresh for each step.
         self.fresh_files: dict[str, bytes] = {}
         self._protected_values = self._protection.key_values(lambda _: None)
-        self._has_run = False
+        self.has_run = False  # or it has been given what a step wrote
         self.checkpoints: Checkpoints | None = None
         # The last step went on from a checkpoint, so its result rests on more than it has read.
         self.has_resumed = False
@@ -143,7 +143,7 @@ class Checkout:
             exit_code = self._start(access, argv, log, sees, scoring)
         except Exhausted as reason:
             raise StepFailed(f"{step} was stopped: {reason}") from None
-        self._has_run = True
+        self.has_run = True
         if exit_code == 1:  # Arbor's own script ends so for any cause, which its log names
             raise StepFailed(f"in {step}")
         if exit_code:
@@ -252,7 +252,7 @@ class Checkout:
             is_link = stat.S_ISLNK(mode)
             if name in policy.tracked and name not in policy.links and not is_link:
                 continue
-            is_new = self._has_run and name not in policy.tracked and not stat.S_ISDIR(mode)
+            is_new = self.has_run and name not in policy.tracked and not stat.S_ISDIR(mode)
             is_planted = is_new and (self._protection.shadows(name) or is_within(name, closed))
             is_misleading = is_link and not self._is_safe_link(name, split)
             if is_planted or is_misleading or name.endswith("__pycache__"):

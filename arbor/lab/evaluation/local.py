@@ -22,6 +22,7 @@ from arbor.lab.evaluation.keeping import Keeper
 from arbor.lab.evaluation.plots import PlotKeeper
 from arbor.lab.evaluation.runner import Runner
 from arbor.lab.evaluation.stage_cache import StageCache
+from arbor.lab.evaluation.stages.plan import plan_stages, varying
 from arbor.lab.repo import reads, scaffold
 from arbor.lab.repo.fingerprint import fingerprint
 from arbor.lab.repo.project import Project
@@ -82,6 +83,9 @@ class LocalEvaluator:
         if self.seal.sandbox.sealed:  # what a command can reach may change its score
             opened = sorted(map(str, boundaries.opened))
             marks["the sandbox's settings"] = (opened, self.config.sandbox.ports)
+        # Earlier runs have reused one result of such a stage, so they show none of its noise.
+        for stage in varying(self.work.stages):
+            marks[f"stage {stage}, whose outputs vary from run to run"] = True
         return marks
 
     async def run(self, request: Request, tracker: JobTracker) -> Result:
@@ -216,24 +220,7 @@ class LocalEvaluator:
     ) -> Runner:
         project = self.project
         users_stage = project.pipeline.stages.get(request.split)
-        dev_stage = project.pipeline.stages.get("dev")
-        # Stages that dev needs too see no more than dev does, so their results serve any split.
-        reusable = []
-        if users_stage and dev_stage and request.stage == "full":
-            reusable = [stage for stage in users_stage.upstream if stage in dev_stage.upstream]
-        cache = StageCache(
-            folder=self.work.path / "stages",
-            checkout=candidate,
-            stages=project.pipeline.all,
-            changes=project.git.changes(project.base, request.code.commit) if reusable else {},
-            inputs=request.inputs,
-            variables={
-                "ARBOR_SEED": request.seed,
-                "ARBOR_SPLIT": request.split,
-                "ARBOR_NODE": request.node,
-            },
-            is_read_only=request.is_throwaway,
-        )
+        cache = StageCache(plan_stages(project, self.work, request), candidate)
         is_trial = not request.sharing.settled
         is_baselines_first = request.node == ROOT and request.keeps_outputs
         training = repr((request.code.tree, request.seed, request.stage, request.inputs))
@@ -243,7 +230,6 @@ class LocalEvaluator:
             split=request.split,
             stage_name=stage_name,
             users_stage=users_stage,
-            reusable=reusable,
             cache=cache,
             candidate=candidate,
             scorer=scorer,

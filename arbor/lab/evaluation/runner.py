@@ -20,6 +20,7 @@ from arbor.config import Task
 from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
+from arbor.lab.evaluation.stages.plan import Upstream
 from arbor.lab.repo import params, reads, scaffold
 from arbor.lab.repo.pipeline import UserStage, address_in, lock_of
 from arbor.tree import Split
@@ -27,8 +28,16 @@ from arbor.tree import Split
 LockEntries = dict[str, object]  # for each of the user's stages, its entry in the lock file
 
 # It runs in the sandbox, with a stage and a project's folder as its arguments.
-# The cache is the command's own, and is thrown away with it.
-_REPRODUCE = """import logging, os, shutil, sys, tempfile
+# The cache is the command's own, and is thrown away with it. DVC's own reads set no access times,
+# or every stage would seem to have opened params.yaml.
+_REPRODUCE = """import builtins, logging, os, shutil, sys, tempfile
+def unseen(path, flags):
+    try:
+        return os.open(path, flags | getattr(os, "O_NOATIME", 0), 0o666)
+    except PermissionError:
+        return os.open(path, flags, 0o666)
+plain_open = builtins.open
+builtins.open = lambda *given, **named: plain_open(*given, **{"opener": unseen, **named})
 in_memory = os.environ.get("DVC_SITE_CACHE_DIR") == "/dev/shm"
 folder = tempfile.mkdtemp(dir="/dev/shm" if in_memory else None)
 os.environ.update(DVC_SITE_CACHE_DIR=folder, SHELL=shutil.which("bash") or "/bin/sh")
@@ -52,7 +61,6 @@ class Runner:
     split: Split
     stage_name: str  # Arbor's own
     users_stage: UserStage | None  # the stage of the user's pipeline that gives the score
-    reusable: list[str]  # those of the user's stages that dev needs too
     cache: StageCache
     candidate: Checkout
     scorer: Checkout  # the same, unless task.eval.outputs is set
@@ -76,7 +84,6 @@ class Runner:
         self._score()
         self._record(folder, lock_entries)
 
-        self._log_reused_stages()
         if self.is_trial:
             written = {name for watcher in watchers for name in watcher.written()}
             untrusted.write(folder, scaffold.WRITTEN, json.dumps(sorted(written)).encode())
@@ -103,23 +110,28 @@ class Runner:
     def _run_candidate(self) -> LockEntries:
         """Run all that comes before the score step."""
         if self.task.setup:
-            with self.cache.watching_setup(is_needed=bool(self.reusable)):
+            with self.cache.watching_setup():
                 self._step(self.candidate, "setup", sees="dev")
-        lock_entries: LockEntries = {}
-        reproduce_on_dev = partial(self._reproduce, sees="dev")
-        for stage in self.reusable:
-            lock_entries[stage] = self.cache.restore_or_run(stage, reproduce_on_dev)
+        upstream = self.cache.plan.upstream
+        lock_entries = self._bring_up_to_date([stage for stage in upstream if stage.sees == "dev"])
         if self.task.eval.train:
             self._restore_or_train()
         if self.task.eval.produce:
             self._step(self.candidate, "produce", sees=self.split)
         if self.users_stage:
-            for stage in self.users_stage.upstream:
-                if stage not in self.reusable:
-                    lock_entries[stage] = self._reproduce(stage, self.split)
+            self._bring_up_to_date([stage for stage in upstream if stage.sees != "dev"])
             lock_entries[self.users_stage.name] = self._reproduce(
                 self.users_stage.name, self.split, scoring=True
             )
+            # What the scorer writes may hold the answers.
+            self.cache.offer_outputs(None if self.task.answers else self.users_stage.name)
+        return lock_entries
+
+    def _bring_up_to_date(self, stages: list[Upstream]) -> LockEntries:
+        lock_entries: LockEntries = {}
+        for stage in stages:
+            run = partial(self._reproduce, stage.name, stage.sees)
+            lock_entries[stage.name] = self.cache.restore_or_run(stage, run, self._say)
         return lock_entries
 
     def _score(self) -> None:
@@ -210,14 +222,9 @@ class Runner:
         present = {stage: entry for stage, entry in lock_entries.items() if entry}
         operations.record(self.stage_name, present)
 
-    def _log_reused_stages(self) -> None:
-        if not self.cache.reused:
-            return
+    def _say(self, text: str) -> None:
         with self.log.open("a", encoding="utf-8") as log:
-            log.write(
-                "arbor: these stages were not run again, since nothing that they read changed: "
-                f"{', '.join(self.cache.reused)}\n"
-            )
+            log.write(f"arbor: {text}\n")
 
 
 class _WriteWatcher:

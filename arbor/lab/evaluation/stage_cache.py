@@ -1,291 +1,325 @@
-"""Reuses the result of a user's upstream stage, where a commit differs in nothing that it used.
+"""Runs one of the user's upstream stages only if what it depends on could differ.
 
-DVC goes by what a stage declares, and a stage often imports more. So the files that it reads are
-observed, by their access times. A read can't show that a file is absent, or which keys of a params
-file were used. Such a change leaves a result valid only if other stages alone declare it, and the
-stage's own code never names it.
+DVC goes by what a stage declares, and a stage often imports more. So a result is kept with the
+files that its run was seen to read, and serves any commit of any study that has the same.
 """
 
-import json
 import os
-import re
-import uuid
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from pathlib import Path, PurePosixPath
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, partial
 
 from arbor.lab import untrusted
+from arbor.lab.compute import gpus
+from arbor.lab.dvc.dev_outputs import StageFiles, note_outputs
+from arbor.lab.dvc.objects import hash_files
 from arbor.lab.evaluation.checkout import Checkout, Marks
-from arbor.lab.repo import params, scaffold
+from arbor.lab.evaluation.stages.access_times import forget_reads, read_since
+from arbor.lab.evaluation.stages.code import StageCode, is_source
+from arbor.lab.evaluation.stages.plan import StagePlan, Upstream, note
+from arbor.lab.evaluation.stages.reach import Reach, differing
+from arbor.lab.evaluation.stages.shelf import Shelf, StageResult, Versions, name_of
+from arbor.lab.evaluation.stages.users_lock import LockedStage, NotVouchedFor
+from arbor.lab.repo import scaffold
+from arbor.lab.repo.copies import files_below
 from arbor.lab.repo.paths import PROSE, Patterns, is_within
-from arbor.lab.repo.pipeline import StageInputs
 from arbor.lab.repo.policy import TOOL_CACHES
-from arbor.tree import digest
-
-Changes = dict[str, str]  # git's record of each file in which a commit differs from the user's
-ParamValues = dict[str, dict[str, str]]  # for each params file, the value of each key
+from arbor.lab.repo.reads import Reads
 
 NO_RESULT = Patterns(
     [*TOOL_CACHES, ".dvc/", f"/{scaffold.FOLDER}/", "dvc.lock", ".venv", "node_modules"]
 )
-_READ_BY_DVC = Patterns(
-    ["dvc.yaml", "dvc.lock", "*.dvc", ".dvcignore", ".dvc/", f"/{scaffold.FOLDER}/"]
-)
-_LOOKS_AT_SIZES = re.compile(
-    r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b"
-)
-_BYTES_SEARCHED = 1_000_000  # of each file of a stage's code
+# These say where a stage runs, and not what it makes.
+_PLACES = {*gpus.VARIABLES, "ARBOR_CHECKPOINTS", "PWD", "OLDPWD", "TMPDIR", "DVC_SITE_CACHE_DIR"}
+
+Say = Callable[[str], None]  # writes to the run's log
 
 
-@dataclass
-class CachedResult:
-    """What one run of a stage depended on, and what it wrote."""
-
-    id: str
-    inputs: str | None  # the digest of the files outside git
-    changes: Changes
-    read: list[str]
-    params: ParamValues
-    upstream: dict[str, str]  # the id of the result of each stage whose files it read
-    variables: dict[str, object]  # those of Arbor's that its code names
-    written: list[str]
-    lock_entry: Any
-    stage: str = ""
-
-    @classmethod
-    def load(cls, file: Path) -> "CachedResult":
-        return cls(**json.loads(file.read_bytes()))
+@dataclass(frozen=True)
+class _Found:
+    shelf: Shelf
+    result: StageResult
+    files: StageFiles
 
 
 @dataclass
 class StageCache:
-    """The cached results of a study, as one evaluation uses them."""
+    """The stored results of stages, as one evaluation uses them."""
 
-    folder: Path
+    plan: StagePlan
     checkout: Checkout
-    stages: dict[str, StageInputs]
-    changes: Changes
-    inputs: str | None
-    variables: dict[str, object]
-    is_read_only: bool = False
-    reused: list[str] = field(default_factory=list)
-    _results: dict[str, CachedResult] = field(default_factory=dict)  # of this evaluation, so far
+    _made: dict[str, StageFiles] = field(default_factory=dict)  # by each stage, so far
     _read_by_setup: set[str] = field(default_factory=set)
+    # The candidate's changes that its steps have met so far.
+    _tied_files: set[str] = field(default_factory=set)
+    _tied_keys: set[tuple[str, str]] = field(default_factory=set)
 
     @contextmanager
-    def watching_setup(self, is_needed: bool) -> Iterator[None]:
+    def watching_setup(self) -> Iterator[None]:
         """Note what `task.setup` reads. Every stage depends on that, through what it installs."""
-        before = self._forget_reads() if is_needed else {}
+        before = forget_reads(self.checkout) if self.plan.upstream else {}
         yield
-        self._read_by_setup = self._read_since(before)
+        self._read_by_setup = read_since(self.checkout, before)
 
-    def restore_or_run(self, stage: str, run: Callable[[str], object]) -> object:
+    def restore_or_run(self, stage: Upstream, run: Callable[[], object], say: Say) -> object:
         """Restore the stage's files, or else call `run`. Return its entry in the lock file."""
-        values = self._param_values()
-        for file in sorted(self._folder_of(stage).glob("*/result.json")):
-            result = CachedResult.load(file)
-            if self._is_valid(stage, result, values):
-                untrusted.copy(file.with_name("files"), self.checkout.root, result.written)
-                self._results[stage] = result
-                self.reused.append(stage)
-                return result.lock_entry
-        return self._run_and_keep(stage, run, values)
+        reach = Reach(self.plan.stages, self._read, self.plan.listing)
+        found = self._find(stage, reach) or self._take_from_lock(stage, reach, say)
+        if found and not found.result.needs_second_run and self._restore(stage, found, reach):
+            say(f"stage {stage.name} was not run again, since nothing that it uses has changed")
+            result = found.result
+            files = found.files
+        else:
+            result, files = self._run_and_keep(stage, reach, run, found)
+        self._made[stage.name] = files
 
-    def _folder_of(self, stage: str) -> Path:
-        return self.folder / digest(stage.encode())
+        code = reach.code(stage.name, result.read)
+        read = frozenset(result.read)
+        edited = [name for name in self.plan.edited if name not in reach.values]
+        self._tied_files.update(name for name in edited if is_within(name, read))
+        self._tied_keys.update(reach.used_keys(stage.name, code, read, self.plan.users_params))
+        if stage.sees == "dev" and stage.shelves:
+            is_seeded = "ARBOR_SEED" in _variables(code)
+            note(self.plan.notes / ("seeded" if is_seeded else "unseeded"), stage.name)
+        return result.lock_entry
 
-    def _run_and_keep(
-        self, stage: str, run: Callable[[str], object], values: ParamValues
-    ) -> object:
-        before = self._forget_reads()
-        lock_entry = run(stage)
-        read = self._read_since(before) | self._read_by_setup
-        after = self.checkout.marks()
+    def offer_outputs(self, scorer: str | None) -> None:
+        """List the outputs for executors, with those of the stage `scorer` if it is given."""
+        if not self.plan.outputs_record:
+            return
+        made = dict(self._made)
+        if scorer:
+            made[scorer] = self._files_of(scorer, written=[])
+        outputs = []
+        for stage, files in made.items():
+            declared = replace(files, hashes=files.within(self.plan.stages[stage].outs))
+            if stage == scorer:
+                self.plan.cache.add(self.checkout.root, declared.hashes)
+            outputs.append(declared)
+        note_outputs(self.plan.outputs_record, outputs)
 
-        code = self._code(stage, read)
-        result = CachedResult(
-            id=uuid.uuid4().hex,
-            inputs=self.inputs,
-            changes=self.changes,
-            read=sorted(read),
-            params=values,
-            upstream=self._results_behind(read),
-            variables={name: value for name, value in self.variables.items() if name in code},
-            written=self._written(before, after),
-            lock_entry=lock_entry,
-            stage=stage,
-        )
-        self._results[stage] = result
-        if self.is_read_only:
-            return lock_entry
+    def _read(self, name: str) -> bytes | None:
+        """Read a file of the commit. A hidden one is as the user has it, and not yet in place."""
+        folder = self.plan.repo if name in self.plan.hidden else self.checkout.root
+        return untrusted.read(folder, name)
 
-        # Copying files back can't repeat a removal, or make a link.
-        has_removed = any(name not in NO_RESULT for name in before.keys() - after.keys())
-        root = self.checkout.root
-        if not has_removed and all(untrusted.files(root, name) for name in result.written):
-            self._keep(result)
-        return lock_entry
+    def _find(self, stage: Upstream, reach: Reach) -> _Found | None:
+        state_of = cache(partial(self._state, stage.name, reach))
+        for shelf in stage.shelves:
+            for result in shelf.results(stage.key):
+                if result.state != state_of(frozenset(result.read)):
+                    continue
+                if self._fits(stage, result, shelf, reach) and (files := shelf.files(result)):
+                    return _Found(shelf, result, files)
+        return None
 
-    def _written(self, before: Marks, after: Marks) -> list[str]:
-        changed = [name for name, mark in after.items() if before.get(name) != mark]
-        fresh_files = self.checkout.fresh_files
-        return [name for name in changed if name not in NO_RESULT and name not in fresh_files]
-
-    def _results_behind(self, read: set[str]) -> dict[str, str]:
-        """Return the id of the result of each earlier stage that wrote one of these files."""
-        results = self._results.items()
-        return {stage: result.id for stage, result in results if read & set(result.written)}
-
-    def _keep(self, result: CachedResult) -> None:
-        folder = self._folder_of(result.stage) / result.id
-        (folder / "files").mkdir(parents=True)
-        untrusted.copy(self.checkout.root, folder / "files", result.written)
-        draft = folder / "result.draft"
-        draft.write_text(json.dumps(asdict(result)))
-        draft.rename(folder / "result.json")
-
-    def _forget_reads(self) -> Marks:
-        """Set every access time to zero, after which even a `relatime` mount notes a read."""
-        for name, _ in self.checkout.entries():
-            if name.endswith("__pycache__"):  # with these, Python would not open the source
-                untrusted.remove_tree(self.checkout.root / name)
-            else:
-                untrusted.mark_unread(f"{self.checkout.root}/{name}")
-        return self.checkout.marks()
-
-    def _read_since(self, before: Marks) -> set[str]:
-        """Return the files that may have been read: all, where no access times are kept."""
-        if not _probe_access_times(self.checkout.root.parent):
-            return set(before)
-        return {name for name, mark in before.items() if not self._is_unread(name, mark)}
-
-    def _is_unread(self, name: str, mark: tuple[int, int]) -> bool:
-        status = untrusted.status(self.checkout.root, name)
-        if status is None or status.st_size == 0:  # the read of an empty file may leave no trace
+    def _fits(self, stage: Upstream, result: StageResult, shelf: Shelf, reach: Reach) -> bool:
+        """Return whether a run that read the same files would now give this result again."""
+        if not result.tied_files.items() <= self.plan.listing.items():
             return False
-        return status.st_atime_ns == 0 and (status.st_ino, status.st_ctime_ns) == mark
-
-    def _param_files(self) -> set[str]:
-        return {file for stage in self.stages.values() for file in stage.params}
-
-    def _param_values(self) -> ParamValues:
-        values = {}
-        for file in sorted(self._param_files()):
-            values[file] = params.values(file, untrusted.read(self.checkout.root, file))
-        return values
-
-    def _code(self, stage: str, read: set[str]) -> str:
-        """Return the stage's command, and the text of the committed files it read or declares."""
-        declared = self.stages[stage]
-        generated = {name for result in self._results.values() for name in result.written}
-        texts = [declared.command]
-        for name in {*read, *declared.deps} - generated - self._param_files():
-            if name not in _READ_BY_DVC:
-                content = untrusted.read(self.checkout.root, name) or b""
-                texts.append(content[:_BYTES_SEARCHED].decode(errors="replace"))
-        return "\n".join(texts)
-
-    def _is_valid(self, stage: str, result: CachedResult, values: ParamValues) -> bool:
-        """Return whether running the stage now would give this result again."""
-        if not self._has_same_surroundings(result):
-            return False
-        differing = _differing_keys(self.changes, result.changes)
-        if scaffold.ARTIFACTS in differing:
-            return False
-        read = set(result.read)
-        edited = [name for name in differing if name not in values]  # params count key by key
-        if not read.isdisjoint(edited):
+        for file, key in result.tied_keys:
+            if result.params[file].get(key) != reach.values.get(file, {}).get(key):
+                return False
+        if not self._is_known_to_keep_out(stage, result):
             return False
 
         # What follows leaves no trace in the access times, so the stage's code is searched for it.
-        code = self._code(stage, read)
-        if any(_may_look_at_size(code, name) for name in edited if name not in PROSE):
+        code = reach.code(stage.name, result.read)
+        if result.variables != name_of(_variables(code)):
             return False
-        for file in read.intersection(values):
-            for key in _differing_keys(values[file], result.params[file]):
-                if self._may_use_key(stage, code, file, key):
-                    return False
-        for name in differing:
-            came_or_went = _has_other_mode(name, self.changes, result.changes)
-            if came_or_went and self._may_look_for(stage, code, name):
+        if any(reach.used_keys(stage.name, code, result.read, result.params)):
+            return False
+        if not result.is_observed and reach.has_changed_undeclared_keys(result.params):
+            return False
+        before = shelf.listing(result)
+        for name in differing(before, self.plan.listing):
+            if name in reach.values:
+                continue
+            if name not in PROSE and code.may_look_at_size(name):
+                return False
+            is_new_or_gone = _mode(before, name) != _mode(self.plan.listing, name)
+            would_be_seen = result.is_observed and not is_within(name, self.plan.read_only)
+            if (is_new_or_gone or not would_be_seen) and reach.may_notice(stage.name, code, name):
                 return False
         return True
 
-    def _has_same_surroundings(self, result: CachedResult) -> bool:
-        """Return whether the inputs, variables and upstream results are those that it had."""
-        if result.inputs != self.inputs:
+    def _is_known_to_keep_out(self, stage: Upstream, result: StageResult) -> bool:
+        """Return whether reusing the result can neither leak a held-out file, nor conceal one."""
+        if result.opened is None:
+            shows_what_to_hide = self.checkout.reads is not None and stage.sees != "dev"
+            return not (shows_what_to_hide and result.is_observed)
+        return not any(is_within(name, stage.masked) for name in result.opened)
+
+    def _state(self, stage: str, reach: Reach, places: frozenset[str]) -> str:
+        """Return the digest of what now lies in these places. Params count key by key instead."""
+        versions = dict(self.plan.listing)
+        for files in self._made.values():
+            versions |= files.hashes
+        deps = self.plan.stages[stage].deps
+        for file in reach.values:
+            if not is_within(file, deps):
+                versions.pop(file, None)
+        return name_of({name: value for name, value in versions.items() if is_within(name, places)})
+
+    def _take_from_lock(self, stage: Upstream, reach: Reach, say: Say) -> _Found | None:
+        """Make the result in the user's lock file one of the stored results, if it holds."""
+        if not stage.locked:
+            return None
+        read = reach.named_files(stage.name) | self._read_by_setup
+        shelf = stage.shelves[-1]
+        try:
+            files = self._vouched_files(stage.locked, reach, read, shelf)
+        except NotVouchedFor as reason:
+            say(
+                f"dvc.lock doesn't vouch for stage {stage.name}: {reason}. To take your outputs "
+                f"as they are, have the stage frozen: dvc freeze {stage.name}"
+            )
+            return None
+        result = self._describe(stage, reach, read, files, stage.locked.entry)
+        result.is_observed = False
+        shelf.add(stage.key, result, self.plan.listing, files)
+        return _Found(shelf, result, files)
+
+    def _vouched_files(
+        self, locked: LockedStage, reach: Reach, read: set[str], shelf: Shelf
+    ) -> StageFiles:
+        locked.check_code(reach, reach.code(locked.name, read), read)
+        made = [output for stage in self._made for output in self.plan.stages[stage].outs]
+        locked.check_deps(self.checkout.root, made)
+        return locked.collect_files(shelf.objects)
+
+    def _restore(self, stage: Upstream, found: _Found, reach: Reach) -> bool:
+        root = self.checkout.root
+        declared = self.plan.stages[stage.name]
+        for output in declared.outs:  # as DVC does, since the commit may hold older ones
+            if output not in declared.persistent and untrusted.status(root, output):
+                untrusted.remove_tree(root / output)
+        if not found.files.restore(found.shelf.objects, root):
             return False
-        if any(self.variables[name] != value for name, value in result.variables.items()):
+        self.checkout.has_run = True
+        if self.checkout.reads is not None:  # what Arbor hides and protects rests on these
+            opened = found.result.opened or self._surely_opened(stage.name, found.result)
+            self.checkout.reads.add(set(opened), stage.sees, scoring=False)
+        return True
+
+    def _surely_opened(self, stage: str, result: StageResult) -> list[str]:
+        """Return a stage's deps and source. Data that is taken for dev's would never be hidden."""
+        deps = files_below(self.plan.repo, self.plan.stages[stage].deps, skipped=frozenset())
+        return [*deps, *filter(is_source, result.read)]
+
+    def _run_and_keep(
+        self, stage: Upstream, reach: Reach, run: Callable[[], object], earlier: _Found | None
+    ) -> tuple[StageResult, StageFiles]:
+        before = forget_reads(self.checkout)
+        with self._noting_opens() as opens:
+            lock_entry = run()
+        read = read_since(self.checkout, before) | self._read_by_setup
+        if stage.sees != "dev":
+            read.update(self.plan.hidden)
+        after = self.checkout.marks()
+        written = self._written(before, after)
+        files = self._files_of(stage.name, written)
+
+        result = self._describe(stage, reach, read, files, lock_entry)
+        if self.checkout.reads is not None:
+            opened = opens.on_dev | opens.by_solution
+            result.opened = sorted(name for name in opened if not is_within(name, stage.masked))
+        if earlier and earlier.result.needs_second_run:
+            self._compare_runs(stage, earlier, files)
+        elif self._can_be_kept(stage, before.keys() - after.keys(), written, files):
+            # Repeats are there to measure noise, which a stored result would hide from the gate.
+            result.needs_second_run = stage.sees != "dev" and not self.plan.is_baseline
+            shelf = stage.shelves[-1]
+            shelf.objects.add(self.checkout.root, files.hashes)
+            shelf.add(stage.key, result, self.plan.listing, files)
+        return result, files
+
+    @contextmanager
+    def _noting_opens(self) -> Iterator[Reads]:
+        """Collect what one step opens, if the checkout is watched."""
+        so_far = self.checkout.reads
+        opens = Reads()
+        if so_far is not None:
+            self.checkout.reads = opens
+        yield opens
+        if so_far is not None and self.checkout.reads is not None:
+            so_far.on_dev |= opens.on_dev
+            so_far.by_solution |= opens.by_solution
+            self.checkout.reads = so_far
+
+    def _written(self, before: Marks, after: Marks) -> list[str]:
+        furnished = self.checkout.furnished()
+        changed = [name for name, mark in after.items() if before.get(name) != mark]
+        return [name for name in changed if name not in NO_RESULT and name not in furnished]
+
+    def _files_of(self, stage: str, written: list[str]) -> StageFiles:
+        """Return the regular files among a stage's outputs, and among what else it has written."""
+        root = self.checkout.root
+        outputs = self.plan.stages[stage].outs
+        names = {
+            name for path in [*outputs, *written] for name in untrusted.files(root, path) or []
+        }
+        return StageFiles(
+            hashes=hash_files(root, sorted(names)),
+            executables=sorted(name for name in names if _is_executable(self.checkout, name)),
+            folders=[name for name in outputs if _is_folder(self.checkout, name)],
+        )
+
+    def _describe(
+        self, stage: Upstream, reach: Reach, read: set[str], files: StageFiles, lock_entry: object
+    ) -> StageResult:
+        # A stage that reads one file of an output may have looked for others in it.
+        outputs = [name for other in self._made for name in self.plan.stages[other].outs]
+        met = frozenset(out for out in outputs if any(is_within(name, [out]) for name in read))
+        others = [name for name in read if not is_within(name, met)]
+        places = sorted({*self.plan.stages[stage.name].deps, *met, *others})
+        return StageResult(
+            read=places,
+            state=self._state(stage.name, reach, frozenset(places)),
+            is_observed=True,
+            listing=name_of(self.plan.listing),
+            params=reach.values,
+            variables=name_of(_variables(reach.code(stage.name, places))),
+            files=name_of(asdict(files)),
+            lock_entry=lock_entry,
+            tied_files={name: self.plan.listing[name] for name in self._tied_files},
+            tied_keys=[list(file_and_key) for file_and_key in sorted(self._tied_keys)],
+        )
+
+    def _can_be_kept(
+        self, stage: Upstream, removed: set[str], written: list[str], files: StageFiles
+    ) -> bool:
+        """Copying files back can't make a link, or repeat a removal from outside the outputs."""
+        if not stage.shelves or not self.plan.keeps_results:
             return False
-        result_ids = {stage: earlier.id for stage, earlier in self._results.items()}
-        return result.upstream.items() <= result_ids.items()
+        outputs = self.plan.stages[stage.name].outs
+        if any(name not in NO_RESULT and not is_within(name, outputs) for name in removed):
+            return False
+        return all(name in files.hashes for name in written)
 
-    def _may_use_key(self, stage: str, code: str, file: str, key: str) -> bool:
-        """Return whether the stage may use a key of a params file."""
-        declared_by = []
-        for other, declared in self.stages.items():
-            if any(params.under(key, section) for section in declared.params.get(file, [])):
-                declared_by.append(other)
-        if not declared_by or stage in declared_by:
-            return True
-        parts = key.split(".")
-        names_leaf = rf"\b{re.escape(parts[-1])}\b"
-        takes_whole_section = rf"""\[["']{re.escape(parts[0])}["']\]"""
-        return bool(re.search(f"{names_leaf}|{takes_whole_section}", code))
-
-    def _may_look_for(self, stage: str, code: str, name: str) -> bool:
-        """Return whether the stage may notice that a file was added or removed."""
-        stages = self.stages.items()
-        declared_by = [other for other, declared in stages if is_within(name, declared.deps)]
-        if stage in declared_by:
-            return True
-        if not declared_by and name not in PROSE:
-            return True
-        path = PurePosixPath(name)
-        words = [path.stem, path.parent.name]
-        if path.suffix:
-            words.append(f"*{path.suffix}")
-        return any(word in code for word in words if word)
+    def _compare_runs(self, stage: Upstream, first: _Found, second: StageFiles) -> None:
+        outputs = self.plan.stages[stage.name].outs
+        if first.files.within(outputs) == second.within(outputs):
+            first.shelf.update(stage.key, replace(first.result, needs_second_run=False))
+        else:
+            note(self.plan.notes / "varying", stage.name)
 
 
-def unseeded(folder: Path) -> list[str]:
-    """Return the cached stages if none of them reads the seed, so that repeats reuse them all."""
-    results = [CachedResult.load(file) for file in folder.glob("*/*/result.json")]
-    if any("ARBOR_SEED" in result.variables for result in results):
-        return []
-    return sorted({result.stage for result in results if result.stage})
+def _variables(code: StageCode) -> dict[str, str]:
+    """Return the variables that the code names. The job has those that its steps get."""
+    return code.variables({name: os.environ[name] for name in os.environ.keys() - _PLACES})
 
 
-def _differing_keys(first: dict[str, str], second: dict[str, str]) -> list[str]:
-    return [key for key in {*first, *second} if first.get(key) != second.get(key)]
+def _mode(listing: Versions, name: str) -> str:
+    return listing.get(name, "").partition(" ")[0]
 
 
-def _may_look_at_size(code: str, name: str) -> bool:
-    """Return whether code may depend on a file's size, which it can learn without a read."""
-    return bool(_LOOKS_AT_SIZES.search(code)) or PurePosixPath(name).name in code
+def _is_executable(checkout: Checkout, name: str) -> bool:
+    return bool((checkout.root / name).stat().st_mode & stat.S_IXUSR)
 
 
-def _has_other_mode(name: str, first: Changes, second: Changes) -> bool:
-    """Return whether two commits give a file different modes, as when only one of them has it."""
-    return _mode(name, first, second) != _mode(name, second, first)
-
-
-def _mode(name: str, changes: Changes, other_changes: Changes) -> str:
-    """Return a file's mode in one commit, which is 000000 if the file is absent.
-
-    Git's record of a change starts with the mode in the user's commit, and then has the new one.
-    """
-    if name in changes:
-        return changes[name].split()[1]
-    return other_changes[name].split()[0].removeprefix(":")
-
-
-def _probe_access_times(folder: Path) -> bool:
-    """Write and read a file in the folder, and return whether its access time showed the read."""
-    probe = folder / "access-time"
-    probe.write_bytes(b"?")
-    os.utime(probe, ns=(0, probe.stat().st_mtime_ns))
-    probe.read_bytes()
-    return probe.stat().st_atime_ns != 0
+def _is_folder(checkout: Checkout, name: str) -> bool:
+    status = untrusted.status(checkout.root, name)
+    return status is not None and stat.S_ISDIR(status.st_mode)

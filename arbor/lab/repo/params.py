@@ -14,6 +14,7 @@ from arbor.errors import UsageError
 SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".py")
 _MAX_FILE_BYTES = 8 * MAX_BYTES
 _MAX_DEPTH = 50
+CODE = "(code)"  # the key under which `settings` gives the rest of a Python file
 
 
 def load(name: str, content: bytes | None) -> Any:
@@ -69,6 +70,37 @@ def values(name: str, content: bytes | None, prefix: str = "") -> dict[str, str]
         times = bindings[key.split(".")[-1]] + bindings["*"]  # `import *` may bind any name
         counted[key] = f"{value}, set {times} times"
     return counted
+
+
+def settings(name: str, content: bytes | None) -> dict[str, str]:
+    """Return a file's values, and under `CODE` whatever else in it could change a result."""
+    leaves = values(name, content)
+    if content is None:
+        return leaves
+    if load(name, content) is None:
+        return {CODE: content.decode(errors="replace")}
+    if name.endswith(".py"):
+        leaves[CODE] = _without_plain_assignments(content)
+    return leaves
+
+
+def _without_plain_assignments(content: bytes) -> str:
+    """Return Python code without its assignments of constants to names that are set only once."""
+    module = ast.parse(content)
+    bindings = Counter(_bound_names(content))
+
+    def is_plain(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant()):
+                return bindings[name] == 1
+            case ast.AnnAssign(target=ast.Name(id=name), value=ast.Constant()):
+                return bindings[name] == 1
+        return False
+
+    classes = [node for node in module.body if isinstance(node, ast.ClassDef)]
+    for body in [module.body, *(node.body for node in classes)]:
+        body[:] = [statement for statement in body if not is_plain(statement)]
+    return ast.unparse(module)
 
 
 def _bound_names(content: bytes) -> Iterator[object]:

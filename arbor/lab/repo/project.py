@@ -14,6 +14,9 @@ from arbor.lab.repo.protection import Protection
 from arbor.lab.repo.python import Python
 from arbor.tree import Protected
 
+# In git's folder, where all studies find them, and where no commit can plant one.
+STAGE_RESULTS = "arbor-stages"
+
 
 class Project:
     """The repository's files, sorted by what a task may do with them. It changes nothing."""
@@ -38,6 +41,7 @@ class Project:
         self.git = Git(repo)
         self.git_dir = (repo / self.git("rev-parse", "--git-common-dir")).resolve()
         self.private_files = private_files
+        self.stage_results = self.git_dir / STAGE_RESULTS
 
         self.pipeline = read_pipeline(repo, base, self.task)
         private_in_repo = [name for name in private_files if not Path(name).is_absolute()]

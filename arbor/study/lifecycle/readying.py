@@ -12,7 +12,7 @@ from arbor.config import Task
 from arbor.config.loading.files import to_yaml
 from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.recipe import recipe
-from arbor.lab.evaluation.stage_cache import unseeded
+from arbor.lab.evaluation.stages.plan import unseeded
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.stub import add_stub
 from arbor.measure.baseline import Baseline
