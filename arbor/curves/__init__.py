@@ -3,7 +3,7 @@
 from arbor.curves.charts import Chart, charts, remarks
 from arbor.curves.reader import is_log, is_picture, read_curves, read_picture
 from arbor.curves.records import Curve, Note, Picture, Plots, Point
-from arbor.curves.stored import Audience, plots_of_run
+from arbor.curves.stored import Audience, plots_of_run, scorers_picture
 
 __all__ = [
     "Audience",
@@ -20,4 +20,5 @@ __all__ = [
     "read_curves",
     "read_picture",
     "remarks",
+    "scorers_picture",
 ]

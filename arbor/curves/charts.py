@@ -36,9 +36,10 @@ def charts(curves: list[Curve], others: list[Curve]) -> list[Chart]:
     groups = defaultdict(list)
     for curve in curves:
         other = other_by_name.get((curve.name, curve.axis))
-        groups[curve.quantity, curve.axis].append((curve, other))
+        groups[curve.quantity.lower(), curve.axis].append((curve, other))
     arranged = []
-    for (quantity, axis), lines in groups.items():
+    for (_, axis), lines in groups.items():
+        quantity = lines[0][0].quantity
         for start in range(0, len(lines), MAX_LINES):
             arranged.append(Chart(quantity, axis, lines[start : start + MAX_LINES]))
     return arranged
@@ -63,5 +64,5 @@ def remarks(curve: Curve) -> list[str]:
     if curve.unreadable:
         found.append(f"no number in {curve.unreadable} of {rows} rows")
     if curve.logged > len(curve.points):
-        found.append(f"thinned from {curve.logged} points, with highs and lows kept")
+        found.append(f"thinned from {curve.logged} points, with its spikes")
     return found

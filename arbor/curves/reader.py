@@ -132,19 +132,24 @@ def _quantity(name: str) -> str:
 
 
 def _with_distinct_names(curves: list[Curve]) -> list[Curve]:
-    """Put the part of the path that differs before each name that several sources have."""
-    sources = defaultdict(set)
+    """Add a part of the path to each name that several sources have, as in "loss (fold_1)"."""
+    sources = defaultdict(list)
     for curve in curves:
-        sources[curve.name].add(curve.source)
+        sources[curve.name].append(curve.source)
     renamed = []
     uses: Counter[str] = Counter()
     for curve in curves:
-        paths = [set(PurePosixPath(source).parts) for source in sources[curve.name]]
-        shared = set.intersection(*paths)
-        own = [part for part in PurePosixPath(curve.source).parts if part not in shared]
-        name = "/".join([*own, curve.name])
+        name = curve.name
+        if len(set(sources[name])) > 1:
+            name = f"{name} ({_telling_part(curve.source, sources[name])})"
         uses[name] += 1
         if uses[name] > 1:
             name = f"{name} ({uses[name]})"
         renamed.append(curve.model_copy(update={"name": name}))
     return renamed
+
+
+def _telling_part(source: str, sources: list[str]) -> str:
+    """Return the first part of a path that none of the others has, or else all of it."""
+    taken = {part for other in sources if other != source for part in PurePosixPath(other).parts}
+    return next((part for part in PurePosixPath(source).parts if part not in taken), source)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Literal
 
-from arbor.curves.reader import is_log, read_curves, shown_path
-from arbor.curves.records import Note, Plots
-from arbor.tree import Measurement, MissingEvidence, RunFiles
+from arbor.curves.reader import is_log, read_curves, read_picture, shown_path
+from arbor.curves.records import Note, Picture, Plots
+from arbor.tree import PICTURE, Measurement, MissingEvidence, RunFiles
 
 FILE = "plots.json"
 _MAX_REPORT_BYTES = 2_000_000
@@ -49,6 +49,16 @@ def plots_of_run(
     if audience == "agents":  # what they get must not tell them which rows are held out
         return plots
     return plots.without(stored.with_held_out, "it is left out, since it has held-out data")
+
+
+def scorers_picture(run_files: RunFiles, run: Measurement | None) -> Picture | None:
+    """Return what `task.picture` named in a dev run. It may show the task's answers."""
+    if run is None or run.split != "dev":
+        return None
+    try:
+        return read_picture("task.picture", _read(run_files, run, PICTURE) or b"")
+    except MissingEvidence:
+        return None
 
 
 def _read(run_files: RunFiles, run: Measurement, name: str) -> bytes | None:

@@ -75,11 +75,13 @@ def read_table(content: bytes) -> Log:
     text = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
     log = Log()
     columns, row_count = _read_columns(text, log.problems)
+    if not row_count:
+        return Log(problems=[*log.problems, "it has no rows of numbers"])
     columns = [column for column in columns if _is_numeric(column, log.problems)]
     counters = [column for column in columns if column.key in _COUNTERS]
     counters.sort(key=lambda column: _COUNTERS.index(column.key))
     if row_count < 2 and not counters:  # such as a table of final metrics
-        log.problems.append("it has fewer than two rows of numbers, so it is no curve")
+        log.problems.append("it has only one row, so it is no curve")
         return log
 
     axes = [(counter.name, _by_row(counter, row_count)) for counter in counters]
@@ -158,7 +160,11 @@ def _read_columns(text: str, problems: list[str]) -> tuple[list[_Column], int]:
     rows = islice(_rows(text, delimiter), 0 if header is None else header + 1, None)
     try:
         for row in rows:
-            if header is not None and row == sample[header]:  # a restart wrote it again
+            if len(names) > 1 and not any(map(_is_number, row)):  # units, or a header again
+                cells = [cell.strip() for cell in row]
+                if cells != names and set(filter(None, cells)).intersection(names):
+                    problems.append(f"it is read up to row {row_count}, where its header changes")
+                    break
                 continue
             if any(map(str.strip, row[len(names) :])):
                 too_wide += 1
@@ -185,6 +191,8 @@ def _is_numeric(column: _Column, problems: list[str]) -> bool:
         return False
     if column.values and len(column.values) >= column.unreadable:
         return True
+    if name and not column.values and not column.unreadable:
+        problems.append(f"{name} is blank in every row")
     example = one_line(column.first_unreadable, 40)
     if re.search(r"\d", example) and column.key not in [*_CLOCKS, "time", "date"]:
         problems.append(f"{name} is not drawn, since cells such as {example!r} are no numbers")

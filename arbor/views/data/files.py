@@ -1,9 +1,7 @@
-"""A node's diff, transcript, curves and picture, from the study's folder, cut to a size to show."""
+"""A node's diff, transcript and picture, from the study's folder, cut to a size to show."""
 
 import base64
-import csv
 import json
-import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,22 +15,12 @@ MAX_CHARACTERS = 400_000  # of a diff, and of a transcript
 _MAX_MESSAGE_LENGTH = 12_000
 _MIN_MESSAGES = 4  # that fit in a transcript's limit, however long they are
 _MAX_EPISODES = 5
-_MAX_CURVES = 8
-_MAX_POINTS = 200
 _MAX_FILE_BYTES = 2_000_000
-
-Curve = list[tuple[float, float]]
 
 
 def node_files(session: Session, node: str, limit: int = MAX_CHARACTERS) -> dict[str, Any]:
     """Return a node's diff and transcript, for the page."""
     return {"diff": diff(session, node, limit), "transcript": transcript(session, node, limit)}
-
-
-def node_plots(session: Session, node: Node, baseline: Node) -> dict[str, Any]:
-    """Return a node's curves and picture, for the page. What it lacks is left out."""
-    plots = {"curves": _curves(session, node, baseline), "picture": picture_url(session, node)}
-    return {name: value for name, value in plots.items() if value}
 
 
 def _is_study_file(session: Session, path: Path) -> bool:
@@ -128,37 +116,3 @@ def picture_url(session: Session, node: Node) -> str:
         return ""
     media_type = "image/png" if is_png(picture) else "image/svg+xml"
     return f"data:{media_type};base64,{base64.b64encode(picture).decode()}"
-
-
-def _curves(session: Session, node: Node, baseline: Node) -> list[dict[str, Any]]:
-    run = node.last_dev_run
-    if run is None or not run.files:
-        return []
-    tables = [name for name in run.files if name.endswith((".tsv", ".csv"))]
-    curves = []
-    for name in tables[:_MAX_CURVES]:
-        curve = _read_curve(session, node, name)
-        if curve:
-            title = plain(name.removeprefix("files/"))
-            baseline_curve = _read_curve(session, baseline, name)
-            curves.append({"name": title, "node": curve, "baseline": baseline_curve})
-    return curves
-
-
-def _read_curve(session: Session, node: Node, name: str) -> Curve:
-    """Read a table as DVC plots it by default: its last column against `step` or the row number."""
-    lines = dev_run_file(session, node, name).decode(errors="replace").splitlines()
-    delimiter = "\t" if name.endswith(".tsv") else ","
-    points = []
-    try:
-        for row_number, row in enumerate(csv.DictReader(lines, delimiter=delimiter)):
-            step = float(row.get("step", row_number))
-            value = float(list(row.values())[-1])
-            if math.isfinite(step) and math.isfinite(value):
-                points.append((step, value))
-    except (ValueError, TypeError, csv.Error):  # a table, but no curve
-        return []
-    if len(points) < 2:
-        return []
-    stride = len(points) // _MAX_POINTS + 1
-    return [*points[:-1:stride], points[-1]]

@@ -12,14 +12,15 @@ from typing import Any
 from arbor.text import cell, each_text
 from arbor.tree import Session, Tree
 from arbor.views.data import node_summary
-from arbor.views.data.files import MAX_CHARACTERS, node_files, node_plots
+from arbor.views.data.files import MAX_CHARACTERS, node_files
+from arbor.views.data.plots import node_plots
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import TEMPLATES, render
 from arbor.views.web.replay import Replay
 
 # Characters of diffs, of transcripts and of plots, shared among the nodes.
 _EXPORT_LIMIT = 10_000_000
-_SCRIPTS = ["elements.js", "chart.js", "tree.js", "panel.js", "main.js"]
+_SCRIPTS = ["elements.js", "chart.js", "curves.js", "tree.js", "panel.js", "main.js"]
 _CSV_COLUMNS = [
     "id",
     "parent",
@@ -62,13 +63,12 @@ def standalone_page(session: Session) -> str:
     session = Outgoing.of(session)
     replay = Replay(session)
     tree = replay.catch_up()
-    limit = min(MAX_CHARACTERS, _EXPORT_LIMIT // len(tree.nodes))
+    share = _EXPORT_LIMIT // len(tree.nodes)
     files = {}
     for id, node in tree.nodes.items():
-        files[id] = each_text(node_files(session, id, limit), session.held_out.blank)
-        plots = node_plots(session, node, tree.root)
-        if len(json.dumps(plots)) <= limit:
-            files[id].update(plots)
+        shown = node_files(session, id, min(MAX_CHARACTERS, share))
+        shown |= node_plots(session, node, tree.root, share)
+        files[id] = each_text(shown, session.held_out.blank)
     return page(replay, files)
 
 

@@ -52,6 +52,7 @@ def node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
         "refused": verdict is not None and not verdict.merge and not verdict.carry,
         "rival": bool(node.start_from),
         "code": node.code.tree[:12] if node.code else None,
+        "run": node.last_dev_run.key if node.last_dev_run else None,
         "attempts": node.attempts,
         "position": position,
         "ranges": ranges(tree, node),

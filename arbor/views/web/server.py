@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -19,8 +20,9 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.routing import Route
 
 from arbor.errors import ArborError, UsageError
-from arbor.tree import Session
-from arbor.views.data.files import node_files, node_plots
+from arbor.tree import Node, Session
+from arbor.views.data.files import node_files
+from arbor.views.data.plots import node_plots
 from arbor.views.report.chart import chart
 from arbor.views.web.export import page
 from arbor.views.web.replay import Replay
@@ -104,13 +106,17 @@ class _Handlers:
         return JSONResponse(self._replay.since(request.path_params["seen"]))
 
     async def files(self, request: Request) -> Response:
-        tree = self._replay.catch_up()
-        node = tree.nodes.get(request.path_params["id"])
+        return JSONResponse(node_files(self._session, self._node(request).id))
+
+    async def plots(self, request: Request) -> Response:
+        node = self._node(request)
+        return JSONResponse(node_plots(self._session, node, self._replay.tree.root))
+
+    def _node(self, request: Request) -> Node:
+        node = self._replay.catch_up().nodes.get(request.path_params["id"])
         if node is None:
-            return PlainTextResponse("No such node.", 404)
-        files = node_files(self._session, node.id)
-        plots = node_plots(self._session, node, tree.root)
-        return JSONResponse(files | plots)
+            raise HTTPException(404, "No such node.")
+        return node
 
 
 async def _report_error(request: Request, error: Exception) -> Response:
@@ -124,6 +130,7 @@ def _app(handlers: _Handlers, token: str) -> Starlette:
             Route(f"/{token}/news/{{seen:int}}", handlers.news),
             Route(f"/{token}/next/{{seen:int}}", handlers.next_update),
             Route(f"/{token}/files/{{id}}", handlers.files),
+            Route(f"/{token}/plots/{{id}}", handlers.plots),
         ],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],
         exception_handlers={ArborError: _report_error, OSError: _report_error},

@@ -9,7 +9,6 @@ const DIGIT_WIDTH = 7;
 const TICK_GAP = { x: 64, y: 34 };
 const CROWDED_BELOW = 11; // of width for each experiment
 const MARK_SIZE = 4; // marks that are closer cover one another
-const CURVE_HEIGHT = 150;
 
 // The room at each end of an axis, as a share of its range, or of its one value if it is flat.
 const PADDING = { x: 0.03, y: 0.08, flat: 0.05 };
@@ -196,26 +195,4 @@ function scoresChart(nodes, studyFields, chosenId, width, height) {
     crosses.map((node) => unscoredMark(node, x, y)),
     dots.map((point) => scoreMark(point, x, y, crowded, point.id === chosenId)),
   );
-}
-
-function curveLine(points, className, x, y) {
-  if (!points.length) return null;
-  const pixels = points.map(([step, value]) => `${x.at(step)} ${y.at(value)}`);
-  return svg("path", { class: `line ${className}`, d: `M${pixels.join("L")}` });
-}
-
-// Draws a node's curve beside the baseline's.
-function curveChart({ name, node, baseline }, width) {
-  const points = [...node, ...baseline];
-  const steps = points.map(([step]) => step);
-  const values = points.map(([, value]) => value);
-  const { x, y, grid } = chartFrame(width, CURVE_HEIGHT, steps, values);
-  const picture = svg(
-    "svg",
-    { class: "chart", width, height: CURVE_HEIGHT, role: "img", "aria-label": name },
-    grid,
-    curveLine(baseline, "before", x, y),
-    curveLine(node, "dev", x, y),
-  );
-  return html("figure", {}, html("figcaption", { class: "label" }, name), picture);
 }

@@ -11,6 +11,7 @@ const PANEL_PADDING = 36; // pixels, as in page.css
 
 // What the panel is about. An answer that comes for an earlier subject is dropped.
 let subject = { key: null, loaded: false };
+let lastPlots = { runs: null, answer: null };
 
 function scorerPicture(url) {
   if (!url) return null;
@@ -90,13 +91,20 @@ function transcriptContent({ transcript }) {
   });
 }
 
-function plotsContent({ curves = [], picture }) {
-  if (!curves.length && !picture) return null;
+function keptPicture({ name, url }) {
+  const caption = html("figcaption", {}, html("b", {}, name));
+  return html("figure", { class: "picture" }, caption, html("img", { src: url, alt: name }));
+}
+
+function plotsContent({ charts, pictures, notes }) {
+  if (!charts.length && !pictures.length && !notes.length) return null;
   const width = byId("panel").clientWidth - PANEL_PADDING;
+  const hasBaselines = charts.some((chart) => chart.lines.some((line) => line.baseline));
   return [
-    curves.length > 0 && faint("From its dev run. The dashed line is the baseline's."),
-    ...curves.map((curve) => curveChart(curve, width)),
-    scorerPicture(picture),
+    faint(["From its dev run.", hasBaselines && " Dashed lines are the baseline's."]),
+    charts.map((chart) => curveChart(chart, width)),
+    pictures.map(keptPicture),
+    notes.map((note) => html("p", { class: "caveat" }, note)),
   ];
 }
 
@@ -108,6 +116,7 @@ function areFilesFromLater(node, tab) {
   if (view.step === null) return false;
   const latest = stateAt(null).get(node.id);
   if (tab === "Diff") return node.code !== latest.code;
+  if (tab === "Plots") return node.run !== latest.run;
   if (!node.parent) return true;
   return node.attempts !== latest.attempts || ["pending", "running"].includes(node.kind);
 }
@@ -143,9 +152,24 @@ function drawMessage(node, tab, message) {
   redrawPanel(tab, [node.kind, message], () => [nodeHeading(node), faint(message)]);
 }
 
+// Plots may be megabytes, and change only with a run. So they aren't fetched at every update.
+async function fetchPlots(node) {
+  const runs = JSON.stringify([node.id, node.run, nodes.get("ROOT").run]);
+  if (lastPlots.runs !== runs) lastPlots = { runs, answer: fetchJson(`plots/${node.id}`) };
+  const asked = lastPlots;
+  const plots = await asked.answer;
+  if (!plots) asked.runs = null;
+  return plots;
+}
+
+function filesOf(node, tab) {
+  if (embeddedFiles) return embeddedFiles[node.id];
+  return tab === "Plots" ? fetchPlots(node) : fetchJson(`files/${node.id}`);
+}
+
 async function drawFiles(node, tab) {
   const requestedFor = subject;
-  const files = embeddedFiles ? embeddedFiles[node.id] : await fetchJson(`files/${node.id}`);
+  const files = await filesOf(node, tab);
   if (subject !== requestedFor) return;
 
   const name = tab.toLowerCase();
@@ -182,7 +206,8 @@ function drawPanel() {
   } else if (tab === "Node") {
     redrawPanel(tab, node, () => [nodeHeading(node), nodeContent(node)]);
   } else if (isFromLater) {
-    drawMessage(node, tab, `The ${tab.toLowerCase()} that is kept came later than this step.`);
+    const kept = tab === "Plots" ? "plots that are" : `${tab.toLowerCase()} that is`;
+    drawMessage(node, tab, `The ${kept} kept came later than this step.`);
   } else {
     if (isNewSubject && !embeddedFiles) drawMessage(node, tab, "Loading…");
     drawFiles(node, tab);
