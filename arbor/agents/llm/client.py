@@ -15,6 +15,7 @@ from arbor.agents.llm.catalog import Price
 from arbor.agents.llm.exchange import Exchange, Reply
 from arbor.agents.llm.failures import NoReply, OutputLimit, ProviderError, classify
 from arbor.agents.llm.models import Address, Model, Role, models_for
+from arbor.agents.llm.pictures import count_pictures, tokens_of_a_picture, without_pictures
 from arbor.agents.llm.transcript import Message
 from arbor.agents.llm.wire import for_the_wire, tools_for_the_wire
 from arbor.agents.roles import Meter
@@ -84,6 +85,12 @@ class Client:
         self._meter = meter or Unmetered()
         self._last_request_bytes = 0
         self._last_request_tokens = 0  # as the provider counted them
+        self._last_request_pictures = 0
+        self._refusing_pictures: set[Address] = set()
+
+    @property
+    def takes_pictures(self) -> bool:
+        return self.model.takes_pictures and self.model.address not in self._refusing_pictures
 
     def warn(self, text: str, activity: str = "") -> None:
         """Tell of an error that the conversation goes on after, and of what happens next."""
@@ -95,19 +102,29 @@ class Client:
         """Note that the next request does not extend the last one."""
         self._last_request_bytes = 0
         self._last_request_tokens = 0
+        self._last_request_pictures = 0
 
     def estimate_tokens(self, messages: list[Message], tools: Tools) -> int:
         """Estimate a request's input tokens, from the last request's count and what was added."""
-        added_bytes = _json_bytes(messages, tools) - self._last_request_bytes
-        return self._last_request_tokens + added_bytes // _BYTES_PER_TOKEN
+        added_bytes = _text_bytes(messages, tools) - self._last_request_bytes
+        for_pictures = self._picture_tokens(messages, counted=self._last_request_pictures)
+        return self._last_request_tokens + added_bytes // _BYTES_PER_TOKEN + for_pictures
 
     def _max_input_tokens(self, messages: list[Message], tools: Tools) -> int:
         """Return an upper bound on the input: no tokenizer makes more than one token of a byte."""
-        request_bytes = _json_bytes(messages, tools)
+        request_bytes = _text_bytes(messages, tools)
+        whole = request_bytes + self._picture_tokens(messages)
         added_bytes = request_bytes - self._last_request_bytes
         if added_bytes < 0:
-            return request_bytes
-        return min(request_bytes, self._last_request_tokens + added_bytes)
+            return whole
+        for_pictures = self._picture_tokens(messages, counted=self._last_request_pictures)
+        return min(whole, self._last_request_tokens + added_bytes + for_pictures)
+
+    def _picture_tokens(self, messages: list[Message], counted: int = 0) -> int:
+        """Return the most that the pictures cost, beyond those that the provider has counted."""
+        if not self.takes_pictures:
+            return 0
+        return max(0, count_pictures(messages) - counted) * tokens_of_a_picture(self.model.name)
 
     async def complete(self, messages: list[Message], tools: Tools) -> Reply:
         """Return the model's reply. If it keeps failing, the fallbacks are tried in turn."""
@@ -155,16 +172,25 @@ class Client:
         self.warn(f"A call is tried again. {error}", activity)
 
     async def _attempt(self, messages: list[Message], tools: Tools) -> Reply:
-        """Send a request with its highest cost reserved. A refused output limit is halved."""
+        """Send a request with its highest cost reserved.
+
+        A refused output limit is halved, and refused pictures are left out.
+        """
         model = self.model
-        max_input = self._max_input_tokens(messages, tools)
         while True:
+            if not self.takes_pictures:
+                messages = without_pictures(messages)
+            max_input = self._max_input_tokens(messages, tools)
             max_output = await self._wait_for_output_limit(max_input)
             max_cost = model.price.of(max_input, max_output) if model.price else 0
             try:
                 with self._meter.hold(max_input + max_output, max_cost):
                     return await self._send(messages, tools, self._output_limit(max_output))
             except ProviderError as error:
+                if error.blames_pictures and count_pictures(messages):
+                    self.warn(f"A call is tried again without its pictures. {error}")
+                    self._refusing_pictures.add(model.address)
+                    continue
                 if not error.wants_lower_limit:
                     raise
                 self.warn(f"A call is tried again with half the output limit. {error}")
@@ -245,7 +271,8 @@ class Client:
 
         for _ in range(exchange.requests):
             self._meter.charge(model.name, usage)
-        self._last_request_bytes = _json_bytes(messages, tools)
+        self._last_request_bytes = _text_bytes(messages, tools)
+        self._last_request_pictures = count_pictures(messages)
         self._last_request_tokens = usage.input_tokens
         return reply
 
@@ -290,6 +317,10 @@ class Client:
 
 def _json_bytes(*parts: Any) -> int:
     return len(json.dumps(parts, ensure_ascii=False).encode(errors="replace"))
+
+
+def _text_bytes(messages: list[Message], tools: Tools) -> int:
+    return _json_bytes(without_pictures(messages), tools)
 
 
 def _is_billed(exchange: Exchange, error: ArborError) -> bool:

@@ -60,6 +60,7 @@ _NO_CREDIT = re.compile(
     r"insufficient_quota|credit balance is too low|specified API usage limits|PerDay"
 )
 _OUTPUT_LIMIT = re.compile(r"max_(\w+_)?tokens|in the completion|maxOutputTokens", re.I)
+_PICTURES = re.compile(r"image|\bvision|multi.?modal", re.I)
 _REFUSED_SETTING = re.compile(
     r"not supported|unsupported|(unknown|unrecognized) (request )?(parameter|argument|field)"
     r"|invalid model|not a valid model|API.key",
@@ -105,6 +106,7 @@ class ProviderError(ArborError):
         self.is_timeout = status == HTTPStatus.REQUEST_TIMEOUT
         is_overloaded = "overloaded" in text.lower()
         self._is_busy = status in _BUSY_STATUSES or is_overloaded
+        self.blames_pictures = bool(_PICTURES.search(text)) and not self._is_busy
         is_client_error = HTTPStatus.BAD_REQUEST <= status < HTTPStatus.INTERNAL_SERVER_ERROR
         # The provider says so itself, even if it does that inside a stream.
         self.was_turned_away = is_overloaded or (is_client_error and not self.is_timeout)

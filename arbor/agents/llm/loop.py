@@ -9,6 +9,12 @@ from arbor.agents.llm import slips
 from arbor.agents.llm.connection import Connection
 from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.failures import Overflow
+from arbor.agents.llm.pictures import (
+    MAX_IN_CONTEXT,
+    Illustrated,
+    count_pictures,
+    tokens_of_a_picture,
+)
 from arbor.agents.llm.programs.client import ProgramClient
 from arbor.agents.llm.tools import AskAgain, BadCall, Tool, json_object, name_and_arguments
 from arbor.agents.llm.transcript import Message, Transcript
@@ -20,6 +26,7 @@ T = TypeVar("T")
 
 MAX_REPAIRS = 3  # of bad replies in a row
 _MAX_RESULT_CHARACTERS = 32_000
+_CHARACTERS_PER_TOKEN = 4
 _MAX_TOOL_NAME_LENGTH = 64
 _WARN_AT_TURNS_LEFT = (5, 1)
 _SUMMARIZED_STEP_CHARACTERS = 4000
@@ -184,7 +191,7 @@ class Agent(Generic[T]):
                 self._answer_call(call, "Accepted.", final=True)
                 self._answer_open_calls(f"Not run: {name} ended the work.")
                 return _Finished(result)
-            self._answer_call(call, result or "(nothing)")
+            self._give_result(call, result)
         return faults[-1] if len(faults) == len(calls) else ""
 
     async def _run_call(self, name: str, arguments_json: str) -> Any:
@@ -217,12 +224,16 @@ class Agent(Generic[T]):
                 await self._compact()
 
     def _should_compact(self, tokens: int) -> bool:
+        pictures = count_pictures(self.transcript.steps())
+        if pictures > MAX_IN_CONTEXT:
+            return True
         if tokens <= self._window * self._client.config.context.compact_threshold:
             return False
         # Where the standing instructions nearly fill the window, compacting at each turn would
         # gain nothing.
         removable = render("steps", steps=self.transcript.steps(), limit=_MAX_RESULT_CHARACTERS)
-        return len(removable) > self._window // 2
+        picture_tokens = pictures * tokens_of_a_picture(self._client.model.name)
+        return len(removable) + picture_tokens * _CHARACTERS_PER_TOKEN > self._window // 2
 
     async def _compact(self) -> None:
         """Start again from the brief and the model's own notes.
@@ -269,6 +280,15 @@ class Agent(Generic[T]):
     def _answer_open_calls(self, text: str) -> None:
         for call in self.transcript.unanswered():
             self._answer_call(call, text)
+
+    def _give_result(self, call: Message, result: str | Illustrated) -> None:
+        if not isinstance(result, Illustrated):
+            self._answer_call(call, result or "(nothing)")
+        elif result.pictures:
+            names = [self.transcript.keep_picture(picture) for picture in result.pictures]
+            self._answer_call(call, result.text, pictures=names)
+        else:
+            self._answer_call(call, result.text)
 
     def _answer_call(self, call: Message, text: str, **marks: Any) -> None:
         limit = min(_MAX_RESULT_CHARACTERS, self._client.model.window)

@@ -55,6 +55,7 @@ class Model:
     price: Price | None  # the highest rates that can apply
     own_price: bool  # the user gave the price, so litellm's bill is not used
     is_claude: bool
+    takes_pictures: bool
     missing_keys: list[str]  # variables, one of which must hold its API key
     warning: str  # that it is retired, or soon will be
     limit_option: str  # the name of the option that limits the output
@@ -196,6 +197,7 @@ def _make_model(config: Config, name: str, role_url: str | None) -> Model:
         price=user_price or table_price,
         own_price=user_price is not None,
         is_claude=is_claude,
+        takes_pictures=bool(facts.get("supports_vision") if llm.images is None else llm.images),
         missing_keys=missing_keys,
         warning="" if is_compatible_server else _retirement_warning(name, provider, facts),
         limit_option=limit_option,
@@ -218,6 +220,7 @@ def _program_as_model(config: Config, name: str, program: str) -> Model:
         price=None,
         own_price=False,
         is_claude=False,
+        takes_pictures=config.llm.images is not False,
         missing_keys=[],
         warning="",
         limit_option="",

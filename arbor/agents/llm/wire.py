@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from arbor.agents.llm.models import Model
+from arbor.agents.llm.pictures import data_url
 from arbor.agents.llm.transcript import Message
 
 _CHAT_KEYS = ("role", "content", "tool_calls", "tool_call_id")
@@ -17,17 +18,36 @@ def for_the_wire(messages: list[Message], model: Model, will_continue: bool) -> 
     `will_continue` says that a later request is likely to extend this one.
     """
     sent = []
-    for message in messages:
+    # The chat format has no images in a tool's result, so they follow a reply's last result.
+    has_images_in_results = model.provider == "anthropic" or "/responses/" in model.route
+    waiting: list[Message] = []
+    for message, following in pairwise([*messages, {"role": None}]):
         if message.get("model") == model.name:
             sent += _as_received(message)
-        else:
-            sent.append({key: message[key] for key in _CHAT_KEYS if key in message})
+            continue
+        sent.append({key: message[key] for key in _CHAT_KEYS if key in message})
+        images = [_image_part(picture) for picture in message.get("pictures", [])]
+        if images and has_images_in_results:
+            sent[-1]["content"] = [_text_part(message["content"]), *images]
+        elif images:
+            waiting += [_text_part(f"The images of call {message['tool_call_id']}:"), *images]
+        if waiting and following["role"] != "tool":
+            sent.append({"role": "user", "content": waiting})
+            waiting = []
     # Claude caches a prefix only where it is marked.
     if model.is_claude:
         sent[0]["cache_control"] = {"type": "ephemeral"}
         if will_continue:
             sent[-1]["cache_control"] = {"type": "ephemeral"}
     return sent
+
+
+def _text_part(text: str) -> Message:
+    return {"type": "text", "text": text}
+
+
+def _image_part(picture: bytes) -> Message:
+    return {"type": "image_url", "image_url": {"url": data_url(picture)}}
 
 
 def tools_for_the_wire(tools: list[dict[str, Any]], model: Model) -> list[dict[str, Any]]:

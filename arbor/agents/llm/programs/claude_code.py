@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.agents.llm.failures import Overflow
+from arbor.agents.llm.pictures import Illustrated, as_base64, format_of
 from arbor.agents.llm.programs.episode import NAMESPACE, Answer, Episode, Function
 from arbor.agents.llm.programs.process import NETWORK_VARIABLES, Event, ProgramBroke, inherited
 from arbor.agents.llm.tools import json_object
@@ -209,8 +210,12 @@ class ClaudeCodeEpisode(Episode):
         self._respond(event, result)
         return False
 
-    def _send_result(self, request: Event, text: str) -> None:
-        self._respond(request, {"content": [{"type": "text", "text": text}]})
+    def _send_result(self, request: Event, result: Illustrated) -> None:
+        content = [{"type": "text", "text": result.text}]
+        for picture in result.pictures:
+            media_type = f"image/{format_of(picture)}"
+            content.append({"type": "image", "data": as_base64(picture), "mimeType": media_type})
+        self._respond(request, {"content": content})
 
     def _respond(self, request: Event, result: Event) -> None:
         id = request["request"]["message"].get("id")

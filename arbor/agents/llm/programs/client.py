@@ -7,6 +7,12 @@ from typing import Any
 from arbor.agents.llm.client import Unmetered
 from arbor.agents.llm.exchange import Reply
 from arbor.agents.llm.models import Role, model_for
+from arbor.agents.llm.pictures import (
+    Illustrated,
+    count_pictures,
+    tokens_of_a_picture,
+    without_pictures,
+)
 from arbor.agents.llm.programs.claude_code import ClaudeCodeEpisode
 from arbor.agents.llm.programs.codex import CodexEpisode
 from arbor.agents.llm.programs.episode import Answer, Episode, NotSignedIn
@@ -48,6 +54,7 @@ class ProgramClient:
     ) -> None:
         self.config = config
         self.model = model_for(config, role)
+        self.takes_pictures = self.model.takes_pictures
         self.redact = redact or Secrets.of(config)
         self.act = act or (lambda text: None)
         self._meter = meter or Unmetered()
@@ -73,7 +80,9 @@ class ProgramClient:
     def estimate_tokens(self, messages: list[Message], tools: list[dict[str, Any]]) -> int:
         """Estimate a request's input tokens, from the last count and what was added."""
         added = messages[self._known_messages :] if self._known_messages else [*messages, *tools]
-        return self._known_tokens + len(json.dumps(added)) // _BYTES_PER_TOKEN
+        for_text = len(json.dumps(without_pictures(added))) // _BYTES_PER_TOKEN
+        for_pictures = count_pictures(added) * tokens_of_a_picture(self.model.name)
+        return self._known_tokens + for_text + for_pictures
 
     async def complete(self, messages: list[Message], tools: list[dict[str, Any]]) -> Reply:
         """Return the model's reply. A usage limit is waited out."""
@@ -133,7 +142,7 @@ class ProgramClient:
             return self._episode
 
         await self.close()
-        system, brief, *steps = messages
+        system, brief, *steps = without_pictures(messages)
         prompt = brief["content"]
         if steps:
             prompt = render("so_far", brief=prompt, steps=steps, limit=_MAX_STEP_CHARACTERS)
@@ -152,7 +161,7 @@ class ProgramClient:
         return Reply(message, cut_off=answer.cut_off, refusal=answer.refusal)
 
 
-def _results_for(calls: list[str], added: list[Message]) -> dict[str, str]:
+def _results_for(calls: list[str], added: list[Message]) -> dict[str, Illustrated]:
     """Return the calls' results by id, or none if the conversation has moved on in another way.
 
     A remark of Arbor's, such as how many turns are left, goes at the end of the last result.
@@ -160,9 +169,12 @@ def _results_for(calls: list[str], added: list[Message]) -> dict[str, str]:
     results = {}
     for message in added:
         if message["role"] == "tool":
-            results[message["tool_call_id"]] = message["content"]
+            pictures = message.get("pictures", [])
+            results[message["tool_call_id"]] = Illustrated(message["content"], pictures)
         elif list(results) != calls or not calls or "opens" in message:
             return {}
         else:
-            results[calls[-1]] += f"\n\n[From Arbor] {message['content']}"
+            last = results[calls[-1]]
+            text = f"{last.text}\n\n[From Arbor] {message['content']}"
+            results[calls[-1]] = Illustrated(text, last.pictures)
     return results if list(results) == calls else {}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from arbor.agents.llm.failures import Overflow
+from arbor.agents.llm.pictures import Illustrated, data_url
 from arbor.agents.llm.programs.episode import NAMESPACE, Episode, Function
 from arbor.agents.llm.programs.process import Event, ProgramBroke, inherited
 from arbor.agents.usage_limits import limit_error
@@ -193,9 +194,12 @@ class CodexEpisode(Episode):
             raise ArborError(f"{self.title} failed: {words}")
         raise ProgramBroke(words)
 
-    def _send_result(self, request: Event, text: str) -> None:
-        result = {"contentItems": [{"type": "inputText", "text": text}], "success": True}
-        self._process.send({"id": request["id"], "result": result})
+    def _send_result(self, request: Event, result: Illustrated) -> None:
+        items = [{"type": "inputText", "text": result.text}]
+        for picture in result.pictures:
+            items.append({"type": "inputImage", "imageUrl": data_url(picture)})
+        answer = {"contentItems": items, "success": True}
+        self._process.send({"id": request["id"], "result": answer})
 
 
 def _namespace(tools: list[Function]) -> Event:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from arbor.agents.llm.pictures import Illustrated
 from arbor.agents.llm.programs.process import TMP, Event, ProgramBroke, SealedProcess
 from arbor.agents.llm.transcript import Message
 from arbor.config import Config
@@ -64,7 +65,7 @@ class Episode(ABC):
         self._process = SealedProcess(config, self._folder)
         self._answer = Answer()  # the one that is arriving
         self._requests: dict[str, Event] = {}  # for the results of calls, by the call's id
-        self._results: dict[str, str] = {}  # those that it has not asked for yet
+        self._results: dict[str, Illustrated] = {}  # those that it has not asked for yet
         self._was_given_results = False
 
     @classmethod
@@ -87,7 +88,7 @@ class Episode(ABC):
         """Take in what the program has printed. Return whether the answer is now whole."""
 
     @abstractmethod
-    def _send_result(self, request: Event, text: str) -> None:
+    def _send_result(self, request: Event, result: Illustrated) -> None:
         """Answer the program's request for the result of a call."""
 
     async def next_answer(self) -> Answer:
@@ -108,7 +109,7 @@ class Episode(ABC):
                 self._answer.is_astray = self._was_given_results and has_missed_results
                 return self._answer
 
-    def give_results(self, results: dict[str, str]) -> None:
+    def give_results(self, results: dict[str, Illustrated]) -> None:
         """Hand over the results of the last reply's calls, by their ids."""
         self._results = dict(results)
         self._was_given_results = True
