@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from arbor.agents.usage_limits import Wait
+from arbor.curves import Plots
 from arbor.tree import AgentView, Choices, Usage
 
 
@@ -88,6 +89,9 @@ class Workspace(WritableFiles, Protocol):
         Each repeat has a seed of its own.
         """
 
+    def evaluated_plots(self) -> tuple[Plots, Plots]:
+        """Return the plots of the last `evaluate`, and those of the code before the edits."""
+
 
 @dataclass(frozen=True)
 class AgentContext:
@@ -152,6 +156,9 @@ class StudyHistory(Protocol):
 
     def dev_log(self, node: str) -> str:
         """Return the output of a node's dev evaluation."""
+
+    def plots(self, node: str) -> Plots:
+        """Return the curves and pictures of a node's dev evaluation."""
 
     def examples(self, node: str, most: int) -> str:
         """Describe the dev examples that a node won, lost and still fails.

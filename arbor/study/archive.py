@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from arbor.agents.roles import Files, Output, Plan, StudyHistory
+from arbor.curves import Plots, plots_of_run, scorers_picture
 from arbor.errors import ArborError
 from arbor.lab import LOG, excerpt, in_thread
 from arbor.lab.checkouts.files import CheckoutFiles
@@ -46,6 +47,18 @@ class StudyRecords:
         if not log.exists():
             return ""
         return _PER_EXAMPLE.sub(r"\1{...}", excerpt(log, 90_000)).strip()
+
+    def plots(self, node: str) -> Plots:
+        return self.plots_of(self._tree.node(node).last_dev_run)
+
+    def plots_of(self, run: Measurement | None) -> Plots:
+        """Return what agents may see of a dev run's curves and pictures."""
+        run_files = self._session.run_files
+        plots = plots_of_run(run_files, run, "agents")
+        picture = None if self._tree.config.task.answers else scorers_picture(run_files, run)
+        if not picture or any(kept.content == picture.content for kept in plots.pictures):
+            return plots
+        return plots.model_copy(update={"pictures": [picture, *plots.pictures]})
 
     def examples(self, node: str, most: int) -> str:
         """Describe the dev examples on which a node differs most from its base."""

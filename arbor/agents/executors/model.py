@@ -16,6 +16,7 @@ from arbor.agents.llm import (
 )
 from arbor.agents.llm.file_tools import outline, read_tool, write_tools
 from arbor.agents.observe import distinct_insights, nearest_pruned, task_facts
+from arbor.agents.plots.tools import executor_plot_tools
 from arbor.agents.roles import AgentContext, Assignment, CutShort, Workspace
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.templates import render
@@ -77,13 +78,14 @@ class ModelExecutor:
     def _make_agent(
         self, context: AgentContext, workspace: Workspace, transcript: Transcript
     ) -> Agent[str]:
+        client = connect_in_study(self._config, "executor", context)
         tools = [
             *_work_tools(workspace),
             read_tool(workspace),
             *write_tools(workspace),
             *skill_tools(self._skills),
+            *executor_plot_tools(workspace, client),
         ]
-        client = connect_in_study(self._config, "executor", context)
         rules = _rules(self._config, context, self._skills)
         return Agent(client, rules, tools, _finish_tool(workspace), transcript)
 

@@ -13,6 +13,7 @@ from arbor.agents.llm.connection import Connection, connect_in_study
 from arbor.agents.llm.file_tools import outline, read_tool, search_tool
 from arbor.agents.lookup import node_tools
 from arbor.agents.observe import Level, levels_above, overview, task_facts
+from arbor.agents.plots.tools import strategist_plot_tools
 from arbor.agents.roles import AgentContext, Archive, Outlook, Plan, Reflection
 from arbor.agents.skills import Skill, skill_tools
 from arbor.agents.strategists.decisions import plan_tool, reflect_tool
@@ -62,16 +63,18 @@ class ModelStrategist:
             max_depth=config.coordinator.max_depth,
             insights=insights,
         )
+        client = self._client(context)
         tools = [
             read_tool(files),
             search_tool(files),
             *node_tools(view, archive, insights),
             *skill_tools(self._skills),
             _look_tool(archive),
+            *strategist_plot_tools(archive, client),
         ]
         finish = plan_tool(archive, outlook, max_ideas, is_busy)
         transcript = self._new_transcript(context.folder, "ideate")
-        agent = Agent(self._client(context), system, tools, finish, transcript)
+        agent = Agent(client, system, tools, finish, transcript)
 
         prompt = render(
             "ideate",

@@ -9,6 +9,7 @@ from typing import Any
 from arbor.agents.executors.model import brief_with_rules
 from arbor.agents.roles import Assignment, Output
 from arbor.config import Config
+from arbor.curves import Plots
 from arbor.errors import UsageError
 from arbor.gate.rule import violations
 from arbor.gate.statistics import is_close
@@ -46,6 +47,7 @@ class NodeWorkspace:
         self._budget = budget
         self._slots = slots
         self._archive = access.archive()
+        self._last_run: Measurement | None = None  # of `evaluate`
         self.worktree = worktree
         self.context = access.context("executor", node.id)
         tools, notes = access.toolbox()
@@ -115,6 +117,7 @@ class NodeWorkspace:
             return "A person measures this task once you finish, so there is no score now."
 
         run, problem = await self._scoring.screen(self._node, snapshot.code)
+        self._last_run = run
         lines = [f"Left out of the commit: {note}." for note in snapshot.left_out[:_MOST_LISTED]]
         if problem:
             return "\n".join([f"No score: {problem}", *lines])
@@ -127,6 +130,13 @@ class NodeWorkspace:
         lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
         lines.append(f"It took {run.seconds:.1f} s. Last lines:\n{self._archive.log(run)[-3000:]}")
         return "\n".join(lines)
+
+    def evaluated_plots(self) -> tuple[Plots, Plots]:
+        """Return the plots of the last `evaluate`, and those of the code before the edits."""
+        if not self._last_run:
+            raise UsageError("Call `evaluate` first. Unchanged code isn't rerun.")
+        base = self._tree.started_from(self._node)
+        return self._archive.plots_of(self._last_run), self._archive.plots(base.id)
 
     def _against_base(self, run: Measurement, base: Node) -> list[str]:
         whose = "Trunk, when it was measured"
