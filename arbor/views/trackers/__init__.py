@@ -1,0 +1,1 @@
+"""Shows a study in an experiment tracker: MLflow or Weights & Biases."""
