@@ -27,6 +27,14 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT_NUMBER, list("-+0123456789"))
 
 
+class BadParams(UsageError):
+    """A params file can't be used. The cure is for the user, who has set `task.space`."""
+
+    def __init__(self, problem: str, cure: str) -> None:
+        super().__init__(f"{problem} {cure}")
+        self.problem = problem
+
+
 class ParamsFile:
     """A YAML or JSON file.
 
@@ -44,8 +52,8 @@ class ParamsFile:
         except (yaml.YAMLError, RecursionError) as error:
             message = str(error).replace('in "<unicode string>",', "at")
             problem = one_line(message, _MAX_ERROR_CHARS)
-            raise UsageError(
-                f"{name} is not valid YAML or JSON: {problem}. Mend it, and commit."
+            raise BadParams(
+                f"{name} is not valid YAML or JSON: {problem}.", "Mend it, and commit."
             ) from None
 
     @classmethod
@@ -88,17 +96,17 @@ class ParamsFile:
     def _scalar_node(self, key: str) -> yaml.ScalarNode:
         nodes = _find_nodes(self._root, key)
         if not nodes:
-            raise UsageError(
-                f"{self.name} has no key {key}. "
-                "Add it there and commit, or take it out of task.space."
+            raise BadParams(
+                f"{self.name} has no key {key}.",
+                "Add it there and commit, or take it out of task.space.",
             )
         if len(nodes) > 1:
-            raise UsageError(f"{self.name} sets {key} more than once. Keep one, and commit.")
+            raise BadParams(f"{self.name} sets {key} more than once.", "Keep one, and commit.")
         node = nodes[0]
         if not isinstance(node, yaml.ScalarNode) or node.style in _BLOCK_STYLES:
-            raise UsageError(
-                f"{key} in {self.name} is a list or a block. "
-                "task.space takes keys of single values."
+            raise BadParams(
+                f"{key} in {self.name} is a list or a block.",
+                "task.space takes keys of single values.",
             )
         return node
 
@@ -148,7 +156,7 @@ def read_params_text(name: str, path: Path) -> str:
             "Commit it, or set task.params_file."
         ) from None
     except UnicodeDecodeError:
-        raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8, and commit.") from None
+        raise BadParams(f"{name} is not UTF-8 text.", "Save it as UTF-8, and commit.") from None
 
 
 def _find_nodes(parent: yaml.Node | None, key: str) -> list[yaml.Node]:
