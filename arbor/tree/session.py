@@ -78,14 +78,19 @@ class Session:
         return self.reader().catch_up()
 
 
+def session_folders(cwd: Path, holding: str) -> list[Path]:
+    """Return the studies' folders that hold a file of this name, the latest written last."""
+    top = next((folder for folder in [cwd, *cwd.parents] if (folder / ".git").exists()), cwd)
+    pattern = f"{SESSIONS}/*/{holding}"
+    files = {*top.glob(pattern), *cwd.glob(pattern), *cwd.glob(f"{BUNDLED_WORK}/*/{pattern}")}
+    return [file.parent for file in sorted(files, key=lambda path: path.stat().st_mtime)]
+
+
 def list_sessions(cwd: Path) -> list[Session]:
     """Return the studies of this repository and of the bundled tasks run from it, latest last."""
-    top = next((folder for folder in [cwd, *cwd.parents] if (folder / ".git").exists()), cwd)
-    pattern = f"{SESSIONS}/*/events.jsonl"
-    journals = {*top.glob(pattern), *cwd.glob(pattern), *cwd.glob(f"{BUNDLED_WORK}/*/{pattern}")}
     sessions = []
-    for journal in sorted(journals, key=lambda path: path.stat().st_mtime):
-        session = Session(journal.parent)
+    for folder in session_folders(cwd, holding="events.jsonl"):
+        session = Session(folder)
         if session.has_started and not session.name.startswith(PASSING):
             sessions.append(session)
     return sessions

@@ -50,18 +50,18 @@ def _model_variables(config: Config) -> dict[str, str]:
     return {name: value for name, value in offered.items() if value and name in config.task.env}
 
 
-def _key_variables(model: str, names: Iterable[str]) -> set[str]:
+def key_variables(model: str, names: Iterable[str]) -> set[str]:
     """Return the names of the variables in which litellm finds a model's key."""
-    prefix = _key_prefix(model.partition("/")[0]).replace("_", "_?")
-    pattern = rf"(?i)({prefix})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
+    pattern = rf"(?i)({key_prefix(model)})_(\w+_)?(KEY|KEY_ID|TOKEN|CREDENTIALS)(_BEDROCK)?"
     return {name for name in names if re.fullmatch(pattern, name) and "ADMIN" not in name}
 
 
-def _key_prefix(provider: str) -> str:
-    for pattern, prefix in _KEY_PREFIXES.items():
-        if re.match(pattern, provider):
-            return prefix
-    return re.escape(provider)
+def key_prefix(model: str) -> str:
+    """Return a pattern for how the variables of a model's provider start."""
+    provider = model.partition("/")[0]
+    prefixes = [prefix for pattern, prefix in _KEY_PREFIXES.items() if re.match(pattern, provider)]
+    prefix = prefixes[0] if prefixes else re.escape(provider)
+    return prefix.replace("_", "_?")
 
 
 def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dict[str, str]:
@@ -69,7 +69,7 @@ def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dic
     everything = trusted_environment(config)
     named = {*config.task.env, *config.task.vars}
     if "ARBOR_LLM_API_KEY" in named and not config.llm.api_key:
-        named |= _key_variables(config.llm.model or "", everything)
+        named |= key_variables(config.llm.model or "", everything)
     kept = {}
     for name, value in everything.items():
         is_secret = looks_secret(name) or value in secrets.values

@@ -15,11 +15,21 @@ from arbor.errors import UsageError
 from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
 from arbor.text import REDACTED, each_text
-from arbor.tree import Tree, upgrade
+from arbor.tree import SESSIONS, Tree, upgrade
+from arbor.tree.whereabouts import Whereabouts
 
 
 def check_is_ours(tree: Tree) -> None:
-    """Refuse a study that was pulled."""
+    """Refuse a study that was pulled, or that was last run on a host."""
+    check_was_not_pulled(tree)
+    if stay := Whereabouts.of(Path(tree.repo, SESSIONS, tree.run)).current:
+        raise UsageError(
+            f"Study {tree.run} is on {stay.host}. `arbor run --resume` goes on there, "
+            "and --here brings it to this machine."
+        )
+
+
+def check_was_not_pulled(tree: Tree) -> None:
     if source := tree.started.pulled_from:
         raise UsageError(
             f"Study {tree.run} was pulled from {source}, so it can only be read and verified."
