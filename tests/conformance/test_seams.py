@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
+import uuid
 from contextlib import closing
 
 import pytest
@@ -32,10 +34,14 @@ def open_lab(project):
     home = project.session().path
     home.mkdir(parents=True)
     base = project.git("rev-parse", "HEAD")
-    return Lab(config, project.path, base, [], home, "seams", RunFiles(home / "evals"))
+    return Lab(config, project.path, base, [], home, uuid.uuid4().hex, RunFiles(home / "evals"))
 
 
-@pytest.fixture(params=["real", "twin"])
+# tests/lab/test_ray.py runs this file again, on the head of a cluster.
+RAY_ADDRESS = os.environ.get("ARBOR_TEST_RAY_ADDRESS")
+
+
+@pytest.fixture(params=["on_ray"] if RAY_ADDRESS else ["real", "twin"])
 def lab(request, tmp_path, monkeypatch):
     if request.param == "twin":
         twins.install(monkeypatch)
@@ -45,6 +51,7 @@ def lab(request, tmp_path, monkeypatch):
         | {"src/before.sh": ""},
         ignored={"data.txt": "50"},
         budget={"stages": {"smoke": {"timeout": 2}}},
+        compute={"kind": "ray", "address": RAY_ADDRESS} if RAY_ADDRESS else {},
     )
     with closing(open_lab(project)) as lab:
         yield lab

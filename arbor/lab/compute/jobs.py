@@ -70,8 +70,8 @@ class Compute(Protocol):
     def cancel(self, handle: str) -> None: ...
 
 
-class Cluster(Compute, Protocol):
-    """A `Compute` whose jobs run on other machines, and outlive this process."""
+class Cluster(Protocol):
+    """Other machines, whose jobs outlive this process."""
 
     def cancel_all(self) -> None:
         """End each of the study's jobs, whichever process submitted it."""

@@ -6,6 +6,7 @@ from arbor.config import Config
 from arbor.lab.compute.gpus import Gpus, visible_gpus
 from arbor.lab.compute.jobs import Cluster, Compute
 from arbor.lab.compute.local import LocalCompute
+from arbor.lab.compute.ray import RayCluster
 from arbor.lab.compute.slots import Slots
 from arbor.lab.compute.slurm import SlurmCompute
 
@@ -17,6 +18,8 @@ def open_cluster(config: Config, study_id: str) -> Cluster | None:
             return None
         case "slurm":
             return SlurmCompute(config, study_id)
+        case "ray":
+            return RayCluster(config, study_id)
         case unknown:
             assert_never(unknown)
 
@@ -27,12 +30,16 @@ class Machines:
     A cluster runs the evaluations and the executors' long commands. All else runs on this machine.
     """
 
-    def __init__(self, config: Config, study_id: str) -> None:
+    def __init__(self, config: Config, study_id: str, is_worker: bool = False) -> None:
+        """A cluster's own worker runs everything itself."""
         self._study_id = study_id
         self._local: LocalCompute | None = None
-        self.cluster = open_cluster(config, study_id)
+        self.cluster = None if is_worker else open_cluster(config, study_id)
+        # The cluster again, by whether it shares this machine's files or is sent copies.
+        self.sharing_files = self.cluster if isinstance(self.cluster, SlurmCompute) else None
+        self.ray = self.cluster if isinstance(self.cluster, RayCluster) else None
         parallel = config.coordinator.parallel
-        if self.cluster:
+        if self.cluster or is_worker:
             self.slots = Slots(parallel, Gpus())  # the cluster gives out the GPUs
         else:
             self.slots = Slots(parallel, visible_gpus(), config.compute.gpus_per_slot)
@@ -46,7 +53,7 @@ class Machines:
 
     @property
     def for_evaluations(self) -> Compute:
-        return self.cluster or self.local
+        return self.sharing_files or self.local
 
     def close(self) -> None:
         if self._local:

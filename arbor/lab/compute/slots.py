@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 
 from arbor.errors import UsageError
@@ -11,6 +11,8 @@ from arbor.lab.compute.gpus import Gpus
 
 # The slot of the running task, if it has one.
 _held: ContextVar[int | None] = ContextVar("slot", default=None)
+# The variables that show it the GPUs that a cluster has granted it, in place of a slot's.
+_granted: ContextVar[dict[str, str] | None] = ContextVar("granted", default=None)
 
 
 class Slots:
@@ -39,7 +41,7 @@ class Slots:
     @asynccontextmanager
     async def hold(self, slot: int | None = None) -> AsyncIterator[None]:
         """Wait for a slot, unless this task has one or brings one, and keep it meanwhile."""
-        if _held.get() is not None:
+        if _held.get() is not None or _granted.get() is not None:
             yield
             return
         if slot is None:
@@ -50,6 +52,15 @@ class Slots:
         finally:
             _held.reset(token)
             self._release(slot)
+
+    @contextmanager
+    def granted(self, variables: dict[str, str]) -> Iterator[None]:
+        """Let this task work without a slot, on what a cluster has given it."""
+        token = _granted.set(variables)
+        try:
+            yield
+        finally:
+            _granted.reset(token)
 
     async def _wait_for_slot(self) -> int:
         if self.free:
@@ -69,6 +80,9 @@ class Slots:
 
     def env(self) -> dict[str, str]:
         """Return the variables that show a command the GPUs of this task's slot."""
+        granted = _granted.get()
+        if granted is not None:
+            return granted
         names = self._gpus.names
         if not names:
             return {}

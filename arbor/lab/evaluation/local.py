@@ -72,7 +72,7 @@ class LocalEvaluator:
     async def survey(self, sharing: Sharing) -> Mapping[str, object]:
         project = self.project
         boundaries = self.seal.boundaries
-        self._share(sharing)
+        self.share(sharing)
         marks = await in_thread(
             fingerprint,
             project.inputs,
@@ -102,13 +102,13 @@ class LocalEvaluator:
         return Checkpoints.of(self.config, request, folder)
 
     async def _run_to_an_end(self, request: Request, tracker: JobTracker) -> Result:
-        self._share(request.sharing)
+        self.share(request.sharing)
         folders = _Folders(
             self.work.path / "evals" / request.key, bool(self.config.task.eval.outputs)
         )
         slots = self.machines.slots
         # On a cluster, such a job gets a machine to itself.
-        alone = self.config.task.eval.exclusive and not self.machines.cluster
+        alone = self.config.task.eval.exclusive and not self.machines.sharing_files
         async with slots.hold(), slots.command(alone):
             outcome = await self._run_job(request, folders, tracker)
         jobs.raise_if_broken(outcome)
@@ -116,7 +116,8 @@ class LocalEvaluator:
         await in_thread(self._discard, folders)
         return result
 
-    def _share(self, sharing: Sharing) -> None:
+    def share(self, sharing: Sharing) -> None:
+        """Choose the inputs that commands get."""
         if sharing != self.project.inputs.sharing:
             self.project.inputs.share(sharing)
 

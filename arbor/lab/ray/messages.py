@@ -1,0 +1,90 @@
+"""What a study and its workers tell each other. Only Arbor's own code makes these."""
+
+from dataclasses import dataclass, field
+
+from arbor.config import Config
+from arbor.lab.evaluation.evaluator import Request, Result
+from arbor.lab.ray.files import Listing
+from arbor.tree import Protected, Sharing
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The settings under which a worker runs commands."""
+
+    config: Config
+    variables: dict[str, str] = field(repr=False)  # of `task.env`. They stay in memory
+
+
+@dataclass(frozen=True)
+class Fitness:
+    """What a worker says of its machine, before it is sent anything of the project."""
+
+    problem: str = ""  # why it can take no job
+    sandbox: str = ""
+    packages: list[str] = field(default_factory=list)  # Python's, each with its version
+
+
+@dataclass(frozen=True)
+class Base:
+    """The user's commit, from which a worker makes its copy of the repository."""
+
+    folder_name: str
+    commit: str
+    tags: dict[str, str]
+    shallow: str  # the text of git's file of that name
+    private_files: list[str]
+    protected: Protected
+
+
+@dataclass(frozen=True)
+class Data:
+    """The user's files outside git."""
+
+    listing: Listing
+    sharing: Sharing
+    folders: list[str]  # empty ones that a script may count on
+
+
+@dataclass(frozen=True)
+class Command:
+    """An executor's command, with the folders that it works in."""
+
+    worktree: str  # its name
+    text: str
+    stdin: str
+    timeout: float
+    variables: dict[str, str]
+    seen_at: str  # where the executor takes its worktree to be
+    folders: dict[str, Listing]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # the same work has the same name, so a resumed study finds it
+    commit: str
+    work: Request | Command
+    artifacts: Listing  # the files of the DVC cache that the commit points to
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a job is given where it runs."""
+
+    variables: dict[str, str]  # those that show it its CPUs and GPUs
+    closed_hosts: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    result: Result
+    files: Listing  # the run's folder
+    outputs: Listing  # what it added to the DVC cache
+
+
+@dataclass(frozen=True)
+class Commanded:
+    exit_code: int | None
+    why_stopped: str
+    folders: dict[str, Listing]  # as the command left them
+    log: Listing
