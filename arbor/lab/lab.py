@@ -17,6 +17,9 @@ from arbor.lab.dvc.runner import DvcRunner
 from arbor.lab.dvc.store import ExperimentStore
 from arbor.lab.evaluation.evaluator import Evaluator
 from arbor.lab.evaluation.local import LocalEvaluator
+from arbor.lab.ray.commands import RayCommands
+from arbor.lab.ray.dispatch import Dispatcher
+from arbor.lab.ray.evaluator import RayEvaluator
 from arbor.lab.repo import trial_data
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.choice import choose_sandbox
@@ -54,8 +57,13 @@ class Lab:
         self.seal = Seal(config, self.project, sandbox, study_id, home, self.work.path)
 
         self._resources = ExitStack()
-        self.machines = Machines(config, study_id)
-        reuse = not self.machines.cluster  # NFS may tell of a file's change only a minute later
+        self.machines = self._make_machines(study_id)
+        self._ray: Dispatcher | None = None
+        if self.machines.ray:
+            self._ray = Dispatcher(config, self.project, self.seal, self.machines.ray, self.work)
+            self._resources.callback(self._ray.close, home)
+        # NFS may tell of a file's change only a minute later.
+        reuse = not self.machines.sharing_files
         self.checkouts = Checkouts(self.project, self.seal, self.work.path, reuse)
         self.dvc = DvcRunner(self.machines, self.work, self.seal.env)
         for part in (self.checkouts, self.dvc, self.machines):
@@ -72,12 +80,16 @@ class Lab:
             self.artifacts,
             self.work,
             home,
+            RayCommands(self.project, self._ray) if self._ray else None,
         )
         self.evaluator = self._make_evaluator()
         self.experiments = self._make_experiments()
 
+    def _make_machines(self, study_id: str) -> Machines:
+        return Machines(self.config, study_id)
+
     def _make_evaluator(self) -> Evaluator:
-        return LocalEvaluator(
+        local = LocalEvaluator(
             self.config,
             self.project,
             self.seal,
@@ -87,6 +99,9 @@ class Lab:
             self.work,
             self.run_files,
         )
+        if self._ray and not self.config.task.eval.manual:
+            return RayEvaluator(local, self._ray)
+        return local
 
     def _make_experiments(self) -> ExperimentStore:
         project = self.project

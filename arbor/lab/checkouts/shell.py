@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from arbor.config import Config
 from arbor.lab import untrusted
@@ -23,6 +24,7 @@ _OUTPUT_LIMIT = 24_000  # characters
 _VARIABLE_LIMIT = 30_000
 _PACKAGES = ".arbor-deps"
 _CHECKPOINTS = ".arbor-checkpoints"  # in a command's /tmp
+STOPPED = "a command was stopped: "  # the reason follows
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,34 @@ class Place:
     toolbox: Path | None  # what executors leave for each other
 
 
+class RemoteCommands(Protocol):
+    """Runs long commands on machines that share no files with this one."""
+
+    async def run(
+        self,
+        place: Place,
+        start: str,
+        text: str,
+        variables: dict[str, str],
+        log: Path,
+        stdin: str,
+        timeout: float,
+        on_queued: Callable[[float], None],
+    ) -> int | None:
+        """Run a command on a copy of the worktree, and make its changes in the worktree itself."""
+
+
 class Shell:
     def __init__(
-        self, config: Config, seal: Seal, checkouts: Checkouts, machines: Machines, place: Place
+        self,
+        config: Config,
+        seal: Seal,
+        checkouts: Checkouts,
+        machines: Machines,
+        place: Place,
+        remote: RemoteCommands | None = None,
     ) -> None:
+        self._remote = remote
         self._config = config
         self._seal = seal
         self._checkouts = checkouts
@@ -48,8 +74,8 @@ class Shell:
         self._place = place
         self._stopped = place.home / "state.stopped"
         self._long_commands: LongCommands | None = None
-        if machines.cluster:
-            self._long_commands = LongCommands(machines.cluster, place.home / "job")
+        if machines.sharing_files:
+            self._long_commands = LongCommands(machines.sharing_files, place.home / "job")
 
     @property
     def why_stopped(self) -> str:
@@ -59,6 +85,7 @@ class Shell:
     async def run(
         self,
         command: str,
+        start: str,
         *,
         timeout: float | None = None,
         stdin: str = "",
@@ -68,8 +95,8 @@ class Shell:
     ) -> tuple[int | None, str]:
         """Return the exit code, which is None at the time limit, and what the command printed.
 
-        `login` lets the executor's own keys and files through. With `on_queued`, the command goes
-        to the cluster, if there is one.
+        `start` is the commit that the worktree began from. `login` lets the executor's own keys
+        and files through. With `on_queued`, the command goes to the cluster, if there is one.
         """
         access = self._access(login)
         self._ready_checkout(access)
@@ -82,11 +109,15 @@ class Shell:
                 exit_code, log = await self._long_commands.run(
                     sealed, variables, log, stdin, timeout, on_queued
                 )
+            elif self._remote and on_queued and timeout and not login:
+                exit_code = await self._remote.run(
+                    self._place, start, command, env or {}, log, stdin, timeout, on_queued
+                )
             else:
                 async with self._slots.command():
                     exit_code = await sealed.run(variables, log, self._seal.secrets, stdin, timeout)
         except Exhausted as reason:
-            self._stopped.write_text(f"a command was stopped: {reason}", encoding="utf-8")
+            self._stopped.write_text(f"{STOPPED}{reason}", encoding="utf-8")
             ending = f"arbor: {self.why_stopped}. The experiment has failed."
             return 1, f"{excerpt(log, _OUTPUT_LIMIT)}\n{ending}"
         finally:  # the next command may run other code, which must not go on from these

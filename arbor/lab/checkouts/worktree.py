@@ -15,7 +15,7 @@ from arbor.lab import untrusted
 from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.checkouts import Checkouts
 from arbor.lab.checkouts.files import CheckoutFiles
-from arbor.lab.checkouts.shell import Place, Shell
+from arbor.lab.checkouts.shell import Place, RemoteCommands, Shell
 from arbor.lab.checkouts.snapshot import Committer, Snapshot, generated_files
 from arbor.lab.compute.machines import Machines
 from arbor.lab.compute.processes import in_thread
@@ -54,6 +54,7 @@ class Worktrees:
     artifacts: Artifacts
     work: WorkFolder
     home: Path  # the study's folder, which gets the logs
+    remote: RemoteCommands | None = None
 
     @property
     def toolbox(self) -> Path:
@@ -65,9 +66,12 @@ class Worktrees:
 
     def get(self, name: str, has_toolbox: bool = False) -> "Worktree":
         """Return a worktree, which may be open from an earlier process, or not exist yet."""
+        return self.at(self.place(name, has_toolbox))
+
+    def place(self, name: str, has_toolbox: bool = False) -> Place:
         folder = self.folder(name)
         root = folder / f"{self.home.name}-n{name}"  # git names its record after the folder
-        place = Place(
+        return Place(
             name=name,
             root=root,
             home=folder,
@@ -75,7 +79,9 @@ class Worktrees:
             logs=self.home / "nodes" / name / "commands",
             toolbox=self.toolbox if has_toolbox else None,
         )
-        shell = Shell(self.config, self.seal, self.checkouts, self.machines, place)
+
+    def at(self, place: Place) -> "Worktree":
+        shell = Shell(self.config, self.seal, self.checkouts, self.machines, place, self.remote)
         return Worktree(
             self.project, self.seal, self.checkouts, self.artifacts, self.work, place, shell
         )
@@ -235,7 +241,7 @@ class Worktree(CheckoutFiles):
         """Run a command in the sandbox. `Shell.run` describes the options and the result."""
         self._renew_git_if_moved()
         try:
-            return await self._shell.run(command, **options)
+            return await self._shell.run(command, self._read_state("parents")[0], **options)
         finally:
             self._point_to(self._git_record)
 
