@@ -60,12 +60,14 @@ def read_picture(path: str, content: bytes) -> Picture | None:
     return None
 
 
-def read_curves(files: Mapping[str, bytes], most_points: int = MAX_POINTS) -> Plots:
+def read_curves(
+    files: Mapping[str, bytes], most_points: int = MAX_POINTS, own_logs: Mapping[str, Log] = {}
+) -> Plots:
     """Return the curves in the logs among these files, which are given by their paths.
 
     No content raises an error: a note says what could not be read.
     """
-    logs = _read_logs(files)
+    logs = {**_read_logs(files), **own_logs}
     notes = []
     curves: list[Curve] = []
     for source, log in logs.items():

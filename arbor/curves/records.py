@@ -56,10 +56,19 @@ class Note(_Stored):
         return f"{self.source}: {self.text}."
 
 
+class OwnValues(_Stored):
+    """What an evaluation logged to one run of a tracker, beside curves and pictures."""
+
+    source: str  # such as "MLflow/run 2"
+    settings: dict[str, str]
+    numbers: dict[str, float]  # those that it logged only once
+
+
 class Plots(_Stored):
     curves: list[Curve] = []
     pictures: list[Picture] = []
     notes: list[Note] = []
+    own_values: list[OwnValues] = []
 
     def without(self, sources: Collection[str], why: str) -> Self:
         """Return it with a note in place of all that came from these sources."""
@@ -70,6 +79,7 @@ class Plots(_Stored):
             curves=[curve for curve in self.curves if curve.source not in withheld],
             pictures=[picture for picture in self.pictures if picture.source not in withheld],
             notes=[*notes, *(Note(source=source, text=why) for source in withheld)],
+            own_values=[values for values in self.own_values if values.source not in sources],
         )
 
 

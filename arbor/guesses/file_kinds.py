@@ -122,6 +122,22 @@ def tool_caches() -> list[str]:
     ]
 
 
+def tracker_stores(data: Iterable[str]) -> list[str]:
+    """Guess from their names where the user's own runs have logged, held-out scores among it.
+
+    No command can read these, unless one of `data`, which is `task.data`, names one.
+    """
+    stores = {
+        "mlruns": ["mlruns/", "mlruns.db*"],
+        "mlartifacts": ["mlartifacts/"],
+        "mlflow.db": ["mlflow.db*"],
+        # A folder that is named wandb may also hold code, or a group of Hydra's settings.
+        "wandb": ["**/wandb/*run-2*/", "**/wandb/latest-run", "**/wandb/debug*.log"],
+    }
+    named = " ".join(data)
+    return [pattern for name in stores if name not in named for pattern in stores[name]]
+
+
 def by_products() -> list[str]:
     """Guess from their names what trackers, profilers and builds write wherever they run.
 
@@ -141,6 +157,7 @@ def by_products() -> list[str]:
         "*.egg-info/",
         "*.tsbuildinfo",
         "/.arbor-builds/",
+        "/.arbor-mlruns/",
         "*.log",
         "*.prof",
         "slurm-*.out",

@@ -29,6 +29,7 @@ from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.scoring import Scoring
 from arbor.study.steps.workspace import NodeWorkspace
+from arbor.study.tracking import Tracking
 from arbor.tree import AT_THE_GATE, EDITING, UNFINISHED, Ledger, Node, StopReason, events as ev
 
 _LEAST_FOR_LAST_TRY = 30  # seconds; a proof that needs no further run takes less
@@ -80,6 +81,7 @@ class Study:
         self._gate_lock = asyncio.Lock()  # one node at a time is at the gate
         self._node_locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._notifier = Notifier(config, ledger) if config.notify else None
+        self._tracking = Tracking(config, ledger)
         if config.is_sequential:
             ledger.listeners.insert(0, partial(append_results, self.session.path / "results.tsv"))
 
@@ -279,6 +281,7 @@ class Study:
         # With no room for this event, a resume still finds all that came before.
         with suppress(OSError):
             self.ledger.add(ev.Stopped(reason=reason, detail=detail, public_detail=public_detail))
+            await self._tracking.finish(is_in_a_hurry=reason == "interrupted")
             if self.tree.has_ended:
                 with noted(self.ledger, "The on_finalize hook could not run", OSError):
                     await self._closing.run_hook()

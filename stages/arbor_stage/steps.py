@@ -18,6 +18,8 @@ INSTALLED_FOLDERS = {
     "PYTHONPATH": ("lib*/python*/site-packages", "local/lib/python*/dist-packages"),
     "PATH": ("bin", "local/bin"),
 }
+# A study has set these already, so that they lead to this run's private trackers.
+SET_BY_THE_STUDY = re.compile(r"PYTHONPATH|(MLFLOW|WANDB)_\w+")
 
 
 def main(folder: Path, arguments: list[str]) -> None:
@@ -63,7 +65,10 @@ def run_step(folder: Path, step: str) -> None:
 
 def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict[str, str]:
     """Return the variables of a step's command."""
-    env = {**os.environ, **spec.get("vars", {})}
+    env = dict(os.environ)
+    for name, value in spec.get("vars", {}).items():
+        if not (env.get("ARBOR_STUDY") and SET_BY_THE_STUDY.fullmatch(name)):
+            env[name] = value
     for name, value in {**params, "split": spec["split"], "stage": spec["stage"]}.items():
         variable = "ARBOR_" + re.sub(r"\W", "_", name).upper()
         env[variable] = value if isinstance(value, str) else json.dumps(value)

@@ -103,7 +103,7 @@ def test_services_are_closed_also_when_they_start_after_the_study(sealed, tmp_pa
 def test_named_services_are_open_and_no_others(sealed, tmp_path, open_folder, monkeypatch):
     listed, in_variable, docker = (serve(("127.0.0.1", 0)) for _ in range(3))
     named, beside = (serve(f"{open_folder}/{name}", socket.AF_UNIX) for name in ("named", "beside"))
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://localhost:{in_variable.getsockname()[1]}/")
+    monkeypatch.setenv("OLLAMA_HOST", f"http://localhost:{in_variable.getsockname()[1]}/")
     monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{docker.getsockname()[1]}")
     sandbox = {"ports": [listed.getsockname()[1]], "readable": [named.getsockname(), open_folder]}
     servers = [listed, in_variable, named, docker, beside]

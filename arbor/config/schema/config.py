@@ -248,6 +248,7 @@ class Config(Section):
     task: Fixed[Task] = Task()
     ideas: Free[Strings] = []
     notify: Free[Strings] = []  # Apprise addresses, which hold tokens
+    tracker: Free[Literal["none", "mlflow", "wandb"]] = "none"
     seed: Fixed[int] = Field(0, ge=0)
     coordinator: Free[CoordinatorSettings] = CoordinatorSettings()
     strategist: Free[agents.StrategistSettings] = agents.StrategistSettings()

@@ -16,6 +16,7 @@ from arbor.curves.stored import FILE, StoredPlots
 from arbor.lab import untrusted
 from arbor.lab.dvc.artifacts import matching
 from arbor.lab.evaluation.evaluator import Request
+from arbor.lab.evaluation.own_logs import OwnLogs, read_own_logs
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.held_out import HeldOut
 from arbor.lab.repo.paths import is_within
@@ -63,9 +64,10 @@ class PlotKeeper:
                 # A stage that need not run again vouches for its old outputs.
                 if is_new or (has_succeeded and self._is_output_of_a_stage(name)):
                     places[name] = checkout
-        if not places:
+        own = read_own_logs(checkouts, self.secrets)
+        if not places and not own.logs:
             return {}
-        plots = self._read(request, places, scorer=checkouts[-1])
+        plots = self._read(request, places, own, scorer=checkouts[-1])
         content = plots.model_dump_json().encode()
         untrusted.write(self.folder, FILE, content)
         return {FILE: digest(content)}
@@ -92,14 +94,16 @@ class PlotKeeper:
                 drawable.append(name)
         return drawable
 
-    def _read(self, request: Request, places: dict[str, Path], scorer: Path) -> StoredPlots:
+    def _read(
+        self, request: Request, places: dict[str, Path], own: OwnLogs, scorer: Path
+    ) -> StoredPlots:
         notes: list[Note] = []
         logs = _contents({name: places[name] for name in places if is_log(name)}, _LOGS, notes)
         picture_places = {name: place for name, place in places.items() if is_picture(name)}
-        picture_files = _contents(picture_places, _PICTURES, notes)
+        picture_files = _contents(picture_places, _PICTURES, notes) | own.pictures
         files = {name: self._blanked(content) for name, content in (logs | picture_files).items()}
 
-        read = read_curves(files)
+        read = read_curves(files, own_logs=own.logs)
         pictures = []
         for name in picture_files:
             if picture := read_picture(name, files[name]):
@@ -110,12 +114,14 @@ class PlotKeeper:
         with_answers = []
         if self.project.task.answers:
             with_answers = [name for name, place in places.items() if place == scorer]
+            with_answers += own.scorers
         held_out = HeldOut(self.project.repo, self.config, request.sharing)
         with_held_out = [name for name, content in files.items() if held_out.is_in(content)]
         return StoredPlots(
             curves=[self._without_secrets(curve) for curve in read.curves],
             pictures=[self._without_secrets(picture) for picture in pictures],
             notes=[self._without_secrets(note) for note in [*notes, *read.notes][:_MAX_NOTES]],
+            own_values=own.values,
             with_answers=self._sources(with_answers),
             with_held_out=self._sources(with_held_out),
         )

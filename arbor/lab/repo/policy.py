@@ -70,7 +70,8 @@ class Policy:
         if dev_stage:
             held_out_scores.discard(dev_stage.metrics)
 
-        self._secrets = Patterns([*SECRETS, *literal_patterns(private_files)])
+        trackers = file_kinds.tracker_stores(task.data or [])
+        self._secrets = Patterns([*SECRETS, *trackers, *literal_patterns(private_files)])
         self._task = task
         self._held_out_scores = literal_patterns(sorted(held_out_scores))
         self.environments: list[str] = []  # virtual environments, which the search comes across

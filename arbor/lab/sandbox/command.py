@@ -10,6 +10,7 @@ from arbor.errors import LabError
 from arbor.lab.compute.logs import tail
 from arbor.lab.compute.processes import run_logged
 from arbor.lab.compute.watchdog import Watchdog
+from arbor.lab.sandbox import trackers
 from arbor.lab.sandbox.protocol import Access, Sandbox
 from arbor.text import one_line
 
@@ -57,7 +58,7 @@ class SealedCommand:
         exit_code = await run_logged(
             ["/bin/sh", str(self.script), *self.argv],
             cwd=self.script.parent,
-            env=env,
+            env=trackers.redirect(env, self.access, self.sandbox.mounts),
             log=log,
             redact=redact,
             stdin=stdin,

@@ -10,6 +10,7 @@ from pathlib import Path
 from arbor import bundled
 from arbor.config import Config
 from arbor.lab.compute.processes import STUDY_MARK
+from arbor.lab.sandbox import trackers
 from arbor.secrets import Secrets, looks_secret
 
 # How the variable with a model's key starts, where that is not with the provider's name.
@@ -76,6 +77,7 @@ def confined_environment(config: Config, secrets: Secrets, study_id: str) -> dic
         leads_to_ray = config.compute.kind == "ray" and name.startswith("RAY_")
         if name in named or not (is_secret or leads_to_ray):
             kept[name] = value
+    kept = trackers.without_trackers(config, kept)
     return kept | secrets.environment(kept) | {STUDY_MARK: study_id, "PYTHONUNBUFFERED": "1"}
 
 

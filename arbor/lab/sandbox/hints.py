@@ -12,6 +12,7 @@ _PATH = re.compile(r"""(?<![\w.~])~?/[^\s'"`:,;()<>\[\]]+""")
 _STAND_IN_HOME = re.compile(r".*/\.arbor-caches/HOME|~")
 _COMMAND_FAILED = re.compile("the evaluation command (exited|was killed)")
 _ABOUT_SECRETS = re.compile(r"(?i)key|token\b|auth|credential|secret|password|\b40[13]\b")
+_TRACKERS_ERROR = re.compile(r"MlflowException|wandb\.errors|mlruns/|mlartifacts/")
 _MOST_PATHS = 3
 _MOST_VARIABLES = 8
 
@@ -20,6 +21,7 @@ def hints(project: Project, seal: Seal, error: str) -> list[str]:
     """Return advice for an error, which ends in the last lines that the evaluation printed."""
     advice = _on_pytest(project, seal)
     advice += _on_committed_programs(project, error)
+    advice += _on_trackers(error)
     if "sandbox.deny." in error:  # the supervisor has named the cause
         return advice
     for path in _withheld_paths(seal, error)[:_MOST_PATHS]:
@@ -46,6 +48,16 @@ def _on_pytest(project: Project, seal: Seal) -> list[str]:
                 "looks at all beside your repository. Commit a copy of that file in the repository."
             ]
     return []
+
+
+def _on_trackers(error: str) -> list[str]:
+    if not _TRACKERS_ERROR.search(error):
+        return []
+    return [
+        "Each run has an MLflow and a W&B of its own, which start empty, since yours may hold "
+        "held-out scores. If the evaluation loads a model or data from a tracker, download that "
+        "in task.prepare, or name its files in task.data."
+    ]
 
 
 def _withheld_paths(seal: Seal, error: str) -> list[Path]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from ipaddress import ip_address
 
 from arbor.config import Config
+from arbor.lab.sandbox import trackers
 
 # Through these a command could start another one outside the sandbox.
 # `no_proxy` lists hosts without using them.
@@ -39,6 +40,8 @@ def open_ports(config: Config, env: dict[str, str], commands: list[str]) -> list
     texts += commands
     texts += [url for url in (config.llm.base_url, config.llm.executor_base_url) if url]
     ports = {port for text in texts for port in _local_ports(text)}
+    for address in trackers.addresses(config, commands):
+        ports -= set(_local_ports(address))
     for name in [*task.vars, *task.env]:
         if name.endswith("PORT") and env.get(name, "").isdecimal():
             ports.add(int(env[name]))

@@ -6,6 +6,7 @@ from pathlib import Path
 from arbor.config import Config
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
+from arbor.lab.sandbox import trackers
 from arbor.lab.sandbox.boundaries import Boundaries
 from arbor.lab.sandbox.environment import (
     confined_environment,
@@ -35,11 +36,13 @@ class Seal:
         self.secrets = Secrets.of(config, project.repo)
         self.env = confined_environment(config, self.secrets, study_id)
         self.withheld_variables = set(trusted_environment(config)) - set(self.env)
+        self.withheld_variables -= set(trackers.withheld(config))  # those are no secrets
 
         # The repository's other checkouts hold the hidden files too.
         private = [path for path in project.worktrees() if not path.is_relative_to(work)]
         private += [project.git_dir, *project.pipeline.stores, work.parent, home]
         private += [project.repo / name for name in project.private_files]
+        private += trackers.stores_elsewhere(config, project.repo)
         read_only = project.protection.read_only()
         self.boundaries = Boundaries(
             config, self.env, project.inputs, project.python, read_only, private, work

@@ -15,6 +15,7 @@ from arbor.lab.checkouts.selftest import check_seal
 from arbor.lab.compute.processes import STUDY_MARK, in_thread, kill_marked
 from arbor.lab.lab import Lab
 from arbor.lab.repo.editable import check_editable
+from arbor.lab.sandbox import trackers
 from arbor.lab.sandbox.choice import check_model_may_write_code
 from arbor.measure import audits, preparation
 from arbor.measure.baseline import Baseline
@@ -116,6 +117,7 @@ async def _begin(
         ledger.add(audit)
 
     notices = settings.notices_for(driver) + lab.seal.sandbox.limits(config.sandbox.network)
+    notices += trackers.notices(config)
     notices += printed + preflight.repository_notices(git)
     if lab.machines.slots.share_gpus:
         notices.append(

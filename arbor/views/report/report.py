@@ -18,6 +18,7 @@ from arbor.views.data.result import Conclusion, result
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart, front_charts
+from arbor.views.trackers.receipts import Receipts
 
 _REPORT = "REPORT.md"
 _CHART = "scores.svg"
@@ -44,7 +45,7 @@ def write_report(session: Session) -> Path:
     for name, text in texts.items():
         (session.path / name).write_text(text, encoding="utf-8")
     report = session.path / _REPORT
-    text = _report_text(tree, conclusion, list(pictures), list(fronts))
+    text = _report_text(tree, conclusion, list(pictures), list(fronts), Receipts.load(session))
     _replace_report(outputs.written_for(session), report, text.encode())
     return report
 
@@ -86,7 +87,9 @@ def _scorer_pictures(session: Session, node: Node) -> dict[str, bytes]:
     return {name: picture}
 
 
-def _report_text(tree: Tree, conclusion: Conclusion, pictures: list[str], fronts: list[str]) -> str:
+def _report_text(
+    tree: Tree, conclusion: Conclusion, pictures: list[str], fronts: list[str], tracker: Receipts
+) -> str:
     queued = [tree.nodes[id] for id in tree.queue]
     return render(
         "report.md",
@@ -103,6 +106,8 @@ def _report_text(tree: Tree, conclusion: Conclusion, pictures: list[str], fronts
         fronts=fronts,
         pictures=pictures,
         records=tree.config.task.records,
+        tracker=tracker,
+        links=tracker.links,
         max_listed=_MAX_LISTED,
     )
 
