@@ -92,6 +92,9 @@ class Workspace(WritableFiles, Protocol):
     def evaluated_plots(self) -> tuple[Plots, Plots]:
         """Return the plots of the last `evaluate`, and those of the code before the edits."""
 
+    async def tune(self, params: list[str], tries: int, metric: str = "") -> str:
+        """Search these ranges on dev, write in any values that win, and describe the search."""
+
 
 @dataclass(frozen=True)
 class AgentContext:

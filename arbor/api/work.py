@@ -6,6 +6,7 @@ A worktree comes with the `with` block, and is gated or rolled back after it.
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from arbor.agents.executors.tune_tool import DEFAULT_TRIES
 from arbor.agents.roles import Output
 from arbor.api.records import OUTCOMES, Result, describe_experiment, describe_result
 from arbor.errors import UsageError
@@ -57,6 +58,13 @@ class Work:
         `repeats` with other seeds show the noise.
         """
         return self._in_workspace(lambda workspace: workspace.evaluate(repeats))
+
+    def tune(self, *params: str, tries: int = DEFAULT_TRIES, metric: str = "") -> str:
+        """Search for better values on dev, write them in if there are any, and describe that.
+
+        Each param is FILE:NAME=RANGE, as in `train.py:rate=log(1e-4,1)`.
+        """
+        return self._in_workspace(lambda workspace: workspace.tune(list(params), tries, metric))
 
     @property
     def result(self) -> Result:

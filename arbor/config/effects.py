@@ -16,8 +16,7 @@ Unused = tuple[list[str], str]
 
 _ONLY_FOR_THE_COORDINATOR = [
     "budget.tokens",
-    "budget.node.*",
-    "executor.timeout",
+    "budget.node.tokens",
     "executor.max_turns",
     "scout.*",
     "task.space.*",
@@ -57,6 +56,7 @@ def _unused_by_driver(config: Config, driver: Driver) -> Iterator[Unused]:
     if driver == "arbor":
         return
     reason = "here, since the ideas and edits are made outside Arbor"
+    yield ["budget.node.cost", "executor.timeout"], f"{reason}. It only limits `tune`"
     yield _ONLY_FOR_THE_COORDINATOR, reason
     if not config.task.eval.cost:
         yield ["budget.cost", "budget.default_cost"], reason

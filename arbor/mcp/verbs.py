@@ -7,6 +7,7 @@ that the agent reads. Replies hold nothing that is held out, and no verb takes a
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from arbor.agents.executors.tune_tool import DEFAULT_TRIES
 from arbor.agents.lookup import search_nodes
 from arbor.agents.roles import Idea
 from arbor.errors import UsageError
@@ -43,6 +44,7 @@ class Verbs:
             self.begin,
             self.run,
             self.evaluate,
+            self.tune,
             self.finish,
             self.gate,
             self.insight,
@@ -163,6 +165,22 @@ class Verbs:
             study.workspace(tree_node) as workspace,
         ):
             return {"node": node, "evaluation": await workspace.evaluate(repeats)}
+
+    async def tune(
+        self, node: str, params: list[str], *, tries: int = DEFAULT_TRIES, metric: str = ""
+    ) -> Reply:
+        """Search for better values of some settings on dev, and write them into a node's files if
+        they win on new seeds too. The node stays open.
+
+        Each param is FILE:NAME=RANGE, as in train.py:rate=log(1e-4,1). NAME is a dotted key in YAML
+        or JSON, or else the code just before a literal. RANGE is float(a,b), log(a,b), int(a,b),
+        logint(a,b) or choice(x,y,...). `metric` picks one of the task's further objectives.
+        """
+        async with (
+            self._study_and_node(node) as (study, tree_node),
+            study.workspace(tree_node) as workspace,
+        ):
+            return {"node": node, "tuning": await workspace.tune(params, tries, metric)}
 
     async def finish(self, node: str, report: str) -> Reply:
         """Commit a node's edits, remove its worktree, and score it on dev. `report` says what you

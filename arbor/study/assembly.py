@@ -12,12 +12,15 @@ from arbor.study.lifecycle.closing import Closing
 from arbor.study.lifecycle.confirming import Confirmation
 from arbor.study.limits import Budget
 from arbor.study.steps import manual
+from arbor.study.steps.dev_comparison import DevComparison
 from arbor.study.steps.editing import Editing
+from arbor.study.steps.evidence import GateRuns
 from arbor.study.steps.gatekeeper import Gatekeeper
 from arbor.study.steps.merging import Merging
 from arbor.study.steps.rechecking import Rechecking
 from arbor.study.steps.scoring import Scoring
 from arbor.study.study import Study
+from arbor.study.tuning.tuner import Tuner
 from arbor.tree import Ledger, Session, Tree
 
 
@@ -51,6 +54,9 @@ def assemble(lab: Lab, ledger: Ledger) -> Study:
     gate = Gatekeeper(config, ledger, measurer, rule)
     scoring = Scoring(config, ledger, measurer, lab.commits, lab.experiments, budget, gate, rule)
     rechecking = Rechecking(config, ledger.tree, measurer, rule)
+    gate_runs = GateRuns(config, ledger.tree, runs, rule)
+    tuner = Tuner(config, ledger, lab.worktrees, measurer, scoring, gate_runs, budget, slots)
+    comparison = DevComparison(config, ledger.tree, measurer)
     return Study(
         config=config,
         ledger=ledger,
@@ -60,7 +66,18 @@ def assemble(lab: Lab, ledger: Ledger) -> Study:
         access=access,
         measurer=measurer,
         gate=gate,
-        editing=Editing(config, ledger, lab.worktrees, lab.commits, access, scoring, budget, slots),
+        editing=Editing(
+            config,
+            ledger,
+            lab.worktrees,
+            lab.commits,
+            access,
+            scoring,
+            budget,
+            slots,
+            comparison,
+            tuner,
+        ),
         scoring=scoring,
         merging=Merging(
             ledger,

@@ -61,7 +61,7 @@ async def whole_study(agent):
     arguments = [argument for tool in tools for argument in tool.input_schema["properties"].items()]
     assert all(tool.description for tool in tools)
     numbers = {name for name, schema in arguments if re.search("number|integer", str(schema))}
-    assert numbers == {"timeout", "ticket", "repeats"}  # none is a score
+    assert numbers == {"timeout", "ticket", "repeats", "tries"}  # none is a score
     assert "Use `start` first" in (await agent("view"))["error"]
     assert (await agent("start", run_name="x"))["baseline_dev"] == 50
 

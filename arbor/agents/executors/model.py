@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from arbor.agents.executors.tune_tool import tune_tool
 from arbor.agents.llm import (
     Agent,
     OutOfTurns,
@@ -171,7 +172,7 @@ def _work_tools(workspace: Workspace) -> list[Tool[str]]:
         """Score your edits on dev. `repeats` adds runs with other seeds, to show the noise."""
         return await workspace.evaluate(repeats)
 
-    return [bash_tool(workspace.run), diff, evaluate]
+    return [bash_tool(workspace.run), diff, evaluate, tune_tool(workspace)]
 
 
 def _finish_tool(workspace: Workspace) -> Tool[str]:

@@ -8,6 +8,7 @@ from arbor.agents.executors.params_file import ParamsFile
 from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Reflection
 from arbor.agents.strategists.search_group import Group
 from arbor.agents.strategists.search_insights import describe_effect, summarize_effects
+from arbor.agents.tuning.sampler import draw_points
 from arbor.config import Config, Scalar
 from arbor.tree import ROOT, AgentView, Choices, NodeView, Objective
 
@@ -152,10 +153,8 @@ def _optuna_points(
     group: Group, effects: list[tuple[Choices, float]], seed: int
 ) -> Iterator[Choices]:
     """Draw from Optuna's tree-structured Parzen estimator, fitted to the measured effects."""
-    import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     # Positions stand in for values, which Optuna would mix up where 1 and true are both choices.
     distributions: dict[str, BaseDistribution] = {}
     for key, options in group.space.items():
@@ -164,18 +163,14 @@ def _optuna_points(
         else:
             distributions[key] = CategoricalDistribution(range(len(options)))
 
-    sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
+    history = []
     for choices, effect in effects:
         positions = group.positions(choices)
-        if len(positions) < len(distributions):
-            continue  # one of its values is not among the choices
-        trial = optuna.create_trial(params=positions, distributions=distributions, value=effect)
-        study.add_trial(trial)
+        if len(positions) == len(distributions):  # or one of its values is not among the choices
+            history.append((positions, effect))
 
-    for _ in range(_DRAWS_PER_SAMPLER):
-        positions = study.ask(distributions).params
-        yield {key: options[positions[key]] for key, options in group.space.items()}
+    for point in draw_points(distributions, history, seed, _DRAWS_PER_SAMPLER):
+        yield {key: options[int(point[key])] for key, options in group.space.items()}
 
 
 def _is_ordered(options: list[Scalar]) -> bool:

@@ -13,8 +13,10 @@ from arbor.lab.repo.seeds import ONLY_A_SEED
 from arbor.study.access import AgentAccess
 from arbor.study.limits import Budget
 from arbor.study.plans import LONGEST_TEXT
+from arbor.study.steps.dev_comparison import DevComparison
 from arbor.study.steps.scoring import Scoring
 from arbor.study.steps.workspace import NodeWorkspace
+from arbor.study.tuning.tuner import Tuner
 from arbor.study.waiting import time_limit
 from arbor.text import clip, one_line
 from arbor.tree import Ledger, Node, events as ev
@@ -37,6 +39,8 @@ class Editing:
     scoring: Scoring
     budget: Budget
     slots: Slots
+    comparison: DevComparison
+    tuner: Tuner
 
     async def workspace(self, node: Node) -> NodeWorkspace:
         """Return the node's workspace, with the edits so far and `task.setup` run.
@@ -67,6 +71,8 @@ class Editing:
             self.commits,
             self.budget,
             self.slots,
+            self.comparison,
+            self.tuner,
         )
 
     def _starting_commit(self, node: Node, base: str) -> str:

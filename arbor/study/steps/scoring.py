@@ -88,12 +88,6 @@ class Scoring:
             code, "dev", self._config.seed, node=node, stage=stage, take=node.attempts
         )
 
-    async def score_with_other_seed(self, code: Code, take: int) -> float | None:
-        """Return a dev score for an executor's own use. It is no node's, so the gate ignores it."""
-        seed = self._config.seed + 1 + take
-        run = await self._measurer.measure(code, "dev", seed, purpose="probe")
-        return run.score
-
     async def screen_merged(self, node: Node, merged: Code) -> tuple[Measurement, str]:
         """Run a node's code merged with the tip. Return the run, and why it falls short."""
         run = await self._run_on_dev(node, merged)

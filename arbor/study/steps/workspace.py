@@ -1,9 +1,7 @@
 """A node's worktree as an executor may use it, or someone who edits through the API or MCP."""
 
 from functools import partial
-from math import hypot, sqrt
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 from arbor.agents.executors.model import brief_with_rules
@@ -12,15 +10,15 @@ from arbor.config import Config
 from arbor.curves import Plots
 from arbor.errors import UsageError
 from arbor.gate.rule import violations
-from arbor.gate.statistics import is_close
 from arbor.lab import Snapshot, Worktree
 from arbor.lab.compute.slots import Slots
 from arbor.lab.dvc.commits import Commits
 from arbor.study.access import AgentAccess
 from arbor.study.limits import Budget
+from arbor.study.steps.dev_comparison import DevComparison
 from arbor.study.steps.scoring import Scoring
-from arbor.text import number
-from arbor.tree import Code, Measurement, Node, Tree
+from arbor.study.tuning.tuner import Tuner
+from arbor.tree import Measurement, Node, Tree
 
 MOST_REPEATS = 10
 _MOST_LISTED = 10  # objections, or files left out
@@ -38,6 +36,8 @@ class NodeWorkspace:
         commits: Commits,
         budget: Budget,
         slots: Slots,
+        comparison: DevComparison,
+        tuner: Tuner,
     ) -> None:
         self._config = config
         self._tree = tree
@@ -46,6 +46,8 @@ class NodeWorkspace:
         self._commits = commits
         self._budget = budget
         self._slots = slots
+        self._comparison = comparison
+        self._tuner = tuner
         self._archive = access.archive()
         self._last_run: Measurement | None = None  # of `evaluate`
         self.worktree = worktree
@@ -105,14 +107,16 @@ class NodeWorkspace:
         return snapshot.objections
 
     async def evaluate(self, repeats: int = 1) -> str:
-        """Score the edits so far on dev, and describe the result."""
-        if not 1 <= repeats <= MOST_REPEATS:
-            raise UsageError(f"repeats is between 1 and {MOST_REPEATS}.")
+        """Score the edits so far on dev, and describe the result.
+
+        From 2 on, `repeats` adds so many runs with other seeds. Fewer could show no noise.
+        """
+        if not 0 <= repeats <= MOST_REPEATS:
+            raise UsageError(f"repeats is between 0 and {MOST_REPEATS}.")
         task = self._config.task
         snapshot = await self.snapshot()
         if snapshot.objections:
-            objections = "; ".join(snapshot.objections[:_MOST_LISTED])
-            return f"Not scored, because these edits would void the experiment: {objections}."
+            return f"Not scored, because {_would_void(snapshot)}."
         if task.eval.manual:
             return "A person measures this task once you finish, so there is no score now."
 
@@ -122,9 +126,10 @@ class NodeWorkspace:
         if problem:
             return "\n".join([f"No score: {problem}", *lines])
         base = self._tree.started_from(self._node)
-        lines += self._against_base(run, base)
+        lines += self._comparison.of_run(self._node, run)
         if repeats > 1:
-            lines.append(await self._with_other_seeds(snapshot.code, base, repeats))
+            assert base.code
+            lines.append(await self._comparison.with_other_seeds(snapshot.code, base.code, repeats))
         if feedback := self._archive.feedback.of_run(run, base, most=5):
             lines.append(feedback)
         lines += [f"Guard broken: {broken}." for broken in violations(task.guards, run.metrics)]
@@ -138,39 +143,20 @@ class NodeWorkspace:
         base = self._tree.started_from(self._node)
         return self._archive.plots_of(self._last_run), self._archive.plots(base.id)
 
-    def _against_base(self, run: Measurement, base: Node) -> list[str]:
-        whose = "Trunk, when it was measured"
-        if self._node.start_from:
-            whose = "The code that you started from"
-        lines = [f"{self._tree.metric} on dev: {number(run.score)}. {whose}: {number(base.dev)}."]
-        if run.score is None or base.dev is None or number(run.score) != number(base.dev):
-            return lines
-        if is_close(base.dev, run.score):
-            return [*lines, "That is a tie."]
-        return [*lines, f"The gain is {self._tree.objective.gain(base.dev, run.score):+.2g}."]
-
-    async def _with_other_seeds(self, code: Code, base: Node, repeats: int) -> str:
-        assert base.code
-        mine = await self._scores(code, repeats)
-        theirs = await self._scores(base.code, repeats)
-        if len(mine) < repeats or len(theirs) < repeats:
-            return "With other seeds, a run gave no score."
-        if not stdev(mine) and not stdev(theirs):
-            return (
-                f"With {repeats} other seeds, neither score varies: "
-                "there is no noise from run to run."
-            )
-        gain = self._tree.objective.gain(fmean(theirs), fmean(mine))
-        error = hypot(stdev(mine), stdev(theirs)) / sqrt(repeats)
-        return (
-            f"With {repeats} other seeds: {_describe(mine)}, against {_describe(theirs)}. "
-            f"The gain is {gain:+.3g}, with a standard error of {error:.2g}."
+    async def tune(self, params: list[str], tries: int, metric: str = "") -> str:
+        """Search for better values on dev, write them in if there are any, and describe that."""
+        if self._config.task.eval.manual:
+            raise UsageError("A person measures this task, so values can't be searched.")
+        if self.assignment.resolving:
+            raise UsageError("Only the conflicts are left to resolve, so there is no search now.")
+        snapshot = await self.snapshot()
+        if snapshot.objections:
+            return f"Nothing was tried, because {_would_void(snapshot)}."
+        return await self._tuner.tune(
+            self._node, self.worktree, snapshot.code, params, tries, metric
         )
 
-    async def _scores(self, code: Code, repeats: int) -> list[float]:
-        scores = [await self._scoring.score_with_other_seed(code, take) for take in range(repeats)]
-        return [score for score in scores if score is not None]
 
-
-def _describe(scores: list[float]) -> str:
-    return f"{number(fmean(scores))} (standard deviation {stdev(scores):.2g})"
+def _would_void(snapshot: Snapshot) -> str:
+    objections = "; ".join(snapshot.objections[:_MOST_LISTED])
+    return f"these edits would void the experiment: {objections}"

@@ -7,6 +7,7 @@ from arbor.text import clip, duration, number, plain
 from arbor.tree import Node, Split, Tree, Verdict
 from arbor.views.data import wording
 from arbor.views.data.summary import gate_split, repeated_scores, score
+from arbor.views.data.tuning import describe_tuning
 
 _MAX_VALUE_LENGTH = 6000
 _PHASE_NAMES = {
@@ -27,6 +28,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Rival line": _rival_line(tree, node),
         "Combines": ", ".join(node.combine),
         "Choices": _choices(node),
+        "Tuned": "\n".join(map(describe_tuning, node.tunings)),
         "Now": current_activity(node),
         "Dev": _score_with_notes(tree, node, "dev"),
         "Test": _score_with_notes(tree, node, "test"),

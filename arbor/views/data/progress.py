@@ -6,6 +6,7 @@ from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
 from arbor.views.data.next_steps import answer_commands
 from arbor.views.data.summary import gate_split
+from arbor.views.data.tuning import describe_tuning
 
 
 def describe(tree: Tree, event: ev.Event) -> str | None:
@@ -79,6 +80,8 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
             return f"experiment {tree.cycles} of {tree.config.coordinator.max_cycles} started"
         case ev.Recorded() if event.dev is not None:
             return _dev_score(tree, node, event)
+        case ev.Tuned():
+            return f"tuned: {describe_tuning(event.tuning)}"
         case ev.Conflicted():
             return "conflicts with trunk, and goes back to an executor"
         case ev.Merged():

@@ -88,6 +88,7 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "by_user": node.by_user,
         "attempts": node.attempts,
         "choices": node.choices,
+        "tunings": [tuning.model_dump(mode="json") for tuning in node.tunings],
         "metrics": node.metrics,
         "report": node.report,
         "lesson": node.lesson,

@@ -15,6 +15,7 @@ from arbor.views.data.files import dev_run_file, is_png
 from arbor.views.data.next_steps import commands
 from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
+from arbor.views.data.tuning import describe_tuning
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 from arbor.views.report.chart import chart, front_charts
@@ -103,6 +104,7 @@ def _report_text(
         commands=commands(tree),
         evaluation_seconds=sum(run.seconds for run in tree.measurements.values()),
         score=score,
+        describe_tuning=describe_tuning,
         fronts=fronts,
         pictures=pictures,
         records=tree.config.task.records,
