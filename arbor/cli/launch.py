@@ -22,7 +22,7 @@ from arbor.lab.repo.editable import NothingToEdit
 from arbor.lab.repo.preflight import ignore_contents
 from arbor.study.lifecycle.resuming import check_is_ours, stored_settings
 from arbor.text import plain
-from arbor.tree import Session, Tree, find_session, list_sessions
+from arbor.tree import Session, Tree, list_sessions
 from arbor.views.data import closing
 from arbor.views.report.comparison import compare
 
@@ -76,9 +76,8 @@ def _offer_to_unprotect(settings: Settings, scripts: list[str]) -> Settings | No
     return compose(invocation.model_copy(update={"overrides": [*invocation.overrides, override]}))
 
 
-def resume_study(invocation: Invocation, run_name: str | None = None, yes: bool = False) -> None:
-    """Launch a study again, by default the latest, with the settings that it stored."""
-    session = find_session(invocation.cwd, run_name)
+def resume_study(session: Session, invocation: Invocation, yes: bool = False) -> None:
+    """Launch a study again on this machine, with the settings that it stored."""
     tree = session.load()
     check_is_ours(tree)
     launch(stored_settings(tree, invocation), yes=yes, resume=session)

@@ -35,6 +35,16 @@ def run(
     multirun: Annotated[
         bool, typer.Option("--multirun", "-m", help="A study for each of KEY=A,B,...")
     ] = False,
+    on: Annotated[
+        str | None,
+        typer.Option("--on", metavar="HOST", help="Run the whole study on this SSH host."),
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Leave a study on its host once it has a baseline.")
+    ] = False,
+    here: Annotated[
+        bool, typer.Option("--here", help="With --resume: take a study back from its host.")
+    ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
@@ -45,14 +55,15 @@ def run(
     no_webui: NoWebui = False,
 ) -> None:
     """Run a study."""
-    from arbor.cli.operations.run import run_study
+    from arbor.cli.operations.run import Place, run_study
     from arbor.config import Invocation
 
     flags = flag_overrides(max_cycles, mode, allow_non_base_branch, webui_port, no_webui)
     overrides = [*(overrides or []), *flags]
     config_file = find_config_file(config, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file, goal=goal)
-    run_study(invocation, run_name, resume=resume, multirun=multirun, yes=yes)
+    place = Place(host=on, detach=detach, is_here=here)
+    run_study(invocation, run_name, resume=resume, multirun=multirun, yes=yes, place=place)
 
 
 @app.command()

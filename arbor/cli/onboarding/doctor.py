@@ -25,8 +25,8 @@ class Caution(Exception):
     """A shortcoming with which a study can still run."""
 
 
-def examine(invocation: Invocation) -> bool:
-    """Print a line for each check, and return whether a study could start."""
+def examine(invocation: Invocation, host: str | None = None) -> bool:
+    """Print a line for each check, and return whether a study could start, here or on a host."""
     has_git = _report("git", _check_git)
     has_dvc = _report("DVC", _check_dvc)
     try:
@@ -39,11 +39,37 @@ def examine(invocation: Invocation) -> bool:
     config = settings.config
     passed = [has_git, has_dvc]
     passed.append(_report("config", lambda: _check_notices(settings)))
-    passed.append(_report("sandbox", lambda: _check_sandbox(config)))
-    passed.append(_report("model", lambda: _check_model(config)))
+    if host is None:
+        passed.append(_report("sandbox", lambda: _check_sandbox(config)))
+        passed.append(_report("model", lambda: _check_model(config)))
+    else:
+        passed.append(_examine_host(host, config))
     if has_git:
         passed.append(_report("repository", lambda: _check_repository(settings)))
     passed.append(_report("evaluation", lambda: _check_evaluation(config)))
+    return all(passed)
+
+
+def _examine_host(host: str, config: Config) -> bool:
+    from arbor.cli.manifest import has_local_model
+    from arbor.cli.onboarding.host_checks import HostChecks
+
+    checks = HostChecks(host, config)
+    if not (_report("ssh", checks.check_connection) and _report("Arbor", checks.check_arbor)):
+        return False
+    facts = checks.facts
+
+    def check_sandbox() -> str:
+        return _judge_sandbox(config, facts.sandbox, facts.why_unconfined, facts.sandbox_limits)
+
+    def check_model() -> str:
+        if has_local_model(config):
+            raise Caution(f"Its address is localhost, which means {host}, so it was not tried.")
+        return f"{_check_model(config)}, from this machine"
+
+    passed = [_report("sandbox", check_sandbox), _report("GPUs", checks.check_gpus)]
+    passed.append(_report("model", checks.check_programs if checks.programs else check_model))
+    passed.append(_report("keys", checks.check_keys))
     return all(passed)
 
 
@@ -103,18 +129,23 @@ def _check_notices(settings: Settings) -> str:
 
 
 def _check_sandbox(config: Config) -> str:
+    sandbox = choose_sandbox(config)
+    limits = sandbox.limits(config.sandbox.network)
+    return _judge_sandbox(config, sandbox.name, why_unconfined(config), limits)
+
+
+def _judge_sandbox(config: Config, name: str, problem: str, limits: list[str]) -> str:
+    """`problem` is why commands would run unconfined, if they would."""
     if config.sandbox.mode == "off":
         raise Caution("It is off, so agents' commands can read hidden files. Set sandbox=auto.")
-    sandbox = choose_sandbox(config)
-    if not sandbox.sealed:
+    if problem:
         raise Caution(
-            f"Agents' commands would run unconfined: {why_unconfined(config)}. "
+            f"Agents' commands would run unconfined: {problem}. "
             "So a study in which a model writes code needs sandbox=off."
         )
-    limits = sandbox.limits(config.sandbox.network)
     if limits:
         raise Caution(" ".join(limits))
-    return f"{sandbox.name} works"
+    return f"{name} works"
 
 
 def _check_model(config: Config) -> str:

@@ -2,8 +2,10 @@
 
 from arbor.cli import launch
 from arbor.cli.ask import say
+from arbor.cli.finding import find_study
 from arbor.cli.onboarding.contract import Contract
 from arbor.cli.onboarding.intake import Conversation, is_setting
+from arbor.cli.operations.run import Place, resume_in_place
 from arbor.config import Invocation
 from arbor.lab.repo.preflight import check_run_name
 
@@ -24,7 +26,7 @@ def split_goal_and_overrides(goal: str | None, words: list[str]) -> tuple[str | 
 def start_study(invocation: Invocation, run_name: str | None, *, resume: bool, yes: bool) -> None:
     """Hold the intake conversation and launch the study, or resume one with no conversation."""
     if resume:
-        launch.resume_study(invocation, run_name, yes)
+        resume_in_place(find_study(invocation.cwd, run_name), invocation, yes, Place())
         return
     if run_name:
         check_run_name(run_name)
