@@ -17,6 +17,7 @@ class Group:
     project: str  # the repository's name
     description: str  # in Markdown
     began: float  # Unix time
+    latest: float  # that of its latest event
     folder: Path  # for a tracker that keeps its runs on this machine
     shown_folder: str  # the same, from the repository's top
 
@@ -26,7 +27,6 @@ class Run:
     """One attempt at a node, once it has ended."""
 
     key: str  # the same whenever this run is sent
-    name: str
     began: float
     ended: float
     has_failed: bool
@@ -36,6 +36,7 @@ class Run:
     curves: list[Curve]
     pictures: dict[str, bytes]  # by a file name
     # Only these may change later, as when a carried node is merged.
+    name: str
     description: str  # in Markdown
     labels: dict[str, str]  # the node, its hypothesis, its verdict and the like
 

@@ -69,6 +69,7 @@ class StudyRuns:
             project=Path(tree.repo).name,
             description=description,
             began=tree.started.at,
+            latest=tree.at,
             folder=Path(tree.repo, FOLDER),
             shown_folder=FOLDER,
         )
@@ -90,7 +91,7 @@ class StudyRuns:
         labels = {
             "node": view.id,
             "parent": view.parent,
-            "hypothesis": view.hypothesis if view.parent else "",
+            "hypothesis": node.summary if view.parent else "",
             "verdict": _verdict(view, is_held=bool(node.concern)),
             "reason": view.reason,
             "insight": view.insight if view.parent else "",
@@ -114,7 +115,7 @@ class StudyRuns:
         }
         return Run(
             key=self.key(node),
-            name=_name(view),
+            name=_name(view, labels["verdict"]),
             began=attempt.began,
             ended=attempt.ended or attempt.began,
             has_failed=view.status == "failed",
@@ -135,7 +136,7 @@ class StudyRuns:
         if view.dev is not None:
             metrics[f"dev/{self.tree.metric}"] = view.dev
         if view.gain is not None:
-            metrics["dev_gain"] = view.gain
+            metrics["dev_gain"] = float(f"{view.gain:.12g}")  # without the error of subtracting
         return metrics
 
     def _params(self, node: Node, config: Config) -> dict[str, Scalar]:
@@ -188,11 +189,12 @@ def _arbors_settings(config: Config) -> dict[str, Scalar]:
     return settings
 
 
-def _name(view: NodeView) -> str:
+def _name(view: NodeView, verdict: str) -> str:
+    """Name a run with its verdict, since a list of runs shows little else at first."""
     if view.id == ROOT:
         return "baseline"
-    attempt = f" (attempt {view.attempts})" if view.attempts > 1 else ""
-    return f"{view.id}{attempt}: {view.title}"
+    attempt = f", attempt {view.attempts}" if view.attempts > 1 else ""
+    return f"{view.id} ({verdict}{attempt}): {view.title}"
 
 
 def _verdict(view: NodeView, is_held: bool) -> str:

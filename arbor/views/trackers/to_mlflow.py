@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
@@ -17,6 +18,9 @@ from arbor.views.trackers.protocol import Group, Run
 
 _KEY = "arbor.key"
 _USUAL_SERVER = "http://127.0.0.1:5000"
+# Without these, MLflow opens its view for traces of language models, which lists no runs.
+_FOR_TRAININGS = {"mlflow.experimentKind": "custom_model_development"}
+_VIEW = {"workflowType": "machine_learning"}
 _LOGIN_IN_ADDRESS = re.compile(r"(?<=://)[^/]*@|\?.*")
 _NOT_IN_NAMES = re.compile(r"[^\w./ -]")
 _MAX_NAME_LENGTH = 240
@@ -55,6 +59,7 @@ class Mlflow:
             **run.labels,
             "study": self._group.name,
             "mlflow.parentRunId": self._parent,
+            "mlflow.runName": run.name,
             "mlflow.note.content": run.description,
             "mlflow.source.name": self._group.project,
         }
@@ -69,7 +74,7 @@ class Mlflow:
             self._add_data(id, run, stored.data.params)
             status = "FAILED" if run.has_failed else "FINISHED"
             self._client.set_terminated(id, status, _milliseconds(run.ended))
-        return self._url(id)
+        return self._url(f"runs/{id}", {})
 
     @cached_property
     def _experiment(self) -> str:
@@ -78,16 +83,18 @@ class Mlflow:
         found = self._client.get_experiment_by_name(self._experiment_name)
         if found:
             return str(found.experiment_id)
-        return str(self._client.create_experiment(self._experiment_name, self._artifacts))
+        id = self._client.create_experiment(self._experiment_name, self._artifacts, _FOR_TRAININGS)
+        return str(id)
 
     @cached_property
     def _parent(self) -> str:
         group = self._group
         tags = {"study": group.name, "mlflow.note.content": group.description}
-        info = self._find_or_create(group.id, group.name, group.began, tags).info
-        if info.status == "RUNNING":  # a killed study could never end it
-            self._client.set_terminated(info.run_id, end_time=_milliseconds(group.began))
-        self.group_url = self._url(info.run_id)
+        info = self._find_or_create(group.id, f"Study {group.name}", group.began, tags).info
+        if info.lifecycle_stage != "deleted":  # it is never left running, as a kill would leave it
+            self._client.set_terminated(info.run_id, end_time=_milliseconds(group.latest))
+        nodes = {"searchFilter": f"tags.`mlflow.parentRunId` = '{info.run_id}'"}
+        self.group_url = self._url("runs", nodes)
         return str(info.run_id)
 
     def _find_or_create(self, key: str, name: str, began: float, tags: dict[str, str]) -> Any:
@@ -122,8 +129,11 @@ class Mlflow:
                     Path(folder, name).write_bytes(content)
                 self._client.log_artifacts(id, folder)
 
-    def _url(self, id: str) -> str:
-        return f"{self._server}/#/experiments/{self._experiment}/runs/{id}" if self._server else ""
+    def _url(self, page: str, options: dict[str, str]) -> str:
+        if not self._server:
+            return ""
+        query = urlencode(_VIEW | options, quote_via=quote)
+        return f"{self._server}/#/experiments/{self._experiment}/{page}?{query}"
 
 
 def _milliseconds(time: float) -> int:
