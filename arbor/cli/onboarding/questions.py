@@ -8,8 +8,10 @@ from typing import Any
 from arbor.agents.intake.agent import parse_eval_command
 from arbor.cli.ask import insist, say
 from arbor.cli.onboarding.contract import Contract, Terms
+from arbor.cli.onboarding.stage_offers import Offer, find_offers, metrics_of
 from arbor.config import DvcStage
 from arbor.errors import UsageError
+from arbor.guesses import stages
 from arbor.guesses.eval_command import USUAL_SCRIPTS, eval_command
 
 _NONE = "none"
@@ -23,15 +25,19 @@ def interview(contract: Contract) -> None:
 
     say("A command prints its score as JSON, or as a line such as `score: 0.83`.")
     say("dvc:STAGE names a DVC stage, and its metrics file may follow after a space.")
-    dev = task.eval.dev or _guess_command(repo, "dev")
+    offers = _readable_offers(repo)
+    if offers:
+        say("These stages of your pipeline write metrics:")
+        say("\n".join(f"  {offer}" for offer in offers))
+    dev = task.eval.dev or _guess_command(repo, "dev") or _guess_dev_stage(offers)
     question = "Command that scores it on development data"
     _ask_for(contract, "eval.dev", question, dev, _parse_command)
-    test = task.eval.test or _guess_command(repo, "test") or _NONE
+    chosen = contract.settings.config.task.eval.dev
+    test = task.eval.test or _guess_command(repo, "test") or _guess_test_stage(offers, chosen)
     question = "Command that scores it on held-out data, or none"
-    _ask_for(contract, "eval.test", question, test, _parse_command)
+    _ask_for(contract, "eval.test", question, test or _NONE, _parse_command)
 
-    _ask_for(contract, "metric.name", "The score's name in that output", task.metric.name)
-    _ask_for(contract, "metric.direction", "Maximize or minimize it", task.metric.direction)
+    _ask_for_metric(contract, metrics_of(chosen, offers))
 
     say(
         "Separate paths with spaces, and quote one that holds a space. "
@@ -42,6 +48,19 @@ def interview(contract: Contract) -> None:
     if contract.settings.config.task.eval.test:
         question = "Held-out files, which no agent may read"
         _ask_for(contract, "hidden", question, _format_paths(task.hidden), _parse_paths)
+
+
+def _ask_for_metric(contract: Contract, reported: list[str]) -> None:
+    """`reported` are the metrics that dev's stage is known to write."""
+    metric = contract.settings.config.task.metric
+    name = metric.name
+    if reported and name not in reported and "name" not in metric.model_fields_set:
+        name = reported[0] if len(reported) == 1 else ""
+    _ask_for(contract, "metric.name", "The score's name in that output", name)
+    direction: str = metric.direction
+    if reported and "direction" not in metric.model_fields_set:
+        direction = stages.direction(contract.settings.config.task.metric.name)
+    _ask_for(contract, "metric.direction", "Maximize or minimize it", direction)
 
 
 def _ask_for(
@@ -76,10 +95,67 @@ def guess(contract: Contract) -> None:
         if command:
             commands["task", "eval", split] = command
     contract.draft(commands)
-
     if not contract.settings.config.task.eval.dev:
+        _take_stages(contract, find_offers(contract.settings.repo))
+
+
+def _take_stages(contract: Contract, offers: list[Offer]) -> None:
+    """Take the stages and the metric that their names point to. Refuse where they don't."""
+    if not offers:
         scripts = " or ".join(USUAL_SCRIPTS)
-        raise UsageError(f"There is no {scripts}. Give the command: task.eval.dev='...'")
+        raise UsageError(
+            f"There is no {scripts}, and no DVC stage with metrics. "
+            "Give the command: task.eval.dev='...'"
+        )
+    listing = "".join(f"\n  {offer}" for offer in offers)
+    dev = _guess_dev_stage(offers)
+    if not dev:
+        raise UsageError(
+            "Which stage gives the score? Run `arbor init` without --yes, or name it with "
+            f"task.eval.dev.stage=NAME, and its file with task.eval.dev.metrics=FILE:{listing}"
+        )
+    contract.draft({("task", "eval", "dev"): parse_eval_command(dev)})
+    chosen = contract.settings.config.task.eval.dev
+    if test := _guess_test_stage(offers, chosen):
+        contract.draft({("task", "eval", "test"): parse_eval_command(test)})
+
+    reported = metrics_of(chosen, offers)
+    metric = contract.settings.config.task.metric
+    if reported and metric.name not in reported and "name" not in metric.model_fields_set:
+        if len(reported) > 1:
+            raise UsageError(f"Which metric is the score? Add task.metric.name=NAME:{listing}")
+        contract.draft({("task", "metric", "name"): reported[0]})
+    direction = stages.direction(contract.settings.config.task.metric.name)
+    contract.draft({("task", "metric", "direction"): direction})
+
+
+def _readable_offers(repo: Path) -> list[Offer]:
+    """Return the pipeline's offers. The user may have a command, and no need of a broken one."""
+    try:
+        return find_offers(repo)
+    except UsageError as error:
+        say(str(error))
+        return []
+
+
+def _guess_dev_stage(offers: list[Offer]) -> str:
+    """Return the answer that names dev's stage, or "" if several may be meant."""
+    return _answer_for(stages.dev_stage(_stage_names(offers)), offers)
+
+
+def _guess_test_stage(offers: list[Offer], dev: object) -> str:
+    if not isinstance(dev, DvcStage):
+        return ""
+    return _answer_for(stages.test_stage(_stage_names(offers), dev.stage), offers)
+
+
+def _stage_names(offers: list[Offer]) -> list[str]:
+    return list(dict.fromkeys(offer.stage for offer in offers))
+
+
+def _answer_for(stage: str | None, offers: list[Offer]) -> str:
+    answers = [offer.answer for offer in offers if offer.stage == stage]
+    return answers[0] if len(answers) == 1 else ""
 
 
 def _guess_command(repo: Path, split: str) -> str:

@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
@@ -103,22 +103,49 @@ def read_pipeline(repo: Path, base: str, task: Task) -> Pipeline:
     if not (dvc_folder / "config").exists() and not task.uses_dvc_stages:
         return Pipeline(dvc_folder / "cache")
 
+    with _dvc_at(repo, base, project) as dvc:
+        pipeline = _with_data(_read_settings(dvc_folder, project), dvc, repo)
+        if task.uses_dvc_stages:
+            pipeline = _with_stages(pipeline, dvc, task)
+    return pipeline
+
+
+def metrics_by_stage(repo: Path, folder: Path) -> dict[str, list[str]]:
+    """Return the metrics files of each committed stage in or below a folder of the repository.
+
+    A stage is given by its address from that folder.
+    """
+    start = "/".join(folder.relative_to(repo).parts)
+    found = {}
+    with _dvc_at(repo, "HEAD", _project_around(repo, f"{start}/dvc.yaml".lstrip("/"))) as dvc:
+        top_level = _top_level_files(dvc, "metrics")
+        all_outputs = [_path(out) for out in dvc.index.outs]
+        stages = [stage for stage in dvc.index.stages if stage.cmd]
+        for stage in stages:
+            # A file that is no stage's output can only be put down to a last stage.
+            is_last = not any(dvc.index.graph.predecessors(stage))
+            files = _metrics_files([stage], top_level, all_outputs if is_last else top_level)
+            address = address_in(start, _address(stage))
+            if files and not address.startswith("../"):
+                found[address] = files
+    return found
+
+
+@contextmanager
+def _dvc_at(repo: Path, commit: str, project: str) -> Iterator[Any]:
+    """Lend DVC's view of a commit."""
     from dvc.exceptions import DvcException
     from dvc.fs import GitFileSystem
     from dvc.repo import Repo
     from dvc.scm import SCM
 
     try:
-        pipeline = _read_settings(dvc_folder, project)
         scm = SCM(str(repo))
-        files = GitFileSystem(scm=scm, rev=base)
+        files = GitFileSystem(scm=scm, rev=commit)
         with closing(scm), Repo(f"/{project}", fs=files, scm=scm, uninitialized=True) as dvc:
-            pipeline = _with_data(pipeline, dvc, repo)
-            if task.uses_dvc_stages:
-                pipeline = _with_stages(pipeline, dvc, task)
+            yield dvc
     except DvcException as error:
         raise UsageError(f"DVC can't read this repository: {error}") from None
-    return pipeline
 
 
 def _find_project(repo: Path, task: Task) -> str:
@@ -126,7 +153,11 @@ def _find_project(repo: Path, task: Task) -> str:
     if not isinstance(task.eval.dev, DvcStage):
         return ""
     lock, _ = lock_of(task.eval.dev.stage)
-    for folder in PurePosixPath(lock).parents:
+    return _project_around(repo, lock)
+
+
+def _project_around(repo: Path, file: str) -> str:
+    for folder in PurePosixPath(file).parents:
         if (repo / folder / ".dvc/config").exists():
             return "/".join(folder.parts)
     return ""
@@ -217,11 +248,7 @@ def _metrics_file(
     """Return the file with the score of the named stages. `top_level` are dvc.yaml's metrics."""
     if wanted.metrics:
         return posixpath.normpath(wanted.metrics)
-    files = [_path(out) for out in _outs(named) if out.metric]
-    if not files:
-        files = [path for path in top_level if is_within(path, _output_paths(named))]
-    if not files:
-        files = [path for path in top_level if not is_within(path, all_outputs)]
+    files = _metrics_files(named, top_level, all_outputs)
     if len(files) == 1:
         return files[0]
 
@@ -231,6 +258,16 @@ def _metrics_file(
     raise UsageError(
         f"{problem}. Name the one with the score: {{stage: {wanted.stage}, metrics: FILE}}."
     )
+
+
+def _metrics_files(stages: list[Any], top_level: list[str], of_others: list[str]) -> list[str]:
+    """Return the stages' metrics files. Those in `of_others` are known to be no file of theirs."""
+    files = [_path(out) for out in _outs(stages) if out.metric]
+    if not files:
+        files = [path for path in top_level if is_within(path, _output_paths(stages))]
+    if not files:
+        files = [path for path in top_level if not is_within(path, of_others)]
+    return files
 
 
 def _describe(named: list[Any], plan: list[Any], metrics_file: str, project: str) -> UserStage:
