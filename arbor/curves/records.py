@@ -72,7 +72,7 @@ class Plots(_Stored):
 
     def without(self, sources: Collection[str], why: str) -> Self:
         """Return it with a note in place of all that came from these sources."""
-        shown = [*self.curves, *self.pictures, *self.notes]
+        shown: list[Curve | Picture | Note] = [*self.curves, *self.pictures, *self.notes]
         withheld = dict.fromkeys(item.source for item in shown if item.source in sources)
         notes = [note for note in self.notes if note.source not in withheld]
         return type(self)(

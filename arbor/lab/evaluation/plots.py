@@ -78,7 +78,7 @@ class PlotKeeper:
     def _drawable(self, checkout: Path) -> list[str]:
         """Return the logs and pictures among what is kept and the pipeline's reports."""
         project = self.project
-        names = set()
+        names: set[str] = set()
         for top in [*matching(checkout, project.task.eval.keep), *project.reports]:
             entry = untrusted.status(checkout, top)
             if entry and stat.S_ISDIR(entry.st_mode):
@@ -145,7 +145,7 @@ def _contents(places: dict[str, Path], limit: _Limit, notes: list[Note]) -> dict
     """Read the files that fit in the limit, the smallest first, and note the others."""
     sizes = {name: (places[name] / name).lstat().st_size for name in sorted(places)}
     room = limit.megabytes * 1_000_000
-    contents = {}
+    contents: dict[str, bytes] = {}
     left_out = []
     for name in sorted(sizes, key=sizes.__getitem__):
         fits = sizes[name] <= room and len(contents) < limit.files
