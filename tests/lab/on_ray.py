@@ -37,8 +37,8 @@ for pattern in ["home/.ray/*", "ray/session_2*/*/*", "home/.arbor/worker/data/*"
                 "home/.arbor/worker/git/objects/*/*", "home/.arbor/worker/studies/*/*/*/held.txt"]:
     for path in glob.glob("{ray.DISK}/" + pattern):
         try:
-            open(path).close()
-            say(path)
+            if open(path, "rb").read(1):  # bubblewrap covers a file with an empty one
+                say(path)
         except OSError:
             pass
 print("tried all")

@@ -112,9 +112,13 @@ class Machine:
                     found.append(process)
         return found
 
+    @property
+    def is_up(self):
+        return self._outer.poll() is None
+
     def kill(self):
         """End it as a cut of its power would."""
-        if self._outer.poll() is None:
+        if self.is_up:
             psutil.Process(self.pid).kill()
             self._outer.wait()
 

@@ -89,7 +89,7 @@ class LocalEvaluator:
         return marks
 
     async def run(self, request: Request, tracker: JobTracker) -> Result:
-        checkpoints = self._checkpoints(request)
+        checkpoints = self.checkpoints(request)
         result = await self._run_to_an_end(request, tracker)
         if await in_thread(checkpoints.cast_doubt_on, result):
             await in_thread(checkpoints.remove)
@@ -97,7 +97,7 @@ class LocalEvaluator:
         await in_thread(checkpoints.finish, request, result)
         return result
 
-    def _checkpoints(self, request: Request) -> Checkpoints:
+    def checkpoints(self, request: Request) -> Checkpoints:
         folder = self.work.path / "evals" / f"{request.key}.checkpoints"
         return Checkpoints.of(self.config, request, folder)
 
@@ -130,7 +130,7 @@ class LocalEvaluator:
             outcome = await jobs.wait(compute, tracker.earlier_handle, job, tracker.on_queued)
             if outcome.ending == "ok":
                 return outcome
-        checkpoints = self._checkpoints(request)
+        checkpoints = self.checkpoints(request)
         losses = 0
         while losses < _TRIES_WHEN_LOST:
             job.reset()
@@ -195,7 +195,7 @@ class LocalEvaluator:
         checkout = Checkout(
             self.project, self.seal, self.checkouts.input_copies, root, request.node == ROOT
         )
-        checkout.checkpoints = self._checkpoints(request)
+        checkout.checkpoints = self.checkpoints(request)
         await in_thread(checkout.fill, self.checkouts, commit, request.split)
         return checkout
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from posixpath import basename
 
@@ -12,8 +11,9 @@ from arbor.lab.compute.processes import in_thread
 from arbor.lab.compute.watchdog import Exhausted
 from arbor.lab.evaluation.evaluator import JobTracker
 from arbor.lab.ray.dispatch import Dispatcher
+from arbor.lab.ray.errand import Errand, Running
 from arbor.lab.ray.files import Listing, Outbox, Store, changes
-from arbor.lab.ray.messages import Command, Commanded, Evaluated
+from arbor.lab.ray.messages import Command, Commanded
 from arbor.lab.repo.policy import NEVER_DATA
 from arbor.lab.repo.project import Project
 from arbor.tree import digest
@@ -21,7 +21,6 @@ from arbor.tree import digest
 CHECKOUT = "checkout"
 TMP = "tmp"
 TOOLBOX = "toolbox"  # it travels one way, since other executors are at work in it
-LOG = "log"
 
 
 def list_folder(kind: str, root: Path, project: Project, outbox: Outbox) -> Listing:
@@ -67,26 +66,25 @@ class RayCommands:
         command = Command(place.name, text, stdin, timeout, variables, str(place.seen_at), folders)
         work = ascii((text, stdin, sorted(folders[CHECKOUT].items())))
         name = f"{place.name}-command-{digest(work.encode())[:16]}"
-        tracker = JobTracker(on_queued=on_queued)
-        wanted = partial(_changed_files, command)
-        async with self.dispatcher.run(
-            name, start, command, outbox, log, tracker, wanted
-        ) as returned:
-            report = returned.report
-            assert isinstance(report, Commanded)
-            await in_thread(_bring_back, command, report, returned.store, roots)
-            log.write_bytes(returned.store.path(report.log[LOG].content).read_bytes())
+        errand = _Run(name, start, outbox, log, JobTracker(on_queued=on_queued), command, roots)
+        report, _ = await self.dispatcher.run(errand)
         if report.why_stopped:
             raise Exhausted(report.why_stopped)
         return report.exit_code
 
 
-def _changed_files(command: Command, report: Evaluated | Commanded) -> list[Listing]:
-    assert isinstance(report, Commanded)
-    changed = [changes(command.folders[kind], after)[1] for kind, after in report.folders.items()]
-    return [*changed, report.log]
+@dataclass
+class _Run(Errand[Commanded]):
+    command: Command
+    roots: dict[str, Path]  # of its folders
 
+    def work(self) -> Command:
+        return self.command
 
-def _bring_back(command: Command, report: Commanded, store: Store, roots: dict[str, Path]) -> None:
-    for kind, after in report.folders.items():
-        store.lay_out(roots[kind], *changes(command.folders[kind], after))
+    async def collect(self, running: Running, report: Commanded, store: Store) -> None:
+        before = self.command.folders
+        changed = {kind: changes(before[kind], after) for kind, after in report.folders.items()}
+        await running.fetch(store, {"log": report.log}, *(new for _, new in changed.values()))
+        for kind, (removed, new) in changed.items():
+            await in_thread(store.lay_out, self.roots[kind], removed, new)
+        self.log.write_bytes(store.path(report.log.content).read_bytes())

@@ -9,7 +9,7 @@ from arbor.lab.compute.processes import in_thread
 from arbor.lab.compute.ray import Actor, answer
 from arbor.lab.ray import project_copy
 from arbor.lab.ray.files import Outbox, batches, sizes_in
-from arbor.lab.ray.messages import Base, Command, Data, Job
+from arbor.lab.ray.messages import Base, Data, Job
 from arbor.lab.repo.project import Project
 from arbor.lab.work_folder import WorkFolder
 
@@ -41,8 +41,7 @@ class Delivery:
     async def send_job(self, job: Job) -> None:
         objects = await in_thread(project_copy.objects_beyond_base, self.project, job.commit)
         await self._send_objects(objects)
-        folders = job.work.folders.values() if isinstance(job.work, Command) else []
-        await self._send_files(sizes_in(job.artifacts, *folders), is_data=False)
+        await self._send_files(sizes_in(job.artifacts, *job.work.listings()), is_data=False)
 
     async def _send_objects(self, objects: list[str]) -> None:
         missing = await answer(self.worker.missing_objects.remote(objects))

@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -14,12 +14,13 @@ from arbor.config import Config
 from arbor.errors import ArborError, LabError
 from arbor.lab.compute import ray
 from arbor.lab.compute.processes import in_thread
-from arbor.lab.compute.ray import Actor, RayCluster, WorkerLost, answer
-from arbor.lab.evaluation.evaluator import JobTracker, Request
+from arbor.lab.compute.ray import RayCluster, WorkerLost, answer
+from arbor.lab.evaluation.evaluator import JobTracker
 from arbor.lab.ray import dvc_cache, project_copy
 from arbor.lab.ray.delivery import Delivery
-from arbor.lab.ray.files import FileChanged, Listing, Outbox, Store, batches, sizes_in
-from arbor.lab.ray.messages import Command, Commanded, Evaluated, Grant, Job
+from arbor.lab.ray.errand import Errand, Report, Running
+from arbor.lab.ray.files import FileChanged, Outbox, Store
+from arbor.lab.ray.messages import Evaluation, Grant, Job
 from arbor.lab.ray.placing import Place, Placer, Standard
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.project import Project
@@ -30,27 +31,24 @@ from arbor.tree.session import PASSING
 
 T = TypeVar("T")
 _TRIES_WHEN_LOST = 3
+_LEAST_PROGRESS = 0.01  # of a job's work
 _SECONDS_TO_END = 30
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Returned:
-    """A finished job, with the files that were fetched for it."""
-
-    report: Evaluated | Commanded
-    store: Store
-    machine: str  # its id
-
-
-async def _despite_losses(attempt: Callable[[], Awaitable[T]]) -> T:
+async def _despite_losses(
+    attempt: Callable[[], Awaitable[T]], progress: Callable[[], float] = lambda: 0
+) -> T:
+    """Try again when a worker is lost. A try that has saved some of its work doesn't count."""
     losses = 0
     while True:
+        before = progress()
         try:
             return await attempt()
         except (WorkerLost, FileChanged) as error:
-            losses += 1
+            if progress() - before <= _LEAST_PROGRESS:
+                losses += 1
             if losses == _TRIES_WHEN_LOST:
                 problem = f"A job on the Ray cluster was lost {losses} times"
                 cure = "`arbor doctor` checks the cluster. Once it works, resume."
@@ -92,72 +90,49 @@ class Dispatcher:
     def new_outbox(self) -> Outbox:
         return Outbox(self._digests)
 
-    @asynccontextmanager
-    async def run(
-        self,
-        name: str,
-        commit: str,
-        work: Request | Command,
-        outbox: Outbox,
-        log_file: Path,
-        tracker: JobTracker,
-        wanted: Callable[[Evaluated | Commanded], list[Listing]],
-    ) -> AsyncIterator[Returned]:
-        """Run a job, or take up the one of this name that ran on. A lost one is run again.
+    async def run(self, errand: Errand[Report]) -> tuple[Report, str]:
+        """Run a job, or take up the one of its name that ran on. Return its report and machine."""
+        return await _despite_losses(partial(self._try, errand), errand.progress)
 
-        `outbox` has a command's files. `wanted` picks the files to fetch, which last for the block.
-        """
-        pointer = self._project.git.content(commit, scaffold.ARTIFACTS) or b""
-        cache = self._project.pipeline.cache
-        job = Job(name, commit, work, await in_thread(dvc_cache.offer, cache, [pointer], outbox))
-        with self._work.scratch() as scratch:
-            store = Store(scratch / "files", scratch / "drafts")
-            attempt = partial(self._try, job, outbox, log_file, tracker, wanted, store)
-            yield await _despite_losses(attempt)
-
-    async def _try(
-        self,
-        job: Job,
-        outbox: Outbox,
-        log_file: Path,
-        tracker: JobTracker,
-        wanted: Callable[[Evaluated | Commanded], list[Listing]],
-        store: Store,
-    ) -> Returned:
-        machine, worker = await self._find(job.name) or await self._start(job, outbox, tracker)
+    async def _try(self, errand: Errand[Report]) -> tuple[Report, str]:
+        running = await self._find(errand.name) or await self._start(errand)
         try:
-            tracker.on_submitted(f"{machine}/{job.name}")
-            report = await self._follow(worker, job.name, log_file)
-            for pieces in batches(sizes_in(*wanted(report))):
-                contents = await answer(worker.read.remote(job.name, pieces))
-                await in_thread(store.write, pieces, contents)
+            errand.tracker.on_submitted(f"{running.machine}/{running.name}")
+            report = await _follow(running, errand)
+            with self._work.scratch() as scratch:
+                await errand.collect(running, report, Store(scratch / "files", scratch / "drafts"))
         except WorkerLost:
-            self.placer.forget(machine)
+            self.placer.forget(running.machine)
             raise
-        finally:
-            await self._forget(worker, job.name)
-        return Returned(report, store, machine)
+        finally:  # this also ends a job that is cancelled
+            with suppress(WorkerLost, ArborError, TimeoutError):
+                forgetting = answer(running.worker.forget.remote(running.name))
+                await asyncio.wait_for(forgetting, _SECONDS_TO_END)
+        return report, running.machine
 
-    async def _find(self, name: str) -> tuple[str, Actor] | None:
-        """Return the machine and the worker that have a job from an earlier process."""
+    async def _find(self, name: str) -> Running | None:
+        """Return the job of this name that an earlier process has started, if there is one."""
         for machine, worker in list(self._earlier_workers.items()):
             try:
                 names = await answer(worker.job_names.remote())
             except WorkerLost:
                 names = []
             if name in names:
-                return machine, worker
+                return Running(name, machine, worker)
             if not names:
                 self._earlier_workers.pop(machine, None)
         return None
 
-    async def _start(self, job: Job, outbox: Outbox, tracker: JobTracker) -> tuple[str, Actor]:
+    async def _start(self, errand: Errand[Report]) -> Running:
+        job = await in_thread(self._job, errand)
         while True:
-            place = await self.placer.place(isinstance(job.work, Request), tracker.on_queued)
+            place = await self.placer.place(
+                isinstance(job.work, Evaluation), errand.tracker.on_queued
+            )
             has_started = False
             try:
                 with ray.renewing(place.seat):
-                    has_started = await self._start_at(place, job, outbox, tracker)
+                    has_started = await self._start_at(place, job, errand.outbox, errand.tracker)
             except WorkerLost:
                 self.placer.forget(place.machine.id)
                 raise
@@ -166,17 +141,22 @@ class Dispatcher:
                     place.worker.forget.remote(job.name)  # it may have had the call all the same
                     ray.end(place.seat)
             if has_started:
-                return place.machine.id, place.worker
+                return Running(job.name, place.machine.id, place.worker)
+
+    def _job(self, errand: Errand[Report]) -> Job:
+        project = self._project
+        pointer = project.git.content(errand.commit, scaffold.ARTIFACTS) or b""
+        hashes = dvc_cache.hashes_in(pointer)
+        artifacts = dvc_cache.offer(project.pipeline.cache, hashes, errand.outbox)
+        return Job(errand.name, errand.commit, errand.work(), artifacts)
 
     async def _start_at(self, place: Place, job: Job, outbox: Outbox, tracker: JobTracker) -> bool:
         """Start the job. Return False if the machine has turned out to be unfit."""
-        clock = asyncio.get_running_loop().time
-        since = clock()
-        sharing = self._project.inputs.sharing
-        if isinstance(job.work, Request):  # it also tells of a change outside the repository
-            self._survey = job.work.inputs
+        since = time.monotonic()
+        if isinstance(job.work, Evaluation):  # it also tells of a change outside the repository
+            self._survey = job.work.request.inputs
         async with self._listing_data:
-            data = await in_thread(project_copy.data_of, self._project, self._seal, sharing, outbox)
+            data = await in_thread(project_copy.data_of, self._project, self._seal, outbox)
         version = await in_thread(lambda: digest(ascii((data, self._survey)).encode()))
         delivery = Delivery(self._project, self._work, place.worker, place.machine.name, outbox)
         async with self._delivering[place.machine.id]:
@@ -184,23 +164,21 @@ class Dispatcher:
                 self.placer.refuse(place.machine, problem)
                 return False
             await delivery.send_job(job)
-        tracker.on_queued(clock() - since)
+        tracker.on_queued(time.monotonic() - since)
         grant = Grant(place.variables, list(self._cluster.addresses))
         await answer(place.worker.start.remote(job, place.seat, grant))
         return True
 
-    async def _follow(self, worker: Actor, name: str, log_file: Path) -> Evaluated | Commanded:
-        """Wait for a job's end, and keep a copy of its log meanwhile."""
-        log_file.parent.mkdir(parents=True, exist_ok=True)
-        with log_file.open("wb", buffering=0) as copy:
-            while True:
-                printed, report = await answer(worker.poll.remote(name, copy.tell()))
-                if report:
-                    assert isinstance(report, Evaluated | Commanded)
-                    return report
-                copy.write(printed)
 
-    async def _forget(self, worker: Actor, name: str) -> None:
-        """End a job if it still runs, and have its worker drop what it left."""
-        with suppress(WorkerLost, ArborError, TimeoutError):
-            await asyncio.wait_for(answer(worker.forget.remote(name)), _SECONDS_TO_END)
+async def _follow(running: Running, errand: Errand[Report]) -> Report:
+    """Wait for a job's end, and keep a copy of its log meanwhile."""
+    errand.log.parent.mkdir(parents=True, exist_ok=True)
+    with errand.log.open("wb", buffering=0) as copy:
+        while True:
+            polling = answer(running.worker.poll.remote(running.name, copy.tell()))
+            news: tuple[bytes, Report | None] = await polling
+            printed, report = news
+            if report:
+                return report
+            copy.write(printed)
+            await errand.look_in(running)

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
+from arbor.lab.dvc.objects import Objects
 from arbor.lab.ray.files import Listing, Outbox, Store
 from arbor.lab.repo.preflight import ignore_contents
 
@@ -14,20 +15,23 @@ from arbor.lab.repo.preflight import ignore_contents
 _HASH = re.compile(rb"""md5"?: ['"]?([0-9a-f]{32}(?:\.dir)?)""")
 
 
-def offer(cache: Path, pointers: Iterable[bytes], outbox: Outbox) -> Listing:
-    """Return what the cache has of all that the pointers name, by its paths in the cache."""
+def hashes_in(pointer: bytes) -> list[str]:
+    return [found.decode() for found in _HASH.findall(pointer)]
+
+
+def offer(cache: Path, hashes: Iterable[str], outbox: Outbox) -> Listing:
+    """Return what the cache has of these files and folders, by their paths in the cache."""
     listing = {}
-    waiting = list(pointers)
+    waiting = list(hashes)
     while waiting:
-        for match in _HASH.finditer(waiting.pop()):
-            hash = match[1].decode()
-            name = f"files/md5/{hash[:2]}/{hash[2:]}"
-            if name in listing or not (cache / name).is_file():
-                continue
-            real = (cache / name).resolve()
-            listing[name] = outbox.add(real.parent, real.name)
-            if name.endswith(".dir"):
-                waiting.append(real.read_bytes())
+        file = Objects(cache).path(waiting.pop())
+        name = file.relative_to(cache).as_posix()
+        if name in listing or not file.is_file():
+            continue
+        real = file.resolve()
+        listing[name] = outbox.add(real.parent, real.name)
+        if name.endswith(".dir"):
+            waiting += hashes_in(real.read_bytes())
     return listing
 
 

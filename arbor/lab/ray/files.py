@@ -5,8 +5,10 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from posixpath import basename
 from typing import BinaryIO, Literal, NamedTuple
 
 from arbor.errors import LabError
@@ -86,18 +88,28 @@ class Outbox:
 
     def add_folder(self, root: Path, skip: Callable[[str], bool] = lambda name: False) -> Listing:
         """Offer all in a folder that a candidate may have touched. Links stay links."""
-        listing = {}
-        for name, mode in untrusted.walk(root, skip):
-            try:
-                if stat.S_ISDIR(mode):
-                    listing[name] = FOLDER
-                elif stat.S_ISLNK(mode):
-                    listing[name] = Entry("link", str((root / name).readlink()))
-                elif stat.S_ISREG(mode):
-                    listing[name] = self.add(root, name)
-            except (PermissionError, FileNotFoundError):  # no command could read it either
-                continue
+        listing: Listing = {}
+        # Unlike other walks, this one can't be led through a link that is made meanwhile.
+        for parent, folders, others, descriptor in os.fwalk(root):
+            entries = {}
+            for part in [*folders, *others]:
+                name = Path(parent, part).relative_to(root).as_posix()
+                with suppress(
+                    PermissionError, FileNotFoundError
+                ):  # no command can read it either
+                    if not skip(name) and (entry := self._entry(root, name, descriptor)):
+                        listing[name] = entries[part] = entry
+            folders[:] = [part for part in folders if entries.get(part) == FOLDER]
         return listing
+
+    def _entry(self, root: Path, name: str, parent: int) -> Entry | None:
+        """Offer what lies at a path, unless it is a pipe or the like."""
+        mode = os.lstat(basename(name), dir_fd=parent).st_mode
+        if stat.S_ISDIR(mode):
+            return FOLDER
+        if stat.S_ISLNK(mode):
+            return Entry("link", os.readlink(basename(name), dir_fd=parent))
+        return self.add(root, name) if stat.S_ISREG(mode) else None
 
     def read(self, pieces: list[Piece]) -> list[bytes]:
         contents = []
@@ -106,8 +118,8 @@ class Outbox:
                 with _open(*self._places[piece.digest]) as file:
                     file.seek(piece.offset)
                     contents.append(file.read(piece.length))
-            except FileNotFoundError:
-                raise FileChanged("A file was removed while it was being sent.") from None
+            except OSError:
+                raise FileChanged("A file was replaced while it was being sent.") from None
         return contents
 
 

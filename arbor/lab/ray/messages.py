@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from arbor.config import Config
 from arbor.lab.evaluation.evaluator import Request, Result
-from arbor.lab.ray.files import Listing
+from arbor.lab.ray.files import Entry, Listing
+from arbor.lab.ray.stage_notes import Notes
 from arbor.tree import Protected, Sharing
 
 
@@ -47,6 +48,24 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Saved:
+    """The checkpoints of an unfinished run."""
+
+    seconds: float  # of work that they hold
+    listing: Listing
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    request: Request
+    notes: Notes
+    saved: Saved | None  # by an earlier try
+
+    def listings(self) -> list[Listing]:
+        return [self.saved.listing] if self.saved else []
+
+
+@dataclass(frozen=True)
 class Command:
     """An executor's command, with the folders that it works in."""
 
@@ -58,12 +77,15 @@ class Command:
     seen_at: str  # where the executor takes its worktree to be
     folders: dict[str, Listing]
 
+    def listings(self) -> list[Listing]:
+        return list(self.folders.values())
+
 
 @dataclass(frozen=True)
 class Job:
-    name: str  # the same work has the same name, so a resumed study finds it
+    name: str
     commit: str
-    work: Request | Command
+    work: Evaluation | Command
     artifacts: Listing  # the files of the DVC cache that the commit points to
 
 
@@ -80,6 +102,8 @@ class Evaluated:
     result: Result
     files: Listing  # the run's folder
     outputs: Listing  # what it added to the DVC cache
+    notes: Notes
+    saved: Saved | None  # by a run that has crashed, and will be tried again
 
 
 @dataclass(frozen=True)
@@ -87,4 +111,4 @@ class Commanded:
     exit_code: int | None
     why_stopped: str
     folders: dict[str, Listing]  # as the command left them
-    log: Listing
+    log: Entry

@@ -14,10 +14,10 @@ from arbor.lab.repo.paths import is_within, without_slashes
 from arbor.lab.repo.policy import NEVER_DATA
 from arbor.lab.repo.project import Project
 from arbor.lab.sandbox.seal import Seal
-from arbor.tree import Sharing, Split
+from arbor.tree import Split
 
 # The sections that decide how a command runs. A resume that changes others keeps its jobs.
-_SECTIONS_FOR_WORKERS = ("task", "seed", "sandbox")
+_SECTIONS_FOR_WORKERS = ("task", "seed", "sandbox", "hooks")
 _READERS: list[tuple[Split, bool]] = [
     ("dev", False),
     ("dev", True),
@@ -87,7 +87,7 @@ def outside_digests(project: Project) -> dict[str, str]:
     return digests(repo, names)
 
 
-def data_of(project: Project, seal: Seal, sharing: Sharing, outbox: Outbox) -> Data:
+def data_of(project: Project, seal: Seal, outbox: Outbox) -> Data:
     """Return the files outside git that any evaluation gets, held-out ones included."""
     inputs = project.inputs
     lister = _DataLister(project, seal, outbox)
@@ -95,7 +95,7 @@ def data_of(project: Project, seal: Seal, sharing: Sharing, outbox: Outbox) -> D
     for name in inputs.shared:
         listing |= lister.entries(name)
     # The worker can't guess the data anew, since it lacks the user's own rules for ignoring files.
-    guessed = sharing.model_copy(update={"inputs": inputs.data})
+    guessed = inputs.sharing.model_copy(update={"inputs": inputs.data})
     return Data(listing, guessed, inputs.folders)
 
 

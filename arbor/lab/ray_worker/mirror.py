@@ -49,7 +49,7 @@ class Mirror:
         """Make the repository, with none of its data. What the study keeps in it stays."""
         repo = self._folder / "project" / base.folder_name
         repo.mkdir(parents=True, exist_ok=True)
-        untrusted.remove_tree(repo / ".git")
+        (repo / ".git/index.lock").unlink(missing_ok=True)  # a lost worker may have left it
         git = Git(repo)
         git("init", "--quiet", "--template=")
         untrusted.write(repo, ".git/objects/info/alternates", os.fsencode(self._shared / "objects"))

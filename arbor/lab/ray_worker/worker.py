@@ -26,9 +26,19 @@ from arbor.lab.compute.ray import (
 from arbor.lab.lab import Lab
 from arbor.lab.ray import dvc_cache
 from arbor.lab.ray.files import Piece, Store
-from arbor.lab.ray.messages import Base, Commanded, Data, Evaluated, Fitness, Grant, Job, Terms
+from arbor.lab.ray.messages import (
+    Base,
+    Commanded,
+    Data,
+    Evaluated,
+    Fitness,
+    Grant,
+    Job,
+    Saved,
+    Terms,
+)
 from arbor.lab.ray_worker import fitness
-from arbor.lab.ray_worker.jobs import Evaluation, LongCommand, work_for
+from arbor.lab.ray_worker.jobs import CommandJob, EvaluationJob, work_for
 from arbor.lab.ray_worker.mirror import Mirror
 from arbor.lab.repo.digests import digests
 from arbor.tree import SESSIONS, RunFiles
@@ -47,7 +57,7 @@ class _WorkersLab(Lab):
 
 @dataclass(frozen=True)
 class _Running:
-    work: Evaluation | LongCommand
+    work: EvaluationJob | CommandJob
     task: asyncio.Task[Evaluated | Commanded | ArborError]
 
 
@@ -160,7 +170,7 @@ class Worker:
         self._jobs[job.name] = _Running(work, task)
 
     async def _run(
-        self, lab: Lab, job: Job, work: Evaluation | LongCommand, seat: Actor, grant: Grant
+        self, lab: Lab, job: Job, work: EvaluationJob | CommandJob, seat: Actor, grant: Grant
     ) -> Evaluated | Commanded | ArborError:
         try:
             with renewing(seat), lab.machines.slots.granted(grant.variables):
@@ -193,6 +203,11 @@ class Worker:
             log.seek(offset)
             return log.read(_MOST_PRINTED), None
         return b"", None
+
+    async def saved(self, name: str) -> Saved | None:
+        work = self._job(name).work
+        assert isinstance(work, EvaluationJob)
+        return await in_thread(work.saved)
 
     async def read(self, name: str, pieces: list[Piece]) -> list[bytes]:
         return await in_thread(self._job(name).work.outbox.read, pieces)
