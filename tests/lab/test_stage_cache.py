@@ -181,6 +181,21 @@ def test_a_later_stage_is_spared_if_an_edit_leaves_its_input_as_it_was(tmp_path)
     assert (pipeline.root / "packed.txt").read_text() == "2\n"
 
 
+def test_a_stage_that_makes_links_always_runs_and_the_next_one_follows_them(tmp_path):
+    files = {"train.sh": "ln -s report/a model.txt", "report/a": "a", "report/b": "b"}
+    pipeline = Pipeline(tmp_path, FILES | files)
+    stages = ["train", "pack"]
+    assert [pipeline.run(stages=stages) for _ in range(2)] == [stages, ["train"]]
+    pipeline.run({"train.sh": "ln -s report/b model.txt"}, stages)
+    assert (pipeline.root / "packed.txt").read_text() == "b"
+
+
+def test_a_result_that_overwrites_a_protected_file_is_not_used(tmp_path):
+    pipeline = Pipeline(tmp_path, FILES | {"helper.sh": "echo : > report/score.sh"})
+    pipeline.run()
+    assert pipeline.run(protected=frozenset(["report/score.sh"])) == ["train"]
+
+
 def test_a_result_made_after_a_candidates_code_serves_no_commit_without_that_code(tmp_path):
     pipeline = Pipeline(tmp_path)
     stages = ["plot", "train"]

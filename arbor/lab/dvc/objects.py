@@ -14,6 +14,8 @@ from arbor.lab.repo.preflight import ignore_contents
 
 Hashes = dict[str, str]  # the MD5 of each file, by its path
 
+_LARGEST_COPIED = 100_000_000  # bytes
+
 
 def md5(path: Path) -> str:
     with path.open("rb") as file:
@@ -92,10 +94,16 @@ class Objects:
         return True
 
     def link_in(self, root: Path, files: Hashes, folders: list[str]) -> None:
-        """Make a checkout's own cache hold its files, with no second copy."""
+        """Make a checkout's own cache hold its files, with no second copy of the large ones.
+
+        DVC makes what is in its cache read-only, and a linked file with it.
+        """
         for path, name in files.items():
             target = self._make_way(root, name)
-            os.link(root / path, target)
+            if (root / path).stat().st_size > _LARGEST_COPIED:
+                os.link(root / path, target)
+            else:
+                _copy(root / path, target)
         for folder in folders:
             name, content = folder_object(folder, files)
             self._make_way(root, name).write_bytes(content)

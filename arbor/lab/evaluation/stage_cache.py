@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 
 from arbor.lab import untrusted
 from arbor.lab.compute import gpus
@@ -51,6 +52,7 @@ class StageCache:
     plan: StagePlan
     checkout: Checkout
     _made: dict[str, StageFiles] = field(default_factory=dict)  # by each stage, so far
+    _no_files: Versions = field(default_factory=dict)  # what they have linked or removed
     _read_by_setup: set[str] = field(default_factory=set)
     # The candidate's changes that its steps have met so far.
     _tied_files: set[str] = field(default_factory=set)
@@ -111,7 +113,9 @@ class StageCache:
             for result in shelf.results(stage.key):
                 if result.state != state_of(frozenset(result.read)):
                     continue
-                if self._fits(stage, result, shelf, reach) and (files := shelf.files(result)):
+                files = self._fits(stage, result, shelf, reach) and shelf.files(result)
+                # An earlier study may have let a stage write what this one protects.
+                if files and self.plan.protected.isdisjoint(files.hashes):
                     return _Found(shelf, result, files)
         return None
 
@@ -157,6 +161,7 @@ class StageCache:
         versions = dict(self.plan.listing)
         for files in self._made.values():
             versions |= files.hashes
+        versions |= self._no_files
         deps = self.plan.stages[stage].deps
         for file in reach.values:
             if not is_within(file, deps):
@@ -221,14 +226,20 @@ class StageCache:
         after = self.checkout.marks()
         written = self._written(before, after)
         files = self._files_of(stage.name, written)
+        outputs = self.plan.stages[stage.name].outs
+        gone = [name for name in before.keys() - after.keys() if not is_within(name, outputs)]
+        # Copying files back can't make a link, or repeat a removal.
+        no_files = [name for name in [*written, *gone] if name not in files.hashes]
+        no_files = [name for name in no_files if name not in NO_RESULT]
 
         result = self._describe(stage, reach, read, files, lock_entry)
+        self._no_files |= {name: _link_target(self.checkout.root / name) for name in no_files}
         if self.checkout.reads is not None:
             opened = opens.on_dev | opens.by_solution
             result.opened = sorted(name for name in opened if not is_within(name, stage.masked))
         if earlier and earlier.result.needs_second_run:
             self._compare_runs(stage, earlier, files)
-        elif self._can_be_kept(stage, before.keys() - after.keys(), written, files):
+        elif stage.shelves and self.plan.keeps_results and not no_files:
             # Repeats are there to measure noise, which a stored result would hide from the gate.
             result.needs_second_run = stage.sees != "dev" and not self.plan.is_baseline
             shelf = stage.shelves[-1]
@@ -288,17 +299,6 @@ class StageCache:
             tied_keys=[list(file_and_key) for file_and_key in sorted(self._tied_keys)],
         )
 
-    def _can_be_kept(
-        self, stage: Upstream, removed: set[str], written: list[str], files: StageFiles
-    ) -> bool:
-        """Copying files back can't make a link, or repeat a removal from outside the outputs."""
-        if not stage.shelves or not self.plan.keeps_results:
-            return False
-        outputs = self.plan.stages[stage.name].outs
-        if any(name not in NO_RESULT and not is_within(name, outputs) for name in removed):
-            return False
-        return all(name in files.hashes for name in written)
-
     def _compare_runs(self, stage: Upstream, first: _Found, second: StageFiles) -> None:
         outputs = self.plan.stages[stage.name].outs
         if first.files.within(outputs) == second.within(outputs):
@@ -314,6 +314,10 @@ def _variables(code: StageCode) -> dict[str, str]:
 
 def _mode(listing: Versions, name: str) -> str:
     return listing.get(name, "").partition(" ")[0]
+
+
+def _link_target(path: Path) -> str:
+    return str(path.readlink()) if path.is_symlink() else ""
 
 
 def _is_executable(checkout: Checkout, name: str) -> bool:

@@ -353,6 +353,8 @@ def _locked(stage: Any, files: list[Any]) -> dict[str, LockedHash]:
     has_hashes = all(str(file.hash_info.name).startswith("md5") for file in files)
     if not has_hashes or not stage.outs or stage.cmd_changed:
         return {}
+    if any(out.def_path.startswith("/") for out in stage.outs):
+        return {}
     if any(dep.status() for dep in stage.params):
         return {}
     return {

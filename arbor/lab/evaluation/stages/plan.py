@@ -44,6 +44,7 @@ class StagePlan:
     users_params: ParamValues = field(default_factory=dict)
     read_only: list[str] = field(default_factory=list)  # a read-only mount notes no reads
     hidden: frozenset[str] = frozenset()  # committed, and at first not in the checkout
+    protected: frozenset[str] = frozenset()
     repo: Path = Path()
     is_baseline: bool = False
     keeps_results: bool = True
@@ -69,6 +70,7 @@ def plan_stages(project: Project, work: WorkFolder, request: Request) -> StagePl
         users_params=param_values(project.pipeline.all, partial(git.content, project.base)),
         read_only=project.protection.read_only(),
         hidden=frozenset(project.policy.tracked_but_masked()),
+        protected=frozenset(project.protection.protected_files).intersection(listing),
         repo=project.repo,
         is_baseline=request.node == ROOT,
         keeps_results=request.stage == "full" and not request.is_throwaway,
@@ -182,4 +184,5 @@ def note(folder: Path, stage: str) -> None:
 
 
 def _noted(folder: Path) -> list[str]:
-    return sorted(file.read_text(encoding="utf-8") for file in folder.glob("*"))
+    names = [file.read_text(encoding="utf-8") for file in folder.glob("[!.]*")]
+    return sorted(filter(None, names))  # a note that another job has only begun is empty

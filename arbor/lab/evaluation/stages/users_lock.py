@@ -49,7 +49,14 @@ class LockedStage:
         lock = params.load("lock.yaml", git.content(project.base, lock_file))
         first_output = declared.locked[declared.outs[0]].value
         commits = git(
-            "log", "--format=%H", "--no-patch", f"-S{first_output}", project.base, "--", lock_file
+            "log",
+            "--format=%H",
+            "--no-patch",
+            "--no-show-signature",
+            f"-S{first_output}",
+            project.base,
+            "--",
+            lock_file,
         )
         if not lock or not commits:
             return None
