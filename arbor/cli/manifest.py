@@ -21,11 +21,15 @@ def describe_trip(trip: Trip) -> str:
     config = trip.settings.config
     cargo = trip.cargo
     secrets = [*trip.variables, *keys.secret_settings(config)]
+    earlier = (
+        "an earlier study" if len(trip.earlier) == 1 else f"{len(trip.earlier)} earlier studies"
+    )
     rows = {
         "Arbor": "this very version, with its dependencies from the host's package index",
         "Code": f"commit {trip.head[:10]}, without its history",
         "Settings": "those that hold here, from every file and the command line",
         "Study": "its journal, commits, transcripts and held-out scores" if trip.is_resume else "",
+        "Memory": f"the journals and diffs of {earlier}" if trip.earlier else "",
         "Data": _data(cargo.sizes),
         "Held out": _listed(sorted(cargo.held_out)) or _no_held_out_files(config),
         "Keys": f"{', '.join(secrets)}, for the study's memory only" if secrets else "none",

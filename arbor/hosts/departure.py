@@ -56,7 +56,9 @@ class Departure:
 
         def send_project(machine: Machine) -> str:
             fencing.check_is_same_study(machine, trip.host, self._session)
-            return sending.send_project(machine, trip, data, self._meter)
+            path = sending.send_project(machine, trip, data, self._meter)
+            sending.send_earlier_studies(machine, self._project, trip)
+            return path
 
         repo_there = Path(self._persist(send_project))
         self._session.path.mkdir(exist_ok=True)

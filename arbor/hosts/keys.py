@@ -12,6 +12,13 @@ _LENT_KEY = "ARBOR_LLM_API_KEY"
 # What tells a provider's client where to go, after the provider's own prefix.
 _ADDRESS = r"(API_)?BASE(_URL)?|API_VERSION|(DEFAULT_)?REGION(_NAME)?|PROJECT|LOCATION|ORGANIZATION"
 _PROGRAM_VARIABLES = {"claude_code": ["CLAUDE_CODE_OAUTH_TOKEN"], "codex": []}
+_TRACKER_VARIABLES = {
+    "wandb": ["WANDB_API_KEY", "WANDB_BASE_URL", "WANDB_ENTITY", "WANDB_PROJECT", "WANDB_MODE"],
+    "mlflow": [
+        *("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"),
+        *("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"),
+    ],
+}
 
 
 def calls_a_model(config: Config) -> bool:
@@ -33,6 +40,7 @@ def needed_variables(config: Config) -> dict[str, str]:
         names |= _model_variables(config)
     if config.scout.enabled and "brave" in config.scout.backends:
         names.add("BRAVE_API_KEY")
+    names.update(_TRACKER_VARIABLES.get(config.tracker, []))
     return {name: os.environ[name] for name in sorted(names) if name in os.environ}
 
 

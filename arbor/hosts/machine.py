@@ -61,6 +61,11 @@ class Machine:
     def process(self) -> Process:
         return Process(self._session)
 
+    def journal_lengths(self) -> dict[str, int]:
+        """Return the size of each journal in the chosen study's repository, by its study's name."""
+        journals = self._session.path.parent.glob("*/events.jsonl")
+        return {journal.parent.name: journal.stat().st_size for journal in journals}
+
     def changed_files(self) -> dict[str, Entry]:
         """Return those of the study's files that are new or changed since the last call."""
         before = self._listed

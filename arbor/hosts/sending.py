@@ -7,7 +7,7 @@ from itertools import islice
 from arbor.errors import UsageError
 from arbor.hosts.folder import Entry, Folder
 from arbor.hosts.machine import Machine
-from arbor.hosts.study_copy import TRANSIT, Copy, copy_commits
+from arbor.hosts.study_copy import TRANSIT, Copy, begin_alike, copy_commits
 from arbor.hosts.transfer import Progress, copy
 from arbor.hosts.trip import Trip
 from arbor.lab import keeping_ref
@@ -16,6 +16,7 @@ from arbor.study.lifecycle.refs import wanted_refs
 Meter = Callable[[str], Progress]  # returns what shows the progress of the named step
 
 _FILES_AT_ONCE = 50  # between two reports of progress
+_DIFFS = "nodes/*/diff.patch"
 
 
 def digest_data(trip: Trip, meter: Meter) -> dict[str, Entry]:
@@ -76,6 +77,25 @@ def _send_commits(
     wanted = sorted(set(commits) - set(present))
     roots = [*roots, *machine.checkout.roots()]
     copy_commits(home, machine.copy, wanted, present, roots, progress)
+
+
+def send_earlier_studies(machine: Machine, project: str, trip: Trip) -> None:
+    """Send what a new study learns from, and by which it counts the uses of its held-out data."""
+    lengths = machine.journal_lengths()
+    for session in trip.earlier:
+        home = Copy(session)
+        end = home.journal_length()
+        if lengths.get(session.name, 0) >= end:
+            continue
+        machine.open(project, session.name)
+        there = machine.copy
+        start = there.journal_length()
+        if machine.process.status().is_running or not begin_alike(home, there, start):
+            continue
+        diffs = [str(path.relative_to(session.path)) for path in session.path.glob(_DIFFS)]
+        copy(home.files, there.files, home.files.describe(diffs))
+        there.extend_journal(start, home.read_journal(start, end))
+    machine.open(project, trip.session.name)
 
 
 def send_study(machine: Machine, trip: Trip, meter: Meter) -> None:

@@ -23,7 +23,9 @@ from arbor.tree import SESSIONS, Session
 TRANSIT = SESSIONS / ".transit"  # no command can read there, and part of it is held out
 TOOLBOX = "toolbox/"
 # What a study needs or shows of its folder. The rest is made anew, or belongs to one machine.
-STUDY_FILE = re.compile(r"(evals|nodes|toolbox)/.+|config\.yaml|results\.tsv|[\w.]+\.log", re.S)
+STUDY_FILE = re.compile(
+    r"(evals|nodes|toolbox)/.+|config\.yaml|results\.tsv|tracker\.json|[\w.]+\.log", re.DOTALL
+)
 CACHE_FILE = re.compile(r"files/md5/[0-9a-f]{2}/[0-9a-f]{30}(\.dir)?")
 
 _MD5 = re.compile(rb"\b([0-9a-f]{2})([0-9a-f]{30}(?:\.dir)?)\b")

@@ -12,7 +12,7 @@ from arbor.hosts.cargo import Cargo, find_cargo
 from arbor.lab import Git, preflight
 from arbor.secrets import Secrets
 from arbor.study.lifecycle import resuming
-from arbor.tree import SESSIONS, Session, Tree
+from arbor.tree import SESSIONS, Session, Tree, list_sessions
 from arbor.tree.whereabouts import Whereabouts
 
 
@@ -26,6 +26,7 @@ class Trip:
     cargo: Cargo
     variables: dict[str, str]
     is_resume: bool
+    earlier: list[Session]  # the studies that a new one may remember
 
 
 def plan_new_study(settings: Settings, host: str, name: str | None) -> Trip:
@@ -81,6 +82,7 @@ def _plan(host: str, session: Session, settings: Settings, head: str, tree: Tree
     resolved = team.resolve(settings).config
     if not keys.calls_a_model(resolved):
         settings = replace(settings, config=keys.without_api_key(settings.config))
+    studies = [one for one in list_sessions(session.repo) if one.repo == session.repo]
     return Trip(
         host=host,
         session=session,
@@ -90,4 +92,5 @@ def _plan(host: str, session: Session, settings: Settings, head: str, tree: Tree
         cargo=find_cargo(settings, head, tree),
         variables=keys.needed_variables(resolved),
         is_resume=tree is not None,
+        earlier=[] if tree else studies,
     )

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -58,7 +59,16 @@ def stay_of(session):
 
 def wait_for(session, condition):
     """Wait until the copy at home meets the condition."""
-    wait_until(lambda: session.has_started and condition(session.load()), PATIENCE)
+
+    def is_met():
+        stay = stay_of(session)
+        if session.has_started and condition(session.load()):
+            return True
+        assert not (stay and stay.is_over), f"the study has ended: {stay.error}"
+        time.sleep(0.5)
+        return False
+
+    wait_until(is_met, PATIENCE)
 
 
 def is_editing(node_id):
@@ -108,7 +118,7 @@ def test_a_study_whose_host_is_wiped_goes_on_on_another_with_every_merged_node(t
     second = hosts.add("beta")
     task = {"artifacts": ["src/weights.test"], "prepare": "echo 1 > src/made.txt"}
     task["hidden"] = ["src/held.test"]
-    project = Project(tmp_path, ignored={"src/held.test": "100"}, task=task)
+    project = Project(tmp_path, ignored={"src/held.test": "100\n"}, task=task)
     (tmp_path / ".git/info/exclude").write_text("/src/made.txt\n")
     (tmp_path / ".gitignore").write_text("/arbor.yaml\n/src/held.test\n/src/made.txt\n")
     project.git("commit", "-qam", "Ignore what is made")
@@ -190,7 +200,7 @@ def test_a_running_study_is_steered_and_resumed_from_home_and_no_key_is_stored(
     setup = 'touch "$(python -c "import site; print(site.getsitepackages()[0])")/built.py"'
     task = {"env": ["DATA_TOKEN"], "eval": {"dev": "sh run.sh dev", "test": "sh run.sh test"}}
     task["setup"] = f"python -c 'import built' || {setup}"
-    research = researcher(ideas(f"{WAIT_FOR_GO}; echo 5 > src/a.txt", "echo 7 > src/b.txt"))
+    research = researcher(ideas(f"{WAIT_FOR_GO}; echo 5 > src/a.txt"), ideas("echo 7 > src/b.txt"))
 
     with server_on(host, research) as server:
         project = Project(tmp_path, {"run.sh": script}, {".env": f"OTHER_API_KEY={unneeded}"})
@@ -210,7 +220,7 @@ def test_a_running_study_is_steered_and_resumed_from_home_and_no_key_is_stored(
         assert holders_of(secrets, host) == []
         assert arbor(project, "send", "/steer Think of the children").strip() == "Sent /steer."
         wait_until(lambda: b"Think of the children" in session.journal.read_bytes(), PATIENCE)
-        assert "running" in arbor(project, "ship", exit_code=2) or not session.load().merged
+        assert "running in another process" in arbor(project, "clean", "--yes", exit_code=2)
 
         let_go(host)
         arbor(project, "run", "--resume")

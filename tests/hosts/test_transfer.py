@@ -17,8 +17,12 @@ from arbor.hosts.transfer import copy
 @contextmanager
 def served(target, noise=b""):
     """Lend a stand-in that reaches the object through pipes."""
-    requests, to_server = (os.fdopen(fd, mode) for fd, mode in zip(os.pipe(), ["rb", "wb"], strict=True))
-    replies, to_client = (os.fdopen(fd, mode) for fd, mode in zip(os.pipe(), ["rb", "wb"], strict=True))
+    requests, to_server = (
+        os.fdopen(fd, mode) for fd, mode in zip(os.pipe(), ["rb", "wb"], strict=True)
+    )
+    replies, to_client = (
+        os.fdopen(fd, mode) for fd, mode in zip(os.pipe(), ["rb", "wb"], strict=True)
+    )
     to_client.write(noise)
     server = threading.Thread(target=wire.serve, args=(target, requests, to_client))
     server.start()
