@@ -16,6 +16,7 @@ stages:
       overhead: {module: overhead}
       large_study: {module: large_study}
       soak: {module: soak}
+      stage_reuse: {module: stage_reuse}
     do:
       cmd: python -m benchmarks.${item.module}
       always_changed: true

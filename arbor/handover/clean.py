@@ -7,19 +7,32 @@ from arbor.handover import shipment
 from arbor.lab import Git, experiment_ref, forget_worktrees, keeping_ref, remove_tree
 from arbor.lab.compute.machines import open_cluster
 from arbor.lab.compute.processes import STUDY_MARK, kill_marked
+from arbor.lab.repo.project import STAGE_RESULTS
 from arbor.lab.repo.stub import remove_stub
 from arbor.lab.work_folder import WorkFolder
 from arbor.study.lifecycle.refs import move_refs
 from arbor.study.steps import manual
 from arbor.tree import Ledger, Node, Session, Tree
+from arbor.views.data.next_steps import FREE_OUTPUTS
 
 
-def clean(session: Session, branches: bool, experiments: bool, stub: bool) -> Iterator[str]:
+def clean(
+    session: Session,
+    branches: bool,
+    experiments: bool,
+    stub: bool,
+    losers: bool = False,
+    stages: bool = False,
+) -> Iterator[str]:
     """Yield a line for each thing removed or kept. The journal, report and logs always stay."""
     with closing(Ledger(session)) as ledger:
         tree = ledger.tree
         git = Git(session.repo)
         yield _remove_work(git, session, tree)
+        if losers:
+            yield from _remove_losers(git, tree)
+        if stages:
+            yield _forget_stages(git)
         if branches:
             yield from _remove_branches(git, session, tree)
         if experiments:
@@ -44,6 +57,25 @@ def _remove_work(git: Git, session: Session, tree: Tree) -> str:
 
 def _recorded_nodes(tree: Tree) -> list[Node]:
     return [node for node in tree.walk() if node.experiment]
+
+
+def _remove_losers(git: Git, tree: Tree) -> Iterator[str]:
+    """Remove the refs that keep `dvc gc` from freeing the outputs of nodes that lost."""
+    losers = [node for node in _recorded_nodes(tree) if node.has_lost]
+    refs = {f"refs/heads/{node.branch}" for node in losers}
+    refs |= {experiment_ref(tree.started.base, str(node.experiment)) for node in losers}
+    refs &= git.refs("refs/heads", "refs/exps").keys()
+    kept = move_refs(git, tree, dict.fromkeys(sorted(refs)))
+    yield (
+        f"Removed {len(refs) - len(kept)} of {len(refs)} branches and experiments of nodes that "
+        f"lost. This frees their outputs: {FREE_OUTPUTS}"
+    )
+    yield from (f"{why} It stays." for why in kept.values())
+
+
+def _forget_stages(git: Git) -> str:
+    remove_tree(git.path / git("rev-parse", "--git-common-dir") / STAGE_RESULTS)
+    return "Forgot what your stages made in all studies, and removed their held-out outputs."
 
 
 def _remove_branches(git: Git, session: Session, tree: Tree) -> Iterator[str]:

@@ -149,7 +149,7 @@ class Verifying:
         makes_its_data = self._config.task.prepare or self._config.hooks.on_workspace_setup
         if not makes_its_data:
             self._check_data(say)
-        async with open_testbed(self.settings) as testbed:
+        async with open_testbed(self.settings, reuses_stages=False) as testbed:
             if makes_its_data:
                 self._check_data(say)
             return await self._measure(testbed, say)

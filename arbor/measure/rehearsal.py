@@ -18,6 +18,7 @@ from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.store import ExperimentStore
 from arbor.lab.repo.builds import built_files_in
 from arbor.lab.repo.editable import editable_files
+from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads
 from arbor.lab.sandbox.seal import Seal
@@ -59,12 +60,23 @@ class Rehearsal:
         names = editable_files(self.project)
         if reads := Reads.of([baseline], self.measurer.runs.files):
             names = [name for name in names if name in reads.on_dev]
+        names = self._without_upstream_code(names)
         by_suffix: dict[str, str] = {}
         for name in sorted(names, key=lambda name: name.count("/")):  # vendored code lies deeper
             suffix = splitext(name)[1]
             if suffix in comment_marks():
                 by_suffix.setdefault(suffix, name)
         return list(by_suffix.values())
+
+    def _without_upstream_code(self, names: list[str]) -> list[str]:
+        """Leave out what the user's earlier stages may read, since a comment would run them."""
+        pipeline = self.project.pipeline
+        scorer = pipeline.stages.get("dev")
+        if not scorer or not scorer.upstream:
+            return names
+        theirs = [dep for stage in scorer.upstream for dep in pipeline.all[stage].deps]
+        own = pipeline.all[scorer.name].deps
+        return [name for name in names if name in own and not is_within(name, theirs)]
 
     async def _edit(self, trunk: str, sources: list[str]) -> Code:
         worktree = self.worktrees.get(_NAME)

@@ -83,11 +83,12 @@ class Testbed:
 
 @asynccontextmanager
 async def open_testbed(
-    settings: Settings, keep_runs_in: Path | None = None
+    settings: Settings, keep_runs_in: Path | None = None, reuses_stages: bool = True
 ) -> AsyncIterator[Testbed]:
     """Lend a testbed whose baseline has a score on dev.
 
     Runs that are kept in a folder are found again by the next testbed that is given it.
+    Without `reuses_stages`, it takes nothing that earlier studies' stages have made.
     """
     if settings.config.task.eval.manual:
         raise UsageError(
@@ -101,6 +102,8 @@ async def open_testbed(
         lab = Lab(settings.config, settings.repo, base, settings.private_files, home, id, run_files)
         stack.callback(remove_tree, lab.work.path)
         stack.enter_context(closing(lab))
+        if not reuses_stages:
+            lab.project.stage_results = lab.work.stages / "results"
         preparation.check_outputs(lab.project)
         preparation.check_held_out_exists(lab.project)
         await in_thread(check_seal, lab.project, lab.seal, home, lab.work.path)

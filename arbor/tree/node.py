@@ -152,6 +152,12 @@ class Node:
         return self.carried or self.status == "merged"
 
     @property
+    def has_lost(self) -> bool:
+        """Return whether it has ended, and is neither merged, carried nor held for the user."""
+        is_open = self.status in ("pending", "running")
+        return not (is_open or self.is_kept or self.concern)
+
+    @property
     def concern(self) -> str:
         """Return why the reviewer holds it for the user, or an empty text."""
         if self.review and self.status in ("running", "done"):

@@ -81,6 +81,13 @@ def clean(
     experiments: Annotated[
         bool, typer.Option("--experiments", help="Also delete its DVC experiments.")
     ] = False,
+    losers: Annotated[
+        bool,
+        typer.Option("--losers", help="Also delete the branches and experiments that lost."),
+    ] = False,
+    stages: Annotated[
+        bool, typer.Option("--stages", help="Also forget all cached results of your DVC stages.")
+    ] = False,
     stub: Annotated[
         bool, typer.Option("--stub", help="Also remove the empty .dvc/ that Arbor added.")
     ] = False,
@@ -90,4 +97,13 @@ def clean(
     """Remove a study's worktrees. Its journal, report and logs stay."""
     from arbor.cli.operations.clean import clean_study
 
-    clean_study(cwd, run, branches=branches, experiments=experiments, stub=stub, yes=yes)
+    clean_study(
+        cwd,
+        run,
+        branches=branches,
+        experiments=experiments,
+        stub=stub,
+        losers=losers,
+        stages=stages,
+        yes=yes,
+    )

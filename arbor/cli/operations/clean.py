@@ -11,7 +11,15 @@ from arbor.tree import Session, find_session
 
 
 def clean_study(
-    cwd: Path, run: str | None, *, branches: bool, experiments: bool, stub: bool, yes: bool
+    cwd: Path,
+    run: str | None,
+    *,
+    branches: bool,
+    experiments: bool,
+    stub: bool,
+    losers: bool,
+    stages: bool,
+    yes: bool,
 ) -> None:
     """Remove the study's worktrees, and whatever else the flags name."""
     session = find_session(cwd, run)
@@ -22,7 +30,7 @@ def clean_study(
                 f"Delete the branches of {session.name}, with any gain that you haven't merged?",
                 abort=True,
             )
-    for line in clean(session, branches, experiments, stub):
+    for line in clean(session, branches, experiments, stub, losers, stages):
         print(line)
 
 

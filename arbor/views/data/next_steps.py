@@ -1,10 +1,12 @@
 """The shell commands that a user can run next. Each works from any folder."""
 
 import shlex
+from pathlib import PurePosixPath
 from shlex import quote
 
-from arbor.tree import ROOT, Tree, events as ev
+from arbor.tree import ROOT, Node, Tree, events as ev
 
+FREE_OUTPUTS = "dvc gc --all-commits --all-experiments"
 _MAX_HELD_NODES = 3
 
 
@@ -21,12 +23,20 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
         steps[purpose] = f"{cd} && git merge {quote(tree.tip_branch)}"
     for node in tree.held[:_MAX_HELD_NODES]:
         steps.update(_for_a_held_node(tree, node.id, cd))
+    if tree.has_ended and any(map(_has_lost_with_outputs, tree.walk())):
+        project = quote(str(PurePosixPath(tree.repo, tree.config.task.folder)))
+        clean = f"arbor clean {quote(tree.run)} --losers"
+        steps["Free the losers' outputs"] = f"cd {project} && {clean} && {FREE_OUTPUTS}"
     if (tree.stopped or not live) and not tree.has_ended:
         steps["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:
         purpose = "If one node keeps stopping it, first drop that"
         steps[purpose] = f"{cd} && arbor send --run {tree.run} /drop NODE"
     return steps
+
+
+def _has_lost_with_outputs(node: Node) -> bool:
+    return node.has_lost and any(run.kept for run in node.measurements)
 
 
 def _for_the_result(tree: Tree, cd: str) -> dict[str, str]:

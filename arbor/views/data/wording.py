@@ -30,9 +30,9 @@ SHARED_CHECKOUT = (
     "gets nothing else."
 )
 INPUTS_CHANGED = (
-    "The data, the installed packages or what the sandbox opens changed during the study. Each "
-    "comparison had the same on both sides, but earlier nodes' scores, and those in DVC's "
-    "experiments, are from before."
+    "The data, the installed packages, a held-out stage's outputs or what the sandbox opens "
+    "changed during the study. Each comparison had the same on both sides, but earlier nodes' "
+    "scores, and those in DVC's experiments, are from before."
 )
 NO_COMPANION = "The companion needs a model. Set one with `arbor setup`."
 RESTS_ON_DEV = (
