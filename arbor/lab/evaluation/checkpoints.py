@@ -8,6 +8,8 @@ try's limit, so an interruption neither buys time nor costs the work that has to
 import os
 import stat
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,6 +72,25 @@ class Checkpoints:
     def seconds_kept(self) -> float:
         """Return how much of the earlier tries' work the present one has started from."""
         return sum(float(start.read_text() or 0) for start in self._tries.glob("*"))
+
+    @property
+    def seconds_so_far(self) -> float:
+        """Return how much work is saved, that of the present try included."""
+        return self.seconds_kept + self._seconds_saved()
+
+    @property
+    def saved_files(self) -> Path:
+        """Return the folder that holds each step's own."""
+        return self.folder / self.identity
+
+    @contextmanager
+    def replacing(self, seconds: float) -> Iterator[Path]:
+        """Lend an empty `saved_files`, for those of another machine that hold so much work."""
+        self.remove()
+        self.saved_files.mkdir(parents=True)
+        yield self.saved_files
+        self._tries.mkdir()
+        (self._tries / "elsewhere").write_text(repr(seconds))
 
     def has_advanced(self, time_limit: float) -> bool:
         """Return whether the last try has saved enough work for a later one to finish sooner."""

@@ -48,7 +48,8 @@ class LockedStage:
         lock_file, name = lock_of(stage)
         lock = params.load("lock.yaml", git.content(project.base, lock_file))
         first_output = declared.locked[declared.outs[0]].value
-        commits = git(
+        # A cluster's worker has the earlier commits without their files.
+        has_failed, commits, _ = git.attempt(
             "log",
             "--format=%H",
             "--no-patch",
@@ -58,7 +59,7 @@ class LockedStage:
             "--",
             lock_file,
         )
-        if not lock or not commits:
+        if has_failed or not lock or not commits:
             return None
         recorded_in = commits.split()[-1]
         return cls(
