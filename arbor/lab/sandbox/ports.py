@@ -36,6 +36,8 @@ _DENIED_PORT = re.compile(r"localhost:(\d{1,5})")
 def open_ports(config: Config, env: dict[str, str], commands: list[str]) -> list[int]:
     """Return the ports that commands may reach. `env` holds the variables that they get."""
     task = config.task
+    if config.compute.kind == "ray":  # any other variable may name one of Ray's own ports
+        env = {name: env[name] for name in [*task.vars, *task.env] if name in env}
     texts = [value for name, value in env.items() if name not in _NEVER_OPENED]
     texts += commands
     texts += [url for url in (config.llm.base_url, config.llm.executor_base_url) if url]
