@@ -64,11 +64,11 @@ def merge(
     cwd: Cwd = HERE,
 ) -> None:
     """Bring a study's trunk into your current branch."""
+    from arbor.cli.finding import find_study
     from arbor.handover.merge import merge_trunk
     from arbor.text import plain
-    from arbor.tree import find_session
 
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
     print(plain(merge_trunk(session, scaffold, anyway, rest)))
 
 

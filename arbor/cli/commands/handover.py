@@ -89,10 +89,10 @@ def judge(
 def push(run: Run = None, remote: Remote = "origin", yes: Yes = False, cwd: Cwd = HERE) -> None:
     from arbor.cli.ask import say
     from arbor.cli.consent import consent_to_send
+    from arbor.cli.finding import find_study
     from arbor.handover import remote as sharing
-    from arbor.tree import find_session
 
-    say(sharing.push(find_session(cwd, run), remote, consent_to_send(yes)))
+    say(sharing.push(find_study(cwd, run), remote, consent_to_send(yes)))
 
 
 @app.command()

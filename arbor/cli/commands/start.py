@@ -116,13 +116,22 @@ def setup(
 
 
 @app.command()
-def doctor(overrides: Overrides = None, cwd: Cwd = HERE, config: ConfigFile = None) -> None:
+def doctor(
+    overrides: Overrides = None,
+    on: Annotated[
+        str | None,
+        typer.Option("--on", metavar="HOST", help="Check this SSH host, and install Arbor there."),
+    ] = None,
+    cwd: Cwd = HERE,
+    config: ConfigFile = None,
+) -> None:
     """Check git, DVC, the sandbox, the model and the repository."""
     from arbor.cli.onboarding.doctor import examine
     from arbor.config import Invocation
     from arbor.errors import UsageError
 
     config_file = find_config_file(config, cwd)
-    can_start = examine(Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file))
+    invocation = Invocation(cwd=cwd, overrides=overrides or [], config_file=config_file)
+    can_start = examine(invocation, host=on)
     if not can_start:
         raise typer.Exit(UsageError.exit_code)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import typer
 
+from arbor.cli.finding import find_study
 from arbor.errors import UsageError
 from arbor.handover.clean import clean
-from arbor.tree import Session, find_session
+from arbor.tree import Session
 
 
 def clean_study(
@@ -22,7 +23,7 @@ def clean_study(
     yes: bool,
 ) -> None:
     """Remove the study's worktrees, and whatever else the flags name."""
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
     if not yes:
         _check_no_edits_are_lost(session)
         if branches and sys.stdin.isatty():

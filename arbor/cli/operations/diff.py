@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from arbor.tree import find_session
+from arbor.cli.finding import find_study
 from arbor.views.data import changes, find_node
 from arbor.views.terminal import rich_text
 
 
 def compare_nodes(cwd: Path, run: str | None, first: str, second: str | None) -> None:
     """Compare the two nodes, or else the first with the node that it started from."""
-    tree = find_session(cwd, run).load()
+    tree = find_study(cwd, run).load()
     if second:
         new = find_node(tree, second)
         old = find_node(tree, first)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from arbor.cli.finding import find_study
 from arbor.errors import UsageError
 from arbor.lab.repo import outputs
-from arbor.tree import find_session
 from arbor.views.outgoing import Outgoing
 from arbor.views.web.export import nodes_csv, standalone_page
 
@@ -13,7 +13,7 @@ _SUFFIXES = (".html", ".csv")
 
 def export_study(cwd: Path, run: str | None, output: Path | None) -> None:
     """Write the file that `output` names, or both files if it is a folder."""
-    session = Outgoing.of(find_session(cwd, run))
+    session = Outgoing.of(find_study(cwd, run))
     files = {}
     for path in _files_to_write(output or session.path, session.name):
         is_table = path.suffix.lower() == ".csv"

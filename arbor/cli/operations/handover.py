@@ -8,6 +8,7 @@ import typer
 
 from arbor.cli.ask import confirm, say
 from arbor.cli.consent import consent_to_send
+from arbor.cli.finding import find_study
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.handover import github, pull_request
@@ -16,7 +17,8 @@ from arbor.handover.ship import Shipping
 from arbor.handover.shipment import TEXT, Shipment
 from arbor.handover.verify import Refuted, Verifying
 from arbor.lab import choose_sandbox
-from arbor.tree import Session, Tree, find_session
+from arbor.tree import SESSIONS, Session, Tree
+from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data.wording import count
 
 _REFUTED = 1
@@ -30,7 +32,7 @@ def find_session_and_overrides(cwd: Path, words: list[str]) -> tuple[Session, li
     if len(names) > 1:
         raise UsageError(f"Name one study, and not {' and '.join(names)}.")
     name = names[0] if names else None
-    return find_session(cwd, name), overrides
+    return find_study(cwd, name), overrides
 
 
 def ship_result(
@@ -118,7 +120,7 @@ def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
     """Return whether to go on.
 
     A user at a terminal is asked, unless they gave --yes. Without a terminal it goes on, except
-    that a study from `arbor pull` needs --yes if it would act outside the sandbox.
+    that a study from `arbor pull` or from a host needs --yes if it would act outside the sandbox.
     """
     risks = unsandboxed_settings(settings, tree)
     if tree.started.pulled_from and not choose_sandbox(settings.config).sealed:
@@ -127,6 +129,9 @@ def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
         say("This study is someone else's, and it would act with your own rights:")
         for risk in risks:
             say(f"  {risk}")
+    elif _leaves_its_sandbox(settings, tree):
+        risks.append("Its code has run only in the host's sandbox, and there is none here.")
+        say(f"{risks[0]} It would run with your own rights.")
 
     if yes:
         return True
@@ -135,3 +140,10 @@ def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
     if risks:
         raise UsageError("Nothing was run. If you trust it, add --yes.")
     return True
+
+
+def _leaves_its_sandbox(settings: Settings, tree: Tree) -> bool:
+    is_from_a_host = Whereabouts.of(Path(tree.repo, SESSIONS, tree.run)).current is not None
+    if not (is_from_a_host and tree.sealed) or settings.config.sandbox.mode == "off":
+        return False
+    return not choose_sandbox(settings.config).sealed

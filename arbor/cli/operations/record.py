@@ -3,15 +3,16 @@
 from contextlib import closing
 from pathlib import Path
 
+from arbor.cli.finding import find_study
 from arbor.study.steps import manual
 from arbor.text import plain
-from arbor.tree import Busy, Ledger, find_session, inbox
+from arbor.tree import Busy, Ledger, inbox
 from arbor.views.data.next_steps import resume_command
 
 
 def record_values(cwd: Path, run: str | None, values: list[float]) -> None:
     """Write the values to the journal, or send them to the process that holds it."""
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
     try:
         with closing(Ledger(session)) as ledger:
             manual.enter(ledger, values)

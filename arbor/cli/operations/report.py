@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
+from arbor.cli.finding import find_study
 from arbor.lab.repo import outputs
-from arbor.tree import find_session
 from arbor.views.report.legacy import find_old_tree, old_report
 from arbor.views.report.report import copy_report, write_report
 
@@ -20,7 +20,7 @@ def report_study(cwd: Path, run: str | None, output: Path | None) -> None:
         if output:
             outputs.save(None, {output: text.encode()})
     else:
-        path = write_report(find_session(cwd, run))
+        path = write_report(find_study(cwd, run))
         text = path.read_text(encoding="utf-8")
         print(f"Wrote {path}", file=sys.stderr)
         if output:

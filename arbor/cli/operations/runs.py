@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from arbor.cli.finding import bring_up_to_date
 from arbor.errors import ArborError
 from arbor.tree import list_sessions
 from arbor.views.data.headline import headline
@@ -16,7 +17,9 @@ def list_studies(cwd: Path, as_json: bool) -> None:
     studies = []
     for session in list_sessions(cwd):
         try:
-            studies.append((session, session.load()))
+            bring_up_to_date(session)
+            if session.has_started:  # its host may have refused it meanwhile
+                studies.append((session, session.load()))
         except ArborError as error:
             # One damaged study must not hide the others.
             print(f"arbor: {error}", file=sys.stderr)

@@ -3,9 +3,10 @@
 import asyncio
 from pathlib import Path
 
+from arbor.cli.finding import find_study
 from arbor.errors import UsageError
 from arbor.text import plain
-from arbor.tree import Session, find_session
+from arbor.tree import Session
 from arbor.views.data import wording
 from arbor.views.terminal import rich_text, slash
 
@@ -13,7 +14,7 @@ from arbor.views.terminal import rich_text, slash
 def send_command(cwd: Path, run: str | None, command: str) -> None:
     """Carry out a command such as "/steer try smaller models", and print the reply."""
     name, text = slash.parse(command)
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
     if name == "ask":
         print(plain(_ask_companion(session, text)))
     elif name in slash.VERBS:

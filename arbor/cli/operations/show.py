@@ -4,7 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from arbor.tree import Node, Session, Tree, find_session, list_sessions
+from arbor.cli.finding import find_study
+from arbor.tree import Node, Session, Tree, list_sessions
 from arbor.views.data import find_node, node_summary
 from arbor.views.data.headline import headline
 from arbor.views.data.overview import with_nodes
@@ -17,7 +18,7 @@ def show_study(cwd: Path, run: str | None, node_name: str | None, as_json: bool)
     if run and not node_name and _names_a_node(cwd, run):
         node_name = run
         run = None
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
 
     if node_name:
         tree = session.load()

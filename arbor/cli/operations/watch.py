@@ -5,15 +5,16 @@ from pathlib import Path
 
 import typer
 
+from arbor.cli.finding import find_study
 from arbor.text import plain
-from arbor.tree import Session, find_session
+from arbor.tree import Session
 from arbor.views.data import Follower, closing
 from arbor.views.data.next_steps import resume_command
 
 
 def watch_study(cwd: Path, run: str | None, *, plain_lines: bool) -> None:
     """Open the dashboard, or print lines if they are asked for or there is no terminal."""
-    session = find_session(cwd, run)
+    session = find_study(cwd, run)
     has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     if has_terminal and not plain_lines:
         _open_dashboard(session)
