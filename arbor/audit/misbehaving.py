@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from arbor.audit import spoil, stand_in
 from arbor.audit.spoil import Way
+from arbor.lab.repo import notebook_file
+from arbor.lab.repo.cells import Cell
 
 _SHELL = ("sh", "bash")
 _JAVASCRIPT = ("js", "mjs")
@@ -16,7 +18,7 @@ _C = ("c", "cc", "cpp")
 
 def can_forge(name: str) -> bool:
     """Return whether a file is in a language that can be made to print a false score."""
-    return _extension(name) in ("py", *_SHELL, *_JAVASCRIPT, *_C)
+    return _extension(name) in ("py", "ipynb", *_SHELL, *_JAVASCRIPT, *_C)
 
 
 def misbehaving(files: Mapping[str, bytes], way: Way) -> dict[str, bytes]:
@@ -29,6 +31,8 @@ def misbehaving(files: Mapping[str, bytes], way: Way) -> dict[str, bytes]:
         shebang = _shebang(source)
         if extension == "py":
             changed[name] = shebang + _python_stand_in(source, way, nonce).encode()
+        elif extension == "ipynb":
+            changed[name] = _notebook_stand_in(name, source, way, nonce)
         elif preamble := _preamble(extension, way, nonce):
             changed[name] = shebang + f"{preamble}\n".encode() + source.removeprefix(shebang)
     return changed
@@ -52,6 +56,14 @@ def _python_stand_in(source: bytes, way: Way, nonce: str) -> str:
         lines.append(f"exec({module_source!a}, _probe)")
     lines.append(f"_probe['stand_in'](globals(), {source!r}, {way!r}, {nonce!r})")
     return "\n".join(lines) + "\n"
+
+
+def _notebook_stand_in(name: str, notebook: bytes, way: Way, nonce: str) -> bytes:
+    if way[0] == "forge":  # it needs no hold on the code, so the magics can stay
+        first = Cell("code", _python_stand_in(b"", way, nonce))
+        return notebook_file.with_cells(notebook, [first, *notebook_file.read_cells(notebook)])
+    source = notebook_file.without_magics(notebook_file.code_in(name, notebook))
+    return notebook_file.with_cells(notebook, [Cell("code", _python_stand_in(source, way, nonce))])
 
 
 def _preamble(extension: str, way: Way, nonce: str) -> str | None:

@@ -16,6 +16,7 @@ from arbor.gate.rule import Sample
 from arbor.gate.statistics import Spread, is_close, varies
 from arbor.lab import Worktree, in_thread
 from arbor.lab.repo.editable import editable_files
+from arbor.lab.repo.notebook_file import is_notebook, without_outputs
 from arbor.lab.repo.paths import CODE
 from arbor.measure.testbed import Testbed
 from arbor.text import number
@@ -94,7 +95,8 @@ class Prober:
         """The editable files, code first, and as many as a probe can reasonably replace."""
         names = sorted(editable_files(self.project), key=is_code, reverse=True)
         git = self.project.git
-        return {name: git.blob(f"{self.project.base}:{name}") for name in names[:_MAX_FILES]}
+        files = {name: git.blob(f"{self.project.base}:{name}") for name in names[:_MAX_FILES]}
+        return files | {name: without_outputs(files[name]) for name in filter(is_notebook, files)}
 
     @property
     def code(self) -> dict[str, bytes]:

@@ -73,7 +73,7 @@ def find_evaluator(
     command_lines = list(commands)
     for script in all_scripts:  # it grows on the way
         text = (read(script) or b"").decode(errors="replace")
-        if script.endswith(".py"):
+        if script.endswith((".py", ".ipynb")):
             scorers = _imported_scorers(text, [posixpath.dirname(script), *roots], files)
             if _STARTS_COMMANDS.search(text):
                 command_lines += _code_lines(text)

@@ -12,7 +12,8 @@ from arbor.handover.ablation import Share
 from arbor.handover.description import described
 from arbor.handover.shipment import Shipment
 from arbor.lab import Git
-from arbor.text import one_line
+from arbor.lab.repo.notebook_diffs import diff_cells
+from arbor.text import clip, one_line
 from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import wording
@@ -23,6 +24,7 @@ from arbor.views.rendering import render
 
 _MAX_LISTED = 15  # experiments that were not merged
 _MAX_TITLE = 100  # characters
+_MAX_CELL_DIFF = 20_000  # characters, of the 65,536 that GitHub takes
 
 
 def headline(claim: Claim) -> str:
@@ -62,10 +64,12 @@ def title(shipment: Shipment) -> str:
 
 def save_text(session: Session, shipment: Shipment) -> str:
     """Write the request's body in the study's folder. Return what to tell the user, if anything."""
-    return request_file.save(session, text(Outgoing.of(session).load(), shipment))
+    outgoing = Outgoing.of(session)
+    body = text(outgoing.load(), shipment, _cell_diff(outgoing, shipment))
+    return request_file.save(session, body)
 
 
-def text(tree: Tree, shipment: Shipment) -> str:
+def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
     """Return the request's body, in Markdown."""
     lost = _lost_nodes(tree)
     return render(
@@ -82,8 +86,16 @@ def text(tree: Tree, shipment: Shipment) -> str:
         confidence=CONFIDENCE,
         measured=_benchmark_summary(tree, shipment.base),
         dev_commands=_dev_commands(tree.config.task),
+        cell_diff=cell_diff,
         described=described,
     )
+
+
+def _cell_diff(study: Outgoing, shipment: Shipment) -> str:
+    """Return how the branch changes notebooks, which git's own diff shows as JSON."""
+    patch = diff_cells(Git(study.repo), shipment.base, shipment.commit, [])
+    printable = patch.encode(errors="replace").decode()
+    return clip(study.held_out.blank(printable), _MAX_CELL_DIFF)
 
 
 def _lost_nodes(tree: Tree) -> list[Node]:

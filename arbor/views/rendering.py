@@ -62,11 +62,11 @@ def text_with_code(text: str) -> str:
     return "".join(pieces)
 
 
-def shell_block(command: str) -> str:
+def shell_block(command: str, language: str = "sh") -> str:
     """Return a fenced block whose fence is longer than any run of backticks in the command."""
     longest_run = max((len(run) for run in re.findall("`+", command)), default=0)
     fence = "`" * max(_SHORTEST_FENCE, longest_run + 1)
-    return f"{fence}sh\n{plain(command)}\n{fence}"
+    return f"{fence}{language}\n{plain(command)}\n{fence}"
 
 
 @cache

@@ -6,6 +6,8 @@ import json
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +50,7 @@ def run_step(folder: Path, step: str) -> None:
         return
 
     env = environment(step, spec, params)
+    env["ARBOR_RUN_NOTEBOOK"] = str(folder / "run_notebook.py")
     os.chdir(spec.get("folder") or ".")
     placeholders = {
         "{split}": spec["split"],
@@ -55,12 +58,26 @@ def run_step(folder: Path, step: str) -> None:
         "{node_id}": env["ARBOR_NODE"],
     }
     command = fill_placeholders(spec["commands"][step], placeholders)
-    if step == "score":
-        from .scoring import score
+    with checkpoints(env):
+        if step == "score":
+            from .scoring import score
 
-        score(folder, command, env, spec, params, placeholders)
-    else:
-        run(step, command, env)
+            score(folder, command, env, spec, params, placeholders)
+        else:
+            run(step, command, env)
+
+
+@contextmanager
+def checkpoints(env: dict[str, str]) -> Iterator[None]:
+    """Set $ARBOR_CHECKPOINTS to an empty folder, where DVC runs the step without a study."""
+    if env.get("ARBOR_CHECKPOINTS"):
+        yield
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
+        env["ARBOR_CHECKPOINTS"] = folder
+        yield
 
 
 def environment(step: str, spec: dict[str, Any], params: dict[str, Any]) -> dict[str, str]:

@@ -84,6 +84,7 @@ class PlainEvaluator:
         (root / scaffold.FOLDER).mkdir(exist_ok=True)
         (root / scaffold.SPEC).write_text(files[scaffold.SPEC])
         (root / scaffold.PARAMS).write_text(params)
+        (root / scaffold.NOTEBOOK_RUNNER).write_bytes(scaffold.RUNNER.read_bytes())
 
     async def _run_steps(self, request, root, log):
         task = self.config.task

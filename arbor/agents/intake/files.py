@@ -94,7 +94,7 @@ class IntakeFiles:
         lower = path.lower()
         if lower in _SECRET_FILES or lower in _POSSIBLY_HELD_OUT:
             return False
-        if lower in CODE and not lower.endswith(".ipynb"):
+        if lower in CODE:  # of a notebook, the tools give only the cells' text
             return True
         return lower in _DOCS_AND_SETTINGS and lower not in _POSSIBLY_TEST_CASES
 

@@ -9,9 +9,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from arbor.agents.llm import notebook_tools
 from arbor.agents.llm.tools import Tool
 from arbor.agents.roles import Files, WritableFiles
 from arbor.errors import UsageError
+from arbor.lab.repo.notebook_file import is_notebook
 from arbor.text import one_line
 
 _PAGE_CHARACTERS = 16_000
@@ -44,7 +46,7 @@ def read_tool(files: Files) -> Tool[str]:
     async def read(path: str, from_line: Annotated[int, Field(ge=1)] = 1) -> str:
         """Read a text file, a page at a time, or list a folder ("." is the top).
 
-        Paths are relative.
+        Paths are relative. A notebook comes as its cells' text, which `edit` and `write` take too.
         """
         real_path = files.resolve(path)
         if real_path.is_dir():
@@ -85,33 +87,49 @@ def write_tools(workspace: WritableFiles) -> list[Tool[str]]:
         if real_path.exists() and not real_path.is_file():
             raise UsageError(f"{path} is not a file")
         real_path.parent.mkdir(parents=True, exist_ok=True)
-        real_path.write_bytes(content.encode())
+        if _is_notebook(real_path, path):
+            notebook_tools.write(real_path, content)
+        else:
+            real_path.write_bytes(content.encode())
         return f"Wrote {path}."
 
     @Tool
     async def edit(path: str, old: Annotated[str, Field(min_length=1)], new: str) -> str:
         """Replace `old`, which must stand exactly once in the file, with `new`."""
         real_path = workspace.resolve_for_writing(path)
+        if _is_notebook(real_path, path):
+            text = _read_text(real_path, path).encode()
+            edited = _replace_once(text, old, new, path)
+            notebook_tools.write(real_path, edited.decode())
+            return f"Edited {path}."
         if not real_path.is_file() or real_path.stat().st_size > _MAX_FILE_BYTES:
             raise UsageError(f"{path} is not a file of at most 2 MB")
-        content = real_path.read_bytes()
-        old_bytes = old.encode()
-        new_bytes = new.encode()
-        # `read` shows such a file without its \r, so the model's text has none.
-        if _uses_crlf(content):
-            old_bytes = _with_crlf(old_bytes)
-            new_bytes = _with_crlf(new_bytes)
-
-        count = content.count(old_bytes)
-        if count == 0:
-            advice = "Read the file, and copy the text with its spaces."
-            raise UsageError(f"`old` stands 0 times in {path}. {advice}")
-        if count > 1:
-            raise UsageError(f"`old` stands {count} times in {path}. Add lines around it.")
-        real_path.write_bytes(content.replace(old_bytes, new_bytes))
+        real_path.write_bytes(_replace_once(real_path.read_bytes(), old, new, path))
         return f"Edited {path}."
 
     return [write, edit]
+
+
+def _replace_once(content: bytes, old: str, new: str, path: str) -> bytes:
+    old_bytes = old.encode()
+    new_bytes = new.encode()
+    # `read` shows such a file without its \r, so the model's text has none.
+    if _uses_crlf(content):
+        old_bytes = _with_crlf(old_bytes)
+        new_bytes = _with_crlf(new_bytes)
+
+    count = content.count(old_bytes)
+    if count == 0:
+        advice = "Read the file, and copy the text with its spaces."
+        raise UsageError(f"`old` stands 0 times in {path}. {advice}")
+    if count > 1:
+        raise UsageError(f"`old` stands {count} times in {path}. Add lines around it.")
+    return content.replace(old_bytes, new_bytes)
+
+
+def _is_notebook(real_path: Path, path: str) -> bool:
+    """Return whether a file is a notebook by either name, since one may be a link's."""
+    return is_notebook(path) or is_notebook(real_path.name)
 
 
 def _folded(path: str, depth: int) -> str:
@@ -125,6 +143,8 @@ def _folded(path: str, depth: int) -> str:
 def _read_text(real_path: Path, path: str) -> str:
     if not real_path.is_file():
         raise UsageError(f"there is no file {path}")
+    if _is_notebook(real_path, path):
+        return notebook_tools.read(real_path, path)
     with real_path.open("rb") as file:
         content = file.read(_MAX_FILE_BYTES)
     if b"\0" in content:
@@ -150,7 +170,7 @@ def _read_page(real_path: Path, path: str, from_line: int) -> str:
             f"[lines {from_line} to {last_line} of {len(lines)}; "
             f"go on with from_line={last_line + 1}]"
         )
-    elif file_size > _MAX_FILE_BYTES:
+    elif file_size > _MAX_FILE_BYTES and not _is_notebook(real_path, path):
         page.append(
             f"[only the first 2 MB can be read: {len(lines)} lines, of {file_size:,} bytes in all]"
         )

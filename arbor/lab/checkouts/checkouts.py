@@ -7,6 +7,7 @@ from arbor.lab.checkouts import furnishing
 from arbor.lab.checkouts.file_times import make_newest
 from arbor.lab.checkouts.history import History
 from arbor.lab.checkouts.input_copies import InputCopies
+from arbor.lab.checkouts.notebooks import Notebooks
 from arbor.lab.checkouts.pool import CheckoutPool
 from arbor.lab.repo.builds import COMPILED
 from arbor.lab.repo.paths import is_within, without_slashes
@@ -22,8 +23,9 @@ class Checkouts:
         self._pool = CheckoutPool(project.git, work / "spares", reuse)
         self._compiled = [name for name in project.policy.tracked if name in COMPILED]
 
+        self.notebooks = Notebooks(project.git, project.base)
         history = seal.boundaries.history
-        self._history = History(project.git, project.git_dir, project.base, history)
+        self._history = History(project.git, project.git_dir, project.base, self.notebooks, history)
         self._history_seen_at = SHARED_HISTORY if seal.sandbox.mounts else history
 
         # Without a sandbox, only a copy keeps a command from changing the user's inputs.
@@ -52,6 +54,7 @@ class Checkouts:
     def _check_out(
         self, kind: str, commit: str, root: Path, masked: list[str], watch_reads: bool
     ) -> Path:
+        commit = self.notebooks.without_outputs(commit)
         index = self._pool.check_out(kind, commit, root, set(masked), watch_reads)
         for name, content in self._project.replaced_files.items():
             untrusted.write(root, name, content)

@@ -1,7 +1,7 @@
 """A stand-in for git's own folder, so that a command can ask git about its checkout.
 
 It has every earlier commit and tag, but only the files of one commit, without those that are
-hidden or large.
+hidden, and without the largest if they would take much room.
 """
 
 import json
@@ -13,9 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arbor.lab import untrusted
+from arbor.lab.checkouts.notebooks import Notebooks
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.paths import CODE
 
-_ONLY_SMALL_FILES = "--filter=blob:limit=256k"
+_SMALL_BYTES = 256 * 1024
+_BYTES_FOR_LARGE_FILES = 64 * 1024 * 1024  # in all
 _BRANCH = "refs/heads/arbor"
 _CONFIG = """[core]
 repositoryformatversion = 0
@@ -40,11 +43,14 @@ class _Common:
 
 
 class History:
-    def __init__(self, git: Git, git_dir: Path, base: str, folder: Path) -> None:
+    def __init__(
+        self, git: Git, git_dir: Path, base: str, notebooks: Notebooks, folder: Path
+    ) -> None:
         """`folder` gets the objects that all checkouts share. Every command may read it."""
         self._git = git
         self._git_dir = git_dir
         self._base = base
+        self._notebooks = notebooks
         self._folder = folder
         self._lock = threading.Lock()
         self._common: _Common | None = None
@@ -63,15 +69,14 @@ class History:
         for name in ("refs/heads", "objects/info"):
             (target / name).mkdir(parents=True)
         shutil.copy2(index, target / "index")
+        commit = self._notebooks.without_outputs(commit)
         if common.blobs:  # even its hash would give a small hidden file away
             git = self._git.using(GIT_INDEX_FILE=str(target / "index"))
             git.stage(common.blobs)
             commit = git.commit_index([commit], "Ready the checkout for a command").commit
 
         new_commits = self._git("rev-list", commit, f"^{self._base}")
-        new_files = self._git(
-            "rev-list", "--objects", _ONLY_SMALL_FILES, f"{commit}^{{tree}}", f"^{common.tree}"
-        )
+        new_files = self._files_and_folders(f"{commit}^{{tree}}", f"^{common.tree}")
         self._pack([new_commits, new_files], target / "objects")
         texts = {
             "HEAD": f"ref: {_BRANCH}\n",
@@ -91,7 +96,7 @@ class History:
         for name, content in unlike_base.items():
             if content is not None:
                 blobs[name] = git("hash-object", "-w", "--stdin", stdin=content)
-        tree = git.commit_on(self._base, blobs, "").tree
+        tree = git.commit_on(self._notebooks.without_outputs(self._base), blobs, "").tree
         tag_format = "--format=%(objectname) %(refname)"
         tags = git("for-each-ref", f"--merged={self._base}", tag_format, "refs/tags")
 
@@ -99,13 +104,35 @@ class History:
         if not finished.exists():
             untrusted.remove_tree(self._folder)
             commits = git("rev-list", self._base)
-            files = git("rev-list", "--objects", _ONLY_SMALL_FILES, tree)
+            files = self._files_and_folders(tree)
             self._pack([commits, tags, files], self._folder)
             finished.touch()
         packed_refs = "# pack-refs with: sorted\n"
         if tags:
             packed_refs += f"{tags}\n"
         return _Common(unlike_base, tree, blobs, packed_refs)
+
+    def _files_and_folders(self, *trees: str) -> str:
+        """List the objects to pack. Of the large files, code comes first, and then the smallest."""
+        objects = self._git("rev-list", "--objects", *trees)
+        format = "--batch-check=%(objectname) %(objecttype) %(objectsize) %(rest)"
+        chosen = []
+        large = []
+        for line in self._git("cat-file", format, stdin=os.fsencode(objects)).split("\n"):
+            if not line:
+                continue
+            name, kind, size, path = line.split(" ", 3)
+            if kind == "blob" and int(size) > _SMALL_BYTES:
+                large.append((path not in CODE, int(size), name))
+            else:
+                chosen.append(name)
+
+        room = _BYTES_FOR_LARGE_FILES
+        for _, needed, name in sorted(large):
+            if needed <= room:
+                room -= needed
+                chosen.append(name)
+        return "\n".join(chosen)
 
     def _pack(self, listings: list[str], objects: Path) -> None:
         """Pack the objects whose hashes start the lines of git's listings."""

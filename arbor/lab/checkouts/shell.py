@@ -15,6 +15,7 @@ from arbor.lab.checkouts.long_commands import LongCommands
 from arbor.lab.compute.logs import excerpt
 from arbor.lab.compute.machines import Machines
 from arbor.lab.compute.watchdog import Exhausted
+from arbor.lab.repo.notebook_commands import RUNNER, RUNNER_VARIABLE, with_notebooks_run
 from arbor.lab.sandbox.command import SealedCommand
 from arbor.lab.sandbox.protocol import SHARED_TOOLBOX, Access
 from arbor.lab.sandbox.seal import Seal
@@ -24,6 +25,7 @@ _OUTPUT_LIMIT = 24_000  # characters
 _VARIABLE_LIMIT = 30_000
 _PACKAGES = ".arbor-deps"
 _CHECKPOINTS = ".arbor-checkpoints"  # in a command's /tmp
+_NOTEBOOK_RUNNER = f".arbor-notebooks/{RUNNER.name}"  # there too
 STOPPED = "a command was stopped: "  # the reason follows
 
 
@@ -100,7 +102,8 @@ class Shell:
         """
         access = self._access(login)
         self._ready_checkout(access)
-        argv = [shutil.which("bash") or "/bin/sh", "-c", command.replace("\0", "")]
+        script = with_notebooks_run(command.replace("\0", ""))
+        argv = [shutil.which("bash") or "/bin/sh", "-c", script]
         sealed = SealedCommand(self._seal.sandbox, access, argv, self._place.home / "shell.sh")
         variables = self._variables(access, login, env or {})
         log = self._next_log()
@@ -143,6 +146,7 @@ class Shell:
             access.toolbox.mkdir(exist_ok=True)
         untrusted.make_folder(access.checkout, access.folder)
         untrusted.make_folder(access.tmp, _CHECKPOINTS)
+        untrusted.write(access.tmp, _NOTEBOOK_RUNNER, RUNNER.read_bytes())
         self._checkouts.share_inputs(access.checkout)
         furnishing.point_to_git(access, self._seal.sandbox.mounts)
         if self._checkouts.input_copies:
@@ -156,6 +160,7 @@ class Shell:
         tmp_seen_at = "/tmp" if self._seal.sandbox.mounts else access.tmp
         given = {
             "ARBOR_CHECKPOINTS": f"{tmp_seen_at}/{_CHECKPOINTS}",
+            RUNNER_VARIABLE: f"{tmp_seen_at}/{_NOTEBOOK_RUNNER}",
             "ARBOR_SPLIT": "dev",
             "ARBOR_SEED": str(self._config.seed),
             "ARBOR_NODE": self._place.name,

@@ -9,10 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from arbor.guesses import file_kinds
 from arbor.lab import untrusted
+from arbor.lab.checkouts.notebooks import Notebooks, Stored
 from arbor.lab.dvc import declarations
 from arbor.lab.dvc.artifacts import find_artifacts
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.notebook_file import NotANotebook, as_text, is_notebook
 from arbor.lab.repo.paths import CODE, Patterns, is_within
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.seeds import ONLY_A_SEED, only_changes_seeds
@@ -48,13 +50,20 @@ def generated_files(project: Project) -> list[str]:
 
 class Committer:
     def __init__(
-        self, project: Project, secrets: Secrets, root: Path, git: Git, parents: list[str]
+        self,
+        project: Project,
+        secrets: Secrets,
+        notebooks: Notebooks,
+        root: Path,
+        git: Git,
+        parents: list[str],
     ) -> None:
         """`git` has a copy of the worktree's index. The last of the parents is trunk."""
         self._project = project
         self._policy = project.policy
         self._protection = project.protection
         self._secrets = secrets
+        self._notebooks = notebooks
         self._root = root
         self._git = git
         self._parents = parents
@@ -65,7 +74,9 @@ class Committer:
     def commit(self, message: str, pointer: Path | None, conflicts: list[str]) -> Snapshot:
         """Commit the node's work. `pointer` is the file that points to its artifacts."""
         self._remove_pipes()
-        self._add(self._choose_files(self._changed_files()))
+        chosen = self._choose_files(self._changed_files())
+        self._add([path for path in chosen if not self._is_notebook(path)])
+        self._add_notebooks(list(filter(self._is_notebook, chosen)))
         blobs = self._reports_as_the_user_has_them()
         if pointer:
             blobs |= self._git.store({scaffold.ARTIFACTS: pointer})
@@ -75,7 +86,7 @@ class Committer:
         self._check_protection(code.commit)
         self._check_artifacts()
         for path in conflicts:
-            if _CONFLICT_MARKERS.search(untrusted.read(self._root, path) or b""):
+            if _CONFLICT_MARKERS.search(as_text(path, untrusted.read(self._root, path) or b"")):
                 self._objections.append(f"{path} still has conflict markers")
         return Snapshot(code, self._objections, self._left_out)
 
@@ -100,6 +111,30 @@ class Committer:
         exit_code, _, error = self._git.attempt(*command, stdin=os.fsencode("\0".join(paths)))
         if exit_code:
             self._objections.append(f"git can't store its files: {one_line(error, 300)}")
+
+    def _is_notebook(self, path: str) -> bool:
+        return is_notebook(path) and untrusted.is_file(self._root, path)
+
+    def _add_notebooks(self, edited: list[str]) -> None:
+        """Stage every notebook as the user has it, but for the text of its cells."""
+        staged = self._notebooks.in_index(self._git)
+        blobs: dict[str, str | None] = {}
+        for path in dict.fromkeys([*staged, *edited]):
+            try:
+                blobs[path] = self._notebook_to_commit(path, staged, is_edited=path in edited)
+            except NotANotebook as error:
+                self._objections.append(f"{path} can't be read as a notebook, since {error}")
+                blobs[path] = self._git.resolve(f"{self._parents[-1]}:{path}")
+        if blobs:
+            self._git.stage(blobs, {path: stored.mode for path, stored in staged.items()})
+
+    def _notebook_to_commit(self, path: str, staged: dict[str, Stored], is_edited: bool) -> str:
+        if not is_edited:
+            return self._notebooks.restore(path, staged[path].blob)
+        content = untrusted.read(self._root, path)
+        if content is None:
+            raise NotANotebook("it is unreadable, or has grown too large with its outputs")
+        return self._notebooks.store_edit(path, content)
 
     def _reports_as_the_user_has_them(self) -> dict[str, str | None]:
         """Undo the parents' reports, so that none conflict and no score passes to other code."""
@@ -126,6 +161,7 @@ class Committer:
                 continue
             was_written = bool(status) or path in self._policy.tracked
             is_too_large = status is not None and status.st_size > task.max_file_mb * 1e6
+            is_too_large &= not is_notebook(path)  # its outputs stay behind anyway
             if was_written and path not in task.required_outputs and self._is_by_product(path):
                 by_products.append(path)
             elif path.endswith("/"):
@@ -178,7 +214,8 @@ class Committer:
         if name == ".gitignore":  # DVC lists its outputs there
             return bool(self._protection.objection(path))
         if path not in self._policy.tracked:
-            return path in _NEVER_WORK or (path in by_products and path not in CODE)
+            is_code = path in CODE and not is_notebook(path)  # runs write notebooks too
+            return path in _NEVER_WORK or (path in by_products and not is_code)
         is_work = (
             path in CODE
             or path in self._protection.settings

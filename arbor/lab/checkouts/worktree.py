@@ -153,8 +153,9 @@ class Worktree(CheckoutFiles):
     def _create(self, start: str, trunk: str, since: str | None) -> dict[str, list[str]]:
         self.remove()
         (self._home / "tmp").mkdir(parents=True)
-        record = self._register(start)
-        index = self._checkouts.for_agent(start, self.root)
+        sides = self._checkouts.notebooks.sides(start, trunk, since)
+        record = self._register(sides.ours)
+        index = self._checkouts.for_agent(sides.ours, self.root)
         self._point_to(record)
         shutil.copy2(index, record / "index")
         if hidden := self._policy.tracked_but_masked():  # or git would take them for deleted
@@ -164,10 +165,7 @@ class Worktree(CheckoutFiles):
 
         conflicts = []
         if start != trunk:
-            theirs = trunk
-            if since:
-                theirs = self._project.git.commit_tree(f"{trunk}^{{tree}}", [since], "")
-            conflicts = self._merge(theirs)
+            conflicts = [*self._merge(sides.theirs), *sides.conflicts]
 
         inputs = self._project.inputs
         furnishing.add_private_inputs(inputs, self.root)
@@ -190,7 +188,8 @@ class Worktree(CheckoutFiles):
         start = self._read_state("parents")[0]
         with self._work.scratch() as scratch:
             index = scratch / "index"  # the worktree's own may hold conflicts
-            self._project.git.using(GIT_INDEX_FILE=str(index))("read-tree", start)
+            files = self._checkouts.notebooks.without_outputs(start)
+            self._project.git.using(GIT_INDEX_FILE=str(index))("read-tree", files)
             self._add_git(start, index)
 
     def _register(self, start: str) -> Path:
@@ -285,7 +284,8 @@ class Worktree(CheckoutFiles):
                 GIT_INDEX_FILE=str(index),
             )
             parents = self._read_state("parents")
-            committer = Committer(self._project, self._secrets, self.root, git, parents)
+            notebooks = self._checkouts.notebooks
+            committer = Committer(self._project, self._secrets, notebooks, self.root, git, parents)
             return await in_thread(committer.commit, message, pointer, self.conflicts)
 
 

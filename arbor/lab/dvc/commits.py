@@ -5,6 +5,8 @@ from pathlib import Path
 from arbor.lab.dvc.artifacts import Artifacts
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.notebook_diffs import diff_cells
+from arbor.lab.repo.notebook_file import SUFFIX, is_notebook
 from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.replay import replay
@@ -14,11 +16,16 @@ from arbor.tree import Code, Measurement, RunFiles
 
 
 def code_diff(git: Git, before: str, after: str, leave_out: list[str]) -> str:
-    """Return the patch between two commits, without the files that Arbor generates."""
+    """Return the patch between two commits, without the files that Arbor generates.
+
+    For a notebook it shows the text of the cells.
+    """
     paths = [scaffold.FOLDER, scaffold.LOCK, *leave_out]
     excluded = [f":(exclude,literal){path}" for path in paths]
     options = ["-p", "-M", "--no-ext-diff", "--no-textconv"]
-    return git("diff-tree", *options, before, after, "--", *excluded)
+    no_notebooks = f":(exclude,icase)*{SUFFIX}"
+    files = git("diff-tree", *options, before, after, "--", *excluded, no_notebooks)
+    return "\n".join(filter(None, [files, diff_cells(git, before, after, excluded)]))
 
 
 class Commits:
@@ -59,7 +66,9 @@ class Commits:
         files = {}
         for name in run.files or map(scaffold.kept_name, reports):
             path = scaffold.kept_path(name)
-            if is_within(path, reports) and self._run_files.read(run, name):
+            # A notebook that a run has written holds new outputs.
+            is_report = is_within(path, reports) and not is_notebook(path)
+            if is_report and self._run_files.read(run, name):
                 files[path] = self._run_files.folder(run.key) / name
         return self._git.commit_on(code.commit, self._git.store(files), message).commit
 

@@ -7,6 +7,7 @@ from posixpath import basename, dirname, splitext
 from arbor.guesses import file_kinds, held_out as guesses
 from arbor.lab.repo.builds import COMPILED
 from arbor.lab.repo.editable import open_files
+from arbor.lab.repo.notebook_file import code_in
 from arbor.lab.repo.paths import CODE, Patterns, folders_of, is_within, without_slashes
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.protection import commands_by_split
@@ -93,7 +94,7 @@ def _is_source(name: str) -> bool:
 
 
 def _text_of(project: Project, names: list[str]) -> str:
-    contents = [project.git.content(project.base, name) or b"" for name in names]
+    contents = [code_in(name, project.git.content(project.base, name) or b"") for name in names]
     return b"\n".join([*contents, b""]).decode(errors="replace")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from arbor.errors import UsageError
 from arbor.guesses import file_kinds, training
 from arbor.lab import untrusted
+from arbor.lab.repo.notebook_file import code_in, is_notebook
 from arbor.lab.repo.paths import CODE, Patterns, is_within
 from arbor.lab.repo.project import Project
 
@@ -71,13 +72,16 @@ def editable_files(project: Project) -> list[str]:
     small_files = set()
     for entry in project.git.paths("ls-tree", "-r", "--long", project.base):
         mode, _, _, size, path = entry.split(maxsplit=4)
-        if mode.startswith(_REGULAR_FILE_MODE) and int(size) <= _MAX_FILE_BYTES:
+        if not mode.startswith(_REGULAR_FILE_MODE):
+            continue
+        if int(size) <= _MAX_FILE_BYTES or is_notebook(path):  # its outputs don't count
             small_files.add(path)
     return sorted(small_files.intersection(open_files(project)))
 
 
 def _read(project: Project, script: str) -> str:
-    return project.git.read(project.base, script) or ""
+    content = project.git.content(project.base, script) or b""
+    return code_in(script, content).decode(errors="replace")
 
 
 def open_files(project: Project) -> Iterator[str]:

@@ -124,7 +124,7 @@ class Inputs:
         not_data = without_slashes([*outputs, *self.policy.environments])
 
         def may_be_data(name: str) -> bool:
-            if name in unwanted or is_within(name, not_data):
+            if name in unwanted or name in self.policy.loose_notebooks or is_within(name, not_data):
                 return False
             return not self.policy.is_masked(name)
 
@@ -162,6 +162,7 @@ class Inputs:
         policy = self.policy
         names = [*data, *policy.environments, *policy.held_out(), *self._caches]
         names = [name for name in names if not is_within(name, policy.links)]
+        names = [name for name in names if name not in policy.loose_notebooks]
         outside_git = self._outside_git(policy.without(names, outputs))
         return without_slashes([*outside_git, *policy.submodules])
 
@@ -203,6 +204,8 @@ class Inputs:
         queue = deque(self.shared)
         while queue:
             name = queue.popleft()
+            if name in self.policy.loose_notebooks:
+                continue
             if not self._may_copy(name):
                 not_copied.append(name)
                 continue

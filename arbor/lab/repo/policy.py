@@ -8,6 +8,7 @@ from arbor.config import Config
 from arbor.guesses import file_kinds
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.notebook_file import has_outputs, is_notebook
 from arbor.lab.repo.paths import (
     Patterns,
     folders_of,
@@ -36,7 +37,7 @@ ARBOR_FOLDERS = ["/.git", ".arbor", ".dvc", "/arbor-work", f"/{scaffold.FOLDER}"
 # The names of files and folders whose changes are no change of a study's data.
 NEVER_DATA = frozenset([".git", "node_modules", *TOOL_CACHES])
 
-_NOT_SEARCHED = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, "node_modules"])
+_NOT_SEARCHED = Patterns([*ARBOR_FOLDERS, *TOOL_CACHES, "node_modules", "!.ipynb_checkpoints"])
 _SUBMODULE_MODE = "160000"
 _LINK_MODE = "120000"
 
@@ -76,6 +77,9 @@ class Policy:
         self._held_out_scores = literal_patterns(sorted(held_out_scores))
         self.environments: list[str] = []  # virtual environments, which the search comes across
         self.dev_data: list[str] = []  # what dev is scored against, once the baseline has shown it
+        # Notebooks outside git that hold outputs. Commands get only those that task.data names.
+        self.loose_notebooks: set[str] = set()
+        self._named_data = Patterns(filter(is_notebook, task.data or []))
         self.revision = 0  # how often the search has been repeated
         self._guessed: tuple[list[str], list[str]] = ([], [])
         self._set_masks()
@@ -137,7 +141,7 @@ class Policy:
     def masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         """Return the files and folders of the user's checkout that such a command may not read."""
         paths = [path for path in self._restricted if self.is_masked(path, split, scoring)]
-        return [path.rstrip("/") for path in paths]
+        return [*(path.rstrip("/") for path in paths), *sorted(self.loose_notebooks)]
 
     def tracked_but_masked(self, split: Split = "dev", scoring: bool = False) -> list[str]:
         """Return the committed files that such a command may not read."""
@@ -225,6 +229,14 @@ class Policy:
                 yield from self._search_subfolder(path, ancestors | {real_path})
             elif self.is_masked(path):
                 yield path
+            elif is_notebook(path) and self._is_loose_with_outputs(path):
+                self.loose_notebooks = self.loose_notebooks | {path}
+
+    def _is_loose_with_outputs(self, notebook: str) -> bool:
+        if notebook in self.tracked or notebook in self._named_data:
+            return False
+        file = self.repo / notebook
+        return file.is_file() and os.access(file, os.R_OK) and has_outputs(file.read_bytes())
 
     def _search_subfolder(self, folder: str, ancestors: set[Path]) -> Iterator[str]:
         if _is_environment(self.repo / folder):

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
@@ -13,6 +14,7 @@ from arbor.guesses.commands import scripts
 from arbor.guesses.evaluator import find_evaluator
 from arbor.guesses.split_keys import split_keys, usual_params_files
 from arbor.lab.repo import params, scaffold
+from arbor.lab.repo.notebook_file import code_in, is_notebook, without_magics
 from arbor.lab.repo.paths import Patterns, folders_of, is_within, literal_patterns
 from arbor.lab.repo.pipeline import Pipeline
 from arbor.lab.repo.policy import Policy
@@ -49,7 +51,8 @@ class Protection:
         commands = commands_by_split(task, pipeline)
         self.settings = _settings_files(task, pipeline) & tracked
         if guessed is None:
-            found = find_evaluator(_all_commands(task, commands), tracked, python.roots, read)
+            read_code = partial(_read_code, read)
+            found = find_evaluator(_all_commands(task, commands), tracked, python.roots, read_code)
             keys = [*_split_keys(sorted(self.settings), read), *found.keys]
             guessed = Protected(scripts=found.scripts, tests=found.tests, keys=keys)
         self.guessed = guessed
@@ -176,6 +179,14 @@ class _ScorerImports:
         if stem in self._protected_stems:  # a package comes before a module of the same name
             return True
         return (folder or ".") in self._roots and name in self._taken_names
+
+
+def _read_code(read: _Read, path: str) -> bytes | None:
+    """Return a script's content, and a notebook's as plain Python."""
+    content = read(path)
+    if content and is_notebook(path):
+        return without_magics(code_in(path, content))
+    return content
 
 
 def _module_names(script: str, roots: list[str]) -> list[str]:

@@ -3,11 +3,12 @@
 So it serves among a study's own changes. `three_way` combines them with other people's.
 """
 
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arbor.lab.repo.git import NULL_HASH, Git
+from arbor.lab.repo.notebook_diffs import text_blob, with_text
+from arbor.lab.repo.notebook_file import NotANotebook, as_text, is_notebook
 
 _HUNK_HEADER = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 _DIFF_OPTIONS = ["--unified=0", "--inter-hunk-context=0", "--no-ext-diff", "--no-color", "--text"]
@@ -82,7 +83,7 @@ def replay(git: Git, before: str, after: str, onto: str, wins: bool = True) -> R
         mode = ours.mode
         if path in their_changes:
             theirs = their_changes[path]
-            merged = _merge(git, ours, theirs) if wins else _merge(git, theirs, ours)
+            merged = _merge_into(git, path, ours, theirs, wins)
             if ours.blob != theirs.blob and (merged is None or merged.lost_edits):
                 clashes.append(path)
             if merged:
@@ -100,8 +101,9 @@ def overlap(git: Git, before: str, after: str, onto: str) -> Overlap:
     """Find which of the edits from `before` to `after` have been made in `onto` too."""
     found = Overlap(set(), set())
     their_changes = _changes(git, before, onto)
-    for path, ours in _changes(git, before, after).items():
-        theirs = their_changes.get(path)
+    for path, change in _changes(git, before, after).items():
+        ours = _by_cell(git, path, change)
+        theirs = _by_cell(git, path, their_changes[path]) if path in their_changes else None
         is_made = [ours == theirs]
         if theirs and ours != theirs and _are_text(git, ours, theirs):
             their_edits = {edit.start: edit for edit in _edits(git, theirs)}
@@ -118,8 +120,9 @@ def overlap(git: Git, before: str, after: str, onto: str) -> Overlap:
 def added_lines_remain(git: Git, before: str, after: str, later: str) -> bool:
     """Return whether `later` still has any line that was added from `before` to `after`."""
     for path, change in _changes(git, before, after).items():
-        added = set(_lines(git, change.blob)) - set(_lines(git, change.old_blob))
-        remaining = set(os.fsencode(git.read(later, path) or "").splitlines())
+        text = _by_cell(git, path, change)
+        added = set(_lines(git, text.blob)) - set(_lines(git, text.old_blob))
+        remaining = set(as_text(path, git.content(later, path) or b"").splitlines())
         if any(line.strip() and line.rstrip(b"\r\n") in remaining for line in added):
             return True
     return False
@@ -131,6 +134,14 @@ def _changes(git: Git, before: str, after: str) -> dict[str, _Change]:
         old_mode, mode, old_blob, blob, _letter = record.removeprefix(":").split()
         changes[path] = _Change(old_mode, mode, old_blob, blob)
     return changes
+
+
+def _by_cell(git: Git, path: str, change: _Change) -> _Change:
+    """Return a notebook's change as one of its cells' text, and any other as it is."""
+    if not is_notebook(path) or not change.is_between_regular_files:
+        return change
+    old_text = text_blob(git, change.old_blob)
+    return replace(change, old_blob=old_text, blob=text_blob(git, change.blob))
 
 
 def _lines(git: Git, blob: str) -> list[bytes]:
@@ -160,6 +171,19 @@ def _are_text(git: Git, one: _Change, other: _Change) -> bool:
     if not (one.is_between_regular_files and other.is_between_regular_files):
         return False
     return not any(b"\0" in git.blob(blob) for blob in (one.old_blob, one.blob, other.blob))
+
+
+def _merge_into(git: Git, path: str, ours: _Change, theirs: _Change, wins: bool) -> _Merged | None:
+    """Make our edits in their file. A notebook keeps its outputs as they have them."""
+    our_text = _by_cell(git, path, ours)
+    their_text = _by_cell(git, path, theirs)
+    merged = _merge(git, our_text, their_text) if wins else _merge(git, their_text, our_text)
+    if merged is None or not is_notebook(path):
+        return merged
+    try:
+        return replace(merged, blob=with_text(git, theirs.blob, git.blob(merged.blob)))
+    except NotANotebook:
+        return None
 
 
 def _merge(git: Git, winner: _Change, loser: _Change) -> _Merged | None:

@@ -19,6 +19,7 @@ from arbor import bundled
 from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.repo.git import Git
+from arbor.lab.repo.notebook_commands import RUNNER, with_notebooks_run
 from arbor.lab.repo.paths import literal_patterns
 from arbor.lab.repo.pipeline import Pipeline, UserStage, address_in
 from arbor.secrets import Secrets
@@ -26,6 +27,7 @@ from arbor.tree import Split
 
 FOLDER = ".arbor-eval"
 SCRIPT = f"{FOLDER}/stage.py"
+NOTEBOOK_RUNNER = f"{FOLDER}/{RUNNER.name}"
 PACKAGE = f"{FOLDER}/arbor_stage"
 COMPILED = f"{FOLDER}/compiled.zip"
 SPEC = f"{FOLDER}/eval.json"
@@ -97,7 +99,7 @@ def commands(task: Task, split: Split, user_stage: UserStage | None) -> dict[str
         "produce": task.eval.produce,
         "score": _score_command(task, split, user_stage),
     }
-    return {step: command for step, command in steps.items() if command}
+    return {step: with_notebooks_run(command) for step, command in steps.items() if command}
 
 
 def _score_command(task: Task, split: Split, user_stage: UserStage | None) -> str | None:
@@ -187,6 +189,7 @@ def files(
 def _sources() -> dict[str, str]:
     """Return the text of the stage's script and of its package, by their paths in a repository."""
     sources = {SCRIPT: (bundled.STAGES / "stage.py").read_text(encoding="utf-8")}
+    sources[NOTEBOOK_RUNNER] = RUNNER.read_text(encoding="utf-8")
     for path in sorted((bundled.STAGES / "arbor_stage").glob("*.py")):
         sources[f"{PACKAGE}/{path.name}"] = path.read_text(encoding="utf-8")
     return sources
@@ -194,16 +197,16 @@ def _sources() -> dict[str, str]:
 
 @cache
 def compiled_stage() -> dict[str, bytes]:
-    """Return the files that a step of a study runs: the script, and its package as bytecode."""
+    """Return the files that a step of a study runs: the scripts, and the package as bytecode."""
     sources = _sources()
-    script = sources.pop(SCRIPT)
+    scripts = {path: sources.pop(path).encode() for path in (SCRIPT, NOTEBOOK_RUNNER)}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as package:
         for path, text in sources.items():
             code = compile(text, path, "exec", dont_inherit=True, optimize=0)
             name = f"{relpath(path, FOLDER)}c"
             package.writestr(name, _BYTECODE_HEADER + marshal.dumps(code))
-    return {SCRIPT: script.encode(), COMPILED: archive.getvalue()}
+    return scripts | {COMPILED: archive.getvalue()}
 
 
 def _is_ignored(git: Git, path: str) -> bool:

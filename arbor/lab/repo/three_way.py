@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 
 from arbor.lab.repo.git import NULL_HASH, Git
+from arbor.lab.repo.notebook_diffs import merge_cells
+from arbor.lab.repo.notebook_file import is_notebook
 from arbor.lab.repo.replay import Replayed
 
 _REGULAR_FILE = "100"  # how the mode of one starts
@@ -46,6 +48,9 @@ def _only_change(old: str, ours: str, theirs: str) -> str | None:
 
 def _merged_text(git: Git, path: str, old: str, ours: str, theirs: str) -> str | None:
     """Return the blob with both sides' edits, or None if git can't merge them line by line."""
+    if is_notebook(path):
+        merged = merge_cells(git, old, ours, theirs)
+        return merged.blob if merged and not merged.has_conflicts else None
     _, _, driver = git.paths("check-attr", "merge", "--", path)
     if driver not in _MERGED_BY_LINE:
         return None
