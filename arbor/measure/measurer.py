@@ -235,6 +235,7 @@ class Measurer:
             inputs=inputs,
             keeps_outputs=is_screen and planned.split == "dev",
             is_throwaway=planned.purpose == "tuning",
+            is_timed=any(run.timing for run in baseline.measurements),
         )
 
     def _note_shape(self, run: Measurement) -> None:

@@ -59,6 +59,11 @@ def test_each_step_has_its_own(tmp_path):
     assert found_by(checkpoints_of(tmp_path), "score") == []
 
 
+def test_a_run_whose_baseline_reported_a_time_starts_empty(tmp_path):
+    save(checkpoints_of(tmp_path, is_timed=True))
+    assert found_by(checkpoints_of(tmp_path, is_timed=True)) == []
+
+
 def test_only_work_that_was_saved_counts_and_it_counts_once(tmp_path):
     checkpoints = checkpoints_of(tmp_path)
     os.utime(save(checkpoints), (0, 0))

@@ -37,6 +37,8 @@ STAGES = {
 class PlainCheckout:
     """As much of a `Checkout` as the cache uses."""
 
+    has_resumed = False
+
     def __init__(self, root, files):
         self.root = root
         self.reads = None
@@ -233,6 +235,15 @@ def test_a_stage_runs_again_if_the_cache_has_lost_its_output(tmp_path, damage):
         stored.write_text("9")
     assert pipeline.run() == ["train"]
     assert (pipeline.root / "model.txt").read_text() == "1\n"
+
+
+def test_a_result_made_from_a_checkpoint_may_rest_on_any_file(tmp_path, monkeypatch):
+    pipeline = Pipeline(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(PlainCheckout, "has_resumed", True)
+        assert pipeline.run() == ["train"]
+    assert pipeline.run() == []
+    assert pipeline.run({"report/score.sh": "false"}) == ["train"]
 
 
 def test_a_short_run_takes_results_and_leaves_none(tmp_path):

@@ -23,11 +23,11 @@ from arbor.tree import digest
 _LEAST_PROGRESS = 0.01
 
 
-def may_resume(task: Task) -> bool:
+def may_resume(task: Task, has_unit_of_time: bool = False) -> bool:
     """Return whether the task's numbers are the same however many tries a run has taken."""
     is_timed = task.metric.timing
     if is_timed is None:
-        is_timed = is_clocked(task.metric.name)
+        is_timed = has_unit_of_time or is_clocked(task.metric.name)
     others = [name for name in [*task.objectives, *task.guards] if name != task.metric.name]
     return not (is_timed or task.eval.exclusive or any(map(is_clocked, others)))
 
@@ -39,13 +39,14 @@ class Checkpoints:
     folder: Path
     identity: str  # the digest of all that the run depends on
     task: Task
+    are_usable: bool  # a later try may go on from them
 
     @classmethod
     def of(cls, config: Config, request: Request, folder: Path) -> "Checkpoints":
         stage = config.budget.stages.get(request.stage)
         facts = request.model_dump(exclude={"code": {"commit"}, "is_retried_if_failed": True})
         identity = digest(repr((facts, stage.params if stage else None)).encode())
-        return cls(folder, identity, config.task)
+        return cls(folder, identity, config.task, may_resume(config.task, request.is_timed))
 
     @property
     def _tries(self) -> Path:
@@ -64,7 +65,7 @@ class Checkpoints:
             seconds = self._seconds_saved_since(start)
             start.write_text(repr(seconds))
         is_same_run = (self.folder / self.identity).is_dir()
-        if not (is_same_run and self.seconds_kept and may_resume(self.task)):
+        if not (is_same_run and self.seconds_kept and self.are_usable):
             self.remove()
         return self.seconds_kept
 
@@ -94,7 +95,7 @@ class Checkpoints:
 
     def has_advanced(self, time_limit: float) -> bool:
         """Return whether the last try has saved enough work for a later one to finish sooner."""
-        return may_resume(self.task) and self._seconds_saved() > _LEAST_PROGRESS * time_limit
+        return self.are_usable and self._seconds_saved() > _LEAST_PROGRESS * time_limit
 
     def start_step(self, name: str) -> Path:
         """Note that a step starts, and return its folder. The job calls this."""
@@ -108,7 +109,7 @@ class Checkpoints:
         """Return whether the result may be owed to an interruption, and needs a fresh start."""
         if not self.seconds_kept:
             return False
-        if result.score is not None:
+        if result.score is not None:  # only the baseline's first result shows its unit
             return result.timing and self.task.metric.timing is None
         # The interruption may have cut a file short.
         return result.failure != "timeout" and not self._seconds_saved()

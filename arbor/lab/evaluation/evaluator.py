@@ -27,6 +27,7 @@ class Request(Record):
     keeps_outputs: bool = False  # what it makes goes to the DVC cache
     is_throwaway: bool = False  # neither its training nor its stages may serve a later run
     is_retried_if_failed: bool = False  # so its checkpoints outlast a crash
+    is_timed: bool = False  # the baseline reported its score as a time or a rate
 
 
 class Result(Record):

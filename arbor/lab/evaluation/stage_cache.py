@@ -234,7 +234,7 @@ class StageCache:
 
         result = self._describe(stage, reach, read, files, lock_entry)
         self._no_files |= {name: _link_target(self.checkout.root / name) for name in no_files}
-        if self.checkout.reads is not None:
+        if self.checkout.reads is not None and not self.checkout.has_resumed:
             opened = opens.on_dev | opens.by_solution
             result.opened = sorted(name for name in opened if not is_within(name, stage.masked))
         if earlier and earlier.result.needs_second_run:

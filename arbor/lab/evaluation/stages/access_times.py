@@ -18,8 +18,11 @@ def forget_reads(checkout: Checkout) -> Marks:
 
 
 def read_since(checkout: Checkout, before: Marks) -> set[str]:
-    """Return the files that may have been read: all, where no access times are kept."""
-    if not _has_access_times(checkout.root.parent):
+    """Return the files that may have been read: all, where no access times are kept.
+
+    So too for a step that went on from a checkpoint, since its earlier tries weren't seen.
+    """
+    if checkout.has_resumed or not _has_access_times(checkout.root.parent):
         return set(before)
     return {name for name, mark in before.items() if not _is_unread(checkout.root, name, mark)}
 
