@@ -1,6 +1,5 @@
 """Weights & Biases, in which a study is a group of runs."""
 
-import os
 import re
 import shutil
 import tempfile
@@ -15,7 +14,6 @@ from arbor.lab import preflight
 from arbor.views.trackers.protocol import Group, Run
 
 _NOT_IN_PROJECTS = re.compile(r"[/\\#?%:]")
-_SECONDS_TO_CONNECT = 20
 
 
 class Wandb:
@@ -64,7 +62,6 @@ class Wandb:
             disable_code=True,
             disable_git=True,
             git_commit=run.commit,
-            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _SECONDS_TO_CONNECT)),
             save_code=False,
             silent=True,
             x_disable_meta=True,
@@ -100,5 +97,5 @@ def _add_history(stored: Any, run: Run, folder: Path) -> None:
         pictures[f"pictures/{name}"] = wandb.Image(str(folder / name))
     if pictures:
         history.append(pictures)
-    for step in range(stored.starting_step, len(history)):
+    for step in range(stored.step, len(history)):
         stored.log(history[step], step=step)
