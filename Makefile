@@ -6,7 +6,7 @@ AGENTS := $(CURDIR)/$(VENV)/agents
 export DVC_NO_ANALYTICS := 1
 unexport PYTHONDONTWRITEBYTECODE  # DVC starts three times slower without cached bytecode
 
-.PHONY: demo test test-all lint install agents actionlint constraints
+.PHONY: demo test test-all lint install agents actionlint mlflow constraints
 
 demo: $(VENV)/examples.installed
 	$(BIN)/arbor run task=flights profile=smoke strategist=search
@@ -39,6 +39,11 @@ agents: install
 # For the test of action.yml. It needs micromamba.
 actionlint: install
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(VENV)/tools --channel conda-forge actionlint=1.7.12
+
+# MLflow's server, for the tests. It has an environment of its own, since it needs an older pyarrow.
+mlflow: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(VENV)/mlflow
+	$(BIN)/uv pip install --quiet --python $(VENV)/mlflow/bin/python mlflow==3.19.0
 
 constraints: $(BIN)/uv
 	echo '# The versions that the tests run with. Made by `make constraints`.' > constraints.txt
