@@ -74,7 +74,7 @@ def _wait_for_news(session: Session) -> Whereabouts:
     from arbor.hosts.logbook import ensure_courier
 
     asked_at = time.time()
-    is_new_courier = ensure_courier(session)
+    is_new_courier = ensure_courier(session, renews=True)
     deadline = time.monotonic() + _LONGEST_WAIT
     while stay := where.open_stay:
         if time.monotonic() > deadline:

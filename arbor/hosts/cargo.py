@@ -49,9 +49,10 @@ def find_cargo(settings: Settings, head: str, tree: Tree | None) -> Cargo:
     environments.sort(key=lambda name: str(repo / name) != active)
     cargo = Cargo(environments=environments)
     not_data = [*environments, *project.inputs.logs]
+    walk = _Walk(project, cargo)
     for name in [*project.inputs.shared, *_settings_files(settings)]:
         if not is_within(name, not_data) and name not in policy.tracked:
-            _Walk(project, cargo).add(name, ancestors=frozenset())
+            walk.add(name, ancestors=frozenset())
 
     every_file = [*cargo.sizes, *policy.tracked]
     cargo.held_out = {name for name in every_file if _is_held_out(project, name)}
@@ -102,6 +103,7 @@ def _check_filters(project: Project) -> None:
 class _Walk:
     project: Project
     cargo: Cargo
+    _first_names: dict[Path, str] = field(default_factory=dict)  # of each file, by its real path
 
     def add(self, name: str, ancestors: frozenset[Path]) -> None:
         repo = self.project.repo
@@ -116,9 +118,25 @@ class _Walk:
         elif name in _LOGINS:
             self.cargo.logins.append(name)
         elif path.is_file():
-            if not os.access(path, os.R_OK):
-                raise UsageError(f"{path} can't be read. Mend that, or name the data in task.data.")
-            self.cargo.sizes[name] = path.stat().st_size
+            self._add_file(name, real_path)
+
+    def _add_file(self, name: str, real_path: Path) -> None:
+        """Add a file. What hides it here by its real path must hide it there too."""
+        policy = self.project.policy
+        if not os.access(real_path, os.R_OK):
+            raise UsageError(f"{name} can't be read. Mend that, or name the data in task.data.")
+        is_held_out = any(real_path.is_relative_to(path.resolve()) for path in policy.elsewhere)
+        if is_held_out and not policy.is_masked(name):
+            raise UsageError(
+                f"{name} is held out by its path outside the repository, which it won't have on "
+                f"the host. In task.hidden, labels or answers, name it as {name}."
+            )
+        first_name = self._first_names.setdefault(real_path, name)
+        if first_name == name:
+            self.cargo.sizes[name] = real_path.stat().st_size
+        else:
+            target = os.path.relpath(f"/{first_name}", Path("/", name).parent)
+            self.cargo.others[name] = Entry("link", target)
 
     def _add_link(self, name: str, real_path: Path) -> None:
         """Add a link as a link. One that leads nowhere here may lead to the host's own data."""

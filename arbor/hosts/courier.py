@@ -16,10 +16,10 @@ from arbor.errors import explained
 from arbor.hosts import fencing
 from arbor.hosts.connection import NotInstalled, visit
 from arbor.hosts.homecoming import Diverged, Homecoming, update_refs
-from arbor.hosts.logbook import OUTPUT, Logbook, as_courier
+from arbor.hosts.logbook import OUTPUT, TAKEN_FOR_RUNNING, Logbook, as_courier
 from arbor.hosts.machine import Machine
 from arbor.hosts.process import Status
-from arbor.lab import Git, keeping_ref
+from arbor.lab import Git, keeping_ref, tail
 from arbor.study.lifecycle.refs import move_refs, wanted_refs
 from arbor.tree import Busy, Session
 from arbor.tree.whereabouts import Stay
@@ -30,7 +30,6 @@ from arbor.views.report.report import write_report
 _BETWEEN_LOOKS = 1
 _LONGEST_PAUSE = 30
 _LONGEST_PAUSE_FOR_UNHEARD = 300
-_TAKEN_FOR_RUNNING = 600  # of silence. After that, the copy can be shipped as it is.
 _GIVES_UP_AFTER = 24 * 3600  # of silence. The next command starts another courier.
 _LOCK_SECONDS = 5
 
@@ -61,7 +60,7 @@ class Courier:
 
     def _follow(self) -> None:
         stay = self._stay
-        if time.monotonic() - self._last_heard < _TAKEN_FOR_RUNNING:
+        if time.monotonic() - self._last_heard < TAKEN_FOR_RUNNING:
             self._hold_study()
         else:
             self._lock.release()
@@ -127,10 +126,10 @@ class Courier:
             return f"On {host}: {status.error}"
         if status.is_ready and homecoming.has_stopped:
             return ""
-        return (
-            f"The study's process on {host} was ended, as by a restart or for lack of memory. "
-            f"What it printed is in {self._session.path / OUTPUT}"
-        )
+        cause = f"The study's process on {host} was ended, as by a restart or for lack of memory."
+        if last_lines := tail(self._session.path / OUTPUT):
+            return f"{cause} It had printed:\n{last_lines}"
+        return cause
 
     def _end(self, error: str) -> None:
         if self._session.has_started:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -16,8 +17,9 @@ from arbor.tree import Busy, Session, whereabouts
 from arbor.tree.whereabouts import Whereabouts
 
 OUTPUT = "host-output.txt"  # what the study's process has printed there
-COURIER_PID = "courier.pid"
+TAKEN_FOR_RUNNING = 600  # seconds of silence. After that, the copy can be shipped as it stands.
 
+_PID = "courier.pid"
 _COURIER = "arbor.hosts.courier"
 _LOCK_SECONDS = 1  # whoever asks if it is held holds it for a moment
 _TRIES_TO_TAKE_OVER = 10
@@ -53,7 +55,7 @@ def _lock(session: Session) -> FileLock:
 def as_courier(session: Session) -> Iterator[Logbook]:
     """Lend the logbook to a courier. Raise `Timeout` if another process has it."""
     with _lock(session).acquire(timeout=_LOCK_SECONDS):
-        (session.path / COURIER_PID).write_text(str(os.getpid()))
+        (session.path / _PID).write_text(str(os.getpid()))
         yield Logbook(session)
 
 
@@ -78,18 +80,25 @@ def taking_over(session: Session) -> Iterator[Logbook]:
 def dismiss_courier(session: Session) -> None:
     """End the study's courier, if it has one. It may be cut off anywhere."""
     with suppress(OSError, ValueError, psutil.Error):
-        process = psutil.Process(int((session.path / COURIER_PID).read_text()))
+        process = psutil.Process(int((session.path / _PID).read_text()))
         if _COURIER in process.cmdline():  # or the number is some other process's by now
             os.killpg(process.pid, signal.SIGTERM)
 
 
-def ensure_courier(session: Session) -> bool:
-    """Start a courier if there is news to wait for, and none runs. Return whether it did."""
+def ensure_courier(session: Session, renews: bool = False) -> bool:
+    """Start a courier if there is news to wait for, and none runs. Return whether it did.
+
+    With `renews`, one that has long had no answer is replaced.
+    """
     where = Whereabouts.of(session.path)
     if not (where.open_stay or where.unheard):
         return False
+    stay = where.open_stay
+    is_stuck = stay and stay.problem and time.time() - stay.heard_at > TAKEN_FOR_RUNNING
+    if renews and is_stuck:  # the SSH agent that it was given may have gone
+        dismiss_courier(session)
     try:
-        with _lock(session).acquire(blocking=False):
+        with _lock(session).acquire(timeout=_LOCK_SECONDS if renews and is_stuck else 0):
             pass
     except Timeout:
         return False

@@ -16,7 +16,7 @@ from arbor.hosts.folder import Entry
 from arbor.hosts.process import Process
 from arbor.hosts.ssh import FOLDER
 from arbor.hosts.study_copy import Copy
-from arbor.lab import choose_sandbox, preflight, why_unconfined
+from arbor.lab import Git, choose_sandbox, preflight, why_unconfined
 from arbor.lab.compute.gpus import visible_gpus
 from arbor.lab.repo.written import SET_ASIDE
 from arbor.tree import SESSIONS, Session
@@ -25,6 +25,7 @@ from arbor.tree import SESSIONS, Session
 class Facts(NamedTuple):
     """What `arbor doctor` tells of a host."""
 
+    git: str  # what `git --version` prints
     sandbox: str  # its name
     why_unconfined: str
     sandbox_limits: list[str]
@@ -89,6 +90,7 @@ class Machine:
         config = Config(sandbox=settings)
         sandbox = choose_sandbox(config)
         return Facts(
+            git=Git(self._top)("--version"),
             sandbox=sandbox.name,
             why_unconfined=why_unconfined(config),
             sandbox_limits=sandbox.limits(config.sandbox.network),

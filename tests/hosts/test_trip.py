@@ -52,6 +52,22 @@ def test_data_and_held_out_files_go_and_keys_and_environments_stay(tmp_path):
     }
 
 
+def test_a_held_out_file_behind_links_is_never_sent_as_an_open_copy(tmp_path):
+    files = {".gitignore": "/arbor.yaml\n/data\n/test.csv\n"}
+    project = Project(tmp_path / "repo", files, ideas=["true"], task={"hidden": ["/test.csv"]})
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "disk/rows.csv").write_text("held out")
+    (project.path / "data").symlink_to(tmp_path / "disk")
+    (project.path / "test.csv").symlink_to(tmp_path / "disk/rows.csv")
+    cargo = plan_new_study(project.settings(), "box", "x").cargo
+    assert list(cargo.sizes) == ["data/rows.csv"]
+    assert cargo.others == {"test.csv": Entry("link", "data/rows.csv")}
+
+    by_real_path = project.settings(f"task.hidden=[{tmp_path}/disk/rows.csv]")
+    with pytest.raises(UsageError, match=r"name it as data/rows\.csv"):
+        plan_new_study(by_real_path, "box", "x")
+
+
 def test_a_commit_with_pointers_in_place_of_its_files_is_refused(tmp_path):
     project = Project(tmp_path, {"model.bin": "pointer"}, ideas=["true"])
     project.write({".git/info/attributes": "*.bin filter=lfs\n"})

@@ -18,6 +18,7 @@ from arbor.errors import ArborError, UsageError
 from arbor.lab import choose_sandbox, preflight, why_unconfined
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
+_GIT_CURE = f"Install git {_OLDEST_GIT[0]}.{_OLDEST_GIT[1]} or later."
 _SHORT_COMMIT_LENGTH = 8
 
 
@@ -67,7 +68,9 @@ def _examine_host(host: str, config: Config) -> bool:
             raise Caution(f"Its address is localhost, which means {host}, so it was not tried.")
         return f"{_check_model(config)}, from this machine"
 
-    passed = [_report("sandbox", check_sandbox), _report("GPUs", checks.check_gpus)]
+    passed = [_report("git there", lambda: _judge_git(facts.git))]
+    passed.append(_report("sandbox", check_sandbox))
+    passed.append(_report("GPUs", checks.check_gpus))
     passed.append(_report("model", checks.check_programs if checks.programs else check_model))
     passed.append(_report("keys", checks.check_keys))
     return all(passed)
@@ -95,15 +98,16 @@ def _print_line(status: str, name: str, text: str) -> None:
 
 
 def _check_git() -> str:
-    major, minor = _OLDEST_GIT
-    cure = f"Install git {major}.{minor} or later."
     if not shutil.which("git"):
-        raise UsageError(f"git is not on the PATH. {cure}")
+        raise UsageError(f"git is not on the PATH. {_GIT_CURE}")
     process = subprocess.run(["git", "--version"], capture_output=True, text=True, check=False)
-    version = process.stdout.strip()
+    return _judge_git(process.stdout.strip())
+
+
+def _judge_git(version: str) -> str:
     numbers = tuple(int(digits) for digits in re.findall(r"\d+", version))
     if numbers < _OLDEST_GIT:
-        raise UsageError(f"{version} is too old. {cure}")
+        raise UsageError(f"{version} is too old. {_GIT_CURE}")
     return version
 
 
