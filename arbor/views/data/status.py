@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from arbor.text import duration, local_time, number, one_line
 from arbor.tree import Node, Session, Tree
+from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
 from arbor.views.data.headline import headline
@@ -52,8 +53,10 @@ def study_status(session: Session, tree: Tree, live: bool) -> Status:
     spent = f"{tree.cycles} of {allowed}, {duration(tree.clock)}, {wording.spending(tree.usage)}"
     can_resume = not live and not tree.has_ended
     waits = live and tree.waits_until > tree.at
+    stay = Whereabouts.of(session.path).current
     rows = {
         "Study": f"{tree.run}, {wording.state(tree, live)}",
+        "Host": stay.host if stay else "",
         "Goal": one_line(tree.goal, 300),
         "Metric": f"{one_line(tree.metric)}, {wording.better(tree)}",
         "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
