@@ -30,11 +30,13 @@ print(json.dumps(report))
 
 
 def open_lab(project):
-    config = project.settings().config
+    settings = project.settings()
     home = project.session().path
     home.mkdir(parents=True)
     base = project.git("rev-parse", "HEAD")
-    return Lab(config, project.path, base, [], home, uuid.uuid4().hex, RunFiles(home / "evals"))
+    id = uuid.uuid4().hex
+    files = RunFiles(home / "evals")
+    return Lab(settings.config, project.path, base, settings.private_files, home, id, files)
 
 
 # tests/lab/test_ray.py runs this file again, on the head of a cluster.
