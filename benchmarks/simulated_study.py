@@ -33,6 +33,7 @@ class Commit:
     proof_runs: list[Sample] = field(default_factory=list)  # in tests of a pile, and rechecks
     outdated_runs: int = 0  # the first of `tip_runs`, if its score has moved since
     verdict: Verdict | None = None
+    inherited_bias: float = 0  # of a pile that an earlier study carried
 
     @property
     def later_runs(self) -> list[Sample]:
@@ -65,6 +66,7 @@ class SimulatedStudy:
         self.pile: list[Commit] = []
         self.held_out_run_count = 0
         self.taken_back = 0
+        self.risk_spent = 0.0
         self._config = config
         self._objective = Objective(config.task.metric.direction)
         self._rule = make_rule(config)
@@ -108,7 +110,11 @@ class SimulatedStudy:
             return
 
         verdict = self._judge(candidate, dev)
+        if candidate.inherited_bias:
+            flattery = verdict.flattery + candidate.inherited_bias
+            verdict = verdict.model_copy(update={"flattery": flattery})
         candidate.verdict = verdict
+        self.risk_spent += (self._carrying or self._rule).alpha_for_contest(self._contests) or 0
         self._contests += 1
         if verdict.merge or verdict.carry:
             self.pile.append(candidate)
@@ -168,6 +174,7 @@ class SimulatedStudy:
         verdicts = self._verdicts()
         spent = Spent(self._contests, self._interim_tests, has_moved=bool(self._moves))
         alpha = carrying.alpha_for_pile(verdicts, spent, is_last)
+        self.risk_spent += alpha
         selection_bias = sum(verdict.flattery for verdict in verdicts)
 
         # Where runs vary, the earlier ones have chosen the pile, so only new ones count.
@@ -337,6 +344,7 @@ class SimulatedStudy:
             candidate=candidate.contest_runs if candidate else (),
             earlier=self._other_scores(tip, candidate),
             judged=self._contests,
+            selection_bias=candidate.inherited_bias if candidate else 0,
             old_trunk_runs=old_count,
         )
 

@@ -14,6 +14,7 @@ from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.project_files import project_file
 from arbor.errors import LabError, NeedsPerson, StudyEnded, UsageError
+from arbor.handover.next_study import go_on_from
 from arbor.study import plans
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import stored_settings
@@ -46,18 +47,28 @@ _NODE_COLUMNS = [
 
 
 def open_study(
-    *overrides: str, cwd: str | Path = ".", name: str | None = None, config: Config | None = None
+    *overrides: str,
+    cwd: str | Path = ".",
+    name: str | None = None,
+    config: Config | None = None,
+    from_study: str | None = None,
 ) -> "Study":
     """Start a study, and measure its baseline.
 
     `overrides` are those of `arbor run`. A `config` replaces every settings file.
+    `from_study` names a study to go on from, as `arbor run --from` does.
     """
     invocation = Invocation(cwd=_existing_folder(cwd), overrides=list(overrides))
     if config and overrides:
         raise UsageError("Give either a config or key=value overrides, not both.")
-    settings = _settings_from_config(config, invocation) if config else compose(invocation)
+    settings = _settings_from_config(config, invocation) if config else None
+    origin = None
+    if from_study is not None:
+        earlier = find_session(invocation.cwd, from_study)
+        settings, origin = go_on_from(earlier, invocation, settings)
+    settings = settings or compose(invocation)
     _warn_of_notices(settings)
-    return Study(opening.start(settings, "program", name))
+    return Study(opening.start(settings, "program", name, origin=origin))
 
 
 def reopen_study(*overrides: str, cwd: str | Path = ".", name: str | None = None) -> "Study":

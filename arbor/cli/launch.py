@@ -23,6 +23,7 @@ from arbor.lab.repo.preflight import ignore_contents
 from arbor.study.lifecycle.resuming import check_is_ours, stored_settings
 from arbor.text import plain
 from arbor.tree import Session, Tree, list_sessions
+from arbor.tree.memory import Origin
 from arbor.views.data import closing
 from arbor.views.report.comparison import compare
 
@@ -40,13 +41,14 @@ def launch(
     run_name: str | None = None,
     yes: bool = False,
     resume: Session | None = None,
+    origin: Origin | None = None,
 ) -> None:
     """Run the study, print its result, and exit with its code.
 
     With `yes`, there are plain lines in place of the dashboard, and never a question.
     """
     may_ask = not yes and sys.stdin.isatty()
-    terminal = Terminal(settings, dashboard=may_ask and sys.stdout.isatty())
+    terminal = Terminal(settings, dashboard=may_ask and sys.stdout.isatty(), origin=origin)
     try:
         interrupted = terminal.run(run_name, resume)
     except NothingToEdit as error:
@@ -55,7 +57,7 @@ def launch(
         unprotected = _offer_to_unprotect(settings, error.scripts)
         if not unprotected:
             raise
-        launch(unprotected, run_name)
+        launch(unprotected, run_name, origin=origin)
         return
 
     if not (terminal.session and terminal.tree):

@@ -15,6 +15,7 @@ from arbor.study.lifecycle import running
 from arbor.study.study import Study
 from arbor.text import plain
 from arbor.tree import SESSIONS, Session, Tree, events as ev
+from arbor.tree.memory import Origin
 from arbor.views.data import describe
 from arbor.views.data.stored_summary import store_summary
 from arbor.views.report.report import write_report
@@ -23,7 +24,14 @@ from arbor.views.report.report import write_report
 class Terminal:
     """A study's place in a terminal. It has a `session` and a `tree` from the first event on."""
 
-    def __init__(self, settings: Settings, dashboard: bool = False, prefix: str = "") -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        dashboard: bool = False,
+        prefix: str = "",
+        origin: Origin | None = None,
+    ) -> None:
+        self._origin = origin
         self._settings = settings
         self._has_dashboard = dashboard
         self._prefix = prefix
@@ -62,7 +70,9 @@ class Terminal:
 
     async def _run_until_signal(self, run_name: str | None, resume: Session | None) -> None:
         _cancel_on_signals()
-        await running.run(self._settings, run_name, resume, self._on_event, self._show_work)
+        await running.run(
+            self._settings, run_name, resume, self._on_event, self._show_work, self._origin
+        )
 
     def _on_event(self, tree: Tree, event: ev.Event) -> None:
         self.tree = tree

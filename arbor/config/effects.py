@@ -106,6 +106,8 @@ def _unused_features(config: Config) -> Iterator[Unused]:
     if any(models) and all(program_of(model) for model in models if model):
         patterns = ["llm.*base_url", "llm.api_key", "llm.*_tokens", "llm.*_price"]
         yield [*patterns, "llm.temperature", "llm.top_p"], "on Claude Code and Codex"
+    if not config.coordinator.lessons:
+        yield ["coordinator.lessons_from"], "without coordinator.lessons"
     if not config.skills.enabled:
         yield ["skills.disabled"], "without skills.enabled"
     if not config.convergence.enabled:

@@ -11,9 +11,11 @@ from arbor.gate import conditions
 from arbor.gate.conditions import Circumstances, Gap
 from arbor.gate.guards import Guards
 from arbor.gate.intervals import gain_interval
+from arbor.gate.reuse import describe_asks, describe_final_looks, final_widening
 from arbor.gate.rule import Sample, metric_samples
 from arbor.gate.statistics import is_close, mean, scores, varies
 from arbor.tree import Objective, Record, Split, Verdict
+from arbor.tree.memory import Reuse
 
 Standing = Literal["proven", "unproven", "unconfirmed", "worse"]
 Interval = tuple[float, float]
@@ -54,6 +56,7 @@ class Claim(Record):
     tolerance: float = 0  # what the main metric may lose for a gain in another objective
     others: list[Figure] = []
     broken_guards: list[str] = []  # by the runs that came after the verdicts
+    reuse: Reuse = Reuse()  # of its data by earlier studies, where the verdicts allowed for that
 
     @property
     def won(self) -> list[Figure]:
@@ -88,7 +91,7 @@ class Claim(Record):
 
     def _shows_a_gain(self, gain: float, interval: Interval | None) -> bool:
         if self.is_confirmation and interval:
-            return interval[0] > 0
+            return gain > (gain - interval[0]) * final_widening(self.reuse)
         return gain > 0
 
     @computed_field  # type: ignore[prop-decorator]
@@ -141,6 +144,10 @@ class Claim(Record):
                 sentences.append(str(gap))
         if self.is_proven and self.has_won_in_main and self.is_about_one_training:
             sentences.append(_ONE_TRAINING)
+        if self.reuse.asks:
+            sentences.append(f"{describe_asks(self.reuse)}, and the gate allowed for that.")
+        if self.reuse.final_looks and self.is_confirmation and self.interval:
+            sentences.append(describe_final_looks(self.reuse))
         return " ".join(sentences)
 
     @property
@@ -153,7 +160,7 @@ class Claim(Record):
             return self
         present = {gap.condition for gap in study.missing}
         own = [gap for gap in self.gaps if gap.condition not in present]
-        return self.model_copy(update={"gaps": [*study.missing, *own]})
+        return self.model_copy(update={"gaps": [*study.missing, *own], "reuse": study.reuse})
 
 
 def make_claim(
@@ -187,6 +194,8 @@ def make_claim(
     broken_guards = Guards(task, gate_before).broken(gate_after) if at_the_gate else []
     if is_confirmation:
         broken_guards += Guards(task, before).clearly_broken(after)
+    is_noisy = varies(scores(before)) or varies(scores(after))
+    has_luck = is_noisy or not task.metric.exact
     return Claim(
         split=split,
         metric=objective.metric,
@@ -200,11 +209,12 @@ def make_claim(
         is_exact=task.metric.exact,
         gaps=gaps,
         is_confirmation=is_confirmation,
-        is_noisy=varies(scores(before)) or varies(scores(after)),
+        is_noisy=is_noisy,
         is_about_one_training=conditions.is_about_one_training(circumstances, gate_after),
         tolerance=in_units(task.metric.tolerance, mean(before)),
         others=_figures(task, before, after),
         broken_guards=broken_guards,
+        reuse=circumstances.reuse if has_luck and circumstances.rule == "noise" else Reuse(),
     )
 
 

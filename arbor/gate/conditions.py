@@ -13,6 +13,7 @@ from arbor.gate.rule import Sample
 from arbor.gate.statistics import Spread, is_jitter, scores, varies
 from arbor.text import one_line
 from arbor.tree import Record, Verdict
+from arbor.tree.memory import Reuse
 
 Condition = Literal["examples", "runs", "held_out", "same_conditions", "review", "uncontradicted"]
 Runs = Sequence[Sample]
@@ -20,6 +21,7 @@ Runs = Sequence[Sample]
 # The seed moves a score if runs with different seeds lie this many times further apart than two
 # runs with the same one.
 _SEED_TO_JITTER = 10
+_UNUSED = Reuse()
 
 
 class Gap(Record):
@@ -45,6 +47,8 @@ class Circumstances:
     unread: Sequence[str] = ()  # winners that the reviewer should have read, and didn't
     jitter: float | None = None  # how far two runs with the same seed lay apart, if that was tried
     has_unseeded_stages: bool = False  # repeats reuse a training that ignores the seed
+    reuse: Reuse = _UNUSED  # of the held-out data, by earlier studies
+    left_open: Sequence[str] = ()  # held-out files that the agents of an earlier study could read
 
     def follows_seed(self, runs: Runs) -> bool:
         """Return whether the seed is shown to move these runs, and not only jitter."""
@@ -224,6 +228,14 @@ def _held_out_gap(circumstances: Circumstances, before: Runs) -> Gap | None:
             condition="held_out",
             problem=f"Agents could read the data that the held-out split scores: {names}.",
             cure="Keep the held-out examples in files of their own, which dev never opens.",
+        )
+    if circumstances.left_open:
+        names = one_line(", ".join(circumstances.left_open), 200)
+        return Gap(
+            condition="held_out",
+            problem="The agents of a study that this one goes on from could read data that is "
+            f"now held out: {names}.",
+            cure="Hold out new data, or start without --from.",
         )
     if circumstances.has_hidden_nothing and circumstances.is_sample(before):
         return Gap(

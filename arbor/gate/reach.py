@@ -7,6 +7,7 @@ from arbor.config import Config
 from arbor.gate.carry import NOISY_PILE_DISCOUNT, SINGLE_CHANGE_FRACTION
 from arbor.gate.conditions import Circumstances, gaps, is_about_one_training, objectives_gap
 from arbor.gate.example_noise import ExampleNoise
+from arbor.gate.reuse import risk_share
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
 from arbor.gate.rules.noise import alpha_per_look
@@ -27,7 +28,7 @@ def reach(circumstances: Circumstances, evidence: Evidence) -> str:
         return " ".join(["As it is set up, gains will merge as unproven.", *map(str, missing)])
     if config.task.metric.exact and not varies(scores(runs)):
         return "The score is exact, so any gain that repeats is proven."
-    sentences = [_smallest_gain(config, evidence)]
+    sentences = [_smallest_gain(config, evidence, risk_share(circumstances.reuse))]
     if is_about_one_training(circumstances, runs):
         sentences.append(_ONE_TRAINING)
     if gap := objectives_gap(config.task, config.task.objectives, runs):
@@ -35,11 +36,12 @@ def reach(circumstances: Circumstances, evidence: Evidence) -> str:
     return " ".join(sentences)
 
 
-def _smallest_gain(config: Config, evidence: Evidence) -> str:
+def _smallest_gain(config: Config, evidence: Evidence, share: float) -> str:
     gate = config.gate
     alpha = make_rule(config).alpha_for_contest(0) or gate.false_merge_rate
     if gate.carry:
         alpha = gate.false_merge_rate * (1 - SINGLE_CHANGE_FRACTION)
+    alpha *= share
 
     runs = evidence.trunk
     margins = []  # one for each source of noise that could be measured

@@ -36,4 +36,6 @@ def circumstances_of(tree: Tree) -> Circumstances:
         unread=[node.id for node in tree.merged if node.is_unread],
         jitter=tree.jitter,
         has_unseeded_stages=bool(tree.unseeded),
+        reuse=tree.reuse,
+        left_open=tree.recalled.left_open if tree.recalled else (),
     )

@@ -112,12 +112,17 @@ class Ablation:
     def __init__(
         self,
         testbed: Testbed,
+        base: str,
         changes: list[Change],
         salt: str,
         is_noisy: bool,
         say: Callable[[str], None],
     ) -> None:
-        """`salt` chooses the seeds. `is_noisy` says that the study has seen the score vary."""
+        """`base` is what the changes are made in, and `salt` chooses the seeds.
+
+        `is_noisy` says that the study has seen the score vary.
+        """
+        self._base = base
         self._testbed = testbed
         self._task = testbed.config.task
         self._git = testbed.project.git
@@ -129,7 +134,7 @@ class Ablation:
         self._baseline = self._side([], "the base")
 
     def _side(self, changes: list[Change], name: str, label: str = "") -> CommitSide:
-        base = self._testbed.project.base
+        base = self._base
         tree = trees_of(self._git, base, changes)[-1] if changes else base
         code = self._testbed.code_of(tree)
         salt = f"{self._salt} ablation {label}"

@@ -34,13 +34,33 @@ class Change:
 
 def trailer(tree: Tree, node: Node) -> str:
     """Return the line of a commit's message by which a later merge knows that it has this node."""
-    return f"{_TRAILER}: {tree.started.id[:_STUDY_ID_CHARS]}/{node.id}"
+    return f"{_TRAILER}: {_trailer_value(tree, node.id)}"
+
+
+def _trailer_value(tree: Tree, id: str) -> str:
+    """Return a node's name. An inherited change keeps its own, so that both studies know it."""
+    if change := tree.inherited.get(id):
+        return f"{change.study_id[:_STUDY_ID_CHARS]}/{change.node}"
+    return f"{tree.started.id[:_STUDY_ID_CHARS]}/{id}"
 
 
 def named_in_trailers(tree: Tree, message: str) -> list[str]:
-    """Return the ids of the study's nodes that a commit's message names."""
-    study = re.escape(tree.started.id[:_STUDY_ID_CHARS])
-    return re.findall(rf"{_TRAILER}: {study}/(\d+(?:\.\d+)*)", message)
+    """Return the ids of the study's nodes that a commit's message names, inherited or not."""
+    ids = {_trailer_value(tree, id): id for id in [*tree.inherited, *tree.nodes]}
+    values = re.findall(rf"{_TRAILER}: (\w+/\d+(?:\.\d+)*)", message)
+    return [ids[value] for value in values if value in ids]
+
+
+def node_of(tree: Tree, id: str) -> Node:
+    """Return one of the study's nodes, or a change that it inherited."""
+    return tree.inherited[id].as_node() if id in tree.inherited else tree.nodes[id]
+
+
+def full_name(tree: Tree, node: Node) -> str:
+    """Return the words that name a node and its study in a commit's message."""
+    if change := tree.inherited.get(node.id):
+        return f"Node {change.node} of Arbor study {change.study}."
+    return f"Node {node.id} of Arbor study {tree.run}."
 
 
 def _wrap(text: str) -> str:
@@ -56,7 +76,8 @@ def merged_changes(git: Git, tree: Tree) -> list[Change]:
         nodes = tree.steps_to(tree.trunk)
     changes = []
     before = tree.started.base
-    for node in nodes:
+    inherited = [change.as_node() for change in tree.inherited.values()]
+    for node in [*inherited, *nodes]:
         after = plain_code(git, tree, node)
         changes.append(Change(node, before, after))
         before = after
@@ -70,8 +91,10 @@ def plain_code(git: Git, tree: Tree, node: Node) -> str:
         raise UsageError(
             f"git has lost the commit of node {node.id}. Its diff.patch is in the study's folder."
         )
+    if node.id in tree.inherited:
+        return commit
     arbors_paths = _written_by_arbor(git, tree, node)
-    blobs = {path: git.resolve(f"{tree.started.base}:{path}") for path in arbors_paths}
+    blobs = {path: git.resolve(f"{tree.start_commit}:{path}") for path in arbors_paths}
 
     # In a file that both have changed, the node's own edits stay.
     edited = git.changed(tree.started.code.commit, commit)
@@ -85,7 +108,7 @@ def plain_code(git: Git, tree: Tree, node: Node) -> str:
 def _written_by_arbor(git: Git, tree: Tree, node: Node) -> set[str]:
     assert node.code and node.commit
     paths = {scaffold.LOCK}
-    paths.update(git.changed(tree.started.base, str(tree.root.commit)))
+    paths.update(git.changed(tree.start_commit, str(tree.root.commit)))
     paths.update(git.changed(node.code.commit, node.commit))
     # Artifacts are the node's work, so their pointer stays, and DVC's settings with it.
     paths.discard(scaffold.ARTIFACTS)

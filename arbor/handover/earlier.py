@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from arbor.errors import UsageError
 from arbor.handover import shipment
-from arbor.handover.changes import Change, named_in_trailers, plain_code
+from arbor.handover.changes import Change, named_in_trailers, node_of, plain_code
 from arbor.lab import Git
 from arbor.lab.repo import atomic
 from arbor.lab.repo.renames import overlap_with_renames
@@ -40,7 +40,8 @@ class Taken:
 
 def order_of_nodes(tree: Tree) -> dict[str, int]:
     """Return the place of each node that has ended, in the order in which they did."""
-    return {node.id: place for place, node in enumerate(tree.finished)}
+    ids = [*tree.inherited, *(node.id for node in tree.finished)]
+    return {id: place for place, id in enumerate(ids)}
 
 
 def note_merge(session: Session, changes: list[Change]) -> None:
@@ -79,7 +80,7 @@ def find_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
     place = 0  # in the history, where it got `start`
     taken_at = 0  # the time, or one after it
     for id in sorted(ids & order.keys(), key=order.__getitem__):
-        code = codes.get(id) or plain_code(git, tree, tree.nodes[id])
+        code = codes.get(id) or plain_code(git, tree, node_of(tree, id))
         found_at = named_at.get(id)
         if found_at is None and taken and taken.id in merged_with.get(id, []):
             found_at = place
@@ -88,7 +89,7 @@ def find_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
             found_at = _written_at(history, place, versions, needs_all=id not in merged_with)
         if found_at is None and overlap_with_renames(git, start, code, head).missing:
             continue
-        taken = tree.nodes[id]
+        taken = node_of(tree, id)
         start = code
         place = max(place, found_at or 0)
         if history:
@@ -125,13 +126,15 @@ def _begun(
 
 def _shipped_nodes(session: Session) -> set[str]:
     made = shipment.stored(session)
-    return {share.node for share in made.shares if share.is_kept} if made else set()
+    if not made:
+        return set()
+    return {*made.inherited, *(share.node for share in made.shares if share.is_kept)}
 
 
 def _in_trunk_at(session: Session, time: int) -> set[str]:
     """Return the nodes that the study had merged by then."""
     reader = session.reader()
-    nodes: set[str] = set()
+    nodes = set(reader.tree.inherited)
     for event in reader.read():
         if isinstance(event, ev.Merged) and event.at <= time:
             nodes.update(node.id for node in reader.tree.merged)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from functools import partial
 
 from arbor.errors import ArborError, UsageError
-from arbor.handover.changes import REPORTS_MESSAGE, plain_code, with_reports
+from arbor.handover.changes import REPORTS_MESSAGE, full_name, plain_code, with_reports
 from arbor.handover.earlier import note_merge
 from arbor.handover.rebase import Rebased, nothing_new, rebase
 from arbor.handover.users_commits import Step, check_identity, commit_series, signs_commits
@@ -28,6 +28,9 @@ def check_has_a_result(tree: Tree) -> None:
     message = f"Study {tree.run} merged nothing, so its trunk has no gain."
     if tree.pile:
         message += f" To take what it carried, which is unproven: git merge {tree.tip_branch}"
+    if tree.inherited:
+        study = list(tree.inherited.values())[-1].study
+        message += f" What it started from is the result of study {study}: name that one."
     raise UsageError(message)
 
 
@@ -46,7 +49,8 @@ def merge_trunk(
     With `rest`, a branch that has a part of the changes gets the others too.
     """
     tree = session.load()
-    check_has_a_result(tree)
+    if tree.damage or not (tree.inherited and tree.root.commit):
+        check_has_a_result(tree)
     if not anyway:
         check_is_not_worse(session, tree)
     git = Git(session.repo)
@@ -75,8 +79,7 @@ def _steps(
     """Return what to commit, and the files of Arbor's making that the user has since changed."""
     steps = []
     for change in rebased.changes:
-        remark = f"Node {change.node.id} of Arbor study {tree.run}."
-        steps.append((change.after, change.message(tree, remark)))
+        steps.append((change.after, change.message(tree, full_name(tree, change.node))))
     files = steps[-1][0] if steps else rebased.head
 
     code = plain_code(git, tree, tree.trunk)
@@ -105,6 +108,8 @@ def _with_its_reports(git: Git, tree: Tree, node: Node) -> str:
 
 def _earlier_versions(git: Git, tree: Tree, taken: Node | None) -> Iterator[str]:
     """Yield the files that an earlier merge may have brought, with and without the scaffold."""
+    if taken and taken.id in tree.inherited:  # the baseline has its code, and so its reports
+        taken = tree.root
     if taken:
         yield _with_its_reports(git, tree, taken)
         yield str(taken.commit)

@@ -9,21 +9,18 @@ from arbor.lab import Git
 from arbor.lab.repo.renames import replay_with_renames
 from arbor.study.lifecycle.succession import next_settings, sets_ideas
 from arbor.text import one_line
-from arbor.tree import Session, Tree, find_session
+from arbor.tree import Session, Tree
 from arbor.tree.memory import InheritedChange, InheritedPile, Origin
 from arbor.views.data.headline import headline
 
 
 def go_on_from(
-    run: str, typed: Invocation, settings: Settings | None = None
+    session: Session, typed: Invocation, settings: Settings | None = None
 ) -> tuple[Settings, Origin]:
     """Return the settings of a study that goes on from another, and what it inherits.
 
     Given `settings`, it inherits none. It changes nothing, but makes commits without a ref.
     """
-    if not run:
-        raise UsageError("Name the study to go on from. `arbor runs` lists them.")
-    session = find_session(typed.cwd, run)
     tree = session.load()
     _check_can_go_on(session, tree)
     settings = settings or next_settings(tree, typed)

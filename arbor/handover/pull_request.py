@@ -54,7 +54,7 @@ def share_in_words(share: Share) -> str:
 def title(shipment: Shipment) -> str:
     """Return the title of the only change, or else the result."""
     kept = [share for share in shipment.shares if share.is_kept]
-    if len(kept) == 1:
+    if len(kept) == 1 and not shipment.inherited:
         return one_line(kept[0].title, _MAX_TITLE)
     claim = shipment.outcome
     verb = "Raise" if claim.after >= claim.before else "Lower"

@@ -88,8 +88,9 @@ def nothing_new(tree: Tree, rebased: Rebased) -> str:
         f"The changes of study {tree.run} are already in this branch. "
         "Whatever you have undone of them stays undone."
     )
-    if rebased.taken and rebased.taken not in tree.merged:
-        text += f" It also has node {rebased.taken.id}, which is not in the study's trunk."
+    taken = rebased.taken
+    if taken and taken not in tree.merged and taken.id not in tree.inherited:
+        text += f" It also has node {taken.id}, which is not in the study's trunk."
     return text
 
 

@@ -127,6 +127,7 @@ def _public_event(event: ev.Event, tree: Tree, run_files: _FilesByRun) -> dict[s
     elif isinstance(event, ev.Started | ev.Resumed):
         data["invocation"] = None
         data["config"]["llm"] = _only_model_names(tree.stored_config["llm"])
+        data["config"]["coordinator"].pop("lessons_from", None)  # the user's other repositories
     return data
 
 

@@ -62,10 +62,13 @@ class Shipping:
         self._check_branch()
 
         rebased = self._rebase(rest)
-        if not rebased.changes:
+        # Inherited changes may have won in another metric, so they come along and aren't weighed.
+        self._inherited = [it for it in rebased.changes if it.node.id in tree.inherited]
+        self._changes = rebased.changes[len(self._inherited) :]
+        if not self._changes:
             raise UsageError(nothing_new(tree, rebased))
         self.base = rebased.head
-        self._changes = rebased.changes
+        self._baseline = self._inherited[-1].after if self._inherited else self.base
         self.settings = recorded_settings(session, tree, overrides, self.base)
         self._config = self.settings.config
 
@@ -120,6 +123,11 @@ class Shipping:
 
         changes = count(len(self._changes), "change")
         sentences = [f"Study {self.tree.run} merged {changes} that your branch hasn't had."]
+        if self._inherited:
+            earlier = count(len(self._inherited), "change")
+            sentences.append(
+                f"The branch first gets {earlier} of the studies that it went on from."
+            )
         if self.base != self.tree.started.base:
             sentences.append(f"Your branch has moved, so they are rebased onto {self.base[:10]}.")
         sentences.append(
@@ -186,7 +194,8 @@ class Shipping:
         kept = self._changes
         shares = [Share(node=change.node.id, title=titled(change.node)) for change in kept]
         if self._ablates_any:
-            ablation = Ablation(testbed, kept, self.tree.started.id, self._is_noisy, say)
+            salt = self.tree.started.id
+            ablation = Ablation(testbed, self._baseline, kept, salt, self._is_noisy, say)
             shares = await ablation.run()
             kept = ablation.kept
         if not kept:
@@ -194,7 +203,7 @@ class Shipping:
                 "No merged change still improves the score, so there is nothing to ship."
             )
 
-        trees = trees_of(self._git, self.base, kept)
+        trees = trees_of(self._git, self._baseline, kept)
         say(f"Measuring {count(len(kept), 'change')} against the base")
         claim = await self._compare_with_base(testbed, trees[-1], say)
         if claim.standing == "worse" and not self._anyway:
@@ -205,10 +214,28 @@ class Shipping:
 
         words = {share.node: pull_request.share_in_words(share) for share in shares}
         messages = [change.message(self.tree, words[change.node.id]) for change in kept]
-        steps = list(zip(trees, messages, strict=True))
+        steps = []
+        for change in self._inherited:
+            remark = plain.full_name(self.tree, change.node)
+            steps.append((change.after, change.message(self.tree, remark)))
+        steps += zip(trees, messages, strict=True)
         steps.append((await self._with_reports(testbed, trees[-1]), plain.REPORTS_MESSAGE))
         commit = repeatable_series(self._git, self.base, steps, self.tree.at, self._shipped_earlier)
-        return Shipment(base=self.base, commit=commit, shares=shares, outcome=claim, data=data)
+        return Shipment(
+            base=self.base,
+            commit=commit,
+            shares=shares,
+            outcome=claim,
+            data=data,
+            inherited={change.node.id: titled(change.node) for change in self._inherited},
+            baseline=self._last_inherited_commit(commit),
+        )
+
+    def _last_inherited_commit(self, shipped: str) -> str | None:
+        if not self._inherited:
+            return None
+        commits = self._git("rev-list", "--reverse", shipped, f"^{self.base}").split()
+        return commits[len(self._inherited) - 1]
 
     async def _compare_with_base(
         self, testbed: Testbed, tree: str, say: Callable[[str], None]
@@ -217,7 +244,7 @@ class Shipping:
         split = "final" if config.task.eval.final else config.task.gate_split
         salt = f"{self.tree.started.id} result"
         measurer = testbed.measurer
-        base = CommitSide(measurer, testbed.code_of(self.base), split, salt, "the base", say)
+        base = CommitSide(measurer, testbed.code_of(self._baseline), split, salt, "the base", say)
         branch = CommitSide(measurer, testbed.code_of(tree), split, salt, "the branch", say)
         risk = config.gate.false_merge_rate
         test = NoiseTest(config, testbed.runs, risk, base.name, _RUNS_FOR_AN_INTERVAL)

@@ -6,6 +6,7 @@ from arbor.errors import UsageError
 from arbor.gate.claim import Claim
 from arbor.handover.ablation import Share
 from arbor.tree import Record, Session, Tree, upgrade
+from arbor.tree.memory import Commit
 
 FILE = "ship.json"
 TEXT = "PULL_REQUEST.md"
@@ -17,6 +18,9 @@ class Shipment(Record):
     shares: list[Share]
     outcome: Claim
     data: dict[str, str]  # digests
+    # The changes of earlier studies that come first on the branch: their titles, by STUDY:ID.
+    inherited: dict[str, str] = {}
+    baseline: Commit | None = None  # `base` with those, which the outcome is then measured against
 
 
 def branch_of(tree: Tree) -> str:

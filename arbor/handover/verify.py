@@ -36,7 +36,8 @@ _ROUNDING = 1e-9
 class RecordedResult:
     """What the study or its shipment says was measured."""
 
-    base: str
+    base: str  # the user's own commit
+    baseline: str  # that, with the changes of any study that this one went on from
     code: str  # the commit without Arbor's files
     branch: str
     branch_commit: str  # where the branch should be
@@ -62,6 +63,7 @@ def _result_of_trunk(git: Git, tree: Tree) -> RecordedResult:
     after = _least_biased_runs(tree.trunk, split)
     return RecordedResult(
         base=tree.started.base,
+        baseline=tree.start_commit,
         code=changes.plain_code(git, tree, tree.trunk),
         branch=tree.started.trunk,
         branch_commit=str(tree.trunk.commit),
@@ -87,6 +89,7 @@ def _result_of_shipment(session: Session, tree: Tree) -> RecordedResult:
         )
     return RecordedResult(
         base=made.base,
+        baseline=made.baseline or made.base,
         code=made.commit,
         branch=shipment.branch_of(tree),
         branch_commit=made.commit,
@@ -123,7 +126,7 @@ class Verifying:
         lines = [
             f"The claim, on {recorded.split}: {task.metric.name} "
             f"from {number(recorded.before)} to {number(recorded.after)}.",
-            f"These commands run {where}, on {recorded.base[:10]} and on "
+            f"These commands run {where}, on {recorded.baseline[:10]} and on "
             f"{recorded.branch_commit[:10]}, 5 to {most} times "
             f"(each about {duration(max(1, seconds))}):",
         ]
@@ -163,7 +166,7 @@ class Verifying:
             code = testbed.code_of(commit)
             return CommitSide(testbed.measurer, code, recorded.split, salt, name, say)
 
-        baseline = side(recorded.base, "the baseline")
+        baseline = side(recorded.baseline, "the baseline")
         result = side(recorded.code, "the result")
         gate = config.gate
         test = NoiseTest(

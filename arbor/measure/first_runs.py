@@ -37,17 +37,19 @@ class FirstRuns:
         self._writable = writable
         self._seed = seed
         self._fixed_seed = fixed_seed
+        # What an earlier study found to be held out. Its agents wrote a part of this baseline, so
+        # what that code opens is no guide to what dev may read.
+        sharing = self._inputs.sharing
+        self._known = {"hidden": sharing.hidden, "labels": sharing.labels}
 
     async def settle_inputs(self, say: Callable[[str], None]) -> Measurement:
         """Find the fewest inputs with which the baseline runs, and return its dev run."""
         inputs = self._inputs
-        runs = await self._run()
-        if _has_failed(runs) and inputs.untracked and not inputs.sharing.untracked:
-            runs = await self._run_with(afresh=True, untracked=True)
-        if _has_failed(runs) and inputs.leftovers and not inputs.sharing.leftovers:
-            runs = await self._run_with(afresh=True, leftovers=True)
-        if _has_failed(runs) and inputs.builds and not inputs.sharing.builds:
-            runs = await self._run_with(afresh=True, builds=True)
+        runs = await self._add_inputs_until_scored(await self._run())
+        if _has_failed(runs) and any(self._known.values()) and not inputs.sharing.settled:
+            self._known = {}  # the evaluation has changed, and dev needs one of those files
+            runs = await self._run_with(afresh=True, **LEAN.model_dump())
+            runs = await self._add_inputs_until_scored(runs)
         _raise_unless_scored(runs)
         if inputs.sharing.settled:
             return runs[0]
@@ -80,6 +82,16 @@ class FirstRuns:
             say(notice)
         return runs[0]
 
+    async def _add_inputs_until_scored(self, runs: list[Measurement]) -> list[Measurement]:
+        inputs = self._inputs
+        if _has_failed(runs) and inputs.untracked and not inputs.sharing.untracked:
+            runs = await self._run_with(afresh=True, untracked=True)
+        if _has_failed(runs) and inputs.leftovers and not inputs.sharing.leftovers:
+            runs = await self._run_with(afresh=True, leftovers=True)
+        if _has_failed(runs) and inputs.builds and not inputs.sharing.builds:
+            runs = await self._run_with(afresh=True, builds=True)
+        return runs
+
     async def _run(self) -> list[Measurement]:
         """Run on dev, and on test while that can show something. Known runs cost nothing."""
         baseline = self._store.baseline
@@ -102,6 +114,9 @@ class FirstRuns:
 
     async def _run_with(self, afresh: bool, **changes: object) -> list[Measurement]:
         sharing = self._store.sharing.model_copy(update=changes)
+        for kind, known in self._known.items():
+            names = list(dict.fromkeys([*known, *getattr(sharing, kind)]))
+            sharing = sharing.model_copy(update={kind: names})
         self._store.share(sharing, afresh)
         self._inputs.share(sharing)
         return await self._run()

@@ -48,8 +48,14 @@ class Measurer:
         runs: RunStore,
         costs: EvaluationCosts,
         ask_person: Callable[[Node, Code], float] | None = None,
+        earlier_studies: int = 0,
     ) -> None:
-        """`ask_person` gives the next value of a task that a person measures."""
+        """`ask_person` gives the next value of a task that a person measures.
+
+        `earlier_studies` counts those that this one goes on from. Their runs chose its code, so its
+        repeats get other seeds.
+        """
+        self._seed = seed_from(config.seed, earlier_studies) if earlier_studies else config.seed
         self.runs = runs
         self._config = config
         self._task = config.task
@@ -114,7 +120,7 @@ class Measurer:
         elif trained := self._trained_seeds(node, split, purpose):
             seed = trained[-1]
         else:
-            seed = seed_from(self._config.seed, node.code.tree, split, take)
+            seed = seed_from(self._seed, node.code.tree, split, take)
         return await self.measure(node.code, split, seed, node=node, purpose=purpose, take=take)
 
     async def measure_jitter(self, runs: Sequence[Measurement], code: Code) -> None:

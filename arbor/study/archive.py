@@ -75,7 +75,10 @@ class StudyRecords:
     def earlier(self) -> dict[str, StudyHistory]:
         """Return the studies that this one took lessons from, by name."""
         studies: dict[str, StudyHistory] = {}
-        for name in self._tree.started.earlier:
+        names = list(self._tree.started.earlier)
+        if self._tree.recalled and not self._tree.started.pulled_from:
+            names += [it.study for it in self._tree.recalled.studies if it.source == "here"]
+        for name in names:
             session = Session(self._session.path.with_name(name))
             with suppress(ArborError, OSError):  # it has been removed since
                 studies[name] = StudyRecords(session, session.load())

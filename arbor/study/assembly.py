@@ -49,7 +49,9 @@ def assemble(lab: Lab, ledger: Ledger) -> Study:
     budget = Budget(config, ledger)
     runs = JournalRuns(config.task, ledger, budget.exclude_queue_time)
     ask_person = partial(manual.next_value, git, ledger)
-    measurer = Measurer(config, lab.evaluator, runs, budget.evaluations, ask_person)
+    origin = ledger.tree.started.origin
+    earlier = len(origin.chain) if origin else 0
+    measurer = Measurer(config, lab.evaluator, runs, budget.evaluations, ask_person, earlier)
     access = AgentAccess(ledger, budget, lab.project, lab.worktrees, slots, lab.seal.secrets)
     gate = Gatekeeper(config, ledger, measurer, rule)
     scoring = Scoring(config, ledger, measurer, lab.commits, lab.experiments, budget, gate, rule)

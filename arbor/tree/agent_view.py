@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from arbor.text import one_line
 from arbor.tree.records import Choices, Source, Status
 from arbor.tree.tree import Tree
 
@@ -53,7 +54,6 @@ class AgentView(Mapping[str, NodeView]):
         self.metric = tree.metric
         self.direction = tree.direction
         self.objective = tree.objective
-        self.lessons = tree.started.lessons
 
     def __getitem__(self, id: str) -> NodeView:
         node = self._tree.nodes[id]
@@ -80,6 +80,13 @@ class AgentView(Mapping[str, NodeView]):
     def lineage(self, id: str) -> list[NodeView]:
         """Return the node and its ancestors, up to the root."""
         return [self[node.id] for node in self._tree.lineage(self._tree.nodes[id])]
+
+    @property
+    def lessons(self) -> list[str]:
+        """Return what earlier studies have learned, as a text for each."""
+        if recalled := self._tree.recalled:
+            return [study.for_agents for study in recalled.studies]
+        return [one_line(lesson, 800) for lesson in self._tree.started.lessons[:12]]
 
     @property
     def trunk(self) -> NodeView:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
+from arbor.tree.memory import DataMark, EarlierUse, Origin, Recollection
 from arbor.tree.records import (
     Choices,
     Code,
@@ -58,15 +59,31 @@ class Started(Event):
     repo: str
     base: str  # the user's HEAD
     trunk: str  # the branch
-    code: Code  # base with the scaffold
+    code: Code  # base with any inherited changes, and the scaffold
     sealed: bool
     config: dict[str, Any]
     invocation: dict[str, Any] | None = None  # what was typed, so that a resume can compose it
     private_files: list[str] = []  # config files of the repository, which name held-out commands
-    lessons: list[str] = []  # from earlier studies
+    lessons: list[str] = []  # from earlier studies, as releases without `Recalled` stored them
     earlier: list[str] = []  # their names
+    origin: Origin | None = None  # the study that it goes on from
     pulled_from: str = ""  # the remote, if it is a copy of someone else's study
     protected: Protected | None = None  # None: it is guessed each time
+
+    @property
+    def commits(self) -> list[str]:
+        if self.origin and self.origin.pile:
+            return [self.code.commit, self.origin.pile.commit]
+        return [self.code.commit]
+
+
+class Recalled(Event):
+    """What the study remembers of earlier ones, and what it must allow for because of them."""
+
+    studies: list[Recollection] = []
+    marks: dict[str, DataMark] = {}  # of its own data: the "gate" split's, and the "final" one's
+    uses: list[EarlierUse] = []
+    left_open: list[str] = []  # held-out files that the agents who wrote its baseline could read
 
 
 class Resumed(Event):

@@ -71,6 +71,11 @@ def _baselined(tree: Tree, event: ev.Baselined) -> None:
     tree.unseeded = event.unseeded
 
 
+@_on(ev.Recalled)
+def _recalled(tree: Tree, event: ev.Recalled) -> None:
+    tree.recalled = event
+
+
 @_on(ev.Audited)
 def _audited(tree: Tree, event: ev.Audited) -> None:
     tree.audit = event
@@ -250,7 +255,8 @@ def _began(tree: Tree, event: ev.Began) -> None:
     node = tree.nodes[event.node]
     tree.queue.remove(node.id)
     tree.running[node.id] = node
-    tree.cycles += 1
+    if node.attempts or not tree.is_inherited_pile(node):  # which costs no experiment
+        tree.cycles += 1
     source = tree.source_of(node)
     tree.bases[source.commit] = source
     node.begin(event.base, event.clock, source.dev)

@@ -42,7 +42,7 @@ def _fits(tree: Tree, event: ev.Event) -> bool:
     match event:
         case ev.Started():
             return False
-        case ev.Baselined() | ev.Shared():
+        case ev.Baselined() | ev.Shared() | ev.Recalled():
             return not tree.root.commit
         case ev.Proposed():
             return event.node == tree.next_id(tree.nodes[event.parent])

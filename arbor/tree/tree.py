@@ -8,6 +8,7 @@ from typing import Any
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.tree import events as ev, upgrade
+from arbor.tree.memory import PILE_NODE, Reuse
 from arbor.tree.node import Node
 from arbor.tree.objective import Objective
 from arbor.tree.records import ROOT, UNFINISHED, Measurement, Sharing, Usage, Verdict
@@ -42,6 +43,12 @@ class Tree:
         self.audit: ev.Audited | None = None
         self.recipe: list[str] = []
         self.unseeded: list[str] = []
+
+        # What it has from earlier studies.
+        changes = started.origin.changes if started.origin else []
+        self.inherited = {change.id: change for change in changes}  # by STUDY:ID, oldest first
+        self.start_commit = changes[-1].commit if changes else started.base  # without the scaffold
+        self.recalled: ev.Recalled | None = None
 
         # Its nodes.
         self.root = Node(ROOT, None, self.goal, is_direction=True, code=started.code)
@@ -99,6 +106,16 @@ class Tree:
         stored = upgrade.config(stored)
         self.config = Config.model_validate(stored)
         self.stored_config = stored  # only for storing and comparing
+
+    @property
+    def reuse(self) -> Reuse:
+        """Return how far earlier studies have used up its held-out data."""
+        return Reuse.of(self.recalled.uses if self.recalled else [])
+
+    def is_inherited_pile(self, node: Node) -> bool:
+        """Return whether the node is what an earlier study carried."""
+        origin = self.started.origin
+        return bool(origin and origin.pile) and node.id == PILE_NODE
 
     @property
     def objective(self) -> Objective:

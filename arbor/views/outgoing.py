@@ -94,11 +94,23 @@ def _replaced_fields(event: ev.Event, tree: Tree) -> dict[str, Any]:
             return {"measurement": _without_output(run, tree)}
         case ev.Noted(waits_until=None):  # it may be what the script that makes the data printed
             return {"text": ""}
+        case ev.Recalled():
+            return _without_private_memory(event)
         case ev.Surveyed():
             return {"changed": []}
         case ev.Stopped(reason="error"):
             return {"detail": event.public_detail or event.detail.partition("\n")[0]}
     return {}
+
+
+def _without_private_memory(event: ev.Recalled) -> dict[str, Any]:
+    """Leave out what other repositories taught, and the hashes of held-out rows."""
+    nameless = {"study": "elsewhere", "goal": "", "metric": "", "lessons": [], "repository": ""}
+    studies = []
+    for study in event.studies:
+        studies.append(study.model_dump() | (nameless if study.source == "elsewhere" else {}))
+    marks = {split: {"command": mark.command} for split, mark in event.marks.items()}
+    return {"studies": studies, "marks": marks}
 
 
 def _without_output(run: Measurement, tree: Tree) -> dict[str, Any]:

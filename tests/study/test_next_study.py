@@ -11,7 +11,7 @@ from arbor.errors import UsageError
 from arbor.handover.next_study import go_on_from
 from arbor.study.lifecycle import running
 from arbor.study.lifecycle.succession import next_settings
-from arbor.tree import events as ev
+from arbor.tree import events as ev, find_session
 from arbor.views.data.headline import headline
 from tests.study.test_carrying import SEEDS, statuses, study, turns
 from tests.support.projects import Project, needs_sandbox
@@ -25,7 +25,8 @@ def adds(name, value):
 
 def go_on(project, earlier, name, *ideas, overrides=(), listener=None):
     project.configure(ideas=list(ideas))
-    settings, origin = go_on_from(earlier, Invocation(cwd=project.path, overrides=list(overrides)))
+    typed = Invocation(cwd=project.path, overrides=list(overrides))
+    settings, origin = go_on_from(find_session(project.path, earlier), typed)
     return asyncio.run(running.run(settings, name, listener=listener, origin=origin)).load()
 
 

@@ -31,6 +31,10 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with a study; by default the latest.")
     ] = False,
+    from_run: Annotated[
+        str | None,
+        typer.Option("--from", metavar="RUN", help="Start a new study where that one ended."),
+    ] = None,
     goal: Goal = None,
     multirun: Annotated[
         bool, typer.Option("--multirun", "-m", help="A study for each of KEY=A,B,...")
@@ -63,7 +67,15 @@ def run(
     config_file = find_config_file(config, cwd)
     invocation = Invocation(cwd=cwd, overrides=overrides, config_file=config_file, goal=goal)
     place = Place(host=on, detach=detach, is_here=here)
-    run_study(invocation, run_name, resume=resume, multirun=multirun, yes=yes, place=place)
+    run_study(
+        invocation,
+        run_name,
+        resume=resume,
+        multirun=multirun,
+        yes=yes,
+        place=place,
+        from_run=from_run,
+    )
 
 
 @app.command()

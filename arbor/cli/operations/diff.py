@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from arbor.cli.finding import find_study
+from arbor.tree import ROOT, Node, Tree
 from arbor.views.data import changes, find_node
 from arbor.views.terminal import rich_text
 
@@ -11,8 +12,8 @@ def compare_nodes(cwd: Path, run: str | None, first: str, second: str | None) ->
     """Compare the two nodes, or else the first with the node that it started from."""
     tree = find_study(cwd, run).load()
     if second:
-        new = find_node(tree, second)
-        old = find_node(tree, first)
+        new = _find_code(tree, second)
+        old = _find_code(tree, first)
     else:
         new = find_node(tree, first)
         old = tree.started_from(new)
@@ -20,3 +21,12 @@ def compare_nodes(cwd: Path, run: str | None, first: str, second: str | None) ->
     patch = changes.between(tree, old, new) or "Their code is the same."
     scores = rich_text.side_by_side(tree, old, new)
     rich_text.console().print(scores, "", rich_text.patch(patch), sep="\n", soft_wrap=True)
+
+
+def _find_code(tree: Tree, name: str) -> Node:
+    """Return a node, or for "base" the user's commit, which lacks what the study inherited."""
+    if name.lower() != "base":
+        return find_node(tree, name)
+    if not tree.inherited:
+        return tree.root
+    return Node("base", ROOT, "Your own commit", status="done", commit=tree.started.base)

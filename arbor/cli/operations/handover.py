@@ -96,6 +96,8 @@ def _agrees_to_unproven(shipment: Shipment, yes: bool, anyway: bool) -> bool:
 
 def _print_shipment(shipment: Shipment) -> None:
     say(f"\n{pull_request.headline(shipment.outcome)} {pull_request.proof(shipment.outcome)}")
+    for id, title in shipment.inherited.items():
+        say(f"  {'earlier':<8}{title} ({id})")
     for share in shipment.shares:
         status = "kept" if share.is_kept else "dropped"
         line = f"  {status:<8}{share.title}. {pull_request.share_in_words(share)}"

@@ -28,6 +28,7 @@ def run_study(
     multirun: bool,
     yes: bool,
     place: Place,
+    from_run: str | None = None,
 ) -> None:
     """Launch what the flags ask for, and exit with its code."""
     if multirun and resume:
@@ -38,8 +39,22 @@ def run_study(
         raise UsageError("A sweep can't be sent to a host. Send each study with its own --on.")
     if place.is_here and (place.host is not None or not resume):
         raise UsageError("--here takes a study back from its host. Add --resume, and no --on.")
+    if from_run is not None and (resume or multirun):
+        other = "--resume" if resume else "--multirun"
+        raise UsageError(f"--from starts one new study, so it doesn't go with {other}.")
+    if from_run is not None and place.host is not None:
+        raise UsageError(
+            "--from starts its study on this machine. To run it on a host, start it here with "
+            "--max-cycles 0, and then: arbor run --resume --on HOST --max-cycles 20"
+        )
 
-    if resume:
+    if from_run is not None:
+        from arbor.handover.next_study import go_on_from
+
+        _check_is_attached(place)
+        settings, origin = go_on_from(find_study(invocation.cwd, from_run), invocation)
+        launch(settings, run_name, yes, origin=origin)
+    elif resume:
         resume_in_place(find_study(invocation.cwd, run_name), invocation, yes, place)
     elif place.host is not None:
         from arbor.cli.on_host import start_on_host

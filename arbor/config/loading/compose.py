@@ -6,13 +6,16 @@ from typing import Any
 from arbor.config import keys
 from arbor.config.keys import Key
 from arbor.config.loading import groups, interpolation, merging, project_files, providers, selection
+from arbor.config.loading.files import user_file
 from arbor.config.loading.layer import COMMAND_LINE, Layer, union
 from arbor.config.loading.validation import validate
 from arbor.config.schema.config import Config
 from arbor.config.settings import Invocation, Settings
+from arbor.errors import UsageError
 
 # The task's lists of paths that files add to, and that only the command line can shorten.
 SAFEGUARDS = ("protected", "hidden", "labels", "answers", "required_outputs")
+_LESSONS_FROM = ("coordinator", "lessons_from")
 
 
 def compose(invocation: Invocation) -> Settings:
@@ -46,6 +49,7 @@ def rebuild(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Config:
 
 
 def _build(data: dict[str, Any], layers: list[Layer]) -> Config:
+    _check_only_the_user_shares_lessons(layers)
     _join_safeguards(data, layers)
     templates = interpolation.find_templates(layers)
     if not templates:
@@ -63,6 +67,16 @@ def _finish(data: dict[str, Any], layers: list[Layer]) -> Config:
     providers.prefix_models(llm, layers)
     providers.drop_foreign_endpoint(llm, layers)
     return validate(data, layers)
+
+
+def _check_only_the_user_shares_lessons(layers: list[Layer]) -> None:
+    """Refuse a repository's file that would open the user's other repositories to its agents."""
+    for layer in layers:
+        if layer.values.get(_LESSONS_FROM) and layer.file not in (None, user_file()):
+            raise UsageError(
+                f"{layer.source}: {keys.dotted(_LESSONS_FROM)} is for each user to choose. "
+                f"Remove it there, and put it in {user_file()} if you want it."
+            )
 
 
 def _join_safeguards(data: dict[str, Any], layers: list[Layer]) -> None:

@@ -35,7 +35,8 @@ class CoordinatorSettings(Section):
     merge_threshold: Fixed[Percent] = Field(0, ge=0)
     insights: bool = True
     rivals: bool = True  # at a stall, code gives some of the budget to other designs than trunk's
-    lessons: bool = True  # start from earlier studies of the same goal
+    lessons: bool = True  # start from the lessons of the earlier studies that bear on this one
+    lessons_from: Strings = []  # the user's other repositories, whose studies count too
     max_failures: int = Field(3, ge=1)  # infrastructure failures in a row that stop the study
     experiment_time: Seconds | None = None  # for one experiment's edits and dev evaluation together
     on_crash: Literal["discard", "retry", "stop"] = "discard"
@@ -46,6 +47,13 @@ class CoordinatorSettings(Section):
         if not isinstance(data, dict) or data.get("kind") != "ratchet":
             return data
         return _RATCHET_DEFAULTS | without_nulls(data)
+
+    @field_validator("lessons_from")
+    @classmethod
+    def _check_repositories(cls, paths: list[str]) -> list[str]:
+        if not all(path.startswith(("/", "~/")) for path in paths):
+            raise ValueError("each repository's path should start with / or ~/")
+        return paths
 
     @model_validator(mode="after")
     def _check_ratchet(self) -> Self:

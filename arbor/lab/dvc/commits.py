@@ -38,18 +38,23 @@ class Commits:
         self._run_files = run_files
         self._work = work
 
-    async def baseline(self, secrets: Secrets) -> Code:
-        """Commit the user's code with Arbor's evaluation stage and the user's artifacts."""
+    async def baseline(self, secrets: Secrets, start: str | None = None) -> Code:
+        """Commit the user's code with Arbor's evaluation stage and the user's artifacts.
+
+        `start` is the user's commit with the changes of earlier studies, and their artifacts.
+        """
         project = self._project
+        start = start or project.base
         dev_stage = project.pipeline.stages.get("dev")
-        texts = scaffold.files(self._git, project.base, project.task, dev_stage, secrets)
+        texts = scaffold.files(self._git, start, project.task, dev_stage, secrets)
         contents = {path: text.encode(errors="surrogateescape") for path, text in texts.items()}
-        with self._work.scratch() as scratch:
-            if pointer := await self._artifacts.store(project.repo, scratch):
-                contents[scaffold.ARTIFACTS] = pointer.read_bytes()
+        if scaffold.ARTIFACTS not in self._git.changed(project.base, start):
+            with self._work.scratch() as scratch:
+                if pointer := await self._artifacts.store(project.repo, scratch):
+                    contents[scaffold.ARTIFACTS] = pointer.read_bytes()
         removed = dict.fromkeys([*project.policy.results, scaffold.KEPT])
         blobs = removed | self.store(contents)
-        return self._git.commit_on(project.base, blobs, "Add Arbor's evaluation stage")
+        return self._git.commit_on(start, blobs, "Add Arbor's evaluation stage")
 
     def store(self, contents: dict[str, bytes]) -> dict[str, str]:
         """Put files into git's objects, and return the hash of each."""

@@ -77,7 +77,8 @@ class HeldOut:
         return text
 
     @cached_property
-    def _files(self) -> list[Path]:
+    def files(self) -> list[Path]:
+        """Return the hidden files and the labels."""
         task = self._config.task
         if not (task.hidden or task.labels) or not (self._repo / ".git").exists():
             return []
@@ -89,17 +90,17 @@ class HeldOut:
     @cached_property
     def _by_size(self) -> dict[int, list[Path]]:
         files = defaultdict(list)
-        for file in self._files:
+        for file in self.files:
             files[file.stat().st_size].append(file)
         return files
 
     @cached_property
     def _rows(self) -> set[str]:
-        files = [file for file in self._files if file.name not in CODE]
+        files = [file for file in self.files if file.name not in CODE]
         files = [file for file in files if file.name not in _SETTINGS][:_MAX_FILES]
         rows: set[str] = set()
         for file in files:
-            rows.update(_rows_of(file, _MAX_BYTES // len(files)))
+            rows.update(rows_of(file, _MAX_BYTES // len(files)))
         return rows
 
     @cached_property
@@ -118,7 +119,7 @@ def _readable_files(top: Path) -> Iterator[Path]:
     return (path for path in paths if path.is_file() and os.access(path, os.R_OK))
 
 
-def _rows_of(file: Path, max_bytes: int) -> Iterator[str]:
+def rows_of(file: Path, max_bytes: int) -> Iterator[str]:
     """Yield the lines that tell a file from others. One that repeats is part of its format."""
     with file.open("rb") as stream:
         content = stream.read(max_bytes)

@@ -25,18 +25,27 @@ from arbor.measure.rehearsal import Rehearsal
 from arbor.secrets import Secrets
 from arbor.study.assembly import assemble, open_lab
 from arbor.study.lifecycle import resuming
-from arbor.study.lifecycle.lessons import earlier_lessons
 from arbor.study.lifecycle.readying import Readying
 from arbor.study.lifecycle.refs import keep_commits
+from arbor.study.memory.inheriting import check_respects_protection
+from arbor.study.steps.reviewing import Reviewer
 from arbor.study.study import Study
 from arbor.tree import SESSIONS, Ledger, Listener, Session, events as ev
+from arbor.tree.memory import Origin
 
 
 @asynccontextmanager
 async def start(
-    settings: Settings, driver: Driver, name: str | None = None, listener: Listener | None = None
+    settings: Settings,
+    driver: Driver,
+    name: str | None = None,
+    listener: Listener | None = None,
+    origin: Origin | None = None,
 ) -> AsyncIterator[Study]:
-    """Lend a new study, with its baseline measured. One that is refused leaves nothing behind."""
+    """Lend a new study, with its baseline measured. One that is refused leaves nothing behind.
+
+    `origin` is what it inherits from the study that it goes on from.
+    """
     settings, base = preparation.locate(settings)
     if driver == "agent":
         check_model_may_write_code(settings.config)
@@ -52,7 +61,7 @@ async def start(
         traces = resources.enter_context(ExitStack())
         traces.callback(remove_tree, session.path)
         try:
-            study = await _begin(settings, base, driver, ledger, resources, traces)
+            study = await _begin(settings, base, origin, driver, ledger, resources, traces)
         except BaseException as error:
             if not isinstance(error, UsageError | LabError):  # it can be resumed
                 traces.pop_all()
@@ -64,6 +73,7 @@ async def start(
 async def _begin(
     settings: Settings,
     base: str,
+    origin: Origin | None,
     driver: Driver,
     ledger: Ledger,
     resources: ExitStack,
@@ -90,10 +100,14 @@ async def _begin(
     preparation.check_held_out_exists(lab.project)
     await in_thread(check_seal, lab.project, lab.seal, session.path, lab.work.path)
 
-    earlier = {}
-    if config.coordinator.lessons:
-        earlier = earlier_lessons(session, config.task.goal, printed.append)
-    lessons = [lesson for lessons in earlier.values() for lesson in lessons]
+    sharing = LEAN
+    start_commit = base
+    if origin:
+        check_respects_protection(lab.project, origin)
+        found = {"hidden": origin.sharing.hidden, "labels": origin.sharing.labels}
+        sharing = LEAN.model_copy(update=found)
+        if origin.changes:
+            start_commit = origin.changes[-1].commit
     ledger.add(
         ev.Started(
             id=id,
@@ -101,18 +115,17 @@ async def _begin(
             repo=str(session.repo),
             base=base,
             trunk=trunk,
-            code=await lab.commits.baseline(lab.seal.secrets),
+            code=await lab.commits.baseline(lab.seal.secrets, start_commit),
             sealed=lab.seal.sandbox.sealed,
             config=config.without_secrets(),
             invocation=_typed(settings),
             private_files=settings.private_files,
-            lessons=list(dict.fromkeys(lessons)),
-            earlier=list(earlier),
+            origin=origin,
             protected=lab.project.protection.guessed,
         )
     )
-    ledger.add(ev.Shared(sharing=LEAN))
-    lab.project.inputs.share(LEAN)
+    ledger.add(ev.Shared(sharing=sharing))
+    lab.project.inputs.share(sharing)
     if audit := audits.recall(lab.project):
         ledger.add(audit)
 
@@ -128,7 +141,7 @@ async def _begin(
         ledger.note(notice)
     for notice in check_editable(lab.project):
         ledger.note(notice)
-    return await _ready_study(lab, ledger)
+    return await _ready_study(lab, ledger, driver)
 
 
 @asynccontextmanager
@@ -157,7 +170,7 @@ async def reopen(
         _record_resume(ledger, settings, driver, lab.seal.sandbox.sealed)
         if notice := describe_new_files(lab.project):
             ledger.note(notice)
-        yield await _ready_study(lab, ledger)
+        yield await _ready_study(lab, ledger, driver)
 
 
 def _record_resume(ledger: Ledger, settings: Settings, driver: Driver, sealed: bool) -> None:
@@ -176,8 +189,10 @@ def _record_resume(ledger: Ledger, settings: Settings, driver: Driver, sealed: b
             ledger.note(notice)
 
 
-async def _ready_study(lab: Lab, ledger: Ledger) -> Study:
+async def _ready_study(lab: Lab, ledger: Ledger, driver: Driver) -> Study:
     study = assemble(lab, ledger)
+    if driver == "arbor" and lab.config.reviews:
+        study.merging.review = Reviewer(lab.config, study.tree, study.access, study.budget).review
     baseline = Baseline(lab.config, lab.project, lab.seal, study.measurer)
     rehearsal = Rehearsal(
         lab.config,

@@ -21,6 +21,8 @@ from arbor.measure.rehearsal import Rehearsal
 from arbor.measure.runs import direction_of
 from arbor.study.lifecycle import resuming
 from arbor.study.lifecycle.refs import restore_refs
+from arbor.study.memory.inheriting import take_up_pile
+from arbor.study.memory.recall import remember
 from arbor.study.study import Study
 from arbor.tree import EXAMPLES, ROOT, Measurement, MissingEvidence, Node, Split, events as ev
 
@@ -63,6 +65,7 @@ class Readying:
                 "Added an empty .dvc/, hidden from git, for `dvc exp show`. "
                 "Undo: arbor clean --stub"
             )
+        await take_up_pile(study, self.project, self.commits, study.access.secrets)
         for idea in resuming.new_ideas(tree, config.ideas, study.ledger.redact):
             study.propose(Idea(ROOT, idea), by_user=True)
         study.steering.listen()
@@ -74,6 +77,7 @@ class Readying:
         run = await self.baseline.measure_on_dev(ledger.note)
         for label, text in describe_files(self.project):
             ledger.note(f"{label}: {text}")
+        await remember(ledger, self.study.access.secrets, self.study.access.worktrees.toolbox)
         commit = self.commits.with_result(ledger.tree.started.code, run, "Measure the baseline")
         ledger.add(
             ev.Baselined(

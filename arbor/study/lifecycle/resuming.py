@@ -45,13 +45,13 @@ def stored_settings(tree: Tree, typed: Invocation | None = None) -> Settings:
         config = rebuild(tree.stored_config, typed.overrides, repo)
         return with_secrets(Settings(config, repo))
 
-    invocation = _repeated_invocation(tree, Invocation(**tree.invocation), typed)
+    invocation = repeated_invocation(tree, Invocation(**tree.invocation), typed)
     settings = relative_to_repository(compose(invocation))
     config = upgrade.keep_first_rules(settings, tree.started)
     return with_secrets(replace(settings, repo=repo, config=config))
 
 
-def _repeated_invocation(tree: Tree, earlier: Invocation, typed: Invocation) -> Invocation:
+def repeated_invocation(tree: Tree, earlier: Invocation, typed: Invocation) -> Invocation:
     """Return the earlier command with the typed one on top. The repository may have moved."""
     repo = Path(tree.repo)
     if tree.config.task.example:  # its repository is arbor-work/NAME, below where it was typed
@@ -178,6 +178,8 @@ def check_scripts(project: Project, run: str) -> None:
 def new_ideas(tree: Tree, ideas: list[str], redact: Callable[[str], str]) -> Iterator[str]:
     """Yield the ideas that the tree doesn't have yet. One that is listed twice is tried twice."""
     unmatched = Counter(tree.users_ideas)
+    if tree.started.origin:
+        unmatched.update(tree.started.origin.tried_ideas)
     for idea in ideas:
         as_stored = redact(idea.strip())
         if unmatched[as_stored]:

@@ -11,10 +11,10 @@ from arbor.lab import preflight
 from arbor.study.coordinator import Coordinator
 from arbor.study.lifecycle.announcing import announce_terms
 from arbor.study.lifecycle.opening import reopen, start
-from arbor.study.steps.reviewing import Reviewer
 from arbor.study.strategy import Strategy
 from arbor.study.study import Study
 from arbor.tree import Listener, Session
+from arbor.tree.memory import Origin
 
 # Runs the study's work with a view around it.
 Watcher = Callable[[Study, Awaitable[None]], Awaitable[None]]
@@ -26,6 +26,7 @@ async def run(
     resume: Session | None = None,
     listener: Listener | None = None,
     watcher: Watcher | None = None,
+    origin: Origin | None = None,
 ) -> Session:
     """Run a study to its end. Cancelling this interrupts the study.
 
@@ -42,7 +43,7 @@ async def run(
     if resume:
         opening = reopen(resume, settings, "arbor", listener)
     else:
-        opening = start(settings, "arbor", run_name, listener)
+        opening = start(settings, "arbor", run_name, listener, origin)
     async with opening as study:
         if not study.tree.cycles:
             announce_terms(study)
@@ -56,8 +57,6 @@ async def run(
 async def _drive(study: Study) -> None:
     config = _with_direction(study.config, study.tree.direction)
     folder = study.session.repo / config.task.folder
-    if config.reviews:
-        study.merging.review = Reviewer(study.config, study.tree, study.access, study.budget).review
     try:
         strategy = Strategy(study, team.make_strategist(config, folder))
         reason, detail = await Coordinator(study, strategy, team.Executors(config, folder)).run()

@@ -82,7 +82,8 @@ class HeldOutData:
         """Return the files that were there during an earlier study. Newer data is still unseen."""
         prepare = earlier.config.task.prepare
         is_made_anew = bool(prepare) and prepare == self._tree.config.task.prepare
-        if not names or earlier.started.pulled_from:  # nobody knows what its machine had
+        # Nobody knows what another machine had, and a copy of a file has a new date.
+        if not names or earlier.started.pulled_from or earlier.started.repo != earlier.repo:
             return names
         repo = Path(earlier.repo)
         _, listing, _ = Git(repo).attempt("ls-tree", "-rz", "--name-only", earlier.started.base)

@@ -7,6 +7,7 @@ from functools import partial
 from arbor.config import Config
 from arbor.gate.carry import Spent, make_carrying
 from arbor.gate.drift import judge_beside_trunk
+from arbor.gate.reuse import inherited_bias, risk_share
 from arbor.gate.rule import Evidence, Judge, Repeat, Rule
 from arbor.gate.statistics import mean
 from arbor.measure.compare import CandidateFailed, compare, has_other_examples, run_candidate
@@ -114,6 +115,8 @@ class Gatekeeper:
             verdict = claim.verdicts[-1]
         except CandidateFailed as error:
             verdict = Verdict(merge=False, reason=str(error))
+        if bias := self._selection_bias(node):
+            verdict = verdict.model_copy(update={"flattery": verdict.flattery + bias})
         if verdict.merge and self._tree.pile:  # trunk can take it only with the pile below it
             verdict = verdict.model_copy(update={"carry": True})
         return verdict, contest_of([*candidate.runs(), *tip.runs()], self._alpha())
@@ -135,7 +138,12 @@ class Gatekeeper:
                 await self._measurer.retake(run, tip.node.code)
 
     def _alpha(self) -> float | None:
-        return (self._carrying or self._rule).alpha_for_contest(self._runs.contests_before)
+        alpha = (self._carrying or self._rule).alpha_for_contest(self._runs.contests_before)
+        return alpha and alpha * risk_share(self._tree.reuse)
+
+    def _selection_bias(self, node: Node) -> float:
+        """Return what an earlier study's choices on this split have added to the node's gain."""
+        return inherited_bias(self._tree) if self._tree.is_inherited_pile(node) else 0
 
     def _decide(
         self, node: Node, tips_runs: list[Measurement], nodes_runs: list[Measurement]
@@ -145,7 +153,8 @@ class Gatekeeper:
         if has_other_examples(self._store, tips_runs, nodes_runs, self._rule.fixed_seed):
             return self._refusal("it was not scored on the same examples as trunk")
 
-        evidence = replace(self._runs.evidence(node), risk=self._alpha())
+        bias = self._selection_bias(node)
+        evidence = replace(self._runs.evidence(node), risk=self._alpha(), selection_bias=bias)
         guards = self._runs.guards(self._split)
         if broken := guards.broken_by_a_run(evidence.candidate):
             return self._refusal(broken[0])
@@ -188,7 +197,7 @@ class Gatekeeper:
             return
 
         spent = Spent(self._runs.contests_before, tree.tries_since_move, bool(tree.moves))
-        alpha = carrying.alpha_for_pile(pile, spent, is_last)
+        alpha = carrying.alpha_for_pile(pile, spent, is_last) * risk_share(tree.reuse)
 
         def evidence(trunks_runs: list[Measurement], tips_runs: list[Measurement]) -> Evidence:
             return Evidence(

@@ -4,6 +4,7 @@ from arbor.text import one_line
 from arbor.tree import Tree
 from arbor.views.data import wording
 from arbor.views.data.headline import Headline
+from arbor.views.data.memory import describe_origin
 from arbor.views.data.summary import gate_split
 
 _NARROW_PROOF = (
@@ -29,7 +30,7 @@ def warnings(tree: Tree) -> list[str]:
         lines.append(wording.INPUTS_CHANGED)
     if tree.audit and tree.audit.holes:
         lines.append(wording.describe_audit(tree.audit))
-    return lines
+    return lines + describe_origin(tree)
 
 
 def caveats(tree: Tree, headline: Headline) -> list[str]:

@@ -18,6 +18,8 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
         steps["Compare the nodes"] = f"{cd} && dvc exp show --rev {tree.started.base}"
     if tree.merged:
         steps.update(_for_the_result(tree, cd))
+    elif tree.inherited:
+        steps["Merge what it started from"] = f"{cd} && arbor merge {quote(tree.run)}"
     if tree.pile and tree.stopped:
         purpose = "Take the unproven changes too, at your own risk"
         steps[purpose] = f"{cd} && git merge {quote(tree.tip_branch)}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from arbor.tree import Tree, Usage
 from arbor.views.data.headline import Headline
+from arbor.views.data.memory import remembered
 from arbor.views.data.objectives import figures
 from arbor.views.data.summary import gate_split, node_kind, node_summary, scores
 
@@ -26,6 +27,9 @@ def overview(tree: Tree, result: Headline) -> dict[str, Any]:
         "stop_reason": tree.stopped.reason if tree.stopped else None,
         "repo": tree.repo,
         "base": tree.started.base,
+        "from": tree.started.origin.study if tree.started.origin else None,
+        "recalled": [asdict(study) for study in remembered(tree)],
+        "reuse": tree.reuse.model_dump(),
         "trunk": tree.started.trunk,
         "baseline": scores(tree, tree.root),
         "best": scores(tree, tree.trunk),

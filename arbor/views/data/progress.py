@@ -76,6 +76,8 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
             return f"rival idea: {node.title}"
         case ev.Proposed():
             return f"idea: {node.title}"
+        case ev.Began() if tree.is_inherited_pile(node) and node.attempts == 1:
+            return "it is unproven, so it goes through this study's gate"
         case ev.Began():
             return f"experiment {tree.cycles} of {tree.config.coordinator.max_cycles} started"
         case ev.Recorded() if event.dev is not None:

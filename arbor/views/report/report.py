@@ -12,6 +12,7 @@ from arbor.lab.repo.written import Written
 from arbor.tree import PICTURE, Node, Session, Tree
 from arbor.views.data import gate_split, score
 from arbor.views.data.files import dev_run_file, is_png
+from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands
 from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
@@ -101,6 +102,7 @@ def _report_text(
         failed=[node for node in tree.walk() if node.status == "failed"],
         pruned=[node for node in tree.walk() if node.lesson],
         still_open=[*tree.running.values(), *queued],
+        remembered=remembered(tree),
         commands=commands(tree),
         evaluation_seconds=sum(run.seconds for run in tree.measurements.values()),
         score=score,

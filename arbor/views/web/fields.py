@@ -3,12 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from arbor.text import number, one_line, plain
+from arbor.text import each_text, number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import current_activity, details, gauges, node_kind, score, wording
 from arbor.views.data.files import picture_url
 from arbor.views.data.gains import Gain
 from arbor.views.data.headline import Headline
+from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands
 from arbor.views.data.result import result
 from arbor.views.report.chart import front_charts, ranges
@@ -77,6 +78,7 @@ def result_fields(session: Session, tree: Tree, live: bool) -> Fields:
         "carried": plain(conclusion.carried),
         "audit": "" if has_holes else wording.describe_audit(tree.audit),
         "caveats": [plain(caveat) for caveat in conclusion.caveats],
+        "recalled": each_text([asdict(study) for study in remembered(tree)], plain),
         "commands": list(commands(tree, live).items()),
     }
 

@@ -42,6 +42,11 @@ function labelledCommand([purpose, line]) {
   return html("div", {}, html("div", { class: "label" }, purpose), command(line));
 }
 
+function recalledElement({ heading, lessons }) {
+  const items = lessons.map((lesson) => html("li", {}, lesson));
+  return html("details", {}, html("summary", {}, heading), html("ul", {}, items));
+}
+
 function resultContent(result) {
   const caveats = result.carried ? [result.carried, ...result.caveats] : result.caveats;
   return [
@@ -53,6 +58,7 @@ function resultContent(result) {
     scorerPicture(result.picture),
     caveats.map((caveat) => html("p", { class: "caveat" }, withCode(caveat))),
     result.audit && faint(result.audit),
+    result.recalled.map(recalledElement),
     result.commands.map(labelledCommand),
   ];
 }
