@@ -16,6 +16,7 @@ from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError
 from arbor.lab import choose_sandbox, preflight, why_unconfined
+from arbor.lab.ray.checkup import check_cluster
 
 _OLDEST_GIT = (2, 28)  # for `git init --initial-branch`
 _GIT_CURE = f"Install git {_OLDEST_GIT[0]}.{_OLDEST_GIT[1]} or later."
@@ -42,6 +43,8 @@ def examine(invocation: Invocation, host: str | None = None) -> bool:
     passed.append(_report("config", lambda: _check_notices(settings)))
     if host is None:
         passed.append(_report("sandbox", lambda: _check_sandbox(config)))
+        if config.compute.kind == "ray":
+            passed.append(_report("cluster", lambda: _check_cluster(config)))
         passed.append(_report("model", lambda: _check_model(config)))
     else:
         passed.append(_examine_host(host, config))
@@ -150,6 +153,13 @@ def _judge_sandbox(config: Config, name: str, problem: str, limits: list[str]) -
     if limits:
         raise Caution(" ".join(limits))
     return f"{name} works"
+
+
+def _check_cluster(config: Config) -> str:
+    offer, problems = check_cluster(config)
+    if problems:
+        raise Caution(" ".join([f"There is {offer}.", *problems]))
+    return offer
 
 
 def _check_model(config: Config) -> str:
