@@ -15,6 +15,7 @@ stages:
       tasks: {module: task_suite}
       overhead: {module: overhead}
       large_study: {module: large_study}
+      ray_slots: {module: ray_slots}
       soak: {module: soak}
       stage_reuse: {module: stage_reuse}
     do:
