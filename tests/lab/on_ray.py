@@ -33,8 +33,9 @@ for host, port in [("{ray.HEAD}", 6379), ("::ffff:{ray.HEAD}", 6379), *eval(sys.
 for name in os.environ:
     if name.startswith("RAY_"):
         say(name)
-for pattern in ["home/.ray/*", "ray/session_2*/*/*", "home/.arbor/worker/data/*",
-                "home/.arbor/worker/git/objects/*/*", "home/.arbor/worker/studies/*/*/*/held.txt"]:
+stored = ["data/*", "git/objects/*/*", "studies/*/*/*/held.txt"]
+stored = [store + name for store in ("home/.arbor/worker/", "large/") for name in stored]
+for pattern in ["home/.ray/*", "ray/session_2*/*/*", *stored]:
     for path in glob.glob("{ray.DISK}/" + pattern):
         try:
             if open(path, "rb").read(1):  # bubblewrap covers a file with an empty one
@@ -69,15 +70,17 @@ async def in_worktree(lab, *commands):
     return worktree, answers
 
 
-@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
-def test_no_command_reaches_ray_its_token_or_the_workers_store(lab_of, backend, monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "worker"), [("bubblewrap", "one"), ("bubblewrap", "two"), ("landlock", "two")]
+)
+def test_no_command_reaches_ray_its_token_or_the_store(lab_of, backend, worker, monkeypatch):
     import ray as real_ray
 
     monkeypatch.setenv("RAY_ADDRESS", ADDRESS)
     lab = lab_of(
         {"doors.py": DOORS},
         {"held.txt": "the held-out answers"},
-        on="one",
+        on=worker,
         task={"hidden": ["held.txt"]},
         sandbox={"backend": backend},
     )

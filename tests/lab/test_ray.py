@@ -24,10 +24,11 @@ pytestmark = [
 
 WORKER = ["--num-cpus=2", "--num-gpus=2"]  # Ray takes the GPUs on trust
 MEGABYTES = int(os.environ.get("ARBOR_TEST_RAY_MEGABYTES", "40"))
-# A commit with src/wait stays in its dev run until the test lets it go on.
+# A commit with src/wait stays in its dev run on a worker, until the test lets it go on.
 WAITING = f"""step=$ARBOR_CHECKPOINTS/step
 echo "on $(hostname) from $(cat "$step" 2> /dev/null || echo scratch)"
-if [ -e src/wait ] && [ "$1" = dev ] && [ ! -e "$step" ]; then
+case $(hostname) in one | two | bare) may_wait=$1 ;; esac
+if [ -e src/wait ] && [ "$may_wait" = dev ] && [ ! -e "$step" ]; then
   sleep 1; echo checkpoint > "$step"; sleep "$(cat src/wait)" || true
 fi
 {EVAL}"""
@@ -36,6 +37,10 @@ fi
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ray.cluster(tmp_path_factory.mktemp("ray"), *WORKER) as running:
+        # One worker has moved its store out of its home folder.
+        disk = running.workers[1].disk
+        (disk / "home/.arbor").mkdir()
+        (disk / "home/.arbor/worker").symlink_to(ray.DISK / "large")
         yield running
 
 
@@ -87,30 +92,35 @@ def test_a_lab_on_the_cluster_seals_places_and_sends_as_it_should(cluster):
     run_on_head(cluster, ray.ADDRESS, "tests/lab/on_ray.py")
 
 
-def test_a_machine_outside_the_cluster_can_use_it(cluster):
+def test_a_machine_outside_the_cluster_can_use_it_and_its_own_files_stay_closed(cluster):
     laptop = cluster.add_machine("laptop")
     compute = {"kind": "ray", "address": ray.CLIENT_ADDRESS}
-    project = Project(laptop.disk / "project", {"eval.sh": WAITING}, compute=compute)
+    files = {"eval.sh": f"{WAITING}cat {ray.DISK}/project/held.txt || true"}
+    project = Project(laptop.disk / "project", files, compute=compute)
+    for worker in cluster.workers:  # as if they had mounted the laptop's disk
+        (worker.disk / "project").mkdir()
+        (worker.disk / "project/held.txt").write_text("the original answers")
     project.configure(ideas=["echo 1 > src/a.txt"])
     laptop.run("arbor", "run", "--run-name", "x", cwd=ray.DISK / "project")
     [node] = project.session().load().merged
-    assert log_of(project, node.runs("test")[0]).split()[1] in ("one", "two")
+    log = log_of(project, node.runs("dev")[0])
+    assert log.split()[1] in ("one", "two") and "the original answers" not in log
     laptop.kill()
 
 
 def test_a_study_lives_through_a_killed_coordinator_and_a_killed_worker(cluster, tmp_path):
     ideas = [
         "echo 1 > src/a.txt; mkdir -p model; echo weights > model/w",
-        "echo -4 > src/b.txt; echo {} > src/wait",
-        "echo 3 > src/c.txt; echo 9 > src/c.dev; echo {} > src/wait",
+        "echo -4 > src/b.txt; echo 601 > src/wait",
+        "echo 3 > src/c.txt; echo 9 > src/c.dev; echo 602 > src/wait",
     ]
-    files = {"eval.sh": f"cat model/w > seen.log; wc -c < data.bin\n{WAITING}"}
+    files = {"eval.sh": f"wc -c < data.bin\n{WAITING}"}
     settings = {"task": {"artifacts": ["model"]}, "ignored": {"data.bin": ""}}
     local = Project(tmp_path, files, **settings)
-    expected = local.run(*(idea.replace("{} > src/wait", "") for idea in ideas))
+    expected = local.run(*ideas)
 
     project = on_head(cluster, "study", files, **settings)
-    project.configure(ideas=[ideas[0], ideas[1].format(601), ideas[2].format(602)])
+    project.configure(ideas=ideas)
     with (project.path / "data.bin").open("wb") as data:
         data.writelines(os.urandom(1_000_000) for _ in range(MEGABYTES))
     received = [worker.bytes_received() for worker in cluster.workers]
@@ -132,23 +142,14 @@ def test_a_study_lives_through_a_killed_coordinator_and_a_killed_worker(cluster,
     tree = project.session().load()
     assert outcomes(tree) == outcomes(expected), printed
     assert [node.id for node in tree.merged] == ["1", "3"]
-    assert project.git("diff", "--name-only", "main", "research/x/trunk", "--", "src").split() == [
-        "src/a.txt",
-        "src/c.dev",
-        "src/c.txt",
-        "src/wait",
-    ]
-    for name in ("src/a.txt", "src/c.dev", "src/c.txt", ".arbor-eval/artifacts.dvc"):
-        assert project.on_trunk(name) == local.on_trunk(name)
+    trunk = ("rev-parse", "research/x/trunk^{tree}")
+    assert project.git(*trunk) == local.git(*trunk)
 
     # Node 2's job was taken up. Started again, it would have slept or found its checkpoint.
     [taken_up] = tree.nodes["2"].runs("dev")
     assert "from scratch" in log_of(project, taken_up)
     retried = tree.nodes["3"].runs("dev")[0]
-    assert log_of(project, retried).split("\n")[:2] == [
-        str(MEGABYTES * 1_000_000),
-        f"on {other.name} from checkpoint",
-    ]
+    assert f"{MEGABYTES}000000\non {other.name} from checkpoint" in log_of(project, retried)
 
     after = [received_by_lost if one is lost else other.bytes_received() for one in cluster.workers]
     for bytes_before, bytes_after in zip(received, after, strict=True):

@@ -18,7 +18,7 @@ from arbor.lab.ray import files, project_copy
 from arbor.lab.ray.files import Entry, FileChanged, Outbox, Store, batches, changes, sizes_in
 from arbor.lab.ray.messages import Fitness, Terms
 from arbor.lab.ray.placing import Placer
-from arbor.lab.ray_worker import fitness
+from arbor.lab.ray_worker import closing_off, fitness
 from tests.conformance.test_seams import open_lab
 from tests.support.projects import Project, needs_sandbox
 
@@ -166,6 +166,14 @@ def test_a_worker_is_unfit_if_commands_could_use_ray_or_read_its_store(home):
     assert "no token" in problem(asks_for_token=False)
     assert "held-out data" in problem(readable=["~"])
     assert problem(asks_for_token=False, mode="off") == problem(readable=["~/data"]) == ""
+
+
+def test_the_users_own_checkout_is_closed_but_for_the_environment_that_ray_runs_in(here):
+    for name in ("data/test", ".git", "envs/ray/lib", "envs/old"):
+        (here / name).mkdir(parents=True)
+    assert list(closing_off.all_but(here, needed=[])) == [here]
+    closed = closing_off.all_but(here, needed=[here / "envs/ray"])
+    assert list(closed) == [here / ".git", here / "data", here / "envs/old"]
 
 
 class Cluster:

@@ -62,7 +62,8 @@ class Machine:
         kinds = ["--net", "--mount", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"]
         # As the first process, the shell collects the orphans.
         script = " && ".join([*steps, "while sleep 3600; do :; done"])
-        self._outer = subprocess.Popen(["unshare", *kinds, "sh", "-c", script])
+        with (self.disk / "namespaces.log").open("w") as log:
+            self._outer = subprocess.Popen(["unshare", *kinds, "sh", "-c", script], stderr=log)
         wait_until((self.disk / "up").exists, 30)
         self.pid = psutil.Process(self._outer.pid).children()[0].pid
 

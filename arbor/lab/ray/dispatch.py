@@ -79,10 +79,11 @@ class Dispatcher:
 
     def close(self, home: Path) -> None:
         """End the jobs. The workers keep their folders only for a study that can be resumed."""
-        if home.name.startswith(PASSING):
-            self._cluster.cancel_all()
-        else:
-            self._cluster.stop_workers()
+        with suppress(ConnectionError):  # then they run on, for a resume to take up
+            if home.name.startswith(PASSING):
+                self._cluster.cancel_all()
+            else:
+                self._cluster.stop_workers()
 
     async def settle_standard(self) -> Standard:
         return await _despite_losses(self.placer.settle_standard)

@@ -94,9 +94,7 @@ class Outbox:
             entries = {}
             for part in [*folders, *others]:
                 name = Path(parent, part).relative_to(root).as_posix()
-                with suppress(
-                    PermissionError, FileNotFoundError
-                ):  # no command can read it either
+                with suppress(PermissionError, FileNotFoundError):  # no command can read it either
                     if not skip(name) and (entry := self._entry(root, name, descriptor)):
                         listing[name] = entries[part] = entry
             folders[:] = [part for part in folders if entries.get(part) == FOLDER]

@@ -1,6 +1,7 @@
 """What a study and its workers tell each other. Only Arbor's own code makes these."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from arbor.config import Config
 from arbor.lab.evaluation.evaluator import Request, Result
@@ -45,6 +46,7 @@ class Data:
     listing: Listing
     sharing: Sharing
     folders: list[str]  # empty ones that a script may count on
+    originals: list[Path]  # what is closed on the study's machine, whose disk a worker may share
 
 
 @dataclass(frozen=True)

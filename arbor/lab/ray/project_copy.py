@@ -96,7 +96,9 @@ def data_of(project: Project, seal: Seal, outbox: Outbox) -> Data:
         listing |= lister.entries(name)
     # The worker can't guess the data anew, since it lacks the user's own rules for ignoring files.
     guessed = inputs.sharing.model_copy(update={"inputs": inputs.data})
-    return Data(listing, guessed, inputs.folders)
+    closed = {project.repo, *seal.boundaries.denied, *project.policy.masked_real_paths()}
+    originals = sorted(path for path in closed if closed.isdisjoint(path.parents))
+    return Data(listing, guessed, inputs.folders, originals)
 
 
 class _DataLister:

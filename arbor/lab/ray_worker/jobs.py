@@ -16,6 +16,7 @@ from arbor.lab.ray import commands, dvc_cache, stage_notes
 from arbor.lab.ray.files import Listing, Outbox, Store, changes
 from arbor.lab.ray.messages import Command, Commanded, Evaluated, Evaluation, Job, Saved
 from arbor.lab.repo import scaffold
+from arbor.tree import ROOT
 
 
 class EvaluationJob:
@@ -30,6 +31,7 @@ class EvaluationJob:
         self._checkpoints = lab.evaluator.checkpoints(self._request)
         self._folder = lab.run_files.folder(self._request.key)
         self.place = self._request.key  # two jobs can't have the same at once
+        self.node = self._request.node or ROOT
         self.log = self._folder / LOG
         self.outbox = Outbox()
 
@@ -86,7 +88,7 @@ class CommandJob:
         if commands.TOOLBOX in command.folders:
             self._place = replace(self._place, toolbox=self._place.home / "toolbox")
         self._worktree = lab.worktrees.at(self._place)
-        self.place = command.worktree
+        self.place = self.node = command.worktree
         self.outbox = Outbox()
 
     @property

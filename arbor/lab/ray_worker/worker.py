@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,14 +38,15 @@ from arbor.lab.ray.messages import (
     Saved,
     Terms,
 )
-from arbor.lab.ray_worker import fitness
+from arbor.lab.ray_worker import closing_off, fitness
 from arbor.lab.ray_worker.jobs import CommandJob, EvaluationJob, work_for
 from arbor.lab.ray_worker.mirror import Mirror
 from arbor.lab.repo.digests import digests
-from arbor.tree import SESSIONS, RunFiles
+from arbor.tree import ROOT, SESSIONS, RunFiles
 
 _LONGEST_POLL = 2  # seconds
 _MOST_PRINTED = 1_000_000  # bytes of a log in one answer
+_JOBS_REMEMBERED = 32
 _IDLE_LIFE = 48 * 3600  # seconds for which results wait for a study that was killed
 
 
@@ -74,6 +76,7 @@ class Worker:
         self._lab: Lab | None = None
         self._version_of_data: str | None = None
         self._jobs: dict[str, _Running] = {}
+        self._recent_nodes: deque[str] = deque(maxlen=_JOBS_REMEMBERED)
         self._used_at = time.monotonic()
         self._expiry: asyncio.Task[None] | None = None
 
@@ -135,6 +138,7 @@ class Worker:
         lab.project.policy.rescan()
         lab.project.inputs.share(data.sharing)
         lab.project.inputs.folders = data.folders
+        closing_off.close_originals(lab, data.originals, worker_folder())
         check_seal(lab.project, lab.seal, lab.worktrees.home, lab.work.path)
 
     def _open_lab(self, repo: Path, base: Base) -> Lab:
@@ -153,6 +157,7 @@ class Worker:
         )
         session_folder = Path(self._context.get_temp_dir(), self._context.get_session_name())
         lab.seal.boundaries.deny([session_folder, *private_paths_of_this_machine()])
+        closing_off.close_store(lab, worker_folder())
         return lab
 
     async def start(self, job: Job, seat: Actor, grant: Grant) -> None:
@@ -168,6 +173,7 @@ class Worker:
         task = asyncio.create_task(self._run(lab, job, work, seat, grant))
         task.add_done_callback(lambda _: self._release(seat))
         self._jobs[job.name] = _Running(work, task)
+        self._recent_nodes.append(work.node)
 
     async def _run(
         self, lab: Lab, job: Job, work: EvaluationJob | CommandJob, seat: Actor, grant: Grant
@@ -175,11 +181,17 @@ class Worker:
         try:
             with renewing(seat), lab.machines.slots.granted(grant.variables):
                 await in_thread(work.clear)
+                await in_thread(lab.work.forget_trainings, self._nodes_in_use())
                 cache = lab.project.pipeline.cache
                 await in_thread(dvc_cache.add, cache, job.artifacts, self._mirror.files)
                 return await work.run()
         except Exception as error:  # noqa: BLE001 - the study hears of it at its next poll
             return explained(error)
+
+    def _nodes_in_use(self) -> set[str]:
+        """Return the nodes whose trainings are kept. Any other's would be done again."""
+        at_work = [running.work.node for running in self._jobs.values()]
+        return {ROOT, *at_work, *self._recent_nodes}
 
     def _release(self, seat: Actor) -> None:
         self._used_at = time.monotonic()
