@@ -11,6 +11,7 @@ from arbor.study.lifecycle.succession import next_settings, sets_ideas
 from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.tree.memory import InheritedChange, InheritedPile, Origin
+from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data.headline import headline
 
 
@@ -56,7 +57,7 @@ def _check_can_go_on(session: Session, tree: Tree) -> None:
             f"Study {tree.run} was pulled from {source}, so its code and settings are someone "
             f"else's. To build on it, read it, run `arbor merge {tree.run}`, and then `arbor run`."
         )
-    if session.is_live():
+    if session.is_live() or Whereabouts.of(session.path).open_stay:
         raise UsageError(
             f"Study {tree.run} is still running, so its trunk may yet move. Wait for its end, or "
             f"end it with: arbor send --run {tree.run} /abort"
