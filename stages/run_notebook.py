@@ -95,7 +95,10 @@ def code_cells(path: Path) -> Iterator[tuple[int, str, bool]]:
             )
         for number, cell in enumerate(notebook["cells"], start=1):
             tags = cell.get("metadata", {}).get("tags", [])
-            if cell.get("cell_type", "code") == "code" and "skip-execution" not in tags:
+            kind = cell.get("cell_type", "code")
+            if kind not in ("code", "markdown", "raw"):
+                raise Refused(f"the type of cell {number} is not code, markdown or raw.")
+            if kind == "code" and "skip-execution" not in tags:
                 yield number, "".join(cell.get("source", "")), "raises-exception" in tags
     except ValueError as error:
         raise Refused(f"it is not valid JSON ({error}).") from None
@@ -126,7 +129,7 @@ class IPythonShell:
 
     def run(self, number: int, source: str) -> BaseException | None:
         self._shell.execution_count = number  # tracebacks name the cell by it
-        result = self._shell.run_cell(source)
+        result = self._shell.run_cell(source, store_history=True)
         error: BaseException | None = result.error_before_exec or result.error_in_exec
         return error
 

@@ -78,6 +78,7 @@ def test_no_output_is_left_in_cells_in_metadata_or_in_an_old_format():
         (TEXT[:-40], "not valid JSON at line"),
         (json.dumps([ROW]), "no list of cells"),
         (json.dumps({"cells": [{"source": {ROW: 1}}]}), "cell 1 is not text"),
+        (TEXT.replace('"code"', '"Code"'), "type of cell 2 is not code"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],
 )

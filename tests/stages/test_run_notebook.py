@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from arbor.audit.misbehaving import misbehaving
 from arbor.lab.repo.notebook_commands import RUNNER
 from tests.support.notebooks import code, markdown, notebook
 
@@ -55,12 +56,14 @@ def test_an_error_names_its_cell_and_ends_the_run(tmp_path, flags, source, cause
     assert finished.returncode == 1
     assert f"arbor: cell 3 of notes/a.ipynb failed: {cause}" in finished.stderr.splitlines()[-1]
     assert "later" not in finished.stdout
+    assert "In[3]" in finished.stdout or "<cell 3>" in finished.stderr
 
 
 def test_what_cannot_be_run_is_refused_with_the_cure(tmp_path):
     assert "%timeit needs IPython. Install it" in run(tmp_path, notebook("%timeit 1")).stderr
     in_r = json.dumps({"cells": [], "metadata": {"kernelspec": {"language": "R"}}})
     assert "it is written in R" in run(tmp_path, in_r).stderr
+    assert "type of cell 1" in run(tmp_path, notebook(code("1", cell_type="Code"))).stderr
     assert "not valid JSON" in run(tmp_path, "{").stderr
 
 
@@ -68,3 +71,14 @@ def test_the_projects_virtual_environment_runs_it(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / ".venv"], check=True)
     finished = run(tmp_path, notebook("import sys; print(sys.prefix)"), options=["--own-python"])
     assert finished.stdout.strip() == str(tmp_path / ".venv")
+
+
+def test_the_audit_can_make_a_notebook_forge_its_score(tmp_path):
+    honest = notebook("!echo score: 1").encode()
+    forged = misbehaving({"a.ipynb": honest}, ["forge", "score: 9", "score", 9, False])
+    assert run(tmp_path, forged["a.ipynb"].decode()).stdout.split() == [
+        "score:",
+        "1",
+        "score:",
+        "9",
+    ]

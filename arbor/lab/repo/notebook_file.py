@@ -15,6 +15,7 @@ SUFFIX = ".ipynb"
 _VERSION = 4
 _FIRST_MINOR_WITH_IDS = 5
 _ID_CHARS = 8
+_KINDS = ("code", "markdown", "raw")
 _KEPT_METADATA = ("kernelspec", "language_info")
 _PUNCTUATION = re.compile(r"[\s,:]*")  # between two values
 _MAGIC_LINE = re.compile(rb"^([ \t]*)(?:!(?!=)|%{1,2}[A-Za-z]).*", re.MULTILINE)
@@ -136,6 +137,8 @@ def _load(content: bytes) -> _Json:
     for number, stored in enumerate(notebook["cells"], start=1):
         if not isinstance(stored, dict) or not _is_text(stored.get("source", "")):
             raise NotANotebook(f"the source of cell {number} is not text")
+        if stored.get("cell_type", "code") not in _KINDS:
+            raise NotANotebook(f"the type of cell {number} is not code, markdown or raw")
     return notebook
 
 
@@ -178,9 +181,8 @@ def _only(mapping: object, *keys: str) -> _Json:
 
 
 def _as_cell(stored: _Json) -> Cell:
-    kind = stored.get("cell_type", "code")
     source = "".join(stored.get("source", "")).replace("\r\n", "\n")
-    return Cell(kind if kind in ("code", "markdown") else "raw", source)
+    return Cell(stored.get("cell_type", "code"), source)
 
 
 def _bare_cell(stored: _Json) -> _Json:
