@@ -75,6 +75,20 @@ def test_a_study_survives_a_cancelled_job_and_a_killed_coordinator(project, monk
     assert not [path for path in stored if b"tok-0123456789" in path.read_bytes()]
 
 
+def test_a_cancelled_job_goes_on_from_its_checkpoints(project):
+    count = 'echo start >> "$ARBOR_CHECKPOINTS/starts"; wc -l < "$ARBOR_CHECKPOINTS/starts"'
+    project.write({"eval.sh": f"({count}) > src/starts.dev\n{WAITING}{EVAL}"})
+    project.git("commit", "-qam", "Count the starts")
+    project.configure(ideas=["touch src/wait"])
+    with project.start("run", "--run-name", "x") as process:
+        slurm("scancel", waiting_job(project, 1)[0])
+        waiting_job(project, 2)
+        project.write({"signals/go": ""})
+        process.communicate()
+    tree = project.session().load()
+    assert (tree.root.dev, tree.nodes["1"].dev) == (51, 52)
+
+
 def test_abort_cancels_the_jobs(project):
     project.configure(ideas=["touch src/wait"])
     with project.start("run", "--run-name", "x") as process:
