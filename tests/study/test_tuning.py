@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
 from arbor.api.study import open_study
 from arbor.errors import UsageError
@@ -240,10 +241,54 @@ def test_a_tries_training_is_neither_kept_nor_given_to_the_node(tmp_path):
     assert kept == {SETTINGS.encode()}
 
 
+@pytest.mark.heavy
+@pytest.mark.real
+def test_each_try_has_the_params_that_hydra_composes_for_it(tmp_path):
+    stages = {
+        "train": {
+            "cmd": "cat params.yaml bonus.txt | tr -d a-z:= > model.txt",
+            "deps": ["bonus.txt"],
+            "params": ["size"],
+            "outs": [{"model.txt": {"cache": False}}],
+        },
+        "score": {
+            "cmd": "sh eval.sh > scores.yaml",
+            "deps": ["model.txt"],
+            "metrics": [{"scores.yaml": {"cache": False}}],
+        },
+    }
+    files = {
+        ".dvc/config": "[hydra]\nenabled = True\n",
+        "dvc.yaml": yaml.safe_dump({"stages": stages}),
+        "conf/config.yaml": "size: 1\n",
+        "params.yaml": "size: 1\n",
+        "bonus.txt": "bonus=0\n",
+        "eval.sh": """awk '{sum += $1} END {print "score: " sum}' model.txt\n""",
+    }
+    project = Project(tmp_path, files, task={"eval": {"dev": {"stage": "score"}, "test": None}})
+    reply, tree = tune(project, "conf/config.yaml:size=int(1,2)", "bonus.txt:bonus=choice(0,10)")
+    assert "  12: size=2, bonus=10\n  11: size=1, bonus=10\n  2: size=2, bonus=0" in reply
+    log = project.session().run_files.folder(tree.trunk.last_dev_run.key) / "eval.log"
+    assert tree.trunk.dev == 12
+    assert "not run again" not in log.read_text()  # a try's stage was not cached
+
+
+@pytest.mark.heavy
+@pytest.mark.filterwarnings("ignore:.*It only limits `tune`")
+def test_a_try_that_hangs_is_cut_off_in_time_for_the_executor_to_finish(tmp_path):
+    program = f'if (x == 7) system("sleep 600"); {PEAK}'
+    project = project_with(tmp_path, program, executor={"timeout": 60})
+    reply, tree = tune(project, "settings.sh:x=choice(1,7)")
+    assert "Tries: none. There was no time for more." in reply
+    assert tree.nodes["1"].reason == "it changes nothing on trunk"
+
+
 def test_evaluate_takes_no_repeats_and_says_how_noisy_a_difference_is(tmp_path):
     examples = 'for (i = 0; i < 10; i++) rows = rows (i ? "," : "") "\\"" i "\\": " (i < x)'
     program = f'{examples}; print "{{\\"score\\": " x / 10 ", \\"per_example\\": {{" rows "}}}}"'
-    project = project_with(tmp_path / "examples", program)
+    # Trunk's latest run is then a short one, which is not the one to compare with.
+    program = f'if (stage == "smoke") x = 5; {program}'
+    project = project_with(tmp_path / "examples", program, budget={"stages": {"smoke": 60}})
     with start(project) as study, study.work(study.propose("Edit")) as work:
         (work.path / "settings.sh").write_text("x=9\n")
         assert "The gain is +0.8, with a standard error of 0.28.\n" in work.evaluate(repeats=0)

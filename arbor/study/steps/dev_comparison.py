@@ -29,8 +29,8 @@ class DevComparison:
         if node.start_from:
             whose = "The code that you started from"
         lines = [f"{self.tree.metric} on dev: {number(run.score)}. {whose}: {number(base.dev)}."]
-        if base.last_dev_run:
-            lines.append(self._difference(base.last_dev_run, run))
+        if screens := [other for other in base.runs("dev") if other.purpose == "screen"]:
+            lines.append(self._difference(screens[-1], run))
         if other := self._best_other_variant(node, run):
             difference = self._difference(other, run)
             lines.append(f"Your best other variant had {number(other.score)}. {difference}")

@@ -43,14 +43,21 @@ class Trial:
 class Drafts:
     """Commits values in a worktree of its own, so that a kill leaves none in the node's."""
 
-    def __init__(self, space: Space, worktree: Worktree) -> None:
+    def __init__(self, space: Space, worktree: Worktree, composed: str | None) -> None:
+        """`composed` names the params file that Hydra makes from other files, if it does."""
         self._space = space
         self._worktree = worktree
+        self._composed: dict[str, bytes] = {}
+        if composed and (content := untrusted.read(worktree.root, composed)):
+            self._composed[composed] = content
         self._lock = asyncio.Lock()
 
     async def commit(self, values: Values) -> Code:
         """Return the node's code with these values. Raise `UsageError` if it would be void."""
         async with self._lock:
+            # It is composed anew only for some edits, and could keep the last try's values.
+            for name, content in self._composed.items():
+                untrusted.write(self._worktree.root, name, content)
             self._space.write(values, self._worktree)
             snapshot = await self._worktree.snapshot("Try other values")
         if snapshot.objections:

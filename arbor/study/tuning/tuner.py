@@ -1,6 +1,7 @@
 """Runs a search for a node, within its budget, and writes the values that won into its files."""
 
 import asyncio
+import posixpath
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -140,9 +141,11 @@ class Tuner:
     @asynccontextmanager
     async def _drafts(self, node: Node, code: Code, space: Space) -> AsyncIterator[Drafts]:
         worktree = self.worktrees.get(f"{node.id}-tuning")
+        pipeline = self.worktrees.project.pipeline
+        composed = posixpath.join(pipeline.project, "params.yaml") if pipeline.hydra else None
         try:
             await worktree.open("tuning", code.commit, str(node.base))
-            yield Drafts(space, worktree)
+            yield Drafts(space, worktree, composed)
         finally:
             await in_thread(worktree.remove)
 
