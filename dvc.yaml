@@ -13,6 +13,7 @@ stages:
       landscapes: {module: landscapes}
       ablation: {module: ablation}
       tasks: {module: task_suite}
+      tuning: {module: tuning}
       overhead: {module: overhead}
       large_study: {module: large_study}
       ray_slots: {module: ray_slots}
