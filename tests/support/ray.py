@@ -39,6 +39,13 @@ _VARIABLES = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
 }
+# If its agents are to choose these, Ray gives them only seconds, and then crashes.
+_AGENTS_PORTS = [
+    "dashboard-agent-grpc",
+    "dashboard-agent-listen",
+    "metrics-export",
+    "runtime-env-agent",
+]
 
 
 class Machine:
@@ -87,6 +94,7 @@ class Machine:
 
     def start_ray(self, *options):
         own = [f"--node-ip-address={self.address}", "--object-store-memory=100000000"]
+        own += [f"--{name}-port={port}" for port, name in enumerate(_AGENTS_PORTS, 7001)]
         with (self.disk / "ray.log").open("w") as log:
             return self.start(
                 "ray", "start", "--disable-usage-stats", *own, *options, stdout=log, stderr=log
