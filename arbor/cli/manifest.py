@@ -27,6 +27,7 @@ def describe_trip(trip: Trip) -> str:
     rows = {
         "Arbor": "this very version, with its dependencies from the host's package index",
         "Code": f"commit {trip.head[:10]}, without its history",
+        "Changes": f"those of study {trip.origin.study}" if trip.origin else "",
         "Settings": "those that hold here, from every file and the command line",
         "Study": "its journal, commits, transcripts and held-out scores" if trip.is_resume else "",
         "Memory": f"the journals and diffs of {earlier}" if trip.earlier else "",

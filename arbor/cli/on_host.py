@@ -18,6 +18,7 @@ from arbor.hosts.logbook import OUTPUT, ensure_courier
 from arbor.hosts.trip import Trip, plan_new_study, plan_resume, settings_to_resume
 from arbor.text import local_time
 from arbor.tree import Session
+from arbor.tree.memory import Origin
 from arbor.tree.whereabouts import Stay, Whereabouts
 from arbor.views.data import Follower, closing, describe
 from arbor.views.data.follow import POLL_SECONDS
@@ -25,9 +26,11 @@ from arbor.views.data.follow import POLL_SECONDS
 _SECONDS_BETWEEN_CHECKS = 10  # that the courier is alive
 
 
-def start_on_host(settings: Settings, host: str, name: str | None, yes: bool, detach: bool) -> None:
+def start_on_host(
+    settings: Settings, host: str, name: str | None, origin: Origin | None, yes: bool, detach: bool
+) -> None:
     """Send a new study off, follow it, and exit with its code."""
-    trip = plan_new_study(settings, host, name)
+    trip = plan_new_study(settings, host, name, origin)
     say(describe_trip(trip))
     _ask(f"Send it to {host}?", yes)
     _depart_and_follow(trip, yes, detach)

@@ -11,11 +11,9 @@ from arbor.lab import Git, trusted_environment
 from arbor.lab.repo.paths import Patterns, is_within
 from arbor.lab.repo.policy import NEVER_DATA, SECRETS
 from arbor.lab.repo.project import Project
-from arbor.tree import SESSIONS, Sharing, Tree
+from arbor.tree import SESSIONS, Sharing
 
 _LOGINS = Patterns([*SECRETS, "kaggle.json", ".pypirc", ".npmrc"])
-# The baseline's first runs choose among these, and they run on the host. A build is one machine's.
-_ALL_THAT_MAY_BE_READ = Sharing(untracked=True, builds=False)
 _FILTERS_WITH_A_STORE = ("lfs", "git-crypt")
 
 
@@ -32,16 +30,14 @@ class Cargo:
     elsewhere: list[str] = field(default_factory=list)  # what is named outside, and stays
 
 
-def find_cargo(settings: Settings, head: str, tree: Tree | None) -> Cargo:
-    """Return what a new study needs, or a stored one. It takes no sandbox to tell."""
+def find_cargo(settings: Settings, base: str, sharing: Sharing) -> Cargo:
+    """Return what a study's commands would be given here. It takes no sandbox to tell."""
     config = settings.config
     repo = settings.repo
-    base = tree.started.base if tree else settings.base or head
     env = trusted_environment(config)
     project = Project(config, repo, base, settings.private_files, env, mounts=False)
     _check_filters(project)
-    is_settled = tree is not None and tree.sharing.settled and tree.root.commit is not None
-    project.inputs.share(tree.sharing if tree and is_settled else _ALL_THAT_MAY_BE_READ)
+    project.inputs.share(sharing)
 
     policy = project.policy
     environments = [name.rstrip("/") for name in policy.environments]

@@ -45,8 +45,8 @@ class Checkout:
             return []
         return self._shallow_file.read_text().split()
 
-    def add_roots(self, commits: list[str]) -> None:
-        """Keep commits that came without their history, and tell git that it is missing."""
+    def keep(self, commits: list[str]) -> None:
+        """Keep commits that have come, and tell git of each whose history has not."""
         roots = set(self.roots())
         for commit in commits:
             header, _, _ = self._git("cat-file", "commit", commit).partition("\n\n")

@@ -111,7 +111,8 @@ class Departure:
         trip = self._trip
         settings = self._settings_there(repo)
         name = self._session.name
-        order = Order(settings, name, trip.is_resume, trip.variables, trip.cargo.environments)
+        environments = trip.cargo.environments
+        order = Order(settings, name, trip.is_resume, trip.variables, environments, trip.origin)
         stay = Stay(
             host=trip.host,
             project=self._project,

@@ -35,7 +35,7 @@ async def _run(order: Order, session: Session, process: Process) -> None:
 
     settings = await _set_up(order, process)
     resume = session if order.is_resume else None
-    await running.run(settings, order.run, resume, watcher=note_ready)
+    await running.run(settings, order.run, resume, watcher=note_ready, origin=order.origin)
 
 
 async def _set_up(order: Order, process: Process) -> Settings:

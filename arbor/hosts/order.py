@@ -1,14 +1,12 @@
 """All that the study's process on the host is told. It holds the keys, so it is never stored."""
 
 import json
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from arbor.config import Config, Settings
-
-_SETTINGS = TypeAdapter(Settings)
+from arbor.config import Settings
+from arbor.tree.memory import Origin
 
 
 @dataclass(frozen=True)
@@ -18,20 +16,14 @@ class Order:
     is_resume: bool
     variables: dict[str, str]
     environments: list[str]  # the project's virtual environments at home, the active one first
+    origin: Origin | None = None
 
     def to_bytes(self) -> bytes:
-        settings = _SETTINGS.dump_python(self.settings, mode="json")
-        settings["config"] = _with_secrets(self.settings.config)
-        return json.dumps(vars(self) | {"settings": settings}).encode()
+        data = TypeAdapter(Order).dump_python(self, mode="json")
+        if key := self.settings.config.llm.api_key:  # pydantic has blanked it
+            data["settings"]["config"]["llm"]["api_key"] = key.get_secret_value()
+        return json.dumps(data).encode()
 
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "Order":
-        order = cls(**json.loads(content))
-        return replace(order, settings=_SETTINGS.validate_python(order.settings))
-
-
-def _with_secrets(config: Config) -> dict[str, Any]:
-    data = config.model_dump(mode="json")
-    if config.llm.api_key:
-        data["llm"]["api_key"] = config.llm.api_key.get_secret_value()
-    return data
+    @staticmethod
+    def from_bytes(content: bytes) -> "Order":
+        return TypeAdapter(Order).validate_python(json.loads(content))

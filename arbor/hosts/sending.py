@@ -7,10 +7,11 @@ from itertools import islice
 from arbor.errors import UsageError
 from arbor.hosts.folder import Entry, Folder
 from arbor.hosts.machine import Machine
-from arbor.hosts.study_copy import TRANSIT, Copy, begin_alike, copy_commits
+from arbor.hosts.study_copy import TOOLBOX, TRANSIT, Copy, begin_alike, copy_commits
 from arbor.hosts.transfer import Progress, copy
 from arbor.hosts.trip import Trip
 from arbor.lab import keeping_ref
+from arbor.lab.repo.written import files_in
 from arbor.study.lifecycle.refs import wanted_refs
 
 Meter = Callable[[str], Progress]  # returns what shows the progress of the named step
@@ -46,8 +47,9 @@ def send_project(machine: Machine, trip: Trip, data: dict[str, Entry], meter: Me
     path = checkout.make()
     home = Copy(trip.session)
     roots = sorted({trip.base, trip.head})
-    _send_commits(machine, home, roots, roots, meter("Sending the commit"))
-    checkout.add_roots(roots)
+    commits = [*roots, *_inherited_commits(trip)]
+    _send_commits(machine, home, commits, roots, meter("Sending the commit"))
+    checkout.keep(commits)
     checkout.data.remove([name for name in checkout.data.received() if _is_gone(trip, name, data)])
     branch = trip.settings.config.git.base_branch or "main"
     checkout.switch_to(trip.head, branch, trip.cargo.ignored)
@@ -61,7 +63,24 @@ def send_project(machine: Machine, trip: Trip, data: dict[str, Entry], meter: Me
             f"{changed[0]} changed while it was being sent. Try again once it is written. "
             "If it is no input, name the real ones in task.data."
         )
+    for side in (home, machine.copy):
+        side.find_cache(trip.base, trip.settings.config.task)
+    _send_artifacts(home, machine.copy, commits, meter)
     return path
+
+
+def _inherited_commits(trip: Trip) -> list[str]:
+    origin = trip.origin
+    if not origin:
+        return []
+    commits = [change.commit for change in origin.changes]
+    return [*commits, origin.pile.commit] if origin.pile else commits
+
+
+def _send_artifacts(home: Copy, there: Copy, commits: list[str], meter: Meter) -> None:
+    if artifacts := home.list_outputs(commits, only_artifacts=True):
+        there.make_cache()
+        copy(home.cache, there.cache, artifacts, meter("Sending task.artifacts"))
 
 
 def _is_gone(trip: Trip, name: str, data: dict[str, Entry]) -> bool:
@@ -85,15 +104,18 @@ def send_earlier_studies(machine: Machine, project: str, trip: Trip) -> None:
     for session in trip.earlier:
         home = Copy(session)
         end = home.journal_length()
-        if lengths.get(session.name, 0) >= end:
+        is_origin = trip.origin is not None and trip.origin.study == session.name
+        if lengths.get(session.name, 0) >= end and not is_origin:
             continue
         machine.open(project, session.name)
         there = machine.copy
         start = there.journal_length()
         if machine.process.status().is_running or not begin_alike(home, there, start):
             continue
-        diffs = [str(path.relative_to(session.path)) for path in session.path.glob(_DIFFS)]
-        copy(home.files, there.files, home.files.describe(diffs))
+        names = [str(path.relative_to(session.path)) for path in session.path.glob(_DIFFS)]
+        if is_origin:
+            names += [TOOLBOX + name for name in files_in(session.path / TOOLBOX)]
+        copy(home.files, there.files, home.files.describe(names))
         there.extend_journal(start, home.read_journal(start, end))
     machine.open(project, trip.session.name)
 
@@ -118,6 +140,4 @@ def send_study(machine: Machine, trip: Trip, meter: Meter) -> None:
         home.files.note_as_received(files)  # so the host's later versions may replace them
     start = there.journal_length()
     there.extend_journal(start, home.read_journal(start, home.journal_length()))
-    if artifacts := home.list_outputs(commits, only_artifacts=True):
-        there.make_cache()
-        copy(home.cache, there.cache, artifacts, meter("Sending task.artifacts"))
+    _send_artifacts(home, there, commits, meter)

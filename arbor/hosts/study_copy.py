@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from arbor.config import Task
 from arbor.errors import LabError
 from arbor.hosts.folder import Entry, Folder
 from arbor.hosts.transfer import Progress, copy, no_progress
@@ -106,7 +107,14 @@ class Copy:
     def cache(self) -> Folder:
         """Return the repository's DVC cache."""
         tree = self.session.reader().tree
-        folder = read_pipeline(self._repo, tree.started.base, tree.config.task).cache
+        return self._cache_of(tree.started.base, tree.config.task)
+
+    def find_cache(self, base: str, task: Task) -> None:
+        """Find the cache of a study that has no journal yet."""
+        self.cache = self._cache_of(base, task)
+
+    def _cache_of(self, base: str, task: Task) -> Folder:
+        folder = read_pipeline(self._repo, base, task).cache
         return Folder(folder, self._notes / "cache", follows_links=True)
 
     def make_cache(self) -> None:
@@ -115,7 +123,7 @@ class Copy:
 
     def list_outputs(self, commits: list[str], only_artifacts: bool) -> dict[str, Entry]:
         """Return what the DVC cache has of the files that these commits point to."""
-        base = self.session.reader().tree.started.base
+        base = "" if only_artifacts else self.session.reader().tree.started.base
         names: set[str] = set()
         for commit in commits:
             pointers = [scaffold.ARTIFACTS]

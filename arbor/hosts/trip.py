@@ -12,7 +12,8 @@ from arbor.hosts.cargo import Cargo, find_cargo
 from arbor.lab import Git, preflight
 from arbor.secrets import Secrets
 from arbor.study.lifecycle import resuming
-from arbor.tree import SESSIONS, Session, Tree, list_sessions
+from arbor.tree import SESSIONS, Session, Sharing, Tree, list_sessions
+from arbor.tree.memory import Origin
 from arbor.tree.whereabouts import Whereabouts
 
 
@@ -27,9 +28,12 @@ class Trip:
     variables: dict[str, str]
     is_resume: bool
     earlier: list[Session]  # the studies that a new one may remember
+    origin: Origin | None  # what a new one inherits
 
 
-def plan_new_study(settings: Settings, host: str, name: str | None) -> Trip:
+def plan_new_study(
+    settings: Settings, host: str, name: str | None, origin: Origin | None = None
+) -> Trip:
     ssh.check_host(host)
     preflight.install_example(settings.config.task, settings.repo)
     settings = relative_to_repository(settings)
@@ -45,7 +49,8 @@ def plan_new_study(settings: Settings, host: str, name: str | None) -> Trip:
     branches = f"{config.git.branch_prefix}/{name}"
     trunk = config.git.trunk_branch or f"{branches}/trunk"
     preflight.check_branches_are_free(Git(settings.repo), trunk, branches)
-    return _plan(host, session, replace(settings, base=settings.base or head), head, tree=None)
+    settings = replace(settings, base=settings.base or head)
+    return _plan(host, session, settings, head, tree=None, origin=origin)
 
 
 def check_name_is_free(session: Session) -> None:
@@ -62,7 +67,7 @@ def plan_resume(session: Session, typed: Invocation, host: str) -> Trip:
     tree = session.load()
     if head in tree.commits:  # the user is looking at a node, whose history the study needs
         head = tree.started.base
-    return _plan(host, session, settings, head, tree)
+    return _plan(host, session, settings, head, tree, origin=None)
 
 
 def settings_to_resume(session: Session, typed: Invocation) -> Settings:
@@ -76,21 +81,39 @@ def settings_to_resume(session: Session, typed: Invocation) -> Settings:
     return settings
 
 
-def _plan(host: str, session: Session, settings: Settings, head: str, tree: Tree | None) -> Trip:
+def _plan(
+    host: str,
+    session: Session,
+    settings: Settings,
+    head: str,
+    tree: Tree | None,
+    origin: Origin | None,
+) -> Trip:
     if settings.config.task.eval.manual:
         raise UsageError("A person measures this task, so run it where they are, without --on.")
     resolved = team.resolve(settings).config
     if not keys.calls_a_model(resolved):
         settings = replace(settings, config=keys.without_api_key(settings.config))
+    base = tree.started.base if tree else settings.base or head
     studies = [one for one in list_sessions(session.repo) if one.repo == session.repo]
     return Trip(
         host=host,
         session=session,
         settings=settings,
         head=head,
-        base=tree.started.base if tree else settings.base or head,
-        cargo=find_cargo(settings, head, tree),
+        base=base,
+        cargo=find_cargo(settings, base, _sharing(tree, origin)),
         variables=keys.needed_variables(resolved),
         is_resume=tree is not None,
         earlier=[] if tree else studies,
+        origin=origin,
     )
+
+
+def _sharing(tree: Tree | None, origin: Origin | None) -> Sharing:
+    """Return which files outside git the study has settled on, or else all that it may choose."""
+    if tree and tree.root.commit:
+        return tree.sharing
+    known = origin.sharing if origin else Sharing()
+    # A build is one machine's own.
+    return Sharing(untracked=True, builds=False, hidden=known.hidden, labels=known.labels)

@@ -1,6 +1,7 @@
 """Studies on real SSH hosts, through the `arbor` program, with nothing replaced."""
 
 import ctypes
+import filecmp
 import hashlib
 import json
 import os
@@ -84,7 +85,9 @@ def test_the_demo_lives_through_a_cut_and_a_killed_client_and_ships_at_home(tmp_
 
     with folder.start("run", *demo, "--on", "alpha", "--yes", "--run-name", "x") as client:
         try:
-            wait_for(session, lambda tree: tree.root.commit)
+            wait_for(session, lambda tree: tree.started)
+            arbor(folder, "send", "/pause")  # so that it can't end before all this has happened
+            wait_for(session, lambda tree: tree.paused)
             host.cut()
             wait_until(lambda: stay_of(session).problem, PATIENCE)
             assert "may still be running there" in arbor(folder, "show")
@@ -92,18 +95,21 @@ def test_the_demo_lives_through_a_cut_and_a_killed_client_and_ships_at_home(tmp_
             at_home = session.journal.read_bytes()
             wait_until(lambda: len(host.journal()) > len(at_home), PATIENCE)
             host.reconnect()
-            wait_until(lambda: not stay_of(session).problem, PATIENCE)
+            wait_until(lambda: len(session.journal.read_bytes()) > len(at_home), PATIENCE)
+            assert client.poll() is None
         finally:
             client.kill()
     dismiss_courier(session)  # as when the laptop restarts
 
+    assert arbor(folder, "send", "/resume").strip() == "Sent /resume."
     arbor(folder, "watch")
     tree = session.load()
     assert (tree.stopped.reason, tree.cycles, tree.sealed) == ("max_cycles", 4, True)
     assert tree.started.repo.startswith(f"{DISK}/alpha/arbor-host/")
+    nodes = json.loads(arbor(folder, "show", "--json"))["nodes"]
     assert session.journal.read_bytes() == host.journal()
-    shown = json.loads(arbor(folder, "show", "--json"))
-    assert project.experiments() == {f"x-n{node['id']}": node["dev"] for node in shown["nodes"]}
+    scores = {f"x-n{node['id']}": node["dev"] for node in nodes if node["dev"]}
+    assert project.experiments() == scores
     assert project.git("rev-parse", "research/x/trunk") == tree.trunk.commit
 
     host.cut()
@@ -254,9 +260,13 @@ def holders_of(secrets, host):
     return [name for name, text in texts.items() if any(secret in text for secret in secrets)]
 
 
-def test_doctor_checks_a_host_and_a_refused_study_leaves_nothing_at_home(tmp_path, hosts):
+def test_a_host_is_checked_and_gets_large_data_once_though_the_first_study_is_refused(
+    tmp_path, hosts
+):
     host = hosts.add("alpha")
-    project = Project(tmp_path, ideas=["true"], task={"eval": {"dev": "echo no GPU; exit 3"}})
+    task = {"eval": {"dev": "echo no GPU; exit 3"}}
+    project = Project(tmp_path, ignored={"large.bin": "first"}, ideas=["true"], task=task)
+    os.truncate(tmp_path / "large.bin", 400_000_000)
     host.cut()
     assert "FAIL  ssh" in arbor(project, "doctor", "--on", "alpha", exit_code=2)
     host.reconnect()
@@ -264,12 +274,39 @@ def test_doctor_checks_a_host_and_a_refused_study_leaves_nothing_at_home(tmp_pat
     assert {"ssh", "Arbor", "sandbox"} <= {line.split()[1] for line in lines if line[:2] == "ok"}
     assert not (host.home / "arbor-host/projects").exists()
 
-    output = arbor(project, "run", "--on", "alpha", "--yes", "--run-name", "x", exit_code=2)
+    with project.start("run", "--on", "alpha", "--yes", "--run-name", "x") as client:
+        partial = "arbor-host/projects/*/.arbor/sessions/.transit/data/*.partial"
+        wait_until(lambda: list(host.home.glob(partial)), PATIENCE)
+        host.cut()
+        assert any("Trying again" in line for line in client.stdout)
+        host.reconnect()
+        output = client.stdout.read()
+    assert client.returncode == 2
     assert "The baseline has no score" in output
-    assert "Installing" not in output
+    assert "Sending the data: 400.0 MB" not in output  # only the rest of it
+    assert filecmp.cmp(tmp_path / "large.bin", host.repo / "large.bin", shallow=False)
     assert not project.session().path.exists()
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
     project.configure(task={"eval": {"dev": "sh eval.sh dev"}}, ideas=["echo 5 > src/a.txt"])
-    arbor(project, "run", "--on", "alpha", "--yes", "--run-name", "x")
+    output = arbor(project, "run", "--on", "alpha", "--yes", "--run-name", "x")
+    assert "Installing" not in output
+    assert "Sending" not in output
     assert outcomes(project.session().load()) == {"1": ("merged", 55)}
+
+
+def test_a_study_on_a_host_goes_on_from_a_local_one_and_counts_its_use_of_the_data(tmp_path, hosts):
+    hosts.add("alpha")
+    project = Project(tmp_path, {"history.txt": "removed long ago"}, ideas=["echo 5 > src/a.txt"])
+    project.git("rm", "-q", "history.txt")
+    project.git("commit", "-qm", "Remove it")
+    arbor(project, "run", "--run-name", "first")
+    project.configure(ideas=["git log -p > src/history; echo 7 > src/b.txt"])
+
+    arbor(project, "run", "--from", "first", "--on", "alpha", "--yes", "--run-name", "x")
+    tree = project.session().load()
+    assert (tree.root.dev, outcomes(tree)) == (55, {"1": ("merged", 62)})
+    assert tree.reuse.studies == 1
+    assert "removed long ago" not in project.on_trunk("src/history")
+    arbor(project, "merge")
+    assert {"src/a.txt", "src/b.txt"} <= set(project.git("ls-files").split())

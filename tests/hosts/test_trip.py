@@ -12,6 +12,8 @@ from arbor.hosts.folder import Entry
 from arbor.hosts.order import Order
 from arbor.hosts.release import Release
 from arbor.hosts.trip import plan_new_study
+from arbor.lab.sandbox.bubblewrap import Bubblewrap
+from arbor.lab.sandbox.landlock import Landlock
 from arbor.tree.whereabouts import FILE, Stay, Whereabouts
 from tests.support.projects import Project
 
@@ -142,3 +144,22 @@ def test_nothing_but_the_run_command_resumes_a_study_that_is_on_a_host(tmp_path)
     with pytest.raises(UsageError, match="is on box"):
         project.resume()
     assert project.session().journal.read_bytes() == before
+
+
+def test_home_needs_no_sandbox_to_send_a_study_and_asks_before_it_runs_its_code(
+    tmp_path, monkeypatch
+):
+    for backend in (Bubblewrap, Landlock):
+        monkeypatch.setattr(backend, "probe", lambda: "this is a Mac")
+    project = Project(tmp_path)
+    project.run("echo 5 > src/a.txt")
+    by_model = project.settings("llm.model=openai/any", "strategist=llm")
+    assert plan_new_study(by_model, "box", "y").settings.config.sandbox.mode == "auto"
+
+    journal = project.session().journal
+    journal.write_text(journal.read_text().replace('"sealed":false', '"sealed":true'))
+    stay = Stay(host="box", project="p", version="v", token="t", is_over=True)
+    (project.session().path / FILE).write_text(Whereabouts(current=stay).model_dump_json())
+    exit_code, output = project.arbor("ship", "x")
+    assert exit_code == 2
+    assert "It would run with your own rights" in output

@@ -76,6 +76,8 @@ def _examine_host(host: str, config: Config) -> bool:
     passed.append(_report("GPUs", checks.check_gpus))
     passed.append(_report("model", checks.check_programs if checks.programs else check_model))
     passed.append(_report("keys", checks.check_keys))
+    if config.compute.kind == "ray":
+        _print_line("note", "cluster", f"It was not tried. Run `arbor doctor` on {host} for that.")
     return all(passed)
 
 

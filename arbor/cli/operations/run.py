@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from arbor.cli.finding import find_study
 from arbor.cli.launch import launch, resume_study, run_sweep
-from arbor.config import Invocation
+from arbor.config import Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import UsageError
 from arbor.tree import Session
+from arbor.tree.memory import Origin
 from arbor.tree.whereabouts import Whereabouts
 
 
@@ -42,30 +43,32 @@ def run_study(
     if from_run is not None and (resume or multirun):
         other = "--resume" if resume else "--multirun"
         raise UsageError(f"--from starts one new study, so it doesn't go with {other}.")
-    if from_run is not None and place.host is not None:
-        raise UsageError(
-            "--from starts its study on this machine. To run it on a host, start it here with "
-            "--max-cycles 0, and then: arbor run --resume --on HOST --max-cycles 20"
-        )
 
-    if from_run is not None:
-        from arbor.handover.next_study import go_on_from
-
-        _check_is_attached(place)
-        settings, origin = go_on_from(find_study(invocation.cwd, from_run), invocation)
-        launch(settings, run_name, yes, origin=origin)
-    elif resume:
+    if resume:
         resume_in_place(find_study(invocation.cwd, run_name), invocation, yes, place)
-    elif place.host is not None:
+        return
+    if place.host is None:
+        _check_is_attached(place)
+    if multirun:
+        run_sweep(invocation, run_name)
+        return
+
+    settings, origin = _new_study(invocation, from_run)
+    if place.host is None:
+        launch(settings, run_name, yes, origin=origin)
+    else:
         from arbor.cli.on_host import start_on_host
 
-        start_on_host(compose(invocation), place.host, run_name, yes, place.detach)
-    elif multirun:
-        _check_is_attached(place)
-        run_sweep(invocation, run_name)
-    else:
-        _check_is_attached(place)
-        launch(compose(invocation), run_name, yes)
+        start_on_host(settings, place.host, run_name, origin, yes, place.detach)
+
+
+def _new_study(invocation: Invocation, from_run: str | None) -> tuple[Settings, Origin | None]:
+    if from_run is None:
+        return compose(invocation), None
+
+    from arbor.handover.next_study import go_on_from
+
+    return go_on_from(find_study(invocation.cwd, from_run), invocation)
 
 
 def resume_in_place(session: Session, typed: Invocation, yes: bool, place: Place) -> None:
