@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from arbor.lab.sandbox import trackers
-from tests.support.labs import as_agent
+from tests.support.labs import as_agent, baseline_score
 from tests.support.projects import BIN, Project
 
 KEY = "0123456789abcdef0123456789abcdef01234567"
@@ -73,3 +73,15 @@ def test_python_starts_as_it_would_without_the_redirection(sealed, tmp_path):
     project = sealed(tmp_path, files, task={"vars": {"PYTHONPATH": "lib"}})
     code = "import sys; print([path for path in sys.path if 'arbor-python' in path])"
     assert as_agent(project, f'{BIN}/python -c "{code}"').splitlines() == ["its own", "[]"]
+
+
+def test_a_command_that_sets_its_own_search_path_is_redirected_too(tmp_path):
+    files = {
+        "lib/wandb/sdk/wandb_init.py": "def init(mode, dir=None): return mode",
+        "lib/wandb/sdk/__init__.py": "",
+        "lib/wandb/__init__.py": "from wandb.sdk.wandb_init import init",
+        "eval.py": "import wandb; print('score:', 1 + (wandb.init(mode='online') == 'offline'))",
+    }
+    command = f"PYTHONPATH='lib' {BIN}/python eval.py"
+    project = Project(tmp_path, files, task={"eval": {"dev": command, "test": None}})
+    assert baseline_score(project) == 2

@@ -112,7 +112,8 @@ def redirect(env: dict[str, str], access: Access, mounts: bool) -> dict[str, str
     untrusted.make_way(access.tmp, _REDIRECT)
     script = Path(tracker_redirect.__file__).read_bytes()
     untrusted.write(access.tmp, f"{_REDIRECT}/sitecustomize.py", script)
-    search_path = [str(tmp / _REDIRECT), env.get("PYTHONPATH")]
+    env["ARBOR_PYTHON_HOOKS"] = str(tmp / _REDIRECT)  # for a command that sets PYTHONPATH itself
+    search_path = [env["ARBOR_PYTHON_HOOKS"], env.get("PYTHONPATH")]
     env["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
     return env
 
