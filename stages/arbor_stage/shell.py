@@ -17,6 +17,7 @@ from .failure import Failure
 SHELL_TOKEN = r"""\{(?:split|cwd|node_id)\}|\$[{(]|\\[\\$"]|."""
 # What opens a context in the shell, and what closes it.
 CLOSERS = {"'": "'", '"': '"', "(": ")", "#": "\n"}
+SETS_PYTHONPATH = re.compile(r"(?<![^\s;&|(])PYTHONPATH=(?=[^\s;&|)])")
 CHUNK_BYTES = 1 << 20
 POLL_SECONDS = 0.2
 # Once the command has exited, output may still be on its way, as through `tee`.
@@ -114,6 +115,8 @@ def run(
     on_output: Callable[[bytes, bytes], None] | None = None,
 ) -> None:
     """Run a step's command in the shell, and fail if it does."""
+    if env.get("ARBOR_PYTHON_HOOKS"):  # they keep a study's runs out of the user's trackers
+        command = SETS_PYTHONPATH.sub("PYTHONPATH=${ARBOR_PYTHON_HOOKS}:", command)
     with subprocess.Popen(
         [find_shell(), "-c", command],
         env=env,
