@@ -50,8 +50,8 @@ def main(arguments: list[str]) -> None:
     name = arguments[0]
     try:
         cells = list(code_cells(Path(name)))
-    except (Refused, OSError) as error:
-        sys.exit(f"arbor: {name} can't be run: {error}")
+    except (Refused, OSError) as reason:
+        sys.exit(f"arbor: {name} can't be run: {reason}")
 
     os.chdir(Path(name).absolute().parent)
     sys.path[0] = str(Path.cwd())

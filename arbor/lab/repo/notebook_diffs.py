@@ -105,6 +105,6 @@ def merge_cells(git: Git, old: str, ours: str, theirs: str) -> MergedCells | Non
         except NotANotebook:
             return None
         labels = ["-L", "this experiment", "-L", "before", "-L", "trunk"]
-        merge = ["-c", "merge.conflictStyle=merge", "merge-file", "--quiet", *labels, *files]
-        conflicts, _, _ = git.attempt(*merge)
+        merge = ["-c", "merge.conflictStyle=merge", "merge-file", "--quiet", *labels]
+        conflicts, _, _ = git.attempt(*merge, *files)
         return MergedCells(with_text(git, theirs, files[0].read_bytes()), bool(conflicts))

@@ -229,7 +229,7 @@ class _Layout:
         if not text.strip():
             return None
         members = _spans(text, text.index("{"))
-        spans = []
+        spans: list[slice] = []
         for key, value in zip(members[::2], members[1::2], strict=True):
             if json.loads(text[key]) == "cells":
                 spans = _spans(text, value.start)
