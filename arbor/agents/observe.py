@@ -159,6 +159,7 @@ def overview(view: AgentView, insights: bool) -> str:
         merged=merged,
         directions=_open_directions(nodes, view.finished),
         recent=recent,
+        summed_up={node.id for node in recent if _is_summed_up(node, nodes)},
         best=_best_unmerged(not_shown),
         rivals=[node for node in latest_rivals if not node.is_kept and node.id not in shown],
         running=nodes_of(view.running),
@@ -175,6 +176,12 @@ def distinct_insights(nodes: Iterable[NodeView]) -> set[str]:
         if node.insight:
             first_with.setdefault(node.insight, node.id)
     return set(first_with.values())
+
+
+def _is_summed_up(node: NodeView, nodes: dict[str, NodeView]) -> bool:
+    """Return whether the insight of a node's direction stands for the node's own."""
+    direction = nodes[node.id.split(".")[0]]
+    return node.depth > 1 and bool(direction.insight)
 
 
 def _best_unmerged(nodes: list[NodeView]) -> list[NodeView]:

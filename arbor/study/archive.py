@@ -39,8 +39,9 @@ class StudyRecords:
         return _NUMBERS.sub(lambda match: clip(match[0], 2000), text)
 
     def dev_log(self, node: str) -> str:
-        runs = [run for run in self._tree.node(node).measurements if run.purpose == "screen"]
-        return clip(self.log(runs[-1]), 12_000) if runs else ""
+        found = self._tree.node(node)
+        runs = [run for run in found.measurements if run.purpose == "screen"]
+        return clip(self.log(found.last_dev_run or runs[-1]), 12_000) if runs else ""
 
     def log(self, run: Measurement) -> str:
         log = self._session.run_files.folder(run.key) / LOG

@@ -172,11 +172,14 @@ class Node:
 
     @property
     def last_dev_run(self) -> Measurement | None:
-        """Return the latest run of its present code that an agent may see."""
-        for run in reversed(self.measurements):
-            if run.purpose == "screen" and self.code and run.tree == self.code.tree:
-                return run
-        return None
+        """Return the latest run of its present code that an agent may see.
+
+        A full run comes first, since trunk also has short ones for others to keep up with.
+        """
+        tree = self.code.tree if self.code else None
+        runs = [run for run in self.measurements if run.purpose == "screen" and run.tree == tree]
+        full_runs = [run for run in runs if run.stage == "full"]
+        return (full_runs or runs)[-1] if runs else None
 
     def replace_run(self, earlier: Measurement, run: Measurement) -> None:
         """Put a run in the place of an earlier one. With new inputs, its dev score counts."""

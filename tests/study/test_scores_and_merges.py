@@ -275,6 +275,7 @@ def test_a_node_that_falls_behind_at_a_short_stage_goes_no_further(tmp_path):
     assert "steps 10" in (smoke / "eval.log").read_text()
     assert "arbor_smoke" in (smoke / "files/dvc.lock").read_text()
     assert json.loads(project.on_trunk(".arbor-eval/eval.json"))["stage"] == "full"
+    assert tree.root.last_dev_run.stage == "full"  # though its short runs came later
 
 
 @also_real

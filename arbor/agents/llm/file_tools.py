@@ -44,10 +44,7 @@ def read_tool(files: Files) -> Tool[str]:
 
     @Tool
     async def read(path: str, from_line: Annotated[int, Field(ge=1)] = 1) -> str:
-        """Read a text file, a page at a time, or list a folder ("." is the top).
-
-        Paths are relative. A notebook comes as its cells' text, which `edit` and `write` take too.
-        """
+        """Read a file, a page at a time, or list a folder ("."). Notebooks are text here."""
         real_path = files.resolve(path)
         if real_path.is_dir():
             entries = _list_folder(files, path, real_path)

@@ -16,7 +16,9 @@ from arbor.text import one_line
 T = TypeVar("T")
 
 _MAX_REPORTED_FAULTS = 8
-_UNINFORMATIVE_KEYS = ("title", "$defs", "$ref", "additionalProperties", "minLength")
+_UNINFORMATIVE_KEYS = ("title", "$defs", "$ref", "additionalProperties")
+# No sensible call meets these bounds, and one that does is told of them.
+_FAR_BOUNDS = ("minLength", "maxLength", "minimum", "exclusiveMinimum")
 
 
 class Arguments(BaseModel):
@@ -140,7 +142,7 @@ def _simplify(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, 
             simplified[key] = {name: _simplify(part, definitions) for name, part in value.items()}
         elif key in ("items", "additionalProperties") and isinstance(value, dict):
             simplified[key] = _simplify(value, definitions)
-        elif key not in _UNINFORMATIVE_KEYS and not is_empty_default:
+        elif key not in _UNINFORMATIVE_KEYS + _FAR_BOUNDS and not is_empty_default:
             simplified[key] = value
     return simplified
 
