@@ -31,7 +31,7 @@ _VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # A small machine plays them all, so they need more patience than real ones.
     "RAY_worker_niceness": "0",
-    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_raylet_start_wait_time_s": "25",
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_health_check_failure_threshold": "3",
@@ -39,13 +39,7 @@ _VARIABLES = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
 }
-# If its agents are to choose these, Ray gives them only seconds, and then crashes.
-_AGENTS_PORTS = [
-    "dashboard-agent-grpc",
-    "dashboard-agent-listen",
-    "metrics-export",
-    "runtime-env-agent",
-]
+_TRIES_TO_START = 6
 
 
 class Machine:
@@ -68,7 +62,7 @@ class Machine:
         steps += [f"hostname {name}", "ip link set lo up", f"touch {DISK}/up"]
         kinds = ["--net", "--mount", "--uts", "--pid", "--mount-proc", "--fork", "--kill-child"]
         # As the first process, the shell collects the orphans.
-        script = " && ".join([*steps, "while sleep 3600; do :; done"])
+        script = " && ".join([*steps, "while :; do sleep 3600; done"])
         with (self.disk / "namespaces.log").open("w") as log:
             self._outer = subprocess.Popen(["unshare", *kinds, "sh", "-c", script], stderr=log)
         wait_until((self.disk / "up").exists, 30)
@@ -93,15 +87,17 @@ class Machine:
         return printed
 
     def start_ray(self, *options):
+        """Start Ray. It gives its own agents 15 seconds, which a busy machine may miss."""
         own = [f"--node-ip-address={self.address}", "--object-store-memory=100000000"]
-        own += [f"--{name}-port={port}" for port, name in enumerate(_AGENTS_PORTS, 7001)]
-        with (self.disk / "ray.log").open("w") as log:
-            return self.start(
-                "ray", "start", "--disable-usage-stats", *own, *options, stdout=log, stderr=log
-            )
-
-    def wait_for_ray(self, starting):
-        assert starting.wait() == 0, (self.disk / "ray.log").read_text()
+        command = ["ray", "start", "--disable-usage-stats", *own, *options]
+        for _ in range(_TRIES_TO_START):
+            with (self.disk / "ray.log").open("w") as log:
+                if self.start(*command, stdout=log, stderr=log).wait() == 0:
+                    return
+            for left_over in self.processes():
+                with suppress(psutil.Error):
+                    left_over.kill()
+        raise AssertionError((self.disk / "ray.log").read_text())
 
     def bytes_received(self):
         """Return how much has reached it through the network."""
@@ -144,7 +140,7 @@ class Cluster:
         steps = ["link add hub type bridge", f"addr add {HEAD}/24 dev hub", "link set hub up"]
         head.run("sh", "-c", " && ".join(f"ip {step}" for step in steps))
         options = ["--head", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={DISK}/ray"]
-        head.wait_for_ray(head.start_ray(*options))
+        head.start_ray(*options)
 
     def add_machine(self, name):
         """Return a new machine of the network, on which Ray doesn't run."""
@@ -160,12 +156,9 @@ class Cluster:
 
     def join(self, machines, *options):
         """Make workers of these machines. Each has a resource of its own name."""
-        starting = []
         for machine in machines:
             own = f'--resources={{"{machine.name}": 100}}'
-            starting.append(machine.start_ray(f"--address={ADDRESS}", own, *options))
-        for machine, process in zip(machines, starting, strict=True):
-            machine.wait_for_ray(process)
+            machine.start_ray(f"--address={ADDRESS}", own, *options)
         self.workers += machines
 
 
