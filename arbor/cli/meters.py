@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress
+from rich.console import Console
 from rich.filesize import decimal
 
 from arbor.cli.ask import say
@@ -28,7 +29,7 @@ def show_progress() -> Iterator[Callable[[str], Report]]:
         progress.TransferSpeedColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(*columns) as bars:
+    with progress.Progress(*columns, console=Console(soft_wrap=True)) as bars:
 
         def as_bar(step: str) -> Report:
             task = bars.add_task(step, visible=False)

@@ -69,7 +69,8 @@ fi
 
 if ! install --constraint pins.txt "$wanted" 2> refusal; then
     install "$wanted"
-    echo "arbor: The host could not get the versions of Arbor's dependencies that you have, so it has others:" \
+    echo "arbor: The host's $("$target/bin/python" -V) could not get the versions of Arbor's" \
+        "dependencies that you have, so it has others. Its installer said:" \
         "$(tr -s '\n ' ' ' < refusal | cut -c 1-300)"
 fi
 "$target/bin/python" -I -c 'import arbor.hosts.machine'

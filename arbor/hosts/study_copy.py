@@ -4,12 +4,16 @@ Home and the host each have one, so the same code sends a study off and brings i
 """
 
 import hashlib
+import io
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 from arbor.config import Task
 from arbor.errors import LabError
@@ -168,31 +172,27 @@ class Copy:
             draft = path.with_name(uuid.uuid4().hex)
             options = ["--revs", "--thin", "--shallow", "--quiet", "--stdout"]
             try:
-                self._stream(["pack-objects", *options], request, draft)
+                with draft.open("wb") as file:
+                    self._stream(["pack-objects", *options], io.BytesIO(request), file)
                 draft.rename(path)
             finally:
                 draft.unlink(missing_ok=True)
         return self.packs.describe([name])
 
-    def _stream(self, args: list[str], request: bytes, output: Path) -> None:
-        """Run git into a file, since a pack may not fit in memory."""
+    def unpack(self, name: str) -> None:
+        with (self.packs.root / name).open("rb") as pack:
+            self._stream(["unpack-objects", "-q"], pack, io.BytesIO())
+
+    def _stream(self, args: list[str], source: IO[bytes], target: IO[bytes]) -> None:
+        """Run git from one file into another, since a pack may not fit in memory."""
         process = start_git(self._repo, args, {})
-        process.stdin.write(request)
-        process.stdin.close()
-        with output.open("wb") as file:
-            file.writelines(process.stdout)
+        with suppress(BrokenPipeError), process.stdin:  # its errors say why
+            shutil.copyfileobj(source, process.stdin)
+        shutil.copyfileobj(process.stdout, target)
         errors = process.stderr.read().decode(errors="replace")
+        assert process.proc
         if process.proc.wait():
             raise LabError(f"git {args[0]} failed in {self._repo}: {errors}")
-
-    def unpack(self, name: str) -> None:
-        process = start_git(self._repo, ["unpack-objects", "-q"], {})
-        with (self.packs.root / name).open("rb") as file:
-            process.stdin.writelines(file)
-        process.stdin.close()
-        errors = process.stderr.read().decode(errors="replace")
-        if process.proc.wait():
-            raise LabError(f"git unpack-objects failed in {self._repo}: {errors}")
 
     def forget_pack(self, name: str) -> None:
         (self.packs.root / name).unlink(missing_ok=True)

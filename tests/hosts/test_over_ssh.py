@@ -72,11 +72,15 @@ def wait_for(session, condition):
     wait_until(is_met, PATIENCE)
 
 
+def commits_merged(tree):
+    return {node.id: node.commit for node in tree.merged}
+
+
 def is_editing(node_id):
     return lambda tree: node_id in tree.running
 
 
-def test_the_demo_lives_through_a_cut_and_a_killed_client_and_ships_at_home(tmp_path, hosts):
+def test_the_demo_lives_through_a_cut_a_killed_client_and_a_wipe_and_ships_at_home(tmp_path, hosts):
     host = hosts.add("alpha")
     folder = Project.at(tmp_path)
     project = Project.at(tmp_path / "arbor-work/flights")
@@ -102,8 +106,17 @@ def test_the_demo_lives_through_a_cut_and_a_killed_client_and_ships_at_home(tmp_
     dismiss_courier(session)  # as when the laptop restarts
 
     assert arbor(folder, "send", "/resume").strip() == "Sent /resume."
+    wait_for(session, lambda tree: tree.merged)
+    host.wipe()
+    wait_until(lambda: stay_of(session).is_over, PATIENCE)
+    as_wiped = session.load()
+    assert not as_wiped.stopped
+
+    host = hosts.add("beta")
+    arbor(folder, "run", "--resume", "--on", "beta", "--yes", "--detach")
     arbor(folder, "watch")
     tree = session.load()
+    assert commits_merged(as_wiped).items() <= commits_merged(tree).items()
     assert (tree.stopped.reason, tree.cycles, tree.sealed) == ("max_cycles", 4, True)
     assert tree.started.repo.startswith(f"{DISK}/alpha/arbor-host/")
     nodes = json.loads(arbor(folder, "show", "--json"))["nodes"]
@@ -119,7 +132,9 @@ def test_the_demo_lives_through_a_cut_and_a_killed_client_and_ships_at_home(tmp_
     assert project.git("diff", "main", "research/x/ship") == ""
 
 
-def test_a_study_whose_host_is_wiped_goes_on_on_another_with_every_merged_node(tmp_path, hosts):
+def test_a_second_host_gets_the_artifacts_the_held_out_files_and_what_prepare_makes(
+    tmp_path, hosts
+):
     first = hosts.add("alpha")
     second = hosts.add("beta")
     task = {"artifacts": ["src/weights.test"], "prepare": "echo 1 > src/made.txt"}
@@ -137,7 +152,7 @@ def test_a_study_whose_host_is_wiped_goes_on_on_another_with_every_merged_node(t
 
     arbor(project, "run", "--on", "alpha", "--yes", "--detach", "--run-name", "x")
     wait_for(session, is_editing("3"))
-    merged = {node.id: node.commit for node in session.load().merged}
+    merged = commits_merged(session.load())
     assert list(merged) == ["1", "2"]
     first.wipe()
     wait_until(lambda: stay_of(session).is_over, PATIENCE)
@@ -148,7 +163,7 @@ def test_a_study_whose_host_is_wiped_goes_on_on_another_with_every_merged_node(t
     tree = session.load()
     assert outcomes(tree) == {"1": ("merged", 56), "2": ("merged", 63), "3": ("merged", 72)}
     assert tree.trunk.test == 72 + 100 + 20
-    assert merged.items() <= {node.id: node.commit for node in tree.merged}.items()
+    assert merged.items() <= commits_merged(tree).items()
     assert project.on_trunk("src/c.txt") == "9"
     assert session.journal.read_bytes() == second.journal()
     assert project.users_state() == before
