@@ -5,8 +5,6 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from .choice import Refusal
 from .failure import Failure
 from .output import Output, Reading
 from .shape import Shape
-from .shell import CHUNK_BYTES, POLL_SECONDS, run
+from .shell import CHUNK_BYTES, POLL_SECONDS, run, temporary_folder
 
 RESULTS = ("metrics", "examples", "groups", "feedback", "unit", "source", "reading")
 # Saving is followed by a pause this many times as long as it took.
@@ -39,7 +37,7 @@ def score(
     output = Output(wanted, shape, params.get("unit"), os.environ.get("ARBOR_SOURCE"))
 
     _remove(folder, *RESULTS, "partial")
-    with _temporary_folder() as temporary:
+    with temporary_folder() as temporary:
         watcher = _Watcher(output, temporary / "metrics.json", folder)
         try:
             run("score", command, {**env, "ARBOR_METRICS": str(watcher.file)}, watcher.on_output)
@@ -101,27 +99,6 @@ class _Watcher:
             with path.open("rb") as file:
                 while data := file.read(CHUNK_BYTES):
                     reader.feed(data)
-
-
-@contextmanager
-def _temporary_folder() -> Iterator[Path]:
-    """Do what `tempfile` does, which costs a fifth of the step to import, only where needed."""
-    path = Path(os.environ.get("TMPDIR") or "/tmp", f"arbor-{os.urandom(8).hex()}").absolute()
-    try:
-        path.mkdir(mode=0o700)
-    except OSError:
-        import tempfile
-
-        path = Path(tempfile.mkdtemp(prefix="arbor-"))
-    try:
-        yield path
-    finally:
-        try:
-            path.rmdir()
-        except OSError:
-            import shutil
-
-            shutil.rmtree(path, ignore_errors=True)
 
 
 def _check_required_outputs(root: Path, paths: list[str], placeholders: dict[str, str]) -> None:

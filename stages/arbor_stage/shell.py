@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .failure import Failure
@@ -97,6 +98,27 @@ def echo_output(process: subprocess.Popen[bytes]) -> Iterator[tuple[bytes, bytes
             process.wait(POLL_SECONDS)
         except subprocess.TimeoutExpired:
             yield b"", b""
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Do what `tempfile` does, which costs a fifth of the step to import, only where needed."""
+    path = Path(os.environ.get("TMPDIR") or "/tmp", f"arbor-{os.urandom(8).hex()}").absolute()
+    try:
+        path.mkdir(mode=0o700)
+    except OSError:
+        import tempfile
+
+        path = Path(tempfile.mkdtemp(prefix="arbor-"))
+    try:
+        yield path
+    finally:
+        try:
+            path.rmdir()
+        except OSError:
+            import shutil
+
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def find_shell() -> str:

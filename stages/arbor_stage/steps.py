@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .failure import Failure
-from .shell import fill_placeholders, run
+from .shell import fill_placeholders, run, temporary_folder
 
 STEPS = ("prepare", "setup", "train", "produce", "score")
 # Where pip puts what the setup step installs, by the variable that makes it usable.
@@ -73,10 +73,8 @@ def checkpoints(env: dict[str, str]) -> Iterator[None]:
     if env.get("ARBOR_CHECKPOINTS"):
         yield
         return
-    import tempfile
-
-    with tempfile.TemporaryDirectory(prefix="arbor-") as folder:
-        env["ARBOR_CHECKPOINTS"] = folder
+    with temporary_folder() as folder:
+        env["ARBOR_CHECKPOINTS"] = str(folder)
         yield
 
 

@@ -203,3 +203,9 @@ def test_the_file_that_lm_eval_names_by_the_date_is_read_and_removed(project, mo
     project.score('cp report "${ARBOR_METRICS%.json}_2026-01-02T10-11-12.json"', metric="acc")
     assert project.file("metrics")["acc"] == 15 / 32
     assert not list(temporary.iterdir())
+
+
+def test_without_a_study_each_step_gets_an_empty_folder_for_checkpoints(tmp_path):
+    project = Project(tmp_path)
+    count = 'echo x >> "$ARBOR_CHECKPOINTS/a"; echo "score: $(wc -l < "$ARBOR_CHECKPOINTS/a")"'
+    assert [project.score(count).stdout.split() for _ in range(2)] == [["score:", "1"]] * 2
