@@ -55,7 +55,7 @@ def test_a_chain_of_three_builds_on_each_trunk_and_merges_each_change_once(tmp_p
     result = headline(third, project.session("three"))
     assert (result.baseline, result.best) == (53, 57)
     report = project.arbor("diff", "base", "best")[1]
-    assert all(f"src/{name}.txt" in report for name in "abc")
+    assert all(f"src/{name}.txt" in report for name in "abc") and "dvc" not in report
 
     assert project.arbor("merge", "one")[0] == 0
     assert project.arbor("merge", "three")[0] == 0

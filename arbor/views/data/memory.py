@@ -56,8 +56,8 @@ def describe_origin(tree: Tree) -> list[str]:
 
 
 def opening_lines(tree: Tree) -> list[str]:
-    """Return what a study says of earlier ones as it starts."""
-    lines = describe_origin(tree)
+    """Return what a study says of its lessons and its held-out data as it starts."""
+    lines = []
     for recollection in tree.recalled.studies if tree.recalled else []:
         lines.append(_heading(recollection))
         if recollection.source != "here":  # the user may never have seen these
