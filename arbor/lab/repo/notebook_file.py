@@ -257,7 +257,7 @@ class _Layout:
 def _spans(text: str, opening: int) -> list[slice]:
     """Return where each item of a JSON list lies, or each key and value of an object."""
     decoder = json.JSONDecoder()
-    spans = []
+    spans: list[slice] = []
     position = opening + 1
     while True:
         gap = _PUNCTUATION.match(text, position)
