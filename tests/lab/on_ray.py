@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from arbor.curves import stored
 from arbor.errors import UsageError
 from arbor.lab.evaluation.evaluator import JobTracker, Request
 from arbor.tree import Sharing
@@ -210,3 +211,33 @@ def test_a_stage_of_the_users_pipeline_runs_and_its_outputs_come_home(tmp_path):
         project.git("checkout", "-q", lab.commits.with_result(code, run, "Scored"))
     subprocess.run([BIN / "dvc", "checkout", "-q", "train"], cwd=project.path, check=True)
     assert (project.path / "model/w").read_text() == "5\n4\n"
+
+
+LOGGING = """printf 'step,loss\\n1,0.9\\n2,0.5\\n' > log.csv
+run=${MLFLOW_TRACKING_URI#file://}/0/0123456789abcdef0123456789abcdef
+mkdir -p $run/metrics && touch $run/meta.yaml
+printf '1 0.25 1\\n2 0.75 2\\n' > $run/metrics/recall
+echo "score: 1"
+"""
+
+
+def test_kept_files_curves_and_what_a_run_logs_by_itself_come_home(lab_of):
+    lab = lab_of({"eval.sh": LOGGING}, on="one", task={"eval": {"keep": ["log.csv"]}})
+    run = evaluate(lab, commit(lab, {"src/base.txt": "1"}), keeps_outputs=True)
+    assert run.kept == ["log.csv"]
+    [cached] = lab.project.pipeline.cache.glob("files/md5/*/*")
+    assert cached.read_text().startswith("step,loss")
+    drawn = lab.run_files.read(run, stored.FILE)
+    assert b"loss" in drawn and b"recall" in drawn
+
+
+def test_a_training_serves_the_next_split_on_its_worker_unless_the_run_is_throwaway(lab_of):
+    training = {"train": "echo training; touch model", "dev": "ls model; echo score: 1"}
+    lab = lab_of(on="one", task={"eval": training})
+    code = commit(lab, {"src/base.txt": "1"})
+    runs = [
+        evaluate(lab, code, "throwaway", is_throwaway=True),
+        evaluate(lab, code, "dev"),
+        evaluate(lab, code, "test", split="test"),
+    ]
+    assert ["training\n" in log_of(lab, run) for run in runs] == [True, True, False]

@@ -4,7 +4,8 @@ import asyncio
 import os
 import socket
 from contextlib import closing
-from unittest.mock import Mock
+from itertools import chain, repeat
+from unittest.mock import DEFAULT, Mock
 
 import pytest
 from pydantic import ValidationError
@@ -237,3 +238,16 @@ def test_an_exclusive_evaluation_takes_all_of_one_machine_also_after_a_resume(pl
     resumed = placer_of(Cluster(second=Fitness(), first=Fitness()), eval={"exclusive": True})
     assert place(resumed).seat.request == ray.SeatRequest({"CPU": 4}, only_on="first")
     assert place(resumed, is_evaluation=False).seat.request == ray.SeatRequest({"CPU": 1})
+
+
+def test_a_seat_that_is_refused_because_the_timings_machine_has_gone_is_no_loss(placer_of):
+    cluster = Cluster(first=Fitness(), second=Fitness())
+    placer = placer_of(cluster, metric={"timing": True})
+    assert place(placer).machine.id == "first"
+
+    gone = Mock(**{"describe.remote.side_effect": ray.WorkerLost})
+    cluster.request_seat = Mock(
+        wraps=cluster.request_seat, side_effect=chain([gone], repeat(DEFAULT))
+    )
+    cluster.forget_listing = lambda: cluster.fitness.pop("first")
+    assert (place(placer).machine.id, placer.standard.timed_on) == ("second", "second")

@@ -99,10 +99,14 @@ class RayCluster:
             self._note_addresses([machine.address for machine in self._machines.values()])
         return self._machines
 
+    def forget_listing(self) -> None:
+        """Have the next call of `machines` ask the cluster."""
+        self._listed_at = -float("inf")
+
     def machine(self, id: str) -> Machine:
         """Return a machine that may have joined a moment ago. Raise `WorkerLost` if it is gone."""
         if id not in self._machines:
-            self._listed_at = -float("inf")
+            self.forget_listing()
         if id not in self.machines():
             raise WorkerLost("its machine has left the cluster")
         return self._machines[id]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from arbor.errors import UsageError
 from arbor.lab.compute import ray
-from arbor.lab.compute.ray import Actor, Machine, RayCluster, SeatRequest
+from arbor.lab.compute.ray import Actor, Machine, RayCluster, SeatRequest, WorkerLost
 from arbor.lab.compute.ray_seat import code_digest
 from arbor.lab.ray.messages import Fitness, Terms
 from arbor.text import one_line
@@ -123,6 +123,11 @@ class Placer:
             place = None
             try:
                 place = await self._take(seat, request, is_evaluation, on_queued)
+            except WorkerLost:
+                # A seat on a machine that has gone is refused, which is no further loss.
+                self._cluster.forget_listing()
+                if self._request(is_evaluation) == request:
+                    raise
             finally:
                 if not place:
                     ray.end(seat)
