@@ -12,7 +12,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import IO
 
 from arbor.config import Task
