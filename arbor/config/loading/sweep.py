@@ -129,7 +129,8 @@ def _hydra_config(arguments: list[str]) -> Any:
         advice = did_you_mean(missing.rpartition("/")[2], error.options or [])
         raise UsageError(
             f"Hydra has no {missing}. {advice} "
-            "The joblib and submitit launchers come with: pip install 'arbor-dvc[cluster]'"
+            "The joblib and submitit launchers come with an extra. In Arbor's checkout: "
+            "pip install '.[cluster]'"
         ) from None
     except HydraException as error:
         raise UsageError(one_line(str(error), 300)) from None

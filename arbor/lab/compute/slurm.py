@@ -218,7 +218,8 @@ def _import_submitit() -> Any:
     try:
         import submitit
     except ImportError:
-        raise UsageError("compute=slurm needs submitit: pip install 'arbor-dvc[cluster]'") from None
+        cure = "In Arbor's checkout: pip install '.[cluster]'"
+        raise UsageError(f"compute=slurm needs submitit. {cure}") from None
     return submitit
 
 
