@@ -8,6 +8,7 @@ stages:
       gate: {module: gate_simulation}
       claims: {module: claims}
       small_gains: {module: small_gains}
+      study_chains: {module: study_chains}
       carrying: {module: carrying}
       audit: {module: audit}
       landscapes: {module: landscapes}
