@@ -331,5 +331,7 @@ def _import_ray() -> Any:
         import ray
         import ray.util.scheduling_strategies
     except ImportError:
-        raise UsageError("compute=ray needs Ray: pip install 'arbor-dvc[ray]'") from None
+        raise UsageError(
+            "compute=ray needs Ray. In Arbor's checkout, run: pip install '.[ray]'"
+        ) from None
     return ray
