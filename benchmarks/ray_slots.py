@@ -100,10 +100,10 @@ def main() -> None:
         "median_sleep_seconds": median(end - start for start, end in sleeping),
     }
     rows = [
-        ["Slots that have a node at work", f"{figures['held']:.0%}", "at least 90%"],
-        ["Slots whose evaluation is running", f"{figures['evaluating']:.0%}", "at least 90%"],
+        ["Slots that have a node at work", f"{figures['held']:.0%}"],
+        ["Slots whose evaluation is running", f"{figures['evaluating']:.0%}"],
     ]
-    text = f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}"
+    text = f"On {MACHINE}:\n\n{table(['Figure', 'Measured'], rows)}"
     publish("ray_slots", figures, text, page="clusters.md")
 
 
