@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterator
 from functools import partial
+from posixpath import basename
 
 from arbor.errors import ArborError, UsageError
 from arbor.handover.changes import REPORTS_MESSAGE, full_name, plain_code, with_reports
@@ -70,7 +71,17 @@ def merge_trunk(
     output = atomic.run_to_the_end(partial(_merge, session, rebased, commit, message))
     if any(path.endswith((scaffold.ARTIFACTS, scaffold.LOCK)) for path in changed):
         notes.append("To put DVC's outputs in place: dvc checkout")
+    if _has_pipeline(git, tree.started.base):
+        notes.append(
+            "To remake what neither git nor DVC's cache holds, such as outputs with "
+            "`cache: false`: dvc repro"
+        )
     return "\n".join([output, *notes])
+
+
+def _has_pipeline(git: Git, commit: str) -> bool:
+    files = git.paths("ls-tree", "-r", "--name-only", commit)
+    return any(basename(file) == "dvc.yaml" for file in files)
 
 
 def _steps(

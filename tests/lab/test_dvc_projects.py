@@ -145,6 +145,7 @@ def test_an_executor_can_run_the_stages_and_declare_a_dependency_but_not_change_
     )
     assert [(node.status, node.dev) for node in tree.walk()] == [("merged", 2), ("failed", None)]
     assert tree.nodes["2"].reason == "void: dvc.yaml is protected"
-    assert project.arbor("merge")[0] == 0
+    code, output = project.arbor("merge")
+    assert code == 0 and "dvc repro" in output
     stages = yaml.safe_load((tmp_path / "dvc.yaml").read_text())["stages"]
     assert (list(stages), stages["train"]["deps"]) == (["evaluate", "train"], ["train.sh", "size"])
