@@ -58,5 +58,5 @@ def test_repeats_vary_the_seed_of_an_upstream_training_or_say_that_they_do_not(
     task = {"eval": {"dev": {"stage": "score"}, "test": None}}
     project = Project(tmp_path, files, task=task, gate={"kind": "noise"}, ideas=["true"])
     _, output = project.arbor("run", "--run-name", "x")
-    assert ("Repeats don't vary the training" in output) == is_told, output
+    assert ("Repeats run only the stage that scores" in output) == is_told, output
     assert (len({run.score for run in project.session().load().root.runs("dev")}) == 1) == is_told

@@ -219,10 +219,10 @@ def beside_record(objective: Objective, record: float, ours: float) -> str:
 def unseeded(stages: list[str]) -> str:
     """Warn that these stages ignore the seed."""
     return (
-        "Repeats don't vary the training: they reuse what your stages made "
+        "Repeats run only the stage that scores, and reuse what the earlier ones made "
         f"({one_line(', '.join(stages), 200)}), since none of those reads $ARBOR_SEED. "
-        "A lucky training can then pass for a gain. "
-        "To have each repeat train afresh, seed it from that variable."
+        "If one of them trains, a lucky training can pass for a gain: "
+        "seed it from that variable, and each repeat trains afresh."
     )
 
 
