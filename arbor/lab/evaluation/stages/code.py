@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import starmap
 from pathlib import PurePosixPath
 
+from arbor.lab.evaluation.stages.python_text import SourceText, python_text
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.builds import COMPILED
 from arbor.lab.repo.paths import CODE
@@ -22,6 +24,8 @@ _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|run_module|\blocate\(")
 _LOOKS_AT_SIZES = re.compile(
     r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b"
 )
+_KEY = re.compile(r"""^[ \t]*["']?[\w-]+["']?:(?=\s|$)""", re.MULTILINE)
+_FILES_WITH_KEYS = (".yaml", ".yml", ".json")
 _NAME_OF_SETTINGS = r"(?i:cfg|conf|param|setting)\w*"
 _OURS = "ARBOR_"
 _MAY_USE_ALL_OURS = re.compile(rf"{_OURS}(?![A-Z])|{re.escape(scaffold.FOLDER)}")
@@ -31,15 +35,28 @@ def is_source(name: str) -> bool:
     return name in CODE or name.lower() in CODE or name in COMPILED
 
 
+def _source_text(name: str, text: str) -> SourceText:
+    return python_text(text) if name.endswith(".py") else SourceText(text, text)
+
+
+def _without_keys(name: str, text: str) -> str:
+    """Drop a settings file's keys. A section is often named after a script, and doesn't run it."""
+    return _KEY.sub("", text) if name.endswith(_FILES_WITH_KEYS) else text
+
+
 class StageCode:
-    """The text that decides what a stage does. A search of it may find too much, at little cost."""
+    """The text that decides what a stage does. In doubt, a search of it finds too much."""
 
     def __init__(self, command: str, files: Mapping[str, str], settings: Iterable[str]) -> None:
         """`files` has the text of each of its files, and `settings` the values of its params."""
-        other_files = [text for name, text in files.items() if not is_source(name)]
-        self._sources = "\n".join(text for name, text in files.items() if is_source(name))
-        self._settings = "\n".join([command, *settings, *other_files])
-        self._text = f"{self._sources}\n{self._settings}"
+        sources = [_source_text(name, text) for name, text in files.items() if is_source(name)]
+        others = {name: text for name, text in files.items() if not is_source(name)}
+        given = [command, *settings]
+        all_settings = "\n".join([*given, *others.values()])
+        self._sources = "\n".join(source.code for source in sources)
+        self._values = "\n".join([*given, *starmap(_without_keys, others.items())])
+        self._paths = "\n".join([*(source.paths for source in sources), all_settings])
+        self._text = f"{self._sources}\n{all_settings}"
 
     @cached_property
     def _words(self) -> set[str]:
@@ -51,7 +68,7 @@ class StageCode:
 
     @cached_property
     def _folders(self) -> set[str]:
-        return set(_LAST_WORD.findall(_FOLDERS_OF_A_FILE.sub(" ", self._text)))
+        return set(_LAST_WORD.findall(_FOLDERS_OF_A_FILE.sub(" ", self._paths)))
 
     @cached_property
     def _modules(self) -> set[str]:
@@ -60,12 +77,12 @@ class StageCode:
             return set(_WORD.findall(self._text))
         imports = "\n".join(_IMPORT.findall(self._sources))
         # The `model` of `model.Net` may be a module.
-        settings = re.sub(r"\.(?=[A-Z]|\w+\.)", " ", self._settings)
+        settings = re.sub(r"\.(?=[A-Z]|\w+\.)", " ", self._values)
         return {*_WORD.findall(imports), *_LAST_WORD.findall(settings)}
 
     @cached_property
     def _quoted(self) -> set[str]:
-        return set(_QUOTED.findall(self._text))
+        return set(_QUOTED.findall(self._paths))
 
     def spells_out(self, name: str) -> bool:
         """Return whether it has the name of this file or folder."""

@@ -4,6 +4,7 @@ A read can't show that a file is absent, nor which keys of a params file were us
 misses a stage only if its code never names it, and another stage accounts for it.
 """
 
+import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from arbor.guesses import file_kinds
@@ -69,9 +70,18 @@ class Reach:
             code = self.code(stage, named)
             unseen = {*self._committed, *self.values} - named
             found = {name for name in unseen if code.names(name)}
+            own = [*named, *self._stages[stage].deps]
+            found = {name for name in found if not self._is_namesake(name, code, own)}
             if not found:
                 return named
             named |= found
+
+    def _is_namesake(self, name: str, code: StageCode, own_files: list[str]) -> bool:
+        """Return whether a file merely has the params file's name, as DVCLive's copy does."""
+        folder, last_part = posixpath.split(name)
+        if name in self.values or last_part not in self.values:
+            return False
+        return not code.spells_out(folder) and not any(is_within(f, [folder]) for f in own_files)
 
     def may_notice(self, stage: str, code: StageCode, name: str) -> bool:
         """Return whether the stage may notice a change to a file that it wasn't seen to read."""
@@ -119,6 +129,8 @@ class Reach:
 
 def _may_hold_code(name: str) -> bool:
     """Return whether a file may be code or settings. Data and prose would seem to name anything."""
+    if "__pycache__/" in name:  # it has the path at which its source was compiled
+        return False
     if is_source(name) or name.endswith(params.SUFFIXES):
         return True
     return name not in _DATA and name not in PROSE
