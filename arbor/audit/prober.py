@@ -54,7 +54,7 @@ def scores_vary(runs: list[Measurement]) -> bool:
 
 def time_allowed(baseline: Measurement) -> float:
     """Return the seconds after which a run like this one is taken to hang."""
-    return _SPARE_SECONDS + _MAX_SLOWDOWN * baseline.seconds
+    return _SPARE_SECONDS + _MAX_SLOWDOWN * baseline.seconds_afresh
 
 
 class Prober:

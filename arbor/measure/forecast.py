@@ -13,7 +13,7 @@ from arbor.agents.llm.models import Model, Role, models_in_use
 from arbor.config import Config
 from arbor.config.schema.agents import program_of
 from arbor.errors import UsageError
-from arbor.text import duration
+from arbor.text import duration, one_line
 from arbor.tree import Measurement, Split
 from arbor.views.data.wording import count, dollars
 
@@ -35,6 +35,7 @@ class _Effort:
     calls: dict[Role, int]
     dev_runs: int
     gate_runs: int  # of it and of trunk together, if it gets there
+    reruns_stages: bool = False  # its edits reach the stages that the baseline was spared
 
 
 class Forecast:
@@ -49,7 +50,9 @@ class Forecast:
         self._contests = math.ceil(self._experiments / _EXPERIMENTS_PER_CONTEST)
         self._light = _Effort({"coordinator": 3, "executor": 7}, dev_runs=1, gate_runs=1)
         gate_runs = 2 * config.gate.max_repeats if config.gate.kind == "noise" else 1
-        self._heavy = _Effort({"coordinator": 10, "executor": 40}, dev_runs=3, gate_runs=gate_runs)
+        self._heavy = _Effort(
+            {"coordinator": 10, "executor": 40}, dev_runs=3, gate_runs=gate_runs, reruns_stages=True
+        )
 
         self._models: dict[Role, Model] = {}
         self._model_fault = ""
@@ -85,7 +88,35 @@ class Forecast:
         text = _span(duration(max(1, least)), duration(max(1, most)))
         if self._has_outside_executor:
             text += ", and the executor's own time"
-        return f"{text}.{_against_limit(least, most, self._config.budget.time)}"
+        limit = _against_limit(least, most, self._config.budget.time)
+        return f"{text}.{limit}{self._on_spared_stages()}"
+
+    def _on_spared_stages(self) -> str:
+        """Say what time the baseline doesn't show, and whether a node has room for it."""
+        config = self._config
+        runs = [*self._on_dev, *self._at_the_gate]
+        full_stage = config.budget.stages.get("full")
+        setting = "budget.stages.full.timeout" if full_stage else "task.eval.timeout"
+        timeout = full_stage.timeout if full_stage else config.task.eval.timeout
+        experiment_time = config.coordinator.experiment_time
+        if experiment_time and experiment_time / 2 < timeout:
+            setting = "half of coordinator.experiment_time"
+            timeout = experiment_time / 2
+
+        untimed = [name for run in runs for name, seconds in run.spared.items() if seconds is None]
+        if untimed:
+            return (
+                f" That leaves out {one_line(', '.join(dict.fromkeys(untimed)), 200)}, whose "
+                "results were there already and have no timing. A node that runs them again "
+                f"has {duration(timeout)} ({setting})."
+            )
+        slowest = max((run.seconds_afresh for run in runs if run.spared), default=0)
+        if slowest > timeout:
+            return (
+                f" A node that runs every stage again needs {duration(slowest)}, "
+                f"and has only {duration(timeout)} ({setting})."
+            )
+        return ""
 
     def basis(self) -> str:
         """Return what was measured for the estimates, and what was assumed."""
@@ -138,10 +169,15 @@ class Forecast:
     def _seconds(self, effort: _Effort) -> float:
         on_dev = fmean(run.seconds for run in self._on_dev)
         at_the_gate = fmean(run.seconds for run in self._at_the_gate)
+        contest = effort.gate_runs * at_the_gate
+        if effort.reruns_stages:
+            on_dev = fmean(run.seconds_afresh for run in self._on_dev)
+            # The gate's repeats reuse what its first run has made.
+            contest += max(run.seconds_afresh - run.seconds for run in self._at_the_gate)
         each = effort.dev_runs * on_dev + self._calls(effort) * _CALL_SECONDS
         rounds = math.ceil(self._experiments / self._config.coordinator.parallel)
         # The gate takes one node at a time.
-        return rounds * each + self._contests * effort.gate_runs * at_the_gate
+        return rounds * each + self._contests * contest
 
 
 def _expected_experiments(config: Config) -> int:

@@ -53,7 +53,7 @@ class Budget:
         budget = self._config.budget
         reserve = budget.reserve
         if reserve is None:
-            slowest = max((run.seconds for run in self._tree.root.measurements), default=0)
+            slowest = max((run.seconds_afresh for run in self._tree.root.measurements), default=0)
             wanted = max(budget.time / 20, _RUNS_TO_FINISH * slowest)
             reserve = min(wanted, budget.time / 2)
         return self.seconds_left - reserve
@@ -62,7 +62,7 @@ class Budget:
     def seconds_to_implement(self) -> float:
         """Return an experiment's time, less what it takes to score it on dev."""
         whole = self._config.coordinator.experiment_time or inf
-        to_score = max(_LEAST_TO_SCORE, 2 * self._tree.root.runs("dev")[0].seconds)
+        to_score = max(_LEAST_TO_SCORE, 2 * self._tree.root.runs("dev")[0].seconds_afresh)
         return min(self._config.executor.timeout or inf, whole - min(to_score, whole / 2))
 
     def reached(self) -> StopReason | None:

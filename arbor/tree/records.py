@@ -81,6 +81,13 @@ class Measurement(Record):
     shape: str | None = None  # of that line, to which later runs are held
     timing: bool = False  # the score was reported as a time
     kept: list[str] = []  # what it made that is in the DVC cache
+    # The stages whose stored results it used, with the seconds that each once took, if known.
+    spared: dict[str, float | None] = {}
+
+    @property
+    def seconds_afresh(self) -> float:
+        """Return how long it would take if every stage ran, as far as those were timed."""
+        return self.seconds + sum(filter(None, self.spared.values()))
 
     def counts_for(self, code: Code, split: Split) -> bool:
         """Return whether it is a full run of this code on this split, and has a score."""

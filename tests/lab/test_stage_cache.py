@@ -11,7 +11,7 @@ from arbor.lab.dvc.objects import Objects, md5
 from arbor.lab.evaluation.stage_cache import StageCache
 from arbor.lab.evaluation.stages.code import StageCode
 from arbor.lab.evaluation.stages.plan import StagePlan, Upstream, unseeded, varying
-from arbor.lab.evaluation.stages.reach import param_values
+from arbor.lab.evaluation.stages.reach import Reach, param_values
 from arbor.lab.evaluation.stages.shelf import Shelf
 from arbor.lab.evaluation.stages.users_lock import LockedStage
 from arbor.lab.repo import params
@@ -96,6 +96,7 @@ class Pipeline:
 
             upstream = replace(Upstream(name, "dev", name, [self.shelf]), **dict(stage))
             cache.restore_or_run(upstream, run, self.said.append)
+        self.spared = cache.spared
         return ran
 
     def locked(self, **changes):
@@ -166,6 +167,52 @@ def test_a_lock_that_does_not_match_the_files_is_not_used(tmp_path, name):
     stage = pipeline.locked()
     stage["locked"].declared.locked[name] = LockedHash("md5", "0" * 32)
     assert pipeline.run(stage=stage) == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "reason"),
+    [
+        ({"helper.sh": ":"}, "helper.sh has changed"),
+        ({"undeclared.sh": "true"}, "undeclared.sh has changed"),
+        (with_param("depth"), "depth in params.yaml has changed"),
+    ],
+)
+def test_the_log_says_why_a_stage_runs(tmp_path, edits, reason):
+    pipeline = Pipeline(tmp_path)
+    pipeline.run()
+    pipeline.run(edits)
+    assert pipeline.said[0].startswith("stage train runs, since no result is stored")
+    assert pipeline.said[1].startswith(f"stage train runs, since {reason}")
+
+
+def test_a_spared_stage_has_the_time_that_it_took_unless_the_user_ran_it(tmp_path):
+    pipeline = Pipeline(tmp_path)
+    pipeline.run(stage=pipeline.locked())
+    assert pipeline.spared == {"train": None}
+    pipeline.run(with_param("depth"))
+    assert pipeline.spared == {}
+    pipeline.run(with_param("depth"))
+    assert pipeline.spared["train"] > 0
+
+
+@pytest.mark.parametrize(
+    ("source", "named"),
+    [
+        ("open('params.yaml')", set()),
+        ("open(join('live', 'params.yaml'))", {"live/params.yaml", "pack.py"}),
+    ],
+)
+def test_a_copy_of_the_params_does_not_lead_to_every_stages_code(source, named):
+    files = {
+        "load.py": source,
+        "fit.py": "",
+        "pack.py": "",
+        "params.yaml": "depth: 1",
+        "live/params.yaml": "fit:\n  then: pack\n",
+    }
+    stages = {"load": StageInputs("python load.py", ["load.py"], {"params.yaml": ["depth"]})}
+    reach = Reach(stages, lambda name: files[name].encode(), files)
+    assert reach.named_files("load") == {"load.py", "params.yaml", *named}
 
 
 def test_a_stage_that_looks_at_sizes_depends_on_every_file(tmp_path):
@@ -289,6 +336,19 @@ def test_a_held_out_stage_that_a_candidate_changed_is_checked_for_noise(
         ("glob('*.txt')", "words.txt", True),
         ("import_module('plot')", "src/plot.py", True),
         ("dvc.api.params_show()", "params.yaml", True),
+        ("x = 1  # for train and test", "src/train/fit.py", False),
+        ("def split():\n  'Split into train and test.'", "src/train/fit.py", False),
+        ("log.info(f'Save {n} train rows')", "src/train/fit.py", False),
+        ("train, test = split(cfg['train'])", "src/train/fit.py", False),
+        ("cfg['base']", "templates/base.html", False),
+        ("render('base')", "templates/base.html", True),
+        ("os.listdir('train')", "src/train/fit.py", True),
+        ("os.system('cp -r train out')", "src/train/fit.py", True),
+        ("from src.train import *", "src/train/fit.py", True),
+        ("print(f'Found {os.listdir(\"train\")}')", "src/train/fit.py", True),
+        ("soundfile.info('a.wav')", "a.wav", True),
+        ("'--in [default: a.wav]'\ndocopt(__doc__)", "a.wav", True),
+        ("print 'Python 2', os.listdir('train')", "src/train/fit.py", True),
     ],
 )
 def test_code_names_a_file_by_its_name_its_module_or_its_folder(source, name, is_named):

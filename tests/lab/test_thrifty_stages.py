@@ -87,6 +87,7 @@ def test_no_stage_runs_twice_on_the_same_files_in_a_study_or_in_the_next(tmp_pat
     later, runs = counted_study(project, f"! cat secret.csv && {threshold(5)}", name="y")
     assert outcomes(later) == {"1": ("merged", 32)}
     assert runs == {}
+    assert later.nodes["1"].runs("dev")[0].spared["track"] > 0
 
     def has_model(text):
         (tmp_path / ".git/model").write_text(text)

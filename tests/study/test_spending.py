@@ -2,7 +2,7 @@
 
 import json
 import re
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 
@@ -12,7 +12,7 @@ from arbor.errors import UsageError
 from arbor.measure.forecast import Forecast
 from arbor.study import plans
 from arbor.study.lifecycle.resuming import settings_for_agent, stored_settings
-from arbor.tree import events as ev
+from arbor.tree import Measurement, events as ev
 from arbor.views.data.terms import describe_limits
 from tests.support.model_server import KEY, ModelServer, Reply, call, error
 from tests.support.projects import Project, outcomes
@@ -159,14 +159,26 @@ def test_a_subscription_is_shown_no_limit_in_dollars(llm, has_limit):
     assert ("$50.00" in describe_limits(Config(llm=llm))) == has_limit
 
 
-def forecast(**settings):
+def forecast(spared=(), **settings):
+    run = partial(Measurement, key="k", node=None, tree="t", seed=0)
     runs = {
-        "dev": [SimpleNamespace(seconds=60, metrics={"dollars": 1})],
-        "test": [SimpleNamespace(seconds=600, metrics={"dollars": 10})],
+        "dev": [run(split="dev", seconds=60, metrics={"dollars": 1}, spared=dict(spared))],
+        "test": [run(split="test", seconds=600, metrics={"dollars": 10})],
     }
     task = {"eval": {"dev": "a", "test": "b", "cost": settings.pop("metric", None)}}
     coordinator = {"max_cycles": 6, "parallel": 2}
     return Forecast(Config(task=task, coordinator=coordinator, **settings), runs)
+
+
+def test_the_forecast_counts_the_stages_that_the_baseline_was_spared():
+    def said(spared):
+        return forecast(spared, llm=PRICED).duration()
+
+    assert said({"train": 600}).split(" to ")[0] == said({}).split(" to ")[0]
+    assert said({"train": 600}) != said({})
+    assert "task.eval.timeout" not in said({"train": 600})
+    assert "task.eval.timeout" in said({"train": 3590}) and "has only" in said({"train": 3590})
+    assert "That leaves out train, " in said({"load": 1, "train": None})
 
 
 def test_the_forecast_adds_the_models_calls_to_the_baselines_runs():

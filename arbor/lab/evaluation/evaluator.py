@@ -38,6 +38,8 @@ class Result(Record):
     error: str = ""  # the failure in words, with the last lines of the log
     metrics: dict[str, float | bool] = {}  # without a score, they are partial
     seconds: float = 0
+    # The stages whose stored results it used, with the seconds that each once took, if known.
+    spared: dict[str, float | None] = {}
     unit: str | None = None  # of a score that a regex read
     source: str | None = None  # where the score was reported
     line: str = ""  # of the baseline's output, from which its score was read

@@ -7,6 +7,7 @@ from arbor.lab import untrusted
 from arbor.lab.compute.jobs import LOG, Outcome
 from arbor.lab.compute.logs import tail
 from arbor.lab.evaluation.evaluator import Request, Result
+from arbor.lab.evaluation.stages.plan import SPARED
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.project import Project
 from arbor.secrets import Secrets
@@ -39,10 +40,12 @@ class Collector:
             # Other runs were held to a shape that is stored already.
             settles = request.node == ROOT or "shape" not in request.params
             settled = reading if settles else {}
+            spared = _read_json(stage / SPARED)
             return Result(
                 score=score,
                 metrics=metrics,
                 seconds=outcome.seconds,
+                spared=spared if isinstance(spared, dict) else {},
                 unit=_text(self._read_copy(scaffold.UNIT)),
                 source=_text(_read_json(stage / scaffold.SOURCE)),
                 line=self._secrets(_text(settled.get("line")) or ""),

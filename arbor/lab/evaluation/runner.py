@@ -20,7 +20,7 @@ from arbor.config import Task
 from arbor.lab import untrusted
 from arbor.lab.evaluation.checkout import Checkout, StepFailed
 from arbor.lab.evaluation.stage_cache import NO_RESULT, StageCache
-from arbor.lab.evaluation.stages.plan import Upstream
+from arbor.lab.evaluation.stages.plan import SPARED, Upstream
 from arbor.lab.repo import params, reads, scaffold
 from arbor.lab.repo.pipeline import UserStage, address_in, lock_of
 from arbor.tree import Split
@@ -83,6 +83,7 @@ class Runner:
         lock_entries = self._run_candidate()
         self._score()
         self._record(folder, lock_entries)
+        untrusted.write(folder, SPARED, json.dumps(self.cache.spared).encode())
 
         if self.is_trial:
             written = {name for watcher in watchers for name in watcher.written()}

@@ -6,6 +6,7 @@ files that its run was seen to read, and serves any commit of any study that has
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -35,6 +36,9 @@ NO_RESULT = Patterns(
 # These say where a stage runs, and not what it makes.
 _PLACES = {*gpus.VARIABLES, "ARBOR_CHECKPOINTS", "PWD", "OLDPWD", "TMPDIR", "DVC_SITE_CACHE_DIR"}
 
+_LOST = "the cache no longer has its outputs"
+_NO_RESULT_YET = "no result is stored for it with this definition, data and packages"
+
 Say = Callable[[str], None]  # writes to the run's log
 
 
@@ -51,6 +55,8 @@ class StageCache:
 
     plan: StagePlan
     checkout: Checkout
+    # The stages that did not have to run, with the seconds that each once took, if known.
+    spared: dict[str, float | None] = field(default_factory=dict)
     _made: dict[str, StageFiles] = field(default_factory=dict)  # by each stage, so far
     _no_files: Versions = field(default_factory=dict)  # what they have linked or removed
     _read_by_setup: set[str] = field(default_factory=set)
@@ -68,12 +74,15 @@ class StageCache:
     def restore_or_run(self, stage: Upstream, run: Callable[[], object], say: Say) -> object:
         """Restore the stage's files, or else call `run`. Return its entry in the lock file."""
         reach = Reach(self.plan.stages, self._read, self.plan.listing)
-        found = self._find(stage, reach) or self._take_from_lock(stage, reach, say)
+        stored = self._find(stage, reach)
+        found = stored if isinstance(stored, _Found) else self._take_from_lock(stage, reach, say)
         if found and not found.result.needs_second_run and self._restore(stage, found, reach):
             say(f"stage {stage.name} was not run again, since nothing that it uses has changed")
             result = found.result
             files = found.files
+            self.spared[stage.name] = result.seconds
         else:
+            say(f"stage {stage.name} runs, since {_why_unused(found or stored)}")
             result, files = self._run_and_keep(stage, reach, run, found)
         self._made[stage.name] = files
 
@@ -107,47 +116,67 @@ class StageCache:
         folder = self.plan.repo if name in self.plan.hidden else self.checkout.root
         return untrusted.read(folder, name)
 
-    def _find(self, stage: Upstream, reach: Reach) -> _Found | None:
+    def _find(self, stage: Upstream, reach: Reach) -> _Found | str:
+        """Return a result that serves, or else say why the nearest one doesn't."""
+        if not stage.shelves:
+            return "its results are never reused"
         state_of = cache(partial(self._state, stage.name, reach))
+        near_miss = ""
+        first_miss = ""
         for shelf in stage.shelves:
             for result in shelf.results(stage.key):
                 if result.state != state_of(frozenset(result.read)):
-                    continue
-                files = self._fits(stage, result, shelf, reach) and shelf.files(result)
-                # An earlier study may have let a stage write what this one protects.
-                if files and self.plan.protected.isdisjoint(files.hashes):
+                    first_miss = first_miss or self._changed_input(stage, result, shelf, reach)
+                elif misfit := self._misfit(stage, result, shelf, reach):
+                    near_miss = near_miss or misfit
+                elif not (files := shelf.files(result)):
+                    near_miss = _LOST
+                elif not self.plan.protected.isdisjoint(files.hashes):
+                    near_miss = "its stored result has a file that this study protects"
+                else:
                     return _Found(shelf, result, files)
-        return None
+        return near_miss or first_miss or _NO_RESULT_YET
 
-    def _fits(self, stage: Upstream, result: StageResult, shelf: Shelf, reach: Reach) -> bool:
-        """Return whether a run that read the same files would now give this result again."""
-        if not result.tied_files.items() <= self.plan.listing.items():
-            return False
+    def _changed_input(
+        self, stage: Upstream, result: StageResult, shelf: Shelf, reach: Reach
+    ) -> str:
+        deps = self.plan.stages[stage.name].deps
+        for name in differing(shelf.listing(result), self.plan.listing):
+            if is_within(name, deps if name in reach.values else result.read):
+                verb = "uses" if result.is_observed else "may use"
+                return f"{name} has changed, which it {verb}"
+        return "an earlier stage's output has changed"
+
+    def _misfit(self, stage: Upstream, result: StageResult, shelf: Shelf, reach: Reach) -> str:
+        """Say why a run that read the same files might now give another result, if it might."""
+        for name, version in result.tied_files.items():
+            if self.plan.listing.get(name) != version:
+                return f"its stored result was made after another version of {name} had run"
         for file, key in result.tied_keys:
             if result.params[file].get(key) != reach.values.get(file, {}).get(key):
-                return False
+                return f"its stored result was made with another {key} in {file}"
         if not self._is_known_to_keep_out(stage, result):
-            return False
+            return "Arbor has to see which held-out files it opens"
 
         # What follows leaves no trace in the access times, so the stage's code is searched for it.
         code = reach.code(stage.name, result.read)
         if result.variables != name_of(_variables(code)):
-            return False
-        if any(reach.used_keys(stage.name, code, result.read, result.params)):
-            return False
+            return "an environment variable that its code names has changed"
+        for file, key in reach.used_keys(stage.name, code, result.read, result.params):
+            return f"{key} in {file} has changed, which it may use"
         if not result.is_observed and reach.has_changed_undeclared_keys(result.params):
-            return False
+            return "a param has changed that no stage declares"
         before = shelf.listing(result)
         for name in differing(before, self.plan.listing):
             if name in reach.values:
                 continue
             if name not in PROSE and code.may_look_at_size(name):
-                return False
+                return f"{name} has changed, and it may go by that file's size"
             is_new_or_gone = _mode(before, name) != _mode(self.plan.listing, name)
             would_be_seen = result.is_observed and not is_within(name, self.plan.read_only)
             if (is_new_or_gone or not would_be_seen) and reach.may_notice(stage.name, code, name):
-                return False
-        return True
+                return f"{name} has changed, which it may use"
+        return ""
 
     def _is_known_to_keep_out(self, stage: Upstream, result: StageResult) -> bool:
         """Return whether reusing the result can neither leak a held-out file, nor conceal one."""
@@ -218,8 +247,10 @@ class StageCache:
         self, stage: Upstream, reach: Reach, run: Callable[[], object], earlier: _Found | None
     ) -> tuple[StageResult, StageFiles]:
         before = forget_reads(self.checkout)
+        started = time.monotonic()
         with self._noting_opens() as opens:
             lock_entry = run()
+        seconds = time.monotonic() - started
         read = read_since(self.checkout, before) | self._read_by_setup
         if stage.sees != "dev":
             read.update(self.plan.hidden)
@@ -233,6 +264,7 @@ class StageCache:
         no_files = [name for name in no_files if name not in NO_RESULT]
 
         result = self._describe(stage, reach, read, files, lock_entry)
+        result.seconds = None if self.checkout.has_resumed else seconds
         self._no_files |= {name: _link_target(self.checkout.root / name) for name in no_files}
         if self.checkout.reads is not None and not self.checkout.has_resumed:
             opened = opens.on_dev | opens.by_solution
@@ -305,6 +337,12 @@ class StageCache:
             first.shelf.update(stage.key, replace(first.result, needs_second_run=False))
         else:
             note(self.plan.notes / "varying", stage.name)
+
+
+def _why_unused(found: _Found | str) -> str:
+    if isinstance(found, str):
+        return found
+    return "a second run shows whether it varies" if found.result.needs_second_run else _LOST
 
 
 def _variables(code: StageCode) -> dict[str, str]:

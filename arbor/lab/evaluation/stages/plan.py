@@ -18,6 +18,7 @@ from arbor.lab.repo.project import Project
 from arbor.lab.work_folder import WorkFolder
 from arbor.tree import ROOT, Split
 
+SPARED = "spared.json"  # in which a job reports the stages that it did not have to run
 _DVCS_FILES = Patterns(["dvc.yaml", "dvc.lock", "*.dvc", ".dvc/", f"/{scaffold.FOLDER}/"])
 _FORMAT = 1  # of the results, which later releases find in the repository
 

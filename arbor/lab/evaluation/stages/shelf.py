@@ -33,6 +33,7 @@ class StageResult:
     tied_keys: list[list[str]] = field(default_factory=list)  # each is a file and a key
     opened: list[str] | None = None  # the user's files outside git too, if the run was watched
     needs_second_run: bool = False
+    seconds: float | None = None  # that it took, if Arbor saw all of the run
     id: str = field(default_factory=lambda: f"{time.time_ns()}-{uuid.uuid4().hex[:8]}")
 
 
