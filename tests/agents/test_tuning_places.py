@@ -32,6 +32,10 @@ def space_in(folder, name, content, *params):
         ("a.py", "lr = 1\nlr *= «0.9»", "lr *"),
         ("a.py", "def f(lr=1): ...\nf(lr=«2»)", "2:lr"),
         ("a.py", "clip = «None»", "clip"),
+        ("a.py", "f(\n    x, y, lr=«1», decay=2,\n)", "lr"),
+        ("a.go", "rate := «5» // why", "rate"),
+        ("a.sh", "train --rate «5» -v", "--rate"),
+        ("a.yaml", "base: &b «1»\nother: *b\n", "base"),
         ("a.c", "#define RATE «0.5»f\n// RATE 2\n", "RATE"),
         ("a.rs", "const RATE: f64 = «0.5»_f64;", "RATE"),
         ("a.go", "rate := «5»", "rate"),
@@ -60,7 +64,7 @@ def test_choices_are_spelled_as_their_file_needs_and_other_encodings_survive(tmp
     source = b"# \xe9\nf(act='relu', bias=True, weight=None, layer=nn.ReLU)\n"
     params = [
         "act=choice(relu,gelu)",
-        "bias=choice(True,False)",
+        "bias=choice(true,false)",
         'weight=choice(None,"a, b")',
         "layer=choice(nn.ReLU,nn.GELU)",
     ]
@@ -81,6 +85,12 @@ def test_choices_are_spelled_as_their_file_needs_and_other_encodings_survive(tmp
         ("a.py", "a = 1\na = 2", ["a=int(1,3)"], "on lines 1, 2. Say which, as in a.py:1:a"),
         ("a.py", "f(a=1) + g(a=2)", ["a=int(1,3)"], "several values"),
         ("a.py", "a = 0x10\na = 1.2.3\na = b", ["a=int(1,3)"], "no number follows"),
+        ("a.py", "lo, hi = 0.1, 0.9", ["hi=float(0,1)"], "a line of its own"),
+        ("a.py", "size = 4 * 1024", ["size=int(1,9)"], "worked out from 4"),
+        ("a.py", "share = 1/3", ["share=float(0,1)"], "worked out from 1"),
+        ("a.py", "half = 9 // 2", ["half=int(1,9)"], "worked out from 9"),
+        ("a.yaml", "base: &b 1\nother: *b", ["other=int(1,3)"], "is an alias of base"),
+        ("a.yaml", "a: &a {x: 1}\nb: *a", ["b.x=int(1,3)"], "is an alias of a.x"),
         ("a.py", "f(a=1)", ["a=int(1,3)", "f(a=int(1,3)"], "named twice"),
         ("a.py", "random_state = 1", ["random_state=int(1,99)"], "is a seed"),
         ("a.yaml", "seed: 1", ["seed=int(1,99)"], "is a seed"),

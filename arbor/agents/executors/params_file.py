@@ -73,6 +73,20 @@ class ParamsFile:
                 edited = edited._with_value(key, value)
         return edited
 
+    def key_that_defines(self, key: str) -> str:
+        """Return the key itself, or for an alias the key that has its anchor."""
+        wanted = self._scalar_node(key)
+        seen = set()
+        to_visit = _children(self._root)[::-1]
+        while to_visit:
+            name, node = to_visit.pop()
+            if node is wanted:
+                return name
+            if id(node) not in seen:
+                seen.add(id(node))
+                to_visit += [(f"{name}.{part}", child) for part, child in _children(node)[::-1]]
+        return key
+
     def _value(self, key: str) -> Scalar:
         node = self._scalar_node(key)
         try:

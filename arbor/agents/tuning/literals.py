@@ -24,6 +24,13 @@ _LINKS = "|".join(
 # A number may have a suffix for its type, as in 0.5f, which stays.
 _END_OF_NUMBER = r"(?=(?:_?[fiu]\d+|[fFlLuU]+)?(?!\w|\.\d))"
 _COMMENT = re.compile(r"^\s*(?:#(?!\s*define)|//|/\*|\*\s|--\s|;|%)|\s#\s|[;,{]\s*//")
+# What follows a number that is only the start of a value, as in 4 * 1024. `-v` is a flag.
+_ARITHMETIC = re.compile(r"[ \t]*(?:\*\*?|/(?![/*])|<<)[ \t]*[\w(]|[-+][\w(]| +[-+%] +[\w(]")
+_FLOOR_DIVISION = re.compile(r"[ \t]*//")  # outside Python, that starts a comment
+# In `low, high = 1, 2`, the value that follows `high` is that of `low`.
+_SEVERAL_NAMES = re.compile(r"[ \t]*[\w.]+(?:[ \t]*,[ \t]*[\w.]+)+[ \t]*:?=[ \t]*")
+_FURTHER_VALUE = re.compile(r"[ \t]*,[ \t]*(?![\w.]+[ \t]*=|\*\*)[^\s#)]")
+_IN_PYTHON = {"true": "True", "false": "False", "null": "None"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Literal:
         """Return what goes in its place. Where it has quotes, a bare word gets them too."""
         if is_same(value, self.text):
             return self.text
+        if self.text in _IN_PYTHON.values():
+            return _IN_PYTHON.get(value, value)
         is_word = meaning(value) == value
         if is_word and re.fullmatch(QUOTED, self.text):
             quote = self.text[0]
@@ -79,7 +88,27 @@ def find_literal(text: str, wanted: Range) -> Literal:
             f"Line {lines[0]} of {wanted.file} gives {wanted.name!r} several values. "
             "Give more of the text before the one that you mean."
         )
+    _check_is_the_whole_value(text, found[0], wanted)
     return found[0]
+
+
+def _check_is_the_whole_value(text: str, literal: Literal, wanted: Range) -> None:
+    """Refuse a literal that is not the name's value, unless the name ends in an operator."""
+    if not re.search(r"\w$", wanted.name):
+        return
+    line_start = text.rfind("\n", 0, literal.start) + 1
+    has_several_names = _SEVERAL_NAMES.fullmatch(text, line_start, literal.start)
+    if has_several_names and _FURTHER_VALUE.match(text, literal.end):
+        raise UsageError(
+            f"{wanted.file} sets {wanted.name!r} together with other names. "
+            "Give it a line of its own."
+        )
+    is_divided = wanted.file.endswith(".py") and _FLOOR_DIVISION.match(text, literal.end)
+    if is_divided or _ARITHMETIC.match(text, literal.end):
+        raise UsageError(
+            f"In {wanted.file}, the value of {wanted.name!r} is worked out from {literal.text} and "
+            "more. Write it as one number, or make the part to search a named constant."
+        )
 
 
 def _name_and_region(text: str, wanted: Range) -> tuple[str, int, int]:

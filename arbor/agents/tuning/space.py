@@ -66,6 +66,12 @@ class Space:
         if path.suffix.lower() in _PARAMS_SUFFIXES and wanted.line is None:
             self._texts[path] = read_params_text(wanted.file, path)
             params = ParamsFile(path.name, self._texts[path])
+            anchor = params.key_that_defines(wanted.name)
+            if anchor != wanted.name:
+                raise UsageError(
+                    f"{wanted.name} in {wanted.file} is an alias of {anchor}. "
+                    "Search that, or give it a value of its own."
+                )
             return yaml_literal(params.values([wanted.name])[wanted.name])
         if path.stat().st_size > _MAX_BYTES:
             raise UsageError(f"{wanted.file} is over {_MAX_BYTES // 10**6} MB.")
