@@ -88,6 +88,7 @@ class Measurement(Record):
     def seconds_afresh(self) -> float:
         """Return how long it would take if every stage ran, as far as those were timed."""
         return self.seconds + sum(filter(None, self.spared.values()))
+    resumed: bool = False  # it went on from a checkpoint
 
     def counts_for(self, code: Code, split: Split) -> bool:
         """Return whether it is a full run of this code on this split, and has a score."""

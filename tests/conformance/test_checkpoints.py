@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from arbor.curves.stored import FILE, StoredPlots
 from arbor.errors import LabError
 from arbor.lab.evaluation.evaluator import JobTracker, Request
 from arbor.lab.lab import Lab
@@ -102,6 +103,19 @@ def test_an_interrupted_run_goes_on_and_no_executor_reads_what_it_saved(sealed, 
 def test_it_goes_on_without_a_sandbox_too(tmp_path, no_hydra):
     with closing(Bench(tmp_path, sandbox={"mode": "off"})) as bench:
         goes_on_and_stays_private(bench)
+
+
+def test_a_curve_is_whole_after_an_interruption_and_a_lost_job(tmp_path, no_hydra):
+    log = """touch "$ARBOR_CHECKPOINTS/starts"; step=$(wc -l < "$ARBOR_CHECKPOINTS/starts")
+printf 'step,loss\\n%s,0.5\\n%s,9\\n' $step $((step + 1)) > log.csv; sleep 0.05
+"""
+    task = {"eval": {"keep": ["log.csv"]}}
+    with closing(Bench(tmp_path, log + COUNT + SCORE, task=task)) as bench:
+        bench.interrupt(split="dev", keeps_outputs=True)
+        result = bench.finish(lost=1, split="dev", keeps_outputs=True)
+        plots = StoredPlots.model_validate_json(bench.log.with_name(FILE).read_bytes())
+    assert result.resumed
+    assert [curve.points for curve in plots.curves] == [[(0, 0.5), (1, 0.5), (2, 0.5), (3, 9)]]
 
 
 def test_each_command_of_an_executor_starts_with_an_empty_folder(sealed, tmp_path):

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from arbor.config import Config, Task
+from arbor.curves.stored import FILE, StoredPlots
 from arbor.guesses.clocks import is_clocked
 from arbor.lab import untrusted
 from arbor.lab.evaluation.evaluator import Request, Result
@@ -92,6 +93,19 @@ class Checkpoints:
         yield self.saved_files
         self._tries.mkdir()
         (self._tries / "elsewhere").write_text(repr(seconds))
+
+    def save_plots(self, plots: StoredPlots) -> None:
+        """Keep what the tries so far have logged, for as long as their checkpoints are kept."""
+        draft = self.saved_files / f"{FILE}.draft"
+        draft.write_text(plots.model_dump_json(), encoding="utf-8")
+        draft.replace(self.saved_files / FILE)
+
+    def earlier_plots(self) -> StoredPlots | None:
+        """Return what was logged by the tries that the present one has gone on from, if any."""
+        if not self.seconds_kept:
+            return None
+        content = untrusted.read(self.saved_files, FILE)
+        return StoredPlots.model_validate_json(content) if content else None
 
     def has_advanced(self, time_limit: float) -> bool:
         """Return whether the last try has saved enough work for a later one to finish sooner."""

@@ -47,6 +47,7 @@ class Result(Record):
     timing: bool = False  # the score is a time or a rate, by its unit
     files: dict[str, str] = {}  # the digest of each file that it left in its folder
     kept: list[str] = []  # what it made that is in the DVC cache
+    resumed: bool = False  # it went on from a checkpoint
 
 
 def _ignore(_: object) -> None:

@@ -94,8 +94,9 @@ class LocalEvaluator:
         if await in_thread(checkpoints.cast_doubt_on, result):
             await in_thread(checkpoints.remove)
             result = await self._run_to_an_end(request, tracker)
+        has_resumed = bool(checkpoints.seconds_kept)
         await in_thread(checkpoints.finish, request, result)
-        return result
+        return result.model_copy(update={"resumed": has_resumed})
 
     def checkpoints(self, request: Request) -> Checkpoints:
         folder = self.work.path / "evals" / f"{request.key}.checkpoints"
@@ -113,6 +114,8 @@ class LocalEvaluator:
             outcome = await self._run_job(request, folders, tracker)
         jobs.raise_if_broken(outcome)
         result = await self._collect(request, folders, outcome)
+        if result.failure and request.is_retried_if_failed:
+            await in_thread(self._save_plots_of_last_try, request, folders)
         await in_thread(self._discard, folders)
         return result
 
@@ -134,6 +137,7 @@ class LocalEvaluator:
         losses = 0
         while losses < _TRIES_WHEN_LOST:
             job.reset()
+            await in_thread(self._save_plots_of_last_try, request, folders)
             await self._prepare(request, folders)
             job = replace(job, seconds_used=await in_thread(checkpoints.ready_for_next_try))
             handle = compute.submit(job)
@@ -145,6 +149,20 @@ class LocalEvaluator:
             if not await in_thread(checkpoints.has_advanced, job.timeout):
                 losses += 1
         raise LabError(f"the evaluation was lost {_TRIES_WHEN_LOST} times: {outcome.error}")
+
+    def _save_plots_of_last_try(self, request: Request, folders: _Folders) -> None:
+        """Put its curves with its checkpoints, since the next try gets fresh checkouts."""
+        checkpoints = self.checkpoints(request)
+        has_started = folders.plan.exists() and checkpoints.saved_files.is_dir()
+        if request.keeps_outputs and has_started:
+            plots = self._plot_keeper(request).read(
+                request, False, folders.checkouts, folders.stage, checkpoints.earlier_plots()
+            )
+            checkpoints.save_plots(plots)
+
+    def _plot_keeper(self, request: Request) -> PlotKeeper:
+        folder = self.run_files.folder(request.key)
+        return PlotKeeper(self.config, self.project, self.seal.secrets, folder)
 
     def _params(self, request: Request) -> dict[str, object]:
         stage = self.config.budget.stages.get(request.stage)
@@ -253,11 +271,10 @@ class LocalEvaluator:
         result = collector.collect(request, outcome, folders.stage, folders.scorer)
         if result.failure:
             self.work.check_disk()
-        plots = PlotKeeper(
-            self.config, self.project, self.seal.secrets, self.run_files.folder(request.key)
-        )
+        plots = self._plot_keeper(request)
+        earlier = await in_thread(self.checkpoints(request).earlier_plots)
         drawn = await in_thread(
-            plots.keep, request, not result.failure, folders.checkouts, folders.stage
+            plots.keep, request, not result.failure, folders.checkouts, folders.stage, earlier
         )
         files = result.files | self._keep_reads(request, folders) | drawn
         return result.model_copy(update={"kept": kept, "files": files})
@@ -284,6 +301,7 @@ class LocalEvaluator:
                 layers.rename(warm)
 
     def _discard(self, folders: _Folders) -> None:
+        folders.plan.unlink(missing_ok=True)  # first, since it says that the checkouts are whole
         for root in folders.checkouts:
             self.checkouts.give_back(root)
         untrusted.remove_tree(folders.home)

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from arbor.config import Config
 from arbor.curves import Curve, Note, Picture, is_log, is_picture, read_curves, read_picture
+from arbor.curves.joining import join_tries
 from arbor.curves.reader import shown_path
 from arbor.curves.stored import FILE, StoredPlots
 from arbor.lab import untrusted
@@ -48,14 +49,35 @@ class PlotKeeper:
     folder: Path  # the run's own
 
     def keep(
-        self, request: Request, has_succeeded: bool, checkouts: list[Path], stage_folder: Path
+        self,
+        request: Request,
+        has_succeeded: bool,
+        checkouts: list[Path],
+        stage_folder: Path,
+        earlier: StoredPlots | None = None,
     ) -> dict[str, str]:
         """Write the run's plots in its folder, if it has any. Return the file's digest by its name.
 
-        The last of the checkouts is the scorer's.
+        The last of the checkouts is the scorer's. `earlier` are the plots of its earlier tries.
         """
         if not request.keeps_outputs:
             return {}
+        plots = self.read(request, has_succeeded, checkouts, stage_folder, earlier)
+        if plots == StoredPlots():
+            return {}
+        content = plots.model_dump_json().encode()
+        untrusted.write(self.folder, FILE, content)
+        return {FILE: digest(content)}
+
+    def read(
+        self,
+        request: Request,
+        has_succeeded: bool,
+        checkouts: list[Path],
+        stage_folder: Path,
+        earlier: StoredPlots | None,
+    ) -> StoredPlots:
+        """Return the plots of the try in these checkouts, joined to the earlier ones."""
         began = untrusted.status(stage_folder, scaffold.PARAMS)  # written after the checkouts
         places = {}
         for checkout in checkouts:
@@ -66,11 +88,9 @@ class PlotKeeper:
                     places[name] = checkout
         own = read_own_logs(checkouts, self.secrets)
         if not places and not own.logs:
-            return {}
+            return join_tries(earlier, StoredPlots()) if earlier else StoredPlots()
         plots = self._read(request, places, own, scorer=checkouts[-1])
-        content = plots.model_dump_json().encode()
-        untrusted.write(self.folder, FILE, content)
-        return {FILE: digest(content)}
+        return join_tries(earlier, plots) if earlier else plots
 
     def _is_output_of_a_stage(self, name: str) -> bool:
         return is_within(name, [*self.project.pipeline.cached, *self.project.reports])
