@@ -128,9 +128,9 @@ def _at_name(match: re.Match[str], headings: str, wanted: Wanted) -> list[Candid
 
 
 def _take_unit(candidate: Candidate) -> None:
-    """Part a value such as "55.2 seconds" into its number and its unit."""
-    match = re.fullmatch(rf"({NUMBER}) ?([A-Za-zµμ/]+)", str(candidate.value).strip())
-    if match and (match[2] in TIME_UNITS or match[2] in SIZE_UNITS or is_rate(match[2])):
+    """Part a value such as "55.2 seconds" or "96%" into its number and its unit."""
+    match = re.fullmatch(rf"({NUMBER}) ?([A-Za-zµμ/]+|%)", str(candidate.value).strip())
+    if match and (match[2] in (*TIME_UNITS, *SIZE_UNITS, "%") or is_rate(match[2])):
         candidate.value = match[1]
         candidate.unit = match[2]
         candidate.place += WITH_UNIT  # so that a later run can't leave it out

@@ -6,11 +6,16 @@ import re
 
 from .lines import end_of_prefix, first_value, table_row
 from .numbers import as_number, unwrap_numbers
+from .words import PROGRESS
 
 MAX_METRICS = 50
 MAX_HEADINGS = 16
 ASSIGNED_NUMBER = r"(?:[:=]|[Ss]tep|[Ee]poch|[Ii]ter) *[0-9][0-9.]*"
 PAIR_NAME = r"(?<![\w./@-])([A-Za-z_][\w./@-]{0,199})[ \t]*(?::|=(?!=))[ \t]*"
+# As in "step 300 train loss" or "Epoch [3/10], loss". It would make a new name at each step.
+COUNTER_IN_NAME = (
+    rf"(?i)^(?:{'|'.join(sorted(PROGRESS))}) +\[?[0-9]+(?:/[0-9]+)?]?[ ,-]+(?=[A-Za-z])"
+)
 # A key whose values are indented below it, or the name of a TOML table.
 HEADING = r"(?P<key>[^:=]{1,200}):|\[(?P<table>[\w.-]+)]"
 TRAINING_BANNER = r"[*=#-]{3,} *([^*=#]*\b[Tt]rain[^*=#]*?) *[*=#-]{3,}"
@@ -57,6 +62,9 @@ class OtherValues:
     def add(self, line: str, headings: str) -> None:
         if ":" not in line and "=" not in line and line[0] not in "│|":
             return
+        # A heading holds settings, as in "Elastic net (alpha=0.5):", and the results follow it.
+        if line.endswith("):"):
+            return
         form = (re.sub(ASSIGNED_NUMBER, ":0", line), headings)
         self._unread.pop(form, None)  # so that the order is that of the last lines
         self._unread[form] = line
@@ -83,8 +91,9 @@ class OtherValues:
         if not is_one_pair:
             line = line[end_of_prefix(line, len(line)) :].strip()
             name, _, value = re.sub(r"^([^:=]*)=", r"\1:", line).partition(":")
-        self._remember(headings + name.strip(), first_value(value))
-        self._remember(name.strip(), first_value(value))
+        name = re.sub(COUNTER_IN_NAME, "", name.strip())
+        self._remember(headings + name, first_value(value))
+        self._remember(name, first_value(value))
         if is_one_pair:
             return
 
@@ -97,8 +106,9 @@ class OtherValues:
     def _remember(self, name: str, value: str) -> None:
         """Keep the name's latest value if it is a number, and forget any earlier one."""
         self._values.pop(name, None)
-        # A bar stands between the fields of a progress line, and in no name.
-        if as_number(value) is None or "|" in name:
+        # A bar stands between the fields of a progress line, and a bracket may open a list.
+        is_fragment = "|" in name or name.count("(") != name.count(")")
+        if as_number(value) is None or is_fragment:
             return
         self._values[name] = value
         if len(self._values) > MAX_METRICS:

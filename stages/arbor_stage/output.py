@@ -8,6 +8,7 @@ from .candidates import LONGER, Candidate, Wanted
 from .choice import Refusal, choose
 from .details import read_examples, read_feedback, read_groups
 from .failure import MAX_QUOTED_CHARS, Failure, Unreadable, quote
+from .lines import WITH_UNIT
 from .numbers import as_number
 from .other_values import MAX_METRICS
 from .reader import Reader
@@ -123,7 +124,10 @@ class Output:
 
         if self.shape:
             in_place = [each for each in candidates if each.place == self.shape.place]
-            if in_place:
+            # If a last report has lost or gained its unit, no earlier one is taken in its place.
+            place = self.shape.place.removesuffix(WITH_UNIT)
+            alike = [each for each in candidates if each.place.removesuffix(WITH_UNIT) == place]
+            if in_place and in_place[-1] is alike[-1]:
                 return choose(in_place, [], wanted)
             # The settings are settled, so it is the code that has to change.
             problem = (

@@ -86,7 +86,8 @@ def test_the_last_report_is_read_however_it_is_printed(output, piece):
             "true",
             "",
             "0,83",
-            "83%",
+            "nan%",
+            "83% of 12",
             "1_000",
             "3/4",
             "0.8 ± 0.1",
@@ -149,7 +150,7 @@ def test_a_name_reaches_into_lists_and_may_have_spaces(output, name):
 
 @pytest.mark.parametrize(
     "line",
-    ["The final score is 0.83 on 300 rows", "score: 83%", "score -> 0.83", "A score of 83%."],
+    ["The final score is 0.83 on 300 rows", "score: 83% ok", "score -> 0.83", "A score of 83%."],
 )
 def test_a_refusal_shows_the_line_and_a_regex_that_reads_it(line):
     with pytest.raises(Failure) as refusal:
@@ -352,3 +353,47 @@ def test_a_unit_after_a_named_value_is_read_and_later_runs_are_held_to_having_on
             reading_of(line, "elapsed", baseline=baseline)
     with pytest.raises(Failure):
         reading_of("elapsed: 2 min", "elapsed", baseline=reading_of("elapsed: 55", "elapsed"))
+
+
+@pytest.mark.parametrize("line", ["Precision: 96.0000%", "epoch 3 Precision=96 %, loss=0.2"])
+def test_a_percentage_is_read_as_it_is_printed(line):
+    baseline = reading_of(line, "Precision")
+    assert (baseline.score, baseline.unit, baseline.is_timing) == (96, "%", False)
+    assert reading_of(line.replace("96", "97"), "Precision", baseline=baseline).score == 97
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("score: 96%", "score: 0.97"),
+        ("score: 96%", "score: 97 ms"),
+        ("score: 96%", "score: 99%\nscore: nan%"),
+        ("score: 0.96", "score: 50%"),
+        ("score: 0.96", "score: 0.99\nscore: 50%"),
+        ("score: 5 s", "score: 1 s\nscore: nan s"),
+    ],
+)
+def test_a_later_run_ends_on_the_baselines_unit_or_has_no_score(first, later):
+    baseline = reading_of(first)
+    with pytest.raises(Failure, match="the baseline"):
+        reading_of(later, baseline=baseline)
+
+
+def test_a_share_beside_a_percentage_is_ambiguous():
+    with pytest.raises(Failure, match="several reports"):
+        read("score: 0.5\nscore: 83%\n")
+
+
+def test_further_metrics_have_no_counters_fragments_or_settings_of_a_heading():
+    output = """Elastic net (alpha=0.5, l1_ratio=0.5):
+  MAE: 0.6
+fitted (depth=3, leaves=8)
+step 300 train loss: 2.5 test loss: 2.6
+step 400 train loss: 2.3 test loss: 2.4
+"""
+    assert read(output, "test loss") == {
+        "test loss": 2.4,
+        "train loss": 2.3,
+        "depth": 3,
+        "MAE": 0.6,
+    }
