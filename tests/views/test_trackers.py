@@ -162,3 +162,9 @@ def test_own_logs_are_read_without_following_links_or_keeping_secrets(tmp_path):
     own = read_own_logs([tmp_path / "checkout", tmp_path / "scorer"], Secrets([secret]))
     assert [values.settings for values in own.values] == [{"key": "[redacted]"}]
     assert own.scorers == []
+
+
+def test_the_baseline_has_the_further_metrics_that_nodes_have(tmp_path):
+    project = Project(tmp_path, {"eval.sh": f"echo MAE: 0.5\n{EVAL}"})
+    project.run()
+    assert Recorder().catch_up(project)["ROOT"].metrics == {"dev/score": 50, "dev/MAE": 0.5}

@@ -121,7 +121,7 @@ class StudyRuns:
             has_failed=view.status == "failed",
             commit=node.commit,
             settings=each_text(settings, self._shown),
-            metrics=each_text(own_numbers, self._shown) | self._dev_metrics(view),
+            metrics=each_text(own_numbers, self._shown) | self._dev_metrics(node, view),
             curves=plots.curves,
             pictures=_pictures(plots),
             description=_description(labels, plots),
@@ -131,8 +131,11 @@ class StudyRuns:
     def _shown(self, text: str) -> str:
         return one_line(self._study.held_out.blank(text), _MAX_VALUE_LENGTH)
 
-    def _dev_metrics(self, view: NodeView) -> dict[str, float]:
-        metrics = {f"dev/{name}": float(value) for name, value in view.metrics.items()}
+    def _dev_metrics(self, node: Node, view: NodeView) -> dict[str, float]:
+        reported = view.metrics
+        if node.id == ROOT and node.last_dev_run:  # the baseline has them only in its run
+            reported = node.last_dev_run.metrics
+        metrics = {f"dev/{name}": float(value) for name, value in reported.items()}
         if view.dev is not None:
             metrics[f"dev/{self.tree.metric}"] = view.dev
         if view.gain is not None:
