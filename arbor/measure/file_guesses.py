@@ -59,7 +59,8 @@ def _protected(project: Project) -> str:
     always = _ALWAYS_PROTECTED
     if not project.task.eval.outputs:
         always += ", and a new module in the place of one that the evaluation may import"
-    return " ".join([*sentences, f"Always: {always}."])
+    sentences.append(f"Also protected are {always}." if sentences else f"{always}.")
+    return " ".join(sentences)
 
 
 def _hidden(project: Project) -> str:

@@ -4,7 +4,7 @@ import json
 from statistics import stdev
 
 from arbor.text import clip, duration, number, plain
-from arbor.tree import Node, Split, Tree, Verdict
+from arbor.tree import Measurement, Node, Split, Tree, Verdict
 from arbor.views.data import wording
 from arbor.views.data.summary import gate_split, repeated_scores, score
 from arbor.views.data.tuning import describe_tuning
@@ -109,7 +109,7 @@ def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
     notes = []
     repeats = repeated_scores(tree, node, split)
     if len(repeats) > 1:
-        notes.append(_spread(repeats))
+        notes.append(_spread(node.runs(split)))
     gain = tree.dev_gain(node)
     if split == "dev" and gain is not None:
         reference = "its line" if node.start_from and not node.verdict else "trunk"
@@ -120,11 +120,20 @@ def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
     return f"{number(mean)} ({'; '.join(notes)})"
 
 
-def _spread(repeats: list[float]) -> str:
-    deviation = stdev(repeats)
+def _spread(runs: list[Measurement]) -> str:
+    deviation = stdev(run.score or 0 for run in runs)
     if not deviation:
-        return f"{len(repeats)} runs agree"
-    return f"mean of {len(repeats)} runs, standard deviation {deviation:.2g}"
+        return f"{len(runs)} runs agree"
+    first, *repeats = runs
+    # The gate leaves out the run that chose the node, so its verdict speaks of the repeats alone.
+    repeats_agree = len(repeats) > 1 and len({run.score for run in repeats}) == 1
+    if first.purpose == "screen" and repeats_agree:
+        which = "the first, which went on from a checkpoint," if first.resumed else "the first"
+        return (
+            f"mean of {len(runs)} runs: {which} gave {number(first.score)}, "
+            f"and each repeat {number(repeats[0].score)}"
+        )
+    return f"mean of {len(runs)} runs, standard deviation {deviation:.2g}"
 
 
 def _review(node: Node) -> str:
