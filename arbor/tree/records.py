@@ -83,12 +83,12 @@ class Measurement(Record):
     kept: list[str] = []  # what it made that is in the DVC cache
     # The stages whose stored results it used, with the seconds that each once took, if known.
     spared: dict[str, float | None] = {}
+    resumed: bool = False  # it went on from a checkpoint
 
     @property
     def seconds_afresh(self) -> float:
         """Return how long it would take if every stage ran, as far as those were timed."""
         return self.seconds + sum(filter(None, self.spared.values()))
-    resumed: bool = False  # it went on from a checkpoint
 
     def counts_for(self, code: Code, split: Split) -> bool:
         """Return whether it is a full run of this code on this split, and has a score."""
