@@ -43,6 +43,8 @@ log = logging.getLogger(__name__)
 class WorkerLost(Exception):
     """A machine, or one of the study's actors on it, has gone."""
 
+    machine = ""  # its name, once that is known
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -317,8 +319,13 @@ def _connect(address: str) -> None:
             thread.submit(ray.init, address, namespace=_NAMESPACE, **options).result()
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         where = "on this machine" if address == "auto" else f"at {address}"
+        cause = one_line(str(error), 500).rstrip(".")
+        problem = f"No Ray cluster could be joined {where}: {cause}."
+        # Ray's own words give the cure. Its client passes them on in errors of other classes.
+        if "token" in cause.lower():
+            raise UsageError(problem) from None
         raise UsageError(
-            f"No Ray cluster could be joined {where}: {one_line(str(error), 500).rstrip('.')}. "
+            f"{problem} "
             "Start one, or set compute.address. From a machine that is no part of the cluster, "
             "that is ray://HOST:10001. compute=local does without a cluster."
         ) from None

@@ -38,7 +38,9 @@ log = logging.getLogger(__name__)
 
 
 async def _despite_losses(
-    attempt: Callable[[], Awaitable[T]], progress: Callable[[], float] = lambda: 0
+    attempt: Callable[[], Awaitable[T]],
+    progress: Callable[[], float] = lambda: 0,
+    job: str = "A job",
 ) -> T:
     """Try again when a worker is lost. A try that has saved some of its work doesn't count."""
     losses = 0
@@ -49,12 +51,17 @@ async def _despite_losses(
         except (WorkerLost, FileChanged) as error:
             if progress() - before <= _LEAST_PROGRESS:
                 losses += 1
+            machine = error.machine if isinstance(error, WorkerLost) else ""
+            where = f"on the Ray node {machine}" if machine else "on the Ray cluster"
             if losses == _TRIES_WHEN_LOST:
-                problem = f"A job on the Ray cluster was lost {losses} times"
+                problem = f"{job} was lost {losses} times"
                 cure = "`arbor doctor` checks the cluster. Once it works, resume."
                 cause = str(error).rstrip(".")
-                raise LabError(f"{problem}: {cause}. {cure}", public=f"{problem}.") from None
-            log.warning("A job on the Ray cluster was lost, and is started again.")
+                raise LabError(
+                    f"{problem}, last {where}: {cause}. {cure}",
+                    public=f"{problem} on the Ray cluster.",
+                ) from None
+            log.warning("%s was lost %s, and is started again.", job, where)
 
 
 class Dispatcher:
@@ -93,7 +100,7 @@ class Dispatcher:
 
     async def run(self, errand: Errand[Report]) -> tuple[Report, str]:
         """Run a job, or take up the one of its name that ran on. Return its report and machine."""
-        return await _despite_losses(partial(self._try, errand), errand.progress)
+        return await _despite_losses(partial(self._try, errand), errand.progress, errand.describe())
 
     async def _try(self, errand: Errand[Report]) -> tuple[Report, str]:
         running = await self._find(errand.name) or await self._start(errand)
@@ -102,7 +109,8 @@ class Dispatcher:
             report = await _follow(running, errand)
             with self._work.scratch() as scratch:
                 await errand.collect(running, report, Store(scratch / "files", scratch / "drafts"))
-        except WorkerLost:
+        except WorkerLost as error:
+            error.machine = running.machine_name
             self.placer.forget(running.machine)
             raise
         finally:  # this also ends a job that is cancelled
@@ -119,7 +127,7 @@ class Dispatcher:
             except WorkerLost:
                 names = []
             if name in names:
-                return Running(name, machine, worker)
+                return Running(name, machine, self._cluster.machine(machine).name, worker)
             if not names:
                 self._earlier_workers.pop(machine, None)
         return None
@@ -134,7 +142,8 @@ class Dispatcher:
             try:
                 with ray.renewing(place.seat):
                     has_started = await self._start_at(place, job, errand.outbox, errand.tracker)
-            except WorkerLost:
+            except WorkerLost as error:
+                error.machine = place.machine.name
                 self.placer.forget(place.machine.id)
                 raise
             finally:
@@ -142,7 +151,7 @@ class Dispatcher:
                     place.worker.forget.remote(job.name)  # it may have had the call all the same
                     ray.end(place.seat)
             if has_started:
-                return Running(job.name, place.machine.id, place.worker)
+                return Running(job.name, place.machine.id, place.machine.name, place.worker)
 
     def _job(self, errand: Errand[Report]) -> Job:
         project = self._project

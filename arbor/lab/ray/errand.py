@@ -20,6 +20,7 @@ class Running:
 
     name: str
     machine: str  # its id
+    machine_name: str
     worker: Actor
 
     async def fetch(self, store: Store, *listings: Listing) -> None:
@@ -45,6 +46,10 @@ class Errand(ABC, Generic[Report]):
     @abstractmethod
     async def collect(self, running: Running, report: Report, store: Store) -> None:
         """Take what the finished job has left. `store` is for the files on their way."""
+
+    def describe(self) -> str:
+        """Return what to call it at the start of a sentence."""
+        return "A job"
 
     async def look_in(self, running: Running) -> None:
         """Do what is due while the job runs. This is called every few seconds."""

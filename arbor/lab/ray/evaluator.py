@@ -17,7 +17,7 @@ from arbor.lab.ray.errand import Errand, Running
 from arbor.lab.ray.files import FileChanged, Outbox, Store
 from arbor.lab.ray.messages import Evaluated, Evaluation
 from arbor.lab.ray.saved import SavedCopy
-from arbor.tree import Sharing
+from arbor.tree import ROOT, Sharing
 
 _LEAST_BETWEEN_COPIES = 10  # seconds, of a run's checkpoints
 _PAUSE_PER_SECOND_OF_COPYING = 10
@@ -60,6 +60,12 @@ class _Run(Errand[Evaluated]):
     def work(self) -> Evaluation:
         notes = stage_notes.read(self._local.work)
         return Evaluation(self._request, notes, self._saved.offer(self.outbox))
+
+    def describe(self) -> str:
+        node = self._request.node
+        if node is None:
+            return "An evaluation"
+        return "An evaluation of the baseline" if node == ROOT else f"An evaluation of node {node}"
 
     async def look_in(self, running: Running) -> None:
         """Copy the run's checkpoints home, as often as that takes little of its time."""
