@@ -10,6 +10,7 @@ from pathlib import Path
 
 from arbor.config import Task
 from arbor.lab import remove_tree
+from arbor.lab.repo.host_environments import note_host_environments
 from arbor.text import one_line
 
 _SHELL_SECONDS = 20
@@ -57,8 +58,11 @@ def activate_environment(repo: Path, task: Task, at_home: list[str]) -> str:
     what to tell the user, if anything.
     """
     if task.example or not (at_home or task.setup):
+        note_host_environments(repo, [], at_home)
         return ""
-    folder = repo / (at_home[0] if at_home else Path(task.folder, _USUAL_ENVIRONMENT))
+    name = at_home[0] if at_home else Path(task.folder, _USUAL_ENVIRONMENT).as_posix()
+    note_host_environments(repo, [name], at_home)
+    folder = repo / name
     if not (folder / "pyvenv.cfg").exists() or not (folder / ".gitignore").exists():
         problem = _make_environment(folder)
         if problem:

@@ -20,6 +20,7 @@ _UNPACK_AND_RUN = (
 )
 _FOR_THE_USER = "arbor: "  # starts the script's own lines, as against those of a shell's start-up
 _LAST_ERRORS = 1500  # characters
+_NO_CONNECTION = ("Connection refused", "timed out", "No route to host", "Network is unreachable")
 
 
 def check_answers(host: str) -> str:
@@ -30,11 +31,19 @@ def check_answers(host: str) -> str:
         try:
             command.wait()
         except ssh.Unreachable as error:
-            raise UsageError(
-                f"{error}. `ssh {host} true` must work without a question: log in once to accept "
-                "the host's key, and use a key or an agent in place of a password."
-            ) from None
+            raise UsageError(f"{error}. {_cure(host, str(error))}") from None
     return one_line(output.rpartition("\n")[2])
+
+
+def _cure(host: str, problem: str) -> str:
+    if "Could not resolve hostname" in problem:
+        return "Check the name's spelling, and its Host and HostName lines in ~/.ssh/config."
+    if any(words in problem for words in _NO_CONNECTION):
+        return "Check that the machine is on, and its address and port in ~/.ssh/config."
+    return (
+        f"`ssh {host} true` must work without a question: log in once to accept the host's key, "
+        "and use a key or an agent in place of a password."
+    )
 
 
 def ensure_installed(host: str, release: Release, say: Callable[[str], None]) -> None:

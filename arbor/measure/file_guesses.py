@@ -3,6 +3,7 @@
 from arbor.errors import UsageError
 from arbor.lab.repo.builds import COMPILED, find_builds
 from arbor.lab.repo.editable import editable_files
+from arbor.lab.repo.host_environments import host_environments
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads
 from arbor.views.data.terms import describe_editable
@@ -113,7 +114,9 @@ def describe_inputs(project: Project) -> str:
     """Name the files outside git that agents and evaluations get, or return an empty text."""
     inputs = project.inputs
     policy = project.policy
-    names = [name for name in inputs.shared if not policy.is_masked(name)]
+    arbors_own = host_environments(project.repo)
+    names = [name for name in inputs.shared if name not in arbors_own]
+    names = [name for name in names if not policy.is_masked(name)]
     sentences = []
     if names:
         sentences.append(f"{_some(project, names)}: outside git, and the same for every node.")

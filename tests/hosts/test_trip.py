@@ -1,19 +1,27 @@
 """What a study would take to a host, and what is refused before anything is sent."""
 
 import io
+import os
+import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.hosts import keys
+from arbor.hosts.environment import activate_environment
 from arbor.hosts.folder import Entry
+from arbor.hosts.installing import check_answers
 from arbor.hosts.order import Order
 from arbor.hosts.release import Release
 from arbor.hosts.trip import plan_new_study
+from arbor.lab.dvc.recipe import recipe
+from arbor.lab.repo.project import Project as Checkout
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
+from arbor.measure.file_guesses import describe_inputs
 from arbor.tree.whereabouts import FILE, Stay, Whereabouts
 from tests.support.projects import Project
 
@@ -163,3 +171,40 @@ def test_home_needs_no_sandbox_to_send_a_study_and_asks_before_it_runs_its_code(
     exit_code, output = project.arbor("ship", "x")
     assert exit_code == 2
     assert "It would run with your own rights" in output
+
+
+@pytest.mark.parametrize(
+    ("printed", "cure"),
+    [
+        ("ssh: Could not resolve hostname box: Name or service not known", "spelling"),
+        ("ssh: connect to host box port 22: Connection refused", "address and port"),
+        ("Host key verification failed.", "accept the host's key"),
+    ],
+)
+def test_the_cure_fits_the_reason_that_a_host_cannot_be_reached(printed, cure):
+    Path(shutil.which("ssh")).write_text(f"#!/bin/sh\necho '{printed}' >&2\nexit 255\n")
+    with pytest.raises(UsageError, match=cure):
+        check_answers("box")
+
+
+def test_the_hosts_environment_is_no_input_and_is_linked_only_if_home_has_one(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("VIRTUAL_ENV", "")  # so that it is put back
+    made = {".venv/pyvenv.cfg": "", ".venv/.gitignore": "*\n"}
+    project = Project(tmp_path, ignored={"rows.csv": "1"}, ideas=["true"])
+    project.write(made)
+    settings = project.settings()
+    config = settings.config
+
+    def told(task, at_home):
+        activate_environment(project.path, task, at_home)
+        head = project.git("rev-parse", "HEAD").strip()
+        checkout = Checkout(
+            config, project.path, head, settings.private_files, dict(os.environ), mounts=False
+        )
+        return describe_inputs(checkout).partition(":")[0], ".venv" in " ".join(recipe(checkout))
+
+    assert told(config.task.model_copy(update={"setup": "false"}), []) == ("rows.csv", False)
+    assert told(config.task, []) == ("rows.csv", False)  # the next study finds it there
+    assert told(config.task, [".venv"]) == ("rows.csv", True)

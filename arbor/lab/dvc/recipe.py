@@ -11,6 +11,7 @@ from shlex import quote
 from arbor.lab.dvc.clone_inputs import inputs_to_copy
 from arbor.lab.dvc.own_environment import is_managed_by_uv, own_environment
 from arbor.lab.repo import scaffold
+from arbor.lab.repo.host_environments import host_environments
 from arbor.lab.repo.paths import folders_of, is_within
 from arbor.lab.repo.project import Project
 
@@ -62,6 +63,8 @@ def _bring_inputs(project: Project) -> list[str]:
     inputs = project.inputs
     policy = project.policy
     not_linked = list(policy.submodules)
+    # The lines are run at home, also those of a study on a host.
+    not_linked += [name for name, at_home in host_environments(project.repo).items() if not at_home]
     if is_managed_by_uv(project):
         not_linked += policy.environments
     names = []
