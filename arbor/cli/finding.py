@@ -104,6 +104,7 @@ def notices(session: Session, where: Whereabouts) -> list[str]:
         return lines
     if current.is_over:
         lines += [current.error] if current.error else []
+        lines += current.describe_too_late()
         return lines + [f"{why} It stays as it is." for why in current.refs_in_the_way]
     if current.problem:
         lines.append(

@@ -15,17 +15,24 @@ from arbor.lab import Git, preflight, scaffold
 from arbor.lab.repo import atomic, in_the_way
 from arbor.lab.repo.three_way import merge_files
 from arbor.tree import Node, Session, Tree
+from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data.headline import headline
 
 _SCAFFOLD_MESSAGE = "Add Arbor's evaluation stage"
 
 
-def check_has_a_result(tree: Tree) -> None:
+def check_has_a_result(session: Session, tree: Tree) -> None:
     """Refuse a study whose journal is damaged, or that merged nothing."""
     if tree.damage:
         raise ArborError(tree.damage)
     if tree.merged:
         return
+    stay = Whereabouts.of(session.path).open_stay
+    if stay and not stay.is_closing:
+        raise UsageError(
+            f"Study {tree.run} may still be running on {stay.host}, and nothing merged has come "
+            "home yet. Try again later."
+        )
     message = f"Study {tree.run} merged nothing, so its trunk has no gain."
     if tree.pile:
         message += f" To take what it carried, which is unproven: git merge {tree.tip_branch}"
@@ -51,7 +58,7 @@ def merge_trunk(
     """
     tree = session.load()
     if tree.damage or not (tree.inherited and tree.root.commit):
-        check_has_a_result(tree)
+        check_has_a_result(session, tree)
     if not anyway:
         check_is_not_worse(session, tree)
     git = Git(session.repo)

@@ -53,7 +53,7 @@ class Shipping:
         self._ablates = ablates
         self._anyway = anyway
         self.tree = tree = session.load()
-        check_has_a_result(tree)
+        check_has_a_result(session, tree)
         if not anyway:
             check_is_not_worse(session, tree)
         check_identity(self._git)

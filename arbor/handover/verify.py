@@ -105,7 +105,7 @@ class Verifying:
     def __init__(self, session: Session, overrides: list[str], shipped: bool) -> None:
         self._git = Git(session.repo)
         self.tree = session.load()
-        check_has_a_result(self.tree)
+        check_has_a_result(session, self.tree)
         self._studys_claim = study_claim(self.tree, session)
         if shipped:
             self._recorded = _result_of_shipment(session, self.tree)

@@ -21,7 +21,7 @@ from arbor.hosts.machine import Machine
 from arbor.hosts.process import Status
 from arbor.lab import Git, keeping_ref, tail
 from arbor.study.lifecycle.refs import move_refs, wanted_refs
-from arbor.tree import Busy, Session
+from arbor.tree import Busy, Session, inbox
 from arbor.tree.whereabouts import Stay
 from arbor.views.data.stored_summary import store_summary
 from arbor.views.report.report import write_report
@@ -137,6 +137,7 @@ class Courier:
             self._stay.refs_in_the_way = kept
             write_report(self._session)
             store_summary(self._session)
+        self._stay.too_late += inbox.withdraw_controls(self._session)
         self._lock.release()
         self._stay.error = error
         self._stay.problem = ""

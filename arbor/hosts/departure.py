@@ -25,7 +25,7 @@ from arbor.hosts.ssh import Unreachable
 from arbor.hosts.trip import Trip, check_name_is_free
 from arbor.lab import Git, preflight, repository_lock
 from arbor.measure.preparation import prepare_inputs
-from arbor.tree import EDITING, SESSIONS, Ledger, Session
+from arbor.tree import EDITING, SESSIONS, Ledger, Session, inbox
 from arbor.tree.whereabouts import Stay, Whereabouts
 
 T = TypeVar("T")
@@ -104,6 +104,9 @@ class Departure:
                 fencing.retire(machine, host, logbook)
             where.unheard = [stay for stay in where.unheard if stay.token != token]
         sending.send_study(machine, self._trip, self._meter)
+        for line in _withdraw_late_commands(logbook):
+            self._say(line)
+        machine.process.take_back_commands()
         deliver_commands(machine, self._session)
         return unheard
 
@@ -147,6 +150,7 @@ def take_home(session: Session, settings: Settings) -> list[str]:
         _put_unfinished_edits_away(session)
         lines = update_refs(Git(session.repo), session.load())
         lines += asyncio.run(prepare_inputs(settings, session.path))
+        lines += _withdraw_late_commands(logbook)
         _move(logbook, None, unheard)
     return lines
 
@@ -162,6 +166,15 @@ def _move(logbook: Logbook, stay: Stay | None, unheard: Stay | None) -> None:
         logbook.where.unheard.append(unheard)
     logbook.where.current = stay
     logbook.save()
+
+
+def _withdraw_late_commands(logbook: Logbook) -> list[str]:
+    """Keep what was meant for the run that is being left from the next. Return what to say."""
+    stay = logbook.where.open_stay
+    if not stay:  # its courier has done so, and what came since is meant for the resume
+        return []
+    verbs = inbox.withdraw_controls(logbook.session)
+    return stay.model_copy(update={"too_late": verbs}).describe_too_late()
 
 
 def _leave(logbook: Logbook) -> Stay | None:

@@ -18,6 +18,7 @@ from arbor.tree import Session, events as ev
 from arbor.views.data.wording import count, dollars
 
 _LABEL_LENGTH = 8
+_WORK = (ev.Began, ev.Merged, ev.Carried, ev.PileMerged, ev.Closed)
 
 
 def check_is_same_study(machine: Machine, host: str, session: Session) -> None:
@@ -67,16 +68,19 @@ def _describe(session: Session, other: Session, host: str, branch: str | None) -
     shared = set(session.journal.read_bytes().splitlines())
     lines = other.journal.read_bytes().splitlines()
     reader = other.reader()
-    pairs = zip(lines, reader.read(), strict=False)
+    events = list(reader.read())
+    pairs = zip(lines, events, strict=False)
     own = [event for line, event in pairs if line not in shared]
-    begun = sum(isinstance(event, ev.Began) for event in own)
+    begun = {event.node for event in events if isinstance(event, ev.Began)}
+    # It may have finished experiments that were begun before the two copies parted.
+    worked_on = {event.node for event in own if isinstance(event, _WORK)} & begun
     merges = sum(isinstance(event, ev.Merged | ev.PileMerged) for event in own)
     cost = sum(event.usage.cost or 0 for event in own if isinstance(event, ev.Spent))
     sentences = [
         f"A second copy of study {session.name} ran on {host} until {local_time(reader.tree.at)}, "
         "and has stopped.",
-        f"By itself it began {count(begun, 'experiment')}, made {count(merges, 'merge')} and "
-        f"spent {dollars(cost)}, none of which counts here.",
+        f"By itself it worked on {count(len(worked_on), 'experiment')}, "
+        f"made {count(merges, 'merge')} and spent {dollars(cost)}, none of which counts here.",
     ]
     if branch:
         sentences.append(f"Its trunk is the branch {branch}.")

@@ -128,6 +128,13 @@ class Process:
                 atomic.write(self._session.inbox / name, text.encode())
                 (self._delivered / name).touch()
 
+    def take_back_commands(self) -> None:
+        """Undo each delivery that the last run left unread. Home knows which still count."""
+        for path in self._session.inbox.glob("*.json"):
+            if (self._delivered / path.name).exists():
+                path.unlink()
+                (self._delivered / path.name).unlink()
+
     def handled(self, names: list[str]) -> list[str]:
         """Return those of the commands that the study has taken from its inbox."""
         delivered = [name for name in names if (self._delivered / name).exists()]

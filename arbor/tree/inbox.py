@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,8 @@ from arbor.tree.session import Session
 Verb = Literal[
     "pause", "resume", "abort", "steer", "approve", "skip", "edit", "retry", "drop", "record"
 ]
+# These are about one run of a study. The others still make sense to the next run.
+CONTROLS = ("pause", "resume", "abort")
 
 
 class Command(Record):
@@ -26,6 +29,18 @@ def send(session: Session, command: Command) -> None:
     draft = session.inbox / f"{time.time_ns()}-{os.getpid()}.draft"
     draft.write_text(command.model_dump_json(), encoding="utf-8")
     draft.rename(draft.with_suffix(".json"))
+
+
+def withdraw_controls(session: Session) -> list[str]:
+    """Remove the commands that were meant for a run that is over. Return their verbs."""
+    verbs: list[str] = []
+    for path in sorted(session.inbox.glob("*.json")):
+        with suppress(ValueError, FileNotFoundError):  # the next run tells of an unreadable one
+            command = Command.model_validate_json(path.read_bytes())
+            if command.verb in CONTROLS:
+                path.unlink()
+                verbs.append(command.verb)
+    return verbs
 
 
 def drain(session: Session) -> Iterator[Command | Path]:

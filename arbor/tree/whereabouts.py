@@ -1,5 +1,6 @@
 """`hosts.json`: the SSH host that a study was sent to, and what was last heard from there."""
 
+import time
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -7,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from arbor.errors import UsageError
 
 FILE = "hosts.json"
+_SILENT_AFTER = 15  # seconds. It takes ssh longer to notice a cut.
 
 
 class Stay(BaseModel):
@@ -27,6 +29,17 @@ class Stay(BaseModel):
     exit_code: int = 0  # of that error
     refs_in_the_way: list[str] = []  # a sentence for each branch at home that could not follow
     may_run_until: float = 0  # when its time is up, for one that was left unheard
+    too_late: list[str] = []  # the verbs of the commands that it ended without
+
+    @property
+    def is_silent(self) -> bool:
+        return bool(self.problem) or time.time() - self.heard_at > _SILENT_AFTER
+
+    def describe_too_late(self) -> list[str]:
+        return [
+            f"/{verb} came too late for the run on {self.host}, and won't act on a resume."
+            for verb in dict.fromkeys(self.too_late)
+        ]
 
 
 class Whereabouts(BaseModel):

@@ -192,7 +192,7 @@ def test_a_host_that_comes_back_is_stopped_and_what_it_did_is_kept(tmp_path, hos
     host.reconnect()
     wait_until(lambda: not Whereabouts.of(session.path).unheard, PATIENCE)
     assert not [one for one in host.processes() if "arbor.hosts.job" in command_line(one)]
-    assert "made 1 merge" in arbor(project, "show")
+    assert "worked on 2 experiments, made 1 merge" in arbor(project, "show")
     assert session.journal.read_bytes() == ours
     assert project.on_trunk("src/b.txt") == "7"
     (branch,) = project.git("branch", "--list", "research/x/trunk-*").split()

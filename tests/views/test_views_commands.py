@@ -224,6 +224,7 @@ def test_send_says_whether_the_command_arrives_or_waits(tmp_path, arbor):
     ("line", "message"),
     [
         ("/paws", "Did you mean /pause"),
+        ("prefer small changes", "start with /steer"),
         ("", "Choose from: /status"),
         ("/steer ", "/steer ADVICE"),
         ("/abort 1.2", "takes nothing"),

@@ -5,9 +5,10 @@ from typing import cast, get_args
 from rich.console import Group, RenderableType
 
 from arbor.errors import UsageError
-from arbor.text import did_you_mean, number
+from arbor.text import did_you_mean, local_time, number
 from arbor.tree import ROOT, Session, Tree
-from arbor.tree.inbox import Command, Verb, send
+from arbor.tree.inbox import CONTROLS, Command, Verb, send
+from arbor.tree.whereabouts import Stay, Whereabouts
 from arbor.views.data import files, find_node, gate_verdict, gauges, outcome_lines, wording
 from arbor.views.data.next_steps import resume_command
 from arbor.views.data.status import study_outline
@@ -46,6 +47,8 @@ def parse(line: str) -> tuple[str, str]:
     name = words[0].removeprefix("/").lower() if words else ""
     text = words[1].strip() if len(words) > 1 else ""
     if name not in HELP:
+        if text and not words[0].startswith("/"):
+            raise UsageError("That is no command. To advise the study, start with /steer.")
         suggestion = did_you_mean(f"/{name}", [f"/{known}" for known in HELP])
         raise UsageError(f"There is no command /{name}. {suggestion}")
 
@@ -61,10 +64,23 @@ def parse(line: str) -> tuple[str, str]:
 def deliver(session: Session, tree: Tree, verb: str, text: str) -> str:
     """Leave a command in the study's inbox, and say what becomes of it."""
     live = not tree.stopped and session.is_live()
+    stay = Whereabouts.of(session.path).open_stay
+    if stay and stay.is_closing and verb in CONTROLS:
+        raise UsageError(f"The study has stopped on {stay.host}, so /{verb} comes too late.")
     send(session, _command(tree, cast(Verb, verb), text, live))
+    if stay and not stay.is_closing:
+        return _only_queued(stay, verb) if stay.is_silent else f"Sent /{verb}."
     if live:
         return f"Sent /{verb}."
     return f"The study is not running, so /{verb} waits in its inbox until: {resume_command(tree)}"
+
+
+def _only_queued(stay: Stay, verb: str) -> str:
+    otherwise = "is dropped" if verb in CONTROLS else "waits for a resume"
+    return (
+        f"/{verb} is only queued, since {stay.host} was last heard at {local_time(stay.heard_at)}. "
+        f"It is sent when that host answers. If the run has ended by then, it {otherwise}."
+    )
 
 
 def _command(tree: Tree, verb: Verb, text: str, live: bool) -> Command:
