@@ -15,6 +15,7 @@ from arbor.lab.repo.renames import overlap_with_renames
 from arbor.tree import Node, Session, Tree, events as ev
 
 _MERGES = "merges.json"  # in the study's folder: the nodes that each `arbor merge` brought
+_MOST_SQUASHES = 20  # commits that are searched for one change, at the cost of a merge each
 
 Version = tuple[str, str]  # a path and a blob
 
@@ -23,6 +24,7 @@ Version = tuple[str, str]  # a path and a blob
 class _Commit:
     """One of the branch's commits since the study began."""
 
+    hash: str
     nodes: list[str]  # that its message names
     at: int
     versions: set[Version] = field(default_factory=set)  # that it wrote
@@ -88,7 +90,9 @@ def find_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
             versions = _versions(git, start, code)
             found_at = _written_at(history, place, versions, needs_all=id not in merged_with)
         if found_at is None and overlap_with_renames(git, start, code, head).missing:
-            continue
+            found_at = _squashed_at(git, history, place, start, code)
+            if found_at is None:
+                continue
         taken = node_of(tree, id)
         start = code
         place = max(place, found_at or 0)
@@ -105,6 +109,19 @@ def find_taken(session: Session, tree: Tree, changes: list[Change], head: str) -
     elif taken and taken.id not in {*named_at, *merged_with}:
         doubted.update(_in_trunk_at(session, taken_at))
     return Taken(taken, [change for change in later if change.node.id in doubted])
+
+
+def _squashed_at(git: Git, history: list[_Commit], first: int, start: str, code: str) -> int | None:
+    """Return the place of a commit from `first` on that had all of a change, among other edits."""
+    paths = set(git.changed(start, code))
+    places = []
+    for place in range(first, len(history)):
+        if paths and paths <= {path for path, _ in history[place].versions}:
+            places.append(place)
+    for place in places[:_MOST_SQUASHES]:
+        if not overlap_with_renames(git, start, code, history[place].hash).missing:
+            return place
+    return None
 
 
 def _begun(
@@ -151,7 +168,8 @@ def _history(git: Git, tree: Tree, head: str) -> list[_Commit]:
         written, committed = map(int, dates.split())
         if written >= began:  # a rebase gives older commits new hashes, but not this date
             nodes = named_in_trailers(tree, message)
-            commits[header.removeprefix("commit ")] = _Commit(nodes, committed)
+            name = header.removeprefix("commit ")
+            commits[name] = _Commit(name, nodes, committed)
 
     names = "".join(f"{name}\n" for name in commits).encode()
     listing = git("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=names)
