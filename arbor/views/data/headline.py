@@ -5,6 +5,7 @@ from typing import Literal
 
 from arbor.gate.claim import Claim, Interval, Standing, make_claim
 from arbor.gate.conditions import Gap
+from arbor.gate.reuse import describe_asks
 from arbor.gate.samples import as_samples, circumstances_of
 from arbor.tree import MissingEvidence, RunFiles, Session, Split, Tree
 from arbor.views.data import wording
@@ -70,6 +71,8 @@ def _without_a_gain(tree: Tree) -> Headline:
         splits: list[Split] = ["dev", "test", "final"]
         scores = wording.listed({split: score(tree, tree.root, split) for split in splits})
         sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
+    if tree.reuse.asks:
+        sentence += f" {describe_asks(tree.reuse)}."
     split = gate_split(tree)
     return Headline(sentence, "none", split, score(tree, tree.root, split))
 
