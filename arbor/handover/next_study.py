@@ -12,6 +12,7 @@ from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.tree.memory import InheritedChange, InheritedPile, Origin
 from arbor.tree.whereabouts import Whereabouts
+from arbor.tree.yardstick import yardstick_of
 from arbor.views.data.headline import headline
 
 
@@ -44,6 +45,7 @@ def go_on_from(
         chain=[tree.started.id, *(earlier.chain if earlier else [])],
         changes=inherited,
         headlines=_headlines(session, tree, inherited),
+        yardsticks=(earlier.yardsticks if earlier else {}) | {tree.run: yardstick_of(tree)},
         pile=_pile(git, tree, start),
         tried_ideas=[] if sets_ideas(typed) else tried_ideas,
         sharing=tree.sharing,

@@ -84,6 +84,8 @@ class Recalled(Event):
     marks: dict[str, DataMark] = {}  # of its own data: the "gate" split's, and the "final" one's
     uses: list[EarlierUse] = []
     left_open: list[str] = []  # held-out files that the agents who wrote its baseline could read
+    # For each input outside git that its agents can read: hashes of the file, and of some rows.
+    open_inputs: list[list[str]] = []
 
 
 class Resumed(Event):

@@ -1,5 +1,6 @@
 """What a study has from earlier ones: their code, their lessons, and their use of held-out data."""
 
+import hashlib
 import json
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -17,6 +18,10 @@ StudyName = Annotated[str, Field(pattern=r"^[^/.][^/]*$")]
 
 # The inherited pile is proposed before any idea.
 PILE_NODE = "1"
+
+
+def short_hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 class InheritedChange(Record):
@@ -46,6 +51,14 @@ class InheritedPile(Record):
     metric: str
 
 
+class Yardstick(Record):
+    """What a study's result was measured by."""
+
+    metric: str
+    direction: str
+    command: str  # a digest
+
+
 class Origin(Record):
     """The study that this one goes on from, as it was when this one began."""
 
@@ -53,6 +66,7 @@ class Origin(Record):
     chain: list[StudyId]  # that study's id, and those of the studies that it went on from
     changes: list[InheritedChange]  # they are part of this study's baseline
     headlines: dict[str, str]  # of each study that has a change among them, by its name
+    yardsticks: dict[str, Yardstick] = {}  # of those studies
     pile: InheritedPile | None = None
     tried_ideas: list[str] = []  # those of the user's files, which are not tried again
     sharing: Sharing = Sharing()  # what that study found to be held out

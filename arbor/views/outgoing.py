@@ -104,13 +104,13 @@ def _replaced_fields(event: ev.Event, tree: Tree) -> dict[str, Any]:
 
 
 def _without_private_memory(event: ev.Recalled) -> dict[str, Any]:
-    """Leave out what other repositories taught, and the hashes of held-out rows."""
+    """Leave out what other repositories taught, and the hashes of the data's rows."""
     nameless = {"study": "elsewhere", "goal": "", "metric": "", "lessons": [], "repository": ""}
     studies = []
     for study in event.studies:
         studies.append(study.model_dump() | (nameless if study.source == "elsewhere" else {}))
     marks = {split: {"command": mark.command} for split, mark in event.marks.items()}
-    return {"studies": studies, "marks": marks}
+    return {"studies": studies, "marks": marks, "open_inputs": []}
 
 
 def _without_output(run: Measurement, tree: Tree) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from arbor.study.memory.asks import EarlierStudy
 from arbor.study.memory.recall import Recall
 from arbor.tree import AgentView, Code, Contest, Ledger, Verdict, events as ev
 from arbor.tree.memory import Origin, Reuse
+from arbor.views.data.headline import headline
 from arbor.views.report.report import write_report
 from arbor.views.web.fields import result_fields
 from tests.support.projects import Project, merged
@@ -48,7 +49,7 @@ def stored(project, name, *insights, task=None, coordinator=None, allowance=0.05
     fields = {"id": uuid.uuid4().hex, "run": name, "repo": str(project.path), "sealed": True}
     fields |= {"base": project.git("rev-parse", "HEAD"), "trunk": "t", "code": CODE}
     ledger.add(ev.Started(**fields | started, config=config.without_secrets()))
-    recall = Recall(session, ledger.tree, Secrets([]))
+    recall = Recall(session, ledger.tree, Secrets([]), ["inputs"])
     ledger.add(recall.run())
     ledger.add(ev.Baselined(commit=CODE.commit, dev=1, direction="maximize"))
     for number, insight in enumerate(insights, start=1):
@@ -75,6 +76,11 @@ def sources(tree):
 
 def prompt(tree):
     return "\n".join(AgentView(tree).lessons)
+
+
+def origin_at(*trees):
+    chain = [tree.started.id for tree in trees]
+    return Origin(study=trees[0].run, chain=chain, changes=[], headlines={})
 
 
 def write_new_data(project, name, rows):
@@ -139,10 +145,6 @@ def test_no_lesson_comes_from_a_study_that_could_read_what_is_now_held_out(proje
 
 
 def test_a_gain_is_unproven_where_the_authors_of_the_baseline_could_read_the_test_data(project):
-    def origin_at(*trees):
-        chain = [tree.started.id for tree in trees]
-        return Origin(study=trees[0].run, chain=chain, changes=[], headlines={})
-
     first, _ = stored(project, "open", "Most labels are 1", task={"hidden": []})
     second, _ = stored(project, "two", "Again 1", origin=origin_at(first))
     project.session("open").journal.unlink()
@@ -153,6 +155,62 @@ def test_a_gain_is_unproven_where_the_authors_of_the_baseline_could_read_the_tes
     (gap,) = gaps(Circumstances(third.config, True, left_open=third.recalled.left_open), runs, runs)
     assert gap.condition == "held_out" and "test.csv" in gap.problem
 
+    write_new_data(project, "test.csv", [f"new {row}" for row in ROWS])
+    assert stored(project, "cured", origin=origin_at(third))[0].recalled.left_open == []
+
+
+def after_new_splits(project, dev_file, before, after):
+    """Return a study that goes on from one with other rows in its dev and test files."""
+    trees = []
+    for name, (dev, test) in {"one": before, "two": after}.items():
+        project.write({dev_file: "".join(dev), "test.csv": "".join(test)})
+        if not dev_file.startswith("inputs/"):
+            project.git("add", dev_file)
+            project.git("commit", "--allow-empty", "-qm", "Split the data")
+        origin = origin_at(*trees) if trees else None
+        trees.append(stored(project, name, "Trees overfit", origin=origin)[0])
+    return trees[-1]
+
+
+DEV = [f"dev {row}" for row in ROWS]
+
+
+@pytest.mark.parametrize("dev_file", ["dev.csv", "inputs/dev.csv"])
+@pytest.mark.parametrize(
+    "after", [(ROWS, DEV), (DEV[:-14], [*ROWS, *DEV[-14:]])], ids=["swapped", "some moved"]
+)
+def test_rows_that_were_open_are_known_wherever_they_are_now_held_out(project, dev_file, after):
+    tree = after_new_splits(project, dev_file, (DEV, ROWS), after)
+    assert (tree.recalled.left_open, sources(tree)) == (["test.csv"], [])
+    plain, notices = stored(project, "plain")
+    assert "one" not in sources(plain) and "study one: its agents could read" in notices
+    pushed = record.outgoing(project.session("one"), str)[record.JOURNAL].decode()
+    assert '"open_inputs":[[' not in pushed.replace(" ", "")
+
+
+def test_a_file_without_rows_is_known_by_its_content(project):
+    one, other = ["\0one" * 100], ["\0other" * 100]
+    tree = after_new_splits(project, "dev.bin", (one, other), (other, one))
+    assert tree.recalled.left_open == ["test.csv"]
+
+
+@pytest.mark.parametrize("change", ["none", "smaller", "drawn anew", "swapped"])
+def test_rows_that_splits_share_by_chance_are_no_leak_and_hide_none(project, change):
+    draws = random.Random(0)
+
+    def draw(count):
+        return [f"word {draws.randrange(2000)},label 1\n" for _ in range(count)]
+
+    dev, test = draw(1000), draw(300)
+    after = {
+        "none": (dev, test),
+        "smaller": (dev[:500], test),
+        "drawn anew": (draw(1000), draw(300)),
+        "swapped": (test, dev),
+    }
+    tree = after_new_splits(project, "dev.csv", (dev, test), after[change])
+    assert bool(tree.recalled.left_open) == (change == "swapped")
+
 
 def test_asks_are_counted_by_the_rows_of_the_data_and_not_by_its_command_or_order(project):
     for number in range(7):  # more than are recalled
@@ -161,6 +219,8 @@ def test_asks_are_counted_by_the_rows_of_the_data_and_not_by_its_command_or_orde
     tree, _ = stored(project, "same", task={"eval": {"test": "sh eval.sh test --quiet"}})
     assert tree.reuse == Reuse(studies=7, asks=14, weight=7)
     assert risk_share(tree.reuse) == 1 / 64
+    sentence = headline(tree, project.session("same")).sentence
+    assert "Nothing was merged" in sentence and "asked 14 times by 7 earlier studies" in sentence
 
     write_new_data(project, "test.csv", [f"new {row}" for row in ROWS])
     tree, _ = stored(project, "small", "No", allowance=0.005)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -13,6 +14,7 @@ from arbor.study.lifecycle import running
 from arbor.study.lifecycle.succession import next_settings
 from arbor.tree import events as ev, find_session
 from arbor.views.data.headline import headline
+from arbor.views.data.memory import describe_origin
 from tests.study.test_carrying import SEEDS, statuses, study, turns
 from tests.support.projects import Project, needs_sandbox
 
@@ -73,6 +75,42 @@ def test_what_the_user_has_merged_and_undone_stays_undone(tmp_path):
     project.git("commit", "-qm", "Undo a")
     tree = go_on(project, "one", "two")
     assert (tree.root.dev, tree.inherited) == (52, {})
+
+
+@heavy
+def test_a_change_that_was_squashed_with_others_and_then_edited_does_not_come_back(tmp_path):
+    project = Project(tmp_path)
+    lines = "1\n" + "0\n" * 5
+    project.write({"src/a.txt": lines})
+    project.git("add", "src")
+    project.git("commit", "-qm", "Add a")
+    project.run("sed -i 1s/1/2/ src/a.txt", name="one")
+    for first_line in "23":
+        project.write({"src/a.txt": f"{first_line}{lines[1:]}7\n"})
+        project.git("commit", "-qam", "Squash, or edit")
+    assert "already in this branch" in project.arbor("merge", "one")[1]
+
+
+@heavy
+def test_under_another_metric_the_earlier_result_is_not_said_to_hold(tmp_path):
+    script = """echo "{\\"accuracy\\": $(cat src/a.txt), \\"size\\": $(cat src/b.txt)}" """
+    project = Project(tmp_path)
+    project.write({"src/a.txt": "1\n", "src/b.txt": "1\n", "eval.sh": script})
+    project.configure(task={"metric": {"name": "accuracy"}})
+    project.git("add", "src")
+    project.git("commit", "-qam", "Report two metrics")
+    project.run(adds("a", 9), name="one")
+    idea = f"{adds('a', 2)}; {adds('b', 5)}"
+    overrides = ["task.metric.name=size", "task.metric.direction=maximize"]
+    tree = go_on(project, "one", "two", idea, overrides=overrides)
+
+    quoted = describe_origin(tree)[-1]
+    assert "may not hold here" in quoted
+    assert "accuracy is 9 at this study's baseline and 2 at its trunk" in quoted
+    notes = "\n".join(it.text for it in project.events("two") if isinstance(it, ev.Noted))
+    guard = re.findall(r"task\.guards\.\S+", notes)
+    guarded = go_on(project, "one", "three", idea, overrides=[*overrides, *guard])
+    assert guard and not guarded.merged
 
 
 def test_the_carried_pile_is_no_part_of_the_baseline_and_faces_a_stricter_gate(tmp_path):

@@ -13,6 +13,7 @@ from arbor.config.loading.files import to_yaml
 from arbor.lab.dvc.commits import Commits
 from arbor.lab.dvc.recipe import recipe
 from arbor.lab.evaluation.stages.plan import unseeded
+from arbor.lab.repo.digests import data_names
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.stub import add_stub
 from arbor.measure.baseline import Baseline
@@ -77,7 +78,9 @@ class Readying:
         run = await self.baseline.measure_on_dev(ledger.note)
         for label, text in describe_files(self.project):
             ledger.note(f"{label}: {text}")
-        await remember(ledger, self.study.access.secrets, self.study.access.worktrees.toolbox)
+        access = self.study.access
+        inputs = data_names(self.project.inputs, writable=[])
+        await remember(ledger, access.secrets, access.worktrees.toolbox, inputs)
         commit = self.commits.with_result(ledger.tree.started.code, run, "Measure the baseline")
         ledger.add(
             ev.Baselined(

@@ -1,6 +1,6 @@
 """Settles what a new study remembers, once its baseline has shown what is held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from arbor.errors import ArborError
@@ -22,9 +22,9 @@ _MOST_NOTICES = 8
 _MOST_READ = 20  # journals that are read to their end, beside those of the study's chain
 
 
-async def remember(ledger: Ledger, secrets: Secrets, toolbox: Path) -> None:
+async def remember(ledger: Ledger, secrets: Secrets, toolbox: Path, inputs: list[str]) -> None:
     """Put in the journal what the study remembers, tell the user, and fill the toolbox."""
-    recall = Recall(ledger.session, ledger.tree, secrets)
+    recall = Recall(ledger.session, ledger.tree, secrets, inputs)
     ledger.add(await in_thread(recall.run))
     await in_thread(recall.fill_toolbox, toolbox)
     if lines := [*opening_lines(ledger.tree), *recall.notices[:_MOST_NOTICES]]:
@@ -34,11 +34,13 @@ async def remember(ledger: Ledger, secrets: Secrets, toolbox: Path) -> None:
 class Recall:
     """One new study's search of the earlier ones."""
 
-    def __init__(self, session: Session, tree: Tree, secrets: Secrets) -> None:
+    def __init__(
+        self, session: Session, tree: Tree, secrets: Secrets, inputs: Sequence[str] = ()
+    ) -> None:
         self._session = session
         self._tree = tree
         self._secrets = secrets
-        self._data = HeldOutData(session, tree)
+        self._data = HeldOutData(session, tree, inputs)
         self._chain = tree.started.origin.chain if tree.started.origin else []
         self._ancestors: list[EarlierStudy] = []  # those of its chain that are still there
         self.notices: list[str] = []  # on the studies that were passed over
@@ -63,12 +65,13 @@ class Recall:
 
         kept = within_bounds(tree.goal, [recollection for _, recollection in recalled.values()])
         sources = [study for study, _ in recalled.values()]
-        marks = self._data.marks()
+        marks = self._data.marks
         return ev.Recalled(
             studies=kept,
             marks=marks,
             uses=count_uses(tree, marks, [*sources, *ancestors]),
             left_open=sorted(left_open),
+            open_inputs=self._data.open_rows.sketches(),
         )
 
     def fill_toolbox(self, toolbox: Path) -> None:
