@@ -121,6 +121,7 @@ EDITS = [
     ({"NOTES.md": "An idea."}, True),
     ({"plot.sh": ". ./colours.sh", "colours.sh": "true"}, True),
     (with_param("cutoff"), True),
+    ({"explore.ipynb": "{}"}, True),
     ({"helper.sh": ":"}, False),
     ({"undeclared.sh": "true"}, False),
     (with_param("depth"), False),
@@ -213,6 +214,27 @@ def test_a_copy_of_the_params_does_not_lead_to_every_stages_code(source, named):
     stages = {"load": StageInputs("python load.py", ["load.py"], {"params.yaml": ["depth"]})}
     reach = Reach(stages, lambda name: files[name].encode(), files)
     assert reach.named_files("load") == {"load.py", "params.yaml", *named}
+
+
+def test_a_stage_that_runs_notebooks_may_notice_any(tmp_path):
+    pipeline = Pipeline(tmp_path, FILES | {"helper.sh": ": papermill $NOTEBOOK"})
+    assert pipeline.run(stage=pipeline.locked()) == []
+    assert pipeline.run({"explore.ipynb": "{}"}) == ["train"]
+
+
+@pytest.mark.parametrize(
+    ("source", "looks"),
+    [
+        ("split(test_size=0.2)", False),
+        ("add_argument('--batch-size')", False),
+        ("sys.getsizeof(rows)", False),
+        ("path.stat().st_size", True),
+        ("os.path.getsize(path)", True),
+        ("run('find . -size +1k')", True),
+    ],
+)
+def test_not_every_size_is_a_files(source, looks):
+    assert StageCode("python a.py", {"a.py": source}, []).may_look_at_size("b.py") == looks
 
 
 def test_a_stage_that_looks_at_sizes_depends_on_every_file(tmp_path):

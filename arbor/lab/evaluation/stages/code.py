@@ -22,8 +22,9 @@ _IMPORT = re.compile(
 )
 _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|run_module|\blocate\(")
 _LOOKS_AT_SIZES = re.compile(
-    r"getsize|st_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|-size\b"
+    r"getsize\b|\bst_size|statSync|file\.size|\b(stat|du) |\bls -\w*[ls]|\bwc -c|\s-size\b"
 )
+_RUNS_NOTEBOOKS = re.compile(r"ipynb|importnb|papermill|nbclient|nbconvert|nbformat|jupyte[rx]")
 _KEY = re.compile(r"""^[ \t]*["']?[\w-]+["']?:(?=\s|$)""", re.MULTILINE)
 _FILES_WITH_KEYS = (".yaml", ".yml", ".json")
 _NAME_OF_SETTINGS = r"(?i:cfg|conf|param|setting)\w*"
@@ -106,6 +107,9 @@ class StageCode:
             program = path.name.lower().removesuffix("file")
             return any(word.startswith(program) for word in self._modules)
         return path.stem in self._modules or (not is_source(name) and path.stem in self._quoted)
+
+    def mentions_notebooks(self) -> bool:
+        return bool(_RUNS_NOTEBOOKS.search(self._text))
 
     def may_look_at_size(self, name: str) -> bool:
         """Return whether it may go by a file's size, which it can learn without a read."""

@@ -91,10 +91,16 @@ class Reach:
             return code.spells_out(name)
         if code.names(name):
             return True
+        if name.endswith(".ipynb"):  # unlike a module, it isn't loaded on the way
+            return self._may_run_notebooks(code)
         others = [other for other in self._stages if other != stage]
         if any(is_within(name, self._stages[other].deps) for other in others):
             return False
         return not any(name in self.named_files(other) for other in others)
+
+    def _may_run_notebooks(self, code: StageCode) -> bool:
+        values = [value for values in self.values.values() for value in values.values()]
+        return code.mentions_notebooks() or any(".ipynb" in value for value in values)
 
     def declares(self, stage: str, file: str, key: str) -> bool:
         sections = self._stages[stage].params.get(file, [])
