@@ -56,6 +56,7 @@ def test_a_chain_of_three_builds_on_each_trunk_and_merges_each_change_once(tmp_p
     assert third.started.base == project.git("rev-parse", "HEAD")
     result = headline(third, project.session("three"))
     assert (result.baseline, result.best) == (53, 57)
+    assert describe_origin(third)[-1].startswith("The result of study two: score went from 51")
     report = project.arbor("diff", "base", "best")[1]
     assert all(f"src/{name}.txt" in report for name in "abc") and "dvc" not in report
 
@@ -247,7 +248,9 @@ def test_ship_verify_push_and_dvc_give_the_work_of_both_studies(tmp_path):
     ideas = json.dumps([adds("b", -2), adds("c", -4)])
     options = ["task.metric.direction=minimize", f"ideas={ideas}"]
     code, output = project.arbor("run", "--from", "one", "--run-name", "two", *options)
-    assert code == 0 and "The result of study one: score" in output, output
+    assert code == 0 and "score is 51 at this study's baseline and 45 at its trunk" in output, (
+        output
+    )
     assert project.experiments() == {"one-n1": 51, "two-n1": 49, "two-n2": 45}
 
     code, output = project.arbor("ship", "--yes")
@@ -255,9 +258,7 @@ def test_ship_verify_push_and_dvc_give_the_work_of_both_studies(tmp_path):
     assert subjects(project, "research/two/ship") == [adds("a", 1), adds("b", -2), adds("c", -4)]
     outcome = json.loads((project.session("two").path / "ship.json").read_text())["outcome"]
     assert (outcome["before"], outcome["after"], outcome["is_proven"]) == (51, 45, True)
-    assert (
-        "The result of study one" in (project.session("two").path / "PULL_REQUEST.md").read_text()
-    )
+    assert "may not hold here" in (project.session("two").path / "PULL_REQUEST.md").read_text()
 
     project.git("init", "-q", "--bare", "--initial-branch=main", "../hub.git")
     project.git("remote", "add", "origin", str(tmp_path / "hub.git"))
