@@ -78,7 +78,7 @@ def experiment_rows(figures: Figures) -> Rows:
     loop = experiment["plain_loop_cpu_seconds"]
     against_loop = f"{arbor / loop:.3f} times ({arbor:.2f} s, {loop:.2f} s)"
     return [
-        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB", "45 kB"],
+        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB", "28 kB"],
         ["Of those, outside a reusable prefix", f"{experiment['fresh_kb']:.0f} kB", "25 kB"],
         ["CPU at 50, against the plain DVC loop", against_loop, "0.22"],
     ]
