@@ -1,4 +1,4 @@
-# This project's own pipeline: the example study, and every figure in the docs. See docs/figures.md.
+# This project's own pipeline: the example study, and every figure in the docs. See docs/figures/.
 stages:
   example:
     cmd: arbor run task=flights profile=smoke strategist=search --yes

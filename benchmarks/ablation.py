@@ -96,7 +96,7 @@ def main() -> None:
         "Runs a change",
     ]
     rows = [row(name, figures) for name, figures in results.items()]
-    publish("ablation", results, table(header, rows), "shipping.md")
+    publish("ablation", results, table(header, rows))
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def main() -> None:
             rows.append([title, str(len(names)), str(with_hole), str(with_alarm - with_hole)])
     headings = ["", "Audited", "With a hole", "With only a suspicion"]
     text = f"On {MACHINE}:\n\n{table(headings, rows)}"
-    publish("audit", results, text, "audit.md")
+    publish("audit", results, text)
 
 
 if __name__ == "__main__":

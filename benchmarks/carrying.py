@@ -138,7 +138,7 @@ def main() -> None:
         "Evaluations",
         "Kept the leak",
     ]
-    publish("carrying", results, f"On {MACHINE}:\n\n{table(header, rows)}", "gate.md")
+    publish("carrying", results, f"On {MACHINE}:\n\n{table(header, rows)}")
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def main() -> None:
     if not arguments.words:
         header = ["World", "Studies", "No-ops merge", "No-ops proven", "Gains proven", "Coverage"]
         rows = [row(name, figures) for name, figures in results.items()]
-        publish("claims", results, table(header, rows), "gate.md")
+        publish("claims", results, table(header, rows))
 
 
 if __name__ == "__main__":

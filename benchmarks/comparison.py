@@ -242,7 +242,7 @@ def main() -> None:
 
     figures, text = summarize(outcomes)
     if arguments.publish:
-        publish("comparison", figures, text, "comparison.md")
+        publish("comparison", figures, text)
     else:
         print(text)
 

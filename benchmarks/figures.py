@@ -23,13 +23,20 @@ def published(name: str) -> dict[str, Any]:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def publish(name: str, figures: dict[str, Any], text: str, page: str = "figures.md") -> None:
-    """Store the figures, and put the text between the benchmark's markers on a page of the docs."""
+def _page_with(marker: str) -> Path:
+    for page in (PROJECT / "docs").rglob("*.md"):
+        if marker in page.read_text(encoding="utf-8"):
+            return page
+    raise LookupError(f"No page of the docs has the marker {marker}")
+
+
+def publish(name: str, figures: dict[str, Any], text: str) -> None:
+    """Store the figures, and put the text between the benchmark's markers in the docs."""
     results = json.dumps({"machine": MACHINE, **figures}, indent=2)
     _results_file(name).write_text(results + "\n", encoding="utf-8")
 
     between_markers = re.compile(f"(?<=<!-- {name} -->\n).*(?=<!-- end of {name} -->)", re.DOTALL)
-    path = PROJECT / "docs" / page
+    path = _page_with(f"<!-- {name} -->")
     # With a function as the replacement, backslashes in the text stay as they are.
     updated = between_markers.sub(lambda _: f"{text}\n", path.read_text(encoding="utf-8"))
     path.write_text(updated, encoding="utf-8")

@@ -228,7 +228,7 @@ def main() -> None:
         print(name, results[name], flush=True)
     header = ["Rule and scores", "Studies", "False merges", "Gains kept", "Runs a candidate"]
     rows = [row(name, figures) for name, figures in results.items()]
-    publish("gate", results, table(header, rows), "gate.md")
+    publish("gate", results, table(header, rows))
 
 
 if __name__ == "__main__":

@@ -207,7 +207,7 @@ def main() -> None:
         by_policy = {policy: measure(landscape, policy, studies) for policy in POLICIES}
         figures[landscape] = by_policy
         rows.append([landscape, *map(cell.format_map, by_policy.values())])
-    publish("landscapes", figures, table(["Landscape", *POLICIES], rows), "search.md")
+    publish("landscapes", figures, table(["Landscape", *POLICIES], rows))
 
 
 if __name__ == "__main__":

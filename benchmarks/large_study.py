@@ -22,13 +22,13 @@ LARGE = 10_000
 REPEATS = 3
 MEGABYTE = 1e6
 
-# Each figure's key, title, format and aim.
+# Each figure's key, title and format.
 FIGURES = [
-    ("show_cpu_seconds", "`arbor show`, CPU", "{:.1f} s", "1 s"),
-    ("replay_cpu_seconds", "`arbor show` with no stored summary, CPU", "{:.1f} s", ""),
-    ("page_seconds", "The page, to its first rows", "{:.1f} s", "2 s"),
-    ("page_heap_mb", "The page's script memory", "{:.0f} MB", ""),
-    ("server_mb", "The server's memory", "{:.0f} MB", ""),
+    ("show_cpu_seconds", "`arbor show`, CPU", "{:.1f} s"),
+    ("replay_cpu_seconds", "`arbor show` with no stored summary, CPU", "{:.1f} s"),
+    ("page_seconds", "The page, to its first rows", "{:.1f} s"),
+    ("page_heap_mb", "The page's script memory", "{:.0f} MB"),
+    ("server_mb", "The server's memory", "{:.0f} MB"),
 ]
 
 
@@ -95,10 +95,10 @@ def measure(nodes: int) -> dict[str, float]:
 def main() -> None:
     small = measure(SMALL)
     large = measure(LARGE)
-    header = ["Figure", f"{SMALL} nodes", f"{LARGE:,} nodes", "Aim"]
+    header = ["Figure", f"{SMALL} nodes", f"{LARGE:,} nodes"]
     rows = []
-    for key, title, template, aim in FIGURES:
-        rows.append([title, template.format(small[key]), template.format(large[key]), aim])
+    for key, title, template in FIGURES:
+        rows.append([title, template.format(small[key]), template.format(large[key])])
     text = f"On {MACHINE}:\n\n{table(header, rows)}"
     publish("large_study", {f"at_{SMALL}": small, f"at_{LARGE}": large}, text)
 

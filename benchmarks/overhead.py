@@ -41,7 +41,7 @@ LARGE_REPOSITORIES = {
 }
 
 Figures = dict[str, Any]
-Rows = list[list[str]]  # each has the figure's name, its value and the aim
+Rows = list[list[str]]  # each has the figure's name and its value
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ def experiment_rows(figures: Figures) -> Rows:
     loop = experiment["plain_loop_cpu_seconds"]
     against_loop = f"{arbor / loop:.3f} times ({arbor:.2f} s, {loop:.2f} s)"
     return [
-        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB", "28 kB"],
-        ["Of those, outside a reusable prefix", f"{experiment['fresh_kb']:.0f} kB", "25 kB"],
-        ["CPU at 50, against the plain DVC loop", against_loop, "0.22"],
+        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB"],
+        ["Of those, outside a reusable prefix", f"{experiment['fresh_kb']:.0f} kB"],
+        ["CPU at 50, against the plain DVC loop", against_loop],
     ]
 
 
@@ -94,10 +94,10 @@ def growth_rows(figures: Figures) -> Rows:
     prompt_ratio = long["prompt_kb"] / short["prompt_kb"]
     cpu_ratio = long["cpu_seconds"] / short["cpu_seconds"]
     return [
-        ["Prompt bytes, at 500 against 50", f"{prompt_ratio:.2f} times", "1.3"],
-        ["CPU, at 500 against 50", f"{cpu_ratio:.2f} times", "1.3"],
-        ["Peak memory of all processes, at 500", f"{long['memory_mb']:.0f} MB", "700 MB"],
-        [f"`arbor show` at {long['nodes']} nodes", f"{long['show_seconds']:.2f} s", "1 s"],
+        ["Prompt bytes, at 500 against 50", f"{prompt_ratio:.2f} times"],
+        ["CPU, at 500 against 50", f"{cpu_ratio:.2f} times"],
+        ["Peak memory of all processes, at 500", f"{long['memory_mb']:.0f} MB"],
+        [f"`arbor show` at {long['nodes']} nodes", f"{long['show_seconds']:.2f} s"],
     ]
 
 
@@ -124,13 +124,13 @@ def help_rows(figures: Figures) -> Rows:
         return f"{ratio:.2f} times ({seconds['arbor']:.3f} s, {seconds[command]:.3f} s)"
 
     rows = [
-        ["`arbor --help`, CPU", f"{seconds['arbor']:.3f} s", ""],
-        ["The same, against the bare interpreter", against("python"), ""],
-        ["The same, against `dvc --help`", against("dvc"), ""],
+        ["`arbor --help`, CPU", f"{seconds['arbor']:.3f} s"],
+        ["The same, against the bare interpreter", against("python")],
+        ["The same, against `dvc --help`", against("dvc")],
     ]
     label = figures["help"].get("other_arbor")
     if label:
-        rows.append([f"The same, against {label}", against("other_arbor"), "a third"])
+        rows.append([f"The same, against {label}", against("other_arbor")])
     return rows
 
 
@@ -140,7 +140,7 @@ def measure_slots() -> Figures:
 
 
 def slots_rows(figures: Figures) -> Rows:
-    return [["Slots busy", f"{figures['slots']['busy']:.0%}", "at least 90%"]]
+    return [["Slots busy", f"{figures['slots']['busy']:.0%}"]]
 
 
 def measure_disk() -> Figures:
@@ -152,8 +152,8 @@ def measure_disk() -> Figures:
 def disk_rows(figures: Figures) -> Rows:
     disk = figures["disk_mb"]
     return [
-        ["Disk for four worktrees beside 1 GB, ignored", f"{disk['ignored']:.1f} MB", "no copy"],
-        ["The same, tracked by DVC", f"{disk['dvc']:.1f} MB", "no copy"],
+        ["Disk for four worktrees beside 1 GB, ignored", f"{disk['ignored']:.1f} MB"],
+        ["The same, tracked by DVC", f"{disk['dvc']:.1f} MB"],
     ]
 
 
@@ -173,7 +173,7 @@ def repository_rows(figures: Figures) -> Rows:
         cpu = f"{large['cpu_seconds'] / tiny['cpu_seconds']:.1f} times the CPU"
         written = f"{large['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
         title = f"A losing experiment beside {name}, against a tiny repository"
-        rows.append([title, f"{cpu}; {written}", "2"])
+        rows.append([title, f"{cpu}; {written}"])
     return rows
 
 
@@ -199,7 +199,7 @@ def publish_parts(parts: dict[str, Part], figures: Figures) -> None:
             rows += part.rows(figures)
         else:
             print(f"The table lacks the part `{name}`, which has not been run.", file=sys.stderr)
-    publish("overhead", stored, f"On {MACHINE}:\n\n{table(['Figure', 'Measured', 'Aim'], rows)}")
+    publish("overhead", stored, f"On {MACHINE}:\n\n{table(['Figure', 'Measured'], rows)}")
 
 
 def program_path(name: str) -> str:

@@ -104,7 +104,7 @@ def main() -> None:
         ["Slots whose evaluation is running", f"{figures['evaluating']:.0%}"],
     ]
     text = f"On {MACHINE}:\n\n{table(['Figure', 'Measured'], rows)}"
-    publish("ray_slots", figures, text, page="clusters.md")
+    publish("ray_slots", figures, text)
 
 
 if __name__ == "__main__":

@@ -181,7 +181,7 @@ def main() -> None:
             print(rows[-1], flush=True)
     header = ["Noise, experiments", *map(str.capitalize, GATES), "Its tip", "Idle riders"]
     header += ["False merges", "Runs", "Coverage"]
-    publish("small_gains", results, table(header, rows), "gate.md")
+    publish("small_gains", results, table(header, rows))
 
 
 if __name__ == "__main__":

@@ -193,7 +193,7 @@ def soak(
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        figures = soak(Path(folder), kills=180, ship_kills=20, experiments=90)
+        figures = soak(Path(folder), kills=450, ship_kills=50, experiments=225)
     text = (
         "On {machine}: every check passed after {kills} kills of the study and {ship_kills} of "
         "`ship`. In its {experiments} experiments, carried changes were proven {piles} times, and "

@@ -188,7 +188,7 @@ def main() -> None:
     options = [given.folder, given.stage, given.metric, given.set]
     if not any(options):
         figures = measure(None, _OWN_SWEEP)
-        publish("stage_reuse", figures, _table(figures, len(_OWN_SWEEP.values)), "dvc.md")
+        publish("stage_reuse", figures, _table(figures, len(_OWN_SWEEP.values)))
         return
     if not all(options) or "=" not in given.set:
         parser.error("another project needs its FOLDER, --stage, --metric and --set KEY=A,B,...")

@@ -103,7 +103,7 @@ def main() -> None:
     for name, figures in results.items():
         count, *shares = figures.values()
         rows.append([name, f"{count:,}", *(f"{share:.1%}" for share in shares)])
-    publish("study_chains", results, table(header, rows), "next-study.md")
+    publish("study_chains", results, table(header, rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs the model-free search on each CPU task, and writes the table in docs/tasks.md.
+"""Runs the model-free search on each CPU task, and writes its table in the docs.
 
     python -m benchmarks.task_suite [--profile smoke] [--seeds 3]
 
@@ -109,7 +109,7 @@ def main() -> None:
     header = ["Task", "Dev", "Test", "Final", "Final, by seed", *OUTCOMES.values()]
     lead = f"With `profile={arguments.profile}` and {arguments.seeds} seeds, on {MACHINE}:"
     results = {"profile": arguments.profile, "studies": all_studies}
-    publish("tasks", results, f"{lead}\n\n{table(header, rows)}", "tasks.md")
+    publish("tasks", results, f"{lead}\n\n{table(header, rows)}")
 
 
 if __name__ == "__main__":

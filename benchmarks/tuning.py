@@ -1,4 +1,4 @@
-"""Sets `tune` against trying values by hand, and writes the tables in docs/tuning.md.
+"""Sets `tune` against trying values by hand, and writes its tables in the docs.
 
     python -m benchmarks.tuning [--seeds 4] [--idle-studies 30]
 
@@ -280,7 +280,7 @@ def main() -> None:
     noise_header = ["The setting's effect", "Studies", "A value was written", "Merged", "Proven"]
 
     text = f"On {MACHINE}:\n\n{table(header, rows)}\n{table(noise_header, noise_rows)}"
-    publish("tuning", {"tasks": on_tasks, "noise": on_noise}, text, "tuning.md")
+    publish("tuning", {"tasks": on_tasks, "noise": on_noise}, text)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def attempt(study, node, command):
 
 
 def test_the_examples_in_the_docs_run_even_inside_an_event_loop(project, capsys):
-    page = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/api.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     before = project.users_state()
 

@@ -14,7 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def read(*pages):
-    return "".join((DOCS / page).read_text(encoding="utf-8") for page in pages)
+    return "".join((DOCS / "reference" / page).read_text(encoding="utf-8") for page in pages)
 
 
 def code_spans(text):
@@ -101,10 +101,10 @@ def test_every_link_in_the_manual_leads_somewhere():
 def test_the_other_pages_examples_are_valid_settings():
     # The example of judge.md is a workflow.
     skipped = ("configuration.md", "plugins.md", "from-arbor-agent.md", "judge.md")
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         if page.name in skipped:
             continue
-        for example in yaml_examples(read(page.name)):
+        for example in yaml_examples(page.read_text(encoding="utf-8")):
             data = yaml.safe_load(example)
             if isinstance(data.get("gate"), str):
                 data["gate"] = {"kind": data["gate"]}

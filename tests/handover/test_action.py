@@ -194,7 +194,9 @@ def test_a_request_from_a_fork_fails_by_what_its_submodule_loses(tmp_path):
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
 def test_the_action_and_the_manuals_workflow_pass_actionlint(tmp_path):
     workflow = re.search(
-        r"```yaml\n(# .github/workflows.*?)```", (ROOT / "docs/judge.md").read_text(), re.DOTALL
+        r"```yaml\n(# .github/workflows.*?)```",
+        (ROOT / "docs/reference/judge.md").read_text(),
+        re.DOTALL,
     )[1]
     files = {".github/workflows/judge.yml": re.sub(r"\S+/arbor@\S+", "./", workflow)}
     Project(tmp_path, files | {"action.yml": (ROOT / "action.yml").read_text()})
