@@ -11,8 +11,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -31,6 +33,13 @@ right = {str(n): (n in flipped) != (n < 0) for n in range(-100, 900)}
 print(json.dumps({"score": sum(right.values()) / 1000, "per_example": right}))
 """
 SECONDS_TO_END = 30  # for a killed command's other processes
+
+# One study of this task runs out of examples to gain, so the kills are spread over several.
+ROUNDS = 4
+WORKERS = 2
+EXPERIMENTS = 60
+STUDY_KILLS = 115
+SHIP_KILLS = 10
 
 
 def idea(number: int) -> dict[str, str]:
@@ -153,7 +162,7 @@ def check_same_study(killed: Project, undisturbed: Project) -> None:
 
 def soak(
     folder: Path, kills: int, ship_kills: int, experiments: int, seed: int = 0
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """Run and ship the same study twice, once with kills. Check that both end alike."""
     rng = random.Random(seed)
     with ModelServer(strategist(experiments)) as server:
@@ -191,15 +200,25 @@ def soak(
     }
 
 
-def main() -> None:
+def run_round(seed: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        figures = soak(Path(folder), kills=450, ship_kills=50, experiments=225)
+        return soak(Path(folder), STUDY_KILLS, SHIP_KILLS, EXPERIMENTS, seed)
+
+
+def main() -> None:
+    with ProcessPoolExecutor(WORKERS) as pool:
+        rounds = list(pool.map(run_round, range(ROUNDS)))
+
+    def total(key: str) -> int:
+        return sum(figures[key] for figures in rounds)
+
     text = (
-        "On {machine}: every check passed after {kills} kills of the study and {ship_kills} of "
-        "`ship`. In its {experiments} experiments, carried changes were proven {piles} times, and "
-        "a rival line overtook trunk {overtakes} times.\n"
+        f"On {MACHINE}: every check passed after {total('kills')} kills of a study and "
+        f"{total('ship_kills')} of `arbor ship`, spread over {ROUNDS} studies. In their "
+        f"{total('experiments')} experiments, carried changes were proven {total('piles')} times, "
+        f"and a rival line overtook trunk {total('overtakes')} times.\n"
     )
-    publish("soak", figures, text.format(machine=MACHINE, **figures))
+    publish("soak", {"rounds": rounds}, text)
 
 
 if __name__ == "__main__":
