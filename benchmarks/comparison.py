@@ -197,9 +197,10 @@ def summarize(outcomes: list[tuple[Run, Outcome]]) -> tuple[dict[str, Any], str]
     for run, outcome in outcomes:
         figures = {name: value for name, value in asdict(outcome).items() if name != "overrides"}
         runs.append({"way": run.way, "seed": run.seed, **figures})
+    better = "higher" if objective.direction == "maximize" else "lower"
     lead = (
         f"On `{config.task.example}`, where the baseline scores {first_outcome.baseline:.4g} and "
-        f"the aim is to {objective.direction}, with `{config.llm.model}` and "
+        f"{better} is better, with `{config.llm.model}` and "
         f"${first_run.dollars:.2f} for each way and seed:"
     )
     rows = [row(way, results) for way, results in ways.items()]

@@ -76,11 +76,11 @@ def experiment_rows(figures: Figures) -> Rows:
     experiment = figures["experiment"]
     arbor = experiment["cpu_seconds"]
     loop = experiment["plain_loop_cpu_seconds"]
-    against_loop = f"{arbor / loop:.3f} times ({arbor:.2f} s, {loop:.2f} s)"
+    against_loop = f"{arbor / loop:.2f} times ({arbor:.2f} s, {loop:.2f} s)"
     return [
-        ["Prompt bytes an experiment, at 50", f"{experiment['prompt_kb']:.0f} kB"],
-        ["Of those, outside a reusable prefix", f"{experiment['fresh_kb']:.0f} kB"],
-        ["CPU at 50, against the plain DVC loop", against_loop],
+        ["Prompt size for each experiment, in a study of 50", f"{experiment['prompt_kb']:.0f} kB"],
+        ["The part of that which a provider can't cache", f"{experiment['fresh_kb']:.0f} kB"],
+        ["CPU time for each experiment, against a plain DVC loop", against_loop],
     ]
 
 
@@ -94,9 +94,9 @@ def growth_rows(figures: Figures) -> Rows:
     prompt_ratio = long["prompt_kb"] / short["prompt_kb"]
     cpu_ratio = long["cpu_seconds"] / short["cpu_seconds"]
     return [
-        ["Prompt bytes, at 500 against 50", f"{prompt_ratio:.2f} times"],
-        ["CPU, at 500 against 50", f"{cpu_ratio:.2f} times"],
-        ["Peak memory of all processes, at 500", f"{long['memory_mb']:.0f} MB"],
+        ["Prompt size, in a study of 500 against one of 50", f"{prompt_ratio:.2f} times"],
+        ["CPU time, in a study of 500 against one of 50", f"{cpu_ratio:.2f} times"],
+        ["Peak memory of all processes, in the study of 500", f"{long['memory_mb']:.0f} MB"],
         [f"`arbor show` at {long['nodes']} nodes", f"{long['show_seconds']:.2f} s"],
     ]
 
@@ -140,7 +140,7 @@ def measure_slots() -> Figures:
 
 
 def slots_rows(figures: Figures) -> Rows:
-    return [["Slots busy", f"{figures['slots']['busy']:.0%}"]]
+    return [["Share of the time that slots are busy", f"{figures['slots']['busy']:.0%}"]]
 
 
 def measure_disk() -> Figures:
@@ -152,8 +152,8 @@ def measure_disk() -> Figures:
 def disk_rows(figures: Figures) -> Rows:
     disk = figures["disk_mb"]
     return [
-        ["Disk for four worktrees beside 1 GB, ignored", f"{disk['ignored']:.1f} MB"],
-        ["The same, tracked by DVC", f"{disk['dvc']:.1f} MB"],
+        ["Disk for four worktrees, with 1 GB of data that git ignores", f"{disk['ignored']:.1f} MB"],
+        ["The same, with data that DVC tracks", f"{disk['dvc']:.1f} MB"],
     ]
 
 
@@ -172,7 +172,7 @@ def repository_rows(figures: Figures) -> Rows:
         large = figures["losing_experiment"][name]
         cpu = f"{large['cpu_seconds'] / tiny['cpu_seconds']:.1f} times the CPU"
         written = f"{large['written_mb']:.0f} MB written against {tiny['written_mb']:.0f}"
-        title = f"A losing experiment beside {name}, against a tiny repository"
+        title = f"An experiment in a repository with {name}, against a tiny one"
         rows.append([title, f"{cpu}; {written}"])
     return rows
 
