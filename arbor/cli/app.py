@@ -17,7 +17,6 @@ from arbor.cli.commands import (
 )
 from arbor.cli.options import HELP_FLAGS
 
-# The help lists them in this order, which is the one in which a user meets them.
 _FAMILIES = (start, bench, run, watch, inspect, handover, afterwards, settings, agent)
 
 
@@ -34,12 +33,17 @@ def dispatch(args: list[str]) -> None:
 
 
 def _with_default_command(args: list[str]) -> list[str]:
-    """Read `arbor` alone, `arbor "a goal"` and `arbor --yes` as `arbor start`."""
+    """Read `arbor` alone, `arbor "a goal"` and `arbor --yes` as `arbor start`.
+
+    Also read `--version` as a command, and `help` as a flag.
+    """
     if not args:
         return ["start"]
     first = args[0]
     if first == "--version":
         return ["version"]
+    if first == "help":
+        return [*args[1:], "--help"]
     # One word is a command, perhaps misspelt.
     is_one_word = first.isascii() and first.isalpha()
     if is_one_word or first in HELP_FLAGS:
@@ -51,8 +55,9 @@ def complete_app() -> typer.Typer:
     """Return the app that can run every command."""
     app = typer.Typer(
         help=(
-            "Improve a repository against a metric. "
-            "The model proposes, code decides, git and DVC check."
+            "Arbor improves a repository against a metric. In a study, a model proposes changes. "
+            "Arbor measures each one as an experiment, or node, and merges those that win on data "
+            "which the model can't see."
         ),
         add_completion=False,
         pretty_exceptions_enable=False,

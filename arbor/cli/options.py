@@ -14,7 +14,7 @@ Cwd = Annotated[
     Path,
     typer.Option(
         "--cwd",
-        help="The repository.",
+        help="The project's folder. Default: the current one.",
         exists=True,
         file_okay=False,
         resolve_path=True,
@@ -22,34 +22,54 @@ Cwd = Annotated[
     ),
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", "-c", help="The project file, instead of arbor.yaml.")
+    Path | None,
+    typer.Option("--config", "-c", help="A settings file to read instead of arbor.yaml."),
 ]
 Overrides = Annotated[
     list[str] | None,
-    typer.Argument(
-        metavar="[KEY=VALUE]...", help="Settings, such as task=flights or profile=lite."
-    ),
+    typer.Argument(metavar="[KEY=VALUE]...", help="Settings to change, such as budget.time=8h."),
 ]
 Run = Annotated[
     str | None,
     typer.Argument(help="A study's name or folder. Default: the latest.", show_default=False),
 ]
-RunName = Annotated[str | None, typer.Option("--run-name", "--run", help="The study's name.")]
+RunName = Annotated[
+    str | None, typer.Option("--run-name", "--run", help="The study's name. Default: the latest.")
+]
+NewRunName = Annotated[
+    str | None,
+    typer.Option("--run-name", "--run", help="The study's name. Default for a new one: the time."),
+]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Go on with a stopped study, by default the latest.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Never ask.")]
-Goal = Annotated[str | None, typer.Option(help="The goal, as free text.")]
+Yes = Annotated[
+    bool, typer.Option("--yes", "-y", help="Ask no questions, and agree to everything.")
+]
+Goal = Annotated[str | None, typer.Option(help="What should get better, in your own words.")]
 
 # These flags are other spellings of settings.
 MaxCycles = Annotated[int | None, typer.Option(help="How many experiments to run.")]
 Mode = Annotated[
     str | None,
-    typer.Option("--mode", "--interaction-mode", help="When the study asks you: ui.mode."),
+    typer.Option(
+        "--mode",
+        "--interaction-mode",
+        help=(
+            "When the study asks you: auto (never), direction (before new ideas), "
+            "review (before each experiment) or collaborative (both)."
+        ),
+    ),
 ]
 AllowNonBaseBranch = Annotated[
-    bool, typer.Option("--allow-non-base-branch", help="Start from here.")
+    bool,
+    typer.Option("--allow-non-base-branch", help="Start even if you are not on the base branch."),
 ]
-WebuiPort = Annotated[int | None, typer.Option(help="Serve the live page on this port.")]
-NoWebui = Annotated[bool, typer.Option("--no-webui", help="Serve no live page.")]
+WebuiPort = Annotated[int | None, typer.Option(help="Show the study in a browser, on this port.")]
+NoWebui = Annotated[
+    bool, typer.Option("--no-webui", help="Serve no web page, even if ui.web_port is set.")
+]
 
 
 def find_config_file(typed: Path | None, cwd: Path) -> Path | None:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 
 from arbor.cli import build
 from arbor.cli.app import dispatch
@@ -59,14 +60,23 @@ def test_show_imports_only_what_reads_a_study(tmp_path):
     assert operations == {"arbor.cli.operations.show"}
 
 
-@pytest.mark.parametrize("flag", ["--help", "-h"])
-def test_help_reads_as_typers_own(capsys, flag):
-    def complete_app(args):
-        build()(args, prog_name="arbor")
+@pytest.mark.parametrize("word", ["--help", "-h", "help"])
+def test_help_lists_every_command_once_with_the_everyday_ones_first(capsys, monkeypatch, word):
+    monkeypatch.setenv("COLUMNS", "80")
+    code, output = exit_code_and_output(capsys, dispatch, [word])
 
-    expected = exit_code_and_output(capsys, complete_app, [flag])
-    assert "Run a study." in expected[1]
-    assert exit_code_and_output(capsys, dispatch, [flag]) == expected
+    # A summary that needed a second line would add a word to these.
+    listed = [line.split()[0] for line in output.splitlines() if line.startswith("  ")]
+    listed.remove("arbor")  # the second line of the usage
+    assert code == 0
+    assert listed[:5] == ["setup", "start", "run", "show", "ship"]
+    assert sorted(listed) == sorted(get_command(build()).commands)
+
+
+def test_help_before_a_command_is_that_commands_help(capsys):
+    expected = exit_code_and_output(capsys, dispatch, ["ship", "--help"])
+    assert "--pr" in expected[1]
+    assert exit_code_and_output(capsys, dispatch, ["help", "ship"]) == expected
 
 
 def test_a_mistyped_command_gets_a_suggestion(capsys):

@@ -17,7 +17,10 @@ def record(
     run_name: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:
-    """Enter measurements that you took yourself (task.eval.manual)."""
+    """Enter scores that you measured by hand.
+
+    A study asks for them when task.eval.manual is set.
+    """
     from arbor.cli.operations.record import record_values
 
     record_values(cwd, run_name, values)
@@ -25,7 +28,7 @@ def record(
 
 @app.command()
 def retry(
-    node: Annotated[str, typer.Argument(help="A node that ended without a merge.")],
+    node: Annotated[str, typer.Argument(help="An experiment that was not merged, such as 1.2.")],
     overrides: Overrides = None,
     run_name: RunName = None,
     later: Annotated[
@@ -34,7 +37,10 @@ def retry(
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Try a node again, from its earlier edits. It counts as one more experiment."""
+    """Try an experiment again, starting from its earlier edits.
+
+    It counts as one more experiment, and resumes a study that has stopped.
+    """
     from arbor.cli.operations.retry import retry_node
 
     retry_node(cwd, run_name, node, overrides or [], later=later, yes=yes)
@@ -42,7 +48,10 @@ def retry(
 
 @app.command()
 def repair(run: Run = None, cwd: Cwd = HERE) -> None:
-    """Cut a damaged study back to where its journal replays, so that it can be resumed."""
+    """Make a study with a damaged journal resumable.
+
+    The journal is cut back to the last event before the damage.
+    """
     from arbor.cli.operations.repair import repair_study
 
     repair_study(cwd, run)
@@ -59,11 +68,13 @@ def merge(
     ] = False,
     rest: Annotated[
         bool,
-        typer.Option("--rest", help="If your branch has a part of the changes, take the rest."),
+        typer.Option(
+            "--rest", help="If your branch has some of the changes already, take the others."
+        ),
     ] = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Bring a study's trunk into your current branch."""
+    """Merge a study's result into your current branch."""
     from arbor.cli.finding import find_study
     from arbor.handover.merge import merge_trunk
     from arbor.text import plain
@@ -76,7 +87,8 @@ def merge(
 def clean(
     run: Run = None,
     branches: Annotated[
-        bool, typer.Option("--branches", help="Also delete its branches, trunk included.")
+        bool,
+        typer.Option("--branches", help="Also delete its branches, even the one with its result."),
     ] = False,
     experiments: Annotated[
         bool, typer.Option("--experiments", help="Also delete its DVC experiments.")
@@ -94,7 +106,10 @@ def clean(
     yes: Yes = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Remove a study's worktrees. Its journal, report and logs stay."""
+    """Free disk space by removing a study's working copies.
+
+    Its journal, report and logs stay.
+    """
     from arbor.cli.operations.clean import clean_study
 
     clean_study(

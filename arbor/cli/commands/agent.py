@@ -14,14 +14,14 @@ def install(
     claude: Annotated[bool, typer.Option("--claude", help="For Claude Code only.")] = False,
     codex: Annotated[bool, typer.Option("--codex", help="For Codex only.")] = False,
     project: Annotated[
-        bool, typer.Option("--project", help="In this repository, not in your home folder.")
+        bool, typer.Option("--project", help="Install in this repository, not in your home folder.")
     ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Replace skills that are not Arbor's, or were edited.")
     ] = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Install the skills with which Claude Code and Codex run a study."""
+    """Install the skills that let Claude Code or Codex run a study."""
     from arbor.cli.operations.install import install_skills
 
     install_skills(cwd, claude=claude, codex=codex, in_project=project, force=force)
@@ -34,11 +34,14 @@ def mcp(
     patience: Annotated[
         float,
         typer.Option(
-            min=0, help="Seconds after which a long call answers with a ticket to wait on."
+            min=0, help="Seconds after which a slow call returns, and tells the agent to wait."
         ),
     ] = 45,
 ) -> None:
-    """Serve a study's verbs to a coding agent, over standard input and output."""
+    """Give a coding agent Arbor's tools, as an MCP server.
+
+    It talks over standard input and output.
+    """
     import asyncio
 
     from arbor.mcp.server import serve
@@ -56,7 +59,7 @@ def mcp(
     },
 )
 def step(context: typer.Context) -> None:
-    """Drive a study one step at a time: the verbs of `arbor mcp`, as commands."""
+    """Run a study one step at a time, from a script or an agent."""
     from arbor.cli.step import main
 
     main(context.args)

@@ -8,7 +8,9 @@ import typer
 from arbor.cli.options import HERE, Cwd, Goal
 
 app = typer.Typer()
-bench = typer.Typer(help="Build a benchmark, with no model.", no_args_is_help=True)
+bench = typer.Typer(
+    help="Write an evaluation for a table of data, or for speed.", no_args_is_help=True
+)
 app.add_typer(bench, name="bench")
 
 CommitUnasked = Annotated[bool, typer.Option("--yes", "-y", help="Commit it without asking.")]
@@ -19,26 +21,40 @@ def table(
     file: Annotated[Path, typer.Argument(help="A CSV or Parquet file.", show_default=False)],
     target: Annotated[str, typer.Option(help="The column to predict.")],
     run: Annotated[
-        str, typer.Option(help="Trains and predicts: 'python model.py {train} {input} {output}'.")
+        str,
+        typer.Option(
+            help=(
+                "Your command that trains and predicts, such as "
+                "'python model.py {train} {input} {output}'."
+            )
+        ),
     ],
     metric: Annotated[
-        str | None, typer.Option(help="Such as auc, f1 or mae. Default: accuracy, or rmse.")
+        str | None,
+        typer.Option(
+            help="The score, such as auc, f1 or mae. Default: accuracy, or rmse for numbers."
+        ),
     ] = None,
     positive: Annotated[
-        str | None, typer.Option(help="Of two classes. Default: the rarer one.")
+        str | None,
+        typer.Option(help="Which of two classes is the positive one. Default: the rarer."),
     ] = None,
     group: Annotated[
-        str | None, typer.Option(help="Rows that agree in this column stay in one split.")
+        str | None,
+        typer.Option(help="Keep rows with the same value in this column in the same split."),
     ] = None,
     time: Annotated[
         str | None, typer.Option(help="Split by this column, and hold out the latest rows.")
     ] = None,
     independent: Annotated[
-        bool, typer.Option("--independent", help="The rows need no --group or --time.")
+        bool,
+        typer.Option(
+            "--independent", help="The rows are unrelated, so they need no --group or --time."
+        ),
     ] = False,
     folds: Annotated[
         int | None,
-        typer.Option(help="For a small table: cross-validate dev, and test on more rows. Try 5."),
+        typer.Option(help="Cross-validate with this many folds, such as 5. For a small table."),
     ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(help="A column to leave out. It may be repeated.")
@@ -47,7 +63,7 @@ def table(
     yes: CommitUnasked = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Make sealed splits, a scorer and the config from a table."""
+    """Split a table into training and held-out rows, and write a scorer and arbor.yaml."""
     from arbor.bench.table.build import Request, build
     from arbor.cli.onboarding.benchmarks import offer
 
@@ -68,22 +84,23 @@ def speed(
         str | None, typer.Option(help="A command that runs first, and isn't timed.")
     ] = None,
     inputs: Annotated[
-        list[str] | None, typer.Option("--input", help="A file, folder or glob for {input}.")
+        list[str] | None,
+        typer.Option("--input", help="A file, folder or glob to put in place of {input}."),
     ] = None,
     held_out: Annotated[
-        list[str] | None, typer.Option(help="The same, for inputs that no agent sees.")
+        list[str] | None, typer.Option(help="Like --input, for inputs that the model can't see.")
     ] = None,
     ignore: Annotated[
         str | None, typer.Option(help="A regular expression for output lines that may differ.")
     ] = None,
     protect: Annotated[
-        list[str] | None, typer.Option(help="A further path that no agent may change.")
+        list[str] | None, typer.Option(help="Another path that the model may not change.")
     ] = None,
     goal: Goal = None,
     yes: CommitUnasked = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Make a timer that holds a command to its present output, and the config."""
+    """Time a command whose output must stay the same, and write arbor.yaml."""
     from arbor.bench import speed as timing
     from arbor.cli.onboarding.benchmarks import offer
 

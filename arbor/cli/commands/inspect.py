@@ -14,12 +14,12 @@ app = typer.Typer()
 def show(
     run: Run = None,
     node: Annotated[
-        str | None, typer.Argument(help="One node, such as 1.2, baseline or best.")
+        str | None, typer.Argument(help="One experiment, such as 1.2, baseline or best.")
     ] = None,
     as_json: AsJson = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Show a study's tree and scores, or one node."""
+    """Show a study's result and its experiments, or one of them."""
     from arbor.cli.operations.show import show_study
 
     show_study(cwd, run, node, as_json)
@@ -27,7 +27,7 @@ def show(
 
 @app.command()
 def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
-    """List the studies here, the latest last."""
+    """List this project's studies, the latest last."""
     from arbor.cli.operations.runs import list_studies
 
     list_studies(cwd, as_json)
@@ -36,15 +36,19 @@ def runs(as_json: AsJson = False, cwd: Cwd = HERE) -> None:
 @app.command()
 def diff(
     first: Annotated[
-        str, typer.Argument(metavar="A", help="A node, such as 1.2, baseline or best.")
+        str, typer.Argument(metavar="A", help="An experiment, such as 1.2, baseline or best.")
     ],
     second: Annotated[
-        str | None, typer.Argument(metavar="[B]", help="Without it: what A changed on trunk.")
+        str | None,
+        typer.Argument(
+            metavar="[B]",
+            help="Another one, to compare with A. Without it, you see what A changed.",
+        ),
     ] = None,
     run: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:
-    """Compare two nodes: their scores and their code."""
+    """Show what an experiment changed, or compare two."""
     from arbor.cli.operations.diff import compare_nodes
 
     compare_nodes(cwd, run, first, second)
@@ -53,23 +57,20 @@ def diff(
 @app.command()
 def report(
     run: Annotated[
-        str | None, typer.Argument(help="A study's name or folder, or an arbor-agent tree.")
+        str | None, typer.Argument(help="A study's name or folder, or a tree file of arbor-agent.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save it here instead of printing it.")
     ] = None,
     cwd: Cwd = HERE,
 ) -> None:
-    """Write a study's REPORT.md again, and print it."""
+    """Print a study's report, and bring its REPORT.md up to date."""
     from arbor.cli.operations.report import report_study
 
     report_study(cwd, run, output)
 
 
-@app.command(
-    help="Save the web page as one HTML file, and the nodes as CSV. "
-    "By default, in the study's folder."
-)
+@app.command()
 def export(
     run: Run = None,
     output: Annotated[
@@ -78,6 +79,10 @@ def export(
     ] = None,
     cwd: Cwd = HERE,
 ) -> None:
+    """Save a study as one HTML page, and its experiments as CSV.
+
+    The files go in the study's folder, unless you give --output.
+    """
     from arbor.cli.operations.export import export_study
 
     export_study(cwd, run, output)

@@ -12,9 +12,10 @@ from arbor.cli.options import (
     Goal,
     MaxCycles,
     Mode,
+    NewRunName,
     NoWebui,
     Overrides,
-    RunName,
+    Resume,
     WebuiPort,
     Yes,
     find_config_file,
@@ -27,27 +28,33 @@ app = typer.Typer()
 @app.command()
 def run(
     overrides: Overrides = None,
-    run_name: RunName = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on with a study; by default the latest.")
-    ] = False,
+    run_name: NewRunName = None,
+    resume: Resume = False,
     from_run: Annotated[
         str | None,
-        typer.Option("--from", metavar="RUN", help="Start a new study where that one ended."),
+        typer.Option(
+            "--from", metavar="RUN", help="Start a new study from the result of the study RUN."
+        ),
     ] = None,
     goal: Goal = None,
     multirun: Annotated[
-        bool, typer.Option("--multirun", "-m", help="A study for each of KEY=A,B,...")
+        bool, typer.Option("--multirun", "-m", help="Run one study for each value in KEY=A,B,C.")
     ] = False,
     on: Annotated[
         str | None,
         typer.Option("--on", metavar="HOST", help="Run the whole study on this SSH host."),
     ] = None,
     detach: Annotated[
-        bool, typer.Option("--detach", help="Leave a study on its host once it has a baseline.")
+        bool,
+        typer.Option(
+            "--detach", help="With --on: return once the study is under way, and leave it running."
+        ),
     ] = False,
     here: Annotated[
-        bool, typer.Option("--here", help="With --resume: take a study back from its host.")
+        bool,
+        typer.Option(
+            "--here", help="With --resume: move a study from its SSH host to this machine."
+        ),
     ] = False,
     yes: Yes = False,
     cwd: Cwd = HERE,
@@ -58,7 +65,11 @@ def run(
     webui_port: WebuiPort = None,
     no_webui: NoWebui = False,
 ) -> None:
-    """Run a study."""
+    """Run a study with the saved settings, or resume one.
+
+    The settings come from arbor.yaml, or from a bundled task, as in
+    `arbor run task=flights`. `arbor config` prints them.
+    """
     from arbor.cli.operations.run import Place, run_study
     from arbor.config import Invocation
 

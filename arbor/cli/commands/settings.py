@@ -15,7 +15,10 @@ def config(
     goal: Goal = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the settings that `arbor run` would use, without the API key."""
+    """Print the settings that `arbor run` would use.
+
+    The API key is left out.
+    """
     from arbor.cli.operations.config import print_config
     from arbor.config import Invocation
 
@@ -26,7 +29,7 @@ def config(
 
 @app.command()
 def tasks(cwd: Cwd = HERE) -> None:
-    """List the tasks that `arbor run task=NAME` can run."""
+    """List the ready-made tasks, for `arbor run task=NAME`."""
     from arbor.cli.operations.config_groups import list_tasks
 
     list_tasks(cwd)
@@ -34,7 +37,7 @@ def tasks(cwd: Cwd = HERE) -> None:
 
 @app.command()
 def plugin(cwd: Cwd = HERE) -> None:
-    """List the plugins that `plugin=NAME` can load, with their profiles."""
+    """List the plugins: sets of settings that `plugin=NAME` loads."""
     from arbor.cli.operations.config_groups import list_plugins
 
     list_plugins(cwd)

@@ -12,9 +12,10 @@ from arbor.cli.options import (
     Goal,
     MaxCycles,
     Mode,
+    NewRunName,
     NoWebui,
     Overrides,
-    RunName,
+    Resume,
     WebuiPort,
     Yes,
     find_config_file,
@@ -27,21 +28,31 @@ app = typer.Typer()
 @app.command()
 def start(
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[GOAL] [KEY=VALUE]...", show_default=False)
+        list[str] | None,
+        typer.Argument(
+            metavar="[GOAL] [KEY=VALUE]...",
+            help="What should get better, in quotes, and any settings, such as budget.time=8h.",
+            show_default=False,
+        ),
     ] = None,
     cwd: Cwd = HERE,
     config: ConfigFile = None,
     goal: Goal = None,
     yes: Yes = False,
-    run_name: RunName = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a study instead.")] = False,
+    run_name: NewRunName = None,
+    resume: Resume = False,
     max_cycles: MaxCycles = None,
     allow_non_base_branch: AllowNonBaseBranch = False,
     mode: Mode = None,
     no_webui: NoWebui = False,
     webui_port: WebuiPort = None,
 ) -> None:
-    """Turn a goal into a contract, and start a study. `arbor` alone does the same."""
+    """Set up a study from your goal, and run it. Short: arbor "a goal"
+
+    A model reads the repository, and finds or writes the evaluation. Arbor
+    scores your code as it stands, and shows what it will measure, protect
+    and spend. The study starts when you agree.
+    """
     from arbor.cli.operations.start import split_goal_and_overrides, start_study
     from arbor.config import Invocation
 
@@ -60,7 +71,10 @@ def init(
     goal: Goal = None,
     yes: Yes = False,
 ) -> None:
-    """Write a contract from a few questions, with no model."""
+    """Write arbor.yaml from a few questions, with no model.
+
+    It scores your code once to try your answers, and starts no study.
+    """
     from arbor.cli.operations.init import write_contract
     from arbor.config import Invocation
 
@@ -75,16 +89,18 @@ def check(
     cwd: Cwd = HERE,
     config: ConfigFile = None,
     repeats: Annotated[
-        int, typer.Option(min=1, help="At least this many runs of each, to see the noise.")
+        int,
+        typer.Option(min=1, help="How often to run each evaluation, at least, to see its noise."),
     ] = 3,
     audit: Annotated[
-        bool, typer.Option("--audit", help="Also try to get a false gain. Exits 2 if that works.")
+        bool,
+        typer.Option("--audit", help="Also try to cheat the evaluation. Exits 2 if that works."),
     ] = False,
     minutes: Annotated[
-        float | None, typer.Option(min=0, help="The audit's time for probes. Default: 15.")
+        float | None, typer.Option(min=0, help="How long --audit may keep trying. Default: 15.")
     ] = None,
 ) -> None:
-    """Run the evaluations, and show the score that Arbor reads, its noise and its time."""
+    """Run your evaluation, and show its score, noise and time."""
     from arbor.cli.operations.check import check_evaluation
     from arbor.config import Invocation
 
@@ -99,16 +115,16 @@ def check(
 def setup(
     model: Annotated[
         str | None,
-        typer.Option(help="A litellm model, claude_code or codex. With it, nothing is asked."),
+        typer.Option(help="PROVIDER/MODEL, claude_code or codex. Skips the questions."),
     ] = None,
     base_url: Annotated[
-        str | None, typer.Option(help="The server, if it is not the provider's own.")
+        str | None, typer.Option(help="The server's URL, if it is not the provider's own.")
     ] = None,
     api_key: Annotated[
-        str | None, typer.Option(help="Default: the provider's environment variable.")
+        str | None, typer.Option(help="The API key. Default: the provider's environment variable.")
     ] = None,
 ) -> None:
-    """Pick a model, try it, and save it for every repository."""
+    """Choose a model, try it, and save it for all your projects."""
     from arbor.cli.onboarding.model_setup import set_up
 
     set_up(model, base_url, api_key)
@@ -125,7 +141,11 @@ def doctor(
     cwd: Cwd = HERE,
     config: ConfigFile = None,
 ) -> None:
-    """Check git, DVC, the sandbox, the model and the repository."""
+    """Check that git, DVC, the sandbox and the model work.
+
+    It also checks the settings and the repository, and exits 2 if a study
+    could not start. The model gets one short conversation.
+    """
     from arbor.cli.onboarding.doctor import examine
     from arbor.config import Invocation
     from arbor.errors import UsageError

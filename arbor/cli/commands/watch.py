@@ -13,11 +13,14 @@ app = typer.Typer()
 def watch(
     run: Run = None,
     lines: Annotated[
-        bool, typer.Option("--plain", help="Print lines, as when there is no terminal.")
+        bool, typer.Option("--plain", help="Print plain lines instead of the dashboard.")
     ] = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Follow a study and steer it. Leaving does not stop it."""
+    """Follow and steer a study in the terminal.
+
+    The study goes on when you leave.
+    """
     from arbor.cli.operations.watch import watch_study
 
     watch_study(cwd, run, plain_lines=lines)
@@ -27,12 +30,18 @@ def watch(
 def web(
     run: Run = None,
     port: Annotated[
-        int, typer.Option("--port", min=0, max=65535, help="0 takes any free port.")
+        int,
+        typer.Option(
+            "--port", min=0, max=65535, help="The port to serve on. 0 takes any free one."
+        ),
     ] = 0,
     browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
     cwd: Cwd = HERE,
 ) -> None:
-    """Serve a study's live page on this machine, read-only, until Ctrl-C."""
+    """Follow a study in a browser.
+
+    The page is read-only, and is served on this machine until Ctrl-C.
+    """
     from arbor.cli.operations.web import serve_page
 
     serve_page(cwd, run, port, open_browser=browser)
@@ -46,7 +55,7 @@ def send(
     run: RunName = None,
     cwd: Cwd = HERE,
 ) -> None:
-    """Give a study one slash command."""
+    """Send a study a command, such as /pause, /steer or /abort."""
     from arbor.cli.operations.send import send_command
 
     send_command(cwd, run, " ".join(command))
