@@ -6,7 +6,7 @@ AGENTS := $(CURDIR)/$(VENV)/agents
 export DVC_NO_ANALYTICS := 1
 unexport PYTHONDONTWRITEBYTECODE  # DVC starts three times slower without cached bytecode
 
-.PHONY: demo test test-all lint install agents actionlint mlflow constraints
+.PHONY: demo test test-all lint docs install agents actionlint mlflow constraints
 
 demo: $(VENV)/examples.installed
 	$(BIN)/arbor run task=flights profile=smoke strategist=search
@@ -28,6 +28,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Writes docs/reference/keys.md from the config's schema.
+docs: install
+	$(BIN)/python docs/write_keys.py
 
 install: $(VENV)/dev.installed
 

@@ -69,13 +69,19 @@ def _is_model(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
 
 
-def _models_of(key: Key) -> list[type[BaseModel]]:
+def models_of(key: Key) -> list[type[BaseModel]]:
+    """Return the pydantic models among the types that a key's value may have."""
     return [kind for kind in types_of(key) if _is_model(kind)]
 
 
 def children(key: Key) -> list[str]:
     """Return the names that the schema has directly below a key."""
-    return [name for model in _models_of(key) for name in model.model_fields]
+    return [name for model in models_of(key) for name in model.model_fields]
+
+
+def is_section(key: Key) -> bool:
+    """Return whether the key only holds other keys, and takes no value of its own."""
+    return bool(children(key)) and not is_text(key)
 
 
 def is_map(key: Key) -> bool:
@@ -109,7 +115,7 @@ def all_keys(section: Key = ()) -> Iterator[Key]:
     """Yield every key that takes a value, in the schema's order."""
     for name in children(section):
         key = (*section, name)
-        if children(key) and not is_text(key):
+        if is_section(key):
             yield from all_keys(key)
         else:
             yield key
@@ -118,7 +124,7 @@ def all_keys(section: Key = ()) -> Iterator[Key]:
 def on_resume(key: Key) -> OnResume:
     """Return the key's own mark, or else that of the nearest section above it."""
     section = key[:-1]
-    field = _models_of(section)[0].model_fields[key[-1]]
+    field = models_of(section)[0].model_fields[key[-1]]
     for mark in field.metadata:
         if isinstance(mark, OnResume):
             return mark

@@ -180,7 +180,7 @@ def _check_target(target: Key, key: Key, where: str, name: str) -> None:
         raise _refusal(where, name, "is a secret, and a copy would be stored. Use task.env.")
     if _is_held_out(target) and not _is_held_out(key):
         raise _refusal(where, name, "is held out, and agents could see a copy. Write it out.")
-    if keys.is_map(target) or (keys.children(target) and not keys.is_text(target)):
+    if keys.is_map(target) or keys.is_section(target):
         raise _refusal(where, name, "is a section. Name one of its keys.")
 
 

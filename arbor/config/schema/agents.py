@@ -20,53 +20,88 @@ def program_of(model: str | None) -> str | None:
 
 
 class LlmSettings(Section):
-    """Which models are called, where, and how."""
+    """Which language models Arbor calls, where, and how."""
 
-    model: str | None = None  # any litellm model name, or one of `PROGRAMS`
+    model: str | None = None
+    """The [model](models.md), by its litellm name, such as `anthropic/NAME`. To use [your
+    subscription](subscriptions.md), write `claude_code` or `codex`, or add a model as in
+    `codex/NAME`."""
     coordinator_model: str | None = None
+    """A model for the strategist and the reviewer, in place of `llm.model`."""
     executor_model: str | None = None
-    # Each takes over when the provider of the one before it stays down.
+    """A model for the executor, in place of `llm.model`."""
     fallback_models: Strings = []
+    """Models that take over, in this order, if the provider of the one before stays down."""
     base_url: str | None = None
-    coordinator_base_url: str | None = None  # for a role whose model is served elsewhere
+    """The address of the model's server, if it isn't the provider's usual one."""
+    coordinator_base_url: str | None = None
+    """The address of the server for `llm.coordinator_model`, if that is a different one."""
     executor_base_url: str | None = None
+    """The address of the server for `llm.executor_model`, if that is a different one."""
     api_key: SecretStr | None = None
+    """The provider's API key. By default it comes from the provider's usual environment variable.
+    Arbor never prints it, or stores it with a study."""
     max_tokens: Count | None = Field(None, gt=0)
+    """The most tokens that one reply may have."""
     temperature: float | None = None
+    """The sampling temperature. It is sent only if you set it."""
     top_p: float | None = None
+    """The threshold for nucleus sampling. It is sent only if you set it."""
     reasoning_effort: str | None = None
+    """How hard a reasoning model thinks, such as `low` or `high`. It is sent only if you set it."""
     thinking_budget_tokens: Count | None = Field(None, gt=0)
-    images: bool | None = None  # whether the models take pictures; default: what litellm knows
-    timeout: Seconds = 600  # of silence
+    """How many tokens the model may spend on thinking in one reply. It is sent only if you set
+    it."""
+    images: bool | None = None
+    """Whether the models can be shown [pictures](training.md). By default Arbor asks litellm."""
+    timeout: Seconds = 600
+    """How long a call may stay silent before Arbor gives it up."""
     max_retries: int = Field(6, ge=0)
-    # Prices are in dollars a million tokens, for models of which litellm has none.
+    """How many times Arbor retries a call that failed."""
     input_price: Dollars | None = Field(None, ge=0)
+    """The price of a million input tokens, in dollars. By default it is litellm's listed price."""
     output_price: Dollars | None = Field(None, ge=0)
+    """The price of a million output tokens, in dollars. By default it is litellm's listed price."""
 
 
 class ContextSettings(Section):
-    """How long a conversation may grow before it is compacted."""
+    """How long a conversation with a model may grow before it is summarized."""
 
-    window: Count | None = Field(None, gt=0)  # tokens; default: what litellm knows of the model
+    window: Count | None = Field(None, gt=0)
+    """The model's context window, in tokens. By default it is litellm's figure, or 128,000 if
+    litellm has none. Set it for a small local model."""
     compact_threshold: Share = Field(0.8, gt=0, le=1)
+    """When a conversation fills this share of the window, the model summarizes it and goes on from
+    the summary."""
 
 
 class StrategistSettings(Section):
-    """The role that has the ideas."""
+    """The strategist is the role that proposes hypotheses."""
 
     kind: Literal["auto", "llm", "search", "none"] = "auto"
+    """`llm` asks a model. `search` tries the values in `task.space`. `none` tries only your
+    `ideas`. `auto` takes the first of these that you have set up."""
     max_turns: int = Field(20, gt=0)
+    """The most model calls that the strategist may make for one plan."""
 
 
 class ExecutorSettings(Section):
-    """The role that makes the edits."""
+    """The executor is the role that edits the code to try a hypothesis."""
 
     kind: Literal["llm", "command", "claude_code", "codex", "mini_swe_agent"] = "llm"
+    """`llm` is Arbor's own agent, and `command` runs `executor.command`. `claude_code`, `codex` and
+    `mini_swe_agent` run [that coding agent](other-agents.md)."""
     command: str | None = None
+    """A shell command that makes the edits. It gets the task and the hypothesis on standard
+    input."""
     max_turns: int = Field(50, gt=0)
-    timeout: Seconds | None = None  # one node's time to implement
-    env: Strings = []  # variables that only the executor's command gets, such as its API key
-    logins: Strings = []  # its own files and folders, masked from every other command
+    """The most model calls that the executor may make for one node."""
+    timeout: Seconds | None = None
+    """The time limit for one node's edits."""
+    env: Strings = []
+    """Environment variables that only the executor's command gets, such as its API key."""
+    logins: Strings = []
+    """Files and folders that only the executor's command may read and write, such as its login."""
 
     @model_validator(mode="before")
     @classmethod
@@ -82,21 +117,29 @@ class ExecutorSettings(Section):
 
 
 class PromptsSettings(Section):
-    """A user's or a plugin's words, added to the prompts."""
+    """Your own words, which Arbor adds to its prompts."""
 
     coordinator: str = ""
+    """Goes at the top of the strategist's instructions."""
     first_ideation: str = ""
+    """Is added when the strategist is first asked for ideas."""
     ideation: str = ""
+    """Is added every time that the strategist is asked for ideas."""
     decisions: str = ""
+    """Is added to the strategist's rules on when to give up a direction or stop."""
     executor: str = ""
+    """Goes at the top of the executor's instructions."""
     executor_workflow: str = ""
+    """Is added to the executor's rules on how to work."""
 
 
 class SkillsSettings(Section):
-    """Which playbooks the agents may load."""
+    """Skills are written advice that the strategist and the executor can load."""
 
     enabled: bool = True
+    """Whether the model is offered any [skills](plugins.md#skills)."""
     disabled: Strings = []
+    """The names of skills to leave out."""
 
 
 Backend = Literal["arxiv", "brave", "searxng"]
@@ -111,15 +154,22 @@ Backends = Annotated[list[Backend], BeforeValidator(_wrap_lone_name), Field(min_
 
 
 class ScoutSettings(Section):
-    """The literature search."""
+    """The scout searches the literature for work that is related to a hypothesis."""
 
     enabled: bool = False
+    """Whether [the literature search](scout.md) runs."""
     backends: Backends = ["arxiv"]
-    max_sources: int = Field(5, ge=1, le=20)  # for one node; Brave gives no more than 20
-    timeout: Seconds = 60  # for one node, the wait for arXiv's rate limit included
+    """Where it searches: any of `arxiv`, `brave` and `searxng`."""
+    max_sources: int = Field(5, ge=1, le=20)
+    """The most sources that it keeps for one node, up to 20."""
+    timeout: Seconds = 60
+    """The time limit for one node's search, including any wait for arXiv's rate limit."""
     arxiv_url: Address = "https://export.arxiv.org/api/query"
+    """The address of arXiv's API."""
     brave_url: Address = "https://api.search.brave.com/res/v1/web/search"
+    """The address of Brave's search API."""
     searxng_url: Address | None = None
+    """The address of your SearXNG server, as in `http://localhost:8080/search`."""
 
     @model_validator(mode="after")
     def _check_searxng_address(self) -> Self:

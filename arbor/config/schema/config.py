@@ -26,20 +26,38 @@ _RESERVED_SBATCH_OPTIONS = {"job-name", "output", "error", "export"}
 
 
 class CoordinatorSettings(Section):
-    """The loop that runs the experiments."""
+    """The loop that starts the experiments."""
 
     kind: Fixed[Literal["tree", "ratchet"]] = "tree"
+    """`tree` explores a tree of hypotheses. [`ratchet`](loops.md) tries one change at a time on the
+    best code so far."""
     max_cycles: Raisable[int] = Field(20, ge=0)
+    """The most experiments that the study runs. Failures and retries count too."""
     max_depth: int = Field(2, ge=1)
+    """How many levels the tree of hypotheses may have. The ratchet has 1."""
     parallel: int = Field(2, ge=1)
+    """How many experiments run at once. The ratchet and `gate=verdict` run 1."""
     merge_threshold: Fixed[Percent] = Field(0, ge=0)
+    """The smallest gain that is worth merging, in percent of trunk's score."""
     insights: bool = True
-    rivals: bool = True  # at a stall, code gives some of the budget to other designs than trunk's
-    lessons: bool = True  # start from the lessons of the earlier studies that bear on this one
-    lessons_from: Strings = []  # the user's other repositories, whose studies count too
-    max_failures: int = Field(3, ge=1)  # infrastructure failures in a row that stop the study
-    experiment_time: Seconds | None = None  # for one experiment's edits and dev evaluation together
+    """Whether what each experiment taught is passed up the tree, and shown to the model."""
+    rivals: bool = True
+    """Whether a study that has stalled spends some experiments on [other designs](search.md) than
+    trunk's. It is off by default for the ratchet and `gate=verdict`."""
+    lessons: bool = True
+    """Whether the model is given the [lessons of related earlier studies](next-study.md)."""
+    lessons_from: Strings = []
+    """The paths of your other repositories whose studies also supply lessons. You can set it only
+    in `~/.arbor/config.yaml` or on the command line."""
+    max_failures: int = Field(3, ge=1)
+    """The study stops after this many failures in a row. A failure is an executor that couldn't
+    work or reached its limit without an edit, or a plan with no usable idea."""
+    experiment_time: Seconds | None = None
+    """The time limit for one experiment's edits and dev evaluation together. The ratchet's default
+    is 30 minutes."""
     on_crash: Literal["discard", "retry", "stop"] = "discard"
+    """What happens when an experiment gives no score. `discard` goes on, `retry` tries it once
+    more, and `stop` stops the study for you to look."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,23 +83,36 @@ class CoordinatorSettings(Section):
 
 
 class GateSettings(Section):
-    """The rule that decides what is merged."""
+    """The gate is the rule that decides which changes are merged."""
 
     kind: Literal["noise", "margin", "verdict"] = "noise"
-    false_merge_rate: Share = Field(0.05, gt=0, lt=1)  # for the whole study
-    carry: bool = True  # likely gains pile up on a working tip, until trunk can take them together
-    review: Free[bool] = True  # a model reads each winner's diff, and may hold it for the user
-    max_repeats: Free[int] = Field(8, ge=1)  # held-out runs of a candidate, and of each trunk
-    # For verdicts: measurements of the baseline, and of each trunk.
+    """`noise` uses [a statistical test](gate.md) that allows for chance. `margin` compares one run
+    of each side. [`verdict`](loops.md) compares with a fixed band around trunk's score."""
+    false_merge_rate: Share = Field(0.05, gt=0, lt=1)
+    """The accepted chance that a study merges anything when none of its changes really helps."""
+    carry: bool = True
+    """Whether later experiments build on gains that are likely but too small to prove, until they
+    can be proven together. With `false`, each change must be proven alone."""
+    review: Free[bool] = True
+    """Whether a model reads each winner's diff for signs of cheating. It can hold a node for you to
+    approve."""
+    max_repeats: Free[int] = Field(8, ge=1)
+    """The most held-out runs of each side in one comparison. More runs can prove smaller gains in a
+    noisy score."""
     baseline_runs: int = Field(10, ge=10)
-    round_runs: int = Field(5, ge=1)  # for verdicts: measurements of a candidate in one round
+    """For `gate=verdict`: how many times the baseline and each new trunk are measured. The least is
+    10."""
+    round_runs: int = Field(5, ge=1)
+    """For `gate=verdict`: how many times a change is measured in one round."""
 
 
 class Limits(Section):
-    """What one node may spend on models."""
+    """What one node may spend on model calls."""
 
-    cost: Raisable[Dollars | None] = Field(None, gt=0)  # dollars
+    cost: Raisable[Dollars | None] = Field(None, gt=0)
+    """The limit in dollars for one node."""
     tokens: Raisable[Count | None] = Field(None, gt=0)
+    """The limit in tokens for one node."""
 
     @property
     def max_dollars(self) -> float | None:
@@ -90,26 +121,39 @@ class Limits(Section):
 
 
 class Stage(Section):
-    """A short run that a node must survive before the full one."""
+    """Short trial runs that stop a poor change early. NAME is `smoke`, `pilot` or `full`."""
 
     timeout: Seconds
-    params: dict[str, Scalar] = {}  # each reaches the evaluation as ARBOR_<NAME>
-    tolerance: Percent = Field(10, ge=0)  # percent behind trunk at which a node stops
+    """The time limit for this run. `smoke: 30s` is short for `smoke: {timeout: 30s}`."""
+    params: dict[str, Scalar] = {}
+    """Values that tell your evaluation to do less. It gets `{steps: 100}` as `ARBOR_STEPS=100`."""
+    tolerance: Percent = Field(10, ge=0)
+    """A node ends here if it is more than this many percent behind trunk on the same short run. It
+    has no effect on `full`."""
 
 
 class BudgetSettings(Section):
     """What a study may spend, and when it has done enough."""
 
     cost: Raisable[DollarLimit | None] = None
-    # It holds where `cost` isn't set. Profiles and tasks set this, so they never lift the user's.
+    """The study's limit in dollars, or `unlimited`. If you set a number, Arbor must [know the price
+    of every model](models.md). By default `budget.default_cost` applies."""
     default_cost: DollarLimit = 50.0
+    """The limit in dollars when `budget.cost` is unset. It covers only spending whose price is
+    known. Profiles and tasks set this key, so they never override your own limit."""
     tokens: Raisable[Count | None] = Field(None, gt=0)
+    """The study's limit in tokens, over all model calls."""
     time: Raisable[Seconds] = 48 * 3600
-    # Seconds kept back to finish. The default comes from the baseline's timing.
+    """The study's time limit."""
     reserve: Duration | None = Field(None, ge=0)
+    """The part of `budget.time` that is kept back to score the experiments under way. By default it
+    is 5% or six of the baseline's slowest runs, whichever is longer, but at most half."""
     target: float | None = None
+    """The study ends once trunk reaches this score on the test split, or on dev if there is no test
+    split."""
     node: Limits = Limits()
     stages: Fixed[dict[Literal["smoke", "pilot", "full"], Stage]] = {}
+    """Short `smoke` and `pilot` runs on dev that a node must pass before its `full` run."""
 
     @field_validator("stages", mode="before")
     @classmethod
@@ -135,31 +179,47 @@ class BudgetSettings(Section):
 
 
 class ConvergenceSettings(Section):
-    """What happens when experiments stop finding gains."""
+    """What happens when a study stalls. A miss is an experiment that isn't merged or carried."""
 
     enabled: bool = True
+    """Whether Arbor [reacts to a stall](search.md) as the keys below say."""
     min_experiments: int = Field(0, ge=0)
+    """Arbor doesn't react until this many experiments have finished."""
     warn_after: int = Field(3, ge=1)
+    """After this many misses in a row, the strategist is warned."""
     force_after: int = Field(5, ge=1)
-    stop_after: int | None = Field(None, ge=1)  # default: only a long stall, late in the study
+    """After this many misses in a row, the strategist must change direction."""
+    stop_after: int | None = Field(None, ge=1)
+    """After this many misses in a row, the study ends. By default it uses its whole budget."""
     parent_exhaustion_count: int = Field(3, ge=1)
+    """Once this many of a node's children have lost, it gets no new ones until something is
+    merged."""
 
 
 Ports = Annotated[list[Annotated[int, Field(ge=1, le=65535)]], BeforeValidator(as_list)]
 
 
 class SandboxSettings(Section):
-    """What commands may read, write and reach."""
+    """What the model's commands and your evaluations may read, write and connect to."""
 
     mode: Literal["auto", "required", "off"] = "auto"
+    """`auto` uses [a sandbox](sandbox.md) where one works, and elsewhere refuses to run code that a
+    model wrote. `required` refuses to run anything without one. `off` uses none."""
     backend: Literal["auto", "bubblewrap", "landlock"] = "auto"
+    """Which sandbox to use: `bubblewrap` or `landlock`. `auto` takes bubblewrap if it works."""
     network: bool = True
+    """Whether commands may use the network."""
     writable: Strings = []
-    # Let through although closed by default: paths in the home folder or /tmp, and sockets.
+    """Folders outside their checkout that commands may write to."""
     readable: Strings = []
-    ports: Ports = []  # services on this machine that commands may reach
-    deny: Strings = []  # paths, or `localhost:PORT`
-    deny_packages: Strings = []  # installed Python packages that hold answers
+    """Paths in your home folder or `/tmp` that commands may read, and Unix sockets that they may
+    use. Most of these are closed by default."""
+    ports: Ports = []
+    """The ports of services on this machine that commands may connect to."""
+    deny: Strings = []
+    """Further paths that no command may read, or ports as `localhost:PORT`."""
+    deny_packages: Strings = []
+    """Installed Python packages that no command may read, because they hold the answers."""
 
     @model_validator(mode="before")
     @classmethod
@@ -185,11 +245,20 @@ class ComputeSettings(Section):
     """Where evaluations run."""
 
     kind: Literal["local", "slurm", "ray"] = "local"
-    address: str | None = None  # of Ray's head; default: the cluster that this machine is part of
-    resources: dict[str, Annotated[float, Field(gt=0)]] = {}  # that each job asks of Ray
-    gpus_per_slot: int | None = Field(None, ge=1)  # default: an equal share of the visible GPUs
-    long_job_seconds: Seconds = 600  # an executor's command that asks for more goes to the cluster
-    sbatch: dict[str, bool | int | str] = {}  # options for every job, without their dashes
+    """`local` runs them on this machine. `slurm` and `ray` run them on [a cluster](clusters.md)."""
+    address: str | None = None
+    """The address of Ray's head node: `HOST:6379`, or `ray://HOST:10001` from outside the cluster.
+    By default Arbor uses the cluster that this machine belongs to."""
+    resources: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """What each job asks Ray for apart from GPUs, as in `{CPU: 8, memory: 32e9}`. By default it
+    asks for one CPU."""
+    gpus_per_slot: int | None = Field(None, ge=1)
+    """How many GPUs each running experiment gets. By default they share this machine's GPUs
+    equally. Under Ray the default is one, if the cluster has any."""
+    long_job_seconds: Seconds = 600
+    """An executor's command runs on the cluster if it asks for a longer timeout than this."""
+    sbatch: dict[str, bool | int | str] = {}
+    """Options for every Slurm job, without their dashes, as in `{partition: gpu, mem: 32G}`."""
 
     @field_validator("address")
     @classmethod
@@ -222,32 +291,54 @@ class ComputeSettings(Section):
 
 
 class GitSettings(Section):
-    """The study's branches and worktrees."""
+    """The study's branches and checkouts."""
 
-    base_branch: str | None = None  # default: the remote's default branch, main or master
+    base_branch: str | None = None
+    """The branch that you must be on to start a study. By default it is the remote's default
+    branch, `main` or `master`."""
     allow_non_base_branch: bool = False
+    """Whether a study may start from any branch."""
     branch_prefix: Fixed[str] = "research"
-    trunk_branch: Fixed[str | None] = None  # default: <branch_prefix>/<run>/trunk
-    workspace_dir: Fixed[str | None] = None  # where worktrees go; default: the study's folder
-    dvc_stub: bool = True  # an empty .dvc/ in the checkout, so that plain `dvc exp show` works
+    """The first part of the name of each branch that the study makes."""
+    trunk_branch: Fixed[str | None] = None
+    """The branch into which winners are merged. By default it is `PREFIX/RUN/trunk`, where RUN is
+    the study's name."""
+    workspace_dir: Fixed[str | None] = None
+    """The folder for the study's working checkouts. By default they are in the study's own
+    folder."""
+    dvc_stub: bool = True
+    """Whether Arbor puts an empty `.dvc/` folder in your checkout, so that `dvc exp show` works
+    there."""
 
 
 class HooksSettings(Section):
-    """The paths of the user's scripts."""
+    """The paths of scripts to run during a study. `$WORKSPACE_DIR` is the folder to work in."""
 
     on_workspace_setup: str | None = None
+    """Runs in your checkout before the baseline is measured, outside the sandbox."""
     after_executor: str | None = None
+    """Runs in a node's checkout after the executor's edits, inside the sandbox. If it fails, Arbor
+    notes that and goes on."""
     on_finalize: str | None = None
+    """Runs in your checkout when the study has ended, outside the sandbox. It [is given the
+    result](watching.md)."""
 
 
 class UiSettings(Section):
-    """When a study asks or tells the user something."""
+    """When a study asks or tells you something."""
 
     mode: Literal["auto", "direction", "review", "collaborative"] = "auto"
+    """`auto` asks nothing. `direction` asks where the next ideas should go, `review` asks you to
+    approve each experiment, and `collaborative` asks both."""
     answer_timeout: Seconds = 1800
+    """How long the study waits for your answer."""
     unanswered: Literal["stop", "approve", "skip", "wait"] = "stop"
-    web_port: int | None = Field(None, ge=0, le=65535)  # serve the live page during the study
+    """What the study does if you don't answer in time: `stop`, `approve` the experiment, `skip` it,
+    or `wait` on."""
+    web_port: int | None = Field(None, ge=0, le=65535)
+    """The port on which to serve the study's live page while it runs. `0` picks a free one."""
     notify_on_merge: bool = False
+    """Whether the addresses in `notify` are also told of each merge."""
 
 
 class Config(Section):
@@ -255,9 +346,15 @@ class Config(Section):
 
     task: Fixed[Task] = Task()
     ideas: Free[Strings] = []
-    notify: Free[Strings] = []  # Apprise addresses, which hold tokens
+    """Your own hypotheses, in words. Arbor tries them first, in this order."""
+    notify: Free[Strings] = []
+    """Apprise addresses that [are told](watching.md) when the study ends or needs you. They can
+    hold tokens, so Arbor never stores them."""
     tracker: Free[Literal["none", "mlflow", "wandb"]] = "none"
+    """The [experiment tracker](trackers.md) that gets a run for each node: `mlflow`, `wandb` or
+    `none`."""
     seed: Fixed[int] = Field(0, ge=0)
+    """The study's random seed. Each evaluation's `$ARBOR_SEED` is derived from it."""
     coordinator: Free[CoordinatorSettings] = CoordinatorSettings()
     strategist: Free[agents.StrategistSettings] = agents.StrategistSettings()
     executor: Free[agents.ExecutorSettings] = agents.ExecutorSettings()

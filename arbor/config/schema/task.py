@@ -49,16 +49,30 @@ class Metric(Section):
     """The number that a study improves."""
 
     name: str = "score"
+    """The metric's name in [your evaluation's output](scores.md)."""
     direction: Direction = "maximize"
-    exact: bool = False  # the score is no sample, so examples bring no luck
-    # The score is a time or a speed. By default it is if it has such a unit, or runs alone.
+    """Which way is better: `maximize` or `minimize`."""
+    exact: bool = False
+    """Set it if the score doesn't depend on a sample of examples, as with a file size. A gain can
+    then be [proven](gate.md) without per-example scores."""
     timing: bool | None = None
-    tolerance: Amount = 0.0  # how far below its best it may fall, for a gain in another objective
-    regex: str | None = None  # for log formats: its first group is the score
-    where: str | None = None  # picks one of several reports, by a text on its line or above it
-    # The baseline's report may give the direction under this key.
+    """Whether the score is a time or a speed. By default it counts as one if it is printed with a
+    unit of time, or if `task.eval.exclusive` is set."""
+    tolerance: Amount = 0.0
+    """How far the score may fall below its best in exchange for a gain in one of `task.objectives`.
+    Give it in the metric's own units, or as `1%`."""
+    regex: str | None = None
+    """A regular expression that finds the score in a log. Its first group is the score."""
+    where: str | None = None
+    """If the output [holds several scores](scores.md), Arbor takes the one that has this text on
+    its line or above it. In a benchmark tool's report, it takes the benchmarks that have this text
+    in their names."""
     lower_is_better_key: str | None = None
-    stop_key: str | None = None  # the study ends when trunk's report has this key true
+    """A field of the evaluation's output that says whether lower is better. If the baseline reports
+    it, it overrides `task.metric.direction`."""
+    stop_key: str | None = None
+    """A field of the evaluation's output, such as `gold_medal`. The study ends once it is true for
+    trunk."""
 
     @property
     def sign(self) -> int:
@@ -81,31 +95,56 @@ class DvcStage(Section):
     """A stage of the repository's own `dvc.yaml`, used as an evaluation."""
 
     stage: str
-    metrics: str | None = None  # default: the stage's one metrics file
+    """The name of a stage in your `dvc.yaml`."""
+    metrics: str | None = None
+    """The file in which that stage writes the score. By default it is the stage's only metrics
+    file."""
 
 
 class Eval(Section):
     """The commands that measure a commit."""
 
     dev: str | DvcStage | None = None
+    """The command that scores the dev split. The model may run it and see its output. To use [a
+    stage of your `dvc.yaml`](dvc.md), write `{stage: NAME}`, and add `metrics: FILE` if the stage
+    has several metrics files."""
     test: str | DvcStage | None = None
+    """The command or stage that scores the held-out test split, which decides what is merged.
+    Without it, the dev split decides."""
     final: str | DvcStage | None = None
-    # Runs once for a commit and a seed, with nothing held out, and serves every split.
+    """The command or stage that scores a third split. It runs only when the study ends, so it has
+    no part in choosing the winners."""
     train: str | None = None
+    """A training command that runs first, once for each commit and seed. It can read nothing that
+    is held out, and the files that it writes serve every split."""
     produce: str | None = None
-    # A share's sample size, where the evaluator gives no per_example. With "fresh", each seed
-    # draws new examples, so that repeats cover their luck too.
+    """A command that makes predictions before each split is scored. It can't read `task.labels`.
+    Arbor replaces `{split}` in it with the split's name."""
     examples: int | Literal["fresh"] | None = None
-    # All that reaches the scorer, which then runs in a checkout of the user's own commit.
+    """For an evaluation that [prints no per-example scores](gate.md): the number of examples of
+    which the score is a share. Write `fresh` if each seed draws new examples."""
     outputs: Strings = []
-    keep: Free[Strings] = []  # what dev runs leave that is worth keeping with the node
-    # The metric that gives a run's own cost in dollars, which counts against the budget.
+    """The files or folders that pass from the changed code to the scoring command. That command
+    then [runs in a checkout of your own commit](sandbox.md). Arbor replaces `{split}` in them."""
+    keep: Free[Strings] = []
+    """Files, folders or globs that a dev run writes and that DVC should keep with the node. `arbor
+    show NODE` lists them, and Arbor [draws logs and pictures](training.md)."""
     cost: Free[str | None] = None
+    """The field in which an evaluation reports its own cost in dollars. That cost then [counts
+    against `budget.cost`](models.md)."""
     timeout: Free[Seconds] = 3600
-    stall_timeout: Free[Seconds | None] = None  # give up after this long without output
+    """The time limit for one evaluation."""
+    stall_timeout: Free[Seconds | None] = None
+    """Arbor stops an evaluation that prints nothing for this long."""
     retries: Free[int] = Field(0, ge=0)
-    exclusive: Free[bool] = False  # measure alone, for metrics that are timings
-    manual: bool = False  # a person measures, and enters the values
+    """How many times Arbor runs a failed evaluation again. A failed run at the gate is always
+    retried at least once."""
+    exclusive: Free[bool] = False
+    """Set it if the metric is a timing. Each evaluation then runs alone, and the gate times a
+    change and trunk in turns."""
+    manual: bool = False
+    """Set it if [a person measures each change](loops.md) and enters the values. It needs
+    `gate=verdict`."""
 
     @field_validator("examples", mode="before")
     @classmethod
@@ -153,12 +192,17 @@ class Eval(Section):
 
 
 class Guard(Section):
-    """Bounds on another metric, which a winner must respect."""
+    """A limit on the metric called NAME, which every winner must respect."""
 
     min: float | None = None
+    """The lowest value that the metric may have in any run."""
     max: float | None = None
-    worse_by: Amount | None = None  # than the baseline
-    direction: Direction | None = None  # which way is better, for worse_by
+    """The highest value that the metric may have in any run."""
+    worse_by: Amount | None = None
+    """How much worse than the baseline's its mean may be, in its own units or as `10%`."""
+    direction: Direction | None = None
+    """Which way is better, for `worse_by`: `maximize` or `minimize`. If no setting says, the metric
+    may not move further than that in either direction."""
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -173,42 +217,82 @@ class Task(Section):
     """What to improve, how to measure it, and which files are off limits."""
 
     goal: Free[str] = ""
-    folder: str = ""  # where commands start, from the top of the repository
+    """What to improve, in words. The model reads it."""
+    folder: str = ""
+    """The folder in which commands start, as a path from the top of the repository. By default it
+    is the folder in which you start Arbor."""
     metric: Metric = Metric()
     eval: Eval = Eval()
     protected: Strings = []
+    """Files that the model may not change, or single settings as `FILE:KEY`. A node that changes
+    one is never run. Arbor [protects the evaluation's own scripts](sandbox.md) anyway."""
     editable: Strings = []
+    """If you list any files here, the model may change only those."""
     data: Strings | None = None
+    """Input files that are not in git. Every checkout can read them, and none can write them. By
+    default Arbor works them out from the files that git ignores."""
     artifacts: Strings = []
+    """Large outputs that belong to a node, such as a trained model. DVC stores them."""
     hidden: Strings = []
+    """Held-out files, which only the test and final evaluations can read. Arbor [also hides the
+    files](sandbox.md) that only those evaluations open. `!NAME` exempts one."""
     labels: Strings = []
-    answers: Strings = []  # readable by every split's scoring command, and by nothing else
-    # What `prepare` cuts the splits from, which no command may read. `$NAME` is expanded.
+    """Held-out files that only the test and final scoring commands can read. Unlike `task.hidden`,
+    they are closed to `task.eval.produce`."""
+    answers: Strings = []
+    """Files that only the scoring commands can read, on every split including dev."""
     sources: Free[Strings] = []
-    dismissed: Free[Strings] = []  # the audit's suspicions that the user has looked into
+    """The raw data from which `task.prepare` cuts the splits. No sandboxed command can read it.
+    `$NAME` in a path is filled in from `task.vars`."""
+    dismissed: Free[Strings] = []
+    """The names of [the audit's suspicions](audit.md) that you have checked, and that Arbor should
+    stop reporting."""
     required_outputs: Strings = []
-    # Shown to the executor as the format of the required output.
+    """Files that must exist for an evaluation to count, such as `submission.csv`."""
     sample_output: Free[str | None] = None
-    picture: Free[str | None] = None  # an SVG or PNG file that the scorer draws, for the report
-    records: Free[dict[str, float]] = {}  # published scores by their source, for the report
-    objectives: dict[str, Direction] = {}  # further metrics worth improving
-    exact_objectives: Strings = []  # those that are no sample of examples: a size, or a time
+    """A file that shows the executor what format the required outputs have."""
+    picture: Free[str | None] = None
+    """An SVG or PNG file that your dev scoring command draws. The report shows it."""
+    records: Free[dict[str, float]] = {}
+    """Published scores for the report to show beside yours, as in `{Smith 2024: 0.91}`."""
+    objectives: dict[str, Direction] = {}
+    """[Further metrics worth improving](gate.md), each with its direction, as in `{latency_ms:
+    minimize}`. A clear gain in one of them can also win."""
+    exact_objectives: Strings = []
+    """The objectives that don't depend on a sample of examples, such as a size or a time. Naming
+    one here lets a gain in it be proven."""
     guards: dict[str, Guard] = {}
-    env: Free[Strings] = []  # variables let through although they look like secrets
-    vars: dict[str, str] = {}  # variables set for every command
-    # Makes the ignored inputs: in the user's checkout, outside the sandbox.
+    """[Limits on other metrics](gate.md) that every winner must respect, as in `{latency_ms: {max:
+    20}}`."""
+    env: Free[Strings] = []
+    """Environment variables that commands get even though they look like secrets. To pass on the
+    study's own model, list `ARBOR_LLM_MODEL`, `ARBOR_LLM_BASE_URL`, `ARBOR_LLM_API_KEY`,
+    `ARBOR_LLM_INPUT_PRICE` or `ARBOR_LLM_OUTPUT_PRICE`. If `llm.api_key` is unset,
+    `ARBOR_LLM_API_KEY` passes on the provider's own key variable."""
+    vars: dict[str, str] = {}
+    """Environment variables to set for every command, as in `{EPOCHS: 3}`."""
     prepare: Free[str | None] = None
-    setup: str | None = None  # installs dependencies: in every worktree, inside the sandbox
-    max_file_mb: Free[float] = Field(10, gt=0)  # larger files stay out of git
-    # By group, and then by dotted key of the params file: the values to choose from.
+    """A command that downloads or makes the input files that git ignores. It runs in your own
+    checkout, outside the sandbox, and gets `sandbox.mode` as `$ARBOR_SANDBOX`."""
+    setup: str | None = None
+    """A command that installs dependencies. It runs in each checkout, inside the sandbox."""
+    max_file_mb: Free[float] = Field(10, gt=0)
+    """A node's files that are larger than this many megabytes are left out of its commit. Name
+    those that you need in `task.artifacts`."""
     space: Free[dict[str, dict[str, list[Scalar]]]] = {}
+    """The values that `strategist=search` tries in `task.params_file`, as in `{train.lr: [0.1,
+    0.01]}`. To group keys, write `{GROUP: {KEY: [VALUES]}}`."""
     params_file: Free[str] = "params.yaml"
+    """The file into which `strategist=search` writes the values that it tries."""
 
-    # For tasks that ship with Arbor.
-    example: Free[str | None] = None  # the folder of examples/ to copy into arbor-work/
+    example: Free[str | None] = None
+    """For a bundled task: its folder in `examples/`, which Arbor copies into `arbor-work/`."""
     description: Free[str] = ""
-    needs: Free[str] = ""  # in words, for `arbor tasks`
-    requires: Free[Strings] = []  # Python modules of the `examples` extra
+    """One line about the task, which `arbor tasks` shows."""
+    needs: Free[str] = ""
+    """What the task needs in order to run, in words, which `arbor tasks` shows."""
+    requires: Free[Strings] = []
+    """Python modules that must be installed. Arbor checks them before a bundled task starts."""
 
     @field_validator("folder")
     @classmethod
