@@ -16,9 +16,10 @@ from arbor.lab.repo.notebook_diffs import diff_cells
 from arbor.text import clip, one_line
 from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
-from arbor.views.data import wording
+from arbor.views.data import gain_text
 from arbor.views.data.caveats import warnings
 from arbor.views.data.claim_text import describe_changes
+from arbor.views.data.gain_text import signed
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 
@@ -45,9 +46,9 @@ def share_in_words(share: Share) -> str:
         return "Later changes replaced it."
     if share.gain is None:
         return ""
-    gain = wording.signed(share.gain)
+    gain = signed(share.gain)
     if share.interval:
-        gain += f" ({wording.interval(share.interval, CONFIDENCE)})"
+        gain += f" ({gain_text.interval(share.interval, CONFIDENCE)})"
     return f"Its own gain in {share.metric} is {gain}."
 
 

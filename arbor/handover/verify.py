@@ -23,8 +23,8 @@ from arbor.measure.compare import compare
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.text import duration, number, one_line
 from arbor.tree import Measurement, Node, Objective, Session, Split, Tree
+from arbor.views.data.gain_text import signed
 from arbor.views.data.headline import study_claim
-from arbor.views.data.wording import signed
 
 _SHORTFALL = 3  # standard errors by which new runs may fall short of the record
 _ANOTHER_MACHINE = 0.1  # of the gain: libraries and hardware move even a score that has no seed

@@ -12,6 +12,7 @@ from arbor.tree import Ledger, Tree, events as ev
 from arbor.views.data import describe, wording
 from arbor.views.data.headline import headline
 from arbor.views.data.next_steps import resume_command
+from arbor.views.data.state import ending
 from arbor.views.outgoing import Outgoing
 
 _NEEDS_YOU = "needs you"
@@ -88,9 +89,9 @@ def _details(study: Outgoing) -> str:
     tree = reader.tree
     match event:
         case ev.Stopped() if tree.has_ended:
-            return f"{headline(tree, study).sentence}\n{wording.ending(tree)}"
+            return f"{headline(tree, study).sentence}\n{ending(tree)}"
         case ev.Stopped():
-            reason = one_line(wording.ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
+            reason = one_line(ending(tree).partition("\n")[0], _MAX_REASON_LENGTH)
             return f"{reason}\nTo go on: {resume_command(tree)}"
         case ev.Merged() | ev.PileMerged():
             return f"{tree.trunk.title}\n{headline(tree, study).sentence}"

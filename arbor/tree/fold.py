@@ -260,6 +260,7 @@ def _began(tree: Tree, event: ev.Began) -> None:
     source = tree.source_of(node)
     tree.bases[source.commit] = source
     node.begin(event.base, event.clock, source.dev)
+    node.reference = tree.reference_to(source)
 
 
 @_on(ev.Acted)
@@ -297,6 +298,7 @@ def _recorded(tree: Tree, event: ev.Recorded) -> None:
         node.dev_alone = node.dev
     if event.base == tree.tip.commit:
         node.trunk_dev = tree.tip.dev
+        node.reference = tree.reference_to(tree.tip)
     node.phase = "decide"
     node.code = event.code
     node.base = event.base

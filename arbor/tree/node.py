@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from statistics import mean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from arbor.text import one_line
 from arbor.tree.records import (
@@ -35,6 +35,13 @@ AT_THE_GATE: tuple[Phase, ...] = ("decide", "promote")
 def node_id(typed: str) -> str:
     """Return the id that the user means. Branches call node 1.2 "n1.2", and so may they."""
     return re.sub(r"(?i)^n(?=\d[\d.]*$)", "", typed.strip())
+
+
+class Reference(NamedTuple):
+    """The node whose dev score another had to beat, and what it was at the time."""
+
+    node: str
+    role: Literal["trunk", "tip", "line"]  # the tip of carried changes, or a step of a rival line
 
 
 @dataclass
@@ -76,6 +83,7 @@ class Node:
     dev: float | None = None
     dev_alone: float | None = None  # before a newer trunk was merged into it
     trunk_dev: float | None = None  # the score that it had to beat
+    reference: Reference | None = None  # whose score that is
     metrics: dict[str, float | bool] = field(default_factory=dict)
     measurements: list[Measurement] = field(default_factory=list)
     wanted: int = 0  # measurements that a person has yet to enter

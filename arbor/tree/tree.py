@@ -9,7 +9,7 @@ from arbor.config import Config
 from arbor.errors import UsageError
 from arbor.tree import events as ev, upgrade
 from arbor.tree.memory import PILE_NODE, Reuse
-from arbor.tree.node import Node
+from arbor.tree.node import Node, Reference
 from arbor.tree.objective import Objective
 from arbor.tree.records import ROOT, UNFINISHED, Measurement, Sharing, Usage, Verdict
 
@@ -100,6 +100,8 @@ class Tree:
         self.waits_until = 0.0  # the Unix time at which the latest usage limit resets
         self.question: ev.Asked | None = None
         self.stopped: ev.Stopped | None = None
+        # No process holds it. The journal can't tell that, so a view that reads it finds out.
+        self.is_abandoned = False
         self.damaged_at: int | None = None  # the line of the journal at which the replay stopped
 
     def set_config(self, stored: dict[str, Any]) -> None:
@@ -154,6 +156,11 @@ class Tree:
         )
 
     @property
+    def is_live(self) -> bool:
+        """Return whether the study is under way, as far as its reader knows."""
+        return not self.stopped and not self.is_abandoned
+
+    @property
     def has_ended(self) -> bool:
         return bool(self.stopped and self.stopped.reason not in UNFINISHED)
 
@@ -183,6 +190,12 @@ class Tree:
         """Return the node from whose code this one would begin now."""
         return self.nodes[node.start_from] if node.start_from else self.tip
 
+    def reference_to(self, source: Node) -> Reference:
+        """Return what a node is to the study now, for one that has to beat its score."""
+        if source is self.trunk:
+            return Reference(source.id, "trunk")
+        return Reference(source.id, "tip" if source is self.tip else "line")
+
     def steps_to(self, node: Node) -> list[Node]:
         """Return the nodes whose edits, one after another, turn the baseline into its code."""
         steps: dict[str, Node] = {}
@@ -192,7 +205,7 @@ class Tree:
         return list(reversed(steps.values()))
 
     def dev_gain(self, node: Node) -> float | None:
-        """Return a node's gain on dev over the trunk that it had to beat."""
+        """Return a node's gain on dev over the code that it had to beat, its `reference`."""
         return self.objective.gain_if_scored(node.trunk_dev, node.dev)
 
     def lineage(self, node: Node) -> list[Node]:

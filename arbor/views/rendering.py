@@ -8,7 +8,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from arbor.text import duration, number, one_line, plain
-from arbor.views.data import wording
+from arbor.views.data import gain_text, state, wording
+from arbor.views.data.gain_text import signed
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -86,7 +87,7 @@ def _environment() -> Environment:
         shell=shell_block,
         line=one_line,
         number=number,
-        signed=wording.signed,
+        signed=signed,
     )
-    environment.globals.update(wording=wording, duration=duration)
+    environment.globals.update(wording=wording, gain_text=gain_text, state=state, duration=duration)
     return environment

@@ -98,7 +98,7 @@ def test_a_wait_is_shown_and_costs_no_experiment_and_no_time(tmp_path, install, 
 
     async def sleep_for_a_week(moment):
         session = project.session()
-        shown.extend(study_status(session, session.load(), live=True).rows)
+        shown.extend(study_status(session, session.load()).rows)
         monotonic = time.monotonic
         monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 7 * 24 * 60 * 60)
 

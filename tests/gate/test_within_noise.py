@@ -11,7 +11,7 @@ from arbor.gate.rule import Evidence, Sample
 from arbor.gate.rules import make_rule
 from arbor.tree import journal
 from arbor.tree.objective import Objective
-from arbor.views.data.wording import why_not
+from arbor.views.data.gain_text import why_not
 
 TRUNK = [50, 51, 49, 50.5, 49.5]
 

@@ -17,7 +17,7 @@ from arbor.handover.merge import merge_trunk
 from arbor.study.coordinator import Coordinator
 from arbor.study.strategy import Strategy
 from arbor.tree import Ledger, Node, Objective, Session
-from arbor.views.data import wording
+from arbor.views.data.gain_text import beside_record
 from benchmarks.landscapes import config_of
 from benchmarks.simulated_lab import BASELINE, start_study
 from tests.support.model_server import ModelServer, Reply, call
@@ -213,7 +213,7 @@ def test_a_task_with_a_record_scores_exactly_and_reports_beside_it(tmp_path, tas
 
 def test_a_score_that_rounds_to_a_published_one_is_level_with_it():
     beside = [
-        wording.beside_record(Objective("maximize", "area"), 0.0365299, it)
+        beside_record(Objective("maximize", "area"), 0.0365299, it)
         for it in (0.03652989, 0.0365, 0.04)
     ]
     assert beside == ["level, to the digits published", "behind by 3e-05", "ahead by 0.0035"]

@@ -115,7 +115,8 @@ async def test_talk_with_the_companion_never_reaches_the_study(journal):
 
 
 async def test_hostile_text_stays_text(tmp_path):
-    async with Dashboard(journals.hostile(tmp_path).session).run_test(size=(220, 40)) as pilot:
+    dashboard = Dashboard(journals.hostile(tmp_path).session, attached=True)
+    async with dashboard.run_test(size=(220, 40)) as pilot:
         user = Driver(pilot)
         await user.sees(
             f"Review 5: {plain(HOSTILE)}", f"Steering: {plain(HOSTILE)}", "s =1+1 <script>"
@@ -142,7 +143,7 @@ async def test_alone_it_outlasts_the_study_and_leaving_sends_nothing(journal):
     dashboard = Dashboard(journal.session)
     async with dashboard.run_test(size=(80, 24)) as pilot:
         journal.stop()
-        await Driver(pilot).sees("stopped: max_cycles")
+        await Driver(pilot).sees("finished: ran all its experiments")
         assert dashboard.return_code is None
         await pilot.press("ctrl+c")
         assert dashboard.return_code == 0

@@ -26,13 +26,13 @@ def every_study_is_large(monkeypatch):
 def replays(monkeypatch):
     """The sessions whose journals have been replayed."""
     replayed = []
-    load = Session.load
+    reader = Session.reader
 
-    def counted_load(session):
+    def counted_reader(session):
         replayed.append(session)
-        return load(session)
+        return reader(session)
 
-    monkeypatch.setattr(Session, "load", counted_load)
+    monkeypatch.setattr(Session, "reader", counted_reader)
     return replayed
 
 
@@ -72,7 +72,7 @@ def test_a_summary_stored_at_the_stop_spares_the_first_show_its_replay(tmp_path,
     with session.lock():
         store_summary(session)
     replays.clear()
-    assert "stopped: max_cycles" in show(session)
+    assert "finished: ran all its experiments" in show(session)
     assert not replays
 
 

@@ -257,7 +257,8 @@ def test_frames_add_up_to_each_past_state(tmp_path):
     assert state["study"]["trunk"] == "1.1"
     journal.begin("1.3")
     journal.add(ev.Acted(node="1.3", text="ls"))
-    news = replay.since(len(frames))
+    with journal.session.lock():
+        news = replay.since(len(frames))
     assert [frame["line"] for frame in news["frames"]] == ["[1.3] experiment 4 of 20 started"]
     assert news["now"]["1.3"]["doing"] == "ls"
 

@@ -83,7 +83,7 @@ async def test_review_runs_only_what_was_approved_or_edited(tmp_path):
         await user.types("/edit echo 20 > src/b.txt")
         await user.sees("Review 3: echo 3")
         await user.types("/approve")
-        await user.sees("stopped: exhausted", "50 → 73")
+        await user.sees("finished: out of ideas", "50 → 73")
     tree = project.session().load()
     assert [node.status for node in tree.walk()] == ["pruned", "merged", "merged"]
     assert "too small" in tree.nodes["1"].lesson
@@ -102,7 +102,7 @@ async def test_direction_reaches_the_ideation_and_the_companion_does_not(tmp_pat
         await asyncio.sleep(0.6)  # three turns of the coordinator's loop
         assert not ideations(model)
         await user.types("/resume")
-        await user.sees("stopped: max_cycles", "50 → 55")
+        await user.sees("finished: ran all its experiments", "50 → 55")
     [prompt] = ideations(model)
     assert "Prefer fives" in prompt
     assert "private matter" not in prompt + project.session().journal.read_text(encoding="utf-8")
@@ -115,7 +115,7 @@ async def test_collaborative_asks_for_a_direction_and_then_for_a_review(tmp_path
         await user.types("/skip")
         await user.sees("Review 1: echo 5")
         await user.types("/abort")
-        await user.sees("stopped: aborted")
+        await user.sees("aborted")
     assert project.session().load().cycles == 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from arbor.cli.finding import bring_up_to_date
 from arbor.errors import ArborError
 from arbor.tree import list_sessions
+from arbor.views.data import load_now
 from arbor.views.data.headline import headline
 from arbor.views.data.overview import overview
 from arbor.views.terminal import rich_text
@@ -19,7 +20,7 @@ def list_studies(cwd: Path, as_json: bool) -> None:
         try:
             bring_up_to_date(session)
             if session.has_started:  # its host may have refused it meanwhile
-                studies.append((session, session.load()))
+                studies.append((session, load_now(session)))
         except ArborError as error:
             # One damaged study must not hide the others.
             print(f"arbor: {error}", file=sys.stderr)

@@ -7,7 +7,7 @@ from arbor.cli.finding import find_study
 from arbor.errors import UsageError
 from arbor.text import plain
 from arbor.tree import Session
-from arbor.views.data import wording
+from arbor.views.data import load_now
 from arbor.views.terminal import rich_text, slash
 
 
@@ -18,10 +18,10 @@ def send_command(cwd: Path, run: str | None, command: str) -> None:
     if name == "ask":
         print(plain(_ask_companion(session, text)))
     elif name in slash.VERBS:
-        print(plain(slash.deliver(session, session.load(), name, text)))
+        print(plain(slash.deliver(session, load_now(session), name, text)))
     else:
         console = rich_text.console()
-        console.print(slash.look(session, session.load(), name, text, console.width))
+        console.print(slash.look(session, load_now(session), name, text, console.width))
 
 
 def _ask_companion(session: Session, question: str) -> str:
@@ -29,7 +29,7 @@ def _ask_companion(session: Session, question: str) -> str:
 
     ask = companion(session)
     if not ask:
-        raise UsageError(wording.NO_COMPANION)
+        raise UsageError(slash.NO_COMPANION)
 
     # `asyncio.run` takes only a coroutine, and `ask` may return any awaitable.
     async def answer() -> str:

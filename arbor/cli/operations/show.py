@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arbor.cli.finding import find_study
 from arbor.tree import Node, Session, Tree, list_sessions
-from arbor.views.data import find_node, node_summary
+from arbor.views.data import find_node, load_now, node_summary
 from arbor.views.data.headline import headline
 from arbor.views.data.overview import with_nodes
 
@@ -21,7 +21,7 @@ def show_study(cwd: Path, run: str | None, node_name: str | None, as_json: bool)
     session = find_study(cwd, run)
 
     if node_name:
-        tree = session.load()
+        tree = load_now(session)
         _print_node(session, tree, find_node(tree, node_name), as_json)
     else:
         _print_tree(session, as_json)
@@ -36,7 +36,7 @@ def _names_a_node(cwd: Path, word: str) -> bool:
 
 def _print_tree(session: Session, as_json: bool) -> None:
     if as_json:
-        tree = session.load()
+        tree = load_now(session)
         data = with_nodes(tree, headline(tree, session))
         print(json.dumps(data, indent=2))
         return

@@ -1,12 +1,30 @@
 """What weakens a study's scores or its result."""
 
 from arbor.text import one_line
-from arbor.tree import Tree
+from arbor.tree import Tree, events as ev
 from arbor.views.data import wording
 from arbor.views.data.headline import Headline
 from arbor.views.data.memory import describe_origin
 from arbor.views.data.summary import gate_split
 
+NOT_SEALED = (
+    "Held-out data was not sealed: commands ran without the sandbox, so an agent could have read "
+    "it. To seal it, leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock."
+)
+SHARED_CHECKOUT = (
+    "The scorer runs among the candidate's files, so code of the candidate's that it imports or "
+    "runs could read the labels. Name what `produce` makes in `task.eval.outputs`, and the scorer "
+    "gets nothing else."
+)
+INPUTS_CHANGED = (
+    "The data, the installed packages, a held-out stage's outputs or what the sandbox opens "
+    "changed during the study. Each comparison had the same on both sides, but earlier nodes' "
+    "scores, and those in DVC's experiments, are from before."
+)
+RESTS_ON_DEV = (
+    "Merges rest on dev, the split that the search could see, so gains may not carry over to new "
+    "data. Set `task.eval.test` to gate them on held-out data."
+)
 _NARROW_PROOF = (
     "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
 )
@@ -19,17 +37,17 @@ def warnings(tree: Tree) -> list[str]:
     if tree.damage:
         lines.append(tree.damage)
     if not tree.sealed:
-        lines.append(wording.NOT_SEALED)
+        lines.append(NOT_SEALED)
     if gate_split(tree) == "dev" and not tree.is_exact:
-        lines.append(wording.RESTS_ON_DEV)
+        lines.append(RESTS_ON_DEV)
     if tree.unseeded and not tree.is_exact:
-        lines.append(wording.unseeded(tree.unseeded))
+        lines.append(unseeded(tree.unseeded))
     if evaluation.produce and not evaluation.outputs:
-        lines.append(wording.SHARED_CHECKOUT)
+        lines.append(SHARED_CHECKOUT)
     if len(tree.inputs) > 1:
-        lines.append(wording.INPUTS_CHANGED)
+        lines.append(INPUTS_CHANGED)
     if tree.audit and tree.audit.holes:
-        lines.append(wording.describe_audit(tree.audit))
+        lines.append(describe_audit(tree.audit))
     return lines + describe_origin(tree)
 
 
@@ -39,11 +57,35 @@ def caveats(tree: Tree, headline: Headline) -> list[str]:
     lines = [f"{gap['problem']} {gap['cure']}" for gap in headline.missing[1:]]
     said_by_the_claim = []
     if any(gap["condition"] == "held_out" for gap in headline.missing):
-        said_by_the_claim = [
-            wording.RESTS_ON_DEV if gate_split(tree) == "dev" else wording.NOT_SEALED
-        ]
+        said_by_the_claim = [RESTS_ON_DEV if gate_split(tree) == "dev" else NOT_SEALED]
     lines += [warning for warning in warnings(tree) if warning not in said_by_the_claim]
     return lines + _on_fallbacks(tree) + _on_reviews(tree) + _on_the_gain(tree, headline)
+
+
+def unseeded(stages: list[str]) -> str:
+    """Warn that these stages ignore the seed."""
+    return (
+        "Repeats run only the stage that scores, and reuse what the earlier ones made "
+        f"({one_line(', '.join(stages), 200)}), since none of those reads $ARBOR_SEED. "
+        "If one of them trains, a lucky training can pass for a gain: "
+        "seed it from that variable, and each repeat trains afresh."
+    )
+
+
+def describe_audit(audit: ev.Audited | None) -> str:
+    """Say what an audit of the evaluation found."""
+    if not audit:
+        return "The evaluation has not been audited."
+    if audit.holes:
+        holes = one_line(". ".join(audit.holes), 600)
+        text = f"An audit got a false gain out of this evaluation: {holes}."
+    else:
+        probes = wording.count(audit.probes, "probe")
+        text = f"An audit of the evaluation found no way to a false gain, in {probes}."
+    if audit.suspicions:
+        suspicions = one_line(". ".join(dict.fromkeys(audit.suspicions.values())), 400)
+        text += f" It suspects this, but has not shown it: {suspicions}."
+    return text
 
 
 def _on_fallbacks(tree: Tree) -> list[str]:

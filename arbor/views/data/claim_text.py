@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from arbor.digits import ScoreFormat
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
-from arbor.views.data import wording
+from arbor.views.data.gain_text import in_percent, interval, signed
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,14 @@ class Change:
     interval: tuple[float, float] | None
 
     @property
+    def digits(self) -> ScoreFormat:
+        return ScoreFormat.of([self.before, self.after])
+
+    @property
     def in_short(self) -> str:
         if not self.before:
-            return wording.signed(self.gain)
-        return wording.in_percent(self.before, self.after, self.gain)
+            return signed(self.gain)
+        return in_percent(self.before, self.after, self.gain)
 
 
 def changes(claim: Claim) -> list[Change]:
@@ -42,16 +47,26 @@ def changes(claim: Claim) -> list[Change]:
     return [*won, main, *others]
 
 
+def _describe(change: Change, claim: Claim) -> str:
+    """Say how a metric moved, whether that is a gain or a loss, and how sure it is."""
+    digits = change.digits
+    if change.gain > 0:
+        size = f"a gain of {digits.gain(change.gain)}"
+    elif change.gain < 0:
+        size = f"a loss of {digits.amount(-change.gain)}"
+    else:
+        size = "no change"
+    if change.gain and change.before:  # there is no percentage of zero
+        size += f" ({change.in_short})"
+    if change.interval:
+        size += f"; {interval(change.interval, CONFIDENCE, digits)}"
+    elif claim.is_exact and change.metric == claim.metric:
+        size += "; exact"
+    scores = f"from {digits.score(change.before)} to {digits.score(change.after)}"
+    where = "on dev" if claim.split == "dev" else f"on the held-out {claim.split} split"
+    return f"{change.metric} went {scores} {where}: {size}."
+
+
 def describe_changes(claim: Claim) -> str:
     """Return a sentence for the main metric and for each objective, with its interval."""
-    sentences = []
-    for change in changes(claim):
-        text = wording.describe_change(
-            change.metric, change.before, change.after, claim.split, change.gain
-        )
-        if change.interval:
-            text += f"; {wording.interval(change.interval, CONFIDENCE)}"
-        elif claim.is_exact and change.metric == claim.metric:
-            text += "; exact"
-        sentences.append(f"{text}.")
-    return " ".join(sentences)
+    return " ".join(_describe(change, claim) for change in changes(claim))

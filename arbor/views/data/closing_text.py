@@ -7,13 +7,15 @@ import sysconfig
 from arbor.text import duration, number, plain
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
+from arbor.views.data.gain_text import signed
 from arbor.views.data.next_steps import commands
 from arbor.views.data.result import result
+from arbor.views.data.state import ending
 
 
 def closing(session: Session, tree: Tree) -> str:
     """Return why the study stopped, what it achieved, and what the user can do next."""
-    lines = [wording.ending(tree), _totals(tree), ""]
+    lines = [ending(tree), _totals(tree), ""]
     lines += outcome_lines(session, tree)
     lines += ["", f"Report: {session.path / 'REPORT.md'}"]
     for purpose, command in _commands_to_paste(tree).items():
@@ -28,7 +30,7 @@ def outcome_lines(session: Session, tree: Tree) -> list[str]:
     for gain in conclusion.gains:
         lines.append(
             f"  {gain.split}: {number(gain.baseline)} -> {number(gain.best)}, "
-            f"gain {wording.signed(gain.gain)} ({gain.role}; {gain.certainty})"
+            f"gain {signed(gain.gain)} ({gain.role}; {gain.certainty})"
         )
     lines += [f"  {figure}" for figure in conclusion.figures]
     if conclusion.carried:

@@ -10,7 +10,7 @@ from arbor.gate.samples import as_samples, circumstances_of
 from arbor.gate.statistics import is_close
 from arbor.text import number
 from arbor.tree import Measurement, MissingEvidence, Session, Split, Tree
-from arbor.views.data import wording
+from arbor.views.data import gain_text
 from arbor.views.data.summary import gate_split
 
 
@@ -123,7 +123,7 @@ def certainty(
 
     earlier = other_scores(tree, after[0].split)
     estimate = gain_interval(tree.objective, samples_before, samples_after, earlier, bias)
-    return estimate.interval, wording.interval(estimate.interval, estimate.confidence)
+    return estimate.interval, gain_text.interval(estimate.interval, estimate.confidence)
 
 
 def selection_bias(tree: Tree, split: Split) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from arbor.digits import ScoreFormat
 from arbor.gate.claim import Claim, Interval, Standing, make_claim
 from arbor.gate.conditions import Gap
 from arbor.gate.reuse import describe_asks
@@ -34,6 +35,7 @@ class Headline:
     missing: list[dict[str, str]] = field(default_factory=list)
     is_about_one_training: bool = False
     first: Change | None = None  # what was won, which may be a further objective
+    others: list[Change] = field(default_factory=list)  # in each of the remaining objectives
 
     @property
     def proof(self) -> Literal["proven", "unproven", "none"]:
@@ -49,6 +51,7 @@ def headline(tree: Tree, session: Session) -> Headline:
     claim = study_claim(tree, session)
     if not claim:
         return _without_a_gain(tree)
+    first, *others = changes(claim)
     return Headline(
         sentence=f"{describe_changes(claim)} {claim.conclusion}",
         standing=claim.standing,
@@ -60,7 +63,8 @@ def headline(tree: Tree, session: Session) -> Headline:
         interval=claim.interval,
         missing=[gap.model_dump() for gap in claim.missing],
         is_about_one_training=claim.is_about_one_training,
-        first=changes(claim)[0],
+        first=first,
+        others=others,
     )
 
 
@@ -69,8 +73,9 @@ def _without_a_gain(tree: Tree) -> Headline:
         sentence = f"Trunk is at {wording.name(tree.trunk)}."
     else:
         splits: list[Split] = ["dev", "test", "final"]
-        scores = wording.listed({split: score(tree, tree.root, split) for split in splits})
-        sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {scores}."
+        scores = {split: score(tree, tree.root, split) for split in splits}
+        listed = wording.listed(scores, ScoreFormat.of(scores.values()))
+        sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {listed}."
     if tree.reuse.asks:
         sentence += f" {describe_asks(tree.reuse)}."
     split = gate_split(tree)

@@ -10,7 +10,7 @@ FREE_OUTPUTS = "dvc gc --all-commits --all-experiments"
 _MAX_HELD_NODES = 3
 
 
-def commands(tree: Tree, live: bool = True) -> dict[str, str]:
+def commands(tree: Tree) -> dict[str, str]:
     """Return the commands that check, take or go on with a study, by their purpose."""
     cd = f"cd {quote(tree.repo)}"
     steps = {}
@@ -29,7 +29,7 @@ def commands(tree: Tree, live: bool = True) -> dict[str, str]:
         project = quote(str(PurePosixPath(tree.repo, tree.config.task.folder)))
         clean = f"arbor clean {quote(tree.run)} --losers"
         steps["Free the losers' outputs"] = f"cd {project} && {clean} && {FREE_OUTPUTS}"
-    if (tree.stopped or not live) and not tree.has_ended:
+    if not tree.is_live and not tree.has_ended:
         steps["Resume the study"] = resume_command(tree)
     if tree.stopped and tree.stopped.reason == "error" and tree.running:
         purpose = "If one node keeps stopping it, first drop that"

@@ -3,9 +3,11 @@
 import json
 from statistics import stdev
 
+from arbor.digits import ScoreFormat
 from arbor.text import clip, duration, number, plain
 from arbor.tree import Measurement, Node, Split, Tree, Verdict
 from arbor.views.data import wording
+from arbor.views.data.gain_text import dev_gain_text, verdict_gain, why_not
 from arbor.views.data.summary import gate_split, repeated_scores, score
 from arbor.views.data.tuning import describe_tuning
 
@@ -29,7 +31,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Combines": ", ".join(node.combine),
         "Choices": _choices(node),
         "Tuned": "\n".join(map(describe_tuning, node.tunings)),
-        "Now": current_activity(node),
+        "Now": current_activity(tree, node),
         "Dev": _score_with_notes(tree, node, "dev"),
         "Test": _score_with_notes(tree, node, "test"),
         "Final": _score_with_notes(tree, node, "final"),
@@ -52,9 +54,9 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
     return [(label, _printable(value)) for label, value in rows.items() if value]
 
 
-def current_activity(node: Node) -> str:
+def current_activity(tree: Tree, node: Node) -> str:
     """Say what a running node is doing, or nothing for any other."""
-    if not node.phase:
+    if not node.phase or not tree.is_live:
         return ""
     if node.phase == "implement" and node.activity:
         return node.activity
@@ -68,10 +70,10 @@ def gate_verdict(tree: Tree, node: Node) -> str:
         return ""
     basis = "resting on dev" if gate_split(tree) == "dev" else "on held-out test"
     heading = f"{_verdict_label(verdict)}, {basis}"
-    gain = wording.verdict_gain(tree, verdict)
+    gain = verdict_gain(tree, verdict)
     if gain:
         heading += f": {gain}"
-    reason = wording.why_not(node) if node.reason == verdict.reason else verdict.reason
+    reason = why_not(node) if node.reason == verdict.reason else verdict.reason
     return f"{heading}. {reason}"
 
 
@@ -110,14 +112,16 @@ def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
     repeats = repeated_scores(tree, node, split)
     if len(repeats) > 1:
         notes.append(_spread(node.runs(split)))
-    gain = tree.dev_gain(node)
-    if split == "dev" and gain is not None:
-        reference = "its line" if node.start_from and not node.verdict else "trunk"
-        notes.append(f"gain {wording.signed(gain)} over {reference}'s {number(node.trunk_dev)}")
+    if split == "dev":
+        digits = ScoreFormat.of([mean, node.trunk_dev])
+        if gain := dev_gain_text(tree, node):
+            notes.append(gain)
+    else:
+        digits = ScoreFormat.of([mean, tree.started_from(node).score(split)])
 
     if not notes:
-        return number(mean)
-    return f"{number(mean)} ({'; '.join(notes)})"
+        return digits.score(mean)
+    return f"{digits.score(mean)} ({'; '.join(notes)})"
 
 
 def _spread(runs: list[Measurement]) -> str:

@@ -1,10 +1,13 @@
 """A study's progress in plain lines: one for each event that matters."""
 
+from arbor.digits import ScoreFormat
 from arbor.text import number, one_line, plain
 from arbor.tree import ROOT, Measurement, Node, Tree, events as ev
 from arbor.views.data import wording
-from arbor.views.data.caveats import warnings
+from arbor.views.data.caveats import describe_audit, unseeded, warnings
+from arbor.views.data.gain_text import dev_gain_text
 from arbor.views.data.next_steps import answer_commands
+from arbor.views.data.state import if_unanswered
 from arbor.views.data.summary import gate_split
 from arbor.views.data.tuning import describe_tuning
 
@@ -31,7 +34,7 @@ def _describe(tree: Tree, event: ev.Event) -> str | None:
         case ev.Baselined():
             return _baseline(tree, event)
         case ev.Audited():
-            return wording.describe_audit(event)
+            return describe_audit(event)
         case ev.Tried():
             return _pile_verdict(event)
         case ev.PileMerged():
@@ -81,7 +84,7 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Began():
             return f"experiment {tree.cycles} of {tree.config.coordinator.max_cycles} started"
         case ev.Recorded() if event.dev is not None:
-            return _dev_score(tree, node, event)
+            return _dev_score(tree, node)
         case ev.Tuned():
             return f"tuned: {describe_tuning(event.tuning)}"
         case ev.Conflicted():
@@ -113,7 +116,7 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
 def _baseline(tree: Tree, event: ev.Baselined) -> str:
     line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
     if event.unseeded:
-        return f"{line}\n{wording.unseeded(event.unseeded)}"
+        return f"{line}\n{unseeded(event.unseeded)}"
     return line
 
 
@@ -149,14 +152,10 @@ def _changed_inputs(changed: list[str]) -> str:
     )
 
 
-def _dev_score(tree: Tree, node: Node, event: ev.Recorded) -> str:
-    if node.start_from and event.base != tree.tip.commit:
-        reference = "its own line"
-    elif tree.pile:
-        reference = "the tip"
-    else:
-        reference = "trunk"
-    return f"dev {number(event.dev)} (gain over {reference} {wording.signed(tree.dev_gain(node))})"
+def _dev_score(tree: Tree, node: Node) -> str:
+    score = ScoreFormat.of([node.trunk_dev, node.dev]).score(node.dev)
+    gain = dev_gain_text(tree, node)
+    return f"dev {score} ({gain})" if gain else f"dev {score}"
 
 
 def _question(tree: Tree, question: ev.Asked) -> str:
@@ -166,5 +165,5 @@ def _question(tree: Tree, question: ev.Asked) -> str:
         "  Answer from another terminal, with one of:",
     ]
     lines += [f"    {command}" for command in answer_commands(tree, question)]
-    lines.append(f"  {wording.if_unanswered(tree)}")
+    lines.append(f"  {if_unanswered(tree)}")
     return "\n".join(lines)

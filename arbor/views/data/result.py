@@ -6,6 +6,7 @@ from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
 from arbor.views.data.caveats import caveats
+from arbor.views.data.gain_text import signed, verdict_gain
 from arbor.views.data.gains import Gain, certainty, gains, mean_of
 from arbor.views.data.headline import Headline, headline
 from arbor.views.data.objectives import Figure, figures
@@ -60,7 +61,7 @@ def describe_pile(session: Session, tree: Tree) -> str:
 def _estimate_pile_gain(session: Session, tree: Tree) -> str:
     """Return the gain from the latest try at a proof, or else from the runs that there are."""
     if tree.tried and tree.tried.verdict.gain is not None:
-        return wording.verdict_gain(tree, tree.tried.verdict)
+        return verdict_gain(tree, tree.tried.verdict)
 
     split = gate_split(tree)
     trunk_runs = tree.trunk.runs(split)
@@ -69,4 +70,4 @@ def _estimate_pile_gain(session: Session, tree: Tree) -> str:
         return ""
     gain = tree.objective.gain(mean_of(trunk_runs), mean_of(tip_runs))
     _, how_sure = certainty(session, tree, trunk_runs, tip_runs)
-    return f"gain {wording.signed(gain)} ({how_sure})"
+    return f"gain {signed(gain)} ({how_sure})"

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from arbor.text import duration, local_time, number, one_line
+from arbor.digits import ScoreFormat
+from arbor.text import duration, local_time, one_line
 from arbor.tree import Node, Session, Tree
 from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
+from arbor.views.data.glossary import NODE_KINDS
 from arbor.views.data.headline import headline
 from arbor.views.data.next_steps import resume_command
 from arbor.views.data.objectives import figures
 from arbor.views.data.progress import describe
 from arbor.views.data.result import describe_pile
-from arbor.views.data.summary import gate_split, node_kind, score, scores
+from arbor.views.data.state import study_state
+from arbor.views.data.summary import gate_split, node_kind, score, score_format, scores
 
 
 class Status(NamedTuple):
@@ -44,22 +47,23 @@ class Outline(NamedTuple):
     has_test_split: bool
 
 
-def study_status(session: Session, tree: Tree, live: bool) -> Status:
-    """Return the study's status. `live` is whether a process is running it."""
+def study_status(session: Session, tree: Tree) -> Status:
+    """Return the study's status."""
+    digits = score_format(tree)
     best = "the baseline"
     if tree.merged:
-        best = f"{wording.listed(scores(tree, tree.trunk))} ({wording.name(tree.trunk)})"
+        best = f"{wording.listed(scores(tree, tree.trunk), digits)} ({wording.name(tree.trunk)})"
     allowed = wording.count(tree.config.coordinator.max_cycles, "experiment")
     spent = f"{tree.cycles} of {allowed}, {duration(tree.clock)}, {wording.spending(tree.usage)}"
-    can_resume = not live and not tree.has_ended
-    waits = live and tree.waits_until > tree.at
+    can_resume = not tree.is_live and not tree.has_ended
+    waits = tree.is_live and tree.waits_until > tree.at
     stay = Whereabouts.of(session.path).current
     rows = {
-        "Study": f"{tree.run}, {wording.state(tree, live)}",
+        "Study": f"{tree.run}, {study_state(tree)}",
         "Host": stay.host if stay else "",
         "Goal": one_line(tree.goal, 300),
         "Metric": f"{one_line(tree.metric)}, {wording.better(tree)}",
-        "Baseline": wording.listed(scores(tree, tree.root)) or "no score",
+        "Baseline": wording.listed(scores(tree, tree.root), digits) or "no score",
         "Best": best,
         "Result": headline(tree, session).sentence,
         "Also": "\n".join(str(figure) for figure in figures(tree)),
@@ -76,24 +80,25 @@ def study_status(session: Session, tree: Tree, live: bool) -> Status:
 
 def study_outline(tree: Tree) -> Outline:
     """Return a row for each node but the root."""
+    digits = score_format(tree)
     rows = []
     for id in tree.root.children:
         node = tree.nodes[id]
-        rows.append(_node_row(tree, node, branches=""))
-        rows += _rows_below(tree, node, indent="")
+        rows.append(_node_row(tree, digits, node, branches=""))
+        rows += _rows_below(tree, digits, node, indent="")
     return Outline(rows, has_test_split=gate_split(tree) == "test")
 
 
-def _rows_below(tree: Tree, parent: Node, indent: str) -> Iterator[NodeRow]:
+def _rows_below(tree: Tree, digits: ScoreFormat, parent: Node, indent: str) -> Iterator[NodeRow]:
     for id in parent.children:
         node = tree.nodes[id]
         is_last = id == parent.children[-1]
-        yield _node_row(tree, node, indent + ("└ " if is_last else "├ "))
-        yield from _rows_below(tree, node, indent + ("  " if is_last else "│ "))
+        yield _node_row(tree, digits, node, indent + ("└ " if is_last else "├ "))
+        yield from _rows_below(tree, digits, node, indent + ("  " if is_last else "│ "))
 
 
-def _node_row(tree: Tree, node: Node, branches: str) -> NodeRow:
-    kind = node_kind(node)
+def _node_row(tree: Tree, digits: ScoreFormat, node: Node, branches: str) -> NodeRow:
+    kind = node_kind(tree, node)
     dev = score(tree, node, "dev")
     gain = tree.dev_gain(node)
     test = node.test
@@ -104,10 +109,10 @@ def _node_row(tree: Tree, node: Node, branches: str) -> NodeRow:
         branches=branches,
         id=node.id,
         kind=kind,
-        status="stopped" if tree.stopped and kind == "running" else kind,
-        dev="" if dev is None else number(dev),
-        gain="" if gain is None else wording.signed(gain),
-        test="" if test is None else number(test),
+        status=NODE_KINDS[kind].name,
+        dev="" if dev is None else digits.score(dev),
+        gain="" if gain is None else digits.gain(gain),
+        test="" if test is None else digits.score(test),
         hypothesis=one_line(hypothesis, 300),
         is_direction=node.is_direction,
     )

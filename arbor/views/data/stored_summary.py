@@ -18,6 +18,7 @@ from pydantic import TypeAdapter
 
 from arbor.errors import ArborError
 from arbor.tree import EXAMPLES, Session, Tree
+from arbor.views.data.follow import load_now
 from arbor.views.data.status import Outline, Status, study_outline, study_status
 
 FILE_NAME = "summary.cache"
@@ -40,8 +41,7 @@ _SUMMARY_JSON = TypeAdapter(StudySummary)
 def load_summary(session: Session) -> StudySummary:
     """Return the stored summary if it still holds. Else replay the journal, and store a new one."""
     if session.journal.stat().st_size < LARGE_JOURNAL_BYTES:
-        tree = session.load()
-        return _summarize(session, tree, _is_live(session, tree))
+        return _summarize(session, load_now(session))
 
     # Each state is taken before its files are read. If one changes meanwhile, the checksum is
     # that of a state which has passed, and so it never matches.
@@ -50,11 +50,10 @@ def load_summary(session: Session) -> StudySummary:
     if stored and (stored.has_stopped or not session.is_live()):
         return stored
 
-    tree = session.load()
-    live = _is_live(session, tree)
+    tree = load_now(session)
     runs_state = _runs_state(session, _run_keys(tree))
-    summary = _summarize(session, tree, live)
-    if not live:
+    summary = _summarize(session, tree)
+    if not tree.is_live:
         _write(session, summary, study_state + runs_state)
     return summary
 
@@ -69,13 +68,9 @@ def store_summary(session: Session) -> None:
             load_summary(session)
 
 
-def _is_live(session: Session, tree: Tree) -> bool:
-    return not tree.stopped and session.is_live()
-
-
-def _summarize(session: Session, tree: Tree, live: bool) -> StudySummary:
+def _summarize(session: Session, tree: Tree) -> StudySummary:
     return StudySummary(
-        status=study_status(session, tree, live),
+        status=study_status(session, tree),
         outline=study_outline(tree),
         has_stopped=tree.stopped is not None,
         run_keys=_run_keys(tree),

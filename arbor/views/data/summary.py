@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from arbor.digits import ScoreFormat
 from arbor.errors import UsageError
 from arbor.tree import Node, Split, Tree, node_id
 
@@ -55,7 +56,24 @@ def repeated_scores(tree: Tree, node: Node, split: Split) -> list[float]:
     return [run.score or 0 for run in node.runs(split)]
 
 
-def node_kind(node: Node) -> str:
+def score_format(tree: Tree) -> ScoreFormat:
+    """Return a format in which different scores of the study's nodes never look alike."""
+    shown = []
+    for node in tree.nodes.values():
+        shown.append(score(tree, node, "dev"))
+        if node.verdict or node is tree.root:
+            shown += [node.test, node.final]
+    return ScoreFormat.of(shown)
+
+
+def node_kind(tree: Tree, node: Node) -> str:
+    """Return what views call a node, which is a key of `glossary.NODE_KINDS`."""
+    if node.status == "running" and not tree.is_live:
+        return "unfinished"
+    return lasting_kind(node)
+
+
+def lasting_kind(node: Node) -> str:
     """Return a node's status, or "held", "carried" or "direction" where that says more."""
     if node.concern and not node.phase:
         return "held"
@@ -77,6 +95,7 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "parent": node.parent,
         "hypothesis": node.hypothesis,
         "status": node.status,
+        "state": node_kind(tree, node),
         "test": node.test,
         "branch": node.branch,
         "commit": node.commit,
@@ -99,6 +118,7 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
         "novelty": node.novelty,
         "dev": score(tree, node, "dev"),
         "dev_gain": tree.dev_gain(node),
+        "dev_gain_over": node.reference.node if node.reference else None,
         "verdict": node.verdict.model_dump(mode="json") if node.verdict else None,
         "held": node.concern or None,
         "seconds": seconds,

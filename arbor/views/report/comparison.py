@@ -9,6 +9,7 @@ from typing import Any
 from arbor.text import duration, number, one_line
 from arbor.tree import UNFINISHED, Session, Split, Tree
 from arbor.views.data import score, wording
+from arbor.views.data.gain_text import signed
 from arbor.views.rendering import render
 from arbor.views.report.chart import Axis
 from arbor.views.terminal.rich_text import table
@@ -172,7 +173,7 @@ def _table(keys: list[str], groups: list[Row]) -> str:
 def _figure_cells(group: Row) -> list[str]:
     if not group["finished"]:
         return ["-"] * len(_FIGURES)
-    gain = wording.signed(group["gain"])
+    gain = signed(group["gain"])
     if group["gain_sd"] is not None:
         gain += f" ± {group['gain_sd']:.2g}"
     return [

@@ -10,7 +10,8 @@ from urllib.parse import quote
 from arbor.lab.repo import outputs
 from arbor.lab.repo.written import Written
 from arbor.tree import PICTURE, Node, Session, Tree
-from arbor.views.data import gate_split, score
+from arbor.views.data import gate_split, load_now, score
+from arbor.views.data.caveats import describe_audit
 from arbor.views.data.files import dev_run_file, is_png
 from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 def write_report(session: Session) -> Path:
     """Write the report, its pictures and its JSON files in the study's folder. Return its path."""
     session = Outgoing.of(session)
-    tree = session.load()
+    tree = load_now(session)
     conclusion = result(session, tree)
     pictures = _scorer_pictures(session, tree.trunk)
     fronts = {f"front-{index}.svg": svg for index, svg in enumerate(front_charts(tree), start=1)}
@@ -106,6 +107,7 @@ def _report_text(
         commands=commands(tree),
         evaluation_seconds=sum(run.seconds for run in tree.measurements.values()),
         score=score,
+        describe_audit=describe_audit,
         describe_tuning=describe_tuning,
         fronts=fronts,
         pictures=pictures,

@@ -15,8 +15,9 @@ from textual.widgets.option_list import Option
 
 from arbor.errors import ArborError, UsageError
 from arbor.tree import Session, Tree, events as ev
-from arbor.views.data import POLL_SECONDS, Follower, describe, wording
+from arbor.views.data import POLL_SECONDS, Follower, describe
 from arbor.views.data.headline import headline
+from arbor.views.data.state import ending
 from arbor.views.data.status import study_outline
 from arbor.views.terminal import panels, slash
 from arbor.views.terminal.rich_text import text
@@ -58,7 +59,7 @@ class Dashboard(App[None]):
         self._ask = ask
         self._attached = attached
         self._page = page
-        self._follower = Follower(session)
+        self._follower = Follower(session, attached)
         self._headline = headline(self._follower.tree, session)
         self._needs_redraw = True  # of the tree and the plot, which are slow to draw
         self._conversation = Text()
@@ -108,6 +109,7 @@ class Dashboard(App[None]):
     def _show_new_events(self) -> None:
         tree = self._follower.tree
         earlier_question = tree.question
+        was_live = tree.is_live
         lines = []
         for event in self._follower.new_events():
             if not isinstance(event, _MINOR_EVENTS):
@@ -115,6 +117,8 @@ class Dashboard(App[None]):
             line = _log_line(tree, event)
             if line is not None:
                 lines.append(line)
+        if tree.is_live != was_live:
+            self._needs_redraw = True
         if lines:
             latest = Text("\n").join(lines[-_LOG_LINES:])
             self.query_one(RichLog).write(latest, width=self.size.width - _FRAME_WIDTH)
@@ -127,16 +131,15 @@ class Dashboard(App[None]):
 
     def _draw(self) -> None:
         tree = self._follower.tree
-        live = self._attached or self._follower.is_live()
-        clock = self._follower.clock(live)
+        clock = self._follower.clock()
         width = self.size.width
         if self._needs_redraw:
             self._headline = headline(tree, self._session)
 
-        self._update("headline", panels.headline(tree, live, self._headline, width))
+        self._update("headline", panels.headline(tree, self._headline, width))
         self._update("budgets", panels.budget_bars(tree, clock, width - 2))
         executors_width = self._panel("executors").size.width
-        self._update("executors", panels.executors(tree, clock, live, executors_width))
+        self._update("executors", panels.executors(tree, clock, executors_width))
         self._update("question", panels.question(tree))
         self._panel("question").display = bool(tree.question)
         self.query_one(Input).placeholder = self._placeholder()
@@ -243,7 +246,7 @@ class Dashboard(App[None]):
         name, argument = _parse(line, tree.paused)
         if name == "ask":
             if not self._ask:
-                raise UsageError(wording.NO_COMPANION)
+                raise UsageError(slash.NO_COMPANION)
             self._ask_companion(self._ask, argument)
         elif name in slash.VERBS:
             self.action_back_to_study()
@@ -288,7 +291,7 @@ def _log_line(tree: Tree, event: ev.Event) -> Text | None:
     if isinstance(event, ev.Asked):  # a question has a panel of its own
         return None
     if isinstance(event, ev.Stopped):
-        return text(wording.ending(tree))
+        return text(ending(tree))
     line = describe(tree, event)
     if not line:
         return None

@@ -6,10 +6,11 @@ from rich.text import Text
 
 from arbor.text import duration, number, one_line
 from arbor.tree import ROOT, Tree
-from arbor.views.data import current_activity, gate_split, gauges, wording
+from arbor.views.data import current_activity, gate_split, gauges
 from arbor.views.data.headline import Headline
 from arbor.views.data.next_steps import possible_answers
 from arbor.views.data.objectives import figures
+from arbor.views.data.state import if_unanswered, study_state
 from arbor.views.report.chart import Axis, Point, points, without_outliers
 from arbor.views.terminal.rich_text import align, text
 
@@ -17,7 +18,7 @@ _STATE_COLOURS = {
     "running": "green",
     "paused": "yellow",
     "waiting": "yellow",
-    "stopped: error": "red",
+    "failed": "red",
     "not running": "red",
 }
 _STANDING_COLOURS = {"proven": "green", "worse": "red"}
@@ -31,11 +32,11 @@ _NEARLY_USED_UP = 0.85
 Marks = dict[tuple[int, int], tuple[str, str]]  # a character and its colour, by row and column
 
 
-def headline(tree: Tree, live: bool, result: Headline, width: int) -> Text:
+def headline(tree: Tree, result: Headline, width: int) -> Text:
     """Return the top line: the study's state, its result so far and its goal."""
-    state = wording.state(tree, live)
+    state = study_state(tree)
     line = Text()
-    line.append(f" {state} ", f"bold reverse {_STATE_COLOURS.get(state, 'blue')}")
+    line.append(f" {state} ", f"bold reverse {_STATE_COLOURS.get(state.label, 'blue')}")
     line.append(" ")
     if width >= _MIN_WIDTH_FOR_NAME:
         line.append(f"{one_line(tree.run, 24)}  ", "bold")
@@ -141,19 +142,19 @@ def legend(tree: Tree) -> Text:
     return Text(" ").join([*keys, Text(f"{arrow} is better")])
 
 
-def executors(tree: Tree, clock: float, live: bool, width: int) -> Text:
+def executors(tree: Tree, clock: float, width: int) -> Text:
     """Return what each running experiment is doing, and for how long it has run."""
+    if not tree.is_live:
+        return Text("No process is running the study.", "dim")
     rows = []
     for node in tree.running.values():
         elapsed = duration(clock - (node.began or 0))
-        activity = one_line(current_activity(node), 300)
+        activity = one_line(current_activity(tree, node), 300)
         rows.append([Text(node.id, "bold yellow"), Text(elapsed, "dim"), Text(activity)])
     lines = align(rows, width, right=[1])
 
     has_free_executor = len(rows) < tree.config.coordinator.parallel
-    if not live:
-        lines.append(Text("No process is running the study.", "dim"))
-    elif tree.root.activity and has_free_executor:
+    if tree.root.activity and has_free_executor:
         activity = one_line(f"strategist, last: {tree.root.activity}", max(width, 2))
         lines.append(Text(activity, "dim"))
     elif not lines:
@@ -177,5 +178,5 @@ def question(tree: Tree) -> Text:
         text(one_line(asked.text, 300)),
         "\n",
         ("  ".join(commands), "bold"),
-        (f"\n{wording.if_unanswered(tree)}", "dim"),
+        (f"\n{if_unanswered(tree)}", "dim"),
     )

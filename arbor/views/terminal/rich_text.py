@@ -11,6 +11,7 @@ from arbor.text import number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import details, node_kind, scores, wording
 from arbor.views.data.headline import headline
+from arbor.views.data.state import study_state
 from arbor.views.data.status import Status, study_status
 from arbor.views.data.stored_summary import load_summary
 from arbor.views.terminal.tree_table import MARKS, printable_lines
@@ -93,8 +94,7 @@ def print_study(session: Session) -> None:
 
 def status(session: Session, tree: Tree) -> RenderableType:
     """Return the study's state, its result and its warnings."""
-    live = not tree.stopped and session.is_live()
-    return _status_card(study_status(session, tree, live))
+    return _status_card(study_status(session, tree))
 
 
 def _status_card(status: Status) -> RenderableType:
@@ -104,7 +104,7 @@ def _status_card(status: Status) -> RenderableType:
 
 def node_card(tree: Tree, node: Node) -> RenderableType:
     """Return all the details of one node, under a title."""
-    kind = node_kind(node)
+    kind = node_kind(tree, node)
     mark, style = MARKS[kind]
     title = f"{mark} {node.id}  {kind}" if node.parent else f"{node.id}  baseline"
     return Group(Text(title, style), pairs(details(tree, node)))
@@ -119,12 +119,11 @@ def studies(loaded: Iterable[tuple[Session, Tree]]) -> Text:
 
 def _study_row(session: Session, tree: Tree) -> list[str]:
     result = headline(tree, session)
-    live = not tree.stopped and session.is_live()
     best = result.baseline if result.best is None else result.best
     return [
         session.name,
         time.strftime("%Y-%m-%d %H:%M", time.localtime(tree.started.at)),
-        wording.state(tree, live),
+        str(study_state(tree)),
         f"{len(tree.merged)} of {tree.cycles}",
         f"{one_line(tree.metric, 20)} on {result.split}",
         number(result.baseline),

@@ -38,6 +38,7 @@ HELP = {
     "help": ("", "this list"),
 }
 VERBS = get_args(Verb)  # the commands that go to the study's inbox
+NO_COMPANION = "The companion needs a model. Set one with `arbor setup`."
 _MAX_DIFF_LENGTH = 20_000
 
 

@@ -18,6 +18,7 @@ MARKS: dict[str, Cell] = {
     "carried": ("↑", "green"),
     "held": ("!", "yellow"),
     "running": ("●", "bold yellow"),
+    "unfinished": ("◌", "yellow"),
     "pending": ("○", "cyan"),
     "done": ("·", ""),
     "failed": ("✘", "red"),

@@ -6,12 +6,15 @@ from typing import Any
 from arbor.text import each_text, number, one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import current_activity, details, gauges, node_kind, score, wording
+from arbor.views.data.caveats import describe_audit
 from arbor.views.data.files import picture_url
+from arbor.views.data.gain_text import signed
 from arbor.views.data.gains import Gain
 from arbor.views.data.headline import Headline
 from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands
 from arbor.views.data.result import result
+from arbor.views.data.state import ending, study_state
 from arbor.views.report.chart import front_charts, ranges
 
 Fields = dict[str, Any]
@@ -22,7 +25,7 @@ def study_fields(tree: Tree, lead: Headline) -> Fields:
     split = "dev" if lead.split == "dev" else f"held-out {lead.split}"
     first = lead.first
     return {
-        "state": wording.state(tree),
+        "state": str(study_state(tree)),
         "basis": f"{one_line(first.metric if first else tree.metric, 30)} on {split}",
         "baseline": number(first.before if first else lead.baseline),
         "best": number(first.after) if first else "",
@@ -44,9 +47,9 @@ def node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
     verdict = node.verdict
     return {
         "parent": node.parent,
-        "kind": node_kind(node) if node.parent else "baseline",
+        "kind": node_kind(tree, node) if node.parent else "baseline",
         "title": node.title if node.parent else "Baseline",
-        "doing": one_line(current_activity(node), 200),
+        "doing": one_line(current_activity(tree, node), 200),
         "dev": _score_text(score(tree, node, "dev")),
         "gain": _gain_text(tree.dev_gain(node)),
         "test": _score_text(node.test),
@@ -62,7 +65,7 @@ def node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
     }
 
 
-def result_fields(session: Session, tree: Tree, live: bool) -> Fields:
+def result_fields(session: Session, tree: Tree) -> Fields:
     """Return what the Result tab shows."""
     conclusion = result(session, tree)
     # An audit that found a hole is among the caveats already.
@@ -70,16 +73,16 @@ def result_fields(session: Session, tree: Tree, live: bool) -> Fields:
     return {
         "headline": plain(conclusion.headline),
         "standing": conclusion.lead.standing,
-        "ending": plain(wording.ending(tree)),
+        "ending": plain(ending(tree)),
         "gains": [_gain_fields(gain) for gain in conclusion.gains],
         "figures": [plain(str(figure)) for figure in conclusion.figures],
         "fronts": front_charts(tree),
         "picture": picture_url(session, tree.trunk),
         "carried": plain(conclusion.carried),
-        "audit": "" if has_holes else wording.describe_audit(tree.audit),
+        "audit": "" if has_holes else describe_audit(tree.audit),
         "caveats": [plain(caveat) for caveat in conclusion.caveats],
         "recalled": each_text([asdict(study) for study in remembered(tree)], plain),
-        "commands": list(commands(tree, live).items()),
+        "commands": list(commands(tree).items()),
     }
 
 
@@ -87,7 +90,7 @@ def _gain_fields(gain: Gain) -> Fields:
     return {
         **asdict(gain),
         "scores": f"{number(gain.baseline)} → {number(gain.best)}",
-        "gain": wording.signed(gain.gain),
+        "gain": signed(gain.gain),
     }
 
 
@@ -96,4 +99,4 @@ def _score_text(value: float | None) -> str:
 
 
 def _gain_text(gain: float | None) -> str:
-    return "" if gain is None else wording.signed(gain)
+    return "" if gain is None else signed(gain)

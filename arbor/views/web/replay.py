@@ -5,9 +5,10 @@ from dataclasses import asdict
 
 from arbor.text import one_line
 from arbor.tree import ROOT, Session, Tree, events as ev
-from arbor.views.data import Follower, describe, gauges, wording
+from arbor.views.data import Follower, describe, gauges
 from arbor.views.data.headline import Headline, headline
 from arbor.views.data.notice import notice
+from arbor.views.data.state import ending, study_state
 from arbor.views.web.fields import Fields, node_fields, result_fields, study_fields
 
 STUDY = "study"  # the key of the study's own fields, beside the nodes' ids
@@ -50,23 +51,21 @@ class Replay:
 
     def since(self, seen: int) -> Fields:
         """Return what a page that has `seen` frames lacks. `now` is what changed after the last."""
-        # Asked first, so that a study that has just ended isn't called dead.
-        was_live = self._session.is_live()
         tree = self.catch_up()
-        live = was_live and not tree.stopped
-        message = notice(tree, live)
+        self._changed_ids.update(dict.fromkeys(tree.running))  # they change if the process is gone
+        message = notice(tree)
         update: Fields = {
             "frames": self._frames[seen:],
             "now": self._changes(),
-            "live": live,
-            "state": wording.state(tree, live),
-            "meters": gauges(tree, self._follower.clock(live)),
+            "live": tree.is_live,
+            "state": str(study_state(tree)),
+            "meters": gauges(tree, self._follower.clock()),
             "notice": asdict(message) if message else None,
             "at": tree.at,
             "reopen": shlex.join(["arbor", "web", tree.run, "--cwd", tree.repo]),
         }
         if update["frames"]:
-            update["result"] = result_fields(self._session, tree, live)
+            update["result"] = result_fields(self._session, tree)
         return update
 
     def _note_changes(self, event: ev.Event) -> None:
@@ -129,5 +128,5 @@ def _frame_line(tree: Tree, event: ev.Event) -> str | None:
     if isinstance(event, ev.Reflected):
         return f"[{event.node}] insights updated"
     if isinstance(event, ev.Stopped):
-        return wording.ending(tree)
+        return ending(tree)
     return describe(tree, event)
