@@ -249,6 +249,34 @@ def test_a_bad_reference_is_named_with_its_file_and_key(folder, reference, cause
     assert "SECRET" not in message
 
 
+@pytest.mark.parametrize("text", ["${a.b", "make N=${a.b HOME=${HOME}"])
+@pytest.mark.parametrize("file", [MINE, "arbor.yaml"])
+def test_an_unclosed_reference_in_a_file_is_refused(folder, file, text):
+    folder.write(MINE, "seed: 1")
+    folder.write(file, {"task": {"setup": text}})
+    assert f"{file}: task.setup: ${{a.b is not closed" in folder.refusal("profile=mine")
+
+
+@pytest.mark.parametrize("override", ["task.setup=${a.b", "task.setup='x ${a.b'"])
+def test_an_unclosed_reference_on_the_command_line_is_refused(folder, override):
+    assert "the command line: task.setup: ${a.b is not closed" in folder.refusal(override)
+
+
+def test_text_that_only_looks_like_an_unclosed_reference_is_kept(folder):
+    command = r"node -e '`${a.b + f({})}`' \${a.b"
+    folder.write("arbor.yaml", {"task": {"goal": "Parse ${a.b", "setup": command}})
+    task = folder.config().task
+    assert (task.goal, task.setup) == ("Parse ${a.b", command)
+    assert rebuild({"task": {"setup": "${a.b"}}, [], folder.path).task.setup == "${a.b"
+
+
+def test_the_command_line_is_told_that_its_references_are_not_filled_in(folder):
+    settings = folder.settings("task.setup='x ${gate.kind}'")
+    assert settings.config.task.setup == "x ${gate.kind}"
+    [notice] = settings.notices
+    assert "${gate.kind} stays as it is" in notice
+
+
 @pytest.mark.parametrize(("levels", "copies"), [(15, 10), (500, 1)])
 def test_references_have_limits(folder, levels, copies):
     variables = {f"V{n}": f"${{task.vars.V{n + 1}}}" * copies for n in range(levels)}

@@ -50,6 +50,7 @@ def rebuild(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Config:
 
 def _build(data: dict[str, Any], layers: list[Layer]) -> Config:
     _check_only_the_user_shares_lessons(layers)
+    interpolation.refuse_unclosed(layers)
     _join_safeguards(data, layers)
     templates = interpolation.find_templates(layers)
     if not templates:

@@ -15,6 +15,9 @@ from arbor.errors import UsageError
 MAX_BYTES = 256_000
 MAX_DEPTH = 20
 MAX_VALUES = 40_000  # keys included
+# Text that is copied from a web page can have these in its indentation, or after a colon.
+_NO_BREAK_SPACE = re.compile(rb"(^ *-?|:)\xc2\xa0", re.MULTILINE)
+NO_BREAK_ADVICE = "a no-break space, as in text from a web page. Type a plain space instead."
 
 
 class _ZeroKeepingConstructor(SafeConstructor):
@@ -61,8 +64,7 @@ def parse_yaml(content: bytes, path: Path | str, keep_zeros: bool = False) -> An
         _check_size(yaml.compose(content), path)
         return _to_plain_data(yaml.load(content))
     except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1
-        raise UsageError(f"{path}, line {line}: {_advice(str(error.problem))}") from None
+        raise _syntax_error(error, content, path) from None
     except YAMLError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RecursionError:
@@ -84,12 +86,23 @@ def to_yaml(data: Any) -> str:
     return text.getvalue()
 
 
+def _syntax_error(error: MarkedYAMLError, content: bytes, path: Path | str) -> UsageError:
+    # The parser stumbles only some lines after a no-break space.
+    if space := _NO_BREAK_SPACE.search(content):
+        line = content.count(b"\n", 0, space.end()) + 1
+        return UsageError(f"{path}, line {line}: {NO_BREAK_ADVICE}")
+    line = error.problem_mark.line + 1
+    return UsageError(f"{path}, line {line}: {_advice(str(error.problem))}")
+
+
 def _advice(problem: str) -> str:
     """Reword the YAML parser's message so that it says what to do."""
     if problem.startswith("found duplicate key"):
         return f"{problem.partition(' with value')[0]}. Keep one of the two."
     if "undefined alias" in problem:
         return "text that starts with * needs quotes."
+    if "character '`'" in problem:
+        return "a backtick. Remove the ``` lines of a code block, or quote the text."
     if "another document" in problem:
         return "a second document starts here. Remove the ---."
     if "\\t" in problem:

@@ -12,7 +12,7 @@ from arbor.config import keys
 from arbor.config.keys import Key, dotted
 from arbor.config.loading import compat
 from arbor.config.loading.files import MAX_BYTES, MAX_DEPTH
-from arbor.config.loading.layer import Layer
+from arbor.config.loading.layer import STORED_STUDY, Layer
 from arbor.errors import UsageError
 from arbor.text import one_line
 
@@ -20,6 +20,8 @@ from arbor.text import one_line
 _REFERENCE = re.compile(
     r"(?<!\\)(?P<backslashes>\\*)(?P<reference>\$\{ *(?P<name>([A-Za-z_]\w*)?\.[\w./\[\]-]+) *\})"
 )
+# The start of a reference, or else any other brace.
+_BRACE = re.compile(r"(?<!\\)(?P<opening>\$\{ *[A-Za-z_]\w*\.[\w.]+)|[{}]")
 _SECRETS = (("llm", "api_key"), ("notify",))
 _ALWAYS_TEXT = (("task", "goal"), ("ideas",), *_SECRETS)
 _HELD_OUT = (("task", "eval", "test"), ("task", "eval", "final"))
@@ -41,7 +43,7 @@ def find_templates(layers: list[Layer]) -> Templates:
 
 
 def notices_of_unfilled(layer: Layer) -> list[str]:
-    """Return a notice for each reference to a setting, for a file that lies outside conf/."""
+    """Return a notice for each reference to a setting, for a layer that is no file of conf/."""
     notices = []
     for key, text in _texts_with_references(layer):
         for match in _REFERENCE.finditer(text):
@@ -51,6 +53,31 @@ def notices_of_unfilled(layer: Layer) -> list[str]:
                     "Only files in conf/ can refer to other keys."
                 )
     return notices
+
+
+def refuse_unclosed(layers: list[Layer]) -> None:
+    """Refuse `${a.b`, which would otherwise pass for text until a shell failed on it."""
+    for layer in layers:
+        if layer.source == STORED_STUDY:
+            continue  # the user can't edit it
+        for key, text in _texts(layer):
+            refuse_unclosed_in(text, key, layer.source)
+
+
+def refuse_unclosed_in(text: str, key: Key, source: str) -> None:
+    """Refuse a key's value if it starts a reference and never closes it."""
+    if compat.translate(key) in _ALWAYS_TEXT:
+        return
+    open_braces: list[re.Match[str]] = []
+    for brace in _BRACE.finditer(text):
+        if brace[0] != "}":
+            open_braces.append(brace)
+        elif open_braces:
+            open_braces.pop()
+    for brace in open_braces:
+        if brace["opening"]:
+            shown = "${" if keys.is_secret(dotted(key)) else one_line(brace["opening"], 60)
+            raise UsageError(f"{source}: {dotted(key)}: {shown} is not closed. Add the }}.")
 
 
 def fill(data: dict[str, Any], templates: Templates, known: dict[Key, Any]) -> dict[str, Any]:
@@ -64,12 +91,16 @@ def fill(data: dict[str, Any], templates: Templates, known: dict[Key, Any]) -> d
 
 
 def _texts_with_references(layer: Layer) -> list[tuple[Key, str]]:
+    return [(key, text) for key, text in _texts(layer) if _REFERENCE.search(text)]
+
+
+def _texts(layer: Layer) -> list[tuple[Key, str]]:
     texts = []
     for key, value in layer.values.items():
         if key in _ALWAYS_TEXT:
             continue
         for item in _items(value):
-            if isinstance(item, str) and _REFERENCE.search(item):
+            if isinstance(item, str):
                 texts.append((key, item))
     return texts
 

@@ -9,6 +9,7 @@ from typing import Any
 from arbor.config import keys
 from arbor.config.keys import Key, dotted
 from arbor.config.loading import compat
+from arbor.config.loading.files import NO_BREAK_ADVICE
 from arbor.errors import UsageError
 from arbor.text import one_line
 
@@ -16,6 +17,7 @@ from arbor.text import one_line
 SECTION_GROUPS = ("coordinator", "strategist", "executor", "gate", "llm", "compute", "sandbox")
 GROUPS = ("task", "plugin", "plugin_profile", "profile", *SECTION_GROUPS)
 COMMAND_LINE = "the command line"
+STORED_STUDY = "the stored study"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Layer:
     def _refuse_missing_space(self, text: str) -> None:
         """Refuse `api_key:abc`, which YAML reads as one word, without showing its end."""
         name, *value = re.split("[:=]", text)
+        if "\N{NO-BREAK SPACE}" in text:
+            raise UsageError(f"{self.source}: {one_line(name)}: {NO_BREAK_ADVICE}")
         if value:
             raise UsageError(
                 f"{self.source}: {one_line(name)}: write a colon and a space before the value."

@@ -12,7 +12,7 @@ from hydra.errors import HydraException
 
 from arbor.config import keys
 from arbor.config.keys import Key
-from arbor.config.loading import compat
+from arbor.config.loading import compat, interpolation
 from arbor.config.loading.layer import COMMAND_LINE, Layer
 from arbor.errors import UsageError
 from arbor.text import one_line
@@ -61,6 +61,7 @@ def parse(override: str) -> Override:
         parsed = parser.parse_overrides([f"task={value}"])[0]
         return replace(parsed, key_or_group=name.strip())
     except (HydraException, RecursionError):
+        interpolation.refuse_unclosed_in(value, keys.parse(name.lstrip("+~")), COMMAND_LINE)
         advice = f"Quote it: {_quote_for_shell(override)}"
         raise UsageError(f"Hydra can't read the value of {one_line(name)}. {advice}") from None
 

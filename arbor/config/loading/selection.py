@@ -8,7 +8,7 @@ from arbor.config import keys
 from arbor.config.loading import groups, interpolation, merging, project_files
 from arbor.config.loading.files import read_yaml, user_file
 from arbor.config.loading.groups import Option
-from arbor.config.loading.layer import SECTION_GROUPS, Default, Layer
+from arbor.config.loading.layer import SECTION_GROUPS, STORED_STUDY, Default, Layer
 from arbor.config.loading.overrides import command_line
 from arbor.config.settings import Invocation
 from arbor.errors import UsageError
@@ -30,6 +30,7 @@ def for_invocation(invocation: Invocation) -> Slots:
     typed = command_line(invocation.overrides)
     if invocation.goal:
         typed.values["task", "goal"] = invocation.goal
+    typed.notices += interpolation.notices_of_unfilled(typed)
     slots = {"command_line": typed}
     if user_file().exists():
         slots["user_file"] = _read(user_file())
@@ -51,7 +52,7 @@ def for_invocation(invocation: Invocation) -> Slots:
 def for_stored_study(stored: dict[str, Any], overrides: list[str], cwd: Path) -> Slots:
     """Return the layers of a stored study and of what was typed on top, by slot."""
     typed = command_line(overrides)
-    slots = {"stored_study": Layer.of(stored, "the stored study"), "command_line": typed}
+    slots = {"stored_study": Layer.of(stored, STORED_STUDY), "command_line": typed}
     for group, name in typed.choices.items():
         if group not in SECTION_GROUPS:
             raise UsageError(
