@@ -116,7 +116,23 @@ def test_a_copy_of_a_held_out_file_is_hidden_like_it(tmp_path, task, hidden, lab
 def test_devs_own_file_stays_though_it_equals_a_held_out_one(tmp_path, reads):
     project = repository(tmp_path, dict.fromkeys(SPLITS, ROWS), hidden=SPLITS[1:])
     found = HeldOutGuess(project, reads, [], [])
-    assert (found.hidden, found.exposed) == ([], [])
+    assert found.hidden == []
+
+
+@pytest.mark.parametrize("task", [{}, {"hidden": SPLITS[1:]}])
+def test_test_data_is_exposed_if_dev_opens_a_copy_of_it(tmp_path, task):
+    project = repository(tmp_path, dict.fromkeys(SPLITS, ROWS), **task)
+    found = HeldOutGuess(project, reading(SPLITS[:1], SPLITS[1:]), [], [])
+    assert found.exposed == ["data/dev.txt"]
+
+
+def test_one_equal_file_beside_the_test_splits_own_data_exposes_nothing(tmp_path):
+    files = {"dev/rows.txt": "dev\n", "test/rows.txt": ROWS}
+    files |= dict.fromkeys(["dev/classes.txt", "test/classes.txt"], "cat\ndog\nhorse\n")
+    on_dev = ["dev/rows.txt", "dev/classes.txt"]
+    on_test = ["test/rows.txt", "test/classes.txt"]
+    found = HeldOutGuess(repository(tmp_path, files), reading(on_dev, on_test), [], [])
+    assert found.exposed == []
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,7 @@ class HeldOutGuess:
             # The splits are then cut from what both read, such as one table.
             common = sorted((used & self._reads.on_dev) | self._opened_examples(read))
             self.exposed = list(islice(filter(self._is_data, common), _MOST_EXPOSED))
+        self.exposed += self._dev_copies_of_test_data()
         names = self._without_crowds(self._as_few_names())
         self.labels = self._only_for_scorer(names)
         self.hidden = [name for name in names if name not in self.labels]
@@ -170,6 +171,20 @@ class HeldOutGuess:
         self.labels += [name for name in kept if copies[name]]
         self.hidden += [name for name in kept if not copies[name]]
         return kept
+
+    def _dev_copies_of_test_data(self) -> list[str]:
+        """Return dev's files that equal the test split's, if that split has no other data.
+
+        One equal file among others, such as a list of classes, gives nothing away.
+        """
+        read = (self._reads.by_solution | self._reads.by_scorer) - self._reads.on_dev
+        held_out = {name for name in read if name in self._files or self._is_masked(name)}
+        test_data = {name for name in held_out if not _is_source(name)}
+        copies = []
+        for originals, names in find_copies(self._repo, test_data, self._reads.on_dev):
+            test_data -= set(originals)
+            copies += names
+        return [] if test_data else sorted(copies)[:_MOST_EXPOSED]
 
     def _devs_own(self) -> frozenset[str]:
         """Return what dev opens. If it could not be watched, names decide."""
