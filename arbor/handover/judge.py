@@ -25,6 +25,7 @@ from arbor.views.rendering import render
 
 # A check runs again with every push, and each run is another chance to be lucky.
 _SHARE_OF_THE_RATE = 0.2
+_ARBORS_FILES = Patterns([*scaffold.PROTECTED, scaffold.LOCK])
 _PACKAGE_LISTS = Patterns(
     [
         "requirements*.txt",
@@ -199,8 +200,9 @@ def _caveats(
 ) -> list[str]:
     task = testbed.config.task
     caveats = []
-    # A study's own branches have Arbor's stage and its results.
-    forbidden = [path for path in ignored if not path.startswith(f"{scaffold.FOLDER}/")]
+    forbidden = ignored
+    if scaffold.SPEC in ignored:  # a study's own branch, to which Arbor added its DVC stage
+        forbidden = [path for path in ignored if path not in _ARBORS_FILES]
     if forbidden:
         names = one_line(", ".join(forbidden), 600)
         caveats.append(

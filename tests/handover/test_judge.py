@@ -167,3 +167,14 @@ def test_each_side_runs_with_its_own_version_of_a_submodule(tmp_path):
     outcome = judged(project, "main", "head")["outcome"]
     assert (outcome["before"], outcome["after"]) == (70, 61)
     assert (project.path / "lib/b.txt").read_text() == "20\n"
+
+
+def test_the_stage_that_arbor_adds_to_a_studys_branch_draws_no_warning(project):
+    project.git("switch", "-qc", "study")
+    stage = {".arbor-eval/eval.json": "{}\n", ".dvc/config": "\n", "dvc.yaml": "stages: {}\n"}
+    project.write({**stage, "score.py": "print('score: 99')"})
+    project.git("add", "-f", "score.py", *stage)
+    project.git("commit", "-qm", "A study's trunk")
+    _, output = project.arbor("judge", "main", "study", "--json")
+    (caveat,) = json.loads(output[output.index("{") :])["caveats"]
+    assert caveat.endswith(": score.py.")
