@@ -22,7 +22,7 @@ def yaml_examples(text):
 
 
 def test_every_older_name_is_explained():
-    text = read("from-arbor-agent.md", "plugins.md")
+    text = read("from-arbor-agent.md")
     for name in (*compat.RENAMED, *compat.UNUSED):
         assert name.rpartition(".")[2] in text
 

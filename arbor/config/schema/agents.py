@@ -53,7 +53,8 @@ class LlmSettings(Section):
     """How many tokens the model may spend on thinking in one reply. It is sent only if you set
     it."""
     images: bool | None = None
-    """Whether the models can be shown [pictures](training.md). By default Arbor asks litellm."""
+    """Whether the models can be shown [pictures](training.md#what-models-see). By default Arbor
+    asks litellm."""
     timeout: Seconds = 600
     """How long a call may stay silent before Arbor gives it up."""
     max_retries: int = Field(6, ge=0)
@@ -120,17 +121,17 @@ class PromptsSettings(Section):
     """Your own words, which Arbor adds to its prompts."""
 
     coordinator: str = ""
-    """Goes at the top of the strategist's instructions."""
+    """Text that goes at the top of the strategist's instructions."""
     first_ideation: str = ""
-    """Is added when the strategist is first asked for ideas."""
+    """Text that is added when the strategist is first asked for ideas."""
     ideation: str = ""
-    """Is added every time that the strategist is asked for ideas."""
+    """Text that is added every time that the strategist is asked for ideas."""
     decisions: str = ""
-    """Is added to the strategist's rules on when to give up a direction or stop."""
+    """Text that is added to the strategist's rules on when to give up a direction or stop."""
     executor: str = ""
-    """Goes at the top of the executor's instructions."""
+    """Text that goes at the top of the executor's instructions."""
     executor_workflow: str = ""
-    """Is added to the executor's rules on how to work."""
+    """Text that is added to the executor's rules on how to work."""
 
 
 class SkillsSettings(Section):

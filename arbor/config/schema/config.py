@@ -29,8 +29,8 @@ class CoordinatorSettings(Section):
     """The loop that starts the experiments."""
 
     kind: Fixed[Literal["tree", "ratchet"]] = "tree"
-    """`tree` explores a tree of hypotheses. [`ratchet`](loops.md) tries one change at a time on the
-    best code so far."""
+    """`tree` explores a tree of hypotheses. [`ratchet`](loops.md#the-ratchet) tries one change at a
+    time on the best code so far."""
     max_cycles: Raisable[int] = Field(20, ge=0)
     """The most experiments that the study runs. Failures and retries count too."""
     max_depth: int = Field(2, ge=1)
@@ -42,10 +42,11 @@ class CoordinatorSettings(Section):
     insights: bool = True
     """Whether what each experiment taught is passed up the tree, and shown to the model."""
     rivals: bool = True
-    """Whether a study that has stalled spends some experiments on [other designs](search.md) than
-    trunk's. It is off by default for the ratchet and `gate=verdict`."""
+    """Whether a study that has stalled spends some experiments on [other
+    designs](search.md#rival-lines) than trunk's. It is off by default for the ratchet and
+    `gate=verdict`."""
     lessons: bool = True
-    """Whether the model is given the [lessons of related earlier studies](next-study.md)."""
+    """Whether the model is given the [lessons of related earlier studies](next-study.md#memory)."""
     lessons_from: Strings = []
     """The paths of your other repositories whose studies also supply lessons. You can set it only
     in `~/.arbor/config.yaml` or on the command line."""
@@ -86,16 +87,17 @@ class GateSettings(Section):
     """The gate is the rule that decides which changes are merged."""
 
     kind: Literal["noise", "margin", "verdict"] = "noise"
-    """`noise` uses [a statistical test](gate.md) that allows for chance. `margin` compares one run
-    of each side. [`verdict`](loops.md) compares with a fixed band around trunk's score."""
+    """`noise` uses [a statistical test](gate.md#the-noise-rule) that allows for chance. `margin`
+    compares one run of each side. [`verdict`](loops.md#the-verdict-loop) compares with a fixed band
+    around trunk's score."""
     false_merge_rate: Share = Field(0.05, gt=0, lt=1)
     """The accepted chance that a study merges anything when none of its changes really helps."""
     carry: bool = True
-    """Whether later experiments build on gains that are likely but too small to prove, until they
-    can be proven together. With `false`, each change must be proven alone."""
+    """Whether later experiments [build on gains](gate.md#carrying) that are likely but too small to
+    prove, until they can be proven together. With `false`, each change must be proven alone."""
     review: Free[bool] = True
-    """Whether a model reads each winner's diff for signs of cheating. It can hold a node for you to
-    approve."""
+    """Whether a model [reads each winner's diff](gate.md#the-reviewer) for signs of cheating. It
+    can hold a node for you to approve."""
     max_repeats: Free[int] = Field(8, ge=1)
     """The most held-out runs of each side in one comparison. More runs can prove smaller gains in a
     noisy score."""
@@ -121,7 +123,7 @@ class Limits(Section):
 
 
 class Stage(Section):
-    """Short trial runs that stop a poor change early. NAME is `smoke`, `pilot` or `full`."""
+    """One length of run on dev. NAME is `smoke`, `pilot` or `full`, and they run in that order."""
 
     timeout: Seconds
     """The time limit for this run. `smoke: 30s` is short for `smoke: {timeout: 30s}`."""
@@ -137,7 +139,7 @@ class BudgetSettings(Section):
 
     cost: Raisable[DollarLimit | None] = None
     """The study's limit in dollars, or `unlimited`. If you set a number, Arbor must [know the price
-    of every model](models.md). By default `budget.default_cost` applies."""
+    of every model](models.md#cost-and-limits). By default `budget.default_cost` applies."""
     default_cost: DollarLimit = 50.0
     """The limit in dollars when `budget.cost` is unset. It covers only spending whose price is
     known. Profiles and tasks set this key, so they never override your own limit."""
@@ -182,7 +184,7 @@ class ConvergenceSettings(Section):
     """What happens when a study stalls. A miss is an experiment that isn't merged or carried."""
 
     enabled: bool = True
-    """Whether Arbor [reacts to a stall](search.md) as the keys below say."""
+    """Whether Arbor [reacts to a stall](search.md#at-a-stall) as the keys below say."""
     min_experiments: int = Field(0, ge=0)
     """Arbor doesn't react until this many experiments have finished."""
     warn_after: int = Field(3, ge=1)
@@ -212,10 +214,11 @@ class SandboxSettings(Section):
     writable: Strings = []
     """Folders outside their checkout that commands may write to."""
     readable: Strings = []
-    """Paths in your home folder or `/tmp` that commands may read, and Unix sockets that they may
-    use. Most of these are closed by default."""
+    """Paths in [your home folder](sandbox.md#the-home-folder) or `/tmp` that commands may read, and
+    Unix sockets that they may use. Most of these are closed by default."""
     ports: Ports = []
-    """The ports of services on this machine that commands may connect to."""
+    """The ports of [services on this machine](sandbox.md#services-on-this-machine) that commands
+    may connect to."""
     deny: Strings = []
     """Further paths that no command may read, or ports as `localhost:PORT`."""
     deny_packages: Strings = []
@@ -321,7 +324,7 @@ class HooksSettings(Section):
     notes that and goes on."""
     on_finalize: str | None = None
     """Runs in your checkout when the study has ended, outside the sandbox. It [is given the
-    result](watching.md)."""
+    result](watching.md#notifications)."""
 
 
 class UiSettings(Section):
@@ -348,8 +351,8 @@ class Config(Section):
     ideas: Free[Strings] = []
     """Your own hypotheses, in words. Arbor tries them first, in this order."""
     notify: Free[Strings] = []
-    """Apprise addresses that [are told](watching.md) when the study ends or needs you. They can
-    hold tokens, so Arbor never stores them."""
+    """Apprise addresses that [are told](watching.md#notifications) when the study ends or needs
+    you. They can hold tokens, so Arbor never stores them."""
     tracker: Free[Literal["none", "mlflow", "wandb"]] = "none"
     """The [experiment tracker](trackers.md) that gets a run for each node: `mlflow`, `wandb` or
     `none`."""

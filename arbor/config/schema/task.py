@@ -54,7 +54,7 @@ class Metric(Section):
     """Which way is better: `maximize` or `minimize`."""
     exact: bool = False
     """Set it if the score doesn't depend on a sample of examples, as with a file size. A gain can
-    then be [proven](gate.md) without per-example scores."""
+    then be [proven](gate.md#what-your-evaluation-reports) without per-example scores."""
     timing: bool | None = None
     """Whether the score is a time or a speed. By default it counts as one if it is printed with a
     unit of time, or if `task.eval.exclusive` is set."""
@@ -64,9 +64,9 @@ class Metric(Section):
     regex: str | None = None
     """A regular expression that finds the score in a log. Its first group is the score."""
     where: str | None = None
-    """If the output [holds several scores](scores.md), Arbor takes the one that has this text on
-    its line or above it. In a benchmark tool's report, it takes the benchmarks that have this text
-    in their names."""
+    """If the output [holds several scores](scores.md#several-candidates), Arbor takes the one that
+    has this text on its line or above it. In a benchmark tool's report, it takes the benchmarks
+    that have this text in their names."""
     lower_is_better_key: str | None = None
     """A field of the evaluation's output that says whether lower is better. If the baseline reports
     it, it overrides `task.metric.direction`."""
@@ -106,8 +106,8 @@ class Eval(Section):
 
     dev: str | DvcStage | None = None
     """The command that scores the dev split. The model may run it and see its output. To use [a
-    stage of your `dvc.yaml`](dvc.md), write `{stage: NAME}`, and add `metrics: FILE` if the stage
-    has several metrics files."""
+    stage of your `dvc.yaml`](dvc.md#your-own-stages), write `{stage: NAME}`, and add `metrics:
+    FILE` if the stage has several metrics files."""
     test: str | DvcStage | None = None
     """The command or stage that scores the held-out test split, which decides what is merged.
     Without it, the dev split decides."""
@@ -115,23 +115,26 @@ class Eval(Section):
     """The command or stage that scores a third split. It runs only when the study ends, so it has
     no part in choosing the winners."""
     train: str | None = None
-    """A training command that runs first, once for each commit and seed. It can read nothing that
-    is held out, and the files that it writes serve every split."""
+    """A training command that runs first, [once for each commit and seed](gate.md#training-once).
+    It can read nothing that is held out, and the files that it writes serve every split."""
     produce: str | None = None
     """A command that makes predictions before each split is scored. It can't read `task.labels`.
     Arbor replaces `{split}` in it with the split's name."""
     examples: int | Literal["fresh"] | None = None
-    """For an evaluation that [prints no per-example scores](gate.md): the number of examples of
-    which the score is a share. Write `fresh` if each seed draws new examples."""
+    """For an evaluation that [prints no per-example scores](gate.md#what-your-evaluation-reports):
+    the number of examples of which the score is a share. Write `fresh` if each seed draws new
+    examples."""
     outputs: Strings = []
     """The files or folders that pass from the changed code to the scoring command. That command
-    then [runs in a checkout of your own commit](sandbox.md). Arbor replaces `{split}` in them."""
+    then [runs in a checkout of your own
+    commit](sandbox.md#how-far-the-scorer-is-from-the-candidate). Arbor replaces `{split}` in
+    them."""
     keep: Free[Strings] = []
     """Files, folders or globs that a dev run writes and that DVC should keep with the node. `arbor
-    show NODE` lists them, and Arbor [draws logs and pictures](training.md)."""
+    show NODE` lists them, and Arbor [draws logs and pictures](training.md#curves)."""
     cost: Free[str | None] = None
     """The field in which an evaluation reports its own cost in dollars. That cost then [counts
-    against `budget.cost`](models.md)."""
+    against `budget.cost`](models.md#what-evaluations-cost)."""
     timeout: Free[Seconds] = 3600
     """The time limit for one evaluation."""
     stall_timeout: Free[Seconds | None] = None
@@ -143,8 +146,8 @@ class Eval(Section):
     """Set it if the metric is a timing. Each evaluation then runs alone, and the gate times a
     change and trunk in turns."""
     manual: bool = False
-    """Set it if [a person measures each change](loops.md) and enters the values. It needs
-    `gate=verdict`."""
+    """Set it if [a person measures each change](loops.md#measured-by-a-person) and enters the
+    values. It needs `gate=verdict`."""
 
     @field_validator("examples", mode="before")
     @classmethod
@@ -225,7 +228,8 @@ class Task(Section):
     eval: Eval = Eval()
     protected: Strings = []
     """Files that the model may not change, or single settings as `FILE:KEY`. A node that changes
-    one is never run. Arbor [protects the evaluation's own scripts](sandbox.md) anyway."""
+    one is never run. Arbor [protects the evaluation's own scripts](sandbox.md#what-is-protected)
+    anyway."""
     editable: Strings = []
     """If you list any files here, the model may change only those."""
     data: Strings | None = None
@@ -235,7 +239,8 @@ class Task(Section):
     """Large outputs that belong to a node, such as a trained model. DVC stores them."""
     hidden: Strings = []
     """Held-out files, which only the test and final evaluations can read. Arbor [also hides the
-    files](sandbox.md) that only those evaluations open. `!NAME` exempts one."""
+    files](sandbox.md#held-out-files-that-arbor-finds) that only those evaluations open. `!NAME`
+    exempts one."""
     labels: Strings = []
     """Held-out files that only the test and final scoring commands can read. Unlike `task.hidden`,
     they are closed to `task.eval.produce`."""
@@ -256,14 +261,14 @@ class Task(Section):
     records: Free[dict[str, float]] = {}
     """Published scores for the report to show beside yours, as in `{Smith 2024: 0.91}`."""
     objectives: dict[str, Direction] = {}
-    """[Further metrics worth improving](gate.md), each with its direction, as in `{latency_ms:
-    minimize}`. A clear gain in one of them can also win."""
+    """[Further metrics worth improving](gate.md#guards-and-objectives), each with its direction, as
+    in `{latency_ms: minimize}`. A clear gain in one of them can also win."""
     exact_objectives: Strings = []
     """The objectives that don't depend on a sample of examples, such as a size or a time. Naming
     one here lets a gain in it be proven."""
     guards: dict[str, Guard] = {}
-    """[Limits on other metrics](gate.md) that every winner must respect, as in `{latency_ms: {max:
-    20}}`."""
+    """[Limits on other metrics](gate.md#guards-and-objectives) that every winner must respect, as
+    in `{latency_ms: {max: 20}}`."""
     env: Free[Strings] = []
     """Environment variables that commands get even though they look like secrets. To pass on the
     study's own model, list `ARBOR_LLM_MODEL`, `ARBOR_LLM_BASE_URL`, `ARBOR_LLM_API_KEY`,
