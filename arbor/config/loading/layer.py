@@ -95,13 +95,16 @@ class Layer:
         if isinstance(option, list):
             raise UsageError(f"{self.source}: {group} takes one name or keys, not a list.")
         if option is not None:
-            self._refuse_missing_space(f"{group}.{option}")
+            self._refuse_missing_space(f"{group}.{option_name(option)}")
             self.choices[group] = option_name(option)
         elif not self.file:
             self.choices[group] = ""  # `plugin=null` takes back what a file chose
 
     def _refuse_missing_space(self, text: str) -> None:
-        """Refuse `api_key:abc`, which YAML reads as one word, without showing its end."""
+        """Refuse `api_key:abc`, which YAML reads as one word, without showing its end.
+
+        To YAML, a no-break space is part of a word too.
+        """
         name, *value = re.split("[:=]", text)
         if "\N{NO-BREAK SPACE}" in text:
             raise UsageError(f"{self.source}: {one_line(name)}: {NO_BREAK_ADVICE}")
