@@ -91,9 +91,9 @@ def main() -> None:
         "Experiments",
         "Gain lost",
         "Helpful changes dropped",
-        "Of those above one run's noise",
-        "Idle or harmful ones dropped",
-        "Runs a change",
+        "The same, of those larger than one run's noise",
+        "Useless or harmful changes dropped",
+        "Runs per change",
     ]
     rows = [row(name, figures) for name, figures in results.items()]
     publish("ablation", results, table(header, rows))

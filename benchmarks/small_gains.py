@@ -179,8 +179,8 @@ def main() -> None:
             results[name] = compare_gates(noise, length, studies)
             rows.append(row(name, results[name]))
             print(rows[-1], flush=True)
-    header = ["Noise, experiments", *map(str.capitalize, GATES), "Its tip", "Idle riders"]
-    header += ["False merges", "Runs", "Coverage"]
+    header = ["Noise, experiments", *map(str.capitalize, GATES), "On the tip"]
+    header += ["No-ops in a pile", "False merges", "Runs", "Coverage"]
     publish("small_gains", results, table(header, rows))
 
 

@@ -172,7 +172,7 @@ def _table(figures: dict[str, dict[str, dict[str, int]]], experiments: int) -> s
         for stage in dvc:
             cells = [f"{runs[stage]} ({runs[stage] / experiments:.1f})" for runs in (arbor, dvc)]
             rows.append([title, f"`{stage}`", *cells])
-    header = ["At the start", "Stage", "Runs in a study (an experiment)", "With `dvc exp run`"]
+    header = ["At the start", "Stage", "Runs in a study (per experiment)", "With `dvc exp run`"]
     return table(header, rows)
 
 

@@ -97,8 +97,15 @@ def main() -> None:
     parser.add_argument("--chains", type=int, default=500)
     arguments = parser.parse_args()
     results = {name: simulate(kind, arguments.chains) for name, kind in WORLDS.items()}
-    header = ["World", "Chains", "First study", "Any of the five", "Any, with no allowance"]
-    header += ["Real gains proven", "The same, with no allowance"]
+    header = [
+        "Noise",
+        "Chains",
+        "False proof in the first study",
+        "In any of the five",
+        "The same, not counting earlier studies",
+        "Real gains proven",
+        "The same, not counting earlier studies",
+    ]
     rows = []
     for name, figures in results.items():
         count, *shares = figures.values()
