@@ -54,7 +54,7 @@ class Metric(Section):
     """Which way is better: `maximize` or `minimize`."""
     exact: bool = False
     """Set it if the score doesn't depend on a sample of examples, as with a file size. A gain can
-    then be [proven](gate.md#what-your-evaluation-reports) without per-example scores."""
+    then be [proven](../believing-a-result.md#the-six-conditions) without per-example scores."""
     timing: bool | None = None
     """Whether the score is a time or a speed. By default it counts as one if it is printed with a
     unit of time, or if `task.eval.exclusive` is set."""
