@@ -93,6 +93,14 @@ def tier(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def nothing_was_said():
+    """A command says a warning once, and tests run many commands in one process."""
+    from arbor.cli import once
+
+    once.forget()
+
+
+@pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))

@@ -4,6 +4,7 @@ import getpass
 import sys
 from contextlib import suppress
 
+from arbor.cli import once
 from arbor.errors import UsageError
 from arbor.text import plain
 
@@ -11,6 +12,13 @@ from arbor.text import plain
 def say(text: str = "") -> None:
     """Print the text at once, without anything that a terminal would act on."""
     print(plain(text), flush=True)
+
+
+def warn(*warnings: str) -> None:
+    """Print each warning on standard error, unless this command has said it already."""
+    for warning in warnings:
+        if news := once.unsaid(warning):
+            print(f"arbor: {plain(news)}", file=sys.stderr, flush=True)
 
 
 def ask(question: str, default: str = "", *, secret: bool = False) -> str:

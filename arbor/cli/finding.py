@@ -1,11 +1,11 @@
 """Finds the study that a command is about. One that runs on a host is brought up to date first."""
 
-import sys
 import time
 from pathlib import Path
 
+from arbor.cli.ask import warn
 from arbor.errors import ArborError, UsageError
-from arbor.text import local_time, plain
+from arbor.text import local_time
 from arbor.tree import Session, find_session, whereabouts
 from arbor.tree.session import session_folders
 from arbor.tree.whereabouts import Stay, Whereabouts
@@ -29,12 +29,7 @@ def bring_up_to_date(session: Session) -> None:
         return
     where = _wait_for_news(session)
     if session.has_started:
-        warn(notices(session, where))
-
-
-def warn(lines: list[str]) -> None:
-    for line in lines:
-        print(f"arbor: {plain(line)}", file=sys.stderr, flush=True)
+        warn(*notices(session, where))
 
 
 def _hear_from_unstarted(cwd: Path, run: str | None) -> None:
@@ -78,7 +73,7 @@ def _wait_for_news(session: Session) -> Whereabouts:
     deadline = time.monotonic() + _LONGEST_WAIT
     while stay := where.open_stay:
         if time.monotonic() > deadline:
-            warn([f"This copy of study {session.name} is behind, and more is on its way."])
+            warn(f"This copy of study {session.name} is behind, and more is on its way.")
             break
         is_fresh = stay.tried_at > asked_at
         if stay.problem and (is_fresh or not is_new_courier):

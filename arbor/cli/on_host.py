@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import typer
 
 from arbor.cli import finding
-from arbor.cli.ask import confirm, say
+from arbor.cli.ask import confirm, say, warn
 from arbor.cli.launch import FAILED, INTERRUPTED, exit_code, launch
 from arbor.cli.manifest import describe_trip
 from arbor.cli.meters import show_progress
@@ -115,7 +115,6 @@ class _Following:
             self._follower = Follower(session)
             list(self._follower.new_events())
         self._printed = 0  # bytes of the host's output
-        self._warned = set(Whereabouts.of(session.path).notices)
         self._is_cut_off = False
 
     def run(self, detach: bool, port: int | None) -> None:
@@ -206,9 +205,7 @@ class _Following:
         if self._is_cut_off:
             say(f"{stay.host} answers again.")
         self._is_cut_off = bool(stay.problem)
-        notices = finding.notices(self._session, where)
-        finding.warn([line for line in notices if line not in self._warned])
-        self._warned = set(notices)
+        warn(*finding.notices(self._session, where))
 
     def _say_it_goes_on(self) -> None:
         name = self._session.name

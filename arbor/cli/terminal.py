@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from arbor.cli import once
 from arbor.config import Settings
 from arbor.errors import ArborError
 from arbor.study.companion import companion
@@ -35,15 +36,21 @@ class Terminal:
         self._settings = settings
         self._has_dashboard = dashboard
         self._prefix = prefix
+        self._is_opening = True
         self._dashboard_is_open = False
         self.session: Session | None = None
         self.tree: Tree | None = None
 
     def say(self, text: str) -> None:
         """Print the text, with the prefix before each line."""
-        lines = [self._prefix + line for line in text.split("\n")]
+        self._print(self._with_prefix(text))
+
+    def _with_prefix(self, text: str) -> str:
+        return "\n".join(self._prefix + line for line in text.split("\n"))
+
+    def _print(self, text: str) -> None:
         try:
-            print("\n".join(lines), flush=True)
+            print(text, flush=True)
         except OSError:
             # The terminal or the pipe has gone, and the study goes on.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -80,12 +87,19 @@ class Terminal:
             self.session = Session(Path(tree.repo, SESSIONS, tree.run))
         if self._dashboard_is_open:
             return
-        line = describe(tree, event)
-        if line:
-            self.say(line)
+        description = describe(tree, event)
+        if not description:
+            return
+        text = self._with_prefix(description)
+        # A study opens with its terms and warnings. Later, a line that comes again is news.
+        if self._is_opening:
+            text = once.unsaid(text)
+        if text:
+            self._print(text)
 
     async def _show_work(self, study: Study, work: Awaitable[None]) -> None:
         """Await the study's work, with the live page and the dashboard if they are wanted."""
+        self._is_opening = False
         with ExitStack() as stack:
             page_url = self._serve_live_page(study, stack)
             if self._has_dashboard:

@@ -35,6 +35,19 @@ class Gap(Record):
         return f"{self.problem} {self.cure}"
 
 
+# A study also warns of these two as it starts, in the same words.
+NO_HELD_OUT = Gap(
+    condition="held_out",
+    problem="No data is held out, so merges rest on dev, and a gain may not hold on new data.",
+    cure="Set task.eval.test to a command that scores other data.",
+)
+NOT_SEALED = Gap(
+    condition="held_out",
+    problem="Commands ran without the sandbox, so the held-out data was not sealed.",
+    cure="Leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock.",
+)
+
+
 @dataclass(frozen=True)
 class Circumstances:
     """What is known of a comparison, apart from its runs and its verdicts."""
@@ -211,17 +224,9 @@ def _held_out_gap(circumstances: Circumstances, before: Runs) -> Gap | None:
     if not circumstances.config.task.eval.test:
         if not circumstances.is_sample(before):
             return None
-        return Gap(
-            condition="held_out",
-            problem="No data was held out, so code that only suits dev would pass.",
-            cure="Set task.eval.test to a command that scores other data.",
-        )
+        return NO_HELD_OUT
     if not circumstances.is_sealed:
-        return Gap(
-            condition="held_out",
-            problem="Commands ran without the sandbox, so the held-out data was not sealed.",
-            cure="Leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock.",
-        )
+        return NOT_SEALED
     if circumstances.exposed:
         names = one_line(", ".join(circumstances.exposed), 200)
         return Gap(

@@ -25,7 +25,7 @@ def reach(circumstances: Circumstances, evidence: Evidence) -> str:
     runs = evidence.trunk
     missing = gaps(circumstances, runs, runs)
     if missing:
-        return " ".join(["As it is set up, gains will merge as unproven.", *map(str, missing)])
+        return "\n".join(["As it is set up, gains will merge as unproven.", *map(str, missing)])
     if config.task.metric.exact and not varies(scores(runs)):
         return "The score is exact, so any gain that repeats is proven."
     sentences = [_smallest_gain(config, evidence, risk_share(circumstances.reuse))]

@@ -13,12 +13,15 @@ from arbor.gate.rule import Evidence
 from arbor.gate.rules import make_rule
 from arbor.lab.repo.preflight import check_guards
 from arbor.lab.repo.project import Project
-from arbor.lab.sandbox.hints import hints
+from arbor.lab.sandbox.hints import hints, is_refused_score
 from arbor.lab.sandbox.seal import Seal
 from arbor.measure.first_runs import FirstRuns
 from arbor.measure.installed_copy import check_runs_the_commit
 from arbor.measure.measurer import Measurer, no_score
 from arbor.tree import Measurement
+from arbor.views.data.terms import Row
+
+_QUOTED_LINES = 8
 
 
 class Baseline:
@@ -75,13 +78,14 @@ class Baseline:
                 f"{allowed:g} s. Raise coordinator.experiment_time."
             )
 
-    def describe_gate(self) -> str:
+    def describe_gate(self) -> list[Row]:
         """Say what the gate will cost, and what it could prove."""
         seconds = fmean(run.seconds for run in self._node.runs(self._task.gate_split))
         evidence = self._evidence()
         cost = self._rule.cost(evidence, seconds)
         in_a_study = replace(self._store.circumstances, rule=self._config.gate.kind)
-        return f"{cost}\n{reach(in_a_study, evidence)}"
+        outlook, *obstacles = reach(in_a_study, evidence).split("\n")
+        return [("Gate", cost), ("Proof", outlook), *(("", obstacle) for obstacle in obstacles)]
 
     def missing_conditions(self) -> list[Gap]:
         """Return what any gain would lack for a proof."""
@@ -100,11 +104,32 @@ class Baseline:
         try:
             yield
         except LabError as error:
-            whole = self._refusal(error, str(error))
-            raise UsageError(whole, public=self._refusal(error, error.public)) from None
+            # What is shared is cut where a log begins, so the public text keeps its order.
+            for_user = [_with_cause_first(str(error)), *self._hints(error, str(error))]
+            public = [error.public, *self._hints(error, error.public)]
+            raise UsageError(_refusal(for_user), public=_refusal(public)) from None
 
-    def _refusal(self, error: LabError, text: str) -> str:
-        lines = [f"The baseline has no score, so nothing was spent: {text}"]
-        if isinstance(error, NoScore):
-            lines += hints(self._project, self._seal, text)
-        return "\n".join(lines)
+    def _hints(self, error: LabError, text: str) -> list[str]:
+        if not isinstance(error, NoScore):
+            return []
+        return hints(self._project, self._seal, text)
+
+
+def _refusal(lines: list[str]) -> str:
+    return "The baseline has no score, so nothing was spent: " + "\n".join(lines)
+
+
+def _with_cause_first(error: str) -> str:
+    """If the command ended well but no score could be read, say why before quoting its output.
+
+    Arbor's script gives that reason at the end of the log. A crash is its own best explanation.
+    """
+    summary, _, log = error.partition(" Last lines:")
+    output, has_cause, cause = log.rpartition("\narbor: ")
+    if not (has_cause and is_refused_score(error)):
+        return error
+    lines = [summary, f"Cause: {cause}"]
+    last_lines = output.strip("\n").splitlines()[-_QUOTED_LINES:]
+    if last_lines:
+        lines += ["Last lines:", *(f"  {line}" for line in last_lines)]
+    return "\n".join(lines)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.gate.conditions import Gap
-from arbor.lab.repo.editable import editable_files, training_scripts
-from arbor.measure.file_guesses import describe_held_out, describe_inputs
+from arbor.lab.repo.editable import training_scripts
+from arbor.measure.file_guesses import describe_files
 from arbor.measure.measurer import no_score
 from arbor.measure.testbed import Testbed, open_testbed
 from arbor.tree import Measurement, Split
+from arbor.views.data.terms import Row
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,8 @@ class DryRun:
     runs: dict[Split, list[Measurement]]  # each has a score and its seconds
     direction: str
     sealed: bool
-    protected: list[str]  # with the scripts that are protected by default
-    editable: list[str]  # the files that a node may change
-    found_held_out: str  # in words, the held-out files that the task doesn't name
-    inputs: str  # in words, the files outside git that runs get
-    gate_cost: str
+    files: list[Row]  # which are editable, protected, hidden and input
+    gate: list[Row]  # what it will cost, and what it could prove
     gaps: list[Gap]  # what any gain would lack for a proof
     training: list[str]  # those scripts that seem to train as well as score
 
@@ -53,11 +51,8 @@ async def dry_run_on(testbed: Testbed, repeats: int) -> DryRun:
         runs={split: baseline.runs(split) for split in splits},
         direction=testbed.runs.objective.direction,
         sealed=testbed.seal.sandbox.sealed,
-        protected=testbed.project.protection.patterns,
-        editable=editable_files(testbed.project),
-        found_held_out=describe_held_out(testbed.project),
-        inputs=describe_inputs(testbed.project),
-        gate_cost=testbed.baseline.describe_gate(),
+        files=describe_files(testbed.project),
+        gate=testbed.baseline.describe_gate(),
         gaps=testbed.baseline.missing_conditions(),
         training=[script.removeprefix(f"{task.folder}/") for script in scripts],
     )

@@ -1,29 +1,49 @@
 """Says what Arbor takes for protected, editable, hidden and input, and how to overrule it."""
 
+from arbor.config import Task
 from arbor.errors import UsageError
 from arbor.lab.repo.builds import COMPILED, find_builds
 from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.host_environments import host_environments
+from arbor.lab.repo.paths import is_within
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.reads import Reads
-from arbor.views.data.terms import describe_editable
+from arbor.views.data.terms import Row, describe_editable
 
 _MOST_LISTED = 8
-_ALWAYS_PROTECTED = (
-    "Arbor's and DVC's own files, those with held-out commands or scores, .env files, private "
-    "keys, .gitattributes, .gitmodules, .lfsconfig"
+_NO_SCRIPT_FOUND = (
+    "none of your files, since Arbor found no scoring script in the evaluation's commands. "
+    "If a file computes the score, name it in task.protected."
 )
 
 
-def describe_files(project: Project) -> list[tuple[str, str]]:
+def describe_files(project: Project) -> list[Row]:
     """Return a label and a few sentences for each kind of file, once the baseline has run."""
     rows = [
+        ("Editable", f"{describe_editable(project.task, _worth_editing(project))}."),
         ("Protected", _protected(project)),
-        ("Editable", f"{describe_editable(project.task, editable_files(project))}."),
         ("Hidden", _hidden(project)),
-        ("Inputs", describe_inputs(project)),
+        ("Inputs", _inputs(project)),
     ]
     return [(label, text) for label, text in rows if text]
+
+
+def describe_always_protected(task: Task) -> str:
+    """Name what no node may change in any project. A node that does is void, so users are told."""
+    text = (
+        "Always protected: Arbor's and DVC's own files, files with held-out commands or scores, "
+        ".env files, private keys, .gitattributes, .gitmodules and .lfsconfig."
+    )
+    if not task.eval.outputs:
+        text += " No new module may take the name of one that the evaluation could import."
+    return text
+
+
+def _worth_editing(project: Project) -> list[str]:
+    """Return the editable files, but for those that a run writes, such as a metrics file."""
+    reports = project.reports
+    names = [name for name in editable_files(project) if not is_within(name, reports)]
+    return [name for name in names if not project.is_committed_by_product(name)]
 
 
 def _as_typed(project: Project, names: list[str]) -> list[str]:
@@ -46,22 +66,24 @@ def _some(project: Project, names: list[str]) -> str:
 
 def _protected(project: Project) -> str:
     """List every pattern, since a node that changes any such file is void."""
-    protection = project.protection
     named = project.task.protected
-    guessed = [pattern for pattern in protection.patterns if pattern not in named]
+    folders = tuple(pattern.removesuffix("**") for pattern in named if pattern.endswith("/**"))
+    guessed = []
+    for pattern in project.protection.patterns:
+        if pattern not in named and not pattern.startswith(folders):
+            guessed.append(pattern)
+
     sentences = []
     if named:
         sentences.append(f"{_all(project, named)}.")
     if guessed:
         sentences.append(
-            f"{_all(project, guessed)}, which the evaluation seems to rely on. To open one, name "
-            "it in task.editable, or for a script or data add '!NAME' to task.protected."
+            f"{_all(project, guessed)}, which the evaluation seems to rely on. "
+            "To unprotect a script or a data file, add '!NAME' to task.protected."
         )
-    always = _ALWAYS_PROTECTED
-    if not project.task.eval.outputs:
-        always += ", and a new module in the place of one that the evaluation may import"
-    sentences.append(f"Also protected are {always}." if sentences else f"{always}.")
-    return " ".join(sentences)
+        if project.protection.guessed.tests or project.protection.guessed.keys:
+            sentences.append("For a test or a key, name its file in task.editable.")
+    return " ".join(sentences) or _NO_SCRIPT_FOUND
 
 
 def _hidden(project: Project) -> str:
@@ -70,9 +92,9 @@ def _hidden(project: Project) -> str:
     if task.hidden:
         sentences.append(f"{_all(project, task.hidden)}.")
     if task.labels or task.answers:
-        sentences.append(f"{_all(project, [*task.labels, *task.answers])}, for the scorer alone.")
-    if found := describe_held_out(project):
-        sentences.append(found)
+        answers = _all(project, [*task.labels, *task.answers])
+        sentences.append(f"Only the scorer can read {answers}.")
+    sentences += _found_held_out(project)
     if task.eval.test and not sentences:
         return (
             "nothing, since Arbor found no file that only the held-out runs use. "
@@ -81,36 +103,35 @@ def _hidden(project: Project) -> str:
     return " ".join(sentences)
 
 
-def describe_held_out(project: Project) -> str:
-    """Name the held-out files that Arbor has found itself, or return an empty text."""
+def _found_held_out(project: Project) -> list[str]:
+    """Return sentences on the held-out files that Arbor has found itself."""
     sharing = project.inputs.sharing
     sentences = []
     if sharing.hidden:
         sentences.append(
-            f"{_all(project, sharing.hidden)}: used only by held-out runs, or a copy of a held-out "
-            "file."
+            f"{_all(project, sharing.hidden)}, which only held-out runs use (or copies of such)."
         )
     if sharing.labels:
         sentences.append(
-            f"{_all(project, sharing.labels)}: read only by the held-out scorer, or a copy of its "
-            "labels. If task.eval.produce may read one, name it in task.hidden."
+            f"{_all(project, sharing.labels)}, which only the held-out scorer reads (or copies of "
+            "such). If task.eval.produce may read one, name it in task.hidden."
         )
     if sharing.hidden or sharing.labels:
         sentences.append(
-            "A node that writes one is void. If one is the solution's, name it in task.editable, "
-            "and if it is no secret, add '!NAME' to task.hidden."
+            "If one is no secret, add '!NAME' to task.hidden. "
+            "If the model must edit it, name it in task.editable."
         )
     if sharing.exposed:
         sentences.append(
-            f"Agents can read {_some(project, sharing.exposed)}, though that seems to be held "
+            f"The model can read {_some(project, sharing.exposed)}, though that seems to be held "
             "out: dev needs it too, or it lies among dev's files. Keep held-out data in a file or "
             "folder that dev never opens. If it holds no held-out example, add '!NAME' to "
             "task.hidden."
         )
-    return " ".join(sentences)
+    return sentences
 
 
-def describe_inputs(project: Project) -> str:
+def _inputs(project: Project) -> str:
     """Name the files outside git that agents and evaluations get, or return an empty text."""
     inputs = project.inputs
     policy = project.policy
@@ -119,7 +140,7 @@ def describe_inputs(project: Project) -> str:
     names = [name for name in names if not policy.is_masked(name)]
     sentences = []
     if names:
-        sentences.append(f"{_some(project, names)}: outside git, and the same for every node.")
+        sentences.append(f"{_some(project, names)} (not in git, and the same for every run).")
         if project.task.data is None:
             sentences.append("To choose others, list them in task.data.")
     if inputs.builds and not inputs.sharing.builds:

@@ -15,6 +15,7 @@ from arbor.config.schema.agents import program_of
 from arbor.errors import UsageError
 from arbor.text import duration, one_line
 from arbor.tree import Measurement, Split
+from arbor.views.data.terms import Row, describe_limits
 from arbor.views.data.wording import count, dollars
 
 Runs = Mapping[Split, Sequence[Measurement]]
@@ -60,6 +61,15 @@ class Forecast:
             self._models = models_in_use(config)
         except UsageError as error:
             self._model_fault = str(error)
+
+    def rows(self) -> list[Row]:
+        """Return the limits and the estimates, as the user is shown them before a study."""
+        return [
+            ("Budget", f"{describe_limits(self._config)}."),
+            ("Cost", self.cost()),
+            ("Duration", self.duration()),
+            ("", self.basis()),
+        ]
 
     def cost(self) -> str:
         """Return the range of dollars, what it leaves out, and whether the limit is below it."""
@@ -125,7 +135,7 @@ class Forecast:
         assumed = [
             f"{light.dev_runs} to {heavy.dev_runs} runs on dev for each experiment",
             f"up to {count(heavy.gate_runs, 'run')} at the gate "
-            f"for one in {_EXPERIMENTS_PER_CONTEST}",
+            f"for one experiment in {_EXPERIMENTS_PER_CONTEST}",
         ]
         if self._models:
             assumed.append(
@@ -133,7 +143,7 @@ class Forecast:
                 f"of {_CALL_SECONDS} s, {_INPUT_TOKENS:,} tokens in "
                 f"({_CACHED_SHARE:.0%} cached) and {_OUTPUT_TOKENS:,} out"
             )
-        return f"the baseline's runs as measured, and these guesses: {'; '.join(assumed)}."
+        return f"These estimates take the baseline's time, and assume {'; '.join(assumed)}."
 
     @property
     def _has_outside_executor(self) -> bool:

@@ -25,8 +25,8 @@ def locate(settings: Settings) -> tuple[Settings, str]:
     base = settings.base or preflight.check_repository(settings.repo, config)
     if not (config.task.eval.dev or config.task.eval.manual):
         raise UsageError(
-            "No evaluation is set. Run `arbor`, `arbor bench` or `arbor init`; "
-            "`arbor tasks` lists examples."
+            'No evaluation is set. Set one up with `arbor "your goal"`, '
+            "or without a model with `arbor init` or `arbor bench`. `arbor tasks` lists examples."
         )
     choose_sandbox(config)  # so that a refusal comes before task.prepare has run
 

@@ -24,7 +24,7 @@ class Steering:
         self._tree = ledger.tree
         self._drop = drop
         self.aborted = False
-        self.is_closing = False  # from then on, commands wait for the next process
+        self.is_closing = False  # from then on, no command is obeyed
 
     def listen(self) -> None:
         """Obey the commands in the inbox, settle an overdue question, and record the time."""
@@ -47,6 +47,11 @@ class Steering:
                 self.obey(command)
             except UsageError as error:
                 self._ledger.note(f"/{command.verb} was refused: {error}")
+
+    def drop_late_controls(self) -> None:
+        """Keep a /pause or an /abort that came while the study closed from acting on a resume."""
+        for verb in dict.fromkeys(inbox.withdraw_controls(self._ledger.session)):
+            self._ledger.note(f"/{verb} came as the study was stopping, and won't act on a resume.")
 
     def obey(self, command: inbox.Command) -> None:
         """Carry out a command, or raise `UsageError`."""

@@ -280,6 +280,7 @@ class Study:
                 raise
         # With no room for this event, a resume still finds all that came before.
         with suppress(OSError):
+            self.steering.drop_late_controls()
             self.ledger.add(ev.Stopped(reason=reason, detail=detail, public_detail=public_detail))
             await self._tracking.finish(is_in_a_hurry=reason == "interrupted")
             if self.tree.has_ended:

@@ -180,7 +180,7 @@ def test_an_older_project_file_goes_through_intake_untouched_and_then_needs_no_c
         code, output = arbor(project, "start", "--yes")
 
     assert code == 0
-    assert "Merges will rest on dev" in output
+    assert "merges rest on dev" in " ".join(output.split())
     assert "Nobody is there to answer" in server.requests[-1].last
     assert project.git("status", "--porcelain") == ""
     config = project.settings().config

@@ -59,7 +59,7 @@ def test_a_study_says_what_to_expect_stops_at_the_default_limit_and_goes_on_with
         assert "$50.00" in tree.stopped.detail and "budget.cost" in tree.stopped.detail
         assert "(now src/base.txt)" in notes(project)
         assert notes(project).count("Editable:") == 1
-        assert "Expected cost: $4.20 to $21.00 for 20 experiments." in notes(project)
+        assert "Cost: $4.20 to $21.00 for 20 experiments." in notes(project)
 
         with pytest.raises(UsageError, match="only raise a budget"):
             settings_for_agent(tree, ["budget.cost=40"])
@@ -209,8 +209,8 @@ def test_the_forecast_says_what_it_cannot_know_and_when_the_limit_is_too_low(set
 def test_the_contract_shows_what_the_user_decides_on_even_unattended(tmp_path):
     project = Project(tmp_path, gate={"kind": "noise"}, ideas=["true"])
     code, output = project.arbor("start", "--yes", "coordinator.max_cycles=0")
-    screen = output.partition("Research Contract")[2].partition("The contract is in")[0]
+    screen = output.partition("Research Contract")[2].partition("The settings are saved in")[0]
     labels = re.findall(r"(?m)^  (\w+)", screen)
     assert {"Editable", "Gate", "Budget", "Cost", "Duration"} <= set(labels), (code, output)
     words = " ".join(screen.split())
-    assert "src/base.txt" in words and "$50.00" in words and "Both rest on" in words
+    assert "src/base.txt" in words and "$50.00" in words and "These estimates" in words

@@ -8,7 +8,7 @@ from arbor.bench.adoption import adopt
 from arbor.bench.harness import Harness, commit_on_trial
 from arbor.bench.project_file import ProjectFile
 from arbor.cli.ask import confirm, say
-from arbor.cli.onboarding.screen import check_screen
+from arbor.cli.onboarding.screen import MEASURING, check_screen
 from arbor.errors import UsageError
 from arbor.guesses.commands import words
 from arbor.lab import Git, preflight
@@ -30,7 +30,7 @@ def offer(project: Path, build: Callable[[], Harness], goal: str | None, yes: bo
         say(remark)
     for warning in harness.warnings:
         say(f"Warning: {warning}")
-    say("Measuring the baselines ...")
+    say(MEASURING)
 
     with TrialData(project) as data:
         _replace_data(data, harness.data)

@@ -15,6 +15,7 @@ from arbor.cli.ask import say
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import ArborError, UsageError
+from arbor.gate.conditions import NO_HELD_OUT
 from arbor.lab import choose_sandbox, preflight, why_unconfined
 from arbor.lab.ray.checkup import check_cluster
 
@@ -167,10 +168,7 @@ def _check_cluster(config: Config) -> str:
 def _check_model(config: Config) -> str:
     llm = config.llm
     if not (llm.model or llm.coordinator_model or llm.executor_model):
-        raise Caution(
-            "None is set, so only task.space and your own ideas can be tried. Run `arbor setup`."
-            + programs_to_offer()
-        )
+        raise Caution("None is set. Run `arbor setup` to choose one." + programs_to_offer())
     cautions = check_players(config)
     trials = _model_trials(config)
     without_tools = []
@@ -224,9 +222,7 @@ def _check_repository(settings: Settings) -> str:
 
 def _check_evaluation(config: Config) -> str:
     if not config.task.eval.dev:
-        raise Caution("None is set yet. Run `arbor`, or `arbor init`.")
+        raise Caution('None is set yet. `arbor "your goal"` sets one up, and so does `arbor init`.')
     if not config.task.eval.test:
-        raise Caution(
-            "There is no held-out command, so merges would rest on dev. Set task.eval.test."
-        )
-    return "dev and held-out commands are set; `arbor check` runs them"
+        raise Caution(str(NO_HELD_OUT))
+    return "the dev and test commands are set; `arbor check` runs them"

@@ -12,6 +12,7 @@ from arbor.bench.workshop import Workshop
 from arbor.bench.writer import MAX_TURNS, Writer
 from arbor.cli.ask import ask, say
 from arbor.cli.onboarding.contract import Contract, Terms
+from arbor.cli.onboarding.screen import MEASURING
 from arbor.config import Settings
 from arbor.errors import UsageError
 from arbor.gate.conditions import Gap
@@ -71,7 +72,7 @@ class Evaluation:
         inputs = self.inputs()
         if self._audit and inputs == self._audited_inputs:
             return self._audit
-        say("Measuring the baselines ...")
+        say(MEASURING)
         self._audit = await audit(
             self._settings, self._agree_to_audit, model="if_sound" if self.has_model else "never"
         )

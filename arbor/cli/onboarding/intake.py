@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from arbor.agents.intake.agent import HARNESS, Intake, Occasion
 from arbor.agents.llm.connection import check_players, programs_to_offer
 from arbor.audit.audit import Audit
-from arbor.cli.ask import ask, confirm, insist, say
+from arbor.cli.ask import ask, confirm, insist, say, warn
 from arbor.cli.onboarding.contract import GOAL, Contract, Terms
 from arbor.cli.onboarding.evaluation import Evaluation, say_action
 from arbor.cli.onboarding.model_setup import set_up
-from arbor.cli.onboarding.screen import audit_screen, contract_screen
+from arbor.cli.onboarding.screen import audit_screen, show_contract
 from arbor.cli.onboarding.scripts import choose_editable, unprotecting_override
 from arbor.config import Settings, Task, keys
 from arbor.config.loading import groups
@@ -86,7 +86,7 @@ class Conversation:
                 return False
             path = self._contract.save()
             if path:
-                say(f"The contract is in {path}. Next time, `arbor run` needs no chat.")
+                say(f"The settings are saved in {path}. Next time, just type `arbor run`.\n")
             self._evaluation.adopt(path)
             return True
 
@@ -144,22 +144,22 @@ class Conversation:
 
     def _show_contract(self, audit: Audit | None) -> None:
         measured = audit.measured if audit else None
-        say(f"\n{contract_screen(self._settings.config, measured)}\n")
+        show_contract(self._settings.config, measured)
         if audit and audit.findings:
             say(f"{audit_screen(audit)}\n")
 
     def _ask_to_start(self, is_measured: bool) -> str:
         if self._evaluation.findings:
-            say('To have a model mend the evaluation, type "mend it".')
+            say('To have a model fix the evaluation, type "fix it".')
         if not is_measured:
-            choices = "Leave with n, measure again with y"
+            choices = "Type y to measure again, n to leave"
         elif self._evaluation.is_drafted:
-            choices = "Commit the benchmark, and start? y, n"
+            choices = "Commit the benchmark, and start? Type y, n"
         else:
-            choices = "Start? y, n"
+            choices = "Start? Type y, n"
         answer = ""
         while not answer:
-            answer = ask(f"{choices}, or amend it in words or as key=value")
+            answer = ask(f"{choices}, or a change, in words or as KEY=VALUE")
         return answer
 
     def _measure(self) -> Audit | None:
@@ -244,7 +244,9 @@ class Conversation:
             # An empty answer tells the model that nobody is there.
             question = self._take_turn(agent, "answer", "")
         if question and self._unattended:
-            raise UsageError(f"Intake could not finish unattended. The model says: {question}")
+            raise UsageError(
+                f"The model needs an answer, so run this without --yes. It says: {question}"
+            )
 
         while question:
             say(f"\n{question}\n")
@@ -277,8 +279,7 @@ class Conversation:
         if not (llm.model or llm.coordinator_model):
             self._offer_model_setup()
         say("Reading the repository ...")
-        for warning in check_players(self._settings.config):
-            say(warning)
+        warn(*check_players(self._settings.config))
         self._agent = Intake(self._settings, self._accept_proposal, say_action)
         self._evaluation.has_model = True
         return self._agent
@@ -287,8 +288,8 @@ class Conversation:
         may_ask = not self._unattended and sys.stdin.isatty()
         if not (may_ask and confirm("No model is set. Set one up now?")):
             raise UsageError(
-                "Intake needs a model: run `arbor setup`. Or, without one, `arbor init`."
-                + programs_to_offer()
+                "No model is set. Run `arbor setup` to choose one, "
+                "or `arbor init` to set up the project without one." + programs_to_offer()
             )
         set_up()
         self._contract.reload()

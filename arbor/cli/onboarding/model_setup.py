@@ -12,7 +12,7 @@ from arbor.agents.llm.catalog import suggestion
 from arbor.agents.llm.connection import installed_programs
 from arbor.agents.llm.trial import try_model
 from arbor.agents.usage_limits import UsageLimit
-from arbor.cli.ask import ask, insist, say
+from arbor.cli.ask import ask, insist, say, warn
 from arbor.config import Config
 from arbor.config.keys import leaves, nested
 from arbor.config.loading.files import read_yaml, user_file
@@ -80,11 +80,11 @@ def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str
     """Ask for the model, and for its URL and key unless they are given. Return all three."""
     programs = installed_programs()
     if programs:
-        say("These programs can play every role, with your subscription and no API key:\n")
+        say("You can use one of these, with your subscription and no API key:\n")
         for name, title in programs.items():
             say(f"  {name:<32}{title}")
         say()
-    say("Arbor takes any litellm model that can call tools. For example:\n")
+    say("Name a model that can call tools, as PROVIDER/MODEL (any that LiteLLM knows):\n")
     for provider, description in _PROVIDERS.items():
         say(f"  {suggestion(provider):<32}{description}")
     say()
@@ -135,7 +135,7 @@ def _try_settings(llm: dict[str, Any]) -> None:
         )
     warning = model_for(config, "coordinator").warning
     if warning:
-        say(warning)
+        warn(warning)
 
 
 def _save(llm: dict[str, Any]) -> None:

@@ -23,18 +23,18 @@ def interview(contract: Contract) -> None:
     repo = contract.settings.repo
     _ask_for(contract, "goal", "What should get better", task.goal)
 
-    say("A command prints its score as JSON, or as a line such as `score: 0.83`.")
-    say("dvc:STAGE names a DVC stage, and its metrics file may follow after a space.")
+    say("Arbor scores your code with a command that prints JSON, or a line such as `score: 0.83`.")
+    say("For a stage of a DVC pipeline, answer dvc:STAGE, or dvc:STAGE METRICS_FILE.")
     offers = _readable_offers(repo)
     if offers:
         say("These stages of your pipeline write metrics:")
         say("\n".join(f"  {offer}" for offer in offers))
     dev = task.eval.dev or _guess_command(repo, "dev") or _guess_dev_stage(offers)
-    question = "Command that scores it on development data"
+    question = "Command that scores it on dev data, which the model may see"
     _ask_for(contract, "eval.dev", question, dev, _parse_command)
     chosen = contract.settings.config.task.eval.dev
     test = task.eval.test or _guess_command(repo, "test") or _guess_test_stage(offers, chosen)
-    question = "Command that scores it on held-out data, or none"
+    question = "Command that scores it on test data, which the model can't see"
     _ask_for(contract, "eval.test", question, test or _NONE, _parse_command)
 
     _ask_for_metric(contract, metrics_of(chosen, offers))
@@ -43,10 +43,10 @@ def interview(contract: Contract) -> None:
         "Separate paths with spaces, and quote one that holds a space. "
         "The commands' own scripts are protected anyway."
     )
-    question = "Paths that no agent may change"
+    question = "Paths that the model may not change"
     _ask_for(contract, "protected", question, _format_paths(task.protected), _parse_paths)
     if contract.settings.config.task.eval.test:
-        question = "Held-out files, which no agent may read"
+        question = "Test files, which the model may not read (Arbor also looks for them)"
         _ask_for(contract, "hidden", question, _format_paths(task.hidden), _parse_paths)
 
 

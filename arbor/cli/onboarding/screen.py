@@ -5,6 +5,8 @@ import statistics
 import textwrap
 
 from arbor.audit.audit import Audit
+from arbor.cli import once
+from arbor.cli.ask import say
 from arbor.config import Config, DvcStage, Task
 from arbor.gate.rule import violations
 from arbor.guesses.goal_limits import limits_in
@@ -13,31 +15,31 @@ from arbor.measure.dry_run import DryRun
 from arbor.measure.forecast import Forecast
 from arbor.text import number, one_line, plain
 from arbor.tree import Measurement, Split
-from arbor.views.data.terms import describe_editable, describe_limits
+from arbor.views.data.terms import Row, as_line, describe_editable, describe_limits
 from arbor.views.data.wording import bounds, count, spending
 
-# A label and its text. A row with no text isn't shown.
-Row = tuple[str, str]
+MEASURING = "Scoring your code as it stands (the baseline) ..."
 
 _SPLIT_LABELS: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
 _LABEL_WIDTH = 11
 _TEXT_INDENT = " " * (_LABEL_WIDTH + 2)
 _MIN_COLUMNS = 60
 _MAX_GOAL_LENGTH = 400
-_NO_HELD_OUT = (
-    "none. Merges will rest on dev, which the agents tune against, so a gain may not hold on new "
-    "data. To add one, keep some data aside, and set task.eval.test to a command that scores on "
-    "it and task.hidden to its files."
-)
 _NO_GUARD = (
     'none, so no measurement holds a winner to "{}". Have the evaluation print that number, and '
     "bound it, as in task.guards.seconds.max=1."
 )
-_NOTHING_HIDDEN = "nothing, so agents can read any held-out file. Name those in task.hidden."
 
 
-def contract_screen(config: Config, measured: DryRun | None) -> str:
-    """Return the contract's terms, with the baselines if they have been measured."""
+def show_contract(config: Config, measured: DryRun | None) -> None:
+    """Print the contract's terms, with the baselines if they have been measured."""
+    rows = _contract_rows(config, measured)
+    say(f"\nResearch Contract: what the study will measure, protect and spend\n{_table(rows)}\n")
+    # The study notes the same terms in its journal, and the user need not read them twice.
+    once.remember(as_line(row) for row in rows)
+
+
+def _contract_rows(config: Config, measured: DryRun | None) -> list[Row]:
     task = config.task
     objectives = [f"{direction} {name}" for name, direction in task.objectives.items()]
     rows = [
@@ -49,14 +51,15 @@ def contract_screen(config: Config, measured: DryRun | None) -> str:
         ("First step", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
         *_split_rows(task, measured),
-        *_access_rows(task, measured),
-        ("Sandbox", _describe_sandbox(config, measured.sealed) if measured else ""),
-        ("Gate", measured.gate_cost if measured else ""),
-        ("Budget", describe_limits(config)),
-        *_forecast_rows(config, measured),
-        ("Model", config.llm.model or config.llm.coordinator_model or ""),
     ]
-    return f"Research Contract\n{_table(rows)}"
+    if measured:
+        rows += _safeguard_rows(config, measured)
+        rows += Forecast(config, measured.runs).rows()
+    else:
+        rows += _stated_file_rows(task)
+        rows.append(("Budget", describe_limits(config)))
+    rows.append(("Model", config.llm.model or config.llm.coordinator_model or ""))
+    return rows
 
 
 def check_screen(config: Config, measured: DryRun) -> str:
@@ -67,17 +70,15 @@ def check_screen(config: Config, measured: DryRun) -> str:
         rows.append((_SPLIT_LABELS[split], _describe_command(task, split)))
         rows.append(("", _describe_baseline(runs)))
         rows.append(_score_line_row(runs))
-        if len(runs) > 1:
+        if len({run.score for run in runs}) > 1:
             scores = ", ".join(number(run.score) for run in runs)
             rows.append(("", f"each run: {scores}"))
     if not task.eval.test:
-        rows.append(("Held-out", _NO_HELD_OUT))
+        rows.append(("Held-out", "none"))
     rows += [
         ("Final", _describe_command(task, "final")),
         *_guard_rows(task, measured),
-        *_access_rows(task, measured),
-        ("Gate", measured.gate_cost),
-        ("Sandbox", _describe_sandbox(config, measured.sealed)),
+        *_safeguard_rows(config, measured),
     ]
     return _table(rows)
 
@@ -112,7 +113,7 @@ def audit_screen(audit: Audit) -> str:
 
 
 def _table(rows: list[Row]) -> str:
-    """Wrap the rows to the terminal. None is cut short, since the user is about to confirm them."""
+    """Wrap the rows that have a text. None is cut short, since the user has to confirm them."""
     width = max(shutil.get_terminal_size().columns, _MIN_COLUMNS) - 1
     wrapped_rows = []
     for label, text in rows:
@@ -173,51 +174,24 @@ def _split_rows(task: Task, measured: DryRun | None) -> list[Row]:
         elif split == "dev":
             rows.append((label, "not set"))
         elif split == "test":
-            rows.append((label, _NO_HELD_OUT))
+            rows.append((label, "none"))
     return rows
 
 
-def _access_rows(task: Task, measured: DryRun | None) -> list[Row]:
-    """Return the rows that say what agents may change and read."""
-    protected = _without_redundant(measured.protected if measured else task.protected)
-    answers = ", ".join([*task.labels, *task.answers])
-    hidden = ", ".join(task.hidden)
-    if measured and measured.found_held_out:
-        hidden = ". Also ".join(filter(None, [hidden, measured.found_held_out]))
-    if task.eval.test and not hidden and not answers:
-        hidden = _NOTHING_HIDDEN
-
-    rows = [
-        ("Protected", ", ".join(protected) or "nothing"),
-        ("Editable", describe_editable(task, measured.editable if measured else [])),
-        ("Hidden", hidden),
-    ]
-    if answers:
-        rows.append(("Answers", f"{answers} (for the scorer alone)"))
-    if measured:
-        rows.append(("Inputs", measured.inputs))
-    return rows
+def _safeguard_rows(config: Config, measured: DryRun) -> list[Row]:
+    """Return the rows that say what agents may change and read, and how a change is judged."""
+    sandbox = ("Sandbox", _describe_sandbox(config, measured.sealed))
+    return [*measured.files, sandbox, *measured.gate]
 
 
-def _forecast_rows(config: Config, measured: DryRun | None) -> list[Row]:
-    if not measured:
-        return []
-    forecast = Forecast(config, measured.runs)
+def _stated_file_rows(task: Task) -> list[Row]:
+    """Return what the settings say of the files. Only the baseline's runs can show the rest."""
+    protected = [*task.protected, "the evaluation's own scripts"]
     return [
-        ("Cost", forecast.cost()),
-        ("Duration", forecast.duration()),
-        ("", f"Both rest on {forecast.basis()}"),
+        ("Editable", describe_editable(task, [])),
+        ("Protected", ", ".join(protected)),
+        ("Hidden", ", ".join([*task.hidden, *task.labels, *task.answers])),
     ]
-
-
-def _without_redundant(patterns: list[str]) -> list[str]:
-    """Return each pattern once, less the files in a folder that is listed whole."""
-    folders = tuple(pattern.removesuffix("**") for pattern in patterns if pattern.endswith("/**"))
-    kept = []
-    for pattern in dict.fromkeys(patterns):
-        if pattern.endswith("/**") or not pattern.startswith(folders):
-            kept.append(pattern)
-    return kept
 
 
 def _describe_command(task: Task, split: Split) -> str:

@@ -5,8 +5,8 @@ import asyncio
 import typer
 
 from arbor.audit.audit import MINUTES, audit
-from arbor.cli.ask import say
-from arbor.cli.onboarding.screen import audit_screen, check_screen
+from arbor.cli.ask import say, warn
+from arbor.cli.onboarding.screen import MEASURING, audit_screen, check_screen
 from arbor.config import Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.errors import UsageError
@@ -18,9 +18,8 @@ def check_evaluation(
 ) -> None:
     """Print what the evaluations measure. Exit with 2 if the audit gets a false gain."""
     settings = compose(invocation)
-    for notice in settings.notices_for("arbor"):
-        say(notice)
-    say("Measuring the baselines ...")
+    warn(*settings.notices_for("arbor"))
+    say(MEASURING)
 
     if with_audit:
         _run_audit(settings, repeats, MINUTES if minutes is None else minutes)
@@ -36,7 +35,7 @@ def _run_audit(settings: Settings, repeats: int, minutes: float) -> None:
     say(check_screen(settings.config, result.measured))
     say(f"\n{audit_screen(result)}")
     if result.findings and result.findings.holes:
-        say('\nTo have a model mend the evaluation, run `arbor`, and type "mend it".')
+        say('\nTo have a model fix the evaluation, run `arbor`, and type "fix it".')
         raise typer.Exit(UsageError.exit_code)
 
 

@@ -3,7 +3,7 @@
 from arbor.cli.ask import say
 from arbor.cli.onboarding import questions
 from arbor.cli.onboarding.contract import Contract
-from arbor.cli.onboarding.screen import contract_screen
+from arbor.cli.onboarding.screen import MEASURING, show_contract
 from arbor.config import Invocation
 from arbor.errors import UsageError
 from arbor.measure.dry_run import dry_run
@@ -21,11 +21,11 @@ def write_contract(invocation: Invocation, yes: bool) -> None:
 
     # Saved first, so that a failed evaluation loses no answer.
     path = contract.save()
-    say(f"The contract is in {path}. Measuring the baselines ...")
+    say(f"The settings are saved in {path}.\n{MEASURING}")
     try:
         measured = dry_run(contract.settings)
     except UsageError as error:
-        advice = f"Mend that, in {path} if need be, and then run `arbor check`."
+        advice = f"Fix that in {path.name}, or in your code and commit it. Then run `arbor check`."
         raise UsageError(f"{error}\n{advice}") from None
-    screen = contract_screen(contract.settings.config, measured)
-    say(f"\n{screen}\n\nStart the study with: arbor run")
+    show_contract(contract.settings.config, measured)
+    say("Start the study with: arbor run")

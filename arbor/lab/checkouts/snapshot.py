@@ -216,12 +216,7 @@ class Committer:
         if path not in self._policy.tracked:
             is_code = path in CODE and not is_notebook(path)  # runs write notebooks too
             return path in _NEVER_WORK or (path in by_products and not is_code)
-        is_work = (
-            path in CODE
-            or path in self._protection.settings
-            or self._protection.is_named_editable(path)
-        )
-        return path in by_products and not is_work
+        return self._project.is_committed_by_product(path)
 
     def _check_protection(self, commit: str) -> None:
         in_trunk = partial(self._git.content, self._parents[-1])

@@ -7,7 +7,7 @@ from arbor.config import Config
 from arbor.lab.repo import scaffold
 from arbor.lab.repo.git import Git
 from arbor.lab.repo.inputs import Inputs
-from arbor.lab.repo.paths import is_within
+from arbor.lab.repo.paths import CODE, is_within
 from arbor.lab.repo.pipeline import lock_of, read_pipeline
 from arbor.lab.repo.policy import Policy
 from arbor.lab.repo.protection import Protection
@@ -76,6 +76,12 @@ class Project:
         """Return the patterns of what may not be changed, as agents are told them."""
         pipeline_file = ["dvc.yaml"] if "dvc.yaml" in self.policy.tracked else []
         return [*self.protection.patterns, *pipeline_file]
+
+    def is_committed_by_product(self, path: str) -> bool:
+        """Return whether runs write this committed file, so that a change to it is no edit."""
+        protection = self.protection
+        is_work = path in CODE or path in protection.settings or protection.is_named_editable(path)
+        return path in self.inputs.by_products and not is_work
 
     def _is_rewritten(self, report: str) -> bool:
         written = self.inputs.sharing.written

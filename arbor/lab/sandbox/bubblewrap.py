@@ -35,6 +35,7 @@ for device in {" ".join(f"/dev/{name}" for name in DEVICES)}; do
 done
 """
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_NAMESPACES_CURE = "it needs unprivileged user namespaces, which containers often forbid"
 _APPARMOR_CURE = (
     "AppArmor forbids its user namespaces, as on Ubuntu 24.04. "
     "Run: sudo apt install apparmor-profiles && "
@@ -59,17 +60,14 @@ class Bubblewrap:
     def probe() -> str:
         """Return why it can't be used here, with the cure, or an empty text if it can."""
         if not shutil.which("bwrap"):
-            return (
-                "bubblewrap is not installed "
-                "(on Linux: `apt install bubblewrap`; elsewhere, use a Linux machine)"
-            )
+            return "bubblewrap is not installed (on Linux: `sudo apt install bubblewrap`)"
         trial = subprocess.run(
             ["bwrap", *_SYSTEM, *_ISOLATE, "true"], capture_output=True, text=True, check=False
         )
         if trial.returncode == 0:
             return ""
         is_apparmor = _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1"
-        cure = _APPARMOR_CURE if is_apparmor else "allow unprivileged user namespaces"
+        cure = _APPARMOR_CURE if is_apparmor else _NAMESPACES_CURE
         return f"bubblewrap can't run here ({trial.stderr.strip()}): {cure}"
 
     def __init__(self) -> None:

@@ -30,10 +30,14 @@ def hints(project: Project, seal: Seal, error: str) -> list[str]:
         return advice
     advice = _on_files(seal, error)
     # A command that ended well, and whose score was refused, has seldom missed a secret.
-    is_refused_score = "(in the score step)" in error and not _COMMAND_FAILED.search(error)
-    if not is_refused_score or _ABOUT_SECRETS.search(error):
+    if not is_refused_score(error) or _ABOUT_SECRETS.search(error):
         advice += _on_secrets(project, seal, error)
     return advice
+
+
+def is_refused_score(error: str) -> bool:
+    """Return whether the evaluation's command ended well, and its output was refused."""
+    return "(in the score step)" in error and not _COMMAND_FAILED.search(error)
 
 
 def _on_pytest(project: Project, seal: Seal) -> list[str]:

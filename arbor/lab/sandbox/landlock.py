@@ -81,7 +81,7 @@ class Landlock:
         limit = f"The sandbox is Landlock, in which commands can still {', and '.join(possible)}."
         problem = Bubblewrap.probe()
         if problem:
-            limit += f" bubblewrap seals more, but {problem}"
+            limit += f" A study can run with that. Arbor prefers a stricter sandbox, but {problem}."
         return [limit]
 
     def wrap(self, access: Access, command: str) -> str:

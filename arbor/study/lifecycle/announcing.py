@@ -2,20 +2,14 @@
 
 from arbor.measure.forecast import Forecast
 from arbor.study.study import Study
-from arbor.views.data.terms import describe_limits
+from arbor.views.data.terms import as_line
 
 
 def announce_terms(study: Study) -> None:
     """Note the terms that a contract shows, since a study may start without that screen."""
     config = study.config
     runs = {split: study.tree.root.runs(split) for split in ("dev", config.task.gate_split)}
-    forecast = Forecast(config, runs)
-    lines = [
-        f"Limits: {describe_limits(config)}.",
-        f"Expected cost: {forecast.cost()}",
-        f"Expected duration: {forecast.duration()}",
-        f"Both rest on {forecast.basis()}",
-    ]
+    lines = [as_line(row) for row in Forecast(config, runs).rows()]
     for run in runs["dev"][:1]:
         if run.line:
             lines.append(f"The score on dev is read from: {run.line}")

@@ -17,7 +17,7 @@ from arbor.lab.repo.digests import data_names
 from arbor.lab.repo.project import Project
 from arbor.lab.repo.stub import add_stub
 from arbor.measure.baseline import Baseline
-from arbor.measure.file_guesses import describe_files
+from arbor.measure.file_guesses import describe_always_protected, describe_files
 from arbor.measure.rehearsal import Rehearsal
 from arbor.measure.runs import direction_of
 from arbor.study.lifecycle import resuming
@@ -26,6 +26,7 @@ from arbor.study.memory.inheriting import take_up_pile
 from arbor.study.memory.recall import remember
 from arbor.study.study import Study
 from arbor.tree import EXAMPLES, ROOT, Measurement, MissingEvidence, Node, Split, events as ev
+from arbor.views.data.terms import as_line
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,9 @@ class Readying:
         ledger = self.study.ledger
         task = self.study.config.task
         run = await self.baseline.measure_on_dev(ledger.note)
-        for label, text in describe_files(self.project):
-            ledger.note(f"{label}: {text}")
+        for row in describe_files(self.project):
+            ledger.note(as_line(row))
+        ledger.note(describe_always_protected(task))
         access = self.study.access
         inputs = data_names(self.project.inputs, writable=[])
         await remember(ledger, access.secrets, access.worktrees.toolbox, inputs)
@@ -95,7 +97,7 @@ class Readying:
         self.baseline.check_settings()
         await self.rehearsal.run(ledger.tree.run, commit, run)
         if not task.eval.manual:
-            ledger.note(self.baseline.describe_gate())
+            ledger.note("\n".join(as_line(row) for row in self.baseline.describe_gate()))
         for notice in _guards_without_direction(task):
             ledger.note(notice)
 

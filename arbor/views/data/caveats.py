@@ -1,5 +1,6 @@
 """What weakens a study's scores or its result."""
 
+from arbor.gate import conditions
 from arbor.text import one_line
 from arbor.tree import Tree, events as ev
 from arbor.views.data import wording
@@ -7,10 +8,7 @@ from arbor.views.data.headline import Headline
 from arbor.views.data.memory import describe_origin
 from arbor.views.data.summary import gate_split
 
-NOT_SEALED = (
-    "Held-out data was not sealed: commands ran without the sandbox, so an agent could have read "
-    "it. To seal it, leave `sandbox` on, and see `arbor doctor` for bubblewrap or Landlock."
-)
+NOT_SEALED = str(conditions.NOT_SEALED)
 SHARED_CHECKOUT = (
     "The scorer runs among the candidate's files, so code of the candidate's that it imports or "
     "runs could read the labels. Name what `produce` makes in `task.eval.outputs`, and the scorer "
@@ -21,10 +19,7 @@ INPUTS_CHANGED = (
     "changed during the study. Each comparison had the same on both sides, but earlier nodes' "
     "scores, and those in DVC's experiments, are from before."
 )
-RESTS_ON_DEV = (
-    "Merges rest on dev, the split that the search could see, so gains may not carry over to new "
-    "data. Set `task.eval.test` to gate them on held-out data."
-)
+RESTS_ON_DEV = str(conditions.NO_HELD_OUT)
 _NARROW_PROOF = (
     "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
 )

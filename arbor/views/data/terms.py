@@ -5,7 +5,16 @@ from arbor.config.schema.agents import program_of
 from arbor.text import duration
 from arbor.views.data.wording import count, dollars
 
+# A label and its text. One with no label goes on from the row above.
+Row = tuple[str, str]
+
 _MAX_LISTED_FILES = 8
+
+
+def as_line(row: Row) -> str:
+    """Return a row as a study's journal notes it."""
+    label, text = row
+    return f"{label}: {text}" if label else text
 
 
 def describe_limits(config: Config) -> str:
