@@ -2,25 +2,29 @@
 
 import math
 from dataclasses import dataclass
-from statistics import quantiles
-from typing import NamedTuple
+from statistics import fmean, quantiles
+from typing import Literal
 
+from arbor.text import one_line
 from arbor.tree import Node, Objective, Split, Tree
 from arbor.views.data import gate_split, score, wording
 from arbor.views.data.objectives import objectives, pareto_front, tradeoffs
 from arbor.views.data.summary import repeated_scores
 from arbor.views.rendering import render
 
+Mark = Literal["merged", "carried", "other"]
+Range = tuple[float, float, float]  # a score, and the ends of its error bar
+
 _SPLITS: list[Split] = ["dev", "test", "final"]
 
 # In pixels.
 _WIDTH = 880
 _FRONT_WIDTH = 440
-_HEIGHT = 270
+_HEIGHT = 300
 _LEFT_MARGIN = 66
 _RIGHT_MARGIN = 18
 _TOP_MARGIN = 40
-_BOTTOM_MARGIN = 38
+_BOTTOM_MARGIN = 68
 
 # The room at each end of an axis, as a share of its range, or of its one value if it is flat.
 _PADDING = 0.08
@@ -79,15 +83,8 @@ class Point:
     score: float
     low: float
     high: float
-    on_trunk: bool
-
-
-class Step(NamedTuple):
-    """One level of trunk's line."""
-
-    point: Point
-    end: float  # the position at which the next level begins
-    previous_score: float
+    mark: Mark
+    on_trunk: bool  # trunk has been at this commit. Of a merged pile, that is only the last
 
 
 def chart(tree: Tree) -> str:
@@ -96,16 +93,18 @@ def chart(tree: Tree) -> str:
     last = max(len(tree.finished), 1)
     padding = _POSITION_PADDING * last
     x = Axis(-padding, last + padding, _LEFT_MARGIN, _WIDTH - _RIGHT_MARGIN)
+    y = _vertical_axis(without_outliers(scored))
     experiments = _positions(tree)[1:]
     return render(
         "chart.svg",
-        title=f"{tree.metric} ({wording.better(tree)})",
+        title=f"{one_line(tree.metric, 48)} ({wording.better(tree)})",
         width=_WIDTH,
         height=_HEIGHT,
         x=x,
-        y=_vertical_axis(without_outliers(scored)),
+        y=y,
         points=scored,
-        steps=_trunk_steps(scored, "dev", x.high) + _trunk_steps(scored, "test", x.high),
+        lines={split: _lines(scored, split, x, y) for split in ("dev", "test")},
+        gate_split=gate_split(tree),
         splits=list(dict.fromkeys(point.split for point in scored)),
         unscored=[(position, node) for position, node in experiments if node.dev is None],
         crowded=last > _CROWDED,
@@ -125,6 +124,7 @@ def _front_chart(tree: Tree, objective: Objective) -> str:
         tree=tree,
         objective=objective,
         points=scored,
+        mark_of=mark_of,
         front=pareto_front(scored, objective, tree.objective),
         width=_FRONT_WIDTH,
         height=_HEIGHT,
@@ -137,24 +137,48 @@ def _vertical_axis(values: list[float]) -> Axis:
     return Axis.around(values, _HEIGHT - _BOTTOM_MARGIN, _TOP_MARGIN)
 
 
-def _trunk_steps(scored: list[Point], split: Split, right_edge: float) -> list[Step]:
-    line = [point for point in scored if point.split == split and point.on_trunk]
-    steps = []
-    for index, point in enumerate(line):
-        previous = line[max(index - 1, 0)]
-        is_last = index == len(line) - 1
-        end = right_edge if is_last else line[index + 1].position
-        steps.append(Step(point, end, previous.score))
-    return steps
+def _lines(scored: list[Point], split: Split, x: Axis, y: Axis) -> dict[str, str]:
+    """Return the SVG paths of trunk on one split, and of the carried changes if there are any."""
+    of_split = [point for point in scored if point.split == split]
+    trunk = [point for point in of_split if point.on_trunk]
+    carried = [point for point in of_split if point.mark == "carried"]
+    if not trunk:
+        return {}
+    start = trunk[0]
+    lines = {"trunk": _steps(x(start.position), y(start.score), trunk[1:], x, y)}
+    if carried:
+        lines["carried"] = _steps(x(carried[0].position), y(trunk[-1].score), carried, x, y)
+    return lines
+
+
+def _steps(left: float, level: float, later: list[Point], x: Axis, y: Axis) -> str:
+    """Return a path that starts at these pixels, steps to each point, and runs on to the edge."""
+    steps = "".join(f"H{x(point.position)}V{y(point.score)}" for point in later)
+    return f"M{left} {level}{steps}H{x.end}"
+
+
+def trunk_history(tree: Tree) -> list[str]:
+    """Return the ids of the nodes at whose commits trunk has been, without those taken back."""
+    return [tree.root.id, *(move.node.id for move in tree.moves)]
+
+
+def mark_of(node: Node) -> Mark:
+    """Return how a node's scores are drawn. The baseline is drawn like a merged node."""
+    if node.carried:
+        return "carried"
+    if node.status == "merged" or not node.parent:
+        return "merged"
+    return "other"
 
 
 def points(tree: Tree) -> list[Point]:
     """Return every score, by split and then in the order of ending."""
+    trunk_ids = set(trunk_history(tree))
     scored = []
     for position, node in _positions(tree):
-        on_trunk = node is tree.root or node.is_kept
+        on_trunk = node.id in trunk_ids
         for split, (mean, low, high) in ranges(tree, node).items():
-            scored.append(Point(node, position, split, mean, low, high, on_trunk))
+            scored.append(Point(node, position, split, mean, low, high, mark_of(node), on_trunk))
     return sorted(scored, key=lambda point: _SPLITS.index(point.split))
 
 
@@ -165,7 +189,7 @@ def _positions(tree: Tree) -> list[tuple[int, Node]]:
     return [(position, nodes[position]) for position in sorted(last_position.values())]
 
 
-def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
+def ranges(tree: Tree, node: Node) -> dict[Split, Range]:
     """Return a node's score on each split where it has one, with the ends of its error bar."""
     by_split = {}
     for split in _SPLITS:
@@ -173,6 +197,17 @@ def ranges(tree: Tree, node: Node) -> dict[Split, tuple[float, float, float]]:
         if mean is not None:
             values = [mean, *_error_bar_values(tree, node, split, mean)]
             by_split[split] = (mean, min(values), max(values))
+    return by_split
+
+
+def ranges_of_metric(node: Node, metric: str) -> dict[Split, Range]:
+    """Return the same for a metric beside the main one. Its bar is the range of the repeats."""
+    by_split = {}
+    for split in _SPLITS:
+        runs = node.runs(split)
+        values = [float(run.metrics[metric]) for run in runs if metric in run.metrics]
+        if values:
+            by_split[split] = (fmean(values), min(values), max(values))
     return by_split
 
 
@@ -189,15 +224,15 @@ def _error_bar_values(tree: Tree, node: Node, split: Split, mean: float) -> list
 def without_outliers(points: list[Point]) -> list[float]:
     """Return the values that an axis should hold. One run that diverged must not flatten the rest.
 
-    The usual range is the middle half of the values, widened to hold all of trunk.
+    The usual range is the middle half of the values, widened to hold what is merged or carried.
     """
     values = _bar_ends(points)
     if len(points) < _MIN_POINTS_FOR_OUTLIERS:
         return values
     first_quartile, _, third_quartile = quantiles(values, n=4)
-    trunk_values = _bar_ends([point for point in points if point.on_trunk])
-    low = min([first_quartile, *trunk_values])
-    high = max([third_quartile, *trunk_values])
+    kept_values = _bar_ends([point for point in points if point.mark != "other"])
+    low = min([first_quartile, *kept_values])
+    high = max([third_quartile, *kept_values])
     if low == high:
         return values
     reach = _OUTLIER_DISTANCE * (high - low)

@@ -3,22 +3,12 @@
 // The page's scripts are joined into one, in the order that export.py lists.
 
 const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
-const KIND_NAMES = {
-  merged: "merged",
-  carried: "carried",
-  held: "held for you",
-  running: "running",
-  pending: "pending",
-  done: "not merged",
-  failed: "failed",
-  pruned: "pruned",
-};
 
 const byId = (id) => document.getElementById(id);
 
 // Children may be nested in arrays. A false one is skipped, so `condition && child` is optional.
 function appendChildren(element, children) {
-  for (const child of children.flat(2)) {
+  for (const child of children.flat(Infinity)) {
     if (child) element.append(child);
   }
 }
@@ -44,9 +34,11 @@ const span = (className, ...children) => html("span", { class: className }, ...c
 const faint = (text) => html("p", { class: "faint" }, text);
 const command = (line) => html("pre", { class: "command" }, line);
 
-function pill(kind, text = KIND_NAMES[kind] ?? kind) {
+function pill(kind, text) {
   return html("span", { class: "pill", "data-kind": kind }, text);
 }
+
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 
 // Shows what stands between backticks as code.
 function withCode(text) {
@@ -54,7 +46,7 @@ function withCode(text) {
 }
 
 function formatTime(seconds) {
-  return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  return new Date(1000 * seconds).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 }
 
 // Replaces an element's children with what `build` returns, unless `inputs` are as last time.

@@ -1,13 +1,14 @@
-// Draws the panel beside the tree: the study's result, or one node.
+// Draws the panel beside the tree: the study's result, one node, or the legend.
 
-const TABS = ["Result", "Node", "Diff", "Transcript", "Plots"];
+const STUDY_TABS = ["Result", "Legend"]; // those that need no node
+const TABS = ["Result", "Node", "Diff", "Transcript", "Plots", "Legend"];
 const DIFF_CLASSES = [
   [/^(diff|\+\+\+|---) /, "file"],
   [/^@@/, "hunk"],
   [/^\+/, "added"],
   [/^-/, "removed"],
 ];
-const PANEL_PADDING = 36; // pixels, as in page.css
+const PANEL_PADDING = 36; // pixels, as in panel.css
 
 // What the panel is about. An answer that comes for an earlier subject is dropped.
 let subject = { key: null, loaded: false };
@@ -22,17 +23,12 @@ function parseSvg(source) {
   return new DOMParser().parseFromString(source, "image/svg+xml").documentElement;
 }
 
-function gainClass(gain) {
-  if (gain.startsWith("+")) return "good";
-  return gain.startsWith("-") ? "bad" : "";
-}
-
-function gainElement({ split, scores, gain, role, certainty }) {
+function gainElement({ split, scores, gain, tone, role, certainty }) {
   return html(
     "div",
     { class: "split" },
     span("", html("b", {}, split), ` ${scores}`),
-    html("b", { class: gainClass(gain) }, gain),
+    html("b", { class: tone }, gain),
     html("small", { class: "faint" }, role),
     html("small", { class: "faint" }, certainty),
   );
@@ -48,15 +44,16 @@ function recalledElement({ heading, lessons }) {
 }
 
 function resultContent(result) {
-  const caveats = result.carried ? [result.carried, ...result.caveats] : result.caveats;
   return [
-    html("h2", {}, result.headline),
+    html("h2", { class: "sentence" }, result.headline),
     faint(withCode(result.ending)),
-    result.gains.map(gainElement),
+    result.carried && html("p", { class: "caveat" }, withCode(result.carried)),
     result.figures.map((figure) => html("p", {}, figure)),
+    result.gains.length > 0 && html("h3", { class: "label" }, result.gainsHeading),
+    result.gains.map(gainElement),
     result.fronts.map(parseSvg),
     scorerPicture(result.picture),
-    caveats.map((caveat) => html("p", { class: "caveat" }, withCode(caveat))),
+    result.caveats.map((caveat) => html("p", { class: "caveat" }, withCode(caveat))),
     result.audit && faint(result.audit),
     result.recalled.map(recalledElement),
     result.commands.map(labelledCommand),
@@ -67,7 +64,10 @@ function nodeContent(node) {
   const entries = node.labels.map((label) => {
     return [html("dt", {}, label), html("dd", { "data-label": label }, node[label])];
   });
-  return html("dl", {}, entries);
+  const meanings = [glossary.kinds[node.kind], ...tagsOf(node)].map(({ name, meaning }) => {
+    return faint(`${capitalised(name)}: ${meaning}.`);
+  });
+  return [html("div", {}, meanings), html("dl", {}, entries)];
 }
 
 function diffLine(line) {
@@ -107,7 +107,11 @@ function plotsContent({ charts, pictures, notes }) {
   const width = byId("panel").clientWidth - PANEL_PADDING;
   const hasBaselines = charts.some((chart) => chart.lines.some((line) => line.baseline));
   return [
-    faint(["From its dev run.", hasBaselines && " Dashed lines are the baseline's."]),
+    faint([
+      "From its dev run.",
+      hasBaselines && " Dashed lines are the baseline's.",
+      charts.length > 0 && " A cross marks a NaN, and an arrow an infinite value.",
+    ]),
     charts.map((chart) => curveChart(chart, width)),
     pictures.map(keptPicture),
     notes.map((note) => html("p", { class: "caveat" }, note)),
@@ -128,7 +132,8 @@ function areFilesFromLater(node, tab) {
 }
 
 function nodeHeading(node) {
-  return html("h2", {}, node.parent ? `Node ${node.id} ` : "Root ", pill(node.kind));
+  if (!node.parent) return html("h2", {}, "The baseline");
+  return html("h2", {}, `Node ${node.id} `, kindPill(node.kind));
 }
 
 function redrawPanel(tab, inputs, build) {
@@ -149,7 +154,7 @@ function drawResult() {
     return;
   }
   redrawPanel("Result", studyFields.sentence, () => [
-    html("h2", {}, studyFields.sentence),
+    html("h2", { class: "sentence" }, studyFields.sentence),
     faint("As it stood at this step of the replay."),
   ]);
 }
@@ -161,16 +166,18 @@ function drawMessage(node, tab, message) {
 // Plots may be megabytes, and change only with a run. So they aren't fetched at every update.
 async function fetchPlots(node) {
   const runs = JSON.stringify([node.id, node.run, nodes.get("ROOT").run]);
-  if (lastPlots.runs !== runs) lastPlots = { runs, answer: fetchJson(`plots/${node.id}`) };
+  if (lastPlots.runs !== runs) lastPlots = { runs, answer: askServer(`plots/${node.id}`) };
   const asked = lastPlots;
-  const plots = await asked.answer;
+  const { data: plots } = await asked.answer;
   if (!plots) asked.runs = null;
   return plots;
 }
 
-function filesOf(node, tab) {
+async function filesOf(node, tab) {
   if (embeddedFiles) return embeddedFiles[node.id];
-  return tab === "Plots" ? fetchPlots(node) : fetchJson(`files/${node.id}`);
+  if (tab === "Plots") return fetchPlots(node);
+  const { data: files } = await askServer(`files/${node.id}`);
+  return files;
 }
 
 async function drawFiles(node, tab) {
@@ -196,7 +203,8 @@ async function drawFiles(node, tab) {
 
 function drawPanel() {
   const node = nodes.get(view.node);
-  const tab = node ? view.tab : "Result";
+  const tabs = node ? TABS : STUDY_TABS;
+  const tab = tabs.includes(view.tab) ? view.tab : "Result";
   const isFromLater = tab in FILE_TABS && areFilesFromLater(node, tab);
   const key = JSON.stringify([tab, view.node, isFromLater]);
   const isNewSubject = subject.key !== key;
@@ -204,13 +212,15 @@ function drawPanel() {
     subject = { key, loaded: false };
     byId("panel").scrollTop = 0;
   }
-  byId("detail").classList.toggle("raised", tab !== "Result");
-  drawTabs(node ? TABS : ["Result"], tab);
+  byId("detail").classList.toggle("raised", !STUDY_TABS.includes(tab));
+  drawTabs(tabs, tab);
 
   if (tab === "Result") {
     drawResult();
+  } else if (tab === "Legend") {
+    redrawPanel(tab, null, legendContent);
   } else if (tab === "Node") {
-    redrawPanel(tab, node, () => [nodeHeading(node), nodeContent(node)]);
+    redrawPanel(tab, [node, tagsOf(node)], () => [nodeHeading(node), nodeContent(node)]);
   } else if (isFromLater) {
     const kept = tab === "Plots" ? "plots that are" : `${tab.toLowerCase()} that is`;
     drawMessage(node, tab, `The ${kept} kept came later than this step.`);

@@ -1,35 +1,36 @@
 // Draws the tree of hypotheses. Only the rows in sight are elements, so its size hardly matters.
 
-const ROW_HEIGHT = 29; // pixels, as in page.css
 const SPARE_ROWS = 20; // drawn above and below those in sight
-const BADGED_KINDS = ["failed", "pruned", "merged", "carried", "held"];
 
-let rows = []; // each row's node, and the classes of the lines that lead to it
+// In pixels.
+const MIN_ROW_HEIGHT = 30;
+const COLUMN_WIDTH = 104;
+const MIN_TITLE_WIDTH = 260; // with less room beside the columns, they go below the title
+
+let rows = []; // each row's node, the classes of the lines that lead to it, and if it matches
+// All rows are as tall as the tallest that has been drawn, so that no text is ever cut.
+let rowHeight = MIN_ROW_HEIGHT;
+let rowLayout = null; // what that height was measured for
 
 const rowIndex = (id) => rows.findIndex((row) => row.node.id === id);
 
-// Whether the page shows the present of a study that is not known to be running.
-const isIdle = () => view.step === null && study.presence !== "live";
-
-function matchesFilter(node, kind, query) {
-  if (kind && node.kind !== kind) return false;
-  if (!query) return true;
-  return [node.id, node.Hypothesis, node.Insight].join(" ").toLowerCase().includes(query);
+function matchingIds(kind, words) {
+  const ofKind = [...nodes.values()].filter((node) => !kind || node.kind === kind);
+  return new Set(ofKind.filter((node) => hasAllWords(node, words)).map((node) => node.id));
 }
 
-// Returns the ids of the nodes that pass the filter, and of their ancestors.
-function visibleIds(nodes, kind, query) {
-  const ids = new Set(["ROOT"]);
-  for (const node of nodes.values()) {
-    if (!matchesFilter(node, kind, query)) continue;
-    for (let id = node.id; !ids.has(id); id = nodes.get(id).parent) ids.add(id);
+function withAncestors(matches) {
+  const ids = new Set();
+  for (const match of matches) {
+    for (let id = match; id && !ids.has(id); id = nodes.get(id).parent) ids.add(id);
   }
   return ids;
 }
 
-// Returns a row for each visible node, with each parent before its children.
-function outline(nodes, kind, query) {
-  const ids = visibleIds(nodes, kind, query);
+// Returns a row for each matching node and its ancestors, with each parent before its children.
+function outline(matches) {
+  if (!matches.size) return [];
+  const ids = withAncestors(matches);
   const childrenOf = new Map([...ids].map((id) => [id, []]));
   for (const node of nodes.values()) {
     if (node.parent && ids.has(node.id)) childrenOf.get(node.parent).push(node);
@@ -39,7 +40,8 @@ function outline(nodes, kind, query) {
   const siblingNumber = (node) => Number(node.id.split(".").at(-1));
   function addRows(node, lines, linesBelow) {
     const children = childrenOf.get(node.id).sort((a, b) => siblingNumber(a) - siblingNumber(b));
-    outlineRows.push({ node, lines: [...lines, children.length ? "bud parent" : "bud"] });
+    const bud = children.length ? "bud parent" : "bud";
+    outlineRows.push({ node, lines: [...lines, bud], isMatch: matches.has(node.id) });
     for (const child of children) {
       const isLast = child === children.at(-1);
       if (isLast) addRows(child, [...linesBelow, "last"], [...linesBelow, "gap"]);
@@ -50,47 +52,26 @@ function outline(nodes, kind, query) {
   return outlineRows;
 }
 
-function badges({ id, kind, refused, rival, doing }) {
-  const pills = [];
-  if (rival) pills.push(pill("rival"));
-  if (id === studyFields.trunk) pills.push(pill("merged", "trunk"));
-  else if (BADGED_KINDS.includes(kind)) pills.push(pill(kind));
-  if (kind === "done" && refused) pills.push(pill(kind, "refused"));
-  if (kind === "running") pills.push(span("pill doing", isIdle() ? `was ${doing}` : doing));
-  return pills;
-}
-
-function rowElement({ node, lines }, index) {
-  const attributes = {
-    class: "row",
-    id: `row-${node.id}`,
-    role: "treeitem",
-    "aria-level": lines.length,
-    "aria-selected": node.id === view.node,
-    "data-node": node.id,
-    "data-kind": node.kind,
-    style: `top: ${index * ROW_HEIGHT}px`,
-  };
-  const hypothesis = html(
-    "span",
-    { title: node.title },
-    lines.map((line) => span(line)),
-    span("id", node.parent && node.id),
-    span("title", node.title),
-    badges(node),
-  );
-  const gain = span(node.gain.startsWith("+") ? "good" : "faint", node.gain);
-  return html("div", attributes, hypothesis, span("", node.dev), gain, span("", node.test));
+function setRowHeight(height) {
+  const list = byId("rows");
+  const rowsAbove = list.scrollTop / rowHeight;
+  rowHeight = height;
+  list.style.setProperty("--row-height", `${height}px`);
+  list.scrollTop = rowsAbove * height;
 }
 
 function drawRows() {
   const list = byId("rows");
-  const start = Math.max(0, Math.floor(list.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
-  const count = Math.ceil(list.clientHeight / ROW_HEIGHT) + 2 * SPARE_ROWS;
+  const start = Math.max(0, Math.floor(list.scrollTop / rowHeight) - SPARE_ROWS);
+  const count = Math.ceil(window.innerHeight / rowHeight) + 2 * SPARE_ROWS;
   const drawn = rows.slice(start, start + count);
-  redraw(byId("sheet"), [start, drawn, view.node, studyFields.trunk, isIdle()], () => {
-    return drawn.map((row, index) => rowElement(row, start + index));
+  const { trunk, carried } = studyFields;
+  const words = searchWords();
+  redraw(byId("sheet"), [start, drawn, view.node, trunk, carried, words], () => {
+    return drawn.map((row, index) => rowElement(row, start + index, words));
   });
+  const tallest = Math.max(...[...byId("sheet").children].map((row) => row.offsetHeight));
+  if (tallest > rowHeight) setRowHeight(tallest);
 
   const chosenRowId = `row-${view.node}`;
   if (byId(chosenRowId)) list.setAttribute("aria-activedescendant", chosenRowId);
@@ -102,8 +83,8 @@ function scrollToRow(id) {
   const list = byId("rows");
   const index = rowIndex(id);
   if (index >= 0) {
-    const top = index * ROW_HEIGHT;
-    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight));
+    const top = index * rowHeight;
+    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + rowHeight - list.clientHeight));
   }
   drawRows();
 }
@@ -111,55 +92,89 @@ function scrollToRow(id) {
 // Returns the index of the chosen row if that is in sight, or else of the topmost.
 function anchorIndex({ scrollTop, clientHeight }) {
   const chosen = rowIndex(view.node);
-  const top = chosen * ROW_HEIGHT;
-  const isInSight = top > scrollTop - ROW_HEIGHT && top < scrollTop + clientHeight;
-  return isInSight ? chosen : Math.floor(scrollTop / ROW_HEIGHT);
+  const top = chosen * rowHeight;
+  const isInSight = top > scrollTop - rowHeight && top < scrollTop + clientHeight;
+  return isInSight ? chosen : Math.floor(scrollTop / rowHeight);
+}
+
+// Puts the columns beside the titles or below them, and lets the rows shrink if that has changed.
+function layOutRows(words) {
+  const tree = byId("tree");
+  const { columns } = studyFields;
+  const titleWidth = tree.clientWidth - (columns.length + 1) * COLUMN_WIDTH;
+  tree.classList.toggle("stacked", titleWidth < MIN_TITLE_WIDTH);
+  tree.style.setProperty("--column-width", `${COLUMN_WIDTH}px`);
+  redraw(byId("heading"), columns, () => headingCells(columns));
+
+  const layout = JSON.stringify([titleWidth, words]);
+  if (layout !== rowLayout) setRowHeight(MIN_ROW_HEIGHT);
+  rowLayout = layout;
+}
+
+function drawMatchCount(count, words) {
+  let text = `${count} matches`;
+  if (count === 0) text = "no match";
+  if (count === 1) text = "1 match";
+  redraw(byId("matches"), [text, words], () => [words.length > 0 && text]);
+
+  const which = view.kind ? `No node with the status “${kindName(view.kind)}”` : "No node";
+  const query = byId("search").value.trim();
+  byId("no-rows").hidden = count > 0;
+  byId("no-rows").textContent = query
+    ? `${which} mentions “${query}”. The search leaves out diffs and transcripts.`
+    : `${which}.`;
 }
 
 function drawTree() {
+  const words = searchWords();
+  layOutRows(words);
+
   // New rows must leave the anchor where it is on the screen.
   const list = byId("rows");
   const scrollTop = list.scrollTop;
   const oldIndex = anchorIndex(list);
   const anchorId = rows[oldIndex]?.node.id;
 
-  rows = outline(nodes, view.kind, byId("search").value.trim().toLowerCase());
-  byId("sheet").style.height = `${rows.length * ROW_HEIGHT}px`;
+  const matches = matchingIds(view.kind, words);
+  rows = outline(matches);
+  list.hidden = !rows.length;
+  list.style.setProperty("--row-count", rows.length);
   const newIndex = rowIndex(anchorId);
   if (newIndex >= 0 && newIndex !== oldIndex) {
-    list.scrollTop = scrollTop + (newIndex - oldIndex) * ROW_HEIGHT;
+    list.scrollTop = scrollTop + (newIndex - oldIndex) * rowHeight;
   }
   drawRows();
   drawFilters();
+  drawMatchCount(matches.size, words);
 }
 
 function filterButton(kind, count) {
   const isPressed = kind === view.kind;
-  const name = kind === "running" && isIdle() ? "unfinished" : KIND_NAMES[kind];
   const attributes = {
     class: "pill",
+    title: `Show only these: ${glossary.kinds[kind].meaning}`,
     "data-kind": kind,
     "data-key": kind,
     "aria-pressed": isPressed,
     onclick: () => show({ kind: isPressed ? null : kind }),
   };
-  return html("button", attributes, `${count} ${name}`);
+  return html("button", attributes, `${count} ${kindName(kind)}`);
 }
 
 function drawFilters() {
-  const counts = Object.fromEntries(Object.keys(KIND_NAMES).map((kind) => [kind, 0]));
+  const counts = Object.fromEntries(Object.keys(glossary.kinds).map((kind) => [kind, 0]));
   for (const node of nodes.values()) {
-    if (node.kind in counts) counts[node.kind]++;
+    if (node.kind !== "baseline" && node.kind !== "direction") counts[node.kind]++;
   }
   const kinds = Object.keys(counts).filter((kind) => counts[kind] || kind === view.kind);
-  redraw(byId("filters"), [counts, view.kind, isIdle()], () => {
+  redraw(byId("filters"), [counts, view.kind], () => {
     return kinds.map((kind) => filterButton(kind, counts[kind]));
   });
 }
 
 function chooseRowByKey(event) {
   const current = rowIndex(view.node);
-  const pageSize = Math.floor(byId("rows").clientHeight / ROW_HEIGHT);
+  const pageSize = Math.floor(byId("rows").clientHeight / rowHeight);
   const last = rows.length - 1;
   const targets = {
     ArrowDown: current + 1,
