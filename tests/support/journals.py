@@ -106,6 +106,12 @@ class Journal:
         source = self.tree.source_of(self.tree.nodes[id])
         self.add(ev.Began(node=id, base=source.commit))
 
+    def bring_to_the_gate(self, id, dev, said="Edited the model.", cost=0.02):
+        """Add an experiment as far as its score on dev."""
+        self.begin(id)
+        self._implement(id, said, cost)
+        self._score_on_dev(id, dev)
+
     def run(
         self,
         id,
@@ -117,15 +123,15 @@ class Journal:
         cost=0.02,
         carry=False,
         refusal=None,
+        won_in=None,
     ):
         """Add one whole experiment. `said` is its report, insight, diff and transcript."""
-        self.begin(id)
-        self._implement(id, said, cost)
-        self._score_on_dev(id, dev)
+        self.bring_to_the_gate(id, dev, said, cost)
         self.measure(id, "test", test, "contest")
 
         if test or merge:
             verdict = self._verdict(id, test, merge, carry, refusal)
+            verdict = verdict.model_copy(update={"objective": won_in})
             self.add(ev.Judged(node=id, verdict=verdict))
             reason = verdict.reason
         elif dev is None:

@@ -253,7 +253,7 @@ def test_frames_add_up_to_each_past_state(tmp_path):
         kinds.append(state.get("1.1", {}).get("kind"))
     assert list(dict.fromkeys(kinds)) == [None, "pending", "running", "merged"]
     assert state["2"]["kind"] == "pruned"
-    assert state["1.1"]["test"] == "0.6"
+    assert state["1.1"]["cells"][-1].text == "0.6"
     assert state["study"]["trunk"] == "1.1"
     journal.begin("1.3")
     journal.add(ev.Acted(node="1.3", text="ls"))

@@ -63,6 +63,11 @@ def current_activity(tree: Tree, node: Node) -> str:
     return _PHASE_NAMES[node.phase]
 
 
+def phase_name(tree: Tree, node: Node) -> str:
+    """Name the step that a running node is at, in a few words, or nothing for any other."""
+    return _PHASE_NAMES[node.phase] if node.phase and tree.is_live else ""
+
+
 def gate_verdict(tree: Tree, node: Node) -> str:
     """Say what the gate decided and why, or nothing if the node didn't reach it."""
     verdict = node.verdict

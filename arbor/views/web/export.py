@@ -16,11 +16,25 @@ from arbor.views.data.files import MAX_CHARACTERS, node_files
 from arbor.views.data.plots import node_plots
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import TEMPLATES, render
+from arbor.views.web.glossary import glossary
 from arbor.views.web.replay import Replay
 
 # Characters of diffs, of transcripts and of plots, shared among the nodes.
 _EXPORT_LIMIT = 10_000_000
-_SCRIPTS = ["elements.js", "chart.js", "curves.js", "tree.js", "panel.js", "main.js"]
+_SCRIPTS = [
+    "elements.js",
+    "study.js",
+    "header.js",
+    "axes.js",
+    "chart.js",
+    "legend.js",
+    "curves.js",
+    "search.js",
+    "rows.js",
+    "tree.js",
+    "panel.js",
+    "main.js",
+]
 _CSV_COLUMNS = [
     "id",
     "parent",
@@ -48,7 +62,9 @@ def page(replay: Replay, files: dict[str, Any] | None = None) -> str:
 
     With `files` the page stands alone. Without, it asks its server for them, and for updates.
     """
-    data = json.dumps({"first": replay.since(0), "files": files, "made": time.time()})
+    first = replay.since(0)
+    terms = glossary(replay.tree)
+    data = json.dumps({"first": first, "files": files, "glossary": terms, "made": time.time()})
     # As JSON in a <script>, only "<" could end the text early.
     data = data.replace("<", "\\u003c")
     sources = [(TEMPLATES / "page" / name).read_text(encoding="utf-8") for name in _SCRIPTS]

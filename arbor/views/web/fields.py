@@ -3,63 +3,58 @@
 from dataclasses import asdict
 from typing import Any
 
-from arbor.text import each_text, number, one_line, plain
+from arbor.digits import ScoreFormat
+from arbor.text import each_text, one_line, plain
 from arbor.tree import Node, Session, Tree
-from arbor.views.data import current_activity, details, gauges, node_kind, score, wording
+from arbor.views.data import details, gauges, node_kind
 from arbor.views.data.caveats import describe_audit
 from arbor.views.data.files import picture_url
-from arbor.views.data.gain_text import signed
 from arbor.views.data.gains import Gain
 from arbor.views.data.headline import Headline
 from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands
+from arbor.views.data.node_details import phase_name
 from arbor.views.data.result import result
-from arbor.views.data.state import ending, study_state
-from arbor.views.report.chart import front_charts, ranges
+from arbor.views.data.state import ending
+from arbor.views.report.chart import front_charts, mark_of, trunk_history
+from arbor.views.web import scores
 
 Fields = dict[str, Any]
 
 
 def study_fields(tree: Tree, lead: Headline) -> Fields:
-    """Return what the page's header and chart show at one step of the replay."""
-    split = "dev" if lead.split == "dev" else f"held-out {lead.split}"
-    first = lead.first
+    """Return what the page's header, charts and columns show at one step of the replay."""
     return {
-        "state": str(study_state(tree)),
-        "basis": f"{one_line(first.metric if first else tree.metric, 30)} on {split}",
-        "baseline": number(first.before if first else lead.baseline),
-        "best": number(first.after) if first else "",
-        "gain": _gain_text(first.gain) if first else "",
-        "change": first.in_short if first else "",
         "standing": lead.standing,
+        "verdict": scores.verdict(tree, lead),
         "sentence": plain(lead.sentence),
+        "scores": [asdict(score) for score in scores.header_scores(tree, lead)],
+        "charts": [asdict(heading) for heading in scores.chart_headings(tree)],
+        "columns": [asdict(heading) for heading in scores.column_headings(tree)],
         "trunk": tree.trunk.id,
+        "trunkHistory": trunk_history(tree),
+        "carried": [node.id for node in tree.pile],
         "position": len(tree.finished),
         "meters": gauges(tree, tree.clock),
-        "question": plain(tree.question.text) if tree.question else "",
-        "axis": f"{one_line(tree.metric, 48)} ({wording.better(tree)})",
     }
 
 
 def node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
     """Return a node's row and its details. `position` is its place in the order of ending."""
     labelled = dict(details(tree, node))
-    verdict = node.verdict
     return {
         "parent": node.parent,
         "kind": node_kind(tree, node) if node.parent else "baseline",
         "title": node.title if node.parent else "Baseline",
-        "doing": one_line(current_activity(tree, node), 200),
-        "dev": _score_text(score(tree, node, "dev")),
-        "gain": _gain_text(tree.dev_gain(node)),
-        "test": _score_text(node.test),
-        "refused": verdict is not None and not verdict.merge and not verdict.carry,
+        "doing": phase_name(tree, node),
+        "cells": scores.cells(tree, node),
         "rival": bool(node.start_from),
         "code": node.code.tree[:12] if node.code else None,
         "run": node.last_dev_run.key if node.last_dev_run else None,
         "attempts": node.attempts,
         "position": position,
-        "ranges": ranges(tree, node),
+        "mark": mark_of(node),
+        "ranges": scores.chart_scores(tree, node),
         "labels": list(labelled),
         **labelled,
     }
@@ -68,13 +63,17 @@ def node_fields(tree: Tree, node: Node, position: int | None) -> Fields:
 def result_fields(session: Session, tree: Tree) -> Fields:
     """Return what the Result tab shows."""
     conclusion = result(session, tree)
+    lead = conclusion.lead
+    gains_heading = f"{one_line(tree.metric, 200)}, from the baseline to trunk"
+    if scores.is_a_trade(tree, lead):
+        gains_heading += ": what the trade gave up"
     # An audit that found a hole is among the caveats already.
     has_holes = tree.audit is not None and bool(tree.audit.holes)
     return {
         "headline": plain(conclusion.headline),
-        "standing": conclusion.lead.standing,
         "ending": plain(ending(tree)),
-        "gains": [_gain_fields(gain) for gain in conclusion.gains],
+        "gainsHeading": gains_heading,
+        "gains": [_gain_fields(gain, lead) for gain in conclusion.gains],
         "figures": [plain(str(figure)) for figure in conclusion.figures],
         "fronts": front_charts(tree),
         "picture": picture_url(session, tree.trunk),
@@ -86,17 +85,13 @@ def result_fields(session: Session, tree: Tree) -> Fields:
     }
 
 
-def _gain_fields(gain: Gain) -> Fields:
+def _gain_fields(gain: Gain, lead: Headline) -> Fields:
+    digits = ScoreFormat.of([gain.baseline, gain.best])
     return {
-        **asdict(gain),
-        "scores": f"{number(gain.baseline)} → {number(gain.best)}",
-        "gain": signed(gain.gain),
+        "split": gain.split,
+        "role": gain.role,
+        "certainty": gain.certainty,
+        "scores": f"{digits.score(gain.baseline)} → {digits.score(gain.best)}",
+        "gain": digits.gain(gain.gain),
+        "tone": scores.tone_of(gain.gain, lead.standing),
     }
-
-
-def _score_text(value: float | None) -> str:
-    return "" if value is None else number(value)
-
-
-def _gain_text(gain: float | None) -> str:
-    return "" if gain is None else signed(gain)

@@ -58,6 +58,7 @@ class Replay:
             "frames": self._frames[seen:],
             "now": self._changes(),
             "live": tree.is_live,
+            "ended": tree.has_ended,
             "state": str(study_state(tree)),
             "meters": gauges(tree, self._follower.clock()),
             "notice": asdict(message) if message else None,
@@ -88,7 +89,7 @@ class Replay:
     def _add_frame(self, line: str) -> None:
         changes = self._changes()
         first_line = line.partition("\n")[0]
-        self._frames.append({"line": one_line(first_line, 200), "changes": changes})
+        self._frames.append({"line": one_line(first_line, 500), "changes": changes})
         self._changed_ids.clear()
         for key, fields in changes.items():
             self._shown[key] = self._shown.get(key, {}) | fields

@@ -29,7 +29,7 @@ function headingCells(columns) {
 }
 
 // A cell holds its column's name too, which shows where the rows are stacked and have no heading.
-function scoreCell({ text, note, tone }, column) {
+function scoreCell([text, note, tone], column) {
   if (!text) return span("cell empty");
   return span(
     "cell",

@@ -7,7 +7,7 @@ function searchWords() {
 }
 
 function rowText(node) {
-  const cells = node.cells.flatMap((cell) => [cell.text, cell.note]);
+  const cells = node.cells.flatMap(([text, note]) => [text, note]);
   const tags = tagsOf(node).map((tag) => tag.name);
   return [node.id, node.title, kindName(node.kind), ...tags, ...cells].join(" ").toLowerCase();
 }
