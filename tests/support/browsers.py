@@ -60,3 +60,16 @@ def open_export(page, journal, address=""):
     path.write_text(standalone_page(journal.session), encoding="utf-8")
     page.goto(path.as_uri() + address)
     return page.locator("#panel")
+
+
+def row(page, id):
+    return page.locator(f".row[data-node='{id}']")
+
+
+def is_on_screen(locator):
+    box = locator.bounding_box()
+    size = locator.page.viewport_size
+    return (
+        0 <= box["x"] <= size["width"] - box["width"]
+        and 0 <= box["y"] <= size["height"] - box["height"]
+    )

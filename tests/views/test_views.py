@@ -260,7 +260,7 @@ def test_frames_add_up_to_each_past_state(tmp_path):
     with journal.session.lock():
         news = replay.since(len(frames))
     assert [frame["line"] for frame in news["frames"]] == ["[1.3] experiment 4 of 20 started"]
-    assert news["now"]["1.3"]["doing"] == "ls"
+    assert news["now"]["1.3"]["Now"] == "ls"
 
 
 def test_a_long_or_torn_transcript_shows_its_latest_whole_messages(tmp_path):

@@ -31,6 +31,7 @@ _PADDING = 0.08
 _FLAT_PADDING = 0.05
 _POSITION_PADDING = 0.025
 
+_NAMED = 9  # experiments, up to which each one's node is written below it
 _CROWDED = 80  # experiments, above which the dots are smaller
 _MIN_POINTS_FOR_OUTLIERS = 5
 _OUTLIER_DISTANCE = 3  # in widths of the usual range
@@ -102,6 +103,7 @@ def chart(tree: Tree) -> str:
         height=_HEIGHT,
         x=x,
         y=y,
+        position_labels=_position_labels(tree, x),
         points=scored,
         lines={split: _lines(scored, split, x, y) for split in ("dev", "test")},
         gate_split=gate_split(tree),
@@ -109,6 +111,15 @@ def chart(tree: Tree) -> str:
         unscored=[(position, node) for position, node in experiments if node.dev is None],
         crowded=last > _CROWDED,
     )
+
+
+def _position_labels(tree: Tree, x: Axis) -> list[tuple[int, str]]:
+    """Name each node below its scores if there is room, and else count the experiments."""
+    if len(tree.finished) <= _NAMED:
+        labels = [(position, wording.name(node)) for position, node in _positions(tree)[1:]]
+    else:
+        labels = [(int(tick), str(int(tick))) for tick in x.ticks(12, 1) if tick]
+    return [(0, "baseline"), *labels]
 
 
 def front_charts(tree: Tree) -> list[str]:

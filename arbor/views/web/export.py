@@ -31,6 +31,7 @@ _SCRIPTS = [
     "curves.js",
     "search.js",
     "rows.js",
+    "scrolling.js",
     "tree.js",
     "panel.js",
     "main.js",

@@ -74,7 +74,6 @@ def result_fields(session: Session, tree: Tree) -> Fields:
         "ending": plain(ending(tree)),
         "gainsHeading": gains_heading,
         "gains": [_gain_fields(gain, lead) for gain in conclusion.gains],
-        "figures": [plain(str(figure)) for figure in conclusion.figures],
         "fronts": front_charts(tree),
         "picture": picture_url(session, tree.trunk),
         "carried": plain(conclusion.carried),

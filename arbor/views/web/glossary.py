@@ -7,6 +7,8 @@ from arbor.views.data import gate_split
 from arbor.views.data.glossary import NODE_KINDS, SPLITS, Kind
 
 _BASELINE = Kind("baseline", "your code as the study found it")
+# A page whose server is gone calls a running node unfinished too, and can't know what became of it.
+_UNFINISHED = Kind("unfinished", "it began and had not ended, but is not known to be running")
 _TAGS = {
     "trunk": Kind("trunk", "the study's branch of merged changes is at this node"),
     "tip": Kind("tip", "trunk with all the carried changes, where new experiments start"),
@@ -21,17 +23,17 @@ _TERMS = {
     "or else the range of repeated runs",
 }
 _STANDINGS = {
-    "proven": "The gain is beyond noise, on data that the model did not see.",
+    "proven": "The gain is larger than chance explains, and passed every check.",
     "unproven": "It scores better, but a condition of a proof is missing.",
     "unconfirmed": "It won, but later runs don't bear that out.",
     "worse": "It won, but in later runs it is behind the baseline.",
-    "none": "Trunk is still at the baseline.",
+    "none": "No change has been shown to beat the baseline.",
 }
 
 
 def glossary(tree: Tree) -> dict[str, Any]:
     """Return the terms of this study's page, as JSON data."""
-    kinds = {"baseline": _BASELINE, **NODE_KINDS}
+    kinds = {"baseline": _BASELINE, **NODE_KINDS, "unfinished": _UNFINISHED}
     splits = dict(SPLITS)
     if gate_split(tree) == "dev":
         splits["dev"] += ", and decides what is merged"

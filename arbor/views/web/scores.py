@@ -24,7 +24,7 @@ class Heading:
 
     name: str
     meaning: str
-    key: str = ""
+    key: str = "other"  # a column's class in tree.css
 
 
 class Cell(NamedTuple):
@@ -66,7 +66,7 @@ def is_a_trade(tree: Tree, lead: Headline) -> bool:
 def verdict(tree: Tree, lead: Headline) -> str:
     """Say in a few words how far the result is proven."""
     if lead.standing == "none":
-        return "nothing merged"
+        return "no result" if tree.merged else "nothing merged"
     if lead.standing == "proven" and lead.first and lead.first.metric != tree.metric:
         return f"proven for {_name(lead.first.metric)}"
     return lead.standing
@@ -137,10 +137,11 @@ def _with_text(by_split: dict[Split, Range]) -> dict[Split, tuple[float, float, 
 
 def column_headings(tree: Tree) -> list[Heading]:
     """Return the headings of the columns that `cells` fills."""
-    headings = [Heading("dev", "guides the search"), Heading("gain", "on dev", key="gain")]
+    headings = [Heading("dev", "guides the search", "dev"), Heading("gain", "on dev", "gain")]
+    headings += [Heading(_name(metric), "on dev") for metric in _other_metrics(tree)]
     if gate_split(tree) == "test":
-        headings.append(Heading("test", "decides merges"))
-    return headings + [Heading(_name(metric), "on dev") for metric in _other_metrics(tree)]
+        headings.append(Heading("test", "decides merges", "test"))
+    return headings
 
 
 def cells(tree: Tree, node: Node) -> list[Cell]:
@@ -148,9 +149,10 @@ def cells(tree: Tree, node: Node) -> list[Cell]:
     reference = tree.nodes[node.reference.node] if node.reference else None
     digits_from = reference or tree.tip
     row = [_score_cell(tree, node, digits_from, "dev"), _gain_cell(tree, node)]
+    row += [_other_cell(tree, node, reference, metric) for metric in _other_metrics(tree)]
     if gate_split(tree) == "test":
         row.append(_score_cell(tree, node, digits_from, "test"))
-    return row + [_other_cell(tree, node, reference, metric) for metric in _other_metrics(tree)]
+    return row
 
 
 def _score_cell(tree: Tree, node: Node, other: Node, split: Split) -> Cell:

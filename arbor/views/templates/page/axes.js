@@ -53,8 +53,8 @@ class Axis {
   }
 }
 
-// Returns both axes, and the grid lines and labels that show them.
-function chartFrame(width, height, xValues, yValues, nameOfZero = "0") {
+// Returns both axes, with the grid lines and labels of the vertical one.
+function chartFrame(width, height, xValues, yValues) {
   const y = new Axis(yValues, height - MARGIN.bottom, MARGIN.top, PADDING.y);
   const levels = y.ticks(TICK_GAP.y);
   const digits = Math.max(3, ...levels.map((level) => tickLabel(level).length));
@@ -67,11 +67,7 @@ function chartFrame(width, height, xValues, yValues, nameOfZero = "0") {
     const place = { x: x.start - 8, y: y.at(level) + 4, "text-anchor": "end" };
     return svg("text", place, tickLabel(level));
   });
-  const xLabels = x.ticks(TICK_GAP.x, 1).map((tick) => {
-    const place = { x: x.at(tick), y: y.start + 16, "text-anchor": "middle" };
-    return svg("text", place, tick ? tickLabel(tick) : nameOfZero);
-  });
-  return { x, y, grid: [...gridLines, ...yLabels, ...xLabels] };
+  return { x, y, grid: [...gridLines, ...yLabels] };
 }
 
 // Of the items that have the same place, keeps the first and the chosen one.

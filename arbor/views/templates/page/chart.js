@@ -2,6 +2,7 @@
 
 const SPLITS = ["dev", "test", "final"];
 const CROWDED_BELOW = 11; // pixels of width for each experiment
+const NAMED_FROM = 84; // pixels of width for each experiment, to write its node below it
 const MIN_POINTS_FOR_OUTLIERS = 5;
 const OUTLIER_DISTANCE = 3; // in widths of the usual range
 
@@ -54,8 +55,8 @@ function scorePoints(endedNodes, metricIndex) {
 function scoreShape(point, x, y, crowded) {
   const cx = x.at(point.position);
   const cy = y.at(point.score);
-  if (point.score < y.low) return arrowShape(cx, cy, 7);
-  if (point.score > y.high) return arrowShape(cx, cy, -7);
+  if (point.score < y.low) return arrowShape(cx, cy - 5, 7);
+  if (point.score > y.high) return arrowShape(cx, cy + 5, -7);
   if (crowded && point.mark === "other") return dotShape(point.mark, cx, cy, 2.4);
   // Dev's dot is the larger, so that it shows behind an equal score on test.
   return dotShape(point.mark, cx, cy, point.split === "dev" ? 4.8 : 3.8);
@@ -105,6 +106,19 @@ function splitLines(points, split, x, y) {
   return lines;
 }
 
+// Names each node below its scores if there is room, and else counts the experiments.
+function positionLabels(ended, x, y) {
+  let labels = x.ticks(TICK_GAP.x, 1).map((position) => [position, String(position)]);
+  if (x.at(1) - x.at(0) >= NAMED_FROM) {
+    labels = ended.map((node) => [node.position, `node ${node.id}`]);
+  }
+  return labels.map(([position, label]) => {
+    const centre = Math.min(x.at(position), x.end + MARGIN.right - (DIGIT_WIDTH * label.length) / 2);
+    const place = { x: centre, y: y.start + 16, "text-anchor": "middle" };
+    return svg("text", place, position ? label : "baseline");
+  });
+}
+
 function scoresChart(metricIndex, width, height) {
   const ended = [...nodes.values()].filter((node) => node.position != null);
   ended.sort((a, b) => a.position - b.position);
@@ -117,7 +131,7 @@ function scoresChart(metricIndex, width, height) {
   }
 
   const positions = [0, Math.max(studyFields.position, 1)];
-  const { x, y, grid } = chartFrame(width, height, positions, withoutOutliers(points), "baseline");
+  const { x, y, grid } = chartFrame(width, height, positions, withoutOutliers(points));
   const crowded = studyFields.position > width / CROWDED_BELOW;
   if (crowded) attributes.class = "chart crowded";
 
@@ -131,6 +145,7 @@ function scoresChart(metricIndex, width, height) {
     "svg",
     attributes,
     grid,
+    positionLabels(ended, x, y),
     splitLines(points, "dev", x, y),
     splitLines(points, "test", x, y),
     crosses.map((node) => unscoredMark(node, x, y)),

@@ -78,7 +78,7 @@ function scoreFigure({ label, before, after, change, tone, note }) {
 }
 
 function carriedFigure(ids) {
-  const meaning = "Probably gains, but not proven, so they are not on trunk or in the result.";
+  const meaning = "Carried changes probably help, but are not proven. They are not in the result.";
   const count = pill("carried", `${ids.length} carried`);
   const explanation = html("small", { class: "faint" }, meaning);
   return html("div", { class: "figure verdict" }, count, " ", explanation);

@@ -47,9 +47,21 @@ function choose(id, tab = STUDY_TABS.includes(view.tab) ? "Node" : view.tab) {
   scrollToRow(id);
 }
 
-function chooseClickedNode(event) {
-  const element = event.target.closest("[data-node]");
-  if (element) choose(element.dataset.node);
+// On a narrow screen the panel rises over the tree, so the page scrolls the row clear of it.
+function chooseRow(id) {
+  choose(id);
+  const panel = byId("detail");
+  if (getComputedStyle(panel).position !== "fixed") return;
+  const rowBottom = byId(`row-${id}`).getBoundingClientRect().bottom;
+  window.scrollBy(0, Math.max(0, rowBottom - panel.getBoundingClientRect().top));
+}
+
+// Returns a handler that calls `action` with the id of the node under the pointer.
+function onNode(action) {
+  return (event) => {
+    const element = event.target.closest("[data-node]");
+    if (element) action(element.dataset.node);
+  };
 }
 
 function lastNodeChangedAt(step) {
@@ -81,11 +93,14 @@ function toggleReplay() {
   seek(view.step ?? 0);
 }
 
-byId("chart").onclick = chooseClickedNode;
-byId("rows").onmousedown = chooseClickedNode; // a row may be drawn anew before the button comes up
-byId("rows").onscroll = drawRows;
+byId("chart").onclick = onNode(choose);
+byId("rows").onmousedown = onNode(chooseRow); // a row may be drawn anew before the button comes up
+byId("rows").onscroll = () => drawRows();
 byId("rows").onkeydown = chooseRowByKey;
-byId("search").oninput = () => show();
+byId("search").oninput = () => {
+  show();
+  byId("rows").scrollTop = 0;
+};
 byId("slider").oninput = () => seek(Number(byId("slider").value));
 byId("close").onclick = () => show({ tab: "Result" });
 byId("play").onclick = toggleReplay;

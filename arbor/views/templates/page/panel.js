@@ -29,8 +29,7 @@ function gainElement({ split, scores, gain, tone, role, certainty }) {
     { class: "split" },
     span("", html("b", {}, split), ` ${scores}`),
     html("b", { class: tone }, gain),
-    html("small", { class: "faint" }, role),
-    html("small", { class: "faint" }, certainty),
+    html("small", { class: "faint" }, `${role}; ${certainty}`),
   );
 }
 
@@ -45,10 +44,9 @@ function recalledElement({ heading, lessons }) {
 
 function resultContent(result) {
   return [
-    html("h2", { class: "sentence" }, result.headline),
+    html("h2", { class: "sentence" }, withCode(result.headline)),
     faint(withCode(result.ending)),
     result.carried && html("p", { class: "caveat" }, withCode(result.carried)),
-    result.figures.map((figure) => html("p", {}, figure)),
     result.gains.length > 0 && html("h3", { class: "label" }, result.gainsHeading),
     result.gains.map(gainElement),
     result.fronts.map(parseSvg),
@@ -154,7 +152,7 @@ function drawResult() {
     return;
   }
   redrawPanel("Result", studyFields.sentence, () => [
-    html("h2", { class: "sentence" }, studyFields.sentence),
+    html("h2", { class: "sentence" }, withCode(studyFields.sentence)),
     faint("As it stood at this step of the replay."),
   ]);
 }

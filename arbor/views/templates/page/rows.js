@@ -1,4 +1,4 @@
-// Makes the tree's heading and rows. tree.js decides which rows are shown, and where.
+// Makes the tree's heading and rows. tree.js decides which rows are shown.
 
 const kindName = (kind) => glossary.kinds[kind].name;
 
@@ -17,25 +17,28 @@ function tagsOf(node) {
   return tags;
 }
 
-function columnHeading({ name, meaning }) {
-  return span("cell", html("b", {}, name), html("small", {}, meaning));
+function columnHeading({ name, meaning, key }) {
+  return span(`cell ${key}`, html("b", {}, name), html("small", {}, meaning));
 }
 
 function headingCells(columns) {
+  const status = { name: "Status", meaning: "", key: "status" };
   return [
-    columnHeading({ name: "Node", meaning: "an idea, and the experiment that tests it" }),
-    span("cells", columnHeading({ name: "Status", meaning: "" }), columns.map(columnHeading)),
+    columnHeading({ name: "Node", meaning: "an idea, and the experiment that tests it", key: "node" }),
+    span("cells", [status, ...columns].map(columnHeading)),
   ];
 }
 
 // A cell holds its column's name too, which shows where the rows are stacked and have no heading.
-function scoreCell([text, note, tone], column) {
-  if (!text) return span("cell empty");
+function scoreCell([text, note, tone], { name, key }) {
+  if (!text) return span(`cell ${key} empty`);
+  // The change, which gets the colour, is the gain's own text, and any other metric's note.
+  const isGain = key === "gain";
   return span(
-    "cell",
-    span("name", `${column.name} `),
-    span(`value ${column.key === "gain" ? tone : ""}`, text),
-    note && [" ", html("small", { class: column.key === "gain" ? "" : tone }, note)],
+    `cell ${key}`,
+    span("name", `${name} `),
+    span(isGain ? tone : "", text),
+    note && [" ", html("small", { class: isGain ? "faint" : tone }, note)],
   );
 }
 
@@ -54,7 +57,7 @@ function titleElement(node, excerpt) {
   );
 }
 
-function rowElement({ node, lines, isMatch }, index, words) {
+function rowElement({ node, lines, isMatch }, words) {
   const attributes = {
     class: isMatch ? "row" : "row context",
     id: `row-${node.id}`,
@@ -63,7 +66,6 @@ function rowElement({ node, lines, isMatch }, index, words) {
     "aria-selected": node.id === view.node,
     "data-node": node.id,
     "data-kind": node.kind,
-    style: `--index: ${index}`,
   };
   const branches = span("branches", lines.map((line) => span(line)));
   const status = span("cell status", kindPill(node.kind));

@@ -1,18 +1,8 @@
-// Draws the tree of hypotheses. Only the rows in sight are elements, so its size hardly matters.
+// Draws the tree of hypotheses, with the nodes that pass the filter and the search.
 
-const SPARE_ROWS = 20; // drawn above and below those in sight
-
-// In pixels.
-const MIN_ROW_HEIGHT = 30;
-const COLUMN_WIDTH = 104;
-const MIN_TITLE_WIDTH = 260; // with less room beside the columns, they go below the title
-
-let rows = []; // each row's node, the classes of the lines that lead to it, and if it matches
-// All rows are as tall as the tallest that has been drawn, so that no text is ever cut.
-let rowHeight = MIN_ROW_HEIGHT;
-let rowLayout = null; // what that height was measured for
-
-const rowIndex = (id) => rows.findIndex((row) => row.node.id === id);
+// In pixels. With less room for the titles beside the columns, the columns go below them.
+const MIN_TITLE_WIDTH = 260;
+const AVERAGE_COLUMN_WIDTH = 104; // as in tree.css
 
 function matchingIds(kind, words) {
   const ofKind = [...nodes.values()].filter((node) => !kind || node.kind === kind);
@@ -52,63 +42,13 @@ function outline(matches) {
   return outlineRows;
 }
 
-function setRowHeight(height) {
-  const list = byId("rows");
-  const rowsAbove = list.scrollTop / rowHeight;
-  rowHeight = height;
-  list.style.setProperty("--row-height", `${height}px`);
-  list.scrollTop = rowsAbove * height;
-}
-
-function drawRows() {
-  const list = byId("rows");
-  const start = Math.max(0, Math.floor(list.scrollTop / rowHeight) - SPARE_ROWS);
-  const count = Math.ceil(window.innerHeight / rowHeight) + 2 * SPARE_ROWS;
-  const drawn = rows.slice(start, start + count);
-  const { trunk, carried } = studyFields;
-  const words = searchWords();
-  redraw(byId("sheet"), [start, drawn, view.node, trunk, carried, words], () => {
-    return drawn.map((row, index) => rowElement(row, start + index, words));
-  });
-  const tallest = Math.max(...[...byId("sheet").children].map((row) => row.offsetHeight));
-  if (tallest > rowHeight) setRowHeight(tallest);
-
-  const chosenRowId = `row-${view.node}`;
-  if (byId(chosenRowId)) list.setAttribute("aria-activedescendant", chosenRowId);
-  else list.removeAttribute("aria-activedescendant");
-}
-
-// Scrolls no further than it takes to bring a node's row into sight.
-function scrollToRow(id) {
-  const list = byId("rows");
-  const index = rowIndex(id);
-  if (index >= 0) {
-    const top = index * rowHeight;
-    list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + rowHeight - list.clientHeight));
-  }
-  drawRows();
-}
-
-// Returns the index of the chosen row if that is in sight, or else of the topmost.
-function anchorIndex({ scrollTop, clientHeight }) {
-  const chosen = rowIndex(view.node);
-  const top = chosen * rowHeight;
-  const isInSight = top > scrollTop - rowHeight && top < scrollTop + clientHeight;
-  return isInSight ? chosen : Math.floor(scrollTop / rowHeight);
-}
-
-// Puts the columns beside the titles or below them, and lets the rows shrink if that has changed.
-function layOutRows(words) {
+function drawColumns() {
   const tree = byId("tree");
   const { columns } = studyFields;
-  const titleWidth = tree.clientWidth - (columns.length + 1) * COLUMN_WIDTH;
+  const columnCount = columns.length + 1; // with the status
+  const titleWidth = tree.clientWidth - columnCount * AVERAGE_COLUMN_WIDTH;
   tree.classList.toggle("stacked", titleWidth < MIN_TITLE_WIDTH);
-  tree.style.setProperty("--column-width", `${COLUMN_WIDTH}px`);
   redraw(byId("heading"), columns, () => headingCells(columns));
-
-  const layout = JSON.stringify([titleWidth, words]);
-  if (layout !== rowLayout) setRowHeight(MIN_ROW_HEIGHT);
-  rowLayout = layout;
 }
 
 function drawMatchCount(count, words) {
@@ -127,23 +67,9 @@ function drawMatchCount(count, words) {
 
 function drawTree() {
   const words = searchWords();
-  layOutRows(words);
-
-  // New rows must leave the anchor where it is on the screen.
-  const list = byId("rows");
-  const scrollTop = list.scrollTop;
-  const oldIndex = anchorIndex(list);
-  const anchorId = rows[oldIndex]?.node.id;
-
   const matches = matchingIds(view.kind, words);
-  rows = outline(matches);
-  list.hidden = !rows.length;
-  list.style.setProperty("--row-count", rows.length);
-  const newIndex = rowIndex(anchorId);
-  if (newIndex >= 0 && newIndex !== oldIndex) {
-    list.scrollTop = scrollTop + (newIndex - oldIndex) * rowHeight;
-  }
-  drawRows();
+  drawColumns();
+  showRows(outline(matches));
   drawFilters();
   drawMatchCount(matches.size, words);
 }
@@ -174,7 +100,8 @@ function drawFilters() {
 
 function chooseRowByKey(event) {
   const current = rowIndex(view.node);
-  const pageSize = Math.floor(byId("rows").clientHeight / rowHeight);
+  const { scrollTop, clientHeight } = byId("rows");
+  const pageSize = Math.max(1, rowIndexAt(scrollTop + clientHeight) - rowIndexAt(scrollTop));
   const last = rows.length - 1;
   const targets = {
     ArrowDown: current + 1,
@@ -187,5 +114,5 @@ function chooseRowByKey(event) {
   const target = targets[event.key];
   if (target === undefined) return;
   event.preventDefault();
-  choose(rows[Math.max(0, Math.min(last, target))].node.id);
+  chooseRow(rows[Math.max(0, Math.min(last, target))].node.id);
 }
