@@ -211,5 +211,8 @@ class _Following:
         name = self._session.name
         say(
             f"\nStudy {name} keeps running on its host, and its copy keeps coming home. "
-            f"To follow it: arbor watch {name}. To stop it: arbor send --run {name} /abort"
+            f"To follow it: arbor watch {name}\n"
+            "To let the running experiments finish, and start no more: "
+            f"arbor send --run {name} /pause\n"
+            "/abort in place of /pause ends the study at once, and those experiments are lost."
         )

@@ -18,10 +18,12 @@ from arbor.lab.sandbox.seal import Seal
 from arbor.measure.first_runs import FirstRuns
 from arbor.measure.installed_copy import check_runs_the_commit
 from arbor.measure.measurer import Measurer, no_score
+from arbor.text import one_line
 from arbor.tree import Measurement
 from arbor.views.data.terms import Row
 
 _QUOTED_LINES = 8
+_QUOTED_WIDTH = 160  # a line of per-example scores can fill the screen
 
 
 class Baseline:
@@ -131,5 +133,5 @@ def _with_cause_first(error: str) -> str:
     lines = [summary, f"Cause: {cause}"]
     last_lines = output.strip("\n").splitlines()[-_QUOTED_LINES:]
     if last_lines:
-        lines += ["Last lines:", *(f"  {line}" for line in last_lines)]
+        lines += ["Last lines:", *(f"  {one_line(line, _QUOTED_WIDTH)}" for line in last_lines)]
     return "\n".join(lines)

@@ -75,10 +75,11 @@ def _protected(project: Project) -> str:
 
     sentences = []
     if named:
-        sentences.append(f"{_all(project, named)}.")
+        sentences.append(_with_exceptions(project, named))
     if guessed:
+        opening = "Arbor protects " if named else ""
         sentences.append(
-            f"{_all(project, guessed)}, which the evaluation seems to rely on. "
+            f"{opening}{_all(project, guessed)}, which the evaluation seems to rely on. "
             "To unprotect a script or a data file, add '!NAME' to task.protected."
         )
         if project.protection.guessed.tests or project.protection.guessed.keys:
@@ -86,11 +87,23 @@ def _protected(project: Project) -> str:
     return " ".join(sentences) or _NO_SCRIPT_FOUND
 
 
+def _with_exceptions(project: Project, patterns: list[str]) -> str:
+    """Return a sentence that lists the patterns, with each `!NAME` in words."""
+    included = [pattern for pattern in patterns if not pattern.startswith("!")]
+    excluded = [pattern[1:].lstrip("/") for pattern in patterns if pattern.startswith("!")]
+    parts = []
+    if included:
+        parts.append(_all(project, included))
+    if excluded:
+        parts.append(f"not {_all(project, excluded)}, as you have set")
+    return f"{', but '.join(parts)}."
+
+
 def _hidden(project: Project) -> str:
     task = project.task
     sentences = []
     if task.hidden:
-        sentences.append(f"{_all(project, task.hidden)}.")
+        sentences.append(_with_exceptions(project, task.hidden))
     if task.labels or task.answers:
         answers = _all(project, [*task.labels, *task.answers])
         sentences.append(f"Only the scorer can read {answers}.")

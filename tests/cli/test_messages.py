@@ -49,13 +49,14 @@ def test_what_happens_again_during_a_study_is_said_again(tmp_path):
 
 
 def test_an_output_with_no_score_is_explained_before_it_is_quoted(tmp_path):
-    project = Project(tmp_path, {"eval.sh": "seq 100 130; echo 'got 71 right'"})
+    project = Project(tmp_path, {"eval.sh": "seq 100 130; seq -s, 300; echo 'got 71 right'"})
     with pytest.raises(UsageError) as refusal:
         project.run(WINNER)
 
     lines = str(refusal.value).splitlines()
     assert lines[1].startswith('Cause: the evaluation\'s output has no "score"')
     assert "  got 71 right" in lines[2:]
+    assert max(len(line) for line in lines[2:]) < 200
     # Whatever is shared is cut at these words, so nothing of the log may come before them.
     assert 'has no "score"' not in refusal.value.public.partition("Last lines:")[0]
 
