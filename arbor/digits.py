@@ -10,6 +10,7 @@ _MOST_DIGITS = 15
 _FEWEST_DIGITS_OF_A_GAIN = 2
 _FLOAT_ERROR = 1e-12  # relative; scores that lie closer differ only in how they were summed
 _SMALLEST_WITHOUT_EXPONENT = 1e-4
+_SMALLEST_PLAIN_GAIN = 1e-9
 _LARGEST_WITHOUT_EXPONENT = 1e12
 
 
@@ -31,10 +32,6 @@ class ScoreFormat:
         if len(values) > 1:
             # Two digits of their range must show, or rounding would distort the differences.
             digits = max(digits, _magnitude(sizes[-1]) - _magnitude(values[-1] - values[0]) + 2)
-        for lower, higher in pairwise(values):
-            while digits < _MOST_DIGITS and _looks_alike(lower, higher, digits):
-                digits += 1
-        # More digits can join two scores that fewer had parted, as with 0.1249 and 0.1251.
         while digits < _MOST_DIGITS and _any_look_alike(values, digits):
             digits += 1
         return cls(min(digits, _MOST_DIGITS), _magnitude(sizes[len(sizes) // 2]))
@@ -48,7 +45,12 @@ class ScoreFormat:
         if not value or not math.isfinite(value) or self.magnitude is None:
             return _write(value, self.digits)
         digits = self.digits - (self.magnitude - _magnitude(value))
-        return _write(value, min(max(digits, _FEWEST_DIGITS_OF_A_GAIN), self.digits))
+        digits = min(max(digits, _FEWEST_DIGITS_OF_A_GAIN), self.digits)
+        # Beside scores that have no exponent, a difference has none either, unless it is minute.
+        has_plain_scores = self.magnitude >= _magnitude(_SMALLEST_WITHOUT_EXPONENT)
+        if has_plain_scores and _SMALLEST_PLAIN_GAIN <= abs(value) < _LARGEST_WITHOUT_EXPONENT:
+            return _without_exponent(value, digits)
+        return _write(value, digits)
 
     def gain(self, value: float | None) -> str:
         """Write a gain with its sign: "+0.012", "-3", "0", or "-" for None."""
@@ -70,11 +72,8 @@ def _magnitude(value: float) -> int:
 
 
 def _any_look_alike(values: list[float], digits: int) -> bool:
-    return any(_looks_alike(lower, higher, digits) for lower, higher in pairwise(values))
-
-
-def _looks_alike(lower: float, higher: float, digits: int) -> bool:
-    return float(_write(lower, digits)) == float(_write(higher, digits))
+    written = (float(_write(value, digits)) for value in values)
+    return any(lower == higher for lower, higher in pairwise(written))
 
 
 def _write(value: float, digits: int) -> str:
@@ -83,6 +82,10 @@ def _write(value: float, digits: int) -> str:
         return "0"
     if not _SMALLEST_WITHOUT_EXPONENT <= abs(value) < _LARGEST_WITHOUT_EXPONENT:
         return f"{value:.{digits}g}"
+    return _without_exponent(value, digits)
+
+
+def _without_exponent(value: float, digits: int) -> str:
     decimals = max(0, digits - 1 - _magnitude(value))
     text = f"{value:.{decimals}f}"
     # A rounded value keeps its last zeros, which are digits like any other.

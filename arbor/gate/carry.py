@@ -20,7 +20,6 @@ from arbor.gate.rules import make_rule
 from arbor.gate.rules.comparison import Comparison
 from arbor.gate.rules.noise import NoiseRule, make_verdict
 from arbor.gate.statistics import gain, scores, varies
-from arbor.text import number
 from arbor.tree import Verdict
 
 # Alpha spending, in fractions of the false merge rate. The final test gets all that is left.
@@ -132,7 +131,7 @@ class Carrying:
         if len(evidence.candidate) < _MAX_CANDIDATE_RUNS or not varies(scores(evidence.candidate)):
             return outcome
         comparison = Comparison.of(evidence)
-        ending = f"a gain of {number(comparison.gain)} that is within noise"
+        ending = f"{comparison.change} that is within noise"
         return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
     def _carry_by_all_runs(
@@ -153,7 +152,7 @@ class Carrying:
         if is_in_doubt and run_count < min(_MAX_CANDIDATE_RUNS, self.rule.max_repeats):
             return "candidate"
         if lead > 0:
-            return _as_carried(refusal, comparison, "probably helps")
+            return _as_carried(refusal, comparison, "it probably helps")
         return refusal
 
     def _carry_by_dev(
@@ -180,12 +179,12 @@ class Carrying:
             cutoff = _veto_cutoff(dev_gain, dev_error, error)
             if comparison.gain <= cutoff:
                 return _as_vetoed(refusal, comparison, dev_gain)
-            why = f"with {number(dev_gain)} on dev probably helps"
+            why = f"it probably helps, since it gained {comparison.digits.amount(dev_gain)} on dev"
         else:
             cutoff = _LIKELY_Z * error
             if comparison.gain <= cutoff:
                 return refusal
-            why = "probably helps"
+            why = "it probably helps"
 
         bias = _selection_bias(examples.error, cutoff / error)
         return _as_carried(refusal, comparison, why).model_copy(update={"flattery": bias})
@@ -275,14 +274,13 @@ def _selection_bias(sampling_error: float, cutoff_z: float) -> float:
 
 
 def _as_carried(refusal: Verdict, comparison: Comparison, why: str) -> Verdict:
-    ending = f"a gain of {number(comparison.gain)} that is not proven, but {why}"
+    ending = f"{comparison.change}. A gain is not proven, but {why}"
     reason = comparison.sentence(ending)
     return refusal.model_copy(update={"carry": True, "reason": reason, "is_within_noise": False})
 
 
 def _as_vetoed(refusal: Verdict, comparison: Comparison, dev_gain: float) -> Verdict:
-    ending = (
-        f"a gain of {number(comparison.gain)} that doesn't bear out the {number(dev_gain)} on dev"
-    )
+    on_dev = comparison.digits.amount(dev_gain)
+    ending = f"{comparison.change}. So its gain of {on_dev} on dev did not hold on held-out data"
     reason = comparison.sentence(ending)
     return refusal.model_copy(update={"reason": reason, "is_within_noise": False})

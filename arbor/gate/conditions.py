@@ -152,7 +152,7 @@ def objectives_gap(task: Task, objectives: Iterable[str], before: Runs) -> Gap |
         return None
     return Gap(
         condition="examples",
-        problem=f"For a gain in {' or '.join(unknown)}, the luck of the examples is unknown.",
+        problem=f"For a gain in {' or '.join(unknown)}, the sampling error is unknown.",
         cure="If that is a size or a time, add it to task.exact_objectives.",
     )
 
@@ -161,7 +161,7 @@ def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
     if not before[0].has_sampling_error:
         return Gap(
             condition="examples",
-            problem="The luck of the examples is unknown: on other data the gain might vanish.",
+            problem="The sampling error is unknown, so on other data the gain might vanish.",
             cure="Print `per_example` scores. Or set task.eval.examples=N for a share of N "
             "examples, task.eval.examples=fresh for a simulator, task.eval.exclusive=true for a "
             "time, or task.metric.exact=true for a size or a count.",
@@ -169,7 +169,7 @@ def _sampled_score_gap(before: Runs, verdicts: Sequence[Verdict]) -> Gap | None:
     if any(verdict.example_test == "none" for verdict in verdicts):
         return Gap(
             condition="examples",
-            problem="The score moved, but its `per_example` scores could not be paired or didn't.",
+            problem="The score moved, but its `per_example` scores didn't, or can't be paired.",
             cure="Print the same ids in every run, with scores whose mean is the metric.",
         )
     if any(verdict.example_test == "needs_groups" for verdict in verdicts):
@@ -191,13 +191,13 @@ def _runs_gap(
     if circumstances.rule != "noise":
         return Gap(
             condition="runs",
-            problem=f"gate={circumstances.rule} makes no allowance for the luck of the runs.",
+            problem=f"gate={circumstances.rule} makes no allowance for noise from run to run.",
             cure="Use gate=noise.",
         )
     if config.gate.max_repeats == 1:
         return Gap(
             condition="runs",
-            problem="One run can't show the luck of the runs.",
+            problem="One run can't show the noise from run to run.",
             cure="Raise gate.max_repeats.",
         )
     has_main_verdict = not verdicts or any(not verdict.objective for verdict in verdicts)

@@ -62,7 +62,7 @@ def judge_later_runs(runs: LaterRuns, max_repeats: int) -> Verdict | Repeat:
     if turns < min(_MIN_TURNS, max_repeats) or len(evidence.candidate) < max_repeats:
         return "trunk"
     comparison = Comparison.of(evidence)
-    reason = comparison.sentence(f"in the runs that it didn't win with, {objection}")
+    reason = comparison.sentence(f"in the runs that came after its win, {objection}")
     return Verdict(merge=False, reason=reason, gain=comparison.gain)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from arbor.config import Task
 from arbor.config.schema.task import in_units
+from arbor.digits import ScoreFormat
 from arbor.gate.intervals import standard_error
 from arbor.gate.rule import Evidence, Judge, Repeat, Sample, metric_samples
 from arbor.gate.statistics import gain, is_close, mean, scores
@@ -132,8 +133,8 @@ def _is_worse(
 
 def _as_won_in(objective: Objective, verdict: Verdict, evidence: Evidence) -> Verdict:
     """Add to a verdict which objective it was won in, and what the main metric did."""
-    before = number(mean(evidence.reference_runs))
-    after = number(mean(evidence.candidate))
+    means = [mean(evidence.reference_runs), mean(evidence.candidate)]
+    before, after = map(ScoreFormat.of(means).score, means)
     main_change = f"{evidence.objective.metric} went from {before} to {after}"
     reason = f"It won in {objective.metric}, while {main_change}. {verdict.reason}"
     return verdict.model_copy(update={"reason": reason, "objective": objective.metric})

@@ -1,10 +1,12 @@
 """Writes the text of a shipment's pull request."""
 
 import shlex
+from functools import partial
 from math import inf
 from pathlib import Path, PurePosixPath
 
 from arbor.config import DvcStage, Task
+from arbor.digits import ScoreFormat
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
 from arbor.handover import request_file
@@ -18,8 +20,9 @@ from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import gain_text
 from arbor.views.data.caveats import warnings
-from arbor.views.data.claim_text import describe_changes
+from arbor.views.data.claim_text import changes, describe_changes
 from arbor.views.data.gain_text import signed
+from arbor.views.data.summary import score_format
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 
@@ -57,10 +60,10 @@ def title(shipment: Shipment) -> str:
     kept = [share for share in shipment.shares if share.is_kept]
     if len(kept) == 1 and not shipment.inherited:
         return one_line(kept[0].title, _MAX_TITLE)
-    claim = shipment.outcome
-    verb = "Raise" if claim.after >= claim.before else "Lower"
-    result = f"{verb} {claim.metric} from {claim.before:.4g} to {claim.after:.4g}"
-    return one_line(result, _MAX_TITLE)
+    won = changes(shipment.outcome)[0]
+    verb = "Raise" if won.after >= won.before else "Lower"
+    scores = f"from {won.digits.score(won.before)} to {won.digits.score(won.after)}"
+    return one_line(f"{verb} {won.metric} {scores}", _MAX_TITLE)
 
 
 def save_text(session: Session, shipment: Shipment) -> str:
@@ -89,7 +92,15 @@ def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
         dev_commands=_dev_commands(tree.config.task),
         cell_diff=cell_diff,
         described=described,
+        digits=partial(_share_format, shipment.outcome),
+        dev_digits=score_format(tree),
     )
+
+
+def _share_format(claim: Claim, share: Share) -> ScoreFormat:
+    """Return the format of the metric in which a change's own gain was measured."""
+    formats = {change.metric: change.digits for change in changes(claim)}
+    return formats.get(share.metric, ScoreFormat())
 
 
 def _cell_diff(study: Outgoing, shipment: Shipment) -> str:

@@ -416,7 +416,9 @@ def _tried(tree: Tree, event: ev.Tried) -> None:
     if not (verdict and verdict.merge):  # a try that follows a clear gain costs no allowance
         tree.tries_since_move += 1
     if event.sheds:
-        _shed_pile(tree, f"It was carried, and then shed with its pile. {event.verdict.reason}")
+        _shed_pile(
+            tree, f"It was carried, and then dropped with the others. {event.verdict.reason}"
+        )
 
 
 def _shed_pile(tree: Tree, reason: str) -> None:

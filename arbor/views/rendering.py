@@ -1,12 +1,14 @@
 """Renders the templates. Every value is escaped for the file that it lands in."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
+from arbor.digits import ScoreFormat
 from arbor.text import duration, number, one_line, plain
 from arbor.views.data import gain_text, state, wording
 from arbor.views.data.gain_text import signed
@@ -63,6 +65,11 @@ def text_with_code(text: str) -> str:
     return "".join(pieces)
 
 
+def score_cells(scores: Sequence[float]) -> str:
+    """Return scores as neighbouring cells of a Markdown table, with the digits that part them."""
+    return " | ".join(map(ScoreFormat.of(scores).score, scores))
+
+
 def shell_block(command: str, language: str = "sh") -> str:
     """Return a fenced block whose fence is longer than any run of backticks in the command."""
     longest_run = max((len(run) for run in re.findall("`+", command)), default=0)
@@ -87,6 +94,7 @@ def _environment() -> Environment:
         shell=shell_block,
         line=one_line,
         number=number,
+        cells=score_cells,
         signed=signed,
     )
     environment.globals.update(wording=wording, gain_text=gain_text, state=state, duration=duration)

@@ -107,7 +107,7 @@ def test_one_sentence_leads_to_an_audited_harness_whose_writer_saw_no_held_out_r
         "Split them as you did at first",
         "row-0039",
         "Partial output scores better",
-        "no gain could be proven with this harness:\n- The luck of the examples is unknown",
+        "no gain could be proven with this harness:\n- The sampling error is unknown",
     ):
         assert words in told
     for place in range(40, 90):

@@ -115,7 +115,7 @@ def test_a_bad_pile_is_shed_and_a_node_that_was_built_on_it_merges_without_it(tm
     ]
     tree = project.run(*ideas, listener=tell_executors)
     assert statuses(tree) == ["done", "done", "merged", "done", "done", "done"]
-    assert "shed" in tree.nodes["1"].reason and "1.dev" in tree.nodes["3"].report
+    assert "dropped" in tree.nodes["1"].reason and "1.dev" in tree.nodes["3"].report
     assert project.git("ls-tree", "--name-only", "research/x/trunk:src").split() == [
         "41.txt",
         "base.txt",

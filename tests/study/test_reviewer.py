@@ -3,6 +3,7 @@
 from arbor.agents.diffs import shorten_diff
 from arbor.tree import inbox
 from arbor.views.data import closing
+from arbor.views.data.node_details import details
 from tests.support.model_server import ModelServer, call, error
 from tests.support.projects import Project, outcomes, summary
 
@@ -31,7 +32,8 @@ def test_a_held_winner_waits_for_the_user_and_the_reviewer_hears_nothing_held_ou
         ]
         words = closing(project.session(), tree)
         assert "Node 1 won, and the reviewer holds it for you: It stores answers." in words
-        assert "arbor send --run x /approve 1 && arbor run --resume" in words
+        assert words.endswith("arbor show x 1")
+        assert "arbor send --run x /approve 1" in dict(details(tree, tree.nodes["1"]))["Review"]
 
         for node in ("1", "3"):
             inbox.send(project.session(), inbox.Command(verb="approve", node=node))

@@ -42,7 +42,7 @@ async def test_at_80_by_24_it_shows_the_study_and_follows_it(journal):
         await pilot.press("down", "down", "enter")
         await user.sees("Passed, on held-out test", "+Edited the model.")
         await pilot.press("escape")
-        await user.sees("Executors")
+        await user.sees("Running now")
         await pilot.click("#nodes", offset=(5, 2))
         await user.sees("Refused, on held-out test")
 

@@ -104,7 +104,7 @@ def test_run_files_that_go_change_or_return_are_noticed(tmp_path, show):
     journal = study_with_examples(tmp_path)
     session = journal.session
     intact = show(session)
-    assert "95% interval" in intact
+    assert "95% confidence interval" in intact
 
     for node in (journal.tree.root, journal.tree.trunk):
         path = session.run_files.folder(node.runs("test")[0].key) / EXAMPLES

@@ -118,7 +118,7 @@ def test_a_gain_that_the_final_split_does_not_confirm_is_called_out(tmp_path):
 
 def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
     journal = one_merge(tmp_path, [0.5, 0.5], [0.75, 0.75])
-    assert "The luck of the examples is unknown" in report(journal)
+    assert "The sampling error is unknown" in report(journal)
     assert "% interval +" not in result(journal.session, journal.tree).headline
     for run in journal.tree.measurements.values():
         journal.session.run_files.folder(run.key).mkdir(parents=True)
@@ -127,7 +127,7 @@ def test_without_noise_there_is_no_interval_until_examples_give_one(tmp_path):
             json.dumps(examples)
         )
         run.files["examples.json"] = digest(json.dumps(examples).encode())
-    assert "95% interval +0.1" in result(journal.session, journal.tree).headline
+    assert "95% confidence interval +0.1" in result(journal.session, journal.tree).headline
 
 
 def test_a_lower_loss_is_a_positive_gain(tmp_path):
@@ -145,9 +145,10 @@ def test_weak_evidence_is_labelled_in_every_account(tmp_path):
     journal.run(journal.propose("An idea"), 2, merge=True, cost=None)
     journal.stop()
     progress = "\n".join(Follower(journal.session).lines())
-    for text in (report(journal), closing(journal.session, journal.tree), progress):
+    for text in (report(journal), progress):
         for part in ("was not sealed", "bubblewrap", "arbor doctor", "Set task.eval.test"):
             assert part in text.replace("`", "")
+    assert "No data is held out" in closing(journal.session, journal.tree)
     assert "MERGED, resting on dev" in progress
     assert "| unknown |" in report(journal)
     assert "$0" not in report(journal)

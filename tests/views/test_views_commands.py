@@ -204,7 +204,7 @@ def test_watch_without_a_terminal_prints_lines_and_ends_with_the_study(tmp_path,
         journal.add(ev.Noted(text="Later news"))
         journal.stop()
         assert list(lines)[-1] == "Later news"
-    assert "arbor merge demo" in arbor("watch")
+    assert "arbor ship demo" in arbor("watch")
 
 
 def test_send_says_whether_the_command_arrives_or_waits(tmp_path, arbor):

@@ -6,7 +6,7 @@ from pathlib import Path
 from arbor.cli.finding import find_study
 from arbor.lab import Git
 from arbor.tree import ROOT, Node, Tree
-from arbor.views.data import changes, find_node
+from arbor.views.data import changes, find_node, load_now
 from arbor.views.terminal import rich_text
 
 _BASE = "base"
@@ -14,7 +14,7 @@ _BASE = "base"
 
 def compare_nodes(cwd: Path, run: str | None, first: str, second: str | None) -> None:
     """Compare the two nodes, or else the first with the node that it started from."""
-    tree = find_study(cwd, run).load()
+    tree = load_now(find_study(cwd, run))
     if second:
         new = _find_code(tree, second)
         old = _find_code(tree, first)

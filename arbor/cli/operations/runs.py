@@ -29,6 +29,7 @@ def list_studies(cwd: Path, as_json: bool) -> None:
         rows = [overview(tree, headline(tree, session)) for session, tree in studies]
         print(json.dumps(rows, indent=2))
     elif studies:
-        rich_text.console().print(rich_text.studies(studies), soft_wrap=True)
+        console = rich_text.console()
+        console.print(rich_text.studies(studies, console.width), soft_wrap=True)
     else:
         print(f"There is no study in {cwd}. Start one with `arbor run`, or pass --cwd.")

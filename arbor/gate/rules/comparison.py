@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arbor.digits import ScoreFormat
 from arbor.gate.rule import Evidence, Sample
 from arbor.gate.statistics import gain, mean
 from arbor.text import number
@@ -30,26 +31,36 @@ class Comparison:
         """The threshold in the metric's own units."""
         return abs(mean(self.trunk)) * self.threshold / 100
 
+    @property
+    def digits(self) -> ScoreFormat:
+        return ScoreFormat.of([mean(self.trunk), mean(self.candidate)])
+
+    @property
+    def change(self) -> str:
+        """The gain in words, such as "a gain of 0.1" or "a loss of 0.1"."""
+        kind = "a loss" if self.gain < 0 else "a gain"
+        return f"{kind} of {self.digits.amount(abs(self.gain))}"
+
     def shortfall(self) -> str:
         """Return why the gain is too small even if it is real, or "" if it is large enough."""
         if self.gain <= 0:
             return "which is no better"
         if self.gain < self.required_gain and not math.isclose(self.gain, self.required_gain):
             return (
-                f"a gain of {number(self.gain)} where merge_threshold ({number(self.threshold)}%) "
+                f"{self.change} where merge_threshold ({number(self.threshold)}%) "
                 f"asks for {number(self.required_gain)}"
             )
         return ""
 
     def sentence(self, ending: str) -> str:
         """Return a verdict's reason: both mean scores, and then `ending`."""
-        candidate = _describe_runs(self.candidate)
-        trunk = _describe_runs(self.trunk)
+        candidate = _describe_runs(self.candidate, self.digits)
+        trunk = _describe_runs(self.trunk, self.digits)
         return f"Scored {candidate} against {self.against}'s {trunk}, {ending}."
 
 
-def _describe_runs(runs: Sequence[Sample]) -> str:
-    score = number(mean(runs))
+def _describe_runs(runs: Sequence[Sample], digits: ScoreFormat) -> str:
+    score = digits.score(mean(runs))
     if len(runs) > 1:
         return f"{score} ({len(runs)} runs)"
     return score

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from arbor.gate.rule import Evidence, Rule
 from arbor.gate.rules.comparison import Comparison
-from arbor.text import duration, number
+from arbor.text import duration
 from arbor.tree import Verdict
 
 
@@ -23,7 +23,7 @@ class MarginRule(Rule):
     def judge(self, evidence: Evidence) -> Verdict:
         comparison = Comparison.of(evidence, self.threshold)
         shortfall = comparison.shortfall()
-        ending = shortfall or f"a gain of {number(comparison.gain)} with no allowance for noise"
+        ending = shortfall or f"{comparison.change} with no allowance for noise"
         reason = comparison.sentence(ending)
         return Verdict(merge=not shortfall, reason=reason, gain=comparison.gain)
 

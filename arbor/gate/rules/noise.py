@@ -12,7 +12,7 @@ from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Evidence, Repeat, Rule
 from arbor.gate.rules.comparison import Comparison
 from arbor.gate.statistics import RunNoise, Spread, quantile, scores, varies
-from arbor.text import duration, number
+from arbor.text import duration
 from arbor.tree import ExampleTest, Verdict
 
 # The fewest runs with which a noisy candidate can merge.
@@ -118,7 +118,7 @@ class NoiseRule(Rule):
         if shortfall:
             return make_verdict(evidence, comparison, shortfall, merge=False)
 
-        a_gain = f"a gain of {number(comparison.gain)}"
+        change = comparison.change
         examples = ExampleNoise.of(
             evidence.objective, comparison.trunk, comparison.candidate, noisy=False
         )
@@ -130,8 +130,8 @@ class NoiseRule(Rule):
             )
             if comparison.gain <= critical_gain:
                 ending = (
-                    f"{a_gain} that is within noise: {_describe_examples(examples)}, "
-                    f"and it would take about {critical_gain:.3g}"
+                    f"{change} that is within noise: {_describe_examples(examples)}, "
+                    f"and a merge needs a gain of about {critical_gain:.3g}"
                 )
                 return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
@@ -142,11 +142,11 @@ class NoiseRule(Rule):
             return "trunk"
 
         if examples:
-            ending = f"{a_gain} that is beyond noise: {_describe_examples(examples)}"
+            ending = f"{change} that is beyond noise: {_describe_examples(examples)}"
         else:
             cause = "repeats gave the same score" if ties_needed > 1 else "gate.max_repeats is 1"
             claim = "and the metric is exact" if self.is_exact else "so noise could not be measured"
-            ending = f"{a_gain}; {cause}, {claim}"
+            ending = f"{change}; {cause}, {claim}"
         verdict = make_verdict(evidence, comparison, ending, merge=True)
         return _with_example_test(verdict, evidence, examples, self.alpha(evidence))
 
@@ -174,14 +174,14 @@ class NoiseRule(Rule):
         objection = comparison.shortfall()
         if not objection and examples and not examples.agrees:
             objection = _disagreement(examples)
-        a_gain = f"a gain of {number(comparison.gain)}"
+        change = comparison.change
 
         error = noise.error(trunk_runs, candidate_runs)
         critical_now = critical_gain(error, noise.degrees)
         if comparison.gain > critical_now and not objection:
             if candidate_runs < max_runs and not _can_stop_early(comparison, alpha):
                 return "candidate"
-            ending = f"{a_gain} where noise could explain {critical_now:.3g}"
+            ending = f"{change} that is beyond noise, which could explain only {critical_now:.3g}"
             verdict = make_verdict(evidence, comparison, ending, merge=True)
             run_margin = quantile(alpha_per_look(alpha, max_runs), noise.degrees) * error
             return _with_example_test(verdict, evidence, examples, alpha, run_margin)
@@ -197,7 +197,7 @@ class NoiseRule(Rule):
         if objection:
             return make_verdict(evidence, comparison, objection, merge=False)
         needed = min(critical_now, critical_at_end)
-        ending = f"{a_gain} that is within noise: it would take about {needed:.3g}"
+        ending = f"{change} that is within noise: a merge needs a gain of about {needed:.3g}"
         return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
 
@@ -263,8 +263,8 @@ def _can_stop_early(comparison: Comparison, alpha: float) -> bool:
 
 def _describe_examples(examples: ExampleNoise) -> str:
     if not examples.better and not examples.worse:
-        return f"a share of so few examples moves by about {examples.error:.2g}"
-    return f"{examples.counted} went {examples.better} better to {examples.worse} worse"
+        return f"with this many examples, the standard error is {examples.error:.2g}"
+    return f"of the {examples.counted}, {examples.better} got better and {examples.worse} got worse"
 
 
 def _disagreement(examples: ExampleNoise) -> str:

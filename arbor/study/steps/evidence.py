@@ -68,7 +68,7 @@ class GateRuns:
             candidate=self._samples(self.as_candidate(candidate)) if candidate else (),
             earlier=self.other_scores(tip, candidate),
             judged=self.contests_before,
-            against="the tip" if tip.carried else "trunk",
+            against=f"carried node {tip.id}" if tip.carried else "trunk",
             old_trunk_runs=old_count,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from arbor.config import Config
+from arbor.digits import ScoreFormat
 from arbor.gate.carry import Spent, make_carrying
 from arbor.gate.drift import judge_beside_trunk
 from arbor.gate.reuse import inherited_bias, risk_share
@@ -14,7 +15,6 @@ from arbor.measure.compare import CandidateFailed, compare, has_other_examples, 
 from arbor.measure.measurer import Measurer, no_score
 from arbor.study.steps.evidence import GateRuns, contest_of
 from arbor.study.steps.node_side import NodeSide
-from arbor.text import number
 from arbor.tree import (
     Contest,
     Ledger,
@@ -59,8 +59,9 @@ class Gatekeeper:
         )
         wins_elsewhere = not all(losses.values())
         if self._rule.screens_on_dev and not is_ahead and not wins_elsewhere:
-            whose = "the tip" if base.carried else "trunk"
-            reason = f"dev {number(run.score)} doesn't beat {whose}'s {number(bar)}"
+            whose = f"carried node {base.id}" if base.carried else "trunk"
+            digits = ScoreFormat.of([run.score, bar])
+            reason = f"dev {digits.score(run.score)} doesn't beat {whose}'s {digits.score(bar)}"
             if losses:
                 name, loss = next(iter(losses.items()))
                 reason += f". It is better in {name}, but {loss}"

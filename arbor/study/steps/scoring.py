@@ -81,7 +81,9 @@ class Scoring:
         bar = (await self._run_on_dev(trunk, trunk.code, run.stage)).score
         if bar is None or self._tree.objective.gain(run.score, bar) <= abs(bar) * tolerance / 100:
             return ""
-        return f"{number(run.score)} against trunk's {number(bar)}, more than {tolerance:g}% behind"
+        whose = "trunk" if trunk is self._tree.trunk else f"node {trunk.id}"
+        scores = f"{number(run.score)} against {whose}'s {number(bar)}"
+        return f"{scores}, more than {tolerance:g}% behind"
 
     async def _run_on_dev(self, node: Node, code: Code, stage: StageName = "full") -> Measurement:
         return await self._measurer.measure(

@@ -10,27 +10,37 @@ from arbor.views.data.summary import gate_split
 
 NOT_SEALED = str(conditions.NOT_SEALED)
 SHARED_CHECKOUT = (
-    "The scorer runs among the candidate's files, so code of the candidate's that it imports or "
-    "runs could read the labels. Name what `produce` makes in `task.eval.outputs`, and the scorer "
+    "The scorer runs among the candidate's files. If it imports or runs any of them, that code "
+    "could read the labels. Name what `produce` makes in `task.eval.outputs`, and the scorer "
     "gets nothing else."
 )
 INPUTS_CHANGED = (
     "The data, the installed packages, a held-out stage's outputs or what the sandbox opens "
-    "changed during the study. Each comparison had the same on both sides, but earlier nodes' "
-    "scores, and those in DVC's experiments, are from before."
+    "changed during the study. Both sides of each comparison had the same inputs. But the scores "
+    "of earlier nodes, here and in DVC, are from before the change."
 )
 RESTS_ON_DEV = str(conditions.NO_HELD_OUT)
 _NARROW_PROOF = (
-    "The proof is narrow: its test is one-sided, and the two-sided interval reaches below zero."
+    "The proof is narrow. Its test is one-sided, so it can pass although the two-sided confidence "
+    "interval reaches below zero."
 )
 
 
 def warnings(tree: Tree) -> list[str]:
     """Return what weakens every score of the study."""
+    lines = [tree.damage] if tree.damage else []
+    lines += setup_warnings(tree)
+    if len(tree.inputs) > 1:
+        lines.append(INPUTS_CHANGED)
+    if tree.audit and tree.audit.holes:
+        lines.append(describe_audit(tree.audit))
+    return lines + describe_origin(tree)
+
+
+def setup_warnings(tree: Tree) -> list[str]:
+    """Return the warnings about how the study is set up, which it gives as it starts."""
     evaluation = tree.config.task.eval
     lines = []
-    if tree.damage:
-        lines.append(tree.damage)
     if not tree.sealed:
         lines.append(NOT_SEALED)
     if gate_split(tree) == "dev" and not tree.is_exact:
@@ -39,11 +49,7 @@ def warnings(tree: Tree) -> list[str]:
         lines.append(unseeded(tree.unseeded))
     if evaluation.produce and not evaluation.outputs:
         lines.append(SHARED_CHECKOUT)
-    if len(tree.inputs) > 1:
-        lines.append(INPUTS_CHANGED)
-    if tree.audit and tree.audit.holes:
-        lines.append(describe_audit(tree.audit))
-    return lines + describe_origin(tree)
+    return lines
 
 
 def caveats(tree: Tree, headline: Headline) -> list[str]:
@@ -62,8 +68,8 @@ def unseeded(stages: list[str]) -> str:
     return (
         "Repeats run only the stage that scores, and reuse what the earlier ones made "
         f"({one_line(', '.join(stages), 200)}), since none of those reads $ARBOR_SEED. "
-        "If one of them trains, a lucky training can pass for a gain: "
-        "seed it from that variable, and each repeat trains afresh."
+        "If one of them trains, a lucky training can pass for a gain. "
+        "Seed it from that variable, so that each repeat trains afresh."
     )
 
 
@@ -131,7 +137,7 @@ def _on_the_gain(tree: Tree, headline: Headline) -> list[str]:
             lines.append(_NARROW_PROOF)
         elif not won_in_another_objective:
             lines.append(
-                f"The interval on {headline.split} does not lie above zero, "
+                f"The confidence interval on {headline.split} does not lie above zero, "
                 "so that split does not show a gain."
             )
 
@@ -139,6 +145,8 @@ def _on_the_gain(tree: Tree, headline: Headline) -> list[str]:
         if tree.config.task.eval.final:
             advice = "The final split has not been scored."
         else:
-            advice = "Set `task.eval.final` for a split that only confirms."
-        lines.append(f"The test split chose the winners, so it may flatter them. {advice}")
+            advice = "For an unbiased score, set `task.eval.final` to a third split."
+        lines.append(
+            f"The test split chose the winners, so their gain on it may be too high. {advice}"
+        )
     return lines

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from arbor.digits import ScoreFormat
 from arbor.gate.claim import Claim
 from arbor.gate.statistics import CONFIDENCE
-from arbor.views.data.gain_text import in_percent, interval, signed
+from arbor.views.data.gain_text import between, in_percent, signed
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,13 @@ def changes(claim: Claim) -> list[Change]:
     return [*won, main, *others]
 
 
+def traded_away(ordered: list[Change]) -> list[Change]:
+    """Return the losses that came with a gain in the first change. Without that gain, none."""
+    if not ordered or ordered[0].gain <= 0:
+        return []
+    return [change for change in ordered if change.gain < 0]
+
+
 def _describe(change: Change, claim: Claim) -> str:
     """Say how a metric moved, whether that is a gain or a loss, and how sure it is."""
     digits = change.digits
@@ -59,7 +66,7 @@ def _describe(change: Change, claim: Claim) -> str:
     if change.gain and change.before:  # there is no percentage of zero
         size += f" ({change.in_short})"
     if change.interval:
-        size += f"; {interval(change.interval, CONFIDENCE, digits)}"
+        size += f"; {CONFIDENCE:.0%} confidence interval {between(change.interval, digits)}"
     elif claim.is_exact and change.metric == claim.metric:
         size += "; exact"
     scores = f"from {digits.score(change.before)} to {digits.score(change.after)}"
@@ -69,4 +76,10 @@ def _describe(change: Change, claim: Claim) -> str:
 
 def describe_changes(claim: Claim) -> str:
     """Return a sentence for the main metric and for each objective, with its interval."""
-    return " ".join(_describe(change, claim) for change in changes(claim))
+    ordered = changes(claim)
+    losses = traded_away(ordered)
+    sentences = []
+    for change in ordered:
+        opening = "In exchange, " if change in losses else ""
+        sentences.append(opening + _describe(change, claim))
+    return " ".join(sentences)

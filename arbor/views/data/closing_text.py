@@ -4,22 +4,28 @@ import shlex
 import shutil
 import sysconfig
 
-from arbor.text import duration, number, plain
+from arbor.text import duration, plain
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
-from arbor.views.data.gain_text import signed
-from arbor.views.data.next_steps import commands
-from arbor.views.data.result import result
+from arbor.views.data.caveats import setup_warnings
+from arbor.views.data.memory import describe_origin
+from arbor.views.data.next_steps import next_step
+from arbor.views.data.objectives import Figure
+from arbor.views.data.result import Conclusion, result
 from arbor.views.data.state import ending
 
 
 def closing(session: Session, tree: Tree) -> str:
-    """Return why the study stopped, what it achieved, and what the user can do next."""
-    lines = [ending(tree), _totals(tree), ""]
-    lines += outcome_lines(session, tree)
+    """Return why the study stopped, its result, how far that is proven, and the next step."""
+    conclusion = result(session, tree)
+    lines = [ending(tree), _totals(tree), "", conclusion.headline]
+    lines += [f"  {figure}" for figure in _figures_not_in_headline(conclusion)]
+    if conclusion.carried:
+        lines.append(conclusion.carried)
+    lines += _new_caveats(tree, conclusion)
     lines += ["", f"Report: {session.path / 'REPORT.md'}"]
-    for purpose, command in _commands_to_paste(tree).items():
-        lines.append(f"{purpose}:\n  {command}")
+    if step := next_step(tree, conclusion.lead):
+        lines += [f"Next step. {step.purpose}:", *_path_setting(), f"  {step.command}"]
     return plain("\n".join(lines))
 
 
@@ -28,9 +34,10 @@ def outcome_lines(session: Session, tree: Tree) -> list[str]:
     conclusion = result(session, tree)
     lines = [conclusion.headline]
     for gain in conclusion.gains:
+        digits = gain.digits
         lines.append(
-            f"  {gain.split}: {number(gain.baseline)} -> {number(gain.best)}, "
-            f"gain {signed(gain.gain)} ({gain.role}; {gain.certainty})"
+            f"  {gain.split}: {digits.score(gain.baseline)} -> {digits.score(gain.best)}, "
+            f"gain {digits.gain(gain.gain)} ({gain.role}; {gain.certainty})"
         )
     lines += [f"  {figure}" for figure in conclusion.figures]
     if conclusion.carried:
@@ -38,19 +45,34 @@ def outcome_lines(session: Session, tree: Tree) -> list[str]:
     return lines + conclusion.caveats
 
 
+def _figures_not_in_headline(conclusion: Conclusion) -> list[Figure]:
+    named = {change.metric for change in conclusion.lead.changes}
+    return [figure for figure in conclusion.figures if figure.name not in named]
+
+
+def _new_caveats(tree: Tree, conclusion: Conclusion) -> list[str]:
+    """Return the caveats, with only a count of those that were printed as the study started."""
+    warned = setup_warnings(tree)
+    origin = describe_origin(tree)
+    lines = [caveat for caveat in conclusion.caveats if caveat not in warned + origin]
+    if repeated := sum(caveat in warned for caveat in conclusion.caveats):
+        warnings = wording.count(repeated, "warning")
+        lines.append(f"Mind the {warnings} from the study's start, which the report also gives.")
+    return lines
+
+
 def _totals(tree: Tree) -> str:
     counts = f"{wording.count(tree.cycles, 'experiment')}, {len(tree.merged)} merged"
     if tree.merged:
-        counts += f" (trunk is {wording.name(tree.trunk)})"
+        counts += f" (the best is {wording.name(tree.trunk)})"
     if tree.pile:
         counts += f", {len(tree.pile)} carried"
     return f"{counts}, in {duration(tree.clock)}; {wording.spending(tree.usage)}."
 
 
-def _commands_to_paste(tree: Tree) -> dict[str, str]:
-    """Return the next steps, after a line that sets PATH if they wouldn't run without it."""
-    steps = commands(tree)
-    if not steps or (shutil.which("arbor") and shutil.which("dvc")):
-        return steps
+def _path_setting() -> list[str]:
+    """Return a line that sets PATH, if the next step wouldn't run without it."""
+    if shutil.which("arbor") and shutil.which("dvc"):
+        return []
     scripts = shlex.quote(sysconfig.get_path("scripts"))
-    return {"Put arbor and dvc on PATH": f'export PATH={scripts}:"$PATH"', **steps}
+    return [f'  export PATH={scripts}:"$PATH"']

@@ -37,12 +37,12 @@ def compared_with(node: Node) -> str:
     return "the baseline" if node.reference.node == ROOT else f"node {node.reference.node}"
 
 
-def dev_gain_text(tree: Tree, node: Node) -> str:
+def dev_gain_text(tree: Tree, node: Node, digits: ScoreFormat | None = None) -> str:
     """Say what a node gained on dev, and over what: "gain +0.1 over trunk's 0.5"."""
     gain = tree.dev_gain(node)
     if gain is None:
         return ""
-    digits = ScoreFormat.of([node.trunk_dev, node.dev])
+    digits = digits or ScoreFormat.of([node.trunk_dev, node.dev])
     return f"gain {digits.gain(gain)} over {compared_with(node)}'s {digits.score(node.trunk_dev)}"
 
 
@@ -66,9 +66,9 @@ def why_not(node: Node) -> str:
     if verdict.interval[0] <= 0 or not verdict.is_within_noise:
         return node.reason
     return (
-        f"{node.reason} Its own interval lies above zero, but among many tries luck brings some "
-        "that far, so the bar is higher, and depends on each one's noise and on how many were "
-        "tried before it."
+        f"{node.reason} Its own interval lies above zero, but when many ideas are tried, some get "
+        "that far by luck. So the bar is higher than zero. It depends on each node's noise, and on "
+        "how many were tried before it."
     )
 
 
@@ -76,12 +76,16 @@ def verdict_gain(tree: Tree, verdict: Verdict) -> str:
     """Say what gain the gate measured and how sure it is, or nothing if it measured none."""
     if verdict.gain is None:
         return ""
+    digits = ScoreFormat.of([verdict.gain, *(verdict.interval or ())])
+    baseline = tree.root.score(tree.config.task.gate_split)
+    if baseline is not None and not verdict.objective:
+        digits = ScoreFormat.of([baseline, baseline + verdict.gain])
     if tree.is_exact and not verdict.interval:
         certainty = "exact"
     else:
-        certainty = interval(verdict.interval, verdict.confidence)
+        certainty = interval(verdict.interval, verdict.confidence, digits)
     in_objective = f" in {verdict.objective}" if verdict.objective else ""
-    return f"gain {signed(verdict.gain)}{in_objective} ({certainty})"
+    return f"gain {digits.gain(verdict.gain)}{in_objective} ({certainty})"
 
 
 def beside_record(objective: Objective, record: float, ours: float) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from statistics import mean
 
+from arbor.digits import ScoreFormat
 from arbor.gate.claim import Interval
 from arbor.gate.conditions import knows_all_noise
 from arbor.gate.intervals import gain_interval
@@ -27,6 +28,10 @@ class Gain:
     runs: tuple[int, int]
     interval: Interval | None
     certainty: str
+
+    @property
+    def digits(self) -> ScoreFormat:
+        return ScoreFormat.of([self.baseline, self.best])
 
 
 @dataclass(frozen=True)
@@ -119,11 +124,12 @@ def certainty(
     except MissingEvidence:
         return None, "the files of its runs are missing, and a resume takes them again"
     if not knows_all_noise(circumstances_of(tree), samples_before, samples_after):
-        return None, "the luck of the examples is unknown"
+        return None, "its sampling error is unknown"
 
     earlier = other_scores(tree, after[0].split)
     estimate = gain_interval(tree.objective, samples_before, samples_after, earlier, bias)
-    return estimate.interval, gain_text.interval(estimate.interval, estimate.confidence)
+    digits = ScoreFormat.of([mean_of(before), mean_of(after)])
+    return estimate.interval, gain_text.interval(estimate.interval, estimate.confidence, digits)
 
 
 def selection_bias(tree: Tree, split: Split) -> float:

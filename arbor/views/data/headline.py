@@ -10,7 +10,7 @@ from arbor.gate.reuse import describe_asks
 from arbor.gate.samples import as_samples, circumstances_of
 from arbor.tree import MissingEvidence, RunFiles, Session, Split, Tree
 from arbor.views.data import wording
-from arbor.views.data.claim_text import Change, changes, describe_changes
+from arbor.views.data.claim_text import Change, changes, describe_changes, traded_away
 from arbor.views.data.gains import RunPair, other_scores, run_pairs, selection_bias
 from arbor.views.data.summary import gate_split, score
 
@@ -36,6 +36,15 @@ class Headline:
     is_about_one_training: bool = False
     first: Change | None = None  # what was won, which may be a further objective
     others: list[Change] = field(default_factory=list)  # in each of the remaining objectives
+
+    @property
+    def changes(self) -> list[Change]:
+        return [self.first, *self.others] if self.first else []
+
+    @property
+    def losses(self) -> list[Change]:
+        """Return what was given up for the gain, if the result is a trade."""
+        return traded_away(self.changes)
 
     @property
     def proof(self) -> Literal["proven", "unproven", "none"]:

@@ -1,17 +1,103 @@
 """The shell commands that a user can run next. Each works from any folder."""
 
+import math
 import shlex
 from pathlib import PurePosixPath
 from shlex import quote
+from typing import NamedTuple
 
 from arbor.tree import ROOT, Node, Tree, events as ev
+from arbor.views.data.headline import Headline
+from arbor.views.data.state import all_failed
 
 FREE_OUTPUTS = "dvc gc --all-commits --all-experiments"
 _MAX_HELD_NODES = 3
 
 
+class Step(NamedTuple):
+    """A command, and what it is for."""
+
+    purpose: str
+    command: str
+
+
+def next_step(tree: Tree, result: Headline) -> Step | None:
+    """Return the one thing to do next, or None while the study runs."""
+    if tree.damage:
+        return Step("Restore the journal, or go on from its sound part", _arbor(tree, "repair"))
+    if tree.is_live:
+        return None
+    if not tree.has_ended:
+        return Step(_why_resume(tree), resume_command(tree))
+    if tree.held:
+        id = tree.held[0].id
+        purpose = f"Read why node {id} is held for you, and how to approve it"
+        return Step(purpose, _arbor(tree, "show", id))
+    if tree.merged:
+        return _step_with_a_result(tree, result)
+    return _step_without_a_result(tree)
+
+
+def _arbor(tree: Tree, command: str, *arguments: str) -> str:
+    return f"cd {quote(tree.repo)} && {shlex.join(['arbor', command, tree.run, *arguments])}"
+
+
+def _why_resume(tree: Tree) -> str:
+    reason = tree.stopped.reason if tree.stopped else None
+    if reason == "error" and tree.running:
+        return (
+            "Mend the cause and resume. If one node keeps causing it, "
+            "first give that up with `arbor send /drop NODE`"
+        )
+    if reason == "error":
+        return "Mend the cause and resume"
+    if reason == "needs_review":
+        return "Do what the study asks, and resume it"
+    return "Resume the study"
+
+
+def _step_with_a_result(tree: Tree, result: Headline) -> Step:
+    if result.standing == "proven":
+        return Step("Prepare a pull request of the result", _arbor(tree, "ship"))
+    if result.standing == "unproven":
+        purpose = "Prepare a pull request, which will say what the proof lacks"
+        return Step(purpose, _arbor(tree, "ship"))
+    diff = f"cd {quote(tree.repo)} && arbor diff baseline best --run {quote(tree.run)}"
+    return Step("Read what changed before you use any of it", diff)
+
+
+def _step_without_a_result(tree: Tree) -> Step:
+    if all_failed(tree):
+        id = tree.finished[-1].id
+        return Step("See why the last experiment failed", _arbor(tree, "show", id))
+    if setting := _doubled_limit(tree):
+        purpose = "Go on with twice the limit"
+        if tree.pile:
+            purpose += ", since further gains may prove the carried changes"
+        return Step(purpose, f"{resume_command(tree)} {setting}")
+    if tree.inherited:
+        return Step("Merge the earlier result that it started from", _arbor(tree, "merge"))
+    return Step("See what each experiment scored", _arbor(tree, "show"))
+
+
+def _doubled_limit(tree: Tree) -> str:
+    """Return a setting that doubles the limit at which the study stopped, if it stopped at one."""
+    budget = tree.config.budget
+    match tree.stopped.reason if tree.stopped else None:
+        case "max_cycles":
+            return f"coordinator.max_cycles={max(1, 2 * tree.config.coordinator.max_cycles)}"
+        case "time":
+            return f"budget.time={math.ceil(2 * budget.time / 60)}m"
+        case "tokens" if budget.tokens:
+            return f"budget.tokens={2 * budget.tokens}"
+        # A study with `budget.cost` must know every price.
+        case "cost" if budget.max_dollars and tree.usage.cost is not None:
+            return f"budget.cost={2 * budget.max_dollars:g}"
+    return ""
+
+
 def commands(tree: Tree) -> dict[str, str]:
-    """Return the commands that check, take or go on with a study, by their purpose."""
+    """Return every command that checks, takes or goes on with a study, by its purpose."""
     cd = f"cd {quote(tree.repo)}"
     steps = {}
     if any(node.experiment for node in tree.nodes.values()):

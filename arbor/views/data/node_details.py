@@ -1,6 +1,7 @@
 """All that there is to say about one node, in words that the terminal and the page share."""
 
 import json
+import shlex
 from statistics import stdev
 
 from arbor.digits import ScoreFormat
@@ -8,6 +9,7 @@ from arbor.text import clip, duration, number, plain
 from arbor.tree import Measurement, Node, Split, Tree, Verdict
 from arbor.views.data import wording
 from arbor.views.data.gain_text import dev_gain_text, verdict_gain, why_not
+from arbor.views.data.objectives import objective_changes
 from arbor.views.data.summary import gate_split, repeated_scores, score
 from arbor.views.data.tuning import describe_tuning
 
@@ -15,7 +17,7 @@ _MAX_VALUE_LENGTH = 6000
 _PHASE_NAMES = {
     "implement": "implementing",
     "measure": "measuring on dev",
-    "decide": "at the gate",
+    "decide": "being tested for a merge",
     "resolve": "resolving a conflict",
     "promote": "merging",
 }
@@ -33,11 +35,12 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Tuned": "\n".join(map(describe_tuning, node.tunings)),
         "Now": current_activity(tree, node),
         "Dev": _score_with_notes(tree, node, "dev"),
+        "Objectives": objective_changes(tree, node),
         "Test": _score_with_notes(tree, node, "test"),
         "Final": _score_with_notes(tree, node, "final"),
         "Gate": gate_verdict(tree, node),
-        "Review": _review(node),
-        "Its pile": node.merged_with.reason if node.merged_with else "",
+        "Review": _review(tree, node),
+        "Joint test": node.merged_with.reason if node.merged_with else "",
         "Reason": _reason(node),
         "Pruned": node.lesson,
         "Insight": node.insight,
@@ -145,13 +148,15 @@ def _spread(runs: list[Measurement]) -> str:
     return f"mean of {len(runs)} runs, standard deviation {deviation:.2g}"
 
 
-def _review(node: Node) -> str:
+def _review(tree: Tree, node: Node) -> str:
     if not node.review:
         if node.overruled:
             return f"Held, and then approved by the user. The reviewer had said: {node.overruled}"
         return ""
     if node.review.concern:
-        return f"Held for you. To send it back to the gate: /approve {node.id}"
+        approve = shlex.join(["arbor", "send", "--run", tree.run, "/approve", node.id])
+        then = "" if tree.is_live else ", and resume the study"
+        return f"Held for you. If its diff is honest, approve it with `{approve}`{then}."
     if node.review.skipped:
         return f"Skipped: {node.review.skipped}"
     return "A model read the diff, and saw no cheating."

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from statistics import mean
 from typing import NamedTuple
 
-from arbor.text import number, one_line
+from arbor.digits import ScoreFormat
+from arbor.text import one_line
 from arbor.tree import Node, Objective, Split, Tree
 from arbor.views.data import wording
 
@@ -19,10 +20,15 @@ class Figure:
     baseline: float | None
     best: float | None
 
+    @property
+    def digits(self) -> ScoreFormat:
+        return ScoreFormat.of([self.baseline, self.best])
+
     def __str__(self) -> str:
-        values = number(self.baseline)
-        if number(self.best) != values:
-            values += f" -> {number(self.best)}"
+        values = self.digits.score(self.baseline)
+        best = self.digits.score(self.best)
+        if best != values:
+            values += f" -> {best}"
         return f"{one_line(self.name)} {values} on {self.split} ({self.role})"
 
 
@@ -61,6 +67,26 @@ def _mean(node: Node, split: Split, metric: str) -> float | None:
 def objectives(tree: Tree) -> list[Objective]:
     """Return the objectives beside the main metric."""
     return [Objective(direction, name) for name, direction in tree.config.task.objectives.items()]
+
+
+def dev_values(tree: Tree, node: Node) -> dict[str, float]:
+    """Return what a node's dev run reported for each further objective."""
+    names = tree.config.task.objectives
+    run = node.last_dev_run if names and node.dev is not None else None
+    if not run:
+        return {}
+    return {name: float(run.metrics[name]) for name in names if name in run.metrics}
+
+
+def objective_changes(tree: Tree, node: Node) -> str:
+    """Say how each further objective moved on dev: "latency 100 -> 60"."""
+    reference = dev_values(tree, tree.nodes[node.reference.node]) if node.reference else {}
+    parts = []
+    for name, value in dev_values(tree, node).items():
+        digits = ScoreFormat.of([reference.get(name), value])
+        before = f"{digits.score(reference[name])} -> " if name in reference else ""
+        parts.append(f"{one_line(name, 60)} {before}{digits.score(value)}")
+    return ", ".join(parts)
 
 
 def tradeoffs(tree: Tree, objective: Objective) -> list[Tradeoff]:

@@ -7,6 +7,7 @@ from arbor.views.data import wording
 from arbor.views.data.caveats import describe_audit, unseeded, warnings
 from arbor.views.data.gain_text import dev_gain_text
 from arbor.views.data.next_steps import answer_commands
+from arbor.views.data.objectives import objective_changes
 from arbor.views.data.state import if_unanswered
 from arbor.views.data.summary import gate_split
 from arbor.views.data.tuning import describe_tuning
@@ -39,14 +40,17 @@ def _describe(tree: Tree, event: ev.Event) -> str | None:
             return _pile_verdict(event)
         case ev.PileMerged():
             ids = [node.id for node in tree.merged if node.merged_with is tree.trunk.merged_with]
-            return f"[{event.node}] MERGED, with its pile: {one_line(', '.join(ids), 200)}"
+            listed = one_line(", ".join(ids), 200)
+            return f"[{event.node}] MERGED: trunk takes what was carried ({listed})"
         case ev.TakenBack():
             return (
                 f"[{event.node}] TAKEN BACK, so trunk is {wording.name(tree.trunk)} again: "
                 f"{one_line(event.verdict.reason, 300)}"
             )
+        case ev.Measured(measurement=run) if run.score is not None and not tree.root.commit:
+            return None  # it is given with the baseline's dev score, which comes first
         case ev.Measured(measurement=run) if run.purpose != "screen" and run.node:
-            return _measurement(tree.nodes[run.node], run)
+            return _measurement(tree, tree.nodes[run.node], run)
         case ev.Surveyed() if len(tree.inputs) > 1:
             return _changed_inputs(event.changed)
         case ev.Steered():
@@ -93,9 +97,9 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
             basis = ", resting on dev" if gate_split(tree) == "dev" else ""
             return f"MERGED{basis}: {one_line(node.reason, 300)}"
         case ev.Carried():
-            return f"carried: {one_line(node.reason, 300)}"
+            return f"carried, so later nodes build on it: {one_line(node.reason, 300)}"
         case ev.Closed(status="failed"):
-            return f"failed: {one_line(event.reason, 300)}"
+            return f"failed: {wording.start_and_end(event.reason, 300)}"
         case ev.Closed():
             return f"not merged: {one_line(event.reason, 300)}"
         case ev.Pruned():
@@ -114,28 +118,33 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
 
 
 def _baseline(tree: Tree, event: ev.Baselined) -> str:
+    # It has more digits, so that the user can tell whether it is the score that they know.
     line = f"Baseline: {one_line(tree.metric)} {number(event.dev)} on dev ({wording.better(tree)})."
+    lines = [line, *(_measurement(tree, tree.root, run) for run in tree.root.runs("test"))]
     if event.unseeded:
-        return f"{line}\n{unseeded(event.unseeded)}"
-    return line
+        lines.append(unseeded(event.unseeded))
+    return "\n".join(lines)
 
 
 def _pile_verdict(event: ev.Tried) -> str:
     if event.verdict.merge:
-        outcome = "passes the gate"
+        outcome = "pass the test for a merge"
     elif event.sheds:
-        outcome = "is shed"
+        outcome = "are dropped"
     else:
-        outcome = "doesn't pass the gate"
-    return f"The pile on node {event.node} {outcome}: {one_line(event.verdict.reason, 300)}"
+        outcome = "are not proven yet"
+    reason = one_line(event.verdict.reason, 300)
+    return f"The carried changes, up to node {event.node}, {outcome}: {reason}"
 
 
-def _measurement(node: Node, run: Measurement) -> str:
+def _measurement(tree: Tree, node: Node, run: Measurement) -> str:
     subject = "Baseline" if node.id == ROOT else f"[{node.id}]"
     if run.score is None:
         line = f"{subject} {run.split} has no score: {one_line(run.error, 200)}"
     else:
-        line = f"{subject} {run.split} {number(run.score)}"
+        compared = [*node.runs(run.split), *tree.tip.runs(run.split), *tree.root.runs(run.split)]
+        digits = ScoreFormat.of(other.score for other in compared)
+        line = f"{subject} {run.split} {digits.score(run.score)}"
 
     keys = [other.key for other in node.runs(run.split)]
     is_repeat = run.key in keys[1:]
@@ -155,7 +164,9 @@ def _changed_inputs(changed: list[str]) -> str:
 def _dev_score(tree: Tree, node: Node) -> str:
     score = ScoreFormat.of([node.trunk_dev, node.dev]).score(node.dev)
     gain = dev_gain_text(tree, node)
-    return f"dev {score} ({gain})" if gain else f"dev {score}"
+    line = f"dev {score} ({gain})" if gain else f"dev {score}"
+    others = objective_changes(tree, node)
+    return f"{line}; {others}" if others else line
 
 
 def _question(tree: Tree, question: ev.Asked) -> str:

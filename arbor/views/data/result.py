@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from arbor.digits import ScoreFormat
 from arbor.text import one_line
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
 from arbor.views.data.caveats import caveats
-from arbor.views.data.gain_text import signed, verdict_gain
+from arbor.views.data.gain_text import verdict_gain
 from arbor.views.data.gains import Gain, certainty, gains, mean_of
 from arbor.views.data.headline import Headline, headline
 from arbor.views.data.objectives import Figure, figures
@@ -46,14 +47,17 @@ def describe_pile(session: Session, tree: Tree) -> str:
     ids = one_line(", ".join(node.id for node in tree.pile), 200)
     text = (
         f"Unproven, on the branch {tree.tip_branch}: {changes} ({ids}). "
-        f"Over trunk on {gate_split(tree)}: {_estimate_pile_gain(session, tree)}."
+        "A carried change probably helps, but is not merged until a test proves it."
     )
+    if estimate := _estimate_pile_gain(session, tree):
+        text += f" Over trunk on {gate_split(tree)}: {estimate}."
     interval = tree.tried.verdict.interval if tree.tried else None
     looks_proven = interval is not None and interval[0] > 0
     if looks_proven:
         text += (
-            " That is not enough: they were carried for doing well, and at least five examples, "
-            "or groups of them, must get better. More held-out data could prove them."
+            " That is not enough. They were picked for scoring well, so the bar is higher, and at "
+            "least five examples, or groups of them, must get better. More held-out data could "
+            "prove them."
         )
     return text
 
@@ -68,6 +72,7 @@ def _estimate_pile_gain(session: Session, tree: Tree) -> str:
     tip_runs = tree.tip.runs(split)
     if not trunk_runs or not tip_runs:
         return ""
-    gain = tree.objective.gain(mean_of(trunk_runs), mean_of(tip_runs))
+    scores = (mean_of(trunk_runs), mean_of(tip_runs))
+    gain = ScoreFormat.of(scores).gain(tree.objective.gain(*scores))
     _, how_sure = certainty(session, tree, trunk_runs, tip_runs)
-    return f"gain {signed(gain)} ({how_sure})"
+    return f"gain {gain} ({how_sure})"

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from arbor.text import duration, one_line
+from arbor.text import duration
 from arbor.tree import ROOT, StopReason, Tree
+from arbor.views.data.wording import start_and_end
 
 
 class State(NamedTuple):
@@ -68,8 +69,8 @@ def ending(tree: Tree) -> str:
         last = tree.finished[-1]
         return (
             "The study stopped with no score: every experiment failed. "
-            f"The last, node {last.id}: {one_line(last.reason, 300).rstrip('.')}. "
-            f"See `arbor show {tree.run} {last.id}`, and try `arbor doctor`."
+            f"The last, node {last.id}: {start_and_end(last.reason, 300).rstrip('.')}. "
+            "`arbor doctor` checks the machine and the model."
         )
 
     detail = f" {tree.stopped.detail}" if tree.stopped.detail else ""

@@ -9,10 +9,9 @@ from arbor.tree import Node, Session, Tree
 from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data import wording
 from arbor.views.data.caveats import warnings
-from arbor.views.data.glossary import NODE_KINDS
 from arbor.views.data.headline import headline
 from arbor.views.data.next_steps import resume_command
-from arbor.views.data.objectives import figures
+from arbor.views.data.objectives import dev_values, figures
 from arbor.views.data.progress import describe
 from arbor.views.data.result import describe_pile
 from arbor.views.data.state import study_state
@@ -32,12 +31,13 @@ class NodeRow(NamedTuple):
     branches: str  # the lines that draw its place in the tree
     id: str
     kind: str
-    status: str
     dev: str
     gain: str
     test: str
+    objectives: list[str]  # its dev values, in the order of the outline's
     hypothesis: str
     is_direction: bool
+    is_rival: bool
 
 
 class Outline(NamedTuple):
@@ -45,6 +45,7 @@ class Outline(NamedTuple):
 
     rows: list[NodeRow]
     has_test_split: bool
+    objectives: list[str]  # the names of the further ones
 
 
 def study_status(session: Session, tree: Tree) -> Status:
@@ -66,8 +67,8 @@ def study_status(session: Session, tree: Tree) -> Status:
         "Baseline": wording.listed(scores(tree, tree.root), digits) or "no score",
         "Best": best,
         "Result": headline(tree, session).sentence,
-        "Also": "\n".join(str(figure) for figure in figures(tree)),
-        "Tip": describe_pile(session, tree),
+        "Other metrics": "\n".join(str(figure) for figure in figures(tree)),
+        "Carried": describe_pile(session, tree),
         "Spent": spent,
         "Stopped": tree.stopped.detail if tree.stopped else "",
         "Held": ", ".join(node.id for node in tree.held),
@@ -81,38 +82,50 @@ def study_status(session: Session, tree: Tree) -> Status:
 def study_outline(tree: Tree) -> Outline:
     """Return a row for each node but the root."""
     digits = score_format(tree)
+    values = {node.id: dev_values(tree, node) for node in tree.walk()}
+    formats = {}
+    for name in tree.config.task.objectives:
+        formats[name] = ScoreFormat.of(by_name.get(name) for by_name in values.values())
+
     rows = []
+    for node, branches in _with_branches(tree):
+        own = values[node.id]
+        objectives = [formats[name].score(own[name]) if name in own else "" for name in formats]
+        rows.append(_node_row(tree, node, branches, digits, objectives))
+    return Outline(rows, gate_split(tree) == "test", [one_line(name, 20) for name in formats])
+
+
+def _with_branches(tree: Tree) -> Iterator[tuple[Node, str]]:
+    """Yield each node, with the lines that draw its place in the tree."""
     for id in tree.root.children:
-        node = tree.nodes[id]
-        rows.append(_node_row(tree, digits, node, branches=""))
-        rows += _rows_below(tree, digits, node, indent="")
-    return Outline(rows, has_test_split=gate_split(tree) == "test")
+        yield tree.nodes[id], ""
+        yield from _below(tree, tree.nodes[id], indent="")
 
 
-def _rows_below(tree: Tree, digits: ScoreFormat, parent: Node, indent: str) -> Iterator[NodeRow]:
+def _below(tree: Tree, parent: Node, indent: str) -> Iterator[tuple[Node, str]]:
     for id in parent.children:
         node = tree.nodes[id]
         is_last = id == parent.children[-1]
-        yield _node_row(tree, digits, node, indent + ("└ " if is_last else "├ "))
-        yield from _rows_below(tree, digits, node, indent + ("  " if is_last else "│ "))
+        yield node, indent + ("└ " if is_last else "├ ")
+        yield from _below(tree, node, indent + ("  " if is_last else "│ "))
 
 
-def _node_row(tree: Tree, digits: ScoreFormat, node: Node, branches: str) -> NodeRow:
-    kind = node_kind(tree, node)
+def _node_row(
+    tree: Tree, node: Node, branches: str, digits: ScoreFormat, objectives: list[str]
+) -> NodeRow:
     dev = score(tree, node, "dev")
     gain = tree.dev_gain(node)
     test = node.test
     hypothesis = node.summary[:400]  # cut first, since `one_line` is slow on a long text
-    if node.start_from:
-        hypothesis = f"(rival) {hypothesis}"
     return NodeRow(
         branches=branches,
         id=node.id,
-        kind=kind,
-        status=NODE_KINDS[kind].name,
+        kind=node_kind(tree, node),
         dev="" if dev is None else digits.score(dev),
         gain="" if gain is None else digits.gain(gain),
         test="" if test is None else digits.score(test),
+        objectives=objectives,
         hypothesis=one_line(hypothesis, 300),
         is_direction=node.is_direction,
+        is_rival=bool(node.start_from),
     )

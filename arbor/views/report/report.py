@@ -13,10 +13,13 @@ from arbor.tree import PICTURE, Node, Session, Tree
 from arbor.views.data import gate_split, load_now, score
 from arbor.views.data.caveats import describe_audit
 from arbor.views.data.files import dev_run_file, is_png
+from arbor.views.data.glossary import SPLITS
 from arbor.views.data.memory import remembered
-from arbor.views.data.next_steps import commands
+from arbor.views.data.next_steps import commands, next_step
+from arbor.views.data.objectives import objective_changes
 from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
+from arbor.views.data.summary import score_format
 from arbor.views.data.tuning import describe_tuning
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
@@ -94,6 +97,8 @@ def _report_text(
     tree: Tree, conclusion: Conclusion, pictures: list[str], fronts: list[str], tracker: Receipts
 ) -> str:
     queued = [tree.nodes[id] for id in tree.queue]
+    step = next_step(tree, conclusion.lead)
+    step_line = step.command if step else None
     return render(
         "report.md",
         tree=tree,
@@ -104,7 +109,11 @@ def _report_text(
         pruned=[node for node in tree.walk() if node.lesson],
         still_open=[*tree.running.values(), *queued],
         remembered=remembered(tree),
-        commands=commands(tree),
+        step=step,
+        commands={purpose: line for purpose, line in commands(tree).items() if line != step_line},
+        digits=score_format(tree),
+        splits=SPLITS,
+        objective_changes=objective_changes,
         evaluation_seconds=sum(run.seconds for run in tree.measurements.values()),
         score=score,
         describe_audit=describe_audit,

@@ -15,22 +15,21 @@ from textual.widgets.option_list import Option
 
 from arbor.errors import ArborError, UsageError
 from arbor.tree import Session, Tree, events as ev
-from arbor.views.data import POLL_SECONDS, Follower, describe
+from arbor.views.data import POLL_SECONDS, Follower, describe, wording
 from arbor.views.data.headline import headline
 from arbor.views.data.state import ending
 from arbor.views.data.status import study_outline
 from arbor.views.terminal import panels, slash
 from arbor.views.terminal.rich_text import text
-from arbor.views.terminal.tree_table import tree_lines
+from arbor.views.terminal.tree_table import short_legend, tree_lines
 
 Ask = Callable[[str], Awaitable[str]]
 
 _LOG_LINES = 200
 _FRAME_WIDTH = 5  # columns that a full-width panel loses to its border, padding and scrollbar
-_MIN_WIDTH_FOR_SCORES = 70  # a narrower tree shows only the gain
 # These change neither the tree's rows nor the plot.
 _MINOR_EVENTS = (ev.Acted, ev.Spent, ev.Ticked, ev.Submitted, ev.Reflected)
-_PANEL_TITLES = {"tree": "Tree", "plot": "Scores", "executors": "Executors", "log": "Log"}
+_PANEL_TITLES = {"tree": "Tree", "executors": "Running now", "log": "Log"}
 
 
 class Dashboard(App[None]):
@@ -42,6 +41,7 @@ class Dashboard(App[None]):
 
     CSS_PATH = "../templates/dashboard.tcss"
     ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (80, "-wide")]  # a narrow screen has no plot
     BINDINGS = [
         Binding("ctrl+c", "quit", priority=True),
         Binding("escape", "back_to_study"),
@@ -73,7 +73,10 @@ class Dashboard(App[None]):
         with ContentSwitcher(id="body", initial="study"):
             with Vertical(id="study"):
                 with Horizontal(id="top"):
-                    yield Vertical(Static(id="columns"), OptionList(id="nodes"), id="tree")
+                    with Vertical(id="tree"):
+                        yield Static(id="columns")
+                        yield OptionList(id="nodes")
+                        yield Static(id="legend")
                     yield Vertical(Static(id="plot"), Static(id="executors"), id="side")
                 yield RichLog(id="log", max_lines=_LOG_LINES, wrap=True)
             yield VerticalScroll(Static(id="words"), id="answer")
@@ -136,7 +139,7 @@ class Dashboard(App[None]):
         if self._needs_redraw:
             self._headline = headline(tree, self._session)
 
-        self._update("headline", panels.headline(tree, self._headline, width))
+        self._update("headline", panels.headline(tree, self._headline, width - 2))
         self._update("budgets", panels.budget_bars(tree, clock, width - 2))
         executors_width = self._panel("executors").size.width
         self._update("executors", panels.executors(tree, clock, executors_width))
@@ -144,13 +147,19 @@ class Dashboard(App[None]):
         self._panel("question").display = bool(tree.question)
         self.query_one(Input).placeholder = self._placeholder()
 
-        plot = self._panel("plot")
-        # The plot has no size while an answer covers it.
-        if self._needs_redraw and plot.size.height:
+        # The panels have no size while an answer covers them.
+        if self._needs_redraw and self.query_one(OptionList).size.width:
             self._needs_redraw = False
-            plot.update(panels.plot(tree, plot.size.width, plot.size.height), layout=False)
-            plot.border_subtitle = panels.legend(tree)
+            self._draw_plot()
             self._draw_tree()
+
+    def _draw_plot(self) -> None:
+        tree = self._follower.tree
+        plot = self._panel("plot")
+        if plot.size.height:
+            plot.update(panels.plot(tree, plot.size.width, plot.size.height), layout=False)
+            plot.border_title = f"Scores: {wording.better(tree)}"
+            plot.border_subtitle = panels.legend(tree)
 
     def _placeholder(self) -> str:
         if self._follower.tree.paused and self._ask:
@@ -165,12 +174,13 @@ class Dashboard(App[None]):
         node_list = self.query_one(OptionList)
         width = node_list.size.width
         outline = study_outline(tree)
-        heading, *lines = tree_lines(outline, width - 1, brief=width < _MIN_WIDTH_FOR_SCORES)
+        heading, *lines = tree_lines(outline, width - 1)
         ids = [row.id for row in outline.rows]
 
         chosen = node_list.highlighted_option
         scroll_y = node_list.scroll_y
         self._panel("columns").update(heading, layout=False)
+        self._update("legend", short_legend(outline, width))
         node_list.set_options(Option(line, id) for line, id in zip(lines, ids, strict=True))
         node_list.scroll_to(y=scroll_y, animate=False, immediate=True)
 
@@ -271,7 +281,7 @@ class Dashboard(App[None]):
 
     def _add_to_conversation(self, message: Text) -> None:
         self._conversation.append_text(message).append("\n")
-        title = "Companion (read-only; the coordinator never hears this)"
+        title = "Your questions, which change nothing in the study"
         self._show_answer(title, self._conversation.copy())
         self.query_one("#answer").scroll_end(animate=False)
 
@@ -295,7 +305,7 @@ def _log_line(tree: Tree, event: ev.Event) -> Text | None:
     line = describe(tree, event)
     if not line:
         return None
-    if isinstance(event, ev.Merged):
+    if isinstance(event, ev.Merged | ev.PileMerged):
         return text(line, "green")
     if isinstance(event, ev.Noted):
         return text(line, "yellow")

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from arbor.text import duration, number, one_line
+from arbor.digits import ScoreFormat
+from arbor.text import duration, one_line
 from arbor.tree import ROOT, Tree
 from arbor.views.data import current_activity, gate_split, gauges
 from arbor.views.data.headline import Headline
@@ -25,6 +26,7 @@ _STANDING_COLOURS = {"proven": "green", "worse": "red"}
 _SPLIT_COLOURS = {"dev": "blue", "test": "green", "final": "yellow"}
 # On a narrower screen, the study's name would push out how far the result is proven.
 _MIN_WIDTH_FOR_NAME = 100
+_MIN_WIDTH_FOR_GOAL = 12
 _MAX_BAR_LENGTH = 20
 _SPACES_PER_GAUGE = 4
 _NEARLY_USED_UP = 0.85
@@ -33,32 +35,47 @@ Marks = dict[tuple[int, int], tuple[str, str]]  # a character and its colour, by
 
 
 def headline(tree: Tree, result: Headline, width: int) -> Text:
-    """Return the top line: the study's state, its result so far and its goal."""
+    """Return the study's state and its result so far. Only its name and goal may be left out."""
     state = study_state(tree)
     line = Text()
     line.append(f" {state} ", f"bold reverse {_STATE_COLOURS.get(state.label, 'blue')}")
     line.append(" ")
     if width >= _MIN_WIDTH_FOR_NAME:
         line.append(f"{one_line(tree.run, 24)}  ", "bold")
-    first = result.first
-    metric = first.metric if first else tree.metric
-    line.append(f"{one_line(metric, 16)} on {result.split} ", "dim")
-    line.append(number(first.before if first else result.baseline))
-    if first:
-        colour = _STANDING_COLOURS.get(result.standing, "yellow")
-        line.append(" → ")
-        line.append(number(first.after), "bold")
-        line.append(f" {first.in_short}, {result.standing}", colour)
-    if metric != tree.metric:
-        line.append(f"  {one_line(tree.metric, 16)} {number(result.best)}")
+    line.append_text(_result(tree, result))
     if tree.pile:
-        line.append(f"  {len(tree.pile)} carried", "green")
-    for figure in figures(tree):
-        if figure.name != metric:
-            line.append(f"  {one_line(figure.name, 16)} {number(figure.best)}")
+        line.append(f"  {len(tree.pile)} carried, not merged", "cyan")
     if not tree.sealed:
-        line.append("  not sealed", "yellow")
-    line.append(f"  {one_line(tree.goal, 200)}", "dim")
+        line.append("  no sandbox", "yellow")
+    room = width - line.cell_len - 2
+    if room >= _MIN_WIDTH_FOR_GOAL:
+        line.append(f"  {one_line(tree.goal, room)}", "dim")
+    return line
+
+
+def _result(tree: Tree, result: Headline) -> Text:
+    """Return what was won and how far that is proven, what it cost, and the other metrics."""
+    first = result.first
+    line = Text()
+    line.append(f"{one_line(first.metric if first else tree.metric, 16)} on {result.split} ", "dim")
+    if first:
+        line.append(f"{first.digits.score(first.before)} → ")
+        line.append(first.digits.score(first.after), "bold")
+        colour = _STANDING_COLOURS.get(result.standing, "yellow")
+        line.append(f" {first.in_short}, {result.standing}", colour)
+    else:
+        line.append(ScoreFormat().score(result.baseline))
+
+    for change in result.others:
+        name = one_line(change.metric, 16)
+        if change in result.losses:
+            line.append(f", for {name} {change.in_short}", "yellow")
+        else:
+            line.append(f"  {name} {change.digits.score(change.after)}")
+    named = {change.metric for change in result.changes}
+    for figure in figures(tree):
+        if figure.name not in named:
+            line.append(f"  {one_line(figure.name, 16)} {figure.digits.score(figure.best)}")
     return line
 
 
@@ -79,6 +96,7 @@ def budget_bars(tree: Tree, clock: float, width: int) -> Text:
             line.append("━" * filled, "yellow" if gauge.share > _NEARLY_USED_UP else "green")
             line.append("─" * (bar_length - filled) + " ", "dim")
         line.append(f"{gauge.figures('/')}  ")
+    line.rstrip()
     return line
 
 
@@ -86,14 +104,16 @@ def plot(tree: Tree, width: int, height: int) -> Text:
     """Draw trunk as a line and other scores as dots, in the order in which experiments ended."""
     scored = points(tree)
     if not scored:
-        return Text("No scores." if tree.stopped else "Measuring the baseline…", "dim")
+        return Text("Measuring the baseline…" if tree.is_live else "No scores.", "dim")
 
     without_bars = [replace(point, low=point.score, high=point.score) for point in scored]
     values = without_outliers(without_bars)
     low = min(values)
     high = max(values)
+    height = max(1, height - 1)  # the last line names the marks
     bottom = height - 1
-    labels = {0: f"{high:.4g}", bottom: f"{low:.4g}"}
+    digits = ScoreFormat.of([low, high])
+    labels = {0: digits.score(high), bottom: digits.score(low)}
     label_width = max(len(label) for label in labels.values())
     columns = max(1, width - label_width - 1)
     x = Axis(0, len(tree.finished) + 1, 0, columns - 1)
@@ -109,6 +129,8 @@ def plot(tree: Tree, width: int, height: int) -> Text:
         tick = "┤" if row in labels else "│"
         cells = [marks.get((row, column), " ") for column in range(columns)]
         lines.append(Text.assemble((label + tick, "dim"), *cells))
+    has_carried = any(point.node.carried for point in scored)
+    lines.append(Text("● trunk ↑ carried · other" if has_carried else "● trunk · other", "dim"))
     return Text("\n").join(lines)
 
 
@@ -116,11 +138,14 @@ def _marks_of_split(scored: list[Point], split: str, x: Axis, y: Axis, columns: 
     colour = _SPLIT_COLOURS[split]
     marks: Marks = {}
     trunk_cells = []
+    carried_cells = []
     for point in scored:
         if point.split == split:
             cell = (round(y(point.score)), round(x(point.position)))
             marks[cell] = ("·", colour)
-            if point.on_trunk:
+            if point.node.carried:
+                carried_cells.append(cell)
+            elif point.on_trunk:
                 trunk_cells.append(cell)
 
     if split != "final":
@@ -129,17 +154,19 @@ def _marks_of_split(scored: list[Point], split: str, x: Axis, y: Axis, columns: 
         for (row, start), end in zip(trunk_cells, ends, strict=False):
             for column in range(start, end):
                 marks[row, column] = ("─", colour)
+    for cell in carried_cells:
+        marks[cell] = ("↑", colour)
     for cell in trunk_cells:
         marks[cell] = ("●", colour)
     return marks
 
 
 def legend(tree: Tree) -> Text:
-    """Return the plot's colours, and which way is better."""
+    """Return each split of the plot in its colour."""
     splits = ["dev", "test"] if gate_split(tree) == "test" else ["dev"]
-    keys = [Text(f"● {split}", _SPLIT_COLOURS[split]) for split in splits]
-    arrow = "↑" if tree.direction == "maximize" else "↓"
-    return Text(" ").join([*keys, Text(f"{arrow} is better")])
+    if tree.root.runs("final"):
+        splits.append("final")
+    return Text(" ").join(Text(f"■ {split}", _SPLIT_COLOURS[split]) for split in splits)
 
 
 def executors(tree: Tree, clock: float, width: int) -> Text:

@@ -7,17 +7,22 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from arbor.text import number, one_line, plain
+from arbor.digits import ScoreFormat
+from arbor.text import one_line, plain
 from arbor.tree import Node, Session, Tree
 from arbor.views.data import details, node_kind, scores, wording
+from arbor.views.data.glossary import NODE_KINDS
 from arbor.views.data.headline import headline
 from arbor.views.data.state import study_state
 from arbor.views.data.status import Status, study_status
 from arbor.views.data.stored_summary import load_summary
-from arbor.views.terminal.tree_table import MARKS, printable_lines
+from arbor.views.terminal.tree_table import MARKS, legend_rows, printable_lines
 
 _PIPE_WIDTH = 200
 _UNLIMITED_WIDTH = 10_000
+# Of the table of studies. A narrow one does without the optional columns, in this order.
+_OPTIONAL_COLUMNS = ("started", "why", "cost", "merged", "baseline")
+_NUMBER_COLUMNS = ("baseline", "best", "cost")
 _DIFF_STYLES = {
     "diff": "bold",
     "+++": "bold",
@@ -89,7 +94,8 @@ def print_study(session: Session) -> None:
     output = console()
     output.print(_status_card(summary.status))
     if summary.outline.rows:
-        print("\n".join(["", *printable_lines(summary.outline, output)]))
+        print("\n".join(["", *printable_lines(summary.outline, output), ""]))
+        output.print(pairs(legend_rows(summary.outline)), style="dim")
 
 
 def status(session: Session, tree: Tree) -> RenderableType:
@@ -106,40 +112,63 @@ def node_card(tree: Tree, node: Node) -> RenderableType:
     """Return all the details of one node, under a title."""
     kind = node_kind(tree, node)
     mark, style = MARKS[kind]
-    title = f"{mark} {node.id}  {kind}" if node.parent else f"{node.id}  baseline"
-    return Group(Text(title, style), pairs(details(tree, node)))
+    name, meaning = NODE_KINDS[kind]
+    if node.parent:
+        title = Text.assemble((f"{mark} {node.id}  {name}", style), (f": {meaning}", "dim"))
+    else:
+        title = Text.assemble(f"{node.id}  baseline", (": the code before any change", "dim"))
+    return Group(title, pairs(details(tree, node)))
 
 
-def studies(loaded: Iterable[tuple[Session, Tree]]) -> Text:
-    """Return a table with a row for each study."""
-    titles = ["study", "started", "state", "merged", "metric", "baseline", "best", "cost", "result"]
+def studies(loaded: Iterable[tuple[Session, Tree]], width: int) -> Text:
+    """Return a table with a row for each study, and with the columns that fit the width."""
     rows = [_study_row(session, tree) for session, tree in loaded]
-    return table(titles, rows, right=[titles.index(name) for name in ("baseline", "best", "cost")])
+    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+
+    def with_columns() -> Text:
+        right = [index for index, title in enumerate(titles) if title in _NUMBER_COLUMNS]
+        return table(titles, ([row[title] for title in titles] for row in rows), right)
+
+    for optional in _OPTIONAL_COLUMNS:
+        is_too_wide = any(line.cell_len > width for line in with_columns().split())
+        if is_too_wide and optional in titles:
+            titles.remove(optional)
+    return with_columns()
 
 
-def _study_row(session: Session, tree: Tree) -> list[str]:
+def _study_row(session: Session, tree: Tree) -> dict[str, str]:
     result = headline(tree, session)
-    best = result.baseline if result.best is None else result.best
-    return [
-        session.name,
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(tree.started.at)),
-        str(study_state(tree)),
-        f"{len(tree.merged)} of {tree.cycles}",
-        f"{one_line(tree.metric, 20)} on {result.split}",
-        number(result.baseline),
-        number(best),
-        wording.dollars(tree.usage.cost),
-        "" if result.standing == "none" else result.standing,
-    ]
+    state = study_state(tree)
+    first = result.first  # what was won, which may be a further objective
+    before = first.before if first else result.baseline
+    after = first.after if first else result.baseline
+    digits = ScoreFormat.of([before, after])
+    outcome = "" if result.standing == "none" else result.standing
+    for loss in result.losses:
+        outcome += f", for {one_line(loss.metric, 20)} {loss.in_short}"
+    return {
+        "study": session.name,
+        "started": time.strftime("%Y-%m-%d %H:%M", time.localtime(tree.started.at)),
+        "state": state.label,
+        "why": state.reason,
+        "merged": f"{len(tree.merged)} of {tree.cycles}",
+        "metric": f"{one_line(first.metric if first else tree.metric, 20)} on {result.split}",
+        "baseline": digits.score(before),
+        "best": digits.score(after),
+        "cost": wording.dollars(tree.usage.cost),
+        "result": outcome,
+    }
 
 
 def side_by_side(tree: Tree, *nodes: Node) -> Text:
     """Return a table of these nodes' scores."""
+    digits = ScoreFormat.of(value for node in nodes for value in scores(tree, node).values())
     rows = []
     for node in nodes:
-        values = [number(value) for value in scores(tree, node).values()]
+        values = [digits.score(value) for value in scores(tree, node).values()]
         if node.parent:
-            rows.append([node.id, node.status, *values, one_line(node.summary)])
+            status = NODE_KINDS[node_kind(tree, node)].name
+            rows.append([node.id, status, *values, one_line(node.summary)])
         else:
             rows.append(["baseline", "", *values, ""])
     splits = list(scores(tree, tree.root))

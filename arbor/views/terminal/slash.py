@@ -5,37 +5,39 @@ from typing import cast, get_args
 from rich.console import Group, RenderableType
 
 from arbor.errors import UsageError
-from arbor.text import did_you_mean, local_time, number
+from arbor.text import did_you_mean, local_time
 from arbor.tree import ROOT, Session, Tree
 from arbor.tree.inbox import CONTROLS, Command, Verb, send
 from arbor.tree.whereabouts import Stay, Whereabouts
 from arbor.views.data import files, find_node, gate_verdict, gauges, outcome_lines, wording
+from arbor.views.data.glossary import NODE_KINDS
 from arbor.views.data.next_steps import resume_command
 from arbor.views.data.status import study_outline
+from arbor.views.data.summary import node_kind, score_format
 from arbor.views.report.report import write_report
 from arbor.views.terminal import rich_text
-from arbor.views.terminal.tree_table import tree_lines
+from arbor.views.terminal.tree_table import legend_rows, tree_lines
 
 # Each command's argument, which is optional if it stands in brackets, and its purpose.
 HELP = {
     "status": ("", "the scores and the budget"),
     "tree": ("", "every node"),
     "show": ("NODE", "one node, with its diff"),
-    "evidence": ("", "the result, how sure it is, and each verdict of the gate"),
+    "evidence": ("", "the result, how sure it is, and why each node was merged or not"),
     "branches": ("", "each node's git branch and DVC experiment"),
     "cost": ("", "budgets, and tokens and cost by role"),
     "report": ("", "write REPORT.md now"),
     "steer": ("ADVICE", "advise the next ideas"),
-    "ask": ("QUESTION", "ask a read-only companion; the coordinator never hears of it"),
+    "ask": ("QUESTION", "ask a model about the study; this changes nothing in it"),
     "pause": ("", "start nothing new; running experiments finish"),
     "resume": ("", "go on after a pause"),
     "abort": ("", "stop the study now"),
     "retry": ("NODE", "run a failed node again"),
     "drop": ("NODE", "give up a node that an error has held up"),
-    "approve": ("[NODE]", "run the idea under review, or send a held node back to the gate"),
+    "approve": ("[NODE]", "run the idea under review, or clear a node that the reviewer holds"),
     "edit": ("WORDING", "run the idea under review, in your words"),
     "skip": ("[REASON]", "drop the idea under review"),
-    "help": ("", "this list"),
+    "help": ("", "this list, and what the marks mean"),
 }
 VERBS = get_args(Verb)  # the commands that go to the study's inbox
 NO_COMPANION = "The companion needs a model. Set one with `arbor setup`."
@@ -107,7 +109,8 @@ def look(session: Session, tree: Tree, name: str, text: str, width: int) -> Rend
         case "status":
             return rich_text.status(session, tree)
         case "tree":
-            return Group(*tree_lines(study_outline(tree), width))
+            outline = study_outline(tree)
+            return Group(*tree_lines(outline, width), "", rich_text.pairs(legend_rows(outline)))
         case "show":
             return _node_with_diff(session, tree, text)
         case "evidence":
@@ -137,11 +140,13 @@ def _evidence(session: Session, tree: Tree) -> RenderableType:
 
 def _branches(tree: Tree) -> RenderableType:
     titles = ["node", "status", "dev", "branch", "experiment"]
-    rows = [["trunk", "", number(tree.trunk.dev), tree.started.trunk, ""]]
+    digits = score_format(tree)
+    rows = [["trunk", "", digits.score(tree.trunk.dev), tree.started.trunk, ""]]
     for node in tree.walk():
         if node.branch:
             experiment = node.experiment or ""
-            rows.append([node.id, node.status, number(node.dev), node.branch, experiment])
+            status = NODE_KINDS[node_kind(tree, node)].name
+            rows.append([node.id, status, digits.score(node.dev), node.branch, experiment])
     return rich_text.table(titles, rows, right=[titles.index("dev")])
 
 
@@ -158,4 +163,4 @@ def _cost(tree: Tree) -> RenderableType:
 
 def _help() -> RenderableType:
     rows = [(f"/{name} {argument}", purpose) for name, (argument, purpose) in HELP.items()]
-    return rich_text.pairs(rows)
+    return Group(rich_text.pairs(rows), "", rich_text.pairs(legend_rows()))

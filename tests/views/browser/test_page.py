@@ -127,7 +127,7 @@ def test_a_refusal_above_zero_and_a_study_of_failures_explain_themselves(tmp_pat
     journal = journals.Journal(tmp_path).baseline(0.5, [0.5])
     journal.run(journal.propose("Lucky"), 0.6, [0.52, 0.53], refusal="Its gain is within noise.")
     expect(open_export(page, journal.stop(), "#node=1")).to_contain_text(
-        "among many tries luck brings some that far"
+        "some get that far by luck"
     )
     failing = journals.Journal(tmp_path, run="failing").baseline(0.5, [0.5])
     failing.run(failing.propose("Broken"), None, said="No module named torch")
