@@ -21,7 +21,6 @@ from arbor.tree.session import BENCH
 from arbor.views.data import gain_text
 from arbor.views.data.caveats import warnings
 from arbor.views.data.claim_text import changes, describe_changes
-from arbor.views.data.gain_text import signed
 from arbor.views.data.summary import score_format
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
@@ -41,7 +40,7 @@ def proof(claim: Claim) -> str:
     return claim.conclusion
 
 
-def share_in_words(share: Share) -> str:
+def share_in_words(claim: Claim, share: Share) -> str:
     """Say what a change adds to the others. The text is empty if that wasn't measured."""
     if share.fate == "needed":
         return f"It stays because {share.why}."
@@ -49,9 +48,10 @@ def share_in_words(share: Share) -> str:
         return "Later changes replaced it."
     if share.gain is None:
         return ""
-    gain = signed(share.gain)
+    digits = _share_format(claim, share)
+    gain = digits.gain(share.gain)
     if share.interval:
-        gain += f" ({gain_text.interval(share.interval, CONFIDENCE)})"
+        gain += f" ({gain_text.interval(share.interval, CONFIDENCE, digits)})"
     return f"Its own gain in {share.metric} is {gain}."
 
 

@@ -212,7 +212,7 @@ class Shipping:
                 "so no branch was made. To take them all the same, add --anyway."
             )
 
-        words = {share.node: pull_request.share_in_words(share) for share in shares}
+        words = {share.node: pull_request.share_in_words(claim, share) for share in shares}
         messages = [change.message(self.tree, words[change.node.id]) for change in kept]
         steps = []
         for change in self._inherited:

@@ -100,7 +100,7 @@ def _print_shipment(shipment: Shipment) -> None:
         say(f"  {'earlier':<8}{title} ({id})")
     for share in shipment.shares:
         status = "kept" if share.is_kept else "dropped"
-        line = f"  {status:<8}{share.title}. {pull_request.share_in_words(share)}"
+        line = f"  {status:<8}{share.title}. {pull_request.share_in_words(shipment.outcome, share)}"
         say(line.rstrip())
 
 
