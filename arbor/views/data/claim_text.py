@@ -66,7 +66,10 @@ def _describe(change: Change, claim: Claim) -> str:
     if change.gain and change.before:  # there is no percentage of zero
         size += f" ({change.in_short})"
     if change.interval:
-        size += f"; {CONFIDENCE:.0%} confidence interval {between(change.interval, digits)}"
+        # Beside a loss, which has no sign, the interval's signs need explaining.
+        subject = " for the gain" if change.gain < 0 else ""
+        ends = between(change.interval, digits)
+        size += f"; {CONFIDENCE:.0%} confidence interval{subject} {ends}"
     elif claim.is_exact and change.metric == claim.metric:
         size += "; exact"
     scores = f"from {digits.score(change.before)} to {digits.score(change.after)}"

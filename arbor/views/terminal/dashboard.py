@@ -9,6 +9,7 @@ from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.geometry import Size
 from textual.suggester import SuggestFromList
 from textual.widgets import ContentSwitcher, Input, OptionList, RichLog, Static
 from textual.widgets.option_list import Option
@@ -62,6 +63,7 @@ class Dashboard(App[None]):
         self._follower = Follower(session, attached)
         self._headline = headline(self._follower.tree, session)
         self._needs_redraw = True  # of the tree and the plot, which are slow to draw
+        self._drawn_sizes: tuple[Size, Size] | None = None
         self._conversation = Text()
         self._companion_lock = asyncio.Lock()  # it takes one question at a time
 
@@ -96,9 +98,6 @@ class Dashboard(App[None]):
         self.call_after_refresh(self.catch_up)
         self.set_interval(POLL_SECONDS, self.catch_up)
 
-    def on_resize(self) -> None:
-        self._needs_redraw = True
-
     # Following the study
 
     def catch_up(self) -> None:
@@ -130,7 +129,6 @@ class Dashboard(App[None]):
         self._draw()
         if tree.question != earlier_question:
             self._show_hint("")  # it was about the last question
-            self._needs_redraw = True  # the panels have a new height
 
     def _draw(self) -> None:
         tree = self._follower.tree
@@ -147,7 +145,12 @@ class Dashboard(App[None]):
         self._panel("question").display = bool(tree.question)
         self.query_one(Input).placeholder = self._placeholder()
 
-        # The panels have no size while an answer covers them.
+        # The panels change size with the screen, and when a line above or below them wraps.
+        sizes = (self._panel("plot").size, self.query_one("#tree").size)
+        if sizes != self._drawn_sizes:
+            self._drawn_sizes = sizes
+            self._needs_redraw = True
+        # They have no size while an answer covers them.
         if self._needs_redraw and self.query_one(OptionList).size.width:
             self._needs_redraw = False
             self._draw_plot()
