@@ -55,10 +55,7 @@ def trade(repo):
     journal = Journal(repo, task=task)
     journal.metrics_of = lambda score: {"latency": 100 if score == 0.8 else 60}
     journal.baseline(0.8, [0.8])
-    verdict = journal._verdict
-    won_in_latency = {"objective": "latency", "gain": 40}
-    journal._verdict = lambda *arguments: verdict(*arguments).model_copy(update=won_in_latency)
-    journal.run(journal.propose("Prune the model"), 0.792, [0.792], merge=True)
+    journal.run(journal.propose("Prune the model"), 0.792, [0.792], merge=True, won_in="latency")
     return journal.stop()
 
 

@@ -148,7 +148,7 @@ def test_weak_evidence_is_labelled_in_every_account(tmp_path):
     for text in (report(journal), progress):
         for part in ("was not sealed", "bubblewrap", "arbor doctor", "Set task.eval.test"):
             assert part in text.replace("`", "")
-    assert "No data is held out" in closing(journal.session, journal.tree)
+    assert "Mind the 2 warnings" in closing(journal.session, journal.tree)
     assert "MERGED, resting on dev" in progress
     assert "| unknown |" in report(journal)
     assert "$0" not in report(journal)

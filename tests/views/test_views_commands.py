@@ -104,7 +104,7 @@ def test_runs_lists_each_study_although_one_is_damaged(tmp_path, arbor):
     with Journal(tmp_path, run="second").session.lock():
         lines = {line.split()[0]: line for line in arbor("runs").splitlines()[1:]}
     assert lines.keys() == {"first", "second"}
-    assert "finished: ran all its experiments" in lines["first"]
+    assert "finished  ran all its experiments" in lines["first"]
     assert "running" in lines["second"]
 
 
