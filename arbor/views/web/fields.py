@@ -12,7 +12,7 @@ from arbor.views.data.files import picture_url
 from arbor.views.data.gains import Gain
 from arbor.views.data.headline import Headline
 from arbor.views.data.memory import remembered
-from arbor.views.data.next_steps import commands
+from arbor.views.data.next_steps import commands, next_step
 from arbor.views.data.node_details import phase_name
 from arbor.views.data.result import result
 from arbor.views.data.state import ending
@@ -65,13 +65,15 @@ def result_fields(session: Session, tree: Tree) -> Fields:
     conclusion = result(session, tree)
     lead = conclusion.lead
     gains_heading = f"{one_line(tree.metric, 200)}, from the baseline to trunk"
-    if scores.is_a_trade(tree, lead):
+    if any(loss.metric == tree.metric for loss in lead.losses):
         gains_heading += ": what the trade gave up"
+    step = next_step(tree, lead) if tree.has_ended else None  # before that, the notice has it
     # An audit that found a hole is among the caveats already.
     has_holes = tree.audit is not None and bool(tree.audit.holes)
     return {
         "headline": plain(conclusion.headline),
-        "ending": plain(ending(tree)),
+        "ending": plain(ending(tree)) if tree.stopped else "",
+        "nextStep": [f"Next: {step.purpose}", step.command] if step else None,
         "gainsHeading": gains_heading,
         "gains": [_gain_fields(gain, lead) for gain in conclusion.gains],
         "fronts": front_charts(tree),

@@ -54,12 +54,6 @@ def tone_of(gain: float, standing: str = "") -> Tone:
     return "bad" if gain < 0 and standing == "worse" else "faint"
 
 
-def is_a_trade(tree: Tree, lead: Headline) -> bool:
-    """Return whether the result gives up some of the main metric for a gain in another."""
-    has_won_another = lead.first is not None and lead.first.metric != tree.metric
-    return has_won_another and (lead.gain or 0) < 0
-
-
 # The header
 
 
@@ -75,9 +69,8 @@ def verdict(tree: Tree, lead: Headline) -> str:
 def header_scores(tree: Tree, lead: Headline) -> list[HeaderScore]:
     """Return the main metric, each objective and each guard. What was won comes first."""
     if lead.first:
-        changes = [lead.first, *lead.others]
-        shown = [_changed_score(tree, lead, change) for change in changes]
-        names = {change.metric for change in changes}
+        shown = [_changed_score(lead, change) for change in lead.changes]
+        names = {change.metric for change in lead.changes}
     else:
         baseline = ScoreFormat().score(lead.baseline)
         shown = [HeaderScore(_label(tree.metric, lead.split), baseline, note="at the baseline")]
@@ -86,24 +79,22 @@ def header_scores(tree: Tree, lead: Headline) -> list[HeaderScore]:
     return shown + [_other_score(tree, figure) for figure in others]
 
 
-def _changed_score(tree: Tree, lead: Headline, change: Change) -> HeaderScore:
-    is_traded = change.metric == tree.metric and is_a_trade(tree, lead)
+def _changed_score(lead: Headline, change: Change) -> HeaderScore:
     return HeaderScore(
         label=_label(change.metric, lead.split),
         before=change.digits.score(change.before),
         after=change.digits.score(change.after),
         change=change.in_short,
         tone=tone_of(change.gain, lead.standing),
-        note="given up in the trade" if is_traded else "",
+        note="given up in the trade" if change in lead.losses else "",
     )
 
 
 def _other_score(tree: Tree, figure: Figure) -> HeaderScore:
-    digits = ScoreFormat.of([figure.baseline, figure.best])
     return HeaderScore(
         label=_label(figure.name, figure.split),
-        before=digits.score(figure.baseline),
-        after=digits.score(figure.best) if tree.merged else "",
+        before=figure.digits.score(figure.baseline),
+        after=figure.digits.score(figure.best) if tree.merged else "",
         note=_aim(tree, figure.name),
     )
 

@@ -80,12 +80,17 @@ def test_a_page_left_open_beside_arbor_run_ends_on_the_final_result(tmp_path, pa
         tmp_path / "project", ideas=["echo 5 > src/a.txt"], ui={"web_port": 0, "mode": "review"}
     )
     process = project.start("run", "--run-name", "x")
-    page.goto(next(line for line in process.stdout if "Live page" in line).split()[-1])
-    wait_until(lambda: project.session().load().question)
-    expect(page.locator("#notice")).to_contain_text("The study waits for")
-    expect(page.locator("#notice .command").first).to_contain_text("arbor send /approve --run x")
-    assert project.arbor("send", "/approve")[0] == 0
-    process.communicate()
+    try:
+        page.goto(next(line for line in process.stdout if "Live page" in line).split()[-1])
+        wait_until(lambda: project.session().load().question)
+        expect(page.locator("#notice")).to_contain_text("The study waits for")
+        expect(page.locator("#notice .command").first).to_contain_text(
+            "arbor send /approve --run x"
+        )
+        assert project.arbor("send", "/approve")[0] == 0
+        process.communicate()
+    finally:
+        process.kill()
     expect(page.locator("#notice")).to_contain_text("This page's server is gone")
     expect(page.locator("#state")).to_contain_text("finished")
     expect(page.locator("#as-of")).to_have_text(AS_OF_A_TIME)

@@ -92,15 +92,24 @@ def test_a_trade_is_in_the_header_the_charts_and_the_table(tmp_path, page):
 
 
 @pytest.mark.parametrize("study", [page_studies.wordy, page_studies.trade, journals.hostile])
-@pytest.mark.parametrize("width", [390, 920, 1280])
-def test_nothing_is_cut_and_nothing_scrolls_sideways(tmp_path, page, study, width):
-    page.set_viewport_size({"width": width, "height": 800})
-    open_export(page, study(tmp_path))
-    assert page.evaluate(FIND_WHAT_DOES_NOT_FIT) == []
-    row(page, "1").click()
-    for tab in ("Node", "Diff", "Legend"):
-        page.click(f"#tabs >> text={tab}")
-        assert page.evaluate(FIND_WHAT_DOES_NOT_FIT) == []
+def test_nothing_is_cut_and_nothing_scrolls_sideways(tmp_path, page, study):
+    open_export(page, study(tmp_path), "#node=1")
+    for width in (920, 390, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        for tab in ("Node", "Diff", "Legend", "Result"):
+            page.click(f"#tabs >> text={tab}")
+            assert page.evaluate(FIND_WHAT_DOES_NOT_FIT) == [], (width, tab)
+
+
+def test_close_scores_show_the_digits_that_tell_them_apart_on_one_line(tmp_path, page):
+    journal = journals.Journal(tmp_path).baseline(1234.5678901, [1234.5])
+    journal.run(journal.propose("Round later"), 1234.5678934, [1234.6], merge=True)
+    open_export(page, journal.stop())
+    before, after = [row(page, id).locator(".dev") for id in ("ROOT", "1")]
+    assert float(before.inner_text()) < float(after.inner_text())
+    assert (
+        after.bounding_box()["height"] == row(page, "1").locator(".test").bounding_box()["height"]
+    )
 
 
 def test_a_narrow_window_shows_the_verdict_whole_titles_and_the_chosen_node(tmp_path, page):

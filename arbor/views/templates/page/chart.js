@@ -106,14 +106,20 @@ function splitLines(points, split, x, y) {
   return lines;
 }
 
+function ordinal(count) {
+  const suffixes = { one: "st", two: "nd", few: "rd", other: "th" };
+  return count + suffixes[new Intl.PluralRules("en", { type: "ordinal" }).select(count)];
+}
+
 // Names each node below its scores if there is room, and else counts the experiments.
 function positionLabels(ended, x, y) {
-  let labels = x.ticks(TICK_GAP.x, 1).map((position) => [position, String(position)]);
+  let labels = x.ticks(TICK_GAP.x, 1).map((position) => [position, ordinal(position)]);
   if (x.at(1) - x.at(0) >= NAMED_FROM) {
     labels = ended.map((node) => [node.position, `node ${node.id}`]);
   }
   return labels.map(([position, label]) => {
-    const centre = Math.min(x.at(position), x.end + MARGIN.right - (DIGIT_WIDTH * label.length) / 2);
+    const halfWidth = (DIGIT_WIDTH * label.length) / 2;
+    const centre = Math.min(x.at(position), x.end + MARGIN.right - halfWidth);
     const place = { x: centre, y: y.start + 16, "text-anchor": "middle" };
     return svg("text", place, position ? label : "baseline");
   });

@@ -34,7 +34,12 @@ function gainElement({ split, scores, gain, tone, role, certainty }) {
 }
 
 function labelledCommand([purpose, line]) {
-  return html("div", {}, html("div", { class: "label" }, purpose), command(line));
+  return html("div", {}, html("div", { class: "label" }, withCode(purpose)), command(line));
+}
+
+function otherCommands(commands) {
+  const heading = html("summary", {}, "Commands to check or use the result");
+  return html("details", { "data-key": "commands" }, heading, commands.map(labelledCommand));
 }
 
 function recalledElement({ heading, lessons }) {
@@ -45,7 +50,8 @@ function recalledElement({ heading, lessons }) {
 function resultContent(result) {
   return [
     html("h2", { class: "sentence" }, withCode(result.headline)),
-    faint(withCode(result.ending)),
+    result.ending && faint(withCode(result.ending)),
+    result.nextStep && labelledCommand(result.nextStep),
     result.carried && html("p", { class: "caveat" }, withCode(result.carried)),
     result.gains.length > 0 && html("h3", { class: "label" }, result.gainsHeading),
     result.gains.map(gainElement),
@@ -54,7 +60,7 @@ function resultContent(result) {
     result.caveats.map((caveat) => html("p", { class: "caveat" }, withCode(caveat))),
     result.audit && faint(result.audit),
     result.recalled.map(recalledElement),
-    result.commands.map(labelledCommand),
+    result.commands.length > 0 && otherCommands(result.commands),
   ];
 }
 

@@ -1,8 +1,9 @@
 // Draws the tree of hypotheses, with the nodes that pass the filter and the search.
 
-// In pixels. With less room for the titles beside the columns, the columns go below them.
-const MIN_TITLE_WIDTH = 260;
-const AVERAGE_COLUMN_WIDTH = 104; // as in tree.css
+// In pixels.
+const COLUMN_WIDTHS = { status: 104, dev: 86, gain: 140, other: 104, test: 86 }; // at least
+const SCORE_DIGIT_WIDTH = 10;
+const MIN_TITLE_WIDTH = 260; // with less room beside the columns, they go below the title
 
 function matchingIds(kind, words) {
   const ofKind = [...nodes.values()].filter((node) => !kind || node.kind === kind);
@@ -42,11 +43,18 @@ function outline(matches) {
   return outlineRows;
 }
 
+// Returns a width at which no number in the column has to wrap.
+function columnWidth({ key }, index) {
+  const [, longest] = extent([...nodes.values()].map((node) => node.cells[index][0].length));
+  return Math.max(COLUMN_WIDTHS[key], (longest + 1) * SCORE_DIGIT_WIDTH);
+}
+
 function drawColumns() {
   const tree = byId("tree");
   const { columns } = studyFields;
-  const columnCount = columns.length + 1; // with the status
-  const titleWidth = tree.clientWidth - columnCount * AVERAGE_COLUMN_WIDTH;
+  const widths = [COLUMN_WIDTHS.status, ...columns.map(columnWidth)];
+  const titleWidth = widths.reduce((rest, width) => rest - width, tree.clientWidth);
+  tree.style.setProperty("--columns", widths.map((width) => `${width}px`).join(" "));
   tree.classList.toggle("stacked", titleWidth < MIN_TITLE_WIDTH);
   redraw(byId("heading"), columns, () => headingCells(columns));
 }
