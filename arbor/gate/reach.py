@@ -98,7 +98,7 @@ def _fewest_improved_examples(alpha: float, corrects_for_continuity: bool) -> in
 
 def _describe(margins: Sequence[float], note: str, carries: bool) -> str:
     if not margins:
-        return f"For the smallest gain that could be proven, {note}."
+        return f"For a gain to be proven, {note}."
     sentence = f"The smallest gain that could be proven is about {math.hypot(*margins):.2g}"
     if carries:
         sentence += ", by one change or several together"

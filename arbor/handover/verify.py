@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from arbor.config import DvcStage
+from arbor.digits import ScoreFormat
 from arbor.errors import NoScore, UsageError
 from arbor.gate.claim import Claim
 from arbor.gate.guards import Guards
@@ -21,7 +22,7 @@ from arbor.lab.repo.paths import Patterns
 from arbor.measure.commit_sides import CommitSide, NoiseTest
 from arbor.measure.compare import compare
 from arbor.measure.testbed import Testbed, open_testbed
-from arbor.text import duration, number, one_line
+from arbor.text import duration, one_line
 from arbor.tree import Measurement, Node, Objective, Session, Split, Tree
 from arbor.views.data.gain_text import signed
 from arbor.views.data.headline import study_claim
@@ -123,9 +124,10 @@ class Verifying:
         where = "in the sandbox" if is_sealed else "unconfined, with all your rights"
         seconds = max((run.seconds for run in self.tree.root.runs(recorded.split)), default=0)
         most = 2 * self._config.gate.max_repeats + 1
+        digits = ScoreFormat.of([recorded.before, recorded.after])
         lines = [
             f"The claim, on {recorded.split}: {task.metric.name} "
-            f"from {number(recorded.before)} to {number(recorded.after)}.",
+            f"from {digits.score(recorded.before)} to {digits.score(recorded.after)}.",
             f"These commands run {where}, on {recorded.baseline[:10]} and on "
             f"{recorded.branch_commit[:10]}, 5 to {most} times "
             f"(each about {duration(max(1, seconds))}):",
@@ -242,9 +244,10 @@ class Verifying:
             recorded_gain *= claim.before / recorded.before  # to this machine's speed
             allowed = max(allowed, _TIMINGS_ELSEWHERE * abs(recorded_gain))
         elif not claim.is_noisy and abs(claim.after - recorded.after) > allowed:
+            digits = ScoreFormat.of([claim.after, recorded.after])
             return (
-                f"the result scores {number(claim.after)}, "
-                f"and the record says {number(recorded.after)}"
+                f"the result scores {digits.score(claim.after)}, "
+                f"and the record says {digits.score(recorded.after)}"
             )
         if claim.gain < recorded_gain - allowed:
             return f"the gain is {signed(claim.gain)}, and the record says {signed(recorded_gain)}"

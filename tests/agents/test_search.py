@@ -154,7 +154,7 @@ def test_insights_state_measured_effects_up_to_the_root(tmp_path):
     assert "b=5 (+5)" in bench.view["2"].insight
     assert "a=2" not in bench.view["2"].insight
     assert bench.view[ROOT].insight == (
-        "4 tried, 3 scored on dev score. Merged: a=2 (+2). "
+        "Of 4 tried, 3 got a score. In brackets is the change in dev score. Merged: a=2 (+2). "
         "Won on dev but did not merge: b=5 (+5). No gain: c=-1 (-1)."
     )
 

@@ -168,7 +168,7 @@ def test_new_runs_of_a_result_cannot_mend_what_its_study_lacks():
 def test_what_will_be_missing_is_said_from_the_baselines_runs():
     words = reach(circumstances(DEV_ONLY), Evidence(UP, number(1, 0.1)))
     assert "per_example" in words and "task.eval.test" in words
-    assert "smallest gain" in reach(circumstances(), Evidence(UP, rows(1)))
+    assert "must get better" in reach(circumstances(), Evidence(UP, rows(1)))
     in_threes = rows(1, groups={str(n): str(n % 3) for n in range(30)})
     assert "only 3 groups" in reach(circumstances(), Evidence(UP, in_threes))
 

@@ -1,7 +1,8 @@
 """Puts the measured effects of the model-free search into words."""
 
 from arbor.agents.executors.params_file import describe_choices
-from arbor.text import number, one_line
+from arbor.digits import ScoreFormat
+from arbor.text import one_line
 from arbor.tree import NodeView
 
 _MAX_LABEL_CHARS = 120
@@ -14,7 +15,8 @@ def describe_effect(node: NodeView, metric: str) -> str:
     """Say in one sentence what a node did to the dev score, and whether it was kept."""
     if node.gain is None:
         return f"{_label(node)} gave no score: {one_line(node.reason, _MAX_REASON_CHARS)}"
-    scores = f"{number(node.trunk_dev)} to {number(node.dev)}"
+    digits = ScoreFormat.of([node.trunk_dev, node.dev])
+    scores = f"{digits.score(node.trunk_dev)} to {digits.score(node.dev)}"
     effect = f"{_label(node)} moved dev {metric} by {_change(node)} ({scores})"
     if node.carried:
         return f"{effect}, and was carried."
@@ -40,7 +42,9 @@ def summarize_effects(nodes: list[NodeView], metric: str) -> str:
         else:
             no_gain.append(node)
 
-    sentences = [f"{len(nodes)} tried, {len(scored)} scored on dev {metric}."]
+    sentences = [f"Of {len(nodes)} tried, {len(scored)} got a score."]
+    if scored:
+        sentences.append(f"In brackets is the change in dev {metric}.")
     if kept:
         sentences.append(f"Merged: {_list_changes(kept[:_MAX_KEPT])}.")
     if won_on_dev:
@@ -61,4 +65,4 @@ def _label(node: NodeView) -> str:
 
 def _change(node: NodeView) -> str:
     change = (node.dev or 0) - (node.trunk_dev or 0)
-    return f"{change:+.3g}"
+    return ScoreFormat.of([node.trunk_dev, node.dev]).gain(change)

@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from arbor.text import duration, number, one_line
+from arbor.digits import ScoreFormat
+from arbor.text import duration, one_line
 from arbor.tree import UNFINISHED, Session, Split, Tree
 from arbor.views.data import score, wording
-from arbor.views.data.gain_text import signed
 from arbor.views.rendering import render
 from arbor.views.report.chart import Axis
 from arbor.views.terminal.rich_text import table
@@ -162,24 +162,25 @@ def _table(keys: list[str], groups: list[Row]) -> str:
     figure_titles = [name.replace("seconds", "time") for name in _AVERAGED]
     text_titles = [*keys, "studies", "split"]
     titles = text_titles + figure_titles
+    digits = ScoreFormat.of(group.get(side) for group in groups for side in ("baseline", "best"))
     rows = []
     for group in groups:
         settings = [group.get(key, "") for key in keys]
         studies = f"{group['finished']} of {group['jobs']}"
-        rows.append([*settings, studies, *_figure_cells(group)])
+        rows.append([*settings, studies, *_figure_cells(group, digits)])
     return table(titles, rows, right=range(len(text_titles), len(titles))).plain
 
 
-def _figure_cells(group: Row) -> list[str]:
+def _figure_cells(group: Row, digits: ScoreFormat) -> list[str]:
     if not group["finished"]:
         return ["-"] * len(_FIGURES)
-    gain = signed(group["gain"])
+    gain = digits.gain(group["gain"])
     if group["gain_sd"] is not None:
         gain += f" ± {group['gain_sd']:.2g}"
     return [
         group["split"],
-        number(group["baseline"]),
-        number(group["best"]),
+        digits.score(group["baseline"]),
+        digits.score(group["best"]),
         gain,
         f"{group['merged']:.3g}",
         f"{group['experiments']:.3g}",
