@@ -152,7 +152,10 @@ def measure_disk() -> Figures:
 def disk_rows(figures: Figures) -> Rows:
     disk = figures["disk_mb"]
     return [
-        ["Disk for four worktrees, with 1 GB of data that git ignores", f"{disk['ignored']:.1f} MB"],
+        [
+            "Disk for four worktrees, with 1 GB of data that git ignores",
+            f"{disk['ignored']:.1f} MB",
+        ],
         ["The same, with data that DVC tracks", f"{disk['dvc']:.1f} MB"],
     ]
 
