@@ -24,7 +24,7 @@ Fate = Literal[
     "needed",  # the others don't work without it
     "unweighed",
     "idle",
-    "replaced",  # later changes have left nothing of it
+    "replaced",  # later changes have rewritten all its lines, though its idea may live on
 ]
 
 
@@ -165,7 +165,7 @@ class Ablation:
             self._say(f"Taking out node {node.id}: {titled(node)}")
             share = await self._measure_share(change, without)
         elif added_lines_remain(self._git, change.before, change.after, without.code.tree):
-            share = _needed(change, "later changes are written into its code")
+            share = _needed(change, "later changes build on its lines")
         else:
             share = Share(node=node.id, title=titled(node), fate="replaced")
 

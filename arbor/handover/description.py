@@ -49,7 +49,9 @@ def described(node: Node) -> str:
 
 def _change_paragraph(node: Node) -> str:
     change = _CHANGE.search(_FOR_THE_STUDY.sub("", plain(node.report)))
-    return change["text"].strip() if change else ""
+    text = change["text"].strip() if change else ""
+    # It followed a label, so it may start in lower case. A name such as `lr_decay` stays as it is.
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text
 
 
 def _first_statements(report: str) -> str:

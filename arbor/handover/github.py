@@ -201,5 +201,8 @@ def _run_gh(repo: Path, *args: str) -> subprocess.CompletedProcess[str]:
 
 def _output(gh: subprocess.CompletedProcess[str]) -> str:
     if gh.returncode:
-        raise ArborError(f"The branch is pushed, but `gh` failed:\n{gh.stderr.strip()}")
+        raise ArborError(
+            f"The branch is pushed, but `gh` failed:\n{gh.stderr.strip()}\n"
+            f"You can also open the request by hand, with the text in {TEXT}."
+        )
     return gh.stdout.strip()

@@ -40,19 +40,32 @@ def proof(claim: Claim) -> str:
     return claim.conclusion
 
 
-def share_in_words(claim: Claim, share: Share) -> str:
+def share_in_words(tree: Tree, claim: Claim, share: Share) -> str:
     """Say what a change adds to the others. The text is empty if that wasn't measured."""
     if share.fate == "needed":
-        return f"It stays because {share.why}."
+        return f"It stays because {share.why}.{_when_first_tested(tree, share)}"
     if share.fate == "replaced":
-        return "Later changes replaced it."
+        return (
+            "Later changes rewrote all its lines, so whatever is left of it is in their commits."
+            f"{_when_first_tested(tree, share)}"
+        )
     if share.gain is None:
         return ""
     digits = _share_format(claim, share)
     gain = digits.gain(share.gain)
     if share.interval:
         gain += f" ({gain_text.interval(share.interval, CONFIDENCE, digits)})"
-    return f"Its own gain in {share.metric} is {gain}."
+    words = f"Its own gain in {share.metric} is {gain}."
+    if share.is_kept and share.interval and share.interval[0] <= 0:
+        words += " It stays, since it probably helps."
+    return words
+
+
+def _when_first_tested(tree: Tree, share: Share) -> str:
+    """Give the gate's measurement of a change whose own gain can no longer be measured."""
+    verdict = tree.nodes[share.node].verdict
+    gain = gain_text.verdict_gain(tree, verdict) if verdict else ""
+    return f" When it was new, the study measured: {gain}." if gain else ""
 
 
 def title(shipment: Shipment) -> str:
@@ -83,7 +96,9 @@ def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
         headline=headline(shipment.outcome),
         proof=proof(shipment.outcome),
         kept=[share for share in shipment.shares if share.is_kept],
-        dropped=[share for share in shipment.shares if not share.is_kept],
+        dropped=[share for share in shipment.shares if share.fate == "idle"],
+        unmeasured=[share for share in shipment.shares if share.fate in ("needed", "replaced")],
+        in_words=partial(share_in_words, tree, shipment.outcome),
         lost=[(node, _why_not_merged(node)) for node in lost[:_MAX_LISTED]],
         unlisted=len(lost[_MAX_LISTED:]),
         caveats=warnings(tree),
@@ -132,6 +147,8 @@ def _why_not_merged(node: Node) -> str:
         return "Likely helps, but unproven"
     if node.verdict:
         return "No clear gain when tested further"
+    if node.dev_alone is not None:
+        return "No gain on dev, once combined with the other changes"
     return "No gain on dev"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from shlex import quote
 from statistics import fmean
 
@@ -109,6 +110,22 @@ class Shipping:
         return self._ablates and len(self._changes) > 1
 
     @property
+    def _runs_folder(self) -> Path:
+        """Return the folder in which runs are found again, for the same base and task only."""
+        terms = digest(repr((self.base, self._config.task.model_dump())).encode())
+        return self._session.path / "ship-runs" / terms
+
+    @property
+    def was_measured(self) -> bool:
+        """Whether the last shipment measured the same changes, in the same way, on this base."""
+        earlier = shipment.stored(self._session)
+        if not earlier or earlier.base != self.base or not self._runs_folder.exists():
+            return False
+        if self._ablates_any and any(share.fate == "unweighed" for share in earlier.shares):
+            return False
+        return [share.node for share in earlier.shares] == [it.node.id for it in self._changes]
+
+    @property
     def cost(self) -> str:
         """Say what will be measured, and what that takes."""
         task = self._config.task
@@ -130,10 +147,13 @@ class Shipping:
             )
         if self.base != self.tree.started.base:
             sentences.append(f"Your branch has moved, so they are rebased onto {self.base[:10]}.")
-        sentences.append(
-            f"Measuring takes about {amount} evaluations, or up to {limit}, and no model. "
-            "If it is stopped, the same command goes on from there."
-        )
+        if self.was_measured:
+            sentences.append("Earlier runs are used again, unless data or packages have changed.")
+        else:
+            sentences.append(
+                f"Measuring takes about {amount} evaluations, or up to {limit}, and no model. "
+                "If it is stopped, the same command goes on from there."
+            )
         return " ".join(sentences)
 
     def _number_of_evaluations(self) -> tuple[int, int]:
@@ -163,12 +183,9 @@ class Shipping:
         return int(self._git("rev-list", "--count", self.base, "--not", "--remotes"))
 
     async def run(self, say: Callable[[str], None]) -> Shipment:
-        # Runs are found again only for the same base and task.
-        terms = digest(repr((self.base, self._config.task.model_dump())).encode())
-        runs_folder = self._session.path / "ship-runs" / terms
         with closing(Ledger(self._session)):  # nobody resumes or ships it meanwhile
             try:
-                async with open_testbed(self.settings, runs_folder) as testbed:
+                async with open_testbed(self.settings, self._runs_folder) as testbed:
                     made = await self._make(testbed, say)
             except NoScore as error:
                 note = self._note_on_move
@@ -212,8 +229,7 @@ class Shipping:
                 "so no branch was made. To take them all the same, add --anyway."
             )
 
-        words = {share.node: pull_request.share_in_words(claim, share) for share in shares}
-        messages = [change.message(self.tree, words[change.node.id]) for change in kept]
+        messages = self._messages(shares, claim)
         steps = []
         for change in self._inherited:
             remark = plain.full_name(self.tree, change.node)
@@ -230,6 +246,24 @@ class Shipping:
             inherited={change.node.id: titled(change.node) for change in self._inherited},
             baseline=self._last_inherited_commit(commit),
         )
+
+    def _messages(self, shares: list[Share], claim: Claim) -> list[str]:
+        """Return the message of each kept change, which also names those that it rewrote."""
+        rewritten = []
+        messages = []
+        for change, share in zip(self._changes, shares, strict=True):
+            if share.fate == "replaced":
+                rewritten.append(change)
+            if not share.is_kept:
+                continue
+            files = set(self._git.changed(change.before, change.after))
+            sentences = [pull_request.share_in_words(self.tree, claim, share)]
+            for earlier in list(rewritten):
+                if files.intersection(self._git.changed(earlier.before, earlier.after)):
+                    sentences.append(f"An earlier change is folded in: {titled(earlier.node)}.")
+                    rewritten.remove(earlier)
+            messages.append(change.message(self.tree, " ".join(sentences)))
+        return messages
 
     def _last_inherited_commit(self, shipped: str) -> str | None:
         if not self._inherited:

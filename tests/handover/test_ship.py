@@ -61,6 +61,13 @@ def test_a_change_that_a_later_one_made_idle_or_replaced_is_dropped_and_one_that
         "arbor verify x --ship",
     ):
         assert words in text
+    # A change whose lines were rewritten may live on, so it is never said to be left out.
+    alone, _, left_out = text.partition("These won at first")
+    assert "s/c=0/c=1/" in alone and "s/c=0/c=1/" not in left_out
+    assert "When it was new, the study measured: gain +1 " in output.partition("folded")[2]
+    first_message = " ".join(project.git("log", "-1", "--format=%B", "research/x/ship~2").split())
+    assert f"An earlier change is folded in: {ideas[1]}." in first_message
+    assert "runs are used again" in project.arbor("ship")[1]
     assert "@team" not in text and "#1" not in text
     assert project.users_state() == before
     assert "The recorded result holds" in project.arbor("verify", "--ship")[1]
@@ -84,7 +91,7 @@ def test_a_reviewer_is_told_what_is_measured_and_what_was_done_and_not_what_was_
         "refs/remotes/origin/main",
         project.git("commit-tree", "-m", "Other", "HEAD^{tree}"),
     )
-    assert "No remote has 1 commit of your own" in project.arbor("ship")[1]
+    assert "Your own branch has 1 commit that no remote has" in project.arbor("ship")[1]
     text = (project.session().path / "PULL_REQUEST.md").read_text()
     for words in (
         "(75.0% lower)",

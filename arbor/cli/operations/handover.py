@@ -21,6 +21,7 @@ from arbor.tree import SESSIONS, Session, Tree
 from arbor.tree.whereabouts import Whereabouts
 from arbor.views.data.wording import count
 
+_NOT_KEPT = {"idle": "dropped", "replaced": "folded"}
 _REFUTED = 1
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 
@@ -51,7 +52,7 @@ def ship_result(
         github.check_gh()
     shipping = Shipping(session, overrides, ablation, anyway, rest)
     say(shipping.cost)
-    if not _ask_consent(shipping.settings, shipping.tree, yes):
+    if not _ask_consent(shipping.settings, shipping.tree, yes, is_costly=not shipping.was_measured):
         return
 
     try:
@@ -60,13 +61,13 @@ def ship_result(
         say("\nStopped. The runs so far are kept, and the same command goes on from there.")
         raise typer.Exit(_INTERRUPTED) from None
     text_file = session.path / TEXT
-    _print_shipment(shipment)
+    _print_shipment(shipping.tree, shipment)
     say(f"\nThe branch: {shipping.branch}\nThe request's text: {text_file}")
     if shipping.unpushed and not pr:
         commits = count(shipping.unpushed, "commit")
         say(
-            f"No remote has {commits} of your own branch. "
-            "Push that first, or the request will include it."
+            f"Your own branch has {commits} that no remote has. "
+            "Push it first, or the request will include that."
         )
 
     if not pr:
@@ -94,14 +95,14 @@ def _agrees_to_unproven(shipment: Shipment, yes: bool, anyway: bool) -> bool:
     )
 
 
-def _print_shipment(shipment: Shipment) -> None:
+def _print_shipment(tree: Tree, shipment: Shipment) -> None:
     say(f"\n{pull_request.headline(shipment.outcome)} {pull_request.proof(shipment.outcome)}")
     for id, title in shipment.inherited.items():
         say(f"  {'earlier':<8}{title} ({id})")
     for share in shipment.shares:
-        status = "kept" if share.is_kept else "dropped"
-        line = f"  {status:<8}{share.title}. {pull_request.share_in_words(shipment.outcome, share)}"
-        say(line.rstrip())
+        status = _NOT_KEPT.get(share.fate, "kept")
+        words = pull_request.share_in_words(tree, shipment.outcome, share)
+        say(f"  {status:<8}{share.title}. {words}".rstrip())
 
 
 def verify_claim(session: Session, overrides: list[str], *, shipped: bool, yes: bool) -> None:
@@ -118,11 +119,12 @@ def verify_claim(session: Session, overrides: list[str], *, shipped: bool, yes: 
     say(f"The recorded result holds. {evidence}")
 
 
-def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
+def _ask_consent(settings: Settings, tree: Tree, yes: bool, is_costly: bool = True) -> bool:
     """Return whether to go on.
 
-    A user at a terminal is asked, unless they gave --yes. Without a terminal it goes on, except
-    that a study from `arbor pull` or from a host needs --yes if it would act outside the sandbox.
+    A user at a terminal is asked about a cost or a risk, unless they gave --yes. Without a terminal
+    it goes on, except that a study from `arbor pull` or from a host needs --yes if it would act
+    outside the sandbox.
     """
     risks = unsandboxed_settings(settings, tree)
     if tree.started.pulled_from and not choose_sandbox(settings.config).sealed:
@@ -135,7 +137,7 @@ def _ask_consent(settings: Settings, tree: Tree, yes: bool) -> bool:
         risks.append("Its code has run only in the host's sandbox, and there is none here.")
         say(f"{risks[0]} It would run with your own rights.")
 
-    if yes:
+    if yes or not (risks or is_costly):
         return True
     if sys.stdin.isatty():
         return confirm("Go on?")
