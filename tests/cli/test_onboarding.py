@@ -51,6 +51,17 @@ def use(server, home):
     (home / ".arbor/config.yaml").write_text(json.dumps({"llm": server.llm()}))
 
 
+def test_a_limit_in_dollars_that_cannot_be_kept_is_refused_as_it_is_typed(tmp_path):
+    project = Project(tmp_path, strategist={"kind": "llm"}, llm={"model": "openai/unpriced"})
+    contract = Contract(Invocation(cwd=project.path))
+    with pytest.raises(UsageError, match=r"no known price.*budget\.tokens"):
+        contract.override("budget.cost=$20")
+    assert not contract.settings.config.budget.needs_prices
+
+    contract.override("budget.cost=$20", "llm.input_price=1", "llm.output_price=2")
+    assert contract.settings.config.budget.max_dollars == 20
+
+
 def test_one_sentence_leads_to_a_contract_and_a_study(tmp_path, home):
     broken_on_held_out = (
         'if [ "$1" = holdout ]; then echo "LEAKED 87654"; exit 1; fi; sh score.sh "$1"'

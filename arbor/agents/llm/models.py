@@ -92,24 +92,36 @@ def check_models(config: Config) -> list[str]:
     """
     models_by_role = {role: models_for(config, role) for role in _roles_with_a_model(config)}
     warnings = []
-    for role, models in models_by_role.items():
-        budget = config.budget
-        has_cost_limit = budget.needs_prices or (role == "executor" and budget.node.cost)
+    for models in models_by_role.values():
         for model in models:
             if model.missing_keys:
                 variables = " or ".join(model.missing_keys)
                 raise UsageError(
                     f"{model.name} needs a key. Set {variables}, or run `arbor setup`."
                 )
-            if model.price is None and has_cost_limit and not program_of(model.name):
-                raise UsageError(
-                    f"{model.name} has no known price, so a limit in dollars can't be kept. "
-                    "Set llm.input_price and llm.output_price (dollars a million tokens), "
-                    "or remove that limit, and limit tokens instead."
-                )
             if model.warning and model.warning not in warnings:
                 warnings.append(model.warning)
+    check_cost_limits(config)
     return warnings
+
+
+def check_cost_limits(config: Config) -> None:
+    """Refuse a limit in dollars that the user has set, if a model under it has no known price."""
+    for role in _roles_with_a_model(config):
+        if config.budget.needs_prices:
+            section = "budget"
+        elif role == "executor" and config.budget.node.cost:
+            section = "budget.node"
+        else:
+            continue
+        models = models_for(config, role) if _model_name(config.llm, role) else []
+        for model in models:
+            if model.price is None and not program_of(model.name):
+                raise UsageError(
+                    f"{model.name} has no known price, so the limit {section}.cost can't be kept. "
+                    f"Use {section}.tokens in its place, or set llm.input_price and "
+                    "llm.output_price (dollars a million tokens)."
+                )
 
 
 def models_in_use(config: Config) -> dict[Role, Model]:

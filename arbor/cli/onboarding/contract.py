@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from arbor.agents.llm.models import check_cost_limits
 from arbor.config import Config, Invocation, Settings, keys
 from arbor.config.keys import Key
 from arbor.config.loading import overrides, project_files
 from arbor.config.loading.compose import SAFEGUARDS, compose
 from arbor.config.loading.files import read_yaml, to_yaml
 from arbor.config.loading.layer import union
+from arbor.errors import UsageError
 from arbor.lab.repo.preflight import ignore_contents
 
 Terms = dict[Key, Any]
@@ -52,7 +54,13 @@ class Contract:
 
     def override(self, *changes: str) -> None:
         """Apply the user's changes, each written as KEY=VALUE."""
+        before = self.snapshot()
         self._update(self._drafts, [*self._changes, *changes])
+        try:
+            check_cost_limits(self.settings.config)  # so does the study, but only once it is saved
+        except UsageError:
+            self.restore(before)
+            raise
 
     def set(self, terms: Terms) -> None:
         """Apply terms that the user gave or asked for."""
