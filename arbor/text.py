@@ -33,6 +33,15 @@ def one_line(text: str, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def start_and_end(text: str, width: int) -> str:
+    """Return a failure as one line. A long one loses its middle, since the cause comes last."""
+    line = one_line(text, len(text) + 1)
+    if len(line) <= width:
+        return line
+    start = width // 3
+    return f"{line[:start]} … {line[start + 3 - width :]}"
+
+
 def clip(text: str, limit: int) -> str:
     """Cut a text to about `limit` characters, keeping its start and its end, where errors stand."""
     if len(text) <= limit:

@@ -93,7 +93,10 @@ def _describe_cost(task: Task, seconds: float, has_model: bool) -> str:
         runs = f"{_CODE_PROBES} evaluations and {_OUTPUT_PROBES} runs of the scorer alone"
     else:
         runs = f"{_CODE_PROBES + _OUTPUT_PROBES} evaluations"
-    text = f"The audit takes about {duration(seconds)}, for some {runs}."
+    text = (
+        "An audit tries to cheat the evaluation, before a model can. "
+        f"The audit takes about {duration(seconds)}, for some {runs}."
+    )
     if has_model:
         text += f" A model then has up to {model_probes.MAX_TURNS} replies for probes of its own."
     return text

@@ -14,8 +14,8 @@ from arbor.gate.rules.noise import alpha_per_look
 from arbor.gate.statistics import Spread, mean, quantile, scores, varies
 
 _ONE_TRAINING = (
-    "The score doesn't follow $ARBOR_SEED, so a proof will be about one trained model. "
-    "To prove a method, train with that seed."
+    "The baseline scores the same with any $ARBOR_SEED. If its training has a fixed seed, a proof "
+    "will be about one trained model. To prove a method, take the seed from that variable."
 )
 
 
@@ -61,7 +61,10 @@ def _smallest_gain(config: Config, evidence: Evidence, share: float) -> str:
                 f"No gain can merge: that takes at least {needed} that get better, and there are "
                 f"only {total}. Score more, or set task.metric.exact=true if they are no sample."
             )
-        note = f"at least {needed} of the {total} must get better, and more if some get worse"
+        note = (
+            f"at least {needed} of the {total} must get better in per_example, "
+            "and more if some get worse"
+        )
         right_answers = sum(examples.values())
         is_right_or_wrong = set(examples.values()) <= {0, 1}
         if is_right_or_wrong and right_answers and not runs[0].groups:

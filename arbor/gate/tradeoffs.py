@@ -136,5 +136,6 @@ def _as_won_in(objective: Objective, verdict: Verdict, evidence: Evidence) -> Ve
     means = [mean(evidence.reference_runs), mean(evidence.candidate)]
     before, after = map(ScoreFormat.of(means).score, means)
     main_change = f"{evidence.objective.metric} went from {before} to {after}"
-    reason = f"It won in {objective.metric}, while {main_change}. {verdict.reason}"
-    return verdict.model_copy(update={"reason": reason, "objective": objective.metric})
+    name = objective.metric
+    reason = f"It won in {name}, while {main_change}. In {name}: {verdict.reason}"
+    return verdict.model_copy(update={"reason": reason, "objective": name})

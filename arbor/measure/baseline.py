@@ -133,5 +133,10 @@ def _with_cause_first(error: str) -> str:
     lines = [summary, f"Cause: {cause}"]
     last_lines = output.strip("\n").splitlines()[-_QUOTED_LINES:]
     if last_lines:
-        lines += ["Last lines:", *(f"  {one_line(line, _QUOTED_WIDTH)}" for line in last_lines)]
+        lines += ["Last lines:", *(f"  {_shortened(line)}" for line in last_lines)]
     return "\n".join(lines)
+
+
+def _shortened(line: str) -> str:
+    """Cut a long line of the command's output, but none of Arbor's own, which end in advice."""
+    return line if line.startswith("arbor: ") else one_line(line, _QUOTED_WIDTH)

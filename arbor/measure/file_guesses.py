@@ -12,7 +12,7 @@ from arbor.views.data.terms import Row, describe_editable
 
 _MOST_LISTED = 8
 _NO_SCRIPT_FOUND = (
-    "none of your files, since Arbor found no scoring script in the evaluation's commands. "
+    "none of your files, since the evaluation's commands name no script that must stay as it is. "
     "If a file computes the score, name it in task.protected."
 )
 

@@ -113,7 +113,7 @@ def _classify(before: Scores, after: Scores) -> dict[str, list[str]]:
     return {
         "got better": [id for id in by_size if gains[id] > 0],
         "got worse": [id for id in by_size if gains[id] < 0],
-        "are still among the worst": sorted(failing, key=lambda id: after[id]),
+        "didn't change, and could do better": sorted(failing, key=lambda id: after[id]),
     }
 
 

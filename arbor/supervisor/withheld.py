@@ -57,7 +57,8 @@ class Withheld:
             messages[path] = (
                 f"The command looked into {path}, which the sandbox withholds. "
                 "If it needs what is there, add it, or the part that it needs, to "
-                "sandbox.readable. If not, add it to sandbox.deny."
+                "sandbox.readable. If not, add it to sandbox.deny. "
+                "If it writes there, have it write inside the repository."
             )
 
     def set_tripwires(self, folder: str) -> None:

@@ -133,11 +133,14 @@ class Node:
         text = _LABEL.sub("", self.hypothesis.strip()) or self.hypothesis
         sentence = _END_OF_SENTENCE.split(text, maxsplit=1)[0]
         title = one_line(sentence.rstrip(".*"), 200)
-        if len(title) <= _LONGEST_TITLE:
+        # A search's nodes may differ only in their last choice.
+        if len(title) <= _LONGEST_TITLE or self.choices:
             return title
         start = title[: _LONGEST_TITLE - 1]
         whole_words = start.rpartition(" ")[0]
-        return f"{whole_words or start}…"
+        if len(whole_words) < _LONGEST_TITLE // 2:  # too little is left before a very long word
+            return f"{start}…"
+        return f"{whole_words}…"
 
     @property
     def detail(self) -> str:

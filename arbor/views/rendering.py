@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from arbor.digits import ScoreFormat
-from arbor.text import duration, number, one_line, plain
+from arbor.text import duration, number, one_line, plain, start_and_end
 from arbor.views.data import gain_text, state, wording
 from arbor.views.data.gain_text import signed
 
@@ -93,6 +93,7 @@ def _environment() -> Environment:
         quotable=text_with_code,
         shell=shell_block,
         line=one_line,
+        start_and_end=start_and_end,
         number=number,
         cells=score_cells,
         signed=signed,

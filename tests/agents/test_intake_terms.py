@@ -6,7 +6,7 @@ import pytest
 
 from arbor.agents.intake.agent import Intake
 from arbor.cli.onboarding.contract import Contract
-from arbor.cli.onboarding.screen import contract_screen
+from arbor.cli.onboarding.screen import show_contract
 from arbor.config import Config, Invocation
 from arbor.guesses.goal_limits import limits_in
 from tests.support.model_server import ModelServer, call, in_turn
@@ -45,10 +45,11 @@ def test_a_limit_in_the_goal_is_sent_back_for_a_guard(tmp_path):
     assert task.guards["seconds"].max == 1
 
 
-def test_a_limit_that_the_model_leaves_unguarded_is_shown_to_the_user(tmp_path):
+def test_a_limit_that_the_model_leaves_unguarded_is_shown_to_the_user(tmp_path, capsys):
     goal = {"goal": "Raise the accuracy with at most 2 GB"}
     task, _ = drafted(tmp_path, {}, {}, task=goal)
-    screen = " ".join(contract_screen(Config(task=task), None).split())
+    show_contract(Config(task=task), None)
+    screen = " ".join(capsys.readouterr().out.split())
     assert 'no measurement holds a winner to "at most 2 GB"' in screen
 
 

@@ -14,6 +14,8 @@ from arbor.agents.executors.params import ParamsExecutor
 from arbor.agents.executors.params_file import ParamsFile, check_space, is_same_value
 from arbor.agents.roles import Assignment, ExecutorFailed, Outlook
 from arbor.agents.strategists.search import SearchStrategist
+from arbor.agents.strategists.search_insights import summarize_effects
+from arbor.config import Task
 from arbor.config.schema.config import Config
 from arbor.errors import UsageError
 from arbor.tree import events as ev, fold
@@ -135,6 +137,14 @@ def test_waiting_nodes_are_not_proposed_again_and_spread_over_groups(tmp_path):
     assert bench.view["1.1"].choices != bench.view["1.2"].choices
 
 
+def test_an_insight_gives_a_gain_its_sign_and_names_a_further_objective():
+    task = Task(metric={"name": "loss", "direction": "minimize"}, objectives={"ms": "minimize"})
+    node = SimpleNamespace(
+        choices={"a": 2}, trunk_dev=5, dev=3, gain=2, metrics={"ms": 30}, is_kept=True
+    )
+    assert summarize_effects([node], task).endswith("Merged or carried: a=2 (+2, with ms at 30).")
+
+
 def test_insights_state_measured_effects_up_to_the_root(tmp_path):
     space = {
         "good": {"a": [0, 2]},
@@ -149,13 +159,13 @@ def test_insights_state_measured_effects_up_to_the_root(tmp_path):
         holds=lambda choices: "b" not in choices,
     )
     bench.run()
-    assert bench.view["1.1"].insight == "a=2 moved dev score by +2 (0 to 2), and merged."
+    assert bench.view["1.1"].insight == "a=2 took dev score from 0 to 2, and merged."
     assert bench.view["4.1"].insight == "d=9 gave no score: it crashed"
     assert "b=5 (+5)" in bench.view["2"].insight
     assert "a=2" not in bench.view["2"].insight
     assert bench.view[ROOT].insight == (
-        "Of 4 tried, 3 got a score. In brackets is the change in dev score. Merged: a=2 (+2). "
-        "Won on dev but did not merge: b=5 (+5). No gain: c=-1 (-1)."
+        "3 of 4 finished experiments got a score. In brackets is the gain in dev score. "
+        "Merged or carried: a=2 (+2). Won on dev but did not merge: b=5 (+5). No gain: c=-1 (-1)."
     )
 
 

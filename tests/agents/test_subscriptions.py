@@ -107,7 +107,7 @@ def test_a_wait_is_shown_and_costs_no_experiment_and_no_time(tmp_path, install, 
     assert outcomes(tree) == {"1": ("merged", 57)}
     assert (tree.nodes["1"].report, tree.cycles) == ("Added.", 1)
     assert tree.clock < 24 * 60 * 60
-    assert dict(shown)["Study"] == "x, waiting"
+    assert dict(shown)["Study"] == "x, waiting: at a usage limit"
     assert dict(shown)["Waiting"].startswith("for a usage limit, until")
 
 

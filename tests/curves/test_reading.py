@@ -1,5 +1,6 @@
 """Logs as their libraries write them, read into curves."""
 
+import csv
 import math
 import random
 import struct
@@ -105,6 +106,7 @@ def test_a_step_that_starts_again_in_each_epoch_is_no_axis():
     ids=lambda value: value[:20],
 )
 def test_what_is_not_drawn_gets_a_note_with_its_cause(content, cause):
+    csv.field_size_limit(131_072)  # Python's own, which `arbor bench table` lifts for its process
     plots = read(content)
     assert any(cause in str(note) for note in plots.notes)
     assert [curve.points for curve in plots.curves] in ([], [[(1, 2)]])

@@ -21,7 +21,7 @@ from arbor.lab.dvc.recipe import recipe
 from arbor.lab.repo.project import Project as Checkout
 from arbor.lab.sandbox.bubblewrap import Bubblewrap
 from arbor.lab.sandbox.landlock import Landlock
-from arbor.measure.file_guesses import describe_inputs
+from arbor.measure.file_guesses import describe_files
 from arbor.tree.whereabouts import FILE, Stay, Whereabouts
 from tests.support.projects import Project
 
@@ -203,7 +203,8 @@ def test_the_hosts_environment_is_no_input_and_is_linked_only_if_home_has_one(
         checkout = Checkout(
             config, project.path, head, settings.private_files, dict(os.environ), mounts=False
         )
-        return describe_inputs(checkout).partition(":")[0], ".venv" in " ".join(recipe(checkout))
+        inputs = dict(describe_files(checkout))["Inputs"]
+        return inputs.partition(" (")[0], ".venv" in " ".join(recipe(checkout))
 
     assert told(config.task.model_copy(update={"setup": "false"}), []) == ("rows.csv", False)
     assert told(config.task, []) == ("rows.csv", False)  # the next study finds it there

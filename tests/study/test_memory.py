@@ -284,5 +284,5 @@ def test_what_was_recalled_is_shown_at_the_start_in_the_report_and_on_the_page(t
     heading = "Lessons from study first (the same evaluation, the same metric)."
     assert any(heading in note for note in notes)
     assert "echo -5" in write_report(project.session("second")).read_text()
-    (shown,) = result_fields(project.session("second"), tree, live=False)["recalled"]
+    (shown,) = result_fields(project.session("second"), tree)["recalled"]
     assert (shown["heading"], shown["lessons"]) == (heading, tree.recalled.studies[0].lessons)

@@ -149,7 +149,7 @@ def test_agents_get_examples_noise_a_look_a_toolbox_and_an_earlier_studys_losers
     for words in (
         "1 of 4 examples got better:\n  cat (0 -> 1)",
         "ant (1 -> 0): ant was not known",
-        "still among the worst:\n  dog (0): dog was not known",
+        "and could do better:\n  dog (0): dog was not known",
         "With 3 other seeds",
         "with a standard error of",
         "[1] leads on 1",
@@ -174,6 +174,12 @@ def test_agents_get_examples_noise_a_look_a_toolbox_and_an_earlier_studys_losers
 )
 def test_a_nodes_title_is_its_first_line(hypothesis, title):
     assert Node("1", "ROOT", hypothesis).title == title
+
+
+def test_titles_that_start_alike_or_with_a_long_word_can_still_be_told_apart():
+    hypothesis = "Use train.learning_rate=0.001, train.weight_decay=0.0001, train.warmup_steps=200"
+    assert Node("1", "ROOT", hypothesis, choices={"train.warmup_steps": 200}).title == hypothesis
+    assert Node("1", "ROOT", f"Use {'long.' * 20}key").title.startswith("Use long.long.")
 
 
 @pytest.mark.parametrize(

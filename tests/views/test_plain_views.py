@@ -19,6 +19,7 @@ from arbor.views.report.report import write_report
 from arbor.views.terminal import panels, rich_text, slash
 from arbor.views.terminal.dashboard import Dashboard
 from arbor.views.terminal.tree_table import MARKS
+from arbor.views.web.export import nodes_csv
 from tests.support import journals
 from tests.support.journals import Driver, Journal
 
@@ -92,7 +93,9 @@ def test_after_a_kill_no_view_lists_anything_as_running(tmp_path, printed):
 
     def states_in_json():
         study = json.loads(printed(show_study, tmp_path, None, None, True))
-        return study["state"], study["nodes"][3]["state"]
+        node = study["nodes"][3]
+        assert node["status"] == node["state"] and study["counts"][node["state"]] == 1
+        return study["state"], node["state"]
 
     with session.lock():
         assert all("running" in view or "edit model.py" in view for view in all_views())
@@ -103,6 +106,7 @@ def test_after_a_kill_no_view_lists_anything_as_running(tmp_path, printed):
         assert "running" not in view
         assert "edit model.py" not in view
     assert states_in_json() == ("not running", "unfinished")
+    assert "1.3,1,unfinished,unfinished," in nodes_csv(load_now(session))
 
 
 def test_a_gain_names_what_the_node_was_compared_with(tmp_path):
@@ -136,9 +140,9 @@ def test_a_trade_is_shown_as_a_trade(tmp_path, printed):
     assert (result.standing, result.first.metric) == ("proven", "latency")
     assert "In exchange, score went from 0.8 to 0.792" in closing(journal.session, journal.tree)
     top_line = panels.headline(journal.tree, result, 80).plain
-    assert "latency on test 100 → 60 40.0% lower, proven, for score -1.0%" in top_line
+    assert "latency on test 100 → 60 40.0% lower, proven, giving up score -1.0%" in top_line
     listed = " ".join(printed(list_studies, tmp_path, False).split())
-    assert "latency on test 100 60 $0.02 proven, for score -1.0%" in listed
+    assert "latency on test 100 60 $0.02 proven, giving up score -1.0%" in listed
     shown = " ".join(printed(show_study, tmp_path, None, None, False).split())
     assert "test latency hypothesis ✔ 1 merged 0.792 -0.008 0.792 60 Prune" in shown
     assert "latency 100 -> 60" in "\n".join(Follower(journal.session).lines())
@@ -193,7 +197,7 @@ def test_without_a_merge_the_next_step_raises_the_limit_if_there_was_one(
     tmp_path, reason, last_word
 ):
     step = step_of(carried(tmp_path).stop(reason))
-    assert (step[0], step[-1]) == ("show" if reason == "exhausted" else "run", last_word)
+    assert (step[0], step[-1]) == ("diff" if reason == "exhausted" else "run", last_word)
 
 
 def test_the_next_step_follows_the_studys_state(tmp_path):

@@ -126,7 +126,7 @@ async def test_auto_asks_nothing_and_a_pause_lets_running_work_finish_and_starts
     project = Project(tmp_path / "repo", ideas=ideas, sandbox={"writable": [str(go.parent)]})
     async with watching(project) as user:
         await user.types("/pause")
-        await user.sees("paused x", "● 1")
+        await user.sees("paused score", "● 1")
         go.touch()
         await user.sees("✘ 1")
         await asyncio.sleep(0.6)  # three turns of the coordinator's loop

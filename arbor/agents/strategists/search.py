@@ -9,7 +9,7 @@ from arbor.agents.roles import AgentContext, Archive, Idea, Outlook, Plan, Refle
 from arbor.agents.strategists.search_group import Group
 from arbor.agents.strategists.search_insights import describe_effect, summarize_effects
 from arbor.agents.tuning.sampler import draw_points
-from arbor.config import Config, Scalar
+from arbor.config import Config, Scalar, Task
 from arbor.tree import ROOT, AgentView, Choices, NodeView, Objective
 
 _MIN_POINTS_FOR_OPTUNA = 4  # measured points of a group; with fewer, it is sampled at random
@@ -48,9 +48,9 @@ class SearchStrategist:
     async def reflect(self, context: AgentContext, archive: Archive, node: str) -> Reflection:
         if not self._uses_results:
             return Reflection()
-        insights = _insights(context.view, node)
+        insights = _insights(context.view, node, self._config.task)
         groups = await self._read_groups(context.view, archive)
-        return Reflection(insights, _directions_to_prune(groups, context.view.metric))
+        return Reflection(insights, _directions_to_prune(groups, self._config.task))
 
     async def _read_groups(self, view: AgentView, archive: Archive) -> list[Group]:
         task = self._config.task
@@ -108,14 +108,14 @@ def _priority(group: Group) -> tuple[bool, bool, bool, int, float]:
     return is_idle, is_untried, may_help, -group.tries_since_merge, kept_gain
 
 
-def _insights(view: AgentView, node_id: str) -> dict[str, str]:
+def _insights(view: AgentView, node_id: str, task: Task) -> dict[str, str]:
     """Describe a node's effect, and for each ancestor sum up the effects below it."""
     finished = [view[finished_id] for finished_id in view.finished]
     node, *ancestors = view.lineage(node_id)
-    insights = {node_id: describe_effect(node, view.metric)}
+    insights = {node_id: describe_effect(node, task)}
     for ancestor in ancestors:
         subtree = [other for other in finished if _is_in_subtree(other.id, ancestor.id)]
-        insights[ancestor.id] = summarize_effects(subtree, view.metric)
+        insights[ancestor.id] = summarize_effects(subtree, task)
     return insights
 
 
@@ -123,7 +123,7 @@ def _is_in_subtree(node_id: str, top_id: str) -> bool:
     return top_id in (ROOT, node_id) or node_id.startswith(f"{top_id}.")
 
 
-def _directions_to_prune(groups: list[Group], metric: str) -> dict[str, str]:
+def _directions_to_prune(groups: list[Group], task: Task) -> dict[str, str]:
     """Return a lesson for each direction that has no winner, and is exhausted or useless.
 
     The last open group is searched to its end, even if it looks useless.
@@ -140,7 +140,7 @@ def _directions_to_prune(groups: list[Group], metric: str) -> dict[str, str]:
             open_names.remove(group.name)
         else:
             continue
-        lessons[group.direction.id] = f"{reason} {summarize_effects(group.nodes, metric)}"
+        lessons[group.direction.id] = f"{reason} {summarize_effects(group.nodes, task)}"
     return lessons
 
 

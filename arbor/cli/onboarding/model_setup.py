@@ -84,6 +84,8 @@ def _interview(base_url: str | None, api_key: str | None) -> tuple[str, str, str
         for name, title in programs.items():
             say(f"  {name:<32}{title}")
         say()
+    else:
+        say("To use a subscription instead of a key, install Claude Code or Codex first.\n")
     say("Name a model that can call tools, as PROVIDER/MODEL (any that LiteLLM knows):\n")
     for provider, description in _PROVIDERS.items():
         say(f"  {suggestion(provider):<32}{description}")
@@ -128,7 +130,9 @@ def _try_settings(llm: dict[str, Any]) -> None:
         return
     except (ArborError, ValidationError) as error:
         raise UsageError(f"{error} Nothing was saved.") from None
-    if not calls_tools:
+    if calls_tools:
+        say("It answered, and can call tools.")
+    else:
         say(
             "It answered, but did not call the tool that it was asked to. "
             "A study needs a model that does."

@@ -20,7 +20,7 @@ from arbor.views.data.wording import bounds, count, spending
 
 MEASURING = "Scoring your code as it stands (the baseline) ..."
 
-_SPLIT_LABELS: dict[Split, str] = {"dev": "Dev", "test": "Held-out", "final": "Final"}
+_SPLIT_LABELS: dict[Split, str] = {"dev": "Dev", "test": "Test", "final": "Final"}
 _LABEL_WIDTH = 11
 _TEXT_INDENT = " " * (_LABEL_WIDTH + 2)
 _MIN_COLUMNS = 60
@@ -48,7 +48,7 @@ def _contract_rows(config: Config, measured: DryRun | None) -> list[Row]:
         *_guard_rows(task, measured),
         ("Objectives", ", ".join(objectives)),
         ("Training", task.eval.train or ""),
-        ("First step", task.eval.produce or ""),
+        ("Run first", task.eval.produce or ""),
         ("Outputs", ", ".join(task.eval.outputs)),
         *_split_rows(task, measured),
     ]

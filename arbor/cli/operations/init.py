@@ -21,6 +21,7 @@ def write_contract(invocation: Invocation, yes: bool) -> None:
 
     # Saved first, so that a failed evaluation loses no answer.
     path = contract.save()
+    assert path  # only a bundled task has no file, and init sets up none
     say(f"The settings are saved in {path}.\n{MEASURING}")
     try:
         measured = dry_run(contract.settings)

@@ -212,7 +212,7 @@ class SandboxSettings(Section):
     network: bool = True
     """Whether commands may use the network."""
     writable: Strings = []
-    """Folders outside their checkout that commands may write to."""
+    """Folders outside their checkout that commands may write to. Parallel runs share them."""
     readable: Strings = []
     """Paths in [your home folder](sandbox.md#the-home-folder) or `/tmp` that commands may read, and
     Unix sockets that they may use. Most of these are closed by default."""

@@ -96,7 +96,7 @@ class NoiseRule(Rule):
         if not spread.degrees:
             return (
                 "The baseline's runs agree, so the gate runs each candidate once "
-                f"(about {run_time}) and a winner once more."
+                f"(about {run_time}) and a winner once more, unless its runs vary."
             )
         worst_time = duration(2 * self.max_repeats * seconds)
         return (

@@ -62,6 +62,8 @@ class Gatekeeper:
             whose = f"carried node {base.id}" if base.carried else "trunk"
             digits = ScoreFormat.of([run.score, bar])
             reason = f"dev {digits.score(run.score)} doesn't beat {whose}'s {digits.score(bar)}"
+            if digits.score(bar) != digits.score(base.dev):
+                reason += f" (its mean in repeated runs; the first gave {digits.score(base.dev)})"
             if losses:
                 name, loss = next(iter(losses.items()))
                 reason += f". It is better in {name}, but {loss}"

@@ -76,7 +76,9 @@ def unseeded(stages: list[str]) -> str:
 def describe_audit(audit: ev.Audited | None) -> str:
     """Say what an audit of the evaluation found."""
     if not audit:
-        return "The evaluation has not been audited."
+        return (
+            "The evaluation has not been audited for ways to cheat, as `arbor check --audit` does."
+        )
     if audit.holes:
         holes = one_line(". ".join(audit.holes), 600)
         text = f"An audit got a false gain out of this evaluation: {holes}."

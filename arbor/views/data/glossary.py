@@ -19,7 +19,7 @@ NODE_KINDS = {
     "running": Kind("running", "its experiment is under way"),
     "unfinished": Kind("unfinished", "nothing is running it; a resume goes on with it"),
     "pending": Kind("queued", "an idea that has not run yet"),
-    "done": Kind("not merged", "it was scored, and did not win"),
+    "done": Kind("not merged", "it lost, or won by too little to tell from luck"),
     "failed": Kind("failed", "it has no valid score"),
     "pruned": Kind("pruned", "given up, with the untried ideas below it"),
     "direction": Kind("direction", "a group of related ideas, which does not run itself"),

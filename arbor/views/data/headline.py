@@ -82,7 +82,7 @@ def _without_a_gain(tree: Tree) -> Headline:
         sentence = f"Trunk is at {wording.name(tree.trunk)}."
     else:
         splits: list[Split] = ["dev", "test", "final"]
-        scores = {split: score(tree, tree.root, split) for split in splits}
+        scores: dict[str, float | None] = {split: score(tree, tree.root, split) for split in splits}
         listed = wording.listed(scores, ScoreFormat.of(scores.values()))
         sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {listed}."
     if tree.reuse.asks:

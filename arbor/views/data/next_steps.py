@@ -62,8 +62,11 @@ def _step_with_a_result(tree: Tree, result: Headline) -> Step:
     if result.standing == "unproven":
         purpose = "Prepare a pull request, which will say what the proof lacks"
         return Step(purpose, _arbor(tree, "ship"))
-    diff = f"cd {quote(tree.repo)} && arbor diff baseline best --run {quote(tree.run)}"
-    return Step("Read what changed before you use any of it", diff)
+    return Step("Read what changed before you use any of it", _diff(tree, "best"))
+
+
+def _diff(tree: Tree, node: str) -> str:
+    return f"cd {quote(tree.repo)} && arbor diff baseline {node} --run {quote(tree.run)}"
 
 
 def _step_without_a_result(tree: Tree) -> Step:
@@ -75,6 +78,9 @@ def _step_without_a_result(tree: Tree) -> Step:
         if tree.pile:
             purpose += ", since further gains may prove the carried changes"
         return Step(purpose, f"{resume_command(tree)} {setting}")
+    if tree.pile:
+        purpose = "Read the carried changes. To prove them takes more test data, or further gains"
+        return Step(purpose, _diff(tree, "tip"))
     if tree.inherited:
         return Step("Merge the earlier result that it started from", _arbor(tree, "merge"))
     return Step("See what each experiment scored", _arbor(tree, "show"))

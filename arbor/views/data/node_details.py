@@ -5,6 +5,7 @@ import shlex
 from statistics import stdev
 
 from arbor.digits import ScoreFormat
+from arbor.gate.statistics import varies
 from arbor.text import clip, duration, number, plain
 from arbor.tree import Measurement, Node, Split, Tree, Verdict
 from arbor.views.data import wording
@@ -35,6 +36,7 @@ def details(tree: Tree, node: Node) -> list[tuple[str, str]]:
         "Tuned": "\n".join(map(describe_tuning, node.tunings)),
         "Now": current_activity(tree, node),
         "Dev": _score_with_notes(tree, node, "dev"),
+        "Dev alone": _dev_alone(node),
         "Objectives": objective_changes(tree, node),
         "Test": _score_with_notes(tree, node, "test"),
         "Final": _score_with_notes(tree, node, "final"),
@@ -123,13 +125,28 @@ def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
     if split == "dev":
         digits = ScoreFormat.of([mean, node.trunk_dev])
         if gain := dev_gain_text(tree, node):
-            notes.append(gain)
+            notes.append(f"in the first run of each, {gain}" if _shows_means(tree, node) else gain)
     else:
         digits = ScoreFormat.of([mean, tree.started_from(node).score(split)])
 
     if not notes:
         return digits.score(mean)
     return f"{digits.score(mean)} ({'; '.join(notes)})"
+
+
+def _dev_alone(node: Node) -> str:
+    if node.dev_alone is None:
+        return ""
+    alone = ScoreFormat.of([node.dev_alone, node.dev]).score(node.dev_alone)
+    return f"{alone}, before it was combined with what was merged or carried meanwhile"
+
+
+def _shows_means(tree: Tree, node: Node) -> bool:
+    """Return whether views show other dev scores than the two that the node's gain is from."""
+    if gate_split(tree) != "dev" or not node.reference:
+        return False
+    both = [node, tree.nodes[node.reference.node]]
+    return any(varies(repeated_scores(tree, side, "dev")) for side in both)
 
 
 def _spread(runs: list[Measurement]) -> str:

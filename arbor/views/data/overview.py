@@ -9,7 +9,7 @@ from arbor.views.data.headline import Headline
 from arbor.views.data.memory import remembered
 from arbor.views.data.objectives import figures
 from arbor.views.data.state import study_state
-from arbor.views.data.summary import gate_split, lasting_kind, node_summary, scores
+from arbor.views.data.summary import gate_split, node_kind, node_summary, scores
 
 
 def with_nodes(tree: Tree, result: Headline) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def overview(tree: Tree, result: Headline) -> dict[str, Any]:
         "insight": tree.root.insight,
         "experiments": tree.cycles,
         "evaluations": len(tree.measurements),
-        "counts": dict(Counter(lasting_kind(node) for node in tree.walk())),
+        "counts": dict(Counter(node_kind(tree, node) for node in tree.walk())),
         "seconds": tree.clock,
         "usage": _usage(tree.usage),
         "usage_by_role": {role: _usage(usage) for role, usage in tree.usage_by_role.items()},

@@ -1,7 +1,7 @@
 """A study's progress in plain lines: one for each event that matters."""
 
 from arbor.digits import ScoreFormat
-from arbor.text import number, one_line, plain
+from arbor.text import number, one_line, plain, start_and_end
 from arbor.tree import ROOT, Measurement, Node, Tree, events as ev
 from arbor.views.data import wording
 from arbor.views.data.caveats import describe_audit, unseeded, warnings
@@ -30,7 +30,8 @@ def _describe(tree: Tree, event: ev.Event) -> str | None:
             heading = f"Study {tree.run}: {one_line(tree.goal or tree.metric, 200)}"
             return "\n".join([heading, *warnings(tree)])
         case ev.Resumed():
-            heading = f"Resumed {tree.run} after {wording.count(len(tree.finished), 'experiment')}."
+            begun = wording.count(tree.cycles, "experiment")
+            heading = f"Resumed {tree.run}, with {begun} begun and {len(tree.finished)} finished."
             return "\n".join([heading, *warnings(tree)])
         case ev.Baselined():
             return _baseline(tree, event)
@@ -92,14 +93,16 @@ def _node_news(tree: Tree, node: Node, event: ev.Event) -> str | None:
         case ev.Tuned():
             return f"tuned: {describe_tuning(event.tuning)}"
         case ev.Conflicted():
-            return "conflicts with trunk, and goes back to an executor"
+            return (
+                "conflicts with a change that was merged or carried meanwhile, and is edited again"
+            )
         case ev.Merged():
             basis = ", resting on dev" if gate_split(tree) == "dev" else ""
             return f"MERGED{basis}: {one_line(node.reason, 300)}"
         case ev.Carried():
             return f"carried, so later nodes build on it: {one_line(node.reason, 300)}"
         case ev.Closed(status="failed"):
-            return f"failed: {wording.start_and_end(event.reason, 300)}"
+            return f"failed: {start_and_end(event.reason, 300)}"
         case ev.Closed():
             return f"not merged: {one_line(event.reason, 300)}"
         case ev.Pruned():

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from arbor.text import duration
+from arbor.text import duration, start_and_end
 from arbor.tree import ROOT, StopReason, Tree
-from arbor.views.data.wording import start_and_end
 
 
 class State(NamedTuple):

@@ -70,11 +70,6 @@ def node_kind(tree: Tree, node: Node) -> str:
     """Return what views call a node, which is a key of `glossary.NODE_KINDS`."""
     if node.status == "running" and not tree.is_live:
         return "unfinished"
-    return lasting_kind(node)
-
-
-def lasting_kind(node: Node) -> str:
-    """Return a node's status, or "held", "carried" or "direction" where that says more."""
     if node.concern and not node.phase:
         return "held"
     if node.carried:
@@ -90,12 +85,13 @@ def node_summary(tree: Tree, node: Node) -> dict[str, Any]:
     seconds = None
     if node.began is not None and node.ended is not None:
         seconds = node.ended - node.began
+    kind = node_kind(tree, node)
     return {
         "id": node.id,
         "parent": node.parent,
         "hypothesis": node.hypothesis,
-        "status": node.status,
-        "state": node_kind(tree, node),
+        "status": kind if kind == "unfinished" else node.status,
+        "state": kind,
         "test": node.test,
         "branch": node.branch,
         "commit": node.commit,

@@ -2,7 +2,7 @@
 
 from arbor.config import Guard
 from arbor.digits import ScoreFormat
-from arbor.text import number, one_line
+from arbor.text import number
 from arbor.tree import ROOT, Node, Objective, Tree, Usage
 
 _CENT = 0.01
@@ -37,15 +37,6 @@ def spending(usage: Usage) -> str:
     if not usage.tokens and usage.cost == 0:
         return "no model spend"
     return f"{count(usage.tokens, 'token')}, cost {dollars(usage.cost)}"
-
-
-def start_and_end(text: str, width: int) -> str:
-    """Return a failure as one line. A long one loses its middle, since the cause comes last."""
-    line = one_line(text, len(text) + 1)
-    if len(line) <= width:
-        return line
-    start = width // 3
-    return f"{line[:start]} … {line[start + 3 - width :]}"
 
 
 def name(node: Node) -> str:

@@ -69,7 +69,7 @@ def _result(tree: Tree, result: Headline) -> Text:
     for change in result.others:
         name = one_line(change.metric, 16)
         if change in result.losses:
-            line.append(f", for {name} {change.in_short}", "yellow")
+            line.append(f", giving up {name} {change.in_short}", "yellow")
         else:
             line.append(f"  {name} {change.digits.score(change.after)}")
     named = {change.metric for change in result.changes}

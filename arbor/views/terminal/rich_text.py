@@ -143,9 +143,9 @@ def _study_row(session: Session, tree: Tree) -> dict[str, str]:
     before = first.before if first else result.baseline
     after = first.after if first else result.baseline
     digits = ScoreFormat.of([before, after])
-    outcome = "" if result.standing == "none" else result.standing
+    outcome: str = "" if result.standing == "none" else result.standing
     for loss in result.losses:
-        outcome += f", for {one_line(loss.metric, 20)} {loss.in_short}"
+        outcome += f", giving up {one_line(loss.metric, 20)} {loss.in_short}"
     return {
         "study": session.name,
         "started": time.strftime("%Y-%m-%d %H:%M", time.localtime(tree.started.at)),

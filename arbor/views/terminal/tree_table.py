@@ -81,6 +81,10 @@ def legend_rows(outline: Outline | None = None) -> list[tuple[str, str]]:
     for title, meaning in _COLUMN_MEANINGS.items():
         if title != "test" or not outline or outline.has_test_split:
             rows.append((title, meaning))
+    if outline:
+        rows += [
+            (name, "its value of this further objective, on dev") for name in outline.objectives
+        ]
     if not outline or any(row.is_rival for row in outline.rows):
         rows.append((_RIVAL, "another design, built on other code; its gain is over that code"))
     return rows

@@ -40,6 +40,7 @@ _CSV_COLUMNS = [
     "id",
     "parent",
     "status",
+    "state",
     "hypothesis",
     "dev",
     "dev_gain",

@@ -11,7 +11,9 @@ _BASELINE = Kind("baseline", "your code as the study found it")
 _UNFINISHED = Kind("unfinished", "it began and had not ended, but is not known to be running")
 _TAGS = {
     "trunk": Kind("trunk", "the study's branch of merged changes is at this node"),
-    "tip": Kind("tip", "this node has all that is merged or carried, so experiments start here"),
+    "tip": Kind(
+        "tip", "the last carried node, which has all the changes so far. Experiments start here"
+    ),
     "rival": Kind("rival", "it tries another design, and starts from other code than the tip"),
 }
 _TERMS = {

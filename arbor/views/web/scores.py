@@ -129,10 +129,9 @@ def _with_text(by_split: dict[Split, Range]) -> dict[Split, tuple[float, float, 
 def column_headings(tree: Tree) -> list[Heading]:
     """Return the headings of the columns that `cells` fills."""
     headings = [Heading("dev", "guides the search", "dev"), Heading("gain", "on dev", "gain")]
-    headings += [Heading(_name(metric), "on dev") for metric in _other_metrics(tree)]
     if gate_split(tree) == "test":
         headings.append(Heading("test", "decides merges", "test"))
-    return headings
+    return headings + [Heading(_name(metric), "on dev") for metric in _other_metrics(tree)]
 
 
 def cells(tree: Tree, node: Node) -> list[Cell]:
@@ -140,10 +139,9 @@ def cells(tree: Tree, node: Node) -> list[Cell]:
     reference = tree.nodes[node.reference.node] if node.reference else None
     digits_from = reference or tree.tip
     row = [_score_cell(tree, node, digits_from, "dev"), _gain_cell(tree, node)]
-    row += [_other_cell(tree, node, reference, metric) for metric in _other_metrics(tree)]
     if gate_split(tree) == "test":
         row.append(_score_cell(tree, node, digits_from, "test"))
-    return row
+    return row + [_other_cell(tree, node, reference, metric) for metric in _other_metrics(tree)]
 
 
 def _score_cell(tree: Tree, node: Node, other: Node, split: Split) -> Cell:
