@@ -115,7 +115,7 @@ def certainty(
 ) -> tuple[Interval | None, str]:
     """Return the confidence interval of the gain between these runs, and the same in words."""
     if not before or not after or after[0].split not in (gate_split(tree), "final"):
-        return None, "no interval is worked out"
+        return None, "no interval"
     if tree.is_exact and _never_varies(before) and _never_varies(after):
         return None, "exact"
     try:

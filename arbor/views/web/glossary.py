@@ -25,7 +25,7 @@ _TERMS = {
     "or else the range of repeated runs",
 }
 _STANDINGS = {
-    "proven": "The gain is larger than chance explains, and passed every check.",
+    "proven": "The gain is larger than chance explains, and all conditions of a proof hold.",
     "unproven": "It scores better, but a condition of a proof is missing.",
     "unconfirmed": "It won, but later runs don't bear that out.",
     "worse": "It won, but in later runs it is behind the baseline.",
