@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from arbor.curves import plots_of_run
 from arbor.views.data.plots import node_plots
 from arbor.views.web.export import standalone_page
@@ -63,6 +65,19 @@ def test_links_large_files_secrets_and_held_out_rows_stay_out(tmp_path, monkeypa
     assert "logs/rows.csv: it is left out, since it has held-out data." in exported["notes"]
     # If it were left out for agents too, they could test guesses of held-out rows.
     assert len(plots_of_run(session.run_files, tree.root.last_dev_run, "agents").curves) == 3
+
+
+@pytest.mark.real
+def test_a_secret_is_blanked_in_a_long_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("SERVICE_API_KEY", "sk-0123456789abcdef")
+    evaluation = """mkdir -p logs; seq 700000 > logs/train.log
+        printf 'key sk-0123456789%s end\\n' abcdef >> logs/train.log; echo score: 1"""
+    project = Project(tmp_path, {"eval.sh": evaluation}, task=KEEP)
+    project.run()
+
+    cached = [file for file in tmp_path.glob(".dvc/cache/**/*") if file.is_file()]
+    log = max(cached, key=lambda file: file.stat().st_size).read_text()
+    assert log.endswith("\n700000\nkey [redacted] end\n")
 
 
 def test_what_a_scorer_wrote_with_the_answers_is_for_the_user_alone(tmp_path):

@@ -1,5 +1,7 @@
 """Keeps what a dev run made with its node: reports for git, and the rest in the DVC cache."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from arbor.lab import untrusted
@@ -14,7 +16,7 @@ _OUTPUTS = f"{scaffold.FOLDER}/outputs.dvc"  # thrown away, since the lock file 
 _DVCS_FILES = (".dvc", ".dvcignore", "dvc.yaml", "dvc.lock")
 _MOST_ONE_BY_ONE = 200  # files of a folder; one with more is kept whole, if all of it may be
 _MOST_KEPT = 2000  # files of a folder that can't be kept whole
-_LARGEST_TEXT = 4_000_000  # bytes of a file in which secrets are blanked
+_BLOCK = 4_000_000  # characters that are searched for secrets at a time
 
 
 class Keeper:
@@ -102,15 +104,13 @@ class Keeper:
 
     def _blank_secrets(self, checkout: Path, name: str) -> None:
         file = checkout / name
-        if not self._secrets.values or file.stat().st_size > _LARGEST_TEXT:
+        if not self._secrets.values:
             return
-        try:
-            text = file.read_bytes().decode()
-        except UnicodeDecodeError:
-            return
-        blanked = self._secrets(text)
-        if blanked != text:
-            untrusted.write(checkout, name, blanked.encode())
+        # A file that is no text, such as a checkpoint, would be spoiled.
+        with suppress(UnicodeDecodeError):
+            if any(self._secrets(block) != block for block in _blocks_of_lines(file)):
+                blanked = [self._secrets(block).encode() for block in _blocks_of_lines(file)]
+                untrusted.write(checkout, name, b"".join(blanked))
 
     def _places(self, files: dict[str, Path]) -> dict[str, Path]:
         """Move aside those whose own path git or DVC has already."""
@@ -123,3 +123,9 @@ class Keeper:
                 name = f"{scaffold.FOLDER}/kept/{name}"
             placed[name] = source
         return placed
+
+
+def _blocks_of_lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8", newline="") as file:
+        while block := file.read(_BLOCK):
+            yield block + file.readline(_BLOCK)
