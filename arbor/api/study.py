@@ -13,7 +13,7 @@ from arbor.api.work import Work, finish_node
 from arbor.config import Config, Invocation, Settings
 from arbor.config.loading.compose import compose
 from arbor.config.loading.project_files import project_file
-from arbor.errors import LabError, NeedsPerson, StudyEnded, UsageError
+from arbor.errors import LabError, NeedsPerson, OverBudget, StudyEnded, UsageError
 from arbor.handover.next_study import go_on_from
 from arbor.study import plans
 from arbor.study.lifecycle import opening
@@ -175,7 +175,7 @@ class Study:
         except StudyEnded:
             # The user's abort is no failure of the caller's: `stop_reason` tells of it.
             self._run_step(engine.close("aborted"))
-        except (LabError, NeedsPerson):
+        except (LabError, NeedsPerson, OverBudget):
             # These are no verdict on the node: it waits, and `finish` takes it up.
             raise
         except BaseException as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from arbor.config import Invocation
 from arbor.config.loading.compose import compose
-from arbor.errors import NeedsPerson, StudyEnded, UsageError, explained
+from arbor.errors import NeedsPerson, OverBudget, StudyEnded, UsageError, explained
 from arbor.mcp.host import check_variables
 from arbor.study.lifecycle import opening
 from arbor.study.lifecycle.resuming import settings_for_agent
@@ -84,7 +84,8 @@ class Lease:
             raise
         except Exception as error:  # noqa: BLE001 - the user reads the cause in the journal
             failure = explained(error)
-            await self.end(study, "error", str(failure))
+            reason: StopReason = "cost" if isinstance(error, OverBudget) else "error"
+            await self.end(study, reason, str(failure))
             raise failure from None
         finally:
             self._active_calls -= 1

@@ -10,7 +10,8 @@ import pytest
 
 import arbor
 from arbor.bundled import EXAMPLES
-from tests.support.projects import Project, outcomes
+from arbor.errors import OverBudget
+from tests.support.projects import EVAL, Project, outcomes
 
 
 @pytest.fixture
@@ -117,3 +118,13 @@ def test_a_node_that_was_left_before_the_gate_is_finished_by_the_next_process(pr
         assert study.view.running == ["1"]
         assert study.finish("1").outcome == "kept"
     assert outcomes(project.session().load()) == {"1": ("merged", 51)}
+
+
+def test_a_node_whose_evaluation_cannot_be_paid_for_waits_for_a_larger_budget(tmp_path):
+    task = {"eval": {"cost": "dollars"}}
+    price = "$(($(cat src/*.txt | wc -l) * 4 - 3))"  # 1 at the baseline, and 5 for the node
+    project = Project(tmp_path, {"eval.sh": f"echo dollars: {price}\n{EVAL}"}, task=task)
+    with pytest.raises(OverBudget), arbor.open_study("budget.cost=6", cwd=project.path) as study:
+        attempt(study, study.propose("Add five"), "echo 5 > src/a.txt")
+    with arbor.reopen_study("budget.cost=50", cwd=project.path) as study:
+        assert study.finish("1").outcome == "kept"
