@@ -178,8 +178,8 @@ class Carrying:
                 return refusal
             cutoff = _veto_cutoff(dev_gain, dev_error, error)
             if comparison.gain <= cutoff:
-                return _as_vetoed(refusal, comparison, dev_gain)
-            why = f"it probably helps, since it gained {comparison.digits.amount(dev_gain)} on dev"
+                return _as_vetoed(refusal, comparison)
+            why = "it probably helps, since it is ahead on dev"
         else:
             cutoff = _LIKELY_Z * error
             if comparison.gain <= cutoff:
@@ -279,8 +279,7 @@ def _as_carried(refusal: Verdict, comparison: Comparison, why: str) -> Verdict:
     return refusal.model_copy(update={"carry": True, "reason": reason, "is_within_noise": False})
 
 
-def _as_vetoed(refusal: Verdict, comparison: Comparison, dev_gain: float) -> Verdict:
-    on_dev = comparison.digits.amount(dev_gain)
-    ending = f"{comparison.change}. So its gain of {on_dev} on dev did not hold on held-out data"
+def _as_vetoed(refusal: Verdict, comparison: Comparison) -> Verdict:
+    ending = f"{comparison.change}. So its gain on dev did not hold on held-out data"
     reason = comparison.sentence(ending)
     return refusal.model_copy(update={"reason": reason, "is_within_noise": False})

@@ -1,6 +1,7 @@
 """Says before a study what its evaluation could prove: the minimum detectable gain, if any."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 from arbor.config import Config
@@ -51,6 +52,7 @@ def _smallest_gain(config: Config, evidence: Evidence, share: float) -> str:
         margins.append(_run_margin(spread.deviation, run_alpha, gate.max_repeats))
 
     note = ""
+    most = 0.0
     examples = runs[0].examples
     if examples:
         needed = _fewest_improved_examples(alpha, corrects_for_continuity=gate.carry)
@@ -61,19 +63,38 @@ def _smallest_gain(config: Config, evidence: Evidence, share: float) -> str:
                 f"No gain can merge: that takes at least {needed} that get better, and there are "
                 f"only {total}. Score more, or set task.metric.exact=true if they are no sample."
             )
-        note = (
-            f"at least {needed} of the {total} must get better in per_example, "
-            "and more if some get worse"
-        )
+        most = math.hypot(*margins, quantile(alpha) * _error_of_unrelated_results(runs[0]))
         right_answers = sum(examples.values())
         is_right_or_wrong = set(examples.values()) <= {0, 1}
         if is_right_or_wrong and right_answers and not runs[0].groups:
             margins.append(abs(needed * mean(runs) / right_answers))
+        elif not runs[0].groups:
+            total = f"{count:,} scored parts of the split (examples, or blocks of them)"
+        note = f"at least {needed} of the {total} must get better, and more if some get worse"
     else:
         binomial_noise = ExampleNoise.of(evidence.objective, runs, runs, noisy=False)
         if binomial_noise:
             margins.append(quantile(alpha) * binomial_noise.error)
-    return _describe(margins, note, gate.carry)
+    sentence = _describe(margins, note, gate.carry)
+    if most > math.hypot(*margins):
+        sentence += f" A change that alters most results may need a gain of up to about {most:.2g}."
+    return sentence
+
+
+def _error_of_unrelated_results(run: Sample) -> float:
+    """Return a gain's standard error if the two sides did well on unrelated examples.
+
+    The baseline alone can't show how alike the two will be, and this is about the worst case.
+    """
+    examples = run.examples or {}
+    total = sum(examples.values())
+    if not total:
+        return 0
+    groups = run.groups or {}
+    deviations: dict[object, float] = defaultdict(float)
+    for id, value in examples.items():
+        deviations[groups.get(id) or (id,)] += value - total / len(examples)
+    return math.sqrt(2) * math.hypot(*deviations.values()) * abs(run.score / total)
 
 
 def _independent_examples(run: Sample) -> int:

@@ -55,9 +55,9 @@ def share_in_words(tree: Tree, claim: Claim, share: Share) -> str:
     gain = digits.gain(share.gain)
     if share.interval:
         gain += f" ({gain_text.interval(share.interval, CONFIDENCE, digits)})"
-    words = f"Its own gain in {share.metric} is {gain}."
+    words = f"Its own gain in {share.metric} on {tree.config.task.gate_split} is {gain}."
     if share.is_kept and share.interval and share.interval[0] <= 0:
-        words += " It stays, since it probably helps."
+        words += " That is likely a gain, though not a certain one."
     return words
 
 
@@ -89,6 +89,7 @@ def save_text(session: Session, shipment: Shipment) -> str:
 def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
     """Return the request's body, in Markdown."""
     lost = _lost_nodes(tree)
+    measured = _benchmark_summary(tree, shipment.base)
     return render(
         "pull_request.md",
         tree=tree,
@@ -103,7 +104,8 @@ def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
         unlisted=len(lost[_MAX_LISTED:]),
         caveats=warnings(tree),
         confidence=CONFIDENCE,
-        measured=_benchmark_summary(tree, shipment.base),
+        measured=measured,
+        data_guide=f"{BENCH}/README.md" if measured else "",
         dev_commands=_dev_commands(tree.config.task),
         cell_diff=cell_diff,
         described=described,
@@ -172,5 +174,9 @@ def _dev_commands(task: Task) -> str:
     lines = []
     if task.folder:
         lines.append(shlex.join(["cd", task.folder]))
-    lines += [step for step in (task.setup, task.eval.train, task.eval.produce, scorer) if step]
+    lines += [
+        step
+        for step in (task.prepare, task.setup, task.eval.train, task.eval.produce, scorer)
+        if step
+    ]
     return "\n".join(lines).replace("{cwd}", ".").replace("{split}", "dev")

@@ -241,7 +241,7 @@ class Sending:
 
     def _question(self, unpushed: list[str]) -> str:
         amount = count(len(unpushed), "commit")
-        heading = f"{self._remote} would also get {amount} of yours that it doesn't have:"
+        heading = f"What is pushed rests on {amount} of yours, which {self._remote} would also get:"
         return "\n".join([heading, *self._listing(unpushed)])
 
 

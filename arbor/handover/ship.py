@@ -148,7 +148,10 @@ class Shipping:
         if self.base != self.tree.started.base:
             sentences.append(f"Your branch has moved, so they are rebased onto {self.base[:10]}.")
         if self.was_measured:
-            sentences.append("Earlier runs are used again, unless data or packages have changed.")
+            sentences.append(
+                "They have been measured already. Those runs are used again, and listed below, "
+                "unless your data or packages have changed."
+            )
         else:
             sentences.append(
                 f"Measuring takes about {amount} evaluations, or up to {limit}, and no model. "

@@ -229,7 +229,7 @@ class Verifying:
                 f"and that it may not need: {names}"
             )
         if present:
-            say(f"The data's digests agree ({len(present)}).")
+            say("Your data is the same as the study's, by its checksums.")
 
     def _shortfall(self, claim: Claim, before: list[Sample], after: list[Sample]) -> str:
         """Return how the new runs fall short of the record, or an empty text."""

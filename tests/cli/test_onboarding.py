@@ -323,7 +323,7 @@ def test_init_writes_a_contract_that_check_measures(tmp_path):
     assert task.protected == ["my data/", "src/base.txt"]
     _, output = arbor(project, "check", "--repeats", "2")
     assert "noise (standard deviation)" in output
-    assert "over 2 runs" in output
+    assert "the mean of 2 runs" in output
 
 
 def test_setup_saves_a_model_that_answers_for_its_owner_only_and_keeps_the_rest(home):

@@ -169,6 +169,8 @@ def test_what_will_be_missing_is_said_from_the_baselines_runs():
     words = reach(circumstances(DEV_ONLY), Evidence(UP, number(1, 0.1)))
     assert "per_example" in words and "task.eval.test" in words
     assert "must get better" in reach(circumstances(), Evidence(UP, rows(1)))
+    # These scores have a standard error of 0.149, and the test needs 1.78 of their difference's.
+    assert "a gain of up to about 0.38." in reach(circumstances(), Evidence(UP, rows(1)))
     in_threes = rows(1, groups={str(n): str(n % 3) for n in range(30)})
     assert "only 3 groups" in reach(circumstances(), Evidence(UP, in_threes))
 

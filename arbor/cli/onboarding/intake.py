@@ -79,16 +79,24 @@ class Conversation:
         preflight.install_example(self._task, self._settings.repo)
         preflight.check_repository(self._settings.repo, self._settings.config)
         with self._loop, self._stack:
-            self._ask_for_goal()
-            if not self._task.eval.dev:
-                self._consult("open")
-            if not self._review():
+            if not self._agree():
                 return False
             path = self._contract.save()
             if path:
                 say(f"The settings are saved in {path}. Next time, just type `arbor run`.\n")
             self._evaluation.adopt(path)
             return True
+
+    def _agree(self) -> bool:
+        """Fill in the contract, and return whether the user confirms it."""
+        try:
+            self._ask_for_goal()
+            if not self._task.eval.dev:
+                self._consult("open")
+            return self._review()
+        except KeyboardInterrupt:
+            say("\nStopped. No settings were saved, and no study was started.")
+            raise
 
     def _ask_for_goal(self) -> None:
         if self._unattended:
@@ -154,7 +162,7 @@ class Conversation:
         if not is_measured:
             choices = "Type y to measure again, n to leave"
         elif self._evaluation.is_drafted:
-            choices = "Commit the benchmark, and start? Type y, n"
+            choices = "Commit the benchmark with these settings (arbor.yaml), and start? Type y, n"
         else:
             choices = "Start? Type y, n"
         answer = ""

@@ -204,7 +204,8 @@ def _describe_command(task: Task, split: Split) -> str:
 def _score_line_row(runs: list[Measurement]) -> Row:
     """Return the very line from which the baseline's score was read."""
     line = runs[0].line
-    return "", f"read from: {line}" if line else ""
+    which = "the first is " if len({run.score for run in runs}) > 1 else ""
+    return "", f"{which}read from: {line}" if line else ""
 
 
 def _describe_baseline(runs: list[Measurement]) -> str:
@@ -214,7 +215,8 @@ def _describe_baseline(runs: list[Measurement]) -> str:
     elif len(set(scores)) == 1:
         noise = f"the same in {len(scores)} runs"
     else:
-        noise = f"noise (standard deviation) {statistics.stdev(scores):.3g} over {len(scores)} runs"
+        deviation = statistics.stdev(scores)
+        noise = f"the mean of {len(scores)} runs, noise (standard deviation) {deviation:.3g}"
     mean_score = statistics.mean(scores)
     mean_seconds = statistics.mean(run.seconds for run in runs)
     return f"{number(mean_score)}, {noise}, {mean_seconds:.1f} s a run"

@@ -96,7 +96,8 @@ def _agrees_to_unproven(shipment: Shipment, yes: bool, anyway: bool) -> bool:
 
 
 def _print_shipment(tree: Tree, shipment: Shipment) -> None:
-    say(f"\n{pull_request.headline(shipment.outcome)} {pull_request.proof(shipment.outcome)}")
+    say("\nThe result, from new runs. Where runs vary, it differs a little from the study's:")
+    say(f"{pull_request.headline(shipment.outcome)} {pull_request.proof(shipment.outcome)}")
     for id, title in shipment.inherited.items():
         say(f"  {'earlier':<8}{title} ({id})")
     for share in shipment.shares:

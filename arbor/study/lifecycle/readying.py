@@ -64,8 +64,8 @@ class Readying:
         restore_refs(self.project.git, tree)
         if config.git.dvc_stub and add_stub(self.project.git):
             study.ledger.note(
-                "Added an empty .dvc/, hidden from git, for `dvc exp show`. "
-                "Undo: arbor clean --stub"
+                "Added an empty folder, .dvc/, so that `dvc exp show` can list the experiments. "
+                "git ignores it, and `arbor clean --stub` removes it."
             )
         await take_up_pile(study, self.project, self.commits, study.access.secrets)
         for idea in resuming.new_ideas(tree, config.ideas, study.ledger.redact):

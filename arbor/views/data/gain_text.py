@@ -63,7 +63,7 @@ def why_not(node: Node) -> str:
     verdict = node.verdict
     if not verdict or verdict.merge or not verdict.interval:
         return node.reason
-    if verdict.interval[0] <= 0 or not verdict.is_within_noise:
+    if verdict.interval[0] <= 0 or not (verdict.is_within_noise or verdict.carry):
         return node.reason
     return (
         f"{node.reason} Its own interval lies above zero, but when many ideas are tried, some get "

@@ -85,6 +85,8 @@ def _without_a_gain(tree: Tree) -> Headline:
         scores: dict[str, float | None] = {split: score(tree, tree.root, split) for split in splits}
         listed = wording.listed(scores, ScoreFormat.of(scores.values()))
         sentence = f"Nothing was merged, so the baseline stands: {tree.metric} {listed}."
+        if tree.is_live:
+            sentence = f"Nothing has merged yet. The baseline: {tree.metric} {listed}."
     if tree.reuse.asks:
         sentence += f" {describe_asks(tree.reuse)}."
     split = gate_split(tree)

@@ -25,8 +25,9 @@ def describe_limits(config: Config) -> str:
     if budget.tokens:
         parts.append(count(budget.tokens, "token"))
 
-    if _spends_only_a_subscription(config):
-        parts.append("no limit in dollars on a subscription")
+    if spends_only_a_subscription(config):
+        unused = "budget.cost does nothing here, but " if budget.needs_prices else ""
+        parts.append(f"no limit in dollars on a subscription ({unused}budget.tokens sets a limit)")
     elif not budget.max_dollars:
         parts.append("no limit in dollars")
     elif budget.needs_prices:
@@ -37,7 +38,8 @@ def describe_limits(config: Config) -> str:
     return ", ".join(parts)
 
 
-def _spends_only_a_subscription(config: Config) -> bool:
+def spends_only_a_subscription(config: Config) -> bool:
+    """Return whether nothing in a study is paid for in dollars that Arbor could count."""
     if config.task.eval.cost or config.executor.kind not in ("llm", "command"):
         return False
     llm = config.llm
