@@ -174,9 +174,6 @@ def _dev_commands(task: Task) -> str:
     lines = []
     if task.folder:
         lines.append(shlex.join(["cd", task.folder]))
-    lines += [
-        step
-        for step in (task.prepare, task.setup, task.eval.train, task.eval.produce, scorer)
-        if step
-    ]
+    steps = [task.prepare, task.setup, task.eval.train, task.eval.produce, scorer]
+    lines += [step for step in steps if step]
     return "\n".join(lines).replace("{cwd}", ".").replace("{split}", "dev")

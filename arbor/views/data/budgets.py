@@ -39,9 +39,8 @@ def gauges(tree: Tree, clock: float) -> list[Gauge]:
         shown.append(Gauge("tokens", wording.rounded(tokens), limit, _share(tokens, budget.tokens)))
     # With no known price for anything, the default limit holds nothing back.
     is_unpriced = cost is None and not tree.usage.known_cost and not budget.needs_prices
-    max_dollars = (
-        None if is_unpriced or spends_only_a_subscription(tree.config) else budget.max_dollars
-    )
+    has_no_limit = is_unpriced or spends_only_a_subscription(tree.config)
+    max_dollars = None if has_no_limit else budget.max_dollars
     limit = wording.dollars(max_dollars) if max_dollars else ""
     shown.append(Gauge("cost", wording.dollars(cost), limit, _share(cost, max_dollars)))
     return shown
