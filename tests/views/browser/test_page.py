@@ -94,7 +94,7 @@ def test_a_loss_on_the_final_split_is_called_worse_and_no_earlier_step_knows_of_
     ticks = page.locator("#chart text").all_text_contents()
     assert not [tick for tick in ticks if tick.startswith("0.6")]
     page.click("#tabs >> text=Result")
-    expect(panel).to_contain_text("Nothing was merged")
+    expect(panel).to_contain_text("Nothing has merged yet")
 
 
 def test_the_chosen_node_the_focus_and_shut_messages_outlast_news(tmp_path, page):

@@ -160,7 +160,7 @@ def test_the_states_of_the_study_and_its_nodes_are_whole_words(tmp_path, page):
     journal = page_studies.wordy(tmp_path)
     with journal.session.lock(), serve(journal.session) as url:
         page.goto(url)
-        expect(row(page, "1.4").locator(".doing")).to_have_text("at the gate")
+        expect(row(page, "1.4").locator(".doing")).to_have_text("being tested for a merge")
         assert page.evaluate(FIND_WHAT_DOES_NOT_FIT) == []
         journal.stop("max_cycles")
         expect(page.locator("#state")).to_have_text("finished: ran all its experiments")
