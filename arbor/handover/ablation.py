@@ -8,6 +8,7 @@ from arbor.gate.ablation import judge_ablation
 from arbor.gate.guards import Guards
 from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Repeat, Sample
+from arbor.gate.statistics import scores, varies
 from arbor.handover.changes import Change
 from arbor.handover.description import titled
 from arbor.lab import Git
@@ -115,12 +116,13 @@ class Ablation:
         base: str,
         changes: list[Change],
         salt: str,
-        is_noisy: bool,
+        is_noisy: bool | None,
         say: Callable[[str], None],
     ) -> None:
         """`base` is what the changes are made in, and `salt` chooses the seeds.
 
-        `is_noisy` says that the study has seen the score vary.
+        `is_noisy` says whether the study has seen the score vary. It is None if the study never
+        repeated a run.
         """
         self._base = base
         self._testbed = testbed
@@ -182,6 +184,8 @@ class Ablation:
             self._whole = self._side(self.kept, self._whole.name, f"beside {node.id}")
         if not self._whole.runs():  # if that fails, it says nothing about this change
             await self._whole.run_again()
+        if self._is_noisy is None:
+            self._is_noisy = await self._score_varies()
         most_runs = testbed.config.gate.max_repeats
         test = _KeepTest(testbed.runs, await self._guards(), most_runs, self._is_noisy)
         try:
@@ -205,6 +209,12 @@ class Ablation:
             interval=estimate.interval,
             metric=test.objective.metric,
         )
+
+    async def _score_varies(self) -> bool:
+        """Find out with a second run, or else the luck of one run could drop a change."""
+        if len(self._whole.runs()) < 2:
+            await self._whole.run_again()
+        return varies(scores(self._testbed.runs.samples(self._whole.runs())))
 
     async def _guards(self) -> Guards:
         has_relative_guard = any(guard.worse_by is not None for guard in self._task.guards.values())

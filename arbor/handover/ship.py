@@ -100,9 +100,12 @@ class Shipping:
         raise InTheWay(f"{objections[self._ref]} {cure}")
 
     @property
-    def _is_noisy(self) -> bool:
+    def _is_noisy(self) -> bool | None:
+        """Whether the study saw the score vary, or None if it never repeated a run."""
         split = self._config.task.gate_split
         nodes = [self.tree.root, *self.tree.merged]
+        if all(len(node.runs(split)) < 2 for node in nodes):
+            return None
         return any(varies([run.score or 0 for run in node.runs(split)]) for node in nodes)
 
     @property
@@ -174,7 +177,9 @@ class Shipping:
             fewest = 1 + sides * min(_FEWEST_NOISY_RUNS, repeats)
         else:
             fewest = 1 + sides + 2  # the last two sides run twice, to show that nothing varies
-        if self._is_noisy or task.objectives:
+        if self._is_noisy is None and ablated:
+            fewest += 1  # the repeat that shows whether the score varies
+        if self._is_noisy or self._is_noisy is None or task.objectives:
             return fewest, 1 + (2 * ablated + 2) * repeats
         return fewest, fewest + ablated
 

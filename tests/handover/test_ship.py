@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import socketserver
@@ -251,3 +252,17 @@ def test_pr_pushes_the_branch_and_opens_the_request_with_the_real_gh(tmp_path, h
     assert (request["baseRefName"], request["headRefName"]) == ("main", "research/x/ship")
     assert request["body"] == (project.session().path / "PULL_REQUEST.md").read_text()
     assert "research/x/ship" in project.git("ls-remote", "mirror")
+
+
+def test_after_a_study_that_never_repeated_a_run_ship_still_allows_for_noise(tmp_path):
+    noisy = """. ./values.sh; echo "score: $((a + c)).$((ARBOR_SEED % 1000))"\n"""
+    files = {"eval.sh": noisy, "values.sh": "a=1\nb=1\nc=0\n"}
+    project = Project(tmp_path, files, gate={"kind": "margin", "max_repeats": 3})
+    project.run("sed -i s/a=1/a=50/ values.sh", "sed -i s/c=0/c=50/ values.sh")
+
+    code, output = project.arbor("ship")
+    assert code == 0, output
+    assert all(share.interval for share in shipment.stored(project.session()).shares)
+    fewest, most = re.search(r"about (\d+) to (\d+) evaluations", output).groups()
+    runs = list((project.session().path / "ship-runs").glob("*/*/run.json"))
+    assert int(fewest) <= len(runs) <= int(most)
