@@ -59,6 +59,20 @@ class ScoreFormat:
         return f"+{self.amount(value)}" if value > 0 else self.amount(value)
 
 
+def rough(value: float, digits: int = 2) -> str:
+    """Write an estimate to a few significant digits, as 130 and not as 1.3e+02."""
+    return f"{_rounded(value, digits):.12g}"
+
+
+def rough_gain(value: float) -> str:
+    """Write an estimated gain with its sign."""
+    return f"{_rounded(value, 3):+.12g}"
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
 def _distinct(scores: Iterable[float | None]) -> list[float]:
     values: list[float] = []
     for value in sorted({score for score in scores if score is not None and math.isfinite(score)}):

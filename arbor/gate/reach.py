@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from arbor.config import Config
+from arbor.digits import rough
 from arbor.gate.carry import NOISY_PILE_DISCOUNT, SINGLE_CHANGE_FRACTION
 from arbor.gate.conditions import Circumstances, gaps, is_about_one_training, objectives_gap
 from arbor.gate.example_noise import ExampleNoise
@@ -77,7 +78,9 @@ def _smallest_gain(config: Config, evidence: Evidence, share: float) -> str:
             margins.append(quantile(alpha) * binomial_noise.error)
     sentence = _describe(margins, note, gate.carry)
     if most > math.hypot(*margins):
-        sentence += f" A change that alters most results may need a gain of up to about {most:.2g}."
+        sentence += (
+            f" A change that alters most results may need a gain of up to about {rough(most)}."
+        )
     return sentence
 
 
@@ -123,7 +126,7 @@ def _fewest_improved_examples(alpha: float, corrects_for_continuity: bool) -> in
 def _describe(margins: Sequence[float], note: str, carries: bool) -> str:
     if not margins:
         return f"For a gain to be proven, {note}."
-    sentence = f"The smallest gain that could be proven is about {math.hypot(*margins):.2g}"
+    sentence = f"The smallest gain that could be proven is about {rough(math.hypot(*margins))}"
     if carries:
         sentence += ", by one change or several together"
     if note:

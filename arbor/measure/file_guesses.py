@@ -11,6 +11,20 @@ from arbor.lab.repo.reads import Reads
 from arbor.views.data.terms import Row, describe_editable
 
 _MOST_LISTED = 8
+_CODE_SUFFIXES = (
+    ".py",
+    ".ipynb",
+    ".sh",
+    ".R",
+    ".jl",
+    ".c",
+    ".cpp",
+    ".cu",
+    ".rs",
+    ".go",
+    ".js",
+    ".ts",
+)
 _NO_SCRIPT_FOUND = (
     "none of your files, since the evaluation's commands name no script that must stay as it is. "
     "If a file computes the score, name it in task.protected."
@@ -40,10 +54,14 @@ def describe_always_protected(task: Task) -> str:
 
 
 def _worth_editing(project: Project) -> list[str]:
-    """Return the editable files, but for those that a run writes, such as a metrics file."""
+    """Return the editable files, but for those that a run writes, such as a metrics file.
+
+    Code comes first, since only the start of the list is shown.
+    """
     reports = project.reports
     names = [name for name in editable_files(project) if not is_within(name, reports)]
-    return [name for name in names if not project.is_committed_by_product(name)]
+    names = [name for name in names if not project.is_committed_by_product(name)]
+    return sorted(names, key=lambda name: not name.endswith(_CODE_SUFFIXES))
 
 
 def _as_typed(project: Project, names: list[str]) -> list[str]:

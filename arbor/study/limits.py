@@ -10,6 +10,7 @@ from math import inf
 from arbor.config import Config
 from arbor.measure.accounts import Account, AccountMeter, EvaluationCosts
 from arbor.tree import Ledger, Node, StopReason, Usage, events as ev
+from arbor.views.data.terms import spends_only_a_subscription
 
 _JOURNAL_EVERY = 30  # seconds in a queue, which is the most that a resume can forget
 _RUNS_TO_FINISH = 6  # evaluations that work under way may still need
@@ -108,7 +109,7 @@ class Budget:
             parts.append(f"{tokens:,.0f} tokens")
         usage = self._tree.usage
         is_unpriced = usage.cost is None and not usage.known_cost
-        if dollars < inf and not is_unpriced:
+        if dollars < inf and not (is_unpriced or spends_only_a_subscription(self._config)):
             parts.append(f"${dollars:.2f}")
         return ", ".join(parts)
 

@@ -221,6 +221,7 @@ def _scouted(tree: Tree, event: ev.Scouted) -> None:
 @_on(ev.Reflected)
 def _reflected(tree: Tree, event: ev.Reflected) -> None:
     tree.unreflected = [id for id in tree.unreflected if id != event.node]
+    tree.root.activity = ""  # the strategist has finished
     for id, insight in event.insights.items():
         tree.nodes[id].insight = insight
 

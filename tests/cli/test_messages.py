@@ -91,3 +91,11 @@ def test_a_control_that_comes_while_a_study_closes_does_not_act_on_its_resume(tm
     tree = project.resume(f"ideas=['{WINNER}', 'echo 9 > src/a.txt']")
     assert tree.nodes["2"].status == "merged"
     assert tree.steering == ["Go lower."]
+
+
+def test_code_comes_first_among_the_editable_files(tmp_path):
+    pictures = {f"assets/{number}.png": "" for number in range(10)}
+    project = Project(tmp_path, {**pictures, "src/model.py": ""})
+    project.run("true")
+    [editable] = [note for note in notes(project) if note.startswith("Editable:")]
+    assert "(now src/model.py, assets/" in editable

@@ -214,3 +214,9 @@ def test_the_contract_shows_what_the_user_decides_on_even_unattended(tmp_path):
     assert {"Editable", "Gate", "Budget", "Cost", "Duration"} <= set(labels), (code, output)
     words = " ".join(screen.split())
     assert "src/base.txt" in words and "$50.00" in words and "These estimates" in words
+
+
+def test_a_subscription_is_told_of_the_limit_in_tokens_only_until_it_is_set():
+    llm = {"model": "claude_code/sonnet"}
+    assert "budget.tokens" in describe_limits(Config(llm=llm))
+    assert "budget.tokens" not in describe_limits(Config(llm=llm, budget={"tokens": 1000}))

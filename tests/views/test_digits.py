@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from arbor.digits import ScoreFormat
+from arbor.digits import ScoreFormat, rough, rough_gain
 from arbor.gate.statistics import is_close
 from arbor.views.data.gain_text import between
 
@@ -38,3 +38,11 @@ def test_different_scores_never_look_alike(score, exponent, other):
 
 def test_an_intervals_ends_share_a_notation():
     assert between((0.000059, 0.0175)) == "+0.000059 to +0.0175"
+
+
+@pytest.mark.parametrize(
+    ("value", "written", "as_gain"),
+    [(131.4, "130", "+131"), (27345, "27000", "+27300"), (-0.012345, "-0.012", "-0.0123")],
+)
+def test_an_estimate_has_few_digits_and_no_exponent(value, written, as_gain):
+    assert (rough(value), rough_gain(value)) == (written, as_gain)

@@ -226,3 +226,12 @@ def test_the_log_gives_the_dev_baseline_first_and_the_cause_of_a_failure(tmp_pat
     ]
     assert failure.startswith("[1] failed: The evaluation crashed")
     assert failure.endswith("KeyError: 'day'")
+
+
+def test_the_strategist_is_not_shown_at_work_once_it_has_reflected(tmp_path):
+    journal = Journal(tmp_path).baseline(0.5, [0.5])
+    journal.add(ev.Acted(node="ROOT", text="reflect"))
+    with journal.session.lock():
+        assert "strategist" in panels.executors(load_now(journal.session), 0, 80).plain
+        journal.add(ev.Reflected(node="ROOT", insights={}))
+        assert "strategist" not in panels.executors(load_now(journal.session), 0, 80).plain

@@ -8,6 +8,7 @@ from arbor.audit.audit import Audit
 from arbor.cli import once
 from arbor.cli.ask import say
 from arbor.config import Config, DvcStage, Task
+from arbor.digits import ScoreFormat, rough
 from arbor.gate.rule import violations
 from arbor.guesses.goal_limits import limits_in
 from arbor.lab import choose_sandbox
@@ -210,16 +211,17 @@ def _score_line_row(runs: list[Measurement]) -> Row:
 
 def _describe_baseline(runs: list[Measurement]) -> str:
     scores = [run.score for run in runs if run.score is not None]
+    score = number(scores[0])
     if len(scores) == 1:
         noise = "one run"
     elif len(set(scores)) == 1:
         noise = f"the same in {len(scores)} runs"
     else:
+        score = ScoreFormat.of(scores).score(statistics.mean(scores))
         deviation = statistics.stdev(scores)
-        noise = f"the mean of {len(scores)} runs, noise (standard deviation) {deviation:.3g}"
-    mean_score = statistics.mean(scores)
+        noise = f"the mean of {len(scores)} runs, noise (standard deviation) {rough(deviation, 3)}"
     mean_seconds = statistics.mean(run.seconds for run in runs)
-    return f"{number(mean_score)}, {noise}, {mean_seconds:.1f} s a run"
+    return f"{score}, {noise}, {mean_seconds:.1f} s a run"
 
 
 def _describe_sandbox(config: Config, sealed: bool) -> str:

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+from arbor.digits import rough
 from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.intervals import gain_interval
 from arbor.gate.rule import Evidence, Repeat, Rule
@@ -100,7 +101,7 @@ class NoiseRule(Rule):
             )
         worst_time = duration(2 * self.max_repeats * seconds)
         return (
-            f"The score varies by about {spread.deviation:.2g} between runs, so the gate runs a "
+            f"The score varies by about {rough(spread.deviation)} between runs, so the gate runs a "
             f"clear loser once (about {run_time}) and a winner or a close call up to "
             f"{self.max_repeats} times, and trunk as often "
             f"(about {worst_time} at worst; gate.max_repeats sets the cap)."
@@ -131,7 +132,7 @@ class NoiseRule(Rule):
             if comparison.gain <= critical_gain:
                 ending = (
                     f"{change} that is within noise: {_describe_examples(examples)}, "
-                    f"and a merge needs a gain of about {critical_gain:.3g}"
+                    f"and a merge needs a gain of about {rough(critical_gain, 3)}"
                 )
                 return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
@@ -181,7 +182,9 @@ class NoiseRule(Rule):
         if comparison.gain > critical_now and not objection:
             if candidate_runs < max_runs and not _can_stop_early(comparison, alpha):
                 return "candidate"
-            ending = f"{change} that is beyond noise, which could explain only {critical_now:.3g}"
+            ending = (
+                f"{change} that is beyond noise, which could explain only {rough(critical_now, 3)}"
+            )
             verdict = make_verdict(evidence, comparison, ending, merge=True)
             run_margin = quantile(alpha_per_look(alpha, max_runs), noise.degrees) * error
             return _with_example_test(verdict, evidence, examples, alpha, run_margin)
@@ -197,7 +200,7 @@ class NoiseRule(Rule):
         if objection:
             return make_verdict(evidence, comparison, objection, merge=False)
         needed = min(critical_now, critical_at_end)
-        ending = f"{change} that is within noise: a merge needs a gain of about {needed:.3g}"
+        ending = f"{change} that is within noise: a merge needs a gain of about {rough(needed, 3)}"
         return make_verdict(evidence, comparison, ending, merge=False, is_within_noise=True)
 
 
@@ -263,7 +266,7 @@ def _can_stop_early(comparison: Comparison, alpha: float) -> bool:
 
 def _describe_examples(examples: ExampleNoise) -> str:
     if not examples.better and not examples.worse:
-        return f"with this many examples, the standard error is {examples.error:.2g}"
+        return f"with this many examples, the standard error is {rough(examples.error)}"
     return f"of the {examples.counted}, {examples.better} got better and {examples.worse} got worse"
 
 

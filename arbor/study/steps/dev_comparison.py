@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 
 from arbor.config import Config
+from arbor.digits import rough, rough_gain
 from arbor.gate.example_noise import ExampleNoise
 from arbor.gate.intervals import standard_error
 from arbor.gate.rule import Sample
@@ -88,8 +89,8 @@ class DevComparison:
     ) -> str:
         error = self._error(before, after)
         if not error:
-            return f"The gain is {gain:+.3g}."
-        text = f"The gain is {gain:+.3g}, with a standard error of {error:.2g}"
+            return f"The gain is {rough_gain(gain)}."
+        text = f"The gain is {rough_gain(gain)}, with a standard error of {rough(error)}"
         return f"{text}: luck could explain it." if abs(gain) < 2 * error else f"{text}."
 
     def _error(self, before: list[Measurement], after: list[Measurement]) -> float:
@@ -120,4 +121,4 @@ class DevComparison:
 
 
 def _describe(scores: list[float]) -> str:
-    return f"{number(fmean(scores))} (standard deviation {stdev(scores):.2g})"
+    return f"{number(fmean(scores))} (standard deviation {rough(stdev(scores))})"

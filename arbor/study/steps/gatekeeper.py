@@ -198,6 +198,8 @@ class Gatekeeper:
             is_due = not tree.tried and carrying.is_interim_test_due(pile)
         if not is_due:
             return
+        if is_last:
+            self._ledger.note("Testing the carried changes once more, before the study ends.")
 
         spent = Spent(self._runs.contests_before, tree.tries_since_move, bool(tree.moves))
         alpha = carrying.alpha_for_pile(pile, spent, is_last) * risk_share(tree.reuse)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from arbor.agents.tuning.space import Space, Values
 from arbor.config import Task
+from arbor.digits import rough, rough_gain
 from arbor.gate.example_noise import ExampleNoise
 from arbor.measure.runs import RunStore
 from arbor.study.tuning.playoff import Entrant, Playoff
@@ -77,11 +78,11 @@ class Reply:
         if not playoff.present:
             return f"{text}. The old values gave no valid score."
         text += f", against {number(playoff.mean(playoff.present))}. "
-        text += f"The gain is {playoff.gain:+.3g}"
+        text += f"The gain is {rough_gain(playoff.gain)}"
         if playoff.is_steady:
             text += ", and no seed moved a score"
         elif playoff.rounds > 1:
-            text += f", with a standard error of {playoff.error:.2g} from run to run"
+            text += f", with a standard error of {rough(playoff.error)} from run to run"
         return f"{text}.{self._other_metrics(playoff.present, leader)}"
 
     def _other_metrics(self, before: Entrant, after: Entrant) -> str:
@@ -108,7 +109,7 @@ class Reply:
         if not noise or not noise.error:
             return ""
         return (
-            f"The luck of dev's examples gives it a standard error of {noise.error:.2g}. "
+            f"The luck of dev's examples gives it a standard error of {rough(noise.error)}. "
             "The values were picked on them, so expect less on other data."
         )
 

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from arbor.digits import ScoreFormat
+from arbor.digits import ScoreFormat, rough
 from arbor.tree import ROOT, Node, Objective, Tree, Verdict
 
 
@@ -95,4 +95,4 @@ def beside_record(objective: Objective, record: float, ours: float) -> str:
         return "level, to the digits published"
     lead = objective.gain(record, ours)
     side = "ahead" if lead > 0 else "behind"
-    return f"{side} by {abs(lead):.2g}"
+    return f"{side} by {rough(abs(lead))}"

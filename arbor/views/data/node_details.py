@@ -4,7 +4,7 @@ import json
 import shlex
 from statistics import stdev
 
-from arbor.digits import ScoreFormat
+from arbor.digits import ScoreFormat, rough
 from arbor.gate.statistics import varies
 from arbor.text import clip, duration, number, plain
 from arbor.tree import Measurement, Node, Split, Tree, Verdict
@@ -162,7 +162,7 @@ def _spread(runs: list[Measurement]) -> str:
             f"mean of {len(runs)} runs: {which} gave {number(first.score)}, "
             f"and each repeat {number(repeats[0].score)}"
         )
-    return f"mean of {len(runs)} runs, standard deviation {deviation:.2g}"
+    return f"mean of {len(runs)} runs, standard deviation {rough(deviation)}"
 
 
 def _review(tree: Tree, node: Node) -> str:

@@ -26,8 +26,11 @@ def describe_limits(config: Config) -> str:
         parts.append(count(budget.tokens, "token"))
 
     if spends_only_a_subscription(config):
-        unused = "budget.cost does nothing here, but " if budget.needs_prices else ""
-        parts.append(f"no limit in dollars on a subscription ({unused}budget.tokens sets a limit)")
+        remarks = ["budget.cost does nothing here"] if budget.needs_prices else []
+        if not budget.tokens:
+            remarks.append("budget.tokens sets a limit")
+        aside = f" ({', but '.join(remarks)})" if remarks else ""
+        parts.append(f"no limit in dollars on a subscription{aside}")
     elif not budget.max_dollars:
         parts.append("no limit in dollars")
     elif budget.needs_prices:

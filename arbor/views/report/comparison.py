@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from arbor.digits import ScoreFormat
+from arbor.digits import ScoreFormat, rough
 from arbor.text import duration, one_line
 from arbor.tree import UNFINISHED, Session, Split, Tree
 from arbor.views.data import score, wording
@@ -176,7 +176,7 @@ def _figure_cells(group: Row, digits: ScoreFormat) -> list[str]:
         return ["-"] * len(_FIGURES)
     gain = digits.gain(group["gain"])
     if group["gain_sd"] is not None:
-        gain += f" ± {group['gain_sd']:.2g}"
+        gain += f" ± {rough(group['gain_sd'])}"
     return [
         group["split"],
         digits.score(group["baseline"]),
