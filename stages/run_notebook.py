@@ -57,6 +57,9 @@ def main(arguments: list[str]) -> None:
     sys.path[0] = str(Path.cwd())
     sys.argv = arguments
     os.environ["MPLBACKEND"] = "Agg"  # there is no screen, and a window would wait for ever
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Or else what a cell prints would come after what a later cell's command prints.
+        sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
         shell = IPythonShell(scratch) if importlib.util.find_spec("IPython") else PlainShell()
         for number, source, may_fail in cells:

@@ -63,8 +63,10 @@ def resumes_in_tiers():
 
 def unpack(study, folder):
     with tarfile.open(HERE / f"{study}.tar.xz") as archive:
-        # The stricter filter would refuse the absolute links in a sandbox's folders.
-        archive.extractall(folder, filter="tar")
+        # The default filter would refuse the absolute links in a sandbox's folders. Python has
+        # no filters before 3.11.4, and so no argument for one.
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall(folder)
     return Project.at(folder / "repo")
 
 

@@ -26,7 +26,8 @@ def run(folder, text, flags=WITHOUT_IPYTHON, options=()):
 
 
 @both_ways
-def test_cells_run_as_in_jupyter(tmp_path, flags):
+def test_cells_run_as_in_jupyter(tmp_path, flags, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it would hide lines out of order
     text = notebook(
         "%matplotlib inline\n%load_ext autoreload\n%autoreload 2\nimport os, pickle, sys",
         "%%writefile helper.py\nWORD = 'imported'",

@@ -229,7 +229,7 @@ def test_a_damaged_study_is_shown_as_far_as_it_replays_and_goes_on_after_a_repai
     journal.write_text("".join(lines))
 
     shown = json.loads(project.arbor("show", "--json")[1])
-    assert [node["status"] for node in shown["nodes"]] == ["merged", "running", "pending"]
+    assert [node["status"] for node in shown["nodes"]] == ["merged", "unfinished", "pending"]
     assert f"line {place + 1}" in shown["damage"] and "damaged" in project.arbor("runs")[1]
     commands = [["report"], ["merge"], ["run", "--resume"]]
     assert [project.arbor(*command)[0] for command in commands] == [0, 1, 1]

@@ -220,7 +220,7 @@ def test_asks_are_counted_by_the_rows_of_the_data_and_not_by_its_command_or_orde
     assert tree.reuse == Reuse(studies=7, asks=14, weight=7)
     assert risk_share(tree.reuse) == 1 / 64
     sentence = headline(tree, project.session("same")).sentence
-    assert "Nothing was merged" in sentence and "asked 14 times by 7 earlier studies" in sentence
+    assert "Nothing has merged" in sentence and "asked 14 times by 7 earlier studies" in sentence
 
     write_new_data(project, "test.csv", [f"new {row}" for row in ROWS])
     tree, _ = stored(project, "small", "No", allowance=0.005)
