@@ -119,7 +119,9 @@ def test_a_stored_study_shows_the_same_and_resumes(study, backend, tmp_path):
         overrides.append(f"sandbox.backend={backend}")
     project = unpack(study, tmp_path)
 
-    then = json.loads((HERE / f"{study}.json").read_bytes())
+    shown_then = (HERE / f"{study}.json").read_text(encoding="utf-8")
+    # No process runs a stored study, so no node of it is called running any more.
+    then = json.loads(shown_then.replace('"running"', '"unfinished"'))
     del then["repo"]
     now = json.loads(project.arbor("show", "--json")[1])
     if now["proof"] != "none":
