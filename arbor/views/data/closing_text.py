@@ -8,7 +8,7 @@ from arbor.text import duration, plain
 from arbor.tree import Session, Tree
 from arbor.views.data import wording
 from arbor.views.data.caveats import setup_warnings
-from arbor.views.data.memory import describe_origin
+from arbor.views.data.memory import describe_earlier_metrics, describe_origin
 from arbor.views.data.next_steps import next_step
 from arbor.views.data.objectives import Figure
 from arbor.views.data.result import Conclusion, result
@@ -55,6 +55,7 @@ def _new_caveats(tree: Tree, conclusion: Conclusion) -> list[str]:
     warned = setup_warnings(tree)
     origin = describe_origin(tree)
     lines = [caveat for caveat in conclusion.caveats if caveat not in warned + origin]
+    lines += describe_earlier_metrics(tree)
     if repeated := sum(caveat in warned for caveat in conclusion.caveats):
         warnings = wording.count(repeated, "warning")
         lines.append(f"Mind the {warnings} from the study's start, which the report also gives.")

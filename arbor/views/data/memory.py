@@ -67,6 +67,18 @@ def describe_origin(tree: Tree) -> list[str]:
     return lines
 
 
+def describe_earlier_metrics(tree: Tree) -> list[str]:
+    """Say what became of the result of each inherited study that was scored differently."""
+    origin = tree.started.origin
+    if not origin or not origin.changes:
+        return []
+    return [
+        f"Study {name} was scored differently. {_measured_again(tree, yardstick)}"
+        for name, yardstick in origin.yardsticks.items()
+        if yardstick != yardstick_of(tree)
+    ]
+
+
 def _measured_again(tree: Tree, yardstick: Yardstick | None) -> str:
     """Say what this study's runs show of an earlier study's metric."""
     if not yardstick or yardstick.command != yardstick_of(tree).command:
