@@ -50,7 +50,8 @@ class Machine:
         self.address = address
         self.disk = folder / name
         self.variables = dict(_VARIABLES)
-        (self.disk / "home/.ray").mkdir(parents=True, exist_ok=True)
+        (self.disk / "home/.ray").mkdir(0o700, parents=True, exist_ok=True)
+        (self.disk / "home/.ray/auth_token").touch(0o600)
         (self.disk / "home/.ray/auth_token").write_text(TOKEN)
         (self.disk / "up").unlink(missing_ok=True)
 

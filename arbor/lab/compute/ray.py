@@ -20,6 +20,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
 from arbor.config import Config
 from arbor.errors import ArborError, LabError, UsageError
 from arbor.lab.compute import ray_seat
@@ -34,6 +36,7 @@ _MACHINE_LABEL = "ray.io/node-id"
 _LISTING_LASTS = 2  # seconds
 _ANSWER_TIMEOUT = 60  # seconds
 _CONNECT_TIMEOUT = 10  # seconds
+_TRIES_TO_JOIN = 6
 _RENEWALS = 10  # of a seat, within its patience
 _CURE = "`arbor doctor` checks the cluster, and compute=local does without it."
 
@@ -313,10 +316,7 @@ def _connect(address: str) -> None:
     try:
         if address != "auto":  # Ray would go on trying for many minutes
             socket.create_connection(_host_and_port(address), _CONNECT_TIMEOUT).close()
-        # In the main thread, Ray would take SIGTERM over.
-        with ThreadPoolExecutor(1) as thread:
-            options = {"log_to_driver": False, "logging_level": logging.ERROR}
-            thread.submit(ray.init, address, namespace=_NAMESPACE, **options).result()
+        _join(address)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         where = "on this machine" if address == "auto" else f"at {address}"
         cause = one_line(str(error), 500).rstrip(".")
@@ -324,11 +324,32 @@ def _connect(address: str) -> None:
         # Ray's own words give the cure. Its client passes them on in errors of other classes.
         if "token" in cause.lower():
             raise UsageError(problem) from None
+        if isinstance(error, ConnectionAbortedError):
+            raise UsageError(
+                f"{problem} Its head answered, but failed to start a session {_TRIES_TO_JOIN} "
+                "times. Its logs are in /tmp/ray/session_latest/logs there, unless it was given "
+                "another folder. compute=local does without a cluster."
+            ) from None
         raise UsageError(
             f"{problem} "
             "Start one, or set compute.address. From a machine that is no part of the cluster, "
             "that is ray://HOST:10001. compute=local does without a cluster."
         ) from None
+
+
+# A head forks a process for each client of a ray:// address, and some of them die in the
+# fork: https://github.com/ray-project/ray/issues/63202
+@retry(
+    retry=retry_if_exception_type(ConnectionAbortedError),
+    stop=stop_after_attempt(_TRIES_TO_JOIN),
+    before_sleep=lambda _: log.warning("Ray's head failed to start a session, and is asked again."),
+    reraise=True,
+)
+def _join(address: str) -> None:
+    # In the main thread, Ray would take SIGTERM over.
+    with ThreadPoolExecutor(1) as thread:
+        options = {"log_to_driver": False, "logging_level": logging.ERROR}
+        thread.submit(_import_ray().init, address, namespace=_NAMESPACE, **options).result()
 
 
 @cache
