@@ -128,3 +128,30 @@ def test_a_node_whose_evaluation_cannot_be_paid_for_waits_for_a_larger_budget(tm
         attempt(study, study.propose("Add five"), "echo 5 > src/a.txt")
     with arbor.reopen_study("budget.cost=50", cwd=project.path) as study:
         assert study.finish("1").outcome == "kept"
+
+
+SCORE_300_EXAMPLES = """import json, sys
+right = int(open(sys.argv[1] + ".txt").read())
+print(json.dumps({"score": right / 300, "per_example": {i: i < right for i in range(300)}}))
+"""
+
+
+@pytest.mark.parametrize(
+    ("losers", "is_one_node", "outcome"),
+    [(0, True, "kept"), (4, False, "carried"), (4, True, "carried")],
+)
+def test_each_try_of_a_node_raises_the_gates_bar_as_a_new_node_does(
+    tmp_path, losers, is_one_node, outcome
+):
+    files = {"eval.py": SCORE_300_EXAMPLES, "dev.txt": "150", "test.txt": "150"}
+    commands = {split: f"{sys.executable} eval.py {split}" for split in ("dev", "test")}
+    task = {"eval": commands, "editable": ["dev.txt", "test.txt"]}
+    project = Project(tmp_path, files, task=task, gate={"kind": "noise"})
+    close_call = 159
+    with arbor.open_study(cwd=project.path) as study:
+        node = study.propose("Tune")
+        for turn, right in enumerate([*range(149, 149 - losers, -1), close_call]):
+            if turn and not is_one_node:
+                node = study.propose("Tune more")
+            result = attempt(study, node, f"echo {160 + turn} > dev.txt; echo {right} > test.txt")
+    assert result.outcome == outcome, result.reason
