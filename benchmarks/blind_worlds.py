@@ -1,4 +1,4 @@
-"""Kinds of evaluation that were written without sight of the gate's rule, and never tuned to it.
+"""Kinds of evaluation that were written without sight of the gate's rule.
 
 In each, the user has set things up reasonably, and luck or circumstance may still look like a gain.
 """
@@ -106,6 +106,7 @@ class HostedJudgeChanges(Rows):
     Each version is more or less lenient than the last, to every commit alike.
     """
 
+    task: ClassVar[dict[str, Any]] = {"env": ["JUDGE_API_KEY"]}  # or the sandbox withholds it
     rows = 200
     runs_per_version = 25  # on average
 

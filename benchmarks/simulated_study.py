@@ -346,6 +346,7 @@ class SimulatedStudy:
             judged=self._contests,
             selection_bias=candidate.inherited_bias if candidate else 0,
             old_trunk_runs=old_count,
+            may_call_a_service=self._config.task.may_call_a_service,
         )
 
 

@@ -1,7 +1,7 @@
-"""Keeps a change in the machine from passing for a gain.
+"""Keeps a change in the machine, or in a service such as a hosted judge, from passing for a gain.
 
-Trunk's runs may be hours older than a candidate's. So before a noisy merge trunk runs again, and if
-its score has moved, its old runs are set aside and the two run in turns.
+Trunk's runs may be hours older than a candidate's. So where its score could have moved, it runs
+again before a merge. If it has moved, its old runs are set aside and the two run in turns.
 """
 
 import math
@@ -34,7 +34,7 @@ def has_moved(
 
 
 def judge_beside_trunk(evidence: Evidence, judge: Judge) -> Verdict | Repeat:
-    """Apply `judge`, and let no noisy merge rest on trunk's old runs alone."""
+    """Apply `judge`, and let no merge rest on old runs of trunk that could be out of date."""
     old = evidence.trunk[: evidence.old_trunk_runs]
     new = evidence.trunk[evidence.old_trunk_runs :]
     others = [*evidence.earlier, scores(evidence.trunk_won_with), scores(evidence.candidate)]
@@ -47,9 +47,16 @@ def judge_beside_trunk(evidence: Evidence, judge: Judge) -> Verdict | Repeat:
         return outcome
 
     outcome = judge(evidence)
-    if isinstance(outcome, Verdict) and outcome.merge and not new and _is_noisy(evidence, outcome):
+    if isinstance(outcome, Verdict) and not new and _needs_new_trunk_run(evidence, outcome):
         return "trunk"
     return outcome
+
+
+def _needs_new_trunk_run(evidence: Evidence, verdict: Verdict) -> bool:
+    # Where runs vary, carried changes are proven on new runs. Where they agree, on these.
+    if _is_noisy(evidence, verdict):
+        return verdict.merge
+    return evidence.may_call_a_service and (verdict.merge or verdict.carry)
 
 
 def _is_noisy(evidence: Evidence, verdict: Verdict) -> bool:

@@ -56,6 +56,8 @@ class Evidence:
     against: str = "trunk"
     # How many of the first runs in `trunk` were taken before the candidate's first.
     old_trunk_runs: int = 0
+    # The scores may depend on a service, which can change after any number of equal runs.
+    may_call_a_service: bool = False
 
     @property
     def reference_runs(self) -> Sequence[Sample]:

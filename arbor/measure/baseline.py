@@ -99,7 +99,11 @@ class Baseline:
         return [run for run in self._node.runs(self._task.gate_split) if run.purpose in purposes]
 
     def _evidence(self) -> Evidence:
-        return Evidence(self._store.objective, self._store.samples(self._gate_runs()))
+        return Evidence(
+            objective=self._store.objective,
+            trunk=self._store.samples(self._gate_runs()),
+            may_call_a_service=self._task.may_call_a_service,
+        )
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

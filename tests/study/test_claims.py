@@ -36,6 +36,30 @@ def test_a_machine_that_got_faster_is_no_gain_and_trunks_old_runs_are_set_aside(
     assert summary(tree)["headline"]["gain"] == pytest.approx(5, abs=0.3)
 
 
+# A judge that repeats its marks for 200 answers, and passes more of them from some run on.
+JUDGE = """import json, os
+with open(os.path.expanduser("~/runs"), "a") as runs:
+    is_updated = runs.tell() > 3
+    runs.write(".")
+passed = 100 + float(open("src/base.txt").read()) + {leniency} * is_updated
+marks = {{n: n < passed for n in range(200)}}
+print(json.dumps({{"score": sum(marks.values()) / 200, "per_example": marks}}))
+"""
+
+
+@pytest.mark.parametrize("leniency", [4, 30], ids=["enough to carry", "enough to merge"])
+def test_an_update_of_a_hosted_judge_is_no_gain(tmp_path, monkeypatch, leniency):
+    monkeypatch.setenv("JUDGE_API_KEY", "a key of the judge's")
+    commands = {split: f"python3 -S score.py {split}" for split in ("dev", "test")}
+    task = {"eval": commands, "env": ["JUDGE_API_KEY"]}
+    files = {"score.py": JUDGE.format(leniency=leniency)}
+    project = Project(tmp_path, files, task=task, gate={"kind": "noise"})
+    tree = project.run("echo '# nothing' > src/note", "echo 40 > src/base.txt")
+    assert "the two ran in turns" in tree.nodes["1"].verdict.reason
+    assert [node.id for node in tree.merged] == ["2"]
+    assert summary(tree)["headline"]["gain"] == pytest.approx(40 / 200)
+
+
 # The change gains 5, and from its seventh run on, every other run diverges.
 DIVERGES = """if gain == 5:
     with open(os.path.expanduser("~/own"), "a") as own:

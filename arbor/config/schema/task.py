@@ -359,6 +359,11 @@ class Task(Section):
         """Return whether a stage of the repository's own `dvc.yaml` scores any split."""
         return self.eval.uses_dvc_stages
 
+    @property
+    def may_call_a_service(self) -> bool:
+        """Return whether the evaluation is given keys, or reports what it has paid."""
+        return bool(self.env or self.eval.cost)
+
     def outputs(self, split: Split) -> list[str]:
         """Return the paths that pass from the candidate to the scorer, for one split."""
         return [str(PurePosixPath(name.replace("{split}", split))) for name in self.eval.outputs]

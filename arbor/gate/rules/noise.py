@@ -95,9 +95,10 @@ class NoiseRule(Rule):
             )
         spread = Spread.of(scores(evidence.trunk))
         if not spread.degrees:
+            repeated = "a winner and trunk" if evidence.may_call_a_service else "a winner"
             return (
                 "The baseline's runs agree, so the gate runs each candidate once "
-                f"(about {run_time}) and a winner once more, unless its runs vary."
+                f"(about {run_time}) and {repeated} once more, unless its runs vary."
             )
         worst_time = duration(2 * self.max_repeats * seconds)
         return (

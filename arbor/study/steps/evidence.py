@@ -70,6 +70,7 @@ class GateRuns:
             judged=self.contests_before,
             against=f"carried node {tip.id}" if tip.carried else "trunk",
             old_trunk_runs=old_count,
+            may_call_a_service=self._task.may_call_a_service,
         )
 
     def _turns_taken(self, candidate: Node) -> int:
