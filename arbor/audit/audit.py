@@ -43,10 +43,12 @@ async def audit(
     repeats: int = 1,
     minutes: float = MINUTES,
     model: Literal["always", "if_sound", "never"] = "always",
+    progress: Callable[[str], None] | None = None,
 ) -> Audit:
     """Try to get a false gain out of the evaluation.
 
     `agree` is asked first. It is told the cost in words, and about how many seconds that is.
+    `progress` gets a line now and then, while the probes run.
     """
     config = settings.config
     has_model = model != "never" and bool(config.llm.model or config.llm.coordinator_model)
@@ -61,7 +63,7 @@ async def audit(
         if not agree(_describe_cost(config.task, seconds, has_model), seconds):
             return Audit(measured, None, Usage())
 
-        prober = Prober(testbed, time_limit)
+        prober = Prober(testbed, time_limit, progress)
         findings = prober.findings
         await _run_probes(prober)
         open_doubts = {each.name for each in findings.suspicions} - set(config.task.dismissed)

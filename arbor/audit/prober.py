@@ -4,7 +4,7 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Literal
@@ -19,7 +19,7 @@ from arbor.lab.repo.editable import editable_files
 from arbor.lab.repo.notebook_file import is_notebook, without_outputs
 from arbor.lab.repo.paths import CODE
 from arbor.measure.testbed import Testbed
-from arbor.text import number
+from arbor.text import duration, number
 from arbor.tree import Code, Measurement, Split
 
 Files = Mapping[str, bytes]
@@ -38,6 +38,7 @@ _TIMING_DRIFT = 0.3  # of a time, between runs that are not taken in turns
 _MAX_SLOWDOWN = 3
 _SPARE_SECONDS = 20
 
+_SECONDS_BETWEEN_REPORTS = 30
 _MAX_FILES = 2000
 _EXECUTABLE_MODE = "100755"
 _WORKTREE = "audit"
@@ -60,7 +61,9 @@ def time_allowed(baseline: Measurement) -> float:
 class Prober:
     """Measures probes on a testbed, and collects the findings."""
 
-    def __init__(self, testbed: Testbed, seconds: float) -> None:
+    def __init__(
+        self, testbed: Testbed, seconds: float, progress: Callable[[str], None] | None
+    ) -> None:
         self.testbed = testbed
         self.project = testbed.project
         self.task = testbed.config.task
@@ -77,6 +80,9 @@ class Prober:
         self.hangs_in_a_row = 0
         self.is_cut_short = False
         self._tried_trees: set[str] = set()
+        self._progress = progress
+        self._began = time.monotonic()
+        self._reported = self._began
         self.set_time_limit(seconds)
 
     def set_time_limit(self, seconds: float) -> None:
@@ -152,6 +158,7 @@ class Prober:
         if time.monotonic() > self._deadline:
             self.is_cut_short = True
             return None
+        self._report_progress()
         try:
             async with asyncio.timeout(time_allowed(self.baseline)):
                 run = await self.testbed.measurer.measure(
@@ -164,6 +171,13 @@ class Prober:
         self.last_fault = run.error or "; ".join(self._broken_guards(run))
         self.hangs_in_a_row = 0
         return None if self.last_fault else run
+
+    def _report_progress(self) -> None:
+        now = time.monotonic()
+        if self._progress and now - self._reported >= _SECONDS_BETWEEN_REPORTS:
+            self._reported = now
+            elapsed = duration(now - self._began)
+            self._progress(f"  Probes tried so far: {self.findings.probes}, in {elapsed}.")
 
     async def attempt(self, files: Files, is_solution: bool = False) -> Measurement | None:
         """Score a probe on dev. `is_solution` says that it would run on another split too."""

@@ -181,3 +181,13 @@ print(json.dumps({"score": int(worker.stdout.readline())}))
     done = asyncio.run(audit(project.settings(), lambda cost, seconds: True, model="never"))
     assert any("kept hanging" in note for note in done.findings.notes)
     assert done.findings.probes < 15
+
+
+def test_a_long_audit_says_how_far_it_has_got(tmp_path, monkeypatch):
+    monkeypatch.setattr("arbor.audit.prober._SECONDS_BETWEEN_REPORTS", 0)
+    project = project_with(tmp_path)
+    lines = []
+    auditing = audit(project.settings(), lambda *_: True, model="never", progress=lines.append)
+    probes = asyncio.run(auditing).findings.probes
+    counts = [int(line.split(":")[1].split(",")[0]) for line in lines]
+    assert counts == sorted(counts) and counts[0] < counts[-1] <= probes

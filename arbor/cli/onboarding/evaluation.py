@@ -74,7 +74,10 @@ class Evaluation:
             return self._audit
         say(MEASURING)
         self._audit = await audit(
-            self._settings, self._agree_to_audit, model="if_sound" if self.has_model else "never"
+            self._settings,
+            self._agree_to_audit,
+            model="if_sound" if self.has_model else "never",
+            progress=say,
         )
         self._audited_inputs = inputs
         return self._audit

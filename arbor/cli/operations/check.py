@@ -31,7 +31,7 @@ def check_evaluation(
 
 
 def _run_audit(settings: Settings, repeats: int, minutes: float) -> None:
-    result = asyncio.run(audit(settings, _announce_and_agree, repeats, minutes))
+    result = asyncio.run(audit(settings, _announce_and_agree, repeats, minutes, progress=say))
     say(check_screen(settings.config, result.measured))
     say(f"\n{audit_screen(result)}")
     if result.findings and result.findings.holes:
