@@ -68,6 +68,8 @@ def _totals(tree: Tree) -> str:
         counts += f" (the best is {wording.name(tree.trunk)})"
     if tree.pile:
         counts += f", {len(tree.pile)} carried"
+    if tree.running:
+        counts += f", {len(tree.running)} unfinished"
     return f"{counts}, in {duration(tree.clock)}; {wording.spending(tree.usage)}."
 
 
