@@ -10,6 +10,7 @@ _COMPILED_SUFFIXES = (
 _HASH_COMMENTS = ".py .pyx .sh .bash .r .R .jl .rb .pl"
 _SLASH_COMMENTS = ".c .cc .cpp .cxx .cu .rs .go .zig .java .kt .scala .cs .swift .js .mjs .ts .tsx"
 _DATA_SUFFIXES = "csv tsv jsonl parquet np[yz] gz png jpg"
+_MODEL_SUFFIXES = "ckpt pt pth pkl joblib safetensors keras onnx"
 
 
 def code() -> list[str]:
@@ -181,6 +182,19 @@ def logs() -> list[str]:
     return [*by_products(), "runs/", "log/", "logs/", "*.out", "*.err"]
 
 
+def saved_models() -> list[str]:
+    """Guess which files hold a trained model, from their suffixes.
+
+    No setting overrides it. It only informs `results`, and a remark in a pull request.
+    """
+    return [
+        *(f"*.{suffix}" for suffix in _MODEL_SUFFIXES.split()),
+        # In a data folder, these are vocabularies and tensors.
+        "!**/data*/**/*.pkl",
+        "!**/data*/**/*.pt",
+    ]
+
+
 def results() -> list[str]:
     """Guess from their names which ignored files the user's own runs left, and so are no inputs.
 
@@ -198,18 +212,8 @@ def results() -> list[str]:
         "dist/",
         "target/",
         "cache/",
-        "*.ckpt",
-        "*.pt",
-        "*.pth",
-        "*.pkl",
-        "*.joblib",
-        "*.safetensors",
-        "*.keras",
-        "*.onnx",
         "*.o",
-        # In a data folder, these are vocabularies and tensors.
-        "!**/data*/**/*.pkl",
-        "!**/data*/**/*.pt",
+        *saved_models(),
         "models/",
         "model/",
         "model.*",

@@ -65,7 +65,8 @@ def full_name(tree: Tree, node: Node) -> str:
 
 def _wrap(text: str) -> str:
     lines = text.split("\n")
-    return "\n".join(textwrap.fill(line, _MESSAGE_WIDTH, break_long_words=False) for line in lines)
+    wrapper = textwrap.TextWrapper(_MESSAGE_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(line) for line in lines)
 
 
 def merged_changes(git: Git, tree: Tree) -> list[Change]:

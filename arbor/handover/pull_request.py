@@ -15,17 +15,20 @@ from arbor.handover.description import described
 from arbor.handover.shipment import Shipment
 from arbor.lab import Git
 from arbor.lab.repo.notebook_diffs import diff_cells
+from arbor.lab.repo.paths import SAVED_MODELS
 from arbor.text import clip, one_line
 from arbor.tree import Node, Session, Tree
 from arbor.tree.session import BENCH
 from arbor.views.data import gain_text
 from arbor.views.data.caveats import warnings
 from arbor.views.data.claim_text import changes, describe_changes
+from arbor.views.data.objectives import unguarded_changes
 from arbor.views.data.summary import score_format
 from arbor.views.outgoing import Outgoing
 from arbor.views.rendering import render
 
 _MAX_LISTED = 15  # experiments that were not merged
+_MAX_MODELS = 5
 _MAX_TITLE = 100  # characters
 _MAX_CELL_DIFF = 20_000  # characters, of the 65,536 that GitHub takes
 
@@ -103,6 +106,8 @@ def text(tree: Tree, shipment: Shipment, cell_diff: str = "") -> str:
         lost=[(node, _why_not_merged(node)) for node in lost[:_MAX_LISTED]],
         unlisted=len(lost[_MAX_LISTED:]),
         caveats=warnings(tree),
+        unguarded=unguarded_changes(tree),
+        old_models=_unchanged_models(tree, shipment)[:_MAX_MODELS],
         confidence=CONFIDENCE,
         measured=measured,
         data_guide=f"{BENCH}/README.md" if measured else "",
@@ -142,16 +147,31 @@ def _lost_nodes(tree: Tree) -> list[Node]:
 def _why_not_merged(node: Node) -> str:
     """Return a fixed phrase, since the node's own reason may quote a log."""
     if node.status == "failed":
-        return "It broke a rule" if node.void else "It got no score"
+        return (
+            "It broke a rule"
+            if node.void
+            else "Its last run failed, which says little about the idea"
+        )
     if node.concern:
         return "Held by the reviewer"
     if node.carried:
         return "Likely helps, but unproven"
+    if node.conflicts:  # its scores are those of the resolved code
+        return "It conflicted with another change, and may have lost part of its idea in the merge"
     if node.verdict:
         return "No clear gain when tested further"
     if node.dev_alone is not None:
         return "No gain on dev, once combined with the other changes"
     return "No gain on dev"
+
+
+def _unchanged_models(tree: Tree, shipment: Shipment) -> list[str]:
+    """Return the task's committed files that look like trained models, and are as they were."""
+    git = Git(Path(tree.repo))
+    folder = tree.config.task.folder or "."
+    files = git.paths("ls-tree", "-r", "--name-only", shipment.commit, "--", folder)
+    changed = set(git.changed(shipment.base, shipment.commit))
+    return [name for name in files if name in SAVED_MODELS and name not in changed]
 
 
 def _benchmark_summary(tree: Tree, base: str) -> str:

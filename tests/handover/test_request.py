@@ -13,7 +13,7 @@ from arbor.errors import UsageError
 from arbor.handover import request_file
 from arbor.handover.description import described, titled
 from arbor.tree import Node
-from tests.support.projects import Project
+from tests.support.projects import EVAL, Project
 
 HYPOTHESIS = """Cache the distances
 - Mechanism: Each pair is computed twice.
@@ -198,3 +198,47 @@ def test_a_request_from_a_fork_keeps_the_edits_and_commits_of_people(fork, githu
     assert "from 70 to 71" in github.request["body"]
     assert origin.git("log", "-1", "--format=%s", branch) == "Review"
     assert origin.git("rev-parse", f"{branch}^") == fork.git("rev-parse", branch)
+
+
+def shipped_text(project):
+    code, output = project.arbor("ship", "--yes")
+    assert code == 0, output
+    return (project.session().path / "PULL_REQUEST.md").read_text()
+
+
+def test_a_reviewer_is_shown_the_numbers_that_changed_without_a_guard(tmp_path):
+    script = f'{EVAL}echo "false_alarms_$1: $(cat src/*.txt | wc -l)"; echo rows: 7\n'
+    project = Project(tmp_path, {"eval.sh": script}, task={"metric": {"name": "score"}})
+    project.run("echo 1 > src/a.txt")
+    text = shipped_text(project)
+    assert "| false_alarms_dev | 1 | 2 |" in text
+    assert project.arbor("report")[0] == 0
+    report = (project.session().path / "REPORT.md").read_text()
+    assert "| no guard holds it | dev | 1 | 2 |" in report
+    for shared in (text, report):
+        assert "| rows" not in shared and "alarms_test" not in shared.replace("\\", "")
+
+
+def test_a_reviewer_is_told_of_committed_models_that_were_not_trained_again(tmp_path):
+    files = {"out/model.joblib": "old", "data/words.pkl": "no model"}
+    project = Project(tmp_path, files)
+    project.run("echo 1 > src/a.txt")
+    text = shipped_text(project)
+    assert "train them again:\n\n- out/model.joblib\n\n" in text and "words.pkl" not in text
+
+
+def test_an_idea_that_lost_a_conflict_is_not_said_to_have_no_gain(tmp_path):
+    signal = tmp_path / "signals/merged"
+    project = Project(tmp_path / "repo", sandbox={"writable": [str(signal.parent)]})
+    resolves_badly = (
+        f"until [ -e {signal} ]; do sleep 0.05; done; "
+        "if grep -q '<<<' src/base.txt; then echo 9; else echo 20; fi > new; mv new src/base.txt"
+    )
+    project.run(
+        "echo 10 > src/base.txt",
+        resolves_badly,
+        coordinator={"parallel": 2},
+        listener=lambda tree, event: event.type == "merged" and signal.touch(),
+    )
+    text = shipped_text(project)
+    assert "It conflicted with another change" in text and "No gain on dev" not in text

@@ -33,6 +33,7 @@ def _anchored(pattern: str) -> str:
 
 CODE = Patterns(file_kinds.code())
 PROSE = Patterns(file_kinds.prose())
+SAVED_MODELS = Patterns(file_kinds.saved_models())
 
 
 def literal_patterns(paths: Iterable[str]) -> list[str]:

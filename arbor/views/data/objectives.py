@@ -9,10 +9,12 @@ from arbor.text import one_line
 from arbor.tree import Node, Objective, Split, Tree
 from arbor.views.data import wording
 
+_MAX_UNGUARDED = 10
+
 
 @dataclass(frozen=True)
 class Figure:
-    """An objective or a guarded metric, at the baseline and at trunk."""
+    """A metric beside the main one, at the baseline and at trunk."""
 
     name: str
     role: str
@@ -57,6 +59,25 @@ def figures(tree: Tree) -> list[Figure]:
         best = _mean(tree.trunk, split, name)
         rows.append(Figure(name, ", ".join(role), split, baseline, best))
     return rows
+
+
+def unguarded_changes(tree: Tree) -> list[Figure]:
+    """Return the first few printed metrics that trunk has changed, and that no setting holds.
+
+    They are on dev, because a name that a held-out run prints may be that of an example.
+    """
+    before = tree.root.last_dev_run
+    after = tree.trunk.last_dev_run
+    if not before or not after:
+        return []
+    task = tree.config.task
+    shown_elsewhere = {tree.metric, task.eval.cost, *task.objectives, *task.guards}
+    changes = []
+    for name, old in before.metrics.items():
+        new = after.metrics.get(name, old)
+        if name not in shown_elsewhere and new != old:
+            changes.append(Figure(name, "no guard holds it", "dev", float(old), float(new)))
+    return changes[:_MAX_UNGUARDED]
 
 
 def _mean(node: Node, split: Split, metric: str) -> float | None:

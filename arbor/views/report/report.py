@@ -16,7 +16,7 @@ from arbor.views.data.files import dev_run_file, is_png
 from arbor.views.data.glossary import SPLITS
 from arbor.views.data.memory import remembered
 from arbor.views.data.next_steps import commands, next_step
-from arbor.views.data.objectives import objective_changes
+from arbor.views.data.objectives import objective_changes, unguarded_changes
 from arbor.views.data.overview import overview, with_nodes
 from arbor.views.data.result import Conclusion, result
 from arbor.views.data.summary import score_format
@@ -103,6 +103,7 @@ def _report_text(
         "report.md",
         tree=tree,
         result=conclusion,
+        other_metrics=[*conclusion.figures, *unguarded_changes(tree)],
         gate=gate_split(tree),
         not_merged=_not_merged(tree),
         failed=[node for node in tree.walk() if node.status == "failed"],
