@@ -133,8 +133,9 @@ class SimulatedStudy:
         """End the study: try the pile a last time, recheck trunk, and time both ends in turns."""
         self._try_pile(is_last=True)
         self._recheck_trunk(is_last=True)
-        is_time = self._rule.rechecks and self.baseline.dev_runs[0].is_time
-        if self._moves and (self._rule.in_turns or is_time or self._has_drifted):
+        is_unsteady = self.baseline.dev_runs[0].is_time or self._config.task.may_call_a_service
+        may_drift = self._rule.in_turns or (self._rule.rechecks and is_unsteady)
+        if self._moves and (may_drift or self._has_drifted):
             before: list[Sample] = []
             after: list[Sample] = []
             for _ in range(min(CLOSING_TURNS, self._config.gate.max_repeats)):
@@ -222,7 +223,7 @@ class SimulatedStudy:
                 commit = tip if step == "trunk" else self.baseline
                 self._run_held_out(commit, commit.tip_runs)
             step = self._decide(self._evidence(candidate, old_count), dev)
-        if step.outdated_runs:
+        if step.found_a_drift:
             tip.outdated_runs += step.outdated_runs
             self._has_drifted = True
         return step

@@ -36,6 +36,9 @@ def has_moved(
 def judge_beside_trunk(evidence: Evidence, judge: Judge) -> Verdict | Repeat:
     """Apply `judge`, and let no merge rest on old runs of trunk that could be out of date."""
     old = evidence.trunk[: evidence.old_trunk_runs]
+    # Winning runs that all agree were not picked for their luck, so they can show a drift too.
+    if not old and evidence.may_call_a_service and not varies(scores(evidence.trunk_won_with)):
+        old = evidence.trunk_won_with
     new = evidence.trunk[evidence.old_trunk_runs :]
     others = [*evidence.earlier, scores(evidence.trunk_won_with), scores(evidence.candidate)]
     if has_moved(scores(old), scores(new), others):
@@ -75,4 +78,5 @@ def _as_run_in_turns(verdict: Verdict, evidence: Evidence) -> Verdict:
         f"{verdict.reason} The score of {evidence.against} had moved since its earlier runs, "
         "so the two ran in turns."
     )
-    return verdict.model_copy(update={"reason": reason, "outdated_runs": evidence.old_trunk_runs})
+    update = {"reason": reason, "found_a_drift": True, "outdated_runs": evidence.old_trunk_runs}
+    return verdict.model_copy(update=update)

@@ -78,7 +78,7 @@ def _result_of_trunk(git: Git, tree: Tree) -> RecordedResult:
 
 def _least_biased_runs(node: Node, split: Split) -> list[Measurement]:
     """Return the runs that did not choose the node, or all if there are no others."""
-    runs = node.runs(split)
+    runs = node.latest_runs(split)
     return [run for run in runs if run.purpose not in ("screen", "contest")] or runs
 
 

@@ -149,6 +149,8 @@ def _measured(tree: Tree, event: ev.Measured) -> None:
     if run.node is None:
         return
     node = tree.nodes[run.node]
+    if tree.drifts:
+        node.periods[run.key] = tree.drifts
     if earlier:
         node.replace_run(earlier, run)
         return
@@ -331,11 +333,23 @@ def _judged(tree: Tree, event: ev.Judged) -> None:
     is_cleared = review is not None and (not review.skipped or review.is_only_numbers)
     needs_reading = tree.config.reviews and not node.choices and not node.overruled
     node.is_unread = needs_reading and not is_cleared
-    if event.verdict.outdated_runs:
+    if event.verdict.found_a_drift:
         tree.tip.outdated_runs += event.verdict.outdated_runs
-        tree.has_drifted = True
+        _begin_period(tree, node)
     has_won = event.verdict.merge or event.verdict.carry
     node.phase = "promote" if has_won and not node.concern else "decide"
+
+
+def _begin_period(tree: Tree, candidate: Node) -> None:
+    """Set the runs since a candidate's first at the gate apart from those before the drift."""
+    tree.drifts += 1
+    at_the_gate = candidate.runs(tree.config.task.gate_split)
+    contest = [run.key for run in at_the_gate if run.purpose == "contest"]
+    for run in reversed(tree.measurements.values()):
+        if run.node:
+            tree.nodes[run.node].periods[run.key] = tree.drifts
+        if run.key in contest[:1]:
+            break
 
 
 @_on(ev.Released)

@@ -93,6 +93,7 @@ class Node:
     overruled: str = ""  # a concern of the reviewer's that the user has set aside
     is_unread: bool = False  # it won while a reviewer was set, and nobody read it
     outdated_runs: int = 0  # its first runs as trunk or tip, from before the machine changed
+    periods: dict[str, int] = field(default_factory=dict)  # the drifts before a run, by its key
     carried: bool = False  # it is in the pile on the tip
     merged_with: Verdict | None = None  # that of its pile
     carried_by: str | None = None  # a merged node that was built on this one
@@ -204,8 +205,20 @@ class Node:
         """Return the runs that were taken when the study ended."""
         return [run for run in self.runs(split) if run.purpose == "final"]
 
+    def runs_by_period(self, split: Split) -> dict[int, list[Measurement]]:
+        """Group its runs by how many drifts came before them. Only one group's are comparable."""
+        groups: dict[int, list[Measurement]] = {}
+        for run in self.runs(split):
+            groups.setdefault(self.periods.get(run.key, 0), []).append(run)
+        return groups
+
+    def latest_runs(self, split: Split) -> list[Measurement]:
+        """Return its runs of the last period in which it ran."""
+        groups = self.runs_by_period(split)
+        return groups[max(groups)] if groups else []
+
     def score(self, split: Split) -> float | None:
-        scores = [run.score for run in self.runs(split) if run.score is not None]
+        scores = [run.score for run in self.latest_runs(split) if run.score is not None]
         return mean(scores) if scores else None
 
     @property

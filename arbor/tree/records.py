@@ -164,8 +164,8 @@ class Verdict(Record):
     # It was refused because luck could explain its gain. Each rule that tests for that sets it.
     is_within_noise: bool = False
     example_test: ExampleTest | None = None
-    # So many of trunk's first runs were set aside, because its score had moved since.
-    outdated_runs: int = 0
+    found_a_drift: bool = False  # trunk's own score had moved
+    outdated_runs: int = 0  # so many of its first runs as trunk were then set aside
     # It is noisy, and trunk was not run again before it. Only earlier releases gave such verdicts.
     is_against_old_runs: bool = False
 

@@ -76,7 +76,7 @@ class Tree:
         self.measurements: dict[str, Measurement] = {}
         self.jobs: dict[str, ev.Submitted] = {}  # submitted and not yet measured
         self.jitter: float | None = None  # how far two runs with one seed lay apart
-        self.has_drifted = False  # a contest has found that trunk's own score had moved
+        self.drifts = 0  # how often a contest has found that trunk's own score had moved
         self.sharing = Sharing()
         self.inputs: list[str] = []  # the digest of each state of the inputs, the present one last
         self.data: dict[str, str] | None = None  # digests of their content, once it has ended

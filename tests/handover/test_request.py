@@ -208,10 +208,11 @@ def shipped_text(project):
 
 def test_a_reviewer_is_shown_the_numbers_that_changed_without_a_guard(tmp_path):
     script = f'{EVAL}echo "false_alarms_$1: $(cat src/*.txt | wc -l)"; echo rows: 7\n'
+    script += "[ -e src/a.txt ] || echo only_before: 3\n"
     project = Project(tmp_path, {"eval.sh": script}, task={"metric": {"name": "score"}})
     project.run("echo 1 > src/a.txt")
     text = shipped_text(project)
-    assert "| false_alarms_dev | 1 | 2 |" in text
+    assert "| false_alarms_dev | 1 | 2 |" in text and "| only_before | 3 | - |" in text
     assert project.arbor("report")[0] == 0
     report = (project.session().path / "REPORT.md").read_text()
     assert "| no guard holds it | dev | 1 | 2 |" in report

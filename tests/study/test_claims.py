@@ -3,6 +3,8 @@
 import pytest
 
 from arbor.tree import AgentView, events as ev
+from arbor.views.data.caveats import warnings
+from arbor.views.data.headline import headline
 from arbor.views.web.replay import STUDY, Replay
 from tests.support.projects import Project, summary
 
@@ -39,7 +41,7 @@ def test_a_machine_that_got_faster_is_no_gain_and_trunks_old_runs_are_set_aside(
 # A judge that repeats its marks for 200 answers, and passes more of them from some run on.
 JUDGE = """import json, os
 with open(os.path.expanduser("~/runs"), "a") as runs:
-    is_updated = runs.tell() > 3
+    is_updated = runs.tell() >= {runs_before}
     runs.write(".")
 passed = 100 + float(open("src/base.txt").read()) + {leniency} * is_updated
 marks = {{n: n < passed for n in range(200)}}
@@ -47,17 +49,43 @@ print(json.dumps({{"score": sum(marks.values()) / 200, "per_example": marks}}))
 """
 
 
-@pytest.mark.parametrize("leniency", [4, 30], ids=["enough to carry", "enough to merge"])
-def test_an_update_of_a_hosted_judge_is_no_gain(tmp_path, monkeypatch, leniency):
+def judged(path, monkeypatch, leniency, runs_before):
     monkeypatch.setenv("JUDGE_API_KEY", "a key of the judge's")
     commands = {split: f"python3 -S score.py {split}" for split in ("dev", "test")}
     task = {"eval": commands, "env": ["JUDGE_API_KEY"]}
-    files = {"score.py": JUDGE.format(leniency=leniency)}
-    project = Project(tmp_path, files, task=task, gate={"kind": "noise"})
+    files = {"score.py": JUDGE.format(leniency=leniency, runs_before=runs_before)}
+    return Project(path, files, task=task, gate={"kind": "noise"})
+
+
+@pytest.mark.parametrize("leniency", [4, 30], ids=["enough to carry", "enough to merge"])
+def test_an_update_of_a_hosted_judge_is_no_gain(tmp_path, monkeypatch, leniency):
+    project = judged(tmp_path, monkeypatch, leniency, runs_before=4)
     tree = project.run("echo '# nothing' > src/note", "echo 40 > src/base.txt")
     assert "the two ran in turns" in tree.nodes["1"].verdict.reason
     assert [node.id for node in tree.merged] == ["2"]
     assert summary(tree)["headline"]["gain"] == pytest.approx(40 / 200)
+    assert tree.root.test == pytest.approx((100 + leniency) / 200)
+    assert "a service may have changed" in " ".join(warnings(tree))
+
+
+@pytest.mark.parametrize(
+    ("runs_before", "after_the_last_merge"),
+    [(4, ("proven", 60)), (8, ("unproven", 80))],
+    ids=["before any merge", "between two merges"],
+)
+def test_a_gain_that_spans_a_drift_is_unproven_until_both_sides_have_run_again(
+    tmp_path, monkeypatch, runs_before, after_the_last_merge
+):
+    project = judged(tmp_path, monkeypatch, leniency=20, runs_before=runs_before)
+    shown = []
+
+    def watch(tree, event):
+        if event.type in ("merged", "stopped"):
+            result = headline(tree, project.session())
+            shown.append((result.standing, round(200 * result.gain)))
+
+    project.run("echo 30 > src/base.txt", "echo 60 > src/base.txt", listener=watch)
+    assert shown == [("proven", 30), after_the_last_merge, ("proven", 60)]
 
 
 # The change gains 5, and from its seventh run on, every other run diverges.

@@ -46,21 +46,24 @@ class Confirmation:
         else:
             return
 
-        wanted = 1
-        if has_moved and (self._varies(baseline) or self._varies(trunk)):
-            wanted = min(_REPEATS, self.config.gate.max_repeats)
-        while len(trunk.confirming_runs(split)) < wanted:
+        while len(trunk.confirming_runs(split)) < self._runs_wanted(baseline, trunk):
             is_behind = len(baseline.confirming_runs(split)) <= len(trunk.confirming_runs(split))
             if has_moved and (self._may_drift or is_behind):
                 await self._run(baseline, split)
             await self._run(trunk, split)
 
+    def _runs_wanted(self, baseline: Node, trunk: Node) -> int:
+        """Return how often each side must run. The last run may be the first that differs."""
+        if trunk is not baseline and (self._varies(baseline) or self._varies(trunk)):
+            return min(_REPEATS, self.config.gate.max_repeats)
+        return 1
+
     @property
     def _may_drift(self) -> bool:
-        """Whether the score is a time, or has been seen to move with the machine."""
+        """Whether the score is a time, may come from a service, or has been seen to move."""
         tree = self.ledger.tree
-        is_time = self.rule.rechecks and tree.root.measurements[-1].timing
-        return self.rule.in_turns or is_time or tree.has_drifted
+        is_unsteady = tree.root.measurements[-1].timing or self.config.task.may_call_a_service
+        return self.rule.in_turns or (self.rule.rechecks and is_unsteady) or tree.drifts > 0
 
     def _varies(self, node: Node) -> bool:
         return len({run.score for run in node.runs(self.config.task.gate_split)}) > 1

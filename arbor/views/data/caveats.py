@@ -19,6 +19,10 @@ INPUTS_CHANGED = (
     "changed during the study. Both sides of each comparison had the same inputs. But the scores "
     "of earlier nodes, here and in DVC, are from before the change."
 )
+_DRIFTED = (
+    "The same code scored differently later in the study, so the machine or a service may have "
+    "changed. Scores from before and after that can't be compared, and gains on dev may be off."
+)
 RESTS_ON_DEV = str(conditions.NO_HELD_OUT)
 _NARROW_PROOF = (
     "The proof is narrow. Its test is one-sided, so it can pass although the two-sided confidence "
@@ -32,6 +36,8 @@ def warnings(tree: Tree) -> list[str]:
     lines += setup_warnings(tree)
     if len(tree.inputs) > 1:
         lines.append(INPUTS_CHANGED)
+    if tree.drifts:
+        lines.append(_DRIFTED)
     if tree.audit and tree.audit.holes:
         lines.append(describe_audit(tree.audit))
     return lines + describe_origin(tree)

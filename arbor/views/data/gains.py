@@ -45,6 +45,20 @@ class RunPair:
     after: list[Measurement]
 
 
+def comparable_runs(tree: Tree, split: Split) -> tuple[list[Measurement], list[Measurement]]:
+    """Return the baseline's and trunk's runs of the last period in which both ran, if any."""
+    before = tree.root.runs_by_period(split)
+    after = tree.trunk.runs_by_period(split)
+    if shared := before.keys() & after.keys():
+        return before[max(shared)], after[max(shared)]
+    return tree.root.latest_runs(split), tree.trunk.latest_runs(split)
+
+
+def spans_a_drift(tree: Tree, split: Split) -> bool:
+    """Return whether the baseline and trunk have run only on different sides of a drift."""
+    return not tree.root.runs_by_period(split).keys() & tree.trunk.runs_by_period(split).keys()
+
+
 def run_pairs(tree: Tree) -> list[RunPair]:
     """Return each way to compare the baseline with trunk, the most independent last."""
     if not tree.merged:
@@ -72,6 +86,7 @@ def _pairs_on(tree: Tree, split: Split, role: str) -> list[RunPair]:
         if screened is not None and screened in after:
             after = [screened]
         return [RunPair(split, split, role, before[:1], after[:1])]
+    before, after = comparable_runs(tree, split)
     pairs = [RunPair(split, split, role, before, after)]
     if split == "final":
         return pairs

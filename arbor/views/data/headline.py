@@ -11,13 +11,25 @@ from arbor.gate.samples import as_samples, circumstances_of
 from arbor.tree import MissingEvidence, RunFiles, Session, Split, Tree
 from arbor.views.data import wording
 from arbor.views.data.claim_text import Change, changes, describe_changes, traded_away
-from arbor.views.data.gains import RunPair, other_scores, run_pairs, selection_bias
+from arbor.views.data.gains import (
+    RunPair,
+    comparable_runs,
+    other_scores,
+    run_pairs,
+    selection_bias,
+    spans_a_drift,
+)
 from arbor.views.data.summary import gate_split, score
 
 _LOST_FILES = Gap(
     condition="examples",
     problem="The files of its runs are missing.",
     cure="A resume takes those runs again.",
+)
+_DRIFTED = Gap(
+    condition="same_conditions",
+    problem="Scores have moved since the baseline ran, so this gain may be too high or too low.",
+    cure="Resume the study, which measures both sides in turns as it ends.",
 )
 
 
@@ -108,9 +120,10 @@ def study_claim(tree: Tree, session: Session) -> Claim | None:
 
 def _claim(tree: Tree, pair: RunPair, files: RunFiles | None) -> Claim:
     task = tree.config.task
-    baseline_at_the_gate = as_samples(task, files, tree.root.runs(task.gate_split))
-    trunk_at_the_gate = as_samples(task, files, tree.trunk.runs(task.gate_split))
-    return make_claim(
+    baselines_runs, trunks_runs = comparable_runs(tree, task.gate_split)
+    baseline_at_the_gate = as_samples(task, files, baselines_runs)
+    trunk_at_the_gate = as_samples(task, files, trunks_runs)
+    claim = make_claim(
         circumstances_of(tree),
         tree.objective,
         pair.split,
@@ -121,3 +134,6 @@ def _claim(tree: Tree, pair: RunPair, files: RunFiles | None) -> Claim:
         earlier=other_scores(tree, pair.split),
         selection_bias=selection_bias(tree, pair.split),
     )
+    if spans_a_drift(tree, pair.split):
+        return claim.model_copy(update={"gaps": [*claim.gaps, _DRIFTED]})
+    return claim

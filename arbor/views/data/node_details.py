@@ -121,7 +121,7 @@ def _score_with_notes(tree: Tree, node: Node, split: Split) -> str:
     notes = []
     repeats = repeated_scores(tree, node, split)
     if len(repeats) > 1:
-        notes.append(_spread(node.runs(split)))
+        notes.append(_spread(node.latest_runs(split)))
     if split == "dev":
         digits = ScoreFormat.of([mean, node.trunk_dev])
         if gain := dev_gain_text(tree, node):

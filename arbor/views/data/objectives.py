@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from arbor.digits import ScoreFormat
 from arbor.text import one_line
-from arbor.tree import Node, Objective, Split, Tree
+from arbor.tree import Measurement, Node, Objective, Split, Tree
 from arbor.views.data import wording
+from arbor.views.data.gains import comparable_runs
 
 _MAX_UNGUARDED = 10
 
@@ -53,11 +54,10 @@ def figures(tree: Tree) -> list[Figure]:
 
     has_final_runs = tree.trunk.runs("final") and tree.root.runs("final")
     split: Split = "final" if has_final_runs else task.gate_split
+    before, after = comparable_runs(tree, split)
     rows = []
     for name, role in roles.items():
-        baseline = _mean(tree.root, split, name)
-        best = _mean(tree.trunk, split, name)
-        rows.append(Figure(name, ", ".join(role), split, baseline, best))
+        rows.append(Figure(name, ", ".join(role), split, _mean(before, name), _mean(after, name)))
     return rows
 
 
@@ -73,15 +73,16 @@ def unguarded_changes(tree: Tree) -> list[Figure]:
     task = tree.config.task
     shown_elsewhere = {tree.metric, task.eval.cost, *task.objectives, *task.guards}
     changes = []
-    for name, old in before.metrics.items():
-        new = after.metrics.get(name, old)
+    for name in before.metrics | after.metrics:
+        old = _mean([before], name)
+        new = _mean([after], name)
         if name not in shown_elsewhere and new != old:
-            changes.append(Figure(name, "no guard holds it", "dev", float(old), float(new)))
+            changes.append(Figure(name, "no guard holds it", "dev", old, new))
     return changes[:_MAX_UNGUARDED]
 
 
-def _mean(node: Node, split: Split, metric: str) -> float | None:
-    values = [float(run.metrics[metric]) for run in node.runs(split) if metric in run.metrics]
+def _mean(runs: list[Measurement], metric: str) -> float | None:
+    values = [float(run.metrics[metric]) for run in runs if metric in run.metrics]
     return mean(values) if values else None
 
 

@@ -53,7 +53,7 @@ def repeated_scores(tree: Tree, node: Node, split: Split) -> list[float]:
     """Return the score of each run, on a split whose runs are repeated. On another, return none."""
     if split not in (gate_split(tree), "final"):
         return []
-    return [run.score or 0 for run in node.runs(split)]
+    return [run.score or 0 for run in node.latest_runs(split)]
 
 
 def score_format(tree: Tree) -> ScoreFormat:
